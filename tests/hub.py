@@ -1,0 +1,23 @@
+"""Real tokenizers for the tests, fetched once into the shared Hugging Face cache."""
+
+from functools import cache
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+REPOSITORIES = {
+    "gpt2": "openai-community/gpt2",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "roberta": "FacebookAI/roberta-base",
+    "whisper": "openai/whisper-tiny",
+    "bert": "google-bert/bert-base-uncased",
+    "bert-multilingual": "google-bert/bert-base-multilingual-cased",
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "t5": "google-t5/t5-small",
+    "xlm-roberta": "FacebookAI/xlm-roberta-base",
+}
+
+
+@cache
+def tokenizer_file(name):
+    return Path(hf_hub_download(REPOSITORIES[name], "tokenizer.json"))
