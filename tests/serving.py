@@ -1,0 +1,70 @@
+"""A real `tokenwire serve` process for a test to talk to."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+TOKENWIRE = str(Path(sys.executable).with_name("tokenwire"))
+
+
+class Server(NamedTuple):
+    address: str
+    process: subprocess.Popen
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def is_serving(address, credentials=None):
+    # A new channel each time, because one that has failed to connect backs off for a second.
+    options = [("grpc.use_local_subchannel_pool", 1)]
+    if credentials:
+        channel = grpc.secure_channel(address, credentials, options)
+    else:
+        channel = grpc.insecure_channel(address, options)
+    with channel, contextlib.suppress(grpc.RpcError):
+        reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), 2)
+        return reply.status == reply.SERVING
+    return False
+
+
+@contextlib.contextmanager
+def serving(*flags, address=None, workers=1, env=None, credentials=None, log=None):
+    """Run `tokenwire serve` with `flags`, and yield its address and process once it is SERVING.
+
+    `credentials` are what the health check needs to reach a TLS server. The server's output goes
+    to the file `log`, if there is one.
+    """
+    address = address or free_address()
+    command = [TOKENWIRE, "serve", "--listen", address, "--workers", str(workers), *map(str, flags)]
+    with Path(log).open("a+") if log else tempfile.TemporaryFile("a+") as output:
+        process = subprocess.Popen(
+            command, stdout=output, stderr=output, env={**os.environ, **(env or {})}
+        )
+        try:
+            deadline = time.monotonic() + 120
+            while not is_serving(address, credentials):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    output.seek(0)
+                    raise RuntimeError(f"the server did not start:\n{output.read()}")
+                time.sleep(0.05)
+            yield Server(address, process)
+        finally:
+            process.terminate()
+            try:
+                process.wait(20)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
