@@ -1,0 +1,1 @@
+"""What normalizers and pre-tokenizers are made of: character sets, patterns and operations."""
