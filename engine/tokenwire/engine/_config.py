@@ -1,0 +1,192 @@
+"""What a model's other files say about its tokenizer, read by the rules of `transformers`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+import msgspec
+
+from tokenwire.engine._added import AddedToken
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._stage import TokenId
+
+_DEFAULT_TEMPLATE = "chat_template.jinja"
+_NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
+CONFIG_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "config.json",
+    "generation_config.json",
+    _DEFAULT_TEMPLATE,
+    _NAMED_TEMPLATES,
+)
+
+# Tokens that the vocabulary lacks get their ids in this order.
+_ROLES = (
+    "bos_token",
+    "eos_token",
+    "unk_token",
+    "sep_token",
+    "pad_token",
+    "cls_token",
+    "mask_token",
+)
+# "No limit" is usually written as 1e30, and sometimes as the largest integer of some width.
+_UNLIMITED = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The settings that live beside tokenizer.json. Empty for a bare tokenizer.json."""
+
+    added_tokens: tuple[AddedToken, ...] = ()
+    named_tokens: dict[str, str] = field(default_factory=dict)
+    chat_templates: dict[str, str] = field(default_factory=dict)
+    eos_ids: tuple[int, ...] = ()
+    max_length: int | None = None
+
+
+class _Token(msgspec.Struct):
+    content: str
+    special: bool = False
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool | None = None
+
+
+class _Template(msgspec.Struct):
+    name: str
+    template: str
+
+
+class _Generation(msgspec.Struct):
+    # Some configs say "none" with a negative id.
+    eos_token_id: int | list[int] | None = None
+    # A multimodal model keeps its language model's settings one level down.
+    text_config: "_Generation | None" = None
+
+    def ids(self) -> list[int]:
+        own = self.eos_token_id
+        ids = [own] if isinstance(own, int) else own or []
+        nested = self.text_config.ids() if self.text_config else []
+        return [id_ for id_ in ids + nested if 0 <= id_ < 2**31]
+
+
+class _Settings(msgspec.Struct):
+    added_tokens_decoder: dict[TokenId, _Token] | None = None
+    chat_template: str | list[_Template] | dict[str, str] | None = None
+    model_max_length: float | None = None
+
+
+class _JsonFile:
+    """One config file, whose faults are reported with its name. An absent file is empty."""
+
+    def __init__(self, files: Mapping[str, bytes], name: str, origin: str) -> None:
+        self._name = f"{origin}/{name}"
+        try:
+            # Python wrote these files, so they may hold NaN and Infinity, which only `json` reads.
+            self._document = json.loads(files.get(name, b"{}"))
+        except (ValueError, RecursionError) as error:
+            raise LoadError(f"{self._name}: not valid JSON: {error}") from None
+
+    def read(self, schema: Any, key: str | None = None) -> Any:
+        """The whole document as `schema`, or else the value of one of its keys."""
+        value = self._document if key is None else self._document.get(key)
+        try:
+            return msgspec.convert(value, schema, str_keys=True)
+        except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+            problem, _, below = str(error).partition(" - at `$")
+            path = "$" if key is None else f"$.{key}"
+            raise LoadError(f"{self._name}: {problem} - at `{path}{below or '`'}") from None
+
+
+def parse_config(files: Mapping[str, bytes], origin: str) -> ModelConfig:
+    """Read whichever of `CONFIG_FILES` are in `files`, which maps relative paths to contents."""
+    main = _JsonFile(files, "tokenizer_config.json", origin)
+    settings: _Settings = main.read(_Settings)
+    named, unnamed = _special_tokens(main)
+    if settings.added_tokens_decoder is None:
+        # The map is the older place for these. A config that lists its tokens supersedes it.
+        more_named, more_unnamed = _special_tokens(
+            _JsonFile(files, "special_tokens_map.json", origin)
+        )
+        named |= more_named
+        unnamed += more_unnamed
+
+    eos_ids = [
+        id_
+        for name in ("config.json", "generation_config.json")
+        for id_ in _JsonFile(files, name, origin).read(_Generation).ids()
+    ]
+    length = settings.model_max_length or 0
+    return ModelConfig(
+        added_tokens=_added_tokens(settings.added_tokens_decoder or {}, named, unnamed),
+        named_tokens={role: token.content for role, token in named.items()},
+        chat_templates=_template_files(files, origin) or _inline_templates(settings),
+        eos_ids=tuple(dict.fromkeys(eos_ids)),
+        max_length=int(length) if 1 <= length < _UNLIMITED else None,
+    )
+
+
+def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:
+    """The tokens that have a role, such as `eos_token` or `image_token`, and those without."""
+    named = {
+        key: file.read(str | _Token | None, key)
+        for key, value in file.read(dict[str, Any]).items()
+        # The type tells a model's own roles from switches such as `add_bos_token`.
+        if key in _ROLES or (key.endswith("_token") and isinstance(value, str | dict))
+    }
+    unnamed: list[str | _Token] = []
+    for key in ("extra_special_tokens", "additional_special_tokens"):
+        extra = file.read(list[str | _Token] | dict[str, str | _Token] | None, key)
+        if isinstance(extra, dict):
+            named |= extra
+        else:
+            unnamed += extra or []
+    return (
+        {role: _as_special(token) for role, token in named.items() if token is not None},
+        [_as_special(token) for token in unnamed],
+    )
+
+
+def _as_special(token: str | _Token) -> _Token:
+    spelt_out = _Token(token) if isinstance(token, str) else token
+    return msgspec.structs.replace(spelt_out, special=True)
+
+
+def _added_tokens(
+    by_id: dict[int, _Token], named: dict[str, _Token], unnamed: list[_Token]
+) -> tuple[AddedToken, ...]:
+    with_role = {token.content for token in named.values()}
+    listed = [
+        _as_special(token) if token.content in with_role else token
+        for _, token in sorted(by_id.items())
+    ]
+    standard = [named[role] for role in _ROLES if role in named]
+    first: dict[str, _Token] = {}
+    for token in (*listed, *standard, *named.values(), *unnamed):
+        first.setdefault(token.content, token)
+    return tuple(AddedToken(**msgspec.structs.asdict(t)) for t in first.values() if t.content)
+
+
+def _template_files(files: Mapping[str, bytes], origin: str) -> dict[str, str]:
+    templates = {}
+    for name, content in files.items():
+        if name.endswith(".jinja"):
+            try:
+                source = content.decode("utf-8-sig")
+            except UnicodeDecodeError as error:
+                raise LoadError(f"{origin}/{name}: not UTF-8 at byte {error.start}") from None
+            key = "default" if name == _DEFAULT_TEMPLATE else PurePosixPath(name).stem
+            templates[key] = source.replace("\r\n", "\n")
+    return templates
+
+
+def _inline_templates(settings: _Settings) -> dict[str, str]:
+    inline = settings.chat_template
+    if isinstance(inline, list):
+        return {entry.name: entry.template for entry in inline}
+    return {"default": inline} if isinstance(inline, str) else inline or {}
