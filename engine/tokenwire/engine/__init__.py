@@ -1,0 +1,29 @@
+"""Text to ids and back, for any tokenizer.json. Nothing here touches asyncio or gRPC."""
+
+from tokenwire.engine._added import AddedToken
+from tokenwire.engine._decoding import DecodeStream, Finish
+from tokenwire.engine._encoding.encoding import Encoding
+from tokenwire.engine._errors import (
+    InputError,
+    LoadError,
+    TokenwireError,
+    TrainingError,
+    UnsupportedError,
+)
+from tokenwire.engine._options import Padding, Truncation
+from tokenwire.engine._tokenizer import Tokenizer
+
+__all__ = [
+    "AddedToken",
+    "DecodeStream",
+    "Encoding",
+    "Finish",
+    "InputError",
+    "LoadError",
+    "Padding",
+    "Tokenizer",
+    "TokenwireError",
+    "TrainingError",
+    "Truncation",
+    "UnsupportedError",
+]

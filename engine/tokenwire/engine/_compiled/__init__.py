@@ -1,0 +1,13 @@
+"""The compiled path: a pipeline turned into flat tables, which the C kernel walks."""
+
+from tokenwire.engine._added import AddedToken
+from tokenwire.engine._native import why_unavailable
+from tokenwire.engine._pipeline import Pipeline
+from tokenwire.engine._stages import Stages
+
+
+def best_pipeline(stages: Stages, added: dict[int, AddedToken]) -> tuple[Pipeline, str | None]:
+    """The compiled pipeline, or else the general one and the reason why."""
+    normalizer = stages.normalizer._ops() if stages.normalizer else []
+    pre_tokenizer = stages.pre_tokenizer._ops() if stages.pre_tokenizer else []
+    return Pipeline(added, normalizer, pre_tokenizer, stages.model), why_unavailable()

@@ -1,0 +1,102 @@
+"""One call's options, checked once and applied to each of its inputs."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import prod
+
+from tokenwire.engine._encoding.encoding import Encoding, Overflow, overflowing_pairs
+from tokenwire.engine._encoding.layout import Layout
+from tokenwire.engine._encoding.parts import NONE, Filler, Part, Window
+from tokenwire.engine._encoding.side import Reading, Side, Text
+from tokenwire.engine._encoding.truncation import Windows, cut
+from tokenwire.engine._errors import InputError
+from tokenwire.engine._options import Padding, Truncation
+
+
+@dataclass(frozen=True)
+class Encoder:
+    reading: Reading
+    single: Layout
+    # None when the options allow no pair.
+    pair: Layout | None
+    truncation: Truncation | None
+    # With its pad_id and pad_token filled in.
+    padding: Padding | None
+    dropout_seed: int | None
+    has_processor: bool
+
+    def encode(self, text: Text, pair: Text | None = None) -> Encoding:
+        """Truncated and post-processed, but not padded: that can depend on the whole batch."""
+        if pair is None:
+            layout, sides = self.single, [self._read(text)]
+        elif self.pair is None:
+            raise InputError("bos_id and eos_id wrap one sequence, and cannot be used with a pair")
+        elif isinstance(text, str) != isinstance(pair, str):
+            raise InputError("both sides of a pair must be text, or both must be words")
+        else:
+            layout, sides = self.pair, [self._read(text), self._read(pair)]
+        lengths = [len(side.ids) for side in sides]
+        windows = self.truncation and cut(lengths, layout.special_count, self.truncation)
+        if not windows:
+            return Encoding(_fill(layout, sides, [(0, length) for length in lengths]))
+        kept = _fill(layout, sides, [each.span(0) for each in windows])
+        lengths_cut = _overflow_lengths(layout, windows) - Counter([sum(map(len, kept))])
+        return Encoding(kept, Overflow(lengths_cut, partial(_overflow, layout, sides, windows)))
+
+    def padded_length(self, longest: int) -> int:
+        """The length to pad a batch to, given its longest encoding's. 0 without padding."""
+        if self.padding is None:
+            return 0
+        length = longest if self.padding.length is None else self.padding.length
+        return length + -length % (self.padding.pad_to_multiple_of or 1)
+
+    def pad(self, encoding: Encoding, length: int) -> Encoding:
+        padding = self.padding
+        if padding is None:
+            return encoding
+        # With no post-processor and no pair, the reference counts padding as part of the sequence.
+        sequence = NONE if self.has_processor or len(encoding._parts) > 1 else 0
+        ids, tokens = [padding.pad_id or 0], [padding.pad_token or ""]
+        filler = partial(Filler, ids, tokens, padding.pad_type_id, attention=0, sequence=sequence)
+        return encoding._padded(length, filler, padding.direction == "left")
+
+    def _read(self, text: Text) -> Side:
+        seed = None
+        if self.reading.pipeline.model._is_random:
+            seed = random.getrandbits(64) if self.dropout_seed is None else self.dropout_seed
+        return Side(text, self.reading, seed)
+
+
+def _fill(layout: Layout, sides: Sequence[Side], spans: Sequence[tuple[int, int]]) -> list[Part]:
+    return [
+        Filler(slot.ids, slot.tokens, slot.type_id)
+        if slot.sequence is None
+        else Window(
+            sides[slot.sequence], *spans[slot.sequence], slot.type_id, slot.sequence, layout.trims
+        )
+        for slot in layout.slots
+    ]
+
+
+def _overflow(layout: Layout, sides: Sequence[Side], windows: Sequence[Windows]) -> list[Encoding]:
+    first, second = (*(each.count for each in windows), 1)[:2]
+    if layout.sequences[:1] == [1]:
+        pairs = [(i, j) for j, i in overflowing_pairs(second, first)]
+    else:
+        pairs = list(overflowing_pairs(first, second))
+    return [
+        Encoding(_fill(layout, sides, list(map(Windows.span, windows, pair)))) for pair in pairs
+    ]
+
+
+def _overflow_lengths(layout: Layout, windows: Sequence[Windows]) -> Counter[int]:
+    """How many combinations of windows there are of each length, the kept one included."""
+    lengths: Counter[int] = Counter()
+    for choice in product(*(each.sizes().items() for each in windows)):
+        length = layout.special_count + sum(choice[side][0] for side in layout.sequences)
+        lengths[length] += prod(count for _, count in choice)
+    return lengths

@@ -1,0 +1,88 @@
+"""From a call's options and a tokenizer's own settings to an Encoder."""
+
+from array import array
+from typing import TypedDict
+
+from tokenwire.engine._config import ModelConfig
+from tokenwire.engine._encoding.encoder import Encoder
+from tokenwire.engine._encoding.layout import Layout, Slot, special
+from tokenwire.engine._encoding.side import Margins, Reading
+from tokenwire.engine._options import OffsetUnit, Padding, Truncation, check_choice, check_id
+from tokenwire.engine._pipeline import ALL_PLAIN, Pipeline
+from tokenwire.engine._stages import Stages
+from tokenwire.engine._vocabulary import Vocabulary
+
+
+class EncodeOptions(TypedDict, total=False):
+    """The keywords of `encode` and `encode_batch`. `Encoders.__call__` has their defaults."""
+
+    add_special_tokens: bool
+    split_special_tokens: bool
+    bos_id: int | None
+    eos_id: int | None
+    truncation: Truncation | None
+    padding: Padding | None
+    use_file_settings: bool
+    offset_unit: OffsetUnit
+    dropout_seed: int | None
+
+
+class Encoders:
+    def __init__(
+        self, stages: Stages, pipeline: Pipeline, vocabulary: Vocabulary, config: ModelConfig
+    ) -> None:
+        self._stages, self._pipeline, self._vocabulary = stages, pipeline, vocabulary
+        self._pad_token = config.named_tokens.get("pad_token")
+        self._margins = Margins(stages.model)
+        processor = stages.post_processor
+        self._layouts = {
+            (count, add): processor._arrange(bare, add) if processor else bare
+            for count, bare in ((1, Layout.bare(1)), (2, Layout.bare(2)))
+            for add in (False, True)
+        }
+
+    def __call__(
+        self,
+        *,
+        aligned: bool = False,
+        add_special_tokens: bool = True,
+        split_special_tokens: bool = False,
+        bos_id: int | None = None,
+        eos_id: int | None = None,
+        truncation: Truncation | None = None,
+        padding: Padding | None = None,
+        use_file_settings: bool = True,
+        offset_unit: OffsetUnit = "char",
+        dropout_seed: int | None = None,
+    ) -> Encoder:
+        check_choice("offset_unit", offset_unit, OffsetUnit)
+        check_id("bos_id", bos_id)
+        check_id("eos_id", eos_id)
+        stages, add = self._stages, bool(add_special_tokens)
+        if use_file_settings:
+            truncation, padding = truncation or stages.truncation, padding or stages.padding
+        wrapped = bos_id is not None or eos_id is not None
+        plain = ALL_PLAIN if split_special_tokens else ()
+        return Encoder(
+            Reading(self._pipeline, self._margins, plain, offset_unit, aligned),
+            self._wrapping(bos_id, eos_id) if wrapped and add else self._layouts[1, add],
+            None if wrapped else self._layouts[2, add],
+            truncation,
+            padding and self._vocabulary.with_pad_token(padding, stages.padding, self._pad_token),
+            dropout_seed,
+            has_processor=stages.post_processor is not None,
+        )
+
+    def wrap(self, ids: "array[int]") -> "array[int]":
+        """One sequence's ids with the post-processor's special tokens."""
+        wrapped = array("i")
+        for slot in self._layouts[1, True].slots:
+            wrapped.extend(slot.ids if slot.sequence is None else ids)
+        return wrapped
+
+    def _wrapping(self, bos_id: int | None, eos_id: int | None) -> Layout:
+        def end(id: int | None) -> tuple[Slot, ...]:
+            return () if id is None else (special(self._vocabulary.token_of(id) or "", id),)
+
+        plain = self._layouts[1, False]
+        return Layout([end(bos_id), *plain.groups, end(eos_id)], plain.trims)

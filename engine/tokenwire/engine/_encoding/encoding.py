@@ -1,0 +1,170 @@
+"""The result of encoding one input."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, get_args
+
+from tokenwire.engine._encoding.parts import NONE, Column, Filler, Part, Shifted, Stored
+
+if TYPE_CHECKING:
+    from array import array
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """The windows that truncation cut off: how many there are of each length, and their maker."""
+
+    lengths: Counter[int]
+    build: Callable[[], list["Encoding"]]
+
+
+def overflowing_pairs(first: int, second: int) -> Iterator[tuple[int, int]]:
+    """Every pairing of two sequences' windows but the kept one, in the reference's order."""
+    for outer in *range(1, first), 0:
+        for inner in range(0 if outer else 1, second):
+            yield outer, inner
+
+
+class Encoding:
+    """Tokens, and what is known of each. A field is computed when it is first read.
+
+    Offsets count in the unit that was asked for, from the start of the token's own sequence, or
+    of its own word when the input was already split. `Tokenizer.encode` makes encodings.
+    """
+
+    def __init__(self, parts: Sequence[Part], overflow: Overflow | None = None) -> None:
+        self._parts, self._overflow = parts, overflow
+
+    def __len__(self) -> int:
+        return sum(map(len, self._parts))
+
+    def __repr__(self) -> str:
+        return f"<Encoding of {len(self)} tokens>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        columns = {name: self._column(name) for name in get_args(Column)}
+        overflow = _overflow_of(self.overflowing)
+        return Encoding, ([Stored(columns, self.tokens)], overflow)
+
+    @cached_property
+    def ids(self) -> list[int]:
+        return self._column("ids").tolist()
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        return [token for part in self._parts for token in part.spell()]
+
+    @cached_property
+    def offsets(self) -> list[tuple[int, int]]:
+        return list(zip(self._column("offset_starts"), self._column("offset_ends"), strict=True))
+
+    @cached_property
+    def type_ids(self) -> list[int]:
+        return self._column("type_ids").tolist()
+
+    @cached_property
+    def word_ids(self) -> list[int | None]:
+        return [None if word == NONE else word for word in self._column("word_ids")]
+
+    @cached_property
+    def sequence_ids(self) -> list[int | None]:
+        return [None if side == NONE else side for side in self._column("sequence_ids")]
+
+    @cached_property
+    def special_tokens_mask(self) -> list[int]:
+        """1 for what the post-processor or padding added."""
+        return self._column("special_tokens_mask").tolist()
+
+    @cached_property
+    def attention_mask(self) -> list[int]:
+        """0 for padding."""
+        return self._column("attention_mask").tolist()
+
+    @cached_property
+    def overflowing(self) -> list["Encoding"]:
+        """What truncation cut off, in windows that are each a whole encoding."""
+        return self._overflow.build() if self._overflow else []
+
+    @property
+    def truncated(self) -> bool:
+        return self._overflow is not None
+
+    def token_to_sequence(self, token: int) -> int | None:
+        """Which input a token came from: 0, 1 for the pair, or None."""
+        return self.sequence_ids[token] if 0 <= token < len(self) else None
+
+    def token_to_chars(self, token: int) -> tuple[int, int] | None:
+        """A token's offsets, if it came from an input."""
+        return None if self.token_to_sequence(token) is None else self.offsets[token]
+
+    def token_to_word(self, token: int) -> int | None:
+        return None if self.token_to_sequence(token) is None else self.word_ids[token]
+
+    def word_to_tokens(self, word: int, sequence: int = 0) -> tuple[int, int] | None:
+        """The first token of a word, and the one after its last."""
+        return self._word_spans.get((sequence, word))
+
+    def char_to_token(self, offset: int, sequence: int = 0) -> int | None:
+        """The first token whose offsets hold this one."""
+        for token, (start, end) in enumerate(self.offsets):
+            if start <= offset < end and self.sequence_ids[token] == sequence:
+                return token
+        return None
+
+    @staticmethod
+    def merge(encodings: Iterable["Encoding"], *, growing_offsets: bool = True) -> "Encoding":
+        """Join encodings. With `growing_offsets`, each one's offsets go on from the last token's.
+
+        Overflow windows are joined in every combination.
+        """
+
+        def join(first: Encoding, second: Encoding) -> list[Part]:
+            last = next((part for part in reversed(first._parts) if len(part)), None)
+            shift = last.column("offset_ends")[-1] if growing_offsets and last else 0
+            return [*first._parts, *(Shifted(part, shift) for part in second._parts)]
+
+        def join_all(first: Encoding, second: Encoding) -> Encoding:
+            firsts, seconds = [first, *first.overflowing], [second, *second.overflowing]
+            pairs = overflowing_pairs(len(firsts), len(seconds))
+            windows = [Encoding(join(firsts[i], seconds[j])) for i, j in pairs]
+            return Encoding(join(first, second), _overflow_of(windows))
+
+        return reduce(join_all, encodings, Encoding([]))
+
+    @cached_property
+    def _word_spans(self) -> dict[tuple[int | None, int | None], tuple[int, int]]:
+        spans: dict[tuple[int | None, int | None], tuple[int, int]] = {}
+        for token, key in enumerate(zip(self.sequence_ids, self.word_ids, strict=True)):
+            spans[key] = spans.get(key, (token,))[0], token + 1
+        return spans
+
+    def _column(self, name: Column) -> "array[int]":
+        """A field as an array, made with no object per token."""
+        first, *rest = self._parts or [Filler((), (), 0)]
+        column = first.column(name)
+        for part in rest:
+            column += part.column(name)
+        return column
+
+    def _overflow_size(self) -> tuple[int, int]:
+        """How many overflow windows there are, and how many tokens in them, without building."""
+        lengths = self._overflow.lengths if self._overflow else Counter()
+        return lengths.total(), sum(length * count for length, count in lengths.items())
+
+    def _padded(self, length: int, filler: Callable[[int], Filler], left: bool) -> "Encoding":
+        overflow = None
+        if self._overflow:
+            lengths: Counter[int] = Counter()
+            for size, count in self._overflow.lengths.items():
+                lengths[max(size, length)] += count
+            overflow = Overflow(
+                lengths, lambda: [each._padded(length, filler, left) for each in self.overflowing]
+            )
+        padding = filler(max(length - len(self), 0))
+        return Encoding([padding, *self._parts] if left else [*self._parts, padding], overflow)
+
+
+def _overflow_of(windows: list[Encoding]) -> Overflow | None:
+    return Overflow(Counter(map(len, windows)), windows.copy) if windows else None

@@ -1,0 +1,48 @@
+"""What a post-processor comes to: a row of slots, worked out once and filled for each input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place of one input sequence or, when `sequence` is None, of special tokens."""
+
+    type_id: int
+    sequence: int | None
+    ids: Sequence[int] = ()
+    tokens: Sequence[str] = ()
+
+
+def special(token: str, id: int, type_id: int = 0) -> Slot:
+    return Slot(type_id, None, [id], [token])
+
+
+@dataclass(frozen=True)
+class Layout:
+    # A processor in a Sequence takes each group that the one before it made for one sequence.
+    groups: Sequence[tuple[Slot, ...]]
+    # For each pass that trims offsets, whether it keeps a single space that opens the text.
+    trims: tuple[bool, ...] = ()
+
+    @classmethod
+    def bare(cls, sequences: int) -> Self:
+        return cls([(Slot(index, index),) for index in range(sequences)])
+
+    def trimmed(self, keep_prefix_space: bool) -> Self:
+        return replace(self, trims=(*self.trims, keep_prefix_space))
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        return [slot for group in self.groups for slot in group]
+
+    @cached_property
+    def special_count(self) -> int:
+        return sum(len(slot.ids) for slot in self.slots)
+
+    @cached_property
+    def sequences(self) -> list[int]:
+        """The input sequences, as they come in the row."""
+        return [slot.sequence for slot in self.slots if slot.sequence is not None]

@@ -1,0 +1,177 @@
+"""Reading and writing tokenizer.json. Formats 1.0 and 2.0 are read, and 1.0 is written."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from tokenwire.engine import _format2
+from tokenwire.engine._added import AddedToken
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._options import Direction, Padding, Strategy, Truncation
+from tokenwire.engine._stage import Count, TokenId
+from tokenwire.engine._stages import Stages
+from tokenwire.engine.decoders import Decoder
+from tokenwire.engine.models import Model
+from tokenwire.engine.normalizers import Normalizer
+from tokenwire.engine.pre_tokenizers import PreTokenizer
+from tokenwire.engine.processors import Processor
+
+_MAX_DEPTH = 64
+_STAGE_KEYS = "normalizer", "pre_tokenizer", "post_processor", "decoder"
+
+_Direction = Literal["Right", "Left"]
+_Strategy = Literal["LongestFirst", "OnlyFirst", "OnlySecond"]
+_DIRECTIONS: dict[_Direction, Direction] = {"Right": "right", "Left": "left"}
+_STRATEGIES: dict[_Strategy, Strategy] = {
+    "LongestFirst": "longest_first",
+    "OnlyFirst": "only_first",
+    "OnlySecond": "only_second",
+}
+_FILE_NAMES = {ours: name for names in (_DIRECTIONS, _STRATEGIES) for name, ours in names.items()}
+
+
+class _Truncation(msgspec.Struct):
+    max_length: Count
+    stride: Count = 0
+    strategy: _Strategy = "LongestFirst"
+    direction: _Direction = "Right"
+
+    def option(self) -> Truncation:
+        strategy, direction = _STRATEGIES[self.strategy], _DIRECTIONS[self.direction]
+        return Truncation(self.max_length, self.stride, strategy, direction)
+
+
+class _Fixed(msgspec.Struct):
+    length: Count = msgspec.field(name="Fixed")
+
+
+class _Padding(msgspec.Struct):
+    strategy: Literal["BatchLongest"] | _Fixed
+    pad_id: TokenId
+    pad_token: str
+    direction: _Direction = "Right"
+    pad_to_multiple_of: Count | None = None
+    pad_type_id: TokenId = 0
+
+    def option(self) -> Padding:
+        return Padding(
+            self.strategy.length if isinstance(self.strategy, _Fixed) else None,
+            self.pad_to_multiple_of or 0,
+            _DIRECTIONS[self.direction],
+            self.pad_id,
+            self.pad_type_id,
+            self.pad_token,
+        )
+
+
+class _File(msgspec.Struct):
+    model: Model
+    version: Literal["1.0"] = "1.0"
+    truncation: _Truncation | None = None
+    padding: _Padding | None = None
+    added_tokens: tuple[AddedToken, ...] = ()
+    normalizer: Normalizer | None = None
+    pre_tokenizer: PreTokenizer | None = None
+    post_processor: Processor | None = None
+    decoder: Decoder | None = None
+
+
+def parse(content: str | bytes) -> Stages:
+    try:
+        text = content if isinstance(content, str) else content.decode()
+        document = msgspec.json.decode(text.removeprefix("\ufeff"), type=dict[str, Any])
+        for key in _STAGE_KEYS:
+            _check_depth(document.get(key), key)
+        if document.get("version") == "2.0":
+            document = _format2.downgrade(document)
+        if isinstance(model := document.get("model"), dict) and "type" not in model:
+            model["type"] = _model_type(model)
+        file = msgspec.convert(document, _File)
+    except RecursionError:
+        raise LoadError("the JSON is nested too deeply - at `$`") from None
+    except UnicodeError as error:
+        raise LoadError(f"the JSON is not UTF-8: {error}") from None
+    except msgspec.MsgspecError as error:
+        raise LoadError(str(error)) from None
+    return Stages(
+        file.model,
+        file.normalizer,
+        file.pre_tokenizer,
+        file.post_processor,
+        file.decoder,
+        file.added_tokens,
+        file.truncation.option() if file.truncation else None,
+        file.padding.option() if file.padding else None,
+    )
+
+
+def _check_depth(stage: object, key: str) -> None:
+    """Stages are walked by recursion, which must not run out later, far from the cause."""
+    level = [stage]
+    for _ in range(_MAX_DEPTH):
+        lists = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [item for items in lists if hasattr(items, "__iter__") for item in items]
+        level = [value for value in level if isinstance(value, dict | list)]
+    if level:
+        raise LoadError(f"the JSON is nested more than {_MAX_DEPTH} deep - at `$.{key}`")
+
+
+def _model_type(model: dict[str, Any]) -> str:
+    """Files older than the `type` field are told apart by their other fields."""
+    if "merges" in model:
+        return "BPE"
+    if "continuing_subword_prefix" in model or "max_input_chars_per_word" in model:
+        return "WordPiece"
+    if "vocab" not in model:
+        raise LoadError("the model has neither a `type` nor a `vocab` - at `$.model`")
+    return "Unigram" if isinstance(model["vocab"], list) else "WordLevel"
+
+
+def serialize(stages: Stages, added: Mapping[int, AddedToken], padding: Padding | None) -> str:
+    """`padding` is that of the stages, with its token filled in."""
+    truncation = stages.truncation
+    document = {
+        "version": "1.0",
+        "truncation": truncation
+        and {key: _FILE_NAMES.get(value, value) for key, value in asdict(truncation).items()},
+        "padding": padding
+        and {
+            "strategy": "BatchLongest" if padding.length is None else _Fixed(padding.length),
+            "direction": _FILE_NAMES[padding.direction],
+            "pad_to_multiple_of": padding.pad_to_multiple_of or None,
+            "pad_id": padding.pad_id,
+            "pad_type_id": padding.pad_type_id,
+            "pad_token": padding.pad_token,
+        },
+        "added_tokens": [{"id": id, **asdict(token)} for id, token in added.items()],
+        **{key: getattr(stages, key) for key in (*_STAGE_KEYS, "model")},
+    }
+    return msgspec.json.format(msgspec.json.encode(document).decode(), indent=2)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Readers see the old file or the new one, never part of either.
+
+    A symbolic link is replaced and not followed: in the Hub's cache it points at shared content.
+    """
+    scratch = path.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        with scratch.open("xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, scratch)
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise LoadError(f"cannot save {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            scratch.unlink()

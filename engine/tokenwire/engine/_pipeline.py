@@ -1,0 +1,150 @@
+"""The general path: added tokens, normalizer, pre-tokenizer and model, in plain Python.
+
+It runs any tokenizer, and it is the definition that the compiled path is held to.
+"""
+
+import sys
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from operator import itemgetter
+from random import Random
+
+from tokenwire.engine._added import AddedToken, Finder
+from tokenwire.engine._errors import InputError
+from tokenwire.engine._text.ops import Op
+from tokenwire.engine._text.piece import Piece
+from tokenwire.engine.models import Model
+from tokenwire.engine.models._base import Token
+
+# Sorted, disjoint character spans in which special tokens are only text.
+Plain = Sequence[tuple[int, int]]
+ALL_PLAIN: Plain = ((0, sys.maxsize),)
+
+_CACHED_WORDS = 2**15
+_LONGEST_CACHED_WORD = 64
+
+
+@dataclass
+class Tokens:
+    """One text's tokens in columns, with offsets in characters."""
+
+    ids: "array[int]" = field(default_factory=partial(array, "i"))
+    starts: "array[int]" = field(default_factory=partial(array, "i"))
+    ends: "array[int]" = field(default_factory=partial(array, "i"))
+    words: "array[int]" = field(default_factory=partial(array, "i"))
+    # By index, the tokens that are spelt as the text they cover and not as in the vocabulary.
+    spellings: dict[int, str] = field(default_factory=dict)
+
+
+def check_text(text: object) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"text must be a str, not {type(text).__name__}")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"the text has a lone surrogate at index {error.start}") from None
+
+
+def _run(ops: Iterable[Op], piece: Piece) -> list[Piece]:
+    pieces = [piece] if piece.text else []
+    for op in ops:
+        pieces = [result for piece in pieces for result in op.apply(piece)]
+    return pieces
+
+
+def _overlaps(plain: Plain, piece: Piece, start: int, end: int) -> bool:
+    start, end = piece.origin(start, end)
+    index = bisect_right(plain, start, key=itemgetter(1))
+    return index < len(plain) and plain[index][0] < end
+
+
+class Pipeline:
+    """Text to tokens, before truncation and post-processing."""
+
+    def __init__(
+        self,
+        added: dict[int, AddedToken],
+        normalizer: Sequence[Op],
+        pre_tokenizer: Sequence[Op],
+        model: Model,
+    ) -> None:
+        self.normalizer, self.pre_tokenizer, self.model = normalizer, pre_tokenizer, model
+        # The text that each added token is matched by, and decodes to.
+        self.added_texts = {
+            id: self.normalize(token.content) if token.normalized else token.content
+            for id, token in added.items()
+        }
+        self.raw_finder, self.normalized_finder = (
+            Finder(
+                {
+                    self.added_texts[id]: (id, token)
+                    for id, token in added.items()
+                    if token.normalized == normalized and self.added_texts[id]
+                }
+            )
+            for normalized in (False, True)
+        )
+        self._tokenize_cached = lru_cache(_CACHED_WORDS)(model._tokenize)
+
+    def normalize(self, text: str) -> str:
+        check_text(text)
+        return "".join(piece.text for piece in _run(self.normalizer, Piece.of(text)))
+
+    def words(self, text: str) -> list[str]:
+        """What the model would be given, were there no added tokens."""
+        check_text(text)
+        ops = (*self.normalizer, *self.pre_tokenizer)
+        return [piece.text for piece in _run(ops, Piece.of(text))]
+
+    def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
+        ids = array("i")
+        for _, tokens, _ in self._tokenize(text, plain, random):
+            ids.extend(map(itemgetter(0), tokens))
+        return ids
+
+    def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
+        result = Tokens()
+        for word, (piece, tokens, added) in enumerate(self._tokenize(text, plain, random)):
+            for id, start, end in tokens:
+                if added or self.model._is_verbatim(id):
+                    result.spellings[len(result.ids)] = piece.text[start:end]
+                start, end = piece.origin(start, end)
+                result.ids.append(id)
+                result.starts.append(start)
+                result.ends.append(end)
+                result.words.append(word)
+        return result
+
+    def _tokenize(
+        self, text: str, plain: Plain, random: Random | None
+    ) -> Iterator[tuple[Piece, list[Token], bool]]:
+        """Each word with its tokens, and whether it is an added token."""
+        check_text(text)
+        if random is None and self.model._is_random:
+            random = Random()
+        for piece, id in self._segments(text, plain):
+            if id is not None:
+                yield piece, [(id, 0, len(piece.text))], True
+                continue
+            for word in _run(self.pre_tokenizer, piece):
+                if random or len(word.text) > _LONGEST_CACHED_WORD:
+                    yield word, self.model._tokenize(word.text, random), False
+                else:
+                    yield word, self._tokenize_cached(word.text), False
+
+    def _segments(self, text: str, plain: Plain) -> Iterator[tuple[Piece, int | None]]:
+        """The added tokens with their ids, and the normalized text between them with None."""
+
+        def split(finder: Finder, piece: Piece) -> Iterator[tuple[Piece, int | None]]:
+            for start, end, id in finder.split(piece.text, partial(_overlaps, plain, piece)):
+                yield piece.slice(start, end), id
+
+        for piece, id in split(self.raw_finder, Piece.of(text)):
+            if id is not None:
+                yield piece, id
+                continue
+            for normalized in _run(self.normalizer, piece):
+                yield from split(self.normalized_finder, normalized)

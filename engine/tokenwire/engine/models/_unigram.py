@@ -1,0 +1,102 @@
+"""SentencePiece's Unigram: the split of a word whose pieces' scores have the highest sum."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from random import Random
+
+from tokenwire.engine._errors import InputError, LoadError
+from tokenwire.engine._stage import Count
+from tokenwire.engine.models._base import BaseModel, Token
+
+_UNKNOWN_PENALTY = 10.0
+
+
+def _as_the_reference_reads(score: float) -> float:
+    """Its JSON parser rounds the digits, then their quotient, and the last bit can break a tie."""
+    mantissa, _, exponent = repr(score).partition("e")
+    whole, _, fraction = mantissa.partition(".")
+    places = len(fraction) - int(exponent or 0)
+    return float(whole + fraction) / float(10**places) if 0 < places <= 308 else score
+
+
+class Unigram(BaseModel, frozen=True):
+    """`vocab` lists pieces with their log probabilities. A piece's id is its place in the list."""
+
+    vocab: list[tuple[str, float]] = []  # noqa: RUF012 (msgspec copies an empty default)
+    unk_id: Count | None = None
+    byte_fallback: bool = False
+
+    def __post_init__(self) -> None:
+        self._check_ids()
+        if self.unk_id is not None and self.unk_id >= len(self.vocab):
+            raise LoadError(f"model.unk_id: {self.unk_id} is not in the vocabulary")
+        if not all(math.isfinite(score) for _, score in self.vocab):
+            raise LoadError("model.vocab: every score must be finite")
+
+    @cached_property
+    def _ids(self) -> Mapping[str, int]:
+        return {piece: id for id, (piece, _) in enumerate(self.vocab)}
+
+    @cached_property
+    def _tokens(self) -> list[str | None]:
+        return [piece for piece, _ in self.vocab]
+
+    @property
+    def _size(self) -> int:
+        return len(self.vocab)
+
+    @cached_property
+    def _scores(self) -> list[float]:
+        return [_as_the_reference_reads(score) for _, score in self.vocab]
+
+    @cached_property
+    def _unknown_score(self) -> float:
+        return min(self._scores, default=0) - _UNKNOWN_PENALTY
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(map(len, self._ids), default=0)
+
+    def _is_verbatim(self, id: int) -> bool:
+        return id == self.unk_id
+
+    def _tokenize(self, word: str, random: Random | None = None) -> list[Token]:
+        tokens: list[Token] = []
+        for id, start, end in self._best_path(word):
+            text = word[start:end]
+            if text in self._ids:
+                tokens.append((self._ids[text], start, end))
+            else:
+                byte_ids = self._byte_ids(text) if self.byte_fallback else None
+                tokens += ((byte_id, start, end) for byte_id in byte_ids or [id])
+        return tokens
+
+    def _best_path(self, word: str) -> list[Token]:
+        """Viterbi. The earliest start wins a tie, and neighbouring unknowns are one token."""
+        ids, scores = self._ids, self._scores
+        best = {0: (0.0, 0, 0)}  # by end: the score of the path, and its last piece's id and start
+
+        def offer(id: int | None, score: float, start: int, end: int) -> None:
+            total = score + best[start][0]
+            if end not in best or total > best[end][0]:
+                if id is None:
+                    raise InputError("the text needs an unknown token, and the model has no unk_id")
+                best[end] = total, id, start
+
+        for start, char in enumerate(word):
+            for end in range(start + 1, min(len(word), start + self._longest) + 1):
+                if (id := ids.get(word[start:end])) is not None:
+                    offer(id, scores[id], start, end)
+            if char not in ids:
+                offer(self.unk_id, self._unknown_score, start, start + 1)
+
+        path: list[Token] = []
+        end = len(word)
+        while end:
+            _, id, start = best[end]
+            if id == self.unk_id and path and path[-1][0] == id:
+                end = path.pop()[2]
+            path.append((id, start, end))
+            end = start
+        return path[::-1]
