@@ -1,0 +1,60 @@
+"""Clients for a Tokenwire server: plain Python values in and out.
+
+    with Client("127.0.0.1:50051") as client:
+        client.encode("Hello").ids
+
+What to send, and what to do when a replica is lost, is written once and without I/O (`_calls`,
+`_streams`). `_sync` and `_async` only carry it out.
+"""
+
+from ._async import AsyncClient, AsyncDecodeBatchStream, AsyncDecodeStream
+from ._channel import TLS
+from ._errors import (
+    ClientError,
+    DeadlineExceededError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from ._sync import Client, DecodeBatchStream, DecodeStream
+from ._values import (
+    ChatPrompt,
+    Encoding,
+    Finish,
+    PaddedBatch,
+    Padding,
+    Step,
+    TokenInfo,
+    TokenizerInfo,
+    Truncation,
+)
+
+__all__ = [
+    "TLS",
+    "AsyncClient",
+    "AsyncDecodeBatchStream",
+    "AsyncDecodeStream",
+    "ChatPrompt",
+    "Client",
+    "ClientError",
+    "DeadlineExceededError",
+    "DecodeBatchStream",
+    "DecodeStream",
+    "Encoding",
+    "FailedPreconditionError",
+    "Finish",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "PaddedBatch",
+    "Padding",
+    "ResourceExhaustedError",
+    "Step",
+    "TokenInfo",
+    "TokenizerInfo",
+    "Truncation",
+    "UnauthenticatedError",
+    "UnavailableError",
+]

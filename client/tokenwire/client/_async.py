@@ -1,0 +1,272 @@
+"""The asyncio client: it carries out scripts on a grpc.aio channel."""
+
+import asyncio
+import functools
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Collection,
+    Coroutine,
+    Iterable,
+    Sequence,
+)
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from google.protobuf.message import Message
+from grpc import aio
+
+from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
+
+from ._calls import Calls
+from ._channel import TLS, Endpoint
+from ._errors import ClientError, FailedPreconditionError, UnavailableError, error_of
+from ._script import Action, Dial, Pause, Script, T, Turn, Unary
+from ._streams import Batch, Single, Stream
+from ._values import (
+    CallOptions,
+    DecodeConfig,
+    EncodeOptions,
+    Encoding,
+    Field,
+    Finish,
+    Ids,
+    Input,
+    StreamOptions,
+)
+
+P = ParamSpec("P")
+S = TypeVar("S", bound=Stream)
+
+
+class _Link:
+    """A channel, with the metadata that each call on it carries.
+
+    An aio channel belongs to the loop that it was made on, so it is made by the first call. A
+    client can then be built at import time, before its loop exists.
+    """
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._channel: aio.Channel | None = None
+        self._closed = False
+
+    def start(self, method: str, request: object, timeout: float | None) -> Any:
+        if self._closed:
+            raise FailedPreconditionError("the client is closed")
+        to = self._endpoint
+        if self._channel is None:
+            if to.credentials:
+                self._channel = aio.secure_channel(to.target, to.credentials, to.options)
+            else:
+                self._channel = aio.insecure_channel(to.target, to.options)
+            self._stub = TokenizerServiceStub(self._channel)
+        return getattr(self._stub, method)(request, timeout=timeout, metadata=to.metadata)
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._channel is not None:
+            await self._channel.close()
+
+
+class _Driver:
+    """Runs scripts. It holds at most one streaming call."""
+
+    def __init__(self, link: _Link) -> None:
+        self.link = link
+        self._call: Any = None
+        self._outbox: asyncio.Queue[Message | None] = asyncio.Queue()
+
+    async def run(self, script: Script[T]) -> T:
+        try:
+            action = next(script)
+            while True:
+                try:
+                    reply = await self._perform(action)
+                except ClientError as error:
+                    action = script.throw(error)
+                else:
+                    action = script.send(reply)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    def hang_up(self) -> None:
+        if self._call is not None:
+            self._call.cancel()
+            self._outbox.put_nowait(None)  # gRPC's sending task waits on this queue
+            self._call = None
+
+    async def _perform(self, action: Action) -> Any:
+        try:
+            match action:
+                case Unary(method, request, timeout):
+                    return await self.link.start(method, request, timeout)
+                case Turn(requests):
+                    for each in requests:
+                        self._outbox.put_nowait(each)
+                    reply = await self._call.read()
+                    return reply if isinstance(reply, Message) else None
+                case Dial(method, timeout):
+                    self.hang_up()
+                    self._outbox = asyncio.Queue()
+                    self._call = self.link.start(method, _until_none(self._outbox), timeout)
+                case Pause(seconds):
+                    await asyncio.sleep(seconds)
+        except aio.AioRpcError as error:
+            raise error_of(error.code(), error.details()) from None
+        except asyncio.CancelledError:
+            # grpc.aio raises this for a call whose channel was closed, too. Only the cancellation
+            # of the caller's own task may pass as one.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise UnavailableError("the call was cancelled") from None
+        return None
+
+
+async def _until_none(queue: asyncio.Queue[Message | None]) -> AsyncIterator[Message]:
+    while (request := await queue.get()) is not None:
+        yield request
+
+
+async def _each(values: Iterable[T] | AsyncIterable[T]) -> AsyncIterator[T]:
+    if isinstance(values, AsyncIterable):
+        async for value in values:
+            yield value
+    else:
+        for value in values:
+            yield value
+
+
+def _awaitable(
+    script: Callable[Concatenate[Any, P], Script[T]],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """A coroutine method that runs one of its object's scripts to the end."""
+
+    @functools.wraps(script)
+    async def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        async with self._lock:
+            result: T = await self._driver.run(script(self._core, *args, **kwargs))
+        return result
+
+    return method
+
+
+class _Stream(Generic[S]):
+    def __init__(self, core: S, link: _Link) -> None:
+        self._core = core
+        self._driver = _Driver(link)
+        self._lock = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        self._core.enter()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self._driver.run(self._core.leave())
+        finally:
+            self._driver.hang_up()
+
+
+class AsyncDecodeStream(_Stream[Single]):
+    """One sequence being decoded. Use it in an `async with` block."""
+
+    step = _awaitable(Single.step)
+    close = _awaitable(Single.close)
+
+    @property
+    def finish(self) -> Finish | None:
+        """None, or why the sequence ended."""
+        return self._core.finish
+
+
+class AsyncDecodeBatchStream(_Stream[Batch]):
+    """Many sequences being decoded, a whole engine step a message. Use it in `async with`."""
+
+    step = _awaitable(Batch.step)
+    close = _awaitable(Batch.close)
+
+    def open(self, sequence_id: int, **config: Unpack[DecodeConfig]) -> None:
+        """Add a sequence. Nothing is sent yet: it travels with the next `step` or `close`."""
+        self._core.open(sequence_id, config)
+
+
+class AsyncClient:
+    """`Client` for asyncio, with the same arguments and methods. The tasks of one loop share it."""
+
+    def __init__(
+        self,
+        address: str | Sequence[str] = "127.0.0.1:50051",
+        *,
+        tokenizer: str = "",
+        timeout: float | None = 60,
+        retry_for: float = 5,
+        tls: TLS | None = None,
+        token: str | Path | None = None,
+    ) -> None:
+        self._core = Calls(tokenizer, timeout, retry_for)
+        self._driver = _Driver(_Link(Endpoint(address, tls, token)))
+        self._lock = nullcontext()  # unary calls share no state
+
+    encode = _awaitable(Calls.encode)
+    encode_batch = _awaitable(Calls.encode_batch)
+    encode_padded = _awaitable(Calls.encode_padded)
+    encode_chat = _awaitable(Calls.encode_chat)
+    count_tokens = _awaitable(Calls.count_tokens)
+    decode = _awaitable(Calls.decode)
+    decode_batch = _awaitable(Calls.decode_batch)
+    lookup_tokens = _awaitable(Calls.lookup_tokens)
+    get_tokenizer = _awaitable(Calls.get_tokenizer)
+    list_tokenizers = _awaitable(Calls.list_tokenizers)
+
+    async def encode_stream(
+        self,
+        batches: Iterable[Iterable[Input]] | AsyncIterable[Iterable[Input]],
+        *,
+        fields: Collection[Field] = (),
+        **options: Unpack[EncodeOptions],
+    ) -> AsyncGenerator[list[Encoding], None]:
+        """Encode batch after batch, in order, reading a few ahead to keep the server busy."""
+        encoder = self._core.encoder(fields, options)
+        async with _Stream(encoder, self._driver.link) as stream:
+            async for batch in _each(batches):
+                encoder.add(batch)
+                if encoder.full():
+                    yield await stream._driver.run(encoder.take())
+            while encoder.pending():
+                yield await stream._driver.run(encoder.take())
+
+    def decode_stream(self, **options: Unpack[StreamOptions]) -> AsyncDecodeStream:
+        """Start decoding one sequence."""
+        return AsyncDecodeStream(self._core.single(options), self._driver.link)
+
+    def decode_batch_stream(self, **options: Unpack[CallOptions]) -> AsyncDecodeBatchStream:
+        """Start a stream that sequences join and leave."""
+        return AsyncDecodeBatchStream(self._core.batch(options), self._driver.link)
+
+    async def stream_text(
+        self, ids: Iterable[Ids] | AsyncIterable[Ids], **options: Unpack[StreamOptions]
+    ) -> AsyncGenerator[str, None]:
+        """Turn ids into pieces of text as they come. After a stop, no further id is drawn."""
+        async with self.decode_stream(**options) as stream:
+            async for step in _each(ids):
+                if text := await stream.step(step):
+                    yield text
+                if stream.finish:
+                    return
+            if text := await stream.close():
+                yield text
+
+    async def close(self) -> None:
+        """Close the connections, and with them any call in flight."""
+        await self._driver.link.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

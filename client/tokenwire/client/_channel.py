@@ -1,0 +1,113 @@
+"""Where a client connects, and with what credentials."""
+
+import json
+import os
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from ._errors import InvalidArgumentError
+
+_OPTIONS = (
+    # The server bounds its replies, by a flag that its operator can raise.
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
+    # A connection for each client: a server with several processes spreads connections, not calls.
+    ("grpc.use_local_subchannel_pool", 1),
+    # gRPC's defaults would take up to two minutes to notice that a replica is back or has moved.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # A machine that vanishes closes no socket. Only an unanswered ping frees the calls sent to it.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class TLS:
+    """PEM files for TLS. `TLS()` trusts the usual public authorities.
+
+    `ca` is the authority to trust instead, `cert` and `key` identify the client in mutual TLS, and
+    `server_name` is the name in the server's certificate where that is not the address dialled.
+    """
+
+    ca: str | Path | None = None
+    cert: str | Path | None = None
+    key: str | Path | None = None
+    server_name: str | None = None
+
+
+class Endpoint:
+    """The arguments for a gRPC channel, blocking or not, and the metadata of its calls."""
+
+    def __init__(
+        self, address: str | Sequence[str], tls: TLS | None, token: str | Path | None
+    ) -> None:
+        addresses = address.split(",") if isinstance(address, str) else list(address)
+        self.target = _target([each.strip() for each in addresses])
+        self.options: list[tuple[str, int | str]] = list(_OPTIONS)
+        self.credentials = None if tls is None else _credentials(tls)
+        self.metadata = _authorization(token)
+        if tls and tls.server_name:
+            self.options.append(("grpc.default_authority", tls.server_name))
+        elif len(addresses) > 1 and not self.target.startswith("unix:"):
+            self.options.append(("grpc.default_authority", addresses[0].strip()))
+
+
+def _target(addresses: list[str]) -> str:
+    """gRPC resolves one name itself. In a list it takes only literal addresses, of one family."""
+    if not addresses or not all(addresses):
+        raise InvalidArgumentError("an address is empty: give HOST:PORT or unix:PATH")
+    if len(addresses) == 1:
+        return addresses[0]
+    if all(address.startswith("unix:") for address in addresses):
+        return "unix:" + ",".join(str(Path(each[5:]).resolve()) for each in addresses)
+    found = [pair for address in addresses for pair in _resolve(address)]
+    if not any(":" in host for host, _ in found):
+        return "ipv4:" + ",".join(f"{host}:{port}" for host, port in found)
+    return "ipv6:" + ",".join(
+        f"[{host if ':' in host else f'::ffff:{host}'}]:{port}" for host, port in found
+    )
+
+
+def _resolve(address: str) -> list[tuple[str, str]]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdigit():
+        raise InvalidArgumentError(f"{address!r}: list either HOST:PORT or unix:PATH addresses")
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise InvalidArgumentError(f"cannot resolve {address!r}: {error}") from None
+    return [(str(entry[4][0]), port) for entry in found]
+
+
+def _credentials(tls: TLS) -> grpc.ChannelCredentials:
+    # gRPC aborts the whole process when it is given one without the other.
+    if (tls.cert is None) != (tls.key is None):
+        raise InvalidArgumentError("mutual TLS needs both cert and key")
+    ca, key, cert = (None if path is None else _read(path) for path in (tls.ca, tls.key, tls.cert))
+    return grpc.ssl_channel_credentials(ca, key, cert)
+
+
+def _authorization(token: str | Path | None) -> tuple[tuple[str, str], ...]:
+    if token is None:
+        token = os.environ.get("TOKENWIRE_TOKEN", "")
+    elif isinstance(token, Path):
+        token = _read(token).decode("utf-8-sig", "replace")
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InvalidArgumentError("the token must be one line of printable ASCII")
+    return (("authorization", f"Bearer {token}"),) if token else ()
+
+
+def _read(path: str | Path) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,183 @@
+"""Plain values to protobuf messages, and back."""
+
+import dataclasses
+import operator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from grpc import StatusCode
+
+from tokenwire.v1 import tokenizer_pb2 as pb
+
+from ._errors import InvalidArgumentError, error_of
+from ._values import (
+    Encoding,
+    Field,
+    Finish,
+    Ids,
+    Input,
+    Padding,
+    TokenInfo,
+    TokenizerInfo,
+    Truncation,
+)
+
+_STATUSES = {status.value[0]: status for status in StatusCode}
+
+
+class _Choices:
+    """An enum's values under their short names: "left" for DIRECTION_LEFT."""
+
+    def __init__(self, enum: Any, prefix: str) -> None:
+        self._what = prefix.lower()
+        self._numbers = {name[len(prefix) + 1 :].lower(): n for name, n in enum.items() if n}
+        self._names = {number: name for name, number in self._numbers.items()}
+
+    def number(self, name: str) -> Any:
+        if name not in self._numbers:
+            raise ValueError(f"{self._what} is one of {', '.join(self._numbers)}, not {name!r}")
+        return self._numbers[name]
+
+    def name(self, number: int) -> Any:
+        # In each of the protocol's enums, zero means what the first named value does.
+        return self._names[number or 1]
+
+
+_DIRECTIONS = _Choices(pb.Direction, "DIRECTION")
+_FIELDS = _Choices(pb.Field, "FIELD")
+_REASONS = _Choices(pb.FinishReason, "FINISH_REASON")
+_STRATEGIES = _Choices(pb.TruncationStrategy, "TRUNCATION_STRATEGY")
+_UNITS = _Choices(pb.OffsetUnit, "OFFSET_UNIT")
+
+
+@contextmanager
+def checking() -> Iterator[None]:
+    """Report what a message cannot hold as the server reports any other bad argument."""
+    try:
+        yield
+    except UnicodeError:
+        raise InvalidArgumentError("a text holds a lone surrogate, which is not Unicode") from None
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(str(error)) from None
+
+
+def several(what: str, values: Iterable[Any]) -> list[Any]:
+    """A string is iterable too, and would be taken a character at a time."""
+    if isinstance(values, str | bytes):
+        raise TypeError(f"{what} must be a list, not one string")
+    return list(values)
+
+
+def id_list(ids: Ids) -> list[int]:
+    return list(ids) if isinstance(ids, Iterable) else [operator.index(ids)]
+
+
+def input_message(value: Input) -> pb.Input:
+    if isinstance(value, tuple) and len(value) != 2:
+        raise ValueError("a tuple is a pair of two texts; give pre-split words as a list")
+    sides = value if isinstance(value, tuple) else (value,)
+    fields: dict[str, Any] = {}
+    for side, text, words in zip(sides, ("text", "pair"), ("words", "pair_words"), strict=False):
+        if isinstance(side, str):
+            fields[text] = side
+        elif isinstance(side, list):
+            fields[words] = pb.Words(words=side)
+        else:
+            raise TypeError(f"an input is a str or a list of words, not {type(side).__name__}")
+    return pb.Input(**fields)
+
+
+def input_messages(values: Iterable[Input]) -> list[pb.Input]:
+    return [input_message(value) for value in several("inputs", values)]
+
+
+def options_message(fields: Collection[Field], options: Mapping[str, Any]) -> pb.EncodeOptions:
+    given = dict(options)
+    given["offset_unit"] = _UNITS.number(given.get("offset_unit", "char"))
+    given["fields"] = [_FIELDS.number(field) for field in several("fields", fields)]
+    for name in ("truncation", "padding"):
+        if given.get(name) is not None:
+            given[name] = setting = dataclasses.asdict(given[name])
+            setting["direction"] = _DIRECTIONS.number(setting["direction"])
+            if "strategy" in setting:
+                setting["strategy"] = _STRATEGIES.number(setting["strategy"])
+    return pb.EncodeOptions(**given)
+
+
+def config_message(config: Mapping[str, Any]) -> pb.DecodeConfig:
+    stops = several("stop_strings", config.get("stop_strings") or ())
+    return pb.DecodeConfig(**{**config, "stop_strings": stops})
+
+
+def encoding_of(message: pb.Encoding, fields: Collection[Field]) -> Encoding:
+    named = {field: _column(message, field, fields) for field in fields}
+    return Encoding(message.ids[:], message.truncated, **named)
+
+
+def encodings_of(messages: Sequence[pb.Encoding], fields: Collection[Field]) -> list[Encoding]:
+    return [encoding_of(message, fields) for message in messages]
+
+
+def _column(message: pb.Encoding, field: Field, fields: Collection[Field]) -> Any:
+    match field:
+        case "offsets":
+            return list(zip(message.offset_starts, message.offset_ends, strict=True))
+        case "word_ids" | "sequence_ids":
+            return [None if index < 0 else index for index in getattr(message, field)]
+        case "overflowing":
+            return encodings_of(message.overflowing, fields)
+    return getattr(message, field)[:]
+
+
+def finish_of(message: pb.Finish) -> Finish:
+    reason = _REASONS.name(message.reason)
+    error = message.error
+    return Finish(
+        reason,
+        message.token_count,
+        stop_string=message.stop_string if reason == "stop_string" else None,
+        stop_id=message.stop_id if reason == "stop_id" else None,
+        error=error_of(_STATUSES[error.code], error.message) if reason == "error" else None,
+    )
+
+
+def token_of(message: pb.TokenInfo) -> TokenInfo | None:
+    if not message.found:
+        return None
+    return TokenInfo(message.id, message.token, message.raw_bytes, message.special)
+
+
+def info_of(message: pb.TokenizerInfo) -> TokenizerInfo:
+    return TokenizerInfo(
+        name=message.name,
+        fingerprint=message.fingerprint,
+        model_type=message.model_type,
+        vocab_size=message.vocab_size,
+        special_tokens=dict(message.special_tokens),
+        eos_ids=message.eos_ids[:],
+        max_length=_optional(message, "max_length"),
+        truncation=_truncation_of(message.truncation) if message.HasField("truncation") else None,
+        padding=_padding_of(message.padding) if message.HasField("padding") else None,
+        has_chat_template=message.has_chat_template,
+        compiled=message.compiled,
+    )
+
+
+def _truncation_of(message: pb.Truncation) -> Truncation:
+    strategy, direction = _STRATEGIES.name(message.strategy), _DIRECTIONS.name(message.direction)
+    return Truncation(message.max_length, message.stride, strategy, direction)
+
+
+def _padding_of(message: pb.Padding) -> Padding:
+    return Padding(
+        length=_optional(message, "length"),
+        pad_to_multiple_of=message.pad_to_multiple_of,
+        direction=_DIRECTIONS.name(message.direction),
+        pad_id=_optional(message, "pad_id"),
+        pad_type_id=message.pad_type_id,
+    )
+
+
+def _optional(message: Any, field: str) -> int | None:
+    return getattr(message, field) if message.HasField(field) else None

@@ -1,0 +1,92 @@
+"""Calls as scripts: generators that say what to send, and never touch the network.
+
+A script yields an action. Its driver carries that out, then sends the reply into the script, or
+throws the `ClientError` into it. So retrying and resuming are written once for both clients.
+"""
+
+import random
+import time
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+from grpc import StatusCode
+
+from ._errors import ClientError, DeadlineExceededError, UnavailableError
+
+T = TypeVar("T")
+
+_FIRST_PAUSE = 0.005
+_LONGEST_PAUSE = 0.25
+
+
+@dataclass(slots=True)
+class Unary:
+    """Make a unary call, and give its reply."""
+
+    method: str
+    request: Message
+    timeout: float | None
+
+
+@dataclass(slots=True)
+class Dial:
+    """Drop the current stream, if there is one, and start another."""
+
+    method: str
+    timeout: float | None
+
+
+@dataclass(slots=True)
+class Turn:
+    """Queue requests on the stream (None half-closes it). Give one reply, or None at its end."""
+
+    requests: Sequence[Message | None]
+
+
+@dataclass(slots=True)
+class Pause:
+    seconds: float
+
+
+Action = Unary | Dial | Turn | Pause
+Script = Generator[Action, Any, T]
+
+
+class Budget:
+    """The time that one call or stream may take, and how long it waits for a replica."""
+
+    def __init__(self, timeout: float | None, retry_for: float) -> None:
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._retry_for = retry_for
+
+    def left(self) -> float | None:
+        return None if self._deadline is None else self._deadline - time.monotonic()
+
+    def retrying(self, attempt: Callable[[], Script[T]], *lost: StatusCode) -> Script[T]:
+        """Run `attempt` until it gets past the `lost` statuses. No method has side effects."""
+        give_up = None
+        pause = _FIRST_PAUSE
+        while True:
+            try:
+                return (yield from attempt())
+            except ClientError as error:
+                if error.code not in lost:
+                    raise
+                give_up = give_up or time.monotonic() + self._retry_for
+                if time.monotonic() >= give_up:
+                    raise
+                # The deadline's own error would hide why nothing got through.
+                if (left := self.left()) is not None and left <= pause:
+                    raise DeadlineExceededError(f"timed out while retrying: {error}") from None
+            # Jitter, or every stream of a lost replica would land on the next in one instant.
+            yield Pause(random.uniform(pause / 2, pause))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+
+def expect_reply(*requests: Message | None) -> Script[Any]:
+    reply = yield Turn(requests)
+    if reply is None:
+        raise UnavailableError("the stream ended before its reply")
+    return reply

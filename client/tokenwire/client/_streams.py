@@ -1,0 +1,257 @@
+"""The client's side of each stream, and how it carries on when its replica is lost.
+
+The rules kept here:
+
+- State changes only when a reply is in hand. So a turn that failed or was interrupted has not
+  happened, and can be made again on a new call.
+- A sequence is its config and the ids whose replies have arrived. That is all that another replica
+  needs in order to release exactly the text that is still due.
+"""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
+
+from grpc import StatusCode
+
+from tokenwire.v1 import tokenizer_pb2 as pb
+
+from ._errors import (
+    ClientError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+)
+from ._messages import checking, config_message, encodings_of, finish_of, id_list, input_messages
+from ._script import Budget, Dial, Script, T, Turn, expect_reply
+from ._values import DecodeConfig, Encoding, Field, Finish, Ids, Input, Step
+
+# grpc.aio reports INTERNAL, in place of the real status, when a write races the end of the call.
+_LOST = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED, StatusCode.INTERNAL)
+# Resuming a full batch of long prompts in one message could pass the server's request limit.
+_OPEN_BYTES = 1 << 18
+# Batches in flight on an EncodeStream: enough to keep the pool busy while replies are read.
+_PIPELINE = 4
+
+
+class Stream:
+    """One logical stream, carried by as many calls as it takes."""
+
+    method: str
+
+    def __init__(self, tokenizer: str, budget: Budget) -> None:
+        self._tokenizer = tokenizer
+        self._budget = budget
+        self._in_step = False  # the current call has answered all that it was asked
+        self._entered = False
+
+    def enter(self) -> None:
+        self._entered = True
+
+    def leave(self) -> Script[None]:
+        """End the call with OK if it has nothing more to say. The driver cancels any other."""
+        polite = self._in_step and self._idle()
+        self._in_step = self._entered = False
+        if polite:
+            try:
+                yield Turn([None])
+            except ClientError:
+                return  # every reply has been delivered, so the status no longer matters
+
+    def _idle(self) -> bool:
+        raise NotImplementedError
+
+    def _turn(self, attempt: Callable[[bool], Script[T]]) -> Script[T]:
+        """Run `attempt`, telling it whether its call is new and so knows nothing yet."""
+        if not self._entered:  # a call that nobody ends would stay open on both sides
+            raise FailedPreconditionError("a stream works only inside its `with` block")
+
+        def connected() -> Script[T]:
+            new, self._in_step = not self._in_step, False
+            if new:
+                yield Dial(self.method, self._budget.left())
+            result = yield from attempt(new)
+            self._in_step = True
+            return result
+
+        return self._budget.retrying(connected, *_LOST)
+
+
+class Single(Stream):
+    method = "DecodeStream"
+
+    def __init__(self, tokenizer: str, budget: Budget, config: pb.DecodeConfig) -> None:
+        super().__init__(tokenizer, budget)
+        self._config = config
+        self.finish: Finish | None = None
+
+    def step(self, ids: Ids) -> Script[str]:
+        """Feed one id or several, and return the text that they release, maybe ""."""
+        with checking():
+            request = pb.DecodeStreamRequest(ids=id_list(ids))
+        return self._advance(request)
+
+    def close(self) -> Script[str]:
+        """End the sequence, and return the text that was held back."""
+        return self._advance(None)
+
+    def _idle(self) -> bool:
+        return self.finish is not None
+
+    def _advance(self, request: pb.DecodeStreamRequest | None) -> Script[str]:
+        def attempt(new: bool) -> Script[Any]:
+            if new:
+                opening = pb.DecodeStreamRequest(tokenizer=self._tokenizer, config=self._config)
+                if (reply := (yield from expect_reply(opening))).HasField("finish"):
+                    return reply
+            return (yield from expect_reply(request))
+
+        text = ""
+        if self.finish is None:
+            reply = yield from self._turn(attempt)
+            self._config.resume_ids.extend(request.ids if request else ())
+            self.finish = finish_of(reply.finish) if reply.HasField("finish") else None
+            text = reply.text
+        if self.finish and self.finish.error:
+            raise self.finish.error
+        return text
+
+
+class Batch(Stream):
+    method = "DecodeBatchStream"
+
+    def __init__(self, tokenizer: str, budget: Budget) -> None:
+        super().__init__(tokenizer, budget)
+        self._opens: dict[int, pb.OpenSequence] = {}  # every live sequence
+        self._consumed: dict[int, list[int]] = {}  # its ids since that message was last sent
+        self._unsent: deque[int] = deque()  # live, but unknown to the current call
+        self._ended: dict[int, Finish] = {}  # not yet handed to the caller
+
+    def open(self, sequence_id: int, config: DecodeConfig) -> None:
+        if sequence_id in self._opens or sequence_id in self._ended:
+            raise InvalidArgumentError(f"sequence {sequence_id} is already open")
+        with checking():
+            opening = pb.OpenSequence(sequence_id=sequence_id, config=config_message(config))
+        self._opens[sequence_id] = opening
+        self._consumed[sequence_id] = []
+        self._unsent.append(sequence_id)
+
+    def step(self, ids: Mapping[int, Ids], *, close: Iterable[int] = ()) -> Script[Step]:
+        """Feed each sequence its id or ids, then close some, all in one message."""
+        with checking():
+            runs = {key: [run] if type(run) is int else id_list(run) for key, run in ids.items()}
+            counts = [len(run) for run in runs.values()]
+            request = pb.DecodeBatchStreamRequest(
+                tokenizer=self._tokenizer,
+                sequence_ids=runs,
+                ids=[token for run in runs.values() for token in run],
+                counts=() if set(counts) <= {1} else counts,
+                closes=close,
+            )
+        reply = yield from self._turn(lambda new: self._send(request, new))
+
+        unknown = set(reply.unknown_sequence_ids)
+        for key, run in runs.items():
+            # Another task may have opened that id while the step was under way.
+            if key in self._consumed and key not in unknown:
+                self._consumed[key] += run
+        texts = dict(zip(runs, reply.texts, strict=True))
+        for finish in reply.finishes:
+            texts[finish.sequence_id] = texts.get(finish.sequence_id, "") + finish.text
+        self._settle(reply)
+        finishes, self._ended = self._ended, {}
+        return Step(texts, finishes, sorted(unknown))
+
+    def close(self, *sequence_ids: int) -> Script[Step]:
+        """End these sequences. The step's texts are what they held back."""
+        return self.step({}, close=sequence_ids)
+
+    def _idle(self) -> bool:
+        return not self._opens
+
+    def _send(self, request: pb.DecodeBatchStreamRequest, new: bool) -> Script[Any]:
+        if new:
+            self._unsent = deque(self._opens)
+        del request.opens[:]
+        while opens := self._next_opens():
+            size = sum(opening.ByteSize() for opening in opens)
+            if not self._unsent and size <= _OPEN_BYTES:
+                request.opens.extend(opens)
+                break
+            ahead = pb.DecodeBatchStreamRequest(tokenizer=self._tokenizer, opens=opens)
+            try:
+                self._settle((yield from expect_reply(ahead)))
+            except ResourceExhaustedError as error:
+                if size <= _OPEN_BYTES:
+                    raise
+                # One prompt too large for any message took the call down. The others go on.
+                self._end(opens[0].sequence_id, Finish("error", 0, error=error))
+                yield Dial(self.method, self._budget.left())
+                self._unsent = deque(self._opens)
+        return (yield from expect_reply(request))
+
+    def _next_opens(self) -> list[pb.OpenSequence]:
+        """As many of the unsent sequences as fit one message, or one that is larger."""
+        opens: list[pb.OpenSequence] = []
+        room = _OPEN_BYTES
+        while self._unsent:
+            opening = self._opens[self._unsent[0]]
+            opening.config.resume_ids.extend(self._consumed[opening.sequence_id])
+            self._consumed[opening.sequence_id].clear()
+            room -= opening.ByteSize()
+            if room < 0 and opens:
+                break
+            opens.append(opening)
+            self._unsent.popleft()
+        return opens
+
+    def _settle(self, reply: pb.DecodeBatchStreamResponse) -> None:
+        for finish in reply.finishes:
+            self._end(finish.sequence_id, finish_of(finish))
+
+    def _end(self, sequence_id: int, finish: Finish) -> None:
+        del self._opens[sequence_id], self._consumed[sequence_id]
+        self._ended[sequence_id] = finish
+
+
+class Encoder(Stream):
+    method = "EncodeStream"
+
+    def __init__(
+        self, tokenizer: str, budget: Budget, options: pb.EncodeOptions, fields: Collection[Field]
+    ) -> None:
+        super().__init__(tokenizer, budget)
+        self._options = options
+        self._fields = fields
+        self._waiting: deque[pb.EncodeStreamRequest] = deque()
+        self._sent = 0  # how many of those the current call has been given
+
+    def add(self, inputs: Iterable[Input]) -> None:
+        with checking():
+            request = pb.EncodeStreamRequest(
+                tokenizer=self._tokenizer, inputs=input_messages(inputs), options=self._options
+            )
+        self._waiting.append(request)
+
+    def full(self) -> bool:
+        return len(self._waiting) >= _PIPELINE
+
+    def pending(self) -> bool:
+        return bool(self._waiting)
+
+    def take(self) -> Script[list[Encoding]]:
+        """The encodings of the oldest batch."""
+
+        def attempt(new: bool) -> Script[Any]:
+            # A new call gets one batch. If that one is refused, no later write hides the reason.
+            requests = [self._waiting[0]] if new else list(self._waiting)[self._sent :]
+            self._sent = 1 if new else len(self._waiting)
+            return expect_reply(*requests)
+
+        reply = yield from self._turn(attempt)
+        self._waiting.popleft()
+        self._sent -= 1
+        return encodings_of(reply.encodings, self._fields)
+
+    def _idle(self) -> bool:
+        return not self._waiting

@@ -1,0 +1,243 @@
+"""The blocking client: it carries out scripts on a gRPC channel."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+
+import grpc
+from google.protobuf.message import Message
+
+from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
+
+from ._calls import Calls
+from ._channel import TLS, Endpoint
+from ._errors import ClientError, FailedPreconditionError, error_of
+from ._script import Action, Dial, Pause, Script, T, Turn, Unary
+from ._streams import Batch, Single, Stream
+from ._values import (
+    CallOptions,
+    DecodeConfig,
+    EncodeOptions,
+    Encoding,
+    Field,
+    Finish,
+    Ids,
+    Input,
+    StreamOptions,
+)
+
+P = ParamSpec("P")
+S = TypeVar("S", bound=Stream)
+
+
+class _Link:
+    """A channel, with the metadata that each call on it carries."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        if endpoint.credentials:
+            channel = grpc.secure_channel(endpoint.target, endpoint.credentials, endpoint.options)
+        else:
+            channel = grpc.insecure_channel(endpoint.target, endpoint.options)
+        self._channel = channel
+        self._stub: object = TokenizerServiceStub(channel)
+        self._metadata = endpoint.metadata
+
+    def start(self, method: str, request: object, timeout: float | None) -> Any:
+        if self._stub is None:
+            raise FailedPreconditionError("the client is closed")
+        return getattr(self._stub, method)(request, timeout=timeout, metadata=self._metadata)
+
+    def close(self) -> None:
+        self._stub = None
+        self._channel.close()
+
+
+class _Driver:
+    """Runs scripts. It holds at most one streaming call."""
+
+    def __init__(self, link: _Link) -> None:
+        self.link = link
+        self._call: Any = None
+        self._outbox: SimpleQueue[Message | None] = SimpleQueue()
+
+    def run(self, script: Script[T]) -> T:
+        try:
+            action = next(script)
+            while True:
+                try:
+                    reply = self._perform(action)
+                except ClientError as error:
+                    action = script.throw(error)
+                else:
+                    action = script.send(reply)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    def hang_up(self) -> None:
+        if self._call is not None:
+            self._call.cancel()
+            self._outbox.put(None)  # gRPC's sending thread waits on this queue
+            self._call = None
+
+    def _perform(self, action: Action) -> Any:
+        try:
+            match action:
+                case Unary(method, request, timeout):
+                    return self.link.start(method, request, timeout)
+                case Turn(requests):
+                    for each in requests:
+                        self._outbox.put(each)
+                    return next(self._call, None)
+                case Dial(method, timeout):
+                    self.hang_up()
+                    self._outbox = SimpleQueue()
+                    self._call = self.link.start(method, iter(self._outbox.get, None), timeout)
+                case Pause(seconds):
+                    time.sleep(seconds)
+        except grpc.RpcError as error:
+            raise error_of(error.code(), error.details()) from None
+        return None
+
+
+def _blocking(
+    script: Callable[Concatenate[Any, P], Script[T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """A method that runs one of its object's scripts to the end."""
+
+    @functools.wraps(script)
+    def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._lock:
+            result: T = self._driver.run(script(self._core, *args, **kwargs))
+        return result
+
+    return method
+
+
+class _Stream(Generic[S]):
+    def __init__(self, core: S, link: _Link) -> None:
+        self._core = core
+        self._driver = _Driver(link)
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        self._core.enter()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._driver.run(self._core.leave())
+        finally:
+            self._driver.hang_up()
+
+
+class DecodeStream(_Stream[Single]):
+    """One sequence being decoded. Use it in a `with` block."""
+
+    step = _blocking(Single.step)
+    close = _blocking(Single.close)
+
+    @property
+    def finish(self) -> Finish | None:
+        """None, or why the sequence ended."""
+        return self._core.finish
+
+
+class DecodeBatchStream(_Stream[Batch]):
+    """Many sequences being decoded, a whole engine step a message. Use it in a `with` block."""
+
+    step = _blocking(Batch.step)
+    close = _blocking(Batch.close)
+
+    def open(self, sequence_id: int, **config: Unpack[DecodeConfig]) -> None:
+        """Add a sequence. Nothing is sent yet: it travels with the next `step` or `close`."""
+        with self._lock:
+            self._core.open(sequence_id, config)
+
+
+class Client:
+    """A connection to a server, or to several replicas. Threads may share it.
+
+    `address` is HOST:PORT, unix:PATH or a list of either. `tokenizer` and `timeout` (seconds, for a
+    unary call) are defaults that each call may replace. A call that finds no replica keeps trying
+    for `retry_for` seconds. `token` is a bearer token or the Path of a file that holds one, and by
+    default $TOKENWIRE_TOKEN.
+    """
+
+    def __init__(
+        self,
+        address: str | Sequence[str] = "127.0.0.1:50051",
+        *,
+        tokenizer: str = "",
+        timeout: float | None = 60,
+        retry_for: float = 5,
+        tls: TLS | None = None,
+        token: str | Path | None = None,
+    ) -> None:
+        self._core = Calls(tokenizer, timeout, retry_for)
+        self._driver = _Driver(_Link(Endpoint(address, tls, token)))
+        self._lock = nullcontext()  # unary calls share no state
+
+    encode = _blocking(Calls.encode)
+    encode_batch = _blocking(Calls.encode_batch)
+    encode_padded = _blocking(Calls.encode_padded)
+    encode_chat = _blocking(Calls.encode_chat)
+    count_tokens = _blocking(Calls.count_tokens)
+    decode = _blocking(Calls.decode)
+    decode_batch = _blocking(Calls.decode_batch)
+    lookup_tokens = _blocking(Calls.lookup_tokens)
+    get_tokenizer = _blocking(Calls.get_tokenizer)
+    list_tokenizers = _blocking(Calls.list_tokenizers)
+
+    def encode_stream(
+        self,
+        batches: Iterable[Iterable[Input]],
+        *,
+        fields: Collection[Field] = (),
+        **options: Unpack[EncodeOptions],
+    ) -> Generator[list[Encoding], None, None]:
+        """Encode batch after batch, in order, reading a few ahead to keep the server busy."""
+        encoder = self._core.encoder(fields, options)
+        with _Stream(encoder, self._driver.link) as stream:
+            for batch in batches:
+                encoder.add(batch)
+                if encoder.full():
+                    yield stream._driver.run(encoder.take())
+            while encoder.pending():
+                yield stream._driver.run(encoder.take())
+
+    def decode_stream(self, **options: Unpack[StreamOptions]) -> DecodeStream:
+        """Start decoding one sequence."""
+        return DecodeStream(self._core.single(options), self._driver.link)
+
+    def decode_batch_stream(self, **options: Unpack[CallOptions]) -> DecodeBatchStream:
+        """Start a stream that sequences join and leave."""
+        return DecodeBatchStream(self._core.batch(options), self._driver.link)
+
+    def stream_text(
+        self, ids: Iterable[Ids], **options: Unpack[StreamOptions]
+    ) -> Generator[str, None, None]:
+        """Turn ids into pieces of text as they come. After a stop, no further id is drawn."""
+        with self.decode_stream(**options) as stream:
+            for step in ids:
+                if text := stream.step(step):
+                    yield text
+                if stream.finish:
+                    return
+            if text := stream.close():
+                yield text
+
+    def close(self) -> None:
+        """Close the connections, and with them any call in flight."""
+        self._driver.link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

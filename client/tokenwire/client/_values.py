@@ -1,0 +1,164 @@
+"""The plain values that go into and come out of a client."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, SupportsIndex, TypedDict
+
+from ._errors import ClientError
+
+if TYPE_CHECKING:
+    from numpy import int64
+    from numpy.typing import NDArray
+
+Text = str | list[str]
+"""A text, or a list of words that are already split."""
+Input = Text | tuple[Text, Text]
+"""One text, or a tuple for a pair."""
+Ids = SupportsIndex | Iterable[int]
+"""One id, or several."""
+Direction = Literal["right", "left"]
+Field = Literal[
+    "tokens",
+    "offsets",
+    "type_ids",
+    "word_ids",
+    "sequence_ids",
+    "special_tokens_mask",
+    "attention_mask",
+    "overflowing",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Truncation:
+    """Cut encodings to `max_length` tokens. Overflow windows overlap by `stride`."""
+
+    max_length: int
+    stride: int = 0
+    strategy: Literal["longest_first", "only_first", "only_second"] = "longest_first"
+    direction: Direction = "right"
+
+
+@dataclass(frozen=True, slots=True)
+class Padding:
+    """Pad to `length`, or to the batch's longest, with `pad_id` or the tokenizer's own."""
+
+    length: int | None = None
+    pad_to_multiple_of: int = 0
+    direction: Direction = "right"
+    pad_id: int | None = None
+    pad_type_id: int = 0
+
+
+class CallOptions(TypedDict, total=False):
+    tokenizer: str
+    timeout: float | None
+
+
+class EncodeOptions(CallOptions, total=False):
+    add_special_tokens: bool
+    split_special_tokens: bool
+    bos_id: int | None
+    eos_id: int | None
+    truncation: Truncation | None
+    padding: Padding | None
+    use_file_settings: bool
+    offset_unit: Literal["char", "byte", "utf16"]
+    dropout_seed: int | None
+
+
+class DecodeConfig(TypedDict, total=False):
+    prompt_ids: Iterable[int]
+    resume_ids: Iterable[int]
+    skip_special_tokens: bool
+    stop_strings: Sequence[str]
+    stop_ids: Iterable[int]
+    include_stop: bool
+    min_tokens: int
+
+
+class StreamOptions(CallOptions, DecodeConfig, total=False):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    """One encoded input. A field that the call did not name in `fields` is None."""
+
+    ids: list[int]
+    truncated: bool = False
+    tokens: list[str] | None = None
+    offsets: list[tuple[int, int]] | None = None
+    type_ids: list[int] | None = None
+    word_ids: list[int | None] | None = None
+    sequence_ids: list[int | None] | None = None
+    special_tokens_mask: list[int] | None = None
+    attention_mask: list[int] | None = None
+    overflowing: "list[Encoding] | None" = None
+
+
+class PaddedBatch(NamedTuple):
+    """Three arrays of shape (inputs, tokens)."""
+
+    ids: "NDArray[int64]"
+    attention_mask: "NDArray[int64]"
+    type_ids: "NDArray[int64]"
+
+
+@dataclass(frozen=True, slots=True)
+class ChatPrompt:
+    """A conversation as the model reads it. `text` is None unless it was asked for."""
+
+    ids: list[int]
+    text: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """Why a sequence ended. `token_count` includes the id that stopped it."""
+
+    reason: Literal["closed", "stop_string", "stop_id", "error"]
+    token_count: int
+    stop_string: str | None = None
+    stop_id: int | None = None
+    error: ClientError | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """What one turn of a batch stream brought, by sequence id.
+
+    `texts` has all the text released, a stop's or a close's last text included. `unknown` lists
+    the sequences that were named but not open, which is normal just after a stop.
+    """
+
+    texts: dict[int, str]
+    finishes: dict[int, Finish]
+    unknown: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class TokenInfo:
+    """A vocabulary entry. `raw_bytes` is what it adds in mid-text, leading space included."""
+
+    id: int
+    token: str
+    raw_bytes: bytes
+    special: bool
+
+
+@dataclass(frozen=True, slots=True)
+class TokenizerInfo:
+    """A tokenizer that the server holds. Replicas with the same files have one `fingerprint`."""
+
+    name: str
+    fingerprint: str
+    model_type: str
+    vocab_size: int
+    special_tokens: Mapping[str, int]
+    eos_ids: list[int]
+    max_length: int | None
+    truncation: Truncation | None
+    padding: Padding | None
+    has_chat_template: bool
+    compiled: bool
