@@ -1,0 +1,78 @@
+"""A decoder's steps, run in order as one transducer from tokens to text."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, TypeAlias
+
+from .steps import Fragment, Gather, Shape, Step
+
+ChainState: TypeAlias = tuple[Hashable, ...]
+
+
+class _Mute(Step[str]):
+    """Drops text for as long as it agrees with the state, which is text already accounted for."""
+
+    start = ""
+
+    def feed(self, state: str, fragment: Fragment) -> tuple[str, list[Fragment]]:
+        text, ends, added = fragment
+        if state.startswith(text):
+            return state[len(text) :], []
+        same = 0
+        while same < len(state) and state[same] == text[same]:
+            same += 1
+        return "", [(text[same:], ends, added)]
+
+
+class Chain:
+    """Holds no state of its own: each method takes one, and may return the next."""
+
+    def __init__(self, steps: Iterable[Step[Any]]) -> None:
+        self.bounded = True  # whether there is a limit to the text held back
+        self._steps: list[Step[Any]] = []
+        shape = Shape.WHOLE
+        for step in steps:
+            if shape is Shape.FUSED:
+                step = step.when_fused()
+            if step.needs_whole_tokens and shape is not Shape.WHOLE:
+                self.bounded &= shape is Shape.SPLIT
+                self._steps.append(Gather())
+                shape = Shape.WHOLE
+            self._steps.append(step)
+            shape = step.gives or shape
+        self._steps.append(_Mute())
+        self.start: ChainState = tuple(step.start for step in self._steps)
+
+    def feed(self, state: ChainState, tokens: list[Fragment]) -> tuple[ChainState, str]:
+        """The next state, and the text that no later token can change."""
+        return self._run(state, tokens, settle=False, close=False)
+
+    def settle(self, state: ChainState) -> tuple[ChainState, str]:
+        """Give up on an unfinished character, keeping the context for what follows."""
+        return self._run(state, [], settle=True, close=False)
+
+    def close(self, state: ChainState, tokens: list[Fragment]) -> str:
+        """All the remaining text, given that `tokens` are the last."""
+        return self._run(state, tokens, settle=True, close=True)[1]
+
+    def mute(self, state: ChainState) -> ChainState:
+        """A state that never gives the text held in this one, bar an unfinished character."""
+        steps = state[:-1]
+        return (*steps, self.close((*steps, ""), []).rstrip("\ufffd"))
+
+    def _run(
+        self, states: ChainState, fragments: list[Fragment], *, settle: bool, close: bool
+    ) -> tuple[ChainState, str]:
+        after = []
+        for step, state in zip(self._steps, states, strict=True):
+            given: list[Fragment] = []
+            for fragment in fragments:
+                state, more = step.feed(state, fragment)
+                given += more
+            if settle:
+                state, more = step.settle(state)
+                given += more
+            if close:
+                given += step.close(state)
+            after.append(state)
+            fragments = given
+        return tuple(after), "".join([fragment[0] for fragment in fragments])

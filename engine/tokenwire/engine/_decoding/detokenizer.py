@@ -1,0 +1,88 @@
+"""A decoder joined to a vocabulary."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, SupportsIndex
+
+from .._errors import UnsupportedError
+from .chain import Chain
+from .ids import id_list
+from .steps import Fragment, Spaces
+from .stream import DecodeStream
+from .table import Table
+
+if TYPE_CHECKING:  # decoders are made of this package's steps
+    from ..decoders import Decoder
+
+# Tokens that no decoder treats specially, to put another in the middle of a text.
+_BEFORE: Fragment = ("Qx7q", True, False)
+_AFTER: Fragment = ("Zj9z", True, False)
+
+
+class Detokenizer:
+    """Turns ids into text. One table serves `decode` and every stream, so they cannot disagree."""
+
+    def __init__(
+        self,
+        decoder: "Decoder | None",
+        token_of: Callable[[int], str | None],
+        special_ids: frozenset[int],
+        added_ids: frozenset[int],
+    ) -> None:
+        def tokens_of(token_id: int, skip_special: bool) -> list[Fragment]:
+            if not 0 <= token_id < 2**31 or (skip_special and token_id in special_ids):
+                return []
+            token = token_of(token_id)
+            return [] if token is None else [(token, True, token_id in added_ids)]
+
+        steps = [Spaces()] if decoder is None else decoder._steps()
+        self._tokens_of = tokens_of
+        self._chain = Chain(steps)
+        self._byte_chain = Chain(step.keeping_bytes() for step in steps)
+        self._table = Table(self._chain, tokens_of)
+
+    def decode(self, ids: Iterable[SupportsIndex], skip_special_tokens: bool) -> str:
+        chain, skip, checked = self._chain, bool(skip_special_tokens), id_list(ids, "ids")
+        if not chain.bounded:  # its states would never recur, and would not fit the table
+            return chain.close(chain.start, [t for i in checked for t in self._tokens_of(i, skip)])
+        state, text = self._table.walk(skip, chain.start, checked)
+        return text + chain.close(state, [])
+
+    def token_bytes(self, token_id: int) -> bytes | None:
+        """What the token adds in the middle of a text, be that only part of a character."""
+        token = self._tokens_of(id_list([token_id], "ids")[0], False)
+        if not token:
+            return None
+        chain = self._byte_chain
+        before = chain.close(chain.start, [_BEFORE])
+        # The gap after a token is its own if it has a suffix, else the next token's.
+        after = chain.close(chain.start, [_BEFORE, _AFTER]).removeprefix(before)
+        text = chain.close(chain.start, [_BEFORE, *token, _AFTER])
+        return text.removeprefix(before).removesuffix(after).encode(errors="surrogateescape")
+
+    def stream(
+        self,
+        *,
+        prompt_ids: Iterable[SupportsIndex] = (),
+        resume_ids: Iterable[SupportsIndex] = (),
+        skip_special_tokens: bool = True,
+        stop_strings: Iterable[str] = (),
+        stop_ids: Iterable[SupportsIndex] = (),
+        include_stop: bool = False,
+        min_tokens: int = 0,
+    ) -> DecodeStream:
+        if not self._chain.bounded:
+            raise UnsupportedError(
+                "this tokenizer's decoder cannot stream: it joins tokens and then rewrites them,"
+                " with no limit to the text that a later token can change; decode the ids at once"
+            )
+        stream = DecodeStream(
+            self._table,
+            skip_special_tokens=skip_special_tokens,
+            stop_strings=stop_strings,
+            stop_ids=stop_ids,
+            include_stop=include_stop,
+            min_tokens=min_tokens,
+        )
+        stream._prime(prompt_ids)
+        stream.step(id_list(resume_ids, "resume_ids"))
+        return stream

@@ -1,0 +1,17 @@
+"""Callers' ids, as plain integers."""
+
+import operator
+from collections.abc import Iterable
+from typing import SupportsIndex
+
+from .._errors import InputError
+
+
+def id_list(ids: Iterable[SupportsIndex], name: str) -> list[int]:
+    """Checks every id before any is used, so that a bad one changes nothing."""
+    if isinstance(ids, str | bytes):
+        raise InputError(f"{name} must be integers, not {type(ids).__name__}")
+    try:
+        return list(map(operator.index, ids))
+    except TypeError as error:
+        raise InputError(f"{name} must be a flat list of integers: {error}") from None

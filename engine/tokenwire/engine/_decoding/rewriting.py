@@ -1,0 +1,125 @@
+"""Steps that rewrite the text within each token."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._text.pattern import Pattern
+from .steps import Fragment, Shape, Step
+
+
+@dataclass(frozen=True)
+class Replace(Step[str]):
+    """`str.replace` on each token. The state is the tail that may be the start of `old`."""
+
+    old: str
+    new: str
+    start = ""
+
+    def feed(self, state: str, fragment: Fragment) -> tuple[str, list[Fragment]]:
+        text, ends, added = fragment
+        text = state + text
+        if ends:
+            return "", [(text.replace(self.old, self.new), True, added)]
+        if not self.old:
+            return "", [("".join(self.new + char for char in text), False, added)]
+        *done, rest = text.split(self.old)
+        cut = max(0, len(rest) - len(self.old) + 1)
+        while not self.old.startswith(rest[cut:]):
+            cut += 1
+        return rest[cut:], [(self.new.join([*done, rest[:cut]]), False, added)]
+
+
+@dataclass(frozen=True)
+class Substitute(Step[None]):
+    """Replaces each match of a pattern in each token."""
+
+    pattern: Pattern
+    new: str
+    needs_whole_tokens = True
+
+    def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
+        text, _, added = fragment
+        kept, at = [], 0
+        for start, end in self.pattern.spans(text) if text else ():
+            kept.append(text[at:start])
+            at = end
+        return None, [(self.new.join([*kept, text[at:]]), True, added)]
+
+
+@dataclass(frozen=True)
+class Unmark(Step[bool]):
+    """Turns `mark` into a space, but drops it all through the first token.
+
+    The state is whether this is the first token.
+    """
+
+    mark: str
+    start = True
+
+    def feed(self, state: bool, fragment: Fragment) -> tuple[bool, list[Fragment]]:
+        text, ends, added = fragment
+        return state and not ends, [(text.replace(self.mark, "" if state else " "), ends, added)]
+
+
+@dataclass(frozen=True)
+class WordEnds(Step[tuple[str, bool] | None]):
+    """Turns `suffix` into a space, but drops it in the last token.
+
+    The state is the latest token from its first suffix on, and whether it is an added one. It is
+    held until another token comes.
+    """
+
+    suffix: str
+    needs_whole_tokens = True
+    gives = Shape.SPLIT
+
+    def feed(
+        self, state: tuple[str, bool] | None, fragment: Fragment
+    ) -> tuple[tuple[str, bool] | None, list[Fragment]]:
+        text, _, added = fragment
+        before = self._release(state, " ")
+        cut = text.find(self.suffix)
+        if cut < 0:
+            return None, [*before, fragment]
+        return (text[cut:], added), [*before, (text[:cut], False, added)]
+
+    def close(self, state: tuple[str, bool] | None) -> list[Fragment]:
+        return self._release(state, "")
+
+    def when_fused(self) -> Step[Any]:
+        return Replace(self.suffix, "")
+
+    def _release(self, state: tuple[str, bool] | None, new: str) -> list[Fragment]:
+        return [(state[0].replace(self.suffix, new), True, state[1])] if state else []
+
+
+@dataclass(frozen=True)
+class Trim(Step[tuple[int | None, int]]):
+    """Takes up to `leading` and `trailing` copies of a character off the ends of each token.
+
+    The state counts those taken off the head (None once past it) and those held at the tail.
+    """
+
+    char: str
+    leading: int
+    trailing: int
+    start = (0, 0)
+
+    def feed(
+        self, state: tuple[int | None, int], fragment: Fragment
+    ) -> tuple[tuple[int | None, int], list[Fragment]]:
+        taken, held = state
+        text, ends, added = fragment
+        if taken is not None:
+            cut = min(self.leading - taken, len(text) - len(text.lstrip(self.char)))
+            text = text[cut:]
+            taken = None if text else taken + cut
+        body = text.rstrip(self.char)
+        run = len(text) - len(body)
+        if body:
+            body = self.char * held + body
+        else:
+            run += held
+        held = min(run, self.trailing)
+        body += self.char * (run - held)
+        return self.start if ends else (taken, held), [(body, ends, added)]

@@ -1,0 +1,94 @@
+"""Decoding as an automaton over ids, built as it is used.
+
+What an id does depends only on the stop rules, the chain's state and the tail that may be the
+start of a stop string. Each such triple is a row, shared by every sequence that reaches it, so
+that a move made once costs one dictionary look-up ever after.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable
+
+from .chain import Chain, ChainState
+from .steps import Fragment
+
+_BUDGET = 48 << 20  # bytes, going by the estimates below
+_ROW_BYTES = 640
+_MOVE_BYTES = 200
+_CHAR_BYTES = 4
+_WIRE_IDS = range(-(2**31), 2**31)
+
+
+class Row:
+    """A place in the automaton, and the moves from it that are known: id -> (text, next row)."""
+
+    __slots__ = ("listed", "moves", "state", "tail")
+
+    def __init__(self, state: ChainState, tail: str) -> None:
+        self.state = state
+        self.tail = tail
+        self.moves: dict[int, tuple[str, Row]] = {}
+        self.listed = True
+
+
+class Table:
+    """The rows of one tokenizer, all forgotten at once when they outgrow the budget.
+
+    Moves are read without the lock: each is right for ever, and a missing one is worked out again.
+    A forgotten row stays empty, and the sequences that are on it leave with their next id.
+    """
+
+    def __init__(self, chain: Chain, tokens_of: Callable[[int, bool], list[Fragment]]) -> None:
+        self.chain = chain
+        self.tokens_of = tokens_of
+        self._rows: dict[tuple[Hashable, ChainState, str], Row] = {}
+        self._spent = 0
+        self._lock = threading.Lock()
+
+    def row(self, rules: Hashable, state: ChainState, tail: str = "") -> Row:
+        """`rules` is a small name for the config; with no stops, just `skip_special_tokens`."""
+        key = rules, state, tail
+        row = self._rows.get(key)
+        if row is None:
+            with self._lock:
+                self._spend(_ROW_BYTES + _CHAR_BYTES * len(tail))
+                row = self._rows.setdefault(key, Row(state, tail))
+        return row
+
+    def remember(self, row: Row, token_id: int, text: str, target: Row) -> None:
+        with self._lock:
+            self._spend(_MOVE_BYTES + _CHAR_BYTES * len(text))
+            # Python's integers have no limit to their size, which the budget would not see.
+            if row.listed and target.listed and token_id in _WIRE_IDS:
+                row.moves[token_id] = text, target
+
+    def move(self, skip_special: bool, row: Row, token_id: int) -> tuple[str, Row]:
+        """One move from a row that has no stops."""
+        if move := row.moves.get(token_id):
+            return move
+        state, text = self.chain.feed(row.state, self.tokens_of(token_id, skip_special))
+        target = self.row(skip_special, state)
+        self.remember(row, token_id, text, target)
+        return text, target
+
+    def walk(
+        self, skip_special: bool, state: ChainState, ids: Iterable[int]
+    ) -> tuple[ChainState, str]:
+        """`Chain.feed` for ids, by table."""
+        row = self.row(skip_special, state)
+        texts = []
+        for token_id in ids:
+            try:
+                text, row = row.moves[token_id]
+            except KeyError:
+                text, row = self.move(skip_special, row, token_id)
+            texts.append(text)
+        return row.state, "".join(texts)
+
+    def _spend(self, size: int) -> None:
+        if self._spent + size > _BUDGET:
+            for row in self._rows.values():
+                row.listed = False
+                row.moves.clear()
+            self._rows.clear()
+            self._spent = 0
+        self._spent += size

@@ -1,0 +1,176 @@
+"""Decoders: from a list of tokens back to text. Without one, tokens are joined with spaces.
+
+Each streams. A `Sequence` does too, unless it joins tokens and then needs them whole.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import force_setattr
+
+from ._decoding import rewriting, steps, utf8
+from ._stage import Character, Count, Stage
+from ._text.pattern import Pattern, PatternSpec
+
+__all__ = [
+    "CTC",
+    "BPEDecoder",
+    "ByteFallback",
+    "ByteLevel",
+    "Decoder",
+    "Fuse",
+    "Metaspace",
+    "Replace",
+    "Sequence",
+    "Strip",
+    "WordPiece",
+]
+
+_Steps: TypeAlias = list[steps.Step[Any]]
+
+# In the reference's order, which matters. Each applies within a token, never across two.
+_CLEANUP = [
+    *(rewriting.Replace(" " + mark, mark) for mark in ".?!,"),
+    rewriting.Replace(" ' ", "'"),
+    *(rewriting.Replace(" " + ending, ending) for ending in ("n't", "'m")),
+    rewriting.Replace(" do not", " don't"),
+    *(rewriting.Replace(" " + ending, ending) for ending in ("'s", "'ve", "'re")),
+]
+
+
+class ByteLevel(Stage, frozen=True):
+    """Reads each character as the byte it stands for: `Ġtea` is ` tea`. Joins the tokens.
+
+    Added tokens are plain text. The fields belong to the file format and change nothing here.
+    """
+
+    add_prefix_space: bool = True
+    trim_offsets: bool = True
+    use_regex: bool = True
+
+    def _steps(self) -> _Steps:
+        return [utf8.ByteAlphabet()]
+
+
+class ByteFallback(Stage, frozen=True):
+    """Reads runs of `<0xNN>` tokens as UTF-8, with one U+FFFD for each invalid byte."""
+
+    def _steps(self) -> _Steps:
+        return [utf8.ByteTokens()]
+
+
+class WordPiece(Stage, frozen=True):
+    """`green`, `tea`, `##pot` give `green teapot`. `cleanup` closes gaps before punctuation."""
+
+    prefix: str = "##"
+    cleanup: bool = True
+
+    def _steps(self) -> _Steps:
+        return [steps.Spaces(self.prefix), *(_CLEANUP if self.cleanup else [])]
+
+
+class Metaspace(Stage, frozen=True):
+    """Turns `replacement` into a space. The first token loses it, unless it is never prepended.
+
+    `add_prefix_space` is how older files give the scheme. It is read and not kept.
+    """
+
+    replacement: Character = "▁"
+    prepend_scheme: Literal["always", "first", "never"] = "always"
+    split: bool = True
+    add_prefix_space: bool | UnsetType | None = UNSET
+
+    def __post_init__(self) -> None:
+        if self.add_prefix_space is False:
+            force_setattr(self, "prepend_scheme", "never")
+        force_setattr(self, "add_prefix_space", UNSET)
+
+    def _steps(self) -> _Steps:
+        if self.prepend_scheme == "never":
+            return [rewriting.Replace(self.replacement, " ")]
+        return [rewriting.Unmark(self.replacement)]
+
+
+class BPEDecoder(Stage, frozen=True):
+    """`green</w>`, `te`, `a</w>` give `green tea`."""
+
+    suffix: str = "</w>"
+
+    def _steps(self) -> _Steps:
+        return [rewriting.WordEnds(self.suffix)]
+
+
+class CTC(Stage, frozen=True):
+    """Drops repeated tokens, then padding: `t`, `t`, `e`, `<pad>`, `e` give `tee`.
+
+    `cleanup` is `WordPiece`'s, and also turns the word delimiter into a space.
+    """
+
+    pad_token: str = "<pad>"
+    word_delimiter_token: str = "|"
+    cleanup: bool = True
+
+    def _steps(self) -> _Steps:
+        cleanup = [*_CLEANUP, rewriting.Replace(self.word_delimiter_token, " ")]
+        return [
+            steps.DropRepeats(),
+            rewriting.Replace(self.pad_token, ""),
+            *(cleanup if self.cleanup else []),
+            steps.DropEmpty(),
+        ]
+
+
+class Fuse(Stage, frozen=True):
+    """Joins the tokens into one, so that the decoders after it see the whole text."""
+
+    def _steps(self) -> _Steps:
+        return [steps.Fuse()]
+
+
+class Strip(Stage, frozen=True):
+    """Takes up to `start` copies of `content` off each token's head, and `stop` off its tail."""
+
+    content: Character = " "
+    start: Count = 0
+    stop: Count = 0
+
+    def _steps(self) -> _Steps:
+        return [rewriting.Trim(self.content, self.start, self.stop)]
+
+
+class Replace(Stage, frozen=True):
+    """Replaces `{"String": text}` or `{"Regex": source}` with `content` in each token."""
+
+    pattern: PatternSpec
+    content: str
+
+    def __post_init__(self) -> None:
+        Pattern.of(self.pattern)  # a bad pattern fails the load, and not the first decode
+
+    def _steps(self) -> _Steps:
+        if literal := self.pattern.get("String"):
+            return [rewriting.Replace(literal, self.content)]
+        return [rewriting.Substitute(Pattern.of(self.pattern), self.content)]
+
+
+class Sequence(Stage, frozen=True):
+    """Runs decoders in order, each on the tokens that the one before gives."""
+
+    decoders: "list[Decoder]"
+
+    def _steps(self) -> _Steps:
+        return [step for decoder in self.decoders for step in decoder._steps()]
+
+
+Decoder: TypeAlias = (
+    ByteLevel
+    | ByteFallback
+    | WordPiece
+    | Metaspace
+    | BPEDecoder
+    | CTC
+    | Fuse
+    | Strip
+    | Replace
+    | Sequence
+)
