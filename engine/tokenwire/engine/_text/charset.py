@@ -82,8 +82,10 @@ def partition(sets: Sequence[CharSet]) -> tuple[str, list[frozenset[int]]]:
         inside ^= flips[start]
         runs.append(chr(classes.setdefault(inside, len(classes))) * (end - start))
 
-    members = [
-        frozenset(number for mask, number in classes.items() if mask >> index & 1)
-        for index in range(len(sets))
-    ]
-    return "".join(runs), members
+    members: list[list[int]] = [[] for _ in sets]
+    for mask, number in classes.items():
+        while mask:
+            index = mask.bit_length() - 1
+            members[index].append(number)
+            mask ^= 1 << index
+    return "".join(runs), [frozenset(numbers) for numbers in members]

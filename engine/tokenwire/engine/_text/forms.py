@@ -1,0 +1,109 @@
+"""The four normal forms of Unicode 9, which is what the reference has.
+
+Unicode never changes how an assigned character normalizes. So `unicodedata` of any later version
+gives the same answers, as long as it is asked only about the characters in our tables.
+"""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from tokenwire.engine._text.charset import CharSet
+from tokenwire.engine._text.ops import Rewrite, Rewritten, sources_by_weight
+from tokenwire.engine._text.unicode import charset
+
+Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
+
+
+class _Part(NamedTuple):
+    char: str
+    combining_class: int
+    weight: int  # how many characters of the input it uses up
+
+
+@dataclass(frozen=True)
+class NormalForm(Rewrite):
+    form: Form
+
+    @cached_property
+    def changed(self) -> CharSet:
+        return charset(f"changed by {self.form}")
+
+    @cached_property
+    def binds_previous(self) -> CharSet:
+        binding = charset("combining")
+        if self._composes:
+            binding |= CharSet.of({pair[1] for pair in _compositions()})
+        starts = (char for char, parts in self._decompositions.items() if parts[0] in binding)
+        return binding | CharSet.of(starts)
+
+    @property
+    def _composes(self) -> bool:
+        return self.form.endswith("C")
+
+    @cached_property
+    def _decompositions(self) -> dict[str, str]:
+        return _decompositions("NFKD" if "K" in self.form else "NFD")
+
+    def _rewrite_cluster(self, cluster: str) -> Rewritten:
+        classes = _combining_classes()
+        parts = _in_canonical_order(
+            _Part(part, classes.get(part, 0), int(index == 0))
+            for char in cluster
+            for index, part in enumerate(self._decompositions.get(char, char))
+        )
+        if self._composes:
+            parts = _composed(parts)
+        text = "".join(part.char for part in parts)
+        return text, sources_by_weight(part.weight for part in parts)
+
+
+normal_form = cache(NormalForm)
+
+
+def _in_canonical_order(parts: Iterable[_Part]) -> list[_Part]:
+    runs = groupby(parts, key=lambda part: part.combining_class == 0)
+    return [part for _, run in runs for part in sorted(run, key=lambda part: part.combining_class)]
+
+
+def _composed(parts: list[_Part]) -> list[_Part]:
+    compositions = _compositions()
+    result: list[_Part] = []
+    starter = None
+    for part in parts:
+        if starter is not None:
+            base = result[starter]
+            reaches = (
+                starter == len(result) - 1 or result[-1].combining_class < part.combining_class
+            )
+            if reaches and (composite := compositions.get(base.char + part.char)):
+                result[starter] = _Part(composite, 0, base.weight + part.weight)
+                continue
+        if part.combining_class == 0:
+            starter = len(result)
+        result.append(part)
+    return result
+
+
+@cache
+def _combining_classes() -> dict[str, int]:
+    return {char: unicodedata.combining(char) for char in charset("combining")}
+
+
+@cache
+def _decompositions(form: Form) -> dict[str, str]:
+    return {char: unicodedata.normalize(form, char) for char in charset(f"changed by {form}")}
+
+
+@cache
+def _compositions() -> dict[str, str]:
+    """Each composite, by the two characters that make it."""
+    excluded = charset("changed by NFC")
+    return {
+        unicodedata.normalize("NFC", parts[:-1]) + parts[-1]: char
+        for char, parts in _decompositions("NFD").items()
+        if char not in excluded
+    }

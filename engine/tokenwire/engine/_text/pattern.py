@@ -1,0 +1,123 @@
+"""Finding a pattern's matches, as Oniguruma finds them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Annotated, Literal
+
+import msgspec
+import regex
+
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._text import oniguruma
+from tokenwire.engine._text.charset import CharSet, partition
+from tokenwire.engine._text.tree import (
+    Atomic,
+    Chars,
+    Concat,
+    Either,
+    Look,
+    Node,
+    Repeat,
+    can_be_empty,
+    concat,
+    walk,
+)
+
+PatternSpec = Annotated[
+    dict[Literal["String", "Regex"], str], msgspec.Meta(min_length=1, max_length=1)
+]
+"""A pattern as tokenizer.json has it: `{"String": " "}` or `{"Regex": " +"}`."""
+
+Span = tuple[int, int]
+
+# `regex` tries a class's ranges one by one, so beyond this many it pays to translate the text.
+_FEW_RANGES = 12
+
+
+@dataclass(frozen=True)
+class Pattern:
+    tree: Node
+
+    @staticmethod
+    @lru_cache(maxsize=128)
+    def regex(source: str) -> Pattern:
+        return Pattern(oniguruma.parse(source))
+
+    @staticmethod
+    @lru_cache(maxsize=128)
+    def literal(text: str) -> Pattern:
+        return Pattern(concat(*(Chars(CharSet.of(char)) for char in text)))
+
+    @staticmethod
+    def of(spec: PatternSpec) -> Pattern:
+        match list(spec.items()):
+            case [("String", text)]:
+                return Pattern.literal(text)
+            case [("Regex", source)]:
+                return Pattern.regex(source)
+        raise LoadError('a pattern is either {"String": text} or {"Regex": source}')
+
+    def spans(self, text: str) -> list[Span]:
+        """The matches from left to right. Empty text has none."""
+        return self._matcher.spans(text) if text else []
+
+    @cached_property
+    def _matcher(self) -> _Matcher:
+        return _Matcher(self.tree)
+
+
+class _Matcher:
+    """Runs a tree on `regex`, with every class spelled out so that its Unicode plays no part."""
+
+    def __init__(self, tree: Node) -> None:
+        sets = list({node.chars: None for node in walk(tree) if isinstance(node, Chars)})
+        self._table = None
+        alphabet = sets
+        if any(len(chars.ranges) > _FEW_RANGES for chars in sets):
+            self._table, members = partition(sets)
+            alphabet = [CharSet.of(map(chr, classes)) for classes in members]
+        classes = dict(zip(sets, map(_class_source, alphabet), strict=True))
+        self._regex = regex.compile(_source(tree, classes), regex.V0, cache_pattern=False)
+        self._can_be_empty = can_be_empty(tree)
+
+    def spans(self, text: str) -> list[Span]:
+        if self._table is not None:
+            text = text.translate(self._table)
+        if self._can_be_empty:
+            return list(self._spans_with_empty(text))
+        return [found.span() for found in self._regex.finditer(text)]
+
+    def _spans_with_empty(self, text: str) -> Iterator[Span]:
+        """Unlike `finditer`, skips a character when it finds nothing where a match just ended."""
+        position, previous_end = 0, -1
+        while position <= len(text) and (found := self._regex.search(text, position)):
+            if found.end() == previous_end:
+                position += 1
+            else:
+                yield found.span()
+                position = previous_end = found.end()
+
+
+def _class_source(chars: CharSet) -> str:
+    ranges = "".join(rf"\U{start:08x}-\U{end - 1:08x}" for start, end in chars.ranges)
+    return f"[{ranges}]" if ranges else "(?!)"
+
+
+def _source(node: Node, classes: Mapping[CharSet, str]) -> str:
+    match node:
+        case Chars(chars):
+            return classes[chars]
+        case Concat(items):
+            return "".join(_source(item, classes) for item in items)
+        case Either(options):
+            return f"(?:{'|'.join(_source(option, classes) for option in options)})"
+        case Repeat(item, least, most, greedy):
+            bounds = f"{{{least},{'' if most is None else most}}}{'' if greedy else '?'}"
+            return f"(?:{_source(item, classes)}){bounds}"
+        case Atomic(item):
+            return f"(?>{_source(item, classes)})"
+        case Look(item, ahead, negated):
+            return f"(?{'' if ahead else '<'}{'!' if negated else '='}{_source(item, classes)})"
