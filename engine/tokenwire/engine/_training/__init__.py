@@ -1,0 +1,79 @@
+"""Training: count a corpus's words, learn a model from them, and seat it in the pipeline."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from tokenwire.engine._added import AddedToken
+from tokenwire.engine._errors import InputError, TrainingError
+from tokenwire.engine._tokenizer import Tokenizer
+from tokenwire.engine._training.corpus import batch_files, batch_texts
+from tokenwire.engine._training.counting import count_words
+from tokenwire.engine._training.model import learn_model
+from tokenwire.engine._training.progress import Progress, silent
+from tokenwire.engine.trainers import Trainer
+
+__all__ = ["Progress", "train", "train_from_files"]
+
+
+def train(
+    tokenizer: Tokenizer, trainer: Trainer, texts: Iterable[str], progress: Progress | None
+) -> Tokenizer:
+    progress = progress or silent
+    return _train(tokenizer, trainer, batch_texts(texts, progress), progress)
+
+
+def train_from_files(
+    tokenizer: Tokenizer,
+    trainer: Trainer,
+    paths: Iterable[str | os.PathLike[str]],
+    progress: Progress | None,
+) -> Tokenizer:
+    progress = progress or silent
+    return _train(tokenizer, trainer, batch_files(paths, progress), progress)
+
+
+def _train(
+    tokenizer: Tokenizer, trainer: Trainer, batches: Iterator[list[str]], progress: Progress
+) -> Tokenizer:
+    if not isinstance(trainer, Trainer):
+        raise InputError(f"expected a trainer such as BpeTrainer(), not {type(trainer).__name__}")
+    special = [
+        AddedToken(token, special=True) if isinstance(token, str) else token
+        for token in trainer.special_tokens
+    ]
+    words = count_words(tokenizer, batches)
+    if not words:
+        raise TrainingError("the corpus has no words to learn from")
+    model = learn_model(tokenizer.model, trainer, [t.content for t in special], words, progress)
+
+    added = {token.content: token for token in tokenizer.added_tokens}
+    for token in special:
+        added[token.content] = replace(added.get(token.content, token), special=True)
+    trained = tokenizer.replace(
+        model=model, added_tokens=list(added.values()), post_processor=None, padding=None
+    )
+    return _rebind(tokenizer, trained)
+
+
+def _rebind(old: Tokenizer, trained: Tokenizer) -> Tokenizer:
+    """Gives `trained` the post-processor and padding of `old`, with ids found by token text."""
+
+    def id_of(token: str) -> int:
+        id = trained.token_to_id(token)
+        if id is None:
+            raise TrainingError(
+                f"the post-processor or padding uses {token!r}, which the new vocabulary lacks; "
+                "add it to the trainer's special tokens"
+            )
+        return id
+
+    processor, padding = old.post_processor, old.padding
+    if processor is not None:
+        processor = processor._rebound(id_of)
+    if padding is not None and padding.pad_id is not None:
+        pad_token = padding.pad_token or old.id_to_token(padding.pad_id)
+        if pad_token is None:
+            raise TrainingError(f"the padding id {padding.pad_id} names no token to carry over")
+        padding = replace(padding, pad_id=id_of(pad_token))
+    return trained.replace(post_processor=processor, padding=padding)

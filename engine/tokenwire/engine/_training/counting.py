@@ -1,0 +1,108 @@
+"""Counts the words of a corpus, on every core once it has proved long enough.
+
+Workers are plain child interpreters that speak pickle over pipes. `multiprocessing` would either
+fork, which is unsafe beside threads, or import the caller's script again, and so start training
+again if that script has no `__main__` guard. A worker ends when its pipe does, so none outlives us.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from itertools import chain, cycle
+from typing import IO, cast
+
+from tokenwire.engine._cores import usable_cores
+from tokenwire.engine._errors import TokenwireError, TrainingError
+from tokenwire.engine._tokenizer import Tokenizer
+from tokenwire.engine._training.vocabulary import WordCounts
+
+_SECONDS_ALONE = 2.0  # several times what it takes to start a worker
+
+
+def count_words(tokenizer: Tokenizer, batches: Iterator[list[str]]) -> WordCounts:
+    counts: Counter[str] = Counter()
+    cores = usable_cores()
+    spent = 0.0
+    for batch in batches:
+        if cores > 1 and spent >= _SECONDS_ALONE:
+            _count_in_workers(tokenizer, chain([batch], batches), cores, counts)
+            break
+        started = time.thread_time()
+        _count(tokenizer, batch, counts)
+        spent += time.thread_time() - started
+    return {word: counts[word] for word in sorted(counts) if word}
+
+
+def _count(tokenizer: Tokenizer, batch: list[str], counts: Counter[str]) -> None:
+    counts.update(chain.from_iterable(map(tokenizer._pipeline.words, batch)))
+
+
+def _count_in_workers(
+    tokenizer: Tokenizer, batches: Iterator[list[str]], cores: int, counts: Counter[str]
+) -> None:
+    with ExitStack() as stack:
+        workers = [stack.enter_context(closing(_Worker())) for _ in range(cores)]
+        for worker in workers:
+            worker.send(tokenizer)
+        # A send waits while its worker is busy, which bounds the text in memory.
+        for batch, worker in zip(batches, cycle(workers)):
+            worker.send(batch)
+        for worker in workers:
+            worker.send(None)
+            counts.update(worker.result())
+
+
+class _Worker:
+    """Takes a tokenizer, batches and None, and answers once: with its counts, or with an error."""
+
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import work; work()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the caller to handle
+        )
+        self._input = cast(IO[bytes], self._process.stdin)
+        self._output = cast(IO[bytes], self._process.stdout)
+
+    def send(self, message: Tokenizer | list[str] | None) -> None:
+        try:
+            pickle.dump(message, self._input)
+            self._input.flush()
+        except BrokenPipeError:
+            self.result()  # raises what stopped it
+
+    def result(self) -> Counter[str]:
+        try:
+            answer: Counter[str] | TokenwireError = pickle.load(self._output)
+        except (EOFError, pickle.UnpicklingError):
+            status = self._process.wait()
+            raise TrainingError(f"a counting process died with status {status}") from None
+        if isinstance(answer, TokenwireError):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        self._process.kill()
+        with suppress(BrokenPipeError):  # from what was still buffered for it
+            self._process.communicate()
+
+
+def work() -> None:
+    """The whole life of a worker."""
+    counts: Counter[str] = Counter()
+    with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):  # the caller is gone
+        tokenizer = pickle.load(sys.stdin.buffer)
+        try:
+            while (batch := pickle.load(sys.stdin.buffer)) is not None:
+                _count(tokenizer, batch, counts)
+        except TokenwireError as error:
+            pickle.dump(error, sys.stdout.buffer)
+        else:
+            pickle.dump(counts, sys.stdout.buffer)

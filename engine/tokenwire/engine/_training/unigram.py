@@ -1,0 +1,125 @@
+"""The unigram language model: estimate how likely each piece is, drop the least useful, repeat."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from heapq import nlargest
+from itertools import compress
+from math import fsum, log
+
+from tokenwire.engine._training.lattice import LONGEST_WORD, Lattice
+from tokenwire.engine._training.progress import Progress
+from tokenwire.engine._training.vocabulary import WordCounts, count_characters, room_left
+from tokenwire.engine.trainers import UnigramTrainer
+
+_SEEDS_PER_TOKEN = 5
+_LEAST_USES = 0.5  # a piece expected less often than this counts as unused
+
+
+def learn_pieces(
+    words: WordCounts, reserved: Sequence[str], trainer: UnigramTrainer, progress: Progress
+) -> list[tuple[str, float]]:
+    """`reserved`, then the learnt pieces with their log probabilities, likeliest first."""
+    words = _cut_long(words)
+    characters = count_characters(words)
+    alphabet = sorted({*characters, *trainer.initial_alphabet})
+    room = room_left(trainer.vocab_size, len({*reserved, *alphabet}))
+    longest = min(trainer.max_piece_length, max(map(len, words)))
+    seeds = _seeds(words, set(reserved), longest, room * _SEEDS_PER_TOKEN, progress)
+
+    model = _Model(words, {c: characters[c] for c in alphabet} | seeds, longest)
+    while True:
+        for _ in range(trainer.n_sub_iterations):
+            model.estimate()
+        size = len(model.optional)
+        progress("pruning", len(seeds) - size, max(len(seeds) - room, 0))
+        if size <= room:
+            break
+        used = sum(model.uses[piece] >= _LEAST_USES for piece in model.optional)
+        model.prune(max(room, min(used, int(size * trainer.shrinking_factor))))
+
+    # Short decimals read back as the same float in every JSON parser, so ties break alike.
+    scores = {piece: round(score, 6) for piece, score in model.scored() if piece not in reserved}
+    ranked = sorted(scores.items(), key=lambda entry: (-entry[1], entry[0]))
+    return [(token, 0.0) for token in reserved] + ranked
+
+
+def _cut_long(words: WordCounts) -> WordCounts:
+    parts: Counter[str] = Counter()
+    for word, count in words.items():
+        for start in range(0, len(word), LONGEST_WORD):
+            parts[word[start : start + LONGEST_WORD]] += count
+    return parts
+
+
+def _seeds(
+    words: WordCounts, reserved: Collection[str], longest: int, limit: int, progress: Progress
+) -> dict[str, int]:
+    """Up to `limit` repeated substrings that cover the most text, each with how much it covers.
+
+    A substring is no commoner than its prefix, so each length extends only what the last kept.
+    """
+    seeds: dict[str, int] = {}
+    shorter: dict[str, int] = count_characters(words)
+    for length in range(2, longest + 1):
+        counts: Counter[str] = Counter()
+        for word, count in words.items():
+            for start in range(len(word) - length + 1):
+                if word[start : start + length - 1] in shorter:
+                    counts[word[start : start + length]] += count
+        kept = {text: count for text, count in counts.most_common(limit) if count > 1}
+        for text, count in kept.items():
+            if text not in reserved:
+                seeds[text] = count * length
+                for part in text[1:], text[:-1]:
+                    # Found nowhere but in `text`, it would only stand in its way.
+                    if shorter.get(part) == count:
+                        seeds.pop(part, None)
+        shorter = kept
+        progress("seeding", length, longest)
+    return dict(Counter(seeds).most_common(limit))
+
+
+class _Model:
+    """Pieces keep their first ids. Characters always stay; the rest are `optional`."""
+
+    def __init__(self, words: WordCounts, weights: dict[str, int], longest: int) -> None:
+        self._texts = list(weights)
+        ids = {text: piece for piece, text in enumerate(self._texts)}
+        self._words = [(Lattice(word, ids, longest), count) for word, count in words.items()]
+        # The ways to spell a piece out of shorter ones.
+        self.optional = {
+            piece: Lattice(text, ids, len(text) - 1) for text, piece in ids.items() if len(text) > 1
+        }
+        self._set_uses(list(weights.values()))
+
+    def estimate(self) -> None:
+        """One step of expectation maximization."""
+        expected = [0.0] * len(self._texts)
+        for lattice, count in self._words:
+            lattice.add_expected(self._scores, count, expected)
+        self._set_uses(expected)
+
+    def prune(self, size: int) -> None:
+        """Keeps the `size` optional pieces without which the text would lose most likelihood."""
+
+        def loss(piece: int) -> float:
+            second_best = self.optional[piece].best_scores(self._scores)[-1]
+            return self.uses[piece] * (self._scores[piece] - second_best)
+
+        self.optional = {p: self.optional[p] for p in nlargest(size, self.optional, key=loss)}
+        alive = self._alive()
+        for lattice, _ in self._words:
+            lattice.keep(alive)
+        for lattice in self.optional.values():
+            lattice.keep(alive)
+
+    def scored(self) -> list[tuple[str, float]]:
+        return list(compress(zip(self._texts, self._scores, strict=True), self._alive()))
+
+    def _alive(self) -> list[bool]:
+        return [len(text) == 1 or piece in self.optional for piece, text in enumerate(self._texts)]
+
+    def _set_uses(self, uses: Sequence[float]) -> None:
+        self.uses = uses
+        total = fsum(uses)
+        self._scores = [log(max(count, _LEAST_USES) / total) for count in uses]
