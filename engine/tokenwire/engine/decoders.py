@@ -1,16 +1,16 @@
 """Decoders: from a list of tokens back to text. Without one, tokens are joined with spaces.
 
-Each streams. A `Sequence` does too, unless it joins tokens and then needs them whole.
+Each streams. A `Sequence` does too, unless it joins tokens and then needs them whole, as
+a pattern with `+` or `*` does.
 """
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
-from msgspec import UNSET, UnsetType
-from msgspec.structs import force_setattr
-
-from ._decoding import rewriting, steps, utf8
-from ._stage import Character, Count, Stage
-from ._text.pattern import Pattern, PatternSpec
+from tokenwire.engine import pre_tokenizers
+from tokenwire.engine._decoding import rewriting, steps, substitution, utf8
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._stage import Character, Count, Stage
+from tokenwire.engine._text.pattern import Pattern, PatternSpec
 
 __all__ = [
     "CTC",
@@ -69,21 +69,11 @@ class WordPiece(Stage, frozen=True):
         return [steps.Spaces(self.prefix), *(_CLEANUP if self.cleanup else [])]
 
 
-class Metaspace(Stage, frozen=True):
+class Metaspace(pre_tokenizers.Metaspace, frozen=True):
     """Turns `replacement` into a space. The first token loses it, unless it is never prepended.
 
-    `add_prefix_space` is how older files give the scheme. It is read and not kept.
+    The fields, in their old and new forms, are the pre-tokenizer's.
     """
-
-    replacement: Character = "▁"
-    prepend_scheme: Literal["always", "first", "never"] = "always"
-    split: bool = True
-    add_prefix_space: bool | UnsetType | None = UNSET
-
-    def __post_init__(self) -> None:
-        if self.add_prefix_space is False:
-            force_setattr(self, "prepend_scheme", "never")
-        force_setattr(self, "add_prefix_space", UNSET)
 
     def _steps(self) -> _Steps:
         if self.prepend_scheme == "never":
@@ -134,6 +124,10 @@ class Strip(Stage, frozen=True):
     start: Count = 0
     stop: Count = 0
 
+    def __post_init__(self) -> None:
+        if len(self.content) != 1 or min(self.start, self.stop) < 0:
+            raise LoadError("Strip takes one character, and counts that are 0 or more")
+
     def _steps(self) -> _Steps:
         return [rewriting.Trim(self.content, self.start, self.stop)]
 
@@ -150,7 +144,7 @@ class Replace(Stage, frozen=True):
     def _steps(self) -> _Steps:
         if literal := self.pattern.get("String"):
             return [rewriting.Replace(literal, self.content)]
-        return [rewriting.Substitute(Pattern.of(self.pattern), self.content)]
+        return [substitution.Substitute(Pattern.of(self.pattern), self.content)]
 
 
 class Sequence(Stage, frozen=True):

@@ -1,10 +1,10 @@
 """Ids to text, all at once or as a stream.
 
-`steps`, `rewriting` and `utf8` hold the transducers that decoders are made of, and `chain` runs
-them in order. `table` remembers their moves. `stream` adds the stop rules, with `stops`.
+`steps`, `rewriting`, `substitution` and `utf8` hold the transducers that decoders are made of.
+`chain` runs them in order, `table` remembers their moves, and `stream` adds the stop rules.
 """
 
-from .detokenizer import Detokenizer
-from .stream import DecodeStream, Finish, step_each
+from tokenwire.engine._decoding.detokenizer import Detokenizer
+from tokenwire.engine._decoding.stream import DecodeStream, Finish, step_each
 
 __all__ = ["DecodeStream", "Detokenizer", "Finish", "step_each"]

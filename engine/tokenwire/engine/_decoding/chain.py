@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeAlias
 
-from .steps import Fragment, Gather, Shape, Step
+from tokenwire.engine._decoding.steps import Fragment, Gather, Shape, Step
 
 ChainState: TypeAlias = tuple[Hashable, ...]
 
@@ -31,8 +31,7 @@ class Chain:
         self._steps: list[Step[Any]] = []
         shape = Shape.WHOLE
         for step in steps:
-            if shape is Shape.FUSED:
-                step = step.when_fused()
+            step = step.adapted(shape)
             if step.needs_whole_tokens and shape is not Shape.WHOLE:
                 self.bounded &= shape is Shape.SPLIT
                 self._steps.append(Gather())

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, SupportsIndex
 
-from .._errors import UnsupportedError
-from .chain import Chain
-from .ids import id_list
-from .steps import Fragment, Spaces
-from .stream import DecodeStream
-from .table import Table
+from tokenwire.engine._decoding.chain import Chain
+from tokenwire.engine._decoding.ids import id_list
+from tokenwire.engine._decoding.steps import Fragment, Spaces
+from tokenwire.engine._decoding.stream import DecodeStream
+from tokenwire.engine._decoding.table import Table
+from tokenwire.engine._errors import UnsupportedError
 
 if TYPE_CHECKING:  # decoders are made of this package's steps
-    from ..decoders import Decoder
+    from tokenwire.engine.decoders import Decoder
 
 # Tokens that no decoder treats specially, to put another in the middle of a text.
 _BEFORE: Fragment = ("Qx7q", True, False)

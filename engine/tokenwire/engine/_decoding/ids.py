@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable
 from typing import SupportsIndex
 
-from .._errors import InputError
+from tokenwire.engine._errors import InputError
 
 
 def id_list(ids: Iterable[SupportsIndex], name: str) -> list[int]:

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._text.pattern import Pattern
-from .steps import Fragment, Shape, Step
+from tokenwire.engine._decoding.steps import Fragment, Shape, Step
 
 
 @dataclass(frozen=True)
@@ -27,23 +26,6 @@ class Replace(Step[str]):
         while not self.old.startswith(rest[cut:]):
             cut += 1
         return rest[cut:], [(self.new.join([*done, rest[:cut]]), False, added)]
-
-
-@dataclass(frozen=True)
-class Substitute(Step[None]):
-    """Replaces each match of a pattern in each token."""
-
-    pattern: Pattern
-    new: str
-    needs_whole_tokens = True
-
-    def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
-        text, _, added = fragment
-        kept, at = [], 0
-        for start, end in self.pattern.spans(text) if text else ():
-            kept.append(text[at:start])
-            at = end
-        return None, [(self.new.join([*kept, text[at:]]), True, added)]
 
 
 @dataclass(frozen=True)
@@ -86,8 +68,8 @@ class WordEnds(Step[tuple[str, bool] | None]):
     def close(self, state: tuple[str, bool] | None) -> list[Fragment]:
         return self._release(state, "")
 
-    def when_fused(self) -> Step[Any]:
-        return Replace(self.suffix, "")
+    def adapted(self, shape: Shape) -> Step[Any]:
+        return Replace(self.suffix, "") if shape is Shape.FUSED else self
 
     def _release(self, state: tuple[str, bool] | None, new: str) -> list[Fragment]:
         return [(state[0].replace(self.suffix, new), True, state[1])] if state else []

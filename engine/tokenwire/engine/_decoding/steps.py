@@ -47,8 +47,8 @@ class Step(ABC, Generic[State]):
         """What is left once the last token has ended and the step has settled."""
         return []
 
-    def when_fused(self) -> "Step[Any]":
-        """A step that does the same to a lone token, if there is one that holds back less."""
+    def adapted(self, shape: Shape) -> "Step[Any]":
+        """A step that does the same to tokens of this shape without needing them whole, if any."""
         return self
 
     def keeping_bytes(self) -> "Step[Any]":
@@ -121,8 +121,8 @@ class DropRepeats(Step[str | None]):
     def feed(self, state: str | None, fragment: Fragment) -> tuple[str | None, list[Fragment]]:
         return fragment[0], [] if fragment[0] == state else [fragment]
 
-    def when_fused(self) -> Step[Any]:
-        return Pass()
+    def adapted(self, shape: Shape) -> Step[Any]:
+        return Fuse() if shape is Shape.FUSED else self  # a lone token repeats nothing
 
 
 class DropEmpty(Step[bool]):
@@ -134,10 +134,3 @@ class DropEmpty(Step[bool]):
         text, ends, _ = fragment
         exists = state or bool(text)
         return exists and not ends, [fragment] if exists else []
-
-
-class Pass(Step[None]):
-    """Changes nothing."""
-
-    def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
-        return None, [fragment]

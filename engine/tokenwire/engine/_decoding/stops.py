@@ -7,7 +7,7 @@ built beforehand, so opening a sequence costs no more than sorting its stop stri
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from .._errors import InputError
+from tokenwire.engine._errors import InputError
 
 
 class StopStrings:

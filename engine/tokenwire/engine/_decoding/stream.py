@@ -12,10 +12,10 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Literal, SupportsIndex, cast
 
-from .._errors import InputError
-from .ids import id_list
-from .stops import StopStrings
-from .table import Row, Table
+from tokenwire.engine._decoding.ids import id_list
+from tokenwire.engine._decoding.stops import StopStrings
+from tokenwire.engine._decoding.table import Row, Table
+from tokenwire.engine._errors import InputError
 
 _FINISHED = Row((), "")  # has no moves, so the hot path need not ask
 

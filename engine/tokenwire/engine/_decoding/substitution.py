@@ -1,0 +1,131 @@
+"""Replacing a pattern's matches: in whole tokens, or in fragments if the pattern is short.
+
+Fragments need a matcher that can answer "it depends on what comes next", which `regex` cannot do
+under look-around. So short patterns, such as `^ ` after `Fuse`, are matched from their tree.
+"""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from tokenwire.engine._decoding.steps import Fragment, Shape, Step
+from tokenwire.engine._text.charset import partition
+from tokenwire.engine._text.pattern import Pattern
+from tokenwire.engine._text.tree import Atomic, Chars, Concat, Either, Look, Node, Repeat, walk
+
+_MAX_REACH = 256  # characters; a pattern that can see further counts as unbounded
+_UNDECIDED = -1  # in place of a position: the text ran out
+
+
+@dataclass(frozen=True)
+class Substitute(Step[None]):
+    """Replaces each match in each token."""
+
+    pattern: Pattern
+    new: str
+    needs_whole_tokens = True
+
+    def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
+        text, _, added = fragment
+        kept, at = [], 0
+        for start, end in self.pattern.spans(text):
+            kept.append(text[at:start])
+            at = end
+        return None, [(self.new.join([*kept, text[at:]]), True, added)]
+
+    def adapted(self, shape: Shape) -> Step[Any]:
+        if shape is Shape.WHOLE or _reach(self.pattern.tree) > _MAX_REACH:
+            return self
+        return _SubstituteInFragments(self.pattern.tree, self.new)
+
+
+_Scan: TypeAlias = tuple[str, str, bool]
+
+
+class _SubstituteInFragments(Step[_Scan]):
+    """The state is what look-behind can see, the text held, and whether a match ends between them.
+
+    Matching is on classes of characters that the pattern cannot tell apart, and the first part of
+    the state is kept so, which keeps the states few.
+    """
+
+    start = ("", "", False)
+
+    def __init__(self, tree: Node, new: str) -> None:
+        sets = list({node.chars: None for node in walk(tree) if isinstance(node, Chars)})
+        self._classify, members = partition(sets)
+        self._classes = dict(zip(sets, map(frozenset, members), strict=True))
+        self._tree, self._new = tree, new
+        behind = [node for node in walk(tree) if isinstance(node, Look) and not node.ahead]
+        # At least one character, to tell the end of a token from an empty one, which has no match.
+        self._context = max(1, sum(map(_reach, behind)))
+
+    def feed(self, state: _Scan, fragment: Fragment) -> tuple[_Scan, list[Fragment]]:
+        before, held, just_matched = state
+        text, ends, added = fragment
+        text = before + held + text
+        classes = before + text[len(before) :].translate(self._classify)
+        at, given = len(before), []
+        while at < len(text) or (ends and text and at == len(text)):
+            found = self._ends(self._tree, classes, at, final=ends, forwards=True)
+            if found and found[0] == _UNDECIDED:
+                break
+            just_matched = bool(found) and not (just_matched and found[0] == at)
+            given.append(self._new if just_matched else text[at : at + 1])
+            at = found[0] if just_matched else at + 1
+        state = classes[:at][-self._context :], text[at:], just_matched
+        return self.start if ends else state, [("".join(given), ends, added)]
+
+    def _ends(self, node: Node, text: str, at: int, *, final: bool, forwards: bool) -> list[int]:
+        """Where matches of `node` from `at` end, in the order that backtracking finds them."""
+
+        def ends(item: Node, start: int, forwards: bool = forwards) -> list[int]:
+            return self._ends(item, text, start, final=final, forwards=forwards)
+
+        if at == _UNDECIDED:
+            return [at]
+        match node:
+            case Chars(chars):
+                index, end = (at, at + 1) if forwards else (at - 1, at - 1)
+                if index == len(text) and not final:
+                    return [_UNDECIDED]
+                fits = 0 <= index < len(text) and ord(text[index]) in self._classes[chars]
+                return [end] if fits else []
+            case Concat(items):
+                found = [at]
+                for item in items if forwards else reversed(items):
+                    found = list({end: None for start in found for end in ends(item, start)})
+                return found
+            case Either(options):
+                return [end for option in options for end in ends(option, at)]
+            case Repeat(item, least, most, greedy):
+                paths = [(at, True)]  # each a position, and whether it may take the item again
+                for count in range(most or 0):
+                    grown = []
+                    for start, goes_on in paths:
+                        more = [(end, True) for end in ends(item, start)] if goes_on else []
+                        enough = [(start, False)] if count >= least else []
+                        grown += more + enough if greedy else enough + more
+                    paths = list(dict.fromkeys(grown))
+                return [end for end, _ in paths]
+            case Atomic(item):
+                return ends(item, at)[:1]
+            case Look(item, ahead, negated):
+                seen = set(ends(item, at, ahead))
+                if seen == {_UNDECIDED}:
+                    return [_UNDECIDED]
+                return [at] if bool(seen) != negated else []
+
+
+def _reach(node: Node) -> int:
+    """A bound on how far from its start a match can look, or any number past `_MAX_REACH`."""
+    match node:
+        case Chars():
+            return 1
+        case Concat(items):
+            return sum(map(_reach, items))
+        case Either(options):
+            return max(map(_reach, options))
+        case Repeat(item, _, most):
+            return _MAX_REACH + 1 if most is None else most * _reach(item)
+        case Atomic(item) | Look(item):
+            return _reach(item)
