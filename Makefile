@@ -1,0 +1,93 @@
+# Each target sets up what it needs: Python packages in .venv, other programs in .tools.
+PYTHON ?= python3
+VENV ?= .venv
+
+BIN := $(VENV)/bin
+NODE_BIN := .tools/node_modules/.bin
+KERNEL := $(wildcard engine/kernel/*.[ch])
+PROJECT := pyproject.toml setup.py constraints.txt $(KERNEL)
+export VENV
+export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(NODE_BIN):$(PATH):/usr/sbin
+
+.PHONY: help run test lint stubs test-sanitized test-integration load bench constraints clean
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
+
+run: $(VENV)/has-tokenwire ## Serve gpt2 on 127.0.0.1:50051, or pass flags in ARGS
+	$(BIN)/tokenwire serve $(ARGS)
+
+test: $(VENV)/has-dev ## Run the tests, or those named in ARGS
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, the proto and its stubs (needs npm)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(NODE_BIN)/buf lint
+	$(NODE_BIN)/dockerfile-utils lint Dockerfile
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && scripts/stubs.sh "$$fresh" && \
+	for stub in "$$fresh"/tokenwire/v1/*; do \
+		cmp "$$stub" "protos/tokenwire/v1/$${stub##*/}" || { echo "run: make stubs"; exit 1; }; \
+	done
+
+stubs: $(VENV)/has-dev ## Generate the Python stubs from the proto
+	scripts/stubs.sh
+
+test-sanitized: $(VENV)/has-dev ## Test the C kernel under AddressSanitizer and UBSan
+	scripts/sanitize.sh
+
+test-integration: $(VENV)/has-integration .tools/has-linters .tools/bin/ghz .tools/bin/haproxy ## Test installs, faults, a proxy and overload (needs Go and npm)
+	$(BIN)/pytest $(or $(ARGS),tests/integration)
+
+load: $(VENV)/has-tokenwire .tools/bin/ghz ## Load a local server and print a table (needs Go)
+	$(BIN)/python -m benchmarks.load $(ARGS)
+
+bench: $(VENV)/has-dev .tools/peers ## Time the engine beside its peers, on the file in TEXT
+	$(BIN)/python -m benchmarks.engine $(TEXT)
+
+constraints: ## Pin the newest version of every Python dependency
+	$(PYTHON) -m venv --clear .tools/newest
+	.tools/newest/bin/pip install --quiet '.[dev,integration]'
+	.tools/newest/bin/pip freeze --exclude tokenwire > constraints.txt
+	rm -rf .tools/newest build
+
+clean: ## Remove all that make has built
+	rm -rf $(VENV) .tools build dist *.egg-info engine/tokenwire/engine/*.so
+
+# The kernel is optional, so a build that fails would quietly leave the last one in place.
+INSTALL = rm -f engine/tokenwire/engine/*.so && \
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("needs Python 3.11+: set PYTHON" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-tokenwire: $(PROJECT) | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+# The tests read only trl's chat templates, and its dependencies would bring PyTorch.
+$(VENV)/has-dev: $(PROJECT) | $(BIN)/pip
+	$(INSTALL) ".[dev]"
+	$(BIN)/pip install --quiet --no-deps trl==1.20.0
+	@touch $@ $(VENV)/has-tokenwire
+
+$(VENV)/has-integration: $(VENV)/has-dev
+	$(INSTALL) ".[integration]"
+	@touch $@
+
+.tools/has-linters: Makefile
+	npm install --silent --no-save --prefix .tools @bufbuild/buf@1.76.0 dockerfile-utils@0.16.3
+	@touch $@
+
+.tools/bin/ghz:
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/bojand/ghz/cmd/ghz@v0.93.0
+
+.tools/bin/haproxy:
+	command -v haproxy || { apt-get update -qq && apt-get install -qq --no-install-recommends haproxy; }
+	mkdir -p $(@D) && ln -sf "$$(command -v haproxy)" $@
+
+.tools/peers: benchmarks/peers.txt | $(BIN)/pip
+	rm -rf $@
+	$(BIN)/pip install --quiet --target $@ --requirement $<
