@@ -1,0 +1,1 @@
+"""The gRPC server and the `tokenwire` command. Nothing here is for importing."""

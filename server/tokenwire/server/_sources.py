@@ -23,3 +23,16 @@ def load(source: str) -> Tokenizer:
         return Tokenizer.from_file(path)
     name, _, revision = source.partition("@")
     return Tokenizer.from_pretrained(name, revision=revision or None)
+
+
+def name_and_source(spec: str) -> tuple[str, str]:
+    """Split `[NAME=]SOURCE`. Callers see names, so a default one never gives a path away."""
+    name, equals, source = spec.partition("=")
+    if name and equals and not Path(spec).exists():
+        return name, source
+    path = Path(spec)
+    if path.is_dir():
+        return path.absolute().name, spec
+    if path.exists():
+        return (path.absolute().parent.name if path.stem == "tokenizer" else path.stem), spec
+    return spec.partition("@")[0], spec

@@ -3,6 +3,7 @@
 import typer
 
 from tokenwire.engine import TokenwireError
+from tokenwire.server._cli import count, decode, encode, health, inspect, serve, terminal, train
 
 app = typer.Typer(
     help="A gRPC tokenization server, and tools for its tokenizers.",
@@ -10,11 +11,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command(context_settings={"auto_envvar_prefix": "TOKENWIRE"})(serve.serve)
+app.command()(health.health)
+app.command()(encode.encode)
+app.command()(decode.decode)
+app.command()(count.count)
+app.command()(inspect.inspect)
+app.command()(train.train)
 
 
 def main() -> None:
     try:
         app()
     except TokenwireError as error:
-        typer.echo(f"tokenwire: {error}", err=True)
+        terminal.print_error(error)
         raise SystemExit(1) from None

@@ -1,0 +1,157 @@
+"""What surrounds every call: the token, the status, the metrics, the idle timeout and the drain.
+
+This is a wrapper and not an interceptor, and streams share one timer, because either of those
+would cost more than a short call's own work.
+"""
+
+import asyncio
+import hmac
+import math
+from collections.abc import Awaitable, Callable
+from time import monotonic
+from typing import Any, TypeVar
+
+import grpc
+
+from tokenwire.server._errors import Code, StatusError, check_reply_size, status_of
+from tokenwire.server._metrics import Metrics
+from tokenwire.server._settings import Settings
+
+T = TypeVar("T")
+Context = grpc.aio.ServicerContext[Any, Any]
+
+_DRAINING = "the server is shutting down: retry or resume on another"
+_IDLE = "the stream was idle for longer than --idle-timeout: resume on a new one"
+
+
+class Calls:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self.limits = settings.limits
+        self.draining = False
+        self._metrics = metrics
+        self._token = settings.token and settings.token.encode()
+        self._in_flight = 0
+        self._drained = asyncio.Event()
+        # The tasks that wait on a caller: since when, and whether a drain ends the wait.
+        self._waits: dict[asyncio.Task[Any], tuple[float, bool]] = {}
+        self._interrupted: dict[asyncio.Task[Any], str] = {}
+
+    def unary(
+        self, method: str, answer: Callable[[bytes], Awaitable[bytes]]
+    ) -> "grpc.RpcMethodHandler[Any, Any]":
+        return grpc.unary_unary_rpc_method_handler(self._wrap(method, lambda raw, _: answer(raw)))
+
+    def stream(
+        self, method: str, converse: "Callable[[Duplex], Awaitable[None]]"
+    ) -> "grpc.RpcMethodHandler[Any, Any]":
+        handler = self._wrap(method, lambda _, context: converse(Duplex(self, context)))
+        return grpc.stream_stream_rpc_method_handler(handler)
+
+    def _wrap(
+        self, method: str, handle: Callable[[Any, Context], Awaitable[T]]
+    ) -> Callable[[Any, Context], Awaitable[T]]:
+        metrics = self._metrics.methods[method]
+
+        async def handler(request: Any, context: Context) -> T:
+            started, code = monotonic(), Code.OK
+            self._in_flight += 1
+            try:
+                if self._token:
+                    _authenticate(context, self._token)
+                if self.draining:
+                    raise StatusError(Code.UNAVAILABLE, _DRAINING)
+                return await handle(request, context)
+            except asyncio.CancelledError:
+                code = _why_gone(context)
+                raise
+            except grpc.aio.BaseError:
+                # A write fails like this when it races the caller's leaving.
+                code, message = _why_gone(context), "the caller has gone"
+            except Exception as error:
+                status = status_of(error)
+                code, message = status.code, status.message
+                del status  # its traceback holds the request
+            finally:
+                metrics.record(code, monotonic() - started)
+                self._in_flight -= 1
+                if self.draining and not self._in_flight:
+                    self._drained.set()
+            return await context.abort(grpc.StatusCode[code.name], message)
+
+        return handler
+
+    async def wait(self, caller: Awaitable[T], *, idles: bool = True, drains: bool = True) -> T:
+        """Await something that only the caller can bring about, and so may never happen."""
+        task = asyncio.current_task()
+        assert task
+        self._waits[task] = monotonic() if idles else math.inf, drains
+        try:
+            return await caller
+        except asyncio.CancelledError:
+            # Ours becomes a status. One from gRPC, even at the same moment, goes on up.
+            if task in self._interrupted and not task.uncancel():
+                raise StatusError(Code.UNAVAILABLE, self._interrupted[task]) from None
+            raise
+        finally:
+            del self._waits[task]
+            if self._interrupted:
+                self._interrupted.pop(task, None)
+
+    async def end_idle_streams(self) -> None:
+        """Runs for as long as the server does."""
+        timeout = self.limits.idle_timeout
+        while True:
+            await asyncio.sleep(timeout / 10)
+            cutoff = monotonic() - timeout
+            for task, (since, _) in self._waits.items():
+                if since < cutoff:
+                    self._interrupt(task, _IDLE)
+
+    async def drain(self) -> None:
+        """Refuse new calls, hand streams back, and wait for the work in flight."""
+        self.draining = True
+        for task, (_, drains) in self._waits.items():
+            if drains:
+                self._interrupt(task, _DRAINING)
+        if self._in_flight:
+            await self._drained.wait()
+
+    def _interrupt(self, task: "asyncio.Task[Any]", reason: str) -> None:
+        if task not in self._interrupted:
+            self._interrupted[task] = reason
+            task.cancel()
+
+
+class Duplex:
+    """A bidirectional call's serialized messages."""
+
+    def __init__(self, calls: Calls, context: Context) -> None:
+        self._calls, self._context = calls, context
+
+    async def read(self) -> bytes | None:
+        """The next request, or None once the caller has half-closed."""
+        if self._calls.draining:
+            raise StatusError(Code.UNAVAILABLE, _DRAINING)
+        raw: Any = await self._calls.wait(self._context.read())
+        return None if raw is grpc.aio.EOF else raw
+
+    async def write(self, reply: bytes) -> None:
+        """Waits while the caller is not reading, so a slow one queues nothing here."""
+        check_reply_size(len(reply), self._calls.limits.max_reply_bytes)
+        await self._calls.wait(self._context.write(reply), drains=False)
+
+
+def _authenticate(context: Context, token: bytes) -> None:
+    for key, value in context.invocation_metadata() or ():
+        if key == "authorization":
+            scheme, _, offered = str(value).partition(" ")
+            if scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token):
+                return
+    raise StatusError(
+        Code.UNAUTHENTICATED, "send the server's token as `authorization: Bearer ...`"
+    )
+
+
+def _why_gone(context: Context) -> Code:
+    remaining = context.time_remaining()
+    return Code.DEADLINE_EXCEEDED if remaining is not None and remaining <= 0 else Code.CANCELLED

@@ -1,0 +1,75 @@
+"""The server's errors, and the one place where any error becomes a status.
+
+This imports no gRPC, so that workers need not.
+"""
+
+import logging
+import traceback
+from enum import IntEnum
+
+from google.protobuf.message import DecodeError
+
+from tokenwire.engine import InputError, TokenwireError, UnsupportedError
+
+_log = logging.getLogger(__name__)
+
+# A status travels percent-encoded in a header, and clients refuse more than 8 KiB of those.
+_LONGEST_MESSAGE = 2000
+
+
+class StartError(TokenwireError):
+    """The server cannot start. The message is one line for the operator."""
+
+
+class Code(IntEnum):
+    """The gRPC status codes that a call can end with."""
+
+    OK = 0
+    CANCELLED = 1
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    NOT_FOUND = 5
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    INTERNAL = 13
+    UNAVAILABLE = 14
+    UNAUTHENTICATED = 16
+
+
+class StatusError(Exception):
+    """An error as the caller is to see it."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")
+
+
+def over_limit(what: str, limit: float, flag: str, remedy: str) -> StatusError:
+    """The refusal of a request that can never fit."""
+    return StatusError(Code.INVALID_ARGUMENT, f"{what}, over {flag} ({limit:,}): {remedy}")
+
+
+def check_reply_size(size: int, limit: int) -> None:
+    if size > limit:
+        what = f"the reply needs at least {size:,} bytes"
+        remedy = "send less at a time, or ask for less padding, overflow or fields"
+        raise over_limit(what, limit, "--max-reply-bytes", remedy)
+
+
+def status_of(error: Exception) -> StatusError:
+    match error:
+        case StatusError():
+            return error
+        case InputError():
+            return StatusError(Code.INVALID_ARGUMENT, str(error))
+        case UnsupportedError():
+            return StatusError(Code.FAILED_PRECONDITION, str(error))
+        case DecodeError():
+            return StatusError(Code.INVALID_ARGUMENT, "the request is not a well-formed message")
+        case MemoryError():
+            return StatusError(Code.RESOURCE_EXHAUSTED, "the server is out of memory")
+    # The error's own message is left out, since it may quote the caller's text.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    _log.error("a call failed", extra={"error": type(error).__name__, "traceback": frames})
+    return StatusError(Code.INTERNAL, "the server failed: its log has the cause")
