@@ -122,7 +122,7 @@ class DropRepeats(Step[str | None]):
         return fragment[0], [] if fragment[0] == state else [fragment]
 
     def adapted(self, shape: Shape) -> Step[Any]:
-        return Fuse() if shape is Shape.FUSED else self  # a lone token repeats nothing
+        return _Pass() if shape is Shape.FUSED else self  # a lone token repeats nothing
 
 
 class DropEmpty(Step[bool]):
@@ -134,3 +134,8 @@ class DropEmpty(Step[bool]):
         text, ends, _ = fragment
         exists = state or bool(text)
         return exists and not ends, [fragment] if exists else []
+
+
+class _Pass(Step[None]):
+    def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
+        return None, [fragment]

@@ -98,9 +98,10 @@ class DecodeStream:
 
     def _prime(self, ids: Iterable[SupportsIndex]) -> None:
         """Take more of the prompt. Only before the first step."""
-        table = self._table
-        state, _ = table.walk(self._skip_special, self._row.state, id_list(ids, "prompt_ids"))
-        self._row = table.row(self._rules, table.chain.mute(state))
+        if prompt := id_list(ids, "prompt_ids"):
+            table = self._table
+            state, _ = table.walk(self._skip_special, self._row.state, prompt)
+            self._row = table.row(self._rules, table.chain.mute(state))
 
     def _name_rules(self) -> Hashable:
         """A digest, so that the table neither keeps nor compares callers' stop lists."""
