@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import force_setattr
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._stage import Character, Count, Stage
+from tokenwire.engine._stage import Character, Stage
 from tokenwire.engine._text import ops
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.pattern import Pattern, PatternSpec
@@ -196,7 +196,7 @@ class UnicodeScripts(Stage, frozen=True):
 class FixedLength(Stage, frozen=True):
     """Splits after every `length` characters."""
 
-    length: Count = 5
+    length: int = 5
 
     def __post_init__(self) -> None:
         if self.length < 1:

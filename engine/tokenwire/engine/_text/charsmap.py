@@ -17,7 +17,7 @@ from tokenwire.engine._text.ops import Rewrite, Rewritten, sources_by_weight
 
 _LONGEST_KEY = 5
 _LONGEST_REPLACEMENT = 1024
-# Nodes are shared, so a small trie can spell any number of keys. Real ones have under 40,000.
+# Nodes are shared, so a small trie can spell any number of keys. XLM-R's has under 40,000.
 _MOST_PATHS = 500_000
 
 

@@ -50,7 +50,8 @@ class Rewrite(ABC):
     def _rewrite_cluster(self, cluster: str) -> Rewritten: ...
 
     def rewrite(self, text: str) -> Rewritten:
-        spans = self._clusters.spans(text)
+        if not (spans := self._clusters.spans(text)):
+            return text, range(len(text))
         clusters = {text[start:end] for start, end in spans}
         results = {cluster: self._rewrite_cluster(cluster) for cluster in clusters}
         return _splice(text, ((start, end, results[text[start:end]]) for start, end in spans))

@@ -89,7 +89,7 @@ class Bert(Rewrite):
     def _rewrite_cluster(self, cluster: str) -> Rewritten:
         text, sources = _mapped((cluster, range(len(cluster))), self._clean)
         if self.strip_accents:
-            text, moves = normal_form("NFD")._rewrite_cluster(text)
+            text, moves = normal_form("NFD").rewrite(text)
             sources = [sources[index] for index in moves]
         return _mapped((text, sources), self._simplify)
 

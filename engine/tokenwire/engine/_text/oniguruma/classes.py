@@ -7,6 +7,7 @@ from tokenwire.engine._text.charset import CODE_POINTS, CharSet
 from tokenwire.engine._text.oniguruma.scanner import Scanner
 from tokenwire.engine._text.unicode import charset, folds, long_folds
 
+_BEYOND_ASCII = CharSet.from_ranges([(0x80, 0xD800), (0xE000, CODE_POINTS)])
 _CONTROLS = dict(zip("tnvfrabe", "\t\n\v\f\r\a\b\x1b", strict=True))
 _SHORTHANDS = {"s": r"\p{space}", "d": r"\p{digit}", "h": r"\p{xdigit}", "w": r"\p{word}"}
 _REFUSED = {
@@ -56,12 +57,15 @@ def escaped_char(scanner: Scanner) -> str:
 def brackets(scanner: Scanner, depth: int, *, ignore_case: bool = False) -> CharSet:
     """After `[`: the set, up to and including its `]`."""
     scanner.check_depth(depth)
-    negated = scanner.take("^")
+    negated, start = scanner.take("^"), scanner.position
     operands = [_union(scanner, depth)]
     while scanner.take("&&"):
         operands.append(_union(scanner, depth))
     scanner.take("]")
     chars = reduce(and_, operands)
+    # Oniguruma would take such a class for one of bytes, and match nothing beyond ASCII.
+    if negated and "[^" in scanner.since(start) and not chars & _BEYOND_ASCII:
+        scanner.refuse("a negated class inside another, which together exclude only ASCII")
     if ignore_case:
         if not negated and any(char in chars for char in long_folds()):
             scanner.refuse("a multi-character case fold in a class")
