@@ -89,6 +89,7 @@ class _JsonFile:
         try:
             # Python wrote these files, so they may hold NaN and Infinity, which only `json` reads.
             self._document = json.loads(files.get(name, b"{}"))
+            json.dumps(self._document, ensure_ascii=False).encode()  # It lets surrogates by too.
         except (ValueError, RecursionError) as error:
             raise LoadError(f"{self._name}: not valid JSON: {error}") from None
 
@@ -97,7 +98,7 @@ class _JsonFile:
         value = self._document if key is None else self._document.get(key)
         try:
             return msgspec.convert(value, schema, str_keys=True)
-        except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+        except (msgspec.ValidationError, RecursionError) as error:
             problem, _, below = str(error).partition(" - at `$")
             path = "$" if key is None else f"$.{key}"
             raise LoadError(f"{self._name}: {problem} - at `{path}{below or '`'}") from None

@@ -47,9 +47,15 @@ class _Traced(str):
 class _TracedMarkup(_Traced, Markup):  # type: ignore[misc]
     """What the `safe` filter gives. It has to go on escaping whatever is added to it."""
 
+    def __new__(cls, text: str) -> Markup:  # type: ignore[misc]
+        return Markup(text)  # Markup's methods make their results this way, with no shadow.
+
+    def __repr__(self) -> str:
+        return repr(Markup(self))
+
 
 def _with_shadow(text: str, shadow: str) -> str:
-    traced = _TracedMarkup(str.__str__(text)) if isinstance(text, Markup) else _Traced(text)
+    traced = str.__new__(_TracedMarkup if isinstance(text, Markup) else _Traced, str.__str__(text))
     traced._shadow = str.__str__(shadow)
     return traced
 
@@ -112,7 +118,7 @@ def _shadow_of(text: str) -> str:
 def _follow(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The result of an operation that has no side effects, with a shadow if it is a new string."""
     result = operation(*args, **kwargs)
-    if not isinstance(result, str) or hasattr(result, "_shadow"):
+    if not isinstance(result, str) or isinstance(result, _Traced):
         return result
     shadow_args, shadow_kwargs = _each_string(_shadow_of, (args, kwargs))
     if (shadow_args, shadow_kwargs) == (args, kwargs):

@@ -1,0 +1,181 @@
+import copy
+import dataclasses
+import datetime
+
+import pytest
+
+from tokenwire.engine import InputError, UnsupportedError
+from tokenwire.engine._chat import render
+
+HELLO = [{"role": "user", "content": "hello"}]
+CONTENT = "{% for m in messages %}{{ m.content }};{% endfor %}"
+
+
+def text_of(template, messages=HELLO, **options):
+    templates = template if isinstance(template, dict) else {"default": template}
+    text, plain = render(templates, {"eos_token": "</s>"}, {"</s>"}, messages, **options)
+    assert plain == []
+    return text
+
+
+@pytest.mark.parametrize(
+    ("template", "text"),
+    [
+        ("  {% if true %}\na\n  {% endif %}\n", "a\n"),
+        ("{% for n in range(9) %}{{ n }}{% if n %}{% break %}{% endif %}{% endfor %}", "01"),
+        ("{% generation %}{% set a = 1 %}{{ a }}{% endgeneration %}{{ a }}", "1"),
+        ("{{ {'b': '<é>', 'a': 1} | tojson }}", '{"b": "<é>", "a": 1}'),
+        ("{{ ['é'] | tojson(ensure_ascii=true, indent=1) }}", '[\n "\\u00e9"\n]'),
+        ("{{ eos_token }} {{ tools }} {{ documents }}", "</s> None None"),
+        ("{{ dict(a=1) }} {{ dict.fromkeys('b') }}", "{'a': 1} {'b': None}"),
+        ("{% set n = namespace(self=1) %}{% set n.b = 2 %}{{ n['self'] ~ n.b }}", "12"),
+    ],
+)
+def test_the_environment_is_that_of_transformers(template, text):
+    assert text_of(template) == text
+
+
+def test_templates_can_tell_the_date():
+    before = datetime.date.today()
+    assert str(before) <= text_of("{{ strftime_now('%Y-%m-%d') }}") <= str(datetime.date.today())
+
+
+def test_a_template_is_chosen_by_tools_or_by_name():
+    templates = {"default": "plain", "tool_use": "tools", "rag": "rag"}
+    assert text_of(templates) == "plain"
+    assert text_of(templates, tools=[]) == "tools"
+    assert text_of(templates, tools=[], template_kwargs={"chat_template": "rag"}) == "rag"
+    with pytest.raises(InputError, match="templates: rag"):
+        text_of({"rag": "rag"})
+
+
+@pytest.mark.parametrize("choice", ["{{ 6 * 7 }}", ["default"], 1])
+def test_a_caller_cannot_supply_a_template(choice):
+    with pytest.raises(InputError, match="must be the name of one"):
+        text_of(CONTENT, template_kwargs={"chat_template": choice})
+
+
+def test_a_callers_text_stays_text():
+    assert text_of(CONTENT, [{"content": "{{ 6 * 7 }}{% raw"}]) == "{{ 6 * 7 }}{% raw;"
+
+
+def test_the_generation_prompt_is_on_unless_a_message_is_continued():
+    template = CONTENT + "{{ add_generation_prompt }}"
+    assert text_of(template) == "hello;True"
+    assert text_of(template, add_generation_prompt=False) == "hello;False"
+    assert (
+        text_of("{{ add_generation_prompt }}" + CONTENT, continue_final_message=True)
+        == "Falsehello"
+    )
+
+
+@pytest.mark.parametrize(
+    ("template", "content", "text"),
+    [
+        ("{{ messages[0].content }}</s>", "It is ", "It is "),
+        ("{{ messages[0].content | trim }}</s>", "It is ", "It is"),
+        (
+            "{{ messages[0].content | join(',', attribute='text') }}</s>",
+            [{"text": "a"}, {"text": "b"}, {"type": "image"}],
+            "a,b",
+        ),
+    ],
+)
+def test_a_continued_prompt_ends_with_the_final_text(template, content, text):
+    assert text_of(template, [{"content": content}], continue_final_message=True) == text
+
+
+def test_messages_are_normalized_in_a_copy():
+    call = {"function": {"name": "f", "arguments": '{"b": 1, "a": 2}'}}
+    empty = {"function": {"name": "g", "arguments": ""}}
+    messages = [{"content": None, "reasoning": "hm", "tool_calls": [call, empty]}, *HELLO]
+    before = copy.deepcopy(messages)
+    template = (
+        "{% set m = messages[0] %}{{ 'content' in m }} {{ m.thinking }} {{ m.reasoning_content }} "
+        "{{ m.tool_calls | map(attribute='function.arguments') | list }} {{ messages[1].content }}"
+    )
+    text = text_of(template, messages, continue_final_message=True)
+    assert text == "False hm hm [{'b': 1, 'a': 2}, {}] hello"
+    assert messages == before
+
+
+def test_a_template_sees_data_and_never_a_callers_object():
+    @dataclasses.dataclass
+    class Message:
+        content: object
+
+    assert text_of(CONTENT, [Message("hi"), Message(object())]) == "hi;<object>;"
+
+
+def nested(depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"messages": []}, "messages is empty"),
+        ({"messages": "hello"}, "messages: Expected `array`"),
+        ({"messages": ["hello"]}, r"messages: Expected `object`.*\[0\]"),
+        ({"messages": [{"content": nested(5000)}]}, "nested too deeply"),
+        (
+            {"messages": [{"tool_calls": [{"function": {"arguments": "{"}}]}]},
+            r"messages\[0\].tool_calls\[0\].function.arguments is not valid JSON",
+        ),
+        ({"tools": {"type": "function"}}, "tools: Expected `array"),
+        ({"template_kwargs": []}, "template_kwargs: Expected `object"),
+        ({"template_kwargs": {"messages": []}}, "cannot hold messages"),
+        ({"add_generation_prompt": True, "continue_final_message": True}, "cannot both"),
+        ({"messages": [{"content": [1]}], "continue_final_message": True}, "content has text"),
+        ({"template": "fixed", "continue_final_message": True}, "drops or rewrites"),
+        ({"template": "{{ raise_exception('Roles must alternate') }}"}, ": Roles must alternate$"),
+        ({"template": "{{ messages[0].content + 1 }}"}, "TypeError: can only concatenate"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(options, message):
+    with pytest.raises(InputError, match=message):
+        text_of(**{"template": CONTENT} | options)
+
+
+@pytest.mark.parametrize(
+    ("templates", "message"),
+    [
+        ({}, "no chat template"),
+        ({"default": "\n{% if %}"}, "not valid Jinja: line 2"),
+        ({"default": "{% break %}"}, "not valid Jinja"),
+    ],
+)
+def test_a_tokenizer_without_a_usable_template_says_so(templates, message):
+    with pytest.raises(UnsupportedError, match=message):
+        text_of(templates)
+
+
+@pytest.mark.parametrize("sanitize", [False, True])
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{{ messages[0].content.__class__.__mro__ }}", "unsafe"),
+        ("{{ '{0.__globals__.keys}'.format(raise_exception) }}", "unsafe"),
+        ("{{ messages.append(1) }}", "unsafe"),
+        ("{{ dict.clear(messages[0]) }}", "no attribute 'clear'"),
+        ("{{ namespace(__html__=1) }}", "cannot have the attribute"),
+        ("{% include 'other.jinja' %}", "no loader"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "RecursionError"),
+        ("{{ 'a' * 10**12 }}", "over the limit"),
+        ("{% set a = 'a' * 10**6 %}{% for _ in range(10**5) %}{{ a }}{% endfor %}", "the limit"),
+        *(
+            (
+                "{% set n = namespace(a='a') %}{% for _ in range(99) %}"
+                f"{{% set n.a = n.a {operator} n.a %}}{{% endfor %}}",
+                "over the limit",
+            )
+            for operator in "+~"
+        ),
+    ],
+)
+def test_a_template_stays_in_its_sandbox(template, message, sanitize):
+    with pytest.raises(InputError, match=message):
+        text_of(template, sanitize_control_tokens=sanitize)
