@@ -1,0 +1,121 @@
+/* Memory, failure and UTF-8: what every other file stands on.
+ *
+ * Two rules keep the loops free of checks.
+ *  - Every buffer has SLACK bytes past its end, so a loop may read or write a whole block there.
+ *  - Nothing returns an error. `fail` unwinds to the start of the call, and leaks nothing, because
+ *    all memory belongs to a Work or to the Program.
+ * Text is always valid UTF-8: it comes from a Python str, and every step maps whole characters. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define SLACK 128
+#define CODE_POINTS 0x110000
+#define NO_ID UINT32_MAX
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+typedef enum {
+    DONE,
+    OUT_OF_MEMORY,
+    RAISED,   /* the general path was asked something, and raised */
+    DECLINED, /* only the general path can encode this text exactly */
+} Status;
+
+typedef struct {
+    jmp_buf start;
+    Status status;
+} Escape;
+
+_Noreturn void fail(Escape *escape, Status status);
+
+typedef struct {
+    uint8_t *data;
+    size_t size, capacity; /* in bytes */
+} Buffer;
+
+bool buffer_reserve(Buffer *buffer, size_t capacity);
+void buffer_free(Buffer *buffer);
+
+/* Where `size` more bytes can be written. Earlier pointers into the buffer become invalid. */
+static inline void *buffer_room(Escape *escape, Buffer *buffer, size_t size) {
+    size_t needed = buffer->size + size + SLACK;
+    if (!LIKELY(needed <= buffer->capacity) && !buffer_reserve(buffer, needed))
+        fail(escape, OUT_OF_MEMORY);
+    return buffer->data + buffer->size;
+}
+
+static inline void *buffer_extend(Escape *escape, Buffer *buffer, size_t size) {
+    void *room = buffer_room(escape, buffer, size);
+    buffer->size += size;
+    return room;
+}
+
+static inline void *buffer_reset(Escape *escape, Buffer *buffer, size_t size) {
+    buffer->size = 0;
+    return buffer_extend(escape, buffer, size);
+}
+
+static inline void buffer_push(Escape *escape, Buffer *buffer, uint32_t value) {
+    memcpy(buffer_extend(escape, buffer, sizeof value), &value, sizeof value);
+}
+
+/* Zeroed memory for a table that is probed at random, on huge pages if it can be. Use free(). */
+void *table_new(Escape *escape, size_t size);
+
+/* Byte strings laid end to end: string i runs from offsets[i] to offsets[i + 1]. */
+typedef struct {
+    const uint8_t *bytes;
+    const uint32_t *offsets;
+    size_t count;
+} Strings;
+
+static inline const uint8_t *string_at(const Strings *strings, size_t index) {
+    return strings->bytes + strings->offsets[index];
+}
+
+static inline size_t string_size(const Strings *strings, size_t index) {
+    return strings->offsets[index + 1] - strings->offsets[index];
+}
+
+static inline uint64_t load64(const uint8_t *bytes) {
+    uint64_t value;
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+/* A well-mixed hash of two words. */
+static inline uint64_t mix(uint64_t a, uint64_t b) {
+    __uint128_t product = (__uint128_t)(a ^ 0x9E3779B97F4A7C15u) * (b ^ 0xD1B54A32D192ED03u);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static inline bool is_continuation(uint8_t byte) { return (byte & 0xC0) == 0x80; }
+
+static inline size_t char_size(uint8_t lead) {
+    return 1 + (size_t)(lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0);
+}
+
+static inline uint32_t char_at(const uint8_t *bytes) {
+    uint32_t lead = bytes[0];
+    if (lead < 0x80) return lead;
+    uint32_t two = lead << 6 | (bytes[1] & 0x3F);
+    if (lead < 0xE0) return two & 0x7FF;
+    uint32_t three = two << 6 | (bytes[2] & 0x3F);
+    if (lead < 0xF0) return three & 0xFFFF;
+    return (three << 6 | (bytes[3] & 0x3F)) & 0x1FFFFF;
+}
+
+/* Where the character that ends at `end` starts. */
+static inline size_t char_before(const uint8_t *bytes, size_t end) {
+    while (--end && is_continuation(bytes[end])) {}
+    return end;
+}
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "keys are packed as little-endian words");

@@ -1,0 +1,63 @@
+/* Where a word can be cut without changing its tokens.
+ *
+ * A merge that crosses the boundary of two characters has a token on each side that ends, or
+ * starts, with that side's character or part of it. Every such joint is kept in a Bloom filter, so
+ * a boundary that the filter lacks is one that no merge crosses. */
+#include "bpe.h"
+
+/* A character's bytes as a number. */
+static inline uint32_t packed(const uint8_t *bytes, size_t size) {
+    return (uint32_t)(load64(bytes) & KEY_MASKS[size].low);
+}
+
+static inline uint32_t joint(uint32_t left, uint32_t right) {
+    return (uint32_t)(((uint64_t)left << 32 | right) * 0x9E3779B97F4A7C15u >> 40) % (JOINTS_SIZE * 8);
+}
+
+/* Where a token has only part of a character, it goes by the byte before and the two after. */
+static inline uint32_t partial_joint(uint8_t left, uint32_t right) {
+    return joint((uint32_t)left << 24 | 0xFF, right & 0xFFFF);
+}
+
+static inline bool has(const Bpe *bpe, uint32_t bit) { return bpe->joints[bit / 8] >> bit % 8 & 1; }
+
+static void add(Bpe *bpe, uint32_t bit) { bpe->joints[bit / 8] |= (uint8_t)(1 << bit % 8); }
+
+/* Notes the merge that joins the token's first `at` bytes to the rest. */
+void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size) {
+    if (is_continuation(token[at])) return;
+    size_t before = char_before(token, at), after = char_size(token[at]);
+    bool is_left_whole = !is_continuation(token[before]) && char_size(token[before]) == at - before;
+    if (is_left_whole && after <= size - at)
+        add(bpe, joint(packed(token + before, at - before), packed(token + at, after)));
+    else if (after == 1 || size - at > 1)
+        add(bpe, partial_joint(token[at - 1], packed(token + at, after)));
+    else
+        for (uint32_t second = 0x80; second < 0xC0; second++)
+            add(bpe, partial_joint(token[at - 1], token[at] | second << 8));
+}
+
+/* What has no id is dropped or fused, and either can reach across a seam. */
+static bool is_all_known(const Model *model, const uint8_t *word, size_t size) {
+    if (model->bpe.is_complete) return true;
+    for (size_t at = 0; at < size; at += symbol_size(&model->bpe, word + at))
+        if (symbol_id(&model->bpe, word + at) == NO_ID) return false;
+    return true;
+}
+
+size_t bpe_seams(const Model *model, const uint8_t *word, size_t size, uint32_t *seams) {
+    const Bpe *bpe = &model->bpe;
+    size_t count = 1, at = is_all_known(model, word, size) ? char_size(*word) : size;
+    uint32_t left = packed(word, char_size(*word));
+    seams[0] = 0;
+    while (at < size) {
+        size_t right_size = char_size(word[at]);
+        uint32_t right = packed(word + at, right_size);
+        seams[count] = (uint32_t)at;
+        count += !(has(bpe, joint(left, right)) | has(bpe, partial_joint(word[at - 1], right)));
+        left = right;
+        at += right_size;
+    }
+    seams[count] = (uint32_t)size;
+    return count;
+}

@@ -1,0 +1,150 @@
+/* One text from start to finish: the twin of Pipeline in _pipeline.py. */
+#include <stdlib.h>
+
+#include "work.h"
+
+static void put_spelling(Work *work, const uint8_t *bytes, size_t size) {
+    buffer_push(&work->escape, &work->spellings, (uint32_t)(work->ids.size / sizeof(uint32_t)));
+    buffer_push(&work->escape, &work->spellings, (uint32_t)size);
+    memcpy(buffer_extend(&work->escape, &work->spellings, size), bytes, size);
+}
+
+static void put_aligned(Work *work, const Text *text, uint32_t id, size_t start, size_t end) {
+    buffer_push(&work->escape, &work->ids, id);
+    buffer_push(&work->escape, &work->starts, text->origins[start]);
+    buffer_push(&work->escape, &work->ends, text->origins[end - 1] + 1);
+    buffer_push(&work->escape, &work->words, work->word_count);
+}
+
+static void put_aligned_word(Work *work, const Text *text, size_t start, size_t end) {
+    const Model *model = &work->program->model;
+    word_to_tokens(work, text->bytes + start, end - start);
+    const Token *tokens = (Token *)work->tokens.data;
+    for (size_t i = 0; i < work->tokens.size / sizeof(Token); i++) {
+        Token token = tokens[i];
+        if (model->kind == UNIGRAM && token.id == model->unknown_id)
+            put_spelling(work, text->bytes + start + token.start, token.end - token.start);
+        put_aligned(work, text, token.id, start + token.start, start + token.end);
+    }
+    work->word_count++;
+}
+
+static void put_added(Work *work, const Text *text, Match match) {
+    if (work->mode == IDS) {
+        buffer_push(&work->escape, &work->ids, match.id);
+        return;
+    }
+    put_spelling(work, text->bytes + match.start, match.end - match.start);
+    put_aligned(work, text, match.id, match.start, match.end);
+    work->word_count++;
+}
+
+/* Takes the text as one piece through some steps, which write to the two stores in turn. */
+static void run_steps(Work *work, size_t first, size_t last, Text *text, Store stores[2]) {
+    text->marks = memset(buffer_reset(&work->escape, &work->input.marks, text->size), 0, text->size);
+    text->marks[0] = CUT;
+    for (size_t i = first; i < last && text->size; i++) {
+        const Step *step = &work->program->steps[i];
+        Store *spare = &stores[text->bytes == stores[0].bytes.data];
+        switch (step->kind) {
+        case REWRITE: step_rewrite(work, step, text, spare); break;
+        case REPLACE: step_replace(work, step, text, spare); break;
+        case PREFIX: step_prefix(work, step, text, spare); break;
+        case SPLIT: machine_run(work, &step->machine, text, text->marks); break;
+        }
+    }
+}
+
+static void encode_normalized(Work *work, Text text) {
+    const Program *program = work->program;
+    run_steps(work, program->normalizer_steps, program->step_count, &text, work->splitting);
+    size_t count = find_cuts(work, text.marks, text.size);
+    const uint32_t *starts = (uint32_t *)work->cuts.data, *ends = starts + 1;
+
+    uint8_t flags = 0;
+    for (size_t at = 0; at < text.size; at++) flags |= text.marks[at];
+    if (flags & DROP) {
+        uint32_t *kept_starts = buffer_reset(&work->escape, &work->piece_starts, count * sizeof *starts);
+        uint32_t *kept_ends = buffer_reset(&work->escape, &work->piece_ends, count * sizeof *ends);
+        size_t kept = 0;
+        for (size_t i = 0; i < count; i++) {
+            kept_starts[kept] = starts[i];
+            kept_ends[kept] = ends[i];
+            kept += !(text.marks[starts[i]] & DROP);
+        }
+        starts = kept_starts, ends = kept_ends, count = kept;
+    }
+
+    switch (work->mode) {
+    case IDS: words_to_ids(work, text.bytes, starts, ends, count); break;
+    case ALIGNED:
+        for (size_t i = 0; i < count; i++) put_aligned_word(work, &text, starts[i], ends[i]);
+        break;
+    case WORDS:
+        for (size_t i = 0; i < count; i++) put_spelling(work, text.bytes + starts[i], ends[i] - starts[i]);
+        break;
+    }
+}
+
+static Text slice(const Text *text, size_t start, size_t end) {
+    const uint32_t *origins = text->origins ? text->origins + start : NULL;
+    return (Text){text->bytes + start, NULL, origins, end - start, text->opens_input && !start};
+}
+
+/* Puts out the added tokens, and hands on the text between them. */
+static void split_added(Work *work, const Finder *finder, const Text *text,
+                        void (*encode_between)(Work *, Text)) {
+    size_t at = 0, done = 0;
+    Match match;
+    while (work->mode != WORDS && finder_next(work, finder, text, &at, done, &match)) {
+        if (done < match.start) encode_between(work, slice(text, done, match.start));
+        if (match.start < match.end) put_added(work, text, match);
+        done = match.end;
+    }
+    if (done < text->size) encode_between(work, slice(text, done, text->size));
+}
+
+static void encode_raw(Work *work, Text text) {
+    const Program *program = work->program;
+    if (program->normalizer_steps) run_steps(work, 0, program->normalizer_steps, &text, work->normalizing);
+    split_added(work, &program->normalized, &text, encode_normalized);
+}
+
+static void encode_input(Work *work, const uint8_t *bytes, size_t size) {
+    Escape *escape = &work->escape;
+    if (size > INT32_MAX) fail(escape, OUT_OF_MEMORY);
+    work->ids.size = work->starts.size = work->ends.size = work->words.size = 0;
+    work->spellings.size = work->word_count = 0;
+    if (work->mode != WORDS) words_prepare(work);
+
+    /* The copy is for the sake of the slack. */
+    Text text = {.size = size, .opens_input = true};
+    text.bytes = memcpy(buffer_reset(escape, &work->input.bytes, size), bytes, size);
+    if (work->mode == ALIGNED || work->program->needs_origins) {
+        uint32_t *origins = buffer_reset(escape, &work->input.origins, size * sizeof *origins);
+        uint32_t seen = 0;
+        for (size_t at = 0; at < size; at++) origins[at] = (seen += !is_continuation(bytes[at])) - 1;
+        text.origins = origins;
+    }
+    split_added(work, &work->program->raw, &text, encode_raw);
+}
+
+Status work_encode(Work *work, const uint8_t *bytes, size_t size) {
+    if (setjmp(work->escape.start)) return work->escape.status;
+    encode_input(work, bytes, size);
+    return DONE;
+}
+
+void work_trim(Work *work, size_t limit) {
+    for (size_t at = offsetof(Work, ids); at < sizeof(Work); at += sizeof(Buffer)) {
+        Buffer *buffer = (Buffer *)((char *)work + at);
+        if (buffer->capacity > limit) buffer_free(buffer);
+    }
+}
+
+void work_free(Work *work) {
+    work_trim(work, 0);
+    cache_free(&work->caches[IDS]);
+    cache_free(&work->caches[ALIGNED]);
+    cache_free(&work->clusters);
+}

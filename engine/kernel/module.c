@@ -1,0 +1,347 @@
+/* The only file that knows of Python. _kernel.pyi describes what it offers.
+ *
+ * Tables are trusted: they come from _compiled/, and are borrowed for the Kernel's lifetime.
+ * Text and columns are the callers', and are not. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdlib.h>
+
+#include "work.h"
+
+/* Below this many bytes, giving up the GIL costs more than it frees. */
+#define LONG_TEXT (16 << 10)
+#define LARGEST_KEPT_BUFFER (1 << 20)
+/* The zeros that end each string of bytes that is read in blocks. */
+#define PADDING 16
+
+static PyObject *array_type, *int_code;
+
+typedef struct {
+    PyObject_HEAD
+    Program program;
+    PyObject *tables, *ask;
+    Work *idle; /* guarded by the GIL */
+} Kernel;
+
+typedef struct {
+    PyObject *ask;
+    PyThreadState *released; /* while the GIL is not held */
+} Caller;
+
+/* Reading tables. Each is a converter for the "O&" format. */
+
+static int as_table(PyObject *bytes, const void **table) {
+    return bytes == Py_None || (*table = PyBytes_AsString(bytes)) != NULL;
+}
+
+static int as_strings(PyObject *pair, Strings *strings) {
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(pair, "O&y#", as_table, &strings->bytes, &strings->offsets, &size)) return 0;
+    strings->count = (size_t)size / sizeof(uint32_t) - 1;
+    return 1;
+}
+
+static int as_machine(PyObject *tables, Machine *machine) {
+    return PyArg_ParseTuple(tables, "O&O&O&", as_table, &machine->classes, as_table,
+                            &machine->backward, as_table, &machine->forward);
+}
+
+static int as_finder(PyObject *tables, Finder *finder) {
+    return PyArg_ParseTuple(tables, "O&O&O&", as_strings, &finder->texts, as_table, &finder->ids,
+                            as_table, &finder->options);
+}
+
+static int as_step(PyObject *tables, Step *step) {
+    int kind, unless_present = 0, first_only = 0, parsed = 0;
+    Py_ssize_t size = PADDING;
+    PyObject *rest;
+    if (!PyArg_ParseTuple(tables, "iO", &kind, &rest)) return 0;
+    switch (step->kind = (StepKind)kind) {
+    case REWRITE:
+        parsed = PyArg_ParseTuple(rest, "O&O&", as_table, &step->traits, as_strings, &step->replacements);
+        break;
+    case REPLACE:
+        parsed = PyArg_ParseTuple(rest, "O&y#", as_machine, &step->machine, &step->content, &size);
+        break;
+    case PREFIX:
+        parsed = PyArg_ParseTuple(rest, "y#pp", &step->content, &size, &unless_present, &first_only);
+        break;
+    case SPLIT: parsed = as_machine(rest, &step->machine); break;
+    }
+    step->content_size = (size_t)size - PADDING;
+    step->unless_present = unless_present;
+    step->first_only = first_only;
+    return parsed;
+}
+
+static int as_steps(PyObject *steps, Program *program) {
+    program->step_count = (size_t)PyTuple_Size(steps);
+    if (!(program->steps = calloc(program->step_count + 1, sizeof(Step)))) return !!PyErr_NoMemory();
+    for (size_t i = 0; i < program->step_count; i++)
+        if (!as_step(PyTuple_GetItem(steps, (Py_ssize_t)i), &program->steps[i])) return 0;
+    return 1;
+}
+
+static int as_bpe(PyObject *tables, Bpe *bpe) {
+    int by_byte, is_complete, ignore_merges;
+    Py_ssize_t symbols_size, merges_size;
+    if (!PyArg_ParseTuple(tables, "y#y#ppp", &bpe->symbol_ids, &symbols_size, &bpe->merges,
+                          &merges_size, &by_byte, &is_complete, &ignore_merges))
+        return 0;
+    bpe->symbol_count = (size_t)symbols_size / sizeof(uint32_t);
+    bpe->merge_count = (size_t)merges_size / (3 * sizeof(uint32_t));
+    bpe->by_byte = by_byte;
+    bpe->is_complete = is_complete;
+    bpe->ignore_merges = ignore_merges;
+    return 1;
+}
+
+static int as_model(PyObject *tables, Model *model) {
+    int kind;
+    PyObject *rest;
+    if (!PyArg_ParseTuple(tables, "iO&IO&O", &kind, as_strings, &model->tokens, &model->unknown_id,
+                          as_table, &model->fallback_ids, &rest))
+        return 0;
+    switch (model->kind = (ModelKind)kind) {
+    case BPE: return as_bpe(rest, &model->bpe);
+    case WORD_PIECE:
+        return PyArg_ParseTuple(rest, "y#n", &model->prefix, &model->prefix_size, &model->longest_word);
+    case UNIGRAM: return PyArg_ParseTuple(rest, "O&d", as_table, &model->scores, &model->unknown_score);
+    default: return 1;
+    }
+}
+
+static PyObject *kernel_new(PyTypeObject *type, PyObject *tables, PyObject *keywords) {
+    (void)keywords;
+    Kernel *self = (Kernel *)PyType_GenericAlloc(type, 0);
+    if (!self) return NULL;
+    self->tables = Py_NewRef(tables);
+    Program *program = &self->program;
+    int needs_origins;
+    if (PyArg_ParseTuple(tables, "O&npO&O&O&O&O", as_steps, program, &program->normalizer_steps,
+                         &needs_origins, as_finder, &program->raw, as_finder, &program->normalized,
+                         as_table, &program->char_kinds, as_model, &program->model, &self->ask)) {
+        program->needs_origins = needs_origins;
+        Work work = {0};
+        Status status = program_build(&work, program);
+        work_free(&work);
+        if (status == DONE) return (PyObject *)self;
+        PyErr_NoMemory();
+    }
+    Py_DECREF(self);
+    return NULL;
+}
+
+static void kernel_dealloc(Kernel *self) {
+    for (Work *work; (work = self->idle); free(work)) {
+        self->idle = work->next_idle;
+        work_free(work);
+    }
+    program_free(&self->program);
+    Py_XDECREF(self->tables);
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+/* Encoding. */
+
+static void ask_python(Work *work, const Step *step, const uint8_t *bytes, size_t size, Buffer *out) {
+    Caller *caller = work->caller;
+    if (caller->released) PyEval_RestoreThread(caller->released);
+    Py_ssize_t index = step ? step - work->program->steps : -1;
+    PyObject *answer = PyObject_CallFunction(caller->ask, "ny#", index, bytes, (Py_ssize_t)size);
+    Status status = answer ? OUT_OF_MEMORY : RAISED;
+    /* Nothing may unwind while the GIL and the answer are held. */
+    if (answer && buffer_reserve(out, (size = (size_t)PyBytes_Size(answer)) + SLACK)) {
+        memcpy(out->data, PyBytes_AsString(answer), out->size = size);
+        status = DONE;
+    }
+    Py_XDECREF(answer);
+    if (caller->released) caller->released = PyEval_SaveThread();
+    if (status != DONE) fail(&work->escape, status);
+}
+
+/* Takes the reference to `bytes`. */
+static PyObject *as_column(PyObject *bytes) {
+    PyObject *column = bytes ? PyObject_CallFunctionObjArgs(array_type, int_code, bytes, NULL) : NULL;
+    Py_XDECREF(bytes);
+    return column;
+}
+
+static PyObject *column_of(const Buffer *buffer) {
+    return as_column(PyBytes_FromStringAndSize((char *)buffer->data, (Py_ssize_t)buffer->size));
+}
+
+/* A dict by token index or, for WORDS, a list. */
+static PyObject *spellings_of(const Work *work) {
+    PyObject *result = work->mode == WORDS ? PyList_New(0) : PyDict_New();
+    for (size_t at = 0; result && at < work->spellings.size;) {
+        uint32_t head[2];
+        memcpy(head, work->spellings.data + at, sizeof head);
+        at += sizeof head + head[1];
+        PyObject *index = PyLong_FromUnsignedLong(head[0]);
+        PyObject *text = PyUnicode_FromStringAndSize((char *)work->spellings.data + at - head[1], head[1]);
+        if (!index || !text ||
+            (work->mode == WORDS ? PyList_Append(result, text) : PyDict_SetItem(result, index, text)))
+            Py_CLEAR(result);
+        Py_XDECREF(index);
+        Py_XDECREF(text);
+    }
+    return result;
+}
+
+static PyObject *result_of(const Work *work, Status status) {
+    if (status == RAISED) return NULL;
+    if (status == OUT_OF_MEMORY) return PyErr_NoMemory();
+    if (status == DECLINED) Py_RETURN_NONE;
+    if (work->mode == IDS) return column_of(&work->ids);
+    if (work->mode == WORDS) return spellings_of(work);
+    const Buffer *columns[] = {&work->ids, &work->starts, &work->ends, &work->words};
+    PyObject *result = PyTuple_New(5);
+    for (Py_ssize_t i = 0; result && i < 5; i++) {
+        PyObject *item = i < 4 ? column_of(columns[i]) : spellings_of(work);
+        if (!item || PyTuple_SetItem(result, i, item)) Py_CLEAR(result);
+    }
+    return result;
+}
+
+static PyObject *encode(Kernel *self, PyObject *arguments, Mode mode) {
+    PyObject *text;
+    int split_special = 0;
+    if (!PyArg_ParseTuple(arguments, "U|p", &text, &split_special)) return NULL;
+    /* Not PyUnicode_AsUTF8, which would leave a copy on the caller's string. */
+    PyObject *utf8 = PyUnicode_AsUTF8String(text);
+    if (!utf8) return NULL;
+    Work *work = self->idle ? self->idle : calloc(1, sizeof(Work));
+    if (!work) {
+        Py_DECREF(utf8);
+        return PyErr_NoMemory();
+    }
+    self->idle = work->next_idle;
+
+    const uint8_t *bytes = (uint8_t *)PyBytes_AsString(utf8);
+    size_t size = (size_t)PyBytes_Size(utf8);
+    Caller caller = {self->ask, size < LONG_TEXT ? NULL : PyEval_SaveThread()};
+    work->program = &self->program;
+    work->mode = mode;
+    work->split_special = split_special;
+    work->ask = ask_python;
+    work->caller = &caller;
+    Status status = work_encode(work, bytes, size);
+    if (caller.released) PyEval_RestoreThread(caller.released);
+    Py_DECREF(utf8);
+
+    PyObject *result = result_of(work, status);
+    work_trim(work, LARGEST_KEPT_BUFFER);
+    work->next_idle = self->idle;
+    self->idle = work;
+    return result;
+}
+
+static PyObject *kernel_ids(PyObject *self, PyObject *arguments) {
+    return encode((Kernel *)self, arguments, IDS);
+}
+
+static PyObject *kernel_tokens(PyObject *self, PyObject *arguments) {
+    return encode((Kernel *)self, arguments, ALIGNED);
+}
+
+static PyObject *kernel_words(PyObject *self, PyObject *arguments) {
+    return encode((Kernel *)self, arguments, WORDS);
+}
+
+/* Columns. */
+
+static size_t count_of(const Py_buffer *column) { return (size_t)column->len / sizeof(int32_t); }
+
+static PyObject *blank(size_t count) {
+    return PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(int32_t)));
+}
+
+static PyObject *gather(PyObject *module, PyObject *arguments) {
+    (void)module;
+    Py_buffer table, indexes;
+    if (!PyArg_ParseTuple(arguments, "y*y*", &table, &indexes)) return NULL;
+    PyObject *out = blank(count_of(&indexes));
+    if (out)
+        column_gather(table.buf, count_of(&table), indexes.buf, count_of(&indexes),
+                      (int32_t *)PyBytes_AsString(out));
+    PyBuffer_Release(&table);
+    PyBuffer_Release(&indexes);
+    return as_column(out);
+}
+
+static PyObject *positions(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *text, *utf8;
+    int utf16;
+    if (!PyArg_ParseTuple(arguments, "Up", &text, &utf16)) return NULL;
+    if (!(utf8 = PyUnicode_AsUTF8String(text))) return NULL;
+    PyObject *out = blank((size_t)PyUnicode_GetLength(text) + 1);
+    if (out)
+        column_positions((uint8_t *)PyBytes_AsString(utf8), (size_t)PyBytes_Size(utf8), utf16,
+                         (int32_t *)PyBytes_AsString(out));
+    Py_DECREF(utf8);
+    return as_column(out);
+}
+
+static PyObject *trim(PyObject *module, PyObject *arguments) {
+    (void)module;
+    Py_buffer c[4];
+    int keep_prefix_space;
+    if (!PyArg_ParseTuple(arguments, "w*w*y*y*p", c, c + 1, c + 2, c + 3, &keep_prefix_space))
+        return NULL;
+    size_t count = SIZE_MAX;
+    for (int i = 0; i < 4; i++) count = MIN(count, count_of(c + i));
+    column_trim(c[0].buf, c[1].buf, c[2].buf, c[3].buf, count, keep_prefix_space);
+    for (int i = 0; i < 4; i++) PyBuffer_Release(c + i);
+    Py_RETURN_NONE;
+}
+
+static PyObject *use_vectors(PyObject *module, PyObject *wanted) {
+    (void)module;
+    return PyBool_FromLong(scanner_choose(wanted == Py_True));
+}
+
+static PyMethodDef kernel_methods[] = {
+    {"ids", kernel_ids, METH_VARARGS, NULL},
+    {"tokens", kernel_tokens, METH_VARARGS, NULL},
+    {"words", kernel_words, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot kernel_slots[] = {
+    {Py_tp_new, kernel_new},
+    {Py_tp_dealloc, kernel_dealloc},
+    {Py_tp_methods, kernel_methods},
+    {0},
+};
+
+static PyType_Spec kernel_spec = {
+    "tokenwire.engine._kernel.Kernel", sizeof(Kernel), 0, Py_TPFLAGS_DEFAULT, kernel_slots,
+};
+
+static PyMethodDef functions[] = {
+    {"gather", gather, METH_VARARGS, NULL},
+    {"positions", positions, METH_VARARGS, NULL},
+    {"trim", trim, METH_VARARGS, NULL},
+    {"use_vectors", use_vectors, METH_O, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1, .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__kernel(void) {
+    scanner_choose(true);
+    PyObject *arrays = PyImport_ImportModule("array");
+    array_type = arrays ? PyObject_GetAttrString(arrays, "array") : NULL;
+    Py_XDECREF(arrays);
+    if (!array_type || !(int_code = PyUnicode_FromString("i"))) return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    PyObject *type = module ? PyType_FromSpec(&kernel_spec) : NULL;
+    if (!type || PyModule_AddObjectRef(module, "Kernel", type)) Py_CLEAR(module);
+    Py_XDECREF(type);
+    return module;
+}

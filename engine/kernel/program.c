@@ -1,0 +1,33 @@
+/* The tables that the kernel works out for itself, from those that Python gives it. */
+#include <stdlib.h>
+
+#include "bpe.h"
+
+static void build(Work *work, Program *program) {
+    for (size_t i = 0; i < program->step_count; i++)
+        if (program->steps[i].kind == REWRITE) rewrite_prepare(&program->steps[i]);
+    finder_build(work, &program->raw);
+    finder_build(work, &program->normalized);
+
+    Model *model = &program->model;
+    if (model->kind == BPE)
+        bpe_build(work, model);
+    else
+        trie_build(&work->escape, &model->trie, &model->tokens, NULL, work->scratch);
+    if (model->kind == WORD_PIECE)
+        model->continuing_root = trie_walk(&model->trie, model->prefix, model->prefix_size);
+}
+
+Status program_build(Work *work, Program *program) {
+    if (setjmp(work->escape.start)) return work->escape.status;
+    build(work, program);
+    return DONE;
+}
+
+void program_free(Program *program) {
+    free(program->steps);
+    free(program->raw.trie.nodes);
+    free(program->normalized.trie.nodes);
+    free(program->model.trie.nodes);
+    bpe_free(&program->model.bpe);
+}

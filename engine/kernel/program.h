@@ -1,0 +1,86 @@
+/* A tokenizer as tables. Python makes them, and they never change, so threads share them. */
+#pragma once
+
+#include "scan.h"
+#include "trie.h"
+
+/* A pattern as two automata, each a 256 by 256 table indexed by input and then state. One reads
+ * the text from the right and the other reads its states from the left; see automaton.py. */
+typedef struct {
+    const uint8_t *classes; /* by code point */
+    const uint8_t *backward, *forward;
+} Machine;
+
+/* What a Rewrite step knows of a code point. */
+enum { CHANGED = 1, BINDS_PREVIOUS = 2, BINDS_NEXT = 4 };
+
+typedef enum { REWRITE, REPLACE, PREFIX, SPLIT } StepKind;
+
+/* The twin of an operation in ops.py. */
+typedef struct {
+    StepKind kind;
+    Machine machine;        /* REPLACE, SPLIT */
+    const uint8_t *content; /* REPLACE, PREFIX */
+    size_t content_size;
+    bool unless_present, first_only; /* PREFIX */
+    const uint8_t *traits;           /* REWRITE, by code point */
+    ByteSet first_bytes;             /* of the code points that have any trait */
+    Strings replacements;            /* by code point, as far as they go */
+} Step;
+
+/* An added token's options, and what they need to know of a code point. */
+enum { SPECIAL = 1, SINGLE_WORD = 2, LSTRIP = 4, RSTRIP = 8 };
+enum { IS_SPACE = 1, IS_WORD = 2 };
+
+typedef struct {
+    Strings texts;
+    Trie trie;
+    ByteSet first_bytes;
+    const uint32_t *ids;
+    const uint8_t *options;
+} Finder;
+
+typedef struct {
+    bool by_byte;                /* symbols are bytes, not characters */
+    const uint32_t *symbol_ids;  /* by byte or code point */
+    size_t symbol_count;
+    bool is_complete; /* any text can be spelt with ids */
+    bool ignore_merges;
+    const uint32_t *merges; /* left, right and merged id, by rank */
+    size_t merge_count;
+
+    /* Worked out at load. */
+    uint64_t *pairs; /* a cuckoo table of left id, right id and rank */
+    size_t pair_slots;
+    uint64_t pair_salt;
+    uint32_t *merged;    /* by rank */
+    uint32_t *byte_pairs; /* ranks by two bytes, when symbols are bytes */
+    uint8_t *joints;     /* a Bloom filter of the neighbouring characters that a merge can join */
+    uint8_t *is_whole;   /* by id: merging the token's own text gives the token */
+} Bpe;
+
+typedef enum { BPE, WORD_PIECE, WORD_LEVEL, UNIGRAM } ModelKind;
+
+typedef struct {
+    ModelKind kind;
+    Strings tokens; /* by id */
+    Trie trie;      /* of the tokens; for BPE, of those that only ignore_merges can give */
+    uint32_t unknown_id;
+    const uint32_t *fallback_ids; /* by byte, to spell what has no id; or NULL */
+    Bpe bpe;
+    const uint8_t *prefix; /* WORD_PIECE: of a token that goes on with a word */
+    size_t prefix_size;
+    uint32_t continuing_root; /* WORD_PIECE: the node that the prefix leads to */
+    size_t longest_word;      /* WORD_PIECE, in characters */
+    const double *scores;     /* UNIGRAM, by id */
+    double unknown_score;
+} Model;
+
+typedef struct {
+    Step *steps; /* the normalizer's, then the pre-tokenizer's */
+    size_t normalizer_steps, step_count;
+    Finder raw, normalized;
+    const uint8_t *char_kinds; /* by code point, if any added token needs them */
+    bool needs_origins;        /* even ids depend on where a piece came from */
+    Model model;
+} Program;

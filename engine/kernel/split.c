@@ -1,0 +1,45 @@
+/* Running a pattern's two automata over a text: linear time, no backtracking and no branches. */
+#include "work.h"
+
+/* A step waits for the load before it, so one automaton leaves the processor idle. The text is
+ * cut into lanes that run side by side, each from a guessed state. */
+#define LANES 6
+#define SHORTEST_LANE 24
+
+static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, size_t state) {
+    const uint8_t *row = table + ((size_t)input << 8);
+    return row[state];
+}
+
+/* `in` and `out` point at the first byte to read, and `direction` is 1 or -1. */
+static ALWAYS_INLINE void run(const uint8_t *table, const uint8_t *in, uint8_t *out, ptrdiff_t size,
+                              ptrdiff_t direction) {
+    ptrdiff_t lane = size / LANES < SHORTEST_LANE ? 0 : size / LANES, stride = lane * direction;
+    size_t states[LANES] = {0};
+    for (ptrdiff_t at = 0; at != stride; at += direction)
+        for (int i = 0; i < LANES; i++) {
+            states[i] = next_state(table, in[at + i * stride], states[i]);
+            out[at + i * stride] = (uint8_t)states[i];
+        }
+
+    /* Each guess is put right by going on from the lane before until the two agree, which takes a
+     * few bytes. No byte is redone twice. What is left past the last lane is run in the same way. */
+    ptrdiff_t at = 0;
+    for (int i = 1; i <= LANES; i++) {
+        at = MAX(at, i * lane);
+        for (uint8_t state = at ? out[(at - 1) * direction] : 0; at < size; at++) {
+            state = next_state(table, in[at * direction], state);
+            if (at < LANES * lane && state == out[at * direction]) break;
+            out[at * direction] = state;
+        }
+    }
+}
+
+void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks) {
+    ptrdiff_t size = (ptrdiff_t)text->size;
+    uint8_t *symbols = buffer_reset(&work->escape, &work->symbols, text->size);
+    uint8_t *ahead = buffer_reset(&work->escape, &work->ahead, text->size);
+    scanner.classify(machine->classes, text->bytes, text->marks, text->size, symbols);
+    run(machine->backward, symbols + size - 1, ahead + size - 1, size, -1);
+    run(machine->forward, ahead, marks, size, 1);
+}

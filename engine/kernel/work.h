@@ -1,0 +1,116 @@
+/* The state of one call, and the steps that a text goes through. */
+#pragma once
+
+#include "cache.h"
+#include "program.h"
+
+typedef struct {
+    Buffer bytes, marks, origins;
+} Store;
+
+typedef struct {
+    const uint8_t *bytes;
+    uint8_t *marks;
+    const uint32_t *origins; /* for each byte, the index of its character in the input; or NULL */
+    size_t size;
+    bool opens_input;
+} Text;
+
+/* What a call asks for. */
+typedef enum { IDS, ALIGNED, WORDS } Mode;
+
+/* A token of a word in ALIGNED mode, in bytes from the word's start. In IDS mode it is an id. */
+typedef struct {
+    uint32_t id, start, end;
+} Token;
+
+/* One thread uses a Work at a time. It outlives the call, for the sake of its caches. */
+typedef struct Work {
+    Escape escape;
+    const Program *program;
+    Mode mode;
+    bool split_special;
+    /* Asks the general path to do a step, or the model if `step` is NULL, on some bytes. */
+    void (*ask)(struct Work *, const Step *step, const uint8_t *bytes, size_t size, Buffer *answer);
+    void *caller;
+    Cache caches[2]; /* of words, for IDS and for ALIGNED */
+    Cache clusters;
+    uint32_t word_count;
+    struct Work *next_idle;
+
+    /* Nothing but buffers from here on: work_trim takes them as an array. */
+    Buffer ids, starts, ends, words; /* the result */
+    Buffer spellings; /* the result's strings, each a token's index, a size and that many bytes */
+    Store input, normalizing[2], splitting[2];
+    Buffer symbols, ahead, matches, cuts, piece_starts, piece_ends, seams, tokens;
+    Buffer scratch[3];
+} Work;
+
+/* program.c */
+Status program_build(Work *work, Program *program);
+void program_free(Program *program);
+
+/* encode.c */
+Status work_encode(Work *work, const uint8_t *bytes, size_t size);
+/* Frees the buffers larger than `limit`, so that one huge text does not hold its memory for ever. */
+void work_trim(Work *work, size_t limit);
+void work_free(Work *work);
+
+/* added.c */
+typedef struct {
+    size_t start, end;
+    uint32_t id;
+} Match;
+void finder_build(Work *work, Finder *finder);
+/* Finds the next token from `*at`, which it advances. Its left side takes nothing before `done`. */
+bool finder_next(const Work *work, const Finder *finder, const Text *text, size_t *at, size_t done,
+                 Match *match);
+
+/* split.c: marks the text anew. `marks` may be the text's own. */
+void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks);
+
+/* edit.c: each step writes to `store`, and points the text there. */
+void rewrite_prepare(Step *step);
+void step_rewrite(Work *work, const Step *step, Text *text, Store *store);
+void step_replace(Work *work, const Step *step, Text *text, Store *store);
+void step_prefix(Work *work, const Step *step, Text *text, Store *store);
+
+/* words.c */
+void words_prepare(Work *work);
+/* Appends the ids of word after word to work->ids. */
+void words_to_ids(Work *work, const uint8_t *bytes, const uint32_t *starts, const uint32_t *ends,
+                  size_t count);
+/* Leaves one word's Tokens in work->tokens. */
+void word_to_tokens(Work *work, const uint8_t *word, size_t size);
+
+/* The models. Each gives its tokens to put_token, or gives none and returns false to leave the
+ * word to the general path. */
+bool bpe_word(Work *work, const uint8_t *word, size_t size);
+bool word_piece_word(Work *work, const uint8_t *word, size_t size);
+bool word_level_word(Work *work, const uint8_t *word, size_t size);
+bool unigram_word(Work *work, const uint8_t *word, size_t size);
+
+static inline Buffer *model_output(Work *work) {
+    return work->mode == ALIGNED ? &work->tokens : &work->ids;
+}
+
+static inline void put_token(Work *work, uint32_t id, size_t start, size_t end) {
+    if (work->mode == ALIGNED)
+        *(Token *)buffer_extend(&work->escape, &work->tokens, sizeof(Token)) =
+            (Token){id, (uint32_t)start, (uint32_t)end};
+    else
+        buffer_push(&work->escape, &work->ids, id);
+}
+
+/* The starts of a text's pieces, and then its size, in work->cuts. Returns how many pieces. */
+static inline size_t find_cuts(Work *work, const uint8_t *marks, size_t size) {
+    uint32_t *cuts = buffer_reset(&work->escape, &work->cuts, size * sizeof(uint32_t));
+    return scanner.cuts(marks, size, cuts);
+}
+
+/* columns.c: the twins of loops.py. */
+void column_gather(const int32_t *table, size_t size, const int32_t *indexes, size_t count,
+                   int32_t *out);
+void column_positions(const uint8_t *bytes, size_t size, bool utf16, int32_t *out);
+void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const int32_t *trailing,
+                 size_t count, bool keep_prefix_space);

@@ -1,0 +1,134 @@
+"""A Split as two deterministic automata, which cut text in linear time with no backtracking.
+
+Where a match ends can depend on text any distance ahead: `\\s*[\\r\\n]+` must see a whole run of
+whitespace to find its last newline. So one automaton reads the text from the right, and its state
+at each character says which of the pattern's states lead to a match from there. The other reads
+those states from the left. It never has to guess, so it takes the very path that a backtracking
+matcher ends up on, and its state says whether a piece starts at this byte. (This is a bimachine.)
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple, TypeVar
+
+from tokenwire.engine._compiled.nfa import Consume, Nfa, Position, State
+from tokenwire.engine._compiled.tables import NotCompilable
+from tokenwire.engine._text.charset import partition
+from tokenwire.engine._text.ops import Split, joins
+
+# The bits of a symbol and of a mark, as in engine/kernel/scan.h.
+_CUT, _DROP, _CONTINUATION = 0x80, 0x40, 0x3F
+
+_S = TypeVar("_S", bound=Hashable)
+_I = TypeVar("_I")
+
+
+class Machine(NamedTuple):
+    classes: bytes
+    backward: bytes
+    forward: bytes
+
+
+class _Ahead(NamedTuple):
+    """What is known at a byte from the text on its right."""
+
+    live: frozenset[Consume] = frozenset()
+    # The marks that earlier steps left on the byte.
+    flags: int = 0
+    # Inside a character, `live` is that of the next one.
+    is_inside: bool = False
+
+
+class _Behind(NamedTuple):
+    """What is known at a byte from the text on its left."""
+
+    # The state after this character, if it is in a match.
+    state: State | None = None
+    flags: int = 0
+
+
+@lru_cache(maxsize=32)
+def machine(split: Split) -> Machine:
+    nfa = Nfa(split.pattern.tree)
+    table, members = partition([consumer.chars for consumer in nfa.consumers])
+    # Every class but the one that no set holds is in `members`.
+    class_count = 2 + max((max(kinds, default=0) for kinds in members), default=0)
+    if class_count > _CONTINUATION:
+        raise NotCompilable("a pattern has too many kinds of character")
+    takers = [
+        [consumer for consumer, kinds in zip(nfa.consumers, members, strict=True) if kind in kinds]
+        for kind in range(class_count)
+    ]
+    position = cache(Position)
+
+    def step_back(right: _Ahead, symbol: int) -> _Ahead:
+        kind, flags = symbol & _CONTINUATION, symbol & ~_CONTINUATION
+        live = frozenset() if right.flags & _CUT else right.live
+        if flags & _DROP:
+            return _Ahead(flags=flags)
+        if kind == _CONTINUATION:
+            return _Ahead(live, is_inside=True)
+        after = position(live, False)
+        return _Ahead(frozenset(each for each in takers[kind] if after.follow(each.then)), flags)
+
+    def step_on(left: _Behind, ahead: _Ahead) -> _Behind:
+        if ahead.flags & _DROP:
+            return _Behind(flags=ahead.flags)
+        if ahead.is_inside:
+            return _Behind(left.state, left.flags & _DROP)
+        is_start = bool(ahead.flags & _CUT)
+        here, was_matching = position(ahead.live, is_start), left.state is not None
+        if left.state and not is_start and isinstance(taken := here.follow(left.state), Consume):
+            return _Behind(taken.then, left.flags & _DROP)
+        taken = here.follow(nfa.start)
+        state = taken.then if isinstance(taken, Consume) else None
+        was_delimiter, is_delimiter = was_matching != split.invert, bool(state) != split.invert
+        goes_on = not (was_matching or state) or joins(split.behavior, was_delimiter, is_delimiter)
+        cut = 0 if goes_on and not is_start else _CUT
+        return _Behind(state, cut | (_DROP if is_delimiter and split.behavior == "Removed" else 0))
+
+    kinds = [*range(class_count), _CONTINUATION]
+    symbols = [flags | kind for flags in (0, _CUT, _DROP, _CUT | _DROP) for kind in kinds]
+    aheads, backward = _explore(_Ahead(), symbols, step_back)
+    behinds, forward = _explore(_Behind(), aheads, step_on)
+    ahead_codes = range(len(aheads))
+    return Machine(
+        table.encode("latin-1"),
+        _table(backward, ahead_codes, symbols),
+        _table(forward, _mark_codes(behinds), ahead_codes),
+    )
+
+
+def _explore(
+    first: _S, inputs: Sequence[_I], step: Callable[[_S, _I], _S]
+) -> tuple[list[_S], list[list[int]]]:
+    """The states that can be reached, and for each the index of the next one by input."""
+    states, indexes, rows = [first], {first: 0}, []
+    for state in states:
+        following = [step(state, each) for each in inputs]
+        for new in following:
+            if indexes.setdefault(new, len(states)) == len(states):
+                states.append(new)
+        rows.append([indexes[new] for new in following])
+        if len(states) > 256:
+            raise NotCompilable("a pattern needs too many states")
+    return states, rows
+
+
+def _mark_codes(states: Sequence[_Behind]) -> list[int]:
+    """Number the states so that a state's top bits are the mark that it leaves."""
+    codes, used = [], dict.fromkeys((state.flags for state in states), 0)
+    for state in states:
+        codes.append(state.flags | used[state.flags])
+        used[state.flags] += 1
+    if max(used.values()) > _DROP:
+        raise NotCompilable("a pattern needs too many states")
+    return codes
+
+
+def _table(rows: Sequence[Sequence[int]], codes: Sequence[int], inputs: Sequence[int]) -> bytes:
+    table = bytearray(256 * 256)
+    for code, row in zip(codes, rows, strict=True):
+        for symbol, following in zip(inputs, row, strict=True):
+            table[symbol << 8 | code] = codes[following]
+    return bytes(table)

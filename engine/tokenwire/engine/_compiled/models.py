@@ -1,0 +1,90 @@
+"""A model as the kernel's tables."""
+
+import re
+from array import array
+from enum import IntEnum
+from typing import NamedTuple
+
+from tokenwire.engine._compiled.tables import NO_ID, NotCompilable, Strings, numbers, strings
+from tokenwire.engine._text.byte_level import BYTE_CHARS
+from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
+from tokenwire.engine.models._base import BYTE_TOKENS
+
+_MOST_MERGES = 2**20 - 1
+_BYTE_OF_CHAR = {ord(char): byte for byte, char in enumerate(BYTE_CHARS)}
+_IS_BYTES = re.compile(f"[{re.escape(BYTE_CHARS)}]*").fullmatch
+
+
+class _Kind(IntEnum):
+    BPE = 0
+    WORD_PIECE = 1
+    WORD_LEVEL = 2
+    UNIGRAM = 3
+
+
+class ModelTables(NamedTuple):
+    kind: _Kind
+    tokens: Strings
+    unknown_id: int = NO_ID
+    fallback_ids: bytes | None = None
+    particular: tuple[object, ...] = ()
+
+
+def model_tables(model: Model, by_byte: bool) -> ModelTables:
+    """With `by_byte`, words come as they are, and not yet spelt in ByteLevel's alphabet."""
+    if not isinstance(model, BPE | WordPiece | WordLevel | Unigram):
+        raise NotCompilable(f"the {type(model).__name__} model has no compiled form")
+    if len(model._tokens) - model._tokens.count(None) != model._size:
+        raise NotCompilable("two tokens have the same id")
+    if isinstance(model, BPE):
+        return _bpe(model, by_byte)
+    if isinstance(model, Unigram):
+        return _unigram(model)
+    unknown_id = model.vocab.get(model.unk_token, NO_ID)
+    if isinstance(model, WordLevel):
+        return ModelTables(_Kind.WORD_LEVEL, _tokens(model), unknown_id)
+    particular = model.continuing_subword_prefix.encode(), model.max_input_chars_per_word
+    return ModelTables(_Kind.WORD_PIECE, _tokens(model), unknown_id, None, particular)
+
+
+def _tokens(model: Model) -> Strings:
+    return strings([token.encode() if token else b"" for token in model._tokens])
+
+
+def _fallback_ids(model: BPE | Unigram) -> list[int]:
+    """The id of every byte's token, or nothing if the model cannot fall back on every byte."""
+    ids = [model._ids[token] for token in BYTE_TOKENS if token in model._ids]
+    return ids if model.byte_fallback and len(ids) == len(BYTE_TOKENS) else []
+
+
+def _unigram(model: Unigram) -> ModelTables:
+    fallback = numbers(_fallback_ids(model)) or None
+    if model.byte_fallback and not fallback:
+        raise NotCompilable("the model falls back on bytes, but lacks some")
+    unknown_id = NO_ID if model.unk_id is None else model.unk_id
+    particular = array("d", model._scores).tobytes(), model._unknown_score
+    return ModelTables(_Kind.UNIGRAM, _tokens(model), unknown_id, fallback, particular)
+
+
+def _bpe(model: BPE, by_byte: bool) -> ModelTables:
+    if model.dropout:
+        raise NotCompilable("BPE dropout is random")
+    if model.continuing_subword_prefix or model.end_of_word_suffix:
+        raise NotCompilable("the BPE model has a prefix or suffix")
+    if len(model.merges) > _MOST_MERGES:
+        raise NotCompilable(f"the BPE model has more than {_MOST_MERGES} merges")
+    fallback = [] if by_byte else _fallback_ids(model)
+    if fallback and not set(fallback).isdisjoint(model._merge_ids):
+        raise NotCompilable("the BPE model merges byte tokens")
+    if by_byte:
+        symbols = [model.vocab.get(char, NO_ID) for char in BYTE_CHARS]
+        spelt = (token if token and _IS_BYTES(token) else "" for token in model._tokens)
+        tokens = strings([token.translate(_BYTE_OF_CHAR).encode("latin-1") for token in spelt])
+    else:
+        chars = {ord(token): id for token, id in model.vocab.items() if len(token) == 1}
+        symbols = [chars.get(code, NO_ID) for code in range(max(chars, default=0) + 1)]
+        tokens = _tokens(model)
+    is_complete = NO_ID not in symbols if by_byte else bool(fallback)
+    merges = model._merge_ids.tobytes()
+    particular = numbers(symbols), merges, by_byte, is_complete, model.ignore_merges
+    return ModelTables(_Kind.BPE, tokens, NO_ID, numbers(fallback) or None, particular)

@@ -1,0 +1,104 @@
+"""The pipeline with its loops in the kernel. What the tables cannot say, the general path does."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import accumulate
+from random import Random
+from typing import TypeVar
+
+from tokenwire.engine._added import AddedToken, Finder
+from tokenwire.engine._compiled.models import model_tables
+from tokenwire.engine._compiled.steps import needs_origins, step
+from tokenwire.engine._compiled.tables import Strings, bits_by_code_point, numbers, strings
+from tokenwire.engine._pipeline import ALL_PLAIN, Pipeline, Plain, Tokens
+from tokenwire.engine._text.byte_level import BYTE_CHARS
+from tokenwire.engine._text.ops import Op, Rewrite, ToBytes
+from tokenwire.engine._text.unicode import charset
+from tokenwire.engine.models import BPE, Model
+
+_Result = TypeVar("_Result")
+
+
+class CompiledPipeline(Pipeline):
+    def __init__(
+        self,
+        added: dict[int, AddedToken],
+        normalizer: Sequence[Op],
+        pre_tokenizer: Sequence[Op],
+        model: Model,
+    ) -> None:
+        from tokenwire.engine._kernel import Kernel
+
+        super().__init__(added, normalizer, pre_tokenizer, model)
+        ops = [*normalizer, *pre_tokenizer]
+        # The kernel's vocabulary is in bytes, so the text need not be spelt for it.
+        self._by_byte = isinstance(model, BPE) and ToBytes() in pre_tokenizer[-1:]
+        if self._by_byte:
+            ops.pop()
+        sees_neighbours = any(t.single_word or t.lstrip or t.rstrip for t in added.values())
+        self._kernel = Kernel(
+            tuple(map(step, ops)),
+            len(normalizer),
+            needs_origins(ops),
+            _finder_tables(self.raw_finder),
+            _finder_tables(self.normalized_finder),
+            _char_kinds() if sees_neighbours else None,
+            model_tables(model, self._by_byte),
+            partial(_answer, ops, model, self._by_byte),
+        )
+
+    def words(self, text: str) -> list[str]:
+        words = _attempt(self._kernel.words, text, ())
+        if words is None:
+            return super().words(text)
+        return [_spell(word.encode()) for word in words] if self._by_byte else words
+
+    def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
+        ids = _attempt(self._kernel.ids, text, plain)
+        return super().ids(text, plain) if ids is None else ids
+
+    def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
+        columns = _attempt(self._kernel.tokens, text, plain)
+        return super().tokens(text, plain) if columns is None else Tokens(*columns)
+
+
+def _attempt(run: Callable[[str, bool], _Result | None], text: str, plain: Plain) -> _Result | None:
+    if plain and plain is not ALL_PLAIN:
+        return None
+    try:
+        return run(text, plain is ALL_PLAIN)
+    except (TypeError, UnicodeEncodeError):
+        return None  # the general path says what is wrong with the text
+
+
+def _spell(word: bytes) -> str:
+    return word.decode("latin-1").translate(BYTE_CHARS)
+
+
+def _answer(ops: Sequence[Op], model: Model, by_byte: bool, index: int, content: bytes) -> bytes:
+    """Run the operation at `index` on a cluster or, if it is negative, the model on a word."""
+    text = content.decode()
+    starts = list(accumulate((len(char.encode()) for char in text), initial=0))
+    if index >= 0 and isinstance(op := ops[index], Rewrite):
+        rewritten = zip(*op.rewrite(text), strict=True)
+        pairs = ((byte, starts[source]) for char, source in rewritten for byte in char.encode())
+        return numbers(value for pair in pairs for value in pair)
+    if by_byte:
+        return numbers(value for token in model._tokenize(_spell(content)) for value in token)
+    tokens = ((id, starts[start], starts[end]) for id, start, end in model._tokenize(text))
+    return numbers(value for token in tokens for value in token)
+
+
+def _finder_tables(finder: Finder) -> tuple[Strings, bytes, bytes]:
+    ids = numbers(id for id, _ in finder.tokens.values())
+    options = bytes(
+        token.special | token.single_word << 1 | token.lstrip << 2 | token.rstrip << 3
+        for _, token in finder.tokens.values()
+    )
+    return strings([text.encode() for text in finder.tokens]), ids, options
+
+
+@cache
+def _char_kinds() -> bytes:
+    return bits_by_code_point(charset("whitespace"), charset("word"))

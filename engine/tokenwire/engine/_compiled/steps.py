@@ -1,0 +1,65 @@
+"""The operations of a normalizer and a pre-tokenizer, as the kernel's steps."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import lru_cache
+
+from tokenwire.engine._compiled.automaton import machine
+from tokenwire.engine._compiled.tables import (
+    NotCompilable,
+    Strings,
+    bits_by_code_point,
+    padded,
+    strings,
+)
+from tokenwire.engine._text.charset import CharSet
+from tokenwire.engine._text.ops import Op, Prefix, Replace, Rewrite, Split, ToBytes
+from tokenwire.engine._text.tree import Chars
+
+# Later characters are rare, so each is asked about when it is first met.
+_TABULATED = CharSet.from_ranges([(0, 0xD800), (0xE000, 0x10000)])
+
+
+class _Kind(IntEnum):
+    REWRITE = 0
+    REPLACE = 1
+    PREFIX = 2
+    SPLIT = 3
+
+
+def step(op: Op) -> tuple[_Kind, tuple[object, ...]]:
+    match op:
+        case Rewrite():
+            return _Kind.REWRITE, _rewrite_tables(op)
+        case Replace(pattern, content):
+            return _Kind.REPLACE, (machine(Split(pattern, "Removed")), padded(content.encode()))
+        case Prefix(text, unless_present, first_only) if text:
+            return _Kind.PREFIX, (padded(text.encode()), unless_present, first_only)
+        case Prefix():
+            raise NotCompilable("Prepend has no text")
+        case Split():
+            return _Kind.SPLIT, machine(op)
+        case ToBytes():
+            raise NotCompilable("ByteLevel is not the last stage before a BPE model")
+    raise NotCompilable("UnicodeScripts has no compiled form")
+
+
+def needs_origins(ops: Sequence[Op]) -> bool:
+    """Whether it takes alignment to tell which piece opens the input, for a step that asks."""
+    has_moved = False
+    for op in ops:
+        if isinstance(op, Prefix) and op.first_only and has_moved:
+            return True
+        is_swap = isinstance(op, Replace) and isinstance(op.pattern.tree, Chars)
+        has_moved |= not (is_swap and isinstance(op, Replace) and len(op.content) == 1)
+    return False
+
+
+@lru_cache(maxsize=8)
+def _rewrite_tables(op: Rewrite) -> tuple[bytes, Strings]:
+    # Characters that bind to nothing do not act on each other, so one call rewrites them all.
+    alone = "".join((op.changed & _TABULATED) - op.binds_previous - op.binds_next)
+    replacements = [b""] * (ord(alone[-1]) + 1 if alone else 0)
+    for char, source in zip(*op.rewrite(alone), strict=True):
+        replacements[ord(alone[source])] += char.encode()
+    return bits_by_code_point(op.changed, op.binds_previous, op.binds_next), strings(replacements)

@@ -1,0 +1,38 @@
+"""The C kernel. Its sources are in engine/kernel, and `_compiled` makes its tables."""
+
+from array import array
+from collections.abc import Callable
+
+_Column = array[int]
+
+class Kernel:
+    """Each method returns None for a text that it leaves to the general path.
+
+    It raises TypeError for what is not a str, and UnicodeEncodeError for a lone surrogate.
+    """
+
+    def __new__(
+        cls,
+        steps: tuple[object, ...],
+        normalizer_steps: int,
+        needs_origins: bool,
+        raw_finder: object,
+        normalized_finder: object,
+        char_kinds: bytes | None,
+        model: object,
+        ask: Callable[[int, bytes], bytes],
+        /,
+    ) -> Kernel: ...
+    def ids(self, text: str, split_special: bool, /) -> _Column | None: ...
+    def tokens(
+        self, text: str, split_special: bool, /
+    ) -> tuple[_Column, _Column, _Column, _Column, dict[int, str]] | None: ...
+    def words(self, text: str, split_special: bool, /) -> list[str] | None: ...
+
+def gather(table: _Column, indexes: _Column) -> _Column: ...
+def positions(text: str, utf16: bool) -> _Column: ...
+def trim(
+    starts: _Column, ends: _Column, leading: _Column, trailing: _Column, keep_prefix_space: bool
+) -> None: ...
+def use_vectors(wanted: bool, /) -> bool:
+    """Choose between vector and portable loops. Returns whether vectors are now in use."""
