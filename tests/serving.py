@@ -1,6 +1,8 @@
 """A real `tokenwire serve` process for a test to talk to."""
 
+import asyncio
 import contextlib
+import http.client
 import os
 import socket
 import subprocess
@@ -12,6 +14,7 @@ from typing import NamedTuple
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from prometheus_client.parser import text_string_to_metric_families
 
 TOKENWIRE = str(Path(sys.executable).with_name("tokenwire"))
 
@@ -68,3 +71,23 @@ def serving(*flags, address=None, workers=1, env=None, credentials=None, log=Non
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
+
+
+def metric(address, name, **labels):
+    """The sum of the samples called `tokenwire_<name>` that have these labels."""
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=30)) as connection:
+        connection.request("GET", "/metrics")
+        page = connection.getresponse().read().decode()
+    return sum(
+        sample.value
+        for family in text_string_to_metric_families(page)
+        for sample in family.samples
+        if sample.name == f"tokenwire_{name}" and labels.items() <= sample.labels.items()
+    )
+
+
+async def until(condition):
+    """Wait for something that the server does in its own time."""
+    async with asyncio.timeout(60):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)

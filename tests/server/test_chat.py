@@ -1,0 +1,51 @@
+import pytest
+
+from tests.server.support import END, chat, failure
+from tokenwire.v1 import tokenizer_pb2 as pb
+
+
+async def test_a_prompt_comes_back_as_ids(stub):
+    expected = pb.EncodeChatResponse(ids=[*b"user:hi", END, *b"bot:"])
+    assert await stub.EncodeChat(chat()) == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "text"),
+    [
+        ({"add_generation_prompt": False}, "user:hi<end>"),
+        ({"continue_final_message": True}, "user:hi"),
+        ({"variables": {"speaker": 12}}, "user:hi<end>12:"),
+        ({"tools_json": '[{"z": 1, "a": 2.0}]'}, '{"z": 1, "a": 2.0}user:hi<end>bot:'),
+    ],
+)
+async def test_arguments_reach_the_template(stub, fields, text):
+    assert (await stub.EncodeChat(chat(return_text=True, **fields))).text == text
+
+
+@pytest.mark.parametrize(("sanitize", "ends"), [(False, 2), (True, 1)])
+async def test_sanitizing_keeps_only_the_templates_special_tokens(stub, sanitize, ends):
+    reply = await stub.EncodeChat(chat("<end>", sanitize_control_tokens=sanitize))
+    assert list(reply.ids).count(END) == ends
+
+
+@pytest.mark.parametrize(
+    ("request_", "named"),
+    [
+        (chat(role="cat"), "Cats cannot chat"),
+        (chat(add_generation_prompt=True, continue_final_message=True), "continue_final_message"),
+        (chat("\ud800"), "surrogate"),
+        (chat(tools_json="{}"), "tools_json"),
+        (chat(variables=[1]), "template_kwargs_json"),
+        (pb.EncodeChatRequest(), "messages_json"),
+        (pb.EncodeChatRequest(messages_json="[" * 100_000), "messages_json"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_a_bad_chat_is_refused_with_its_cause(stub, request_, named):
+    code, message = await failure(stub.EncodeChat(request_))
+    assert code == "INVALID_ARGUMENT"
+    assert named in message
+
+
+async def test_a_tokenizer_without_a_template_cannot_chat(stub):
+    assert (await failure(stub.EncodeChat(chat(tokenizer="gpt2"))))[0] == "FAILED_PRECONDITION"

@@ -1,0 +1,43 @@
+"""`--processes`: several loops on one port."""
+
+import asyncio
+import subprocess
+
+import psutil
+
+from tests.server.support import exchange, failure, single, stub_for
+from tests.serving import TOKENWIRE, free_address, metric, serving
+from tokenwire.v1 import tokenizer_pb2 as pb
+
+
+def connections(process):
+    return [each for each in process.net_connections() if each.status == psutil.CONN_ESTABLISHED]
+
+
+async def test_processes_share_a_port_one_view_of_the_metrics_and_the_drain(model):
+    metrics = free_address()
+    flags = "--tokenizer", model, "--processes", "2"
+    with serving(*flags, "--metrics-listen", metrics) as (address, process):
+        replicas = psutil.Process(process.pid).children()
+        assert len(replicas) == 2
+        calls = 0
+        async with asyncio.timeout(60):
+            answered = set()
+            while len(answered) < 2:
+                async with stub_for(address) as stub:
+                    await stub.Encode(single("x"))
+                    calls += 1
+                    answered.update(filter(connections, replicas))
+        assert metric(metrics, "calls_total", method="Encode") == calls
+
+        command = [TOKENWIRE, "serve", "--listen", address, *flags]
+        second = await asyncio.to_thread(subprocess.run, command, capture_output=True, timeout=60)
+        assert b"already in use" in second.stderr
+
+        async with stub_for(address) as stub:
+            call = stub.DecodeStream()
+            await exchange(call, pb.DecodeStreamRequest())
+            process.terminate()
+            assert (await failure(call.read()))[0] == "UNAVAILABLE"
+        assert process.wait(30) == 0
+        assert not any(replica.is_running() for replica in replicas)

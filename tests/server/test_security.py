@@ -1,0 +1,83 @@
+import subprocess
+
+import grpc
+import pytest
+import trustme
+
+from tests.server.support import failure, single, stub_for
+from tests.serving import TOKENWIRE, is_serving, serving
+from tokenwire.v1 import tokenizer_pb2 as pb
+from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
+
+AUTHORITY = trustme.CA()
+
+
+def pem_files(folder, name):
+    certificate = AUTHORITY.issue_cert(name)
+    blobs = certificate.cert_chain_pems[0], certificate.private_key_pem, AUTHORITY.cert_pem
+    paths = [folder / f"{name}.{kind}" for kind in ("cert", "key", "ca")]
+    for blob, path in zip(blobs, paths, strict=True):
+        blob.write_to_path(path)
+    return paths
+
+
+def credentials(signer=None):
+    if signer is None:
+        return grpc.ssl_channel_credentials(AUTHORITY.cert_pem.bytes())
+    own = signer.issue_cert("client")
+    pems = AUTHORITY.cert_pem, own.private_key_pem, own.cert_chain_pems[0]
+    return grpc.ssl_channel_credentials(*(pem.bytes() for pem in pems))
+
+
+def health(*flags):
+    done = subprocess.run([TOKENWIRE, "health", *map(str, flags)], capture_output=True, text=True)
+    return done.returncode, done.stdout
+
+
+async def test_tls_with_a_token_from_a_file(model, tmp_path):
+    cert, key, ca = pem_files(tmp_path, "127.0.0.1")
+    (token := tmp_path / "token").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
+    flags = "--tokenizer", model, "--tls-cert", cert, "--tls-key", key, "--token-file", token
+    with serving(*flags, credentials=credentials()) as (address, _):
+        assert health("--server", address, "--tls-ca", ca) == (0, "SERVING\n")
+        assert health("--server", address) == (1, "")
+        async with grpc.aio.secure_channel(address, credentials()) as channel:
+            stub = TokenizerServiceStub(channel)
+            reply = await stub.Encode(single("x"), metadata=[("authorization", "Bearer s3cret")])
+            assert reply.encoding.ids == [120]
+            assert (await failure(stub.Encode(single("x"))))[0] == "UNAUTHENTICATED"
+
+
+def test_mutual_tls_admits_only_the_authoritys_clients(model, tmp_path):
+    cert, key, ca = pem_files(tmp_path, "127.0.0.1")
+    flags = "--tokenizer", model, "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", ca
+    with serving(*flags, credentials=credentials(AUTHORITY)) as (address, _):
+        assert not is_serving(address, credentials())
+        assert not is_serving(address, credentials(trustme.CA()))
+        cert, key, ca = pem_files(tmp_path, "client")
+        tls = "--tls-ca", ca, "--tls-cert", cert, "--tls-key", key
+        assert health("--server", address, *tls) == (0, "SERVING\n")
+
+
+@pytest.fixture(scope="module")
+def guarded(model):
+    with serving("--tokenizer", model, env={"TOKENWIRE_TOKEN": "s3cret"}) as (address, _):
+        yield address
+
+
+@pytest.mark.parametrize("header", ["", "s3cret", "Bearer", "Bearer s3cre", "Basic s3cret"])
+async def test_a_wrong_token_is_refused_on_calls_and_streams(guarded, header):
+    metadata = [("authorization", header)]
+    async with stub_for(guarded) as stub:
+        for call in (
+            stub.ListTokenizers(pb.ListTokenizersRequest(), metadata=metadata),
+            stub.DecodeStream(metadata=metadata).read(),
+        ):
+            assert (await failure(call))[0] == "UNAUTHENTICATED"
+
+
+async def test_the_right_token_opens_a_stream(guarded):
+    async with stub_for(guarded) as stub:
+        requests = iter([pb.DecodeStreamRequest(ids=b"x")])
+        call = stub.DecodeStream(requests, metadata=[("authorization", "bearer s3cret")])
+        assert (await call.read()).text == "x"
