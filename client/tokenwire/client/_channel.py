@@ -64,6 +64,8 @@ def _target(addresses: list[str]) -> str:
     """gRPC resolves one name itself. In a list it takes only literal addresses, of one family."""
     if not addresses or not all(addresses):
         raise InvalidArgumentError("an address is empty: give HOST:PORT or unix:PATH")
+    if addresses[0].startswith(("http://", "https://")):
+        raise InvalidArgumentError("an address is HOST:PORT or unix:PATH, not a URL")
     if len(addresses) == 1:
         return addresses[0]
     if all(address.startswith("unix:") for address in addresses):

@@ -1,0 +1,194 @@
+"""The unary methods take and give plain values."""
+
+import inspect
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy
+import pytest
+import tokenizers
+
+from tests.hub import tokenizer_file
+from tokenwire.client import (
+    AsyncClient,
+    Client,
+    Encoding,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    Padding,
+    ResourceExhaustedError,
+    TokenInfo,
+    Truncation,
+)
+
+COLUMNS = [
+    "tokens",
+    "offsets",
+    "type_ids",
+    "word_ids",
+    "sequence_ids",
+    "special_tokens_mask",
+    "attention_mask",
+]
+
+
+@pytest.fixture
+def minilm():
+    reference = tokenizers.Tokenizer.from_file(str(tokenizer_file("minilm")))
+    reference.no_padding()
+    reference.no_truncation()
+    return reference
+
+
+def test_both_clients_have_the_same_methods_and_arguments():
+    def surface(kind):
+        methods = inspect.getmembers(kind, inspect.isfunction)
+        return {
+            name: [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
+            for name, f in methods
+            if name == "__init__" or not name.startswith("_")
+        }
+
+    assert surface(Client) == surface(AsyncClient)
+
+
+def test_fields_that_were_not_named_are_none(client):
+    assert client.encode("Hello world") == Encoding([15496, 995])
+    assert client.encode("", fields=["tokens"]) == Encoding([], tokens=[])
+
+
+@pytest.mark.parametrize(
+    "sides", [("Héllo 世界", "tokenizers!"), (["Héllo", "世界"], ["unaffable"])]
+)
+def test_every_field_is_the_references(client, minilm, sides):
+    minilm.enable_padding(length=16, direction="left", pad_type_id=1)
+    expected = minilm.encode(*sides, is_pretokenized=isinstance(sides[0], list))
+    padding = Padding(16, direction="left", pad_type_id=1)
+    got = client.encode(*sides, tokenizer="minilm", fields=COLUMNS, padding=padding)
+    for name in ["ids", *COLUMNS]:
+        assert getattr(got, name) == getattr(expected, name), name
+
+
+@pytest.mark.parametrize(("unit", "end"), [("char", 1), ("utf16", 2), ("byte", 4)])
+def test_offset_units(client, unit, end):
+    assert set(client.encode("🍵", fields=["offsets"], offset_unit=unit).offsets) == {(0, end)}
+
+
+def test_overflow_windows_carry_the_same_fields(client):
+    got = client.encode("a b c d e", truncation=Truncation(3, 1), fields=["tokens", "overflowing"])
+    assert got.truncated
+    assert [got.tokens, *(window.tokens for window in got.overflowing)] == [
+        ["a", "Ġb", "Ġc"],
+        ["Ġc", "Ġd", "Ġe"],
+    ]
+
+
+def test_a_batch_mixes_texts_pairs_and_words(connect, client_server, minilm):
+    client = connect(client_server.address, tokenizer="minilm")
+    inputs = ["one", ("one", "two"), ["one", "two"], ("", "")]
+    expected = [
+        minilm.encode("one").ids,
+        minilm.encode("one", "two").ids,
+        minilm.encode(["one", "two"], is_pretokenized=True).ids,
+        minilm.encode("", "").ids,
+    ]
+    assert [encoding.ids for encoding in client.encode_batch(iter(inputs))] == expected
+    assert client.count_tokens(inputs) == [len(ids) for ids in expected]
+    assert client.count_tokens(["one"], add_special_tokens=False) == [1]
+
+
+def test_padded_batches_are_arrays(client, minilm):
+    inputs = ["one", ("one", "two three")]
+    minilm.enable_padding()
+    batch = client.encode_padded(inputs, tokenizer="minilm")
+    for name, column in batch._asdict().items():
+        assert column.dtype == numpy.int64
+        assert column.tolist() == [getattr(row, name) for row in minilm.encode_batch(inputs)]
+    assert client.encode_padded([], tokenizer="minilm").ids.shape == (0, 0)
+    with pytest.raises(InvalidArgumentError, match="add a truncation"):
+        client.encode_padded(inputs, tokenizer="minilm", padding=Padding(4))
+
+
+def test_decoding_takes_lists_and_arrays(client):
+    assert client.decode(numpy.array([15496, 50256])) == "Hello"
+    assert client.decode([15496, 50256], skip_special_tokens=False) == "Hello<|endoftext|>"
+    assert client.decode_batch(numpy.array([[15496], [995]])) == ["Hello", " world"]
+
+
+def test_chat(client):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Tea? 🍵"}]
+    prompt = client.encode_chat(messages, tokenizer="smollm2", return_text=True)
+    assert prompt.text.endswith("<|im_start|>user\nTea? 🍵<|im_end|>\n<|im_start|>assistant\n")
+    assert prompt.ids == client.encode(prompt.text, tokenizer="smollm2").ids
+    assert client.encode_chat(messages, tokenizer="smollm2").text is None
+    with pytest.raises(FailedPreconditionError):
+        client.encode_chat(messages)
+
+
+def test_lookups_keep_their_order(client):
+    assert client.lookup_tokens(["<|endoftext|>", 995, "no such token", -1]) == [
+        TokenInfo(50256, "<|endoftext|>", b"<|endoftext|>", special=True),
+        TokenInfo(995, "Ġworld", b" world", special=False),
+        None,
+        None,
+    ]
+
+
+def test_tokenizers_describe_themselves(client):
+    gpt2, minilm, _ = client.list_tokenizers()
+    assert gpt2 == client.get_tokenizer()
+    assert (gpt2.name, gpt2.model_type, gpt2.vocab_size) == ("gpt2", "BPE", 50257)
+    assert (gpt2.special_tokens, gpt2.eos_ids) == ({"<|endoftext|>": 50256}, [50256])
+    assert (gpt2.truncation, gpt2.padding) == (None, None)
+    assert (minilm.truncation, minilm.padding) == (Truncation(128), Padding(128, pad_id=0))
+
+
+def test_a_reply_may_pass_grpcs_default_limit(client):
+    assert len(client.encode("a", padding=Padding(1_200_000, pad_id=0)).ids) == 1_200_000
+
+
+def test_statuses_become_typed_errors(client):
+    with pytest.raises(NotFoundError, match="minilm") as caught:
+        client.encode("a", tokenizer="missing")
+    assert caught.value.code is grpc.StatusCode.NOT_FOUND
+    with pytest.raises(InvalidArgumentError):
+        client.encode("a", "b", bos_id=0)
+    with pytest.raises(ResourceExhaustedError):
+        client.encode("a" * (2 << 20))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda c: c.encode("\ud800"), "surrogate"),
+        (lambda c: c.encode(["\ud800"]), "surrogate"),
+        (lambda c: c.encode(b"bytes"), "not bytes"),
+        (lambda c: c.encode("a", fields=["token"]), "one of tokens, offsets"),
+        (lambda c: c.encode("a", fields="tokens"), "must be a list"),
+        (lambda c: c.encode("a", truncation=Truncation(-1)), "out of range"),
+        (lambda c: c.encode("a", misspelt=True), "misspelt"),
+        (lambda c: c.decode([1], misspelt=True), "misspelt"),
+        (lambda c: c.decode([1 << 40]), "out of range"),
+        (lambda c: c.encode_batch("abc"), "must be a list"),
+        (lambda c: c.encode_batch([("a", "b", "c")]), "a tuple is a pair"),
+        (lambda c: c.encode_chat([{"content": object()}]), "JSON"),
+        (lambda c: c.decode_stream(stop_strings="END"), "must be a list"),
+    ],
+)
+def test_what_no_message_can_hold_is_an_invalid_argument(client, call, message):
+    with pytest.raises(InvalidArgumentError, match=message):
+        call(client)
+
+
+def test_a_closed_client_says_so(client):
+    client.close()
+    with pytest.raises(FailedPreconditionError, match="closed"):
+        client.encode("a")
+
+
+def test_threads_share_a_client(client_server, gpt2):
+    texts = [f"text number {n}" for n in range(64)]
+    with Client(client_server.address) as client, ThreadPoolExecutor(8) as pool:
+        got = [encoding.ids for encoding in pool.map(client.encode, texts)]
+    assert got == [gpt2.encode(text).ids for text in texts]
