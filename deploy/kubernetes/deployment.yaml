@@ -1,0 +1,86 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tokenwire
+spec:
+  # The autoscaler owns the number of replicas.
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tokenwire
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: tokenwire
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9090"
+    spec:
+      automountServiceAccountToken: false
+      # Kubernetes would set TOKENWIRE_* variables for the Service, among the server's own.
+      enableServiceLinks: false
+      # Longer than the drain delay and the drain timeout together.
+      terminationGracePeriodSeconds: 40
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: tokenwire
+      containers:
+        - name: tokenwire
+          image: tokenwire:0.1.0 # built with a tokenizer baked in, and pushed to your registry
+          env:
+            - name: TOKENWIRE_METRICS_LISTEN
+              value: 0.0.0.0:9090
+            - name: TOKENWIRE_DRAIN_DELAY # keep answering while the pod leaves the Service
+              value: "5"
+            - name: TOKENWIRE_DRAIN_TIMEOUT
+              value: "25"
+          ports:
+            - name: grpc
+              containerPort: 50051
+            - name: metrics
+              containerPort: 9090
+          resources:
+            requests:
+              cpu: "1"
+              memory: 1Gi
+            limits:
+              cpu: "2" # the number of workers follows this
+              memory: 2Gi
+          startupProbe:
+            grpc:
+              port: 50051
+            periodSeconds: 1
+            failureThreshold: 120
+          readinessProbe:
+            grpc:
+              port: 50051
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            grpc:
+              port: 50051
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: tmp
+              mountPath: /tmp
+      volumes:
+        - name: tmp
+          emptyDir: {}
