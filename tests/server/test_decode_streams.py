@@ -212,3 +212,4 @@ async def test_10_000_streams_leave_nothing_behind(server):
     warm = await run(range(2000))
     # A leak of each sequence's stop strings alone would be four times this.
     assert await run(range(2000, 10_000)) - warm < 4 * 2**20
+    assert "Traceback" not in server.log.read_text()

@@ -5,6 +5,7 @@ import json
 import logging
 import struct
 
+import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
@@ -70,11 +71,12 @@ def test_a_bug_shows_its_place_in_the_log_and_its_message_nowhere(caplog):
     assert text not in status.message + str(vars(record))
 
 
-async def test_reflection_describes_the_service(server):
+@pytest.mark.parametrize("member", ["", ".Encode"])
+async def test_reflection_describes_the_service(server, member):
     name = "tokenwire.v1.TokenizerService"
     requests = [
         reflection_pb2.ServerReflectionRequest(list_services=""),
-        reflection_pb2.ServerReflectionRequest(file_containing_symbol=name),
+        reflection_pb2.ServerReflectionRequest(file_containing_symbol=name + member),
     ]
     async with channel_to(server.address) as channel:
         call = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo(

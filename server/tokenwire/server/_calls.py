@@ -76,7 +76,11 @@ class Calls:
                 self._in_flight -= 1
                 if self.draining and not self._in_flight:
                     self._drained.set()
-            return await context.abort(grpc.StatusCode[code.name], message)
+            try:
+                return await context.abort(grpc.StatusCode[code.name], message)
+            except grpc.aio.InternalError:
+                # The caller left before its status did. gRPC would log that as our failure.
+                raise asyncio.CancelledError from None
 
         return handler
 
@@ -127,6 +131,7 @@ class Duplex:
 
     def __init__(self, calls: Calls, context: Context) -> None:
         self._calls, self._context = calls, context
+        self._has_written = False
 
     async def read(self) -> bytes | None:
         """The next request, or None once the caller has half-closed."""
@@ -138,6 +143,11 @@ class Duplex:
     async def write(self, reply: bytes) -> None:
         """Waits while the caller is not reading, so a slow one queues nothing here."""
         check_reply_size(len(reply), self._calls.limits.max_reply_bytes)
+        if not self._has_written:
+            # Left to go with a write that then times out, the headers would be sent again with
+            # the status, which gRPC refuses.
+            self._has_written = True
+            await self._context.send_initial_metadata(())
         await self._calls.wait(self._context.write(reply), drains=False)
 
 

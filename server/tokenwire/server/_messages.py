@@ -119,7 +119,7 @@ def tokenizer_info(name: str, tokenizer: Tokenizer) -> pb.TokenizerInfo:
     directions = {name: value for value, name in _DIRECTIONS.items()}
     strategies = {name: value for value, name in _STRATEGIES.items()}
     if truncation := tokenizer.truncation:
-        info.truncation.max_length = truncation.max_length
+        info.truncation.max_length = min(truncation.max_length, 2**32 - 1)  # "no limit"
         info.truncation.stride = truncation.stride
         info.truncation.strategy = strategies[truncation.strategy]
         info.truncation.direction = directions[truncation.direction]

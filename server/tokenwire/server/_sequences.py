@@ -10,8 +10,9 @@ from tokenwire.server._messages import failure_message, finish_message, optional
 from tokenwire.server._settings import Limits
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-# This many ids take the decoder about a millisecond at worst. Then other calls get a turn.
-SLICE = 512
+# This many ids take the decoder about a millisecond if it has seen none before.
+# Then other calls get a turn.
+SLICE = 256
 # Opening or closing a sequence takes about as long as this many ids.
 SEQUENCE_EFFORT = 16
 

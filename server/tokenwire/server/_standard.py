@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
@@ -41,10 +42,18 @@ class _Reflection(reflection.aio.ReflectionServicer):
             call = Duplex(self._calls, context)
             with contextlib.suppress(StatusError):
                 while (request := await call.read()) is not None:
-                    yield request
+                    yield _with_findable_symbol(request)
 
         async for reply in super().ServerReflectionInfo(requests(), context):  # type: ignore[attr-defined]
             yield reply
+
+
+def _with_findable_symbol(request: Any) -> Any:
+    """Tools such as ghz ask for a method's file, and protobuf finds files only for its service."""
+    with contextlib.suppress(KeyError):
+        method = descriptor_pool.Default().FindMethodByName(request.file_containing_symbol)
+        request.file_containing_symbol = method.containing_service.full_name
+    return request
 
 
 async def add_standard_services(server: grpc.aio.Server, calls: Calls, service: str) -> Health:

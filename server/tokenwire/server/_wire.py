@@ -51,7 +51,7 @@ async def outline(
     """Find a request's items, letting other calls run meanwhile.
 
     A parser would hold the loop for all of a large request, and would allocate millions of items
-    before anything could count them.
+    before anything could count them. `flag` names the limit, and `head_fields` are those to keep.
     """
     head = b""
     ends = []
