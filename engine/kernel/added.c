@@ -3,12 +3,14 @@
 
 void finder_build(Work *work, Finder *finder) {
     const Strings *texts = &finder->texts;
-    for (size_t i = 0; i < texts->count; i++) byte_set_add(&finder->first_bytes, *string_at(texts, i));
+    for (size_t i = 0; i < texts->count; i++)
+        byte_set_add(&finder->first_bytes, *string_at(texts, i));
     trie_build(&work->escape, &finder->trie, texts, NULL, work->scratch);
 }
 
 static bool is_before(const Work *work, const Text *text, size_t at, uint8_t kind) {
-    return at && work->program->char_kinds[char_at(text->bytes + char_before(text->bytes, at))] & kind;
+    return at &&
+           work->program->char_kinds[char_at(text->bytes + char_before(text->bytes, at))] & kind;
 }
 
 static bool is_at(const Work *work, const Text *text, size_t at, uint8_t kind) {
@@ -19,9 +21,11 @@ bool finder_next(const Work *work, const Finder *finder, const Text *text, size_
                  Match *match) {
     if (!finder->texts.count) return false;
     size_t start;
-    while ((start = scanner.find(&finder->first_bytes, text->bytes, *at, text->size)) < text->size) {
+    while ((start = scanner.find(&finder->first_bytes, text->bytes, *at, text->size)) <
+           text->size) {
         size_t end = start + 1;
-        uint32_t token = trie_longest(&finder->trie, TRIE_ROOT, text->bytes, start, text->size, &end);
+        uint32_t token =
+            trie_longest(&finder->trie, TRIE_ROOT, text->bytes, start, text->size, &end);
         *at = end;
         if (token == NO_ID) continue;
         uint8_t options = finder->options[token];
@@ -32,7 +36,8 @@ bool finder_next(const Work *work, const Finder *finder, const Text *text, size_
         if (options & LSTRIP)
             for (start = MAX(start, done); start > done && is_before(work, text, start, IS_SPACE);)
                 start = char_before(text->bytes, start);
-        while (options & RSTRIP && is_at(work, text, end, IS_SPACE)) end += char_size(text->bytes[end]);
+        while (options & RSTRIP && is_at(work, text, end, IS_SPACE))
+            end += char_size(text->bytes[end]);
         *match = (Match){start, end, finder->ids[token]};
         return true;
     }

@@ -55,7 +55,8 @@ uint32_t bpe_merge(Work *work, const Model *model, const uint8_t *word, size_t s
 /* bpe_seams.c */
 #define JOINTS_SIZE (1 << 18)
 void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size);
-/* Cuts a word wherever no merge can cross. Writes each part's start, then `size`; returns how many. */
+/* Cuts a word wherever no merge can cross. Writes each part's start, then `size`; returns how many.
+ */
 size_t bpe_seams(const Model *model, const uint8_t *word, size_t size, uint32_t *seams);
 
 /* bpe_tables.c */

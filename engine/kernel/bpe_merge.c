@@ -44,7 +44,8 @@ static uint32_t merge_short(const Bpe *bpe, const uint8_t *word, Symbol *symbols
     /* A rank and an index, so that the least is the one to take. */
     uint32_t candidates[SHORT_WORD], last = NO_RANK;
     for (uint32_t i = 0; i + 1 < count; i++) {
-        uint32_t rank = bpe->by_byte ? bpe->byte_pairs[word[i] << 8 | word[i + 1]] : rank_at(bpe, symbols, i);
+        uint32_t rank =
+            bpe->by_byte ? bpe->byte_pairs[word[i] << 8 | word[i + 1]] : rank_at(bpe, symbols, i);
         candidates[i] = rank << INDEX_BITS | i;
     }
     for (;;) {
@@ -69,7 +70,8 @@ static void heap_push(Heap *heap, uint32_t rank, uint32_t index) {
     if (rank == NO_RANK) return;
     uint64_t entry = (uint64_t)rank << 32 | index, *entries = heap->entries;
     size_t at = heap->count++;
-    for (; at && entry < entries[(at - 1) / 2]; at = (at - 1) / 2) entries[at] = entries[(at - 1) / 2];
+    for (; at && entry < entries[(at - 1) / 2]; at = (at - 1) / 2)
+        entries[at] = entries[(at - 1) / 2];
     entries[at] = entry;
 }
 
@@ -96,13 +98,15 @@ static uint32_t merge_long(Work *work, const Bpe *bpe, Symbol *symbols, uint32_t
         if (symbols[left].id == NO_ID || rank_at(bpe, symbols, left) != rank) continue;
         last = rank;
         join(symbols, left, bpe->merged[rank]);
-        if (left) heap_push(&heap, rank_at(bpe, symbols, symbols[left].before), symbols[left].before);
+        if (left)
+            heap_push(&heap, rank_at(bpe, symbols, symbols[left].before), symbols[left].before);
         heap_push(&heap, rank_at(bpe, symbols, left), left);
     }
     return last;
 }
 
-uint32_t bpe_merge(Work *work, const Model *model, const uint8_t *word, size_t size, size_t *count) {
+uint32_t bpe_merge(Work *work, const Model *model, const uint8_t *word, size_t size,
+                   size_t *count) {
     Symbol *symbols = buffer_reset(&work->escape, &work->scratch[0], (size + 1) * sizeof(Symbol));
     *count = first_symbols(model, word, size, symbols);
     if (!*count) return NO_ID;

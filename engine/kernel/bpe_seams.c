@@ -11,7 +11,8 @@ static inline uint32_t packed(const uint8_t *bytes, size_t size) {
 }
 
 static inline uint32_t joint(uint32_t left, uint32_t right) {
-    return (uint32_t)(((uint64_t)left << 32 | right) * 0x9E3779B97F4A7C15u >> 40) % (JOINTS_SIZE * 8);
+    return (uint32_t)(((uint64_t)left << 32 | right) * 0x9E3779B97F4A7C15u >> 40) %
+           (JOINTS_SIZE * 8);
 }
 
 /* Where a token has only part of a character, it goes by the byte before and the two after. */

@@ -35,7 +35,8 @@ static void build_pairs(Work *work, Bpe *bpe, const uint8_t *wanted, size_t coun
         is_built = true;
         for (uint32_t rank = 0; rank < bpe->merge_count && is_built; rank++) {
             const uint32_t *merge = bpe->merges + 3 * rank;
-            if (!wanted || wanted[rank]) is_built = put_pair(bpe, pair_key(merge[0], merge[1]), rank);
+            if (!wanted || wanted[rank])
+                is_built = put_pair(bpe, pair_key(merge[0], merge[1]), rank);
         }
     }
 }
@@ -44,7 +45,8 @@ static void build_byte_pairs(Work *work, Bpe *bpe) {
     bpe->byte_pairs = table_new(&work->escape, 256 * 256 * sizeof(uint32_t));
     for (uint32_t pair = 0; pair < 256 * 256; pair++) {
         uint32_t left = bpe->symbol_ids[pair >> 8], right = bpe->symbol_ids[pair & 0xFF];
-        bpe->byte_pairs[pair] = left == NO_ID || right == NO_ID ? NO_RANK : pair_rank(bpe, left, right);
+        bpe->byte_pairs[pair] =
+            left == NO_ID || right == NO_ID ? NO_RANK : pair_rank(bpe, left, right);
     }
 }
 
@@ -56,15 +58,18 @@ void bpe_build(Work *work, Model *model) {
     Bpe *bpe = &model->bpe;
     const Strings *tokens = &model->tokens;
     bpe->merged = table_new(escape, (bpe->merge_count + 1) * sizeof(uint32_t));
-    for (size_t rank = 0; rank < bpe->merge_count; rank++) bpe->merged[rank] = bpe->merges[3 * rank + 2];
+    for (size_t rank = 0; rank < bpe->merge_count; rank++)
+        bpe->merged[rank] = bpe->merges[3 * rank + 2];
     build_pairs(work, bpe, NULL, bpe->merge_count);
     if (bpe->by_byte) build_byte_pairs(work, bpe);
 
     bpe->is_whole = table_new(escape, tokens->count + 1);
     bpe->joints = table_new(escape, JOINTS_SIZE);
-    uint8_t *is_used = memset(buffer_reset(escape, &work->matches, bpe->merge_count), 0, bpe->merge_count);
+    uint8_t *is_used =
+        memset(buffer_reset(escape, &work->matches, bpe->merge_count), 0, bpe->merge_count);
     size_t used = 0;
-    uint8_t *is_unmerged = memset(buffer_reset(escape, &work->ahead, tokens->count), 0, tokens->count);
+    uint8_t *is_unmerged =
+        memset(buffer_reset(escape, &work->ahead, tokens->count), 0, tokens->count);
     for (uint32_t id = 0; id < tokens->count; id++) {
         size_t size = string_size(tokens, id), count;
         if (!size) continue;
@@ -75,7 +80,8 @@ void bpe_build(Work *work, Model *model) {
         if (bpe->is_whole[id] && rank != NO_RANK) {
             is_used[rank] = true;
             used++;
-            bpe_add_joint(bpe, string_at(tokens, id), string_size(tokens, bpe->merges[3 * rank]), size);
+            bpe_add_joint(bpe, string_at(tokens, id), string_size(tokens, bpe->merges[3 * rank]),
+                          size);
         }
     }
     build_pairs(work, bpe, is_used, used);

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-#define FIRST_BYTES(n) ((n) <= 0 ? 0 : (n) >= 8 ? UINT64_MAX : ((uint64_t)1 << 8 * ((n) & 7)) - 1)
-#define MASK(n) {FIRST_BYTES(n), FIRST_BYTES((n) - 8)}
+#define FIRST_BYTES(n) ((n) <= 0 ? 0 : (n) >= 8 ? UINT64_MAX : ((uint64_t)1 << 8 * ((n)&7)) - 1)
+#define MASK(n)                                                                                    \
+    { FIRST_BYTES(n), FIRST_BYTES((n)-8) }
 
 const Key KEY_MASKS[INLINE_KEY + 2] = {
     MASK(0), MASK(1),  MASK(2),  MASK(3),  MASK(4),  MASK(5),  MASK(6),  MASK(7), MASK(8),
@@ -15,12 +16,11 @@ void cache_init(Escape *escape, Cache *cache, size_t bucket_count) {
     size_t size = bucket_count * sizeof(Bucket);
     Bucket *buckets = table_new(escape, size + size / 2);
     size_t arena_size = size / 2 / sizeof(uint32_t);
-    *cache = (Cache){buckets, bucket_count - 1, (uint32_t *)(buckets + bucket_count), 0, arena_size};
+    *cache =
+        (Cache){buckets, bucket_count - 1, (uint32_t *)(buckets + bucket_count), 0, arena_size};
 }
 
-void cache_free(Cache *cache) {
-    free(cache->buckets);
-}
+void cache_free(Cache *cache) { free(cache->buckets); }
 
 static inline Key key_of(const uint8_t *bytes, size_t size) {
     if (size <= INLINE_KEY) return inline_key(bytes, size);

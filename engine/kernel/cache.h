@@ -41,7 +41,8 @@ void cache_free(Cache *cache);
 
 /* Appends the key's values to `out`, if it is there. Like cache_put, it reads into the slack. */
 bool cache_get(Escape *escape, const Cache *cache, const uint8_t *bytes, size_t size, Buffer *out);
-void cache_put(Cache *cache, const uint8_t *bytes, size_t size, const uint32_t *values, size_t count);
+void cache_put(Cache *cache, const uint8_t *bytes, size_t size, const uint32_t *values,
+               size_t count);
 
 extern const Key KEY_MASKS[INLINE_KEY + 2];
 

@@ -21,7 +21,8 @@ void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const i
                  size_t count, bool keep_prefix_space) {
     for (size_t i = 0; i < count; i++) {
         bool is_prefix = keep_prefix_space && leading[i] == 1 && (i == 0 || starts[i] == 0);
-        if (leading[i] && !is_prefix) starts[i] = (int32_t)MIN((int64_t)starts[i] + leading[i], ends[i]);
+        if (leading[i] && !is_prefix)
+            starts[i] = (int32_t)MIN((int64_t)starts[i] + leading[i], ends[i]);
         if (trailing[i] && ends[i] >= trailing[i]) ends[i] = MAX(ends[i] - trailing[i], starts[i]);
     }
 }

@@ -49,7 +49,8 @@ static inline void keep(Editor *editor, size_t start, size_t end) {
 static inline void insert(Editor *editor, const uint8_t *bytes, size_t size, size_t source) {
     write_bytes(editor, bytes, size);
     if (!editor->from->origins) return;
-    uint32_t *origins = buffer_extend(editor->escape, &editor->store->origins, size * sizeof *origins);
+    uint32_t *origins =
+        buffer_extend(editor->escape, &editor->store->origins, size * sizeof *origins);
     for (size_t at = 0; at < size; at++) origins[at] = editor->from->origins[source];
 }
 
@@ -61,7 +62,8 @@ void step_prefix(Work *work, const Step *step, Text *text, Store *store) {
         size_t start = cuts[i], end = cuts[i + 1];
         if (text->marks[start] & DROP) continue;
         bool is_first = text->origins ? !text->origins[start] : text->opens_input && !start;
-        bool is_present = end - start >= step->content_size && text->bytes[start] == *step->content &&
+        bool is_present = end - start >= step->content_size &&
+                          text->bytes[start] == *step->content &&
                           !memcmp(text->bytes + start, step->content, step->content_size);
         editor.mark = CUT;
         if ((is_first || !step->first_only) && !(is_present && step->unless_present))
@@ -92,14 +94,18 @@ void step_replace(Work *work, const Step *step, Text *text, Store *store) {
 
 void rewrite_prepare(Step *step) {
     for (uint32_t c = 0; c < CODE_POINTS; c++) {
-        uint32_t first = c < 0x80 ? c : c < 0x800 ? 0xC0 | c >> 6 : c < 0x10000 ? 0xE0 | c >> 12 : 0xF0 | c >> 18;
+        uint32_t first = c < 0x80      ? c
+                         : c < 0x800   ? 0xC0 | c >> 6
+                         : c < 0x10000 ? 0xE0 | c >> 12
+                                       : 0xF0 | c >> 18;
         if (step->traits[c]) byte_set_add(&step->first_bytes, (uint8_t)first);
     }
 }
 
 /* Characters that act on each other are rewritten by the general path, once for each cluster. Its
  * answer has two values for each new byte: the byte, and where in the cluster it came from. */
-static void rewrite_cluster(Work *work, const Step *step, Editor *editor, size_t start, size_t end) {
+static void rewrite_cluster(Work *work, const Step *step, Editor *editor, size_t start,
+                            size_t end) {
     Escape *escape = &work->escape;
     if (!work->clusters.buckets) cache_init(escape, &work->clusters, CLUSTER_BUCKETS);
     uint32_t index = (uint32_t)(step - work->program->steps);
@@ -112,7 +118,8 @@ static void rewrite_cluster(Work *work, const Step *step, Editor *editor, size_t
     answer->size = 0;
     if (!cache_get(escape, &work->clusters, key, key_size, answer)) {
         work->ask(work, step, key + sizeof index, size, answer);
-        cache_put(&work->clusters, key, key_size, (uint32_t *)answer->data, answer->size / sizeof(uint32_t));
+        cache_put(&work->clusters, key, key_size, (uint32_t *)answer->data,
+                  answer->size / sizeof(uint32_t));
     }
     for (size_t at = 0; at < answer->size; at += 2 * sizeof(uint32_t))
         insert(editor, answer->data + at, 1, start + ((uint32_t *)(answer->data + at))[1]);
@@ -138,7 +145,8 @@ void step_rewrite(Work *work, const Step *step, Text *text, Store *store) {
         }
         keep(&editor, done, start);
         if (traits == CHANGED && end == at && c < step->replacements.count)
-            insert(&editor, string_at(&step->replacements, c), string_size(&step->replacements, c), start);
+            insert(&editor, string_at(&step->replacements, c), string_size(&step->replacements, c),
+                   start);
         else
             rewrite_cluster(work, step, &editor, start, end);
         done = at = end;

@@ -41,7 +41,8 @@ static void put_added(Work *work, const Text *text, Match match) {
 
 /* Takes the text as one piece through some steps, which write to the two stores in turn. */
 static void run_steps(Work *work, size_t first, size_t last, Text *text, Store stores[2]) {
-    text->marks = memset(buffer_reset(&work->escape, &work->input.marks, text->size), 0, text->size);
+    text->marks =
+        memset(buffer_reset(&work->escape, &work->input.marks, text->size), 0, text->size);
     text->marks[0] = CUT;
     for (size_t i = first; i < last && text->size; i++) {
         const Step *step = &work->program->steps[i];
@@ -64,7 +65,8 @@ static void encode_normalized(Work *work, Text text) {
     uint8_t flags = 0;
     for (size_t at = 0; at < text.size; at++) flags |= text.marks[at];
     if (flags & DROP) {
-        uint32_t *kept_starts = buffer_reset(&work->escape, &work->piece_starts, count * sizeof *starts);
+        uint32_t *kept_starts =
+            buffer_reset(&work->escape, &work->piece_starts, count * sizeof *starts);
         uint32_t *kept_ends = buffer_reset(&work->escape, &work->piece_ends, count * sizeof *ends);
         size_t kept = 0;
         for (size_t i = 0; i < count; i++) {
@@ -81,7 +83,8 @@ static void encode_normalized(Work *work, Text text) {
         for (size_t i = 0; i < count; i++) put_aligned_word(work, &text, starts[i], ends[i]);
         break;
     case WORDS:
-        for (size_t i = 0; i < count; i++) put_spelling(work, text.bytes + starts[i], ends[i] - starts[i]);
+        for (size_t i = 0; i < count; i++)
+            put_spelling(work, text.bytes + starts[i], ends[i] - starts[i]);
         break;
     }
 }
@@ -106,7 +109,8 @@ static void split_added(Work *work, const Finder *finder, const Text *text,
 
 static void encode_raw(Work *work, Text text) {
     const Program *program = work->program;
-    if (program->normalizer_steps) run_steps(work, 0, program->normalizer_steps, &text, work->normalizing);
+    if (program->normalizer_steps)
+        run_steps(work, 0, program->normalizer_steps, &text, work->normalizing);
     split_added(work, &program->normalized, &text, encode_normalized);
 }
 
@@ -123,7 +127,8 @@ static void encode_input(Work *work, const uint8_t *bytes, size_t size) {
     if (work->mode == ALIGNED || work->program->needs_origins) {
         uint32_t *origins = buffer_reset(escape, &work->input.origins, size * sizeof *origins);
         uint32_t seen = 0;
-        for (size_t at = 0; at < size; at++) origins[at] = (seen += !is_continuation(bytes[at])) - 1;
+        for (size_t at = 0; at < size; at++)
+            origins[at] = (seen += !is_continuation(bytes[at])) - 1;
         text.origins = origins;
     }
     split_added(work, &work->program->raw, &text, encode_raw);

@@ -37,7 +37,8 @@ static int as_table(PyObject *bytes, const void **table) {
 
 static int as_strings(PyObject *pair, Strings *strings) {
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(pair, "O&y#", as_table, &strings->bytes, &strings->offsets, &size)) return 0;
+    if (!PyArg_ParseTuple(pair, "O&y#", as_table, &strings->bytes, &strings->offsets, &size))
+        return 0;
     strings->count = (size_t)size / sizeof(uint32_t) - 1;
     return 1;
 }
@@ -59,13 +60,15 @@ static int as_step(PyObject *tables, Step *step) {
     if (!PyArg_ParseTuple(tables, "iO", &kind, &rest)) return 0;
     switch (step->kind = (StepKind)kind) {
     case REWRITE:
-        parsed = PyArg_ParseTuple(rest, "O&O&", as_table, &step->traits, as_strings, &step->replacements);
+        parsed = PyArg_ParseTuple(rest, "O&O&", as_table, &step->traits, as_strings,
+                                  &step->replacements);
         break;
     case REPLACE:
         parsed = PyArg_ParseTuple(rest, "O&y#", as_machine, &step->machine, &step->content, &size);
         break;
     case PREFIX:
-        parsed = PyArg_ParseTuple(rest, "y#pp", &step->content, &size, &unless_present, &first_only);
+        parsed =
+            PyArg_ParseTuple(rest, "y#pp", &step->content, &size, &unless_present, &first_only);
         break;
     case SPLIT: parsed = as_machine(rest, &step->machine); break;
     }
@@ -77,7 +80,8 @@ static int as_step(PyObject *tables, Step *step) {
 
 static int as_steps(PyObject *steps, Program *program) {
     program->step_count = (size_t)PyTuple_Size(steps);
-    if (!(program->steps = calloc(program->step_count + 1, sizeof(Step)))) return !!PyErr_NoMemory();
+    if (!(program->steps = calloc(program->step_count + 1, sizeof(Step))))
+        return !!PyErr_NoMemory();
     for (size_t i = 0; i < program->step_count; i++)
         if (!as_step(PyTuple_GetItem(steps, (Py_ssize_t)i), &program->steps[i])) return 0;
     return 1;
@@ -106,8 +110,10 @@ static int as_model(PyObject *tables, Model *model) {
     switch (model->kind = (ModelKind)kind) {
     case BPE: return as_bpe(rest, &model->bpe);
     case WORD_PIECE:
-        return PyArg_ParseTuple(rest, "y#n", &model->prefix, &model->prefix_size, &model->longest_word);
-    case UNIGRAM: return PyArg_ParseTuple(rest, "O&d", as_table, &model->scores, &model->unknown_score);
+        return PyArg_ParseTuple(rest, "y#n", &model->prefix, &model->prefix_size,
+                                &model->longest_word);
+    case UNIGRAM:
+        return PyArg_ParseTuple(rest, "O&d", as_table, &model->scores, &model->unknown_score);
     default: return 1;
     }
 }
@@ -147,7 +153,8 @@ static void kernel_dealloc(Kernel *self) {
 
 /* Encoding. */
 
-static void ask_python(Work *work, const Step *step, const uint8_t *bytes, size_t size, Buffer *out) {
+static void ask_python(Work *work, const Step *step, const uint8_t *bytes, size_t size,
+                       Buffer *out) {
     Caller *caller = work->caller;
     if (caller->released) PyEval_RestoreThread(caller->released);
     Py_ssize_t index = step ? step - work->program->steps : -1;
@@ -165,7 +172,8 @@ static void ask_python(Work *work, const Step *step, const uint8_t *bytes, size_
 
 /* Takes the reference to `bytes`. */
 static PyObject *as_column(PyObject *bytes) {
-    PyObject *column = bytes ? PyObject_CallFunctionObjArgs(array_type, int_code, bytes, NULL) : NULL;
+    PyObject *column =
+        bytes ? PyObject_CallFunctionObjArgs(array_type, int_code, bytes, NULL) : NULL;
     Py_XDECREF(bytes);
     return column;
 }
@@ -182,9 +190,11 @@ static PyObject *spellings_of(const Work *work) {
         memcpy(head, work->spellings.data + at, sizeof head);
         at += sizeof head + head[1];
         PyObject *index = PyLong_FromUnsignedLong(head[0]);
-        PyObject *text = PyUnicode_FromStringAndSize((char *)work->spellings.data + at - head[1], head[1]);
+        PyObject *text =
+            PyUnicode_FromStringAndSize((char *)work->spellings.data + at - head[1], head[1]);
         if (!index || !text ||
-            (work->mode == WORDS ? PyList_Append(result, text) : PyDict_SetItem(result, index, text)))
+            (work->mode == WORDS ? PyList_Append(result, text)
+                                 : PyDict_SetItem(result, index, text)))
             Py_CLEAR(result);
         Py_XDECREF(index);
         Py_XDECREF(text);
@@ -331,7 +341,8 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1, .m_methods = functions};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1,
+                                 .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__kernel(void) {
     scanner_choose(true);

@@ -41,8 +41,8 @@ typedef struct {
 } Finder;
 
 typedef struct {
-    bool by_byte;                /* symbols are bytes, not characters */
-    const uint32_t *symbol_ids;  /* by byte or code point */
+    bool by_byte;               /* symbols are bytes, not characters */
+    const uint32_t *symbol_ids; /* by byte or code point */
     size_t symbol_count;
     bool is_complete; /* any text can be spelt with ids */
     bool ignore_merges;
@@ -53,10 +53,10 @@ typedef struct {
     uint64_t *pairs; /* a cuckoo table of left id, right id and rank */
     size_t pair_slots;
     uint64_t pair_salt;
-    uint32_t *merged;    /* by rank */
+    uint32_t *merged;     /* by rank */
     uint32_t *byte_pairs; /* ranks by two bytes, when symbols are bytes */
-    uint8_t *joints;     /* a Bloom filter of the neighbouring characters that a merge can join */
-    uint8_t *is_whole;   /* by id: merging the token's own text gives the token */
+    uint8_t *joints;      /* a Bloom filter of the neighbouring characters that a merge can join */
+    uint8_t *is_whole;    /* by id: merging the token's own text gives the token */
 } Bpe;
 
 typedef enum { BPE, WORD_PIECE, WORD_LEVEL, UNIGRAM } ModelKind;

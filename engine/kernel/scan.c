@@ -9,7 +9,8 @@ static size_t find_portable(const ByteSet *set, const uint8_t *bytes, size_t at,
 static void classify_portable(const uint8_t *classes, const uint8_t *bytes, const uint8_t *marks,
                               size_t size, uint8_t *symbols) {
     for (size_t at = 0; at < size; at++) {
-        uint8_t kind = is_continuation(bytes[at]) ? CONTINUATION_CLASS : classes[char_at(bytes + at)];
+        uint8_t kind =
+            is_continuation(bytes[at]) ? CONTINUATION_CLASS : classes[char_at(bytes + at)];
         symbols[at] = kind | (marks[at] & FLAGS);
     }
 }
@@ -45,7 +46,8 @@ AVX2 static size_t find_avx2(const ByteSet *set, const uint8_t *bytes, size_t at
     const __m256i low = row(set->rows[0]), high = row(set->rows[1]);
     const __m256i bits = _mm256_set1_epi64x((long long)0x8040201008040201u);
     for (; at < size; at += 32) {
-        /* A shuffle gives zero for an index with its top bit set, so one of the two rows answers. */
+        /* A shuffle gives zero for an index with its top bit set, so one of the two rows answers.
+         */
         __m256i block = load32(bytes + at), flipped = block ^ _mm256_set1_epi8(-128);
         __m256i rows = _mm256_shuffle_epi8(low, block) | _mm256_shuffle_epi8(high, flipped);
         __m256i bit = _mm256_shuffle_epi8(bits, _mm256_srli_epi16(block, 4) & _mm256_set1_epi8(7));
@@ -57,7 +59,8 @@ AVX2 static size_t find_avx2(const ByteSet *set, const uint8_t *bytes, size_t at
 
 AVX2 static void classify_avx2(const uint8_t *classes, const uint8_t *bytes, const uint8_t *marks,
                                size_t size, uint8_t *symbols) {
-    /* Row r answers for every byte from 16r up, so each holds its difference from the row before. */
+    /* Row r answers for every byte from 16r up, so each holds its difference from the row before.
+     */
     __m256i rows[8] = {row(classes)};
     for (int r = 1; r < 8; r++) rows[r] = row(classes + 16 * r) ^ row(classes + 16 * (r - 1));
 
@@ -89,7 +92,8 @@ AVX2 static size_t cuts_avx2(const uint8_t *marks, size_t size, uint32_t *cuts) 
         count += (size_t)_mm_popcnt_u64(bits);
         /* Writing more than there are is cheaper than a mispredicted end of the loop. */
         do {
-            for (int i = 0; i < 20; i++, bits &= bits - 1) *next++ = (uint32_t)(at + _tzcnt_u64(bits));
+            for (int i = 0; i < 20; i++, bits &= bits - 1)
+                *next++ = (uint32_t)(at + _tzcnt_u64(bits));
         } while (bits);
     }
     cuts[count] = (uint32_t)size;

@@ -23,7 +23,8 @@ static ALWAYS_INLINE void run(const uint8_t *table, const uint8_t *in, uint8_t *
         }
 
     /* Each guess is put right by going on from the lane before until the two agree, which takes a
-     * few bytes. No byte is redone twice. What is left past the last lane is run in the same way. */
+     * few bytes. No byte is redone twice. What is left past the last lane is run in the same way.
+     */
     ptrdiff_t at = 0;
     for (int i = 1; i <= LANES; i++) {
         at = MAX(at, i * lane);

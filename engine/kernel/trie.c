@@ -49,7 +49,8 @@ void trie_build(Escape *escape, Trie *trie, const Strings *keys, const uint8_t *
     Entry *entries = buffer_reset(escape, &scratch[2], keys->count * sizeof(Entry));
     size_t count = sort_keys(keys, wanted, entries);
     Buffer *store = &scratch[0], *stack = &scratch[1];
-    /* Slots below 256 stay free, so that no base is negative and a leaf's base of 0 finds nothing. */
+    /* Slots below 256 stay free, so that no base is negative and a leaf's base of 0 finds nothing.
+     */
     size_t first_free = 256, top = 256;
     store->size = 0;
     *(Pending *)buffer_reset(escape, stack, sizeof(Pending)) =

@@ -27,7 +27,8 @@ static inline uint32_t trie_child(const Trie *trie, uint32_t node, uint8_t byte)
 
 static inline uint32_t trie_walk(const Trie *trie, const uint8_t *bytes, size_t size) {
     uint32_t node = TRIE_ROOT;
-    for (size_t at = 0; at < size && node != NO_NODE; at++) node = trie_child(trie, node, bytes[at]);
+    for (size_t at = 0; at < size && node != NO_NODE; at++)
+        node = trie_child(trie, node, bytes[at]);
     return node;
 }
 

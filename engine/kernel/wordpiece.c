@@ -21,7 +21,8 @@ bool word_piece_word(Work *work, const uint8_t *word, size_t size) {
     size_t first = model_output(work)->size;
     uint32_t root = TRIE_ROOT;
     for (size_t start = 0, end = 0; start < size; start = end, root = model->continuing_root) {
-        uint32_t id = root == NO_NODE ? NO_ID : trie_longest(&model->trie, root, word, start, size, &end);
+        uint32_t id =
+            root == NO_NODE ? NO_ID : trie_longest(&model->trie, root, word, start, size, &end);
         if (id == NO_ID) {
             model_output(work)->size = first;
             return put_whole(work, NO_ID, size);

@@ -80,7 +80,8 @@ static void encode_word(Work *work, const uint8_t *word, size_t size, bool is_pa
         run_model(work, word, size);
     buffer_room(&work->escape, out, 0);
     if (unmerged == NO_ID)
-        cache_put(cache, word, size, (uint32_t *)(out->data + first), (out->size - first) / sizeof(uint32_t));
+        cache_put(cache, word, size, (uint32_t *)(out->data + first),
+                  (out->size - first) / sizeof(uint32_t));
 }
 
 static void batch_to_ids(Work *work, const uint8_t *bytes, const uint32_t *starts,

@@ -52,7 +52,8 @@ void program_free(Program *program);
 
 /* encode.c */
 Status work_encode(Work *work, const uint8_t *bytes, size_t size);
-/* Frees the buffers larger than `limit`, so that one huge text does not hold its memory for ever. */
+/* Frees the buffers larger than `limit`, so that one huge text does not hold its memory for ever.
+ */
 void work_trim(Work *work, size_t limit);
 void work_free(Work *work);
 

@@ -25,6 +25,21 @@ from tokenwire.engine.processors import Processor
 
 _MAX_DEPTH = 64
 _STAGE_KEYS = "normalizer", "pre_tokenizer", "post_processor", "decoder"
+_TELLTALE_FIELDS = {
+    "model": {
+        "merges": "BPE",
+        "continuing_subword_prefix": "WordPiece",
+        "max_input_chars_per_word": "WordPiece",
+        "vocab": "WordLevel",
+    },
+    "normalizer": {"clean_text": "BertNormalizer", "strip_left": "Strip"},
+    "post_processor": {
+        "single": "TemplateProcessing",
+        "trim_offsets": "RobertaProcessing",
+        "cls": "BertProcessing",
+    },
+    "decoder": {"prefix": "WordPiece", "suffix": "BPEDecoder", "word_delimiter_token": "CTC"},
+}
 
 _Direction = Literal["Right", "Left"]
 _Strategy = Literal["LongestFirst", "OnlyFirst", "OnlySecond"]
@@ -91,8 +106,9 @@ def parse(content: str | bytes) -> Stages:
             _check_depth(document.get(key), key)
         if document.get("version") == "2.0":
             document = _format2.downgrade(document)
-        if isinstance(model := document.get("model"), dict) and "type" not in model:
-            model["type"] = _model_type(model)
+        for key, stage in document.items():
+            if isinstance(stage, dict):
+                _infer_type(stage, key)
         file = msgspec.convert(document, _File)
     except RecursionError:
         raise LoadError("the JSON is nested too deeply - at `$`") from None
@@ -123,15 +139,13 @@ def _check_depth(stage: object, key: str) -> None:
         raise LoadError(f"the JSON is nested more than {_MAX_DEPTH} deep - at `$.{key}`")
 
 
-def _model_type(model: dict[str, Any]) -> str:
+def _infer_type(stage: dict[str, Any], key: str) -> None:
     """Files older than the `type` field are told apart by their other fields."""
-    if "merges" in model:
-        return "BPE"
-    if "continuing_subword_prefix" in model or "max_input_chars_per_word" in model:
-        return "WordPiece"
-    if "vocab" not in model:
-        raise LoadError("the model has neither a `type` nor a `vocab` - at `$.model`")
-    return "Unigram" if isinstance(model["vocab"], list) else "WordLevel"
+    if key == "model" and isinstance(stage.get("vocab"), list):
+        stage.setdefault("type", "Unigram")
+    for field, name in _TELLTALE_FIELDS.get(key, {}).items():
+        if field in stage:
+            stage.setdefault("type", name)
 
 
 def serialize(stages: Stages, added: Mapping[int, AddedToken], padding: Padding | None) -> str:

@@ -24,9 +24,5 @@ class Stages:
 
 def canine_stages(model: Canine) -> Stages:
     ids = model._special_tokens
-    added: tuple[AddedToken, ...] = ()
-    if model.variant == "codepoint":
-        # As in transformers, the mask character takes in the space before it.
-        added = (AddedToken(chr(ids["[MASK]"]), special=True, lstrip=True),)
     brackets = processors.BertProcessing(sep=("[SEP]", ids["[SEP]"]), cls=("[CLS]", ids["[CLS]"]))
-    return Stages(model, post_processor=brackets, decoder=decoders.Fuse(), added_tokens=added)
+    return Stages(model, post_processor=brackets, decoder=decoders.Fuse())

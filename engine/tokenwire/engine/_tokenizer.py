@@ -58,9 +58,10 @@ class Tokenizer:
         self._vocabulary = Vocabulary(stages.model, added, self._pipeline.added_texts)
         self._encoder = Encoders(stages, self._pipeline, self._vocabulary, config)
         special_ids = frozenset(self._vocabulary.special.values())
-        self._detokenizer = Detokenizer(
-            stages.decoder, self._vocabulary.decodes_to, special_ids, frozenset(added)
-        )
+        # An added token that the model has too, such as the byte `é`, still decodes as the model's.
+        new_ids = frozenset(id for id in added if stages.model._token_of(id) is None)
+        decodes_to = self._vocabulary.decodes_to
+        self._detokenizer = Detokenizer(stages.decoder, decodes_to, special_ids, new_ids)
 
     @classmethod
     def _of(cls, stages: Stages, config: ModelConfig, fingerprint: str | None = None) -> Self:

@@ -26,8 +26,7 @@ class Margins:
 
     @cached_property
     def _spaces(self) -> str:
-        whitespace = (chr(code) for span in charset("whitespace").ranges for code in range(*span))
-        return "".join(whitespace) + BYTE_CHARS[ord(" ")]
+        return "".join(charset("whitespace")) + BYTE_CHARS[ord(" ")]
 
     @cached_property
     def _by_id(self) -> list["array[int]"]:

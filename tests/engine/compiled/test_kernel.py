@@ -1,0 +1,148 @@
+"""The compiled path against the general one. CI runs this folder under the sanitizers too."""
+
+import json
+from array import array
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import pytest
+
+from tests.engine.families import FAMILIES, family_json, split
+from tests.engine.paths import fields, on_general_path
+from tests.engine.random_specs import ADDED, BEHAVIORS, random_pattern, random_spec
+from tests.engine.texts import PROSE, awkward
+from tokenwire.engine import InputError, Tokenizer, _kernel, models, normalizers, pre_tokenizers
+from tokenwire.engine._encoding.loops import PythonLoops
+
+
+@pytest.fixture(params=["vector", "portable"])
+def either_loops(request):
+    _kernel.use_vectors(request.param == "vector")
+    yield
+    _kernel.use_vectors(True)
+
+
+def compiled_spec(random):
+    while not (tokenizer := Tokenizer.from_json(spec := json.dumps(random_spec(random)))).compiled:
+        pass
+    return tokenizer, on_general_path(spec)
+
+
+def assert_same(compiled, general, text):
+    assert fields(compiled.encode(text)) == fields(general.encode(text)), text
+    assert compiled._pipeline.words(text) == general._pipeline.words(text), text
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_common_family_is_compiled_and_equals_the_general_path(name):
+    compiled, general = Tokenizer.from_json(family_json(name)), on_general_path(family_json(name))
+    assert compiled.compiled, compiled._slow_reason
+    assert not general.compiled
+    random = Random(name)
+    for text in *PROSE, *(awkward(random, most=150) for _ in range(10)):
+        assert_same(compiled, general, text)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_pipelines_equal_the_general_path(seed, either_loops):
+    random = Random(seed)
+    compiled, general = compiled_spec(random)
+    for _ in range(25):
+        assert_same(compiled, general, awkward(random, ADDED, most=random.choice([4, 20, 150])))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_pattern_cuts_where_a_backtracking_matcher_does(seed, either_loops):
+    random, compared = Random(seed), 0
+    for _ in range(15):
+        stage = split(random_pattern(random), random.choice(BEHAVIORS), random.random() < 0.5)
+        spec = json.dumps({"model": {"type": "WordLevel"}, "pre_tokenizer": stage})
+        compiled, general = Tokenizer.from_json(spec), on_general_path(spec)
+        compared += compiled.compiled
+        for size in 1, 2, 5, 9, 30, 200, 700:
+            text = "".join(random.choices("aat eT7 \n茶é.", k=size))
+            assert compiled._pipeline.words(text) == general._pipeline.words(text), (stage, text)
+    assert compared >= 10
+
+
+@pytest.mark.parametrize("name", ["llama3", "mistral", "bert", "t5"])
+def test_arbitrary_code_points_and_ids_are_safe(name, either_loops):
+    compiled, general = Tokenizer.from_json(family_json(name)), on_general_path(family_json(name))
+    random = Random(name)
+    planes = [(0, 0x80), (0, 0x800), (0, 0xD800), (0xE000, 0x110000)]
+    for size in range(0, 300, 7):
+        plane = random.choice(planes)
+        text = "".join(chr(random.randrange(*plane)) for _ in range(size))
+        assert_same(compiled, general, text)
+        ids = [random.randrange(-10, 2 * compiled.vocab_size) for _ in range(size)]
+        assert compiled.decode(ids) == general.decode(ids)
+
+
+@pytest.mark.parametrize("char", "a= ")
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "mistral", "t5"])
+def test_a_million_repeats_encode_as_a_thousand_do(name, char):
+    """Quadratic work here would take hours, so that this ends at all is the test of its cost."""
+    tokenizer = Tokenizer.from_json(family_json(name))
+    long, short = (tokenizer.encode_ids(char * count) for count in (2**20, 2**10))
+    assert set(long) == set(short)
+    assert tokenizer.decode(long).count(char) >= tokenizer.decode(short).count(char) * 2**10
+
+
+def test_ids_survive_the_cache_filling_up_many_times():
+    tokenizer = Tokenizer.from_json(family_json("gpt2"))
+    random = Random(0)
+    first = tokenizer.encode_ids(" ".join(PROSE))
+    for _ in range(20):
+        text = random.randbytes(200_000).translate((b" abcdefghijklmnopqrstuvwxyz" * 10)[:256])
+        ids = tokenizer.encode_ids(text.decode())
+    assert tokenizer.decode(ids) == text.decode()
+    assert tokenizer.encode_ids(" ".join(PROSE)) == first
+
+
+def test_threads_share_a_tokenizer_while_the_kernel_calls_back():
+    tokenizer = Tokenizer.from_json(family_json("qwen"))
+    random = Random(0)
+    texts = [awkward(random, most=200) * 100 for _ in range(24)]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(tokenizer.encode_ids, texts))
+    assert together == list(map(Tokenizer.from_json(family_json("qwen")).encode_ids, texts))
+
+
+def test_an_error_from_the_general_path_passes_through_and_harms_nothing():
+    tokenizer = Tokenizer(models.WordLevel({"a": 0}), pre_tokenizer=pre_tokenizers.Whitespace())
+    assert tokenizer.compiled
+    for text in "a b", "a " * 20_000 + "b":
+        with pytest.raises(InputError, match="unknown token"):
+            tokenizer.encode_ids(text)
+    assert list(tokenizer.encode_ids("a a")) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("stages", "reason"),
+    [
+        ({"pre_tokenizer": pre_tokenizers.UnicodeScripts()}, "UnicodeScripts"),
+        ({"normalizer": normalizers.Replace({"Regex": "(?<=a)b"}, "")}, "look-behind"),
+        ({"normalizer": normalizers.Replace({"Regex": "a*"}, "")}, "match nothing"),
+        ({"model": models.BPE(dropout=0.5)}, "dropout"),
+    ],
+)
+def test_what_cannot_be_compiled_says_why(stages, reason):
+    assert reason in Tokenizer(**{"model": models.WordLevel(), **stages})._slow_reason
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_column_loops_equal_their_python_twins(seed):
+    random = Random(seed)
+
+    def column(low, high):
+        return array("i", [random.randrange(low, high) for _ in range(seed)])
+
+    table, indexes = column(0, 99), column(-5, 30)
+    assert _kernel.gather(table, indexes) == PythonLoops.gather(table, indexes)
+    text, flag = awkward(random), bool(seed % 2)
+    assert _kernel.positions(text, flag) == PythonLoops.positions(text, flag)
+    ours, margins = [column(0, 4), column(2, 9)], [column(0, 3), column(0, 3)]
+    theirs = [each[:] for each in ours]
+    _kernel.trim(*ours, *margins, flag)
+    PythonLoops.trim(*theirs, *margins, flag)
+    assert ours == theirs

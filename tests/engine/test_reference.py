@@ -1,0 +1,72 @@
+"""Whole tokenizers against tokenizers 0.23.3, on both paths."""
+
+import json
+from random import Random
+
+import pytest
+import tokenizers
+
+from tests.engine.families import FAMILIES, family_json
+from tests.engine.paths import fields, on_general_path
+from tests.engine.random_specs import ADDED, random_spec
+from tests.engine.texts import PROSE, awkward
+from tokenwire.engine import Tokenizer
+
+
+@pytest.mark.parametrize("load", [Tokenizer.from_json, on_general_path])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_real_tokenizers_give_every_field_of_the_reference(name, load):
+    ours, reference = load(family_json(name)), tokenizers.Tokenizer.from_str(family_json(name))
+    random = Random(name)
+    added = [token.content for token in ours.added_tokens[:5]]
+    texts = [*PROSE, *(awkward(random, added) for _ in range(120))]
+    for text, pair in [
+        *((text, None) for text in texts),
+        *zip(texts[:20], texts[20:], strict=False),
+    ]:
+        expected = reference.encode(text, pair)
+        assert fields(ours.encode(text, pair)) == fields(expected), (text, pair)
+        # The reference fails to skip special tokens that are normalized, as Llama 2's are.
+        for skip in False, name != "llama2":
+            decoded = reference.decode(expected.ids, skip_special_tokens=skip)
+            assert ours.decode(expected.ids, skip_special_tokens=skip) == decoded
+    words = texts[5:15]
+    assert fields(ours.encode(words)) == fields(reference.encode(words, is_pretokenized=True))
+    assert ours.get_vocab() == reference.get_vocab()
+    assert ours.vocab_size == reference.get_vocab_size()
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_reference_loads_what_we_save(name):
+    ours = Tokenizer.from_json(family_json(name))
+    saved = ours.to_json()
+    reference = tokenizers.Tokenizer.from_str(saved)
+    for text in PROSE:
+        assert fields(reference.encode(text)) == fields(ours.encode(text))
+    assert reference.to_str() == tokenizers.Tokenizer.from_str(family_json(name)).to_str()
+
+
+def is_ambiguous(tokenizer):
+    """The reference picks at random among added tokens that normalize alike, and trips on none."""
+    texts = [tokenizer.normalize(t.content) for t in tokenizer.added_tokens if t.normalized]
+    return len(set(texts)) < len(texts) or not all(text.strip() for text in texts)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_pipelines_equal_the_reference(seed):
+    random = Random(seed)
+    while is_ambiguous(general := on_general_path(spec := json.dumps(random_spec(random)))):
+        pass
+    best, reference = Tokenizer.from_json(spec), tokenizers.Tokenizer.from_str(spec)
+    for _ in range(25):
+        text, pair = awkward(random, ADDED), random.choice([None, None, awkward(random, ADDED)])
+        add, reference.encode_special_tokens = random.random() < 0.7, random.random() < 0.2
+        expected = reference.encode(text, pair, add_special_tokens=add)
+        options = {
+            "add_special_tokens": add,
+            "split_special_tokens": reference.encode_special_tokens,
+        }
+        for ours in general, best:
+            assert fields(ours.encode(text, pair, **options)) == fields(expected), (text, pair)
+        decoded = reference.decode(expected.ids, skip_special_tokens=False)
+        assert best.decode(expected.ids, skip_special_tokens=False) == decoded
