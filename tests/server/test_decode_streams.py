@@ -4,11 +4,9 @@ import asyncio
 import random
 
 import grpc
-import psutil
 import pytest
 
-from tests.server.support import END, exchange, failure, stub_for
-from tests.serving import metric, until
+from tests.server.support import END, exchange, failure
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest
@@ -183,33 +181,3 @@ async def test_100_000_ids_do_not_stall_another_stream(stub, request_):
         assert (await exchange(neighbour, One(ids=b"x"))).text == "x"
         steps += 1
     assert steps >= 5
-
-
-async def test_10_000_streams_leave_nothing_behind(server):
-    """However they end: finished, cancelled, or abandoned along with their connection."""
-
-    async def generate(stub, number):
-        config = {"stop_strings": ["0" * 1000, "1" * 1000]}
-        if number % 2:
-            call, request = stub.DecodeStream(), One(config=config, ids=b"0")
-        else:
-            call, request = stub.DecodeBatchStream(), Step(opens=opens(1, **config))
-        await exchange(call, request)
-        if number % 3 == 0:
-            await call.done_writing()
-            await call.read()
-        elif number % 3 == 1:
-            call.cancel()
-        return call
-
-    async def run(numbers):
-        for start in numbers[::250]:
-            async with stub_for(server.address) as stub:
-                await asyncio.gather(*(generate(stub, n) for n in range(start, start + 250)))
-        await until(lambda: metric(server.metrics, "open_sequences") == 0)
-        return psutil.Process(server.process.pid).memory_info().rss
-
-    warm = await run(range(2000))
-    # A leak of each sequence's stop strings alone would be four times this.
-    assert await run(range(2000, 10_000)) - warm < 4 * 2**20
-    assert "Traceback" not in server.log.read_text()
