@@ -144,6 +144,7 @@ def test_bad_input_is_refused_with_its_cause(options, message):
     ("templates", "message"),
     [
         ({}, "no chat template"),
+        ({"default": "\n"}, "template is empty"),
         ({"default": "\n{% if %}"}, "not valid Jinja: line 2"),
         ({"default": "{% break %}"}, "not valid Jinja"),
     ],

@@ -40,6 +40,8 @@ def run(environment: Callable[[], "Sandbox"], source: str, variables: Mapping[st
 
 @lru_cache(maxsize=64)
 def _compile(environment: Callable[[], "Sandbox"], source: str) -> Template:
+    if not source.strip():
+        raise UnsupportedError("this tokenizer's chat template is empty")
     try:
         return environment().from_string(source)
     except TemplateSyntaxError as error:
@@ -134,6 +136,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             lstrip_blocks=True,
             extensions=[_Generation, loopcontrols],
             finalize=finalize,
+            optimized=False,  # Folding constants slows compiling, and templates have few to fold.
         )
         self.filters["tojson"] = _tojson
         self.globals.update(

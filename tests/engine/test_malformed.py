@@ -1,0 +1,179 @@
+"""A faulty tokenizer.json is refused with the place of the fault, and never crashes anything."""
+
+import base64
+import codecs
+import copy
+import json
+import re
+from contextlib import suppress
+
+import pytest
+
+from tests.hub import tokenizer_file
+from tokenwire.engine import LoadError, Tokenizer, TokenwireError
+
+VOCAB = {"?": 0, "a": 1, "b": 2, "ab": 3}
+BPE = {"type": "BPE", "vocab": VOCAB, "merges": [["a", "b"]], "unk_token": "?"}
+PADDING = {"strategy": {"Fixed": 4}, "pad_id": 0, "pad_token": "?", "pad_to_multiple_of": 4}
+PIECES = [{"SpecialToken": {"id": "?", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+TEMPLATE = {
+    "type": "TemplateProcessing",
+    "single": PIECES,
+    "pair": [*PIECES, {"Sequence": {"id": "B", "type_id": 1}}],
+    "special_tokens": {"?": {"id": "?", "ids": [0], "tokens": ["?"]}},
+}
+
+
+def document(**parts):
+    return {"version": "1.0", "model": BPE} | parts
+
+
+def split(pattern):
+    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+def assert_refused(parts, path, cause=""):
+    with pytest.raises(LoadError, match=f"{cause}.*`{re.escape(path)}"):
+        Tokenizer.from_json(json.dumps(document(**parts)))
+
+
+@pytest.mark.parametrize(
+    ("parts", "path"),
+    [
+        ({"version": "3.0"}, "$.version"),
+        ({"model": BPE | {"vocab": ["a"]}}, "$.model.vocab"),
+        ({"model": BPE | {"vocab": VOCAB | {"c": -1}}}, "$.model.vocab"),
+        ({"model": BPE | {"merges": [["a", "b", "c"]]}}, "$.model"),
+        ({"model": {"type": "Unigram", "vocab": [["a", 0]], "unk_id": 5}}, "$.model"),
+        ({"added_tokens": [{"id": 4, "content": 4}]}, "$.added_tokens[0].content"),
+        ({"truncation": {"max_length": "8"}}, "$.truncation.max_length"),
+        ({"pre_tokenizer": split("(a")}, "$.pre_tokenizer"),
+        ({"pre_tokenizer": {"type": "FixedLength", "length": 0}}, "$.pre_tokenizer"),
+        ({"post_processor": TEMPLATE | {"special_tokens": {}}}, "$.post_processor"),
+    ],
+)
+def test_a_wrong_type_or_value(parts, path):
+    assert_refused(parts, path)
+
+
+@pytest.mark.parametrize("merge", [["a", "z"], ["b", "a"]])
+def test_a_merge_outside_the_vocabulary(merge):
+    assert_refused({"model": BPE | {"merges": [merge]}}, "$.model", r"merges\[0\]")
+
+
+@pytest.mark.parametrize(
+    "key", ["normalizer", "pre_tokenizer", "model", "post_processor", "decoder"]
+)
+def test_an_unsupported_component_is_named(key):
+    assert_refused({key: {"type": "Novel"}}, f"$.{key}.type", "Novel")
+
+
+@pytest.mark.parametrize("size", [2, 4, 1000])
+def test_a_truncated_charsmap(size):
+    whole = json.loads(tokenizer_file("t5").read_bytes())["normalizer"]["precompiled_charsmap"]
+    charsmap = base64.b64encode(base64.b64decode(whole)[:size]).decode()
+    normalizer = {"type": "Precompiled", "precompiled_charsmap": charsmap}
+    assert_refused({"normalizer": normalizer}, "$.normalizer")
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("depth", [100, 100_000])
+def test_deeply_nested_stages(version, depth):
+    nest = '{"type": "Sequence", "normalizers": [' * depth + "]}" * depth
+    text = json.dumps(document(version=version, normalizer="@")).replace('"@"', nest)
+    with pytest.raises(LoadError, match=r"nested.*`\$"):
+        Tokenizer.from_json(text)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["(" * 5000 + "a" + ")" * 5000, "[" * 5000 + "a" + "]" * 5000],
+    ids=["groups", "classes"],
+)
+def test_a_deeply_nested_pattern(pattern):
+    assert_refused({"pre_tokenizer": split(pattern)}, "$.pre_tokenizer")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "truncated"),
+        (b'{"model": {},}', r"trailing comma.*byte 13"),
+        (b'{"model": "\\ud800 and on"}', "surrogate"),
+        (b'{"model": "caf\xe9"}', "not UTF-8"),
+        (b"[]", "Expected `object`"),
+        (b"{}", "`model`"),
+    ],
+)
+def test_a_fault_of_the_whole_file_names_the_file(tmp_path, content, cause):
+    (tmp_path / "broken.json").write_bytes(content)
+    with pytest.raises(LoadError, match=rf"broken\.json: .*{cause}"):
+        Tokenizer.from_file(tmp_path / "broken.json")
+
+
+@pytest.mark.parametrize(("start", "newline"), [(codecs.BOM_UTF8, b"\n"), (b"", b"\r\n")])
+def test_a_bom_or_crlf_is_no_fault(tmp_path, start, newline):
+    clean = json.dumps(document(), indent=2).encode()
+    (tmp_path / "saved.json").write_bytes(start + clean.replace(b"\n", newline))
+    tokenizer = Tokenizer.from_file(tmp_path / "saved.json")
+    assert list(tokenizer.encode_ids("aba")) == [3, 1]
+    assert tokenizer.to_json() == Tokenizer.from_json(clean).to_json()
+
+
+def test_two_tokens_with_one_id_are_refused_or_survive_saving():
+    text = json.dumps(document(model=BPE | {"vocab": VOCAB | {"c": 1}}))
+    try:
+        tokenizer = Tokenizer.from_json(text)
+    except LoadError as error:
+        assert "`$.model" in str(error)
+    else:
+        assert list(Tokenizer.from_json(tokenizer.to_json()).encode_ids("abc")) == [3, 1]
+
+
+def test_a_padding_length_that_no_sequence_can_have():
+    assert_refused({"padding": PADDING | {"strategy": {"Fixed": 2**63 - 1}}}, "$.padding")
+
+
+def mutants(value):
+    """Copies of a JSON value with one of its parts, at any depth, replaced or left out."""
+    yield from (None, -1, 0, 2**31 - 1, 2**64, 0.5, "", "é(", [], {})
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            without = copy.copy(value)
+            del without[key]
+            yield without
+            for part in mutants(value[key]):
+                changed = copy.copy(value)
+                changed[key] = part
+                yield changed
+
+
+@pytest.mark.parametrize(
+    ("key", "stage"),
+    [
+        ("model", BPE | {"dropout": 0.5, "end_of_word_suffix": None}),
+        ("model", {"type": "WordPiece", "vocab": VOCAB, "unk_token": "?"}),
+        ("model", {"type": "WordLevel", "vocab": VOCAB, "unk_token": "?"}),
+        ("model", {"type": "Unigram", "vocab": [["?", 0.0], ["a", -1.0]], "unk_id": 0}),
+        ("added_tokens", [{"id": 4, "content": "ba", "lstrip": True}]),
+        ("normalizer", {"type": "Replace", "pattern": {"String": "a"}, "content": "b"}),
+        ("pre_tokenizer", {"type": "Sequence", "pretokenizers": [split("a+")]}),
+        ("post_processor", TEMPLATE),
+        ("decoder", {"type": "Strip", "content": "a", "start": 1, "stop": 1}),
+        ("truncation", {"max_length": 4, "stride": 1, "strategy": "OnlyFirst"}),
+    ],
+)
+def test_any_one_change_is_refused_by_path_or_leaves_a_usable_tokenizer(key, stage):
+    usable = 0
+    for mutant in mutants(stage):
+        try:
+            tokenizer = Tokenizer.from_json(json.dumps(document(**{key: mutant})))
+        except LoadError as error:
+            assert f"`$.{key}" in str(error)
+            continue
+        with suppress(TokenwireError):
+            encoding = tokenizer.encode("ab ba é", "a")
+            assert len(encoding.tokens) == len(encoding.offsets) == len(encoding.ids)
+            assert isinstance(tokenizer.decode(encoding.ids), str)
+            usable += 1
+    assert usable
