@@ -101,7 +101,9 @@ class _File(msgspec.Struct):
 def parse(content: str | bytes) -> Stages:
     try:
         text = content if isinstance(content, str) else content.decode()
-        document = msgspec.json.decode(text.removeprefix("\ufeff"), type=dict[str, Any])
+        document = msgspec.json.decode(text.removeprefix("\ufeff"))
+        if not isinstance(document, dict):
+            raise LoadError("a tokenizer.json is a JSON object - at `$`")
         for key in _STAGE_KEYS:
             _check_depth(document.get(key), key)
         if document.get("version") == "2.0":

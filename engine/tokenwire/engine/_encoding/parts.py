@@ -51,7 +51,7 @@ class Window:
             case "word_ids":
                 return self.side.tokens.words[self.start : self.end]
             case "offset_starts" | "offset_ends":
-                return self.side.offsets(self.start, self.end, self.trims)[name == "offset_ends"]
+                return self.side.offsets(self.start, self.end, self.trims, name == "offset_ends")
         values = {"type_ids": self.type_id, "sequence_ids": self.sequence, "attention_mask": 1}
         return array("i", [values.get(name, 0)]) * len(self)
 

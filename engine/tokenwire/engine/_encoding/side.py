@@ -98,22 +98,19 @@ class Side:
         numbered = enumerate(self.ids[start:end], start)
         return [spellings.get(index) or token_of(id) or "" for index, id in numbered]
 
-    def offsets(self, start: int, end: int, trims: Sequence[bool]) -> list["array[int]"]:
-        """The starts and the ends of some of the tokens, in the caller's unit."""
+    def offsets(self, start: int, end: int, trims: Sequence[bool], of_ends: bool) -> "array[int]":
+        """The starts, or the ends, of some of the tokens, in the caller's unit."""
         starts, ends = self.tokens.starts[start:end], self.tokens.ends[start:end]
         for keep_prefix_space in trims:
             leading, trailing = self._margins
             loops.trim(starts, ends, leading[start:end], trailing[start:end], keep_prefix_space)
-        tables = self._positions
+        offsets, tables = ends if of_ends else starts, self._positions
         if tables is None:
-            return [starts, ends]
+            return offsets
         if isinstance(self._text, str):
-            return [loops.gather(tables[0], column) for column in (starts, ends)]
+            return loops.gather(tables[0], offsets)
         words = self.tokens.words[start:end]
-        return [
-            array("i", [tables[word][at] for word, at in zip(words, column, strict=True)])
-            for column in (starts, ends)
-        ]
+        return array("i", [tables[word][at] for word, at in zip(words, offsets, strict=True)])
 
     @cached_property
     def _margins(self) -> tuple["array[int]", "array[int]"]:

@@ -1,0 +1,102 @@
+"""Each engine, driven in the cheapest way that it offers. Imports wait until one is chosen."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+OURS, REFERENCE = "Tokenwire", "tokenizers 0.23.3"
+OURS_ALIGNED = "Tokenwire with offsets"
+_PEERS = str(Path(__file__).parents[2] / ".tools" / "peers")
+
+
+class Loaded(NamedTuple):
+    run: Callable[[list[str]], object]
+    ids: Callable[[str], Sequence[int]]
+
+
+def _ours(aligned: bool) -> Callable[[str], Loaded]:
+    from tokenwire.engine import Tokenizer
+
+    def load(path: str) -> Loaded:
+        tokenizer = Tokenizer.from_file(path)
+
+        def ids(text: str) -> Sequence[int]:
+            return tokenizer.encode_ids(text, add_special_tokens=False)
+
+        # The columns that the server sends, which like the reference's are not yet Python lists.
+        encoder = tokenizer._encoder(aligned=True, use_file_settings=False)
+
+        def offsets(text: str) -> object:
+            encoding = encoder.encode(text)
+            return encoding._column("offset_starts"), encoding._column("offset_ends")
+
+        return Loaded(lambda texts: list(map(offsets if aligned else ids, texts)), ids)
+
+    return load
+
+
+def _tokenizers() -> Callable[[str], Loaded]:
+    import tokenizers
+
+    def load(path: str) -> Loaded:
+        engine = tokenizers.Tokenizer.from_file(path)
+        if hasattr(engine, "compile"):
+            tokenizers.set_max_threads(1)
+            engine = engine.compile()
+        return Loaded(
+            lambda texts: engine.encode_batch(texts, add_special_tokens=False),
+            lambda text: engine.encode(text, add_special_tokens=False).ids,
+        )
+
+    return load
+
+
+def _fastokens() -> Callable[[str], Loaded]:
+    from fastokens import Tokenizer
+
+    def load(path: str) -> Loaded:
+        engine = Tokenizer.from_file(path)
+        return Loaded(engine.encode_batch_flat, lambda text: engine.encode(text).ids)
+
+    return load
+
+
+def _gigatoken() -> Callable[[str], Loaded]:
+    from gigatoken import Tokenizer
+
+    def load(path: str) -> Loaded:
+        encode = Tokenizer(path).encode
+        return Loaded(lambda texts: list(map(encode, texts)), lambda text: encode(text).tolist())
+
+    return load
+
+
+def _tokie() -> Callable[[str], Loaded]:
+    from tokie import Tokenizer
+
+    def load(path: str) -> Loaded:
+        engine = Tokenizer.from_json(path)
+        return Loaded(
+            lambda texts: engine.encode_batch(texts, False),
+            lambda text: engine.encode(text, False).ids,
+        )
+
+    return load
+
+
+PEERS = {
+    "tokenizers 1.0.0": _tokenizers,
+    "fastokens": _fastokens,
+    "gigatoken": _gigatoken,
+    "tokie": _tokie,
+}
+ALL = [REFERENCE, *PEERS, OURS, OURS_ALIGNED]
+
+
+def loader(name: str) -> Callable[[str], Loaded]:
+    """Import an engine. Call it once in a process, since two of them are named `tokenizers`."""
+    if name in PEERS:
+        sys.path.insert(0, _PEERS)
+        return PEERS[name]()
+    return _tokenizers() if name == REFERENCE else _ours(aligned=name == OURS_ALIGNED)

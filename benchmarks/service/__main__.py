@@ -1,0 +1,156 @@
+"""Measures a server with one worker on loopback, and prints Markdown tables."""
+
+import argparse
+import asyncio
+import contextlib
+import itertools
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import grpc
+import psutil
+import uvloop
+from huggingface_hub import hf_hub_download
+
+from benchmarks import texts
+from benchmarks.engine.contenders import REFERENCE
+from benchmarks.service import loads
+from benchmarks.service.loads import Material
+from tests.serving import free_address, serving
+from tokenwire.engine import Tokenizer
+from tokenwire.v1 import tokenizer_pb2_grpc as rpc
+
+_ROUNDS = 3
+_NEWEST = "tokenizers 1.0.0"
+# Each load, and the engine of the server that it is compared with.
+_COSTS = {
+    "EncodeBatch, ids": (loads.batches, _NEWEST),
+    "EncodeBatch, offsets": (partial(loads.batches, options=loads.OFFSETS), REFERENCE),
+    "Encode of 200 characters": (loads.prompts, _NEWEST),
+    "DecodeStream, one id a message": (loads.generations, _NEWEST),
+    "DecodeBatchStream, 256 sequences with four stop strings": (loads.steps, _NEWEST),
+}
+
+
+def _read_all(pid: int, name: str) -> list[str]:
+    """A file of /proc for each process of a server."""
+    pids = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+    return [path.read_text() for each in pids for path in Path(f"/proc/{each}").glob(name)]
+
+
+def _cpu_seconds(pid: int) -> float:
+    return sum(int(text.split()[0]) for text in _read_all(pid, "task/*/schedstat")) / 1e9
+
+
+def _peak_megabytes(pid: int) -> float:
+    return (
+        sum(int(re.findall(r"VmHWM:\s*(\d+)", text)[0]) for text in _read_all(pid, "status")) / 1e3
+    )
+
+
+@contextlib.asynccontextmanager
+async def _connected(address):
+    async with grpc.aio.insecure_channel(
+        address, [("grpc.max_receive_message_length", -1)]
+    ) as link:
+        await asyncio.wait_for(link.channel_ready(), 60)
+        yield rpc.TokenizerServiceStub(link)
+
+
+async def _cost(server, load, material) -> float:
+    address, process = server
+    async with _connected(address) as stub:
+        before = _cpu_seconds(process.pid)
+        await load(stub, material)
+        return _cpu_seconds(process.pid) - before
+
+
+@contextlib.contextmanager
+def _floor(tokenizer: str, engine: str):
+    address = free_address()
+    command = [sys.executable, "-m", "benchmarks.service.floor", address, tokenizer, engine]
+    with subprocess.Popen(command, env=os.environ | {"RAYON_NUM_THREADS": "1"}) as process:
+        try:
+            yield address, process
+        finally:
+            process.kill()
+
+
+async def costs(tokenizer: str, material: Material) -> None:
+    print("| Load | Tokenwire, CPU ms | Other server, CPU ms | Ratio |\n|---|--:|--:|--:|")
+    shares = [material._replace(documents=material.documents[n::_ROUNDS]) for n in range(_ROUNDS)]
+    for name, (load, engine) in _COSTS.items():
+        with serving("--tokenizer", tokenizer) as ours, _floor(tokenizer, engine) as other:
+            rounds = [[await _cost(s, load, share) for s in (ours, other)] for share in shares]
+        mine, theirs = map(min, zip(*rounds, strict=True))
+        print(f"| {name} | {mine * 1e3:.0f} | {theirs * 1e3:.0f} | {mine / theirs:.2f} |")
+
+
+async def scaling(tokenizer: str, material: Material) -> None:
+    def some(count):
+        return list(itertools.islice(itertools.cycle(material.documents), count))
+
+    sized = {
+        "One text of 2.5 MB": lambda n, stub, _: stub.EncodeBatch(
+            loads.batch(["".join(some(625 * n))])
+        ),
+        "A batch of 625 texts": lambda n, stub, _: stub.EncodeBatch(loads.batch(some(625 * n))),
+        "2,560 open sequences": lambda n, stub, given: loads.steps(stub, given, 2560 * n, 50),
+    }
+    print("\n| Ten times | CPU time | Peak memory |\n|---|--:|--:|")
+    for name, load in sized.items():
+        figures = []
+        for times in 1, 10:
+            with serving("--tokenizer", tokenizer) as server:
+                runs = [await _cost(server, partial(load, times), material) for _ in range(_ROUNDS)]
+                figures.append((min(runs), _peak_megabytes(server.process.pid)))
+        cpu, memory = (large / small for small, large in zip(*figures, strict=True))
+        print(f"| {name} | {cpu:.1f}x | {memory:.1f}x |")
+
+
+async def stalls(tokenizer: str, material: Material) -> None:
+    """The batches come from a thread and are never parsed, so that the client holds nothing up."""
+    request = loads.batch(itertools.islice(itertools.cycle(material.documents), 2000))
+    raw, durations, waits = request.SerializeToString(), [], []
+
+    def send_batches(address):
+        with grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)]) as link:
+            for _ in range(40):
+                start = time.perf_counter()
+                link.unary_unary("/tokenwire.v1.TokenizerService/EncodeBatch")(raw)
+                durations.append(time.perf_counter() - start)
+
+    with serving("--tokenizer", tokenizer) as server:
+        async with _connected(server.address) as stub:
+            sending = asyncio.create_task(asyncio.to_thread(send_batches, server.address))
+            while not sending.done():
+                await loads.generate(stub, material.ids[len(waits) % 50_000 :][:200], waits)
+            await sending
+    p99, batch = statistics.quantiles(waits, n=100)[98], statistics.median(durations)
+    print(
+        f"\nA batch of {len(raw) / 1e6:.0f} MB takes {batch * 1e3:.0f} ms. Meanwhile a decode step's"
+    )
+    print(f"p99 is {p99 * 1e3:.1f} ms ({p99 / batch:.2f} of it), over {len(waits):,} steps.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.service", description=__doc__)
+    parser.add_argument("text", nargs="*", type=Path, help="default: Python's library source")
+    parser.add_argument("--tokenizer", help="a tokenizer.json (default: gpt2's)")
+    arguments = parser.parse_args()
+    tokenizer = arguments.tokenizer or hf_hub_download("openai-community/gpt2", "tokenizer.json")
+    columns = [texts.documents(texts.read(file)) for file in arguments.text or [None]]
+    documents = [text for row in zip(*columns, strict=False) for text in row]
+    ids = Tokenizer.from_file(tokenizer).encode_ids("".join(documents[:120])).tolist()
+    for measure in costs, scaling, stalls:
+        uvloop.run(measure(tokenizer, Material(documents, ids)))
+
+
+if __name__ == "__main__":
+    main()
