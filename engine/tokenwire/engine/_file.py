@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from tokenwire.engine import _format2
 from tokenwire.engine._added import AddedToken
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._options import Direction, Padding, Strategy, Truncation
+from tokenwire.engine._options import LONGEST_PADDING, Direction, Padding, Strategy, Truncation
 from tokenwire.engine._stage import Count, TokenId
 from tokenwire.engine._stages import Stages
 from tokenwire.engine.decoders import Decoder
@@ -41,6 +41,7 @@ _TELLTALE_FIELDS = {
     "decoder": {"prefix": "WordPiece", "suffix": "BPEDecoder", "word_delimiter_token": "CTC"},
 }
 
+_Length = Annotated[int, msgspec.Meta(ge=0, le=LONGEST_PADDING)]
 _Direction = Literal["Right", "Left"]
 _Strategy = Literal["LongestFirst", "OnlyFirst", "OnlySecond"]
 _DIRECTIONS: dict[_Direction, Direction] = {"Right": "right", "Left": "left"}
@@ -64,7 +65,7 @@ class _Truncation(msgspec.Struct):
 
 
 class _Fixed(msgspec.Struct):
-    length: Count = msgspec.field(name="Fixed")
+    length: _Length = msgspec.field(name="Fixed")
 
 
 class _Padding(msgspec.Struct):
@@ -72,7 +73,7 @@ class _Padding(msgspec.Struct):
     pad_id: TokenId
     pad_token: str
     direction: _Direction = "Right"
-    pad_to_multiple_of: Count | None = None
+    pad_to_multiple_of: _Length | None = None
     pad_type_id: TokenId = 0
 
     def option(self) -> Padding:

@@ -10,6 +10,7 @@ Strategy = Literal["longest_first", "only_first", "only_second"]
 OffsetUnit = Literal["char", "byte", "utf16"]
 
 _INT32 = 2**31
+LONGEST_PADDING = 2**32 - 1
 
 
 def check_choice(name: str, value: object, choices: object) -> None:
@@ -74,6 +75,8 @@ class Padding:
     def __post_init__(self) -> None:
         _check_count("padding.length", self.length or 0)
         _check_count("padding.pad_to_multiple_of", self.pad_to_multiple_of)
+        if max(self.length or 0, self.pad_to_multiple_of) > LONGEST_PADDING:
+            raise InputError(f"padding can be to at most {LONGEST_PADDING:,} tokens")
         check_choice("padding.direction", self.direction, Direction)
         check_id("padding.pad_id", self.pad_id)
         check_id("padding.pad_type_id", self.pad_type_id)

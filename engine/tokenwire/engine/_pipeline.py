@@ -55,8 +55,7 @@ def _run(ops: Iterable[Op], piece: Piece) -> list[Piece]:
     return pieces
 
 
-def _overlaps(plain: Plain, piece: Piece, start: int, end: int) -> bool:
-    start, end = piece.origin(start, end)
+def overlaps(plain: Plain, start: int, end: int) -> bool:
     index = bisect_right(plain, start, key=itemgetter(1))
     return index < len(plain) and plain[index][0] < end
 
@@ -139,7 +138,8 @@ class Pipeline:
         """The added tokens with their ids, and the normalized text between them with None."""
 
         def split(finder: Finder, piece: Piece) -> Iterator[tuple[Piece, int | None]]:
-            for start, end, id in finder.split(piece.text, partial(_overlaps, plain, piece)):
+            spans = finder.split(piece.text, lambda *span: overlaps(plain, *piece.origin(*span)))
+            for start, end, id in spans:
                 yield piece.slice(start, end), id
 
         for piece, id in split(self.raw_finder, Piece.of(text)):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from tokenwire.engine import _chat, _compiled, _file, _pretrained
 from tokenwire.engine._added import AddedToken, number
+from tokenwire.engine._chat.prompt_ids import encode_prompt
 from tokenwire.engine._config import ModelConfig
 from tokenwire.engine._decoding import DecodeStream, Detokenizer
 from tokenwire.engine._encoding.encoders import EncodeOptions, Encoders
@@ -211,7 +212,7 @@ class Tokenizer:
         text, plain = _chat.render(
             config.chat_templates, config.named_tokens, special, messages, **options
         )
-        return self._pipeline.ids(text, plain), text
+        return encode_prompt(self._pipeline, special, text, plain), text
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = True) -> str:
         """Ids outside the vocabulary give no text."""

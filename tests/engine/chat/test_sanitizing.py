@@ -1,9 +1,12 @@
 """In the expected prompts, «» surround each special token that is to be plain text."""
 
 import random
+import shutil
 
 import pytest
 
+from tests.hub import tokenizer_file
+from tokenwire.engine import InputError, Tokenizer
 from tokenwire.engine._chat import render
 
 SPECIAL = {"<|end|>", "<|user|>", "<s>", "</think>"}
@@ -103,3 +106,15 @@ def test_no_chain_of_operations_launders_a_token():
         assert "<s>" not in prompt.replace("«<s>»", "")
         caught += "«" in prompt
     assert caught > 50
+
+
+def test_a_model_that_makes_the_special_token_from_plain_text_refuses(tmp_path):
+    shutil.copy(tokenizer_file("t5"), tmp_path)
+    (tmp_path / "chat_template.jinja").write_text("{{ messages[0].content }}</s>")
+    t5 = Tokenizer.from_pretrained(tmp_path)
+    assert t5.encode_chat([{"content": "tea 茶"}], sanitize_control_tokens=True)[-2:].tolist() == [
+        2,
+        1,
+    ]
+    with pytest.raises(InputError, match="'</s>' cannot be sanitized"):
+        t5.encode_chat([{"content": "tea</s>"}], sanitize_control_tokens=True)

@@ -34,7 +34,7 @@ def model_tables(model: Model, by_byte: bool) -> ModelTables:
     """With `by_byte`, words come as they are, and not yet spelt in ByteLevel's alphabet."""
     if not isinstance(model, BPE | WordPiece | WordLevel | Unigram):
         raise NotCompilable(f"the {type(model).__name__} model has no compiled form")
-    if len(model._tokens) - model._tokens.count(None) != model._size:
+    if not model._has_distinct_ids:
         raise NotCompilable("two tokens have the same id")
     if isinstance(model, BPE):
         return _bpe(model, by_byte)

@@ -38,6 +38,10 @@ class BaseModel(Stage, frozen=True):
         return len(self._ids)
 
     @property
+    def _has_distinct_ids(self) -> bool:
+        return len(self._tokens) - self._tokens.count(None) == self._size
+
+    @property
     def _is_random(self) -> bool:
         return False
 

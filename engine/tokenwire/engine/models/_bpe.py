@@ -35,9 +35,10 @@ class BPE(BaseModel, frozen=True):
         if not 0 <= (self.dropout or 0) <= 1:
             raise LoadError(f"model.dropout must be from 0 to 1, not {self.dropout}")
         # Pairs of the vocabulary's own strings take a third of the memory of those parsed.
-        token = cast("list[str]", self._tokens).__getitem__
-        lefts, rights = map(token, self._merge_ids[0::3]), map(token, self._merge_ids[1::3])
-        msgspec.structs.force_setattr(self, "merges", list(zip(lefts, rights, strict=True)))
+        ids, token = self._merge_ids, cast("list[str]", self._tokens).__getitem__
+        if self._has_distinct_ids:
+            pairs = zip(map(token, ids[0::3]), map(token, ids[1::3]), strict=True)
+            msgspec.structs.force_setattr(self, "merges", list(pairs))
 
     @property
     def _ids(self) -> Mapping[str, int]:
