@@ -75,6 +75,17 @@ def test_unseen_text_takes_as_few_tokens_and_the_reference_gives_our_ids(model, 
     assert sum(map(len, ids)) <= 1.01 * sum(map(len, theirs.encode_batch(UNSEEN)))
 
 
+@pytest.mark.parametrize(("lines", "size"), [(300, 500), (1500, 1000)])
+def test_unigram_keeps_short_pieces_when_most_words_would_fit_whole(lines, size):
+    base = Tokenizer(models.Unigram(), pre_tokenizer=pre_tokenizers.Metaspace())
+    ours, theirs = train_both(
+        base, "UnigramTrainer", LINES[:lines], vocab_size=size, unk_token="?!"
+    )
+    assert sum(map(len, ours.encode_batch(UNSEEN))) <= 1.01 * sum(
+        map(len, theirs.encode_batch(UNSEEN))
+    )
+
+
 def test_affixes_mark_where_in_its_word_a_token_stands():
     trainer = BpeTrainer(continuing_subword_prefix="@", end_of_word_suffix="$")
     trained = split_on_spaces().train(trainer, ["abc abc abd a"])

@@ -33,7 +33,7 @@ def old(**stages):
     ],
 )
 def test_a_trainer_sets_the_kind_of_model_and_the_unknown_token_carries_over(trainer, model):
-    trained = old().train(trainer(), ["tea tea"])
+    trained = old().train(trainer(), ["tea tea tea"])
     assert type(trained.model) is model
     assert trained.encode("tea x").ids == [trained.token_to_id("tea"), trained.token_to_id("?")]
 

@@ -11,7 +11,10 @@ from tokenwire.engine._training.progress import Progress
 from tokenwire.engine._training.vocabulary import WordCounts, count_characters, room_left
 from tokenwire.engine.trainers import UnigramTrainer
 
-_SEEDS_PER_TOKEN = 5
+# More seeds, or rarer ones, give a worse model: rare words stay whole at first, so the short pieces
+# that unseen words need look unused and are the first to go.
+_SEEDS_PER_TOKEN = 3
+_LEAST_SEED_COUNT = 3
 _LEAST_USES = 0.5  # a piece expected less often than this counts as unused
 
 
@@ -66,7 +69,7 @@ def _seeds(
             for start in range(len(word) - length + 1):
                 if word[start : start + length - 1] in shorter:
                     counts[word[start : start + length]] += count
-        kept = {text: count for text, count in counts.most_common(limit) if count > 1}
+        kept = {text: n for text, n in counts.most_common(limit) if n >= _LEAST_SEED_COUNT}
         for text, count in kept.items():
             if text not in reserved:
                 seeds[text] = count * length
