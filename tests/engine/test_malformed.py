@@ -101,7 +101,7 @@ def test_a_deeply_nested_pattern(pattern):
         (b'{"model": {},}', r"trailing comma.*byte 13"),
         (b'{"model": "\\ud800 and on"}', "surrogate"),
         (b'{"model": "caf\xe9"}', "not UTF-8"),
-        (b"[]", "Expected `object`"),
+        (b"[]", "is a JSON object"),
         (b"{}", "`model`"),
     ],
 )
