@@ -82,7 +82,7 @@ $(VENV)/has-integration: $(VENV)/has-dev
 	@touch $@
 
 .tools/bin/ghz:
-	GOBIN="$(CURDIR)/$(@D)" go install github.com/bojand/ghz/cmd/ghz@v0.93.0
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/bojand/ghz/cmd/ghz@v0.121.0
 
 .tools/bin/haproxy:
 	command -v haproxy || { apt-get update -qq && apt-get install -qq --no-install-recommends haproxy; }
