@@ -55,7 +55,7 @@ def test_mutual_tls_admits_only_the_authoritys_clients(model, tmp_path):
         assert not is_serving(address, credentials())
         assert not is_serving(address, credentials(trustme.CA()))
         cert, key, ca = pem_files(tmp_path, "client")
-        tls = "--tls-ca", ca, "--tls-cert", cert, "--tls-key", key
+        tls = "--tls-ca", ca, "--client-cert", cert, "--client-key", key
         assert health("--server", address, *tls) == (0, "SERVING\n")
 
 

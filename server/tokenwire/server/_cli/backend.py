@@ -33,8 +33,8 @@ def opened(
     source: str | None,
     server: str | None,
     tls_ca: Path | None,
-    tls_cert: Path | None,
-    tls_key: Path | None,
+    client_cert: Path | None,
+    client_key: Path | None,
     tls_server_name: str | None,
     token_file: Path | None,
 ) -> AbstractContextManager[Backend]:
@@ -45,7 +45,7 @@ def opened(
     from tokenwire.client import TLS
     from tokenwire.server._cli.remote import connected
 
-    tls = TLS(tls_ca, tls_cert, tls_key, tls_server_name)
+    tls = TLS(tls_ca, client_cert, client_key, tls_server_name)
     return connected(server, source or "", None if tls == TLS() else tls, token_file)
 
 

@@ -23,8 +23,10 @@ Server = Annotated[
     str | None, _option("--server", "Ask the server at HOST:PORT or unix:PATH.", metavar="ADDRESS")
 ]
 TlsCa = Annotated[Path | None, _option("--tls-ca", "Use TLS, and trust this authority.")]
-TlsCert = Annotated[Path | None, _option("--tls-cert", "The client's certificate, for mutual TLS.")]
-TlsKey = Annotated[Path | None, _option("--tls-key", "The key of --tls-cert.")]
+ClientCert = Annotated[
+    Path | None, _option("--client-cert", "The client's certificate, for mutual TLS.")
+]
+ClientKey = Annotated[Path | None, _option("--client-key", "The key of --client-cert.")]
 TlsServerName = Annotated[
     str | None, _option("--tls-server-name", "Use TLS, and expect this name in the certificate.")
 ]

@@ -22,14 +22,16 @@ def count(
     as_json: terminal.Json = False,
     server: connection.Server = None,
     tls_ca: connection.TlsCa = None,
-    tls_cert: connection.TlsCert = None,
-    tls_key: connection.TlsKey = None,
+    client_cert: connection.ClientCert = None,
+    client_key: connection.ClientKey = None,
     tls_server_name: connection.TlsServerName = None,
     token_file: connection.TokenFile = None,
 ) -> None:
     """Count the tokens of each file. One that cannot be read does not stop the others."""
     names = files or [terminal.STDIN]
-    with opened(source, server, tls_ca, tls_cert, tls_key, tls_server_name, token_file) as backend:
+    with opened(
+        source, server, tls_ca, client_cert, client_key, tls_server_name, token_file
+    ) as backend:
         counts = _count_all(backend, names, special_tokens)
     total = sum(tokens for _, tokens in counts)
     if as_json:

@@ -28,13 +28,15 @@ def decode(
     as_json: terminal.Json = False,
     server: connection.Server = None,
     tls_ca: connection.TlsCa = None,
-    tls_cert: connection.TlsCert = None,
-    tls_key: connection.TlsKey = None,
+    client_cert: connection.ClientCert = None,
+    client_key: connection.ClientKey = None,
     tls_server_name: connection.TlsServerName = None,
     token_file: connection.TokenFile = None,
 ) -> None:
     """Decode ids. A pipe gets exactly the text, with no line end added."""
-    with opened(source, server, tls_ca, tls_cert, tls_key, tls_server_name, token_file) as backend:
+    with opened(
+        source, server, tls_ca, client_cert, client_key, tls_server_name, token_file
+    ) as backend:
         given = " ".join(ids) if ids else terminal.read_text(terminal.STDIN)
         text = backend.decode(_parse(given), special_tokens)
     if as_json:

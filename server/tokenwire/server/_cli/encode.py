@@ -30,13 +30,15 @@ def encode(
     as_json: terminal.Json = False,
     server: connection.Server = None,
     tls_ca: connection.TlsCa = None,
-    tls_cert: connection.TlsCert = None,
-    tls_key: connection.TlsKey = None,
+    client_cert: connection.ClientCert = None,
+    client_key: connection.ClientKey = None,
     tls_server_name: connection.TlsServerName = None,
     token_file: connection.TokenFile = None,
 ) -> None:
     """Encode a text: coloured tokens on a terminal, ids in a pipe."""
-    with opened(source, server, tls_ca, tls_cert, tls_key, tls_server_name, token_file) as backend:
+    with opened(
+        source, server, tls_ca, client_cert, client_key, tls_server_name, token_file
+    ) as backend:
         if text is None:
             text = terminal.read_text(terminal.STDIN)
         if as_json:

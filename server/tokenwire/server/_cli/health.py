@@ -15,8 +15,8 @@ def health(
         typer.Option(envvar=["TOKENWIRE_SERVER", "TOKENWIRE_LISTEN"], help="The server's address."),
     ] = DEFAULT_ADDRESS,
     tls_ca: connection.TlsCa = None,
-    tls_cert: connection.TlsCert = None,
-    tls_key: connection.TlsKey = None,
+    client_cert: connection.ClientCert = None,
+    client_key: connection.ClientKey = None,
     tls_server_name: connection.TlsServerName = None,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait.")] = 5,
 ) -> None:
@@ -26,10 +26,10 @@ def health(
 
     from tokenwire.server._secrets import read_file
 
-    if bool(tls_cert) != bool(tls_key):
-        raise TokenwireError("mutual TLS needs both --tls-cert and --tls-key")
-    if tls_ca or tls_cert or tls_server_name:
-        pems = [read_file(path) if path else None for path in (tls_ca, tls_key, tls_cert)]
+    if bool(client_cert) != bool(client_key):
+        raise TokenwireError("mutual TLS needs both --client-cert and --client-key")
+    if tls_ca or client_cert or tls_server_name:
+        pems = [read_file(path) if path else None for path in (tls_ca, client_key, client_cert)]
         options = [("grpc.ssl_target_name_override", tls_server_name)] if tls_server_name else []
         channel = grpc.secure_channel(server, grpc.ssl_channel_credentials(*pems), options)
     else:

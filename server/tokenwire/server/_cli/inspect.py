@@ -18,13 +18,15 @@ def inspect(
     as_json: terminal.Json = False,
     server: connection.Server = None,
     tls_ca: connection.TlsCa = None,
-    tls_cert: connection.TlsCert = None,
-    tls_key: connection.TlsKey = None,
+    client_cert: connection.ClientCert = None,
+    client_key: connection.ClientKey = None,
     tls_server_name: connection.TlsServerName = None,
     token_file: connection.TokenFile = None,
 ) -> None:
     """Show a tokenizer's pipeline and special tokens, and whether it is compiled."""
-    with opened(source, server, tls_ca, tls_cert, tls_key, tls_server_name, token_file) as backend:
+    with opened(
+        source, server, tls_ca, client_cert, client_key, tls_server_name, token_file
+    ) as backend:
         facts = backend.describe()
     facts["special_tokens"] = dict(sorted(facts["special_tokens"].items(), key=lambda t: t[1]))
     if as_json:
