@@ -22,6 +22,7 @@ from tests.server.support import (
     stub_for,
 )
 from tests.serving import free_address, is_serving, metric, serving, until
+from tokenwire.server._wire import header
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest
@@ -117,7 +118,7 @@ async def test_a_stream_message_that_would_swell_ends_its_call(tight):
                 stub.DecodeBatchStream,
                 Step(opens=opens, sequence_ids=[1], ids=ids, counts=[len(ids)]),
             ),
-            (stub.DecodeBatchStream, Step(opens=opens, sequence_ids=[1] * len(ids), ids=ids)),
+            (stub.DecodeBatchStream, Step(opens=opens, sequence_ids=[1] * 9000, ids=ids[:9000])),
         ]:
             await assert_refused(method(iter([request])).read(), "--max-reply-bytes")
 
@@ -140,6 +141,52 @@ async def test_millions_of_empty_items_are_refused_unparsed(standard):
             await assert_refused(
                 channel.stream_stream(service + method)(iter([raw])).read(), "--max"
             )
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "entry"),
+    [
+        ("DecodeBatchStream", [6], b"\x01"),
+        ("DecodeBatchStream", [2, 2], b"\x22\x00"),
+        ("DecodeStream", [2], b"\x22\x00"),
+    ],
+    ids=["closes", "an open's stop strings", "stop strings"],
+)
+async def test_millions_of_tiny_stream_entries_are_refused_unparsed(standard, method, path, entry):
+    raw = entry * (31 * MIB // len(entry))
+    for field in path:
+        raw = header(field, len(raw)) + raw
+    async with channel_to(standard.address) as channel:
+        call = channel.stream_stream(f"/tokenwire.v1.TokenizerService/{method}")(iter([raw]))
+        await assert_refused(call.read(), "--max-reply-bytes")
+
+
+async def test_a_prompt_counts_as_one_entry_however_long(tight):
+    async with stub_for(tight.address) as stub:
+        request = One(config={"prompt_ids": [120] * 100_000}, ids=b"y")
+        assert (await exchange(stub.DecodeStream(), request)).text == "y"
+
+
+async def test_requests_still_arriving_are_bounded_yet_stalled_ones_lock_nobody_out(tmp_path):
+    with capped(tmp_path, "--max-queue-bytes", MIB) as server:
+        async with channel_to(server.address) as channel, stub_for(server.address) as stub:
+
+            async def is_refused():
+                return (await stub.Encode(single("x")).code()).name == "RESOURCE_EXHAUSTED"
+
+            await stub.CountTokens(pb.CountTokensRequest(inputs=[{"text": "x " * 300_000}]))
+            start = channel.stream_unary("/tokenwire.v1.TokenizerService/Decode")
+            stalled = [start() for _ in range(64)]
+            await until(lambda: any(call.done() for call in stalled))
+            assert any([await is_refused() for _ in range(3)])
+            async with asyncio.timeout(60):
+                while any([await is_refused() for _ in range(10)]):
+                    assert is_serving(server.address)
+
+            for call in stalled:
+                call.cancel()
+            await until(lambda: metric(server.metrics, "calls_total", method="Decode") == 64)
+            assert metric(server.metrics, "calls_total", status="INVALID_ARGUMENT") == 0
 
 
 async def test_oversized_options_are_refused(stub):

@@ -22,6 +22,9 @@ Context = grpc.aio.ServicerContext[Any, Any]
 
 _DRAINING = "the server is shutting down: retry or resume on another"
 _IDLE = "the stream was idle for longer than --idle-timeout: resume on a new one"
+_FLOODED = "the server is busy, with --max-queue-bytes of requests arriving: try again later"
+_ALWAYS_RECEIVED = 32  # at once, however large
+_SAMPLING_INTERVAL = 0.25
 
 
 class Calls:
@@ -31,6 +34,9 @@ class Calls:
         self._metrics = metrics
         self._token = settings.token and settings.token.encode()
         self._in_flight = 0
+        self._receiving = 0
+        self._usual_size = 0.0
+        self._next_sample = 0.0
         self._drained = asyncio.Event()
         # The tasks that wait on a caller: since when, and whether a drain ends the wait.
         self._waits: dict[asyncio.Task[Any], tuple[float, bool]] = {}
@@ -39,7 +45,34 @@ class Calls:
     def unary(
         self, method: str, answer: Callable[[bytes], Awaitable[bytes]]
     ) -> "grpc.RpcMethodHandler[Any, Any]":
-        return grpc.unary_unary_rpc_method_handler(self._wrap(method, lambda raw, _: answer(raw)))
+        """Client-streaming is the same on the wire, and leaves it to us whether to read."""
+
+        async def handle(_: object, context: Context) -> bytes:
+            return await answer(await self._receive(context))
+
+        return grpc.stream_unary_rpc_method_handler(self._wrap(method, handle))
+
+    async def _receive(self, context: Context) -> bytes:
+        """Read a unary call's request, unless too many bytes are already on their way in.
+
+        Requests that are still arriving are in no queue of ours, and gRPC does not bound them.
+        Their size is unknown until they are whole, so they are taken to be like the last few.
+        """
+        arriving = self._receiving * self._usual_size
+        if self._receiving >= _ALWAYS_RECEIVED and arriving > self.limits.max_queue_bytes:
+            if monotonic() < self._next_sample:
+                raise StatusError(Code.RESOURCE_EXHAUSTED, _FLOODED)
+            # With none read the estimate could never fall, and stalled callers would lock all out.
+            self._next_sample = monotonic() + _SAMPLING_INTERVAL
+        self._receiving += 1
+        try:
+            raw: object = await context.read()
+        finally:
+            self._receiving -= 1
+        if not isinstance(raw, bytes):  # the caller left, or gRPC refused the message's size
+            raise StatusError(_why_gone(context), "the call carried no request")
+        self._usual_size += (len(raw) - self._usual_size) / 16
+        return raw
 
     def stream(
         self, method: str, converse: "Callable[[Duplex], Awaitable[None]]"

@@ -1,20 +1,24 @@
 """DecodeStream and DecodeBatchStream. They run on the loop, where their sequences live."""
 
+from typing import TypeVar
+
 from tokenwire.engine import InputError
 from tokenwire.engine._decoding import step_each
 from tokenwire.server._calls import Duplex
 from tokenwire.server._catalog import Catalog
-from tokenwire.server._errors import check_reply_size
+from tokenwire.server._errors import check_reply_size, over_limit
 from tokenwire.server._metrics import Metrics
 from tokenwire.server._sequences import SEQUENCE_EFFORT, SLICE, Ledger, Sequences
-from tokenwire.server._wire import outline
+from tokenwire.server._wire import has_more_entries
 from tokenwire.v1 import tokenizer_pb2 as pb
+
+_Request = TypeVar("_Request", pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest)
 
 # The key of DecodeStream's one sequence.
 _ONLY = 0
-# Any open may need a Finish with an error in the reply, which takes about this many bytes.
-_FINISH_BYTES = 256
-# A smaller message cannot hold enough opens to be worth counting before it is parsed.
+# About what it takes to hold an open, a stop string, an entry or a close, and to answer it.
+_ENTRY_BYTES = 128
+# A smaller message cannot hold enough of them to be worth counting before it is parsed.
 _LARGE_MESSAGE = 2**18
 
 
@@ -24,20 +28,19 @@ class DecodeStreams:
         self.ledger = Ledger(catalog.limits)
 
     async def single(self, call: Duplex) -> None:
-        raw = await call.read()
-        request = pb.DecodeStreamRequest.FromString(raw or b"")
-        with Sequences(self._catalog.find(request.tokenizer), self.ledger) as sequences:
-            finish = await sequences.open(_ONLY, request.config)
-            while raw is not None:
+        request = await self._read(call, pb.DecodeStreamRequest)
+        name = request.tokenizer if request else ""
+        with Sequences(self._catalog.find(name), self.ledger) as sequences:
+            finish = await sequences.open(_ONLY, request.config if request else pb.DecodeConfig())
+            while request:
                 if finish:
                     await call.write(pb.DecodeStreamResponse(finish=finish).SerializeToString())
                     finish = None
                 else:
                     await call.write(await self._advance(sequences, request))
-                del raw, request  # an idle stream should not keep its prompt
-                raw = await call.read()
-                request = pb.DecodeStreamRequest.FromString(raw or b"")
-                if request.HasField("config"):
+                del request  # an idle stream should not keep its prompt
+                request = await self._read(call, pb.DecodeStreamRequest)
+                if request and request.HasField("config"):
                     raise InputError("config may be sent only in a stream's first message")
             if sequences.streams:
                 finish = sequences.close(_ONLY)
@@ -56,24 +59,26 @@ class DecodeStreams:
         return pb.DecodeStreamResponse(text=text, finish=finish).SerializeToString()
 
     async def batch(self, call: Duplex) -> None:
-        if not (request := await self._read_step(call)):
+        if not (request := await self._read(call, pb.DecodeBatchStreamRequest)):
             return
         with Sequences(self._catalog.find(request.tokenizer), self.ledger) as sequences:
             while request:
                 await call.write(await self._step(sequences, request))
                 del request  # an idle stream should not keep its prompts
-                request = await self._read_step(call)
+                request = await self._read(call, pb.DecodeBatchStreamRequest)
             if sequences.streams:
                 closing = pb.DecodeBatchStreamRequest(closes=sequences.streams)
                 await call.write(await self._step(sequences, closing))
 
-    async def _read_step(self, call: Duplex) -> pb.DecodeBatchStreamRequest | None:
+    async def _read(self, call: Duplex, kind: type[_Request]) -> _Request | None:
         if (raw := await call.read()) is None:
             return None
         if len(raw) > _LARGE_MESSAGE:
-            most = self._catalog.limits.max_reply_bytes // _FINISH_BYTES
-            await outline(raw, most, "what --max-reply-bytes can answer", head_fields=())
-        return pb.DecodeBatchStreamRequest.FromString(raw)
+            limit = self._catalog.limits.max_reply_bytes
+            if await has_more_entries(raw, kind.DESCRIPTOR, limit // _ENTRY_BYTES):
+                what = f"the message has too many entries, at {_ENTRY_BYTES} bytes each"
+                raise over_limit(what, limit, "--max-reply-bytes", "split it")
+        return kind.FromString(raw)
 
     async def _step(self, sequences: Sequences, request: pb.DecodeBatchStreamRequest) -> bytes:
         step = _Step(sequences, request, self._catalog.limits.max_reply_bytes)

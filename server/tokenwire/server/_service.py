@@ -120,7 +120,7 @@ class Service:
         return self._catalog.name(pb.EncodeBatchRequest.FromString(head).tokenizer)
 
     async def _outline(self, raw: bytes) -> Outline:
-        return await outline(raw, self._limits.max_batch_inputs, "--max-batch-inputs")
+        return await outline(raw, self._limits.max_batch_inputs)
 
     def _encoded(self, results: Sequence[Result]) -> bytes:
         for _, tokens in results:

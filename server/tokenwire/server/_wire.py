@@ -6,7 +6,9 @@ concatenate, so a batch can be cut between any two items, and the replies joined
 
 import asyncio
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -16,8 +18,11 @@ _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 # Every request with items has its tokenizer in field 1, the items in 2, and its options in 3.
 _ITEM_TAG = 2 << 3 | _DELIMITED
+_HEAD_FIELDS = (1, 3)
 _LONGEST_HEAD = 4096
 _FIELDS_PER_TURN = 1024
+_VARINT_BYTES_AT_ONCE = 1024
+_CONTINUING = bytes(range(128, 256))
 
 
 def header(field: int, size: int) -> bytes:
@@ -45,13 +50,11 @@ class Outline:
     ends: list[int]
 
 
-async def outline(
-    raw: bytes, max_items: int, flag: str, *, head_fields: tuple[int, ...] = (1, 3)
-) -> Outline:
+async def outline(raw: bytes, max_items: int) -> Outline:
     """Find a request's items, letting other calls run meanwhile.
 
     A parser would hold the loop for all of a large request, and would allocate millions of items
-    before anything could count them. `flag` names the limit, and `head_fields` are those to keep.
+    before anything could count them.
     """
     head = b""
     ends = []
@@ -61,8 +64,9 @@ async def outline(
         if tag == _ITEM_TAG:
             ends.append(end)
             if len(ends) > max_items:
-                raise over_limit("the request has too many items", max_items, flag, "split it")
-        elif tag >> 3 in head_fields:
+                what = "the request has too many items"
+                raise over_limit(what, max_items, "--max-batch-inputs", "split it")
+        elif tag >> 3 in _HEAD_FIELDS:
             if len(head) + end - at > _LONGEST_HEAD:
                 message = f"tokenizer and options take over {_LONGEST_HEAD} bytes together"
                 raise StatusError(Code.INVALID_ARGUMENT, message)
@@ -72,6 +76,38 @@ async def outline(
         if not fields % _FIELDS_PER_TURN:
             await asyncio.sleep(0)
     return Outline(raw, head, ends)
+
+
+async def has_more_entries(raw: bytes, descriptor: Any, most: int) -> bool:
+    """Whether a message holds over `most` values, found out while letting other calls run.
+
+    Parsing one that takes a byte or two costs dozens. Packed ids do not count: they are one copy.
+    """
+    for turn, entries in enumerate(_entries(raw, 0, len(raw), descriptor), 1):
+        most -= entries
+        if most < 0:
+            return True
+        if not turn % _FIELDS_PER_TURN:
+            await asyncio.sleep(0)
+    return False
+
+
+def _entries(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
+    fields = descriptor.fields_by_number
+    while at < stop:
+        tag, end = _field(raw, at)
+        if end > stop:
+            raise DecodeError
+        yield 1
+        if tag & 7 == _DELIMITED and (field := fields.get(tag >> 3)):
+            _, start = _varint(raw, _varint(raw, at)[1])
+            if field.message_type:
+                yield from _entries(raw, start, end, field.message_type)
+            elif field.type in (field.TYPE_UINT32, field.TYPE_UINT64):
+                for edge in range(start, end, _VARINT_BYTES_AT_ONCE):
+                    some = raw[edge : min(edge + _VARINT_BYTES_AT_ONCE, end)]
+                    yield len(some.translate(None, _CONTINUING))
+        at = end
 
 
 def _field(raw: bytes, at: int) -> tuple[int, int]:
