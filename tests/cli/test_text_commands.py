@@ -119,12 +119,23 @@ def test_inspect_says_why_a_tokenizer_is_not_compiled(tokenwire, monkeypatch):
         (["decode", "-t", "t.json", "2", "tea"], "'tea' is not a token id"),
         (["decode", "-t", "t.json", "[1.5]"], "not a list of ids"),
         (["count", "-t", "t.json", "."], "Is a directory"),
+        (["inspect", "x" * 300], "too long"),
     ],
 )
 def test_an_error_is_one_line_that_names_its_cause(tokenwire, command, cause):
     done = tokenwire(*command, status=1)
     assert cause in done.stderr
     assert done.stdout == ""
+
+
+def test_a_full_disk_is_one_line(shell):
+    said = shell("tokenwire encode -t t.json tea 2>&1 >/dev/full || echo failed")
+    assert re.fullmatch(r"tokenwire: .*No space left on device\nfailed\n", said)
+
+
+def test_what_the_locale_cannot_show_is_escaped(tokenwire, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    assert r"\u4e16\u754c" in tokenwire("encode", "-t", "t.json", "--offsets", "世界").stdout
 
 
 def test_the_manuals_sessions_print_what_they_show(shell):

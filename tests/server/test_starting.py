@@ -31,6 +31,7 @@ def refusal(*flags, **env):
         (["--tokenizer", "canine:poodle"], "canine:hashed"),
         (["--tokenizer", "a=canine:hashed", "--tokenizer", "a=canine:hashed"], "named a"),
         (["--listen", "50051"], "HOST:PORT"),
+        (["--listen", "127.0.0.1..:0"], "not a host name"),
         (["--listen", "unix:never-made.sock", "--processes", "2"], "--processes"),
         (["--tls-cert", __file__], "--tls-key"),
         (["--tls-cert", __file__, "--tls-key", __file__], "PEM"),
@@ -58,6 +59,11 @@ def test_an_empty_token_does_not_turn_the_check_off():
 def test_a_taken_port_is_one_line(server, flag):
     line = refusal(flag, server.address)
     assert line == f"tokenwire: cannot listen on {server.address}: Address already in use"
+
+
+def test_metrics_on_the_calls_port_is_one_line():
+    address = free_address()
+    assert "port of its own" in refusal("--listen", address, "--metrics-listen", address)
 
 
 def test_default_names_give_no_path_away(tmp_path):

@@ -32,6 +32,8 @@ def check_free(address: str) -> str:
             return f"{address.rpartition(':')[0]}:{probe.getsockname()[1]}"
     except OSError as error:
         raise StartError(f"cannot listen on {address}: {error.strerror or error}") from None
+    except UnicodeError:
+        raise StartError(f"cannot listen on {address}: that is not a host name") from None
 
 
 def _check_path(path: Path) -> None:

@@ -36,6 +36,8 @@ def serve(settings: Settings, specs: Sequence[str]) -> None:
         listen=check_free(settings.listen),
         metrics_listen=settings.metrics_listen and check_free(settings.metrics_listen),
     )
+    if settings.metrics_listen == settings.listen:
+        raise StartError("--metrics-listen needs a port of its own")
     uvloop.run(_run(settings, _assemble(settings, specs)))
 
 

@@ -1,5 +1,8 @@
 """The `tokenwire` command. Each subcommand imports what it needs when it runs, to start fast."""
 
+import io
+import sys
+
 import typer
 
 from tokenwire.engine import TokenwireError
@@ -21,8 +24,10 @@ app.command()(train.train)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a token may be outside the locale's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except TokenwireError as error:
+    except (TokenwireError, OSError) as error:
         terminal.print_error(error)
         raise SystemExit(1) from None

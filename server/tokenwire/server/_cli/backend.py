@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from tokenwire.engine import Tokenizer
 from tokenwire.server import _sources
+from tokenwire.server._cli.connection import Connection
 
 _STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 
@@ -29,24 +29,16 @@ class Backend(Protocol):
     def describe(self) -> dict[str, Any]: ...
 
 
-def opened(
-    source: str | None,
-    server: str | None,
-    tls_ca: Path | None,
-    client_cert: Path | None,
-    client_key: Path | None,
-    tls_server_name: str | None,
-    token_file: Path | None,
-) -> AbstractContextManager[Backend]:
-    if server is None:
+def opened(source: str | None, where: Connection) -> AbstractContextManager[Backend]:
+    if where.server is None:
         source = source or _sources.DEFAULT_SOURCE
         return nullcontext(_Local(source, _sources.load(source)))
 
     from tokenwire.client import TLS
     from tokenwire.server._cli.remote import connected
 
-    tls = TLS(tls_ca, client_cert, client_key, tls_server_name)
-    return connected(server, source or "", None if tls == TLS() else tls, token_file)
+    tls = TLS(where.tls_ca, where.client_cert, where.client_key, where.tls_server_name)
+    return connected(where.server, source or "", None if tls == TLS() else tls, where.token_file)
 
 
 class _Local:

@@ -1,5 +1,9 @@
 """The options that choose a tokenizer, here or on a server."""
 
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +12,8 @@ import typer
 
 def _option(name: str, help: str, **settings: Any) -> Any:
     variable = "TOKENWIRE_" + name.removeprefix("--").replace("-", "_").upper()
-    settings = {"envvar": variable, **settings}
-    return typer.Option(name, help=help, rich_help_panel="Using a server", **settings)
+    panel = "Using a server"
+    return typer.Option(name, help=help, envvar=variable, rich_help_panel=panel, **settings)
 
 
 SOURCE_HELP = (
@@ -33,3 +37,26 @@ TlsServerName = Annotated[
 TokenFile = Annotated[
     Path | None, _option("--token-file", "Holds the bearer token; else $TOKENWIRE_TOKEN does.")
 ]
+
+
+@dataclass(frozen=True)
+class Connection:
+    server: Server = None
+    tls_ca: TlsCa = None
+    client_cert: ClientCert = None
+    client_key: ClientKey = None
+    tls_server_name: TlsServerName = None
+    token_file: TokenFile = None
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of Connection, which it takes as one, first."""
+    _, *own = signature(command).parameters.values()
+    shared = signature(Connection).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(Connection(**{name: given.pop(name) for name in shared}), **given)
+
+    run.__signature__ = Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    return run

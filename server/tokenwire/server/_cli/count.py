@@ -11,7 +11,9 @@ from tokenwire.server._cli import connection, terminal
 from tokenwire.server._cli.backend import Backend, opened
 
 
+@connection.with_options
 def count(
+    where: connection.Connection,
     files: Annotated[
         list[str] | None, typer.Argument(help="UTF-8 files. Without any, or for -, standard input.")
     ] = None,
@@ -20,18 +22,10 @@ def count(
         bool, typer.Option(help="Count the post-processor's tokens, such as BOS.")
     ] = True,
     as_json: terminal.Json = False,
-    server: connection.Server = None,
-    tls_ca: connection.TlsCa = None,
-    client_cert: connection.ClientCert = None,
-    client_key: connection.ClientKey = None,
-    tls_server_name: connection.TlsServerName = None,
-    token_file: connection.TokenFile = None,
 ) -> None:
     """Count the tokens of each file. One that cannot be read does not stop the others."""
     names = files or [terminal.STDIN]
-    with opened(
-        source, server, tls_ca, client_cert, client_key, tls_server_name, token_file
-    ) as backend:
+    with opened(source, where) as backend:
         counts = _count_all(backend, names, special_tokens)
     total = sum(tokens for _, tokens in counts)
     if as_json:

@@ -18,7 +18,9 @@ class _Encoded(msgspec.Struct):
     ids: list[int]
 
 
+@connection.with_options
 def decode(
+    where: connection.Connection,
     ids: Annotated[
         list[str] | None,
         typer.Argument(help="The ids. Without them, standard input: numbers, or JSON."),
@@ -26,17 +28,9 @@ def decode(
     source: connection.Source = None,
     special_tokens: Annotated[bool, typer.Option(help="Keep the text of special tokens.")] = False,
     as_json: terminal.Json = False,
-    server: connection.Server = None,
-    tls_ca: connection.TlsCa = None,
-    client_cert: connection.ClientCert = None,
-    client_key: connection.ClientKey = None,
-    tls_server_name: connection.TlsServerName = None,
-    token_file: connection.TokenFile = None,
 ) -> None:
     """Decode ids. A pipe gets exactly the text, with no line end added."""
-    with opened(
-        source, server, tls_ca, client_cert, client_key, tls_server_name, token_file
-    ) as backend:
+    with opened(source, where) as backend:
         given = " ".join(ids) if ids else terminal.read_text(terminal.STDIN)
         text = backend.decode(_parse(given), special_tokens)
     if as_json:

@@ -15,7 +15,9 @@ from tokenwire.server._cli.terminal import printable
 _COLOURS = (153, 194, 223, 218, 183)  # pale, from the 256-colour palette, under black text
 
 
+@connection.with_options
 def encode(
+    where: connection.Connection,
     text: Annotated[
         str | None, typer.Argument(help="The text. Without it, all of standard input.")
     ] = None,
@@ -28,17 +30,9 @@ def encode(
         bool, typer.Option(help="Add the post-processor's tokens, such as BOS.")
     ] = True,
     as_json: terminal.Json = False,
-    server: connection.Server = None,
-    tls_ca: connection.TlsCa = None,
-    client_cert: connection.ClientCert = None,
-    client_key: connection.ClientKey = None,
-    tls_server_name: connection.TlsServerName = None,
-    token_file: connection.TokenFile = None,
 ) -> None:
     """Encode a text: coloured tokens on a terminal, ids in a pipe."""
-    with opened(
-        source, server, tls_ca, client_cert, client_key, tls_server_name, token_file
-    ) as backend:
+    with opened(source, where) as backend:
         if text is None:
             text = terminal.read_text(terminal.STDIN)
         if as_json:

@@ -13,20 +13,14 @@ _LONGEST_VALUE = 160
 _MOST_TOKENS = 20
 
 
+@connection.with_options
 def inspect(
+    where: connection.Connection,
     source: Annotated[str | None, typer.Argument(help=connection.SOURCE_HELP)] = None,
     as_json: terminal.Json = False,
-    server: connection.Server = None,
-    tls_ca: connection.TlsCa = None,
-    client_cert: connection.ClientCert = None,
-    client_key: connection.ClientKey = None,
-    tls_server_name: connection.TlsServerName = None,
-    token_file: connection.TokenFile = None,
 ) -> None:
     """Show a tokenizer's pipeline and special tokens, and whether it is compiled."""
-    with opened(
-        source, server, tls_ca, client_cert, client_key, tls_server_name, token_file
-    ) as backend:
+    with opened(source, where) as backend:
         facts = backend.describe()
     facts["special_tokens"] = dict(sorted(facts["special_tokens"].items(), key=lambda t: t[1]))
     if as_json:
