@@ -57,7 +57,7 @@ clean: ## Remove all that make has built
 
 # The kernel is optional, so a build that fails would quietly leave the last one in place.
 INSTALL = rm -f engine/tokenwire/engine/*.so && \
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable
+	$(BIN)/pip install --quiet --no-warn-conflicts --constraint constraints.txt --editable
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("needs Python 3.11+: set PYTHON" if sys.version_info < (3, 11) else 0)'

@@ -13,13 +13,19 @@ class Relay:
         self._sockets = []
         self._doomed = None
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        self.forwarded = b""  # all that clients have sent
+        self._received = []
         self.connections = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
+    @property
+    def forwarded(self):
+        """All that clients have sent."""
+        return b"".join(self._received)
+
     def cut(self):
-        while self._sockets:
-            with contextlib.suppress(OSError, IndexError), self._sockets.pop() as each:
+        # A copy, because gRPC reconnects at once. No close yet, because the pumps still hold them.
+        for each in self._sockets.copy():
+            with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 
     def lose_reply(self, holding):
@@ -28,8 +34,9 @@ class Relay:
 
     def close(self):
         self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
         self.cut()
+        for each in [self._listener, *self._sockets]:
+            each.close()
 
     def _accept(self):
         with contextlib.suppress(OSError):
@@ -46,7 +53,7 @@ class Relay:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 if not replies:
-                    self.forwarded += data
+                    self._received.append(data)
                 elif self._doomed and self._doomed in data:
                     self._doomed = None
                     self.cut()
