@@ -70,3 +70,20 @@ def test_random_pipelines_equal_the_reference(seed):
             assert fields(ours.encode(text, pair, **options)) == fields(expected), (text, pair)
         decoded = reference.decode(expected.ids, skip_special_tokens=False)
         assert best.decode(expected.ids, skip_special_tokens=False) == decoded
+
+
+@pytest.mark.parametrize("load", [Tokenizer.from_json, on_general_path])
+def test_stripping_a_long_text_with_a_long_gap(load):
+    """Trying each space of the gap as the start of the text's tail would take hours."""
+    spec = json.loads(family_json("bert"))
+    spec["normalizer"] = {"type": "Strip", "strip_left": True, "strip_right": True}
+    ours, text = load(json.dumps(spec)), " a" + " " * 500_000 + "b \n"
+    assert ours.compiled == load(family_json("bert")).compiled
+    assert ours.normalize(text) == text.strip()
+    assert ours.encode(text).offsets[1:3] == [(1, 2), (500_002, 500_003)]
+
+
+def test_a_token_that_strips_its_own_kind_walks_a_run_once():
+    token = {"id": 1, "content": "\n", "lstrip": True, "rstrip": True}
+    ours = on_general_path(json.dumps({"model": {"vocab": {"a": 0}}, "added_tokens": [token]}))
+    assert ours.encode("a" + "\n" * 50_000 + "a").offsets == [(0, 1), (1, 50_001), (50_001, 50_002)]

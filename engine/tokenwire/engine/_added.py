@@ -76,8 +76,10 @@ class Finder:
                 start = max(start, done)
                 while start > done and text[start - 1] in charset("whitespace"):
                     start -= 1
-            while token.rstrip and end < len(text) and text[end] in charset("whitespace"):
-                end += 1
+            if token.rstrip:
+                end = max(end, done)  # a run that the last token took in is not walked again
+                while end < len(text) and text[end] in charset("whitespace"):
+                    end += 1
             if done < start:
                 yield done, start, None
             if start < end:

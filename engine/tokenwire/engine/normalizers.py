@@ -120,8 +120,7 @@ class Strip(Stage, frozen=True):
     strip_right: bool = True
 
     def _ops(self) -> list[ops.Op]:
-        # The look-behind tries each run of whitespace once, which keeps the search linear.
-        sides = {r"\A\s+": self.strip_left, r"(?<!\s)\s++\z": self.strip_right}
+        sides = {r"\A\s+": self.strip_left, r"\s+\z": self.strip_right}
         return [ops.Replace(Pattern.regex(side), "") for side, wanted in sides.items() if wanted]
 
 

@@ -53,10 +53,10 @@ class Pattern:
 
     @staticmethod
     def of(spec: PatternSpec) -> Pattern:
-        match list(spec.items()):
-            case [("String", text)]:
+        match spec:
+            case {"String": str(text)} if len(spec) == 1:
                 return Pattern.literal(text)
-            case [("Regex", source)]:
+            case {"Regex": str(source)} if len(spec) == 1:
                 return Pattern.regex(source)
         raise LoadError('a pattern is either {"String": text} or {"Regex": source}')
 
@@ -80,7 +80,8 @@ class _Matcher:
             self._table, members = partition(sets)
             alphabet = [CharSet.of(map(chr, classes)) for classes in members]
         classes = dict(zip(sets, map(_class_source, alphabet), strict=True))
-        self._regex = regex.compile(_source(tree, classes), regex.V0, cache_pattern=False)
+        source = _once_a_run(tree, classes) + _source(tree, classes)
+        self._regex = regex.compile(source, regex.V0, cache_pattern=False)
         self._can_be_empty = can_be_empty(tree)
 
     def spans(self, text: str) -> list[Span]:
@@ -104,6 +105,17 @@ class _Matcher:
 def _class_source(chars: CharSet) -> str:
     ranges = "".join(rf"\U{start:08x}-\U{end - 1:08x}" for start, end in chars.ranges)
     return f"[{ranges}]" if ranges else "(?!)"
+
+
+def _once_a_run(tree: Node, classes: Mapping[CharSet, str]) -> str:
+    r"""A guard that keeps a search for the likes of `\s+\z` linear.
+
+    If a pattern opens with a run and fails where one starts, it fails all through that run.
+    """
+    match tree:
+        case Concat([Repeat(Chars(chars), _, None), *_]):
+            return rf"(?:\G|(?<!{classes[chars]}))"
+    return ""
 
 
 def _source(node: Node, classes: Mapping[CharSet, str]) -> str:
