@@ -1,4 +1,4 @@
-"""A tokenizer.json of each family. Those behind a licence gate get their pipeline, not their ids."""
+"""A tokenizer.json of each family. A gated one gets its pipeline, but not its ids."""
 
 import argparse
 import inspect

@@ -100,6 +100,8 @@ class _File(msgspec.Struct):
 
 
 def parse(content: str | bytes) -> Stages:
+    if not isinstance(content, str | bytes | bytearray):
+        raise LoadError(f"the JSON must be str or bytes, not {type(content).__name__}")
     try:
         text = content if isinstance(content, str) else content.decode()
         document = msgspec.json.decode(text.removeprefix("\ufeff"))

@@ -1,7 +1,9 @@
-"""Truncation and padding settings."""
+"""Truncation and padding settings, and the checks that callers' options go through."""
 
+import operator
 from dataclasses import dataclass
-from typing import Literal, get_args
+from math import inf
+from typing import Any, Literal, get_args
 
 from tokenwire.engine._errors import InputError
 
@@ -9,7 +11,8 @@ Direction = Literal["right", "left"]
 Strategy = Literal["longest_first", "only_first", "only_second"]
 OffsetUnit = Literal["char", "byte", "utf16"]
 
-_INT32 = 2**31
+# An id may be negative or outside the vocabulary: some placeholders are.
+_ID_BOUNDS = -(2**31), 2**31 - 1
 LONGEST_PADDING = 2**32 - 1
 
 
@@ -18,15 +21,31 @@ def check_choice(name: str, value: object, choices: object) -> None:
         raise InputError(f"{name} must be one of {get_args(choices)}, not {value!r}")
 
 
-def check_id(name: str, value: int | None) -> None:
-    """An id may be negative or outside the vocabulary: some placeholders are."""
-    if value is not None and not (isinstance(value, int) and -_INT32 <= value < _INT32):
-        raise InputError(f"{name} must be an integer that fits in 32 bits, not {value!r}")
+def check_kind(name: str, value: object, kind: type) -> None:
+    if not (value is None or isinstance(value, kind)):
+        raise InputError(f"{name} must be a {kind.__name__} or None, not {value!r}")
 
 
-def _check_count(name: str, value: int) -> None:
-    if not (isinstance(value, int) and value >= 0):
-        raise InputError(f"{name} must be an integer of at least 0, not {value!r}")
+def integer(name: str, value: Any, least: float = -inf, most: float = inf) -> int:
+    """An integer of any class, such as NumPy's, as an int."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise InputError(f"{name} must be an integer, not {value!r}") from None
+    if not least <= number <= most:
+        bound = f"at least {least:,}" if number < least else f"at most {most:,}"
+        raise InputError(f"{name} must be an integer of {bound}, not {number}")
+    return number
+
+
+def optional_id(name: str, value: int | None) -> int | None:
+    return None if value is None else integer(name, value, *_ID_BOUNDS)
+
+
+def settle_integer(options: object, name: str, least: int, most: float = inf) -> None:
+    """Check a frozen dataclass's field, which is the last part of `name`, and make it an int."""
+    field = name.rpartition(".")[2]
+    object.__setattr__(options, field, integer(name, getattr(options, field), least, most))
 
 
 @dataclass(frozen=True)
@@ -46,8 +65,8 @@ class Truncation:
     direction: Direction = "right"
 
     def __post_init__(self) -> None:
-        _check_count("truncation.max_length", self.max_length)
-        _check_count("truncation.stride", self.stride)
+        settle_integer(self, "truncation.max_length", 0)
+        settle_integer(self, "truncation.stride", 0)
         check_choice("truncation.strategy", self.strategy, Strategy)
         check_choice("truncation.direction", self.direction, Direction)
 
@@ -73,10 +92,11 @@ class Padding:
     pad_token: str | None = None
 
     def __post_init__(self) -> None:
-        _check_count("padding.length", self.length or 0)
-        _check_count("padding.pad_to_multiple_of", self.pad_to_multiple_of)
-        if max(self.length or 0, self.pad_to_multiple_of) > LONGEST_PADDING:
-            raise InputError(f"padding can be to at most {LONGEST_PADDING:,} tokens")
+        if self.length is not None:
+            settle_integer(self, "padding.length", 0, LONGEST_PADDING)
+        settle_integer(self, "padding.pad_to_multiple_of", 0, LONGEST_PADDING)
         check_choice("padding.direction", self.direction, Direction)
-        check_id("padding.pad_id", self.pad_id)
-        check_id("padding.pad_type_id", self.pad_type_id)
+        if self.pad_id is not None:
+            settle_integer(self, "padding.pad_id", *_ID_BOUNDS)
+        settle_integer(self, "padding.pad_type_id", *_ID_BOUNDS)
+        check_kind("padding.pad_token", self.pad_token, str)

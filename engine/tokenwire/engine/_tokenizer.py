@@ -17,8 +17,8 @@ from tokenwire.engine._encoding.encoders import EncodeOptions, Encoders
 from tokenwire.engine._encoding.encoding import Encoding
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError, LoadError
-from tokenwire.engine._options import Padding, Truncation
-from tokenwire.engine._stages import Stages, canine_stages
+from tokenwire.engine._options import Padding, Truncation, integer
+from tokenwire.engine._stages import Stages, canine_stages, checked
 from tokenwire.engine._vocabulary import Vocabulary
 from tokenwire.engine.decoders import Decoder
 from tokenwire.engine.models import Canine, Model
@@ -48,9 +48,17 @@ class Tokenizer:
         truncation: Truncation | None = None,
         padding: Padding | None = None,
     ) -> None:
-        added = tuple(added_tokens)
-        stages = model, normalizer, pre_tokenizer, post_processor, decoder, added
-        self._assemble(Stages(*stages, truncation, padding), ModelConfig(), None)
+        stages = checked(
+            model=model,
+            normalizer=normalizer,
+            pre_tokenizer=pre_tokenizer,
+            post_processor=post_processor,
+            decoder=decoder,
+            added_tokens=added_tokens,
+            truncation=truncation,
+            padding=padding,
+        )
+        self._assemble(Stages(**stages), ModelConfig(), None)
 
     def _assemble(self, stages: Stages, config: ModelConfig, fingerprint: str | None) -> None:
         self._stages, self._config, self._fingerprint = stages, config, fingerprint
@@ -107,7 +115,7 @@ class Tokenizer:
     @classmethod
     def canine(cls, variant: Literal["hashed", "codepoint"] = "hashed", **settings: int) -> Self:
         """A CANINE tokenizer. The settings are the fields of `models.Canine`."""
-        return cls._of(canine_stages(Canine(variant, **settings)), ModelConfig())
+        return cls._of(canine_stages(**checked(model=Canine(variant, **settings))), ModelConfig())
 
     def to_json(self) -> str:
         """The text of a tokenizer.json, in format 1.0."""
@@ -119,13 +127,11 @@ class Tokenizer:
 
     def replace(self, **stages: Any) -> Self:
         """A tokenizer like this one, but for the constructor's arguments that are given."""
-        if "added_tokens" in stages:
-            stages["added_tokens"] = tuple(stages["added_tokens"])
         # Ids in the model's other files mean nothing under another vocabulary.
         config = (
             dataclasses.replace(self._config, eos_ids=()) if "model" in stages else self._config
         )
-        return self._of(dataclasses.replace(self._stages, **stages), config)
+        return self._of(dataclasses.replace(self._stages, **checked(**stages)), config)
 
     def add_tokens(self, tokens: Iterable[str | AddedToken]) -> Self:
         """A tokenizer with these added tokens too. Those it has already keep their ids."""
@@ -173,8 +179,10 @@ class Tokenizer:
             raise InputError("inputs must be a list, not one str")
         encoder, encodings = self._encoder(**options), []
         for index, item in enumerate(inputs):
-            text, pair = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
             try:
+                if isinstance(item, tuple) and len(item) != 2:
+                    raise InputError("a tuple is a pair; words that are already split are a list")
+                text, pair = item if isinstance(item, tuple) else (item, None)
                 encodings.append(encoder.encode(text, pair))
             except InputError as error:
                 raise InputError(f"inputs[{index}]: {error}") from None
@@ -249,7 +257,7 @@ class Tokenizer:
         return self._vocabulary.id_of(token)
 
     def id_to_token(self, id: int) -> str | None:
-        return self._vocabulary.token_of(id)
+        return self._vocabulary.token_of(integer("id", id))
 
     def token_bytes(self, id: int) -> bytes | None:
         """What an id adds in mid-text, with its leading space. It may be part of a character."""
@@ -270,7 +278,8 @@ class Tokenizer:
     @property
     def eos_ids(self) -> list[int]:
         """Every id that the model's files name as ending a generation."""
-        named = self.token_to_id(self._config.named_tokens.get("eos_token", ""))
+        token = self._config.named_tokens.get("eos_token")
+        named = self.token_to_id(token) if token else None
         return sorted({*self._config.eos_ids, *([] if named is None else [named])})
 
     @property

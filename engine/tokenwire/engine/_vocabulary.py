@@ -40,8 +40,9 @@ class Vocabulary:
             padding = replace(padding, pad_id=of_file.pad_id, pad_token=of_file.pad_token)
         pad_id = padding.pad_id
         if pad_id is None:
-            usual = next((token for token in _USUAL_PAD_TOKENS if token in self.special), "")
-            pad_id = self.id_of(padding.pad_token or configured or usual)
+            usual = next((token for token in _USUAL_PAD_TOKENS if token in self.special), None)
+            token = padding.pad_token or configured or usual
+            pad_id = self.id_of(token) if token else None
         if pad_id is None:
             raise InputError("this tokenizer has no padding token: set padding.pad_id")
         pad_token = padding.pad_token or self.token_of(pad_id) or ""

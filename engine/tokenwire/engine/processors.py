@@ -125,10 +125,12 @@ class TemplateProcessing(_Processor, frozen=True):
                     pieces.append({"SpecialToken": _Reference(name, int(type_id))})
             return pieces
 
-        tokens = {t: _SpecialToken(t, [id], [t]) for t, id in (special_tokens or {}).items()}
+        tokens = {t: _SpecialToken(t, [id], [t]) for t, id in dict(special_tokens or {}).items()}
         return cls(template(single), template(pair), tokens)
 
     def __post_init__(self) -> None:
+        if isinstance(self.single, str):
+            raise LoadError("a template in text is read by TemplateProcessing.parse")
         for name, token in self.special_tokens.items():
             if len(token.ids) != len(token.tokens):
                 raise LoadError(f"special_tokens[{name!r}] must have as many ids as tokens")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tokenwire.engine._added import AddedToken
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._options import settle_integer
 
 __all__ = ["BpeTrainer", "Trainer", "UnigramTrainer", "WordLevelTrainer", "WordPieceTrainer"]
 
@@ -15,7 +16,7 @@ class _Options:
     special_tokens: Sequence[str | AddedToken] = ()
 
     def __post_init__(self) -> None:
-        _check_at_least(1, vocab_size=self.vocab_size)
+        settle_integer(self, "vocab_size", 1)
         if isinstance(self.special_tokens, str) or not isinstance(self.special_tokens, Sequence):
             raise InputError("special_tokens must be a list of tokens, in the order of their ids")
         for token in self.special_tokens:
@@ -32,11 +33,11 @@ class _MergeOptions(_Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_at_least(0, min_frequency=self.min_frequency)
+        settle_integer(self, "min_frequency", 0)
         if self.limit_alphabet is not None:
-            _check_at_least(0, limit_alphabet=self.limit_alphabet)
+            settle_integer(self, "limit_alphabet", 0)
         if self.max_token_length is not None:
-            _check_at_least(1, max_token_length=self.max_token_length)
+            settle_integer(self, "max_token_length", 1)
         _check_alphabet(self.initial_alphabet)
 
 
@@ -68,7 +69,7 @@ class WordLevelTrainer(_Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_at_least(0, min_frequency=self.min_frequency)
+        settle_integer(self, "min_frequency", 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,9 +89,8 @@ class UnigramTrainer(_Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_at_least(
-            1, max_piece_length=self.max_piece_length, n_sub_iterations=self.n_sub_iterations
-        )
+        settle_integer(self, "max_piece_length", 1)
+        settle_integer(self, "n_sub_iterations", 1)
         _check_alphabet(self.initial_alphabet)
         if not isinstance(self.shrinking_factor, float) or not 0 < self.shrinking_factor < 1:
             raise InputError(
@@ -99,12 +99,6 @@ class UnigramTrainer(_Options):
 
 
 Trainer = BpeTrainer | WordPieceTrainer | WordLevelTrainer | UnigramTrainer
-
-
-def _check_at_least(least: int, **options: object) -> None:
-    for name, value in options.items():
-        if not isinstance(value, int) or value < least:
-            raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
 def _check_alphabet(alphabet: Collection[str]) -> None:

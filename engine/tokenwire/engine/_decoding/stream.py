@@ -15,7 +15,7 @@ from typing import Literal, SupportsIndex, cast
 from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopStrings
 from tokenwire.engine._decoding.table import Row, Table
-from tokenwire.engine._errors import InputError
+from tokenwire.engine._options import integer
 
 _FINISHED = Row((), "")  # has no moves, so the hot path need not ask
 
@@ -59,14 +59,12 @@ class DecodeStream:
         include_stop: bool,
         min_tokens: int,
     ) -> None:
-        if not hasattr(min_tokens, "__index__") or min_tokens < 0:
-            raise InputError("min_tokens must be an integer, 0 or more")
         self._table = table
         self._skip_special = bool(skip_special_tokens)
         self._stops = StopStrings(stop_strings)
         self._stop_ids = frozenset(id_list(stop_ids, "stop_ids"))
         self._include_stop = bool(include_stop)
-        self._min_tokens = min_tokens
+        self._min_tokens = integer("min_tokens", min_tokens, 0)
         self._rules = self._name_rules()
         self._row = table.row(self._rules, table.chain.start)
         self._count = 0

@@ -7,7 +7,15 @@ from tokenwire.engine._config import ModelConfig
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.layout import Layout, Slot, special
 from tokenwire.engine._encoding.side import Margins, Reading
-from tokenwire.engine._options import OffsetUnit, Padding, Truncation, check_choice, check_id
+from tokenwire.engine._options import (
+    OffsetUnit,
+    Padding,
+    Truncation,
+    check_choice,
+    check_kind,
+    integer,
+    optional_id,
+)
 from tokenwire.engine._pipeline import ALL_PLAIN, Pipeline
 from tokenwire.engine._stages import Stages
 from tokenwire.engine._vocabulary import Vocabulary
@@ -56,8 +64,9 @@ class Encoders:
         dropout_seed: int | None = None,
     ) -> Encoder:
         check_choice("offset_unit", offset_unit, OffsetUnit)
-        check_id("bos_id", bos_id)
-        check_id("eos_id", eos_id)
+        check_kind("truncation", truncation, Truncation)
+        check_kind("padding", padding, Padding)
+        bos_id, eos_id = optional_id("bos_id", bos_id), optional_id("eos_id", eos_id)
         stages, add = self._stages, bool(add_special_tokens)
         if use_file_settings:
             truncation, padding = truncation or stages.truncation, padding or stages.padding
@@ -69,7 +78,7 @@ class Encoders:
             None if wrapped else self._layouts[2, add],
             truncation,
             padding and self._vocabulary.with_pad_token(padding, stages.padding, self._pad_token),
-            dropout_seed,
+            None if dropout_seed is None else integer("dropout_seed", dropout_seed),
             has_processor=stages.post_processor is not None,
         )
 

@@ -65,6 +65,8 @@ class BaseModel(Stage, frozen=True):
 
     def _check_ids(self) -> None:
         ids = self._ids
+        if not isinstance(ids, Mapping):
+            raise LoadError(f"model.vocab must map tokens to ids, not be a {type(ids).__name__}")
         if ids and not 0 <= min(ids.values()) <= max(ids.values()) < ID_LIMIT:
             token = next(token for token, id in ids.items() if not 0 <= id < ID_LIMIT)
             raise LoadError(f"model.vocab[{token!r}]: an id must be from 0 to {ID_LIMIT - 1}")
