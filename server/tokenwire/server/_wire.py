@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
 from tokenwire.server._errors import Code, StatusError, over_limit
@@ -21,6 +22,7 @@ _ITEM_TAG = 2 << 3 | _DELIMITED
 _HEAD_FIELDS = (1, 3)
 _LONGEST_HEAD = 4096
 _FIELDS_PER_TURN = 1024
+_VARINT_TYPES = (FieldDescriptor.TYPE_UINT32, FieldDescriptor.TYPE_UINT64)
 _VARINT_BYTES_AT_ONCE = 1024
 _CONTINUING = bytes(range(128, 256))
 
@@ -100,14 +102,18 @@ def _entries(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
             raise DecodeError
         yield 1
         if tag & 7 == _DELIMITED and (field := fields.get(tag >> 3)):
-            _, start = _varint(raw, _varint(raw, at)[1])
             if field.message_type:
-                yield from _entries(raw, start, end, field.message_type)
-            elif field.type in (field.TYPE_UINT32, field.TYPE_UINT64):
-                for edge in range(start, end, _VARINT_BYTES_AT_ONCE):
+                yield from _entries(raw, _content(raw, at), end, field.message_type)
+            elif field.type in _VARINT_TYPES:
+                for edge in range(_content(raw, at), end, _VARINT_BYTES_AT_ONCE):
                     some = raw[edge : min(edge + _VARINT_BYTES_AT_ONCE, end)]
                     yield len(some.translate(None, _CONTINUING))
         at = end
+
+
+def _content(raw: bytes, at: int) -> int:
+    """Where the delimited field at `at` goes on after its tag and its size."""
+    return _varint(raw, _varint(raw, at)[1])[1]
 
 
 def _field(raw: bytes, at: int) -> tuple[int, int]:
