@@ -186,6 +186,11 @@ def test_merging_equals_the_reference(real, growing):
         assert fields(mine, names) == fields(theirs, names)
 
 
+def test_a_corpus_of_short_encodings_merges(real):
+    merged = Encoding.merge(real["gpt2"].encode_batch(["tea", ""]) * 30_000)
+    assert merged.offsets[-1][1] == 3 * 30_000
+
+
 def test_an_encoding_pickles_without_its_tokenizer(bert):
     encoding = bert.encode("green tea is hot", truncation=Truncation(4))
     pickled = pickle.dumps(encoding)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
 from tokenwire.engine._encoding.parts import NONE, Column, Filler, Part, Shifted, Stored
@@ -120,18 +120,18 @@ class Encoding:
         Overflow windows are joined in every combination.
         """
 
-        def join(first: Encoding, second: Encoding) -> list[Part]:
-            last = next((part for part in reversed(first._parts) if len(part)), None)
-            shift = last.column("offset_ends")[-1] if growing_offsets and last else 0
-            return [*first._parts, *(Shifted(part, shift) for part in second._parts)]
+        def after(parts: list[Part], more: Encoding) -> list[Part]:
+            shift = parts[-1].column("offset_ends")[-1] if growing_offsets and parts else 0
+            return [Shifted(part, shift) for part in more._parts if len(part)]
 
-        def join_all(first: Encoding, second: Encoding) -> Encoding:
-            firsts, seconds = [first, *first.overflowing], [second, *second.overflowing]
+        kept: list[Part] = []
+        windows: list[list[Part]] = []
+        for encoding in encodings:
+            firsts, seconds = [kept, *windows], [encoding, *encoding.overflowing]
             pairs = overflowing_pairs(len(firsts), len(seconds))
-            windows = [Encoding(join(firsts[i], seconds[j])) for i, j in pairs]
-            return Encoding(join(first, second), _overflow_of(windows))
-
-        return reduce(join_all, encodings, Encoding([]))
+            windows = [firsts[i] + after(firsts[i], seconds[j]) for i, j in pairs]
+            kept += after(kept, encoding)
+        return Encoding(kept, _overflow_of(list(map(Encoding, windows))))
 
     @cached_property
     def _word_spans(self) -> dict[tuple[int | None, int | None], tuple[int, int]]:
