@@ -36,8 +36,9 @@ bool finder_next(const Work *work, const Finder *finder, const Text *text, size_
         if (options & LSTRIP)
             for (start = MAX(start, done); start > done && is_before(work, text, start, IS_SPACE);)
                 start = char_before(text->bytes, start);
-        while (options & RSTRIP && is_at(work, text, end, IS_SPACE))
-            end += char_size(text->bytes[end]);
+        if (options & RSTRIP)
+            for (end = MAX(end, done); is_at(work, text, end, IS_SPACE);)
+                end += char_size(text->bytes[end]);
         *match = (Match){start, end, finder->ids[token]};
         return true;
     }

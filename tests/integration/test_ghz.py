@@ -72,3 +72,10 @@ def test_four_times_capacity_is_shed_and_the_server_recovers(config):
     assert set(statuses) == {"OK", "ResourceExhausted"}
     assert sum(statuses.values()) >= 0.75 * seconds * rate, "ghz could not offer the load"
     assert growth < statuses["ResourceExhausted"] * REQUEST / 2
+
+
+def test_a_burst_faster_than_the_loop_can_read_is_refused_unread(config):
+    with serving(SMALL_QUEUE) as server:
+        statuses, growth = flood(server, config, 3, 1000)
+    assert set(statuses) == {"OK", "ResourceExhausted"}
+    assert growth < 256 << 20

@@ -1,10 +1,11 @@
 """Reading and writing tokenizer.json. Formats 1.0 and 2.0 are read, and 1.0 is written."""
 
+import gc
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -99,6 +100,19 @@ class _File(msgspec.Struct):
     decoder: Decoder | None = None
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Half a million new lists would set off the collector often enough to double a load's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def parse(content: str | bytes) -> Stages:
     if not isinstance(content, str | bytes | bytearray):
         raise LoadError(f"the JSON must be str or bytes, not {type(content).__name__}")

@@ -4,10 +4,12 @@ A hop to a worker costs the loop more than encoding a prompt does. So cheap work
 and the rest queues for the pool, cut into parts by size.
 """
 
+import asyncio
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
+from tokenwire.engine._compiled.pipeline import on_detour
 from tokenwire.server._catalog import Catalog
 from tokenwire.server._errors import Code, StatusError
 from tokenwire.server._jobs import Result, Task
@@ -22,6 +24,12 @@ _LEAST_PART, _LARGEST_PART = 8_000, 64_000
 # No larger request runs on the loop. It is also the least that a queued call is charged, for what
 # gRPC and its handler keep.
 _SMALL_REQUEST = 32 * 1024
+# Rough microseconds for a span that the kernel hands back to Python, and for each of its bytes.
+_DETOUR_COST, _DETOUR_BYTE_COST = 10, 4
+
+
+class _TooSlowError(Exception):
+    """Work on the loop has turned out to belong in the pool."""
 
 
 class Scheduler:
@@ -29,6 +37,21 @@ class Scheduler:
         self.catalog, self.pool = catalog, pool
         self.timeout = Timeout(catalog.limits.task_timeout, "--task-timeout")
         self.queued_bytes = 0
+        self._detours_cost = 0
+
+    def bound_detours(self) -> None:
+        """From now on, in this task and those that it starts, give them LOOP_COST a turn.
+
+        No size tells which texts the kernel will hand back, such as unseen runs of combining marks.
+        """
+        on_detour.set(self._charge_detour)
+
+    def _charge_detour(self, size: int) -> None:
+        if not self._detours_cost:
+            asyncio.get_running_loop().call_soon(setattr, self, "_detours_cost", 0)
+        self._detours_cost += _DETOUR_COST + _DETOUR_BYTE_COST * size
+        if self._detours_cost > LOOP_COST:
+            raise _TooSlowError
 
     def has_room(self, raw: bytes) -> bool:
         """An empty queue takes anything, or a request could be refused for ever as "busy"."""
@@ -81,7 +104,10 @@ class Ticket:
     ) -> list[Result]:
         scheduler = self._scheduler
         if cost <= LOOP_COST:
-            return [task.run(scheduler.catalog) for task in tasks]
+            try:
+                return [task.run(scheduler.catalog) for task in tasks]
+            except _TooSlowError:
+                pass
         if not self._charge:
             self._queue()
         return await scheduler.pool.run(tasks, limit or scheduler.timeout)

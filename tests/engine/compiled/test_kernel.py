@@ -11,7 +11,15 @@ from tests.engine.families import FAMILIES, family_json, split
 from tests.engine.paths import fields, on_general_path
 from tests.engine.random_specs import ADDED, BEHAVIORS, random_pattern, random_spec
 from tests.engine.texts import PROSE, awkward
-from tokenwire.engine import InputError, Tokenizer, _kernel, models, normalizers, pre_tokenizers
+from tokenwire.engine import (
+    AddedToken,
+    InputError,
+    Tokenizer,
+    _kernel,
+    models,
+    normalizers,
+    pre_tokenizers,
+)
 from tokenwire.engine._encoding.loops import PythonLoops
 
 
@@ -86,6 +94,11 @@ def test_a_million_repeats_encode_as_a_thousand_do(name, char):
     long, short = (tokenizer.encode_ids(char * count) for count in (2**20, 2**10))
     assert set(long) == set(short)
     assert tokenizer.decode(long).count(char) >= tokenizer.decode(short).count(char) * 2**10
+
+
+def test_a_run_of_whitespace_tokens_that_strip_is_walked_once():
+    tokenizer = Tokenizer(models.BPE(), added_tokens=[AddedToken("\n", lstrip=True, rstrip=True)])
+    assert list(tokenizer.encode_ids("\n" * 2**21)) == [0]
 
 
 def test_ids_survive_the_cache_filling_up_many_times():

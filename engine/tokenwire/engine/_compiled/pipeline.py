@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cache, partial
 from itertools import accumulate
 from random import Random
@@ -18,6 +19,10 @@ from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import BPE, Model
 
 _Result = TypeVar("_Result")
+
+# Told the size in bytes of each span that the kernel is about to hand back to Python, which is
+# hundreds of times slower. What it raises ends the encoding.
+on_detour: ContextVar[Callable[[int], None] | None] = ContextVar("on_detour", default=None)
 
 
 class CompiledPipeline(Pipeline):
@@ -78,6 +83,8 @@ def _spell(word: bytes) -> str:
 
 def _answer(ops: Sequence[Op], model: Model, by_byte: bool, index: int, content: bytes) -> bytes:
     """Run the operation at `index` on a cluster or, if it is negative, the model on a word."""
+    if tell := on_detour.get():
+        tell(len(content))
     text = content.decode()
     starts = list(accumulate((len(char.encode()) for char in text), initial=0))
     if index >= 0 and isinstance(op := ops[index], Rewrite):

@@ -88,7 +88,7 @@ class Bert(Rewrite):
 
     def _rewrite_cluster(self, cluster: str) -> Rewritten:
         text, sources = _mapped((cluster, range(len(cluster))), self._clean)
-        if self.strip_accents:
+        if self.strip_accents and (len(cluster) > 1 or cluster in normal_form("NFD").changed):
             text, moves = normal_form("NFD").rewrite(text)
             sources = [sources[index] for index in moves]
         return _mapped((text, sources), self._simplify)
