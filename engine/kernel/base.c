@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#define CACHE_LINE 64
 #define HUGE_PAGE ((size_t)2 << 20)
 
 void fail(Escape *escape, Status status) {
@@ -26,13 +27,36 @@ void buffer_free(Buffer *buffer) {
     *buffer = (Buffer){0};
 }
 
+/* Kept just before a table. */
+typedef struct {
+    void *start;
+    size_t mapped; /* 0 if it came from calloc */
+} Block;
+
+/* A large table is mapped afresh: memory that malloc has used before stays in small pages. */
 void *table_new(Escape *escape, size_t size) {
-    size_t alignment = size >= HUGE_PAGE / 4 ? HUGE_PAGE : 64;
-    size = (size + alignment - 1) / alignment * alignment;
-    void *table;
-    if (posix_memalign(&table, alignment, size)) fail(escape, OUT_OF_MEMORY);
+    bool is_large = size >= HUGE_PAGE / 4;
+    size_t alignment = is_large ? HUGE_PAGE : CACHE_LINE;
+    size_t total = (size + alignment - 1) / alignment * alignment + alignment + sizeof(Block);
+    Block block = {.mapped = is_large ? total : 0};
+    block.start =
+        is_large ? mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                 : calloc(total, 1);
+    if (!block.start || block.start == MAP_FAILED) fail(escape, OUT_OF_MEMORY);
+    uint8_t *table = (uint8_t *)block.start + sizeof(Block);
+    table += -(uintptr_t)table % alignment;
 #ifdef MADV_HUGEPAGE
-    if (alignment == HUGE_PAGE) madvise(table, size, MADV_HUGEPAGE);
+    if (is_large) madvise(table, total - alignment - sizeof(Block), MADV_HUGEPAGE);
 #endif
+    ((Block *)table)[-1] = block;
+    /* Touched now, so that no caller waits for its pages. */
     return memset(table, 0, size);
+}
+
+void table_free(void *table) {
+    Block block = table ? ((Block *)table)[-1] : (Block){0};
+    if (block.mapped)
+        munmap(block.start, block.mapped);
+    else
+        free(block.start);
 }

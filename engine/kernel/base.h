@@ -66,8 +66,11 @@ static inline void buffer_push(Escape *escape, Buffer *buffer, uint32_t value) {
     memcpy(buffer_extend(escape, buffer, sizeof value), &value, sizeof value);
 }
 
-/* Zeroed memory for a table that is probed at random, on huge pages if it can be. Use free(). */
+static inline size_t value_count(const Buffer *buffer) { return buffer->size / sizeof(uint32_t); }
+
+/* Zeroed memory for a table that is probed at random, on huge pages if it can be. */
 void *table_new(Escape *escape, size_t size);
+void table_free(void *table);
 
 /* Byte strings laid end to end: string i runs from offsets[i] to offsets[i + 1]. */
 typedef struct {
@@ -82,6 +85,27 @@ static inline const uint8_t *string_at(const Strings *strings, size_t index) {
 
 static inline size_t string_size(const Strings *strings, size_t index) {
     return strings->offsets[index + 1] - strings->offsets[index];
+}
+
+/* Stretches of one text. */
+typedef struct {
+    const uint8_t *bytes;
+    const uint32_t *starts, *ends;
+    size_t count;
+} Spans;
+
+static inline const uint8_t *span_at(Spans spans, size_t index) {
+    return spans.bytes + spans.starts[index];
+}
+
+static inline size_t span_size(Spans spans, size_t index) {
+    return spans.ends[index] - spans.starts[index];
+}
+
+/* Up to `most` of the spans, from index `first`. */
+static inline Spans spans_from(Spans spans, size_t first, size_t most) {
+    return (Spans){spans.bytes, spans.starts + first, spans.ends + first,
+                   MIN(most, spans.count - first)};
 }
 
 static inline uint64_t load64(const uint8_t *bytes) {

@@ -5,28 +5,33 @@
 
 /* An entry of the table is a left id, a right id and a rank. An empty one has every bit set. */
 #define ID_BITS 22
+#define ID_MASK ((1u << ID_BITS) - 1)
 #define RANK_BITS 20
 #define NO_RANK ((1u << RANK_BITS) - 1)
 
+/* With NO_ID on either side, this has all the bits of one id set, and so is no pair's key. */
 static inline uint64_t pair_key(uint32_t left, uint32_t right) {
-    return (uint64_t)left << ID_BITS | right;
+    return (uint64_t)(left & ID_MASK) << ID_BITS | (right & ID_MASK);
 }
 
-/* A pair is in one of two slots. */
-static inline void pair_slots(const Bpe *bpe, uint64_t key, size_t slots[2]) {
+/* A pair, and the two slots that it can be in. */
+typedef struct {
+    uint64_t key;
+    uint64_t *slots[2];
+} Pair;
+
+static inline Pair pair_of(const Bpe *bpe, uint64_t key) {
     uint64_t hash = mix(key, bpe->pair_salt);
-    slots[0] = (hash >> 32) * bpe->pair_slots >> 32;
-    slots[1] = (hash & UINT32_MAX) * bpe->pair_slots >> 32;
+    return (Pair){key,
+                  {bpe->pairs + ((hash >> 32) * bpe->pair_slots >> 32),
+                   bpe->pairs + ((hash & UINT32_MAX) * bpe->pair_slots >> 32)}};
 }
 
 /* No branch, since whether a pair merges cannot be foretold. */
-static inline uint32_t pair_rank(const Bpe *bpe, uint32_t left, uint32_t right) {
-    uint64_t key = pair_key(left, right);
-    size_t slots[2];
-    pair_slots(bpe, key, slots);
+static inline uint32_t pair_rank(Pair pair) {
     /* The entry for this pair becomes its rank, and any other something larger than every rank. */
-    uint64_t first = bpe->pairs[slots[0]] ^ key << RANK_BITS;
-    uint64_t second = bpe->pairs[slots[1]] ^ key << RANK_BITS;
+    uint64_t first = *pair.slots[0] ^ pair.key << RANK_BITS;
+    uint64_t second = *pair.slots[1] ^ pair.key << RANK_BITS;
     uint64_t least = MIN(first, second);
     return (uint32_t)MIN(least, NO_RANK);
 }
@@ -48,16 +53,25 @@ typedef struct {
     uint32_t before, after; /* the neighbours' indexes */
 } Symbol;
 
-/* Leaves a linked list in work->scratch[0], from index 0 to index `*count`, which ends it. Returns
- * the rank of the last merge, NO_RANK if there was none, or NO_ID if a character has no id. */
-uint32_t bpe_merge(Work *work, const Model *model, const uint8_t *word, size_t size, size_t *count);
+/* A word after merging: a linked list, from index 0 to the symbol at `count`, which only ends it.
+ */
+typedef struct {
+    Symbol *symbols; /* in work->scratch, until the next call */
+    uint32_t count;  /* 0 if the word has a character with no id */
+    uint32_t last_rank;
+} Merged;
+
+#define MERGE_BATCH 64
+void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_BATCH]);
+bool bpe_put(Work *work, Merged word, Buffer *out);
 
 /* bpe_seams.c */
 #define JOINTS_SIZE (1 << 18)
 void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size);
-/* Cuts a word wherever no merge can cross. Writes each part's start, then `size`; returns how many.
- */
-size_t bpe_seams(const Model *model, const uint8_t *word, size_t size, uint32_t *seams);
+/* Cuts a word wherever no merge can cross. Writes each part's start, then `end`, and returns the
+ * number of parts. */
+size_t bpe_seams(const Model *model, const uint8_t *bytes, size_t start, size_t end,
+                 uint32_t *seams);
 
 /* bpe_tables.c */
 void bpe_build(Work *work, Model *model);

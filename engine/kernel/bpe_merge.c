@@ -4,8 +4,10 @@
 /* Up to here, looking at every candidate each time is faster than a heap. */
 #define SHORT_WORD 64
 #define INDEX_BITS 8
+#define INDEX_MASK ((1u << INDEX_BITS) - 1)
 
-static size_t first_symbols(const Model *model, const uint8_t *word, size_t size, Symbol *symbols) {
+static uint32_t first_symbols(const Model *model, const uint8_t *word, size_t size,
+                              Symbol *symbols) {
     const Bpe *bpe = &model->bpe;
     uint32_t count = 0;
     for (uint32_t at = 0; at < size;) {
@@ -34,31 +36,96 @@ static inline uint32_t join(Symbol *symbols, uint32_t left, uint32_t merged) {
     return right;
 }
 
-/* NO_ID, which the last symbol has after it, makes a key that no pair has. */
-static inline uint32_t rank_at(const Bpe *bpe, const Symbol *symbols, uint32_t left) {
-    uint32_t right = symbols[symbols[left].after].id;
-    return pair_rank(bpe, symbols[left].id, right) | (right == NO_ID ? NO_RANK : 0);
+static inline Pair pair_at(const Bpe *bpe, const Symbol *symbols, uint32_t left) {
+    return pair_of(bpe, pair_key(symbols[left].id, symbols[symbols[left].after].id));
 }
 
-static uint32_t merge_short(const Bpe *bpe, const uint8_t *word, Symbol *symbols, uint32_t count) {
-    /* A rank and an index, so that the least is the one to take. */
-    uint32_t candidates[SHORT_WORD], last = NO_RANK;
-    for (uint32_t i = 0; i + 1 < count; i++) {
-        uint32_t rank =
-            bpe->by_byte ? bpe->byte_pairs[word[i] << 8 | word[i + 1]] : rank_at(bpe, symbols, i);
-        candidates[i] = rank << INDEX_BITS | i;
+static inline uint32_t rank_at(const Bpe *bpe, const Symbol *symbols, uint32_t left) {
+    return pair_rank(pair_at(bpe, symbols, left));
+}
+
+/* A short word that is being merged. Its links are left alone until the end. */
+typedef struct {
+    /* For each symbol a rank and its index, so that the least is the merge to make. */
+    uint32_t candidates[SHORT_WORD];
+    uint64_t live; /* a bit for each symbol that is left, and for the one that ends the word */
+    Symbol *symbols;
+    Merged *word;
+} Short;
+
+/* A merge on its way, and the two pairs that it makes. */
+typedef struct {
+    uint32_t before, left, right, merged;
+    Pair pairs[2];
+} Move;
+
+static void start_short(const Bpe *bpe, const uint8_t *bytes, Merged *word, Short *state) {
+    state->live = UINT64_MAX >> (63 - word->count);
+    state->symbols = word->symbols;
+    state->word = word;
+    memset(state->candidates + (word->count - 1) / 16 * 16, 0xFF, 16 * sizeof(uint32_t));
+    for (uint32_t i = 0; i + 1 < word->count; i++) {
+        uint32_t rank = bpe->by_byte ? bpe->byte_pairs[bytes[i] << 8 | bytes[i + 1]]
+                                     : rank_at(bpe, word->symbols, i);
+        state->candidates[i] = rank << INDEX_BITS | i;
     }
-    for (;;) {
-        uint32_t best = UINT32_MAX;
-        for (uint32_t i = 0; i + 1 < count; i++) best = MIN(best, candidates[i]);
-        uint32_t rank = best >> INDEX_BITS, left = best & ((1 << INDEX_BITS) - 1);
-        if (rank >= NO_RANK) return last;
-        last = rank;
-        candidates[join(symbols, left, bpe->merged[rank])] = UINT32_MAX;
-        uint32_t before = left ? symbols[left].before : 0;
-        candidates[before] = rank_at(bpe, symbols, before) << INDEX_BITS | before;
-        candidates[left] = rank_at(bpe, symbols, left) << INDEX_BITS | left;
+}
+
+static inline uint32_t next_live(uint64_t live, uint32_t index) {
+    return (uint32_t)__builtin_ctzll(live & UINT64_MAX << 1 << index);
+}
+
+static inline void plan_move(const Bpe *bpe, const Short *state, uint32_t best, Move *move) {
+    uint32_t left = best & INDEX_MASK, right = next_live(state->live, left);
+    uint32_t after = next_live(state->live, right), merged = bpe->merged[best >> INDEX_BITS];
+    /* The first symbol is its own `before`, whose pair the second overwrites. */
+    uint32_t before = 63 - (uint32_t)__builtin_clzll((state->live & ~(UINT64_MAX << left)) | 1);
+    *move = (Move){before,
+                   left,
+                   right,
+                   merged,
+                   {pair_of(bpe, pair_key(state->symbols[before].id, merged)),
+                    pair_of(bpe, pair_key(merged, state->symbols[after].id))}};
+    for (int i = 0; i < 4; i++) __builtin_prefetch(move->pairs[i / 2].slots[i % 2]);
+}
+
+static inline void make_move(Short *state, Move move, uint32_t best) {
+    uint32_t ranks[2] = {pair_rank(move.pairs[0]), pair_rank(move.pairs[1])};
+    Symbol *symbols = state->symbols;
+    state->word->last_rank = best >> INDEX_BITS;
+    state->live ^= (uint64_t)1 << move.right;
+    symbols[move.left].id = move.merged;
+    state->candidates[move.right] = UINT32_MAX;
+    state->candidates[move.before] = ranks[0] << INDEX_BITS | move.before;
+    state->candidates[move.left] = ranks[1] << INDEX_BITS | move.left;
+}
+
+/* Each merge waits for memory twice, so the words take turns, a third of a merge each. */
+static void merge_short(const Bpe *shared, Short *states, size_t total) {
+    const Bpe tables = *shared,
+              *bpe = &tables; /* a copy, which no store can be thought to change */
+    Short *active[MERGE_BATCH];
+    for (size_t i = 0; i < total; i++) active[i] = &states[i];
+    for (size_t count = total, kept; count; count = kept) {
+        uint32_t bests[MERGE_BATCH];
+        Move moves[MERGE_BATCH];
+        for (size_t i = 0; i < count; i++) {
+            bests[i] = scanner.least(active[i]->candidates, active[i]->word->count);
+            __builtin_prefetch(bpe->merged + MIN(bests[i] >> INDEX_BITS, bpe->merge_count));
+        }
+        kept = 0;
+        for (size_t i = 0; i < count; i++) {
+            uint32_t best = bests[i];
+            active[kept] = active[i];
+            bests[kept] = best;
+            kept += best >> INDEX_BITS < NO_RANK;
+        }
+        for (size_t i = 0; i < kept; i++) plan_move(bpe, active[i], bests[i], &moves[i]);
+        for (size_t i = 0; i < kept; i++) make_move(active[i], moves[i], bests[i]);
     }
+    for (Short *state = states; state < states + total; state++)
+        for (uint32_t i = 0, after; i < state->word->count; i = after)
+            state->symbols[i].after = after = next_live(state->live, i);
 }
 
 typedef struct {
@@ -105,20 +172,26 @@ static uint32_t merge_long(Work *work, const Bpe *bpe, Symbol *symbols, uint32_t
     return last;
 }
 
-uint32_t bpe_merge(Work *work, const Model *model, const uint8_t *word, size_t size,
-                   size_t *count) {
-    Symbol *symbols = buffer_reset(&work->escape, &work->scratch[0], (size + 1) * sizeof(Symbol));
-    *count = first_symbols(model, word, size, symbols);
-    if (!*count) return NO_ID;
-    return *count <= SHORT_WORD ? merge_short(&model->bpe, word, symbols, (uint32_t)*count)
-                                : merge_long(work, &model->bpe, symbols, (uint32_t)*count);
+void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_BATCH]) {
+    size_t room = words.count;
+    for (size_t i = 0; i < words.count; i++) room += span_size(words, i);
+    Symbol *symbols = buffer_reset(&work->escape, &work->scratch[0], room * sizeof(Symbol));
+    Short *states = buffer_reset(&work->escape, &work->scratch[2], words.count * sizeof(Short));
+    size_t shorts = 0;
+    for (size_t i = 0; i < words.count; symbols += span_size(words, i++) + 1) {
+        uint32_t count = first_symbols(model, span_at(words, i), span_size(words, i), symbols);
+        merged[i] = (Merged){symbols, count, NO_RANK};
+        if (count >= SHORT_WORD)
+            merged[i].last_rank = merge_long(work, &model->bpe, symbols, count);
+        else if (count > 1)
+            start_short(&model->bpe, span_at(words, i), &merged[i], &states[shorts++]);
+    }
+    merge_short(&model->bpe, states, shorts);
 }
 
-bool bpe_word(Work *work, const uint8_t *word, size_t size) {
-    size_t count;
-    if (bpe_merge(work, &work->program->model, word, size, &count) == NO_ID) return false;
-    const Symbol *symbols = (Symbol *)work->scratch[0].data;
-    for (uint32_t i = 0; i < count; i = symbols[i].after)
-        put_token(work, symbols[i].id, symbols[i].start, symbols[symbols[i].after].start);
-    return true;
+bool bpe_put(Work *work, Merged word, Buffer *out) {
+    const Symbol *symbols = word.symbols;
+    for (uint32_t i = 0; i < word.count; i = symbols[i].after)
+        put_token(work, out, symbols[i].id, symbols[i].start, symbols[symbols[i].after].start);
+    return word.count;
 }

@@ -7,7 +7,7 @@
 
 /* A character's bytes as a number. */
 static inline uint32_t packed(const uint8_t *bytes, size_t size) {
-    return (uint32_t)(load64(bytes) & KEY_MASKS[size].low);
+    return (uint32_t)(load64(bytes) & ~KEY_FILLS[size].low);
 }
 
 static inline uint32_t joint(uint32_t left, uint32_t right) {
@@ -46,19 +46,27 @@ static bool is_all_known(const Model *model, const uint8_t *word, size_t size) {
     return true;
 }
 
-size_t bpe_seams(const Model *model, const uint8_t *word, size_t size, uint32_t *seams) {
+size_t bpe_seams(const Model *model, const uint8_t *bytes, size_t start, size_t end,
+                 uint32_t *seams) {
     const Bpe *bpe = &model->bpe;
-    size_t count = 1, at = is_all_known(model, word, size) ? char_size(*word) : size;
+    const uint8_t *word = bytes + start;
+    /* A short word of ASCII seldom has a seam, and is soon merged. */
+    const Key *fill = &KEY_FILLS[MIN(end - start, INLINE_KEY)];
+    uint64_t bits = (load64(word) & ~fill->low) | (load64(word + 8) & ~fill->high);
+    bool is_plain = end - start <= INLINE_KEY && !(bits & 0x8080808080808080u);
+    size_t count = 1, at = is_plain || !is_all_known(model, word, end - start)
+                               ? end
+                               : start + char_size(*word);
     uint32_t left = packed(word, char_size(*word));
-    seams[0] = 0;
-    while (at < size) {
-        size_t right_size = char_size(word[at]);
-        uint32_t right = packed(word + at, right_size);
+    seams[0] = (uint32_t)start;
+    while (at < end) {
+        size_t size = char_size(bytes[at]);
+        uint32_t right = packed(bytes + at, size);
         seams[count] = (uint32_t)at;
-        count += !(has(bpe, joint(left, right)) | has(bpe, partial_joint(word[at - 1], right)));
+        count += !(has(bpe, joint(left, right)) | has(bpe, partial_joint(bytes[at - 1], right)));
         left = right;
-        at += right_size;
+        at += size;
     }
-    seams[count] = (uint32_t)size;
+    seams[count] = (uint32_t)end;
     return count;
 }

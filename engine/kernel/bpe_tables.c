@@ -1,6 +1,4 @@
 /* The tables that BPE needs, worked out from the merges at load. */
-#include <stdlib.h>
-
 #include "bpe.h"
 
 #define MOST_EVICTIONS 256
@@ -8,16 +6,15 @@
 /* A pair that is put twice keeps its later rank. */
 static bool put_pair(Bpe *bpe, uint64_t key, uint32_t rank) {
     uint64_t entry = key << RANK_BITS | rank;
-    size_t slots[2];
-    pair_slots(bpe, key, slots);
-    size_t slot = slots[bpe->pairs[slots[1]] >> RANK_BITS == key];
+    Pair pair = pair_of(bpe, key);
+    uint64_t *slot = pair.slots[*pair.slots[1] >> RANK_BITS == key];
     for (int i = 0; i < MOST_EVICTIONS; i++) {
-        uint64_t evicted = bpe->pairs[slot];
-        bpe->pairs[slot] = entry;
+        uint64_t evicted = *slot;
+        *slot = entry;
         if (evicted == UINT64_MAX || evicted >> RANK_BITS == entry >> RANK_BITS) return true;
         entry = evicted;
-        pair_slots(bpe, entry >> RANK_BITS, slots);
-        slot = slots[slots[0] == slot];
+        pair = pair_of(bpe, entry >> RANK_BITS);
+        slot = pair.slots[pair.slots[0] == slot];
     }
     return false;
 }
@@ -27,7 +24,7 @@ static void build_pairs(Work *work, Bpe *bpe, const uint8_t *wanted, size_t coun
     /* Cuckoo hashing nearly always works when the table is less than half full. */
     bpe->pair_slots = count * 9 / 4 + 16;
     for (bool is_built = false; !is_built; bpe->pair_slots += is_built ? 0 : bpe->pair_slots / 8) {
-        free(bpe->pairs);
+        table_free(bpe->pairs);
         bpe->pairs = NULL;
         size_t size = bpe->pair_slots * sizeof(uint64_t);
         bpe->pairs = memset(table_new(&work->escape, size), 0xFF, size);
@@ -45,8 +42,7 @@ static void build_byte_pairs(Work *work, Bpe *bpe) {
     bpe->byte_pairs = table_new(&work->escape, 256 * 256 * sizeof(uint32_t));
     for (uint32_t pair = 0; pair < 256 * 256; pair++) {
         uint32_t left = bpe->symbol_ids[pair >> 8], right = bpe->symbol_ids[pair & 0xFF];
-        bpe->byte_pairs[pair] =
-            left == NO_ID || right == NO_ID ? NO_RANK : pair_rank(bpe, left, right);
+        bpe->byte_pairs[pair] = pair_rank(pair_of(bpe, pair_key(left, right)));
     }
 }
 
@@ -70,18 +66,21 @@ void bpe_build(Work *work, Model *model) {
     size_t used = 0;
     uint8_t *is_unmerged =
         memset(buffer_reset(escape, &work->ahead, tokens->count), 0, tokens->count);
+    Spans spans = {tokens->bytes, tokens->offsets, tokens->offsets + 1, tokens->count};
+    Merged batch[MERGE_BATCH];
     for (uint32_t id = 0; id < tokens->count; id++) {
-        size_t size = string_size(tokens, id), count;
-        if (!size) continue;
-        uint32_t rank = bpe_merge(work, model, string_at(tokens, id), size, &count);
-        const Symbol *first = (Symbol *)work->scratch[0].data;
-        bpe->is_whole[id] = rank != NO_ID && first->after == count && first->id == id;
+        if (id % MERGE_BATCH == 0)
+            bpe_merge(work, model, spans_from(spans, id, MERGE_BATCH), batch);
+        Merged word = batch[id % MERGE_BATCH];
+        uint32_t rank = word.last_rank;
+        bpe->is_whole[id] =
+            word.count && word.symbols->after == word.count && word.symbols->id == id;
         is_unmerged[id] = bpe->ignore_merges && !bpe->is_whole[id];
         if (bpe->is_whole[id] && rank != NO_RANK) {
             is_used[rank] = true;
             used++;
             bpe_add_joint(bpe, string_at(tokens, id), string_size(tokens, bpe->merges[3 * rank]),
-                          size);
+                          string_size(tokens, id));
         }
     }
     build_pairs(work, bpe, is_used, used);
@@ -89,9 +88,9 @@ void bpe_build(Work *work, Model *model) {
 }
 
 void bpe_free(Bpe *bpe) {
-    free(bpe->pairs);
-    free(bpe->merged);
-    free(bpe->byte_pairs);
-    free(bpe->joints);
-    free(bpe->is_whole);
+    table_free(bpe->pairs);
+    table_free(bpe->merged);
+    table_free(bpe->byte_pairs);
+    table_free(bpe->joints);
+    table_free(bpe->is_whole);
 }

@@ -12,26 +12,26 @@
 /* The last inline value has the count in its top byte, so it must fit in the other three. */
 #define COUNT_SHIFT 24
 #define VALUE_MASK ((1u << COUNT_SHIFT) - 1)
-#define IN_ARENA 0xFFu
 
-/* Up to INLINE_KEY bytes and their count. A longer key is its hash, and its bytes in the arena. */
+/* Up to INLINE_KEY bytes, filled up with 0xFF, which no key may end with and no UTF-8 does. A
+ * longer key is its hash and size, with its bytes in the arena. */
 typedef struct {
     uint64_t low, high;
 } Key;
 
+/* With a count of 0: where in the arena the values are, how many, and where the key's bytes are. */
 typedef struct {
-    Key key;
-    /* With a count of IN_ARENA: where the values are, how many, and where the key's bytes are. */
-    uint32_t values[INLINE_VALUES];
-} Slot;
+    uint32_t at[INLINE_VALUES];
+} Values;
 
 typedef struct {
-    Slot slots[2];
+    Key keys[2];
+    Values values[2];
 } Bucket;
 
 typedef struct {
     Bucket *buckets;
-    size_t mask;
+    size_t mask; /* for a bucket's offset in bytes, which has 24 bits at most */
     uint32_t *arena;
     size_t arena_used, arena_size; /* in values */
 } Cache;
@@ -39,39 +39,43 @@ typedef struct {
 void cache_init(Escape *escape, Cache *cache, size_t bucket_count);
 void cache_free(Cache *cache);
 
-/* Appends the key's values to `out`, if it is there. Like cache_put, it reads into the slack. */
-bool cache_get(Escape *escape, const Cache *cache, const uint8_t *bytes, size_t size, Buffer *out);
+/* This and cache_put read into the slack after the bytes, and cache_put after the values. */
+Key cache_key(const uint8_t *bytes, size_t size);
+/* Appends the key's values to `out`, if it is there. */
+bool cache_get(Escape *escape, const Cache *cache, Key key, const uint8_t *bytes, size_t size,
+               Buffer *out);
 void cache_put(Cache *cache, const uint8_t *bytes, size_t size, const uint32_t *values,
                size_t count);
 
-extern const Key KEY_MASKS[INLINE_KEY + 2];
+/* By size. The last is all 0xFF, so that a string that is too long has a key that no slot has. */
+extern const Key KEY_FILLS[INLINE_KEY + 2];
 
-/* For a string that is too long, this is a key that no slot has. */
 static inline Key inline_key(const uint8_t *bytes, size_t size) {
-    size = MIN(size, INLINE_KEY + 1);
-    return (Key){load64(bytes) & KEY_MASKS[size].low,
-                 (load64(bytes + 8) & KEY_MASKS[size].high) | (uint64_t)size << 56};
+    const Key *fill = &KEY_FILLS[MIN(size, INLINE_KEY + 1)];
+    return (Key){load64(bytes) | fill->low, load64(bytes + 8) | fill->high};
+}
+
+static inline uint64_t key_hash(Key key) {
+    return (key.low + key.high * 0xD1B54A32D192ED03u) * 0x9E3779B97F4A7C15u;
 }
 
 static inline Bucket *cache_bucket(const Cache *cache, Key key) {
-    return &cache->buckets[mix(key.low, key.high) & cache->mask];
+    return (Bucket *)((char *)cache->buckets + (key_hash(key) >> 40 & cache->mask));
 }
 
-static inline bool holds(const Slot *slot, Key key) {
-    return !((slot->key.low ^ key.low) | (slot->key.high ^ key.high));
+/* The key's values, or NULL. Half of a key tells its slot, and being wrong is only a miss. */
+static inline const Values *bucket_find(const Bucket *bucket, Key key) {
+    size_t slot = bucket->keys[1].low == key.low;
+    bool is_there = !((bucket->keys[slot].low ^ key.low) | (bucket->keys[slot].high ^ key.high));
+    return is_there ? &bucket->values[slot] : NULL;
 }
 
-/* The only slot of the bucket that can hold the key. No branch: which one it is cannot be told. */
-static inline const Slot *bucket_slot(const Bucket *bucket, Key key) {
-    return &bucket->slots[holds(&bucket->slots[1], key)];
-}
-
-static inline uint32_t slot_count(const Slot *slot) {
-    return slot->values[INLINE_VALUES - 1] >> COUNT_SHIFT;
+static inline uint32_t inline_count(const Values *values) {
+    return values->at[INLINE_VALUES - 1] >> COUNT_SHIFT;
 }
 
 /* Writes all INLINE_VALUES values, however many count. */
-static inline void slot_copy(const Slot *slot, uint32_t *out) {
-    typedef uint32_t Values __attribute__((vector_size(16), aligned(4), may_alias));
-    *(Values *)out = *(const Values *)slot->values & (Values){~0u, ~0u, ~0u, VALUE_MASK};
+static inline void copy_inline(const Values *values, uint32_t *out) {
+    memcpy(out, values, sizeof *values);
+    out[INLINE_VALUES - 1] &= VALUE_MASK;
 }

@@ -114,12 +114,11 @@ static void rewrite_cluster(Work *work, const Step *step, Editor *editor, size_t
     memcpy(key, &index, sizeof index);
     memcpy(key + sizeof index, editor->from->bytes + start, size);
 
-    Buffer *answer = &work->scratch[1];
+    Buffer *answer = &work->answer;
     answer->size = 0;
-    if (!cache_get(escape, &work->clusters, key, key_size, answer)) {
+    if (!cache_get(escape, &work->clusters, cache_key(key, key_size), key, key_size, answer)) {
         work->ask(work, step, key + sizeof index, size, answer);
-        cache_put(&work->clusters, key, key_size, (uint32_t *)answer->data,
-                  answer->size / sizeof(uint32_t));
+        cache_put(&work->clusters, key, key_size, (uint32_t *)answer->data, value_count(answer));
     }
     for (size_t at = 0; at < answer->size; at += 2 * sizeof(uint32_t))
         insert(editor, answer->data + at, 1, start + ((uint32_t *)(answer->data + at))[1]);

@@ -4,7 +4,7 @@
 #include "work.h"
 
 static void put_spelling(Work *work, const uint8_t *bytes, size_t size) {
-    buffer_push(&work->escape, &work->spellings, (uint32_t)(work->ids.size / sizeof(uint32_t)));
+    buffer_push(&work->escape, &work->spellings, (uint32_t)value_count(&work->ids));
     buffer_push(&work->escape, &work->spellings, (uint32_t)size);
     memcpy(buffer_extend(&work->escape, &work->spellings, size), bytes, size);
 }
@@ -16,17 +16,21 @@ static void put_aligned(Work *work, const Text *text, uint32_t id, size_t start,
     buffer_push(&work->escape, &work->words, work->word_count);
 }
 
-static void put_aligned_word(Work *work, const Text *text, size_t start, size_t end) {
+static void put_aligned_words(Work *work, const Text *text, Spans words) {
     const Model *model = &work->program->model;
-    word_to_tokens(work, text->bytes + start, end - start);
+    uint32_t *bounds =
+        buffer_reset(&work->escape, &work->token_bounds, words.count * sizeof *bounds);
+    work->tokens.size = 0;
+    words_encode(work, words, &work->tokens, bounds);
     const Token *tokens = (Token *)work->tokens.data;
-    for (size_t i = 0; i < work->tokens.size / sizeof(Token); i++) {
-        Token token = tokens[i];
-        if (model->kind == UNIGRAM && token.id == model->unknown_id)
-            put_spelling(work, text->bytes + start + token.start, token.end - token.start);
-        put_aligned(work, text, token.id, start + token.start, start + token.end);
-    }
-    work->word_count++;
+    for (size_t word = 0, i = 0; word < words.count; word++, work->word_count++)
+        for (; i < bounds[word] / TOKEN_VALUES; i++) {
+            size_t start = words.starts[word] + tokens[i].start,
+                   end = words.starts[word] + tokens[i].end;
+            if (model->kind == UNIGRAM && tokens[i].id == model->unknown_id)
+                put_spelling(work, text->bytes + start, end - start);
+            put_aligned(work, text, tokens[i].id, start, end);
+        }
 }
 
 static void put_added(Work *work, const Text *text, Match match) {
@@ -77,11 +81,10 @@ static void encode_normalized(Work *work, Text text) {
         starts = kept_starts, ends = kept_ends, count = kept;
     }
 
+    Spans words = {text.bytes, starts, ends, count};
     switch (work->mode) {
-    case IDS: words_to_ids(work, text.bytes, starts, ends, count); break;
-    case ALIGNED:
-        for (size_t i = 0; i < count; i++) put_aligned_word(work, &text, starts[i], ends[i]);
-        break;
+    case IDS: words_encode(work, words, &work->ids, NULL); break;
+    case ALIGNED: put_aligned_words(work, &text, words); break;
     case WORDS:
         for (size_t i = 0; i < count; i++)
             put_spelling(work, text.bytes + starts[i], ends[i] - starts[i]);

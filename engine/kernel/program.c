@@ -26,8 +26,8 @@ Status program_build(Work *work, Program *program) {
 
 void program_free(Program *program) {
     free(program->steps);
-    free(program->raw.trie.nodes);
-    free(program->normalized.trie.nodes);
-    free(program->model.trie.nodes);
+    table_free(program->raw.trie.nodes);
+    table_free(program->normalized.trie.nodes);
+    table_free(program->model.trie.nodes);
     bpe_free(&program->model.bpe);
 }

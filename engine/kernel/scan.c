@@ -25,11 +25,13 @@ static size_t cuts_portable(const uint8_t *marks, size_t size, uint32_t *cuts) {
     return count;
 }
 
+static uint32_t least_portable(const uint32_t *values, size_t count) {
+    uint32_t least = UINT32_MAX;
+    for (size_t i = 0; i < count; i++) least = MIN(least, values[i]);
+    return least;
+}
+
 #ifdef __x86_64__
-#include <immintrin.h>
-
-#define AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
-
 AVX2 static inline __m256i load32(const uint8_t *bytes) {
     return _mm256_loadu_si256((const __m256i *)bytes);
 }
@@ -99,6 +101,17 @@ AVX2 static size_t cuts_avx2(const uint8_t *marks, size_t size, uint32_t *cuts) 
     cuts[count] = (uint32_t)size;
     return count;
 }
+
+AVX2 static uint32_t least_avx2(const uint32_t *values, size_t count) {
+    const __m256i *blocks = (const __m256i *)values;
+    __m256i least = _mm256_set1_epi32(-1);
+    for (size_t i = 0; i < count; i += 16, blocks += 2)
+        least = _mm256_min_epu32(
+            least, _mm256_min_epu32(_mm256_loadu_si256(blocks), _mm256_loadu_si256(blocks + 1)));
+    __m128i half = _mm_min_epu32(_mm256_castsi256_si128(least), _mm256_extracti128_si256(least, 1));
+    half = _mm_min_epu32(half, _mm_shuffle_epi32(half, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(half, _mm_shuffle_epi32(half, 0xB1)));
+}
 #endif
 
 Scanner scanner;
@@ -106,11 +119,11 @@ Scanner scanner;
 bool scanner_choose(bool vectors) {
 #ifdef __x86_64__
     if (vectors && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
-        scanner = (Scanner){find_avx2, classify_avx2, cuts_avx2};
+        scanner = (Scanner){find_avx2, classify_avx2, cuts_avx2, least_avx2, true};
         return true;
     }
 #endif
     (void)vectors;
-    scanner = (Scanner){find_portable, classify_portable, cuts_portable};
+    scanner = (Scanner){find_portable, classify_portable, cuts_portable, least_portable, false};
     return false;
 }

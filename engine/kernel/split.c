@@ -3,24 +3,28 @@
 
 /* A step waits for the load before it, so one automaton leaves the processor idle. The text is
  * cut into lanes that run side by side, each from a guessed state. */
-#define LANES 6
+#define LANES 4
+#define STEPS 4 /* that a lane takes at a time */
 #define SHORTEST_LANE 24
 
 static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, size_t state) {
     const uint8_t *row = table + ((size_t)input << 8);
+    __asm__("" : "+r"(row)); /* or the sum is regrouped, and an addition waits for the state */
     return row[state];
 }
 
 /* `in` and `out` point at the first byte to read, and `direction` is 1 or -1. */
 static ALWAYS_INLINE void run(const uint8_t *table, const uint8_t *in, uint8_t *out, ptrdiff_t size,
                               ptrdiff_t direction) {
-    ptrdiff_t lane = size / LANES < SHORTEST_LANE ? 0 : size / LANES, stride = lane * direction;
+    ptrdiff_t lane = size / LANES < SHORTEST_LANE ? 0 : size / LANES / STEPS * STEPS;
     size_t states[LANES] = {0};
-    for (ptrdiff_t at = 0; at != stride; at += direction)
-        for (int i = 0; i < LANES; i++) {
-            states[i] = next_state(table, in[at + i * stride], states[i]);
-            out[at + i * stride] = (uint8_t)states[i];
-        }
+    for (ptrdiff_t done = 0; done < lane; done += STEPS)
+        for (int i = 0; i < LANES; i++)
+            for (int step = 0; step < STEPS; step++) {
+                ptrdiff_t at = (i * lane + done + step) * direction;
+                states[i] = next_state(table, in[at], states[i]);
+                out[at] = (uint8_t)states[i];
+            }
 
     /* Each guess is put right by going on from the lane before until the two agree, which takes a
      * few bytes. No byte is redone twice. What is left past the last lane is run in the same way.

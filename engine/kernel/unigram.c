@@ -13,21 +13,22 @@ static inline void offer(Path *path, double score, uint32_t id, size_t start) {
     if (score > path->score) *path = (Path){score, id, (uint32_t)start};
 }
 
-static void put_piece(Work *work, const uint8_t *word, uint32_t id, size_t start, size_t end) {
+static void put_piece(Work *work, Buffer *out, const uint8_t *word, uint32_t id, size_t start,
+                      size_t end) {
     const Model *model = &work->program->model;
     if (id == model->unknown_id) {
         uint32_t known = trie_find(&model->trie, word + start, end - start);
         if (known == NO_ID && model->fallback_ids) {
             for (size_t at = start; at < end; at++)
-                put_token(work, model->fallback_ids[word[at]], start, end);
+                put_token(work, out, model->fallback_ids[word[at]], start, end);
             return;
         }
         id = known == NO_ID ? id : known;
     }
-    put_token(work, id, start, end);
+    put_token(work, out, id, start, end);
 }
 
-bool unigram_word(Work *work, const uint8_t *word, size_t size) {
+bool unigram_word(Work *work, const uint8_t *word, size_t size, Buffer *out) {
     const Model *model = &work->program->model;
     Path *paths = buffer_reset(&work->escape, &work->scratch[0], (size + 1) * sizeof(Path));
     for (size_t end = 0; end <= size; end++) paths[end] = (Path){end ? -INFINITY : 0, NO_ID, 0};
@@ -60,6 +61,7 @@ bool unigram_word(Work *work, const uint8_t *word, size_t size) {
         else
             stack[count++] = (Token){path.id, path.start, end};
     }
-    while (count--) put_piece(work, word, stack[count].id, stack[count].start, stack[count].end);
+    while (count--)
+        put_piece(work, out, word, stack[count].id, stack[count].start, stack[count].end);
     return true;
 }

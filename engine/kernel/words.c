@@ -1,13 +1,33 @@
-/* From words to tokens. Nearly every word has been seen before, so this is mostly the cache. */
+/* From words to tokens. Nearly every word has been seen before, so this is mostly the cache.
+ *
+ * The time goes in waiting for memory, so words are taken a window at a time, and each stage is
+ * done for the whole window before the next: the waits then overlap. A word's tokens are a list of
+ * values, which are ids or, in ALIGNED mode, Tokens. */
 #include "bpe.h"
+#include "probe.h"
 
 #define CACHE_BUCKETS (1 << 17)
-/* Words whose buckets are fetched from memory together, before any is looked at. */
-#define BATCH 128
 
-static void batches_to_ids(Work *work, const uint8_t *bytes, const uint32_t *starts,
-                           const uint32_t *ends, size_t count, bool are_parts);
-static void encode_word(Work *work, const uint8_t *word, size_t size, bool is_part);
+/* Where the values are of a word that the first probe did not settle. */
+typedef struct {
+    uint32_t first, count;
+} Miss;
+
+typedef struct {
+    Work *work;
+    Cache *cache;
+    Spans words;
+    bool are_parts;
+    Buffer *found; /* the misses' values */
+    Probe probe;
+    size_t new_count;
+    Miss misses[WINDOW];
+    uint32_t twins[WINDOW]; /* for each miss, the first one with the same text */
+    uint32_t news[WINDOW];  /* the misses that are left to the model, and their spans */
+    uint32_t new_starts[WINDOW], new_ends[WINDOW];
+} Window;
+
+static void encode_spans(Work *work, Spans words, bool are_parts, Buffer *out, uint32_t *bounds);
 
 void words_prepare(Work *work) {
     const Model *model = &work->program->model;
@@ -19,106 +39,200 @@ void words_prepare(Work *work) {
     for (uint32_t id = (uint32_t)model->tokens.count; id--;) {
         size_t size = string_size(&model->tokens, id);
         uint32_t token[INLINE_VALUES] = {id, 0, (uint32_t)size};
-        if (model->bpe.is_whole[id] && size <= INLINE_KEY)
+        if (model->bpe.is_whole[id] && size <= INLINE_KEY &&
+            string_at(&model->tokens, id)[size - 1] != 0xFF)
             cache_put(cache, string_at(&model->tokens, id), size, token, work->mode == IDS ? 1 : 3);
     }
 }
 
-static void run_model(Work *work, const uint8_t *word, size_t size) {
-    bool done = false;
-    switch (work->program->model.kind) {
-    case BPE: done = bpe_word(work, word, size); break;
-    case WORD_PIECE: done = word_piece_word(work, word, size); break;
-    case WORD_LEVEL: done = word_level_word(work, word, size); break;
-    case UNIGRAM: done = unigram_word(work, word, size); break;
-    }
-    if (LIKELY(done)) return;
-    Buffer *answer = &work->scratch[0];
-    work->ask(work, NULL, word, size, answer);
-    for (size_t i = 0; i < answer->size / sizeof(Token); i++) {
-        Token token = ((Token *)answer->data)[i];
-        put_token(work, token.id, token.start, token.end);
-    }
+/* Makes the values that were just added to `found`, from `first` on, those of a miss. */
+static void settle(Window *window, Miss *miss, size_t first) {
+    miss->first = (uint32_t)first;
+    miss->count = (uint32_t)(value_count(window->found) - first);
 }
 
-/* A new word is often made of parts that are not new, which no merge can join. */
-static void run_bpe_in_parts(Work *work, const uint8_t *word, size_t size) {
-    uint32_t *seams = buffer_reset(&work->escape, &work->seams, size * sizeof *seams);
-    size_t count = bpe_seams(&work->program->model, word, size, seams);
-    if (count == 1) {
-        run_model(work, word, size);
-    } else if (work->mode == IDS) {
-        batches_to_ids(work, word, seams, seams + 1, count, true);
-    } else {
-        for (size_t i = 0; i < count; i++) {
-            size_t at = work->tokens.size;
-            encode_word(work, word + seams[i], seams[i + 1] - seams[i], true);
-            for (; at < work->tokens.size; at += sizeof(Token)) {
-                Token *token = (Token *)(work->tokens.data + at);
-                token->start += seams[i];
-                token->end += seams[i];
-            }
-        }
-    }
-}
-
-/* The cache holds what merging gives, so that words and parts of words can share it. The tokens
- * that only ignore_merges gives are kept out of it: whole words find them here. */
-static void encode_word(Work *work, const uint8_t *word, size_t size, bool is_part) {
+/* Sorts the misses into those that the cache has after all, repeats, and new words. */
+static void probe_again(Window *window) {
+    Work *work = window->work;
     const Model *model = &work->program->model;
-    Cache *cache = &work->caches[work->mode];
-    Buffer *out = model_output(work);
-    if (cache_get(&work->escape, cache, word, size, out)) return;
-
-    uint32_t unmerged = model->bpe.ignore_merges ? trie_find(&model->trie, word, size) : NO_ID;
-    size_t first = out->size;
-    if (unmerged != NO_ID && !is_part)
-        put_token(work, unmerged, 0, size);
-    else if (model->kind == BPE && !is_part)
-        run_bpe_in_parts(work, word, size);
-    else
-        run_model(work, word, size);
-    buffer_room(&work->escape, out, 0);
-    if (unmerged == NO_ID)
-        cache_put(cache, word, size, (uint32_t *)(out->data + first),
-                  (out->size - first) / sizeof(uint32_t));
-}
-
-static void batch_to_ids(Work *work, const uint8_t *bytes, const uint32_t *starts,
-                         const uint32_t *ends, size_t count, bool are_parts) {
-    const Cache cache = work->caches[IDS];
-    Key keys[BATCH];
-    const Bucket *buckets[BATCH];
-    for (size_t i = 0; i < count; i++) {
-        keys[i] = inline_key(bytes + starts[i], ends[i] - starts[i]);
-        buckets[i] = cache_bucket(&cache, keys[i]);
-        __builtin_prefetch(buckets[i]);
+    const Spans words = window->words;
+    Key keys[WINDOW];
+    for (size_t m = 0; m < window->probe.miss_count; m++) {
+        size_t word = window->probe.missed[m];
+        keys[m] = cache_key(span_at(words, word), span_size(words, word));
+        __builtin_prefetch(cache_bucket(window->cache, keys[m]));
     }
-    for (size_t i = 0; i < count; i++) {
-        uint32_t *out = buffer_room(&work->escape, &work->ids, BATCH * INLINE_VALUES * sizeof *out);
-        for (; i < count; i++) {
-            const Slot *slot = bucket_slot(buckets[i], keys[i]);
-            if (!LIKELY(holds(slot, keys[i]) && slot_count(slot) != IN_ARENA)) break;
-            slot_copy(slot, out);
-            out += slot_count(slot);
+    for (size_t m = 0; m < window->probe.miss_count; m++) {
+        const Values *values = bucket_find(cache_bucket(window->cache, keys[m]), keys[m]);
+        if (values && !inline_count(values))
+            __builtin_prefetch(window->cache->arena + values->at[2]);
+    }
+
+    uint16_t seen[256] = {0}; /* by hash: a new word's miss, plus one */
+    window->new_count = 0;
+    for (uint32_t m = 0; m < window->probe.miss_count; m++) {
+        Miss *miss = &window->misses[m];
+        const uint8_t *bytes = span_at(words, window->probe.missed[m]);
+        size_t size = span_size(words, window->probe.missed[m]), first = value_count(window->found);
+        window->twins[m] = m;
+        if (cache_get(&work->escape, window->cache, keys[m], bytes, size, window->found)) {
+            settle(window, miss, first);
+            continue;
         }
-        work->ids.size = (size_t)((uint8_t *)out - work->ids.data);
-        if (i < count) encode_word(work, bytes + starts[i], ends[i] - starts[i], are_parts);
+        /* The cache holds what merging gives, so that words and parts of words can share it. */
+        bool may_be_unmerged = model->bpe.ignore_merges && !window->are_parts;
+        uint32_t unmerged = may_be_unmerged ? trie_find(&model->trie, bytes, size) : NO_ID;
+        if (unmerged != NO_ID) {
+            put_token(work, window->found, unmerged, 0, size);
+            settle(window, miss, first);
+            continue;
+        }
+        uint16_t *earlier = &seen[key_hash(keys[m]) >> 56];
+        size_t other = *earlier ? window->probe.missed[*earlier - 1] : window->probe.missed[m];
+        if (*earlier && span_size(words, other) == size &&
+            !memcmp(span_at(words, other), bytes, size)) {
+            window->twins[m] = *earlier - 1u;
+            continue;
+        }
+        *earlier = (uint16_t)(m + 1);
+        window->new_starts[window->new_count] = words.starts[window->probe.missed[m]];
+        window->new_ends[window->new_count] = words.ends[window->probe.missed[m]];
+        window->news[window->new_count++] = m;
     }
 }
 
-static void batches_to_ids(Work *work, const uint8_t *bytes, const uint32_t *starts,
-                           const uint32_t *ends, size_t count, bool are_parts) {
-    for (size_t i = 0; i < count; i += BATCH)
-        batch_to_ids(work, bytes, starts + i, ends + i, MIN(BATCH, count - i), are_parts);
+static Spans new_words(const Window *window) {
+    return (Spans){window->words.bytes, window->new_starts, window->new_ends, window->new_count};
 }
 
-void words_to_ids(Work *work, const uint8_t *bytes, const uint32_t *starts, const uint32_t *ends,
-                  size_t count) {
-    batches_to_ids(work, bytes, starts, ends, count, false);
+static void remember(Window *window, size_t new) {
+    const Model *model = &window->work->program->model;
+    const Miss *miss = &window->misses[window->news[new]];
+    const uint8_t *bytes = span_at(new_words(window), new);
+    size_t size = span_size(new_words(window), new);
+    /* A part must not answer for a whole word that ignore_merges would treat otherwise. */
+    if (model->bpe.ignore_merges && trie_find(&model->trie, bytes, size) != NO_ID) return;
+    cache_put(window->cache, bytes, size, (uint32_t *)window->found->data + miss->first,
+              miss->count);
 }
 
-void word_to_tokens(Work *work, const uint8_t *word, size_t size) {
-    work->tokens.size = 0;
-    encode_word(work, word, size, false);
+static void ask_general_path(Work *work, const uint8_t *word, size_t size, Buffer *out) {
+    work->ask(work, NULL, word, size, &work->answer);
+    for (size_t i = 0; i < work->answer.size / sizeof(Token); i++) {
+        Token token = ((Token *)work->answer.data)[i];
+        put_token(work, out, token.id, token.start, token.end);
+    }
+}
+
+static void run_model(Window *window) {
+    Work *work = window->work;
+    const Model *model = &work->program->model;
+    Spans words = new_words(window);
+    Merged merged[MERGE_BATCH];
+    for (size_t i = 0; i < words.count; i++) {
+        const uint8_t *word = span_at(words, i);
+        size_t size = span_size(words, i), first = value_count(window->found);
+        bool done = false;
+        switch (model->kind) {
+        case BPE:
+            if (i % MERGE_BATCH == 0)
+                bpe_merge(work, model, spans_from(words, i, MERGE_BATCH), merged);
+            done = bpe_put(work, merged[i % MERGE_BATCH], window->found);
+            break;
+        case WORD_PIECE: done = word_piece_word(work, word, size, window->found); break;
+        case WORD_LEVEL: done = word_level_word(work, word, size, window->found); break;
+        case UNIGRAM: done = unigram_word(work, word, size, window->found); break;
+        }
+        if (!LIKELY(done)) ask_general_path(work, word, size, window->found);
+        settle(window, &window->misses[window->news[i]], first);
+        remember(window, i);
+    }
+}
+
+/* A new word is often made of parts that are not new, and that no merge can join. */
+static void run_in_parts(Window *window) {
+    Work *work = window->work;
+    Spans words = new_words(window);
+    uint32_t firsts[WINDOW + 1]; /* each word's first part */
+    firsts[0] = 0;
+    work->part_starts.size = work->part_ends.size = 0;
+    for (size_t i = 0; i < words.count; i++) {
+        size_t size = span_size(words, i);
+        uint32_t *starts = buffer_room(&work->escape, &work->part_starts, size * sizeof *starts);
+        size_t count =
+            bpe_seams(&work->program->model, words.bytes, words.starts[i], words.ends[i], starts);
+        work->part_starts.size += count * sizeof *starts;
+        memcpy(buffer_extend(&work->escape, &work->part_ends, count * sizeof *starts), starts + 1,
+               count * sizeof *starts);
+        firsts[i + 1] = firsts[i] + (uint32_t)count;
+    }
+    Spans parts = {words.bytes, (uint32_t *)work->part_starts.data,
+                   (uint32_t *)work->part_ends.data, firsts[words.count]};
+    uint32_t *bounds =
+        buffer_reset(&work->escape, &work->part_bounds, (parts.count + 1) * sizeof *bounds);
+    bounds[0] = (uint32_t)value_count(window->found);
+    encode_spans(work, parts, true, window->found, bounds + 1);
+
+    for (size_t i = 0; i < words.count; i++) {
+        Miss *miss = &window->misses[window->news[i]];
+        miss->first = bounds[firsts[i]];
+        miss->count = bounds[firsts[i + 1]] - miss->first;
+        for (size_t part = firsts[i] + 1; work->mode == ALIGNED && part < firsts[i + 1]; part++)
+            for (size_t at = bounds[part]; at < bounds[part + 1]; at += TOKEN_VALUES) {
+                Token *token = (Token *)((uint32_t *)window->found->data + at);
+                token->start += parts.starts[part] - words.starts[i];
+                token->end += parts.starts[part] - words.starts[i];
+            }
+        if (firsts[i + 1] - firsts[i] > 1) remember(window, i);
+    }
+}
+
+/* Most lists are a few values, for which a call to memcpy costs more than whole blocks do. */
+static inline void append(Work *work, Buffer *out, const uint32_t *values, size_t count) {
+    uint32_t *to = buffer_extend(&work->escape, out, count * sizeof *to);
+    if (count <= 16)
+        memcpy(to, values, 16 * sizeof *to);
+    else
+        memcpy(to, values, count * sizeof *to);
+}
+
+/* Writes the hits with each miss's values in their place. */
+static void stitch(const Window *window, Buffer *out, uint32_t *bounds) {
+    size_t word = 0, taken = 0;
+    for (size_t m = 0; m <= window->probe.miss_count; m++) {
+        bool is_last = m == window->probe.miss_count;
+        size_t stop = is_last ? window->words.count : window->probe.missed[m];
+        size_t hits_end = window->probe.bounds[stop - is_last], shift = value_count(out) - taken;
+        append(window->work, out, window->probe.hits + taken, hits_end - taken);
+        for (; bounds && word < stop; word++)
+            bounds[word] = (uint32_t)(window->probe.bounds[word] + shift);
+        taken = hits_end;
+        if (is_last) break;
+        const Miss *miss = &window->misses[window->twins[m]];
+        append(window->work, out, (uint32_t *)window->found->data + miss->first, miss->count);
+        if (bounds) bounds[word++] = (uint32_t)value_count(out);
+    }
+}
+
+static void encode_spans(Work *work, Spans words, bool are_parts, Buffer *out, uint32_t *bounds) {
+    Window *window = buffer_reset(&work->escape, &work->windows[are_parts], sizeof(Window));
+    window->work = work;
+    window->cache = &work->caches[work->mode];
+    window->are_parts = are_parts;
+    window->found = &work->found[are_parts];
+    for (size_t first = 0; first < words.count; first += WINDOW) {
+        window->words = spans_from(words, first, WINDOW);
+        buffer_reset(&work->escape, window->found, 0);
+        probe(window->cache, window->words, &window->probe);
+        probe_again(window);
+        if (window->new_count && work->program->model.kind == BPE && !are_parts)
+            run_in_parts(window);
+        else
+            run_model(window);
+        stitch(window, out, bounds ? bounds + first : NULL);
+    }
+}
+
+void words_encode(Work *work, Spans words, Buffer *out, uint32_t *bounds) {
+    encode_spans(work, words, false, out, bounds);
 }

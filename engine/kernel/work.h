@@ -23,6 +23,7 @@ typedef enum { IDS, ALIGNED, WORDS } Mode;
 typedef struct {
     uint32_t id, start, end;
 } Token;
+#define TOKEN_VALUES 3
 
 /* One thread uses a Work at a time. It outlives the call, for the sake of its caches. */
 typedef struct Work {
@@ -42,7 +43,8 @@ typedef struct Work {
     Buffer ids, starts, ends, words; /* the result */
     Buffer spellings; /* the result's strings, each a token's index, a size and that many bytes */
     Store input, normalizing[2], splitting[2];
-    Buffer symbols, ahead, matches, cuts, piece_starts, piece_ends, seams, tokens;
+    Buffer symbols, ahead, matches, cuts, piece_starts, piece_ends, tokens, token_bounds;
+    Buffer windows[2], found[2], part_starts, part_ends, part_bounds, answer;
     Buffer scratch[3];
 } Work;
 
@@ -78,29 +80,19 @@ void step_prefix(Work *work, const Step *step, Text *text, Store *store);
 
 /* words.c */
 void words_prepare(Work *work);
-/* Appends the ids of word after word to work->ids. */
-void words_to_ids(Work *work, const uint8_t *bytes, const uint32_t *starts, const uint32_t *ends,
-                  size_t count);
-/* Leaves one word's Tokens in work->tokens. */
-void word_to_tokens(Work *work, const uint8_t *word, size_t size);
+/* Appends the words' ids, or Tokens. `bounds`, unless NULL, gets the value count after each word.
+ */
+void words_encode(Work *work, Spans words, Buffer *out, uint32_t *bounds);
 
 /* The models. Each gives its tokens to put_token, or gives none and returns false to leave the
- * word to the general path. */
-bool bpe_word(Work *work, const uint8_t *word, size_t size);
-bool word_piece_word(Work *work, const uint8_t *word, size_t size);
-bool word_level_word(Work *work, const uint8_t *word, size_t size);
-bool unigram_word(Work *work, const uint8_t *word, size_t size);
+ * word to the general path. bpe.h has the fourth. */
+bool word_piece_word(Work *work, const uint8_t *word, size_t size, Buffer *out);
+bool word_level_word(Work *work, const uint8_t *word, size_t size, Buffer *out);
+bool unigram_word(Work *work, const uint8_t *word, size_t size, Buffer *out);
 
-static inline Buffer *model_output(Work *work) {
-    return work->mode == ALIGNED ? &work->tokens : &work->ids;
-}
-
-static inline void put_token(Work *work, uint32_t id, size_t start, size_t end) {
-    if (work->mode == ALIGNED)
-        *(Token *)buffer_extend(&work->escape, &work->tokens, sizeof(Token)) =
-            (Token){id, (uint32_t)start, (uint32_t)end};
-    else
-        buffer_push(&work->escape, &work->ids, id);
+static inline void put_token(Work *work, Buffer *out, uint32_t id, size_t start, size_t end) {
+    *(Token *)buffer_room(&work->escape, out, 0) = (Token){id, (uint32_t)start, (uint32_t)end};
+    out->size += work->mode == ALIGNED ? sizeof(Token) : sizeof id;
 }
 
 /* The starts of a text's pieces, and then its size, in work->cuts. Returns how many pieces. */

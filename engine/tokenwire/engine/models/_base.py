@@ -8,7 +8,7 @@ from tokenwire.engine._errors import InputError, LoadError
 from tokenwire.engine._stage import Stage
 
 # Tables are indexed by id, so one stray id must not size them.
-ID_LIMIT = 2**22
+ID_LIMIT = 4_000_000
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 # An id, and the characters of its word that it stands for.
