@@ -5,11 +5,13 @@ would cost more than a short call's own work.
 """
 
 import asyncio
+import contextlib
 import hmac
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import grpc
 
@@ -27,6 +29,14 @@ _ALWAYS_RECEIVED = 32  # at once, however large
 _SAMPLING_INTERVAL = 0.25
 
 
+@dataclass(slots=True)
+class Wait:
+    """A task's wait on its caller: since when, and whether a drain ends it."""
+
+    since: float
+    drains: bool
+
+
 class Calls:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self.limits = settings.limits
@@ -38,8 +48,7 @@ class Calls:
         self._usual_size = 0.0
         self._next_sample = 0.0
         self._drained = asyncio.Event()
-        # The tasks that wait on a caller: since when, and whether a drain ends the wait.
-        self._waits: dict[asyncio.Task[Any], tuple[float, bool]] = {}
+        self._waits: dict[asyncio.Task[Any], Wait] = {}
         self._interrupted: dict[asyncio.Task[Any], str] = {}
 
     def unary(
@@ -117,13 +126,14 @@ class Calls:
 
         return handler
 
-    async def wait(self, caller: Awaitable[T], *, idles: bool = True, drains: bool = True) -> T:
-        """Await something that only the caller can bring about, and so may never happen."""
+    @contextlib.contextmanager
+    def waiting(self, *, idles: bool = True, drains: bool = True) -> Iterator[Wait]:
+        """A block that awaits what only the caller can bring about, and so may never happen."""
         task = asyncio.current_task()
         assert task
-        self._waits[task] = monotonic() if idles else math.inf, drains
+        self._waits[task] = Wait(monotonic() if idles else math.inf, drains)
         try:
-            return await caller
+            yield self._waits[task]
         except asyncio.CancelledError:
             # Ours becomes a status. One from gRPC, even at the same moment, goes on up.
             if task in self._interrupted and not task.uncancel():
@@ -131,8 +141,7 @@ class Calls:
             raise
         finally:
             del self._waits[task]
-            if self._interrupted:
-                self._interrupted.pop(task, None)
+            self._interrupted.pop(task, None)
 
     async def end_idle_streams(self) -> None:
         """Runs for as long as the server does."""
@@ -140,15 +149,15 @@ class Calls:
         while True:
             await asyncio.sleep(timeout / 10)
             cutoff = monotonic() - timeout
-            for task, (since, _) in self._waits.items():
-                if since < cutoff:
+            for task, wait in self._waits.items():
+                if wait.since < cutoff:
                     self._interrupt(task, _IDLE)
 
     async def drain(self) -> None:
         """Refuse new calls, hand streams back, and wait for the work in flight."""
         self.draining = True
-        for task, (_, drains) in self._waits.items():
-            if drains:
+        for task, wait in self._waits.items():
+            if wait.drains:
                 self._interrupt(task, _DRAINING)
         if self._in_flight:
             await self._drained.wait()
@@ -166,12 +175,25 @@ class Duplex:
         self._calls, self._context = calls, context
         self._has_written = False
 
-    async def read(self) -> bytes | None:
-        """The next request, or None once the caller has half-closed."""
-        if self._calls.draining:
-            raise StatusError(Code.UNAVAILABLE, _DRAINING)
-        raw: Any = await self._calls.wait(self._context.read())
-        return None if raw is grpc.aio.EOF else raw
+    async def read(self, at_once: Callable[[bytes], bytes | None] | None = None) -> bytes | None:
+        """The next request, or None once the caller has half-closed.
+
+        Requests to which `at_once` has a reply are answered here instead. A token's work is so
+        small that each call and coroutine round it would show.
+        """
+        calls, context = self._calls, self._context
+        with calls.waiting() as wait:
+            while not calls.draining:
+                raw: Any = await context.read()
+                if raw is grpc.aio.EOF:
+                    return None
+                if not (at_once and self._has_written) or (reply := at_once(raw)) is None:
+                    return cast(bytes, raw)
+                check_reply_size(len(reply), calls.limits.max_reply_bytes)
+                wait.since, wait.drains = monotonic(), False
+                await context.write(reply)
+                wait.since, wait.drains = monotonic(), True
+        raise StatusError(Code.UNAVAILABLE, _DRAINING)
 
     async def write(self, reply: bytes) -> None:
         """Waits while the caller is not reading, so a slow one queues nothing here."""
@@ -181,7 +203,8 @@ class Duplex:
             # the status, which gRPC refuses.
             self._has_written = True
             await self._context.send_initial_metadata(())
-        await self._calls.wait(self._context.write(reply), drains=False)
+        with self._calls.waiting(drains=False):
+            await self._context.write(reply)
 
 
 def _authenticate(context: Context, token: bytes) -> None:

@@ -1,5 +1,7 @@
 """DecodeStream and DecodeBatchStream. They run on the loop, where their sequences live."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from tokenwire.engine import InputError
@@ -9,7 +11,7 @@ from tokenwire.server._catalog import Catalog
 from tokenwire.server._errors import check_reply_size, over_limit
 from tokenwire.server._metrics import Metrics
 from tokenwire.server._sequences import SEQUENCE_EFFORT, SLICE, Ledger, Sequences
-from tokenwire.server._wire import has_more_entries
+from tokenwire.server._wire import has_more_entries, header
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 _Request = TypeVar("_Request", pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest)
@@ -20,6 +22,10 @@ _ONLY = 0
 _ENTRY_BYTES = 128
 # A smaller message cannot hold enough of them to be worth counting before it is parsed.
 _LARGE_MESSAGE = 2**18
+# The most that a slice of ids takes, each with its sequence's key.
+_SMALL_STEP = 16 * SLICE
+_ONE_ID = header(pb.DecodeStreamRequest.IDS_FIELD_NUMBER, 4)
+_TEXT = pb.DecodeStreamResponse.TEXT_FIELD_NUMBER
 
 
 class DecodeStreams:
@@ -32,6 +38,7 @@ class DecodeStreams:
         name = request.tokenizer if request else ""
         with Sequences(self._catalog.find(name), self.ledger) as sequences:
             finish = await sequences.open(_ONLY, request.config if request else pb.DecodeConfig())
+            at_once = partial(self._one_id, sequences)
             while request:
                 if finish:
                     await call.write(pb.DecodeStreamResponse(finish=finish).SerializeToString())
@@ -39,7 +46,7 @@ class DecodeStreams:
                 else:
                     await call.write(await self._advance(sequences, request))
                 del request  # an idle stream should not keep its prompt
-                request = await self._read(call, pb.DecodeStreamRequest)
+                request = await self._read(call, pb.DecodeStreamRequest, at_once)
                 if request and request.HasField("config"):
                     raise InputError("config may be sent only in a stream's first message")
             if sequences.streams:
@@ -48,30 +55,56 @@ class DecodeStreams:
                 reply = pb.DecodeStreamResponse(text=text, finish=finish)
                 await call.write(reply.SerializeToString())
 
+    def _one_id(self, sequences: Sequences, raw: bytes) -> bytes | None:
+        """The reply to the usual message, which is one id and nothing else."""
+        stream = sequences.streams.get(_ONLY)
+        if raw[:-4] != _ONE_ID or not stream:
+            return None
+        self._metrics.decoded_tokens += 1
+        return _single_reply(
+            sequences, stream.step(int.from_bytes(raw[-4:], "little", signed=True))
+        )
+
     async def _advance(self, sequences: Sequences, request: pb.DecodeStreamRequest) -> bytes:
         if not (stream := sequences.streams.get(_ONLY)):
             return b""
-        ids = request.ids
-        count = len(ids)
+        count = len(request.ids)
         self._metrics.decoded_tokens += count
-        text = stream.step(ids[0]) if count == 1 else await sequences.feed(stream, ids, 0, count)
-        finish = sequences.close(_ONLY) if stream.finish else None
-        return pb.DecodeStreamResponse(text=text, finish=finish).SerializeToString()
+        return _single_reply(sequences, await sequences.feed(stream, request.ids, 0, count))
 
     async def batch(self, call: Duplex) -> None:
         if not (request := await self._read(call, pb.DecodeBatchStreamRequest)):
             return
         with Sequences(self._catalog.find(request.tokenizer), self.ledger) as sequences:
+            at_once = partial(self._one_id_each, sequences)
             while request:
                 await call.write(await self._step(sequences, request))
                 del request  # an idle stream should not keep its prompts
-                request = await self._read(call, pb.DecodeBatchStreamRequest)
+                request = await self._read(call, pb.DecodeBatchStreamRequest, at_once)
             if sequences.streams:
                 closing = pb.DecodeBatchStreamRequest(closes=sequences.streams)
                 await call.write(await self._step(sequences, closing))
 
-    async def _read(self, call: Duplex, kind: type[_Request]) -> _Request | None:
-        if (raw := await call.read()) is None:
+    def _one_id_each(self, sequences: Sequences, raw: bytes) -> bytes | None:
+        """The reply to the usual step, in which no sequence opens or closes."""
+        if len(raw) > _SMALL_STEP:
+            return None
+        request = pb.DecodeBatchStreamRequest.FromString(raw)
+        keys, ids = request.sequence_ids[:], request.ids[:]
+        if request.opens or request.closes or request.counts or not len(keys) == len(ids) <= SLICE:
+            return None
+        self._metrics.decoded_tokens += len(ids)
+        step = _Step(sequences, request, self._catalog.limits.max_reply_bytes)
+        step.feed_each(keys, ids)
+        return step.reply.SerializeToString()
+
+    async def _read(
+        self,
+        call: Duplex,
+        kind: type[_Request],
+        at_once: Callable[[bytes], bytes | None] | None = None,
+    ) -> _Request | None:
+        if (raw := await call.read(at_once)) is None:
             return None
         if len(raw) > _LARGE_MESSAGE:
             limit = self._catalog.limits.max_reply_bytes
@@ -87,6 +120,13 @@ class DecodeStreams:
         return reply
 
 
+def _single_reply(sequences: Sequences, text: str) -> bytes:
+    if sequences.streams[_ONLY].finish:
+        return pb.DecodeStreamResponse(text=text, finish=sequences.close(_ONLY)).SerializeToString()
+    content = text.encode()
+    return header(_TEXT, len(content)) + content
+
+
 class _Step:
     """One DecodeBatchStream message, applied a slice at a time."""
 
@@ -94,7 +134,7 @@ class _Step:
         self, sequences: Sequences, request: pb.DecodeBatchStreamRequest, max_reply: int
     ) -> None:
         self._sequences, self._request, self._max_reply = sequences, request, max_reply
-        self._reply = pb.DecodeBatchStreamResponse()
+        self.reply = pb.DecodeBatchStreamResponse()
         self._unknown: set[int] = set()
         # The reply so far. It is serialized as it grows, so that its size is known.
         self._serialized = bytearray()
@@ -104,7 +144,7 @@ class _Step:
         await self._check_columns()
         for opening in request.opens:
             if finish := await sequences.open(opening.sequence_id, opening.config):
-                self._reply.finishes.append(finish)
+                self.reply.finishes.append(finish)
                 self._flush()
         if request.counts:
             await self._feed_runs()
@@ -135,12 +175,15 @@ class _Step:
         for start in range(0, len(request.ids), SLICE):
             if start:
                 await sequences.pace(SLICE)
-            keys = request.sequence_ids[start : start + SLICE]
-            texts, notable = step_each(sequences.streams, keys, request.ids[start : start + SLICE])
-            self._reply.texts.extend(texts)
-            for index in notable:
-                self._end(keys[index])
+            some = slice(start, start + SLICE)
+            self.feed_each(request.sequence_ids[some], request.ids[some])
             self._flush()
+
+    def feed_each(self, keys: list[int], ids: list[int]) -> None:
+        texts, notable = step_each(self._sequences.streams, keys, ids)
+        self.reply.texts.extend(texts)
+        for index in notable:
+            self._end(keys[index])
 
     async def _feed_runs(self) -> None:
         sequences, request = self._sequences, self._request
@@ -149,7 +192,7 @@ class _Step:
             stream = sequences.streams.get(key)
             text = await sequences.feed(stream, request.ids, start, start + count) if stream else ""
             start += count
-            self._reply.texts.append(text)
+            self.reply.texts.append(text)
             if not stream or stream.finish:
                 self._end(key)
             self._flush()
@@ -158,12 +201,12 @@ class _Step:
     def _end(self, key: int) -> None:
         """Report a sequence's Finish, or that there is no such sequence."""
         if key in self._sequences.streams:
-            self._reply.finishes.append(self._sequences.close(key))
+            self.reply.finishes.append(self._sequences.close(key))
         elif key not in self._unknown:
             self._unknown.add(key)
-            self._reply.unknown_sequence_ids.append(key)
+            self.reply.unknown_sequence_ids.append(key)
 
     def _flush(self) -> None:
-        self._serialized += self._reply.SerializeToString()
-        self._reply = pb.DecodeBatchStreamResponse()
+        self._serialized += self.reply.SerializeToString()
+        self.reply = pb.DecodeBatchStreamResponse()
         check_reply_size(len(self._serialized), self._max_reply)

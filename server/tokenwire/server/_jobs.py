@@ -36,15 +36,13 @@ class Task(NamedTuple):
 
 
 def encode_one(catalog: Catalog, data: bytes, name: str, options: bytes) -> Result:
-    plan = catalog.plan(name, options)
-    return plan.reply(plan.encode([pb.EncodeRequest.FromString(data).input], None))
+    return catalog.plan(name, options).reply([pb.EncodeRequest.FromString(data).input], None)
 
 
 def encode(
     catalog: Catalog, data: bytes, first: int, name: str, options: bytes, longest: int
 ) -> Result:
-    plan = catalog.plan(name, options)
-    return plan.reply(plan.encode(_inputs(data), first), longest)
+    return catalog.plan(name, options).reply(_inputs(data), first, longest)
 
 
 def measure(

@@ -1,5 +1,6 @@
 """One set of EncodeOptions, ready to apply: what it costs, and the bytes that it makes."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _ALIGNED = {pb.FIELD_TOKENS, pb.FIELD_OFFSETS, pb.FIELD_WORD_IDS}
 _TRUNCATED = pb.Encoding(truncated=True).SerializeToString()
 # The same in every reply that holds encodings.
 _ENCODINGS = pb.EncodeBatchResponse.ENCODINGS_FIELD_NUMBER
+_IDS = pb.Encoding.IDS_FIELD_NUMBER
 
 # A window takes far more memory to build than bytes to send, so each is charged this on top.
 _WINDOW_BYTES = 256
@@ -63,6 +65,8 @@ class Plan:
         padding = self._encoder.padding
         self.pads_to_longest = padding is not None and padding.length is None
 
+        self._is_bare = not fields and self._encoder.only_wraps
+
         self.item_cost = _COLUMN_COST * (2 + len(names))
         self.byte_cost = PYTHON_BYTE_COST
         if tokenizer.compiled:
@@ -100,8 +104,13 @@ class Plan:
                 tokens += more_tokens
         return Extent(max(lengths, default=0), windows, tokens)
 
-    def reply(self, encodings: Sequence[Encoding], longest: int = 0) -> tuple[bytes, int]:
+    def reply(
+        self, inputs: Sequence[pb.Input], first: int | None, longest: int = 0
+    ) -> tuple[bytes, int]:
         """The serialized reply, and its tokens less padding. `longest` is the whole batch's."""
+        if reply := self.bare_reply(inputs):
+            return reply
+        encodings = self.encode(inputs, first)
         extent = self.measure(encodings)
         if longest > extent.longest:
             extent = extent._replace(longest=longest)
@@ -109,6 +118,26 @@ class Plan:
         if length := self._encoder.padded_length(extent.longest):
             encodings = [self._encoder.pad(encoding, length) for encoding in encodings]
         return b"".join(self._frame(_ENCODINGS, encodings)), extent.tokens
+
+    def bare_reply(self, inputs: Sequence[pb.Input]) -> tuple[bytes, int] | None:
+        """The commonest request, ids of plain texts, needs no Encoding. None for any other."""
+        if not self._is_bare:
+            return None
+        pieces: list[bytes | array[int]] = []
+        tokens = 0
+        for item in inputs:
+            text = item.text
+            if item.WhichOneof("second") or (not text and item.HasField("words")):
+                return None
+            try:
+                ids = self._encoder.ids(text)
+            except InputError:
+                return None  # the usual way names the input
+            tokens += len(ids)
+            inner = header(_IDS, 4 * len(ids))
+            pieces += header(_ENCODINGS, len(inner) + 4 * len(ids)), inner, ids
+        check_reply_size(4 * tokens, self._max_reply)
+        return b"".join(pieces), tokens
 
     def _frame(self, number: int, encodings: Iterable[Encoding]) -> list[bytes]:
         pieces = []

@@ -28,7 +28,7 @@ _SMALL_REQUEST = 32 * 1024
 _DETOUR_COST, _DETOUR_BYTE_COST = 10, 4
 
 
-class _TooSlowError(Exception):
+class TooSlowError(Exception):
     """Work on the loop has turned out to belong in the pool."""
 
 
@@ -51,7 +51,7 @@ class Scheduler:
             asyncio.get_running_loop().call_soon(setattr, self, "_detours_cost", 0)
         self._detours_cost += _DETOUR_COST + _DETOUR_BYTE_COST * size
         if self._detours_cost > LOOP_COST:
-            raise _TooSlowError
+            raise TooSlowError
 
     def has_room(self, raw: bytes) -> bool:
         """An empty queue takes anything, or a request could be refused for ever as "busy"."""
@@ -106,7 +106,7 @@ class Ticket:
         if cost <= LOOP_COST:
             try:
                 return [task.run(scheduler.catalog) for task in tasks]
-            except _TooSlowError:
+            except TooSlowError:
                 pass
         if not self._charge:
             self._queue()

@@ -100,6 +100,7 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
     return [
         ("grpc.so_reuseport", settings.processes > 1),
         ("grpc.max_receive_message_length", settings.limits.max_request_bytes),
+        ("grpc.enable_channelz", False),  # its counters are not served, and cost every message
         # By default a client that pings more often than every five minutes is thrown out.
         ("grpc.http2.min_ping_interval_without_data_ms", 1000),
         ("grpc.keepalive_permit_without_calls", True),

@@ -26,7 +26,8 @@ class Health(health.aio.HealthServicer):
             await context.write(await self.Check(request, context))
             return
         with contextlib.suppress(StatusError):
-            await self._calls.wait(super().Watch(request, context), idles=False)
+            with self._calls.waiting(idles=False):
+                await super().Watch(request, context)
 
 
 class _Reflection(reflection.aio.ReflectionServicer):

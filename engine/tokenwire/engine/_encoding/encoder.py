@@ -1,6 +1,7 @@
 """One call's options, checked once and applied to each of its inputs."""
 
 import random
+from array import array
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,6 +47,14 @@ class Encoder:
         kept = _fill(layout, sides, [each.span(0) for each in windows])
         lengths_cut = _overflow_lengths(layout, windows) - Counter([sum(map(len, kept))])
         return Encoding(kept, Overflow(lengths_cut, partial(_overflow, layout, sides, windows)))
+
+    @property
+    def only_wraps(self) -> bool:
+        """Whether `ids` gives all that `encode` and `pad` would put in a text's `ids`."""
+        return not (self.truncation or self.padding or self.reading.pipeline.model._is_random)
+
+    def ids(self, text: str) -> "array[int]":
+        return self.single.wrap(self.reading.pipeline.ids(text, self.reading.plain))
 
     def padded_length(self, longest: int) -> int:
         """The length to pad a batch to, given its longest encoding's. 0 without padding."""

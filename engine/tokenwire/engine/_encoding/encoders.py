@@ -84,10 +84,7 @@ class Encoders:
 
     def wrap(self, ids: "array[int]") -> "array[int]":
         """One sequence's ids with the post-processor's special tokens."""
-        wrapped = array("i")
-        for slot in self._layouts[1, True].slots:
-            wrapped.extend(slot.ids if slot.sequence is None else ids)
-        return wrapped
+        return self._layouts[1, True].wrap(ids)
 
     def _wrapping(self, bos_id: int | None, eos_id: int | None) -> Layout:
         def end(id: int | None) -> tuple[Slot, ...]:

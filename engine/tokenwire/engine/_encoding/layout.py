@@ -1,5 +1,6 @@
 """What a post-processor comes to: a row of slots, worked out once and filled for each input."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,6 +34,13 @@ class Layout:
 
     def trimmed(self, keep_prefix_space: bool) -> Self:
         return replace(self, trims=(*self.trims, keep_prefix_space))
+
+    def wrap(self, ids: "array[int]") -> "array[int]":
+        """The ids of the whole row, given those of its one sequence."""
+        wrapped = array("i")
+        for slot in self.slots:
+            wrapped.extend(slot.ids if slot.sequence is None else ids)
+        return wrapped
 
     @cached_property
     def slots(self) -> list[Slot]:
