@@ -68,6 +68,14 @@ static inline void buffer_push(Escape *escape, Buffer *buffer, uint32_t value) {
 
 static inline size_t value_count(const Buffer *buffer) { return buffer->size / sizeof(uint32_t); }
 
+/* Most lists are a few values, for which a call to memcpy costs more than whole blocks do. */
+static inline void buffer_append(Escape *escape, Buffer *buffer, const uint32_t *values,
+                                 size_t count) {
+    uint32_t *to = buffer_extend(escape, buffer, count * sizeof *to);
+    memcpy(to, values, SLACK);
+    if (count * sizeof *to > SLACK) memcpy(to, values, count * sizeof *to);
+}
+
 /* Zeroed memory for a table that is probed at random, on huge pages if it can be. */
 void *table_new(Escape *escape, size_t size);
 void table_free(void *table);

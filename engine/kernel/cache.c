@@ -13,7 +13,7 @@ void cache_init(Escape *escape, Cache *cache, size_t bucket_count) {
     /* One block, so that a cache is whole or absent. The arena is half the size of the buckets. */
     size_t size = bucket_count * sizeof(Bucket);
     Bucket *buckets = table_new(escape, size + size / 2);
-    size_t arena_size = size / 2 / sizeof(uint32_t);
+    size_t arena_size = (size / 2 - SLACK) / sizeof(uint32_t);
     *cache = (Cache){buckets, size - sizeof(Bucket), (uint32_t *)(buckets + bucket_count), 0,
                      arena_size};
 }
@@ -37,8 +37,7 @@ bool cache_get(Escape *escape, const Cache *cache, Key key, const uint8_t *bytes
         return true;
     }
     if (size > INLINE_KEY && memcmp(cache->arena + values->at[2], bytes, size)) return false;
-    size_t values_size = values->at[1] * sizeof(uint32_t);
-    memcpy(buffer_extend(escape, out, values_size), cache->arena + values->at[0], values_size);
+    buffer_append(escape, out, cache->arena + values->at[0], values->at[1]);
     return true;
 }
 

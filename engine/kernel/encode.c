@@ -66,9 +66,7 @@ static void encode_normalized(Work *work, Text text) {
     size_t count = find_cuts(work, text.marks, text.size);
     const uint32_t *starts = (uint32_t *)work->cuts.data, *ends = starts + 1;
 
-    uint8_t flags = 0;
-    for (size_t at = 0; at < text.size; at++) flags |= text.marks[at];
-    if (flags & DROP) {
+    if (program->drops_pieces) {
         uint32_t *kept_starts =
             buffer_reset(&work->escape, &work->piece_starts, count * sizeof *starts);
         uint32_t *kept_ends = buffer_reset(&work->escape, &work->piece_ends, count * sizeof *ends);

@@ -15,7 +15,7 @@
 /* The zeros that end each string of bytes that is read in blocks. */
 #define PADDING 16
 
-static PyObject *array_type, *int_code;
+static PyObject *one_zero; /* array("i", [0]) */
 
 typedef struct {
     PyObject_HEAD
@@ -124,11 +124,13 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *tables, PyObject *keyw
     if (!self) return NULL;
     self->tables = Py_NewRef(tables);
     Program *program = &self->program;
-    int needs_origins;
-    if (PyArg_ParseTuple(tables, "O&npO&O&O&O&O", as_steps, program, &program->normalizer_steps,
-                         &needs_origins, as_finder, &program->raw, as_finder, &program->normalized,
-                         as_table, &program->char_kinds, as_model, &program->model, &self->ask)) {
+    int needs_origins, drops_pieces;
+    if (PyArg_ParseTuple(tables, "O&nppO&O&O&O&O", as_steps, program, &program->normalizer_steps,
+                         &needs_origins, &drops_pieces, as_finder, &program->raw, as_finder,
+                         &program->normalized, as_table, &program->char_kinds, as_model,
+                         &program->model, &self->ask)) {
         program->needs_origins = needs_origins;
+        program->drops_pieces = drops_pieces;
         Work work = {0};
         Status status = program_build(&work, program);
         work_free(&work);
@@ -170,16 +172,22 @@ static void ask_python(Work *work, const Step *step, const uint8_t *bytes, size_
     if (status != DONE) fail(&work->escape, status);
 }
 
-/* Takes the reference to `bytes`. */
-static PyObject *as_column(PyObject *bytes) {
-    PyObject *column =
-        bytes ? PyObject_CallFunctionObjArgs(array_type, int_code, bytes, NULL) : NULL;
-    Py_XDECREF(bytes);
+/* A new array("i"), and where its items are. */
+static PyObject *new_column(size_t count, int32_t **items) {
+    PyObject *column = PySequence_Repeat(one_zero, (Py_ssize_t)count);
+    Py_buffer view;
+    if (column && PyObject_GetBuffer(column, &view, PyBUF_WRITABLE)) Py_CLEAR(column);
+    if (!column) return NULL;
+    *items = view.buf;
+    PyBuffer_Release(&view);
     return column;
 }
 
 static PyObject *column_of(const Buffer *buffer) {
-    return as_column(PyBytes_FromStringAndSize((char *)buffer->data, (Py_ssize_t)buffer->size));
+    int32_t *items;
+    PyObject *column = new_column(value_count(buffer), &items);
+    if (column && buffer->size) memcpy(items, buffer->data, buffer->size);
+    return column;
 }
 
 /* A dict by token index or, for WORDS, a list. */
@@ -266,21 +274,16 @@ static PyObject *kernel_words(PyObject *self, PyObject *arguments) {
 
 static size_t count_of(const Py_buffer *column) { return (size_t)column->len / sizeof(int32_t); }
 
-static PyObject *blank(size_t count) {
-    return PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(int32_t)));
-}
-
 static PyObject *gather(PyObject *module, PyObject *arguments) {
     (void)module;
     Py_buffer table, indexes;
     if (!PyArg_ParseTuple(arguments, "y*y*", &table, &indexes)) return NULL;
-    PyObject *out = blank(count_of(&indexes));
-    if (out)
-        column_gather(table.buf, count_of(&table), indexes.buf, count_of(&indexes),
-                      (int32_t *)PyBytes_AsString(out));
+    int32_t *items;
+    PyObject *out = new_column(count_of(&indexes), &items);
+    if (out) column_gather(table.buf, count_of(&table), indexes.buf, count_of(&indexes), items);
     PyBuffer_Release(&table);
     PyBuffer_Release(&indexes);
-    return as_column(out);
+    return out;
 }
 
 static PyObject *positions(PyObject *module, PyObject *arguments) {
@@ -289,12 +292,13 @@ static PyObject *positions(PyObject *module, PyObject *arguments) {
     int utf16;
     if (!PyArg_ParseTuple(arguments, "Up", &text, &utf16)) return NULL;
     if (!(utf8 = PyUnicode_AsUTF8String(text))) return NULL;
-    PyObject *out = blank((size_t)PyUnicode_GetLength(text) + 1);
+    int32_t *items;
+    PyObject *out = new_column((size_t)PyUnicode_GetLength(text) + 1, &items);
     if (out)
         column_positions((uint8_t *)PyBytes_AsString(utf8), (size_t)PyBytes_Size(utf8), utf16,
-                         (int32_t *)PyBytes_AsString(out));
+                         items);
     Py_DECREF(utf8);
-    return as_column(out);
+    return out;
 }
 
 static PyObject *trim(PyObject *module, PyObject *arguments) {
@@ -347,9 +351,9 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1,
 PyMODINIT_FUNC PyInit__kernel(void) {
     scanner_choose(true);
     PyObject *arrays = PyImport_ImportModule("array");
-    array_type = arrays ? PyObject_GetAttrString(arrays, "array") : NULL;
+    one_zero = arrays ? PyObject_CallMethod(arrays, "array", "s[i]", "i", 0) : NULL;
     Py_XDECREF(arrays);
-    if (!array_type || !(int_code = PyUnicode_FromString("i"))) return NULL;
+    if (!one_zero) return NULL;
     PyObject *module = PyModule_Create(&definition);
     PyObject *type = module ? PyType_FromSpec(&kernel_spec) : NULL;
     if (!type || PyModule_AddObjectRef(module, "Kernel", type)) Py_CLEAR(module);

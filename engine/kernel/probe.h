@@ -7,9 +7,9 @@
 
 /* A word is a hit if its key and its values are both in their slot. Any other is a miss. */
 typedef struct {
-    uint32_t hits[WINDOW * INLINE_VALUES + 16]; /* their values, end to end */
-    uint32_t bounds[WINDOW + 4];                /* for each word, how many values so far */
-    uint32_t missed[WINDOW + SLACK / 4];        /* the misses' indexes */
+    uint32_t hits[WINDOW * INLINE_VALUES + SLACK / 4]; /* their values, end to end */
+    uint32_t bounds[WINDOW + 4];                       /* for each word, how many values so far */
+    uint32_t missed[WINDOW + SLACK / 4];               /* the misses' indexes */
     size_t miss_count;
 } Probe;
 

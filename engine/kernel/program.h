@@ -82,5 +82,6 @@ typedef struct {
     Finder raw, normalized;
     const uint8_t *char_kinds; /* by code point, if any added token needs them */
     bool needs_origins;        /* even ids depend on where a piece came from */
+    bool drops_pieces;         /* the pre-tokenizer may end with pieces marked DROP */
     Model model;
 } Program;

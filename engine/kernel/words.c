@@ -187,15 +187,6 @@ static void run_in_parts(Window *window) {
     }
 }
 
-/* Most lists are a few values, for which a call to memcpy costs more than whole blocks do. */
-static inline void append(Work *work, Buffer *out, const uint32_t *values, size_t count) {
-    uint32_t *to = buffer_extend(&work->escape, out, count * sizeof *to);
-    if (count <= 16)
-        memcpy(to, values, 16 * sizeof *to);
-    else
-        memcpy(to, values, count * sizeof *to);
-}
-
 /* Writes the hits with each miss's values in their place. */
 static void stitch(const Window *window, Buffer *out, uint32_t *bounds) {
     size_t word = 0, taken = 0;
@@ -203,13 +194,14 @@ static void stitch(const Window *window, Buffer *out, uint32_t *bounds) {
         bool is_last = m == window->probe.miss_count;
         size_t stop = is_last ? window->words.count : window->probe.missed[m];
         size_t hits_end = window->probe.bounds[stop - is_last], shift = value_count(out) - taken;
-        append(window->work, out, window->probe.hits + taken, hits_end - taken);
+        buffer_append(&window->work->escape, out, window->probe.hits + taken, hits_end - taken);
         for (; bounds && word < stop; word++)
             bounds[word] = (uint32_t)(window->probe.bounds[word] + shift);
         taken = hits_end;
         if (is_last) break;
         const Miss *miss = &window->misses[window->twins[m]];
-        append(window->work, out, (uint32_t *)window->found->data + miss->first, miss->count);
+        buffer_append(&window->work->escape, out, (uint32_t *)window->found->data + miss->first,
+                      miss->count);
         if (bounds) bounds[word++] = (uint32_t)value_count(out);
     }
 }

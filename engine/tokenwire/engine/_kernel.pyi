@@ -16,6 +16,7 @@ class Kernel:
         steps: tuple[object, ...],
         normalizer_steps: int,
         needs_origins: bool,
+        drops_pieces: bool,
         raw_finder: object,
         normalized_finder: object,
         char_kinds: bytes | None,

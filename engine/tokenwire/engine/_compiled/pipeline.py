@@ -14,7 +14,7 @@ from tokenwire.engine._compiled.steps import needs_origins, step
 from tokenwire.engine._compiled.tables import Strings, bits_by_code_point, numbers, strings
 from tokenwire.engine._pipeline import ALL_PLAIN, Pipeline, Plain, Tokens
 from tokenwire.engine._text.byte_level import BYTE_CHARS
-from tokenwire.engine._text.ops import Op, Rewrite, ToBytes
+from tokenwire.engine._text.ops import Op, Rewrite, Split, ToBytes
 from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import BPE, Model
 
@@ -46,6 +46,7 @@ class CompiledPipeline(Pipeline):
             tuple(map(step, ops)),
             len(normalizer),
             needs_origins(ops),
+            any(isinstance(op, Split) and op.behavior == "Removed" for op in ops),
             _finder_tables(self.raw_finder),
             _finder_tables(self.normalized_finder),
             _char_kinds() if sees_neighbours else None,
