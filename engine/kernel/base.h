@@ -62,6 +62,10 @@ static inline void *buffer_reset(Escape *escape, Buffer *buffer, size_t size) {
     return buffer_extend(escape, buffer, size);
 }
 
+static inline void *buffer_zeros(Escape *escape, Buffer *buffer, size_t size) {
+    return memset(buffer_reset(escape, buffer, size), 0, size);
+}
+
 static inline void buffer_push(Escape *escape, Buffer *buffer, uint32_t value) {
     memcpy(buffer_extend(escape, buffer, sizeof value), &value, sizeof value);
 }
@@ -72,8 +76,9 @@ static inline size_t value_count(const Buffer *buffer) { return buffer->size / s
 static inline void buffer_append(Escape *escape, Buffer *buffer, const uint32_t *values,
                                  size_t count) {
     uint32_t *to = buffer_extend(escape, buffer, count * sizeof *to);
-    memcpy(to, values, SLACK);
-    if (count * sizeof *to > SLACK) memcpy(to, values, count * sizeof *to);
+    size_t at = 0;
+    do memcpy(to + at, values + at, 16 * sizeof *to);
+    while ((at += 16) < count);
 }
 
 /* Zeroed memory for a table that is probed at random, on huge pages if it can be. */

@@ -20,11 +20,12 @@ typedef struct {
     uint64_t *slots[2];
 } Pair;
 
+static inline uint64_t *pair_slot(const Bpe *bpe, uint64_t hash) {
+    return bpe->pairs + (size_t)((__uint128_t)hash * bpe->pair_slots >> 64);
+}
+
 static inline Pair pair_of(const Bpe *bpe, uint64_t key) {
-    uint64_t hash = mix(key, bpe->pair_salt);
-    return (Pair){key,
-                  {bpe->pairs + ((hash >> 32) * bpe->pair_slots >> 32),
-                   bpe->pairs + ((hash & UINT32_MAX) * bpe->pair_slots >> 32)}};
+    return (Pair){key, {pair_slot(bpe, key * bpe->salts[0]), pair_slot(bpe, key * bpe->salts[1])}};
 }
 
 /* No branch, since whether a pair merges cannot be foretold. */

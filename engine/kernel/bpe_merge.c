@@ -75,7 +75,7 @@ static inline uint32_t next_live(uint64_t live, uint32_t index) {
     return (uint32_t)__builtin_ctzll(live & UINT64_MAX << 1 << index);
 }
 
-static inline void plan_move(const Bpe *bpe, const Short *state, uint32_t best, Move *move) {
+static ALWAYS_INLINE void plan_move(const Bpe *bpe, const Short *state, uint32_t best, Move *move) {
     uint32_t left = best & INDEX_MASK, right = next_live(state->live, left);
     uint32_t after = next_live(state->live, right), merged = bpe->merged[best >> INDEX_BITS];
     /* The first symbol is its own `before`, whose pair the second overwrites. */
@@ -89,7 +89,7 @@ static inline void plan_move(const Bpe *bpe, const Short *state, uint32_t best, 
     for (int i = 0; i < 4; i++) __builtin_prefetch(move->pairs[i / 2].slots[i % 2]);
 }
 
-static inline void make_move(Short *state, Move move, uint32_t best) {
+static ALWAYS_INLINE void make_move(Short *state, Move move, uint32_t best) {
     uint32_t ranks[2] = {pair_rank(move.pairs[0]), pair_rank(move.pairs[1])};
     Symbol *symbols = state->symbols;
     state->word->last_rank = best >> INDEX_BITS;
@@ -100,8 +100,11 @@ static inline void make_move(Short *state, Move move, uint32_t best) {
     state->candidates[move.left] = ranks[1] << INDEX_BITS | move.left;
 }
 
+/* The least of some values, which are followed by larger ones up to a multiple of 16. */
+typedef uint32_t Least(const uint32_t *values, size_t count);
+
 /* Each merge waits for memory twice, so the words take turns, a third of a merge each. */
-static void merge_short(const Bpe *shared, Short *states, size_t total) {
+static ALWAYS_INLINE void take_turns(const Bpe *shared, Short *states, size_t total, Least least) {
     const Bpe tables = *shared,
               *bpe = &tables; /* a copy, which no store can be thought to change */
     Short *active[MERGE_BATCH];
@@ -110,7 +113,7 @@ static void merge_short(const Bpe *shared, Short *states, size_t total) {
         uint32_t bests[MERGE_BATCH];
         Move moves[MERGE_BATCH];
         for (size_t i = 0; i < count; i++) {
-            bests[i] = scanner.least(active[i]->candidates, active[i]->word->count);
+            bests[i] = least(active[i]->candidates, active[i]->word->count);
             __builtin_prefetch(bpe->merged + MIN(bests[i] >> INDEX_BITS, bpe->merge_count));
         }
         kept = 0;
@@ -126,6 +129,36 @@ static void merge_short(const Bpe *shared, Short *states, size_t total) {
     for (Short *state = states; state < states + total; state++)
         for (uint32_t i = 0, after; i < state->word->count; i = after)
             state->symbols[i].after = after = next_live(state->live, i);
+}
+
+static uint32_t least_portable(const uint32_t *values, size_t count) {
+    uint32_t least = UINT32_MAX;
+    for (size_t i = 0; i < count; i++) least = MIN(least, values[i]);
+    return least;
+}
+
+#ifdef __x86_64__
+AVX2 static inline uint32_t least_avx2(const uint32_t *values, size_t count) {
+    const __m256i *blocks = (const __m256i *)values;
+    __m256i least = _mm256_set1_epi32(-1);
+    for (size_t i = 0; i < count; i += 16, blocks += 2)
+        least = _mm256_min_epu32(
+            least, _mm256_min_epu32(_mm256_loadu_si256(blocks), _mm256_loadu_si256(blocks + 1)));
+    __m128i half = _mm_min_epu32(_mm256_castsi256_si128(least), _mm256_extracti128_si256(least, 1));
+    half = _mm_min_epu32(half, _mm_shuffle_epi32(half, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(half, _mm_shuffle_epi32(half, 0xB1)));
+}
+
+AVX2 static void take_turns_avx2(const Bpe *bpe, Short *states, size_t count) {
+    take_turns(bpe, states, count, least_avx2);
+}
+#endif
+
+static void merge_short(const Bpe *bpe, Short *states, size_t count) {
+#ifdef __x86_64__
+    if (scanner.has_vectors) return take_turns_avx2(bpe, states, count);
+#endif
+    take_turns(bpe, states, count, least_portable);
 }
 
 typedef struct {

@@ -28,7 +28,7 @@ static void build_pairs(Work *work, Bpe *bpe, const uint8_t *wanted, size_t coun
         bpe->pairs = NULL;
         size_t size = bpe->pair_slots * sizeof(uint64_t);
         bpe->pairs = memset(table_new(&work->escape, size), 0xFF, size);
-        bpe->pair_salt = mix(bpe->pair_salt, count);
+        for (size_t i = 0; i < 2; i++) bpe->salts[i] = mix(bpe->pair_slots, i) | 1;
         is_built = true;
         for (uint32_t rank = 0; rank < bpe->merge_count && is_built; rank++) {
             const uint32_t *merge = bpe->merges + 3 * rank;
@@ -61,11 +61,9 @@ void bpe_build(Work *work, Model *model) {
 
     bpe->is_whole = table_new(escape, tokens->count + 1);
     bpe->joints = table_new(escape, JOINTS_SIZE);
-    uint8_t *is_used =
-        memset(buffer_reset(escape, &work->matches, bpe->merge_count), 0, bpe->merge_count);
+    uint8_t *is_used = buffer_zeros(escape, &work->matches, bpe->merge_count);
     size_t used = 0;
-    uint8_t *is_unmerged =
-        memset(buffer_reset(escape, &work->ahead, tokens->count), 0, tokens->count);
+    uint8_t *is_unmerged = buffer_zeros(escape, &work->ahead, tokens->count);
     Spans spans = {tokens->bytes, tokens->offsets, tokens->offsets + 1, tokens->count};
     Merged batch[MERGE_BATCH];
     for (uint32_t id = 0; id < tokens->count; id++) {

@@ -20,27 +20,6 @@ void cache_init(Escape *escape, Cache *cache, size_t bucket_count) {
 
 void cache_free(Cache *cache) { table_free(cache->buckets); }
 
-Key cache_key(const uint8_t *bytes, size_t size) {
-    if (size <= INLINE_KEY || size > LONGEST_KEY) return inline_key(bytes, size);
-    uint64_t hash = mix(load64(bytes + size - 16), load64(bytes + size - 8));
-    for (size_t at = 0; at + 16 < size; at += 16)
-        hash = mix(hash ^ load64(bytes + at), load64(bytes + at + 8));
-    return (Key){hash, size};
-}
-
-bool cache_get(Escape *escape, const Cache *cache, Key key, const uint8_t *bytes, size_t size,
-               Buffer *out) {
-    const Values *values = bucket_find(cache_bucket(cache, key), key);
-    if (!values) return false;
-    if (inline_count(values)) {
-        copy_inline(values, buffer_extend(escape, out, inline_count(values) * sizeof(uint32_t)));
-        return true;
-    }
-    if (size > INLINE_KEY && memcmp(cache->arena + values->at[2], bytes, size)) return false;
-    buffer_append(escape, out, cache->arena + values->at[0], values->at[1]);
-    return true;
-}
-
 /* The arena starts again, and what it held is forgotten. */
 static void empty_arena(Cache *cache) {
     for (Bucket *bucket = cache->buckets; (void *)bucket < (void *)cache->arena; bucket++)

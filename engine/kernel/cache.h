@@ -39,11 +39,7 @@ typedef struct {
 void cache_init(Escape *escape, Cache *cache, size_t bucket_count);
 void cache_free(Cache *cache);
 
-/* This and cache_put read into the slack after the bytes, and cache_put after the values. */
-Key cache_key(const uint8_t *bytes, size_t size);
-/* Appends the key's values to `out`, if it is there. */
-bool cache_get(Escape *escape, const Cache *cache, Key key, const uint8_t *bytes, size_t size,
-               Buffer *out);
+/* It reads into the slack after the bytes and after the values. */
 void cache_put(Cache *cache, const uint8_t *bytes, size_t size, const uint32_t *values,
                size_t count);
 
@@ -78,4 +74,26 @@ static inline uint32_t inline_count(const Values *values) {
 static inline void copy_inline(const Values *values, uint32_t *out) {
     memcpy(out, values, sizeof *values);
     out[INLINE_VALUES - 1] &= VALUE_MASK;
+}
+
+static inline Key cache_key(const uint8_t *bytes, size_t size) {
+    if (size <= INLINE_KEY || size > LONGEST_KEY) return inline_key(bytes, size);
+    uint64_t hash = mix(load64(bytes + size - 16), load64(bytes + size - 8));
+    for (size_t at = 0; at + 16 < size; at += 16)
+        hash = mix(hash ^ load64(bytes + at), load64(bytes + at + 8));
+    return (Key){hash, size};
+}
+
+/* Appends the key's values to `out`, if it is there. */
+static inline bool cache_get(Escape *escape, const Cache *cache, Key key, const uint8_t *bytes,
+                             size_t size, Buffer *out) {
+    const Values *values = bucket_find(cache_bucket(cache, key), key);
+    if (!values) return false;
+    if (inline_count(values)) {
+        copy_inline(values, buffer_extend(escape, out, inline_count(values) * sizeof(uint32_t)));
+        return true;
+    }
+    if (size > INLINE_KEY && memcmp(cache->arena + values->at[2], bytes, size)) return false;
+    buffer_append(escape, out, cache->arena + values->at[0], values->at[1]);
+    return true;
 }

@@ -45,8 +45,7 @@ static void put_added(Work *work, const Text *text, Match match) {
 
 /* Takes the text as one piece through some steps, which write to the two stores in turn. */
 static void run_steps(Work *work, size_t first, size_t last, Text *text, Store stores[2]) {
-    text->marks =
-        memset(buffer_reset(&work->escape, &work->input.marks, text->size), 0, text->size);
+    text->marks = buffer_zeros(&work->escape, &work->input.marks, text->size);
     text->marks[0] = CUT;
     for (size_t i = first; i < last && text->size; i++) {
         const Step *step = &work->program->steps[i];

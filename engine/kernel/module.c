@@ -225,13 +225,17 @@ static PyObject *result_of(const Work *work, Status status) {
     return result;
 }
 
-static PyObject *encode(Kernel *self, PyObject *arguments, Mode mode) {
-    PyObject *text;
-    int split_special = 0;
-    if (!PyArg_ParseTuple(arguments, "U|p", &text, &split_special)) return NULL;
+static PyObject *encode(Kernel *self, PyObject *const *arguments, Py_ssize_t count, Mode mode) {
+    if (count != 2) return PyErr_Format(PyExc_TypeError, "takes text and split_special");
+    int split_special = PyObject_IsTrue(arguments[1]);
+    if (split_special < 0) return NULL;
     /* Not PyUnicode_AsUTF8, which would leave a copy on the caller's string. */
-    PyObject *utf8 = PyUnicode_AsUTF8String(text);
-    if (!utf8) return NULL;
+    PyObject *utf8 = PyUnicode_AsUTF8String(arguments[0]);
+    if (!utf8) {
+        if (PyErr_ExceptionMatches(PyExc_MemoryError)) return NULL;
+        PyErr_Clear();
+        Py_RETURN_NONE;
+    }
     Work *work = self->idle ? self->idle : calloc(1, sizeof(Work));
     if (!work) {
         Py_DECREF(utf8);
@@ -258,16 +262,16 @@ static PyObject *encode(Kernel *self, PyObject *arguments, Mode mode) {
     return result;
 }
 
-static PyObject *kernel_ids(PyObject *self, PyObject *arguments) {
-    return encode((Kernel *)self, arguments, IDS);
+static PyObject *kernel_ids(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return encode((Kernel *)self, arguments, count, IDS);
 }
 
-static PyObject *kernel_tokens(PyObject *self, PyObject *arguments) {
-    return encode((Kernel *)self, arguments, ALIGNED);
+static PyObject *kernel_tokens(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return encode((Kernel *)self, arguments, count, ALIGNED);
 }
 
-static PyObject *kernel_words(PyObject *self, PyObject *arguments) {
-    return encode((Kernel *)self, arguments, WORDS);
+static PyObject *kernel_words(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return encode((Kernel *)self, arguments, count, WORDS);
 }
 
 /* Columns. */
@@ -319,10 +323,12 @@ static PyObject *use_vectors(PyObject *module, PyObject *wanted) {
     return PyBool_FromLong(scanner_choose(wanted == Py_True));
 }
 
+#define FAST(function) (PyCFunction)(void (*)(void)) function, METH_FASTCALL
+
 static PyMethodDef kernel_methods[] = {
-    {"ids", kernel_ids, METH_VARARGS, NULL},
-    {"tokens", kernel_tokens, METH_VARARGS, NULL},
-    {"words", kernel_words, METH_VARARGS, NULL},
+    {"ids", FAST(kernel_ids), NULL},
+    {"tokens", FAST(kernel_tokens), NULL},
+    {"words", FAST(kernel_words), NULL},
     {0},
 };
 

@@ -3,7 +3,7 @@
 #include "scan.h"
 
 /* Buckets are asked for a block before they are looked at, so that the waits for memory overlap. */
-#define BLOCK 32
+#define BLOCK 128
 
 static void probe_portable(const Cache *cache, Spans words, Probe *result) {
     uint32_t filled = 0;

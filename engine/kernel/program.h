@@ -52,7 +52,7 @@ typedef struct {
     /* Worked out at load. */
     uint64_t *pairs; /* a cuckoo table of left id, right id and rank */
     size_t pair_slots;
-    uint64_t pair_salt;
+    uint64_t salts[2];
     uint32_t *merged;     /* by rank */
     uint32_t *byte_pairs; /* ranks by two bytes, when symbols are bytes */
     uint8_t *joints;      /* a Bloom filter of the neighbouring characters that a merge can join */

@@ -25,12 +25,6 @@ static size_t cuts_portable(const uint8_t *marks, size_t size, uint32_t *cuts) {
     return count;
 }
 
-static uint32_t least_portable(const uint32_t *values, size_t count) {
-    uint32_t least = UINT32_MAX;
-    for (size_t i = 0; i < count; i++) least = MIN(least, values[i]);
-    return least;
-}
-
 #ifdef __x86_64__
 AVX2 static inline __m256i load32(const uint8_t *bytes) {
     return _mm256_loadu_si256((const __m256i *)bytes);
@@ -84,33 +78,34 @@ AVX2 static void classify_avx2(const uint8_t *classes, const uint8_t *bytes, con
     }
 }
 
+/* For each byte, the indexes of its set bits, one to a byte. */
+static uint64_t set_bits[256];
+
 AVX2 static size_t cuts_avx2(const uint8_t *marks, size_t size, uint32_t *cuts) {
     size_t count = 0;
+    __m256i base = _mm256_setzero_si256();
     for (size_t at = 0; at < size; at += 64) {
         uint64_t bits = high_bits(load32(marks + at));
         bits |= (uint64_t)high_bits(load32(marks + at + 32)) << 32;
         bits = _bzhi_u64(bits, (uint32_t)MIN(size - at, 64));
-        uint32_t *next = cuts + count;
-        count += (size_t)_mm_popcnt_u64(bits);
-        /* Writing more than there are is cheaper than a mispredicted end of the loop. */
-        do {
-            for (int i = 0; i < 20; i++, bits &= bits - 1)
-                *next++ = (uint32_t)(at + _tzcnt_u64(bits));
-        } while (bits);
+        __m256i indexes[8];
+        for (int i = 0; i < 8; i++, base = _mm256_add_epi32(base, _mm256_set1_epi32(8))) {
+            __m128i eight = _mm_loadl_epi64((const __m128i *)&set_bits[bits >> 8 * i & 0xFF]);
+            indexes[i] = _mm256_add_epi32(_mm256_cvtepu8_epi32(eight), base);
+        }
+        for (int i = 0; i < 8; i++) {
+            _mm256_storeu_si256((__m256i *)(cuts + count), indexes[i]);
+            count += (size_t)_mm_popcnt_u64(bits >> 8 * i & 0xFF);
+        }
     }
     cuts[count] = (uint32_t)size;
     return count;
 }
 
-AVX2 static uint32_t least_avx2(const uint32_t *values, size_t count) {
-    const __m256i *blocks = (const __m256i *)values;
-    __m256i least = _mm256_set1_epi32(-1);
-    for (size_t i = 0; i < count; i += 16, blocks += 2)
-        least = _mm256_min_epu32(
-            least, _mm256_min_epu32(_mm256_loadu_si256(blocks), _mm256_loadu_si256(blocks + 1)));
-    __m128i half = _mm_min_epu32(_mm256_castsi256_si128(least), _mm256_extracti128_si256(least, 1));
-    half = _mm_min_epu32(half, _mm_shuffle_epi32(half, 0x4E));
-    return (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(half, _mm_shuffle_epi32(half, 0xB1)));
+__attribute__((constructor)) static void list_set_bits(void) {
+    for (uint64_t byte = 0; byte < 256; byte++)
+        for (uint64_t bit = 8; bit--;)
+            if (byte >> bit & 1) set_bits[byte] = set_bits[byte] << 8 | bit;
 }
 #endif
 
@@ -119,11 +114,11 @@ Scanner scanner;
 bool scanner_choose(bool vectors) {
 #ifdef __x86_64__
     if (vectors && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
-        scanner = (Scanner){find_avx2, classify_avx2, cuts_avx2, least_avx2, true};
+        scanner = (Scanner){find_avx2, classify_avx2, cuts_avx2, true};
         return true;
     }
 #endif
     (void)vectors;
-    scanner = (Scanner){find_portable, classify_portable, cuts_portable, least_portable, false};
+    scanner = (Scanner){find_portable, classify_portable, cuts_portable, false};
     return false;
 }

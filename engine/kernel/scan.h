@@ -1,4 +1,4 @@
-/* The loops that vector instructions pay in, each in a portable form and a vector form. */
+/* The loops that look at every byte, each in a portable form and a vector form. */
 #pragma once
 
 #include "base.h"
@@ -6,7 +6,7 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define AVX2 __attribute__((target("avx2,bmi,bmi2,lzcnt,popcnt")))
 #endif
 
 /* A text's marks, one byte for each of its own, hold these flags and nothing else of meaning. */
@@ -33,8 +33,6 @@ typedef struct {
                      size_t size, uint8_t *symbols);
     /* Writes where each piece starts, then `size`. Returns the number of pieces. */
     size_t (*cuts)(const uint8_t *marks, size_t size, uint32_t *cuts);
-    /* The least of some values, which are followed by larger ones up to a multiple of 16. */
-    uint32_t (*least)(const uint32_t *values, size_t count);
     bool has_vectors;
 } Scanner;
 

@@ -3,8 +3,8 @@
 
 /* A step waits for the load before it, so one automaton leaves the processor idle. The text is
  * cut into lanes that run side by side, each from a guessed state. */
-#define LANES 4
-#define STEPS 4 /* that a lane takes at a time */
+#define LANES 6
+#define STEPS 4 /* that a lane takes at a time, and that fill a uint32_t */
 #define SHORTEST_LANE 24
 
 static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, size_t state) {
@@ -19,12 +19,16 @@ static ALWAYS_INLINE void run(const uint8_t *table, const uint8_t *in, uint8_t *
     ptrdiff_t lane = size / LANES < SHORTEST_LANE ? 0 : size / LANES / STEPS * STEPS;
     size_t states[LANES] = {0};
     for (ptrdiff_t done = 0; done < lane; done += STEPS)
-        for (int i = 0; i < LANES; i++)
+        for (int i = 0; i < LANES; i++) {
+            /* Loads and stores are what is scarce, so a lane's states go out in one store. */
+            ptrdiff_t at = (i * lane + done) * direction;
+            uint32_t packed = 0;
             for (int step = 0; step < STEPS; step++) {
-                ptrdiff_t at = (i * lane + done + step) * direction;
-                states[i] = next_state(table, in[at], states[i]);
-                out[at] = (uint8_t)states[i];
+                states[i] = next_state(table, in[at + step * direction], states[i]);
+                packed |= (uint32_t)states[i] << 8 * (direction < 0 ? STEPS - 1 - step : step);
             }
+            memcpy(out + at - (direction < 0 ? STEPS - 1 : 0), &packed, STEPS);
+        }
 
     /* Each guess is put right by going on from the lane before until the two agree, which takes a
      * few bytes. No byte is redone twice. What is left past the last lane is run in the same way.

@@ -149,8 +149,9 @@ static void run_model(Window *window) {
     }
 }
 
-/* A new word is often made of parts that are not new, and that no merge can join. */
-static void run_in_parts(Window *window) {
+/* A new word is often made of parts that are not new, and that no merge can join. Returns
+ * false, having done nothing, if none of the words has parts. */
+static bool run_in_parts(Window *window) {
     Work *work = window->work;
     Spans words = new_words(window);
     uint32_t firsts[WINDOW + 1]; /* each word's first part */
@@ -166,6 +167,7 @@ static void run_in_parts(Window *window) {
                count * sizeof *starts);
         firsts[i + 1] = firsts[i] + (uint32_t)count;
     }
+    if (firsts[words.count] == words.count) return false;
     Spans parts = {words.bytes, (uint32_t *)work->part_starts.data,
                    (uint32_t *)work->part_ends.data, firsts[words.count]};
     uint32_t *bounds =
@@ -185,6 +187,7 @@ static void run_in_parts(Window *window) {
             }
         if (firsts[i + 1] - firsts[i] > 1) remember(window, i);
     }
+    return true;
 }
 
 /* Writes the hits with each miss's values in their place. */
@@ -217,10 +220,8 @@ static void encode_spans(Work *work, Spans words, bool are_parts, Buffer *out, u
         buffer_reset(&work->escape, window->found, 0);
         probe(window->cache, window->words, &window->probe);
         probe_again(window);
-        if (window->new_count && work->program->model.kind == BPE && !are_parts)
-            run_in_parts(window);
-        else
-            run_model(window);
+        bool may_be_cut = work->program->model.kind == BPE && !are_parts;
+        if (!may_be_cut || !run_in_parts(window)) run_model(window);
         stitch(window, out, bounds ? bounds + first : NULL);
     }
 }

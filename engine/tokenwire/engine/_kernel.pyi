@@ -6,9 +6,8 @@ from collections.abc import Callable
 _Column = array[int]
 
 class Kernel:
-    """Each method returns None for a text that it leaves to the general path.
-
-    It raises TypeError for what is not a str, and UnicodeEncodeError for a lone surrogate.
+    """Each method returns None for what it leaves to the general path: that includes anything
+    that is not a str, and text with a lone surrogate. `split_special` counts by its truth.
     """
 
     def __new__(
@@ -24,11 +23,11 @@ class Kernel:
         ask: Callable[[int, bytes], bytes],
         /,
     ) -> Kernel: ...
-    def ids(self, text: str, split_special: bool, /) -> _Column | None: ...
+    def ids(self, text: str, split_special: object, /) -> _Column | None: ...
     def tokens(
-        self, text: str, split_special: bool, /
+        self, text: str, split_special: object, /
     ) -> tuple[_Column, _Column, _Column, _Column, dict[int, str]] | None: ...
-    def words(self, text: str, split_special: bool, /) -> list[str] | None: ...
+    def words(self, text: str, split_special: object, /) -> list[str] | None: ...
 
 def gather(table: _Column, indexes: _Column) -> _Column: ...
 def positions(text: str, utf16: bool) -> _Column: ...

@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from functools import cache, partial
 from itertools import accumulate
 from random import Random
-from typing import TypeVar
 
 from tokenwire.engine._added import AddedToken, Finder
 from tokenwire.engine._compiled.models import model_tables
@@ -17,8 +16,6 @@ from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Op, Rewrite, Split, ToBytes
 from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import BPE, Model
-
-_Result = TypeVar("_Result")
 
 # Told the size in bytes of each span that the kernel is about to hand back to Python, which is
 # hundreds of times slower. What it raises ends the encoding.
@@ -54,28 +51,21 @@ class CompiledPipeline(Pipeline):
             partial(_answer, ops, model, self._by_byte),
         )
 
+    # For a text that the kernel declines or refuses, the general path has the answer or the error.
+
     def words(self, text: str) -> list[str]:
-        words = _attempt(self._kernel.words, text, ())
+        words = self._kernel.words(text, False)
         if words is None:
             return super().words(text)
         return [_spell(word.encode()) for word in words] if self._by_byte else words
 
     def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
-        ids = _attempt(self._kernel.ids, text, plain)
+        ids = self._kernel.ids(text, plain) if not plain or plain is ALL_PLAIN else None
         return super().ids(text, plain) if ids is None else ids
 
     def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
-        columns = _attempt(self._kernel.tokens, text, plain)
+        columns = self._kernel.tokens(text, plain) if not plain or plain is ALL_PLAIN else None
         return super().tokens(text, plain) if columns is None else Tokens(*columns)
-
-
-def _attempt(run: Callable[[str, bool], _Result | None], text: str, plain: Plain) -> _Result | None:
-    if plain and plain is not ALL_PLAIN:
-        return None
-    try:
-        return run(text, plain is ALL_PLAIN)
-    except (TypeError, UnicodeEncodeError):
-        return None  # the general path says what is wrong with the text
 
 
 def _spell(word: bytes) -> str:
