@@ -8,7 +8,6 @@ Both learn from the first nine tenths of the corpus's lines, and are judged on t
 import argparse
 import io
 import os
-import sysconfig
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -16,16 +15,12 @@ from typing import TypeVar
 
 import tokenizers
 
+from benchmarks import texts
 from tokenwire.engine import pre_tokenizers
 from tokenwire.server._cli import recipes
 from tokenwire.server._cli.recipes import Kind
 
 T = TypeVar("T")
-
-
-def library_source() -> bytes:
-    modules = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    return b"".join(module.read_bytes() for module in modules)
 
 
 def cpu_time(work: Callable[[], T]) -> tuple[T, float]:
@@ -75,7 +70,7 @@ def main() -> None:
     parser.add_argument("--model", type=Kind, choices=list(Kind), action="append")
     arguments = parser.parse_args()
 
-    data = arguments.corpus.read_bytes() if arguments.corpus else library_source()
+    data = texts.read(arguments.corpus).encode()
     lines = io.BytesIO(data).readlines()
     cut = len(lines) * 9 // 10
     unseen = [line.decode() for line in lines[cut:]]

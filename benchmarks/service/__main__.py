@@ -101,6 +101,7 @@ async def scaling(tokenizer: str, material: Material) -> None:
             loads.batch(["".join(some(625 * n))])
         ),
         "A batch of 625 texts": lambda n, stub, _: stub.EncodeBatch(loads.batch(some(625 * n))),
+        "256 open sequences": lambda n, stub, given: loads.steps(stub, given, 256 * n, 50),
         "2,560 open sequences": lambda n, stub, given: loads.steps(stub, given, 2560 * n, 50),
     }
     print("\n| Ten times | CPU time | Peak memory |\n|---|--:|--:|")
@@ -133,10 +134,8 @@ async def stalls(tokenizer: str, material: Material) -> None:
                 await loads.generate(stub, material.ids[len(waits) % 50_000 :][:200], waits)
             await sending
     p99, batch = statistics.quantiles(waits, n=100)[98], statistics.median(durations)
-    print(
-        f"\nA batch of {len(raw) / 1e6:.0f} MB takes {batch * 1e3:.0f} ms. Meanwhile a decode step's"
-    )
-    print(f"p99 is {p99 * 1e3:.1f} ms ({p99 / batch:.2f} of it), over {len(waits):,} steps.")
+    print(f"\nA batch of {len(raw) / 1e6:.0f} MB takes {batch * 1e3:.0f} ms.", end=" ")
+    print(f"Meanwhile the p99 of {len(waits):,} decode steps is {p99 * 1e3:.1f} ms.")
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define CACHE_LINE 64
 #define HUGE_PAGE ((size_t)2 << 20)
@@ -12,11 +13,22 @@ void fail(Escape *escape, Status status) {
     longjmp(escape->start, 1);
 }
 
+/* Faulting in small pages would make a huge text cost twice as much a byte as a long one. */
+static void advise_huge_pages(uint8_t *start, size_t size) {
+#ifdef MADV_HUGEPAGE
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (uintptr_t)start % page;
+    if (size >= HUGE_PAGE) madvise(start - before, before + size, MADV_HUGEPAGE);
+#else
+    (void)start, (void)size;
+#endif
+}
+
 bool buffer_reserve(Buffer *buffer, size_t capacity) {
     if (capacity <= buffer->capacity) return true;
     capacity = MAX(capacity, buffer->capacity + buffer->capacity / 2);
     uint8_t *data = realloc(buffer->data, capacity);
     if (!data) return false;
+    advise_huge_pages(data, capacity);
     buffer->data = data;
     buffer->capacity = capacity;
     return true;
@@ -45,9 +57,7 @@ void *table_new(Escape *escape, size_t size) {
     if (!block.start || block.start == MAP_FAILED) fail(escape, OUT_OF_MEMORY);
     uint8_t *table = (uint8_t *)block.start + sizeof(Block);
     table += -(uintptr_t)table % alignment;
-#ifdef MADV_HUGEPAGE
-    if (is_large) madvise(table, total - alignment - sizeof(Block), MADV_HUGEPAGE);
-#endif
+    advise_huge_pages(table, total - alignment - sizeof(Block));
     ((Block *)table)[-1] = block;
     /* Touched now, so that no caller waits for its pages. */
     return memset(table, 0, size);

@@ -4,6 +4,7 @@ A script yields an action. Its driver carries that out, then sends the reply int
 throws the `ClientError` into it. So retrying and resuming are written once for both clients.
 """
 
+import math
 import random
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -58,7 +59,9 @@ class Budget:
     """The time that one call or stream may take, and how long it waits for a replica."""
 
     def __init__(self, timeout: float | None, retry_for: float) -> None:
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._deadline = (
+            None if timeout is None or timeout == math.inf else time.monotonic() + timeout
+        )
         self._retry_for = retry_for
 
     def left(self) -> float | None:

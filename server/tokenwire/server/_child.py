@@ -105,7 +105,9 @@ class Child:
     def _spawn(self, end: socket.socket) -> "subprocess.Popen[bytes]":
         # In a session of its own, the child is spared the terminal's Ctrl-C: it stops when told.
         command = [sys.executable, "-P", "-m", self._module, str(os.getpid())]
-        return subprocess.Popen(command, stdin=end.fileno(), start_new_session=True)
+        # With huge pages from malloc, a huge text costs no more a byte than a long one.
+        env = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ}
+        return subprocess.Popen(command, stdin=end.fileno(), env=env, start_new_session=True)
 
 
 def run_as_child(main: Callable[[Link], Coroutine[Any, Any, None]]) -> None:

@@ -25,9 +25,8 @@ class Health(health.aio.HealthServicer):
         if self._calls.draining:
             await context.write(await self.Check(request, context))
             return
-        with contextlib.suppress(StatusError):
-            with self._calls.waiting(idles=False):
-                await super().Watch(request, context)
+        with contextlib.suppress(StatusError), self._calls.waiting(idles=False):
+            await super().Watch(request, context)
 
 
 class _Reflection(reflection.aio.ReflectionServicer):
