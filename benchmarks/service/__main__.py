@@ -93,14 +93,12 @@ async def costs(tokenizer: str, material: Material) -> None:
 
 
 async def scaling(tokenizer: str, material: Material) -> None:
-    def some(count):
-        return list(itertools.islice(itertools.cycle(material.documents), count))
-
+    some = material.documents[:500]  # repeated, so that only the size differs
     sized = {
-        "One text of 2.5 MB": lambda n, stub, _: stub.EncodeBatch(
-            loads.batch(["".join(some(625 * n))])
+        "One text of 2 million characters": lambda n, stub, _: stub.EncodeBatch(
+            loads.batch(["".join(some * n)])
         ),
-        "A batch of 625 texts": lambda n, stub, _: stub.EncodeBatch(loads.batch(some(625 * n))),
+        "A batch of 500 texts": lambda n, stub, _: stub.EncodeBatch(loads.batch(some * n)),
         "256 open sequences": lambda n, stub, given: loads.steps(stub, given, 256 * n, 50),
         "2,560 open sequences": lambda n, stub, given: loads.steps(stub, given, 2560 * n, 50),
     }

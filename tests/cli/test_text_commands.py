@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -144,3 +145,7 @@ def test_the_manuals_sessions_print_what_they_show(shell):
     commands = re.findall(r"^\$ (.*\n)", sessions, re.MULTILINE)
     assert commands
     assert shell("".join(commands)) == re.sub(r"^\$ .*\n", "", sessions, flags=re.MULTILINE)
+
+
+def test_the_version_is_the_distributions(tokenwire):
+    assert tokenwire("--version").stdout == f"tokenwire {version('tokenwire')}\n"

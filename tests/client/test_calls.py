@@ -192,3 +192,12 @@ def test_threads_share_a_client(client_server, gpt2):
     with Client(client_server.address) as client, ThreadPoolExecutor(8) as pool:
         got = [encoding.ids for encoding in pool.map(client.encode, texts)]
     assert got == [gpt2.encode(text).ids for text in texts]
+
+
+def test_an_infinite_timeout_is_none(client):
+    assert client.encode("Hello", timeout=float("inf")).ids == [15496]
+
+
+def test_fields_that_can_be_read_only_once_are_refused(client):
+    with pytest.raises(InvalidArgumentError, match="fields must be a list"):
+        client.encode("Hello", fields=iter(["tokens"]))

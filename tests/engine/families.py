@@ -1,4 +1,4 @@
-"""A tokenizer.json of each family. A gated one gets its pipeline, but not its ids."""
+"""A tokenizer.json of each family. A gated one has its real pipeline and another vocabulary."""
 
 import argparse
 import inspect

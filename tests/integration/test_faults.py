@@ -249,6 +249,7 @@ async def test_no_process_outlives_a_sigkill_not_even_a_busy_one(start, processe
 
 async def test_dead_serving_processes_are_replaced_and_their_counts_kept(start):
     server = await start("--processes", 2)
+    await until(lambda: "info serving" in server.log.read_text())  # both, and not only the first
     await exchange(server.stub.DecodeStream(), One())
     await server.stub.Encode(single("x"))
     assert server.metric("calls_total", method="Encode") == 1

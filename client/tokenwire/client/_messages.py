@@ -95,6 +95,8 @@ def input_messages(values: Iterable[Input]) -> list[pb.Input]:
 def options_message(fields: Collection[Field], options: Mapping[str, Any]) -> pb.EncodeOptions:
     given = dict(options)
     given["offset_unit"] = _UNITS.number(given.get("offset_unit", "char"))
+    if not isinstance(fields, Collection):  # it is read again when the reply comes
+        raise TypeError("fields must be a list")
     given["fields"] = [_FIELDS.number(field) for field in several("fields", fields)]
     for name in ("truncation", "padding"):
         if given.get(name) is not None:
