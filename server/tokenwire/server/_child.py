@@ -17,6 +17,8 @@ from typing import Any, cast
 
 import uvloop
 
+from tokenwire.server._malloc import CHILD_ENVIRONMENT
+
 _SIZES = struct.Struct("QQ")
 _PR_SET_PDEATHSIG = 1
 # The kernel caps this. The larger it is, the fewer times a large message wakes the loop.
@@ -105,8 +107,7 @@ class Child:
     def _spawn(self, end: socket.socket) -> "subprocess.Popen[bytes]":
         # In a session of its own, the child is spared the terminal's Ctrl-C: it stops when told.
         command = [sys.executable, "-P", "-m", self._module, str(os.getpid())]
-        # With huge pages from malloc, a huge text costs no more a byte than a long one.
-        env = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ}
+        env = {**CHILD_ENVIRONMENT, **os.environ}
         return subprocess.Popen(command, stdin=end.fileno(), env=env, start_new_session=True)
 
 

@@ -15,6 +15,7 @@ from tokenwire.engine import Tokenizer
 from tokenwire.server._addresses import check_free
 from tokenwire.server._errors import StartError
 from tokenwire.server._logs import configure_logs
+from tokenwire.server._malloc import use_one_arena
 from tokenwire.server._metrics import exposing
 from tokenwire.server._server import Server
 from tokenwire.server._settings import Settings
@@ -29,6 +30,7 @@ def serve(settings: Settings, specs: Sequence[str]) -> None:
         raise StartError("the server sends arrays as they lie in memory, so needs little-endian")
     if settings.processes > 1 and settings.listen.startswith("unix:"):
         raise StartError("--processes needs a TCP port: processes cannot share a Unix socket")
+    use_one_arena()
     configure_logs(settings)
     # Addresses first, since loading can take a while.
     settings = replace(
