@@ -289,5 +289,7 @@ async def test_10_000_streams_leave_nothing_behind(start):
         return psutil.Process(server.process.pid).memory_info().rss
 
     warm = await run(range(2000))
+    # A reading can catch a connection's buffers before they are freed. A leak shows in every one.
+    readings = [await run(range(2000, 10_000)), await run(range(250)), await run(range(250))]
     # A leak of each sequence's stop strings alone would be four times this.
-    assert await run(range(2000, 10_000)) - warm < 4 * 2**20
+    assert min(readings) - warm < 4 * 2**20
