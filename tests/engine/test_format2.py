@@ -9,7 +9,7 @@ import pytest
 import tokenizers
 
 from tokenwire.engine import LoadError, Tokenizer
-from tokenwire.engine._format2 import downgrade
+from tokenwire.engine._formats.tokenizer_json.version2 import downgrade
 
 LINES = Path(__file__).with_name("format2_saved.jsonl").read_bytes().splitlines()
 SAVED = {case["name"]: case for case in map(json.loads, LINES)}

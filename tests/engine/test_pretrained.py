@@ -16,8 +16,8 @@ from huggingface_hub import constants, hf_hub_download
 
 from tests.hub import REPOSITORIES
 from tokenwire.engine import AddedToken, LoadError, Tokenizer
-from tokenwire.engine._config import ModelConfig
-from tokenwire.engine._pretrained import fingerprint, read_file, read_pretrained
+from tokenwire.engine._formats.files import fingerprint, read_file, read_pretrained
+from tokenwire.engine._formats.model_config import ModelConfig
 
 MODEL = {"type": "WordLevel", "vocab": {"?": 0, "a": 1}, "unk_token": "?"}
 TOKENIZER = {"version": "1.0", "added_tokens": [], "model": MODEL}

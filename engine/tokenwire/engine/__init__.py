@@ -1,8 +1,7 @@
 """Text to ids and back, for any tokenizer.json. Nothing here touches asyncio or gRPC."""
 
-from tokenwire.engine._added import AddedToken
 from tokenwire.engine._decoding import DecodeStream, Finish
-from tokenwire.engine._encoding.encoding import Encoding
+from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._errors import (
     InputError,
     LoadError,
@@ -11,6 +10,7 @@ from tokenwire.engine._errors import (
     UnsupportedError,
 )
 from tokenwire.engine._options import Padding, Truncation
+from tokenwire.engine._pipeline.finder import AddedToken
 from tokenwire.engine._tokenizer import Tokenizer
 
 __all__ = [

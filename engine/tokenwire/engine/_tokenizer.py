@@ -8,18 +8,20 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from tokenwire.engine import _chat, _compiled, _file, _pretrained
-from tokenwire.engine._added import AddedToken, number
+from tokenwire.engine import _chat, _pipeline
 from tokenwire.engine._chat.prompt_ids import encode_prompt
-from tokenwire.engine._config import ModelConfig
 from tokenwire.engine._decoding import DecodeStream, Detokenizer
-from tokenwire.engine._encoding.encoders import EncodeOptions, Encoders
-from tokenwire.engine._encoding.encoding import Encoding
+from tokenwire.engine._encoding.factory import EncodeOptions, Encoders
+from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError, LoadError
+from tokenwire.engine._formats import files as _pretrained
+from tokenwire.engine._formats.model_config import ModelConfig
+from tokenwire.engine._formats.tokenizer_json import version1
 from tokenwire.engine._options import Padding, Truncation, integer
-from tokenwire.engine._stages import Stages, canine_stages, checked
-from tokenwire.engine._vocabulary import Vocabulary
+from tokenwire.engine._pipeline.finder import AddedToken, number
+from tokenwire.engine._spec.spec import Stages, canine_stages, checked
+from tokenwire.engine._spec.vocabulary import Vocabulary
 from tokenwire.engine.decoders import Decoder
 from tokenwire.engine.models import Canine, Model
 from tokenwire.engine.normalizers import Normalizer
@@ -63,7 +65,7 @@ class Tokenizer:
     def _assemble(self, stages: Stages, config: ModelConfig, fingerprint: str | None) -> None:
         self._stages, self._config, self._fingerprint = stages, config, fingerprint
         added = number(stages.added_tokens, stages.model)
-        self._pipeline, self._slow_reason = _compiled.best_pipeline(stages, added)
+        self._pipeline, self._slow_reason = _pipeline.best_pipeline(stages, added)
         self._vocabulary = Vocabulary(stages.model, added, self._pipeline.added_texts)
         self._encoder = Encoders(stages, self._pipeline, self._vocabulary, config)
         special_ids = frozenset(self._vocabulary.special.values())
@@ -87,7 +89,7 @@ class Tokenizer:
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Load the text of a tokenizer.json."""
-        return cls._of(_file.parse(text), ModelConfig())
+        return cls._of(version1.parse(text), ModelConfig())
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:
@@ -104,7 +106,7 @@ class Tokenizer:
     @classmethod
     def _from_files(cls, files: _pretrained.ModelFiles) -> Self:
         try:
-            stages = _file.parse(files.tokenizer_json)
+            stages = version1.parse(files.tokenizer_json)
             known = {token.content for token in stages.added_tokens}
             more = [token for token in files.config.added_tokens if token.content not in known]
             stages = dataclasses.replace(stages, added_tokens=(*stages.added_tokens, *more))
@@ -119,11 +121,11 @@ class Tokenizer:
 
     def to_json(self) -> str:
         """The text of a tokenizer.json, in format 1.0."""
-        return _file.serialize(self._stages, self._vocabulary.added, self._encoder().padding)
+        return version1.serialize(self._stages, self._vocabulary.added, self._encoder().padding)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a tokenizer.json atomically, keeping the permissions of a file that it replaces."""
-        _file.write_atomically(Path(path), self.to_json())
+        version1.write_atomically(Path(path), self.to_json())
 
     def replace(self, **stages: Any) -> Self:
         """A tokenizer like this one, but for the constructor's arguments that are given."""

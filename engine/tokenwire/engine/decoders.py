@@ -7,10 +7,10 @@ a pattern with `+` or `*` does.
 from typing import Any, TypeAlias
 
 from tokenwire.engine import pre_tokenizers
-from tokenwire.engine._decoding import rewriting, steps, substitution, utf8
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._stage import Character, Count, Stage
+from tokenwire.engine._schema import Character, Count, Stage
 from tokenwire.engine._text.pattern import Pattern, PatternSpec
+from tokenwire.engine._transducers import base, rewriting, substitution, utf8
 
 __all__ = [
     "CTC",
@@ -26,7 +26,7 @@ __all__ = [
     "WordPiece",
 ]
 
-_Steps: TypeAlias = list[steps.Step[Any]]
+_Steps: TypeAlias = list[base.Step[Any]]
 
 # In the reference's order, which matters. Each applies within a token, never across two.
 _CLEANUP = [
@@ -66,7 +66,7 @@ class WordPiece(Stage, frozen=True):
     cleanup: bool = True
 
     def _steps(self) -> _Steps:
-        return [steps.Spaces(self.prefix), *(_CLEANUP if self.cleanup else [])]
+        return [base.Spaces(self.prefix), *(_CLEANUP if self.cleanup else [])]
 
 
 class Metaspace(pre_tokenizers.Metaspace, frozen=True):
@@ -103,10 +103,10 @@ class CTC(Stage, frozen=True):
     def _steps(self) -> _Steps:
         cleanup = [*_CLEANUP, rewriting.Replace(self.word_delimiter_token, " ")]
         return [
-            steps.DropRepeats(),
+            base.DropRepeats(),
             rewriting.Replace(self.pad_token, ""),
             *(cleanup if self.cleanup else []),
-            steps.DropEmpty(),
+            base.DropEmpty(),
         ]
 
 
@@ -114,7 +114,7 @@ class Fuse(Stage, frozen=True):
     """Joins the tokens into one, so that the decoders after it see the whole text."""
 
     def _steps(self) -> _Steps:
-        return [steps.Fuse()]
+        return [base.Fuse()]
 
 
 class Strip(Stage, frozen=True):

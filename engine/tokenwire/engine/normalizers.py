@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from tokenwire.engine._stage import Stage
+from tokenwire.engine._schema import Stage
 from tokenwire.engine._text import ops, rewrites
 from tokenwire.engine._text.charsmap import charsmap
 from tokenwire.engine._text.forms import normal_form

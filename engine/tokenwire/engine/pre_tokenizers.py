@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import force_setattr
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._stage import Character, Stage
+from tokenwire.engine._schema import Character, Stage
 from tokenwire.engine._text import ops
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.pattern import Pattern, PatternSpec

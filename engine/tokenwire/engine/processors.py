@@ -9,9 +9,9 @@ from typing import Literal, Self
 
 import msgspec
 
-from tokenwire.engine._encoding.layout import Layout, Slot, special
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._stage import Stage, TokenId
+from tokenwire.engine._layout import Layout, Slot, special
+from tokenwire.engine._schema import Stage, TokenId
 
 __all__ = [
     "BertProcessing",

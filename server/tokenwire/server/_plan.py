@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tokenwire.engine import Encoding, InputError, Tokenizer
-from tokenwire.engine._encoding.parts import Column
+from tokenwire.engine._encoding.runs import Column
 from tokenwire.server._errors import check_reply_size
 from tokenwire.server._messages import choice, encode_keywords, sides
 from tokenwire.server._wire import header, packed

@@ -9,7 +9,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from tokenwire.engine._compiled.pipeline import on_detour
+from tokenwire.engine._pipeline.compiled import on_detour
 from tokenwire.server._catalog import Catalog
 from tokenwire.server._errors import Code, StatusError
 from tokenwire.server._jobs import Result, Task

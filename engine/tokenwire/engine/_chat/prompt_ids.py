@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Mapping
 
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._pipeline import Pipeline, Plain, overlaps
+from tokenwire.engine._pipeline.general import Pipeline, Plain, overlaps
 
 
 def encode_prompt(

@@ -19,9 +19,9 @@ from jinja2.runtime import Context
 from jinja2.utils import Namespace
 from markupsafe import Markup
 
-from tokenwire.engine._added import AddedToken, Finder
 from tokenwire.engine._chat.sandbox import Sandbox, bounded
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._pipeline.finder import AddedToken, Finder
 
 _BLACK = "█"
 _LEGIBLE = re.compile(f"[^{_BLACK}]+")

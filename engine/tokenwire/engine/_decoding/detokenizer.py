@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, SupportsIndex
 
-from tokenwire.engine._decoding.chain import Chain
 from tokenwire.engine._decoding.ids import id_list
-from tokenwire.engine._decoding.steps import Fragment, Spaces
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._decoding.table import Table
 from tokenwire.engine._errors import UnsupportedError
+from tokenwire.engine._transducers.base import Fragment, Spaces
+from tokenwire.engine._transducers.chain import Chain
 
 if TYPE_CHECKING:  # decoders are made of this package's steps
     from tokenwire.engine.decoders import Decoder

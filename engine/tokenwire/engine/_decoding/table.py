@@ -8,8 +8,8 @@ that a move made once costs one dictionary look-up ever after.
 import threading
 from collections.abc import Callable, Hashable, Iterable
 
-from tokenwire.engine._decoding.chain import Chain, ChainState
-from tokenwire.engine._decoding.steps import Fragment
+from tokenwire.engine._transducers.base import Fragment
+from tokenwire.engine._transducers.chain import Chain, ChainState
 
 _BUDGET = 48 << 20  # bytes, going by the estimates below
 _ROW_BYTES = 640

@@ -9,12 +9,12 @@ from functools import partial
 from itertools import product
 from math import prod
 
-from tokenwire.engine._encoding.encoding import Encoding, Overflow, overflowing_pairs
-from tokenwire.engine._encoding.layout import Layout
-from tokenwire.engine._encoding.parts import NONE, Filler, Part, Window
+from tokenwire.engine._encoding.result import Encoding, Overflow, overflowing_pairs
+from tokenwire.engine._encoding.runs import NONE, Filler, Part, Window
 from tokenwire.engine._encoding.side import Reading, Side, Text
 from tokenwire.engine._encoding.truncation import Windows, cut
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._layout import Layout
 from tokenwire.engine._options import Padding, Truncation
 
 

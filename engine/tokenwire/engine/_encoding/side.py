@@ -9,7 +9,7 @@ from random import Random
 from tokenwire.engine._encoding import loops
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._options import OffsetUnit
-from tokenwire.engine._pipeline import Pipeline, Plain, Tokens
+from tokenwire.engine._pipeline.general import Pipeline, Plain, Tokens
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import Model

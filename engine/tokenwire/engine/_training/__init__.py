@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from tokenwire.engine._added import AddedToken
 from tokenwire.engine._errors import InputError, TrainingError
+from tokenwire.engine._pipeline.finder import AddedToken
 from tokenwire.engine._tokenizer import Tokenizer
 from tokenwire.engine._training.corpus import batch_files, batch_texts
 from tokenwire.engine._training.counting import count_words

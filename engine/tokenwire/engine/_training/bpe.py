@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from tokenwire.engine._training.alphabet import WordCounts, count_characters, room_left
 from tokenwire.engine._training.progress import Progress
-from tokenwire.engine._training.vocabulary import WordCounts, count_characters, room_left
 from tokenwire.engine.trainers import BpeTrainer, WordPieceTrainer
 
 _Pair = tuple[int, int]

@@ -19,7 +19,7 @@ from typing import IO, cast
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._errors import TokenwireError, TrainingError
 from tokenwire.engine._tokenizer import Tokenizer
-from tokenwire.engine._training.vocabulary import WordCounts
+from tokenwire.engine._training.alphabet import WordCounts
 
 _SECONDS_ALONE = 2.0  # several times what it takes to start a worker
 

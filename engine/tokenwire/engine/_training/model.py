@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tokenwire.engine._training.alphabet import WordCounts, room_left
 from tokenwire.engine._training.bpe import learn_merges
 from tokenwire.engine._training.progress import Progress
 from tokenwire.engine._training.unigram import learn_pieces
-from tokenwire.engine._training.vocabulary import WordCounts, room_left
 from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
 from tokenwire.engine.models._base import BYTE_TOKENS
 from tokenwire.engine.trainers import (

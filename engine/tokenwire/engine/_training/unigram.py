@@ -6,9 +6,9 @@ from heapq import nlargest
 from itertools import compress
 from math import fsum, log
 
+from tokenwire.engine._training.alphabet import WordCounts, count_characters, room_left
 from tokenwire.engine._training.lattice import LONGEST_WORD, Lattice
 from tokenwire.engine._training.progress import Progress
-from tokenwire.engine._training.vocabulary import WordCounts, count_characters, room_left
 from tokenwire.engine.trainers import UnigramTrainer
 
 # More seeds, or rarer ones, give a worse model: rare words stay whole at first, so the short pieces

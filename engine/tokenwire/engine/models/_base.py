@@ -5,7 +5,7 @@ from functools import cached_property
 from random import Random
 
 from tokenwire.engine._errors import InputError, LoadError
-from tokenwire.engine._stage import Stage
+from tokenwire.engine._schema import Stage
 
 # Tables are indexed by id, so one stray id must not size them.
 ID_LIMIT = 4_000_000

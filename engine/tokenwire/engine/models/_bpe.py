@@ -11,7 +11,7 @@ from typing import cast
 import msgspec
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._stage import Count
+from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token
 
 _MERGED_AWAY = -1

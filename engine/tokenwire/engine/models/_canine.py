@@ -7,7 +7,7 @@ from random import Random
 from typing import Literal
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._stage import Count
+from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import ID_LIMIT, BaseModel, Token
 
 # The hashed variant's ids: four for special tokens, then ASCII, then the hashes.

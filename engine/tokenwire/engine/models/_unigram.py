@@ -6,7 +6,7 @@ from functools import cached_property
 from random import Random
 
 from tokenwire.engine._errors import InputError, LoadError
-from tokenwire.engine._stage import Count
+from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token
 
 _UNKNOWN_PENALTY = 10.0

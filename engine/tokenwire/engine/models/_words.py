@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from random import Random
 
-from tokenwire.engine._stage import Count
+from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token
 
 

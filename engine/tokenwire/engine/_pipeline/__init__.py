@@ -1,11 +1,11 @@
 """The compiled path: a pipeline turned into flat tables, which the C kernel walks."""
 
-from tokenwire.engine._added import AddedToken
-from tokenwire.engine._compiled.pipeline import CompiledPipeline
-from tokenwire.engine._compiled.tables import NotCompilable
 from tokenwire.engine._native import why_unavailable
-from tokenwire.engine._pipeline import Pipeline
-from tokenwire.engine._stages import Stages
+from tokenwire.engine._pipeline.compiled import CompiledPipeline
+from tokenwire.engine._pipeline.finder import AddedToken
+from tokenwire.engine._pipeline.general import Pipeline
+from tokenwire.engine._pipeline.tables.shapes import NotCompilable
+from tokenwire.engine._spec.spec import Stages
 
 
 def best_pipeline(stages: Stages, added: dict[int, AddedToken]) -> tuple[Pipeline, str | None]:

@@ -7,11 +7,11 @@ from functools import cache, partial
 from itertools import accumulate
 from random import Random
 
-from tokenwire.engine._added import AddedToken, Finder
-from tokenwire.engine._compiled.models import model_tables
-from tokenwire.engine._compiled.steps import needs_origins, step
-from tokenwire.engine._compiled.tables import Strings, bits_by_code_point, numbers, strings
-from tokenwire.engine._pipeline import ALL_PLAIN, Pipeline, Plain, Tokens
+from tokenwire.engine._pipeline.finder import AddedToken, Finder
+from tokenwire.engine._pipeline.general import ALL_PLAIN, Pipeline, Plain, Tokens
+from tokenwire.engine._pipeline.tables.models import model_tables
+from tokenwire.engine._pipeline.tables.ops import needs_origins, step
+from tokenwire.engine._pipeline.tables.shapes import Strings, bits_by_code_point, numbers, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Op, Rewrite, Split, ToBytes
 from tokenwire.engine._text.unicode import charset

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 
-from tokenwire.engine._compiled.automaton import machine
-from tokenwire.engine._compiled.tables import (
+from tokenwire.engine._pipeline.tables.automaton import machine
+from tokenwire.engine._pipeline.tables.shapes import (
     NotCompilable,
     Strings,
     bits_by_code_point,

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from tokenwire.engine import decoders, processors
-from tokenwire.engine._added import AddedToken
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._options import Padding, Truncation
+from tokenwire.engine._pipeline.finder import AddedToken
 from tokenwire.engine.models import Canine, Model
 from tokenwire.engine.normalizers import Normalizer
 from tokenwire.engine.pre_tokenizers import PreTokenizer

@@ -11,8 +11,8 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeVar
 
-from tokenwire.engine._compiled.nfa import Consume, Nfa, Position, State
-from tokenwire.engine._compiled.tables import NotCompilable
+from tokenwire.engine._pipeline.tables.nfa import Consume, Nfa, Position, State
+from tokenwire.engine._pipeline.tables.shapes import NotCompilable
 from tokenwire.engine._text.charset import partition
 from tokenwire.engine._text.ops import Split, joins
 

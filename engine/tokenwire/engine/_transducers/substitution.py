@@ -7,10 +7,10 @@ under look-around. So short patterns, such as `^ ` after `Fuse`, are matched fro
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tokenwire.engine._decoding.steps import Fragment, Shape, Step
 from tokenwire.engine._text.charset import partition
 from tokenwire.engine._text.pattern import Pattern
 from tokenwire.engine._text.tree import Atomic, Chars, Concat, Either, Look, Node, Repeat, walk
+from tokenwire.engine._transducers.base import Fragment, Shape, Step
 
 _MAX_REACH = 256  # characters; a pattern that can see further counts as unbounded
 _UNDECIDED = -1  # in place of a position: the text ran out

@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokenwire.engine._config import CONFIG_FILES, ModelConfig, parse_config
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats.model_config import CONFIG_FILES, ModelConfig, parse_config
 
 _TOKENIZER = "tokenizer.json"
 _FILES = (_TOKENIZER, *CONFIG_FILES)

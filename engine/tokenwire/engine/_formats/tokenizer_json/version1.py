@@ -12,12 +12,12 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from tokenwire.engine import _format2
-from tokenwire.engine._added import AddedToken
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats.tokenizer_json import version2
 from tokenwire.engine._options import LONGEST_PADDING, Direction, Padding, Strategy, Truncation
-from tokenwire.engine._stage import Count, TokenId
-from tokenwire.engine._stages import Stages
+from tokenwire.engine._pipeline.finder import AddedToken
+from tokenwire.engine._schema import Count, TokenId
+from tokenwire.engine._spec.spec import Stages
 from tokenwire.engine.decoders import Decoder
 from tokenwire.engine.models import Model
 from tokenwire.engine.normalizers import Normalizer
@@ -124,7 +124,7 @@ def parse(content: str | bytes) -> Stages:
         for key in _STAGE_KEYS:
             _check_depth(document.get(key), key)
         if document.get("version") == "2.0":
-            document = _format2.downgrade(document)
+            document = version2.downgrade(document)
         for key, stage in document.items():
             if isinstance(stage, dict):
                 _infer_type(stage, key)

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from tokenwire.engine._added import AddedToken
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._options import Padding
+from tokenwire.engine._pipeline.finder import AddedToken
 from tokenwire.engine.models import Model
 
 _USUAL_PAD_TOKENS = "[PAD]", "<pad>"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tokenwire.engine._decoding.steps import Fragment, Shape, Step
+from tokenwire.engine._transducers.base import Fragment, Shape, Step
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from functools import lru_cache, partial
 from operator import itemgetter
 from random import Random
 
-from tokenwire.engine._added import AddedToken, Finder
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._pipeline.finder import AddedToken, Finder
 from tokenwire.engine._text.ops import Op
 from tokenwire.engine._text.piece import Piece
 from tokenwire.engine.models import Model

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from tokenwire.engine._added import AddedToken
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._stage import TokenId
+from tokenwire.engine._pipeline.finder import AddedToken
+from tokenwire.engine._schema import TokenId
 
 _DEFAULT_TEMPLATE = "chat_template.jinja"
 _NAMED_TEMPLATES = "additional_chat_templates/*.jinja"

@@ -3,10 +3,10 @@
 from array import array
 from typing import TypedDict
 
-from tokenwire.engine._config import ModelConfig
 from tokenwire.engine._encoding.encoder import Encoder
-from tokenwire.engine._encoding.layout import Layout, Slot, special
 from tokenwire.engine._encoding.side import Margins, Reading
+from tokenwire.engine._formats.model_config import ModelConfig
+from tokenwire.engine._layout import Layout, Slot, special
 from tokenwire.engine._options import (
     OffsetUnit,
     Padding,
@@ -16,9 +16,9 @@ from tokenwire.engine._options import (
     integer,
     optional_id,
 )
-from tokenwire.engine._pipeline import ALL_PLAIN, Pipeline
-from tokenwire.engine._stages import Stages
-from tokenwire.engine._vocabulary import Vocabulary
+from tokenwire.engine._pipeline.general import ALL_PLAIN, Pipeline
+from tokenwire.engine._spec.spec import Stages
+from tokenwire.engine._spec.vocabulary import Vocabulary
 
 
 class EncodeOptions(TypedDict, total=False):

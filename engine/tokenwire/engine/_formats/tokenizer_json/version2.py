@@ -10,8 +10,8 @@ from typing import Any, Literal
 import msgspec
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._fancy_regex import to_oniguruma
-from tokenwire.engine._stage import Character, TokenId
+from tokenwire.engine._formats.tokenizer_json.fancy_regex import to_oniguruma
+from tokenwire.engine._schema import Character, TokenId
 
 _Json = dict[str, Any]
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeAlias
 
-from tokenwire.engine._decoding.steps import Fragment, Gather, Shape, Step
+from tokenwire.engine._transducers.base import Fragment, Gather, Shape, Step
 
 ChainState: TypeAlias = tuple[Hashable, ...]
 

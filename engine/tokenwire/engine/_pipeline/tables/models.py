@@ -5,7 +5,7 @@ from array import array
 from enum import IntEnum
 from typing import NamedTuple
 
-from tokenwire.engine._compiled.tables import NO_ID, NotCompilable, Strings, numbers, strings
+from tokenwire.engine._pipeline.tables.shapes import NO_ID, NotCompilable, Strings, numbers, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
 from tokenwire.engine.models._base import BYTE_TOKENS

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tokenwire.engine._decoding.steps import END, Fragment, Shape, Step
 from tokenwire.engine._text.byte_level import BYTE_CHARS
+from tokenwire.engine._transducers.base import END, Fragment, Shape, Step
 
 _BYTE_OF = {char: byte for byte, char in enumerate(BYTE_CHARS)}
 # The reference parses the two digits as an integer, which lets a plus sign in.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
-from tokenwire.engine._encoding.parts import NONE, Column, Filler, Part, Shifted, Stored
+from tokenwire.engine._encoding.runs import NONE, Column, Filler, Part, Shifted, Stored
 
 if TYPE_CHECKING:
     from array import array

@@ -1,0 +1,1 @@
+"""Files to a spec: a module for each kind of file."""

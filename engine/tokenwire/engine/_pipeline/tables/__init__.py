@@ -1,0 +1,1 @@
+"""A pipeline as the flat tables that the C kernel walks."""

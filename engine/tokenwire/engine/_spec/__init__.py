@@ -1,0 +1,1 @@
+"""What a tokenizer is, whichever file it came from."""
