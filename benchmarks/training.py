@@ -16,9 +16,9 @@ from typing import TypeVar
 import tokenizers
 
 from benchmarks import texts
+from tokenwire.cli import recipes
+from tokenwire.cli.recipes import Kind
 from tokenwire.engine import pre_tokenizers
-from tokenwire.server._cli import recipes
-from tokenwire.server._cli.recipes import Kind
 
 T = TypeVar("T")
 

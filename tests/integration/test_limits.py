@@ -22,7 +22,7 @@ from tests.server.support import (
     stub_for,
 )
 from tests.serving import free_address, is_serving, metric, serving, until
-from tokenwire.server._wire import header
+from tokenwire.server.rpc.wire import header
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest

@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from tests.server.support import batch, channel_to, chat, exchange, failure, single
 from tests.serving import metric, until
-from tokenwire.server._errors import Code, status_of
+from tokenwire.server.errors import Code, status_of
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 

@@ -1,1 +1,1 @@
-"""The gRPC server and the `tokenwire` command. Nothing here is for importing."""
+"""The server behind `tokenwire serve`. Nothing here is public."""

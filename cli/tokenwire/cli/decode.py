@@ -1,0 +1,55 @@
+"""`tokenwire decode`."""
+
+import re
+import sys
+from typing import Annotated
+
+import msgspec
+import typer
+
+from tokenwire.cli import connection, terminal
+from tokenwire.cli.backend import opened
+from tokenwire.engine import InputError
+
+
+class _Encoded(msgspec.Struct):
+    """What `encode --json` prints."""
+
+    ids: list[int]
+
+
+@connection.with_options
+def decode(
+    where: connection.Connection,
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(help="The ids. Without them, standard input: numbers, or JSON."),
+    ] = None,
+    source: connection.Source = None,
+    special_tokens: Annotated[bool, typer.Option(help="Keep the text of special tokens.")] = False,
+    as_json: terminal.Json = False,
+) -> None:
+    """Decode ids. A pipe gets exactly the text, with no line end added."""
+    with opened(source, where) as backend:
+        given = " ".join(ids) if ids else terminal.read_text(terminal.STDIN)
+        text = backend.decode(_parse(given), special_tokens)
+    if as_json:
+        terminal.print_json({"text": text})
+    elif sys.stdout.isatty():
+        typer.echo(terminal.printable(text, keep="\n\t"), nl=not text.endswith("\n"))
+    else:
+        typer.echo(text.encode(), nl=False)
+
+
+def _parse(given: str) -> list[int]:
+    if given.lstrip().startswith(("[", "{")):
+        try:
+            parsed: list[int] | _Encoded = msgspec.json.decode(given, type=list[int] | _Encoded)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise InputError(f"the JSON is not a list of ids: {error}") from None
+        return parsed if isinstance(parsed, list) else parsed.ids
+    words = given.replace(",", " ").split()
+    for word in words:
+        if not re.fullmatch("-?[0-9]{1,10}", word):
+            raise InputError(f"{word[:40]!r} is not a token id")
+    return list(map(int, words))

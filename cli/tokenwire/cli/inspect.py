@@ -1,0 +1,84 @@
+"""`tokenwire inspect`."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from tokenwire.cli import connection, terminal
+from tokenwire.cli.backend import opened
+
+_LONGEST_VALUE = 160
+_MOST_TOKENS = 20
+
+
+@connection.with_options
+def inspect(
+    where: connection.Connection,
+    source: Annotated[str | None, typer.Argument(help=connection.SOURCE_HELP)] = None,
+    as_json: terminal.Json = False,
+) -> None:
+    """Show a tokenizer's pipeline and special tokens, and whether it is compiled."""
+    with opened(source, where) as backend:
+        facts = backend.describe()
+    facts["special_tokens"] = dict(sorted(facts["special_tokens"].items(), key=lambda t: t[1]))
+    if as_json:
+        terminal.print_json(facts)
+        return
+    for label, lines in _rows(facts).items():
+        for index, line in enumerate(lines or ["none"]):
+            typer.echo(f"{'' if index else label:16}{terminal.printable(line)}")
+
+
+def _rows(facts: dict[str, Any]) -> dict[str, list[str]]:
+    special = [f"{id} {token}" for token, id in facts["special_tokens"].items()]
+    if len(special) > _MOST_TOKENS:
+        special[_MOST_TOKENS:] = [f"and {len(special) - _MOST_TOKENS} more, which --json lists"]
+    pipeline = facts.get("pipeline", {"model": {"type": facts["model_type"]}})
+    why = facts.get("why_not_compiled", "the server's start-up log says why")
+    return {
+        "name": [facts["name"]],
+        "fingerprint": [facts["fingerprint"]],
+        "vocabulary": [f"{facts['vocab_size']} tokens"],
+        **{name.replace("_", "-"): list(_steps(stage)) for name, stage in pipeline.items()},
+        "truncation": list(_steps(facts["truncation"])),
+        "padding": list(_steps(facts["padding"])),
+        "max length": [str(facts["max_length"] or "none")],
+        "chat template": ["yes" if facts["has_chat_template"] else "no"],
+        "compiled": ["yes" if facts["compiled"] else f"no: {why}"],
+        "eos ids": [" ".join(map(str, facts["eos_ids"])) or "none"],
+        "special tokens": special,
+    }
+
+
+def _steps(stage: dict[str, Any] | None) -> Iterator[str]:
+    """One line for each step, with Sequences opened out."""
+    if stage is None:
+        return
+    settings = {key: value for key, value in stage.items() if value is not None}
+    kind = settings.pop("type", "")
+    if kind == "Sequence":
+        [steps] = settings.values()
+        for step in steps:
+            yield from _steps(step)
+        return
+    if kind == "TemplateProcessing":
+        settings = {key: _template(settings[key]) for key in ("single", "pair")}
+    yield " ".join([kind, *(f"{key}={_brief(value)}" for key, value in settings.items())]).strip()
+
+
+def _template(pieces: list[dict[str, Any]]) -> str:
+    """In the notation that `TemplateProcessing.parse` reads."""
+    return " ".join(
+        ("$" if kind == "Sequence" else "")
+        + piece["id"]
+        + (f":{piece['type_id']}" if piece["type_id"] else "")
+        for entry in pieces
+        for kind, piece in entry.items()
+    )
+
+
+def _brief(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -1,0 +1,1 @@
+"""`--processes`: several serving processes on one port."""

@@ -1,0 +1,142 @@
+"""The sequences open on one call, within the limits that all calls share."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tokenwire.engine import DecodeStream, InputError, Tokenizer
+from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
+from tokenwire.server.rpc.messages import failure_message, finish_message, optional
+from tokenwire.server.settings import Limits
+from tokenwire.v1 import tokenizer_pb2 as pb
+
+# This many ids take the decoder about a millisecond if it has seen none before.
+# Then other calls get a turn.
+SLICE = 256
+# Opening or closing a sequence takes about as long as this many ids.
+SEQUENCE_EFFORT = 16
+
+# What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
+# Python may store in four and the decoder may hold back a copy of.
+_SEQUENCE_BYTES, _STOP_BYTES, _STOP_STRING_GROWTH = 1024, 96, 8
+
+
+@dataclass
+class Ledger:
+    """The sequences open in this process."""
+
+    limits: Limits
+    count: int = 0
+    size: int = 0
+
+    def charge(self, size: int) -> None:
+        limits = self.limits
+        if size > limits.max_sequence_bytes:
+            what = f"the stops take {size:,} bytes"
+            raise over_limit(what, limits.max_sequence_bytes, "--max-sequence-bytes", "use fewer")
+        if self.count >= limits.max_open_sequences or self.size + size > limits.max_sequence_bytes:
+            flag = "open-sequences" if self.count >= limits.max_open_sequences else "sequence-bytes"
+            message = f"the server is at --max-{flag}: try again when sequences have finished"
+            raise StatusError(Code.RESOURCE_EXHAUSTED, message)
+        self.count += 1
+        self.size += size
+
+    def refund(self, size: int) -> None:
+        self.count -= 1
+        self.size -= size
+
+
+class Sequences:
+    """Leaving the `with` frees whatever is still open, however the call ends."""
+
+    def __init__(self, tokenizer: Tokenizer, ledger: Ledger) -> None:
+        self.streams: dict[int, DecodeStream] = {}
+        self._tokenizer, self._ledger = tokenizer, ledger
+        self._charges: dict[int, int] = {}
+        self._effort = 0
+
+    def __enter__(self) -> "Sequences":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for size in self._charges.values():
+            self._ledger.refund(size)
+        self.streams.clear()
+
+    async def open(self, key: int, config: pb.DecodeConfig) -> pb.Finish | None:
+        """Returns a Finish if the sequence ends there and then."""
+        await self.pace(SEQUENCE_EFFORT + len(config.stop_strings) + len(config.stop_ids) // 8)
+        if key in self.streams:
+            error = StatusError(Code.INVALID_ARGUMENT, f"sequence {key} was already open")
+            return failure_message(error, key, self.close(key).token_count)
+        try:
+            size = _weigh(config, self._ledger.limits)
+            stream = self._tokenizer.decode_stream(
+                skip_special_tokens=optional(config, "skip_special_tokens", True),
+                stop_strings=config.stop_strings[:],
+                stop_ids=config.stop_ids[:],
+                include_stop=config.include_stop,
+                min_tokens=config.min_tokens,
+            )
+            self._ledger.charge(size)
+        except (InputError, StatusError) as error:
+            return failure_message(status_of(error), key)
+        self.streams[key], self._charges[key] = stream, size
+        for ids in _slices(config.prompt_ids, 0, len(config.prompt_ids)):
+            stream._prime(ids)
+            await self.pace(len(ids))
+        for ids in _slices(config.resume_ids, 0, len(config.resume_ids)):
+            stream.step(ids)
+            if stream.finish:
+                return self.close(key)
+            await self.pace(len(ids))
+        return None
+
+    async def feed(self, stream: DecodeStream, ids: Sequence[int], start: int, end: int) -> str:
+        """Step through `ids[start:end]`, however many they are."""
+        texts, size = [], 0
+        for some in _slices(ids, start, end):
+            texts.append(stream.step(some))
+            if stream.finish:
+                break
+            size += len(texts[-1])
+            check_reply_size(size, self._ledger.limits.max_reply_bytes)
+            await self.pace(len(some))
+        return "".join(texts)
+
+    def close(self, key: int) -> pb.Finish:
+        """Free a sequence. Its Finish has the text that it held, unless it had already stopped."""
+        stream = self.streams.pop(key)
+        self._ledger.refund(self._charges.pop(key))
+        text = stream.close()
+        assert stream.finish
+        return finish_message(stream.finish, key, text)
+
+    async def pace(self, effort: int) -> None:
+        """Count work in ids, and yield to the loop after each slice's worth."""
+        self._effort += effort
+        if self._effort >= SLICE:
+            self._effort = 0
+            await asyncio.sleep(0)
+
+
+def _slices(ids: Sequence[int], start: int, end: int) -> Iterator[Sequence[int]]:
+    return (ids[at : min(at + SLICE, end)] for at in range(start, end, SLICE))
+
+
+def _weigh(config: pb.DecodeConfig, limits: Limits) -> int:
+    """The bytes that a sequence will keep. Refuses stops that are past their limits."""
+    strings, ids = len(config.stop_strings), len(config.stop_ids)
+    if strings > limits.max_stop_strings:
+        what = f"stop_strings has {strings:,} entries"
+        raise over_limit(what, limits.max_stop_strings, "--max-stop-strings", "use fewer")
+    if ids > limits.max_stop_ids:
+        what = f"stop_ids has {ids:,} entries"
+        raise over_limit(what, limits.max_stop_ids, "--max-stop-ids", "use fewer")
+    sizes = [len(string.encode()) for string in config.stop_strings]
+    if (longest := max(sizes, default=0)) > limits.max_stop_string_bytes:
+        what = f"stop_strings[{sizes.index(longest)}] has {longest:,} bytes"
+        raise over_limit(
+            what, limits.max_stop_string_bytes, "--max-stop-string-bytes", "shorten it"
+        )
+    return _SEQUENCE_BYTES + _STOP_BYTES * (strings + ids) + _STOP_STRING_GROWTH * sum(sizes)

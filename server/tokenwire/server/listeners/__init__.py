@@ -1,0 +1,1 @@
+"""The ports. A listener carries bytes between a transport and the gate."""

@@ -1,0 +1,67 @@
+"""gRPC's health and reflection services, with streams that end when the server drains.
+
+Left open, a balancer's Watch or a tool's reflection stream would hold up every shutdown.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from google.protobuf import descriptor_pool
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+
+from tokenwire.server.core.gate import Calls, Context, Duplex
+from tokenwire.server.errors import StatusError
+
+
+class Health(health.aio.HealthServicer):
+    def __init__(self, calls: Calls) -> None:
+        super().__init__()
+        self._calls = calls
+
+    async def Watch(self, request: health_pb2.HealthCheckRequest, context: Context) -> None:
+        if self._calls.draining:
+            await context.write(await self.Check(request, context))
+            return
+        with contextlib.suppress(StatusError), self._calls.waiting(idles=False):
+            await super().Watch(request, context)
+
+
+class _Reflection(reflection.aio.ReflectionServicer):
+    def __init__(self, calls: Calls, services: list[str]) -> None:
+        super().__init__(services)
+        self._calls = calls
+
+    # The type stubs take this asynchronous generator for a coroutine.
+    async def ServerReflectionInfo(  # type: ignore[override]
+        self, _: object, context: Context
+    ) -> AsyncIterator[Any]:
+        async def requests() -> AsyncIterator[Any]:
+            call = Duplex(self._calls, context)
+            with contextlib.suppress(StatusError):
+                while (request := await call.read()) is not None:
+                    yield _with_findable_symbol(request)
+
+        async for reply in super().ServerReflectionInfo(requests(), context):  # type: ignore[attr-defined]
+            yield reply
+
+
+def _with_findable_symbol(request: Any) -> Any:
+    """Tools such as ghz ask for a method's file, and protobuf finds files only for its service."""
+    with contextlib.suppress(KeyError):
+        method = descriptor_pool.Default().FindMethodByName(request.file_containing_symbol)
+        request.file_containing_symbol = method.containing_service.full_name
+    return request
+
+
+async def add_standard_services(server: grpc.aio.Server, calls: Calls, service: str) -> Health:
+    status = Health(calls)
+    await status.set(service, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(status, server)
+    services = [service, health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(  # type: ignore[no-untyped-call]
+        _Reflection(calls, services), server
+    )
+    return status

@@ -1,0 +1,1 @@
+"""tokenwire.v1 as bytes in and bytes out. It knows no transport."""

@@ -1,0 +1,145 @@
+"""Just enough of protobuf's wire format to move big messages without an object per element.
+
+Two facts carry it. A packed fixed-width field is a little-endian array. And serialized messages
+concatenate, so a batch can be cut between any two items, and the replies joined.
+"""
+
+import asyncio
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import DecodeError
+
+from tokenwire.server.errors import Code, StatusError, over_limit
+
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+
+# Every request with items has its tokenizer in field 1, the items in 2, and its options in 3.
+_ITEM_TAG = 2 << 3 | _DELIMITED
+_HEAD_FIELDS = (1, 3)
+_LONGEST_HEAD = 4096
+_FIELDS_PER_TURN = 1024
+_VARINT_TYPES = (FieldDescriptor.TYPE_UINT32, FieldDescriptor.TYPE_UINT64)
+_VARINT_BYTES_AT_ONCE = 1024
+_CONTINUING = bytes(range(128, 256))
+
+
+def header(field: int, size: int) -> bytes:
+    """What goes before `size` bytes of a string, a packed array or a message, in fields 1 to 15."""
+    result = [field << 3 | _DELIMITED]
+    while size > 127:
+        result.append(size & 127 | 128)
+        size >>= 7
+    result.append(size)
+    return bytes(result)
+
+
+def packed(field: int, values: "array[int]") -> bytes:
+    return header(field, 4 * len(values)) + values
+
+
+@dataclass(slots=True)
+class Outline:
+    """A request whose items have been found but not parsed."""
+
+    raw: bytes
+    # The fields that apply to every item: itself a request, with no items.
+    head: bytes
+    # Where each item ends in `raw`.
+    ends: list[int]
+
+
+async def outline(raw: bytes, max_items: int) -> Outline:
+    """Find a request's items, letting other calls run meanwhile.
+
+    A parser would hold the loop for all of a large request, and would allocate millions of items
+    before anything could count them.
+    """
+    head = b""
+    ends = []
+    at = fields = 0
+    while at < len(raw):
+        tag, end = _field(raw, at)
+        if tag == _ITEM_TAG:
+            ends.append(end)
+            if len(ends) > max_items:
+                what = "the request has too many items"
+                raise over_limit(what, max_items, "--max-batch-inputs", "split it")
+        elif tag >> 3 in _HEAD_FIELDS:
+            if len(head) + end - at > _LONGEST_HEAD:
+                message = f"tokenizer and options take over {_LONGEST_HEAD} bytes together"
+                raise StatusError(Code.INVALID_ARGUMENT, message)
+            head += raw[at:end]
+        at = end
+        fields += 1
+        if not fields % _FIELDS_PER_TURN:
+            await asyncio.sleep(0)
+    return Outline(raw, head, ends)
+
+
+async def has_more_entries(raw: bytes, descriptor: Any, most: int) -> bool:
+    """Whether a message holds over `most` values, found out while letting other calls run.
+
+    Parsing one that takes a byte or two costs dozens. Packed ids do not count: they are one copy.
+    """
+    for turn, entries in enumerate(_entries(raw, 0, len(raw), descriptor), 1):
+        most -= entries
+        if most < 0:
+            return True
+        if not turn % _FIELDS_PER_TURN:
+            await asyncio.sleep(0)
+    return False
+
+
+def _entries(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
+    fields = descriptor.fields_by_number
+    while at < stop:
+        tag, end = _field(raw, at)
+        if end > stop:
+            raise DecodeError
+        yield 1
+        if tag & 7 == _DELIMITED and (field := fields.get(tag >> 3)):
+            if field.message_type:
+                yield from _entries(raw, _content(raw, at), end, field.message_type)
+            elif field.type in _VARINT_TYPES:
+                for edge in range(_content(raw, at), end, _VARINT_BYTES_AT_ONCE):
+                    some = raw[edge : min(edge + _VARINT_BYTES_AT_ONCE, end)]
+                    yield len(some.translate(None, _CONTINUING))
+        at = end
+
+
+def _content(raw: bytes, at: int) -> int:
+    """Where the delimited field at `at` goes on after its tag and its size."""
+    return _varint(raw, _varint(raw, at)[1])[1]
+
+
+def _field(raw: bytes, at: int) -> tuple[int, int]:
+    """The tag of the field that starts at `at`, and where the field ends."""
+    tag, at = _varint(raw, at)
+    kind = tag & 7
+    if kind == _DELIMITED:
+        size, at = _varint(raw, at)
+        at += size
+    elif kind == _VARINT:
+        _, at = _varint(raw, at)
+    elif kind in (_FIXED32, _FIXED64):
+        at += 4 if kind == _FIXED32 else 8
+    else:
+        raise DecodeError
+    if at > len(raw):
+        raise DecodeError
+    return tag, at
+
+
+def _varint(raw: bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    for byte in raw[at : at + 10]:
+        at += 1
+        value |= (byte & 127) << shift
+        if byte < 128:
+            return value, at
+        shift += 7
+    raise DecodeError

@@ -1,0 +1,116 @@
+"""What the server counts, and the page that Prometheus reads it from.
+
+Counting is arithmetic on plain numbers, since it happens on every call. A reading is a table of
+samples, so the readings of several processes add up.
+"""
+
+import asyncio
+import contextlib
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Coroutine, Iterator
+from itertools import accumulate
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.registry import Collector
+
+from tokenwire.server.errors import Code, StartError
+from tokenwire.server.system.addresses import host_and_port
+
+# A sample is a family, a suffix to its name, and labels.
+Sample = tuple[str, str, tuple[tuple[str, str], ...]]
+Reading = defaultdict[Sample, float]
+
+_BOUNDS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0)
+_FAMILIES = {
+    "calls": ("counter", "Calls that have ended, by method and status."),
+    "call_seconds": ("histogram", "Time in the handler: for a stream, its whole life."),
+    "tokens": ("counter", "Tokens encoded and decoded, without padding or decoders' prompts."),
+    "open_sequences": ("gauge", "Sequences open on decode streams."),
+    "queue_bytes": ("gauge", "Bytes of requests that wait for a worker or are with one."),
+    "queue_tasks": ("gauge", "Tasks that wait for a worker."),
+    "worker_restarts": ("counter", "Workers replaced because they died or were killed."),
+}
+
+
+class MethodMetrics:
+    def __init__(self) -> None:
+        self.statuses: Counter[Code] = Counter({Code.OK: 0})
+        self.buckets = [0] * (len(_BOUNDS) + 1)
+        self.seconds = 0.0
+
+    def record(self, code: Code, seconds: float) -> None:
+        self.statuses[code] += 1
+        self.buckets[bisect_left(_BOUNDS, seconds)] += 1
+        self.seconds += seconds
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.methods: defaultdict[str, MethodMetrics] = defaultdict(MethodMetrics)
+        self.encoded_tokens = self.decoded_tokens = 0
+
+    def read(self, **unlabelled: int) -> Reading:
+        """All that is counted here, with the values of the families that are counted elsewhere."""
+        reading: Reading = defaultdict(float)
+        for family, value in unlabelled.items():
+            reading[family, "_total" if _is_counter(family) else "", ()] = value
+        reading["tokens", "_total", (("direction", "encode"),)] = self.encoded_tokens
+        reading["tokens", "_total", (("direction", "decode"),)] = self.decoded_tokens
+        for name, method in self.methods.items():
+            label = ("method", name)
+            for code, count in method.statuses.items():
+                reading["calls", "_total", (label, ("status", code.name))] = count
+            for bound, count in zip((*_BOUNDS, "+Inf"), accumulate(method.buckets), strict=True):
+                reading["call_seconds", "_bucket", (label, ("le", str(bound)))] = count
+            reading["call_seconds", "_count", (label,)] = sum(method.buckets)
+            reading["call_seconds", "_sum", (label,)] = method.seconds
+        return reading
+
+
+def _is_counter(family: str) -> bool:
+    return _FAMILIES[family][0] == "counter"
+
+
+def add(total: Reading, reading: Reading, *, gauges: bool = True) -> None:
+    for sample, value in reading.items():
+        if gauges or _FAMILIES[sample[0]][0] != "gauge":
+            total[sample] += value
+
+
+class _Page(Collector):
+    def __init__(self, read: Callable[[], Coroutine[Any, Any, Reading]]) -> None:
+        self._read, self._loop = read, asyncio.get_running_loop()
+
+    def collect(self) -> Iterator[Metric]:
+        """Runs in the HTTP server's thread."""
+        reading = asyncio.run_coroutine_threadsafe(self._read(), self._loop).result()
+        for family, (kind, description) in _FAMILIES.items():
+            metric = Metric(f"tokenwire_{family}", description, kind)
+            for (sample_family, suffix, labels), value in reading.items():
+                if sample_family == family:
+                    metric.add_sample(metric.name + suffix, dict(labels), value)
+            yield metric
+
+
+@contextlib.contextmanager
+def exposing(
+    address: str | None, read: Callable[[], Coroutine[Any, Any, Reading]]
+) -> Iterator[None]:
+    """Serve the readings over HTTP, if there is an address to do so on."""
+    if address is None:
+        yield
+        return
+    registry = CollectorRegistry()
+    registry.register(_Page(read))
+    host, port = host_and_port(address)
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except OSError as error:
+        raise StartError(f"cannot listen on {address}: {error.strerror}") from None
+    with server:
+        try:
+            yield
+        finally:
+            server.shutdown()
