@@ -11,7 +11,7 @@ import tokenizers
 from tokenwire.engine import LoadError, Tokenizer
 from tokenwire.engine._formats.tokenizer_json.version2 import downgrade
 
-LINES = Path(__file__).with_name("format2_saved.jsonl").read_bytes().splitlines()
+LINES = Path(__file__).with_name("version2_saved.jsonl").read_bytes().splitlines()
 SAVED = {case["name"]: case for case in map(json.loads, LINES)}
 
 
