@@ -1,4 +1,4 @@
-/* Finding added tokens: the twin of Finder in _added.py. */
+/* Finding added tokens: the twin of Finder in _pipeline/finder.py. */
 #include "work.h"
 
 void finder_build(Work *work, Finder *finder) {

@@ -4,7 +4,7 @@
  *  - Every buffer has SLACK bytes past its end, so a loop may read or write a whole block there.
  *  - Nothing returns an error. `fail` unwinds to the start of the call, and leaks nothing, because
  *    all memory belongs to a Work or to the Program.
- * Text is always valid UTF-8: it comes from a Python str, and every step maps whole characters. */
+ * Text is always valid UTF-8: it comes from a Python str, and every op maps whole characters. */
 #pragma once
 
 #include <setjmp.h>

@@ -1,4 +1,4 @@
-/* The steps that change a text's bytes, and carry its marks and origins along. */
+/* The ops that change a text's bytes, and carry its marks and origins along. */
 #include "work.h"
 
 #define CLUSTER_BUCKETS (1 << 12)
@@ -54,7 +54,7 @@ static inline void insert(Editor *editor, const uint8_t *bytes, size_t size, siz
     for (size_t at = 0; at < size; at++) origins[at] = editor->from->origins[source];
 }
 
-void step_prefix(Work *work, const Step *step, Text *text, Store *store) {
+void op_prefix(Work *work, const Op *op, Text *text, Store *store) {
     Editor editor = editor_open(work, text, store);
     size_t count = find_cuts(work, text->marks, text->size);
     const uint32_t *cuts = (uint32_t *)work->cuts.data;
@@ -62,21 +62,21 @@ void step_prefix(Work *work, const Step *step, Text *text, Store *store) {
         size_t start = cuts[i], end = cuts[i + 1];
         if (text->marks[start] & DROP) continue;
         bool is_first = text->origins ? !text->origins[start] : text->opens_input && !start;
-        bool is_present = end - start >= step->content_size &&
-                          text->bytes[start] == *step->content &&
-                          !memcmp(text->bytes + start, step->content, step->content_size);
+        bool is_present = end - start >= op->content_size &&
+                          text->bytes[start] == *op->content &&
+                          !memcmp(text->bytes + start, op->content, op->content_size);
         editor.mark = CUT;
-        if ((is_first || !step->first_only) && !(is_present && step->unless_present))
-            insert(&editor, step->content, step->content_size, start);
+        if ((is_first || !op->first_only) && !(is_present && op->unless_present))
+            insert(&editor, op->content, op->content_size, start);
         keep(&editor, start, end);
     }
     editor_close(&editor, text);
 }
 
-void step_replace(Work *work, const Step *step, Text *text, Store *store) {
+void op_replace(Work *work, const Op *op, Text *text, Store *store) {
     /* The machine cuts round each match, and drops it. */
     uint8_t *matches = buffer_reset(&work->escape, &work->matches, text->size);
-    machine_run(work, &step->machine, text, matches);
+    machine_run(work, &op->machine, text, matches);
     Editor editor = editor_open(work, text, store);
     size_t count = find_cuts(work, matches, text->size);
     const uint32_t *cuts = (uint32_t *)work->cuts.data;
@@ -85,30 +85,30 @@ void step_replace(Work *work, const Step *step, Text *text, Store *store) {
         if (text->marks[start] & DROP) continue;
         editor.mark |= text->marks[start] & CUT;
         if (matches[start] & DROP)
-            insert(&editor, step->content, step->content_size, end - 1);
+            insert(&editor, op->content, op->content_size, end - 1);
         else
             keep(&editor, start, end);
     }
     editor_close(&editor, text);
 }
 
-void rewrite_prepare(Step *step) {
+void rewrite_prepare(Op *op) {
     for (uint32_t c = 0; c < CODE_POINTS; c++) {
         uint32_t first = c < 0x80      ? c
                          : c < 0x800   ? 0xC0 | c >> 6
                          : c < 0x10000 ? 0xE0 | c >> 12
                                        : 0xF0 | c >> 18;
-        if (step->traits[c]) byte_set_add(&step->first_bytes, (uint8_t)first);
+        if (op->traits[c]) byte_set_add(&op->first_bytes, (uint8_t)first);
     }
 }
 
 /* Characters that act on each other are rewritten by the general path, once for each cluster. Its
  * answer has two values for each new byte: the byte, and where in the cluster it came from. */
-static void rewrite_cluster(Work *work, const Step *step, Editor *editor, size_t start,
+static void rewrite_cluster(Work *work, const Op *op, Editor *editor, size_t start,
                             size_t end) {
     Escape *escape = &work->escape;
     if (!work->clusters.buckets) cache_init(escape, &work->clusters, CLUSTER_BUCKETS);
-    uint32_t index = (uint32_t)(step - work->program->steps);
+    uint32_t index = (uint32_t)(op - work->program->ops);
     size_t size = end - start, key_size = sizeof index + size;
     uint8_t *key = buffer_reset(escape, &work->scratch[0], key_size);
     memcpy(key, &index, sizeof index);
@@ -117,7 +117,7 @@ static void rewrite_cluster(Work *work, const Step *step, Editor *editor, size_t
     Buffer *answer = &work->answer;
     answer->size = 0;
     if (!cache_get(escape, &work->clusters, cache_key(key, key_size), key, key_size, answer)) {
-        work->ask(work, step, key + sizeof index, size, answer);
+        work->ask(work, op, key + sizeof index, size, answer);
         cache_put(&work->clusters, key, key_size, (uint32_t *)answer->data, value_count(answer));
     }
     for (size_t at = 0; at < answer->size; at += 2 * sizeof(uint32_t))
@@ -125,29 +125,29 @@ static void rewrite_cluster(Work *work, const Step *step, Editor *editor, size_t
 }
 
 /* Only normalizers rewrite, so the text is one piece. One that needs no change is not copied. */
-void step_rewrite(Work *work, const Step *step, Text *text, Store *store) {
+void op_rewrite(Work *work, const Op *op, Text *text, Store *store) {
     Editor editor = editor_open(work, text, store);
     const uint8_t *bytes = text->bytes;
     size_t done = 0, at = 0;
-    while ((at = scanner.find(&step->first_bytes, bytes, at, text->size)) < text->size) {
+    while ((at = scanner.find(&op->first_bytes, bytes, at, text->size)) < text->size) {
         uint32_t c = char_at(bytes + at);
-        uint8_t traits = step->traits[c];
+        uint8_t traits = op->traits[c];
         size_t start = at, end = at += char_size(bytes[at]);
         if (!traits) continue;
         /* With nothing before it to bind to, a deleted character can shift every later offset. */
         if (traits & BINDS_PREVIOUS && !start && text->origins) fail(&work->escape, DECLINED);
         if (traits & BINDS_PREVIOUS && start) start = char_before(bytes, start);
         for (uint8_t last = traits; end < text->size; end += char_size(bytes[end])) {
-            uint8_t next = step->traits[char_at(bytes + end)];
+            uint8_t next = op->traits[char_at(bytes + end)];
             if (!(last & BINDS_NEXT || next & BINDS_PREVIOUS)) break;
             last = next;
         }
         keep(&editor, done, start);
-        if (traits == CHANGED && end == at && c < step->replacements.count)
-            insert(&editor, string_at(&step->replacements, c), string_size(&step->replacements, c),
+        if (traits == CHANGED && end == at && c < op->replacements.count)
+            insert(&editor, string_at(&op->replacements, c), string_size(&op->replacements, c),
                    start);
         else
-            rewrite_cluster(work, step, &editor, start, end);
+            rewrite_cluster(work, op, &editor, start, end);
         done = at = end;
     }
     if (!done) return;

@@ -1,4 +1,4 @@
-/* One text from start to finish: the twin of Pipeline in _pipeline.py. */
+/* One text from start to finish: the twin of Pipeline in _pipeline/general.py. */
 #include <stdlib.h>
 
 #include "work.h"
@@ -43,25 +43,25 @@ static void put_added(Work *work, const Text *text, Match match) {
     work->word_count++;
 }
 
-/* Takes the text as one piece through some steps, which write to the two stores in turn. */
-static void run_steps(Work *work, size_t first, size_t last, Text *text, Store stores[2]) {
+/* Takes the text as one piece through some ops, which write to the two stores in turn. */
+static void run_ops(Work *work, size_t first, size_t last, Text *text, Store stores[2]) {
     text->marks = buffer_zeros(&work->escape, &work->input.marks, text->size);
     text->marks[0] = CUT;
     for (size_t i = first; i < last && text->size; i++) {
-        const Step *step = &work->program->steps[i];
+        const Op *op = &work->program->ops[i];
         Store *spare = &stores[text->bytes == stores[0].bytes.data];
-        switch (step->kind) {
-        case REWRITE: step_rewrite(work, step, text, spare); break;
-        case REPLACE: step_replace(work, step, text, spare); break;
-        case PREFIX: step_prefix(work, step, text, spare); break;
-        case SPLIT: machine_run(work, &step->machine, text, text->marks); break;
+        switch (op->kind) {
+        case REWRITE: op_rewrite(work, op, text, spare); break;
+        case REPLACE: op_replace(work, op, text, spare); break;
+        case PREFIX: op_prefix(work, op, text, spare); break;
+        case SPLIT: machine_run(work, &op->machine, text, text->marks); break;
         }
     }
 }
 
 static void encode_normalized(Work *work, Text text) {
     const Program *program = work->program;
-    run_steps(work, program->normalizer_steps, program->step_count, &text, work->splitting);
+    run_ops(work, program->normalizer_ops, program->op_count, &text, work->splitting);
     size_t count = find_cuts(work, text.marks, text.size);
     const uint32_t *starts = (uint32_t *)work->cuts.data, *ends = starts + 1;
 
@@ -109,8 +109,8 @@ static void split_added(Work *work, const Finder *finder, const Text *text,
 
 static void encode_raw(Work *work, Text text) {
     const Program *program = work->program;
-    if (program->normalizer_steps)
-        run_steps(work, 0, program->normalizer_steps, &text, work->normalizing);
+    if (program->normalizer_ops)
+        run_ops(work, 0, program->normalizer_ops, &text, work->normalizing);
     split_added(work, &program->normalized, &text, encode_normalized);
 }
 

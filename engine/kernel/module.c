@@ -1,6 +1,6 @@
 /* The only file that knows of Python. _kernel.pyi describes what it offers.
  *
- * Tables are trusted: they come from _compiled/, and are borrowed for the Kernel's lifetime.
+ * Tables are trusted: they come from _pipeline/, and are borrowed for the Kernel's lifetime.
  * Text and columns are the callers', and are not. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -53,37 +53,37 @@ static int as_finder(PyObject *tables, Finder *finder) {
                             as_table, &finder->options);
 }
 
-static int as_step(PyObject *tables, Step *step) {
+static int as_op(PyObject *tables, Op *op) {
     int kind, unless_present = 0, first_only = 0, parsed = 0;
     Py_ssize_t size = PADDING;
     PyObject *rest;
     if (!PyArg_ParseTuple(tables, "iO", &kind, &rest)) return 0;
-    switch (step->kind = (StepKind)kind) {
+    switch (op->kind = (OpKind)kind) {
     case REWRITE:
-        parsed = PyArg_ParseTuple(rest, "O&O&", as_table, &step->traits, as_strings,
-                                  &step->replacements);
+        parsed = PyArg_ParseTuple(rest, "O&O&", as_table, &op->traits, as_strings,
+                                  &op->replacements);
         break;
     case REPLACE:
-        parsed = PyArg_ParseTuple(rest, "O&y#", as_machine, &step->machine, &step->content, &size);
+        parsed = PyArg_ParseTuple(rest, "O&y#", as_machine, &op->machine, &op->content, &size);
         break;
     case PREFIX:
         parsed =
-            PyArg_ParseTuple(rest, "y#pp", &step->content, &size, &unless_present, &first_only);
+            PyArg_ParseTuple(rest, "y#pp", &op->content, &size, &unless_present, &first_only);
         break;
-    case SPLIT: parsed = as_machine(rest, &step->machine); break;
+    case SPLIT: parsed = as_machine(rest, &op->machine); break;
     }
-    step->content_size = (size_t)size - PADDING;
-    step->unless_present = unless_present;
-    step->first_only = first_only;
+    op->content_size = (size_t)size - PADDING;
+    op->unless_present = unless_present;
+    op->first_only = first_only;
     return parsed;
 }
 
-static int as_steps(PyObject *steps, Program *program) {
-    program->step_count = (size_t)PyTuple_Size(steps);
-    if (!(program->steps = calloc(program->step_count + 1, sizeof(Step))))
+static int as_ops(PyObject *ops, Program *program) {
+    program->op_count = (size_t)PyTuple_Size(ops);
+    if (!(program->ops = calloc(program->op_count + 1, sizeof(Op))))
         return !!PyErr_NoMemory();
-    for (size_t i = 0; i < program->step_count; i++)
-        if (!as_step(PyTuple_GetItem(steps, (Py_ssize_t)i), &program->steps[i])) return 0;
+    for (size_t i = 0; i < program->op_count; i++)
+        if (!as_op(PyTuple_GetItem(ops, (Py_ssize_t)i), &program->ops[i])) return 0;
     return 1;
 }
 
@@ -125,7 +125,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *tables, PyObject *keyw
     self->tables = Py_NewRef(tables);
     Program *program = &self->program;
     int needs_origins, drops_pieces;
-    if (PyArg_ParseTuple(tables, "O&nppO&O&O&O&O", as_steps, program, &program->normalizer_steps,
+    if (PyArg_ParseTuple(tables, "O&nppO&O&O&O&O", as_ops, program, &program->normalizer_ops,
                          &needs_origins, &drops_pieces, as_finder, &program->raw, as_finder,
                          &program->normalized, as_table, &program->char_kinds, as_model,
                          &program->model, &self->ask)) {
@@ -155,11 +155,11 @@ static void kernel_dealloc(Kernel *self) {
 
 /* Encoding. */
 
-static void ask_python(Work *work, const Step *step, const uint8_t *bytes, size_t size,
+static void ask_python(Work *work, const Op *op, const uint8_t *bytes, size_t size,
                        Buffer *out) {
     Caller *caller = work->caller;
     if (caller->released) PyEval_RestoreThread(caller->released);
-    Py_ssize_t index = step ? step - work->program->steps : -1;
+    Py_ssize_t index = op ? op - work->program->ops : -1;
     PyObject *answer = PyObject_CallFunction(caller->ask, "ny#", index, bytes, (Py_ssize_t)size);
     Status status = answer ? OUT_OF_MEMORY : RAISED;
     /* Nothing may unwind while the GIL and the answer are held. */

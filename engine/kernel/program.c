@@ -4,8 +4,8 @@
 #include "bpe.h"
 
 static void build(Work *work, Program *program) {
-    for (size_t i = 0; i < program->step_count; i++)
-        if (program->steps[i].kind == REWRITE) rewrite_prepare(&program->steps[i]);
+    for (size_t i = 0; i < program->op_count; i++)
+        if (program->ops[i].kind == REWRITE) rewrite_prepare(&program->ops[i]);
     finder_build(work, &program->raw);
     finder_build(work, &program->normalized);
 
@@ -25,7 +25,7 @@ Status program_build(Work *work, Program *program) {
 }
 
 void program_free(Program *program) {
-    free(program->steps);
+    free(program->ops);
     table_free(program->raw.trie.nodes);
     table_free(program->normalized.trie.nodes);
     table_free(program->model.trie.nodes);

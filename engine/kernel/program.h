@@ -11,14 +11,14 @@ typedef struct {
     const uint8_t *backward, *forward;
 } Machine;
 
-/* What a Rewrite step knows of a code point. */
+/* What a Rewrite knows of a code point. */
 enum { CHANGED = 1, BINDS_PREVIOUS = 2, BINDS_NEXT = 4 };
 
-typedef enum { REWRITE, REPLACE, PREFIX, SPLIT } StepKind;
+typedef enum { REWRITE, REPLACE, PREFIX, SPLIT } OpKind;
 
 /* The twin of an operation in ops.py. */
 typedef struct {
-    StepKind kind;
+    OpKind kind;
     Machine machine;        /* REPLACE, SPLIT */
     const uint8_t *content; /* REPLACE, PREFIX */
     size_t content_size;
@@ -26,7 +26,7 @@ typedef struct {
     const uint8_t *traits;           /* REWRITE, by code point */
     ByteSet first_bytes;             /* of the code points that have any trait */
     Strings replacements;            /* by code point, as far as they go */
-} Step;
+} Op;
 
 /* An added token's options, and what they need to know of a code point. */
 enum { SPECIAL = 1, SINGLE_WORD = 2, LSTRIP = 4, RSTRIP = 8 };
@@ -77,8 +77,8 @@ typedef struct {
 } Model;
 
 typedef struct {
-    Step *steps; /* the normalizer's, then the pre-tokenizer's */
-    size_t normalizer_steps, step_count;
+    Op *ops; /* the normalizer's, then the pre-tokenizer's */
+    size_t normalizer_ops, op_count;
     Finder raw, normalized;
     const uint8_t *char_kinds; /* by code point, if any added token needs them */
     bool needs_origins;        /* even ids depend on where a piece came from */

@@ -1,10 +1,10 @@
 /* Running a pattern's two automata over a text: linear time, no backtracking and no branches. */
 #include "work.h"
 
-/* A step waits for the load before it, so one automaton leaves the processor idle. The text is
+/* A move waits for the load before it, so one automaton leaves the processor idle. The text is
  * cut into lanes that run side by side, each from a guessed state. */
 #define LANES 6
-#define STEPS 4 /* that a lane takes at a time, and that fill a uint32_t */
+#define MOVES 4 /* that a lane takes at a time, and that fill a uint32_t */
 #define SHORTEST_LANE 24
 
 static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, size_t state) {
@@ -16,18 +16,18 @@ static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, siz
 /* `in` and `out` point at the first byte to read, and `direction` is 1 or -1. */
 static ALWAYS_INLINE void run(const uint8_t *table, const uint8_t *in, uint8_t *out, ptrdiff_t size,
                               ptrdiff_t direction) {
-    ptrdiff_t lane = size / LANES < SHORTEST_LANE ? 0 : size / LANES / STEPS * STEPS;
+    ptrdiff_t lane = size / LANES < SHORTEST_LANE ? 0 : size / LANES / MOVES * MOVES;
     size_t states[LANES] = {0};
-    for (ptrdiff_t done = 0; done < lane; done += STEPS)
+    for (ptrdiff_t done = 0; done < lane; done += MOVES)
         for (int i = 0; i < LANES; i++) {
             /* Loads and stores are what is scarce, so a lane's states go out in one store. */
             ptrdiff_t at = (i * lane + done) * direction;
             uint32_t packed = 0;
-            for (int step = 0; step < STEPS; step++) {
-                states[i] = next_state(table, in[at + step * direction], states[i]);
-                packed |= (uint32_t)states[i] << 8 * (direction < 0 ? STEPS - 1 - step : step);
+            for (int move = 0; move < MOVES; move++) {
+                states[i] = next_state(table, in[at + move * direction], states[i]);
+                packed |= (uint32_t)states[i] << 8 * (direction < 0 ? MOVES - 1 - move : move);
             }
-            memcpy(out + at - (direction < 0 ? STEPS - 1 : 0), &packed, STEPS);
+            memcpy(out + at - (direction < 0 ? MOVES - 1 : 0), &packed, MOVES);
         }
 
     /* Each guess is put right by going on from the lane before until the two agree, which takes a

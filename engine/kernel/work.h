@@ -1,4 +1,4 @@
-/* The state of one call, and the steps that a text goes through. */
+/* The state of one call, and the ops that a text goes through. */
 #pragma once
 
 #include "cache.h"
@@ -31,8 +31,8 @@ typedef struct Work {
     const Program *program;
     Mode mode;
     bool split_special;
-    /* Asks the general path to do a step, or the model if `step` is NULL, on some bytes. */
-    void (*ask)(struct Work *, const Step *step, const uint8_t *bytes, size_t size, Buffer *answer);
+    /* Asks the general path to do an op, or the model if `op` is NULL, on some bytes. */
+    void (*ask)(struct Work *, const Op *op, const uint8_t *bytes, size_t size, Buffer *answer);
     void *caller;
     Cache caches[2]; /* of words, for IDS and for ALIGNED */
     Cache clusters;
@@ -72,11 +72,11 @@ bool finder_next(const Work *work, const Finder *finder, const Text *text, size_
 /* split.c: marks the text anew. `marks` may be the text's own. */
 void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks);
 
-/* edit.c: each step writes to `store`, and points the text there. */
-void rewrite_prepare(Step *step);
-void step_rewrite(Work *work, const Step *step, Text *text, Store *store);
-void step_replace(Work *work, const Step *step, Text *text, Store *store);
-void step_prefix(Work *work, const Step *step, Text *text, Store *store);
+/* edit.c: each op writes to `store`, and points the text there. */
+void rewrite_prepare(Op *op);
+void op_rewrite(Work *work, const Op *op, Text *text, Store *store);
+void op_replace(Work *work, const Op *op, Text *text, Store *store);
+void op_prefix(Work *work, const Op *op, Text *text, Store *store);
 
 /* words.c */
 void words_prepare(Work *work);

@@ -41,9 +41,9 @@ def _rows(facts: dict[str, Any]) -> dict[str, list[str]]:
         "name": [facts["name"]],
         "fingerprint": [facts["fingerprint"]],
         "vocabulary": [f"{facts['vocab_size']} tokens"],
-        **{name.replace("_", "-"): list(_steps(stage)) for name, stage in pipeline.items()},
-        "truncation": list(_steps(facts["truncation"])),
-        "padding": list(_steps(facts["padding"])),
+        **{name.replace("_", "-"): list(_lines(stage)) for name, stage in pipeline.items()},
+        "truncation": list(_lines(facts["truncation"])),
+        "padding": list(_lines(facts["padding"])),
         "max length": [str(facts["max_length"] or "none")],
         "chat template": ["yes" if facts["has_chat_template"] else "no"],
         "compiled": ["yes" if facts["compiled"] else f"no: {why}"],
@@ -52,16 +52,16 @@ def _rows(facts: dict[str, Any]) -> dict[str, list[str]]:
     }
 
 
-def _steps(stage: dict[str, Any] | None) -> Iterator[str]:
-    """One line for each step, with Sequences opened out."""
+def _lines(stage: dict[str, Any] | None) -> Iterator[str]:
+    """One line for each stage, with Sequences opened out."""
     if stage is None:
         return
     settings = {key: value for key, value in stage.items() if value is not None}
     kind = settings.pop("type", "")
     if kind == "Sequence":
-        [steps] = settings.values()
-        for step in steps:
-            yield from _steps(step)
+        [stages] = settings.values()
+        for member in stages:
+            yield from _lines(member)
         return
     if kind == "TemplateProcessing":
         settings = {key: _template(settings[key]) for key in ("single", "pair")}

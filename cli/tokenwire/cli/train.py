@@ -79,7 +79,7 @@ def _check_output(output: Path, corpus: list[Path]) -> None:
 
 @contextmanager
 def _bars() -> Iterator["Progress | None"]:
-    """A bar for each step of the training, if standard error is a terminal."""
+    """A bar for each phase of the training, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -89,9 +89,9 @@ def _bars() -> Iterator["Progress | None"]:
     with progress.Progress(console=console.Console(stderr=True)) as bars:
         tasks: dict[str, progress.TaskID] = {}
 
-        def report(step: str, done: int, total: int | None) -> None:
-            if step not in tasks:
-                tasks[step] = bars.add_task(step, total=total)
-            bars.update(tasks[step], completed=done, total=total)
+        def report(phase: str, done: int, total: int | None) -> None:
+            if phase not in tasks:
+                tasks[phase] = bars.add_task(phase, total=total)
+            bars.update(tasks[phase], completed=done, total=total)
 
         yield report

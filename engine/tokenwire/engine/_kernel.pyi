@@ -1,4 +1,4 @@
-"""The C kernel. Its sources are in engine/kernel, and `_compiled` makes its tables."""
+"""The C kernel. Its sources are in engine/kernel, and `_pipeline` makes its tables."""
 
 from array import array
 from collections.abc import Callable
@@ -12,8 +12,8 @@ class Kernel:
 
     def __new__(
         cls,
-        steps: tuple[object, ...],
-        normalizer_steps: int,
+        ops: tuple[object, ...],
+        normalizer_ops: int,
         needs_origins: bool,
         drops_pieces: bool,
         raw_finder: object,

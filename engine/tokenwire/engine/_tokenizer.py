@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from tokenwire.engine import _chat, _pipeline
 from tokenwire.engine._chat.prompt_ids import encode_prompt
 from tokenwire.engine._decoding import DecodeStream, Detokenizer
-from tokenwire.engine._encoding.factory import EncodeOptions, Encoders
+from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError, LoadError
@@ -67,7 +67,7 @@ class Tokenizer:
         added = number(stages.added_tokens, stages.model)
         self._pipeline, self._slow_reason = _pipeline.best_pipeline(stages, added)
         self._vocabulary = Vocabulary(stages.model, added, self._pipeline.added_texts)
-        self._encoder = Encoders(stages, self._pipeline, self._vocabulary, config)
+        self._encoder = EncoderFactory(stages, self._pipeline, self._vocabulary, config)
         special_ids = frozenset(self._vocabulary.special.values())
         # An added token that the model has too, such as the byte `é`, still decodes as the model's.
         new_ids = frozenset(id for id in added if stages.model._token_of(id) is None)

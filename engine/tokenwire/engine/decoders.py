@@ -10,7 +10,8 @@ from tokenwire.engine import pre_tokenizers
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._schema import Character, Count, Stage
 from tokenwire.engine._text.pattern import Pattern, PatternSpec
-from tokenwire.engine._transducers import base, rewriting, substitution, utf8
+from tokenwire.engine._transducers import boundaries, rewriting, substitution, utf8
+from tokenwire.engine._transducers.base import Transducer
 
 __all__ = [
     "CTC",
@@ -26,7 +27,7 @@ __all__ = [
     "WordPiece",
 ]
 
-_Steps: TypeAlias = list[base.Step[Any]]
+_Transducers: TypeAlias = list[Transducer[Any]]
 
 # In the reference's order, which matters. Each applies within a token, never across two.
 _CLEANUP = [
@@ -48,14 +49,14 @@ class ByteLevel(Stage, frozen=True):
     trim_offsets: bool = True
     use_regex: bool = True
 
-    def _steps(self) -> _Steps:
+    def _transducers(self) -> _Transducers:
         return [utf8.ByteAlphabet()]
 
 
 class ByteFallback(Stage, frozen=True):
     """Reads runs of `<0xNN>` tokens as UTF-8, with one U+FFFD for each invalid byte."""
 
-    def _steps(self) -> _Steps:
+    def _transducers(self) -> _Transducers:
         return [utf8.ByteTokens()]
 
 
@@ -65,8 +66,8 @@ class WordPiece(Stage, frozen=True):
     prefix: str = "##"
     cleanup: bool = True
 
-    def _steps(self) -> _Steps:
-        return [base.Spaces(self.prefix), *(_CLEANUP if self.cleanup else [])]
+    def _transducers(self) -> _Transducers:
+        return [boundaries.Spaces(self.prefix), *(_CLEANUP if self.cleanup else [])]
 
 
 class Metaspace(pre_tokenizers.Metaspace, frozen=True):
@@ -75,7 +76,7 @@ class Metaspace(pre_tokenizers.Metaspace, frozen=True):
     The fields, in their old and new forms, are the pre-tokenizer's.
     """
 
-    def _steps(self) -> _Steps:
+    def _transducers(self) -> _Transducers:
         if self.prepend_scheme == "never":
             return [rewriting.Replace(self.replacement, " ")]
         return [rewriting.Unmark(self.replacement)]
@@ -86,7 +87,7 @@ class BPEDecoder(Stage, frozen=True):
 
     suffix: str = "</w>"
 
-    def _steps(self) -> _Steps:
+    def _transducers(self) -> _Transducers:
         return [rewriting.WordEnds(self.suffix)]
 
 
@@ -100,21 +101,21 @@ class CTC(Stage, frozen=True):
     word_delimiter_token: str = "|"
     cleanup: bool = True
 
-    def _steps(self) -> _Steps:
+    def _transducers(self) -> _Transducers:
         cleanup = [*_CLEANUP, rewriting.Replace(self.word_delimiter_token, " ")]
         return [
-            base.DropRepeats(),
+            boundaries.DropRepeats(),
             rewriting.Replace(self.pad_token, ""),
             *(cleanup if self.cleanup else []),
-            base.DropEmpty(),
+            boundaries.DropEmpty(),
         ]
 
 
 class Fuse(Stage, frozen=True):
     """Joins the tokens into one, so that the decoders after it see the whole text."""
 
-    def _steps(self) -> _Steps:
-        return [base.Fuse()]
+    def _transducers(self) -> _Transducers:
+        return [boundaries.Fuse()]
 
 
 class Strip(Stage, frozen=True):
@@ -128,7 +129,7 @@ class Strip(Stage, frozen=True):
         if len(self.content) != 1 or min(self.start, self.stop) < 0:
             raise LoadError("Strip takes one character, and counts that are 0 or more")
 
-    def _steps(self) -> _Steps:
+    def _transducers(self) -> _Transducers:
         return [rewriting.Trim(self.content, self.start, self.stop)]
 
 
@@ -141,7 +142,7 @@ class Replace(Stage, frozen=True):
     def __post_init__(self) -> None:
         Pattern.of(self.pattern)  # a bad pattern fails the load, and not the first decode
 
-    def _steps(self) -> _Steps:
+    def _transducers(self) -> _Transducers:
         if literal := self.pattern.get("String"):
             return [rewriting.Replace(literal, self.content)]
         return [substitution.Substitute(Pattern.of(self.pattern), self.content)]
@@ -152,8 +153,8 @@ class Sequence(Stage, frozen=True):
 
     decoders: "list[Decoder]"
 
-    def _steps(self) -> _Steps:
-        return [step for decoder in self.decoders for step in decoder._steps()]
+    def _transducers(self) -> _Transducers:
+        return [transducer for decoder in self.decoders for transducer in decoder._transducers()]
 
 
 Decoder: TypeAlias = (

@@ -68,12 +68,12 @@ class ByteLevel(Stage, frozen=True):
         return list(BYTE_CHARS)
 
     def _ops(self) -> list[ops.Op]:
-        steps: list[ops.Op] = []
+        result: list[ops.Op] = []
         if self.add_prefix_space:
-            steps.append(ops.Prefix(" ", unless_present=True))
+            result.append(ops.Prefix(" ", unless_present=True))
         if self.use_regex:
-            steps.append(ops.Split(Pattern.regex(_GPT2_WORDS), "Isolated"))
-        return [*steps, ops.ToBytes()]
+            result.append(ops.Split(Pattern.regex(_GPT2_WORDS), "Isolated"))
+        return [*result, ops.ToBytes()]
 
 
 class BertPreTokenizer(Stage, frozen=True):
@@ -123,13 +123,13 @@ class Metaspace(Stage, frozen=True):
         _check_character("replacement", self.replacement)
 
     def _ops(self) -> list[ops.Op]:
-        steps: list[ops.Op] = [ops.Replace(Pattern.literal(" "), self.replacement)]
+        result: list[ops.Op] = [ops.Replace(Pattern.literal(" "), self.replacement)]
         if self.prepend_scheme != "never":
             first_only = self.prepend_scheme == "first"
-            steps.append(ops.Prefix(self.replacement, unless_present=True, first_only=first_only))
+            result.append(ops.Prefix(self.replacement, unless_present=True, first_only=first_only))
         if self.split:
-            steps.append(ops.Split(Pattern.literal(self.replacement), "MergedWithNext"))
-        return steps
+            result.append(ops.Split(Pattern.literal(self.replacement), "MergedWithNext"))
+        return result
 
 
 class Split(Stage, frozen=True):

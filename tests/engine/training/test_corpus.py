@@ -93,10 +93,10 @@ def test_arguments_of_the_wrong_shape_are_explained():
         base.train(["a"], TRAINER)
 
 
-def test_progress_ends_each_step_at_its_total(file):
+def test_progress_ends_each_phase_at_its_total(file):
     path, last = file("".join(LINES).encode()), {}
     split_on_spaces().train_from_files(
-        TRAINER, [path], progress=lambda step, *state: last.update({step: state})
+        TRAINER, [path], progress=lambda phase, *state: last.update({phase: state})
     )
     assert last == {"counting": (path.stat().st_size,) * 2, "merging": (300, 300)}
 

@@ -7,7 +7,8 @@ from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._decoding.table import Table
 from tokenwire.engine._errors import UnsupportedError
-from tokenwire.engine._transducers.base import Fragment, Spaces
+from tokenwire.engine._transducers.base import Fragment
+from tokenwire.engine._transducers.boundaries import Spaces
 from tokenwire.engine._transducers.chain import Chain
 
 if TYPE_CHECKING:  # decoders are made of this package's steps
@@ -34,10 +35,10 @@ class Detokenizer:
             token = token_of(token_id)
             return [] if token is None else [(token, True, token_id in added_ids)]
 
-        steps = [Spaces()] if decoder is None else decoder._steps()
+        transducers = [Spaces()] if decoder is None else decoder._transducers()
         self._tokens_of = tokens_of
-        self._chain = Chain(steps)
-        self._byte_chain = Chain(step.keeping_bytes() for step in steps)
+        self._chain = Chain(transducers)
+        self._byte_chain = Chain(each.keeping_bytes() for each in transducers)
         self._table = Table(self._chain, tokens_of)
 
     def decode(self, ids: Iterable[SupportsIndex], skip_special_tokens: bool) -> str:

@@ -10,7 +10,7 @@ from itertools import product
 from math import prod
 
 from tokenwire.engine._encoding.result import Encoding, Overflow, overflowing_pairs
-from tokenwire.engine._encoding.runs import NONE, Filler, Part, Window
+from tokenwire.engine._encoding.runs import NONE, Filler, Run, Window
 from tokenwire.engine._encoding.side import Reading, Side, Text
 from tokenwire.engine._encoding.truncation import Windows, cut
 from tokenwire.engine._errors import InputError
@@ -68,7 +68,7 @@ class Encoder:
         if padding is None:
             return encoding
         # With no post-processor and no pair, the reference counts padding as part of the sequence.
-        sequence = NONE if self.has_processor or len(encoding._parts) > 1 else 0
+        sequence = NONE if self.has_processor or len(encoding._runs) > 1 else 0
         ids, tokens = [padding.pad_id or 0], [padding.pad_token or ""]
         filler = partial(Filler, ids, tokens, padding.pad_type_id, attention=0, sequence=sequence)
         return encoding._padded(length, filler, padding.direction == "left")
@@ -80,7 +80,7 @@ class Encoder:
         return Side(text, self.reading, seed)
 
 
-def _fill(layout: Layout, sides: Sequence[Side], spans: Sequence[tuple[int, int]]) -> list[Part]:
+def _fill(layout: Layout, sides: Sequence[Side], spans: Sequence[tuple[int, int]]) -> list[Run]:
     return [
         Filler(slot.ids, slot.tokens, slot.type_id)
         if slot.sequence is None

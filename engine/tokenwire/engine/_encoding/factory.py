@@ -22,7 +22,7 @@ from tokenwire.engine._spec.vocabulary import Vocabulary
 
 
 class EncodeOptions(TypedDict, total=False):
-    """The keywords of `encode` and `encode_batch`. `Encoders.__call__` has their defaults."""
+    """The keywords of `encode` and `encode_batch`. `EncoderFactory.__call__` has their defaults."""
 
     add_special_tokens: bool
     split_special_tokens: bool
@@ -35,7 +35,7 @@ class EncodeOptions(TypedDict, total=False):
     dropout_seed: int | None
 
 
-class Encoders:
+class EncoderFactory:
     def __init__(
         self, stages: Stages, pipeline: Pipeline, vocabulary: Vocabulary, config: ModelConfig
     ) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
-from tokenwire.engine._encoding.runs import NONE, Column, Filler, Part, Shifted, Stored
+from tokenwire.engine._encoding.runs import NONE, Column, Filler, Run, Shifted, Stored
 
 if TYPE_CHECKING:
     from array import array
@@ -34,11 +34,11 @@ class Encoding:
     of its own word when the input was already split. `Tokenizer.encode` makes encodings.
     """
 
-    def __init__(self, parts: Sequence[Part], overflow: Overflow | None = None) -> None:
-        self._parts, self._overflow = parts, overflow
+    def __init__(self, runs: Sequence[Run], overflow: Overflow | None = None) -> None:
+        self._runs, self._overflow = runs, overflow
 
     def __len__(self) -> int:
-        return sum(map(len, self._parts))
+        return sum(map(len, self._runs))
 
     def __repr__(self) -> str:
         return f"<Encoding of {len(self)} tokens>"
@@ -54,7 +54,7 @@ class Encoding:
 
     @cached_property
     def tokens(self) -> list[str]:
-        return [token for part in self._parts for token in part.spell()]
+        return [token for run in self._runs for token in run.spell()]
 
     @cached_property
     def offsets(self) -> list[tuple[int, int]]:
@@ -120,12 +120,12 @@ class Encoding:
         Overflow windows are joined in every combination.
         """
 
-        def after(parts: list[Part], more: Encoding) -> list[Part]:
-            shift = parts[-1].column("offset_ends")[-1] if growing_offsets and parts else 0
-            return [Shifted(part, shift) for part in more._parts if len(part)]
+        def after(runs: list[Run], more: Encoding) -> list[Run]:
+            shift = runs[-1].column("offset_ends")[-1] if growing_offsets and runs else 0
+            return [Shifted(run, shift) for run in more._runs if len(run)]
 
-        kept: list[Part] = []
-        windows: list[list[Part]] = []
+        kept: list[Run] = []
+        windows: list[list[Run]] = []
         for encoding in encodings:
             firsts, seconds = [kept, *windows], [encoding, *encoding.overflowing]
             pairs = overflowing_pairs(len(firsts), len(seconds))
@@ -142,10 +142,10 @@ class Encoding:
 
     def _column(self, name: Column) -> "array[int]":
         """A field as an array, made with no object per token."""
-        first, *rest = self._parts or [Filler((), (), 0)]
+        first, *rest = self._runs or [Filler((), (), 0)]
         column = first.column(name)
-        for part in rest:
-            column += part.column(name)
+        for run in rest:
+            column += run.column(name)
         return column
 
     def _overflow_size(self) -> tuple[int, int]:
@@ -163,7 +163,7 @@ class Encoding:
                 lengths, lambda: [each._padded(length, filler, left) for each in self.overflowing]
             )
         padding = filler(max(length - len(self), 0))
-        return Encoding([padding, *self._parts] if left else [*self._parts, padding], overflow)
+        return Encoding([padding, *self._runs] if left else [*self._runs, padding], overflow)
 
 
 def _overflow_of(windows: list[Encoding]) -> Overflow | None:

@@ -21,7 +21,7 @@ Column = Literal[
 NONE = -1
 
 
-class Part(Protocol):
+class Run(Protocol):
     def __len__(self) -> int: ...
 
     def column(self, name: Column) -> "array[int]":
@@ -91,22 +91,22 @@ class Filler:
 
 @dataclass(slots=True)
 class Shifted:
-    """Another part, with its offsets moved along."""
+    """Another run, with its offsets moved along."""
 
-    part: Part
+    run: Run
     shift: int
 
     def __len__(self) -> int:
-        return len(self.part)
+        return len(self.run)
 
     def column(self, name: Column) -> "array[int]":
-        column = self.part.column(name)
+        column = self.run.column(name)
         if name in ("offset_starts", "offset_ends"):
             return array("i", [offset + self.shift for offset in column])
         return column
 
     def spell(self) -> list[str]:
-        return self.part.spell()
+        return self.run.spell()
 
 
 @dataclass(slots=True)

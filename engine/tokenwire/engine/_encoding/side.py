@@ -85,12 +85,12 @@ class Side:
             return read(self._text, plain, random)
         whole = Tokens()
         for index, word in enumerate(self._text):
-            part = read(word, plain, random)
-            whole.spellings |= {len(whole.ids) + at: text for at, text in part.spellings.items()}
-            whole.ids += part.ids
-            whole.starts += part.starts
-            whole.ends += part.ends
-            whole.words += array("i", [index]) * len(part.ids)
+            each = read(word, plain, random)
+            whole.spellings |= {len(whole.ids) + at: text for at, text in each.spellings.items()}
+            whole.ids += each.ids
+            whole.starts += each.starts
+            whole.ends += each.ends
+            whole.words += array("i", [index]) * len(each.ids)
         return whole
 
     def spell(self, start: int, end: int) -> list[str]:

@@ -10,7 +10,7 @@ from random import Random
 from tokenwire.engine._pipeline.finder import AddedToken, Finder
 from tokenwire.engine._pipeline.general import ALL_PLAIN, Pipeline, Plain, Tokens
 from tokenwire.engine._pipeline.tables.models import model_tables
-from tokenwire.engine._pipeline.tables.ops import needs_origins, step
+from tokenwire.engine._pipeline.tables.ops import needs_origins, op_tables
 from tokenwire.engine._pipeline.tables.shapes import Strings, bits_by_code_point, numbers, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Op, Rewrite, Split, ToBytes
@@ -40,7 +40,7 @@ class CompiledPipeline(Pipeline):
             ops.pop()
         sees_neighbours = any(t.single_word or t.lstrip or t.rstrip for t in added.values())
         self._kernel = Kernel(
-            tuple(map(step, ops)),
+            tuple(map(op_tables, ops)),
             len(normalizer),
             needs_origins(ops),
             any(isinstance(op, Split) and op.behavior == "Removed" for op in ops),

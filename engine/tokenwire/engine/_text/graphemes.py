@@ -49,13 +49,15 @@ def _syllable() -> Node:
     before_trailing = charset("grapheme before trailing jamo")
     vowel = before_vowel - _SYLLABLES
     trailing = before_trailing - before_vowel - _SYLLABLES
-    steps = [
+    joints = [
         (leading, leading | vowel | _SYLLABLES),
         (before_vowel, vowel),
         (before_trailing, trailing),
     ]
-    step = either(*(concat(Look(Chars(left), ahead=False), Chars(right)) for left, right in steps))
-    return concat(Chars(leading | before_trailing), _all(step))
+    joint = either(
+        *(concat(Look(Chars(left), ahead=False), Chars(right)) for left, right in joints)
+    )
+    return concat(Chars(leading | before_trailing), _all(joint))
 
 
 def _emoji() -> Node:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int | None], None]
-"""Called with the name of a step, the work done in it, and its total if that is known."""
+"""Called with the name of a phase, the work done in it, and its total if that is known."""
 
 
-def silent(step: str, done: int, total: int | None) -> None:
+def silent(phase: str, done: int, total: int | None) -> None:
     """The progress of a caller who asked for none."""

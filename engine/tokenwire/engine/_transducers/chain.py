@@ -1,14 +1,15 @@
-"""A decoder's steps, run in order as one transducer from tokens to text."""
+"""A decoder's transducers, run in order as one from tokens to text."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeAlias
 
-from tokenwire.engine._transducers.base import Fragment, Gather, Shape, Step
+from tokenwire.engine._transducers.base import Fragment, Shape, Transducer
+from tokenwire.engine._transducers.boundaries import Gather
 
 ChainState: TypeAlias = tuple[Hashable, ...]
 
 
-class _Mute(Step[str]):
+class _Mute(Transducer[str]):
     """Drops text for as long as it agrees with the state, which is text already accounted for."""
 
     start = ""
@@ -26,20 +27,20 @@ class _Mute(Step[str]):
 class Chain:
     """Holds no state of its own: each method takes one, and may return the next."""
 
-    def __init__(self, steps: Iterable[Step[Any]]) -> None:
+    def __init__(self, transducers: Iterable[Transducer[Any]]) -> None:
         self.bounded = True  # whether there is a limit to the text held back
-        self._steps: list[Step[Any]] = []
+        self._transducers: list[Transducer[Any]] = []
         shape = Shape.WHOLE
-        for step in steps:
-            step = step.adapted(shape)
-            if step.needs_whole_tokens and shape is not Shape.WHOLE:
+        for transducer in transducers:
+            transducer = transducer.adapted(shape)
+            if transducer.needs_whole_tokens and shape is not Shape.WHOLE:
                 self.bounded &= shape is Shape.SPLIT
-                self._steps.append(Gather())
+                self._transducers.append(Gather())
                 shape = Shape.WHOLE
-            self._steps.append(step)
-            shape = step.gives or shape
-        self._steps.append(_Mute())
-        self.start: ChainState = tuple(step.start for step in self._steps)
+            self._transducers.append(transducer)
+            shape = transducer.gives or shape
+        self._transducers.append(_Mute())
+        self.start: ChainState = tuple(transducer.start for transducer in self._transducers)
 
     def feed(self, state: ChainState, tokens: list[Fragment]) -> tuple[ChainState, str]:
         """The next state, and the text that no later token can change."""
@@ -55,23 +56,23 @@ class Chain:
 
     def mute(self, state: ChainState) -> ChainState:
         """A state that never gives the text held in this one, bar an unfinished character."""
-        steps = state[:-1]
-        return (*steps, self.close((*steps, ""), []).rstrip("\ufffd"))
+        states = state[:-1]
+        return (*states, self.close((*states, ""), []).rstrip("\ufffd"))
 
     def _run(
         self, states: ChainState, fragments: list[Fragment], *, settle: bool, close: bool
     ) -> tuple[ChainState, str]:
         after = []
-        for step, state in zip(self._steps, states, strict=True):
+        for transducer, state in zip(self._transducers, states, strict=True):
             given: list[Fragment] = []
             for fragment in fragments:
-                state, more = step.feed(state, fragment)
+                state, more = transducer.feed(state, fragment)
                 given += more
             if settle:
-                state, more = step.settle(state)
+                state, more = transducer.settle(state)
                 given += more
             if close:
-                given += step.close(state)
+                given += transducer.close(state)
             after.append(state)
             fragments = given
         return tuple(after), "".join([fragment[0] for fragment in fragments])

@@ -1,13 +1,13 @@
-"""Steps that rewrite the text within each token."""
+"""Transducers that rewrite the text within each token."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from tokenwire.engine._transducers.base import Fragment, Shape, Step
+from tokenwire.engine._transducers.base import Fragment, Shape, Transducer
 
 
 @dataclass(frozen=True)
-class Replace(Step[str]):
+class Replace(Transducer[str]):
     """`str.replace` on each token. The state is the tail that may be the start of `old`."""
 
     old: str
@@ -29,7 +29,7 @@ class Replace(Step[str]):
 
 
 @dataclass(frozen=True)
-class Unmark(Step[bool]):
+class Unmark(Transducer[bool]):
     """Turns `mark` into a space, but drops it all through the first token.
 
     The state is whether this is the first token.
@@ -44,7 +44,7 @@ class Unmark(Step[bool]):
 
 
 @dataclass(frozen=True)
-class WordEnds(Step[tuple[str, bool] | None]):
+class WordEnds(Transducer[tuple[str, bool] | None]):
     """Turns `suffix` into a space, but drops it in the last token.
 
     The state is the latest token from its first suffix on, and whether it is an added one. It is
@@ -68,7 +68,7 @@ class WordEnds(Step[tuple[str, bool] | None]):
     def close(self, state: tuple[str, bool] | None) -> list[Fragment]:
         return self._release(state, "")
 
-    def adapted(self, shape: Shape) -> Step[Any]:
+    def adapted(self, shape: Shape) -> Transducer[Any]:
         return Replace(self.suffix, "") if shape is Shape.FUSED else self
 
     def _release(self, state: tuple[str, bool] | None, new: str) -> list[Fragment]:
@@ -76,7 +76,7 @@ class WordEnds(Step[tuple[str, bool] | None]):
 
 
 @dataclass(frozen=True)
-class Trim(Step[tuple[int | None, int]]):
+class Trim(Transducer[tuple[int | None, int]]):
     """Takes up to `leading` and `trailing` copies of a character off the ends of each token.
 
     The state counts those taken off the head (None once past it) and those held at the tail.

@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 from tokenwire.engine._text.charset import partition
 from tokenwire.engine._text.pattern import Pattern
 from tokenwire.engine._text.tree import Atomic, Chars, Concat, Either, Look, Node, Repeat, walk
-from tokenwire.engine._transducers.base import Fragment, Shape, Step
+from tokenwire.engine._transducers.base import Fragment, Shape, Transducer
 
 _MAX_REACH = 256  # characters; a pattern that can see further counts as unbounded
 _UNDECIDED = -1  # in place of a position: the text ran out
 
 
 @dataclass(frozen=True)
-class Substitute(Step[None]):
+class Substitute(Transducer[None]):
     """Replaces each match in each token."""
 
     pattern: Pattern
@@ -32,7 +32,7 @@ class Substitute(Step[None]):
             at = end
         return None, [(self.new.join([*kept, text[at:]]), True, added)]
 
-    def adapted(self, shape: Shape) -> Step[Any]:
+    def adapted(self, shape: Shape) -> Transducer[Any]:
         if shape is Shape.WHOLE or _reach(self.pattern.tree) > _MAX_REACH:
             return self
         return _SubstituteInFragments(self.pattern.tree, self.new)
@@ -41,7 +41,7 @@ class Substitute(Step[None]):
 _Scan: TypeAlias = tuple[str, str, bool]
 
 
-class _SubstituteInFragments(Step[_Scan]):
+class _SubstituteInFragments(Transducer[_Scan]):
     """The state is what look-behind can see, the text held, and whether a match ends between them.
 
     Matching is on classes of characters that the pattern cannot tell apart, and the first part of

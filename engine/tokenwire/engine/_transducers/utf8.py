@@ -1,4 +1,4 @@
-"""Steps that read tokens as bytes. Each holds back an unfinished character and nothing else."""
+"""Transducers that read tokens as bytes. Each holds back only an unfinished character."""
 
 import codecs
 import re
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenwire.engine._text.byte_level import BYTE_CHARS
-from tokenwire.engine._transducers.base import END, Fragment, Shape, Step
+from tokenwire.engine._transducers.base import END, Fragment, Shape, Transducer
 
 _BYTE_OF = {char: byte for byte, char in enumerate(BYTE_CHARS)}
 # The reference parses the two digits as an integer, which lets a plus sign in.
@@ -22,7 +22,7 @@ def _read(data: bytes, errors: str, *, final: bool) -> tuple[str, bytes]:
 
 
 @dataclass(frozen=True)
-class ByteAlphabet(Step[bytes]):
+class ByteAlphabet(Transducer[bytes]):
     """Joins all tokens, reading each character as the byte that it stands for.
 
     An added token, or one with a character outside the alphabet, is its own text.
@@ -49,7 +49,7 @@ class ByteAlphabet(Step[bytes]):
     def close(self, state: bytes) -> list[Fragment]:
         return [END]
 
-    def keeping_bytes(self) -> Step[Any]:
+    def keeping_bytes(self) -> Transducer[Any]:
         return ByteAlphabet("surrogateescape")
 
 
@@ -57,7 +57,7 @@ _Run = tuple[bytes, bool]
 
 
 @dataclass(frozen=True)
-class ByteTokens(Step[_Run]):
+class ByteTokens(Transducer[_Run]):
     """Reads `<0xNN>` tokens: each stretch of valid UTF-8 is a token, as is each invalid byte.
 
     The state is the unfinished character, and whether a stretch is under way.
@@ -80,7 +80,7 @@ class ByteTokens(Step[_Run]):
     def close(self, state: _Run) -> list[Fragment]:
         return [END] if state[1] else []
 
-    def keeping_bytes(self) -> Step[Any]:
+    def keeping_bytes(self) -> Transducer[Any]:
         return ByteTokens(None)
 
     def _take(self, state: _Run, data: bytes, *, final: bool) -> tuple[_Run, list[Fragment]]:

@@ -33,7 +33,7 @@ class _Ahead(NamedTuple):
     """What is known at a byte from the text on its right."""
 
     live: frozenset[Consume] = frozenset()
-    # The marks that earlier steps left on the byte.
+    # The marks that earlier operations left on the byte.
     flags: int = 0
     # Inside a character, `live` is that of the next one.
     is_inside: bool = False
@@ -61,7 +61,7 @@ def machine(split: Split) -> Machine:
     ]
     position = cache(Position)
 
-    def step_back(right: _Ahead, symbol: int) -> _Ahead:
+    def read_back(right: _Ahead, symbol: int) -> _Ahead:
         kind, flags = symbol & _CONTINUATION, symbol & ~_CONTINUATION
         live = frozenset() if right.flags & _CUT else right.live
         if flags & _DROP:
@@ -71,7 +71,7 @@ def machine(split: Split) -> Machine:
         after = position(live, False)
         return _Ahead(frozenset(each for each in takers[kind] if after.follow(each.then)), flags)
 
-    def step_on(left: _Behind, ahead: _Ahead) -> _Behind:
+    def read_on(left: _Behind, ahead: _Ahead) -> _Behind:
         if ahead.flags & _DROP:
             return _Behind(flags=ahead.flags)
         if ahead.is_inside:
@@ -89,8 +89,8 @@ def machine(split: Split) -> Machine:
 
     kinds = [*range(class_count), _CONTINUATION]
     symbols = [flags | kind for flags in (0, _CUT, _DROP, _CUT | _DROP) for kind in kinds]
-    aheads, backward = _explore(_Ahead(), symbols, step_back)
-    behinds, forward = _explore(_Behind(), aheads, step_on)
+    aheads, backward = _explore(_Ahead(), symbols, read_back)
+    behinds, forward = _explore(_Behind(), aheads, read_on)
     ahead_codes = range(len(aheads))
     return Machine(
         table.encode("latin-1"),
@@ -100,12 +100,12 @@ def machine(split: Split) -> Machine:
 
 
 def _explore(
-    first: _S, inputs: Sequence[_I], step: Callable[[_S, _I], _S]
+    first: _S, inputs: Sequence[_I], move: Callable[[_S, _I], _S]
 ) -> tuple[list[_S], list[list[int]]]:
     """The states that can be reached, and for each the index of the next one by input."""
     states, indexes, rows = [first], {first: 0}, []
     for state in states:
-        following = [step(state, each) for each in inputs]
+        following = [move(state, each) for each in inputs]
         for new in following:
             if indexes.setdefault(new, len(states)) == len(states):
                 states.append(new)

@@ -1,4 +1,4 @@
-"""The operations of a normalizer and a pre-tokenizer, as the kernel's steps."""
+"""The operations of a normalizer and a pre-tokenizer, as the kernel's tables."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -27,7 +27,7 @@ class _Kind(IntEnum):
     SPLIT = 3
 
 
-def step(op: Op) -> tuple[_Kind, tuple[object, ...]]:
+def op_tables(op: Op) -> tuple[_Kind, tuple[object, ...]]:
     match op:
         case Rewrite():
             return _Kind.REWRITE, _rewrite_tables(op)
@@ -45,7 +45,7 @@ def step(op: Op) -> tuple[_Kind, tuple[object, ...]]:
 
 
 def needs_origins(ops: Sequence[Op]) -> bool:
-    """Whether it takes alignment to tell which piece opens the input, for a step that asks."""
+    """Whether it takes alignment to tell which piece opens the input, for an op that asks."""
     has_moved = False
     for op in ops:
         if isinstance(op, Prefix) and op.first_only and has_moved:

@@ -1,0 +1,91 @@
+"""The transducers that deal in token boundaries: they join tokens, part them or drop them."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from tokenwire.engine._transducers.base import END, Fragment, Shape, Transducer
+
+
+class Fuse(Transducer[None]):
+    """Joins all tokens into one."""
+
+    gives = Shape.FUSED
+
+    def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
+        return None, [(fragment[0], False, False)]
+
+    def close(self, state: None) -> list[Fragment]:
+        return [END]
+
+
+_Gathered: TypeAlias = "tuple[_Gathered, str] | None"
+
+
+class Gather(Transducer[_Gathered]):
+    """Puts tokens together again, for a transducer that needs them whole.
+
+    The state is a linked list of texts, which keeps the time linear. It is only as bounded as the
+    tokens are.
+    """
+
+    gives = Shape.WHOLE
+
+    def feed(self, state: _Gathered, fragment: Fragment) -> tuple[_Gathered, list[Fragment]]:
+        text, ends, added = fragment
+        if not ends:
+            return (state, text), []
+        texts = [text]
+        while state:
+            state, text = state
+            texts.append(text)
+        return None, [("".join(reversed(texts)), True, added)]
+
+
+@dataclass(frozen=True)
+class Spaces(Transducer[str | None]):
+    """Puts a space before each token but the first, or takes `prefix` off it instead.
+
+    The state is the token's head while that may yet be the prefix, and None once past it.
+    """
+
+    prefix: str | None = None
+
+    def feed(self, state: str | None, fragment: Fragment) -> tuple[str | None, list[Fragment]]:
+        text, ends, added = fragment
+        if state is not None:
+            text = state + text
+            if self.prefix is not None and text.startswith(self.prefix):
+                text = text[len(self.prefix) :]
+            elif self.prefix is not None and self.prefix.startswith(text) and not ends:
+                return text, []
+            else:
+                text = " " + text
+        return "" if ends else None, [(text, ends, added)]
+
+
+class DropRepeats(Transducer[str | None]):
+    """Drops a token that equals the one before it, which is the state."""
+
+    needs_whole_tokens = True
+
+    def feed(self, state: str | None, fragment: Fragment) -> tuple[str | None, list[Fragment]]:
+        return fragment[0], [] if fragment[0] == state else [fragment]
+
+    def adapted(self, shape: Shape) -> Transducer[Any]:
+        return _Pass() if shape is Shape.FUSED else self  # a lone token repeats nothing
+
+
+class DropEmpty(Transducer[bool]):
+    """Drops empty tokens. The state is whether the current one has had any text."""
+
+    start = False
+
+    def feed(self, state: bool, fragment: Fragment) -> tuple[bool, list[Fragment]]:
+        text, ends, _ = fragment
+        exists = state or bool(text)
+        return exists and not ends, [fragment] if exists else []
+
+
+class _Pass(Transducer[None]):
+    def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
+        return None, [fragment]
