@@ -140,11 +140,25 @@ Status work_encode(Work *work, const uint8_t *bytes, size_t size) {
     return DONE;
 }
 
+#define STORE(store) &(store).bytes, &(store).marks, &(store).origins
+
 void work_trim(Work *work, size_t limit) {
-    for (size_t at = offsetof(Work, ids); at < sizeof(Work); at += sizeof(Buffer)) {
-        Buffer *buffer = (Buffer *)((char *)work + at);
-        if (buffer->capacity > limit) buffer_free(buffer);
-    }
+    Buffer *const buffers[] = {
+        // clang-format off
+        &work->ids, &work->starts, &work->ends, &work->words, &work->spellings,
+        STORE(work->input), STORE(work->normalizing[0]), STORE(work->normalizing[1]),
+        STORE(work->splitting[0]), STORE(work->splitting[1]),
+        &work->symbols, &work->ahead, &work->matches, &work->cuts,
+        &work->piece_starts, &work->piece_ends, &work->tokens, &work->token_bounds,
+        &work->windows[0], &work->windows[1], &work->found[0], &work->found[1],
+        &work->part_starts, &work->part_ends, &work->part_bounds, &work->answer,
+        &work->scratch[0], &work->scratch[1], &work->scratch[2],
+        // clang-format on
+    };
+    _Static_assert(COUNT(buffers) * sizeof(Buffer) == sizeof(Work) - offsetof(Work, ids),
+                   "a buffer of Work is not listed");
+    for (size_t i = 0; i < COUNT(buffers); i++)
+        if (buffers[i]->capacity > limit) buffer_free(buffers[i]);
 }
 
 void work_free(Work *work) {

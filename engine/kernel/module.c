@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#include "work.h"
+#include "bpe.h"
 
 /* Below this many bytes, giving up the GIL costs more than it frees. */
 #define LONG_TEXT (16 << 10)
@@ -351,6 +351,25 @@ static PyMethodDef functions[] = {
     {0},
 };
 
+/* All that the tables' makers must know, so that each number is written once. */
+#define CONSTANT(name) {#name, name}
+
+static const struct {
+    const char *name;
+    long value;
+} constants[] = {
+    // clang-format off
+    CONSTANT(TABLE_VERSION), CONSTANT(PADDING), CONSTANT(NO_ID),
+    CONSTANT(NO_RANK), CONSTANT(ID_MASK),
+    CONSTANT(CUT), CONSTANT(DROP), CONSTANT(CONTINUATION_CLASS),
+    CONSTANT(REWRITE), CONSTANT(REPLACE), CONSTANT(PREFIX), CONSTANT(SPLIT),
+    CONSTANT(CHANGED), CONSTANT(BINDS_PREVIOUS), CONSTANT(BINDS_NEXT),
+    CONSTANT(SPECIAL), CONSTANT(SINGLE_WORD), CONSTANT(LSTRIP), CONSTANT(RSTRIP),
+    CONSTANT(IS_SPACE), CONSTANT(IS_WORD),
+    CONSTANT(BPE), CONSTANT(WORD_PIECE), CONSTANT(WORD_LEVEL), CONSTANT(UNIGRAM),
+    // clang-format on
+};
+
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1,
                                  .m_methods = functions};
 
@@ -364,5 +383,8 @@ PyMODINIT_FUNC PyInit__kernel(void) {
     PyObject *type = module ? PyType_FromSpec(&kernel_spec) : NULL;
     if (!type || PyModule_AddObjectRef(module, "Kernel", type)) Py_CLEAR(module);
     Py_XDECREF(type);
+    for (size_t i = 0; module && i < COUNT(constants); i++)
+        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value))
+            Py_CLEAR(module);
     return module;
 }

@@ -39,7 +39,7 @@ typedef struct Work {
     uint32_t word_count;
     struct Work *next_idle;
 
-    /* Nothing but buffers from here on: work_trim takes them as an array. */
+    /* Nothing but buffers from here on. work_trim lists them, and counts that it has all. */
     Buffer ids, starts, ends, words; /* the result */
     Buffer spellings; /* the result's strings, each a token's index, a size and that many bytes */
     Store input, normalizing[2], splitting[2];

@@ -11,7 +11,7 @@ import pytest
 
 from tests.server.support import batch, failure, single, stub_for
 from tests.serving import TOKENWIRE, free_address, serving
-from tokenwire.server.sources import name_and_source
+from tokenwire.server.main import name_and_source
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tokenwire.cli.connection import Connection
 from tokenwire.engine import Tokenizer
-from tokenwire.server import sources
+from tokenwire.engine.unstable import DEFAULT_SOURCE, load
 
 _STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 
@@ -31,8 +31,8 @@ class Backend(Protocol):
 
 def opened(source: str | None, where: Connection) -> AbstractContextManager[Backend]:
     if where.server is None:
-        source = source or sources.DEFAULT_SOURCE
-        return nullcontext(_Local(source, sources.load(source)))
+        source = source or DEFAULT_SOURCE
+        return nullcontext(_Local(source, load(source)))
 
     from tokenwire.cli.remote import connected
     from tokenwire.client import TLS
@@ -75,6 +75,6 @@ class _Local:
             "padding": tokenizer.padding and asdict(tokenizer.padding),
             "has_chat_template": tokenizer.has_chat_template,
             "compiled": tokenizer.compiled,
-            "why_not_compiled": tokenizer._slow_reason,
+            "why_not_compiled": tokenizer.why_not_compiled,
             "pipeline": {stage: file[stage] for stage in _STAGES},
         }

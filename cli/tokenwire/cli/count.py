@@ -8,7 +8,7 @@ import typer
 from tokenwire.cli import connection, terminal
 from tokenwire.cli.backend import Backend, opened
 from tokenwire.engine import InputError
-from tokenwire.engine._cores import usable_cores
+from tokenwire.engine.unstable import usable_cores
 
 
 @connection.with_options

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tokenwire.engine._cores import usable_cores
+from tokenwire.engine.unstable import DEFAULT_SOURCE, usable_cores
 from tokenwire.server.settings import DEFAULT_ADDRESS, Limits, LogFormat, LogLevel, Settings
-from tokenwire.server.sources import DEFAULT_SOURCE
 
 # Each worker holds every tokenizer, and one loop cannot feed more than about this many.
 _MOST_DEFAULT_WORKERS = 8

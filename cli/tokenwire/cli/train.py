@@ -2,19 +2,16 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tokenwire.cli import recipes, terminal
 from tokenwire.engine import InputError
-from tokenwire.server import sources
-
-if TYPE_CHECKING:
-    from tokenwire.engine._training import Progress
+from tokenwire.engine.unstable import load
 
 
 def train(
@@ -44,7 +41,7 @@ def train(
     """Train a tokenizer on text files."""
     paths = [Path("/dev/stdin" if name == terminal.STDIN else name) for name in corpus]
     _check_output(output, paths)
-    base = sources.load(like) if like else recipes.untrained(model or recipes.Kind.BPE)
+    base = load(like) if like else recipes.untrained(model or recipes.Kind.BPE)
     kind = model or recipes.kind_of(base)
     if kind is None:
         raise typer.BadParameter(f"{like} has no vocabulary to retrain: choose a --model")
@@ -78,7 +75,7 @@ def _check_output(output: Path, corpus: list[Path]) -> None:
 
 
 @contextmanager
-def _bars() -> Iterator["Progress | None"]:
+def _bars() -> Iterator[Callable[[str, int, int | None], None] | None]:
     """A bar for each phase of the training, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield None

@@ -1,6 +1,7 @@
 """Text to ids and back, for any tokenizer.json. Nothing here touches asyncio or gRPC."""
 
-from tokenwire.engine._decoding import DecodeStream, Finish
+from tokenwire.engine._chat.prompt_ids import ChatPrompt
+from tokenwire.engine._decoding.stream import DecodeStream, Finish
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._errors import (
     InputError,
@@ -9,12 +10,12 @@ from tokenwire.engine._errors import (
     TrainingError,
     UnsupportedError,
 )
-from tokenwire.engine._options import Padding, Truncation
-from tokenwire.engine._pipeline.finder import AddedToken
+from tokenwire.engine._options import AddedToken, Padding, Truncation
 from tokenwire.engine._tokenizer import Tokenizer
 
 __all__ = [
     "AddedToken",
+    "ChatPrompt",
     "DecodeStream",
     "Encoding",
     "Finish",

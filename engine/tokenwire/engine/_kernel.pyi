@@ -5,6 +5,33 @@ from collections.abc import Callable
 
 _Column = array[int]
 
+# The headers say what these mean.
+TABLE_VERSION: int
+PADDING: int
+NO_ID: int
+NO_RANK: int
+ID_MASK: int
+CUT: int
+DROP: int
+CONTINUATION_CLASS: int
+REWRITE: int
+REPLACE: int
+PREFIX: int
+SPLIT: int
+CHANGED: int
+BINDS_PREVIOUS: int
+BINDS_NEXT: int
+SPECIAL: int
+SINGLE_WORD: int
+LSTRIP: int
+RSTRIP: int
+IS_SPACE: int
+IS_WORD: int
+BPE: int
+WORD_PIECE: int
+WORD_LEVEL: int
+UNIGRAM: int
+
 class Kernel:
     """Each method returns None for what it leaves to the general path: that includes anything
     that is not a str, and text with a lone surrogate. `split_special` counts by its truth.

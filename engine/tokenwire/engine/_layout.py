@@ -36,7 +36,9 @@ class Layout:
         return replace(self, trims=(*self.trims, keep_prefix_space))
 
     def wrap(self, ids: "array[int]") -> "array[int]":
-        """The ids of the whole row, given those of its one sequence."""
+        """The ids of the whole row, given those of its one sequence, which it may return."""
+        if len(self.slots) == 1 and self.sequences:
+            return ids
         wrapped = array("i")
         for slot in self.slots:
             wrapped.extend(slot.ids if slot.sequence is None else ids)

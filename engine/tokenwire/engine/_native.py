@@ -1,12 +1,33 @@
-"""The C kernel, where it may be used."""
+"""The C kernel, where it may be used. No other module imports it."""
 
 import os
 from importlib.util import find_spec
 
+__all__ = ["kernel", "why_unavailable"]
 
-def why_unavailable() -> str | None:
+# The version of the tables that this source makes. The kernel trusts their shapes, so it goes up
+# here and in engine/kernel/program.h with every change to one, or to a call's arguments.
+_TABLE_VERSION = 1
+
+
+def _why_not_now() -> str | None:
     if os.environ.get("TOKENWIRE_PURE_PYTHON", "0") not in ("", "0"):
         return "TOKENWIRE_PURE_PYTHON is set"
     if find_spec("tokenwire.engine._kernel") is None:
         return "the C kernel was not built: install a C compiler, then Tokenwire again"
     return None
+
+
+def why_unavailable() -> str | None:
+    """None when `kernel` exists and may be used."""
+    return _WHY_NOT_IMPORTED or _why_not_now()
+
+
+_WHY_NOT_IMPORTED = _why_not_now()
+if _WHY_NOT_IMPORTED is None:
+    from tokenwire.engine import _kernel as kernel
+
+    if getattr(kernel, "TABLE_VERSION", None) != _TABLE_VERSION:
+        raise ImportError(
+            f"{kernel.__file__} was built from other sources: install Tokenwire again"
+        )

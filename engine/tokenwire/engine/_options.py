@@ -1,7 +1,7 @@
-"""Truncation and padding settings, and the checks that callers' options go through."""
+"""The values that callers pass as options, and the checks that they go through."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from math import inf
 from typing import Any, Literal, get_args
 
@@ -100,3 +100,28 @@ class Padding:
             settle_integer(self, "padding.pad_id", *_ID_BOUNDS)
         settle_integer(self, "padding.pad_type_id", *_ID_BOUNDS)
         check_kind("padding.pad_token", self.pad_token, str)
+
+
+@dataclass(frozen=True)
+class AddedToken:
+    """A token that is matched in the text as a whole.
+
+    Attributes:
+        special: Decoding can skip it, and encoding can treat its text as plain text.
+        single_word: It does not match beside a word character.
+        lstrip: It takes in the whitespace before it.
+        rstrip: It takes in the whitespace after it.
+        normalized: It is matched after the normalizer has run. None means `not special`.
+    """
+
+    content: str
+    _: KW_ONLY
+    special: bool = False
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.normalized is None:
+            object.__setattr__(self, "normalized", not self.special)

@@ -1,6 +1,5 @@
 """The tokenizer: the engine's stages behind one object."""
 
-import dataclasses
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -8,20 +7,19 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from tokenwire.engine import _chat, _pipeline
-from tokenwire.engine._chat.prompt_ids import encode_prompt
-from tokenwire.engine._decoding import DecodeStream, Detokenizer
+from tokenwire.engine._chat import prompt_for
+from tokenwire.engine._chat.prompt_ids import ChatPrompt
+from tokenwire.engine._decoding.detokenizer import Detokenizer
+from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.side import Text
-from tokenwire.engine._errors import InputError, LoadError
-from tokenwire.engine._formats import files as _pretrained
-from tokenwire.engine._formats.model_config import ModelConfig
-from tokenwire.engine._formats.tokenizer_json import version1
-from tokenwire.engine._options import Padding, Truncation, integer
-from tokenwire.engine._pipeline.finder import AddedToken, number
-from tokenwire.engine._spec.spec import Stages, canine_stages, checked
-from tokenwire.engine._spec.vocabulary import Vocabulary
+from tokenwire.engine._errors import InputError
+from tokenwire.engine._formats import files, sources, tokenizer_json
+from tokenwire.engine._options import AddedToken, Padding, Truncation, integer
+from tokenwire.engine._pipeline import best_pipeline
+from tokenwire.engine._spec.checking import checked
+from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.decoders import Decoder
 from tokenwire.engine.models import Canine, Model
 from tokenwire.engine.normalizers import Normalizer
@@ -36,7 +34,10 @@ _Json = Mapping[str, Any]
 
 
 class Tokenizer:
-    """Text to ids and back. It is immutable, can be pickled, and can be shared between threads."""
+    """Text to ids and back. It is immutable, and can be shared between threads.
+
+    A pickle is for passing one between processes of the same version. `save` is for keeping it.
+    """
 
     def __init__(
         self,
@@ -50,7 +51,7 @@ class Tokenizer:
         truncation: Truncation | None = None,
         padding: Padding | None = None,
     ) -> None:
-        stages = checked(
+        parts = checked(
             model=model,
             normalizer=normalizer,
             pre_tokenizer=pre_tokenizer,
@@ -60,28 +61,26 @@ class Tokenizer:
             truncation=truncation,
             padding=padding,
         )
-        self._assemble(Stages(**stages), ModelConfig(), None)
+        self._assemble(Spec(**parts))
 
-    def _assemble(self, stages: Stages, config: ModelConfig, fingerprint: str | None) -> None:
-        self._stages, self._config, self._fingerprint = stages, config, fingerprint
-        added = number(stages.added_tokens, stages.model)
-        self._pipeline, self._slow_reason = _pipeline.best_pipeline(stages, added)
-        self._vocabulary = Vocabulary(stages.model, added, self._pipeline.added_texts)
-        self._encoder = EncoderFactory(stages, self._pipeline, self._vocabulary, config)
-        special_ids = frozenset(self._vocabulary.special.values())
-        # An added token that the model has too, such as the byte `é`, still decodes as the model's.
-        new_ids = frozenset(id for id in added if stages.model._token_of(id) is None)
-        decodes_to = self._vocabulary.decodes_to
-        self._detokenizer = Detokenizer(stages.decoder, decodes_to, special_ids, new_ids)
+    def _assemble(self, spec: Spec) -> None:
+        self._spec, self._vocabulary = spec, spec.vocabulary
+        self._pipeline, self._why_not_compiled = best_pipeline(spec)
+        self._encoder = EncoderFactory(spec, self._pipeline)
+        # By `add_special_tokens`. Making an encoder takes longer than encoding a short text.
+        self._id_encoders = [
+            self._encoder(add_special_tokens=add, use_file_settings=False) for add in (False, True)
+        ]
+        self._detokenizer = Detokenizer(spec)
 
     @classmethod
-    def _of(cls, stages: Stages, config: ModelConfig, fingerprint: str | None = None) -> Self:
+    def _of(cls, spec: Spec) -> Self:
         tokenizer = cls.__new__(cls)
-        tokenizer._assemble(stages, config, fingerprint)
+        tokenizer._assemble(spec)
         return tokenizer
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._of, (self._stages, self._config, self._fingerprint)
+        return self._of, (self._spec,)
 
     def __repr__(self) -> str:
         return f"<Tokenizer: {type(self.model).__name__} with {self.vocab_size} tokens>"
@@ -89,51 +88,36 @@ class Tokenizer:
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Load the text of a tokenizer.json."""
-        return cls._of(version1.parse(text), ModelConfig())
+        return cls._of(tokenizer_json.parse(text))
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:
         """Load a tokenizer.json, and none of the files beside it."""
-        return cls._from_files(_pretrained.read_file(path))
+        return cls._of(sources.read_file(path))
 
     @classmethod
     def from_pretrained(
         cls, source: str | PathLike[str], *, revision: str | None = None, token: str | None = None
     ) -> Self:
         """Load a model folder or a Hub id, with its configuration and chat templates."""
-        return cls._from_files(_pretrained.read_pretrained(source, revision, token))
-
-    @classmethod
-    def _from_files(cls, files: _pretrained.ModelFiles) -> Self:
-        try:
-            stages = version1.parse(files.tokenizer_json)
-            known = {token.content for token in stages.added_tokens}
-            more = [token for token in files.config.added_tokens if token.content not in known]
-            stages = dataclasses.replace(stages, added_tokens=(*stages.added_tokens, *more))
-            return cls._of(stages, files.config, files.fingerprint)
-        except LoadError as error:
-            raise LoadError(f"{files.origin}: {error}") from None
+        return cls._of(sources.read_pretrained(source, revision, token))
 
     @classmethod
     def canine(cls, variant: Literal["hashed", "codepoint"] = "hashed", **settings: int) -> Self:
         """A CANINE tokenizer. The settings are the fields of `models.Canine`."""
-        return cls._of(canine_stages(**checked(model=Canine(variant, **settings))), ModelConfig())
+        return cls._of(Spec.canine(**checked(model=Canine(variant, **settings))))
 
     def to_json(self) -> str:
         """The text of a tokenizer.json, in format 1.0."""
-        return version1.serialize(self._stages, self._vocabulary.added, self._encoder().padding)
+        return tokenizer_json.serialize(self._spec)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a tokenizer.json atomically, keeping the permissions of a file that it replaces."""
-        version1.write_atomically(Path(path), self.to_json())
+        files.write_atomically(Path(path), self.to_json())
 
     def replace(self, **stages: Any) -> Self:
         """A tokenizer like this one, but for the constructor's arguments that are given."""
-        # Ids in the model's other files mean nothing under another vocabulary.
-        config = (
-            dataclasses.replace(self._config, eos_ids=()) if "model" in stages else self._config
-        )
-        return self._of(dataclasses.replace(self._stages, **checked(**stages)), config)
+        return self._of(self._spec.changed(**checked(**stages)))
 
     def add_tokens(self, tokens: Iterable[str | AddedToken]) -> Self:
         """A tokenizer with these added tokens too. Those it has already keep their ids."""
@@ -146,9 +130,9 @@ class Tokenizer:
         self, trainer: "Trainer", texts: Iterable[str], *, progress: "Progress | None" = None
     ) -> "Tokenizer":
         """A tokenizer with this one's pipeline and a model trained on the texts."""
-        from tokenwire.engine import _training
+        from tokenwire.engine._training import train
 
-        return _training.train(self, trainer, texts, progress)
+        return self._of(train(self._spec, trainer, texts, progress))
 
     def train_from_files(
         self,
@@ -158,9 +142,9 @@ class Tokenizer:
         progress: "Progress | None" = None,
     ) -> "Tokenizer":
         """As `train`, on the lines of UTF-8 files."""
-        from tokenwire.engine import _training
+        from tokenwire.engine._training import train_from_files
 
-        return _training.train_from_files(self, trainer, paths, progress)
+        return self._of(train_from_files(self._spec, trainer, paths, progress))
 
     def normalize(self, text: str) -> str:
         return self._pipeline.normalize(text)
@@ -193,8 +177,7 @@ class Tokenizer:
 
     def encode_ids(self, text: str, *, add_special_tokens: bool = True) -> "array[int]":
         """The fastest way to a text's ids: no object per token, and never cut or padded."""
-        ids = self._pipeline.ids(text)
-        return self._encoder.wrap(ids) if add_special_tokens else ids
+        return self._id_encoders[bool(add_special_tokens)].ids(text)
 
     def encode_chat(
         self,
@@ -207,22 +190,18 @@ class Tokenizer:
         sanitize_control_tokens: bool = False,
     ) -> "array[int]":
         """The ids of a conversation, laid out by the model's chat template."""
-        ids, _ = self._chat(
+        return self.render_chat(
             messages,
             tools=tools,
             template_kwargs=template_kwargs,
             add_generation_prompt=add_generation_prompt,
             continue_final_message=continue_final_message,
             sanitize_control_tokens=sanitize_control_tokens,
-        )
-        return ids
+        ).ids
 
-    def _chat(self, messages: Sequence[_Json], **options: Any) -> tuple["array[int]", str]:
-        config, special = self._config, self._vocabulary.special
-        text, plain = _chat.render(
-            config.chat_templates, config.named_tokens, special, messages, **options
-        )
-        return encode_prompt(self._pipeline, special, text, plain), text
+    def render_chat(self, messages: Sequence[_Json], **options: Any) -> ChatPrompt:
+        """As `encode_chat`, with the prompt's text beside its ids."""
+        return prompt_for(self._spec, self._pipeline, messages, **options)
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = True) -> str:
         """Ids outside the vocabulary give no text."""
@@ -280,48 +259,51 @@ class Tokenizer:
     @property
     def eos_ids(self) -> list[int]:
         """Every id that the model's files name as ending a generation."""
-        token = self._config.named_tokens.get("eos_token")
-        named = self.token_to_id(token) if token else None
-        return sorted({*self._config.eos_ids, *([] if named is None else [named])})
+        return sorted(self._spec.eos_ids)
 
     @property
     def max_length(self) -> int | None:
         """The longest input that the model's files say it takes. Nothing enforces it."""
-        return self._config.max_length
+        return self._spec.config.max_length
 
     @property
     def has_chat_template(self) -> bool:
-        return bool(self._config.chat_templates)
+        return bool(self._spec.config.chat_templates)
 
     @property
     def compiled(self) -> bool:
         """Whether encoding runs in the C kernel."""
-        return self._slow_reason is None
+        return self._why_not_compiled is None
+
+    @property
+    def why_not_compiled(self) -> str | None:
+        """In words, what keeps encoding on the much slower general path, if anything does."""
+        return self._why_not_compiled
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the files loaded or, when there were none, of `to_json()`."""
-        return self._fingerprint or _pretrained.fingerprint(self.to_json().encode())
+        return self._spec.fingerprint or files.digest(self.to_json().encode())
 
     @property
     def model(self) -> Model:
-        return self._stages.model
+        return self._spec.model
 
     @property
     def normalizer(self) -> Normalizer | None:
-        return self._stages.normalizer
+        return self._spec.normalizer
 
     @property
     def pre_tokenizer(self) -> PreTokenizer | None:
-        return self._stages.pre_tokenizer
+        return self._spec.pre_tokenizer
 
     @property
     def post_processor(self) -> Processor | None:
-        return self._stages.post_processor
+        return self._spec.post_processor
 
     @property
     def decoder(self) -> Decoder | None:
-        return self._stages.decoder
+        return self._spec.decoder
 
     @property
     def added_tokens(self) -> tuple[AddedToken, ...]:
@@ -329,8 +311,8 @@ class Tokenizer:
 
     @property
     def truncation(self) -> Truncation | None:
-        return self._stages.truncation
+        return self._spec.truncation
 
     @property
     def padding(self) -> Padding | None:
-        return self._stages.padding
+        return self._spec.padding

@@ -5,6 +5,7 @@ Classes and fields are named as in tokenizer.json.
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Literal, Self
 
 import msgspec
@@ -144,7 +145,7 @@ class TemplateProcessing(_Processor, frozen=True):
 
     def _arrange(self, layout: Layout, add_special_tokens: bool) -> Layout:
         if len(layout.groups) not in (1, 2):
-            raise LoadError("a template cannot follow another template - at `$.post_processor`")
+            raise LoadError("a template cannot follow another template")
         groups = []
         for piece in self.single if len(layout.groups) == 1 else self.pair:
             [(kind, reference)] = piece.items()
@@ -167,6 +168,11 @@ class Sequence(_Processor, frozen=True):
     """Several post-processors, in order."""
 
     processors: list["Processor"]
+
+    def __post_init__(self) -> None:
+        """Refuse an order that cannot work here, where the error gains its JSON path."""
+        for sequences, add_special_tokens in product((1, 2), (False, True)):
+            self._arrange(Layout.bare(sequences), add_special_tokens)
 
     def _arrange(self, layout: Layout, add_special_tokens: bool) -> Layout:
         for processor in self.processors:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._options import settle_integer
-from tokenwire.engine._pipeline.finder import AddedToken
+from tokenwire.engine._options import AddedToken, settle_integer
 
 __all__ = ["BpeTrainer", "Trainer", "UnigramTrainer", "WordLevelTrainer", "WordPieceTrainer"]
 

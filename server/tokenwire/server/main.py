@@ -8,15 +8,16 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import uvloop
 
 from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import load
 from tokenwire.server.cluster.supervisor import Supervisor
 from tokenwire.server.errors import StartError
 from tokenwire.server.process import Server
 from tokenwire.server.settings import Settings
-from tokenwire.server.sources import load, name_and_source
 from tokenwire.server.system.addresses import check_free
 from tokenwire.server.system.malloc import use_one_arena
 from tokenwire.server.telemetry.logs import configure_logs
@@ -54,7 +55,7 @@ def _assemble(settings: Settings, specs: Sequence[str]) -> Server | Supervisor:
         if tokenizer.compiled:
             _log.info("loaded", extra=facts | {"compiled": True})
         else:
-            slow = {"compiled": False, "reason": tokenizer._slow_reason}
+            slow = {"compiled": False, "reason": tokenizer.why_not_compiled}
             _log.warning("loaded on the slow path", extra=facts | slow)
     snapshot = pickle.dumps(tokenizers)
     if settings.processes > 1:
@@ -84,3 +85,16 @@ async def _run(settings: Settings, server: Server | Supervisor) -> None:
             await stop.wait()
             _log.info("draining")
     _log.info("stopped")
+
+
+def name_and_source(spec: str) -> tuple[str, str]:
+    """Split `[NAME=]SOURCE`. Callers see names, so a default one never gives a path away."""
+    name, equals, source = spec.partition("=")
+    if name and equals and not Path(spec).exists():
+        return name, source
+    path = Path(spec)
+    if path.is_dir():
+        return path.absolute().name, spec
+    if path.exists():
+        return (path.absolute().parent.name if path.stem == "tokenizer" else path.stem), spec
+    return spec.partition("@")[0], spec

@@ -48,7 +48,6 @@ class Server:
             _bind(server, settings)
             # Otherwise each full collection walks the vocabularies while streams wait.
             gc.freeze()
-            self._scheduler.bound_detours()
             await server.start()
             sweeper = asyncio.create_task(self._calls.end_idle_streams())
             try:

@@ -20,7 +20,7 @@ from tests.engine.decoding.samples import (
     streamed,
 )
 from tokenwire.engine import Finish, InputError, UnsupportedError
-from tokenwire.engine._decoding import step_each
+from tokenwire.engine.unstable import prime, step_each
 
 
 def check_stream_equals_decode(tokenizer, rng):
@@ -140,7 +140,7 @@ def test_the_prompt_gives_context_and_no_text(decoder, prompt, ids, text):
     tokenizer = ours(decoder)
     whole, sliced = tokenizer.decode_stream(prompt_ids=prompt), tokenizer.decode_stream()
     for token_id in prompt:
-        sliced._prime([token_id])
+        prime(sliced, [token_id])
     for stream in (whole, sliced):
         assert "".join(streamed(stream, ids)) == text
         assert stream.finish.token_count == len(ids)

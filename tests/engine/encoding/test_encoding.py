@@ -12,6 +12,7 @@ from tests.engine.paths import FIELDS, fields
 from tests.engine.random_specs import random_spec
 from tests.engine.texts import awkward
 from tokenwire.engine import Encoding, InputError, Padding, Tokenizer, Truncation, processors
+from tokenwire.engine.unstable import overflow_size
 
 NAMES = ["bert", "roberta", "gpt2", "smollm2", "t5"]
 
@@ -62,7 +63,7 @@ def test_truncation_and_padding_equal_the_reference(seed, real, references):
         windows = [fields(window, agreed) for window in got.overflowing]
         assert windows == [fields(window, agreed) for window in expected.overflowing]
         assert got.truncated == bool(windows)
-        assert got._overflow_size() == (len(windows), sum(map(len, got.overflowing)))
+        assert overflow_size(got) == (len(windows), sum(map(len, got.overflowing)))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -111,7 +112,7 @@ def test_huge_padding_and_overflow_are_counted_without_being_built(bert):
     options = {"truncation": Truncation(5), "padding": Padding(2_000_000_000)}
     encoding = bert.encode("a " * 30_000, "b " * 30_000, **options)
     assert len(encoding) == 2_000_000_000
-    assert encoding._overflow_size() == (30_000**2 - 1, (30_000**2 - 1) * 2_000_000_000)
+    assert overflow_size(encoding) == (30_000**2 - 1, (30_000**2 - 1) * 2_000_000_000)
 
 
 def test_the_files_settings_apply_unless_replaced_or_declined():

@@ -50,6 +50,10 @@ def assert_refused(parts, path, cause=""):
         ({"pre_tokenizer": split("(a")}, "$.pre_tokenizer"),
         ({"pre_tokenizer": {"type": "FixedLength", "length": 0}}, "$.pre_tokenizer"),
         ({"post_processor": TEMPLATE | {"special_tokens": {}}}, "$.post_processor"),
+        (
+            {"post_processor": {"type": "Sequence", "processors": [TEMPLATE] * 2}},
+            "$.post_processor",
+        ),
     ],
 )
 def test_a_wrong_type_or_value(parts, path):

@@ -16,8 +16,9 @@ from huggingface_hub import constants, hf_hub_download
 
 from tests.hub import REPOSITORIES
 from tokenwire.engine import AddedToken, LoadError, Tokenizer
-from tokenwire.engine._formats.files import fingerprint, read_file, read_pretrained
-from tokenwire.engine._formats.model_config import ModelConfig
+from tokenwire.engine._formats.files import digest
+from tokenwire.engine._formats.sources import read_file, read_pretrained
+from tokenwire.engine._spec.config import ModelConfig
 
 MODEL = {"type": "WordLevel", "vocab": {"?": 0, "a": 1}, "unk_token": "?"}
 TOKENIZER = {"version": "1.0", "added_tokens": [], "model": MODEL}
@@ -167,7 +168,7 @@ def test_the_fingerprint_follows_the_loaded_files_and_not_their_place(tmp_path):
     assert of("b", {"chat_template.jinja": b"x", "README.md": b"hello"}) == base
     assert of("c", {"chat_template.jinja": b"y"}) != base
     assert of("d", {"additional_chat_templates/rag.jinja": b"x"}) != base
-    assert fingerprint(b"ab", b"c") != fingerprint(b"a", b"bc")
+    assert digest(b"ab", b"c") != digest(b"a", b"bc")
 
 
 def test_a_local_load_imports_neither_the_hub_nor_jinja(tmp_path):
@@ -203,7 +204,7 @@ class FakeHub(BaseHTTPRequestHandler):
             self.reply(200, json.dumps({"id": "org/model", "sha": COMMIT}).encode())
         elif "/tree/" in path:
             tree = [
-                {"type": "file", "path": name, "size": len(data), "oid": digest(data)}
+                {"type": "file", "path": name, "size": len(data), "oid": etag(data)}
                 for name, data in hub.files.items()
             ]
             self.reply(200, json.dumps(tree).encode())
@@ -215,7 +216,7 @@ class FakeHub(BaseHTTPRequestHandler):
     def reply(self, status, body=b"", error=""):
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
-        self.send_header("ETag", digest(body))
+        self.send_header("ETag", etag(body))
         self.send_header("X-Repo-Commit", COMMIT)
         self.send_header("X-Error-Code", error)
         self.end_headers()
@@ -226,7 +227,7 @@ class FakeHub(BaseHTTPRequestHandler):
         pass
 
 
-def digest(data):
+def etag(data):
     return hashlib.sha1(data).hexdigest()
 
 

@@ -44,7 +44,7 @@ def assert_same(compiled, general, text):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_common_family_is_compiled_and_equals_the_general_path(name):
     compiled, general = Tokenizer.from_json(family_json(name)), on_general_path(family_json(name))
-    assert compiled.compiled, compiled._slow_reason
+    assert compiled.compiled, compiled.why_not_compiled
     assert not general.compiled
     random = Random(name)
     for text in *PROSE, *(awkward(random, most=150) for _ in range(10)):
@@ -140,7 +140,7 @@ def test_an_error_from_the_general_path_passes_through_and_harms_nothing():
     ],
 )
 def test_what_cannot_be_compiled_says_why(stages, reason):
-    assert reason in Tokenizer(**{"model": models.WordLevel(), **stages})._slow_reason
+    assert reason in Tokenizer(**{"model": models.WordLevel(), **stages}).why_not_compiled
 
 
 @pytest.mark.parametrize("seed", range(20))

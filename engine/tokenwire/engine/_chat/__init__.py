@@ -4,9 +4,18 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tokenwire.engine._chat import conversation
+from tokenwire.engine._chat.prompt_ids import ChatPrompt, encode_prompt
 from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._pipeline.general import Pipeline
+from tokenwire.engine._spec.spec import Spec
 
 _CHOICE = "chat_template"
+
+
+def prompt_for(spec: Spec, pipeline: Pipeline, messages: Any, **options: Any) -> ChatPrompt:
+    config, special = spec.config, spec.vocabulary.special
+    text, plain = render(config.chat_templates, config.named_tokens, special, messages, **options)
+    return ChatPrompt(encode_prompt(pipeline, special, text, plain), text)
 
 
 def render(

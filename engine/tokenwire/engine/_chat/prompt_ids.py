@@ -2,9 +2,18 @@
 
 from array import array
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._pipeline.general import Pipeline, Plain, overlaps
+
+
+@dataclass(frozen=True)
+class ChatPrompt:
+    """A conversation as the model gets it. `Tokenizer.render_chat` makes one."""
+
+    ids: "array[int]"
+    text: str
 
 
 def encode_prompt(

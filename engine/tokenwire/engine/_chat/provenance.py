@@ -21,7 +21,8 @@ from markupsafe import Markup
 
 from tokenwire.engine._chat.sandbox import Sandbox, bounded
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._pipeline.finder import AddedToken, Finder
+from tokenwire.engine._options import AddedToken
+from tokenwire.engine._pipeline.finder import Finder
 
 _BLACK = "█"
 _LEGIBLE = re.compile(f"[^{_BLACK}]+")

@@ -1,18 +1,16 @@
 """A decoder joined to a vocabulary."""
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, SupportsIndex
+from collections.abc import Iterable
+from typing import SupportsIndex
 
 from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._decoding.table import Table
 from tokenwire.engine._errors import UnsupportedError
+from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._transducers.base import Fragment
 from tokenwire.engine._transducers.boundaries import Spaces
 from tokenwire.engine._transducers.chain import Chain
-
-if TYPE_CHECKING:  # decoders are made of this package's steps
-    from tokenwire.engine.decoders import Decoder
 
 # Tokens that no decoder treats specially, to put another in the middle of a text.
 _BEFORE: Fragment = ("Qx7q", True, False)
@@ -22,13 +20,14 @@ _AFTER: Fragment = ("Zj9z", True, False)
 class Detokenizer:
     """Turns ids into text. One table serves `decode` and every stream, so they cannot disagree."""
 
-    def __init__(
-        self,
-        decoder: "Decoder | None",
-        token_of: Callable[[int], str | None],
-        special_ids: frozenset[int],
-        added_ids: frozenset[int],
-    ) -> None:
+    def __init__(self, spec: Spec) -> None:
+        decoder, token_of = spec.decoder, spec.vocabulary.decodes_to
+        special_ids = frozenset(spec.vocabulary.special.values())
+        # An added token that the model has too, such as the byte `é`, still decodes as the model's.
+        added_ids = frozenset(
+            id for id in spec.vocabulary.added if spec.model._token_of(id) is None
+        )
+
         def tokens_of(token_id: int, skip_special: bool) -> list[Fragment]:
             if not 0 <= token_id < 2**31 or (skip_special and token_id in special_ids):
                 return []

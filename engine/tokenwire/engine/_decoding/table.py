@@ -86,9 +86,16 @@ class Table:
 
     def _spend(self, size: int) -> None:
         if self._spent + size > _BUDGET:
-            for row in self._rows.values():
-                row.listed = False
-                row.moves.clear()
-            self._rows.clear()
-            self._spent = 0
+            self._forget()
         self._spent += size
+
+    def _forget(self) -> None:
+        for row in self._rows.values():
+            row.listed = False
+            row.moves.clear()
+        self._rows.clear()
+        self._spent = 0
+
+    def __del__(self) -> None:
+        """Rows point at each other, and a server keeps its tokenizers from the cycle collector."""
+        self._forget()

@@ -1,11 +1,9 @@
 """From a call's options and a tokenizer's own settings to an Encoder."""
 
-from array import array
 from typing import TypedDict
 
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.side import Margins, Reading
-from tokenwire.engine._formats.model_config import ModelConfig
 from tokenwire.engine._layout import Layout, Slot, special
 from tokenwire.engine._options import (
     OffsetUnit,
@@ -17,8 +15,7 @@ from tokenwire.engine._options import (
     optional_id,
 )
 from tokenwire.engine._pipeline.general import ALL_PLAIN, Pipeline
-from tokenwire.engine._spec.spec import Stages
-from tokenwire.engine._spec.vocabulary import Vocabulary
+from tokenwire.engine._spec.spec import Spec
 
 
 class EncodeOptions(TypedDict, total=False):
@@ -36,13 +33,10 @@ class EncodeOptions(TypedDict, total=False):
 
 
 class EncoderFactory:
-    def __init__(
-        self, stages: Stages, pipeline: Pipeline, vocabulary: Vocabulary, config: ModelConfig
-    ) -> None:
-        self._stages, self._pipeline, self._vocabulary = stages, pipeline, vocabulary
-        self._pad_token = config.named_tokens.get("pad_token")
-        self._margins = Margins(stages.model)
-        processor = stages.post_processor
+    def __init__(self, spec: Spec, pipeline: Pipeline) -> None:
+        self._spec, self._pipeline = spec, pipeline
+        self._margins = Margins(spec.model)
+        processor = spec.post_processor
         self._layouts = {
             (count, add): processor._arrange(bare, add) if processor else bare
             for count, bare in ((1, Layout.bare(1)), (2, Layout.bare(2)))
@@ -67,9 +61,9 @@ class EncoderFactory:
         check_kind("truncation", truncation, Truncation)
         check_kind("padding", padding, Padding)
         bos_id, eos_id = optional_id("bos_id", bos_id), optional_id("eos_id", eos_id)
-        stages, add = self._stages, bool(add_special_tokens)
+        spec, add = self._spec, bool(add_special_tokens)
         if use_file_settings:
-            truncation, padding = truncation or stages.truncation, padding or stages.padding
+            truncation, padding = truncation or spec.truncation, padding or spec.padding
         wrapped = bos_id is not None or eos_id is not None
         plain = ALL_PLAIN if split_special_tokens else ()
         return Encoder(
@@ -77,18 +71,14 @@ class EncoderFactory:
             self._wrapping(bos_id, eos_id) if wrapped and add else self._layouts[1, add],
             None if wrapped else self._layouts[2, add],
             truncation,
-            padding and self._vocabulary.with_pad_token(padding, stages.padding, self._pad_token),
+            padding and spec.with_pad_token(padding),
             None if dropout_seed is None else integer("dropout_seed", dropout_seed),
-            has_processor=stages.post_processor is not None,
+            has_processor=spec.post_processor is not None,
         )
-
-    def wrap(self, ids: "array[int]") -> "array[int]":
-        """One sequence's ids with the post-processor's special tokens."""
-        return self._layouts[1, True].wrap(ids)
 
     def _wrapping(self, bos_id: int | None, eos_id: int | None) -> Layout:
         def end(id: int | None) -> tuple[Slot, ...]:
-            return () if id is None else (special(self._vocabulary.token_of(id) or "", id),)
+            return () if id is None else (special(self._spec.vocabulary.token_of(id) or "", id),)
 
         plain = self._layouts[1, False]
         return Layout([end(bos_id), *plain.groups, end(eos_id)], plain.trims)

@@ -38,6 +38,6 @@ class PythonLoops:
 if why_unavailable():
     gather, positions, trim = PythonLoops.gather, PythonLoops.positions, PythonLoops.trim
 else:
-    from tokenwire.engine import _kernel
+    from tokenwire.engine._native import kernel
 
-    gather, positions, trim = _kernel.gather, _kernel.positions, _kernel.trim
+    gather, positions, trim = kernel.gather, kernel.positions, kernel.trim

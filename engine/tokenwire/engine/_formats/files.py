@@ -1,63 +1,49 @@
-"""Finds and reads a tokenizer's files: one tokenizer.json, a model folder or a Hub repository."""
+"""A tokenizer's files as bytes. Readers are given these, and never touch a disk."""
 
-import fnmatch
 import hashlib
 import os
-from dataclasses import dataclass
+import shutil
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats.model_config import CONFIG_FILES, ModelConfig, parse_config
-
-_TOKENIZER = "tokenizer.json"
-_FILES = (_TOKENIZER, *CONFIG_FILES)
 
 
 @dataclass(frozen=True)
-class ModelFiles:
-    """All that a tokenizer is made from. `origin` names its tokenizer.json in error messages."""
+class Files:
+    """The file that holds the vocabulary, and those beside it by their paths in its folder."""
 
-    tokenizer_json: bytes
-    origin: str
-    config: ModelConfig
-    fingerprint: str
+    # The main file, as errors name it.
+    name: str
+    content: bytes
+    beside: Mapping[str, bytes] = field(default_factory=dict)
 
+    def name_of(self, other: str) -> str:
+        """A file beside the main one, as errors name it."""
+        return f"{self.name.rpartition('/')[0]}/{other}"
 
-def fingerprint(*contents: bytes) -> str:
-    """A short digest that depends on these contents and their order, and on nothing else."""
-    digests = b"".join(hashlib.sha256(content).digest() for content in contents)
-    return hashlib.sha256(digests).hexdigest()[:16]
-
-
-def read_file(path: str | os.PathLike[str]) -> ModelFiles:
-    """Read a tokenizer.json alone, whatever lies beside it."""
-    content = _read(Path(path))
-    return ModelFiles(content, os.fspath(path), ModelConfig(), fingerprint(content))
+    @property
+    def fingerprint(self) -> str:
+        # Names count too: a template's file name decides when it is used.
+        others = ((os.fsencode(path), content) for path, content in self.beside.items())
+        return digest(self.content, *(each for other in others for each in other))
 
 
-def read_pretrained(
-    source: str | os.PathLike[str], revision: str | None = None, token: str | None = None
-) -> ModelFiles:
-    """Read the model folder `source` or, if there is none, the Hub repository of that name."""
-    name = os.fspath(source)
-    folder = Path(name) if os.path.isdir(name) else _download(name, revision, token)  # noqa: PTH112
-    files = {
-        path.relative_to(folder).as_posix(): _read(path)
-        for pattern in _FILES
+def digest(*contents: bytes) -> str:
+    """A short hash that depends on these contents and their order, and on nothing else."""
+    hashes = b"".join(hashlib.sha256(content).digest() for content in contents)
+    return hashlib.sha256(hashes).hexdigest()[:16]
+
+
+def read_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
+    return {
+        path.relative_to(folder).as_posix(): read_bytes(path)
+        for pattern in patterns
         for path in _entries(folder, pattern)
     }
-    if _TOKENIZER not in files:
-        raise LoadError(f"{name}: has no {_TOKENIZER}; transformers' save_pretrained writes one")
-    content = files.pop(_TOKENIZER)
-    # Names count too: a template's file name decides when it is used.
-    others = (part for path, data in files.items() for part in (os.fsencode(path), data))
-    origin = name.rstrip("/")
-    return ModelFiles(
-        content,
-        f"{origin}/{_TOKENIZER}",
-        parse_config(files, origin),
-        fingerprint(content, *others),
-    )
 
 
 def _entries(folder: Path, pattern: str) -> list[Path]:
@@ -68,63 +54,29 @@ def _entries(folder: Path, pattern: str) -> list[Path]:
     return [path] if os.path.lexists(path) else []
 
 
-def _read(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
         raise LoadError(f"{path}: {error.strerror}") from None
 
 
-def _download(repository: str, revision: str | None, token: str | None) -> Path:
-    """The folder in the shared cache that holds every one of `_FILES` that the repository has."""
-    # Importing this takes longer than loading a small tokenizer, and local files never need it.
-    import huggingface_hub as hub
-    from huggingface_hub.errors import CachedRepoTreeNotFoundError
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+def write_atomically(path: Path, text: str) -> None:
+    """Readers see the old file or the new one, never part of either.
 
+    A symbolic link is replaced and not followed: in the Hub's cache it points at shared content.
+    """
+    scratch = path.parent / f".{uuid.uuid4().hex}.tmp"
     try:
-        with disable_progress_bars():
-            folder = Path(
-                hub.snapshot_download(
-                    repository, revision=revision, token=token, allow_patterns=list(_FILES)
-                )
-            )
-        if hub.is_offline_mode():
-            return folder
-        # When the Hub fails, snapshot_download settles for whatever is cached. That could be
-        # tokenizer.json without its chat template, and only the list of files can tell.
-        try:
-            listed = [f.path for f in hub.get_cached_repo_tree(repository, revision=folder.name)]
-        except CachedRepoTreeNotFoundError:
-            listed = hub.list_repo_files(repository, revision=folder.name, token=token)
-    except Exception as error:  # The errors of the Hub and of its HTTP client share no base.
-        raise LoadError(f"{repository}: {_explain(error, revision)}") from error
-    for name in (name for pattern in _FILES for name in fnmatch.filter(listed, pattern)):
-        if not (folder / name).exists():
-            raise LoadError(f"{repository}: the Hub failed before {name} was fetched; try again")
-    return folder
-
-
-def _explain(error: Exception, revision: str | None) -> str:
-    from huggingface_hub import errors, is_offline_mode
-
-    cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
-    match cause or error:
-        case errors.HFValidationError():
-            return "not a folder, and not a Hub id such as openai-community/gpt2"
-        case errors.GatedRepoError():
-            return "the repository is gated; accept its terms on the Hub and set HF_TOKEN"
-        case errors.RepositoryNotFoundError():
-            return "no such folder or Hub repository; a private one needs HF_TOKEN"
-        case errors.RevisionNotFoundError():
-            return f"the repository has no revision {revision!r}"
-        case _ if is_offline_mode():
-            return "not a folder, nor complete in the Hub cache, and HF_HUB_OFFLINE is set"
-        case errors.HfHubHTTPError(response=response):
-            detail = f"HTTP {response.status_code}"
-        case other:
-            detail = str(other).strip().partition("\n")[0] or type(other).__name__
-    return (
-        f"not a folder, and fetching it from the Hub failed ({detail}); "
-        "check the id, or set HF_HUB_OFFLINE=1 to use only what is cached"
-    )
+        with scratch.open("xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, scratch)
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise LoadError(f"cannot save {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            scratch.unlink()

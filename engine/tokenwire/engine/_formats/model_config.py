@@ -1,20 +1,20 @@
 """What a model's other files say about its tokenizer, read by the rules of `transformers`."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
 import msgspec
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._pipeline.finder import AddedToken
+from tokenwire.engine._formats.files import Files
+from tokenwire.engine._options import AddedToken
 from tokenwire.engine._schema import TokenId
+from tokenwire.engine._spec.config import ModelConfig
 
 _DEFAULT_TEMPLATE = "chat_template.jinja"
 _NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
-CONFIG_FILES = (
+FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "config.json",
@@ -35,17 +35,6 @@ _ROLES = (
 )
 # "No limit" is usually written as 1e30, and sometimes as the largest integer of some width.
 _UNLIMITED = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class ModelConfig:
-    """The settings that live beside tokenizer.json. Empty for a bare tokenizer.json."""
-
-    added_tokens: tuple[AddedToken, ...] = ()
-    named_tokens: dict[str, str] = field(default_factory=dict)
-    chat_templates: dict[str, str] = field(default_factory=dict)
-    eos_ids: tuple[int, ...] = ()
-    max_length: int | None = None
 
 
 class _Token(msgspec.Struct):
@@ -84,11 +73,11 @@ class _Settings(msgspec.Struct):
 class _JsonFile:
     """One config file, whose faults are reported with its name. An absent file is empty."""
 
-    def __init__(self, files: Mapping[str, bytes], name: str, origin: str) -> None:
-        self._name = f"{origin}/{name}"
+    def __init__(self, files: Files, name: str) -> None:
+        self._name = files.name_of(name)
         try:
             # Python wrote these files, so they may hold NaN and Infinity, which only `json` reads.
-            self._document = json.loads(files.get(name, b"{}"))
+            self._document = json.loads(files.beside.get(name, b"{}"))
             json.dumps(self._document, ensure_ascii=False).encode()  # It lets surrogates by too.
         except (ValueError, RecursionError) as error:
             raise LoadError(f"{self._name}: not valid JSON: {error}") from None
@@ -104,29 +93,27 @@ class _JsonFile:
             raise LoadError(f"{self._name}: {problem} - at `{path}{below or '`'}") from None
 
 
-def parse_config(files: Mapping[str, bytes], origin: str) -> ModelConfig:
-    """Read whichever of `CONFIG_FILES` are in `files`, which maps relative paths to contents."""
-    main = _JsonFile(files, "tokenizer_config.json", origin)
+def read(files: Files) -> ModelConfig:
+    """Read whichever of `FILES` are there."""
+    main = _JsonFile(files, "tokenizer_config.json")
     settings: _Settings = main.read(_Settings)
     named, unnamed = _special_tokens(main)
     if settings.added_tokens_decoder is None:
         # The map is the older place for these. A config that lists its tokens supersedes it.
-        more_named, more_unnamed = _special_tokens(
-            _JsonFile(files, "special_tokens_map.json", origin)
-        )
+        more_named, more_unnamed = _special_tokens(_JsonFile(files, "special_tokens_map.json"))
         named |= more_named
         unnamed += more_unnamed
 
     eos_ids = [
         id_
         for name in ("config.json", "generation_config.json")
-        for id_ in _JsonFile(files, name, origin).read(_Generation).ids()
+        for id_ in _JsonFile(files, name).read(_Generation).ids()
     ]
     length = settings.model_max_length or 0
     return ModelConfig(
         added_tokens=_added_tokens(settings.added_tokens_decoder or {}, named, unnamed),
         named_tokens={role: token.content for role, token in named.items()},
-        chat_templates=_template_files(files, origin) or _inline_templates(settings),
+        chat_templates=_template_files(files) or _inline_templates(settings),
         eos_ids=tuple(dict.fromkeys(eos_ids)),
         max_length=int(length) if 1 <= length < _UNLIMITED else None,
     )
@@ -173,14 +160,14 @@ def _added_tokens(
     return tuple(AddedToken(**msgspec.structs.asdict(t)) for t in first.values() if t.content)
 
 
-def _template_files(files: Mapping[str, bytes], origin: str) -> dict[str, str]:
+def _template_files(files: Files) -> dict[str, str]:
     templates = {}
-    for name, content in files.items():
+    for name, content in files.beside.items():
         if name.endswith(".jinja"):
             try:
                 source = content.decode("utf-8-sig")
             except UnicodeDecodeError as error:
-                raise LoadError(f"{origin}/{name}: not UTF-8 at byte {error.start}") from None
+                raise LoadError(f"{files.name_of(name)}: not UTF-8 at byte {error.start}") from None
             key = "default" if name == _DEFAULT_TEMPLATE else PurePosixPath(name).stem
             templates[key] = source.replace("\r\n", "\n")
     return templates

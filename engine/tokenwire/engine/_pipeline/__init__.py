@@ -1,21 +1,20 @@
-"""The compiled path: a pipeline turned into flat tables, which the C kernel walks."""
+"""Text to tokens, on the general path or the compiled one."""
 
 from tokenwire.engine._native import why_unavailable
-from tokenwire.engine._pipeline.compiled import CompiledPipeline
-from tokenwire.engine._pipeline.finder import AddedToken
 from tokenwire.engine._pipeline.general import Pipeline
-from tokenwire.engine._pipeline.tables.shapes import NotCompilable
-from tokenwire.engine._spec.spec import Stages
+from tokenwire.engine._pipeline.tables import NotCompilable
+from tokenwire.engine._spec.spec import Spec
 
 
-def best_pipeline(stages: Stages, added: dict[int, AddedToken]) -> tuple[Pipeline, str | None]:
+def best_pipeline(spec: Spec) -> tuple[Pipeline, str | None]:
     """The compiled pipeline, or else the general one and the reason why."""
-    normalizer = stages.normalizer._ops() if stages.normalizer else []
-    pre_tokenizer = stages.pre_tokenizer._ops() if stages.pre_tokenizer else []
     reason = why_unavailable()
     if reason is None:
+        # Its tables are made with the kernel's constants.
+        from tokenwire.engine._pipeline.compiled import CompiledPipeline
+
         try:
-            return CompiledPipeline(added, normalizer, pre_tokenizer, stages.model), None
+            return CompiledPipeline(spec), None
         except NotCompilable as error:
             reason = str(error)
-    return Pipeline(added, normalizer, pre_tokenizer, stages.model), reason
+    return Pipeline(spec), reason

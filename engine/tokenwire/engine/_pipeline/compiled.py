@@ -1,45 +1,36 @@
 """The pipeline with its loops in the kernel. What the tables cannot say, the general path does."""
 
 from array import array
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import accumulate
 from random import Random
 
-from tokenwire.engine._pipeline.finder import AddedToken, Finder
+from tokenwire.engine._native import kernel
+from tokenwire.engine._pipeline.detours import announce
+from tokenwire.engine._pipeline.finder import Finder
 from tokenwire.engine._pipeline.general import ALL_PLAIN, Pipeline, Plain, Tokens
 from tokenwire.engine._pipeline.tables.models import model_tables
 from tokenwire.engine._pipeline.tables.ops import needs_origins, op_tables
 from tokenwire.engine._pipeline.tables.shapes import Strings, bits_by_code_point, numbers, strings
+from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Op, Rewrite, Split, ToBytes
 from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import BPE, Model
 
-# Told the size in bytes of each span that the kernel is about to hand back to Python, which is
-# hundreds of times slower. What it raises ends the encoding.
-on_detour: ContextVar[Callable[[int], None] | None] = ContextVar("on_detour", default=None)
-
 
 class CompiledPipeline(Pipeline):
-    def __init__(
-        self,
-        added: dict[int, AddedToken],
-        normalizer: Sequence[Op],
-        pre_tokenizer: Sequence[Op],
-        model: Model,
-    ) -> None:
-        from tokenwire.engine._kernel import Kernel
-
-        super().__init__(added, normalizer, pre_tokenizer, model)
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        normalizer, pre_tokenizer, model = self.normalizer, self.pre_tokenizer, self.model
         ops = [*normalizer, *pre_tokenizer]
         # The kernel's vocabulary is in bytes, so the text need not be spelt for it.
         self._by_byte = isinstance(model, BPE) and ToBytes() in pre_tokenizer[-1:]
         if self._by_byte:
             ops.pop()
-        sees_neighbours = any(t.single_word or t.lstrip or t.rstrip for t in added.values())
-        self._kernel = Kernel(
+        sees_neighbours = any(t.single_word or t.lstrip or t.rstrip for t in spec.added_tokens)
+        self._kernel = kernel.Kernel(
             tuple(map(op_tables, ops)),
             len(normalizer),
             needs_origins(ops),
@@ -74,8 +65,7 @@ def _spell(word: bytes) -> str:
 
 def _answer(ops: Sequence[Op], model: Model, by_byte: bool, index: int, content: bytes) -> bytes:
     """Run the operation at `index` on a cluster or, if it is negative, the model on a word."""
-    if tell := on_detour.get():
-        tell(len(content))
+    announce(len(content))
     text = content.decode()
     starts = list(accumulate((len(char.encode()) for char in text), initial=0))
     if index >= 0 and isinstance(op := ops[index], Rewrite):
@@ -91,7 +81,10 @@ def _answer(ops: Sequence[Op], model: Model, by_byte: bool, index: int, content:
 def _finder_tables(finder: Finder) -> tuple[Strings, bytes, bytes]:
     ids = numbers(id for id, _ in finder.tokens.values())
     options = bytes(
-        token.special | token.single_word << 1 | token.lstrip << 2 | token.rstrip << 3
+        token.special * kernel.SPECIAL
+        | token.single_word * kernel.SINGLE_WORD
+        | token.lstrip * kernel.LSTRIP
+        | token.rstrip * kernel.RSTRIP
         for _, token in finder.tokens.values()
     )
     return strings([text.encode() for text in finder.tokens]), ids, options
@@ -99,4 +92,6 @@ def _finder_tables(finder: Finder) -> tuple[Strings, bytes, bytes]:
 
 @cache
 def _char_kinds() -> bytes:
-    return bits_by_code_point(charset("whitespace"), charset("word"))
+    return bits_by_code_point(
+        {kernel.IS_SPACE: charset("whitespace"), kernel.IS_WORD: charset("word")}
+    )

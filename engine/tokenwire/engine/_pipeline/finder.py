@@ -1,52 +1,10 @@
-"""Added tokens: text that becomes one id before the model sees it."""
+"""Finding added tokens: text that becomes one id before the model sees it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterator
 
+from tokenwire.engine._options import AddedToken
 from tokenwire.engine._text.unicode import charset
-from tokenwire.engine.models import Model
-
-
-@dataclass(frozen=True)
-class AddedToken:
-    """A token that is matched in the text as a whole.
-
-    Attributes:
-        special: Decoding can skip it, and encoding can treat its text as plain text.
-        single_word: It does not match beside a word character.
-        lstrip: It takes in the whitespace before it.
-        rstrip: It takes in the whitespace after it.
-        normalized: It is matched after the normalizer has run. None means `not special`.
-    """
-
-    content: str
-    _: KW_ONLY
-    special: bool = False
-    single_word: bool = False
-    lstrip: bool = False
-    rstrip: bool = False
-    normalized: bool | None = None
-
-    def __post_init__(self) -> None:
-        if self.normalized is None:
-            object.__setattr__(self, "normalized", not self.special)
-
-
-def number(tokens: Iterable[AddedToken], model: Model) -> dict[int, AddedToken]:
-    """Give each token the model's id for its text, or else the next id past the model's.
-
-    Like the reference, this pays no heed to the ids that a file gives its added tokens.
-    """
-    by_id: dict[int, AddedToken] = {}
-    new_ids: dict[str, int] = {}
-    for token in tokens:
-        if token.content:
-            id = model._id_of(token.content)
-            if id is None:
-                id = new_ids.setdefault(token.content, model._size + len(new_ids))
-            by_id[id] = token
-    return dict(sorted(by_id.items()))
 
 
 class Finder:

@@ -6,17 +6,17 @@ It runs any tokenizer, and it is the definition that the compiled path is held t
 import sys
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from operator import itemgetter
 from random import Random
 
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._pipeline.finder import AddedToken, Finder
-from tokenwire.engine._text.ops import Op
+from tokenwire.engine._pipeline.finder import Finder
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._text.ops import run, run_on_text
 from tokenwire.engine._text.piece import Piece
-from tokenwire.engine.models import Model
 from tokenwire.engine.models._base import Token
 
 # Sorted, disjoint character spans in which special tokens are only text.
@@ -48,13 +48,6 @@ def check_text(text: object) -> None:
         raise InputError(f"the text has a lone surrogate at index {error.start}") from None
 
 
-def _run(ops: Iterable[Op], piece: Piece) -> list[Piece]:
-    pieces = [piece] if piece.text else []
-    for op in ops:
-        pieces = [result for piece in pieces for result in op.apply(piece)]
-    return pieces
-
-
 def overlaps(plain: Plain, start: int, end: int) -> bool:
     index = bisect_right(plain, start, key=itemgetter(1))
     return index < len(plain) and plain[index][0] < end
@@ -63,40 +56,30 @@ def overlaps(plain: Plain, start: int, end: int) -> bool:
 class Pipeline:
     """Text to tokens, before truncation and post-processing."""
 
-    def __init__(
-        self,
-        added: dict[int, AddedToken],
-        normalizer: Sequence[Op],
-        pre_tokenizer: Sequence[Op],
-        model: Model,
-    ) -> None:
-        self.normalizer, self.pre_tokenizer, self.model = normalizer, pre_tokenizer, model
-        # The text that each added token is matched by, and decodes to.
-        self.added_texts = {
-            id: self.normalize(token.content) if token.normalized else token.content
-            for id, token in added.items()
-        }
+    def __init__(self, spec: Spec) -> None:
+        self.normalizer, self.pre_tokenizer = spec.normalizer_ops, spec.pre_tokenizer_ops
+        self.model = spec.model
+        texts = spec.vocabulary.added_texts
         self.raw_finder, self.normalized_finder = (
             Finder(
                 {
-                    self.added_texts[id]: (id, token)
-                    for id, token in added.items()
-                    if token.normalized == normalized and self.added_texts[id]
+                    texts[id]: (id, token)
+                    for id, token in spec.vocabulary.added.items()
+                    if token.normalized == normalized and texts[id]
                 }
             )
             for normalized in (False, True)
         )
-        self._tokenize_cached = lru_cache(_CACHED_WORDS)(model._tokenize)
+        self._tokenize_cached = lru_cache(_CACHED_WORDS)(spec.model._tokenize)
 
     def normalize(self, text: str) -> str:
         check_text(text)
-        return "".join(piece.text for piece in _run(self.normalizer, Piece.of(text)))
+        return "".join(run_on_text(self.normalizer, text))
 
     def words(self, text: str) -> list[str]:
         """What the model would be given, were there no added tokens."""
         check_text(text)
-        ops = (*self.normalizer, *self.pre_tokenizer)
-        return [piece.text for piece in _run(ops, Piece.of(text))]
+        return run_on_text([*self.normalizer, *self.pre_tokenizer], text)
 
     def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
         ids = array("i")
@@ -128,7 +111,7 @@ class Pipeline:
             if id is not None:
                 yield piece, [(id, 0, len(piece.text))], True
                 continue
-            for word in _run(self.pre_tokenizer, piece):
+            for word in run(self.pre_tokenizer, piece):
                 if random or len(word.text) > _LONGEST_CACHED_WORD:
                     yield word, self.model._tokenize(word.text, random), False
                 else:
@@ -146,5 +129,5 @@ class Pipeline:
             if id is not None:
                 yield piece, id
                 continue
-            for normalized in _run(self.normalizer, piece):
+            for normalized in run(self.normalizer, piece):
                 yield from split(self.normalized_finder, normalized)

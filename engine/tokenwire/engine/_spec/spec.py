@@ -1,66 +1,84 @@
-"""Everything that a tokenizer.json says, as one value."""
+"""Everything that makes a tokenizer, as one value."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Self
 
-import msgspec
-
-from tokenwire.engine import decoders, processors
-from tokenwire.engine._errors import LoadError
-from tokenwire.engine._options import Padding, Truncation
-from tokenwire.engine._pipeline.finder import AddedToken
+from tokenwire.engine._errors import InputError
+from tokenwire.engine._options import AddedToken, Padding, Truncation
+from tokenwire.engine._spec.config import ModelConfig
+from tokenwire.engine._spec.vocabulary import Vocabulary
+from tokenwire.engine._text.ops import Op
+from tokenwire.engine.decoders import Decoder, Fuse
 from tokenwire.engine.models import Canine, Model
 from tokenwire.engine.normalizers import Normalizer
 from tokenwire.engine.pre_tokenizers import PreTokenizer
+from tokenwire.engine.processors import BertProcessing, Processor
+
+_USUAL_PAD_TOKENS = "[PAD]", "<pad>"
 
 
 @dataclass(frozen=True)
-class Stages:
+class Spec:
+    """The positional fields are what a tokenizer.json says, and what `Tokenizer()` takes."""
+
     model: Model
     normalizer: Normalizer | None = None
     pre_tokenizer: PreTokenizer | None = None
-    post_processor: processors.Processor | None = None
-    decoder: decoders.Decoder | None = None
+    post_processor: Processor | None = None
+    decoder: Decoder | None = None
     added_tokens: tuple[AddedToken, ...] = ()
     truncation: Truncation | None = None
     padding: Padding | None = None
+    _: KW_ONLY
+    config: ModelConfig = field(default_factory=ModelConfig)
+    # Of the files that it was read from. None once it differs from them.
+    fingerprint: str | None = None
 
+    @classmethod
+    def canine(cls, model: Canine) -> Self:
+        ids = model._special_tokens
+        brackets = BertProcessing(sep=("[SEP]", ids["[SEP]"]), cls=("[CLS]", ids["[CLS]"]))
+        return cls(model, post_processor=brackets, decoder=Fuse())
 
-def checked(**stages: Any) -> dict[str, Any]:
-    """Copies of fields of `Stages` that were built in code, held to the schema as a file's are.
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was worked out from the fields."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    So what is built can be saved, and the caller's dicts and lists cannot change it later.
-    """
-    kinds: dict[str, Any] = {field.name: field.type for field in fields(Stages)}
-    copies = {}
-    for name, stage in stages.items():
-        if name not in kinds:
-            raise LoadError(f"a tokenizer has no {name!r}, only {', '.join(kinds)}")
-        parts, kind = [stage], kinds[name]
-        if name == "added_tokens":
-            stage = parts = list(stage)
-            kind = AddedToken
-        for part in parts:
-            if not isinstance(part, kind):
-                raise LoadError(
-                    f"{name} cannot take a {type(part).__module__}.{type(part).__name__}"
-                )
-        try:
-            text = msgspec.json.encode(stage, enc_hook=_plain)
-            copies[name] = msgspec.json.decode(text, type=kinds[name])
-        except (msgspec.MsgspecError, TypeError, UnicodeError) as error:
-            raise LoadError(f"{name}: {error}") from None
-    return copies
+    def changed(self, **parts: Any) -> Self:
+        # Ids in the model's other files mean nothing under another vocabulary.
+        config = replace(self.config, eos_ids=()) if "model" in parts else self.config
+        return replace(self, **parts, config=config, fingerprint=None)
 
+    @cached_property
+    def normalizer_ops(self) -> list[Op]:
+        return self.normalizer._ops() if self.normalizer else []
 
-def _plain(value: Any) -> Any:
-    """NumPy's numbers, strings and arrays as Python's."""
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"it cannot hold a {type(value).__name__}")
-    return value.tolist()
+    @cached_property
+    def pre_tokenizer_ops(self) -> list[Op]:
+        return self.pre_tokenizer._ops() if self.pre_tokenizer else []
 
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.model, self.added_tokens, self.normalizer_ops)
 
-def canine_stages(model: Canine) -> Stages:
-    ids = model._special_tokens
-    brackets = processors.BertProcessing(sep=("[SEP]", ids["[SEP]"]), cls=("[CLS]", ids["[CLS]"]))
-    return Stages(model, post_processor=brackets, decoder=decoders.Fuse())
+    @cached_property
+    def eos_ids(self) -> frozenset[int]:
+        token = self.config.named_tokens.get("eos_token")
+        named = self.vocabulary.id_of(token) if token else None
+        return frozenset([*self.config.eos_ids, *([] if named is None else [named])])
+
+    def with_pad_token(self, padding: Padding) -> Padding:
+        """Fill in the padding's token: the file's, else the configured one, else a usual one."""
+        vocabulary, of_file = self.vocabulary, self.padding
+        if padding.pad_id is None and padding.pad_token is None and of_file:
+            padding = replace(padding, pad_id=of_file.pad_id, pad_token=of_file.pad_token)
+        pad_id = padding.pad_id
+        if pad_id is None:
+            usual = next((each for each in _USUAL_PAD_TOKENS if each in vocabulary.special), None)
+            token = padding.pad_token or self.config.named_tokens.get("pad_token") or usual
+            pad_id = vocabulary.id_of(token) if token else None
+        if pad_id is None:
+            raise InputError("this tokenizer has no padding token: set padding.pad_id")
+        pad_token = padding.pad_token or vocabulary.token_of(pad_id) or ""
+        return replace(padding, pad_id=pad_id, pad_token=pad_token)

@@ -195,6 +195,17 @@ class SplitScripts:
 Op = Rewrite | Replace | Prefix | Split | ToBytes | SplitScripts
 
 
+def run(ops: Iterable[Op], piece: Piece) -> list[Piece]:
+    pieces = _unless_empty(piece)
+    for op in ops:
+        pieces = [result for piece in pieces for result in op.apply(piece)]
+    return pieces
+
+
+def run_on_text(ops: Iterable[Op], text: str) -> list[str]:
+    return [piece.text for piece in run(ops, Piece.of(text))]
+
+
 @cache
 def _script_table() -> tuple[str, str]:
     table, _ = partition(scripts())

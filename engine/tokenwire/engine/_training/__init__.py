@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tokenwire.engine._errors import InputError, TrainingError
-from tokenwire.engine._pipeline.finder import AddedToken
-from tokenwire.engine._tokenizer import Tokenizer
+from tokenwire.engine._options import AddedToken
+from tokenwire.engine._spec.checking import checked
+from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._training.corpus import batch_files, batch_texts
 from tokenwire.engine._training.counting import count_words
 from tokenwire.engine._training.model import learn_model
@@ -16,51 +17,45 @@ from tokenwire.engine.trainers import Trainer
 __all__ = ["Progress", "train", "train_from_files"]
 
 
-def train(
-    tokenizer: Tokenizer, trainer: Trainer, texts: Iterable[str], progress: Progress | None
-) -> Tokenizer:
+def train(spec: Spec, trainer: Trainer, texts: Iterable[str], progress: Progress | None) -> Spec:
     progress = progress or silent
-    return _train(tokenizer, trainer, batch_texts(texts, progress), progress)
+    return _train(spec, trainer, batch_texts(texts, progress), progress)
 
 
 def train_from_files(
-    tokenizer: Tokenizer,
+    spec: Spec,
     trainer: Trainer,
     paths: Iterable[str | os.PathLike[str]],
     progress: Progress | None,
-) -> Tokenizer:
+) -> Spec:
     progress = progress or silent
-    return _train(tokenizer, trainer, batch_files(paths, progress), progress)
+    return _train(spec, trainer, batch_files(paths, progress), progress)
 
 
-def _train(
-    tokenizer: Tokenizer, trainer: Trainer, batches: Iterator[list[str]], progress: Progress
-) -> Tokenizer:
+def _train(spec: Spec, trainer: Trainer, batches: Iterator[list[str]], progress: Progress) -> Spec:
     if not isinstance(trainer, Trainer):
         raise InputError(f"expected a trainer such as BpeTrainer(), not {type(trainer).__name__}")
     special = [
         AddedToken(token, special=True) if isinstance(token, str) else token
         for token in trainer.special_tokens
     ]
-    words = count_words(tokenizer, batches)
+    words = count_words(spec, batches)
     if not words:
         raise TrainingError("the corpus has no words to learn from")
-    model = learn_model(tokenizer.model, trainer, [t.content for t in special], words, progress)
+    model = learn_model(spec.model, trainer, [t.content for t in special], words, progress)
 
-    added = {token.content: token for token in tokenizer.added_tokens}
+    added = {token.content: token for token in spec.vocabulary.added.values()}
     for token in special:
         added[token.content] = replace(added.get(token.content, token), special=True)
-    trained = tokenizer.replace(
-        model=model, added_tokens=list(added.values()), post_processor=None, padding=None
-    )
-    return _rebind(tokenizer, trained)
+    trained = spec.changed(**checked(model=model, added_tokens=added.values()))
+    return _rebind(spec, trained)
 
 
-def _rebind(old: Tokenizer, trained: Tokenizer) -> Tokenizer:
+def _rebind(old: Spec, trained: Spec) -> Spec:
     """Gives `trained` the post-processor and padding of `old`, with ids found by token text."""
 
     def id_of(token: str) -> int:
-        id = trained.token_to_id(token)
+        id = trained.vocabulary.id_of(token)
         if id is None:
             raise TrainingError(
                 f"the post-processor or padding uses {token!r}, which the new vocabulary lacks; "
@@ -72,8 +67,8 @@ def _rebind(old: Tokenizer, trained: Tokenizer) -> Tokenizer:
     if processor is not None:
         processor = processor._rebound(id_of)
     if padding is not None and padding.pad_id is not None:
-        pad_token = padding.pad_token or old.id_to_token(padding.pad_id)
+        pad_token = padding.pad_token or old.vocabulary.token_of(padding.pad_id)
         if pad_token is None:
             raise TrainingError(f"the padding id {padding.pad_id} names no token to carry over")
         padding = replace(padding, pad_id=id_of(pad_token))
-    return trained.replace(post_processor=processor, padding=padding)
+    return trained.changed(post_processor=processor, padding=padding)

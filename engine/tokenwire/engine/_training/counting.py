@@ -18,37 +18,43 @@ from typing import IO, cast
 
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._errors import TokenwireError, TrainingError
-from tokenwire.engine._tokenizer import Tokenizer
+from tokenwire.engine._pipeline import best_pipeline
+from tokenwire.engine._pipeline.general import Pipeline
+from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._training.alphabet import WordCounts
+from tokenwire.engine.models import BPE
 
 _SECONDS_ALONE = 2.0  # several times what it takes to start a worker
 
 
-def count_words(tokenizer: Tokenizer, batches: Iterator[list[str]]) -> WordCounts:
+def count_words(spec: Spec, batches: Iterator[list[str]]) -> WordCounts:
+    # Words do not depend on the model, and an empty one costs nothing to compile or to send.
+    spec = Spec(BPE(), spec.normalizer, spec.pre_tokenizer)
+    pipeline, _ = best_pipeline(spec)
     counts: Counter[str] = Counter()
     cores = usable_cores()
     spent = 0.0
     for batch in batches:
         if cores > 1 and spent >= _SECONDS_ALONE:
-            _count_in_workers(tokenizer, chain([batch], batches), cores, counts)
+            _count_in_workers(spec, chain([batch], batches), cores, counts)
             break
         started = time.thread_time()
-        _count(tokenizer, batch, counts)
+        _count(pipeline, batch, counts)
         spent += time.thread_time() - started
     return {word: counts[word] for word in sorted(counts) if word}
 
 
-def _count(tokenizer: Tokenizer, batch: list[str], counts: Counter[str]) -> None:
-    counts.update(chain.from_iterable(map(tokenizer._pipeline.words, batch)))
+def _count(pipeline: Pipeline, batch: list[str], counts: Counter[str]) -> None:
+    counts.update(chain.from_iterable(map(pipeline.words, batch)))
 
 
 def _count_in_workers(
-    tokenizer: Tokenizer, batches: Iterator[list[str]], cores: int, counts: Counter[str]
+    spec: Spec, batches: Iterator[list[str]], cores: int, counts: Counter[str]
 ) -> None:
     with ExitStack() as stack:
         workers = [stack.enter_context(closing(_Worker())) for _ in range(cores)]
         for worker in workers:
-            worker.send(tokenizer)
+            worker.send(spec)
         # A send waits while its worker is busy, which bounds the text in memory.
         for batch, worker in zip(batches, cycle(workers)):
             worker.send(batch)
@@ -58,7 +64,7 @@ def _count_in_workers(
 
 
 class _Worker:
-    """Takes a tokenizer, batches and None, and answers once: with its counts, or with an error."""
+    """Takes a spec, batches and None, and answers once: with its counts, or with an error."""
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
@@ -71,7 +77,7 @@ class _Worker:
         self._input = cast(IO[bytes], self._process.stdin)
         self._output = cast(IO[bytes], self._process.stdout)
 
-    def send(self, message: Tokenizer | list[str] | None) -> None:
+    def send(self, message: Spec | list[str] | None) -> None:
         try:
             pickle.dump(message, self._input)
             self._input.flush()
@@ -98,10 +104,10 @@ def work() -> None:
     """The whole life of a worker."""
     counts: Counter[str] = Counter()
     with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):  # the caller is gone
-        tokenizer = pickle.load(sys.stdin.buffer)
+        pipeline, _ = best_pipeline(pickle.load(sys.stdin.buffer))
         try:
             while (batch := pickle.load(sys.stdin.buffer)) is not None:
-                _count(tokenizer, batch, counts)
+                _count(pipeline, batch, counts)
         except TokenwireError as error:
             pickle.dump(error, sys.stdout.buffer)
         else:

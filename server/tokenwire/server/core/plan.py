@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tokenwire.engine import Encoding, InputError, Tokenizer
-from tokenwire.engine._encoding.runs import Column
+from tokenwire.engine.unstable import Column, column, encoder, overflow_size
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc.messages import choice, encode_keywords, sides
 from tokenwire.server.rpc.wire import header, packed
@@ -60,7 +60,7 @@ class Plan:
         self._max_reply = max_reply
 
         aligned = bool(fields & _ALIGNED)
-        self._encoder = tokenizer._encoder(aligned=aligned, **encode_keywords(options))
+        self._encoder = encoder(tokenizer, aligned=aligned, **encode_keywords(options))
         self.overflows = pb.FIELD_OVERFLOWING in fields and self._encoder.truncation is not None
         padding = self._encoder.padding
         self.pads_to_longest = padding is not None and padding.length is None
@@ -99,7 +99,7 @@ class Plan:
         windows, tokens = 0, sum(lengths)
         if self.overflows:
             for encoding in encodings:
-                more_windows, more_tokens = encoding._overflow_size()
+                more_windows, more_tokens = overflow_size(encoding)
                 windows += more_windows
                 tokens += more_tokens
         return Extent(max(lengths, default=0), windows, tokens)
@@ -143,7 +143,7 @@ class Plan:
         pieces = []
         total = 0
         for encoding in encodings:
-            fields = [packed(field, encoding._column(name)) for field, name in self._columns]
+            fields = [packed(field, column(encoding, name)) for field, name in self._columns]
             if self._spelt:
                 check_reply_size(total + sum(map(len, encoding.tokens)), self._max_reply)
                 fields.append(pb.Encoding(tokens=encoding.tokens).SerializeToString())

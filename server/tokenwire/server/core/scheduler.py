@@ -9,7 +9,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from tokenwire.engine._pipeline.compiled import on_detour
+from tokenwire.engine.unstable import WatchingDetours
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.pool import Pool, Timeout
 from tokenwire.server.errors import Code, StatusError
@@ -38,13 +38,6 @@ class Scheduler:
         self.timeout = Timeout(catalog.limits.task_timeout, "--task-timeout")
         self.queued_bytes = 0
         self._detours_cost = 0
-
-    def bound_detours(self) -> None:
-        """From now on, in this task and those that it starts, give them LOOP_COST a turn.
-
-        No size tells which texts the kernel will hand back, such as unseen runs of combining marks.
-        """
-        on_detour.set(self._charge_detour)
 
     def _charge_detour(self, size: int) -> None:
         if not self._detours_cost:
@@ -105,7 +98,8 @@ class Ticket:
         scheduler = self._scheduler
         if cost <= LOOP_COST:
             try:
-                return [task.run(scheduler.catalog) for task in tasks]
+                with WatchingDetours(scheduler._charge_detour):
+                    return [task.run(scheduler.catalog) for task in tasks]
             except TooSlowError:
                 pass
         if not self._charge:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokenwire.engine import DecodeStream, InputError, Tokenizer
+from tokenwire.engine.unstable import prime
 from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
 from tokenwire.server.rpc.messages import failure_message, finish_message, optional
 from tokenwire.server.settings import Limits
@@ -83,7 +84,7 @@ class Sequences:
             return failure_message(status_of(error), key)
         self.streams[key], self._charges[key] = stream, size
         for ids in _slices(config.prompt_ids, 0, len(config.prompt_ids)):
-            stream._prime(ids)
+            prime(stream, ids)
             await self.pace(len(ids))
         for ids in _slices(config.resume_ids, 0, len(config.resume_ids)):
             stream.step(ids)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from tokenwire.engine import InputError
-from tokenwire.engine._decoding import step_each
+from tokenwire.engine.unstable import step_each
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.gate import Duplex
 from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Ledger, Sequences

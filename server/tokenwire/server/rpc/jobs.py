@@ -64,7 +64,7 @@ def _inputs(data: bytes) -> Sequence[pb.Input]:
 
 def chat(catalog: Catalog, data: bytes) -> Result:
     request = pb.EncodeChatRequest.FromString(data)
-    ids, text = catalog.find(request.tokenizer)._chat(
+    prompt = catalog.find(request.tokenizer).render_chat(
         _json("messages_json", request.messages_json, list),
         tools=_json("tools_json", request.tools_json or "null", list | None),
         template_kwargs=_json("template_kwargs_json", request.template_kwargs_json or "{}", dict),
@@ -72,8 +72,10 @@ def chat(catalog: Catalog, data: bytes) -> Result:
         continue_final_message=request.continue_final_message,
         sanitize_control_tokens=request.sanitize_control_tokens,
     )
-    rest = pb.EncodeChatResponse(text=text if request.return_text else "").SerializeToString()
-    return packed(pb.EncodeChatResponse.IDS_FIELD_NUMBER, ids) + rest, len(ids)
+    rest = pb.EncodeChatResponse(
+        text=prompt.text if request.return_text else ""
+    ).SerializeToString()
+    return packed(pb.EncodeChatResponse.IDS_FIELD_NUMBER, prompt.ids) + rest, len(prompt.ids)
 
 
 def _json(field: str, text: str, kind: Any) -> Any:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tokenwire.engine import Finish, InputError, Padding, Tokenizer, Truncation
-from tokenwire.engine._options import Direction, OffsetUnit, Strategy
+from tokenwire.engine.unstable import Direction, OffsetUnit, Strategy
 from tokenwire.server.errors import StatusError
 from tokenwire.v1 import tokenizer_pb2 as pb
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tokenwire.server.core.plan import PYTHON_BYTE_COST, Extent, Plan
 from tokenwire.server.core.pool import Timeout
-from tokenwire.server.core.scheduler import LOOP_COST, Scheduler, Ticket, TooSlowError
+from tokenwire.server.core.scheduler import LOOP_COST, Scheduler, Ticket
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc import jobs
 from tokenwire.server.rpc.jobs import Result, Task
@@ -18,7 +18,6 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 # Rough microseconds, erring high, for a byte of request and for a sequence.
 _DECODE_BYTE_COST, _SEQUENCE_COST = 0.2, 5.0
 _LOOKUP_BYTE_COST = 2.0
-_SHORT_PROMPT = 4096  # bytes
 _NOTHING_YET = Extent(0, 0, 0)
 
 
@@ -33,26 +32,12 @@ class Service:
         }
 
     async def encode(self, raw: bytes) -> bytes:
-        if len(raw) <= _SHORT_PROMPT and (reply := self._encode_at_once(raw)) is not None:
-            return reply
         with Ticket(self.scheduler, raw) as ticket:
             request = await self._outline(raw)
             head = pb.EncodeRequest.FromString(request.head)
             key = head.tokenizer, head.options.SerializeToString()
             cost = _encoding_cost(self._catalog.plan(*key), request)
             return self._encoded(await ticket.run([Task(jobs.encode_one, raw, key)], cost))
-
-    def _encode_at_once(self, raw: bytes) -> bytes | None:
-        """A short prompt's ids take less time to encode than to schedule."""
-        request = pb.EncodeRequest.FromString(raw)
-        plan = self._catalog.plan(request.tokenizer, request.options.SerializeToString())
-        if len(raw) * plan.byte_cost > LOOP_COST:
-            return None
-        try:
-            result = plan.bare_reply([request.input])
-        except TooSlowError:
-            return None
-        return result and self._encoded([result])
 
     async def encode_batch(self, raw: bytes, name: str | None = None) -> bytes:
         """`name` overrides the request's tokenizer."""

@@ -1,23 +1,25 @@
-"""Reading and writing tokenizer.json. Formats 1.0 and 2.0 are read, and 1.0 is written."""
+"""Format 1.0 of tokenizer.json, which `tokenizers` 0.23 reads and writes."""
 
 import gc
-import os
-import shutil
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats.tokenizer_json import version2
-from tokenwire.engine._options import LONGEST_PADDING, Direction, Padding, Strategy, Truncation
-from tokenwire.engine._pipeline.finder import AddedToken
+from tokenwire.engine._formats.tokenizer_json.version2 import downgrade
+from tokenwire.engine._options import (
+    LONGEST_PADDING,
+    AddedToken,
+    Direction,
+    Padding,
+    Strategy,
+    Truncation,
+)
 from tokenwire.engine._schema import Count, TokenId
-from tokenwire.engine._spec.spec import Stages
+from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.decoders import Decoder
 from tokenwire.engine.models import Model
 from tokenwire.engine.normalizers import Normalizer
@@ -113,7 +115,7 @@ def _without_collection() -> Iterator[None]:
 
 
 @_without_collection()
-def parse(content: str | bytes) -> Stages:
+def parse(content: str | bytes) -> Spec:
     if not isinstance(content, str | bytes | bytearray):
         raise LoadError(f"the JSON must be str or bytes, not {type(content).__name__}")
     try:
@@ -124,7 +126,7 @@ def parse(content: str | bytes) -> Stages:
         for key in _STAGE_KEYS:
             _check_depth(document.get(key), key)
         if document.get("version") == "2.0":
-            document = version2.downgrade(document)
+            document = downgrade(document)
         for key, stage in document.items():
             if isinstance(stage, dict):
                 _infer_type(stage, key)
@@ -135,7 +137,7 @@ def parse(content: str | bytes) -> Stages:
         raise LoadError(f"the JSON is not UTF-8: {error}") from None
     except msgspec.MsgspecError as error:
         raise LoadError(str(error)) from None
-    return Stages(
+    return Spec(
         file.model,
         file.normalizer,
         file.pre_tokenizer,
@@ -167,9 +169,9 @@ def _infer_type(stage: dict[str, Any], key: str) -> None:
             stage.setdefault("type", name)
 
 
-def serialize(stages: Stages, added: Mapping[int, AddedToken], padding: Padding | None) -> str:
-    """`padding` is that of the stages, with its token filled in."""
-    truncation = stages.truncation
+def serialize(spec: Spec) -> str:
+    truncation, added = spec.truncation, spec.vocabulary.added
+    padding = spec.padding and spec.with_pad_token(spec.padding)
     document = {
         "version": "1.0",
         "truncation": truncation
@@ -184,27 +186,6 @@ def serialize(stages: Stages, added: Mapping[int, AddedToken], padding: Padding 
             "pad_token": padding.pad_token,
         },
         "added_tokens": [{"id": id, **asdict(token)} for id, token in added.items()],
-        **{key: getattr(stages, key) for key in (*_STAGE_KEYS, "model")},
+        **{key: getattr(spec, key) for key in (*_STAGE_KEYS, "model")},
     }
     return msgspec.json.format(msgspec.json.encode(document).decode(), indent=2)
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Readers see the old file or the new one, never part of either.
-
-    A symbolic link is replaced and not followed: in the Hub's cache it points at shared content.
-    """
-    scratch = path.parent / f".{uuid.uuid4().hex}.tmp"
-    try:
-        with scratch.open("xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, scratch)
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    except OSError as error:
-        raise LoadError(f"cannot save {path}: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            scratch.unlink()

@@ -11,13 +11,14 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeVar
 
+from tokenwire.engine._native import kernel
+from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._pipeline.tables.nfa import Consume, Nfa, Position, State
-from tokenwire.engine._pipeline.tables.shapes import NotCompilable
 from tokenwire.engine._text.charset import partition
 from tokenwire.engine._text.ops import Split, joins
 
-# The bits of a symbol and of a mark, as in engine/kernel/scan.h.
-_CUT, _DROP, _CONTINUATION = 0x80, 0x40, 0x3F
+# The bits of a symbol and of a mark.
+_CUT, _DROP, _CONTINUATION = kernel.CUT, kernel.DROP, kernel.CONTINUATION_CLASS
 
 _S = TypeVar("_S", bound=Hashable)
 _I = TypeVar("_I")

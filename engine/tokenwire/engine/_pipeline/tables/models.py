@@ -2,30 +2,24 @@
 
 import re
 from array import array
-from enum import IntEnum
 from typing import NamedTuple
 
-from tokenwire.engine._pipeline.tables.shapes import NO_ID, NotCompilable, Strings, numbers, strings
+from tokenwire.engine._native import kernel
+from tokenwire.engine._pipeline.tables import NotCompilable
+from tokenwire.engine._pipeline.tables.shapes import Strings, numbers, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
 from tokenwire.engine.models._base import BYTE_TOKENS
 
-_MOST_MERGES = 2**20 - 1
+_NO_ID = kernel.NO_ID
 _BYTE_OF_CHAR = {ord(char): byte for byte, char in enumerate(BYTE_CHARS)}
 _IS_BYTES = re.compile(f"[{re.escape(BYTE_CHARS)}]*").fullmatch
 
 
-class _Kind(IntEnum):
-    BPE = 0
-    WORD_PIECE = 1
-    WORD_LEVEL = 2
-    UNIGRAM = 3
-
-
 class ModelTables(NamedTuple):
-    kind: _Kind
+    kind: int
     tokens: Strings
-    unknown_id: int = NO_ID
+    unknown_id: int = _NO_ID
     fallback_ids: bytes | None = None
     particular: tuple[object, ...] = ()
 
@@ -40,11 +34,11 @@ def model_tables(model: Model, by_byte: bool) -> ModelTables:
         return _bpe(model, by_byte)
     if isinstance(model, Unigram):
         return _unigram(model)
-    unknown_id = model.vocab.get(model.unk_token, NO_ID)
+    unknown_id = model.vocab.get(model.unk_token, _NO_ID)
     if isinstance(model, WordLevel):
-        return ModelTables(_Kind.WORD_LEVEL, _tokens(model), unknown_id)
+        return ModelTables(kernel.WORD_LEVEL, _tokens(model), unknown_id)
     particular = model.continuing_subword_prefix.encode(), model.max_input_chars_per_word
-    return ModelTables(_Kind.WORD_PIECE, _tokens(model), unknown_id, None, particular)
+    return ModelTables(kernel.WORD_PIECE, _tokens(model), unknown_id, None, particular)
 
 
 def _tokens(model: Model) -> Strings:
@@ -61,9 +55,9 @@ def _unigram(model: Unigram) -> ModelTables:
     fallback = numbers(_fallback_ids(model)) or None
     if model.byte_fallback and not fallback:
         raise NotCompilable("the model falls back on bytes, but lacks some")
-    unknown_id = NO_ID if model.unk_id is None else model.unk_id
+    unknown_id = _NO_ID if model.unk_id is None else model.unk_id
     particular = array("d", model._scores).tobytes(), model._unknown_score
-    return ModelTables(_Kind.UNIGRAM, _tokens(model), unknown_id, fallback, particular)
+    return ModelTables(kernel.UNIGRAM, _tokens(model), unknown_id, fallback, particular)
 
 
 def _bpe(model: BPE, by_byte: bool) -> ModelTables:
@@ -71,20 +65,20 @@ def _bpe(model: BPE, by_byte: bool) -> ModelTables:
         raise NotCompilable("BPE dropout is random")
     if model.continuing_subword_prefix or model.end_of_word_suffix:
         raise NotCompilable("the BPE model has a prefix or suffix")
-    if len(model.merges) > _MOST_MERGES:
-        raise NotCompilable(f"the BPE model has more than {_MOST_MERGES} merges")
+    if len(model.merges) > kernel.NO_RANK:
+        raise NotCompilable(f"the BPE model has more than {kernel.NO_RANK} merges")
     fallback = [] if by_byte else _fallback_ids(model)
     if fallback and not set(fallback).isdisjoint(model._merge_ids):
         raise NotCompilable("the BPE model merges byte tokens")
     if by_byte:
-        symbols = [model.vocab.get(char, NO_ID) for char in BYTE_CHARS]
+        symbols = [model.vocab.get(char, _NO_ID) for char in BYTE_CHARS]
         spelt = (token if token and _IS_BYTES(token) else "" for token in model._tokens)
         tokens = strings([token.translate(_BYTE_OF_CHAR).encode("latin-1") for token in spelt])
     else:
         chars = {ord(token): id for token, id in model.vocab.items() if len(token) == 1}
-        symbols = [chars.get(code, NO_ID) for code in range(max(chars, default=0) + 1)]
+        symbols = [chars.get(code, _NO_ID) for code in range(max(chars, default=0) + 1)]
         tokens = _tokens(model)
-    is_complete = NO_ID not in symbols if by_byte else bool(fallback)
+    is_complete = _NO_ID not in symbols if by_byte else bool(fallback)
     merges = model._merge_ids.tobytes()
     particular = numbers(symbols), merges, by_byte, is_complete, model.ignore_merges
-    return ModelTables(_Kind.BPE, tokens, NO_ID, numbers(fallback) or None, particular)
+    return ModelTables(kernel.BPE, tokens, _NO_ID, numbers(fallback) or None, particular)

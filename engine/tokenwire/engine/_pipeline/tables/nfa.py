@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from tokenwire.engine._pipeline.tables.shapes import NotCompilable
+from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._text import tree
 from tokenwire.engine._text.charset import CharSet
 

@@ -1,12 +1,12 @@
 """The operations of a normalizer and a pre-tokenizer, as the kernel's tables."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import lru_cache
 
+from tokenwire.engine._native import kernel
+from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._pipeline.tables.automaton import machine
 from tokenwire.engine._pipeline.tables.shapes import (
-    NotCompilable,
     Strings,
     bits_by_code_point,
     padded,
@@ -20,25 +20,18 @@ from tokenwire.engine._text.tree import Chars
 _TABULATED = CharSet.from_ranges([(0, 0xD800), (0xE000, 0x10000)])
 
 
-class _Kind(IntEnum):
-    REWRITE = 0
-    REPLACE = 1
-    PREFIX = 2
-    SPLIT = 3
-
-
-def op_tables(op: Op) -> tuple[_Kind, tuple[object, ...]]:
+def op_tables(op: Op) -> tuple[int, tuple[object, ...]]:
     match op:
         case Rewrite():
-            return _Kind.REWRITE, _rewrite_tables(op)
+            return kernel.REWRITE, _rewrite_tables(op)
         case Replace(pattern, content):
-            return _Kind.REPLACE, (machine(Split(pattern, "Removed")), padded(content.encode()))
+            return kernel.REPLACE, (machine(Split(pattern, "Removed")), padded(content.encode()))
         case Prefix(text, unless_present, first_only) if text:
-            return _Kind.PREFIX, (padded(text.encode()), unless_present, first_only)
+            return kernel.PREFIX, (padded(text.encode()), unless_present, first_only)
         case Prefix():
             raise NotCompilable("Prepend has no text")
         case Split():
-            return _Kind.SPLIT, machine(op)
+            return kernel.SPLIT, machine(op)
         case ToBytes():
             raise NotCompilable("ByteLevel is not the last stage before a BPE model")
     raise NotCompilable("UnicodeScripts has no compiled form")
@@ -62,4 +55,9 @@ def _rewrite_tables(op: Rewrite) -> tuple[bytes, Strings]:
     replacements = [b""] * (ord(alone[-1]) + 1 if alone else 0)
     for char, source in zip(*op.rewrite(alone), strict=True):
         replacements[ord(alone[source])] += char.encode()
-    return bits_by_code_point(op.changed, op.binds_previous, op.binds_next), strings(replacements)
+    traits = {
+        kernel.CHANGED: op.changed,
+        kernel.BINDS_PREVIOUS: op.binds_previous,
+        kernel.BINDS_NEXT: op.binds_next,
+    }
+    return bits_by_code_point(traits), strings(replacements)
