@@ -20,10 +20,11 @@ run: $(VENV)/has-tokenwire ## Serve gpt2 on 127.0.0.1:50051, or pass flags in AR
 test: $(VENV)/has-dev ## Run the tests, or those named in ARGS
 	$(BIN)/pytest $(ARGS)
 
-lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, the proto and its stubs (needs npm)
+lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, layers, the proto and its stubs (needs npm)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo --no-cache
 	$(NODE_BIN)/buf lint
 	$(NODE_BIN)/dockerfile-utils lint Dockerfile
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && scripts/stubs.sh "$$fresh" && \

@@ -16,7 +16,7 @@ class Loaded(NamedTuple):
 
 
 def _ours(aligned: bool) -> Callable[[str], Loaded]:
-    from tokenwire.engine import Tokenizer
+    from tokenwire.engine import Tokenizer, unstable
 
     def load(path: str) -> Loaded:
         tokenizer = Tokenizer.from_file(path)
@@ -25,11 +25,11 @@ def _ours(aligned: bool) -> Callable[[str], Loaded]:
             return tokenizer.encode_ids(text, add_special_tokens=False)
 
         # The columns that the server sends, which like the reference's are not yet Python lists.
-        encoder = tokenizer._encoder(aligned=True, use_file_settings=False)
+        encoder = unstable.encoder(tokenizer, aligned=True, use_file_settings=False)
 
         def offsets(text: str) -> object:
             encoding = encoder.encode(text)
-            return encoding._column("offset_starts"), encoding._column("offset_ends")
+            return [unstable.column(encoding, name) for name in ("offset_starts", "offset_ends")]
 
         return Loaded(lambda texts: list(map(offsets if aligned else ids, texts)), ids)
 

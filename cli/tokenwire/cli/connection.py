@@ -1,13 +1,18 @@
-"""The options that choose a tokenizer, here or on a server."""
+"""The options that choose a tokenizer, here or on a server, and opening the one chosen."""
 
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from tokenwire.cli.backend import Backend
+from tokenwire.cli.local import Local
+from tokenwire.engine.unstable import DEFAULT_SOURCE, load
 
 
 def _option(name: str, help: str, **settings: Any) -> Any:
@@ -60,3 +65,15 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 
     run.__signature__ = Signature([*own, *shared.values()])  # type: ignore[attr-defined]
     return run
+
+
+def opened(source: str | None, where: Connection) -> AbstractContextManager[Backend]:
+    if where.server is None:
+        source = source or DEFAULT_SOURCE
+        return nullcontext(Local(source, load(source)))
+
+    from tokenwire.cli.remote import connected
+    from tokenwire.client import TLS
+
+    tls = TLS(where.tls_ca, where.client_cert, where.client_key, where.tls_server_name)
+    return connected(where.server, source or "", None if tls == TLS() else tls, where.token_file)

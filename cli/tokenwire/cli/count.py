@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tokenwire.cli import connection, terminal
-from tokenwire.cli.backend import Backend, opened
+from tokenwire.cli.backend import Backend
 from tokenwire.engine import InputError
 from tokenwire.engine.unstable import usable_cores
 
@@ -25,7 +25,7 @@ def count(
 ) -> None:
     """Count the tokens of each file. One that cannot be read does not stop the others."""
     names = files or [terminal.STDIN]
-    with opened(source, where) as backend:
+    with connection.opened(source, where) as backend:
         counts = _count_all(backend, names, special_tokens)
     total = sum(tokens for _, tokens in counts)
     if as_json:

@@ -8,7 +8,6 @@ import msgspec
 import typer
 
 from tokenwire.cli import connection, terminal
-from tokenwire.cli.backend import opened
 from tokenwire.engine import InputError
 
 
@@ -30,7 +29,7 @@ def decode(
     as_json: terminal.Json = False,
 ) -> None:
     """Decode ids. A pipe gets exactly the text, with no line end added."""
-    with opened(source, where) as backend:
+    with connection.opened(source, where) as backend:
         given = " ".join(ids) if ids else terminal.read_text(terminal.STDIN)
         text = backend.decode(_parse(given), special_tokens)
     if as_json:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tokenwire.cli import connection, terminal
-from tokenwire.cli.backend import Tokens, opened
+from tokenwire.cli.backend import Tokens
 from tokenwire.cli.terminal import printable
 
 _COLOURS = (153, 194, 223, 218, 183)  # pale, from the 256-colour palette, under black text
@@ -32,7 +32,7 @@ def encode(
     as_json: terminal.Json = False,
 ) -> None:
     """Encode a text: coloured tokens on a terminal, ids in a pipe."""
-    with opened(source, where) as backend:
+    with connection.opened(source, where) as backend:
         if text is None:
             text = terminal.read_text(terminal.STDIN)
         if as_json:

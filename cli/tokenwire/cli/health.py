@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from tokenwire.cli import connection
+from tokenwire.cli import connection, terminal
+from tokenwire.cli.serve import DEFAULT_ADDRESS
 from tokenwire.engine import TokenwireError
-from tokenwire.server.settings import DEFAULT_ADDRESS
 
 
 def health(
@@ -24,12 +24,13 @@ def health(
     import grpc
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-    from tokenwire.server.system.secrets import read_file
-
     if bool(client_cert) != bool(client_key):
         raise TokenwireError("mutual TLS needs both --client-cert and --client-key")
     if tls_ca or client_cert or tls_server_name:
-        pems = [read_file(path) if path else None for path in (tls_ca, client_key, client_cert)]
+        pems = [
+            terminal.read_bytes(path) if path else None
+            for path in (tls_ca, client_key, client_cert)
+        ]
         options = [("grpc.ssl_target_name_override", tls_server_name)] if tls_server_name else []
         channel = grpc.secure_channel(server, grpc.ssl_channel_credentials(*pems), options)
     else:

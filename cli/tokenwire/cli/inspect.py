@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from tokenwire.cli import connection, terminal
-from tokenwire.cli.backend import opened
 
 _LONGEST_VALUE = 160
 _MOST_TOKENS = 20
@@ -20,7 +19,7 @@ def inspect(
     as_json: terminal.Json = False,
 ) -> None:
     """Show a tokenizer's pipeline and special tokens, and whether it is compiled."""
-    with opened(source, where) as backend:
+    with connection.opened(source, where) as backend:
         facts = backend.describe()
     facts["special_tokens"] = dict(sorted(facts["special_tokens"].items(), key=lambda t: t[1]))
     if as_json:

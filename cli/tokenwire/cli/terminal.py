@@ -24,13 +24,18 @@ def printable(text: str, keep: str = "") -> str:
     return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
+def read_bytes(path: str | Path) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
 def read_text(name: str) -> str:
     """A UTF-8 file, or standard input for "-", without its BOM and with its own line ends."""
+    data = sys.stdin.buffer.read() if name == STDIN else read_bytes(name)
     try:
-        data = sys.stdin.buffer.read() if name == STDIN else Path(name).read_bytes()
         return data.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         place = "standard input" if name == STDIN else name

@@ -385,7 +385,7 @@ class Padding(_message.Message):
     length: _builtins.int
     """The length to reach, in tokens. Unset is that of the request's longest encoding."""
     pad_to_multiple_of: _builtins.int
-    """Rounds the length up to a multiple of this. Zero does not round."""
+    """Fills on until this divides the length: with 8, a length of 13 becomes 16. Zero adds no more."""
     direction: Global___Direction.ValueType
     """The end that is filled. Unspecified is the right."""
     pad_id: _builtins.int

@@ -1,13 +1,8 @@
-"""The server's errors, and the one place where any error becomes a status.
-
-This imports no gRPC, so that workers need not.
-"""
+"""The server's errors, and the one place where any error becomes a status."""
 
 import logging
 import traceback
 from enum import IntEnum
-
-from google.protobuf.message import DecodeError
 
 from tokenwire.engine import InputError, TokenwireError, UnsupportedError
 
@@ -22,7 +17,7 @@ class StartError(TokenwireError):
 
 
 class Code(IntEnum):
-    """The gRPC status codes that a call can end with."""
+    """How a call can end. These are gRPC's numbers, and other protocols map them to theirs."""
 
     OK = 0
     CANCELLED = 1
@@ -40,9 +35,9 @@ class StatusError(Exception):
     """An error as the caller is to see it."""
 
     def __init__(self, code: Code, message: str) -> None:
-        super().__init__(code, message)
         self.code = code
         self.message = message.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")
+        super().__init__(code, self.message)
 
 
 def over_limit(what: str, limit: float, flag: str, remedy: str) -> StatusError:
@@ -65,8 +60,6 @@ def status_of(error: Exception) -> StatusError:
             return StatusError(Code.INVALID_ARGUMENT, str(error))
         case UnsupportedError():
             return StatusError(Code.FAILED_PRECONDITION, str(error))
-        case DecodeError():
-            return StatusError(Code.INVALID_ARGUMENT, "the request is not a well-formed message")
         case MemoryError():
             return StatusError(Code.RESOURCE_EXHAUSTED, "the server is out of memory")
     # The error's own message is left out, since it may quote the caller's text.

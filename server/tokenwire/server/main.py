@@ -13,20 +13,23 @@ from pathlib import Path
 import uvloop
 
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import load
+from tokenwire.engine.unstable import DEFAULT_SOURCE, load
 from tokenwire.server.cluster.supervisor import Supervisor
+from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.errors import StartError
-from tokenwire.server.process import Server
+from tokenwire.server.process import ServingProcess
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.addresses import check_free
 from tokenwire.server.system.malloc import use_one_arena
+from tokenwire.server.system.secrets import Secrets, read_secrets
 from tokenwire.server.telemetry.logs import configure_logs
-from tokenwire.server.telemetry.metrics import exposing
+from tokenwire.server.telemetry.prometheus import exposing
 
 _log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, specs: Sequence[str]) -> None:
+def serve(settings: Settings) -> None:
+    secrets = read_secrets(settings)
     if sys.byteorder != "little":
         raise StartError("the server sends arrays as they lie in memory, so needs little-endian")
     if settings.processes > 1 and settings.listen.startswith("unix:"):
@@ -41,12 +44,19 @@ def serve(settings: Settings, specs: Sequence[str]) -> None:
     )
     if settings.metrics_listen == settings.listen:
         raise StartError("--metrics-listen needs a port of its own")
-    uvloop.run(_run(settings, _assemble(settings, specs)))
+    uvloop.run(_run(settings, _assemble(settings, secrets)))
 
 
-def _assemble(settings: Settings, specs: Sequence[str]) -> Server | Supervisor:
+def _assemble(settings: Settings, secrets: Secrets) -> ServingProcess | Supervisor:
+    catalog = Catalog(_load(settings.tokenizer or [DEFAULT_SOURCE]), settings.max_reply_bytes)
+    if settings.processes > 1:
+        return Supervisor(settings, secrets, pickle.dumps(catalog))
+    return ServingProcess(settings, secrets, catalog, pickle.dumps(catalog))
+
+
+def _load(arguments: Sequence[str]) -> dict[str, Tokenizer]:
     tokenizers: dict[str, Tokenizer] = {}
-    for name, source in map(name_and_source, specs):
+    for name, source in map(name_and_source, arguments):
         if name in tokenizers:
             raise StartError(f"two tokenizers are named {name}: tell them apart with NAME=SOURCE")
         tokenizers[name] = load(source)
@@ -57,13 +67,10 @@ def _assemble(settings: Settings, specs: Sequence[str]) -> Server | Supervisor:
         else:
             slow = {"compiled": False, "reason": tokenizer.why_not_compiled}
             _log.warning("loaded on the slow path", extra=facts | slow)
-    snapshot = pickle.dumps(tokenizers)
-    if settings.processes > 1:
-        return Supervisor(settings, snapshot)
-    return Server(settings, tokenizers, snapshot)
+    return tokenizers
 
 
-async def _run(settings: Settings, server: Server | Supervisor) -> None:
+async def _run(settings: Settings, server: ServingProcess | Supervisor) -> None:
     stop = asyncio.Event()
 
     def on_signal(number: int) -> None:
@@ -79,7 +86,7 @@ async def _run(settings: Settings, server: Server | Supervisor) -> None:
                 "listen": settings.listen,
                 "metrics": settings.metrics_listen,
                 "processes": settings.processes,
-                "workers": settings.workers,
+                "workers": settings.pool_size,
             }
             _log.info("serving", extra=facts)
             await stop.wait()
@@ -87,14 +94,14 @@ async def _run(settings: Settings, server: Server | Supervisor) -> None:
     _log.info("stopped")
 
 
-def name_and_source(spec: str) -> tuple[str, str]:
+def name_and_source(argument: str) -> tuple[str, str]:
     """Split `[NAME=]SOURCE`. Callers see names, so a default one never gives a path away."""
-    name, equals, source = spec.partition("=")
-    if name and equals and not Path(spec).exists():
+    name, equals, source = argument.partition("=")
+    if name and equals and not Path(argument).exists():
         return name, source
-    path = Path(spec)
+    path = Path(argument)
     if path.is_dir():
-        return path.absolute().name, spec
+        return path.absolute().name, argument
     if path.exists():
-        return (path.absolute().parent.name if path.stem == "tokenizer" else path.stem), spec
-    return spec.partition("@")[0], spec
+        return (path.absolute().parent.name if path.stem == "tokenizer" else path.stem), argument
+    return argument.partition("@")[0], argument

@@ -205,6 +205,19 @@ async def test_fields_may_come_in_any_order_and_unknown_ones_are_ignored(server)
     assert [each.ids for each in encodings] == [[7, *each.ids] for each in expected]
 
 
+@pytest.mark.parametrize("text", ["a", "a" * 50_000], ids=["short", "long"])
+async def test_an_unknown_group_is_ignored_with_all_that_is_in_it(server, text):
+    raw = (
+        single(text).SerializeToString()
+        + b"\x4b"
+        + single("b", "nope").SerializeToString()
+        + b"\x4c"
+    )
+    async with channel_to(server.address) as channel:
+        reply = await channel.unary_unary("/tokenwire.v1.TokenizerService/Encode")(raw)
+    assert pb.EncodeResponse.FromString(reply).encoding.ids == [97] * len(text)
+
+
 def on_stream(texts, tokenizer="", **options):
     return pb.EncodeStreamRequest.FromString(batch(texts, tokenizer, **options).SerializeToString())
 

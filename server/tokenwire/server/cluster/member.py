@@ -4,15 +4,15 @@ import asyncio
 import pickle
 
 from tokenwire.server.errors import StartError
-from tokenwire.server.process import Server
+from tokenwire.server.process import ServingProcess
 from tokenwire.server.system.children import Link, run_as_child
 from tokenwire.server.telemetry.logs import configure_logs
 
 
 async def _serve(link: Link) -> None:
-    settings, snapshot = await link.receive()
+    (settings, secrets), catalog = await link.receive()
     configure_logs(settings)
-    server = Server(settings, pickle.loads(snapshot), snapshot)
+    process = ServingProcess(settings, secrets, pickle.loads(catalog), catalog)
     stop = asyncio.Event()
 
     async def obey() -> None:
@@ -21,10 +21,10 @@ async def _serve(link: Link) -> None:
             if order == "stop":
                 stop.set()
             else:
-                link.send(await server.read_metrics())
+                link.send(await process.read_metrics())
 
     try:
-        async with server.running():
+        async with process.running():
             link.send("ready")
             obeying = asyncio.create_task(obey())
             obeying.add_done_callback(lambda _: stop.set())

@@ -1,160 +1,121 @@
-"""One set of EncodeOptions, ready to apply: what it costs, and the bytes that it makes."""
+"""One set of options for encoding, ready to apply: what it costs, and what it gives."""
 
+import math
 from array import array
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias, cast
 
-from tokenwire.engine import Encoding, InputError, Tokenizer
-from tokenwire.engine.unstable import Column, column, encoder, overflow_size
+from tokenwire.engine import Encoding, InputError, Padding, Tokenizer, Truncation
+from tokenwire.engine.unstable import Column, OffsetUnit, Text, encoder, overflow_size
+from tokenwire.server.core import costs
 from tokenwire.server.errors import check_reply_size
-from tokenwire.server.rpc.messages import choice, encode_keywords, sides
-from tokenwire.server.rpc.wire import header, packed
-from tokenwire.v1 import tokenizer_pb2 as pb
 
-_COLUMNS: dict[pb.Field.ValueType, tuple[Column, ...]] = {
-    pb.FIELD_TOKENS: (),
-    pb.FIELD_OFFSETS: ("offset_starts", "offset_ends"),
-    pb.FIELD_TYPE_IDS: ("type_ids",),
-    pb.FIELD_WORD_IDS: ("word_ids",),
-    pb.FIELD_SEQUENCE_IDS: ("sequence_ids",),
-    pb.FIELD_SPECIAL_TOKENS_MASK: ("special_tokens_mask",),
-    pb.FIELD_ATTENTION_MASK: ("attention_mask",),
-    pb.FIELD_OVERFLOWING: (),
-}
-_ALIGNED = {pb.FIELD_TOKENS, pb.FIELD_OFFSETS, pb.FIELD_WORD_IDS}
-_TRUNCATED = pb.Encoding(truncated=True).SerializeToString()
-# The same in every reply that holds encodings.
-_ENCODINGS = pb.EncodeBatchResponse.ENCODINGS_FIELD_NUMBER
-_IDS = pb.Encoding.IDS_FIELD_NUMBER
+# A text or words, and the second side if it is a pair.
+Input: TypeAlias = tuple[Text, Text | None]
+# An encoded input. Where ids are all there is to give, they need no Encoding.
+Row: TypeAlias = "Encoding | array[int]"
 
+_ALIGNED = {"offset_starts", "offset_ends", "word_ids"}
 # A window takes far more memory to build than bytes to send, so each is charged this on top.
 _WINDOW_BYTES = 256
-# A tag, a length and one character: the least that a token's spelling takes.
+# One character, and what parts it from the next: the least that a token's spelling takes.
 _SPELLING_BYTES = 3
 
-# Rough microseconds, erring high. They only decide where work runs and how it is cut.
-PYTHON_BYTE_COST = 2.0
-_KERNEL_BYTE_COST = 0.05
-_COLUMN_COST = 4.0
-_PADDING_BYTE_COST = 0.01
+
+class Fields(NamedTuple):
+    """What a reply holds of each encoding."""
+
+    columns: tuple[Column, ...] = ("ids",)
+    tokens: bool = False
+    overflowing: bool = False
+
+
+class EncodeOptions(NamedTuple):
+    """The keywords of `Tokenizer.encode`, with the server's defaults, and the fields wanted."""
+
+    add_special_tokens: bool = True
+    split_special_tokens: bool = False
+    bos_id: int | None = None
+    eos_id: int | None = None
+    truncation: Truncation | None = None
+    padding: Padding | None = None
+    use_file_settings: bool = False
+    offset_unit: OffsetUnit = "byte"
+    dropout_seed: int | None = None
+    fields: Fields = Fields()
 
 
 class Extent(NamedTuple):
-    """How large some encodings are, overflow windows included if they were asked for."""
+    """How large some rows are, overflow windows included if they were asked for."""
 
-    longest: int
-    windows: int
-    tokens: int
+    longest: int = 0
+    windows: int = 0
+    tokens: int = 0
 
 
 class Plan:
-    def __init__(self, tokenizer: Tokenizer, options: pb.EncodeOptions, max_reply: int) -> None:
-        fields = set(options.fields)
-        names: list[Column] = ["ids"]
-        for field in sorted(fields):
-            names += choice(_COLUMNS, field, "an entry of fields")
-        numbers = pb.Encoding.DESCRIPTOR.fields_by_name
-        self._columns = [(numbers[name].number, name) for name in names]
-        self._spelt = pb.FIELD_TOKENS in fields
-        self._token_bytes = 4 * len(names) + _SPELLING_BYTES * self._spelt
-        self._max_reply = max_reply
+    def __init__(self, tokenizer: Tokenizer, max_reply_bytes: int, options: EncodeOptions) -> None:
+        keywords = options._asdict()
+        self.fields: Fields = keywords.pop("fields")
+        self.max_reply_bytes = max_reply_bytes
+        columns, spelt, overflowing = self.fields
+        aligned = spelt or not _ALIGNED.isdisjoint(columns)
+        self._encoder = encoder(tokenizer, aligned=aligned, **keywords)
+        self._token_bytes: int = 4 * len(columns) + _SPELLING_BYTES * spelt
+        self._gives_only_ids = self.fields == Fields() and self._encoder.only_wraps
 
-        aligned = bool(fields & _ALIGNED)
-        self._encoder = encoder(tokenizer, aligned=aligned, **encode_keywords(options))
-        self.overflows = pb.FIELD_OVERFLOWING in fields and self._encoder.truncation is not None
         padding = self._encoder.padding
-        self.pads_to_longest = padding is not None and padding.length is None
+        self.overflows = overflowing and self._encoder.truncation is not None
+        # If so, no part of a batch can know the whole reply's size or padding.
+        self.needs_measuring = self.overflows or (padding is not None and padding.length is None)
+        kernel_byte = costs.KERNEL_BYTE * (1 + aligned + 2 * spelt)
+        byte = kernel_byte if tokenizer.compiled else costs.PYTHON_BYTE
+        self.rate = costs.Rate(byte, costs.COLUMN * (2 + len(columns)))
 
-        self._is_bare = not fields and self._encoder.only_wraps
+    def cost(self, size: int, count: int, has_words: Callable[[], bool]) -> float:
+        """Of `count` inputs in `size` bytes. `has_words` is asked only if it decides the place."""
+        if self.overflows:  # the windows of two short texts can multiply into millions
+            return math.inf
+        # A text has about as many tokens as bytes at most.
+        padding = self._encoder.padded_length(size) * self._token_bytes * costs.PADDING_BYTE
+        fixed = count * (self.rate.item + padding)
+        # Words are encoded one at a time, and so at Python's speed on either path.
+        cost, as_words = fixed + size * self.rate.byte, fixed + size * costs.PYTHON_BYTE
+        return as_words if cost <= costs.LOOP < as_words and has_words() else cost
 
-        self.item_cost = _COLUMN_COST * (2 + len(names))
-        self.byte_cost = PYTHON_BYTE_COST
-        if tokenizer.compiled:
-            self.byte_cost = _KERNEL_BYTE_COST * (1 + aligned + 2 * self._spelt)
-
-    def padding_cost(self, count: int, longest: int) -> float:
-        return _PADDING_BYTE_COST * count * self._encoder.padded_length(longest) * self._token_bytes
-
-    def check_size(self, count: int, extent: Extent) -> None:
-        """Refuse a reply of `count` encodings that cannot fit, before any of it is built."""
-        padded = (count + extent.windows) * self._encoder.padded_length(extent.longest)
-        size = max(extent.tokens, padded) * self._token_bytes + extent.windows * _WINDOW_BYTES
-        check_reply_size(size, self._max_reply)
-
-    def encode(self, inputs: Iterable[pb.Input], first: int | None) -> list[Encoding]:
+    def encode(self, inputs: Iterable[Input], first: int | None) -> list[Row]:
         """`first` is the first input's index in its batch, or None if there is no batch."""
-        encode = self._encoder.encode
-        encodings = []
+        rows: list[Row] = []
         try:
-            for item in inputs:
-                encodings.append(encode(*sides(item)))
+            for text, pair in inputs:
+                if self._gives_only_ids and pair is None and isinstance(text, str):
+                    rows.append(self._encoder.ids(text))
+                else:
+                    rows.append(self._encoder.encode(text, pair))
         except InputError as error:
             if first is None:
                 raise
-            raise InputError(f"inputs[{first + len(encodings)}]: {error}") from None
-        return encodings
+            raise InputError(f"inputs[{first + len(rows)}]: {error}") from None
+        return rows
 
-    def measure(self, encodings: Sequence[Encoding]) -> Extent:
-        lengths = list(map(len, encodings))
-        windows, tokens = 0, sum(lengths)
-        if self.overflows:
-            for encoding in encodings:
-                more_windows, more_tokens = overflow_size(encoding)
-                windows += more_windows
-                tokens += more_tokens
-        return Extent(max(lengths, default=0), windows, tokens)
+    def measure(self, rows: Sequence[Row], longest: int = 0) -> Extent:
+        """`longest` is that of the rest of their batch."""
+        windows = tokens = 0
+        for row in rows:
+            length = len(row)
+            longest, tokens = max(longest, length), tokens + length
+            if self.overflows and isinstance(row, Encoding):
+                more_windows, more_tokens = overflow_size(row)
+                windows, tokens = windows + more_windows, tokens + more_tokens
+        return Extent(longest, windows, tokens)
 
-    def reply(
-        self, inputs: Sequence[pb.Input], first: int | None, longest: int = 0
-    ) -> tuple[bytes, int]:
-        """The serialized reply, and its tokens less padding. `longest` is the whole batch's."""
-        if reply := self.bare_reply(inputs):
-            return reply
-        encodings = self.encode(inputs, first)
-        extent = self.measure(encodings)
-        if longest > extent.longest:
-            extent = extent._replace(longest=longest)
-        self.check_size(len(encodings), extent)
-        if length := self._encoder.padded_length(extent.longest):
-            encodings = [self._encoder.pad(encoding, length) for encoding in encodings]
-        return b"".join(self._frame(_ENCODINGS, encodings)), extent.tokens
+    def check_size(self, count: int, extent: Extent) -> None:
+        """Refuse a reply of `count` rows that cannot fit, before any of it is built."""
+        padded = (count + extent.windows) * self._encoder.padded_length(extent.longest)
+        size = max(extent.tokens, padded) * self._token_bytes + extent.windows * _WINDOW_BYTES
+        check_reply_size(size, self.max_reply_bytes)
 
-    def bare_reply(self, inputs: Sequence[pb.Input]) -> tuple[bytes, int] | None:
-        """The commonest request, ids of plain texts, needs no Encoding. None for any other."""
-        if not self._is_bare:
-            return None
-        pieces: list[bytes | array[int]] = []
-        tokens = 0
-        for item in inputs:
-            text = item.text
-            if item.WhichOneof("second") or (not text and item.HasField("words")):
-                return None
-            try:
-                ids = self._encoder.ids(text)
-            except InputError:
-                return None  # the usual way names the input
-            tokens += len(ids)
-            inner = header(_IDS, 4 * len(ids))
-            pieces += header(_ENCODINGS, len(inner) + 4 * len(ids)), inner, ids
-        check_reply_size(4 * tokens, self._max_reply)
-        return b"".join(pieces), tokens
-
-    def _frame(self, number: int, encodings: Iterable[Encoding]) -> list[bytes]:
-        pieces = []
-        total = 0
-        for encoding in encodings:
-            fields = [packed(field, column(encoding, name)) for field, name in self._columns]
-            if self._spelt:
-                check_reply_size(total + sum(map(len, encoding.tokens)), self._max_reply)
-                fields.append(pb.Encoding(tokens=encoding.tokens).SerializeToString())
-            if encoding.truncated:
-                fields.append(_TRUNCATED)
-                if self.overflows:
-                    fields += self._frame(
-                        pb.Encoding.OVERFLOWING_FIELD_NUMBER, encoding.overflowing
-                    )
-            size = sum(map(len, fields))
-            total += size
-            pieces.append(header(number, size))
-            pieces += fields
-        return pieces
+    def pad(self, rows: list[Row], longest: int) -> list[Row]:
+        if not (length := self._encoder.padded_length(longest)):
+            return rows
+        return [self._encoder.pad(row, length) for row in cast("list[Encoding]", rows)]

@@ -9,13 +9,15 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
+from tokenwire.server.core.tasks import Result, Task
+from tokenwire.server.core.worker import Worker
 from tokenwire.server.errors import Code, StartError, StatusError, check_reply_size, over_limit
-from tokenwire.server.rpc.jobs import Bytes, Result, Task
 from tokenwire.server.settings import Settings
-from tokenwire.server.system.children import Child, LinkClosedError
+from tokenwire.server.system.children import LinkClosedError
 
 _log = logging.getLogger(__name__)
 
@@ -52,14 +54,15 @@ class _Assignment:
 
 
 class Pool:
-    def __init__(self, settings: Settings, snapshot: Bytes) -> None:
-        """`snapshot` is the pickled tokenizers, so a new worker reads no file that has changed."""
-        self._settings, self._snapshot = settings, snapshot
+    def __init__(
+        self, settings: Settings, new_worker: Callable[[], AbstractAsyncContextManager[Worker]]
+    ) -> None:
+        self._settings, self._new_worker = settings, new_worker
         self._turns: deque[_Call] = deque()
-        self._idle: list[Child] = []
-        self._busy: dict[Child, _Assignment] = {}
+        self._idle: list[Worker] = []
+        self._busy: dict[Worker, _Assignment] = {}
         self._keepers: list[asyncio.Task[None]] = []
-        self.size = settings.workers
+        self.size = settings.pool_size
         self.restarts = 0
 
     @property
@@ -106,17 +109,14 @@ class Pool:
                 call.timeout.seconds, self._time_out, worker
             )
             self._busy[worker] = _Assignment(call, index, timer)
-            job, data, arguments = call.tasks[index]
-            worker.link.send((job, arguments), data)
+            worker.send(call.tasks[index])
 
     async def _keep_worker(self, start: "asyncio.Future[bool]") -> None:
         """Keep one place in the pool filled. `start` is told whether its first worker came up."""
         while True:
             ready = False
             try:
-                async with Child("tokenwire.server.core.worker") as worker:
-                    worker.link.send(self._settings, self._snapshot)
-                    await worker.link.receive()
+                async with self._new_worker() as worker:
                     ready = True
                     if not start.done():
                         start.set_result(True)
@@ -130,29 +130,29 @@ class Pool:
             if not ready:
                 await asyncio.sleep(_RESPAWN_DELAY)
 
-    async def _feed(self, worker: Child) -> None:
+    async def _feed(self, worker: Worker) -> None:
         """Give the worker tasks until it dies or is killed."""
         while True:
             self._idle.append(worker)
             self._dispatch()
             try:
-                value, reply = await worker.link.receive()
+                outcome = await worker.receive()
             except LinkClosedError:
                 self._lose(worker)
                 return
             if worker not in self._busy:  # it was killed just as it answered
                 return
-            self._settle(worker, value if isinstance(value, StatusError) else (reply, value))
-            del value, reply
+            self._settle(worker, outcome)
+            del outcome  # an idle worker should not keep its last reply
 
-    def _settle(self, worker: Child, outcome: Result | StatusError) -> None:
+    def _settle(self, worker: Worker, outcome: Result | StatusError) -> None:
         assignment = self._release(worker)
         call = assignment.call
         try:
             if isinstance(outcome, StatusError):
                 raise outcome
             call.reply_size += len(outcome[0])
-            check_reply_size(call.reply_size, self._settings.limits.max_reply_bytes)
+            check_reply_size(call.reply_size, self._settings.max_reply_bytes)
             call.results[assignment.index] = outcome
         except StatusError as error:
             call.errors[assignment.index] = error.with_traceback(None)
@@ -160,13 +160,13 @@ class Pool:
         if not (call.running or call.waiting or call.settled.done()):
             call.settled.set_result(None)
 
-    def _release(self, worker: Child) -> _Assignment:
+    def _release(self, worker: Worker) -> _Assignment:
         assignment = self._busy.pop(worker)
         assignment.timer.cancel()
         assignment.call.running -= 1
         return assignment
 
-    def _lose(self, worker: Child) -> None:
+    def _lose(self, worker: Worker) -> None:
         if worker in self._idle:
             self._idle.remove(worker)
         if not (assignment := self._busy.get(worker)):
@@ -182,10 +182,10 @@ class Pool:
         call.waiting.appendleft(index)
         self._dispatch()
 
-    def _time_out(self, worker: Child) -> None:
+    def _time_out(self, worker: Worker) -> None:
         timeout = self._busy[worker].call.timeout
         _log.warning("killing a task that ran too long")
-        worker.process.kill()
+        worker.kill()
         error = over_limit("the work took too long", timeout.seconds, timeout.flag, "send less")
         self._settle(worker, error)
 

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from tokenwire.engine import DecodeStream, InputError, Tokenizer
+from tokenwire.engine import DecodeStream, Finish, InputError
 from tokenwire.engine.unstable import prime
+from tokenwire.server.core.catalog import Entry
 from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
-from tokenwire.server.rpc.messages import failure_message, finish_message, optional
-from tokenwire.server.settings import Limits
-from tokenwire.v1 import tokenizer_pb2 as pb
+from tokenwire.server.settings import Settings
 
 # This many ids take the decoder about a millisecond if it has seen none before.
 # Then other calls get a turn.
@@ -22,22 +22,49 @@ SEQUENCE_EFFORT = 16
 _SEQUENCE_BYTES, _STOP_BYTES, _STOP_STRING_GROWTH = 1024, 96, 8
 
 
+class SequenceConfig(NamedTuple):
+    """The keywords of `Tokenizer.decode_stream`. Long ones are only ever read in slices."""
+
+    prompt_ids: Sequence[int] = ()
+    resume_ids: Sequence[int] = ()
+    skip_special_tokens: bool = True
+    stop_strings: Sequence[str] = ()
+    stop_ids: Sequence[int] = ()
+    include_stop: bool = False
+    min_tokens: int = 0
+
+
+class Finished(NamedTuple):
+    key: int
+    finish: Finish
+    # What it was holding back, unless it had already stopped.
+    text: str
+
+
+class Failed(NamedTuple):
+    key: int
+    code: Code
+    message: str
+    token_count: int = 0
+
+
 @dataclass
 class Ledger:
     """The sequences open in this process."""
 
-    limits: Limits
+    settings: Settings
     count: int = 0
     size: int = 0
 
     def charge(self, size: int) -> None:
-        limits = self.limits
+        limits = self.settings
         if size > limits.max_sequence_bytes:
             what = f"the stops take {size:,} bytes"
             raise over_limit(what, limits.max_sequence_bytes, "--max-sequence-bytes", "use fewer")
         if self.count >= limits.max_open_sequences or self.size + size > limits.max_sequence_bytes:
-            flag = "open-sequences" if self.count >= limits.max_open_sequences else "sequence-bytes"
-            message = f"the server is at --max-{flag}: try again when sequences have finished"
+            is_full = self.count >= limits.max_open_sequences
+            flag = "--max-open-sequences" if is_full else "--max-sequence-bytes"
+            message = f"the server is at {flag}: try again when sequences have finished"
             raise StatusError(Code.RESOURCE_EXHAUSTED, message)
         self.count += 1
         self.size += size
@@ -50,30 +77,34 @@ class Ledger:
 class Sequences:
     """Leaving the `with` frees whatever is still open, however the call ends."""
 
-    def __init__(self, tokenizer: Tokenizer, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self.streams: dict[int, DecodeStream] = {}
-        self._tokenizer, self._ledger = tokenizer, ledger
-        self._charges: dict[int, int] = {}
+        self._ledger = ledger
+        # What each sequence keeps alive, and what it was charged.
+        self._holdings: dict[int, tuple[Entry, int]] = {}
         self._effort = 0
 
     def __enter__(self) -> "Sequences":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        for size in self._charges.values():
+    def __exit__(self, *error: object) -> None:
+        for _, size in self._holdings.values():
             self._ledger.refund(size)
+        self._holdings.clear()
         self.streams.clear()
 
-    async def open(self, key: int, config: pb.DecodeConfig) -> pb.Finish | None:
-        """Returns a Finish if the sequence ends there and then."""
+    async def open(
+        self, key: int, entry: Entry, config: SequenceConfig
+    ) -> Finished | Failed | None:
+        """Returns its end, if the sequence ends there and then."""
         await self.pace(SEQUENCE_EFFORT + len(config.stop_strings) + len(config.stop_ids) // 8)
         if key in self.streams:
-            error = StatusError(Code.INVALID_ARGUMENT, f"sequence {key} was already open")
-            return failure_message(error, key, self.close(key).token_count)
+            count = self.close(key).finish.token_count
+            return Failed(key, Code.INVALID_ARGUMENT, f"sequence {key} was already open", count)
         try:
-            size = _weigh(config, self._ledger.limits)
-            stream = self._tokenizer.decode_stream(
-                skip_special_tokens=optional(config, "skip_special_tokens", True),
+            size = _weigh(config, self._ledger.settings)
+            stream = entry.tokenizer.decode_stream(
+                skip_special_tokens=config.skip_special_tokens,
                 stop_strings=config.stop_strings[:],
                 stop_ids=config.stop_ids[:],
                 include_stop=config.include_stop,
@@ -81,8 +112,8 @@ class Sequences:
             )
             self._ledger.charge(size)
         except (InputError, StatusError) as error:
-            return failure_message(status_of(error), key)
-        self.streams[key], self._charges[key] = stream, size
+            return Failed(key, *status_of(error).args)
+        self.streams[key], self._holdings[key] = stream, (entry, size)
         for ids in _slices(config.prompt_ids, 0, len(config.prompt_ids)):
             prime(stream, ids)
             await self.pace(len(ids))
@@ -101,17 +132,17 @@ class Sequences:
             if stream.finish:
                 break
             size += len(texts[-1])
-            check_reply_size(size, self._ledger.limits.max_reply_bytes)
+            check_reply_size(size, self._ledger.settings.max_reply_bytes)
             await self.pace(len(some))
         return "".join(texts)
 
-    def close(self, key: int) -> pb.Finish:
-        """Free a sequence. Its Finish has the text that it held, unless it had already stopped."""
+    def close(self, key: int) -> Finished:
         stream = self.streams.pop(key)
-        self._ledger.refund(self._charges.pop(key))
+        _, size = self._holdings.pop(key)
+        self._ledger.refund(size)
         text = stream.close()
         assert stream.finish
-        return finish_message(stream.finish, key, text)
+        return Finished(key, stream.finish, text)
 
     async def pace(self, effort: int) -> None:
         """Count work in ids, and yield to the loop after each slice's worth."""
@@ -125,7 +156,7 @@ def _slices(ids: Sequence[int], start: int, end: int) -> Iterator[Sequence[int]]
     return (ids[at : min(at + SLICE, end)] for at in range(start, end, SLICE))
 
 
-def _weigh(config: pb.DecodeConfig, limits: Limits) -> int:
+def _weigh(config: SequenceConfig, limits: Settings) -> int:
     """The bytes that a sequence will keep. Refuses stops that are past their limits."""
     strings, ids = len(config.stop_strings), len(config.stop_ids)
     if strings > limits.max_stop_strings:

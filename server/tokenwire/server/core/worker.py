@@ -1,25 +1,58 @@
-"""A worker process: it runs one task at a time."""
+"""A worker process, which runs one task at a time, and its parent's hold on it."""
 
+import contextlib
 import gc
+import importlib
 import pickle
+from collections.abc import AsyncIterator, Sequence
 
 from tokenwire.server.core.catalog import Catalog
-from tokenwire.server.errors import status_of
-from tokenwire.server.rpc.jobs import Task
-from tokenwire.server.system.children import Link, run_as_child
+from tokenwire.server.core.tasks import Bytes, Result, Task
+from tokenwire.server.errors import StatusError, status_of
+from tokenwire.server.settings import Settings
+from tokenwire.server.system.children import Child, Link, run_as_child
 from tokenwire.server.telemetry.logs import configure_logs
 
 
+class Worker:
+    def __init__(self, child: Child) -> None:
+        self._child = child
+
+    def send(self, task: Task) -> None:
+        self._child.link.send((task.job, task.entry.key, task.arguments), task.data)
+
+    async def receive(self) -> Result | StatusError:
+        """The outcome of the task that it has. Raises LinkClosedError once it is dead."""
+        value, reply = await self._child.link.receive()
+        return value if isinstance(value, StatusError) else (reply, value)
+
+    def kill(self) -> None:
+        self._child.process.kill()
+
+
+@contextlib.asynccontextmanager
+async def started(
+    settings: Settings, catalog: Bytes, job_modules: Sequence[str]
+) -> AsyncIterator[Worker]:
+    """A warm worker, for the length of the block. `catalog` is pickled."""
+    async with Child(__name__) as child:
+        child.link.send((settings, job_modules), catalog)
+        await child.link.receive()
+        yield Worker(child)
+
+
 async def _work(link: Link) -> None:
-    settings, data = await link.receive()
+    (settings, job_modules), data = await link.receive()
     configure_logs(settings)
-    catalog = Catalog(pickle.loads(data), settings.limits)
+    for name in job_modules:  # or each one's first task would wait for it
+        importlib.import_module(name)
+    catalog: Catalog = pickle.loads(data)
     gc.freeze()
     link.send("ready")
     while True:
-        (job, arguments), data = await link.receive()
+        (job, key, arguments), data = await link.receive()
         try:
-            reply, value = Task(job, data, arguments).run(catalog)
+            reply, value = Task(job, catalog.by_key[key], data, arguments).run()
         except Exception as error:
             reply, value = b"", status_of(error)
         link.send(value, reply)

@@ -5,12 +5,13 @@ from functools import partial
 from typing import TypeVar
 
 from tokenwire.engine import InputError
-from tokenwire.engine.unstable import step_each
-from tokenwire.server.core.catalog import Catalog
-from tokenwire.server.core.gate import Duplex
-from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Ledger, Sequences
-from tokenwire.server.errors import check_reply_size, over_limit
-from tokenwire.server.rpc.wire import has_more_entries, header
+from tokenwire.server.core.catalog import Catalog, Entry
+from tokenwire.server.core.duplex import Duplex
+from tokenwire.server.core.sequences import SLICE, Failed, Finished, Ledger, Sequences
+from tokenwire.server.errors import over_limit
+from tokenwire.server.rpc.batch_step import BatchStep
+from tokenwire.server.rpc.messages import finish_message, sequence_config
+from tokenwire.server.rpc.wire import has_more_entries, header, parse
 from tokenwire.server.telemetry.metrics import Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -29,31 +30,28 @@ _TEXT = pb.DecodeStreamResponse.TEXT_FIELD_NUMBER
 
 
 class DecodeStreams:
-    def __init__(self, catalog: Catalog, metrics: Metrics) -> None:
-        self._catalog, self._metrics = catalog, metrics
-        self.ledger = Ledger(catalog.limits)
+    def __init__(self, catalog: Catalog, ledger: Ledger, metrics: Metrics) -> None:
+        self._catalog, self._ledger, self._metrics = catalog, ledger, metrics
 
     async def single(self, call: Duplex) -> None:
         request = await self._read(call, pb.DecodeStreamRequest)
-        name = request.tokenizer if request else ""
-        with Sequences(self._catalog.find(name), self.ledger) as sequences:
-            finish = await sequences.open(_ONLY, request.config if request else pb.DecodeConfig())
+        entry = self._catalog.find(request.tokenizer if request else "")
+        with Sequences(self._ledger) as sequences:
+            config = sequence_config(request.config if request else pb.DecodeConfig())
+            end = await sequences.open(_ONLY, entry, config)
+            del config  # an idle stream should not keep its prompt
             at_once = partial(self._one_id, sequences)
             while request:
-                if finish:
-                    await call.write(pb.DecodeStreamResponse(finish=finish).SerializeToString())
-                    finish = None
-                else:
-                    await call.write(await self._advance(sequences, request))
-                del request  # an idle stream should not keep its prompt
+                await call.write(
+                    _last_reply("", end) if end else await self._advance(sequences, request)
+                )
+                end = request = None
                 request = await self._read(call, pb.DecodeStreamRequest, at_once)
                 if request and request.HasField("config"):
                     raise InputError("config may be sent only in a stream's first message")
             if sequences.streams:
-                finish = sequences.close(_ONLY)
-                text, finish.text = finish.text, ""
-                reply = pb.DecodeStreamResponse(text=text, finish=finish)
-                await call.write(reply.SerializeToString())
+                end = sequences.close(_ONLY)
+                await call.write(_last_reply(end.text, end._replace(text="")))
 
     def _one_id(self, sequences: Sequences, raw: bytes) -> bytes | None:
         """The reply to the usual message, which is one id and nothing else."""
@@ -75,26 +73,27 @@ class DecodeStreams:
     async def batch(self, call: Duplex) -> None:
         if not (request := await self._read(call, pb.DecodeBatchStreamRequest)):
             return
-        with Sequences(self._catalog.find(request.tokenizer), self.ledger) as sequences:
-            at_once = partial(self._one_id_each, sequences)
+        entry = self._catalog.find(request.tokenizer)
+        with Sequences(self._ledger) as sequences:
+            at_once = partial(self._one_id_each, sequences, entry)
             while request:
-                await call.write(await self._step(sequences, request))
+                await call.write(await self._step(sequences, entry, request))
                 del request  # an idle stream should not keep its prompts
                 request = await self._read(call, pb.DecodeBatchStreamRequest, at_once)
             if sequences.streams:
                 closing = pb.DecodeBatchStreamRequest(closes=sequences.streams)
-                await call.write(await self._step(sequences, closing))
+                await call.write(await self._step(sequences, entry, closing))
 
-    def _one_id_each(self, sequences: Sequences, raw: bytes) -> bytes | None:
+    def _one_id_each(self, sequences: Sequences, entry: Entry, raw: bytes) -> bytes | None:
         """The reply to the usual step, in which no sequence opens or closes."""
         if len(raw) > _SMALL_STEP:
             return None
-        request = pb.DecodeBatchStreamRequest.FromString(raw)
+        request = parse(pb.DecodeBatchStreamRequest, raw)
         keys, ids = request.sequence_ids[:], request.ids[:]
         if request.opens or request.closes or request.counts or not len(keys) == len(ids) <= SLICE:
             return None
         self._metrics.decoded_tokens += len(ids)
-        step = _Step(sequences, request, self._catalog.limits.max_reply_bytes)
+        step = BatchStep(sequences, entry, request)
         step.feed_each(keys, ids)
         return step.reply.SerializeToString()
 
@@ -107,106 +106,26 @@ class DecodeStreams:
         if (raw := await call.read(at_once)) is None:
             return None
         if len(raw) > _LARGE_MESSAGE:
-            limit = self._catalog.limits.max_reply_bytes
+            limit = self._ledger.settings.max_reply_bytes
             if await has_more_entries(raw, kind.DESCRIPTOR, limit // _ENTRY_BYTES):
                 what = f"the message has too many entries, at {_ENTRY_BYTES} bytes each"
                 raise over_limit(what, limit, "--max-reply-bytes", "split it")
-        return kind.FromString(raw)
+        return parse(kind, raw)
 
-    async def _step(self, sequences: Sequences, request: pb.DecodeBatchStreamRequest) -> bytes:
-        step = _Step(sequences, request, self._catalog.limits.max_reply_bytes)
-        reply = await step.apply()
+    async def _step(
+        self, sequences: Sequences, entry: Entry, request: pb.DecodeBatchStreamRequest
+    ) -> bytes:
+        reply = await BatchStep(sequences, entry, request).apply()
         self._metrics.decoded_tokens += len(request.ids)
         return reply
 
 
+def _last_reply(text: str, end: Finished | Failed) -> bytes:
+    return pb.DecodeStreamResponse(text=text, finish=finish_message(end)).SerializeToString()
+
+
 def _single_reply(sequences: Sequences, text: str) -> bytes:
     if sequences.streams[_ONLY].finish:
-        return pb.DecodeStreamResponse(text=text, finish=sequences.close(_ONLY)).SerializeToString()
+        return _last_reply(text, sequences.close(_ONLY))
     content = text.encode()
     return header(_TEXT, len(content)) + content
-
-
-class _Step:
-    """One DecodeBatchStream message, applied a slice at a time."""
-
-    def __init__(
-        self, sequences: Sequences, request: pb.DecodeBatchStreamRequest, max_reply: int
-    ) -> None:
-        self._sequences, self._request, self._max_reply = sequences, request, max_reply
-        self.reply = pb.DecodeBatchStreamResponse()
-        self._unknown: set[int] = set()
-        # The reply so far. It is serialized as it grows, so that its size is known.
-        self._serialized = bytearray()
-
-    async def apply(self) -> bytes:
-        sequences, request = self._sequences, self._request
-        await self._check_columns()
-        for opening in request.opens:
-            if finish := await sequences.open(opening.sequence_id, opening.config):
-                self.reply.finishes.append(finish)
-                self._flush()
-        if request.counts:
-            await self._feed_runs()
-        else:
-            await self._feed_singles()
-        for key in request.closes:
-            self._end(key)
-            self._flush()
-            await sequences.pace(SEQUENCE_EFFORT)
-        return bytes(self._serialized)
-
-    async def _check_columns(self) -> None:
-        request = self._request
-        entries, counts = len(request.sequence_ids), request.counts
-        if counts and len(counts) != entries:
-            raise InputError(f"counts has {len(counts)} entries, and sequence_ids has {entries}")
-        expected = 0 if counts else entries
-        for start in range(0, len(counts), 16 * SLICE):
-            some = counts[start : start + 16 * SLICE]
-            expected += sum(some)
-            await self._sequences.pace(len(some) // 16)
-        if expected != len(request.ids):
-            source = "counts" if counts else "sequence_ids, with no counts,"
-            raise InputError(f"ids has {len(request.ids)} entries, and {source} needs {expected}")
-
-    async def _feed_singles(self) -> None:
-        sequences, request = self._sequences, self._request
-        for start in range(0, len(request.ids), SLICE):
-            if start:
-                await sequences.pace(SLICE)
-            some = slice(start, start + SLICE)
-            self.feed_each(request.sequence_ids[some], request.ids[some])
-            self._flush()
-
-    def feed_each(self, keys: list[int], ids: list[int]) -> None:
-        texts, notable = step_each(self._sequences.streams, keys, ids)
-        self.reply.texts.extend(texts)
-        for index in notable:
-            self._end(keys[index])
-
-    async def _feed_runs(self) -> None:
-        sequences, request = self._sequences, self._request
-        start = 0
-        for key, count in zip(request.sequence_ids, request.counts, strict=True):
-            stream = sequences.streams.get(key)
-            text = await sequences.feed(stream, request.ids, start, start + count) if stream else ""
-            start += count
-            self.reply.texts.append(text)
-            if not stream or stream.finish:
-                self._end(key)
-            self._flush()
-            await sequences.pace(1)
-
-    def _end(self, key: int) -> None:
-        """Report a sequence's Finish, or that there is no such sequence."""
-        if key in self._sequences.streams:
-            self.reply.finishes.append(self._sequences.close(key))
-        elif key not in self._unknown:
-            self._unknown.add(key)
-            self.reply.unknown_sequence_ids.append(key)
-
-    def _flush(self) -> None:
-        self._serialized += self.reply.SerializeToString()
-        self.reply = pb.DecodeBatchStreamResponse()
-        check_reply_size(len(self._serialized), self._max_reply)

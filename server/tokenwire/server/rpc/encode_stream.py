@@ -3,13 +3,14 @@
 import asyncio
 from collections import deque
 
-from tokenwire.server.core.gate import Duplex
-from tokenwire.server.rpc.unary import Service
+from tokenwire.server.core.duplex import Duplex
+from tokenwire.server.core.scheduler import Scheduler
+from tokenwire.server.rpc.unary import UnaryCalls
 
 
-async def encode_stream(service: Service, call: Duplex) -> None:
+async def encode_stream(unary: UnaryCalls, scheduler: Scheduler, call: Duplex) -> None:
     # One batch for each worker and one on its way is enough to keep them all busy.
-    depth = service.scheduler.pool.size + 1
+    depth = scheduler.pool.size + 1
     replies: deque[asyncio.Task[bytes]] = deque()
     reading = asyncio.create_task(call.read())
     name = None
@@ -23,10 +24,10 @@ async def encode_stream(service: Service, call: Duplex) -> None:
             if reading.exception() or (raw := reading.result()) is None:
                 break
             # A stream waits for its own earlier batches rather than be refused because of them.
-            while replies and (len(replies) >= depth or not service.scheduler.has_room(raw)):
+            while replies and (len(replies) >= depth or not scheduler.has_room(len(raw))):
                 await call.write(await replies.popleft())
-            name = name or await service.tokenizer_of(raw)
-            replies.append(asyncio.create_task(service.encode_batch(raw, name)))
+            name = name or await unary.name_of_batch(raw)
+            replies.append(asyncio.create_task(unary.encode_batch(raw, name)))
             reading = asyncio.create_task(call.read())
         while replies:
             await call.write(await replies.popleft())

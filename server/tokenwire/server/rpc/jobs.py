@@ -1,81 +1,96 @@
-"""The work behind each call, as functions that run alike on the loop and in a worker.
-
-A job takes the catalog, a serialized request or a run of its items, and any further arguments. It
-returns serialized reply bytes, and a small value for the loop: mostly a count of tokens.
-"""
+"""The jobs of tokenwire.v1: each operation between the two codecs of its messages."""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from array import array
+from collections.abc import Iterable
+from typing import Any
 
-from tokenwire.engine import InputError, Tokenizer
-from tokenwire.server.core.catalog import Catalog
-from tokenwire.server.core.plan import Extent
+from tokenwire.engine import ChatPrompt, InputError
+from tokenwire.engine.unstable import column
+from tokenwire.server.core import operations
+from tokenwire.server.core.operations import Chat, Encoded, Lookup, TokenInfo
+from tokenwire.server.core.plan import Input, Plan, Row
+from tokenwire.server.core.tasks import Bytes, Job
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc.messages import optional
-from tokenwire.server.rpc.wire import packed
+from tokenwire.server.rpc.wire import header, packed, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-Bytes = bytes | memoryview
-Result = tuple[Bytes, Any]
-
-# Fewer ids than this decode to too little text to be worth weighing first.
-_MANY_IDS = 2**16
-# What a TokenInfo takes to build. By default the largest vocabularies fit in one call.
-_LOOKUP_BYTES = 128
+# The same in every reply that holds encodings.
+_ENCODINGS = pb.EncodeBatchResponse.ENCODINGS_FIELD_NUMBER
+_NUMBERS = {field.name: field.number for field in pb.Encoding.DESCRIPTOR.fields}
+_TRUNCATED = pb.Encoding(truncated=True).SerializeToString()
 
 
-class Task(NamedTuple):
-    job: Callable[..., Result]
-    data: Bytes
-    arguments: tuple[Any, ...] = ()
-
-    def run(self, catalog: Catalog) -> Result:
-        return self.job(catalog, self.data, *self.arguments)
+def _read_input(data: Bytes) -> Iterable[Input]:
+    return [_sides(parse(pb.EncodeRequest, data).input)]
 
 
-def encode_one(catalog: Catalog, data: bytes, name: str, options: bytes) -> Result:
-    return catalog.plan(name, options).reply([pb.EncodeRequest.FromString(data).input], None)
+def _read_inputs(data: Bytes) -> Iterable[Input]:
+    return map(_sides, parse(pb.EncodeBatchRequest, data).inputs)
 
 
-def encode(
-    catalog: Catalog, data: bytes, first: int, name: str, options: bytes, longest: int
-) -> Result:
-    return catalog.plan(name, options).reply(_inputs(data), first, longest)
+def _read_inputs_to_count(data: Bytes) -> Iterable[Input]:
+    return map(_sides, parse(pb.CountTokensRequest, data).inputs)
 
 
-def measure(
-    catalog: Catalog, data: bytes, first: int, name: str, options: bytes
-) -> tuple[bytes, Extent]:
-    plan = catalog.plan(name, options)
-    return b"", plan.measure(plan.encode(_inputs(data), first))
+def _sides(message: pb.Input) -> Input:
+    first = message.text or (message.words.words[:] if message.HasField("words") else "")
+    match message.WhichOneof("second"):
+        case None:
+            return first, None
+        case "pair":
+            return first, message.pair
+    return first, message.pair_words.words[:]
 
 
-def count(catalog: Catalog, data: bytes, first: int, name: str, options: bytes) -> Result:
-    inputs = pb.CountTokensRequest.FromString(data).inputs
-    counts = list(map(len, catalog.plan(name, options).encode(inputs, first)))
-    return pb.CountTokensResponse(counts=counts).SerializeToString(), sum(counts)
+def _write_encodings(encoded: Encoded) -> bytes:
+    return b"".join(_frame(_ENCODINGS, *encoded))
 
 
-def _inputs(data: bytes) -> Sequence[pb.Input]:
-    return pb.EncodeBatchRequest.FromString(data).inputs
+def _frame(number: int, rows: Iterable[Row], plan: Plan) -> "list[bytes | array[int]]":
+    """The pieces of a repeated field of Encodings."""
+    pieces: list[bytes | array[int]] = []
+    total = 0
+    for row in rows:
+        if isinstance(row, array):
+            inner = header(_NUMBERS["ids"], 4 * len(row))
+            pieces += header(number, len(inner) + 4 * len(row)), inner, row
+            continue
+        fields = [packed(_NUMBERS[name], column(row, name)) for name in plan.fields.columns]
+        if plan.fields.tokens:
+            check_reply_size(total + sum(map(len, row.tokens)), plan.max_reply_bytes)
+            fields.append(pb.Encoding(tokens=row.tokens).SerializeToString())
+        if row.truncated:
+            fields.append(_TRUNCATED)
+            if plan.overflows:
+                fields.append(b"".join(_frame(_NUMBERS["overflowing"], row.overflowing, plan)))
+        size = sum(map(len, fields))
+        total += size
+        pieces += header(number, size), *fields
+    return pieces
 
 
-def chat(catalog: Catalog, data: bytes) -> Result:
-    request = pb.EncodeChatRequest.FromString(data)
-    prompt = catalog.find(request.tokenizer).render_chat(
-        _json("messages_json", request.messages_json, list),
-        tools=_json("tools_json", request.tools_json or "null", list | None),
-        template_kwargs=_json("template_kwargs_json", request.template_kwargs_json or "{}", dict),
-        add_generation_prompt=optional(request, "add_generation_prompt"),
-        continue_final_message=request.continue_final_message,
-        sanitize_control_tokens=request.sanitize_control_tokens,
-    )
-    rest = pb.EncodeChatResponse(
-        text=prompt.text if request.return_text else ""
-    ).SerializeToString()
-    return packed(pb.EncodeChatResponse.IDS_FIELD_NUMBER, prompt.ids) + rest, len(prompt.ids)
+def _write_counts(counts: list[int]) -> bytes:
+    return pb.CountTokensResponse(counts=counts).SerializeToString()
+
+
+def _write_nothing(_: None) -> bytes:
+    return b""
+
+
+def _read_chat(data: Bytes) -> Chat:
+    request = parse(pb.EncodeChatRequest, data)
+    messages = _json("messages_json", request.messages_json, list)
+    keywords = request.template_kwargs_json or "{}"
+    options = {
+        "tools": _json("tools_json", request.tools_json or "null", list | None),
+        "template_kwargs": _json("template_kwargs_json", keywords, dict),
+        "add_generation_prompt": optional(request, "add_generation_prompt"),
+        "continue_final_message": request.continue_final_message,
+        "sanitize_control_tokens": request.sanitize_control_tokens,
+    }
+    return Chat(messages, options, request.return_text)
 
 
 def _json(field: str, text: str, kind: Any) -> Any:
@@ -88,47 +103,42 @@ def _json(field: str, text: str, kind: Any) -> Any:
     return value
 
 
-def decode_one(catalog: Catalog, data: bytes) -> Result:
-    request = pb.DecodeRequest.FromString(data)
-    skip = optional(request, "skip_special_tokens", True)
-    text = _text(catalog, catalog.find(request.tokenizer), request.ids[:], skip)
-    return pb.DecodeResponse(text=text).SerializeToString(), len(request.ids)
+def _write_prompt(prompt: ChatPrompt) -> bytes:
+    rest = pb.EncodeChatResponse(text=prompt.text).SerializeToString()
+    return packed(pb.EncodeChatResponse.IDS_FIELD_NUMBER, prompt.ids) + rest
 
 
-def decode(catalog: Catalog, data: bytes, _first: int, name: str, skip: bool) -> Result:
-    tokenizer = catalog.find(name)
-    sequences = [each.ids[:] for each in pb.DecodeBatchRequest.FromString(data).sequences]
-    texts = [_text(catalog, tokenizer, ids, skip) for ids in sequences]
-    return pb.DecodeBatchResponse(texts=texts).SerializeToString(), sum(map(len, sequences))
+def _read_sequence(data: Bytes) -> list[list[int]]:
+    return [parse(pb.DecodeRequest, data).ids[:]]
 
 
-def _text(catalog: Catalog, tokenizer: Tokenizer, ids: list[int], skip: bool) -> str:
-    if len(ids) > _MANY_IDS:
-        # Four bytes of request can ask for hundreds of bytes of text.
-        skipped = set(tokenizer.special_tokens.values() if skip else ())
-        counts = Counter(ids)
-        sizes = (
-            counts[id] * len(tokenizer.token_bytes(id) or b"") for id in counts.keys() - skipped
-        )
-        check_reply_size(sum(sizes), catalog.limits.max_reply_bytes)
-    return tokenizer.decode(ids, skip_special_tokens=skip)
+def _read_sequences(data: Bytes) -> list[list[int]]:
+    return [each.ids[:] for each in parse(pb.DecodeBatchRequest, data).sequences]
 
 
-def look_up(catalog: Catalog, data: bytes) -> Result:
-    request = pb.LookupTokensRequest.FromString(data)
-    tokenizer = catalog.find(request.tokenizer)
-    asked = len(request.ids) + len(request.tokens)
-    check_reply_size(asked * _LOOKUP_BYTES, catalog.limits.max_reply_bytes)
-    special = set(tokenizer.special_tokens.values())
+def _write_text(texts: list[str]) -> bytes:
+    return pb.DecodeResponse(text=texts[0]).SerializeToString()
 
-    def info(id: int | None, token: str | None) -> pb.TokenInfo:
-        if id is None or token is None:
-            return pb.TokenInfo(id=id or 0, token=token or "")
-        raw = tokenizer.token_bytes(id) or b""
-        return pb.TokenInfo(id=id, token=token, raw_bytes=raw, special=id in special, found=True)
 
-    reply = pb.LookupTokensResponse(
-        by_id=(info(id, tokenizer.id_to_token(id)) for id in request.ids),
-        by_token=(info(tokenizer.token_to_id(token), token) for token in request.tokens),
-    )
-    return reply.SerializeToString(), 0
+def _write_texts(texts: list[str]) -> bytes:
+    return pb.DecodeBatchResponse(texts=texts).SerializeToString()
+
+
+def _read_lookup(data: Bytes) -> Lookup:
+    request = parse(pb.LookupTokensRequest, data)
+    return Lookup(request.ids, request.tokens)
+
+
+def _write_token_infos(answers: tuple[Iterable[TokenInfo], Iterable[TokenInfo]]) -> bytes:
+    by_id, by_token = ((pb.TokenInfo(**info._asdict()) for info in each) for each in answers)
+    return pb.LookupTokensResponse(by_id=by_id, by_token=by_token).SerializeToString()
+
+
+ENCODE = Job(_read_input, operations.encode, _write_encodings)
+ENCODE_BATCH = Job(_read_inputs, operations.encode, _write_encodings)
+MEASURE = Job(_read_inputs, operations.measure, _write_nothing)
+COUNT = Job(_read_inputs_to_count, operations.count, _write_counts)
+CHAT = Job(_read_chat, operations.chat, _write_prompt)
+DECODE = Job(_read_sequence, operations.decode, _write_text)
+DECODE_BATCH = Job(_read_sequences, operations.decode, _write_texts)
+LOOK_UP = Job(_read_lookup, operations.look_up, _write_token_infos)

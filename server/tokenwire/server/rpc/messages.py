@@ -1,10 +1,11 @@
-"""The protocol's messages in the engine's terms, and back."""
+"""The protocol's messages in the core's terms, and back."""
 
 from typing import Any
 
-from tokenwire.engine import Finish, InputError, Padding, Tokenizer, Truncation
-from tokenwire.engine.unstable import Direction, OffsetUnit, Strategy
-from tokenwire.server.errors import StatusError
+from tokenwire.engine import InputError, Padding, Tokenizer, Truncation
+from tokenwire.engine.unstable import Column, Direction, OffsetUnit, Strategy
+from tokenwire.server.core.plan import EncodeOptions, Fields
+from tokenwire.server.core.sequences import Failed, Finished, SequenceConfig
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # In each table the zero value comes first, so that inverting it keeps the explicit name.
@@ -25,6 +26,16 @@ _UNITS: dict[pb.OffsetUnit.ValueType, OffsetUnit] = {
     pb.OFFSET_UNIT_CHAR: "char",
     pb.OFFSET_UNIT_UTF16: "utf16",
 }
+_COLUMNS: dict[pb.Field.ValueType, tuple[Column, ...]] = {
+    pb.FIELD_TOKENS: (),
+    pb.FIELD_OFFSETS: ("offset_starts", "offset_ends"),
+    pb.FIELD_TYPE_IDS: ("type_ids",),
+    pb.FIELD_WORD_IDS: ("word_ids",),
+    pb.FIELD_SEQUENCE_IDS: ("sequence_ids",),
+    pb.FIELD_SPECIAL_TOKENS_MASK: ("special_tokens_mask",),
+    pb.FIELD_ATTENTION_MASK: ("attention_mask",),
+    pb.FIELD_OVERFLOWING: (),
+}
 _REASONS = {
     "closed": pb.FINISH_REASON_CLOSED,
     "stop_string": pb.FINISH_REASON_STOP_STRING,
@@ -36,31 +47,39 @@ def optional(message: Any, field: str, default: Any = None) -> Any:
     return getattr(message, field) if message.HasField(field) else default
 
 
-def choice(table: dict[Any, Any], value: int, field: str) -> Any:
+def _choice(table: dict[Any, Any], value: int, field: str) -> Any:
     """What an enum value means. Protobuf lets any number through."""
     if value not in table:
         raise InputError(f"{field} cannot be {value}")
     return table[value]
 
 
-def encode_keywords(options: pb.EncodeOptions) -> dict[str, Any]:
-    truncation, padding = optional(options, "truncation"), optional(options, "padding")
-    return {
-        "add_special_tokens": optional(options, "add_special_tokens", True),
-        "split_special_tokens": options.split_special_tokens,
-        "bos_id": optional(options, "bos_id"),
-        "eos_id": optional(options, "eos_id"),
-        "truncation": truncation and _truncation(truncation),
-        "padding": padding and _padding(padding),
-        "use_file_settings": options.use_file_settings,
-        "offset_unit": choice(_UNITS, options.offset_unit, "offset_unit"),
-        "dropout_seed": optional(options, "dropout_seed"),
-    }
+def encode_options(message: pb.EncodeOptions) -> EncodeOptions:
+    truncation, padding = optional(message, "truncation"), optional(message, "padding")
+    return EncodeOptions(
+        add_special_tokens=optional(message, "add_special_tokens", True),
+        split_special_tokens=message.split_special_tokens,
+        bos_id=optional(message, "bos_id"),
+        eos_id=optional(message, "eos_id"),
+        truncation=truncation and _truncation(truncation),
+        padding=padding and _padding(padding),
+        use_file_settings=message.use_file_settings,
+        offset_unit=_choice(_UNITS, message.offset_unit, "offset_unit"),
+        dropout_seed=optional(message, "dropout_seed"),
+        fields=_fields(set(message.fields)),
+    )
+
+
+def _fields(asked: set[pb.Field.ValueType]) -> Fields:
+    columns: list[Column] = ["ids"]
+    for field in sorted(asked):
+        columns += _choice(_COLUMNS, field, "an entry of fields")
+    return Fields(tuple(columns), pb.FIELD_TOKENS in asked, pb.FIELD_OVERFLOWING in asked)
 
 
 def _truncation(message: pb.Truncation) -> Truncation:
-    strategy = choice(_STRATEGIES, message.strategy, "truncation.strategy")
-    direction = choice(_DIRECTIONS, message.direction, "truncation.direction")
+    strategy = _choice(_STRATEGIES, message.strategy, "truncation.strategy")
+    direction = _choice(_DIRECTIONS, message.direction, "truncation.direction")
     return Truncation(message.max_length, message.stride, strategy, direction)
 
 
@@ -68,39 +87,39 @@ def _padding(message: pb.Padding) -> Padding:
     return Padding(
         optional(message, "length"),
         message.pad_to_multiple_of,
-        choice(_DIRECTIONS, message.direction, "padding.direction"),
+        _choice(_DIRECTIONS, message.direction, "padding.direction"),
         optional(message, "pad_id"),
         message.pad_type_id,
     )
 
 
-def sides(message: pb.Input) -> tuple[str | list[str], str | list[str] | None]:
-    first = message.text or (message.words.words[:] if message.HasField("words") else "")
-    match message.WhichOneof("second"):
-        case "pair":
-            return first, message.pair
-        case "pair_words":
-            return first, message.pair_words.words[:]
-    return first, None
-
-
-def finish_message(finish: Finish, sequence_id: int = 0, text: str = "") -> pb.Finish:
-    return pb.Finish(
-        sequence_id=sequence_id,
-        reason=_REASONS[finish.reason],
-        stop_string=finish.stop_string or "",
-        stop_id=finish.stop_id or 0,
-        token_count=finish.token_count,
-        text=text,
+def sequence_config(message: pb.DecodeConfig) -> SequenceConfig:
+    return SequenceConfig(
+        prompt_ids=message.prompt_ids,
+        resume_ids=message.resume_ids,
+        skip_special_tokens=optional(message, "skip_special_tokens", True),
+        stop_strings=message.stop_strings,
+        stop_ids=message.stop_ids,
+        include_stop=message.include_stop,
+        min_tokens=message.min_tokens,
     )
 
 
-def failure_message(error: StatusError, sequence_id: int = 0, token_count: int = 0) -> pb.Finish:
+def finish_message(end: Finished | Failed) -> pb.Finish:
+    if isinstance(end, Failed):
+        return pb.Finish(
+            sequence_id=end.key,
+            reason=pb.FINISH_REASON_ERROR,
+            token_count=end.token_count,
+            error=pb.Error(code=end.code, message=end.message),
+        )
     return pb.Finish(
-        sequence_id=sequence_id,
-        reason=pb.FINISH_REASON_ERROR,
-        token_count=token_count,
-        error=pb.Error(code=error.code, message=error.message),
+        sequence_id=end.key,
+        reason=_REASONS[end.finish.reason],
+        stop_string=end.finish.stop_string or "",
+        stop_id=end.finish.stop_id or 0,
+        token_count=end.finish.token_count,
+        text=end.text,
     )
 
 

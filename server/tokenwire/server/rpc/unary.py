@@ -1,126 +1,141 @@
-"""The calls that answer one request with one reply, from serialized request to serialized reply."""
+"""The calls that answer one request with one reply.
+
+Each reads only its request's head on the loop, to find the entry and the cost. The rest is parsed
+by its job, wherever that runs.
+"""
 
 import math
 import random
 from collections.abc import Sequence
+from functools import lru_cache
 
-from tokenwire.server.core.plan import PYTHON_BYTE_COST, Extent, Plan
+from tokenwire.server.core import costs
+from tokenwire.server.core.catalog import Catalog, Entry
+from tokenwire.server.core.plan import EncodeOptions, Extent
 from tokenwire.server.core.pool import Timeout
-from tokenwire.server.core.scheduler import LOOP_COST, Scheduler, Ticket
+from tokenwire.server.core.scheduler import Scheduler, Ticket
+from tokenwire.server.core.tasks import Bytes, Result, Task
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc import jobs
-from tokenwire.server.rpc.jobs import Result, Task
-from tokenwire.server.rpc.messages import optional, tokenizer_info
-from tokenwire.server.rpc.wire import Outline, outline
+from tokenwire.server.rpc.messages import encode_options, optional, tokenizer_info
+from tokenwire.server.rpc.wire import NAME, NAME_AND_OPTIONS, Outline, outline, parse
+from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.metrics import Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-# Rough microseconds, erring high, for a byte of request and for a sequence.
-_DECODE_BYTE_COST, _SEQUENCE_COST = 0.2, 5.0
-_LOOKUP_BYTE_COST = 2.0
-_NOTHING_YET = Extent(0, 0, 0)
 
-
-class Service:
-    def __init__(self, scheduler: Scheduler, metrics: Metrics) -> None:
-        self.scheduler, self._metrics = scheduler, metrics
-        self._catalog = scheduler.catalog
-        self._limits = scheduler.catalog.limits
-        self._infos = {
-            name: tokenizer_info(name, tokenizer)
-            for name, tokenizer in self._catalog.tokenizers.items()
-        }
+class UnaryCalls:
+    def __init__(
+        self, settings: Settings, catalog: Catalog, scheduler: Scheduler, metrics: Metrics
+    ) -> None:
+        self._settings, self._catalog = settings, catalog
+        self._scheduler, self._metrics = scheduler, metrics
 
     async def encode(self, raw: bytes) -> bytes:
-        with Ticket(self.scheduler, raw) as ticket:
-            request = await self._outline(raw)
-            head = pb.EncodeRequest.FromString(request.head)
-            key = head.tokenizer, head.options.SerializeToString()
-            cost = _encoding_cost(self._catalog.plan(*key), request)
-            return self._encoded(await ticket.run([Task(jobs.encode_one, raw, key)], cost))
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            request = await outline(raw, NAME_AND_OPTIONS, self._settings.max_batch_inputs)
+            name, options = _encode_head(request.head)
+            entry = self._catalog.find(name)
+            cost = entry.plan(options).cost(len(raw), 1, request.has_words)
+            task = Task(jobs.ENCODE, entry, raw, (None, options, 0))
+            return self._encoded(await ticket.run([task], cost))
 
-    async def encode_batch(self, raw: bytes, name: str | None = None) -> bytes:
-        """`name` overrides the request's tokenizer."""
-        with Ticket(self.scheduler, raw) as ticket:
-            request = await self._outline(raw)
-            head = pb.EncodeBatchRequest.FromString(request.head)
-            name = name or head.tokenizer
-            options = head.options.SerializeToString()
-            plan = self._catalog.plan(name, options)
-            plan.check_size(len(request.ends), _NOTHING_YET)
-            cost = _encoding_cost(plan, request)
-            parts = self.scheduler.cut(request, plan.byte_cost, plan.item_cost)
+    async def encode_batch(self, raw: bytes, stream_name: str | None = None) -> bytes:
+        """`stream_name` overrides the request's tokenizer."""
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            request = await outline(raw, NAME_AND_OPTIONS, self._settings.max_batch_inputs)
+            name, options = _encode_head(request.head)
+            entry, count = self._catalog.find(stream_name or name), len(request.starts)
+            plan = entry.plan(options)
+            plan.check_size(count, Extent())
+            cost = plan.cost(len(raw), count, request.has_words)
+            parts = self._cut(request, plan.rate)
 
             longest = 0
-            if len(parts) > 1 and (plan.pads_to_longest or plan.overflows):
-                # No part can know the whole reply's size or padding, so all are measured first.
-                # Dropout must then fall the same way twice.
-                head.options.dropout_seed = optional(
-                    head.options, "dropout_seed", random.getrandbits(64)
-                )
-                options = head.options.SerializeToString()
-                tasks = [Task(jobs.measure, data, (first, name, options)) for data, first in parts]
+            if len(parts) > 1 and plan.needs_measuring:
+                if options.dropout_seed is None:  # it must fall the same way twice
+                    options = options._replace(dropout_seed=random.getrandbits(64))
+                tasks = [Task(jobs.MEASURE, entry, data, (first, options)) for data, first in parts]
                 extents = [extent for _, extent in await ticket.run(tasks, cost)]
                 lengths, windows, tokens = zip(*extents, strict=True)
                 longest = max(lengths)
-                plan.check_size(len(request.ends), Extent(longest, sum(windows), sum(tokens)))
+                plan.check_size(count, Extent(longest, sum(windows), sum(tokens)))
 
             tasks = [
-                Task(jobs.encode, data, (first, name, options, longest)) for data, first in parts
+                Task(jobs.ENCODE_BATCH, entry, data, (first, options, longest))
+                for data, first in parts
             ]
             return self._encoded(await ticket.run(tasks, cost))
 
     async def count_tokens(self, raw: bytes) -> bytes:
-        with Ticket(self.scheduler, raw) as ticket:
-            request = await self._outline(raw)
-            head = pb.CountTokensRequest.FromString(request.head)
-            options = pb.EncodeOptions(add_special_tokens=optional(head, "add_special_tokens"))
-            key = head.tokenizer, options.SerializeToString()
-            plan = self._catalog.plan(*key)
-            parts = self.scheduler.cut(request, plan.byte_cost, plan.item_cost)
-            tasks = [Task(jobs.count, data, (first, *key)) for data, first in parts]
-            return self._encoded(await ticket.run(tasks, _encoding_cost(plan, request)))
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            request = await outline(raw, NAME_AND_OPTIONS, self._settings.max_batch_inputs)
+            head = parse(pb.CountTokensRequest, request.head)
+            entry = self._catalog.find(head.tokenizer)
+            options = EncodeOptions(add_special_tokens=optional(head, "add_special_tokens", True))
+            plan = entry.plan(options)
+            cost = plan.cost(len(raw), len(request.starts), request.has_words)
+            parts = self._cut(request, plan.rate)
+            tasks = [Task(jobs.COUNT, entry, data, (first, options)) for data, first in parts]
+            return self._encoded(await ticket.run(tasks, cost))
 
     async def encode_chat(self, raw: bytes) -> bytes:
         # A template is a program, so however small the request, only a worker may run it.
-        timeout = Timeout(self._limits.chat_timeout, "--chat-timeout")
-        with Ticket(self.scheduler, raw) as ticket:
-            return self._encoded(await ticket.run([Task(jobs.chat, raw)], math.inf, timeout))
+        timeout = Timeout(self._settings.chat_timeout, "--chat-timeout")
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            task = Task(jobs.CHAT, await self._entry_of(raw), raw)
+            return self._encoded(await ticket.run([task], math.inf, timeout))
 
     async def decode(self, raw: bytes) -> bytes:
-        with Ticket(self.scheduler, raw) as ticket:
-            tasks = [Task(jobs.decode_one, raw)]
-            return self._decoded(await ticket.run(tasks, len(raw) * _DECODE_BYTE_COST))
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            entry, skip = self._decode_head(await outline(raw, NAME_AND_OPTIONS))
+            task = Task(jobs.DECODE, entry, raw, (skip,))
+            return self._decoded(await ticket.run([task], costs.DECODING.of(len(raw), 1)))
 
     async def decode_batch(self, raw: bytes) -> bytes:
-        with Ticket(self.scheduler, raw) as ticket:
-            request = await self._outline(raw)
-            head = pb.DecodeBatchRequest.FromString(request.head)
-            how = self._catalog.name(head.tokenizer), optional(head, "skip_special_tokens", True)
-            parts = self.scheduler.cut(request, _DECODE_BYTE_COST, _SEQUENCE_COST)
-            tasks = [Task(jobs.decode, data, (first, *how)) for data, first in parts]
-            cost = len(raw) * _DECODE_BYTE_COST + len(request.ends) * _SEQUENCE_COST
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            request = await outline(raw, NAME_AND_OPTIONS, self._settings.max_batch_inputs)
+            entry, skip = self._decode_head(request)
+            parts = self._cut(request, costs.DECODING)
+            tasks = [Task(jobs.DECODE_BATCH, entry, data, (skip,)) for data, _ in parts]
+            cost = costs.DECODING.of(len(raw), len(request.starts))
             return self._decoded(await ticket.run(tasks, cost))
 
     async def look_up_tokens(self, raw: bytes) -> bytes:
-        with Ticket(self.scheduler, raw) as ticket:
-            tasks = [Task(jobs.look_up, raw)]
-            return self._join(await ticket.run(tasks, len(raw) * _LOOKUP_BYTE_COST))
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            task = Task(jobs.LOOK_UP, await self._entry_of(raw), raw)
+            return self._join(await ticket.run([task], costs.LOOKING_UP.of(len(raw), 0)))
 
     async def get_tokenizer(self, raw: bytes) -> bytes:
-        name = self._catalog.name(pb.GetTokenizerRequest.FromString(raw).tokenizer)
-        return pb.GetTokenizerResponse(info=self._infos[name]).SerializeToString()
+        name = await self._name_of(raw)
+        info = tokenizer_info(name, self._catalog.find(name).tokenizer)
+        return pb.GetTokenizerResponse(info=info).SerializeToString()
 
     async def list_tokenizers(self, raw: bytes) -> bytes:
-        return pb.ListTokenizersResponse(tokenizers=self._infos.values()).SerializeToString()
+        entries = self._catalog.by_name.items()
+        infos = [tokenizer_info(name, entry.tokenizer) for name, entry in entries]
+        return pb.ListTokenizersResponse(tokenizers=infos).SerializeToString()
 
-    async def tokenizer_of(self, raw: bytes) -> str:
+    async def _name_of(self, raw: bytes) -> str:
+        """The configured name that any request asks for."""
+        head = (await outline(raw, NAME)).head
+        return self._catalog.name(parse(pb.GetTokenizerRequest, head).tokenizer)
+
+    async def name_of_batch(self, raw: bytes) -> str:
         """The configured name that a batch asks for."""
-        head = (await self._outline(raw)).head
-        return self._catalog.name(pb.EncodeBatchRequest.FromString(head).tokenizer)
+        request = await outline(raw, NAME, self._settings.max_batch_inputs)
+        return self._catalog.name(_encode_head(request.head)[0])
 
-    async def _outline(self, raw: bytes) -> Outline:
-        return await outline(raw, self._limits.max_batch_inputs)
+    async def _entry_of(self, raw: bytes) -> Entry:
+        return self._catalog.find(await self._name_of(raw))
+
+    def _decode_head(self, request: Outline) -> tuple[Entry, bool]:
+        head = parse(pb.DecodeBatchRequest, request.head)
+        return self._catalog.find(head.tokenizer), optional(head, "skip_special_tokens", True)
+
+    def _cut(self, request: Outline, rate: costs.Rate) -> list[tuple[Bytes, int]]:
+        cost = rate.of(len(request.raw), len(request.starts))
+        return request.cut(costs.part_count(cost, self._scheduler.pool.size), rate)
 
     def _encoded(self, results: Sequence[Result]) -> bytes:
         for _, tokens in results:
@@ -134,23 +149,12 @@ class Service:
 
     def _join(self, results: Sequence[Result]) -> bytes:
         reply = b"".join([piece for piece, _ in results])
-        check_reply_size(len(reply), self._limits.max_reply_bytes)
+        check_reply_size(len(reply), self._settings.max_reply_bytes)
         return reply
 
 
-def _encoding_cost(plan: Plan, request: Outline) -> float:
-    if plan.overflows:  # the windows of two short texts can multiply into millions
-        return math.inf
-    size, count = len(request.raw), len(request.ends) or 1
-    # A text has about as many tokens as bytes at most.
-    fixed = count * plan.item_cost + plan.padding_cost(count, size)
-    cost, cost_as_words = fixed + size * plan.byte_cost, fixed + size * PYTHON_BYTE_COST
-    if cost <= LOOP_COST < cost_as_words and _has_words(request):
-        return cost_as_words
-    return cost
-
-
-def _has_words(request: Outline) -> bool:
-    """Words are encoded one at a time, and so at Python's speed on either path."""
-    inputs = pb.EncodeBatchRequest.FromString(request.raw).inputs
-    return any(each.HasField("words") or each.HasField("pair_words") for each in inputs)
+@lru_cache(maxsize=256)
+def _encode_head(head: bytes) -> tuple[str, EncodeOptions]:
+    """Callers send the same few again and again."""
+    message = parse(pb.EncodeBatchRequest, head)
+    return message.tokenizer, encode_options(message.options)

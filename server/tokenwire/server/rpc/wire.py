@@ -6,25 +6,43 @@ concatenate, so a batch can be cut between any two items, and the replies joined
 
 import asyncio
 from array import array
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
+from tokenwire.server.core.costs import Rate
+from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.errors import Code, StatusError, over_limit
 
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_M = TypeVar("_M", bound=Message)
 
-# Every request with items has its tokenizer in field 1, the items in 2, and its options in 3.
+_VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
+
+# Every request has its tokenizer in field 1. One with items has them in 2, and its options in 3.
+NAME, NAME_AND_OPTIONS = (1,), (1, 3)
 _ITEM_TAG = 2 << 3 | _DELIMITED
-_HEAD_FIELDS = (1, 3)
+_TEXT_TAGS = 1 << 3 | _DELIMITED, 3 << 3 | _DELIMITED  # an Input's `text` and `pair`
 _LONGEST_HEAD = 4096
 _FIELDS_PER_TURN = 1024
 _VARINT_TYPES = (FieldDescriptor.TYPE_UINT32, FieldDescriptor.TYPE_UINT64)
 _VARINT_BYTES_AT_ONCE = 1024
 _CONTINUING = bytes(range(128, 256))
+
+
+def parse(kind: type[_M], data: Bytes) -> _M:
+    try:
+        return kind.FromString(data)  # type: ignore[arg-type]  # it takes any buffer
+    except DecodeError:
+        raise _malformed() from None
+
+
+def _malformed() -> StatusError:
+    return StatusError(Code.INVALID_ARGUMENT, "the request is not a well-formed message")
 
 
 def header(field: int, size: int) -> bytes:
@@ -48,27 +66,54 @@ class Outline:
     raw: bytes
     # The fields that apply to every item: itself a request, with no items.
     head: bytes
-    # Where each item ends in `raw`.
-    ends: list[int]
+    # Where each item starts in `raw`.
+    starts: list[int]
+
+    def cut(self, count: int, rate: Rate) -> list[tuple[Bytes, int]]:
+        """Up to `count` runs of items, of about equal cost, each with its first item's index."""
+        starts = self.starts
+        if count < 2:
+            return [(self.raw, 0)]
+        indexes, total = range(len(starts)), rate.of(len(self.raw), len(starts))
+        ideal = (total * part / count for part in range(1, count))
+        found = {bisect_left(indexes, cost, key=lambda n: rate.of(starts[n], n)) for cost in ideal}
+        firsts = sorted(found - {0, len(starts)})
+        edges = pairwise([0, *(starts[first] for first in firsts), len(self.raw)])
+        raw = memoryview(self.raw)
+        return [(raw[a:b], first) for (a, b), first in zip(edges, [0, *firsts], strict=True)]
+
+    def has_words(self) -> bool:
+        """Whether some input may be words: it is anything but a text or two."""
+        raw = self.raw
+        for start in self.starts:
+            at, stop = _content(raw, start), _field(raw, start)[1]
+            for text_tag in _TEXT_TAGS:
+                if at < stop and raw[at] == text_tag:
+                    at = _field(raw, at)[1]
+            if at != stop:
+                return True
+        return False
 
 
-async def outline(raw: bytes, max_items: int) -> Outline:
-    """Find a request's items, letting other calls run meanwhile.
+async def outline(raw: bytes, head_fields: Container[int], max_items: int | None = None) -> Outline:
+    """Find a request's head, and its items if it may have any, letting other calls run meanwhile.
 
     A parser would hold the loop for all of a large request, and would allocate millions of items
     before anything could count them.
     """
     head = b""
-    ends = []
-    at = fields = 0
+    starts = []
+    at = fields = depth = 0
     while at < len(raw):
         tag, end = _field(raw, at)
-        if tag == _ITEM_TAG:
-            ends.append(end)
-            if len(ends) > max_items:
+        if tag & 7 in (_GROUP_START, _GROUP_END):  # none is ours, so all in one is passed over
+            depth += 1 if tag & 7 == _GROUP_START else -1
+        elif not depth and tag == _ITEM_TAG and max_items:
+            starts.append(at)
+            if len(starts) > max_items:
                 what = "the request has too many items"
                 raise over_limit(what, max_items, "--max-batch-inputs", "split it")
-        elif tag >> 3 in _HEAD_FIELDS:
+        elif not depth and tag >> 3 in head_fields:
             if len(head) + end - at > _LONGEST_HEAD:
                 message = f"tokenizer and options take over {_LONGEST_HEAD} bytes together"
                 raise StatusError(Code.INVALID_ARGUMENT, message)
@@ -77,7 +122,7 @@ async def outline(raw: bytes, max_items: int) -> Outline:
         fields += 1
         if not fields % _FIELDS_PER_TURN:
             await asyncio.sleep(0)
-    return Outline(raw, head, ends)
+    return Outline(raw, head, starts)
 
 
 async def has_more_entries(raw: bytes, descriptor: Any, most: int) -> bool:
@@ -99,7 +144,7 @@ def _entries(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
     while at < stop:
         tag, end = _field(raw, at)
         if end > stop:
-            raise DecodeError
+            raise _malformed()
         yield 1
         if tag & 7 == _DELIMITED and (field := fields.get(tag >> 3)):
             if field.message_type:
@@ -127,14 +172,16 @@ def _field(raw: bytes, at: int) -> tuple[int, int]:
         _, at = _varint(raw, at)
     elif kind in (_FIXED32, _FIXED64):
         at += 4 if kind == _FIXED32 else 8
-    else:
-        raise DecodeError
+    elif kind not in (_GROUP_START, _GROUP_END):
+        raise _malformed()
     if at > len(raw):
-        raise DecodeError
+        raise _malformed()
     return tag, at
 
 
 def _varint(raw: bytes, at: int) -> tuple[int, int]:
+    if at < len(raw) and raw[at] < 128:
+        return raw[at], at + 1
     value = shift = 0
     for byte in raw[at : at + 10]:
         at += 1
@@ -142,4 +189,4 @@ def _varint(raw: bytes, at: int) -> tuple[int, int]:
         if byte < 128:
             return value, at
         shift += 7
-    raise DecodeError
+    raise _malformed()

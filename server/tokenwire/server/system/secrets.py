@@ -2,25 +2,46 @@
 
 import os
 import ssl
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tokenwire.server.errors import StartError
-from tokenwire.server.settings import Tls
+from tokenwire.server.settings import Settings
 
 
-def read_file(path: Path) -> bytes:
+@dataclass(frozen=True)
+class Tls:
+    """The contents of the PEM files."""
+
+    cert: bytes
+    key: bytes = field(repr=False)
+    client_ca: bytes | None
+
+
+@dataclass(frozen=True)
+class Secrets:
+    tls: Tls | None = None
+    token: str | None = field(default=None, repr=False)
+
+
+def read_secrets(settings: Settings) -> Secrets:
+    tls = _read_tls(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
+    return Secrets(tls, _read_token(settings.token_file))
+
+
+def _read_file(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
         raise StartError(f"cannot read {path}: {error.strerror}") from None
 
 
-def read_tls(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tls | None:
+def _read_tls(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tls | None:
     if not (cert or key or client_ca):
         return None
     if not (cert and key):
         raise StartError("TLS needs both --tls-cert and --tls-key")
-    tls = Tls(read_file(cert), read_file(key), read_file(client_ca) if client_ca else None)
+    tls = Tls(_read_file(cert), _read_file(key), _read_file(client_ca) if client_ca else None)
     # gRPC would say only that it could not bind.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
@@ -35,10 +56,10 @@ def read_tls(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tls
     return tls
 
 
-def read_token(file: Path | None) -> str | None:
+def _read_token(file: Path | None) -> str | None:
     """There is no flag for the token itself, because any user can read a command line."""
     if file:
-        origin, token = str(file), read_file(file).decode("utf-8-sig", errors="replace")
+        origin, token = str(file), _read_file(file).decode("utf-8-sig", errors="replace")
     elif "TOKENWIRE_TOKEN" in os.environ:
         origin, token = "TOKENWIRE_TOKEN", os.environ["TOKENWIRE_TOKEN"]
     else:

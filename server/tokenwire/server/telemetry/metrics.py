@@ -1,29 +1,22 @@
-"""What the server counts, and the page that Prometheus reads it from.
+"""What the server counts.
 
 Counting is arithmetic on plain numbers, since it happens on every call. A reading is a table of
 samples, so the readings of several processes add up.
 """
 
-import asyncio
-import contextlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Iterable
 from itertools import accumulate
-from typing import Any
 
-from prometheus_client import CollectorRegistry, Metric, start_http_server
-from prometheus_client.registry import Collector
-
-from tokenwire.server.errors import Code, StartError
-from tokenwire.server.system.addresses import host_and_port
+from tokenwire.server.errors import Code
 
 # A sample is a family, a suffix to its name, and labels.
 Sample = tuple[str, str, tuple[tuple[str, str], ...]]
 Reading = defaultdict[Sample, float]
 
 _BOUNDS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0)
-_FAMILIES = {
+FAMILIES = {
     "calls": ("counter", "Calls that have ended, by method and status."),
     "call_seconds": ("histogram", "Time in the handler: for a stream, its whole life."),
     "tokens": ("counter", "Tokens encoded and decoded, without padding or decoders' prompts."),
@@ -48,8 +41,12 @@ class MethodMetrics:
 
 class Metrics:
     def __init__(self) -> None:
-        self.methods: defaultdict[str, MethodMetrics] = defaultdict(MethodMetrics)
+        self.methods: dict[str, MethodMetrics] = {}
         self.encoded_tokens = self.decoded_tokens = 0
+
+    def add_methods(self, names: Iterable[str]) -> None:
+        """Their series start at zero, and not with their first calls."""
+        self.methods |= {name: MethodMetrics() for name in names}
 
     def read(self, **unlabelled: int) -> Reading:
         """All that is counted here, with the values of the families that are counted elsewhere."""
@@ -70,47 +67,10 @@ class Metrics:
 
 
 def _is_counter(family: str) -> bool:
-    return _FAMILIES[family][0] == "counter"
+    return FAMILIES[family][0] == "counter"
 
 
 def add(total: Reading, reading: Reading, *, gauges: bool = True) -> None:
     for sample, value in reading.items():
-        if gauges or _FAMILIES[sample[0]][0] != "gauge":
+        if gauges or FAMILIES[sample[0]][0] != "gauge":
             total[sample] += value
-
-
-class _Page(Collector):
-    def __init__(self, read: Callable[[], Coroutine[Any, Any, Reading]]) -> None:
-        self._read, self._loop = read, asyncio.get_running_loop()
-
-    def collect(self) -> Iterator[Metric]:
-        """Runs in the HTTP server's thread."""
-        reading = asyncio.run_coroutine_threadsafe(self._read(), self._loop).result()
-        for family, (kind, description) in _FAMILIES.items():
-            metric = Metric(f"tokenwire_{family}", description, kind)
-            for (sample_family, suffix, labels), value in reading.items():
-                if sample_family == family:
-                    metric.add_sample(metric.name + suffix, dict(labels), value)
-            yield metric
-
-
-@contextlib.contextmanager
-def exposing(
-    address: str | None, read: Callable[[], Coroutine[Any, Any, Reading]]
-) -> Iterator[None]:
-    """Serve the readings over HTTP, if there is an address to do so on."""
-    if address is None:
-        yield
-        return
-    registry = CollectorRegistry()
-    registry.register(_Page(read))
-    host, port = host_and_port(address)
-    try:
-        server, _ = start_http_server(port, host, registry)
-    except OSError as error:
-        raise StartError(f"cannot listen on {address}: {error.strerror}") from None
-    with server:
-        try:
-            yield
-        finally:
-            server.shutdown()

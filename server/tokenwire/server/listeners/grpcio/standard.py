@@ -12,36 +12,40 @@ from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
-from tokenwire.server.core.gate import Calls, Context, Duplex
+from tokenwire.server.core.gate import Gate
 from tokenwire.server.errors import StatusError
+from tokenwire.server.listeners.grpcio.handlers import Context
 
 
 class Health(health.aio.HealthServicer):
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, gate: Gate) -> None:
         super().__init__()
-        self._calls = calls
+        self._gate = gate
 
     async def Watch(self, request: health_pb2.HealthCheckRequest, context: Context) -> None:
-        if self._calls.draining:
+        if self._gate.draining:
             await context.write(await self.Check(request, context))
             return
-        with contextlib.suppress(StatusError), self._calls.waiting(idles=False):
+        with contextlib.suppress(StatusError), self._gate.waiting(idles=False):
             await super().Watch(request, context)
 
 
 class _Reflection(reflection.aio.ReflectionServicer):
-    def __init__(self, calls: Calls, services: list[str]) -> None:
+    def __init__(self, gate: Gate, services: list[str]) -> None:
         super().__init__(services)
-        self._calls = calls
+        self._gate = gate
 
     # The type stubs take this asynchronous generator for a coroutine.
     async def ServerReflectionInfo(  # type: ignore[override]
         self, _: object, context: Context
     ) -> AsyncIterator[Any]:
         async def requests() -> AsyncIterator[Any]:
-            call = Duplex(self._calls, context)
             with contextlib.suppress(StatusError):
-                while (request := await call.read()) is not None:
+                while not self._gate.draining:
+                    with self._gate.waiting():
+                        request = await context.read()
+                    if request is grpc.aio.EOF:
+                        return
                     yield _with_findable_symbol(request)
 
         async for reply in super().ServerReflectionInfo(requests(), context):  # type: ignore[attr-defined]
@@ -56,12 +60,12 @@ def _with_findable_symbol(request: Any) -> Any:
     return request
 
 
-async def add_standard_services(server: grpc.aio.Server, calls: Calls, service: str) -> Health:
-    status = Health(calls)
+async def add_standard_services(server: grpc.aio.Server, gate: Gate, service: str) -> Health:
+    status = Health(gate)
     await status.set(service, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
     services = [service, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection_pb2_grpc.add_ServerReflectionServicer_to_server(  # type: ignore[no-untyped-call]
-        _Reflection(calls, services), server
+        _Reflection(gate, services), server
     )
     return status

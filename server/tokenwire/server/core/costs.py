@@ -1,0 +1,38 @@
+"""What work is expected to cost, in rough microseconds that err high.
+
+These only decide where work runs and how it is cut, and never what it gives.
+"""
+
+import math
+from typing import NamedTuple
+
+# The most that a call may run on the loop.
+LOOP = 1000
+# A smaller part of a call is not worth a hop, and a larger one keeps other calls from its worker.
+_LEAST_PART, _LARGEST_PART = 8_000, 64_000
+
+PYTHON_BYTE = 2.0
+KERNEL_BYTE = 0.05
+COLUMN = 4.0
+PADDING_BYTE = 0.01
+
+
+class Rate(NamedTuple):
+    """The cost of each byte of a request, and of each item in it."""
+
+    byte: float
+    item: float
+
+    def of(self, size: int, items: int) -> float:
+        return size * self.byte + items * self.item
+
+
+DECODING = Rate(0.2, 5.0)
+LOOKING_UP = Rate(2.0, 0.0)
+DETOURS = Rate(4.0, 10.0)
+
+
+def part_count(cost: float, workers: int) -> int:
+    """How many parts to cut a call into, so that every worker has as many."""
+    rounds = math.ceil(cost / _LARGEST_PART / workers)
+    return min(rounds * workers, int(cost / _LEAST_PART))

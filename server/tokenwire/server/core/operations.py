@@ -1,0 +1,111 @@
+"""What the server can do, in the engine's terms. Each runs alike on the loop and in a worker.
+
+An operation takes an entry, what a protocol has parsed, and any further arguments. It returns what
+the protocol is to serialize, and a small tally for the loop: mostly a count of tokens.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tokenwire.engine import ChatPrompt
+from tokenwire.server.core.catalog import Entry
+from tokenwire.server.core.plan import EncodeOptions, Extent, Input, Plan, Row
+from tokenwire.server.errors import check_reply_size
+
+# Fewer ids than this decode to too little text to be worth weighing first.
+_MANY_IDS = 2**16
+# What an answer to a look-up takes to build. By default the largest vocabularies fit in one call.
+_LOOKUP_BYTES = 128
+
+
+class Encoded(NamedTuple):
+    rows: list[Row]
+    plan: Plan
+
+
+class Chat(NamedTuple):
+    messages: Any
+    # The keywords of `Tokenizer.render_chat`.
+    options: dict[str, Any]
+    return_text: bool
+
+
+class Lookup(NamedTuple):
+    ids: Sequence[int]
+    tokens: Sequence[str]
+
+
+class TokenInfo(NamedTuple):
+    """If it is not found, it has only what was asked."""
+
+    id: int | None
+    token: str | None
+    raw_bytes: bytes = b""
+    special: bool = False
+    found: bool = False
+
+
+def encode(
+    entry: Entry, inputs: Iterable[Input], first: int | None, options: EncodeOptions, longest: int
+) -> tuple[Encoded, int]:
+    """`longest` is the whole batch's, if it was measured. The tally leaves out padding."""
+    plan = entry.plan(options)
+    rows = plan.encode(inputs, first)
+    extent = plan.measure(rows, longest)
+    plan.check_size(len(rows), extent)
+    return Encoded(plan.pad(rows, extent.longest), plan), extent.tokens
+
+
+def measure(
+    entry: Entry, inputs: Iterable[Input], first: int, options: EncodeOptions
+) -> tuple[None, Extent]:
+    plan = entry.plan(options)
+    return None, plan.measure(plan.encode(inputs, first))
+
+
+def count(
+    entry: Entry, inputs: Iterable[Input], first: int, options: EncodeOptions
+) -> tuple[list[int], int]:
+    counts = list(map(len, entry.plan(options).encode(inputs, first)))
+    return counts, sum(counts)
+
+
+def chat(entry: Entry, request: Chat) -> tuple[ChatPrompt, int]:
+    prompt = entry.tokenizer.render_chat(request.messages, **request.options)
+    return prompt if request.return_text else ChatPrompt(prompt.ids, ""), len(prompt.ids)
+
+
+def decode(entry: Entry, sequences: Sequence[list[int]], skip: bool) -> tuple[list[str], int]:
+    return [_text(entry, ids, skip) for ids in sequences], sum(map(len, sequences))
+
+
+def _text(entry: Entry, ids: list[int], skip: bool) -> str:
+    tokenizer = entry.tokenizer
+    if len(ids) > _MANY_IDS:
+        # Four bytes of request can ask for hundreds of bytes of text.
+        skipped = set(tokenizer.special_tokens.values() if skip else ())
+        counts = Counter(ids)
+        sizes = (
+            counts[id] * len(tokenizer.token_bytes(id) or b"") for id in counts.keys() - skipped
+        )
+        check_reply_size(sum(sizes), entry.max_reply_bytes)
+    return tokenizer.decode(ids, skip_special_tokens=skip)
+
+
+def look_up(
+    entry: Entry, asked: Lookup
+) -> tuple[tuple[Iterator[TokenInfo], Iterator[TokenInfo]], None]:
+    """The answers by id, and by token."""
+    check_reply_size((len(asked.ids) + len(asked.tokens)) * _LOOKUP_BYTES, entry.max_reply_bytes)
+    tokenizer = entry.tokenizer
+    special = set(tokenizer.special_tokens.values())
+
+    def info(id: int | None, token: str | None) -> TokenInfo:
+        if id is None or token is None:
+            return TokenInfo(id, token)
+        return TokenInfo(id, token, tokenizer.token_bytes(id) or b"", id in special, found=True)
+
+    by_id = (info(id, tokenizer.id_to_token(id)) for id in asked.ids)
+    by_token = (info(tokenizer.token_to_id(token), token) for token in asked.tokens)
+    return (by_id, by_token), None

@@ -1,0 +1,98 @@
+"""grpcio's calls, taken through the gate to the service.
+
+Handlers have no serializers, so they take and give bytes. They are not behind an interceptor,
+which would cost more than a short call's own work.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+
+from tokenwire.server.core.duplex import Duplex
+from tokenwire.server.core.gate import Gate
+from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.rpc.service import Answer, Converse, Service
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+
+def handlers(gate: Gate, service: Service) -> grpc.GenericRpcHandler:
+    methods = {name: _unary(gate, name, answer) for name, answer in service.unary.items()}
+    methods |= {name: _stream(gate, name, converse) for name, converse in service.streams.items()}
+    return grpc.method_handlers_generic_handler(service.name, methods)
+
+
+def _unary(gate: Gate, method: str, answer: Answer) -> "grpc.RpcMethodHandler[Any, Any]":
+    async def handle(_: object, context: Context) -> Any:
+        caller = _Caller(context)
+        try:
+            with gate.admit(method, caller):
+                return await answer(await gate.receive(caller))
+        except StatusError as error:
+            status = error.args
+        return await _abort(context, *status)
+
+    # Client-streaming is the same on the wire, and leaves it to the gate whether to read.
+    return grpc.stream_unary_rpc_method_handler(handle)
+
+
+def _stream(gate: Gate, method: str, converse: Converse) -> "grpc.RpcMethodHandler[Any, Any]":
+    async def handle(_: object, context: Context) -> Any:
+        caller = _Caller(context)
+        try:
+            with gate.admit(method, caller):
+                return await converse(Duplex(gate, caller))
+        except StatusError as error:
+            status = error.args
+        return await _abort(context, *status)
+
+    return grpc.stream_stream_rpc_method_handler(handle)
+
+
+async def _abort(context: Context, code: Code, message: str) -> Any:
+    """Call it outside of any `except`: gRPC keeps what this raises, and would keep the request."""
+    try:
+        await context.abort(grpc.StatusCode[code.name], message)
+    except grpc.aio.InternalError:
+        # The caller left before its status did. gRPC would log that as our failure.
+        raise asyncio.CancelledError from None
+
+
+class _Caller:
+    __slots__ = ("_context", "_has_written")
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._has_written = False
+
+    def authorizations(self) -> Iterator[str]:
+        metadata = self._context.invocation_metadata() or ()
+        return (str(value) for key, value in metadata if key == "authorization")
+
+    async def read(self) -> bytes | None:
+        try:
+            raw: object = await self._context.read()
+        except grpc.aio.BaseError:
+            raise self._gone() from None
+        return raw if isinstance(raw, bytes) else None
+
+    async def write(self, reply: bytes) -> None:
+        try:
+            if not self._has_written:
+                # Left to go with a write that then times out, the headers would be sent again with
+                # the status, which gRPC refuses.
+                self._has_written = True
+                await self._context.send_initial_metadata(())
+            await self._context.write(reply)
+        except grpc.aio.BaseError:  # it raced the caller's leaving
+            raise self._gone() from None
+
+    def why_gone(self) -> Code:
+        remaining = self._context.time_remaining()
+        timed_out = remaining is not None and remaining <= 0
+        return Code.DEADLINE_EXCEEDED if timed_out else Code.CANCELLED
+
+    def _gone(self) -> StatusError:
+        return StatusError(self.why_gone(), "the caller has gone")

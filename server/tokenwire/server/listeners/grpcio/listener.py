@@ -1,0 +1,59 @@
+"""grpcio's server, from binding its port to closing it."""
+
+import grpc
+
+from tokenwire.server.core.gate import Gate
+from tokenwire.server.errors import StartError
+from tokenwire.server.listeners.grpcio.handlers import handlers
+from tokenwire.server.listeners.grpcio.standard import Health, add_standard_services
+from tokenwire.server.rpc.service import Service
+from tokenwire.server.settings import Settings
+from tokenwire.server.system.secrets import Tls
+
+
+class GrpcioListener:
+    def __init__(self, settings: Settings, tls: Tls | None, gate: Gate, service: Service) -> None:
+        self._settings, self._tls, self._gate, self._service = settings, tls, gate, service
+        self._server: grpc.aio.Server
+        self._health: Health
+
+    async def open(self) -> None:
+        gate, service = self._gate, self._service
+        self._server = grpc.aio.server(
+            handlers=[handlers(gate, service)], options=_options(self._settings)
+        )
+        self._health = await add_standard_services(self._server, gate, service.name)
+        _bind(self._server, self._settings.listen, self._tls)
+        await self._server.start()
+
+    async def say_not_serving(self) -> None:
+        await self._health.enter_graceful_shutdown()
+
+    async def close(self, grace: float) -> None:
+        await self._server.stop(grace)
+
+
+def _options(settings: Settings) -> list[tuple[str, int]]:
+    return [
+        ("grpc.so_reuseport", settings.processes > 1),
+        ("grpc.max_receive_message_length", settings.max_request_bytes),
+        ("grpc.enable_channelz", False),  # its counters are not served, and cost every message
+        # By default a client that pings more often than every five minutes is thrown out.
+        ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+        ("grpc.keepalive_permit_without_calls", True),
+        # Our own pings find callers that have vanished, and so free their sequences.
+        ("grpc.keepalive_time_ms", 60_000),
+    ]
+
+
+def _bind(server: grpc.aio.Server, address: str, tls: Tls | None) -> None:
+    try:
+        if tls:
+            credentials = grpc.ssl_server_credentials(
+                [(tls.key, tls.cert)], tls.client_ca, require_client_auth=bool(tls.client_ca)
+            )
+            server.add_secure_port(address, credentials)
+        else:
+            server.add_insecure_port(address)
+    except RuntimeError:
+        raise StartError(f"cannot listen on {address}") from None

@@ -1,0 +1,80 @@
+"""Workers and time that move only when a test says so. Each race is then an order of lines."""
+
+import asyncio
+import contextlib
+from types import SimpleNamespace
+
+import pytest
+
+from tokenwire.server.core import gate
+from tokenwire.server.core.pool import Pool
+from tokenwire.server.settings import Settings
+from tokenwire.server.system.children import LinkClosedError
+
+
+class Clock:
+    now = 1000.0
+
+    async def run(self, seconds=0):
+        """Let that much time pass, and then all happen that can."""
+        self.now += seconds
+        for _ in range(20):
+            await asyncio.sleep(0)
+
+
+@pytest.fixture
+async def clock(monkeypatch):
+    clock = Clock()
+    monkeypatch.setattr(asyncio.get_running_loop(), "time", lambda: clock.now)
+    monkeypatch.setattr(gate, "monotonic", lambda: clock.now)
+    return clock
+
+
+class Worker:
+    def __init__(self):
+        self.tasks, self.killed = [], False
+        self._outcomes = asyncio.Queue()
+
+    def send(self, task):
+        self.tasks.append(task)
+
+    async def receive(self):
+        if (outcome := await self._outcomes.get()) is None:
+            raise LinkClosedError
+        return outcome
+
+    def kill(self):
+        self.killed = True
+
+    def answer(self, outcome=None):
+        """By default, the reply is the task itself."""
+        self._outcomes.put_nowait(outcome or (self.tasks[-1], None))
+
+    def die(self):
+        self._outcomes.put_nowait(None)
+
+
+@pytest.fixture
+async def start_pool(clock):
+    """Gives the pool, every worker that it has started, and how many more starts are to fail."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(size=1, failures=0, **settings):
+            farm = SimpleNamespace(workers=[], failures=failures)
+
+            @contextlib.asynccontextmanager
+            async def new_worker():
+                if farm.failures:
+                    farm.failures -= 1
+                    raise LinkClosedError
+                farm.workers.append(worker := Worker())
+                try:
+                    yield worker
+                finally:
+                    worker.kill()
+
+            farm.settings = Settings(workers=size, **settings)
+            farm.pool = await stack.enter_async_context(Pool(farm.settings, new_worker))
+            return farm
+
+        yield start

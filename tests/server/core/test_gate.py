@@ -1,0 +1,191 @@
+"""The gate's races between a caller, the idle timeout and the drain, each in one exact order."""
+
+import asyncio
+import gc
+import weakref
+
+import pytest
+
+from tokenwire.engine import InputError
+from tokenwire.server.core.duplex import Duplex
+from tokenwire.server.core.gate import Gate
+from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.settings import Settings
+from tokenwire.server.telemetry.metrics import Metrics
+
+
+class Caller:
+    def __init__(self, *authorizations):
+        self.authorizations = lambda: authorizations
+        self.requests, self.replies = asyncio.Queue(), []
+        self.read, self.send = self.requests.get, self.requests.put_nowait
+        self.reading = asyncio.Event()
+        self.reading.set()
+
+    async def write(self, reply):
+        await self.reading.wait()
+        self.replies.append(reply)
+
+    def why_gone(self):
+        return Code.DEADLINE_EXCEEDED
+
+
+class Server:
+    """Echoes. Each call is a task, which has its caller."""
+
+    def __init__(self, token=None, **settings):
+        metrics = Metrics()
+        metrics.add_methods(["Echo"])
+        self.gate = Gate(Settings(**settings), token, metrics)
+        self.statuses = metrics.methods["Echo"].statuses
+
+    def unary(self, *authorizations):
+        return self._start(self.gate.receive, Caller(*authorizations))
+
+    def stream(self, at_once=None):
+        async def echo(caller):
+            call = Duplex(self.gate, caller)
+            while (request := await call.read(at_once)) is not None:
+                await call.write(request)
+
+        return self._start(echo, Caller())
+
+    def _start(self, handle, caller):
+        async def run():
+            with self.gate.admit("Echo", caller):
+                return await handle(caller)
+
+        task = asyncio.create_task(run())
+        task.caller = caller
+        return task
+
+
+either_loop = pytest.mark.parametrize("at_once", [None, bytes], ids=["handler", "at once"])
+
+
+async def test_any_one_right_token_admits(clock):
+    server = Server("s3cret")
+    right, wrong = server.unary("Basic x", "bearer s3cret"), server.unary("Bearer s3cré")
+    right.caller.send(b"a")
+    await clock.run()
+    assert (right.result(), wrong.exception().code) == (b"a", Code.UNAUTHENTICATED)
+    assert server.statuses == {Code.OK: 1, Code.UNAUTHENTICATED: 1}
+
+
+async def test_a_drain_refuses_new_calls_and_waits_for_the_last_old_one(clock):
+    server = Server()
+    old = server.unary()
+    await clock.run()
+    drain = asyncio.create_task(server.gate.drain())
+    new = server.unary()
+    await clock.run()
+    assert (new.exception().code, drain.done()) == (Code.UNAVAILABLE, False)
+    old.caller.send(b"a")
+    await clock.run()
+    assert (old.result(), drain.done()) == (b"a", True)
+
+
+@either_loop
+async def test_a_drain_ends_a_read_at_once_but_lets_a_write_finish(clock, at_once):
+    server = Server()
+    reading, writing = server.stream(at_once), server.stream(at_once)
+    writing.caller.reading.clear()
+    writing.caller.send(b"owed")
+    writing.caller.send(b"never read")
+    await clock.run()
+    drain = asyncio.create_task(server.gate.drain())
+    await clock.run()
+    assert (reading.exception().code, writing.done()) == (Code.UNAVAILABLE, False)
+    writing.caller.reading.set()
+    await clock.run()
+    assert (writing.exception().code, writing.caller.replies) == (Code.UNAVAILABLE, [b"owed"])
+    assert drain.done()
+
+
+@pytest.mark.parametrize("leaves_first", [True, False])
+async def test_a_caller_that_leaves_as_the_drain_begins_is_counted_as_gone(clock, leaves_first):
+    server = Server()
+    stream = server.stream()
+    await clock.run()
+    if leaves_first:
+        stream.cancel()
+    else:
+        asyncio.get_running_loop().call_soon(stream.cancel)
+    await server.gate.drain()
+    await clock.run()
+    assert stream.cancelled()
+    assert server.statuses == {Code.OK: 0, Code.DEADLINE_EXCEEDED: 1}
+
+
+@either_loop
+async def test_idle_time_counts_from_the_last_message_either_way(clock, at_once):
+    server = Server(idle_timeout=100)
+    sweeper = asyncio.create_task(server.gate.end_idle_streams())
+    silent, deaf, active = (server.stream(at_once) for _ in range(3))
+    deaf.caller.reading.clear()
+    await clock.run()
+    await clock.run(60)
+    deaf.caller.send(b"a")
+    for ended in [silent], [silent, deaf]:
+        active.caller.send(b"a")
+        await clock.run()
+        await clock.run(60)
+        assert [each for each in (silent, deaf, active) if each.done()] == ended
+        assert "--idle-timeout" in ended[-1].exception().message
+    for task in sweeper, active:
+        task.cancel()
+
+
+async def test_a_stream_that_is_idle_and_drained_in_one_turn_gets_one_status(clock):
+    server = Server(idle_timeout=100)
+    sweeper = asyncio.create_task(server.gate.end_idle_streams())
+    stream = server.stream()
+    await clock.run()
+    clock.now += 200
+    await asyncio.sleep(0)  # the sweeper's timer fires, and the drain comes in the same turn as it
+    await asyncio.gather(server.gate.drain(), clock.run())
+    assert stream.exception().code is Code.UNAVAILABLE
+    sweeper.cancel()
+
+
+async def test_stalled_large_requests_refuse_others_but_for_a_sample(clock):
+    server = Server(max_queue_bytes=1000)
+    server.unary().caller.send(bytes(16_000))
+    stalled = [server.unary() for _ in range(32)]
+    sample, refused = server.unary(), server.unary()
+    await clock.run()
+    assert (sample.done(), refused.exception().code) == (False, Code.RESOURCE_EXHAUSTED)
+    await clock.run(0.3)
+    next_sample = server.unary()
+    next_sample.caller.send(b"a")
+    assert await next_sample == b"a"
+    for task in sample, *stalled:
+        task.cancel()
+
+
+async def test_a_call_that_carries_no_request_is_its_callers_leaving():
+    call = Server().unary()
+    call.caller.send(None)
+    await asyncio.wait([call])
+    assert call.exception().code is Code.DEADLINE_EXCEEDED
+
+
+@pytest.mark.parametrize(
+    "error", [lambda: InputError("no"), lambda: StatusError(Code.NOT_FOUND, "")]
+)
+def test_a_failed_call_frees_its_request_without_the_collector(error):
+    def answer(request):
+        raise error()
+
+    gc.disable()
+    try:
+        request = Caller()
+        remains = weakref.ref(request)
+        try:
+            with Server().gate.admit("Echo", Caller()):
+                answer(request)
+        except StatusError:
+            del request
+        assert remains() is None
+    finally:
+        gc.enable()

@@ -1,0 +1,87 @@
+"""Which tasks run on the loop, and who has a place in the queue."""
+
+import asyncio
+
+import pytest
+
+from tokenwire.engine import Tokenizer, models, normalizers
+from tokenwire.server.core import costs
+from tokenwire.server.core.catalog import Entry
+from tokenwire.server.core.scheduler import Scheduler, Ticket
+from tokenwire.server.core.tasks import Job, Task
+from tokenwire.server.errors import Code, StatusError
+
+KIB = 1024
+CHEAP, DEAR = costs.LOOP, costs.LOOP + 1
+WORKERS_REPLY = b"from a worker"
+
+
+def _encode(entry, text):
+    return entry.tokenizer.encode_ids(text), None
+
+
+@pytest.fixture
+async def farm(start_pool):
+    farm = await start_pool(max_queue_bytes=100 * KIB)
+    farm.scheduler = Scheduler(farm.settings, farm.pool)
+    model = models.WordLevel({"?": 0}, "?")
+    entry = Entry(Tokenizer(model, normalizer=normalizers.NFC()), 2**20)
+
+    async def run(size, cost, text):
+        with Ticket(farm.scheduler, size) as ticket:
+            task = Task(Job(bytes.decode, _encode, bytes), entry, text.encode())
+            [(reply, _)] = await ticket.run([task], cost)
+        return reply
+
+    farm.call = lambda size, cost, text="tea": asyncio.create_task(run(size, cost, text))
+    return farm
+
+
+def marks(letter, count):
+    """A cluster that the kernel hands back to Python, the first time that it meets it."""
+    return letter + "\u0301" * count
+
+
+async def test_cheap_work_never_waits_and_dear_work_goes_to_a_worker(farm, clock):
+    cheap, dear = farm.call(10, CHEAP), farm.call(10, DEAR)
+    await clock.run()
+    assert (cheap.result(), dear.done()) == (bytes(4), False)
+    assert farm.scheduler.queued_bytes == 32 * KIB
+    farm.workers[0].answer((WORKERS_REPLY, None))
+    assert (await dear, farm.scheduler.queued_bytes) == (WORKERS_REPLY, 0)
+
+
+async def test_a_full_queue_refuses_all_but_cheap_work_until_a_caller_leaves(farm, clock):
+    held = farm.call(90 * KIB, DEAR)
+    small, large, cheap = farm.call(10, DEAR), farm.call(40 * KIB, CHEAP), farm.call(10, CHEAP)
+    await clock.run()
+    assert small.exception().code is large.exception().code is Code.RESOURCE_EXHAUSTED
+    assert (cheap.result(), farm.scheduler.queued_bytes) == (bytes(4), 90 * KIB)
+    held.cancel()
+    await clock.run()
+    assert farm.scheduler.queued_bytes == 0
+
+
+async def test_an_empty_queue_takes_a_request_over_its_limit(farm, clock):
+    huge = farm.call(500 * KIB, DEAR)
+    await clock.run()
+    farm.workers[0].answer(StatusError(Code.INVALID_ARGUMENT, "no"))
+    await clock.run()
+    assert (huge.exception().message, farm.scheduler.queued_bytes) == ("no", 0)
+
+
+async def test_calls_in_one_turn_share_its_budget_for_detours(farm, clock):
+    first, second = (farm.call(10, CHEAP, marks(letter, 80)) for letter in "ae")
+    await clock.run()
+    later = farm.call(10, CHEAP, marks("o", 80))
+    await clock.run()
+    assert (first.done(), second.done(), later.done()) == (True, False, True)
+    farm.workers[0].answer((WORKERS_REPLY, None))
+    assert await second == WORKERS_REPLY
+
+
+async def test_the_budget_binds_nothing_outside_the_scheduler(farm):
+    tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"), normalizer=normalizers.NFC())
+    task = Task(Job(bytes.decode, _encode, bytes), Entry(tokenizer, 99), marks("a", 999).encode())
+    assert farm.scheduler.run_on_loop([task]) is None
+    assert task.run() == (bytes(4), None)
