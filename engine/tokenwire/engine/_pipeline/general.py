@@ -1,6 +1,7 @@
 """The general path: added tokens, normalizer, pre-tokenizer and model, in plain Python.
 
-It runs any tokenizer, and it is the definition that the compiled path is held to.
+It runs any tokenizer, and it is the definition that the compiled path is held to. For
+parity it follows the logic of Hugging Face's `tokenizers`, which comments call the reference.
 """
 
 import sys
