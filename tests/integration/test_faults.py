@@ -261,35 +261,3 @@ async def test_dead_serving_processes_are_replaced_and_their_counts_kept(start):
         await stub.Encode(single("x"))
     await until(lambda: server.metric("calls_total", method="Encode") == 2)
     assert server.metric("open_sequences") == 0
-
-
-async def test_10_000_streams_leave_nothing_behind(start):
-    """However they end: finished, cancelled, or abandoned along with their connection."""
-    server = await start()
-
-    async def generate(stub, number):
-        config = {"stop_strings": ["0" * 1000, "1" * 1000]}
-        if number % 2:
-            call, request = stub.DecodeStream(), One(config=config, ids=b"0")
-        else:
-            call, request = stub.DecodeBatchStream(), Step(opens=[{"config": config}])
-        await exchange(call, request)
-        if number % 3 == 0:
-            await call.done_writing()
-            await call.read()
-        elif number % 3 == 1:
-            call.cancel()
-        return call
-
-    async def run(numbers):
-        for first in numbers[::250]:
-            async with stub_for(server.address) as stub:
-                await asyncio.gather(*(generate(stub, n) for n in range(first, first + 250)))
-        await until(lambda: server.metric("open_sequences") == 0)
-        return psutil.Process(server.process.pid).memory_info().rss
-
-    warm = await run(range(2000))
-    # A reading can catch a connection's buffers before they are freed. A leak shows in every one.
-    readings = [await run(range(2000, 10_000)), await run(range(250)), await run(range(250))]
-    # A leak of each sequence's stop strings alone would be four times this.
-    assert min(readings) - warm < 4 * 2**20

@@ -76,7 +76,12 @@ class _Caller:
             raw: object = await self._context.read()
         except grpc.aio.BaseError:
             raise self._gone() from None
-        return raw if isinstance(raw, bytes) else None
+        if isinstance(raw, bytes):
+            return raw
+        # A cancellation reads as a half-close, and cancels this task only in the loop's next turn.
+        # Wait for it: grpc.aio never frees a reply or a status that it fails to send.
+        await asyncio.sleep(0)
+        return None
 
     async def write(self, reply: bytes) -> None:
         try:
