@@ -22,6 +22,7 @@ test: $(VENV)/has-dev ## Run the tests, or those named in ARGS
 
 lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, layers, the proto and its stubs (needs npm)
 	$(BIN)/ruff check
+	$(BIN)/ruff check --preview --select import-private-name
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo --no-cache

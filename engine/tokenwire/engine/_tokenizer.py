@@ -51,7 +51,7 @@ class Tokenizer:
         truncation: Truncation | None = None,
         padding: Padding | None = None,
     ) -> None:
-        parts = checked(
+        values = checked(
             model=model,
             normalizer=normalizer,
             pre_tokenizer=pre_tokenizer,
@@ -61,7 +61,7 @@ class Tokenizer:
             truncation=truncation,
             padding=padding,
         )
-        self._assemble(Spec(**parts))
+        self._assemble(Spec(**values))
 
     def _assemble(self, spec: Spec) -> None:
         self._spec, self._vocabulary = spec, spec.vocabulary

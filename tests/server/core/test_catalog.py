@@ -10,7 +10,7 @@ from tests.hub import tokenizer_file
 from tests.server.support import chat, single
 from tokenwire.engine import Tokenizer
 from tokenwire.server.core.catalog import Catalog
-from tokenwire.server.core.plan import EncodeOptions, Fields
+from tokenwire.server.core.plan import Fields, PlanOptions
 from tokenwire.server.core.sequences import Ledger, SequenceConfig, Sequences
 from tokenwire.server.core.tasks import Task
 from tokenwire.server.rpc import jobs
@@ -54,7 +54,7 @@ def test_a_used_catalog_leaves_nothing_for_the_collector(model, name, no_collect
         else Tokenizer.from_file(tokenizer_file(name))
     )
     entry = Catalog({name: tokenizer}, LIMIT).find(name)
-    options = EncodeOptions(fields=Fields(("ids", "offset_starts"), tokens=True))
+    options = PlanOptions(fields=Fields(("ids", "offset_starts"), tokens=True))
     Task(jobs.ENCODE, entry, single("Cre\u0300me").SerializeToString(), (None, options, 0)).run()
     tokenizer.decode_stream(stop_strings=["zz"]).step(range(200))
     if tokenizer.has_chat_template:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.server.support import batch
 from tokenwire.server.core.costs import Rate
-from tokenwire.server.rpc.wire import NAME_AND_OPTIONS, outline
+from tokenwire.server.rpc.wire import name_in, outline
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # Group 9, which holds a group, and fields with the numbers of a name and of an item.
@@ -27,7 +27,7 @@ async def test_the_head_and_the_parts_add_up_to_the_request(seed):
     pieces = [*(piece.SerializeToString() for piece in pieces), GROUP, b"\x78\x01"]
     random.shuffle(pieces)
     whole = parsed(raw := b"".join(pieces))
-    request = await outline(raw, NAME_AND_OPTIONS, 99)
+    request = await outline(raw, 99)
     count, inputs = random.randrange(6), []
     parts = request.cut(count, Rate(1, 10))
     for data, first in parts:
@@ -36,12 +36,13 @@ async def test_the_head_and_the_parts_add_up_to_the_request(seed):
         inputs += parsed(data).inputs
     assert len(parts) <= max(count, 1)
     assert inputs == list(whole.inputs)
+    assert name_in(raw) == "name"
     whole.ClearField("inputs")
     assert parsed(request.head) == whole
 
 
 async def test_parts_cost_about_the_same():
-    request = await outline(batch(["x" * 98] * 10 + [""] * 10).SerializeToString(), (), 99)
+    request = await outline(batch(["x" * 98] * 10 + [""] * 10).SerializeToString(), 99)
     assert [first for _, first in request.cut(3, Rate(0, 1))] == [0, 7, 14]
     assert [first for _, first in request.cut(2, Rate(1, 0))] == [0, 6]
 
@@ -58,5 +59,5 @@ async def test_parts_cost_about_the_same():
     ],
 )
 async def test_words_are_found_without_parsing(item, has_words):
-    request = await outline(batch(["a", item, "b"]).SerializeToString(), (), 99)
+    request = await outline(batch(["a", item, "b"]).SerializeToString(), 99)
     assert request.has_words() == has_words

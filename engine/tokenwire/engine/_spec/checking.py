@@ -11,7 +11,7 @@ from tokenwire.engine._spec.spec import Spec
 
 
 def checked(**given: Any) -> dict[str, Any]:
-    """Copies of parts of a `Spec` that were built in code, held to the schema as a file's are.
+    """Copies of fields of a `Spec` that were built in code, held to the schema as a file's are.
 
     So what is built can be saved, and the caller's dicts and lists cannot change it later.
     """
@@ -20,14 +20,14 @@ def checked(**given: Any) -> dict[str, Any]:
     for name, value in given.items():
         if name not in kinds:
             raise LoadError(f"a tokenizer has no {name!r}, only {', '.join(kinds)}")
-        parts, kind = [value], kinds[name]
+        members, kind = [value], kinds[name]
         if name == "added_tokens":
-            value = parts = list(value)
+            value = members = list(value)
             kind = AddedToken
-        for part in parts:
-            if not isinstance(part, kind):
+        for member in members:
+            if not isinstance(member, kind):
                 raise LoadError(
-                    f"{name} cannot take a {type(part).__module__}.{type(part).__name__}"
+                    f"{name} cannot take a {type(member).__module__}.{type(member).__name__}"
                 )
         try:
             text = msgspec.json.encode(value, enc_hook=_plain)

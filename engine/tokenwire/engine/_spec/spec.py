@@ -45,10 +45,10 @@ class Spec:
         """Without what was worked out from the fields."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    def changed(self, **parts: Any) -> Self:
+    def changed(self, **values: Any) -> Self:
         # Ids in the model's other files mean nothing under another vocabulary.
-        config = replace(self.config, eos_ids=()) if "model" in parts else self.config
-        return replace(self, **parts, config=config, fingerprint=None)
+        config = replace(self.config, eos_ids=()) if "model" in values else self.config
+        return replace(self, **values, config=config, fingerprint=None)
 
     @cached_property
     def normalizer_ops(self) -> list[Op]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tokenwire.engine import ChatPrompt
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.plan import EncodeOptions, Extent, Input, Plan, Row
+from tokenwire.server.core.plan import Extent, Input, Plan, PlanOptions, Row
 from tokenwire.server.errors import check_reply_size
 
 # Fewer ids than this decode to too little text to be worth weighing first.
@@ -47,7 +47,7 @@ class TokenInfo(NamedTuple):
 
 
 def encode(
-    entry: Entry, inputs: Iterable[Input], first: int | None, options: EncodeOptions, longest: int
+    entry: Entry, inputs: Iterable[Input], first: int | None, options: PlanOptions, longest: int
 ) -> tuple[Encoded, int]:
     """`longest` is the whole batch's, if it was measured. The tally leaves out padding."""
     plan = entry.plan(options)
@@ -58,14 +58,14 @@ def encode(
 
 
 def measure(
-    entry: Entry, inputs: Iterable[Input], first: int, options: EncodeOptions
+    entry: Entry, inputs: Iterable[Input], first: int, options: PlanOptions
 ) -> tuple[None, Extent]:
     plan = entry.plan(options)
     return None, plan.measure(plan.encode(inputs, first))
 
 
 def count(
-    entry: Entry, inputs: Iterable[Input], first: int, options: EncodeOptions
+    entry: Entry, inputs: Iterable[Input], first: int, options: PlanOptions
 ) -> tuple[list[int], int]:
     counts = list(map(len, entry.plan(options).encode(inputs, first)))
     return counts, sum(counts)
@@ -76,7 +76,12 @@ def chat(entry: Entry, request: Chat) -> tuple[ChatPrompt, int]:
     return prompt if request.return_text else ChatPrompt(prompt.ids, ""), len(prompt.ids)
 
 
-def decode(entry: Entry, sequences: Sequence[list[int]], skip: bool) -> tuple[list[str], int]:
+def decode(entry: Entry, request: tuple[list[int], bool]) -> tuple[str, int]:
+    ids, skip = request
+    return _text(entry, ids, skip), len(ids)
+
+
+def decode_batch(entry: Entry, sequences: Sequence[list[int]], skip: bool) -> tuple[list[str], int]:
     return [_text(entry, ids, skip) for ids in sequences], sum(map(len, sequences))
 
 

@@ -30,7 +30,7 @@ class Fields(NamedTuple):
     overflowing: bool = False
 
 
-class EncodeOptions(NamedTuple):
+class PlanOptions(NamedTuple):
     """The keywords of `Tokenizer.encode`, with the server's defaults, and the fields wanted."""
 
     add_special_tokens: bool = True
@@ -54,7 +54,7 @@ class Extent(NamedTuple):
 
 
 class Plan:
-    def __init__(self, tokenizer: Tokenizer, max_reply_bytes: int, options: EncodeOptions) -> None:
+    def __init__(self, tokenizer: Tokenizer, max_reply_bytes: int, options: PlanOptions) -> None:
         keywords = options._asdict()
         self.fields: Fields = keywords.pop("fields")
         self.max_reply_bytes = max_reply_bytes

@@ -11,7 +11,7 @@ from tokenwire.server.core.sequences import SLICE, Failed, Finished, Ledger, Seq
 from tokenwire.server.errors import over_limit
 from tokenwire.server.rpc.batch_step import BatchStep
 from tokenwire.server.rpc.messages import finish_message, sequence_config
-from tokenwire.server.rpc.wire import has_more_entries, header, parse
+from tokenwire.server.rpc.wire import has_more_values, header, parse
 from tokenwire.server.telemetry.metrics import Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -19,8 +19,8 @@ _Request = TypeVar("_Request", pb.DecodeStreamRequest, pb.DecodeBatchStreamReque
 
 # The key of DecodeStream's one sequence.
 _ONLY = 0
-# About what it takes to hold an open, a stop string, an entry or a close, and to answer it.
-_ENTRY_BYTES = 128
+# About what it takes to hold an open, a stop string, a sequence's key or a close, and to answer it.
+_VALUE_BYTES = 128
 # A smaller message cannot hold enough of them to be worth counting before it is parsed.
 _LARGE_MESSAGE = 2**18
 # The most that a slice of ids takes, each with its sequence's key.
@@ -107,8 +107,8 @@ class DecodeStreams:
             return None
         if len(raw) > _LARGE_MESSAGE:
             limit = self._ledger.settings.max_reply_bytes
-            if await has_more_entries(raw, kind.DESCRIPTOR, limit // _ENTRY_BYTES):
-                what = f"the message has too many entries, at {_ENTRY_BYTES} bytes each"
+            if await has_more_values(raw, kind.DESCRIPTOR, limit // _VALUE_BYTES):
+                what = f"the message has too many values, at {_VALUE_BYTES} bytes each"
                 raise over_limit(what, limit, "--max-reply-bytes", "split it")
         return parse(kind, raw)
 

@@ -13,6 +13,7 @@ async def encode_stream(unary: UnaryCalls, scheduler: Scheduler, call: Duplex) -
     depth = scheduler.pool.size + 1
     replies: deque[asyncio.Task[bytes]] = deque()
     reading = asyncio.create_task(call.read())
+    # Batches are independent, so each is a call of its own that finds its entry by this name.
     name = None
     try:
         while True:
@@ -26,7 +27,7 @@ async def encode_stream(unary: UnaryCalls, scheduler: Scheduler, call: Duplex) -
             # A stream waits for its own earlier batches rather than be refused because of them.
             while replies and (len(replies) >= depth or not scheduler.has_room(len(raw))):
                 await call.write(await replies.popleft())
-            name = name or await unary.name_of_batch(raw)
+            name = name or unary.name_of(raw)
             replies.append(asyncio.create_task(unary.encode_batch(raw, name)))
             reading = asyncio.create_task(call.read())
         while replies:

@@ -108,16 +108,17 @@ def _write_prompt(prompt: ChatPrompt) -> bytes:
     return packed(pb.EncodeChatResponse.IDS_FIELD_NUMBER, prompt.ids) + rest
 
 
-def _read_sequence(data: Bytes) -> list[list[int]]:
-    return [parse(pb.DecodeRequest, data).ids[:]]
+def _read_sequence(data: Bytes) -> tuple[list[int], bool]:
+    request = parse(pb.DecodeRequest, data)
+    return request.ids[:], optional(request, "skip_special_tokens", True)
 
 
 def _read_sequences(data: Bytes) -> list[list[int]]:
     return [each.ids[:] for each in parse(pb.DecodeBatchRequest, data).sequences]
 
 
-def _write_text(texts: list[str]) -> bytes:
-    return pb.DecodeResponse(text=texts[0]).SerializeToString()
+def _write_text(text: str) -> bytes:
+    return pb.DecodeResponse(text=text).SerializeToString()
 
 
 def _write_texts(texts: list[str]) -> bytes:
@@ -140,5 +141,5 @@ MEASURE = Job(_read_inputs, operations.measure, _write_nothing)
 COUNT = Job(_read_inputs_to_count, operations.count, _write_counts)
 CHAT = Job(_read_chat, operations.chat, _write_prompt)
 DECODE = Job(_read_sequence, operations.decode, _write_text)
-DECODE_BATCH = Job(_read_sequences, operations.decode, _write_texts)
+DECODE_BATCH = Job(_read_sequences, operations.decode_batch, _write_texts)
 LOOK_UP = Job(_read_lookup, operations.look_up, _write_token_infos)

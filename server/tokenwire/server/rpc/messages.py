@@ -4,7 +4,7 @@ from typing import Any
 
 from tokenwire.engine import InputError, Padding, Tokenizer, Truncation
 from tokenwire.engine.unstable import Column, Direction, OffsetUnit, Strategy
-from tokenwire.server.core.plan import EncodeOptions, Fields
+from tokenwire.server.core.plan import Fields, PlanOptions
 from tokenwire.server.core.sequences import Failed, Finished, SequenceConfig
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -54,9 +54,9 @@ def _choice(table: dict[Any, Any], value: int, field: str) -> Any:
     return table[value]
 
 
-def encode_options(message: pb.EncodeOptions) -> EncodeOptions:
+def plan_options(message: pb.EncodeOptions) -> PlanOptions:
     truncation, padding = optional(message, "truncation"), optional(message, "padding")
-    return EncodeOptions(
+    return PlanOptions(
         add_special_tokens=optional(message, "add_special_tokens", True),
         split_special_tokens=message.split_special_tokens,
         bos_id=optional(message, "bos_id"),

@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from tokenwire.server.core import costs
-from tokenwire.server.core.catalog import Catalog, Entry
-from tokenwire.server.core.plan import EncodeOptions, Extent
+from tokenwire.server.core.catalog import Catalog
+from tokenwire.server.core.plan import Extent, PlanOptions
 from tokenwire.server.core.pool import Timeout
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Bytes, Result, Task
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc import jobs
-from tokenwire.server.rpc.messages import encode_options, optional, tokenizer_info
-from tokenwire.server.rpc.wire import NAME, NAME_AND_OPTIONS, Outline, outline, parse
+from tokenwire.server.rpc.messages import optional, plan_options, tokenizer_info
+from tokenwire.server.rpc.wire import Outline, name_in, outline, parse
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.metrics import Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -33,7 +33,7 @@ class UnaryCalls:
 
     async def encode(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
-            request = await outline(raw, NAME_AND_OPTIONS, self._settings.max_batch_inputs)
+            request = await outline(raw, self._settings.max_batch_inputs)
             name, options = _encode_head(request.head)
             entry = self._catalog.find(name)
             cost = entry.plan(options).cost(len(raw), 1, request.has_words)
@@ -43,7 +43,7 @@ class UnaryCalls:
     async def encode_batch(self, raw: bytes, stream_name: str | None = None) -> bytes:
         """`stream_name` overrides the request's tokenizer."""
         with Ticket(self._scheduler, len(raw)) as ticket:
-            request = await outline(raw, NAME_AND_OPTIONS, self._settings.max_batch_inputs)
+            request = await outline(raw, self._settings.max_batch_inputs)
             name, options = _encode_head(request.head)
             entry, count = self._catalog.find(stream_name or name), len(request.starts)
             plan = entry.plan(options)
@@ -69,10 +69,10 @@ class UnaryCalls:
 
     async def count_tokens(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
-            request = await outline(raw, NAME_AND_OPTIONS, self._settings.max_batch_inputs)
+            request = await outline(raw, self._settings.max_batch_inputs)
             head = parse(pb.CountTokensRequest, request.head)
             entry = self._catalog.find(head.tokenizer)
-            options = EncodeOptions(add_special_tokens=optional(head, "add_special_tokens", True))
+            options = PlanOptions(add_special_tokens=optional(head, "add_special_tokens", True))
             plan = entry.plan(options)
             cost = plan.cost(len(raw), len(request.starts), request.has_words)
             parts = self._cut(request, plan.rate)
@@ -83,19 +83,20 @@ class UnaryCalls:
         # A template is a program, so however small the request, only a worker may run it.
         timeout = Timeout(self._settings.chat_timeout, "--chat-timeout")
         with Ticket(self._scheduler, len(raw)) as ticket:
-            task = Task(jobs.CHAT, await self._entry_of(raw), raw)
+            task = Task(jobs.CHAT, self._catalog.find(name_in(raw)), raw)
             return self._encoded(await ticket.run([task], math.inf, timeout))
 
     async def decode(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
-            entry, skip = self._decode_head(await outline(raw, NAME_AND_OPTIONS))
-            task = Task(jobs.DECODE, entry, raw, (skip,))
+            task = Task(jobs.DECODE, self._catalog.find(name_in(raw)), raw)
             return self._decoded(await ticket.run([task], costs.DECODING.of(len(raw), 1)))
 
     async def decode_batch(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
-            request = await outline(raw, NAME_AND_OPTIONS, self._settings.max_batch_inputs)
-            entry, skip = self._decode_head(request)
+            request = await outline(raw, self._settings.max_batch_inputs)
+            head = parse(pb.DecodeBatchRequest, request.head)
+            entry = self._catalog.find(head.tokenizer)
+            skip = optional(head, "skip_special_tokens", True)
             parts = self._cut(request, costs.DECODING)
             tasks = [Task(jobs.DECODE_BATCH, entry, data, (skip,)) for data, _ in parts]
             cost = costs.DECODING.of(len(raw), len(request.starts))
@@ -103,11 +104,11 @@ class UnaryCalls:
 
     async def look_up_tokens(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
-            task = Task(jobs.LOOK_UP, await self._entry_of(raw), raw)
+            task = Task(jobs.LOOK_UP, self._catalog.find(name_in(raw)), raw)
             return self._join(await ticket.run([task], costs.LOOKING_UP.of(len(raw), 0)))
 
     async def get_tokenizer(self, raw: bytes) -> bytes:
-        name = await self._name_of(raw)
+        name = self.name_of(raw)
         info = tokenizer_info(name, self._catalog.find(name).tokenizer)
         return pb.GetTokenizerResponse(info=info).SerializeToString()
 
@@ -116,22 +117,9 @@ class UnaryCalls:
         infos = [tokenizer_info(name, entry.tokenizer) for name, entry in entries]
         return pb.ListTokenizersResponse(tokenizers=infos).SerializeToString()
 
-    async def _name_of(self, raw: bytes) -> str:
-        """The configured name that any request asks for."""
-        head = (await outline(raw, NAME)).head
-        return self._catalog.name(parse(pb.GetTokenizerRequest, head).tokenizer)
-
-    async def name_of_batch(self, raw: bytes) -> str:
-        """The configured name that a batch asks for."""
-        request = await outline(raw, NAME, self._settings.max_batch_inputs)
-        return self._catalog.name(_encode_head(request.head)[0])
-
-    async def _entry_of(self, raw: bytes) -> Entry:
-        return self._catalog.find(await self._name_of(raw))
-
-    def _decode_head(self, request: Outline) -> tuple[Entry, bool]:
-        head = parse(pb.DecodeBatchRequest, request.head)
-        return self._catalog.find(head.tokenizer), optional(head, "skip_special_tokens", True)
+    def name_of(self, raw: bytes) -> str:
+        """The configured name that a request asks for."""
+        return self._catalog.name(name_in(raw))
 
     def _cut(self, request: Outline, rate: costs.Rate) -> list[tuple[Bytes, int]]:
         cost = rate.of(len(request.raw), len(request.starts))
@@ -154,7 +142,7 @@ class UnaryCalls:
 
 
 @lru_cache(maxsize=256)
-def _encode_head(head: bytes) -> tuple[str, EncodeOptions]:
+def _encode_head(head: bytes) -> tuple[str, PlanOptions]:
     """Callers send the same few again and again."""
     message = parse(pb.EncodeBatchRequest, head)
-    return message.tokenizer, encode_options(message.options)
+    return message.tokenizer, plan_options(message.options)

@@ -7,7 +7,7 @@ concatenate, so a batch can be cut between any two items, and the replies joined
 import asyncio
 from array import array
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -18,13 +18,14 @@ from google.protobuf.message import DecodeError, Message
 from tokenwire.server.core.costs import Rate
 from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.errors import Code, StatusError, over_limit
+from tokenwire.v1.tokenizer_pb2 import GetTokenizerRequest
 
 _M = TypeVar("_M", bound=Message)
 
 _VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
 
 # Every request has its tokenizer in field 1. One with items has them in 2, and its options in 3.
-NAME, NAME_AND_OPTIONS = (1,), (1, 3)
+_HEAD_FIELDS = (1, 3)
 _ITEM_TAG = 2 << 3 | _DELIMITED
 _TEXT_TAGS = 1 << 3 | _DELIMITED, 3 << 3 | _DELIMITED  # an Input's `text` and `pair`
 _LONGEST_HEAD = 4096
@@ -95,8 +96,13 @@ class Outline:
         return False
 
 
-async def outline(raw: bytes, head_fields: Container[int], max_items: int | None = None) -> Outline:
-    """Find a request's head, and its items if it may have any, letting other calls run meanwhile.
+def name_in(raw: bytes) -> str:
+    """The tokenizer of any request. The parser passes over all other fields, and builds nothing."""
+    return parse(GetTokenizerRequest, raw).tokenizer
+
+
+async def outline(raw: bytes, max_items: int) -> Outline:
+    """Find a request's head and its items, letting other calls run meanwhile.
 
     A parser would hold the loop for all of a large request, and would allocate millions of items
     before anything could count them.
@@ -108,12 +114,12 @@ async def outline(raw: bytes, head_fields: Container[int], max_items: int | None
         tag, end = _field(raw, at)
         if tag & 7 in (_GROUP_START, _GROUP_END):  # none is ours, so all in one is passed over
             depth += 1 if tag & 7 == _GROUP_START else -1
-        elif not depth and tag == _ITEM_TAG and max_items:
+        elif not depth and tag == _ITEM_TAG:
             starts.append(at)
             if len(starts) > max_items:
                 what = "the request has too many items"
                 raise over_limit(what, max_items, "--max-batch-inputs", "split it")
-        elif not depth and tag >> 3 in head_fields:
+        elif not depth and tag >> 3 in _HEAD_FIELDS:
             if len(head) + end - at > _LONGEST_HEAD:
                 message = f"tokenizer and options take over {_LONGEST_HEAD} bytes together"
                 raise StatusError(Code.INVALID_ARGUMENT, message)
@@ -125,13 +131,13 @@ async def outline(raw: bytes, head_fields: Container[int], max_items: int | None
     return Outline(raw, head, starts)
 
 
-async def has_more_entries(raw: bytes, descriptor: Any, most: int) -> bool:
+async def has_more_values(raw: bytes, descriptor: Any, most: int) -> bool:
     """Whether a message holds over `most` values, found out while letting other calls run.
 
     Parsing one that takes a byte or two costs dozens. Packed ids do not count: they are one copy.
     """
-    for turn, entries in enumerate(_entries(raw, 0, len(raw), descriptor), 1):
-        most -= entries
+    for turn, values in enumerate(_values(raw, 0, len(raw), descriptor), 1):
+        most -= values
         if most < 0:
             return True
         if not turn % _FIELDS_PER_TURN:
@@ -139,7 +145,7 @@ async def has_more_entries(raw: bytes, descriptor: Any, most: int) -> bool:
     return False
 
 
-def _entries(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
+def _values(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
     fields = descriptor.fields_by_number
     while at < stop:
         tag, end = _field(raw, at)
@@ -148,7 +154,7 @@ def _entries(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
         yield 1
         if tag & 7 == _DELIMITED and (field := fields.get(tag >> 3)):
             if field.message_type:
-                yield from _entries(raw, _content(raw, at), end, field.message_type)
+                yield from _values(raw, _content(raw, at), end, field.message_type)
             elif field.type in _VARINT_TYPES:
                 for edge in range(_content(raw, at), end, _VARINT_BYTES_AT_ONCE):
                     some = raw[edge : min(edge + _VARINT_BYTES_AT_ONCE, end)]
