@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 REPOSITORIES = {
     "gpt2": "openai-community/gpt2",
@@ -20,4 +20,6 @@ REPOSITORIES = {
 
 @cache
 def tokenizer_file(name):
-    return Path(hf_hub_download(REPOSITORIES[name], "tokenizer.json"))
+    # A download takes a lock and ends in a rename, so processes can race for one file.
+    file = REPOSITORIES[name], "tokenizer.json"
+    return Path(try_to_load_from_cache(*file) or hf_hub_download(*file))

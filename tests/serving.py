@@ -1,6 +1,7 @@
 """A real `tokenwire serve` process for a test to talk to."""
 
 import asyncio
+import atexit
 import contextlib
 import http.client
 import os
@@ -17,6 +18,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 TOKENWIRE = str(Path(sys.executable).with_name("tokenwire"))
+# Below the ports that the system gives to outgoing connections, which could take one at any time.
+_PORTS = iter(range(20_000, 32_768))
 
 
 class Server(NamedTuple):
@@ -25,9 +28,20 @@ class Server(NamedTuple):
 
 
 def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    """An address that nothing listens on, and that no other test is given, in any process."""
+    for port in _PORTS:
+        # Holding the UDP port of the same number is the claim, and it lasts as this process does.
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+        except OSError:
+            claim.close()
+        else:
+            atexit.register(claim.close)
+            return f"127.0.0.1:{port}"
+    raise RuntimeError("no port is free")
 
 
 def is_serving(address, credentials=None):
