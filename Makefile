@@ -6,10 +6,12 @@ BIN := $(VENV)/bin
 NODE_BIN := .tools/node_modules/.bin
 KERNEL := $(wildcard engine/kernel/*.[ch])
 PROJECT := pyproject.toml setup.py constraints.txt $(KERNEL)
+# Work stealing leaves neighbouring tests in one process, where they share servers and tokenizers.
+PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
 export VENV
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(NODE_BIN):$(PATH):/usr/sbin
 
-.PHONY: help run test lint stubs test-sanitized test-integration load bench constraints clean
+.PHONY: help run test lint stubs test-sweeps test-sanitized test-integration load bench constraints clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -17,8 +19,11 @@ help:
 run: $(VENV)/has-tokenwire ## Serve gpt2 on 127.0.0.1:50051, or pass flags in ARGS
 	$(BIN)/tokenwire serve $(ARGS)
 
-test: $(VENV)/has-dev ## Run the tests, or those named in ARGS
-	$(BIN)/pytest $(ARGS)
+# The tests start hundreds of processes, and without bytecode each would compile the project anew.
+test test-sweeps: export PYTHONDONTWRITEBYTECODE :=
+
+test: $(VENV)/has-dev ## Run the quick tests, or all those named in ARGS
+	$(BIN)/pytest $(PARALLEL) $(or $(ARGS),-m "not sweep")
 
 lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, layers, the proto and its stubs (needs npm)
 	$(BIN)/ruff check
@@ -36,8 +41,11 @@ lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, layers, the prot
 stubs: $(VENV)/has-dev ## Generate the Python stubs from the proto
 	scripts/stubs.sh
 
+test-sweeps: $(VENV)/has-dev ## Run the long tests: every code point, and more random seeds
+	$(BIN)/pytest $(PARALLEL) -m sweep $(ARGS)
+
 test-sanitized: $(VENV)/has-dev ## Test the C kernel under AddressSanitizer and UBSan
-	scripts/sanitize.sh
+	scripts/sanitize.sh $(PARALLEL)
 
 test-integration: $(VENV)/has-integration .tools/has-linters .tools/bin/ghz .tools/bin/haproxy ## Test installs, faults, a proxy and overload (needs Go and npm)
 	$(BIN)/pytest $(or $(ARGS),tests/integration)
@@ -69,10 +77,10 @@ $(VENV)/has-tokenwire: $(PROJECT) | $(BIN)/pip
 	$(INSTALL) .
 	@touch $@
 
-# The tests read only trl's chat templates, and its dependencies would bring PyTorch.
+# The tests read only chat templates and vocabularies from these, whose dependencies are huge.
 $(VENV)/has-dev: $(PROJECT) | $(BIN)/pip
 	$(INSTALL) ".[dev]"
-	$(BIN)/pip install --quiet --no-deps trl==1.20.0
+	$(BIN)/pip install --quiet --no-deps trl==1.20.0 llama-models==0.3.0 qwen-agent==0.0.34
 	@touch $@ $(VENV)/has-tokenwire
 
 $(VENV)/has-integration: $(VENV)/has-dev

@@ -12,6 +12,8 @@ from tokenwire.engine._text.pattern import Pattern
 from tokenwire.engine._text.piece import Piece
 from tokenwire.engine._text.unicode import charset, folds, long_folds
 
+pytestmark = pytest.mark.sweep
+
 COMMON_CLASSES = [
     *(rf"\p{{{name}}}" for name in ["L", "Lu", "Ll", "Lt", "Lm", "Lo", "M", "N", "P", "S", "Han"]),
     *(r"\s", r"\d", r"\h", r"\w", r"[\w]", r"\p{Word}", "[[:punct:]]", "(?i)[a-zà-öα-ω]"),
