@@ -6,17 +6,26 @@ from random import Random
 import pytest
 import tokenizers
 
-from tests.engine.families import FAMILIES, family_json
+from tests.engine.families import (
+    FAMILIES,
+    family_json,
+    loaded,
+    loaded_in_reference,
+    loaded_on_general_path,
+)
 from tests.engine.paths import fields, on_general_path
 from tests.engine.random_specs import ADDED, random_spec
+from tests.engine.sweeps import seeds, sweeping
 from tests.engine.texts import PROSE, awkward
 from tokenwire.engine import Tokenizer
 
+LARGEST = "llama4", "qwen", "xlm-roberta"
 
-@pytest.mark.parametrize("load", [Tokenizer.from_json, on_general_path])
+
+@pytest.mark.parametrize("load", [loaded, loaded_on_general_path])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_real_tokenizers_give_every_field_of_the_reference(name, load):
-    ours, reference = load(family_json(name)), tokenizers.Tokenizer.from_str(family_json(name))
+    ours, reference = load(name), loaded_in_reference(name)
     random = Random(name)
     added = [token.content for token in ours.added_tokens[:5]]
     texts = [*PROSE, *(awkward(random, added) for _ in range(120))]
@@ -27,7 +36,7 @@ def test_real_tokenizers_give_every_field_of_the_reference(name, load):
         expected = reference.encode(text, pair)
         assert fields(ours.encode(text, pair)) == fields(expected), (text, pair)
         # The reference fails to skip special tokens that are normalized, as Llama 2's are.
-        for skip in False, name != "llama2":
+        for skip in False, name != "llama2-style":
             decoded = reference.decode(expected.ids, skip_special_tokens=skip)
             assert ours.decode(expected.ids, skip_special_tokens=skip) == decoded
     words = texts[5:15]
@@ -36,14 +45,14 @@ def test_real_tokenizers_give_every_field_of_the_reference(name, load):
     assert ours.vocab_size == reference.get_vocab_size()
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", sweeping(FAMILIES, when=lambda name: name in LARGEST))
 def test_the_reference_loads_what_we_save(name):
-    ours = Tokenizer.from_json(family_json(name))
+    ours = loaded(name)
     saved = ours.to_json()
     reference = tokenizers.Tokenizer.from_str(saved)
     for text in PROSE:
         assert fields(reference.encode(text)) == fields(ours.encode(text))
-    assert reference.to_str() == tokenizers.Tokenizer.from_str(family_json(name)).to_str()
+    assert reference.to_str() == loaded_in_reference(name).to_str()
 
 
 def is_ambiguous(tokenizer):
@@ -52,7 +61,7 @@ def is_ambiguous(tokenizer):
     return len(set(texts)) < len(texts) or not all(text.strip() for text in texts)
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", seeds(150, quick=50))
 def test_random_pipelines_equal_the_reference(seed):
     random = Random(seed)
     while is_ambiguous(general := on_general_path(spec := json.dumps(random_spec(random)))):

@@ -7,9 +7,10 @@ from random import Random
 
 import pytest
 
-from tests.engine.families import FAMILIES, family_json, split
+from tests.engine.families import FAMILIES, family_json, loaded, loaded_on_general_path, split
 from tests.engine.paths import fields, on_general_path
 from tests.engine.random_specs import ADDED, BEHAVIORS, random_pattern, random_spec
+from tests.engine.sweeps import seeds
 from tests.engine.texts import PROSE, awkward
 from tokenwire.engine import (
     AddedToken,
@@ -43,7 +44,7 @@ def assert_same(compiled, general, text):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_common_family_is_compiled_and_equals_the_general_path(name):
-    compiled, general = Tokenizer.from_json(family_json(name)), on_general_path(family_json(name))
+    compiled, general = loaded(name), loaded_on_general_path(name)
     assert compiled.compiled, compiled.why_not_compiled
     assert not general.compiled
     random = Random(name)
@@ -51,7 +52,7 @@ def test_every_common_family_is_compiled_and_equals_the_general_path(name):
         assert_same(compiled, general, text)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30, quick=10))
 def test_random_pipelines_equal_the_general_path(seed, either_loops):
     random = Random(seed)
     compiled, general = compiled_spec(random)
@@ -59,7 +60,7 @@ def test_random_pipelines_equal_the_general_path(seed, either_loops):
         assert_same(compiled, general, awkward(random, ADDED, most=random.choice([4, 20, 150])))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(10, quick=4))
 def test_any_pattern_cuts_where_a_backtracking_matcher_does(seed, either_loops):
     random, compared = Random(seed), 0
     for _ in range(15):
@@ -73,9 +74,10 @@ def test_any_pattern_cuts_where_a_backtracking_matcher_does(seed, either_loops):
     assert compared >= 10
 
 
-@pytest.mark.parametrize("name", ["llama3", "mistral", "bert", "t5"])
+@pytest.mark.parametrize("name", ["llama3", "mistral-style", "bert", "t5"])
 def test_arbitrary_code_points_and_ids_are_safe(name, either_loops):
-    compiled, general = Tokenizer.from_json(family_json(name)), on_general_path(family_json(name))
+    # Not the shared one, whose cache would hold these words from the other kind of loops.
+    compiled, general = Tokenizer.from_json(family_json(name)), loaded_on_general_path(name)
     random = Random(name)
     planes = [(0, 0x80), (0, 0x800), (0, 0xD800), (0xE000, 0x110000)]
     for size in range(0, 300, 7):
@@ -87,10 +89,10 @@ def test_arbitrary_code_points_and_ids_are_safe(name, either_loops):
 
 
 @pytest.mark.parametrize("char", "a= ")
-@pytest.mark.parametrize("name", ["gpt2", "llama3", "mistral", "t5"])
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "mistral-style", "t5"])
 def test_a_million_repeats_encode_as_a_thousand_do(name, char):
     """Quadratic work here would take hours, so that this ends at all is the test of its cost."""
-    tokenizer = Tokenizer.from_json(family_json(name))
+    tokenizer = loaded(name)
     long, short = (tokenizer.encode_ids(char * count) for count in (2**20, 2**10))
     assert set(long) == set(short)
     assert tokenizer.decode(long).count(char) >= tokenizer.decode(short).count(char) * 2**10
