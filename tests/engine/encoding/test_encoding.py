@@ -7,7 +7,7 @@ from random import Random
 import pytest
 import tokenizers
 
-from tests.engine.families import family_json
+from tests.engine.families import family_json, loaded
 from tests.engine.paths import FIELDS, fields
 from tests.engine.random_specs import random_spec
 from tests.engine.texts import awkward
@@ -19,7 +19,7 @@ NAMES = ["bert", "roberta", "gpt2", "smollm2", "t5"]
 
 @pytest.fixture(scope="module")
 def real():
-    return {name: Tokenizer.from_json(family_json(name)) for name in NAMES}
+    return {name: loaded(name) for name in NAMES}
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,28 @@ def bert(real):
 
 def words(random):
     return " ".join(random.choices(["tea", "is", "hot", "é", "teapots"], k=random.randrange(9)))
+
+
+# Our words for each cause of a refusal, and those of the reference's error or panic.
+CAUSES = {
+    "truncation.stride": "stride",
+    "not a pair": "Second sequence not provided",
+    "other sequence": "too short",
+}
+
+
+def assert_the_reference_cannot_truncate(reference, inputs, cut, refusal):
+    if "no room" in str(refusal):
+        # A listed difference: it goes over the limit, or drops all of the input.
+        assert cut.max_length <= reference.num_special_tokens_to_add(len(inputs) == 2)
+        reference.enable_truncation(**vars(cut))
+        encoding = reference.encode(*inputs)
+        assert sum(encoding.attention_mask) > cut.max_length or all(encoding.special_tokens_mask)
+        return
+    (cause,) = (theirs for ours, theirs in CAUSES.items() if ours in str(refusal))
+    reference.enable_truncation(**vars(cut))
+    with pytest.raises(BaseException, match=cause):  # A panic is not an Exception.
+        reference.encode(*inputs)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -52,9 +74,11 @@ def test_truncation_and_padding_equal_the_reference(seed, real, references):
         item = random.choice([words(random), (words(random), words(random))])
         try:
             ours.encode_batch([item], truncation=cut)
-        except InputError:
-            continue
-        inputs.append(item)
+        except InputError as refusal:
+            texts = [item] if isinstance(item, str) else item
+            assert_the_reference_cannot_truncate(reference, texts, cut, refusal)
+        else:
+            inputs.append(item)
     # The reference's windows can disagree with its first about types and sequences.
     agreed = [name for name in FIELDS if name not in ("type_ids", "sequence_ids")]
     encodings = ours.encode_batch(inputs, truncation=cut, padding=pad)
@@ -98,9 +122,10 @@ def test_overflow_windows_have_the_types_and_sequences_of_the_first(real):
         (["a", "w x y z"], Truncation(6, strategy="only_first"), "other sequence"),
     ],
 )
-def test_truncation_that_cannot_work_names_its_cause(bert, inputs, cut, cause):
-    with pytest.raises(InputError, match=cause):
+def test_truncation_that_cannot_work_names_its_cause(bert, references, inputs, cut, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
         bert.encode(*inputs, truncation=cut)
+    assert_the_reference_cannot_truncate(references["bert"], inputs, cut, refusal.value)
 
 
 def test_a_max_length_of_zero_overflows_everything(bert):
