@@ -11,6 +11,7 @@ import pytest
 import tokenizers
 import transformers
 
+from tests.engine.sweeps import sweeping
 from tests.hub import REPOSITORIES
 from tokenwire.engine import InputError, Tokenizer
 
@@ -20,6 +21,34 @@ NAMED = {"bos_token": "<bos>", "eos_token": "<eos>", "pad_token": "<pad>"}
 # Of the marks that a template has in angle or square brackets, all are made special tokens.
 MARK = re.compile(r"<[/|｜]?[\w▁:]{2,}[|｜]?>|\[/?[A-Z_]{4,}\]")
 FOREIGN = "<|foreign|>"
+# The cases that templates raise on, and which templates do. Every other case is compared id by id.
+RAISING = {
+    "continued": """muse_spark muse_spark_training muse_spark_v2 muse_spark_v3
+        muse_spark_v3_training""",
+    "continued call null_content": """idefics2 idefics2_training idefics3 idefics3_training smolvlm
+        smolvlm_training""",
+    "null_content": "cohere2 cohere2_training lfm2 lfm2_training smolvlm_v2 smolvlm_v2_training",
+    "call null_content": "gemma3 gemma3_training",
+    "parts": """deepseekv3_training deepseekv3_v2_training deepseekv3_v4_training
+        deepseekv3_v5_training deepseekv3_v6_training gptoss gptoss_training olmo3_instruct
+        olmo3_instruct_training olmo3_instruct_v2 olmo3_instruct_v2_training olmo3_instruct_v3
+        olmo3_instruct_v3_training olmo3_think olmo3_think_training olmo3_think_v2
+        olmo3_think_v2_training olmo3_think_v3 olmo3_think_v3_training qwen2_5 qwen2_5_base
+        qwen2_5_base_training qwen2_5_training qwen2_5_v2 qwen2_5_v2_training qwen3_coder
+        qwen3_coder_next qwen3_coder_next_training qwen3_coder_training qwen3_coder_v2
+        qwen3_coder_v2_training""",
+    "parts null_content": """deepseek_r1_distill deepseek_r1_distill_training deepseek_r1_distill_v2
+        deepseek_r1_distill_v2_training deepseekv3_v3 deepseekv3_v3_training phi3 phi3_5
+        phi3_5_training phi3_training phi4 phi4_mini phi4_mini_reasoning
+        phi4_mini_reasoning_training phi4_mini_training phi4_training qwen2 qwen2_base
+        qwen2_base_training qwen2_training qwen3_v2 qwen3_v2_training smollm2 smollm2_training""",
+    "parts call null_content": """cohere cohere_training deepseekv3 deepseekv3_v2 deepseekv3_v4
+        deepseekv3_v5 deepseekv3_v6 mistral mistral_training mistral_v2""",
+    "system tools call null_content": "gemma gemma_training",
+    "system parts tools call null_content": "mistral_v3 mistral_v3_training",
+    "system reasoning continued tools call null_content": "llava_next llava_next_training",
+}
+RAISES_ON = {name: keys.split() for keys, names in RAISING.items() for name in names.split()}
 
 
 def tools(extra=""):
@@ -48,16 +77,17 @@ def cases(extra=""):
         "tool_call_id": "abcdefghi",
         "content": f"31{extra}",
     }
-    return [
-        ([user], {}),
-        ([system, user, answer, user], {"template_kwargs": {"enable_thinking": False}}),
-        ([user, answer | {"reasoning": f"Hm.{extra}"}], {"add_generation_prompt": False}),
-        ([user, answer], {"continue_final_message": True, "add_generation_prompt": False}),
-        ([parts], {}),
-        ([system, user], {"tools": tools(extra)}),
-        ([user, calling, result], {"tools": tools(extra)}),
-        ([user, calling | {"content": None}, result, answer, user], {"tools": tools(extra)}),
-    ]
+    with_tools, no_prompt = {"tools": tools(extra)}, {"add_generation_prompt": False}
+    return {
+        "plain": ([user], {}),
+        "system": ([system, user, answer, user], {"template_kwargs": {"enable_thinking": False}}),
+        "reasoning": ([user, answer | {"reasoning": f"Hm.{extra}"}], no_prompt),
+        "continued": ([user, answer], no_prompt | {"continue_final_message": True}),
+        "parts": ([parts], {}),
+        "tools": ([system, user], with_tools),
+        "call": ([user, calling, result], with_tools),
+        "null_content": ([user, calling | {"content": None}, result, answer, user], with_tools),
+    }
 
 
 def expected(theirs, messages, template_kwargs=None, add_generation_prompt=True, **options):
@@ -68,6 +98,13 @@ def expected(theirs, messages, template_kwargs=None, add_generation_prompt=True,
         **options,
         **template_kwargs or {},
     )
+
+
+def cause(error):
+    """What our error must say, given that of transformers."""
+    if str(error).startswith("continue_final_message is set but the final message does not appear"):
+        return "the chat template drops or rewrites the final message"
+    return f"^the chat template failed: .*{re.escape(str(error))}$"
 
 
 @cache
@@ -82,44 +119,53 @@ def byte_tokenizer():
     return tokenizer.to_str()
 
 
-@pytest.fixture(params=TEMPLATES, ids=lambda path: path.stem)
-def folder(request, tmp_path):
-    source = request.param.read_text(encoding="utf-8")
+@pytest.fixture
+def folder(template, tmp_path):
+    source = template.read_text(encoding="utf-8")
     config = NAMED | {"extra_special_tokens": sorted({FOREIGN, *MARK.findall(source)})}
     (tmp_path / "tokenizer.json").write_text(byte_tokenizer(), encoding="utf-8")
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
-    (tmp_path / "chat_template.jinja").write_bytes(request.param.read_bytes())
+    (tmp_path / "chat_template.jinja").write_bytes(template.read_bytes())
     return tmp_path
 
 
-def test_there_are_over_a_hundred():
-    assert len(TEMPLATES) > 100
+def test_no_template_is_missing():
+    assert len(TEMPLATES) == 202
+    assert RAISES_ON.keys() <= {path.stem for path in TEMPLATES}
 
 
-def test_ids_equal_those_of_transformers_and_sanitizing_changes_only_the_callers_tokens(folder):
+# A template for training is a near copy of the one that it is named after.
+@pytest.mark.parametrize(
+    "template",
+    sweeping(TEMPLATES, when=lambda path: "_training" in path.stem),
+    ids=lambda path: path.stem,
+)
+def test_ids_equal_those_of_transformers_and_sanitizing_changes_only_the_callers_tokens(
+    template, folder
+):
     ours = Tokenizer.from_pretrained(folder)
     theirs = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     foreign = ours.token_to_id(FOREIGN)
     spelt_out = list(ours.encode(FOREIGN, split_special_tokens=True).ids)
-    compared = 0
-    for messages, options in cases(FOREIGN):
+    raised = []
+    for case, (messages, options) in cases(FOREIGN).items():
         try:
             ids = expected(theirs, messages, **options)
-        except Exception:
-            with pytest.raises(InputError):
+        except Exception as error:
+            with pytest.raises(InputError, match=cause(error)):
                 ours.encode_chat(messages, **options)
+            raised.append(case)
             continue
         assert list(ours.encode_chat(messages, **options)) == ids
         sanitized = [part for id_ in ids for part in (spelt_out if id_ == foreign else [id_])]
         assert (
             list(ours.encode_chat(messages, **options, sanitize_control_tokens=True)) == sanitized
         )
-        compared += 1
-    assert compared
+    assert raised == RAISES_ON.get(template.stem, [])
 
 
 def test_a_real_model_from_the_hub():
     ours = Tokenizer.from_pretrained(REPOSITORIES["smollm2"])
     theirs = transformers.AutoTokenizer.from_pretrained(REPOSITORIES["smollm2"])
-    for messages, options in cases("<|im_end|>")[:4]:
+    for messages, options in list(cases("<|im_end|>").values())[:4]:
         assert list(ours.encode_chat(messages, **options)) == expected(theirs, messages, **options)
