@@ -18,4 +18,5 @@ gcc -std=gnu11 -O1 -g -shared -fPIC -DPy_LIMITED_API=0x030B0000 \
 sanitized=(env PYTHONPATH="$copy" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0
     LD_PRELOAD="$(gcc -print-file-name=libasan.so)" "$python")
 "${sanitized[@]}" -c 'import tokenwire.engine._kernel as k; print(k.__file__)' | grep -qF "$copy"
-"${sanitized[@]}" -m pytest --capture=sys tests/engine/pipeline "$@"
+"${sanitized[@]}" -m pytest --capture=sys tests/engine/pipeline \
+    tests/engine/formats/test_malformed.py "$@"

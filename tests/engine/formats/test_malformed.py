@@ -1,4 +1,7 @@
-"""A faulty tokenizer.json is refused with the place of the fault, and never crashes anything."""
+"""A faulty tokenizer.json is refused with the place of the fault, and never crashes anything.
+
+Odd files that do load give the kernel odd tables, so CI runs this under the sanitizers too.
+"""
 
 import base64
 import codecs
@@ -9,8 +12,10 @@ from contextlib import suppress
 
 import pytest
 
+from tests.engine.families import byte_level
+from tests.engine.paths import fields, on_general_path
 from tests.hub import tokenizer_file
-from tokenwire.engine import LoadError, Tokenizer, TokenwireError
+from tokenwire.engine import InputError, LoadError, Tokenizer, TokenwireError
 
 VOCAB = {"?": 0, "a": 1, "b": 2, "ab": 3}
 BPE = {"type": "BPE", "vocab": VOCAB, "merges": [["a", "b"]], "unk_token": "?"}
@@ -140,7 +145,7 @@ def test_a_padding_length_that_no_sequence_can_have():
 
 def mutants(value):
     """Copies of a JSON value with one of its parts, at any depth, replaced or left out."""
-    yield from (None, -1, 0, 2**31 - 1, 2**64, 0.5, "", "é(", [], {})
+    yield from (None, -1, 0, 300, 2**31 - 1, 2**64, 0.5, "", "é(", [], {})
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             without = copy.copy(value)
@@ -152,23 +157,36 @@ def mutants(value):
                 yield changed
 
 
-@pytest.mark.parametrize(
-    ("key", "stage"),
-    [
-        ("model", BPE | {"dropout": 0.5, "end_of_word_suffix": None}),
-        ("model", {"type": "WordPiece", "vocab": VOCAB, "unk_token": "?"}),
-        ("model", {"type": "WordLevel", "vocab": VOCAB, "unk_token": "?"}),
-        ("model", {"type": "Unigram", "vocab": [["?", 0.0], ["a", -1.0]], "unk_id": 0}),
-        ("added_tokens", [{"id": 4, "content": "ba", "lstrip": True}]),
-        ("normalizer", {"type": "Replace", "pattern": {"String": "a"}, "content": "b"}),
-        ("pre_tokenizer", {"type": "Sequence", "pretokenizers": [split("a+")]}),
-        ("post_processor", TEMPLATE),
-        ("decoder", {"type": "Strip", "content": "a", "start": 1, "stop": 1}),
-        ("truncation", {"max_length": 4, "stride": 1, "strategy": "OnlyFirst"}),
-    ],
-)
+MODELS = {
+    "BPE": BPE,
+    "whole words": BPE | {"ignore_merges": True, "fuse_unk": True},
+    "some bytes": BPE | {"vocab": VOCAB | {"<0xC3>": 4, "<0xA9>": 5}, "byte_fallback": True},
+    "WordPiece": {"type": "WordPiece", "vocab": VOCAB, "unk_token": "?"},
+    "WordPiece with options": {
+        "type": "WordPiece",
+        "vocab": VOCAB | {"#a": 4},
+        "unk_token": "?",
+        "continuing_subword_prefix": "#",
+        "max_input_chars_per_word": 3,
+    },
+    "WordLevel": {"type": "WordLevel", "vocab": VOCAB, "unk_token": "?"},
+    "Unigram": {"type": "Unigram", "vocab": [["?", 0.0], ["a", -1.0]], "unk_id": 0},
+}
+STAGES = [
+    *(("model", model) for model in MODELS.values()),
+    ("model", BPE | {"dropout": 0.5, "end_of_word_suffix": None}),
+    ("added_tokens", [{"id": 4, "content": "ba", "lstrip": True}]),
+    ("normalizer", {"type": "Replace", "pattern": {"String": "a"}, "content": "b"}),
+    ("pre_tokenizer", {"type": "Sequence", "pretokenizers": [split("a+")]}),
+    ("post_processor", TEMPLATE),
+    ("decoder", {"type": "Strip", "content": "a", "start": 1, "stop": 1}),
+    ("truncation", {"max_length": 4, "stride": 1, "strategy": "OnlyFirst"}),
+]
+
+
+@pytest.mark.parametrize(("key", "stage"), STAGES)
 def test_any_one_change_is_refused_by_path_or_leaves_a_usable_tokenizer(key, stage):
-    usable = 0
+    usable = compiled = 0
     for mutant in mutants(stage):
         try:
             tokenizer = Tokenizer.from_json(json.dumps(document(**{key: mutant})))
@@ -180,4 +198,41 @@ def test_any_one_change_is_refused_by_path_or_leaves_a_usable_tokenizer(key, sta
             assert len(encoding.tokens) == len(encoding.offsets) == len(encoding.ids)
             assert isinstance(tokenizer.decode(encoding.ids), str)
             usable += 1
-    assert usable
+            compiled += tokenizer.compiled
+    assert usable and compiled
+
+
+def outcome(tokenizer, text):
+    try:
+        return fields(tokenizer.encode(text)), tokenizer.encode_ids(text)
+    except InputError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "pre_tokenizer"),
+    [
+        *((name, split(" ")) for name in MODELS),
+        ("BPE", byte_level()),
+        ("whole words", byte_level()),
+    ],
+)
+def test_the_kernel_runs_an_odd_model_as_the_general_path_does(name, pre_tokenizer):
+    texts = ["", "a", "ab ba é", "aba é(? 🍵\0", "ab" * 200]
+    loaded = answered = 0
+    for model in mutants(MODELS[name]):
+        file = json.dumps(document(model=model, pre_tokenizer=pre_tokenizer))
+        try:
+            ours, general = Tokenizer.from_json(file), on_general_path(file)
+        except LoadError:
+            continue
+        for text in texts:
+            assert outcome(ours, text) == outcome(general, text), (model, text)
+        loaded += 1
+        if not ours.compiled:
+            assert ours.why_not_compiled == "two tokens have the same id", model
+            continue
+        # A text that the kernel hands back would only compare the general path with itself.
+        with suppress(InputError):
+            answered += all(ours._pipeline._kernel.ids(text, ()) is not None for text in texts)
+    assert answered >= loaded / 2 > 0
