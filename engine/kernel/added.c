@@ -17,6 +17,19 @@ static bool is_at(const Work *work, const Text *text, size_t at, uint8_t kind) {
     return at < text->size && work->program->char_kinds[char_at(text->bytes + at)] & kind;
 }
 
+static bool overlaps(const Plain *plain, const Text *text, size_t start, size_t end) {
+    uint32_t first = text->origins[start], last = text->origins[end - 1];
+    size_t low = 0, high = plain->span_count;
+    while (low < high) { /* to the first span that ends after `first` */
+        size_t middle = low + (high - low) / 2;
+        if (plain->spans[2 * middle + 1] <= first)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < plain->span_count && plain->spans[2 * low] <= last;
+}
+
 bool finder_next(const Work *work, const Finder *finder, const Text *text, size_t *at, size_t done,
                  Match *match) {
     if (!finder->texts.count) return false;
@@ -29,7 +42,8 @@ bool finder_next(const Work *work, const Finder *finder, const Text *text, size_
         *at = end;
         if (token == NO_ID) continue;
         uint8_t options = finder->options[token];
-        if (options & SPECIAL && work->split_special) continue;
+        if (options & SPECIAL && work->plain.all_special) continue;
+        if (work->plain.span_count && overlaps(&work->plain, text, start, end)) continue;
         if (options & SINGLE_WORD &&
             (is_before(work, text, start, IS_WORD) || is_at(work, text, end, IS_WORD)))
             continue;

@@ -124,7 +124,7 @@ static void encode_input(Work *work, const uint8_t *bytes, size_t size) {
     /* The copy is for the sake of the slack. */
     Text text = {.size = size, .opens_input = true};
     text.bytes = memcpy(buffer_reset(escape, &work->input.bytes, size), bytes, size);
-    if (work->mode == ALIGNED || work->program->needs_origins) {
+    if (work->mode == ALIGNED || work->program->needs_origins || work->plain.span_count) {
         uint32_t *origins = buffer_reset(escape, &work->input.origins, size * sizeof *origins);
         uint32_t seen = 0;
         for (size_t at = 0; at < size; at++)

@@ -231,9 +231,12 @@ static PyObject *result_of(const Work *work, Status status) {
 }
 
 static PyObject *encode(Kernel *self, PyObject *const *arguments, Py_ssize_t count, Mode mode) {
-    if (count != 2) return PyErr_Format(PyExc_TypeError, "takes text and split_special");
-    int split_special = PyObject_IsTrue(arguments[1]);
-    if (split_special < 0) return NULL;
+    if (count != 2) return PyErr_Format(PyExc_TypeError, "takes text and plain");
+    Plain plain = {.all_special = arguments[1] == Py_True};
+    if (PyBytes_Check(arguments[1])) {
+        plain.spans = (const uint32_t *)PyBytes_AsString(arguments[1]);
+        plain.span_count = (size_t)PyBytes_Size(arguments[1]) / (2 * sizeof(uint32_t));
+    }
     /* Not PyUnicode_AsUTF8, which would leave a copy on the caller's string. */
     PyObject *utf8 = PyUnicode_AsUTF8String(arguments[0]);
     if (!utf8) {
@@ -253,7 +256,7 @@ static PyObject *encode(Kernel *self, PyObject *const *arguments, Py_ssize_t cou
     Caller caller = {self->ask, size < LONG_TEXT ? NULL : PyEval_SaveThread()};
     work->program = &self->program;
     work->mode = mode;
-    work->split_special = split_special;
+    work->plain = plain;
     work->ask = ask_python;
     work->caller = &caller;
     Status status = work_encode(work, bytes, size);

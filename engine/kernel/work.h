@@ -25,12 +25,19 @@ typedef struct {
 } Token;
 #define TOKEN_VALUES 3
 
+/* Which added tokens are only text. */
+typedef struct {
+    bool all_special;
+    const uint32_t *spans; /* and those that overlap one of these: starts and ends, in characters */
+    size_t span_count;
+} Plain;
+
 /* One thread uses a Work at a time. It outlives the call, for the sake of its caches. */
 typedef struct Work {
     Escape escape;
     const Program *program;
     Mode mode;
-    bool split_special;
+    Plain plain;
     /* Asks the general path to do an op, or the model if `op` is NULL, on some bytes. */
     void (*ask)(struct Work *, const Op *op, const uint8_t *bytes, size_t size, Buffer *answer);
     void *caller;

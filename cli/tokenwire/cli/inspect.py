@@ -44,11 +44,16 @@ def _rows(facts: dict[str, Any]) -> dict[str, list[str]]:
         "truncation": list(_lines(facts["truncation"])),
         "padding": list(_lines(facts["padding"])),
         "max length": [str(facts["max_length"] or "none")],
-        "chat template": ["yes" if facts["has_chat_template"] else "no"],
+        "chat template": [_chat(facts["chat_features"]) if facts["has_chat_template"] else "no"],
         "compiled": ["yes" if facts["compiled"] else f"no: {why}"],
         "eos ids": [" ".join(map(str, facts["eos_ids"])) or "none"],
         "special tokens": special,
     }
+
+
+def _chat(features: dict[str, bool] | None) -> str:
+    shown = [name.replace("_", " ") for name, is_shown in (features or {}).items() if is_shown]
+    return f"yes, and shows {', '.join(shown)}" if shown else "yes"
 
 
 def _lines(stage: dict[str, Any] | None) -> Iterator[str]:

@@ -45,6 +45,7 @@ class Local:
             "padding": tokenizer.padding and asdict(tokenizer.padding),
             "has_chat_template": tokenizer.has_chat_template,
             "compiled": tokenizer.compiled,
+            "chat_features": tokenizer.chat_features and asdict(tokenizer.chat_features),
             "why_not_compiled": tokenizer.why_not_compiled,
             "pipeline": {stage: file[stage] for stage in _STAGES},
         }

@@ -21,6 +21,7 @@ from ._errors import (
 )
 from ._sync import Client, DecodeBatchStream, DecodeStream
 from ._values import (
+    ChatFeatures,
     ChatPrompt,
     Encoding,
     Finish,
@@ -37,6 +38,7 @@ __all__ = [
     "AsyncClient",
     "AsyncDecodeBatchStream",
     "AsyncDecodeStream",
+    "ChatFeatures",
     "ChatPrompt",
     "Client",
     "ClientError",

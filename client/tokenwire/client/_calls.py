@@ -121,24 +121,36 @@ class Calls:
         tools: Sequence[Mapping[str, Any]] | None = None,
         template_kwargs: Mapping[str, Any] | None = None,
         add_generation_prompt: bool | None = None,
-        continue_final_message: bool = False,
+        continue_final_message: bool | str = False,
         sanitize_control_tokens: bool = False,
+        strict: bool = False,
+        max_tokens: int | None = None,
+        after_ids: Iterable[int] | None = None,
+        return_spans: bool = False,
         return_text: bool = False,
         **options: Unpack[CallOptions],
     ) -> Script[ChatPrompt]:
         """Render a conversation with the tokenizer's chat template, and encode it."""
+        key = continue_final_message if isinstance(continue_final_message, str) else ""
         with checking():
             request = pb.EncodeChatRequest(
                 messages_json=_json(messages),
                 tools_json=_json(tools),
                 template_kwargs_json=_json(template_kwargs),
                 add_generation_prompt=add_generation_prompt,
-                continue_final_message=continue_final_message,
+                continue_final_message=bool(continue_final_message),
+                continue_final_field=key,
                 sanitize_control_tokens=sanitize_control_tokens,
+                strict=strict,
+                max_tokens=max_tokens,
+                after_ids=after_ids,
+                return_spans=return_spans,
                 return_text=return_text,
             )
         reply = yield from self._call("EncodeChat", request, _only_call(options))
-        return ChatPrompt(reply.ids[:], reply.text if return_text else None)
+        text = reply.text if return_text else None
+        spans = [(span.start, span.end) for span in reply.spans] if return_spans else None
+        return ChatPrompt(reply.ids[:], text, reply.omitted[:], reply.dropped, spans)
 
     def decode(
         self,
@@ -247,4 +259,13 @@ def _only_call(options: CallOptions) -> CallOptions:
 
 
 def _json(value: object) -> str:
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else json.dumps(value, ensure_ascii=False, default=_as_data)
+
+
+def _as_data(value: Any) -> Any:
+    """The OpenAI SDK's messages are Pydantic models, which callers append as they are."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} is not JSON")

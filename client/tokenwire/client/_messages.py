@@ -12,6 +12,7 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 
 from ._errors import InvalidArgumentError, error_of
 from ._values import (
+    ChatFeatures,
     Encoding,
     Field,
     Finish,
@@ -163,7 +164,14 @@ def info_of(message: pb.TokenizerInfo) -> TokenizerInfo:
         padding=_padding_of(message.padding) if message.HasField("padding") else None,
         has_chat_template=message.has_chat_template,
         compiled=message.compiled,
+        chat_features=_features_of(message.chat_features)
+        if message.HasField("chat_features")
+        else None,
     )
+
+
+def _features_of(message: pb.ChatFeatures) -> ChatFeatures:
+    return ChatFeatures(message.tools, message.tool_calls, message.system, message.reasoning)
 
 
 def _truncation_of(message: pb.Truncation) -> Truncation:

@@ -1,7 +1,7 @@
 """The plain values that go into and come out of a client."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, SupportsIndex, TypedDict
 
 from ._errors import ClientError
@@ -107,10 +107,27 @@ class PaddedBatch(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ChatPrompt:
-    """A conversation as the model reads it. `text` is None unless it was asked for."""
+    """A conversation as the model reads it. `text` and `spans` are None unless asked for.
+
+    `omitted` names what did not reach it, and `dropped` counts the messages that `max_tokens` took
+    out. `spans` has a range of ids for each message sent.
+    """
 
     ids: list[int]
     text: str | None
+    omitted: list[str] = field(default_factory=list)
+    dropped: int = 0
+    spans: list[tuple[int, int]] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ChatFeatures:
+    """What a chat template puts in a prompt when it is given it."""
+
+    tools: bool
+    tool_calls: bool
+    system: bool
+    reasoning: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,3 +179,4 @@ class TokenizerInfo:
     padding: Padding | None
     has_chat_template: bool
     compiled: bool
+    chat_features: ChatFeatures | None = None

@@ -1,6 +1,6 @@
 """Text to ids and back, for any tokenizer.json. Nothing here touches asyncio or gRPC."""
 
-from tokenwire.engine._chat.prompt_ids import ChatPrompt
+from tokenwire.engine._chat.values import ChatFeatures, ChatPrompt
 from tokenwire.engine._decoding.stream import DecodeStream, Finish
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._errors import (
@@ -15,6 +15,7 @@ from tokenwire.engine._tokenizer import Tokenizer
 
 __all__ = [
     "AddedToken",
+    "ChatFeatures",
     "ChatPrompt",
     "DecodeStream",
     "Encoding",

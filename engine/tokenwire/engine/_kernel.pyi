@@ -2,8 +2,10 @@
 
 from array import array
 from collections.abc import Callable
+from typing import Literal
 
 _Column = array[int]
+_Plain = Literal[True] | bytes | None
 
 # The headers say what these mean.
 TABLE_VERSION: int
@@ -34,7 +36,10 @@ UNIGRAM: int
 
 class Kernel:
     """Each method returns None for what it leaves to the general path: that includes anything
-    that is not a str, and text with a lone surrogate. `split_special` counts by its truth.
+    that is not a str, and text with a lone surrogate.
+
+    `plain` says which added tokens are only text: none, every special one, or those that overlap
+    some spans of characters, given in order as 32-bit starts and ends.
     """
 
     def __new__(
@@ -50,11 +55,11 @@ class Kernel:
         ask: Callable[[int, bytes], bytes],
         /,
     ) -> Kernel: ...
-    def ids(self, text: str, split_special: object, /) -> _Column | None: ...
+    def ids(self, text: str, plain: _Plain, /) -> _Column | None: ...
     def tokens(
-        self, text: str, split_special: object, /
+        self, text: str, plain: _Plain, /
     ) -> tuple[_Column, _Column, _Column, _Column, dict[int, str]] | None: ...
-    def words(self, text: str, split_special: object, /) -> list[str] | None: ...
+    def words(self, text: str, plain: _Plain, /) -> list[str] | None: ...
 
 def gather(table: _Column, indexes: _Column) -> _Column: ...
 def positions(text: str, utf16: bool) -> _Column: ...

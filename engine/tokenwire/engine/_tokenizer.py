@@ -7,8 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from tokenwire.engine._chat import prompt_for
-from tokenwire.engine._chat.prompt_ids import ChatPrompt
+from tokenwire.engine._chat.values import ChatFeatures, ChatPrompt
 from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
@@ -27,6 +26,7 @@ from tokenwire.engine.pre_tokenizers import PreTokenizer
 from tokenwire.engine.processors import Processor
 
 if TYPE_CHECKING:
+    from tokenwire.engine._chat.prompting import Prompter
     from tokenwire.engine._training import Progress
     from tokenwire.engine.trainers import Trainer
 
@@ -186,22 +186,63 @@ class Tokenizer:
         tools: Sequence[_Json] | None = None,
         template_kwargs: _Json | None = None,
         add_generation_prompt: bool | None = None,
-        continue_final_message: bool = False,
+        continue_final_message: bool | str = False,
         sanitize_control_tokens: bool = False,
+        strict: bool = False,
+        max_tokens: int | None = None,
+        after_ids: Iterable[int] | None = None,
+        return_spans: bool = False,
     ) -> "array[int]":
-        """The ids of a conversation, laid out by the model's chat template."""
-        return self.render_chat(
+        """The ids of `render_chat`, which takes the same options, and no time spent on more."""
+        return self._prompter.prompt(
             messages,
             tools=tools,
             template_kwargs=template_kwargs,
             add_generation_prompt=add_generation_prompt,
             continue_final_message=continue_final_message,
             sanitize_control_tokens=sanitize_control_tokens,
+            strict=strict,
+            max_tokens=max_tokens,
+            after_ids=after_ids,
         ).ids
 
-    def render_chat(self, messages: Sequence[_Json], **options: Any) -> ChatPrompt:
-        """As `encode_chat`, with the prompt's text beside its ids."""
-        return prompt_for(self._spec, self._pipeline, messages, **options)
+    def render_chat(
+        self,
+        messages: Sequence[_Json],
+        *,
+        tools: Sequence[_Json] | None = None,
+        template_kwargs: _Json | None = None,
+        add_generation_prompt: bool | None = None,
+        continue_final_message: bool | str = False,
+        sanitize_control_tokens: bool = False,
+        strict: bool = False,
+        max_tokens: int | None = None,
+        after_ids: Iterable[int] | None = None,
+        return_spans: bool = False,
+        return_text: bool = True,
+    ) -> ChatPrompt:
+        """A conversation as the model's chat template lays it out, adapted to what that takes."""
+        return self._prompter.prompt(
+            messages,
+            tools=tools,
+            template_kwargs=template_kwargs,
+            add_generation_prompt=add_generation_prompt,
+            continue_final_message=continue_final_message,
+            sanitize_control_tokens=sanitize_control_tokens,
+            strict=strict,
+            max_tokens=max_tokens,
+            after_ids=after_ids,
+            return_spans=return_spans,
+            return_text=return_text,
+            return_omitted=True,
+        )
+
+    @cached_property
+    def _prompter(self) -> "Prompter":
+        # Only tokenizers that chat pay for importing Jinja.
+        from tokenwire.engine._chat.prompting import Prompter
+
+        return Prompter(self._spec, self._pipeline, self._detokenizer)
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = True) -> str:
         """Ids outside the vocabulary give no text."""
@@ -271,6 +312,11 @@ class Tokenizer:
         return bool(self._spec.config.chat_templates)
 
     @property
+    def chat_features(self) -> ChatFeatures | None:
+        """What the chat template shows, or None if there is none."""
+        return self._prompter.templates.features() if self.has_chat_template else None
+
+    @property
     def compiled(self) -> bool:
         """Whether encoding runs in the C kernel."""
         return self._why_not_compiled is None
@@ -282,8 +328,9 @@ class Tokenizer:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the files loaded or, when there were none, of `to_json()`."""
-        return self._spec.fingerprint or files.digest(self.to_json().encode())
+        """A hash of the files loaded or, once it differs from them, of all that it is."""
+        spec = self._spec
+        return spec.fingerprint or files.digest(self.to_json().encode(), *spec.config.contents())
 
     @property
     def model(self) -> Model:

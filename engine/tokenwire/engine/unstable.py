@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from tokenwire.engine import DecodeStream, Encoding, Tokenizer
+from tokenwire.engine._budget import Budget, OverBudget
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._decoding.stream import step_each
 from tokenwire.engine._encoding.encoder import Encoder
@@ -17,17 +18,17 @@ from tokenwire.engine._encoding.runs import Column
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
-from tokenwire.engine._pipeline.detours import WatchingDetours
 
 __all__ = [
     "DEFAULT_SOURCE",
+    "Budget",
     "Column",
     "Direction",
     "Encoder",
     "OffsetUnit",
+    "OverBudget",
     "Strategy",
     "Text",
-    "WatchingDetours",
     "column",
     "encoder",
     "load",
@@ -35,6 +36,7 @@ __all__ = [
     "prime",
     "step_each",
     "usable_cores",
+    "warm_chat",
 ]
 
 
@@ -61,3 +63,9 @@ def overflow_size(encoding: Encoding) -> tuple[int, int]:
 def prime(stream: DecodeStream, ids: Iterable[int]) -> None:
     """Give a stream more of its prompt, before its first step. A long one can so go in slices."""
     stream._prime(ids)
+
+
+def warm_chat(tokenizer: Tokenizer) -> None:
+    """Learn and compile now all that its chats need under a Budget, which counts none of that."""
+    if tokenizer.has_chat_template:
+        tokenizer._prompter.templates.warm()

@@ -753,6 +753,11 @@ class EncodeChatRequest(_message.Message):
     CONTINUE_FINAL_MESSAGE_FIELD_NUMBER: _builtins.int
     SANITIZE_CONTROL_TOKENS_FIELD_NUMBER: _builtins.int
     RETURN_TEXT_FIELD_NUMBER: _builtins.int
+    CONTINUE_FINAL_FIELD_FIELD_NUMBER: _builtins.int
+    STRICT_FIELD_NUMBER: _builtins.int
+    MAX_TOKENS_FIELD_NUMBER: _builtins.int
+    RETURN_SPANS_FIELD_NUMBER: _builtins.int
+    AFTER_IDS_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     messages_json: _builtins.str
@@ -768,11 +773,31 @@ class EncodeChatRequest(_message.Message):
     continue_final_message: _builtins.bool
     """Leaves the last message open for the model to go on with. False closes it."""
     sanitize_control_tokens: _builtins.bool
-    """Encodes the spelling of special tokens inside the messages and tools as plain text, while the
-    template's own stay special. False recognizes both.
+    """Encodes the spelling of control tokens inside the messages and tools as plain text, while the
+    template's own stay tokens. False recognizes both, unless the model's config turns this on.
     """
     return_text: _builtins.bool
     """Also returns the rendered prompt. False returns ids only."""
+    continue_final_field: _builtins.str
+    """As `continue_final_message`, but for another of that message's keys, such as
+    "reasoning_content". Empty leaves the choice to that field.
+    """
+    strict: _builtins.bool
+    """Fails with INVALID_ARGUMENT if anything would be in the reply's `omitted`. False only lists it."""
+    max_tokens: _builtins.int
+    """Drops the oldest whole turns until the prompt has at most this many ids. Leading system and
+    developer messages and the last turn stay, and it is an error if they do not fit. Unset drops
+    nothing.
+    """
+    return_spans: _builtins.bool
+    """Also returns each message's span. False returns none."""
+    @_builtins.property
+    def after_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """An earlier prompt, followed by the ids that the model sampled. The reply starts with exactly
+        these, and the messages are only the new user or tool ones. FAILED_PRECONDITION means that
+        the template does not allow it: send the whole conversation. Empty is a whole conversation.
+        """
+
     def __init__(
         self,
         *,
@@ -784,14 +809,24 @@ class EncodeChatRequest(_message.Message):
         continue_final_message: _builtins.bool = ...,
         sanitize_control_tokens: _builtins.bool = ...,
         return_text: _builtins.bool = ...,
+        continue_final_field: _builtins.str = ...,
+        strict: _builtins.bool = ...,
+        max_tokens: _builtins.int | None = ...,
+        return_spans: _builtins.bool = ...,
+        after_ids: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "add_generation_prompt", b"add_generation_prompt"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "add_generation_prompt", b"add_generation_prompt", "max_tokens", b"max_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "add_generation_prompt", b"add_generation_prompt", "continue_final_message", b"continue_final_message", "messages_json", b"messages_json", "return_text", b"return_text", "sanitize_control_tokens", b"sanitize_control_tokens", "template_kwargs_json", b"template_kwargs_json", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "add_generation_prompt", b"add_generation_prompt", "after_ids", b"after_ids", "continue_final_field", b"continue_final_field", "continue_final_message", b"continue_final_message", "max_tokens", b"max_tokens", "messages_json", b"messages_json", "return_spans", b"return_spans", "return_text", b"return_text", "sanitize_control_tokens", b"sanitize_control_tokens", "strict", b"strict", "template_kwargs_json", b"template_kwargs_json", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__add_generation_prompt: _TypeAlias = _typing.Literal["add_generation_prompt"]  # noqa: Y015
     _WhichOneofArgType__add_generation_prompt: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt"]  # noqa: Y015
+    _WhichOneofReturnType__max_tokens: _TypeAlias = _typing.Literal["max_tokens"]  # noqa: Y015
+    _WhichOneofArgType__max_tokens: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__add_generation_prompt) -> _WhichOneofReturnType__add_generation_prompt | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_tokens) -> _WhichOneofReturnType__max_tokens | None: ...
 
 Global___EncodeChatRequest: _TypeAlias = EncodeChatRequest  # noqa: Y015
 
@@ -803,25 +838,71 @@ class EncodeChatResponse(_message.Message):
 
     IDS_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    OMITTED_FIELD_NUMBER: _builtins.int
+    DROPPED_FIELD_NUMBER: _builtins.int
+    SPANS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The rendered prompt. Empty without `return_text`."""
+    dropped: _builtins.int
+    """How many messages `max_tokens` took out. They are not in `omitted`."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The prompt's ids, with no special tokens but the template's."""
+
+    @_builtins.property
+    def omitted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What did not reach the prompt: "tools", "messages[3]", or a key such as
+        "messages[1].tool_calls". Empty if all did.
+        """
+
+    @_builtins.property
+    def spans(self) -> _containers.RepeatedCompositeFieldContainer[Global___Span]:
+        """One for each message sent, in order. An assistant's is what the model would have generated,
+        and any other's covers its own text. Empty without `return_spans`.
+        """
 
     def __init__(
         self,
         *,
         ids: _abc.Iterable[_builtins.int] | None = ...,
         text: _builtins.str = ...,
+        omitted: _abc.Iterable[_builtins.str] | None = ...,
+        dropped: _builtins.int = ...,
+        spans: _abc.Iterable[Global___Span] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dropped", b"dropped", "ids", b"ids", "omitted", b"omitted", "spans", b"spans", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EncodeChatResponse: _TypeAlias = EncodeChatResponse  # noqa: Y015
+
+@_typing.final
+class Span(_message.Message):
+    """A range of a prompt's ids. It is empty for a message that is not in the prompt."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    start: _builtins.int
+    """The index of the first id."""
+    end: _builtins.int
+    """The index after the last."""
+    def __init__(
+        self,
+        *,
+        start: _builtins.int = ...,
+        end: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Span: _TypeAlias = Span  # noqa: Y015
 
 @_typing.final
 class DecodeRequest(_message.Message):
@@ -1510,6 +1591,7 @@ class TokenizerInfo(_message.Message):
     PADDING_FIELD_NUMBER: _builtins.int
     HAS_CHAT_TEMPLATE_FIELD_NUMBER: _builtins.int
     COMPILED_FIELD_NUMBER: _builtins.int
+    CHAT_FEATURES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """What requests call it. Never empty."""
     fingerprint: _builtins.str
@@ -1542,6 +1624,10 @@ class TokenizerInfo(_message.Message):
     def padding(self) -> Global___Padding:
         """The file's padding, which `use_file_settings` applies. Unset if it has none."""
 
+    @_builtins.property
+    def chat_features(self) -> Global___ChatFeatures:
+        """Unset if it has no chat template."""
+
     def __init__(
         self,
         *,
@@ -1556,13 +1642,48 @@ class TokenizerInfo(_message.Message):
         padding: Global___Padding | None = ...,
         has_chat_template: _builtins.bool = ...,
         compiled: _builtins.bool = ...,
+        chat_features: Global___ChatFeatures | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_length", b"_max_length", "max_length", b"max_length", "padding", b"padding", "truncation", b"truncation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_length", b"_max_length", "chat_features", b"chat_features", "max_length", b"max_length", "padding", b"padding", "truncation", b"truncation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_length", b"_max_length", "compiled", b"compiled", "eos_ids", b"eos_ids", "fingerprint", b"fingerprint", "has_chat_template", b"has_chat_template", "max_length", b"max_length", "model_type", b"model_type", "name", b"name", "padding", b"padding", "special_tokens", b"special_tokens", "truncation", b"truncation", "vocab_size", b"vocab_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_length", b"_max_length", "chat_features", b"chat_features", "compiled", b"compiled", "eos_ids", b"eos_ids", "fingerprint", b"fingerprint", "has_chat_template", b"has_chat_template", "max_length", b"max_length", "model_type", b"model_type", "name", b"name", "padding", b"padding", "special_tokens", b"special_tokens", "truncation", b"truncation", "vocab_size", b"vocab_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_length: _TypeAlias = _typing.Literal["max_length"]  # noqa: Y015
     _WhichOneofArgType__max_length: _TypeAlias = _typing.Literal["_max_length", b"_max_length"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_length) -> _WhichOneofReturnType__max_length | None: ...
 
 Global___TokenizerInfo: _TypeAlias = TokenizerInfo  # noqa: Y015
+
+@_typing.final
+class ChatFeatures(_message.Message):
+    """What a chat template puts in a prompt when it is given it. False is left out, or refused."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOLS_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    SYSTEM_FIELD_NUMBER: _builtins.int
+    REASONING_FIELD_NUMBER: _builtins.int
+    tools: _builtins.bool
+    """The definitions of tools."""
+    tool_calls: _builtins.bool
+    """An assistant's calls."""
+    system: _builtins.bool
+    """A system message."""
+    reasoning: _builtins.bool
+    """An assistant's reasoning, in the latest turn at least."""
+    def __init__(
+        self,
+        *,
+        tools: _builtins.bool = ...,
+        tool_calls: _builtins.bool = ...,
+        system: _builtins.bool = ...,
+        reasoning: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reasoning", b"reasoning", "system", b"system", "tool_calls", b"tool_calls", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChatFeatures: _TypeAlias = ChatFeatures  # noqa: Y015

@@ -149,7 +149,7 @@ class TokenizerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def EncodeChat(self, request, context):
-        """Renders the tokenizer's own chat template and encodes the prompt.
+        """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -58,7 +58,7 @@ class TokenizerServiceStub:
     CountTokens: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.CountTokensRequest, _tokenizer_pb2.CountTokensResponse]
     """Counts tokens without sending them. Nothing is truncated or padded."""
     EncodeChat: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeChatRequest, _tokenizer_pb2.EncodeChatResponse]
-    """Renders the tokenizer's own chat template and encodes the prompt."""
+    """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt."""
     Decode: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeRequest, _tokenizer_pb2.DecodeResponse]
     """Turns a complete sequence of ids into text."""
     DecodeBatch: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeBatchRequest, _tokenizer_pb2.DecodeBatchResponse]
@@ -104,7 +104,7 @@ class TokenizerServiceAsyncStub(TokenizerServiceStub):
     CountTokens: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.CountTokensRequest, _tokenizer_pb2.CountTokensResponse]  # type: ignore[assignment]
     """Counts tokens without sending them. Nothing is truncated or padded."""
     EncodeChat: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeChatRequest, _tokenizer_pb2.EncodeChatResponse]  # type: ignore[assignment]
-    """Renders the tokenizer's own chat template and encodes the prompt."""
+    """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt."""
     Decode: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeRequest, _tokenizer_pb2.DecodeResponse]  # type: ignore[assignment]
     """Turns a complete sequence of ids into text."""
     DecodeBatch: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeBatchRequest, _tokenizer_pb2.DecodeBatchResponse]  # type: ignore[assignment]
@@ -177,7 +177,7 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.EncodeChatRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.EncodeChatResponse, _abc.Awaitable[_tokenizer_pb2.EncodeChatResponse]]:
-        """Renders the tokenizer's own chat template and encodes the prompt."""
+        """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt."""
 
     @_abc_1.abstractmethod
     def Decode(

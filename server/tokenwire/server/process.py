@@ -6,6 +6,7 @@ import gc
 from collections.abc import AsyncIterator
 from functools import partial
 
+from tokenwire.engine.unstable import warm_chat
 from tokenwire.server.core import worker
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.gate import Gate
@@ -26,6 +27,8 @@ class ServingProcess:
         self, settings: Settings, secrets: Secrets, catalog: Catalog, pickled_catalog: Bytes
     ) -> None:
         self._settings = settings
+        for entry in catalog.by_key.values():
+            warm_chat(entry.tokenizer)
         self._metrics = Metrics()
         self._gate = Gate(settings, secrets.token, self._metrics)
         new_worker = partial(worker.started, settings, pickled_catalog, [jobs.__name__])

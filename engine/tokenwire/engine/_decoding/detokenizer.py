@@ -35,7 +35,7 @@ class Detokenizer:
             return [] if token is None else [(token, True, token_id in added_ids)]
 
         transducers = [Spaces()] if decoder is None else decoder._transducers()
-        self._tokens_of = tokens_of
+        self._tokens_of, self._special = tokens_of, spec.vocabulary.special
         self._chain = Chain(transducers)
         self._byte_chain = Chain(each.keeping_bytes() for each in transducers)
         self._table = Table(self._chain, tokens_of)
@@ -77,6 +77,7 @@ class Detokenizer:
             )
         stream = DecodeStream(
             self._table,
+            self._special,
             skip_special_tokens=skip_special_tokens,
             stop_strings=stop_strings,
             stop_ids=stop_ids,

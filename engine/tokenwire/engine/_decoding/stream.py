@@ -8,7 +8,7 @@
 
 import hashlib
 import marshal
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, SupportsIndex, cast
 
@@ -52,6 +52,7 @@ class DecodeStream:
     def __init__(
         self,
         table: Table,
+        special: Mapping[str, int],
         *,
         skip_special_tokens: bool,
         stop_strings: Iterable[str],
@@ -62,7 +63,10 @@ class DecodeStream:
         self._table = table
         self._skip_special = bool(skip_special_tokens)
         self._stops = StopStrings(stop_strings)
-        self._stop_ids = frozenset(id_list(stop_ids, "stop_ids"))
+        # A skipped token has no text to match, so a string that spells one stops at its id.
+        spelt = [each for each in self._stops.strings if self._skip_special and each in special]
+        self._stop_ids: dict[int, str | None] = {special[each]: each for each in spelt}
+        self._stop_ids |= dict.fromkeys(id_list(stop_ids, "stop_ids"))
         self._include_stop = bool(include_stop)
         self._min_tokens = integer("min_tokens", min_tokens, 0)
         self._rules = self._name_rules()
@@ -144,7 +148,10 @@ class DecodeStream:
     def _stop_at_id(self, token_id: int) -> str:
         chain = self._table.chain
         state, rest = chain.settle(self._row.state)
-        finish = Finish("stop_id", self._count, stop_id=token_id)
+        if string := self._stop_ids[token_id]:
+            finish = Finish("stop_string", self._count, stop_string=string)
+        else:
+            finish = Finish("stop_id", self._count, stop_id=token_id)
         text = self._flush(rest + chain.close(state, []), finish)
         if self._include_stop and self._finish is finish:
             token = self._table.tokens_of(token_id, self._skip_special)

@@ -1,10 +1,13 @@
 """Fetching a repository's small files from the Hugging Face Hub, through its shared cache."""
 
 import fnmatch
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from tokenwire.engine._errors import LoadError
+
+_log = logging.getLogger(__name__)
 
 
 def download(
@@ -23,13 +26,14 @@ def download(
                     repository, revision=revision, token=token, allow_patterns=list(patterns)
                 )
             )
-        if hub.is_offline_mode():
-            return folder
         # When the Hub fails, snapshot_download settles for whatever is cached. That could be
         # tokenizer.json without its chat template, and only the list of files can tell.
         try:
             listed = [f.path for f in hub.get_cached_repo_tree(repository, revision=folder.name)]
         except CachedRepoTreeNotFoundError:
+            if hub.is_offline_mode():
+                _warn_of_unknown(repository, folder, patterns)
+                return folder
             listed = hub.list_repo_files(repository, revision=folder.name, token=token)
     except Exception as error:  # The errors of the Hub and of its HTTP client share no base.
         raise LoadError(f"{repository}: {_explain(error, revision)}") from error
@@ -37,6 +41,21 @@ def download(
         if not (folder / name).exists():
             raise LoadError(f"{repository}: the Hub failed before {name} was fetched; try again")
     return folder
+
+
+def _warn_of_unknown(repository: str, folder: Path, patterns: Sequence[str]) -> None:
+    """For a cache that was filled file by file, and so has no list of what the repository holds."""
+    from huggingface_hub import try_to_load_from_cache
+
+    names = (name for name in patterns if "*" not in name)
+    unknown = [n for n in names if not try_to_load_from_cache(repository, n, revision=folder.name)]
+    if unknown:
+        _log.warning(
+            "%s: the Hub cache neither has %s nor knows it to be absent, so end ids, templates "
+            "and the fingerprint may differ; load it once without HF_HUB_OFFLINE",
+            repository,
+            " or ".join(unknown),
+        )
 
 
 def _explain(error: Exception, revision: str | None) -> str:

@@ -17,8 +17,10 @@ _NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
 FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
+    "added_tokens.json",
     "config.json",
     "generation_config.json",
+    "chat_template.json",
     _DEFAULT_TEMPLATE,
     _NAMED_TEMPLATES,
 )
@@ -68,6 +70,7 @@ class _Settings(msgspec.Struct):
     added_tokens_decoder: dict[TokenId, _Token] | None = None
     chat_template: str | list[_Template] | dict[str, str] | None = None
     model_max_length: float | None = None
+    sanitize_control_tokens: bool | None = None
 
 
 class _JsonFile:
@@ -98,11 +101,15 @@ def read(files: Files) -> ModelConfig:
     main = _JsonFile(files, "tokenizer_config.json")
     settings: _Settings = main.read(_Settings)
     named, unnamed = _special_tokens(main)
-    if settings.added_tokens_decoder is None:
-        # The map is the older place for these. A config that lists its tokens supersedes it.
+    listed = settings.added_tokens_decoder
+    if listed is None:
+        # These two files are the older places. A config that lists its tokens supersedes them.
         more_named, more_unnamed = _special_tokens(_JsonFile(files, "special_tokens_map.json"))
         named |= more_named
         unnamed += more_unnamed
+        special = {token.content for token in (*named.values(), *unnamed)}
+        ids = _JsonFile(files, "added_tokens.json").read(dict[str, TokenId])
+        listed = {id_: _Token(text, special=text in special) for text, id_ in ids.items()}
 
     eos_ids = [
         id_
@@ -111,10 +118,12 @@ def read(files: Files) -> ModelConfig:
     ]
     length = settings.model_max_length or 0
     return ModelConfig(
-        added_tokens=_added_tokens(settings.added_tokens_decoder or {}, named, unnamed),
+        overriding=frozenset(t.content for t in (settings.added_tokens_decoder or {}).values()),
+        added_tokens=_added_tokens(listed, named, unnamed),
         named_tokens={role: token.content for role, token in named.items()},
-        chat_templates=_template_files(files) or _inline_templates(settings),
+        chat_templates=_templates(files, settings),
         eos_ids=tuple(dict.fromkeys(eos_ids)),
+        sanitize_control_tokens=bool(settings.sanitize_control_tokens),
         max_length=int(length) if 1 <= length < _UNLIMITED else None,
     )
 
@@ -158,6 +167,12 @@ def _added_tokens(
     for token in (*listed, *standard, *named.values(), *unnamed):
         first.setdefault(token.content, token)
     return tuple(AddedToken(**msgspec.structs.asdict(t)) for t in first.values() if t.content)
+
+
+def _templates(files: Files, settings: _Settings) -> dict[str, str]:
+    """chat_template.json is a processor's, so it comes after all that are the tokenizer's own."""
+    own = _template_files(files) or _inline_templates(settings)
+    return own or _inline_templates(_JsonFile(files, "chat_template.json").read(_Settings))
 
 
 def _template_files(files: Files) -> dict[str, str]:

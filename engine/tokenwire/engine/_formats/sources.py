@@ -57,7 +57,8 @@ def _read(files: Files) -> Spec:
         spec = tokenizer_json.read(files)
     except LoadError as error:
         raise LoadError(f"{files.name}: {error}") from None
-    known = {token.content for token in spec.added_tokens}
-    more = [token for token in config.added_tokens if token.content not in known]
+    kept = {token.content for token in spec.added_tokens} - config.overriding
+    # Of two tokens with one text, the first gives the id and the second the options.
+    more = [token for token in config.added_tokens if token.content not in kept]
     added = (*spec.added_tokens, *more)
     return replace(spec, added_tokens=added, config=config, fingerprint=files.fingerprint)

@@ -3,11 +3,12 @@
 from array import array
 from collections.abc import Sequence
 from functools import cache, partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from random import Random
+from typing import Literal
 
+from tokenwire.engine._budget import spend
 from tokenwire.engine._native import kernel
-from tokenwire.engine._pipeline.detours import announce
 from tokenwire.engine._pipeline.finder import Finder
 from tokenwire.engine._pipeline.general import ALL_PLAIN, Pipeline, Plain, Tokens
 from tokenwire.engine._pipeline.tables.models import model_tables
@@ -19,8 +20,13 @@ from tokenwire.engine._text.ops import Op, Rewrite, Split, ToBytes
 from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import BPE, Model
 
+# A detour is a span that the kernel hands back to Python, which is hundreds of times slower.
+_DETOUR_COST, _DETOUR_BYTE_COST = 10, 4
+
 
 class CompiledPipeline(Pipeline):
+    character_cost = 0.02
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         normalizer, pre_tokenizer, model = self.normalizer, self.pre_tokenizer, self.model
@@ -45,18 +51,22 @@ class CompiledPipeline(Pipeline):
     # For a text that the kernel declines or refuses, the general path has the answer or the error.
 
     def words(self, text: str) -> list[str]:
-        words = self._kernel.words(text, False)
+        words = self._kernel.words(text, None)
         if words is None:
             return super().words(text)
         return [_spell(word.encode()) for word in words] if self._by_byte else words
 
     def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
-        ids = self._kernel.ids(text, plain) if not plain or plain is ALL_PLAIN else None
+        ids = self._kernel.ids(text, _spans(plain) if plain else None)
         return super().ids(text, plain) if ids is None else ids
 
     def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
-        columns = self._kernel.tokens(text, plain) if not plain or plain is ALL_PLAIN else None
+        columns = self._kernel.tokens(text, _spans(plain) if plain else None)
         return super().tokens(text, plain) if columns is None else Tokens(*columns)
+
+
+def _spans(plain: Plain) -> bytes | Literal[True]:
+    return plain is ALL_PLAIN or numbers(chain.from_iterable(plain))
 
 
 def _spell(word: bytes) -> str:
@@ -65,7 +75,7 @@ def _spell(word: bytes) -> str:
 
 def _answer(ops: Sequence[Op], model: Model, by_byte: bool, index: int, content: bytes) -> bytes:
     """Run the operation at `index` on a cluster or, if it is negative, the model on a word."""
-    announce(len(content))
+    spend(_DETOUR_COST + _DETOUR_BYTE_COST * len(content))
     text = content.decode()
     starts = list(accumulate((len(char.encode()) for char in text), initial=0))
     if index >= 0 and isinstance(op := ops[index], Rewrite):

@@ -1,32 +1,58 @@
 """Finding added tokens: text that becomes one id before the model sees it."""
 
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._text.unicode import charset
 
+_LONGER = range(2, sys.maxsize)
+
+
+class Texts:
+    """Finds any of a set of texts: the leftmost first, and the longest there."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = frozenset(texts)
+        self._lengths = sorted(set(map(len, self._texts)), reverse=True)
+        # Two characters rule out most places in C, where one would stop at each `<` of a page.
+        alone, first, second = (
+            "".join({re.escape(text[at]) for text in self._texts if len(text) in sizes})
+            for at, sizes in ((0, [1]), (0, _LONGER), (1, _LONGER))
+        )
+        heads = [f"[{alone}]"] * bool(alone) + [f"[{first}](?=[{second}])"] * bool(first)
+        self._head = re.compile("|".join(heads) or "(?!)")
+
+    def find_all(self, text: str) -> Iterator[tuple[int, int]]:
+        position = 0
+        while head := self._head.search(text, position):
+            start, position = head.span()
+            for length in self._lengths:
+                if (found := text[start : start + length]) in self._texts:
+                    position = start + len(found)
+                    yield start, position
+                    break
+
 
 class Finder:
-    """Finds a set of added tokens in text: the leftmost first, and the longest there."""
+    """Finds a set of added tokens in text, each under its options."""
 
     def __init__(self, tokens: dict[str, tuple[int, AddedToken]]) -> None:
         self.tokens = tokens
-        self._lengths = sorted({len(text) for text in tokens}, reverse=True)
-        initials = "".join({re.escape(text[0]) for text in tokens})
-        self._initial = re.compile(f"[{initials}]" if tokens else "(?!)")
+        self._texts = Texts(tokens)
 
     def split(
-        self, text: str, is_plain: Callable[[int, int], bool]
+        self, text: str, is_plain: Callable[[AddedToken, int, int], bool]
     ) -> Iterator[tuple[int, int, int | None]]:
         """Spans of the text, each with its token's id, or None for the text between tokens.
 
-        A special token is passed over where `is_plain` holds for its span.
+        A token is passed over where `is_plain` holds for it and its span.
         """
         done = 0
-        for start, end in self._matches(text):
+        for start, end in self._texts.find_all(text):
             id, token = self.tokens[text[start:end]]
-            if token.special and is_plain(start, end):
+            if is_plain(token, start, end):
                 continue
             if token.single_word and _touches_word(text, start, end):
                 continue
@@ -45,16 +71,6 @@ class Finder:
             done = end
         if done < len(text):
             yield done, len(text), None
-
-    def _matches(self, text: str) -> Iterator[tuple[int, int]]:
-        position = 0
-        while initial := self._initial.search(text, position):
-            start, position = initial.span()
-            for length in self._lengths:
-                if start + length <= len(text) and text[start : start + length] in self.tokens:
-                    position = start + length
-                    yield start, position
-                    break
 
 
 def _touches_word(text: str, start: int, end: int) -> bool:

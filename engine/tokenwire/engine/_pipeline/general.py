@@ -14,14 +14,16 @@ from operator import itemgetter
 from random import Random
 
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._options import AddedToken
 from tokenwire.engine._pipeline.finder import Finder
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.ops import run, run_on_text
 from tokenwire.engine._text.piece import Piece
 from tokenwire.engine.models._base import Token
 
-# Sorted, disjoint character spans in which special tokens are only text.
+# Sorted, disjoint character spans. An added token that overlaps one is only text.
 Plain = Sequence[tuple[int, int]]
+# But this one makes text of every special token, and of no other.
 ALL_PLAIN: Plain = ((0, sys.maxsize),)
 
 _CACHED_WORDS = 2**15
@@ -49,13 +51,16 @@ def check_text(text: object) -> None:
         raise InputError(f"the text has a lone surrogate at index {error.start}") from None
 
 
-def overlaps(plain: Plain, start: int, end: int) -> bool:
+def _overlaps(plain: Plain, start: int, end: int) -> bool:
     index = bisect_right(plain, start, key=itemgetter(1))
     return index < len(plain) and plain[index][0] < end
 
 
 class Pipeline:
     """Text to tokens, before truncation and post-processing."""
+
+    # Rough microseconds, for a budget.
+    character_cost = 2.0
 
     def __init__(self, spec: Spec) -> None:
         self.normalizer, self.pre_tokenizer = spec.normalizer_ops, spec.pre_tokenizer_ops
@@ -122,8 +127,12 @@ class Pipeline:
         """The added tokens with their ids, and the normalized text between them with None."""
 
         def split(finder: Finder, piece: Piece) -> Iterator[tuple[Piece, int | None]]:
-            spans = finder.split(piece.text, lambda *span: overlaps(plain, *piece.origin(*span)))
-            for start, end, id in spans:
+            def is_plain(token: AddedToken, start: int, end: int) -> bool:
+                if plain is ALL_PLAIN:
+                    return token.special
+                return _overlaps(plain, *piece.origin(start, end))
+
+            for start, end, id in finder.split(piece.text, is_plain):
                 yield piece.slice(start, end), id
 
         for piece, id in split(self.raw_finder, Piece.of(text)):

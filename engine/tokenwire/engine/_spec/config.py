@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
+
 from tokenwire.engine._options import AddedToken
 
 
@@ -10,7 +12,14 @@ class ModelConfig:
     """The settings that live beside tokenizer.json. Empty for a bare tokenizer.json."""
 
     added_tokens: tuple[AddedToken, ...] = ()
+    # The texts of those whose options replace the options that tokenizer.json gives them.
+    overriding: frozenset[str] = frozenset()
     named_tokens: dict[str, str] = field(default_factory=dict)
     chat_templates: dict[str, str] = field(default_factory=dict)
     eos_ids: tuple[int, ...] = ()
     max_length: int | None = None
+    sanitize_control_tokens: bool = False
+
+    def contents(self) -> list[bytes]:
+        """For a fingerprint. An empty config adds nothing to one."""
+        return [] if self == ModelConfig() else [msgspec.json.encode(self, order="deterministic")]

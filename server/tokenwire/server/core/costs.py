@@ -29,7 +29,8 @@ class Rate(NamedTuple):
 
 DECODING = Rate(0.2, 5.0)
 LOOKING_UP = Rate(2.0, 0.0)
-DETOURS = Rate(4.0, 10.0)
+# Of reading the messages. The template and the encoding are paid for as they run.
+CHAT = Rate(0.1, 50.0)
 
 
 def part_count(cost: float, workers: int) -> int:

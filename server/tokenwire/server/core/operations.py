@@ -28,7 +28,6 @@ class Chat(NamedTuple):
     messages: Any
     # The keywords of `Tokenizer.render_chat`.
     options: dict[str, Any]
-    return_text: bool
 
 
 class Lookup(NamedTuple):
@@ -72,8 +71,9 @@ def count(
 
 
 def chat(entry: Entry, request: Chat) -> tuple[ChatPrompt, int]:
+    """The tally leaves out `after_ids`, which were not encoded here."""
     prompt = entry.tokenizer.render_chat(request.messages, **request.options)
-    return prompt if request.return_text else ChatPrompt(prompt.ids, ""), len(prompt.ids)
+    return prompt, len(prompt.ids) - len(request.options.get("after_ids", ()))
 
 
 def decode(entry: Entry, request: tuple[list[int], bool]) -> tuple[str, int]:

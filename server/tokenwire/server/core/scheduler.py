@@ -4,10 +4,9 @@ A hop to a worker costs the loop more than encoding a prompt does. So cheap work
 and the rest queues for the pool.
 """
 
-import asyncio
 from collections.abc import Sequence
 
-from tokenwire.engine.unstable import WatchingDetours
+from tokenwire.engine.unstable import Budget, OverBudget
 from tokenwire.server.core import costs
 from tokenwire.server.core.pool import Pool, Timeout
 from tokenwire.server.core.tasks import Result, Task
@@ -19,37 +18,17 @@ from tokenwire.server.settings import Settings
 _SMALL_REQUEST = 32 * 1024
 
 
-class _TooSlowError(Exception):
-    """Work on the loop has turned out to belong in the pool."""
-
-
 class Scheduler:
     def __init__(self, settings: Settings, pool: Pool) -> None:
         self.pool = pool
         self.timeout = Timeout(settings.task_timeout, "--task-timeout")
         self.queued_bytes = 0
         self._max_queue_bytes = settings.max_queue_bytes
-        self._detours_cost = 0.0
 
     def has_room(self, size: int) -> bool:
         """An empty queue takes anything, or a request could be refused for ever as "busy"."""
         total = self.queued_bytes + max(size, _SMALL_REQUEST)
         return not self.queued_bytes or total <= self._max_queue_bytes
-
-    def run_on_loop(self, tasks: Sequence[Task]) -> list[Result] | None:
-        """None if the tasks took more detours than this turn of the loop had left."""
-        try:
-            with WatchingDetours(self._charge_detour):
-                return [task.run() for task in tasks]
-        except _TooSlowError:
-            return None
-
-    def _charge_detour(self, size: int) -> None:
-        if not self._detours_cost:
-            asyncio.get_running_loop().call_soon(setattr, self, "_detours_cost", 0.0)
-        self._detours_cost += costs.DETOURS.of(size, 1)
-        if self._detours_cost > costs.LOOP:
-            raise _TooSlowError
 
 
 class Ticket:
@@ -77,8 +56,13 @@ class Ticket:
         self, tasks: Sequence[Task], cost: float, limit: Timeout | None = None
     ) -> list[Result]:
         scheduler = self._scheduler
-        if cost <= costs.LOOP and (results := scheduler.run_on_loop(tasks)) is not None:
-            return results
+        if cost <= costs.LOOP:
+            # No size foretells detours or templates, so those are counted as they come.
+            try:
+                with Budget(costs.LOOP):
+                    return [task.run() for task in tasks]
+            except OverBudget:
+                pass
         if not self._charge:
             self._queue()
         return await scheduler.pool.run(tasks, limit or scheduler.timeout)

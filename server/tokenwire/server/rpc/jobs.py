@@ -87,10 +87,15 @@ def _read_chat(data: Bytes) -> Chat:
         "tools": _json("tools_json", request.tools_json or "null", list | None),
         "template_kwargs": _json("template_kwargs_json", keywords, dict),
         "add_generation_prompt": optional(request, "add_generation_prompt"),
-        "continue_final_message": request.continue_final_message,
+        "continue_final_message": request.continue_final_field or request.continue_final_message,
         "sanitize_control_tokens": request.sanitize_control_tokens,
+        "strict": request.strict,
+        "max_tokens": optional(request, "max_tokens"),
+        "after_ids": request.after_ids[:],
+        "return_spans": request.return_spans,
+        "return_text": request.return_text,
     }
-    return Chat(messages, options, request.return_text)
+    return Chat(messages, options)
 
 
 def _json(field: str, text: str, kind: Any) -> Any:
@@ -104,7 +109,12 @@ def _json(field: str, text: str, kind: Any) -> Any:
 
 
 def _write_prompt(prompt: ChatPrompt) -> bytes:
-    rest = pb.EncodeChatResponse(text=prompt.text).SerializeToString()
+    rest = pb.EncodeChatResponse(
+        text=prompt.text or "",
+        omitted=prompt.omitted,
+        dropped=prompt.dropped,
+        spans=[pb.Span(start=start, end=end) for start, end in prompt.spans or ()],
+    ).SerializeToString()
     return packed(pb.EncodeChatResponse.IDS_FIELD_NUMBER, prompt.ids) + rest
 
 

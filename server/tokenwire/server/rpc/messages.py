@@ -1,5 +1,6 @@
 """The protocol's messages in the core's terms, and back."""
 
+from dataclasses import asdict
 from typing import Any
 
 from tokenwire.engine import InputError, Padding, Tokenizer, Truncation
@@ -135,6 +136,8 @@ def tokenizer_info(name: str, tokenizer: Tokenizer) -> pb.TokenizerInfo:
         has_chat_template=tokenizer.has_chat_template,
         compiled=tokenizer.compiled,
     )
+    if features := tokenizer.chat_features:
+        info.chat_features.CopyFrom(pb.ChatFeatures(**asdict(features)))
     directions = {name: value for value, name in _DIRECTIONS.items()}
     strategies = {name: value for value, name in _STRATEGIES.items()}
     if truncation := tokenizer.truncation:

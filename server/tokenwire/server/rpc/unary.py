@@ -4,7 +4,6 @@ Each reads only its request's head on the loop, to find the entry and the cost. 
 by its job, wherever that runs.
 """
 
-import math
 import random
 from collections.abc import Sequence
 from functools import lru_cache
@@ -80,11 +79,10 @@ class UnaryCalls:
             return self._encoded(await ticket.run(tasks, cost))
 
     async def encode_chat(self, raw: bytes) -> bytes:
-        # A template is a program, so however small the request, only a worker may run it.
         timeout = Timeout(self._settings.chat_timeout, "--chat-timeout")
         with Ticket(self._scheduler, len(raw)) as ticket:
             task = Task(jobs.CHAT, self._catalog.find(name_in(raw)), raw)
-            return self._encoded(await ticket.run([task], math.inf, timeout))
+            return self._encoded(await ticket.run([task], costs.CHAT.of(len(raw), 1), timeout))
 
     async def decode(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:

@@ -1,0 +1,169 @@
+"""A sandbox in which a template pays for all that it does, out of the budget, before it does it.
+
+A loop's turn and a macro's call pay for their syntax. Whatever looks inside a value pays for the
+value's whole size, which is found by a walk that itself pays. An operation that is not known to be
+linear pays for the product of its arguments. So no template can hold its thread for long, whether
+by loops, by recursion, or by one call such as `center(10**9)`.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import wraps
+from math import inf, prod
+from typing import Any
+
+from jinja2 import Environment, nodes
+from jinja2.runtime import Context, Macro
+from jinja2.utils import Namespace
+from jinja2.visitor import NodeTransformer
+
+from tokenwire.engine._budget import spend
+from tokenwire.engine._chat.jinja.sandbox import Sandbox
+
+_NODE_COST = 0.05
+_COPY_COST, _WORK_COST = 0.002, 0.01  # for each character
+# Any value counts as this many characters, beside its own.
+_VALUE_SIZE = 100
+
+# By name, filters, tests, methods and functions that do not look inside their first argument...
+_SHALLOW = frozenset({
+    "boolean", "count", "d", "default", "defined", "false", "first", "float", "get", "integer",
+    "items", "iterable", "keys", "last", "length", "mapping", "none", "number", "safe_range",
+    "sequence", "true", "undefined", "values",
+})  # fmt: skip
+# ...and those that take about as long as copying it, if the other arguments are short.
+_LINEAR = frozenset({
+    "!=", "==", "_Namespace", "_raise_exception", "endswith", "eq", "equalto", "in", "lower",
+    "lstrip", "map", "ne", "reject", "rejectattr", "rstrip", "safe", "select", "selectattr",
+    "split", "startswith", "string", "strip", "trim", "upper",
+})  # fmt: skip
+_FORMATTING = frozenset({"%", "format", "format_map", "strftime_now"})
+# In a format, a width that may be large: written out, or taken from an argument.
+_WIDTH = re.compile(r"\d{3}|\*|:[^{}]*\{")
+_NOT_VALUES = (Environment, Context, nodes.EvalContext)
+
+
+def _size(value: Any) -> int:
+    """Pays for copying the value. What it shares counts each time, as it would when printed."""
+    if isinstance(value, str | bytes):
+        size = _VALUE_SIZE + len(value)
+        spend(size * _COPY_COST)
+        return size
+    spend(_VALUE_SIZE * _COPY_COST)
+    if isinstance(value, int):
+        return _VALUE_SIZE + value.bit_length()
+    if isinstance(value, Namespace):
+        value = vars(value)
+    members = [*value, *value.values()] if isinstance(value, dict) else value
+    return _VALUE_SIZE + (sum(map(_size, members)) if isinstance(members, Collection) else 0)
+
+
+def _pay(name: str, arguments: Iterable[Any]) -> None:
+    subject, *others = [each for each in arguments if not isinstance(each, _NOT_VALUES)] or [None]
+    sizes = [_size(other) - _VALUE_SIZE for other in others]
+    if name in _SHALLOW:
+        return
+    size = _size(subject)
+    if name in _LINEAR:
+        spend(size * sum(sizes) / 256 * _COPY_COST)
+    elif name in _FORMATTING and isinstance(subject, str) and _WIDTH.search(subject):
+        spend(inf)
+    else:
+        numbers = (abs(each) for each in (subject, *others) if isinstance(each, int))
+        factors = (min(factor, 2**32) or 1 for factor in (*sizes, *numbers))
+        spend(size * (1 + size / 2**14) * prod(factors, start=_WORK_COST))
+
+
+def _paid_call(name: str, call: Callable[..., Any], owner: Any, args: Any, kwargs: Any) -> Any:
+    """`owner` is the object of a method, in a tuple. An iterator is read first, to be weighed."""
+    seen = [list(a) if isinstance(a, Iterator) and name not in _SHALLOW else a for a in args]
+    _pay(name, [*owner, *seen, *kwargs.values()])
+    return call(*(a if a is b else iter(b) for a, b in zip(args, seen, strict=True)), **kwargs)
+
+
+def _paying(name: str, function: Any) -> Any:
+    # `wraps` also copies the marks that tell Jinja what to pass the function.
+    return wraps(function)(lambda *args, **kwargs: _paid_call(name, function, (), args, kwargs))
+
+
+class _Tolls(NodeTransformer):
+    """Puts payments where a template's Python would not otherwise call the sandbox."""
+
+    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        if isinstance(node, nodes.For | nodes.Macro | nodes.CallBlock | nodes.Block):
+            cost = nodes.Const(_NODE_COST * (10 + sum(1 for _ in node.find_all(nodes.Node))))
+            node.body.insert(0, nodes.ExprStmt(_toll("spend", cost), lineno=node.lineno))
+            if isinstance(node, nodes.For) and node.test:
+                node.test = nodes.Or(_toll("spend", cost), node.test)
+        node = super().generic_visit(node, *args, **kwargs)
+        match node:
+            case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const())]):
+                pass
+            case nodes.Compare(expr=nodes.Const(), ops=[nodes.Operand(op="in" | "notin")]):
+                node.ops[0].expr = _toll("searched", node.ops[0].expr)
+            case nodes.Compare():
+                node.expr = _toll("weighed", node.expr)
+                for operand in node.ops:
+                    operand.expr = _toll("weighed", operand.expr)
+            case nodes.Getitem(arg=nodes.Slice()):
+                node.node = _toll("weighed", node.node)
+            case nodes.Getitem(arg=key) if not isinstance(key, nodes.Const):
+                node.arg = _toll("weighed", key)
+            case nodes.Pair():
+                node.key = _toll("weighed", node.key)
+            case nodes.Call(dyn_args=nodes.Expr() as rest):
+                node.dyn_args = _toll("weighed", rest)
+        return node
+
+
+def _toll(method: str, value: nodes.Expr) -> nodes.Expr:
+    return nodes.Call(nodes.EnvironmentAttribute(method), [value], [], None, None)
+
+
+class Metered(Sandbox):
+    intercepted_binops = frozenset(Sandbox.default_binop_table)
+    spend = staticmethod(spend)
+
+    def __init__(self) -> None:
+        super().__init__()
+        finalize = self.finalize or (lambda value: value)
+        self.finalize = lambda value: finalize(self.weighed(value))
+        self.filters = {name: _paying(name, each) for name, each in self.filters.items()}
+        self.tests = {name: _paying(name, each) for name, each in self.tests.items()}
+
+    def prepared(self, template: nodes.Template) -> nodes.Template:
+        _Tolls().visit(template)
+        template.set_environment(self)
+        return template
+
+    @staticmethod
+    def weighed(value: Any) -> Any:
+        _size(value)
+        return value
+
+    def searched(self, value: Any) -> Any:
+        return value if isinstance(value, dict) else self.weighed(value)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        call = super().call
+        if type(function) is Macro:  # its body pays
+            return call(context, function, *args, **kwargs)
+        method = getattr(function, "__wrapped__", function)  # The sandbox wraps `str.format`.
+        owner = (method.__self__,) if hasattr(method, "__self__") else ()
+        name = getattr(method, "__name__", "")
+        return _paid_call(
+            name, lambda *a, **k: call(context, function, *a, **k), owner, args, kwargs
+        )
+
+    def concat(self, values: Iterable[Any]) -> str:
+        return super().concat(map(self.weighed, values))
+
+    def add(self, terms: tuple[Any, ...]) -> Any:
+        return super().add(self.weighed(terms))
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator in ("*", "**") or isinstance(left, str):
+            _pay(operator, (left, right))
+        else:
+            self.weighed((left, right))
+        return super().call_binop(context, operator, left, right)

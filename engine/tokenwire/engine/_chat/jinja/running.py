@@ -1,0 +1,94 @@
+"""Compiling a template for the sandbox that a call needs, and running it."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from jinja2 import Template, TemplateError, TemplateSyntaxError, nodes
+
+from tokenwire.engine._budget import is_budgeted
+from tokenwire.engine._chat.jinja.metered import Metered
+from tokenwire.engine._chat.jinja.sandbox import Sandbox, bounded
+from tokenwire.engine._chat.jinja.tracing import GENERATION_END, GENERATION_START, Tracing
+from tokenwire.engine._errors import InputError, UnsupportedError
+
+_MAX_MESSAGE = 1000
+
+
+class _MeteredTracing(Metered, Tracing):
+    pass
+
+
+class Rendering(NamedTuple):
+    text: str
+    # Where the `{% generation %}` blocks are, if the text was traced.
+    generated: tuple[tuple[int, int], ...] = ()
+
+
+class Literals(NamedTuple):
+    text: str
+    has_generation_tags: bool
+
+
+def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> Rendering:
+    """Variables are only ever data. Under a budget, the template pays from it."""
+    kinds: tuple[Callable[[], Sandbox], ...]
+    kinds = (Metered, _MeteredTracing) if is_budgeted() else (Sandbox, Tracing)
+    template = _compile(kinds[traced], source)
+    if isinstance(template, str):
+        raise UnsupportedError(f"this tokenizer's chat template {template}")
+    environment = template.environment
+    try:
+        context = template.new_context({**environment.globals, **variables}, shared=True)
+        if not traced:
+            return Rendering(environment.concat(template.root_render_func(context)))
+        pieces = bounded(template.root_render_func(context))
+        return Rendering(environment.concat(pieces), _generated(pieces))
+    except Exception as error:  # A template is a program, and can fail in any of Python's ways.
+        kind = "" if isinstance(error, TemplateError) else f"{type(error).__name__}: "
+        message = f"the chat template failed{_place(template, error)}: {kind}{error}"
+        raise InputError(message[:_MAX_MESSAGE]) from None
+
+
+@lru_cache(maxsize=64)
+def literals(source: str) -> Literals:
+    """The text that a valid template spells out."""
+    tree = Sandbox().parse(source)
+    strings = [node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str)]
+    strings += [node.data for node in tree.find_all(nodes.TemplateData)]
+    return Literals("\n".join(strings), tree.find(nodes.EnvironmentAttribute) is not None)
+
+
+@lru_cache(maxsize=256)
+def _compile(kind: Callable[[], Sandbox], source: str) -> Template | str:
+    """The template, or what is wrong with it. That too is worth remembering."""
+    if not source.strip():
+        return "is empty"
+    sandbox = kind()
+    try:
+        return sandbox.from_string(sandbox.prepared(sandbox.parse(source)))
+    except TemplateSyntaxError as error:
+        return f"is not valid Jinja: line {error.lineno}: {error.message}"
+    except (SyntaxError, RecursionError) as error:  # From the Python that Jinja compiles it to.
+        return f"is not valid Jinja: {error.args[0]}"
+
+
+def _generated(pieces: list[str]) -> tuple[tuple[int, int], ...]:
+    blocks, start = [], 0
+    for piece, at in zip(pieces, accumulate(map(len, pieces)), strict=True):
+        if piece is GENERATION_START:
+            start = at
+        elif piece is GENERATION_END:
+            blocks.append((start, at))
+    return tuple(blocks)
+
+
+def _place(template: Template, error: Exception) -> str:
+    lines = [
+        line
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__jinja_template__") is template
+    ]
+    return f" at line {template.get_corresponding_lineno(lines[-1])}" if lines else ""

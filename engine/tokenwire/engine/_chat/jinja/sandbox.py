@@ -1,0 +1,172 @@
+"""The Jinja environment that chat templates are written for, with a bound on what they write.
+
+A template comes from a model's publisher and may be hostile. The sandbox keeps it from Python and
+from the machine. It does not bound time: `metered` does, or a process that can be killed.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import cache
+from types import BuiltinMethodType
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, Undefined, nodes
+from jinja2.exceptions import SecurityError
+from jinja2.ext import loopcontrols
+from jinja2.runtime import Context, LoopContext, Macro
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
+
+from tokenwire.engine._chat.jinja.compiler import Compiler, Generation
+
+MAX_CHARACTERS = 2**26
+# A piece of output costs memory and time however short it is, so it counts as this much longer.
+_PIECE_CHARACTERS = 16
+_SIZED = (str, list, tuple)
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+
+
+def bounded(pieces: Iterable[str]) -> list[str]:
+    """The pieces, if their sum is within the limit."""
+    kept, size = [], 0
+    for piece in pieces:
+        size += len(piece) + _PIECE_CHARACTERS
+        if size > MAX_CHARACTERS:
+            _refuse_size()
+        kept.append(piece)
+    return kept
+
+
+def _refuse_size() -> NoReturn:
+    raise SecurityError(f"its output is over the limit of {MAX_CHARACTERS:,} characters")
+
+
+class _Namespace(Namespace):
+    """Refuses names such as `__html__`, through which it could pose as another kind of object."""
+
+    __getattribute__ = object.__getattribute__
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        for name, value in dict(*args, **kwargs).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if str(name).startswith("_"):
+            raise SecurityError(f"a namespace cannot have the attribute {name!r}")
+        self.__dict__[name] = value
+
+    def __repr__(self) -> str:
+        return f"<Namespace {self.__dict__!r}>"
+
+
+class _Dict:
+    """Stands for `dict`, whose unbound methods would let a template change its inputs."""
+
+    fromkeys = staticmethod(dict.fromkeys)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+        return dict(*args, **kwargs)
+
+
+def _tojson(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | str | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    # Jinja's own filter sorts keys and escapes HTML, which is not what models were trained on.
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+def strftime_now(format: str) -> str:
+    return datetime.now().strftime(format)
+
+
+def _raise_exception(message: object) -> NoReturn:
+    raise TemplateError(str(message))
+
+
+@cache
+def _safe_attributes() -> dict[type, frozenset[str]]:
+    """For the usual types, the attributes that Jinja's sandbox hands over as they are.
+
+    Its verdict on these goes by type and name alone, so it is asked once, about a sample.
+    """
+    jinja = ImmutableSandboxedEnvironment()
+
+    def is_safe(sample: object, name: str) -> bool:
+        value = getattr(sample, name)
+        return jinja.is_safe_attribute(sample, name, value) and not jinja.wrap_str_format(value)
+
+    samples: tuple[object, ...] = "", [], {}, LoopContext([], Undefined)
+    return {type(each): frozenset(n for n in dir(each) if is_safe(each, n)) for each in samples}
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    """Jinja as transformers sets it up. Each shortcut gives what Jinja's own method would."""
+
+    code_generator_class = Compiler
+    intercepted_binops = frozenset("+*%")
+    generation_start = generation_end = ""
+
+    def __init__(self, finalize: Callable[[Any], Any] | None = None) -> None:
+        super().__init__(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=[Generation, loopcontrols],
+            finalize=finalize,
+            optimized=False,  # Folding constants slows compiling, and templates have few to fold.
+        )
+        self.safe_attributes = dict(_safe_attributes())
+        self.filters["tojson"] = _tojson
+        self.globals.update(
+            raise_exception=_raise_exception,
+            strftime_now=strftime_now,
+            dict=_Dict(),
+            namespace=_Namespace,
+        )
+
+    def prepared(self, template: nodes.Template) -> nodes.Template:
+        """A parsed template, as this sandbox needs it."""
+        return template
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        kind = type(obj)
+        if attribute in self.safe_attributes.get(kind, ()):
+            return getattr(obj, attribute)
+        if kind is _Namespace and attribute in obj.__dict__:
+            return obj.__dict__[attribute]  # what the template itself put there
+        if kind is dict and attribute not in obj and attribute not in _DICT_ATTRIBUTES:
+            return Undefined(None, obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # Neither kind can be marked unsafe, or ask for the context.
+        if type(function) is BuiltinMethodType:
+            return function(*args, **kwargs)
+        if type(function) is Macro:
+            return function(context.eval_ctx, *args, **kwargs)
+        return super().call(context, function, *args, **kwargs)
+
+    def concat(self, values: Iterable[Any]) -> str:
+        return "".join(bounded(map(str, values)))
+
+    def add(self, terms: tuple[Any, ...]) -> Any:
+        total = terms[0]
+        for term in terms[1:]:
+            total = total + term
+        if isinstance(total, _SIZED) and len(total) > MAX_CHARACTERS:
+            _refuse_size()
+        return total
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "*":
+            for items, count in (left, right), (right, left):
+                is_repeat = isinstance(items, _SIZED) and isinstance(count, int)
+                if is_repeat and len(items) * count > MAX_CHARACTERS:
+                    _refuse_size()
+        return self.binop_table[operator](left, right)

@@ -1,0 +1,177 @@
+"""A sandbox in which every way of making a string keeps its shadow.
+
+The template decides on the real text, so the prompt is the one that it always writes. What joins
+or cuts strings joins or cuts their shadows. Anything else is done again to the shadows, and if that
+result does not line up with the real one, all of it counts as the caller's.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
+from functools import partial, reduce, wraps
+from operator import add
+from typing import Any
+
+from jinja2.runtime import Context
+from jinja2.utils import Namespace
+from markupsafe import Markup
+
+from tokenwire.engine._chat.jinja.sandbox import Sandbox, bounded
+from tokenwire.engine._chat.jinja.shadows import (
+    OTHER,
+    Traced,
+    joint_mark,
+    lines_up,
+    marked,
+    marks_in,
+    shadow_of,
+    with_shadow,
+)
+
+_STRINGS = {str, Traced}
+_QUESTIONS = frozenset({"startswith", "endswith", "find", "rfind", "count", "isspace"})
+_TRIMS = frozenset({"strip", "lstrip", "rstrip", "removeprefix", "removesuffix"})
+
+
+class _Edge(str):
+    """An empty piece of output, known by its identity."""
+
+    def __str__(self) -> str:
+        return self
+
+
+GENERATION_START, GENERATION_END = _Edge(), _Edge()
+
+
+def _each_string(change: Callable[[str], Any], value: Any) -> Any:
+    match value:
+        case str():
+            return change(value)
+        case dict():
+            return {_each_string(change, k): _each_string(change, v) for k, v in value.items()}
+        case tuple():
+            return tuple([_each_string(change, item) for item in value])
+        case list() | Set() | ValuesView():
+            return [_each_string(change, item) for item in value]
+        case Namespace():  # Printing it shows what it holds.
+            return change(marked("?", OTHER))
+    return value
+
+
+def _marks(value: Any) -> set[str]:
+    marks: set[str] = set()
+    _each_string(lambda text: marks.update(marks_in(shadow_of(text))), value)
+    return marks
+
+
+def _dark(text: str) -> str:
+    return Markup(shadow_of(text)) if isinstance(text, Markup) else shadow_of(text)
+
+
+def _spaced(text: str) -> str:
+    """A shadow with the text's white space, for an operation that goes by it, such as `indent`."""
+    pairs = zip(str.__iter__(text), shadow_of(text), strict=True)
+    shadow = "".join([char if char.isspace() else mark for char, mark in pairs])
+    return Markup(shadow) if isinstance(text, Markup) else shadow
+
+
+def _follow(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The result of an operation that has no side effects, with a shadow if it is a new string."""
+    result = operation(*args, **kwargs)
+    if not isinstance(result, str) or isinstance(result, Traced):
+        return result
+    if not (marks := _marks((args, kwargs))):
+        return result
+    for darken in _dark, _spaced:
+        dark_args, dark_kwargs = _each_string(darken, (args, kwargs))
+        try:
+            shadow = operation(*dark_args, **dark_kwargs)
+        except Exception:  # Shadows are not what it expects: a key is missing, say.
+            break
+        if lines_up(result, shadow):
+            return with_shadow(result, str.__str__(shadow))
+    return marked(result, joint_mark(marks))
+
+
+def _followed(function: Any) -> Callable[..., Any]:
+    # `wraps` also copies the marks that tell Jinja what to pass the function.
+    return wraps(function)(partial(_follow, function))
+
+
+def _lasting(value: Any) -> Any:
+    """`_follow` reads its arguments again, which the generator from a `map` does not allow."""
+    return list(value) if isinstance(value, Iterator) else value
+
+
+def _trimmed(whole: str, name: str, *args: Any) -> str:
+    part: str = getattr(whole, name)(*args)
+    if len(part) == len(whole):
+        return whole
+    start = len(whole) - len(part) if name in ("lstrip", "removeprefix") else whole.index(part)
+    return with_shadow(part, shadow_of(whole)[start : start + len(part)])
+
+
+def _parts(whole: str, parts: Iterable[str], gap: int) -> Iterator[str]:
+    """Parts cut from `whole`, at least `gap` apart, each with its share of the shadow."""
+    position = 0
+    for part in parts:
+        start = whole.index(part, position)
+        yield whole[start : start + len(part)]
+        position = start + len(part) + gap
+
+
+def _text(value: Any) -> str:
+    return str(value) if isinstance(value, str) else _follow(str, value)
+
+
+class Tracing(Sandbox):
+    generation_start, generation_end = GENERATION_START, GENERATION_END
+
+    def __init__(self) -> None:
+        super().__init__(finalize=_text)
+        self.safe_attributes[Traced] = self.safe_attributes[str]
+        tojson = self.filters["tojson"]
+        self.filters = {name: _followed(function) for name, function in self.filters.items()}
+        join, trim = self.filters["join"], self.filters["trim"]
+
+        def traced_trim(value: Any, chars: str | None = None) -> Any:
+            return _trimmed(value, "strip", chars) if type(value) is Traced else trim(value, chars)
+
+        def traced_json(value: Any, *args: Any, **kwargs: Any) -> Any:
+            """Escapes keep it from lining up, and no template writes its own tokens this way."""
+            text, marks = tojson(value, *args, **kwargs), _marks((value, args, kwargs))
+            return marked(text, joint_mark(marks)) if marks else text
+
+        self.filters["join"] = wraps(join)(lambda *args, **kw: join(*map(_lasting, args), **kw))
+        self.filters.update(trim=traced_trim, tojson=traced_json)
+        self.globals["strftime_now"] = _followed(self.globals["strftime_now"])
+
+    def concat(self, values: Iterable[Any]) -> str:
+        pieces = bounded(each if type(each) in _STRINGS else _text(each) for each in values)
+        return with_shadow("".join(pieces), "".join(map(shadow_of, pieces)))
+
+    def add(self, terms: tuple[Any, ...]) -> Any:
+        total, kinds = super().add(terms), set(map(type, terms))
+        if not isinstance(total, str) or kinds == {str}:
+            return total
+        if kinds <= _STRINGS:
+            return with_shadow(total, "".join(map(shadow_of, terms)))
+        return reduce(partial(_follow, add), terms)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        return _follow(partial(super().call_binop, context, operator), left, right)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        method = getattr(function, "__wrapped__", function)  # The sandbox wraps `str.format`.
+        owner = getattr(method, "__self__", None)
+        if not isinstance(owner, str) or method.__name__ in _QUESTIONS:
+            return super().call(context, function, *args, **kwargs)
+        if type(owner) is Traced and method.__name__ in _TRIMS and not kwargs:
+            return _trimmed(owner, method.__name__, *args)
+
+        def invoke(text: str, /, *args: Any, **kwargs: Any) -> Any:
+            return self.getattr(text, method.__name__)(*args, **kwargs)
+
+        result = _follow(invoke, owner, *map(_lasting, args), **kwargs)
+        if isinstance(result, list):  # From one of the splits, which drop their separator.
+            separator = args[0] if args else kwargs.get("sep")
+            return list(_parts(owner, result, len(separator) if isinstance(separator, str) else 0))
+        return tuple(_parts(owner, result, 0)) if isinstance(result, tuple) else result

@@ -1,0 +1,94 @@
+"""Where a template opens and closes the assistant's turn, learnt with one call's variables."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
+
+from tokenwire.engine._chat import probes
+from tokenwire.engine._chat.dialect import Slot
+from tokenwire.engine._chat.jinja.shadows import MOST_MESSAGES, stretches
+from tokenwire.engine._chat.messages import Message
+from tokenwire.engine._chat.renderer import Renderer
+from tokenwire.engine._errors import InputError
+from tokenwire.engine._pipeline.finder import Texts
+
+
+class Closing(NamedTuple):
+    """The end of a turn, and the start of the token that ends it. They are equal if none does."""
+
+    token_start: int
+    end: int
+
+
+class Turns:
+    def __init__(self, renderer: Renderer, special: Texts, eos_tokens: Collection[str]) -> None:
+        self._renderer, self._special, self._eos_tokens = renderer, special, eos_tokens
+        self._tails: dict[tuple[Slot, bool], str] = {}
+
+    def opening(self, gap: str, after: Slot) -> int | None:
+        """How much of the text that follows a message is prompt, if the assistant speaks next.
+
+        Earlier turns may open with only part of the generation prompt, as when it has `<think>`.
+        """
+        whole = self._tail(after, True)
+        for cue in whole, self.generation_prompt:
+            if cue and cue in gap:
+                return gap.index(cue) + len(cue)
+        shared = _shared(gap, whole)
+        return shared if shared > len(whole) - len(self.generation_prompt) or not whole else None
+
+    def closing(self, gap: str, slot: Slot) -> Closing:
+        """Where the turn ends in the text that follows an assistant's message."""
+        if found := next(self._ends.find_all(gap), None):
+            return Closing(*found)
+        end = len(gap[: _shared(gap, self._tail(slot, False))].rstrip())
+        return Closing(end, end)
+
+    @cached_property
+    def generation_prompt(self) -> str:
+        with_it, without = self._tail("user", True), self._tail("user", False)
+        return with_it[_shared(with_it, without) :]
+
+    @cached_property
+    def end_tokens(self) -> set[str]:
+        """What ends a turn and opens no other. A model's files do not always list these."""
+        final = list(self._tokens(self._tail("assistant", False)))
+        between = self._after(probes.around("assistant", probes.TEXT), 1, True)
+        earlier = list(self._tokens(between))
+        shared = final[: _shared(final, earlier)]
+        return set(shared[-1:] or (final and final[:1] + earlier[:1]))
+
+    @cached_property
+    def _ends(self) -> Texts:
+        return Texts({*self.end_tokens, *self._eos_tokens})
+
+    def _tokens(self, text: str) -> Iterator[str]:
+        return (text[start:end] for start, end in self._special.find_all(text))
+
+    def _tail(self, slot: Slot, add_generation_prompt: bool) -> str:
+        """What follows the text of a last message in that slot."""
+        key = slot, add_generation_prompt
+        if key not in self._tails:
+            probe = probes.around(slot, "" if slot == "calling" else probes.TEXT)
+            probe = probe if slot in ("user", "tool") else probe[:-1]
+            self._tails[key] = self._after(probe, len(probe) - 1, add_generation_prompt)
+        return self._tails[key]
+
+    def _after(self, probe: list[Message], index: int, add_generation_prompt: bool) -> str:
+        """The template's text from the end of one message to the next, or to the end."""
+        renderer = self._renderer.probing(add_generation_prompt=add_generation_prompt)
+        with suppress(InputError):
+            text = renderer.render(probe, traced=True).text
+            found = [each for each in stretches(text) if each.message != MOST_MESSAGES]
+            if ends := [each.end for each in found if each.message == index]:
+                later = (each.start for each in found if each.start >= ends[-1])
+                return str.__str__(text)[ends[-1] : next(later, None)]
+        return ""
+
+
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
+    """The length of their common beginning."""
+    return sum(takewhile(bool, map(eq, first, second)))
