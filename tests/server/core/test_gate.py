@@ -8,7 +8,7 @@ import pytest
 
 from tokenwire.engine import InputError
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.gate import Gate
+from tokenwire.server.core.gate import Admission, Gate
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.metrics import Metrics
@@ -52,7 +52,7 @@ class Server:
 
     def _start(self, handle, caller):
         async def run():
-            with self.gate.admit("Echo", caller):
+            with Admission(self.gate, "Echo", caller):
                 return await handle(caller)
 
         task = asyncio.create_task(run())
@@ -182,7 +182,7 @@ def test_a_failed_call_frees_its_request_without_the_collector(error):
         request = Caller()
         remains = weakref.ref(request)
         try:
-            with Server().gate.admit("Echo", Caller()):
+            with Admission(Server().gate, "Echo", Caller()):
                 answer(request)
         except StatusError:
             del request

@@ -51,4 +51,4 @@ class Catalog:
         )
 
     def find(self, asked: str) -> Entry:
-        return self.by_name[self.name(asked)]
+        return self.by_name.get(asked or self._default) or self.by_name[self.name(asked)]

@@ -54,38 +54,15 @@ class Gate:
     def __init__(self, settings: Settings, token: str | None, metrics: Metrics) -> None:
         self.settings = settings
         self.draining = False
-        self._metrics = metrics
-        self._token = token and token.encode()
-        self._in_flight = 0
+        self.metrics = metrics
+        self.token = token and token.encode()
+        self.in_flight = 0
         self._receiving = 0
         self._usual_size = 0.0
         self._next_sample = 0.0
-        self._drained = asyncio.Event()
+        self.drained = asyncio.Event()
         self._waits: dict[asyncio.Task[Any], Wait] = {}
         self._interrupted: dict[asyncio.Task[Any], str] = {}
-
-    @contextlib.contextmanager
-    def admit(self, method: str, caller: Caller) -> Iterator[None]:
-        """One call is the block. Any error leaves it as a StatusError, for the listener to send."""
-        started, code = monotonic(), Code.OK
-        self._in_flight += 1
-        try:
-            if self._token:
-                _authenticate(caller, self._token)
-            self.refuse_if_draining()
-            yield
-        except asyncio.CancelledError:
-            code = caller.why_gone()
-            raise
-        except Exception as error:
-            # No name here may hold the error: its traceback holds this frame, and the request.
-            code, message = status_of(error).args
-            raise StatusError(code, message) from None
-        finally:
-            self._metrics.methods[method].record(code, monotonic() - started)
-            self._in_flight -= 1
-            if self.draining and not self._in_flight:
-                self._drained.set()
 
     def refuse_if_draining(self) -> None:
         if self.draining:
@@ -146,13 +123,49 @@ class Gate:
         for task, wait in self._waits.items():
             if wait.drains:
                 self._interrupt(task, _DRAINING)
-        if self._in_flight:
-            await self._drained.wait()
+        if self.in_flight:
+            await self.drained.wait()
 
     def _interrupt(self, task: "asyncio.Task[Any]", reason: str) -> None:
         if task not in self._interrupted:
             self._interrupted[task] = reason
             task.cancel()
+
+
+class Admission:
+    """One call is its `with` block. Any error leaves it as a StatusError, for the listener to send.
+
+    It is not a generator, which would cost as much as a short prompt does.
+    """
+
+    __slots__ = ("_caller", "_gate", "_method", "_started")
+
+    def __init__(self, gate: Gate, method: str, caller: Caller) -> None:
+        self._gate, self._method, self._caller = gate, method, caller
+
+    def __enter__(self) -> None:
+        gate, self._started = self._gate, monotonic()
+        gate.in_flight += 1
+        try:
+            if gate.token:
+                _authenticate(self._caller, gate.token)
+            gate.refuse_if_draining()
+        except StatusError as error:
+            self.__exit__(StatusError, error, None)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        gate, code = self._gate, Code.OK
+        if isinstance(error, Exception):
+            code, message = status_of(error).args
+        elif error:
+            code = self._caller.why_gone()
+        gate.metrics.methods[self._method].record(code, monotonic() - self._started)
+        gate.in_flight -= 1
+        if gate.draining and not gate.in_flight:
+            gate.drained.set()
+        if isinstance(error, Exception):
+            # A new one, and under no name: a traceback that held it would keep the request alive.
+            raise StatusError(code, message) from None
 
 
 def _authenticate(caller: Caller, token: bytes) -> None:

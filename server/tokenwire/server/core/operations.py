@@ -18,10 +18,8 @@ _MANY_IDS = 2**16
 # What an answer to a look-up takes to build. By default the largest vocabularies fit in one call.
 _LOOKUP_BYTES = 128
 
-
-class Encoded(NamedTuple):
-    rows: list[Row]
-    plan: Plan
+# Rows, and the plan that says what a reply holds of them.
+Encoded = tuple[list[Row], Plan]
 
 
 class Chat(NamedTuple):
@@ -51,9 +49,7 @@ def encode(
     """`longest` is the whole batch's, if it was measured. The tally leaves out padding."""
     plan = entry.plan(options)
     rows = plan.encode(inputs, first)
-    extent = plan.measure(rows, longest)
-    plan.check_size(len(rows), extent)
-    return Encoded(plan.pad(rows, extent.longest), plan), extent.tokens
+    return (rows, plan), plan.finish(rows, longest)
 
 
 def measure(

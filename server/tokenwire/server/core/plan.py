@@ -65,6 +65,7 @@ class Plan:
         self._gives_only_ids = self.fields == Fields() and self._encoder.only_wraps
 
         padding = self._encoder.padding
+        self._pads = padding is not None
         self.overflows = overflowing and self._encoder.truncation is not None
         # If so, no part of a batch can know the whole reply's size or padding.
         self.needs_measuring = self.overflows or (padding is not None and padding.length is None)
@@ -76,9 +77,10 @@ class Plan:
         """Of `count` inputs in `size` bytes. `has_words` is asked only if it decides the place."""
         if self.overflows:  # the windows of two short texts can multiply into millions
             return math.inf
-        # A text has about as many tokens as bytes at most.
-        padding = self._encoder.padded_length(size) * self._token_bytes * costs.PADDING_BYTE
-        fixed = count * (self.rate.item + padding)
+        fixed = count * self.rate.item
+        if self._pads:  # a text has about as many tokens as bytes at most
+            length = self._encoder.padded_length(size)
+            fixed += count * length * self._token_bytes * costs.PADDING_BYTE
         # Words are encoded one at a time, and so at Python's speed on either path.
         cost, as_words = fixed + size * self.rate.byte, fixed + size * costs.PYTHON_BYTE
         return as_words if cost <= costs.LOOP < as_words and has_words() else cost
@@ -98,16 +100,13 @@ class Plan:
             raise InputError(f"inputs[{first + len(rows)}]: {error}") from None
         return rows
 
-    def measure(self, rows: Sequence[Row], longest: int = 0) -> Extent:
-        """`longest` is that of the rest of their batch."""
-        windows = tokens = 0
-        for row in rows:
-            length = len(row)
-            longest, tokens = max(longest, length), tokens + length
-            if self.overflows and isinstance(row, Encoding):
-                more_windows, more_tokens = overflow_size(row)
-                windows, tokens = windows + more_windows, tokens + more_tokens
-        return Extent(longest, windows, tokens)
+    def measure(self, rows: Sequence[Row]) -> Extent:
+        lengths = list(map(len, rows))
+        windows, tokens = 0, sum(lengths)
+        for row in rows if self.overflows else ():
+            more_windows, more_tokens = overflow_size(cast(Encoding, row))
+            windows, tokens = windows + more_windows, tokens + more_tokens
+        return Extent(max(lengths, default=0), windows, tokens)
 
     def check_size(self, count: int, extent: Extent) -> None:
         """Refuse a reply of `count` rows that cannot fit, before any of it is built."""
@@ -115,7 +114,18 @@ class Plan:
         size = max(extent.tokens, padded) * self._token_bytes + extent.windows * _WINDOW_BYTES
         check_reply_size(size, self.max_reply_bytes)
 
-    def pad(self, rows: list[Row], longest: int) -> list[Row]:
-        if not (length := self._encoder.padded_length(longest)):
-            return rows
-        return [self._encoder.pad(row, length) for row in cast("list[Encoding]", rows)]
+    def finish(self, rows: list[Row], longest: int) -> int:
+        """Refuse rows that cannot fit, and pad the others in place. Returns their tokens till then.
+
+        `longest` is that of their whole batch, if it was measured.
+        """
+        if not (self._pads or self.overflows):
+            tokens = sum(map(len, rows))
+            check_reply_size(tokens * self._token_bytes, self.max_reply_bytes)
+            return tokens
+        extent = self.measure(rows)
+        extent = extent._replace(longest=max(longest, extent.longest))
+        self.check_size(len(rows), extent)
+        if length := self._encoder.padded_length(extent.longest):
+            rows[:] = [self._encoder.pad(cast(Encoding, row), length) for row in rows]
+        return extent.tokens

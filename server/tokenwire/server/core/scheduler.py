@@ -60,7 +60,7 @@ class Ticket:
             # No size foretells detours or templates, so those are counted as they come.
             try:
                 with Budget(costs.LOOP):
-                    return [task.run() for task in tasks]
+                    return [*map(Task.run, tasks)]
             except OverBudget:
                 pass
         if not self._charge:

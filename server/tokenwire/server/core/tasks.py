@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Concatenate, Generic, NamedTuple, TypeVar
+from typing import Any, Concatenate, Generic, TypeVar
 
 from tokenwire.server.core.catalog import Entry
 
@@ -27,7 +27,8 @@ class Job(Generic[_Request, _Reply]):
     serialize: Callable[[_Reply], bytes]
 
 
-class Task(NamedTuple):
+@dataclass(slots=True)
+class Task:
     """A job to do on a request, or on a part of one."""
 
     job: Job[Any, Any]
@@ -36,6 +37,6 @@ class Task(NamedTuple):
     arguments: tuple[Any, ...] = ()
 
     def run(self) -> Result:
-        job, entry, data, arguments = self
-        reply, tally = job.operate(entry, job.parse(data), *arguments)
+        job = self.job
+        reply, tally = job.operate(self.entry, job.parse(self.data), *self.arguments)
         return job.serialize(reply), tally

@@ -58,7 +58,7 @@ class DecodeStreams:
         stream = sequences.streams.get(_ONLY)
         if raw[:-4] != _ONE_ID or not stream:
             return None
-        self._metrics.decoded_tokens += 1
+        self._metrics.tokens["decode"] += 1
         return _single_reply(
             sequences, stream.step(int.from_bytes(raw[-4:], "little", signed=True))
         )
@@ -67,7 +67,7 @@ class DecodeStreams:
         if not (stream := sequences.streams.get(_ONLY)):
             return b""
         count = len(request.ids)
-        self._metrics.decoded_tokens += count
+        self._metrics.tokens["decode"] += count
         return _single_reply(sequences, await sequences.feed(stream, request.ids, 0, count))
 
     async def batch(self, call: Duplex) -> None:
@@ -92,7 +92,7 @@ class DecodeStreams:
         keys, ids = request.sequence_ids[:], request.ids[:]
         if request.opens or request.closes or request.counts or not len(keys) == len(ids) <= SLICE:
             return None
-        self._metrics.decoded_tokens += len(ids)
+        self._metrics.tokens["decode"] += len(ids)
         step = BatchStep(sequences, entry, request)
         step.feed_each(keys, ids)
         return step.reply.SerializeToString()
@@ -116,7 +116,7 @@ class DecodeStreams:
         self, sequences: Sequences, entry: Entry, request: pb.DecodeBatchStreamRequest
     ) -> bytes:
         reply = await BatchStep(sequences, entry, request).apply()
-        self._metrics.decoded_tokens += len(request.ids)
+        self._metrics.tokens["decode"] += len(request.ids)
         return reply
 
 

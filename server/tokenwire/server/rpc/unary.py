@@ -19,7 +19,7 @@ from tokenwire.server.rpc import jobs
 from tokenwire.server.rpc.messages import optional, plan_options, tokenizer_info
 from tokenwire.server.rpc.wire import Outline, name_in, outline, parse
 from tokenwire.server.settings import Settings
-from tokenwire.server.telemetry.metrics import Metrics
+from tokenwire.server.telemetry.metrics import Direction, Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 
@@ -37,7 +37,7 @@ class UnaryCalls:
             entry = self._catalog.find(name)
             cost = entry.plan(options).cost(len(raw), 1, request.has_words)
             task = Task(jobs.ENCODE, entry, raw, (None, options, 0))
-            return self._encoded(await ticket.run([task], cost))
+            return self._reply(await ticket.run([task], cost), "encode")
 
     async def encode_batch(self, raw: bytes, stream_name: str | None = None) -> bytes:
         """`stream_name` overrides the request's tokenizer."""
@@ -64,7 +64,7 @@ class UnaryCalls:
                 Task(jobs.ENCODE_BATCH, entry, data, (first, options, longest))
                 for data, first in parts
             ]
-            return self._encoded(await ticket.run(tasks, cost))
+            return self._reply(await ticket.run(tasks, cost), "encode")
 
     async def count_tokens(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
@@ -76,18 +76,20 @@ class UnaryCalls:
             cost = plan.cost(len(raw), len(request.starts), request.has_words)
             parts = self._cut(request, plan.rate)
             tasks = [Task(jobs.COUNT, entry, data, (first, options)) for data, first in parts]
-            return self._encoded(await ticket.run(tasks, cost))
+            return self._reply(await ticket.run(tasks, cost), "encode")
 
     async def encode_chat(self, raw: bytes) -> bytes:
         timeout = Timeout(self._settings.chat_timeout, "--chat-timeout")
         with Ticket(self._scheduler, len(raw)) as ticket:
             task = Task(jobs.CHAT, self._catalog.find(name_in(raw)), raw)
-            return self._encoded(await ticket.run([task], costs.CHAT.of(len(raw), 1), timeout))
+            return self._reply(
+                await ticket.run([task], costs.CHAT.of(len(raw), 1), timeout), "encode"
+            )
 
     async def decode(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
             task = Task(jobs.DECODE, self._catalog.find(name_in(raw)), raw)
-            return self._decoded(await ticket.run([task], costs.DECODING.of(len(raw), 1)))
+            return self._reply(await ticket.run([task], costs.DECODING.of(len(raw), 1)), "decode")
 
     async def decode_batch(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
@@ -98,12 +100,12 @@ class UnaryCalls:
             parts = self._cut(request, costs.DECODING)
             tasks = [Task(jobs.DECODE_BATCH, entry, data, (skip,)) for data, _ in parts]
             cost = costs.DECODING.of(len(raw), len(request.starts))
-            return self._decoded(await ticket.run(tasks, cost))
+            return self._reply(await ticket.run(tasks, cost), "decode")
 
     async def look_up_tokens(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
             task = Task(jobs.LOOK_UP, self._catalog.find(name_in(raw)), raw)
-            return self._join(await ticket.run([task], costs.LOOKING_UP.of(len(raw), 0)))
+            return self._reply(await ticket.run([task], costs.LOOKING_UP.of(len(raw), 0)))
 
     async def get_tokenizer(self, raw: bytes) -> bytes:
         name = self.name_of(raw)
@@ -123,18 +125,14 @@ class UnaryCalls:
         cost = rate.of(len(request.raw), len(request.starts))
         return request.cut(costs.part_count(cost, self._scheduler.pool.size), rate)
 
-    def _encoded(self, results: Sequence[Result]) -> bytes:
-        for _, tokens in results:
-            self._metrics.encoded_tokens += tokens
-        return self._join(results)
-
-    def _decoded(self, results: Sequence[Result]) -> bytes:
-        for _, tokens in results:
-            self._metrics.decoded_tokens += tokens
-        return self._join(results)
-
-    def _join(self, results: Sequence[Result]) -> bytes:
-        reply = b"".join([piece for piece, _ in results])
+    def _reply(self, results: Sequence[Result], direction: Direction | None = None) -> bytes:
+        """`direction` is how the results' tokens count, if their tallies are of tokens."""
+        pieces = []
+        for piece, tally in results:
+            pieces.append(piece)
+            if direction:
+                self._metrics.tokens[direction] += tally
+        reply = b"".join(pieces)
         check_reply_size(len(reply), self._settings.max_reply_bytes)
         return reply
 

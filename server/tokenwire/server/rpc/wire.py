@@ -9,6 +9,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -46,6 +47,7 @@ def _malformed() -> StatusError:
     return StatusError(Code.INVALID_ARGUMENT, "the request is not a well-formed message")
 
 
+@lru_cache(maxsize=4096)
 def header(field: int, size: int) -> bytes:
     """What goes before `size` bytes of a string, a packed array or a message, in fields 1 to 15."""
     result = [field << 3 | _DELIMITED]
@@ -169,6 +171,12 @@ def _content(raw: bytes, at: int) -> int:
 
 def _field(raw: bytes, at: int) -> tuple[int, int]:
     """The tag of the field that starts at `at`, and where the field ends."""
+    # Nearly every field is delimited, with a tag of one byte and a size of one or two.
+    if at + 2 < len(raw) and (tag := raw[at]) & 0x87 == _DELIMITED:
+        low, high = raw[at + 1], raw[at + 2]
+        end = at + 2 + low if low < 128 else at + 3 + (low & 127 | high << 7)
+        if (low < 128 or high < 128) and end <= len(raw):
+            return tag, end
     tag, at = _varint(raw, at)
     kind = tag & 7
     if kind == _DELIMITED:
@@ -186,8 +194,6 @@ def _field(raw: bytes, at: int) -> tuple[int, int]:
 
 
 def _varint(raw: bytes, at: int) -> tuple[int, int]:
-    if at < len(raw) and raw[at] < 128:
-        return raw[at], at + 1
     value = shift = 0
     for byte in raw[at : at + 10]:
         at += 1

@@ -5,14 +5,16 @@ samples, so the readings of several processes add up.
 """
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
+from typing import Literal
 
 from tokenwire.server.errors import Code
 
 # A sample is a family, a suffix to its name, and labels.
 Sample = tuple[str, str, tuple[tuple[str, str], ...]]
+Direction = Literal["encode", "decode"]
 Reading = defaultdict[Sample, float]
 
 _BOUNDS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0)
@@ -29,7 +31,7 @@ FAMILIES = {
 
 class MethodMetrics:
     def __init__(self) -> None:
-        self.statuses: Counter[Code] = Counter({Code.OK: 0})
+        self.statuses: defaultdict[Code, int] = defaultdict(int, {Code.OK: 0})
         self.buckets = [0] * (len(_BOUNDS) + 1)
         self.seconds = 0.0
 
@@ -42,7 +44,7 @@ class MethodMetrics:
 class Metrics:
     def __init__(self) -> None:
         self.methods: dict[str, MethodMetrics] = {}
-        self.encoded_tokens = self.decoded_tokens = 0
+        self.tokens: dict[Direction, int] = {"encode": 0, "decode": 0}
 
     def add_methods(self, names: Iterable[str]) -> None:
         """Their series start at zero, and not with their first calls."""
@@ -53,8 +55,8 @@ class Metrics:
         reading: Reading = defaultdict(float)
         for family, value in unlabelled.items():
             reading[family, "_total" if _is_counter(family) else "", ()] = value
-        reading["tokens", "_total", (("direction", "encode"),)] = self.encoded_tokens
-        reading["tokens", "_total", (("direction", "decode"),)] = self.decoded_tokens
+        for direction, count in self.tokens.items():
+            reading["tokens", "_total", (("direction", direction),)] = count
         for name, method in self.methods.items():
             label = ("method", name)
             for code, count in method.statuses.items():

@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.gate import Gate
+from tokenwire.server.core.gate import Admission, Gate
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.rpc.service import Answer, Converse, Service
 
@@ -28,7 +28,7 @@ def _unary(gate: Gate, method: str, answer: Answer) -> "grpc.RpcMethodHandler[An
     async def handle(_: object, context: Context) -> Any:
         caller = _Caller(context)
         try:
-            with gate.admit(method, caller):
+            with Admission(gate, method, caller):
                 return await answer(await gate.receive(caller))
         except StatusError as error:
             status = error.args
@@ -42,7 +42,7 @@ def _stream(gate: Gate, method: str, converse: Converse) -> "grpc.RpcMethodHandl
     async def handle(_: object, context: Context) -> Any:
         caller = _Caller(context)
         try:
-            with gate.admit(method, caller):
+            with Admission(gate, method, caller):
                 return await converse(Duplex(gate, caller))
         except StatusError as error:
             status = error.args

@@ -60,12 +60,27 @@ def _with_findable_symbol(request: Any) -> Any:
     return request
 
 
+class _Unregistered:
+    """A server that takes services only as generic handlers.
+
+    grpc.aio keeps a task waiting for each registered method, and looks at all of them on every
+    call to any method. So none is registered.
+    """
+
+    def __init__(self, server: grpc.aio.Server) -> None:
+        self.add_generic_rpc_handlers = server.add_generic_rpc_handlers
+
+    def add_registered_method_handlers(self, service: str, handlers: object) -> None:
+        """Generated code gives the same handlers in both ways."""
+
+
 async def add_standard_services(server: grpc.aio.Server, gate: Gate, service: str) -> Health:
     status = Health(gate)
+    taker: Any = _Unregistered(server)
     await status.set(service, health_pb2.HealthCheckResponse.SERVING)
-    health_pb2_grpc.add_HealthServicer_to_server(status, server)
+    health_pb2_grpc.add_HealthServicer_to_server(status, taker)
     services = [service, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection_pb2_grpc.add_ServerReflectionServicer_to_server(  # type: ignore[no-untyped-call]
-        _Reflection(gate, services), server
+        _Reflection(gate, services), taker
     )
     return status
