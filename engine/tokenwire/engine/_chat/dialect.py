@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from tokenwire.engine._chat.messages import Arguments, Message, is_parts, is_simple
+from tokenwire.engine._chat.messages import Arguments, Message, is_parts
 
 # A role, or "calling" for an assistant's message with calls. Each may take content differently.
 Slot = Literal["system", "developer", "user", "assistant", "calling", "tool"]
@@ -57,8 +57,12 @@ class Dialect:
         settled = self._settled_roles
         return [
             message
-            if is_simple(message) and message["content"] and message["role"] in settled
-            else self._adapt(dict(message), index, names)
+            if type(content := message.get("content")) is type(role := message.get("role")) is str
+            and content
+            and role in settled
+            and "tool_calls" not in message
+            and "reasoning_content" not in message
+            else self._adapt(message.copy(), index, names)
             for index, message in enumerate(messages)
         ]
 
@@ -80,8 +84,13 @@ class Dialect:
     @cached_property
     def _settled_roles(self) -> set[str]:
         """Those in which a plain text needs no adapting."""
-        usual: tuple[Slot, ...] = "system", "user", "assistant", "tool"
-        return {slot for slot in usual if (slot, "string") not in self.content}
+        roles = {"system", "user", "assistant"}
+        roles |= set() if self.short_ids or self.needs_result_name else {"tool"}
+        return roles if self._takes_strings else set()
+
+    @cached_property
+    def _takes_strings(self) -> bool:
+        return all(sent != "string" for _, sent in self.content)
 
     def _adapt(self, message: Message, index: int, names: dict[str, Any]) -> Message:
         """`names` has the function of each earlier call, by its id."""
@@ -106,7 +115,7 @@ class Dialect:
         if self.needs_call_type:
             call.setdefault("type", "function")
         function = call.get("function", {})
-        if isinstance(id := call.get("id"), str):
+        if (self.short_ids or self.needs_result_name) and isinstance(id := call.get("id"), str):
             call["id"], names[id] = self._id(id), function.get("name")
         if isinstance(arguments := function.get("arguments"), Arguments):
             value = arguments.value
@@ -121,7 +130,10 @@ class Dialect:
         return hashlib.sha256(id.encode(errors="replace")).hexdigest()[:_SHORT_ID]
 
     def _put_content(self, message: Message) -> None:
-        slot, content = slot_of(message), message.get("content")
+        content = message.get("content")
+        if type(content) is str and content and self._takes_strings:
+            return
+        slot = slot_of(message)
         sent: Sent
         if content is None or isinstance(content, str):
             text, sent = content or "", "absent" if content is None else "string"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,10 +12,12 @@ from tokenwire.engine._errors import InputError
 Message = dict[str, Any]
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+_OBJECTS = list[dict[str, Any]]
+_parse_json = json.JSONDecoder().decode
 _OWN_ARGUMENTS = ("messages", "tools", "add_generation_prompt", "continue_final_message")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Arguments:
     """Those of a call, which a dialect gives to its template in either form."""
 
@@ -36,6 +38,8 @@ class Conversation(NamedTuple):
     faults: list[Fault]
     # The messages whose calls have lost their arguments.
     emptied: set[int]
+    # Those with content that is not only text, or arguments that are not an object.
+    unusual: set[int]
 
 
 def read_variables(tools: Any, template_kwargs: Any) -> dict[str, Any]:
@@ -47,16 +51,16 @@ def read_variables(tools: Any, template_kwargs: Any) -> dict[str, Any]:
             raise InputError(f"template_kwargs cannot hold {name}, which is an argument of its own")
         variables |= keywords
     if tools is not None:
-        variables["tools"] = _plain(tools, list[dict[str, Any]], "tools")
+        variables["tools"] = _plain(tools, _OBJECTS, "tools")
     return variables
 
 
 def read_messages(given: Any) -> Conversation:
-    conversation = Conversation(_plain(given, list[Message], "messages"), [], set())
+    conversation = Conversation(_plain(given, _OBJECTS, "messages"), [], set(), set())
     if not conversation.messages:
         raise InputError("messages is empty; give at least one")
     for index, message in enumerate(conversation.messages):
-        if not is_simple(message):
+        if len(message) != 2 or not is_simple(message):
             conversation.messages[index] = _read(message, index, conversation)
     return conversation
 
@@ -84,7 +88,7 @@ def find_surrogate(messages: list[Message]) -> None:
     for index, message in enumerate(messages):
         for key, value in message.items():
             try:
-                json.dumps([key, value], ensure_ascii=False, default=vars).encode()
+                json.dumps([key, value], ensure_ascii=False, default=astuple).encode()
             except UnicodeError:
                 raise InputError(
                     f"messages[{index}].{ascii(key)[1:-1]} has a lone surrogate"
@@ -114,52 +118,63 @@ def _stand_in(value: Any) -> Any:
     return f"<{type(value).__name__}>"  # Images and the like: templates only ask if one is there.
 
 
-def _read(given: Message, index: int, conversation: Conversation) -> Message:
-    # Templates cope with a missing key, but print or trip over a null.
-    message = {key: value for key, value in given.items() if value is not None}
-    path = f"messages[{index}]"
-    if not isinstance(message.get("role"), str):
-        conversation.faults.append(Fault(index, f"{path}.role must be a string"))
-    if reasoning := [message[key] for key in REASONING_KEYS if key in message]:
-        message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
-    if message.get("refusal") and not message.get("content"):
+def _read(message: Message, index: int, conversation: Conversation) -> Message:
+    if None in message.values():  # Templates cope with a missing key, but trip over a null.
+        message = {key: value for key, value in message.items() if value is not None}
+    if type(message.get("role")) is not str:
+        conversation.faults.append(Fault(index, f"messages[{index}].role must be a string"))
+    if not message.keys().isdisjoint(REASONING_KEYS):
+        reasoning = next(message[key] for key in REASONING_KEYS if key in message)
+        message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
+    if "refusal" in message and message["refusal"] and not message.get("content"):
         message["content"] = message["refusal"]
-    if isinstance(content := message.get("content"), tuple):
-        content = message["content"] = list(content)
-    for n, part in enumerate(content if is_parts(content) and content else ()):
-        if part["type"] == "text" and not isinstance(part.get("text"), str):
-            raise InputError(f"{path}.content[{n}].text must be a string")
-    if not (calls := message.get("tool_calls")):
-        message.pop("tool_calls", None)
-    elif not isinstance(calls, list | tuple):
-        raise InputError(f"{path}.tool_calls must be a list")
-    for n, call in enumerate(calls or ()):
-        _read_call(call, index, f"{path}.tool_calls[{n}]", conversation)
+    if type(message.get("content", "")) is not str:
+        _read_content(message, index, conversation)
+    if "tool_calls" in message:
+        if not (calls := message["tool_calls"]):
+            del message["tool_calls"]
+        elif not isinstance(calls, list | tuple):
+            raise InputError(f"messages[{index}].tool_calls must be a list")
+        for n, call in enumerate(calls or ()):
+            _read_call(call, index, n, conversation)
     return message
 
 
-def _read_call(call: Any, index: int, path: str, conversation: Conversation) -> None:
-    if not isinstance(call, dict):
-        raise InputError(f"{path} must be an object")
+def _read_content(message: Message, index: int, conversation: Conversation) -> None:
+    if isinstance(content := message["content"], tuple):
+        content = message["content"] = list(content)
+    if not is_parts(content):
+        conversation.unusual.add(index)
+        return
+    for n, part in enumerate(content):
+        if part["type"] != "text":
+            conversation.unusual.add(index)
+        elif not isinstance(part.get("text"), str):
+            raise InputError(f"messages[{index}].content[{n}].text must be a string")
+
+
+def _read_call(call: Any, index: int, n: int, conversation: Conversation) -> None:
     # Many templates also take a call that is its own function.
-    function = call.get("function", call)
+    function = call.get("function", call) if isinstance(call, dict) else None
     if not isinstance(function, dict):
-        raise InputError(f"{path}.function must be an object")
-    if not isinstance(function.get("name"), str):
-        conversation.faults.append(Fault(index, f"{path}.function.name must be a string"))
-    if function is call or "arguments" not in function:
+        raise InputError(f"messages[{index}].tool_calls[{n}] must be an object with a function")
+    if type(function.get("name")) is not str:
+        path = f"messages[{index}].tool_calls[{n}].function.name"
+        conversation.faults.append(Fault(index, f"{path} must be a string"))
+    if function is call:
         return
-    given = function["arguments"]
-    if not isinstance(given, str):
-        function["arguments"] = Arguments(given)
-        return
-    try:
-        value = json.loads(given)
-        if "\\u" in given:  # an escape can spell half a character
-            json.dumps(value, ensure_ascii=False).encode()
-        function["arguments"] = Arguments(value, given)
-    except (ValueError, RecursionError):
-        # A model's call that was cut short must not fail every later turn.
-        function["arguments"] = Arguments({})
-        if given.strip():
-            conversation.emptied.add(index)
+    value = given = function.get("arguments")
+    text = given if type(given) is str else None
+    if text is not None:
+        try:
+            value = _parse_json(text)
+            if "\\u" in text:  # an escape can spell half a character
+                json.dumps(value, ensure_ascii=False).encode()
+        except (ValueError, RecursionError):
+            # A model's call that was cut short must not fail every later turn.
+            conversation.emptied.update([index] if text.strip() else [])
+            value, text = {}, None
+    if "arguments" in function:
+        function["arguments"] = Arguments(value, text)
+    if type(value) is not dict:
+        conversation.unusual.add(index)

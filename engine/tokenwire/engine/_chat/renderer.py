@@ -19,7 +19,7 @@ _KEYS = _LABELS | {"content", "text", "tool_calls", "function", "arguments", *RE
 _END = "CONTINUE_FINAL_MESSAGE_TAG "
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Renderer:
     source: str
     dialect: Dialect

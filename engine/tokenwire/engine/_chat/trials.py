@@ -25,9 +25,9 @@ _SOME_TEXT = {"type": "text", "text": probes.TEXT}
 
 
 def try_unusual_values(renderer: Renderer, conversation: Conversation) -> None:
-    """Content that is not only text, and arguments that are not an object."""
-    for index, message in enumerate(conversation.messages):
-        if "tool_calls" in message and _mend_calls(renderer, message, dict):
+    for index in sorted(conversation.unusual):
+        message = conversation.messages[index]
+        if _mend_calls(renderer, message, dict):
             conversation.emptied.add(index)
         if not isinstance(content := message.get("content", ""), str):
             slot = slot_of(message)

@@ -10,6 +10,8 @@ from jinja2.parser import Parser
 
 # A sum's size is checked once, at its end, so this bounds how far past the limit it can get.
 _MOST_TERMS = 8
+# Numbers and truths of a loop, which need no check.
+_OF_LOOPS = frozenset({"first", "last", "index", "index0"})
 
 
 class Compiler(CodeGenerator):
@@ -17,6 +19,11 @@ class Compiler(CodeGenerator):
         # An attribute comes before a key, so `x.items` is the method whatever `x` holds.
         if hasattr(dict, node.attr):
             super().visit_Getattr(node, frame)
+        elif node.attr in _OF_LOOPS:
+            name = self.temporary_identifier()
+            self.write(f"({name}.{node.attr} if type({name} := ")
+            self.visit(node.node, frame)
+            self.write(f") is LoopContext else environment.getattr({name}, {node.attr!r}))")
         else:
             self._key_or("getattr", node.node, node.attr, frame)
 

@@ -42,9 +42,9 @@ def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> R
     environment = template.environment
     try:
         context = template.new_context({**environment.globals, **variables}, shared=True)
-        if not traced:
-            return Rendering(environment.concat(template.root_render_func(context)))
         pieces = bounded(template.root_render_func(context))
+        if not traced:
+            return Rendering("".join(pieces))
         return Rendering(environment.concat(pieces), _generated(pieces))
     except Exception as error:  # A template is a program, and can fail in any of Python's ways.
         kind = "" if isinstance(error, TemplateError) else f"{type(error).__name__}: "

@@ -7,7 +7,9 @@ from the machine. It does not bound time: `metered` does, or a process that can 
 import json
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from functools import cache
+from functools import cache, reduce
+from itertools import islice
+from operator import add
 from types import BuiltinMethodType
 from typing import Any, NoReturn
 
@@ -24,17 +26,32 @@ MAX_CHARACTERS = 2**26
 # A piece of output costs memory and time however short it is, so it counts as this much longer.
 _PIECE_CHARACTERS = 16
 _SIZED = (str, list, tuple)
+_PIECES_AT_ONCE = 32
+# What `json.dumps` would make anew for each value, at more than the cost of using it. It does not
+# look for a value that holds itself, since no template can build one that JSON takes.
+_usual_json = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None,
+    json.JSONEncoder().default,
+    json.encoder.encode_basestring,
+    None,
+    ": ",
+    ", ",
+    False,
+    False,
+    True,
+)
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
 def bounded(pieces: Iterable[str]) -> list[str]:
     """The pieces, if their sum is within the limit."""
-    kept, size = [], 0
-    for piece in pieces:
-        size += len(piece) + _PIECE_CHARACTERS
+    kept: list[str] = []
+    size, rest = 0, iter(pieces)
+    while some := [*islice(rest, _PIECES_AT_ONCE)]:
+        size += sum(map(len, some)) + _PIECE_CHARACTERS * len(some)
         if size > MAX_CHARACTERS:
             _refuse_size()
-        kept.append(piece)
+        kept += some
     return kept
 
 
@@ -77,6 +94,8 @@ def _tojson(
     sort_keys: bool = False,
 ) -> str:
     # Jinja's own filter sorts keys and escapes HTML, which is not what models were trained on.
+    if indent is None and separators is None and ensure_ascii is sort_keys is False:
+        return "".join(_usual_json(value, 0))
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )
@@ -136,17 +155,17 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         kind = type(obj)
-        if attribute in self.safe_attributes.get(kind, ()):
-            return getattr(obj, attribute)
-        if kind is _Namespace and attribute in obj.__dict__:
-            return obj.__dict__[attribute]  # what the template itself put there
+        if kind is _Namespace and attribute in (values := obj.__dict__):
+            return values[attribute]  # what the template itself put there
         if kind is dict and attribute not in obj and attribute not in _DICT_ATTRIBUTES:
             return Undefined(None, obj, attribute)
+        if attribute in self.safe_attributes.get(kind, ()):
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        # Neither kind can be marked unsafe, or ask for the context.
-        if type(function) is BuiltinMethodType:
+        # None of these can be marked unsafe, or ask for the context.
+        if type(function) is BuiltinMethodType or function is _Namespace:
             return function(*args, **kwargs)
         if type(function) is Macro:
             return function(context.eval_ctx, *args, **kwargs)
@@ -156,9 +175,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return "".join(bounded(map(str, values)))
 
     def add(self, terms: tuple[Any, ...]) -> Any:
-        total = terms[0]
-        for term in terms[1:]:
-            total = total + term
+        total = reduce(add, terms)
         if isinstance(total, _SIZED) and len(total) > MAX_CHARACTERS:
             _refuse_size()
         return total

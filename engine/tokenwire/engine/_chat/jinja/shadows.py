@@ -8,11 +8,12 @@ characters. A mark is an unassigned code point that says whose character it was.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set, ValuesView
 from enum import IntEnum
 from itertools import groupby
 from typing import Any, NamedTuple, SupportsIndex
 
+from jinja2.utils import Namespace
 from markupsafe import Markup
 
 # Later messages use the same marks again.
@@ -90,15 +91,44 @@ def shadow_of(text: str) -> str:
     return text._shadow if isinstance(text, Traced) else text
 
 
+class _Whole(Traced):
+    """All of it is under one mark."""
+
+    __slots__ = ()
+
+
 def marked(value: Any, mark: str) -> Any:
     """A copy of a JSON value, with all its strings and keys under one mark."""
-    if isinstance(value, str):
-        return with_shadow(value, mark * len(value))
+    if type(value) is str:
+        whole = _Whole(value)
+        whole._shadow = mark * len(value)
+        return whole
     if isinstance(value, dict):
         return {marked(key, mark): marked(item, mark) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)([marked(item, mark) for item in value])
-    return value
+    return with_shadow(value, mark * len(value)) if isinstance(value, str) else value
+
+
+def marks_within(value: Any) -> set[str]:
+    """Those of every string in a template's value."""
+    marks, waiting = set(), [value]
+    for each in waiting:
+        if type(each) is _Whole:
+            marks.add(each._shadow[:1])
+        elif isinstance(each, dict):
+            waiting += [*each, *each.values()]
+        elif isinstance(each, Traced):
+            marks |= marks_in(each._shadow)
+        elif isinstance(each, list | tuple | Set | ValuesView):
+            waiting += each
+        elif isinstance(each, Namespace):  # Printing it shows what it holds.
+            marks.add(OTHER)
+    return marks - {""}
+
+
+# The kinds of string that join and cut as a str does.
+PLAIN_STRINGS = frozenset({str, Traced, _Whole})
 
 
 def lines_up(text: str, shadow: Any) -> bool:

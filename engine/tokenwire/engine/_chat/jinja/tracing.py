@@ -17,16 +17,16 @@ from markupsafe import Markup
 from tokenwire.engine._chat.jinja.sandbox import Sandbox, bounded
 from tokenwire.engine._chat.jinja.shadows import (
     OTHER,
+    PLAIN_STRINGS,
     Traced,
     joint_mark,
     lines_up,
     marked,
-    marks_in,
+    marks_within,
     shadow_of,
     with_shadow,
 )
 
-_STRINGS = {str, Traced}
 _QUESTIONS = frozenset({"startswith", "endswith", "find", "rfind", "count", "isspace"})
 _TRIMS = frozenset({"strip", "lstrip", "rstrip", "removeprefix", "removesuffix"})
 
@@ -51,15 +51,9 @@ def _each_string(change: Callable[[str], Any], value: Any) -> Any:
             return tuple([_each_string(change, item) for item in value])
         case list() | Set() | ValuesView():
             return [_each_string(change, item) for item in value]
-        case Namespace():  # Printing it shows what it holds.
-            return change(marked("?", OTHER))
+        case Namespace():  # It cannot be copied, so nothing made from it will line up.
+            return OTHER
     return value
-
-
-def _marks(value: Any) -> set[str]:
-    marks: set[str] = set()
-    _each_string(lambda text: marks.update(marks_in(shadow_of(text))), value)
-    return marks
 
 
 def _dark(text: str) -> str:
@@ -78,7 +72,7 @@ def _follow(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     result = operation(*args, **kwargs)
     if not isinstance(result, str) or isinstance(result, Traced):
         return result
-    if not (marks := _marks((args, kwargs))):
+    if not (marks := marks_within((args, kwargs))):
         return result
     for darken in _dark, _spaced:
         dark_args, dark_kwargs = _each_string(darken, (args, kwargs))
@@ -99,6 +93,10 @@ def _followed(function: Any) -> Callable[..., Any]:
 def _lasting(value: Any) -> Any:
     """`_follow` reads its arguments again, which the generator from a `map` does not allow."""
     return list(value) if isinstance(value, Iterator) else value
+
+
+def _is_traced(value: Any) -> bool:
+    return type(value) is not str and type(value) in PLAIN_STRINGS
 
 
 def _trimmed(whole: str, name: str, *args: Any) -> str:
@@ -127,17 +125,17 @@ class Tracing(Sandbox):
 
     def __init__(self) -> None:
         super().__init__(finalize=_text)
-        self.safe_attributes[Traced] = self.safe_attributes[str]
+        self.safe_attributes |= dict.fromkeys(PLAIN_STRINGS, self.safe_attributes[str])
         tojson = self.filters["tojson"]
         self.filters = {name: _followed(function) for name, function in self.filters.items()}
         join, trim = self.filters["join"], self.filters["trim"]
 
         def traced_trim(value: Any, chars: str | None = None) -> Any:
-            return _trimmed(value, "strip", chars) if type(value) is Traced else trim(value, chars)
+            return _trimmed(value, "strip", chars) if _is_traced(value) else trim(value, chars)
 
         def traced_json(value: Any, *args: Any, **kwargs: Any) -> Any:
             """Escapes keep it from lining up, and no template writes its own tokens this way."""
-            text, marks = tojson(value, *args, **kwargs), _marks((value, args, kwargs))
+            text, marks = tojson(value, *args, **kwargs), marks_within((value, args, kwargs))
             return marked(text, joint_mark(marks)) if marks else text
 
         self.filters["join"] = wraps(join)(lambda *args, **kw: join(*map(_lasting, args), **kw))
@@ -145,14 +143,14 @@ class Tracing(Sandbox):
         self.globals["strftime_now"] = _followed(self.globals["strftime_now"])
 
     def concat(self, values: Iterable[Any]) -> str:
-        pieces = bounded(each if type(each) in _STRINGS else _text(each) for each in values)
+        pieces = bounded(each if type(each) in PLAIN_STRINGS else _text(each) for each in values)
         return with_shadow("".join(pieces), "".join(map(shadow_of, pieces)))
 
     def add(self, terms: tuple[Any, ...]) -> Any:
         total, kinds = super().add(terms), set(map(type, terms))
         if not isinstance(total, str) or kinds == {str}:
             return total
-        if kinds <= _STRINGS:
+        if kinds <= PLAIN_STRINGS:
             return with_shadow(total, "".join(map(shadow_of, terms)))
         return reduce(partial(_follow, add), terms)
 
@@ -164,7 +162,7 @@ class Tracing(Sandbox):
         owner = getattr(method, "__self__", None)
         if not isinstance(owner, str) or method.__name__ in _QUESTIONS:
             return super().call(context, function, *args, **kwargs)
-        if type(owner) is Traced and method.__name__ in _TRIMS and not kwargs:
+        if _is_traced(owner) and method.__name__ in _TRIMS and not kwargs:
             return _trimmed(owner, method.__name__, *args)
 
         def invoke(text: str, /, *args: Any, **kwargs: Any) -> Any:
