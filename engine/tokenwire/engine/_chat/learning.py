@@ -70,11 +70,12 @@ class Learner:
             reasoning=probes.REASONING in thinking,
         )
 
-    def _learn_content(self, slot: Slot) -> None:
+    def _learn_content(self, slot: Slot, length: int | None = None) -> None:
         for sent, sample in _SAMPLES.items():
             # Beside calls, even text gives way if that is what makes them show.
             forms = get_args(Form) if slot == "calling" else ("string", "part")
-            self._learn(around(slot, sample), self._with_forms(self.dialect, slot, sent, forms))
+            probe = around(slot, sample)[:length]
+            self._learn(probe, self._with_forms(self.dialect, slot, sent, forms))
 
     def _with_forms(
         self, dialect: Dialect, slot: Slot, sent: Sent, forms: Iterable[Form]
@@ -93,7 +94,8 @@ class Learner:
         rest = (self._with_forms(each, "calling", "empty", get_args(Form)) for each in either)
         self._learn(around("calling", "")[:2], [either[1], *(d for some in rest for d in some)])
         self._learn_content("tool")
-        self._learn_content("calling")
+        takes_results = self._render(around("tool", probes.RESULT))
+        self._learn_content("calling", None if takes_results else 2)
 
     def _learn_extras(self) -> None:
         """What OpenAI's messages may have or lack, and some templates cannot bear."""

@@ -7,7 +7,6 @@ shape have one skeleton, and its verdict is remembered.
 
 import hashlib
 import marshal
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,7 +20,6 @@ Omission = tuple[int, str]
 TOOLS = -1
 
 _REMEMBERED = 4096
-_MARKER = re.compile(r"qz(\d+)zq")
 
 
 class Omissions:
@@ -62,6 +60,7 @@ def _has_text(value: Any) -> bool:
 
 class _Skeleton:
     def __init__(self, messages: list[Message]) -> None:
+        self._markers = probes.Markers()
         # For each marker, its place.
         self._places: list[Omission] = []
         self._ids: dict[str, str] = {}
@@ -76,9 +75,9 @@ class _Skeleton:
         # A template that cannot render it goes by its texts' meaning, and so has read them.
         if not (text := renderer.attempt(self._messages)):
             return []
-        shown = set(map(int, _MARKER.findall(text.lower())))
-        present = {self._places[number][0] for number in shown if number < len(self._places)}
-        lost = (place for number, place in enumerate(self._places) if number not in shown)
+        missing = self._markers.missing_from(text)
+        present = {index for n, (index, _) in enumerate(self._places) if n not in missing}
+        lost = (self._places[n] for n in missing)
         return sorted({(index, key if index in present else "") for index, key in lost})
 
     def of(self, given: Message, index: int, is_recent: bool) -> Message:
@@ -125,4 +124,4 @@ class _Skeleton:
 
     def _marker(self, index: int, key: str) -> str:
         self._places.append((index, key))
-        return f"qz{len(self._places) - 1}zq"
+        return self._markers.new()

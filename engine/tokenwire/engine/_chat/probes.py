@@ -1,5 +1,6 @@
 """Small conversations of marker words, whose rendering shows what a template does."""
 
+import re
 from typing import Any
 
 from tokenwire.engine._chat.dialect import Slot
@@ -11,6 +12,22 @@ REASONING, TEXT, MORE_TEXT = "qzreasoning", "qztext", "qzmore"
 QUESTION, FOLLOW_UP, KEY, DESCRIPTION = "qzquestion", "qzfollowup", "qzkey", "qzdescription"
 # The strictest templates want nine letters.
 CALL_ID = "qzcallone"
+_NUMBERED = re.compile(r"qz([0-9]{1,9})zq")
+
+
+class Markers:
+    """Any number of marker words."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def new(self) -> str:
+        self._count += 1
+        return f"qz{self._count - 1}zq"
+
+    def missing_from(self, text: str) -> set[int]:
+        """Their numbers, from 0 in the order that they were made."""
+        return set(range(self._count)) - set(map(int, _NUMBERED.findall(text.lower())))
 
 
 def says(role: str, content: Any, **more: Any) -> Message:

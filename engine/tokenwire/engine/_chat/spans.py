@@ -70,16 +70,21 @@ class Places:
         return start, self.closing(index, start if last is None else last).end
 
     def _tagged(self, index: int, at: int, blocks: list[Span]) -> Span:
-        """Takes the message's blocks off the end of `blocks`."""
+        """`blocks` is in reverse, and loses those that are past."""
         first, last = self.extents.get(index, (None, at))
         limit = self._next_anchor(last)
         while blocks and blocks[-1][1] <= (at if first is None else first):
             blocks.pop()
-        own: list[Span] = []
-        # A later assistant's block opens before its text, but also holds it.
-        while blocks and (blocks[-1][0] < last or (blocks[-1][1] <= limit and not own)):
-            own.append(blocks.pop())
-        return (own[0][0], min(own[-1][1], len(self.text))) if own else (at, at)
+        if not blocks or blocks[-1][0] >= (limit if first is None else last):
+            return at, at
+        start, end = blocks[-1]
+        while len(blocks) > 1 and blocks[-2][0] < last:  # the template put its own text between
+            blocks.pop()
+            end = blocks[-1][1]
+        # One block may hold several messages, and this one then ends where the next begins.
+        if first is None and end > limit:
+            return at, at
+        return max(start, min(at, first or at)), min(end, limit)
 
     def _next_anchor(self, position: int) -> int:
         n = bisect_left(self._anchors, position, key=_START)

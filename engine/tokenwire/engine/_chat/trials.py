@@ -4,6 +4,7 @@ These change the messages that they are given.
 """
 
 import json
+import re
 from typing import Any
 
 from tokenwire.engine._chat import probes
@@ -21,6 +22,7 @@ _MEDIA = {
     "input_audio": "audio",
     "video_url": "video",
 }
+_REPR = re.compile(r"(\[|': )'qz")
 _SOME_TEXT = {"type": "text", "text": probes.TEXT}
 
 
@@ -97,12 +99,16 @@ def _placed(renderer: Renderer, slot: Slot, part: dict[str, Any], path: str) -> 
 
 
 def _takes_data(renderer: Renderer, slot: Slot, content: Any) -> bool:
-    """Whether the template shows a number, an object or a list, and not as Python would."""
-    text = _attempt(renderer, probes.around(slot, content))
-    if not isinstance(content, dict | list) or not content:
+    """Whether the template shows all of a number, an object or a list, and not as Python would."""
+    if not isinstance(content, dict | list):
+        text = _attempt(renderer, probes.around(slot, content))
         return bool(text) and text != _attempt(renderer, probes.around(slot, ""))
-    first = content[0] if isinstance(content, list) else content
-    reprs = (repr(each) for each in (content, first) if isinstance(each, dict | list))
-    if not text or any("'" in each and each in text for each in reprs):
-        return False
-    return text != _attempt(renderer, probes.around(slot, type(content)()))
+    markers = probes.Markers()
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: item if key == "type" else marked(item) for key, item in value.items()}
+        return list(map(marked, value)) if isinstance(value, list | tuple) else markers.new()
+
+    text = _attempt(renderer, probes.around(slot, marked(content)))
+    return bool(text) and not markers.missing_from(text) and not _REPR.search(text)

@@ -76,12 +76,14 @@ def _compile(kind: Callable[[], Sandbox], source: str) -> Template | str:
 
 
 def _generated(pieces: list[str]) -> tuple[tuple[int, int], ...]:
-    blocks, start = [], 0
+    """Those that touch are one, and empty ones are none."""
+    blocks: list[tuple[int, int]] = []
+    start = 0
     for piece, at in zip(pieces, accumulate(map(len, pieces)), strict=True):
         if piece is GENERATION_START:
             start = at
-        elif piece is GENERATION_END:
-            blocks.append((start, at))
+        elif piece is GENERATION_END and start < at:
+            blocks.append((blocks.pop()[0] if blocks and blocks[-1][1] == start else start, at))
     return tuple(blocks)
 
 
