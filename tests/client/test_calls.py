@@ -2,15 +2,18 @@
 
 import inspect
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import grpc
 import numpy
 import pytest
 import tokenizers
 
-from tests.hub import tokenizer_file
+from tests.hub import REPOSITORIES, tokenizer_file
 from tokenwire.client import (
     AsyncClient,
+    ChatFeatures,
+    ChatPrompt,
     Client,
     Encoding,
     FailedPreconditionError,
@@ -21,6 +24,7 @@ from tokenwire.client import (
     TokenInfo,
     Truncation,
 )
+from tokenwire.engine import Tokenizer
 
 COLUMNS = [
     "tokens",
@@ -124,6 +128,34 @@ def test_chat(client):
     assert client.encode_chat(messages, tokenizer="smollm2").text is None
     with pytest.raises(FailedPreconditionError):
         client.encode_chat(messages)
+
+
+def test_chat_options_and_results_equal_the_librarys(client):
+    local = Tokenizer.from_pretrained(REPOSITORIES["smollm2"])
+    question = {"role": "user", "content": [{"type": "text", "text": "Tea?"}]}
+    messages = [question, {"role": "assistant", "content": "Yes"}] * 3
+    tools = [{"type": "function", "function": {"name": "brew"}}]
+    for sent, options in [
+        (messages, {"max_tokens": 50, "tools": tools, "continue_final_message": "content"}),
+        ([question], {"after_ids": local.encode_chat(messages[:1]), "strict": True}),
+    ]:
+        expected = local.render_chat(sent, return_spans=True, **options)
+        got = client.encode_chat(
+            sent, tokenizer="smollm2", return_spans=True, return_text=True, **options
+        )
+        assert got == ChatPrompt(**vars(expected) | {"ids": list(expected.ids)})
+    with pytest.raises(InvalidArgumentError, match="leaves out tools"):
+        client.encode_chat(messages, tokenizer="smollm2", tools=tools, strict=True)
+    features = client.get_tokenizer(tokenizer="smollm2").chat_features
+    assert (features, client.get_tokenizer().chat_features) == (
+        ChatFeatures(False, False, True, False),
+        None,
+    )
+
+
+def test_a_message_may_be_a_model_of_an_sdk(client):
+    message = SimpleNamespace(model_dump=lambda: {"role": "user", "content": "Tea?", "audio": None})
+    assert "Tea?" in client.encode_chat([message], tokenizer="smollm2", return_text=True).text
 
 
 def test_lookups_keep_their_order(client):

@@ -17,9 +17,9 @@ from tests.server.support import (
     batch,
     byte_model,
     channel_to,
-    chat,
     exchange,
     failure,
+    long_chat,
     runaway,
     single,
     stub_for,
@@ -120,7 +120,7 @@ async def test_a_runaway_template_is_killed_and_never_holds_up_the_loop(start):
     assert not call.done()
     code, message = await failure(call)
     assert (code, "--chat-timeout" in message) == ("INVALID_ARGUMENT", True)
-    assert (await server.stub.EncodeChat(chat())).ids
+    assert (await server.stub.EncodeChat(long_chat())).ids
     assert is_gone(worker)
     assert server.metric("worker_restarts_total") == 1
 
@@ -142,7 +142,7 @@ async def test_work_whose_caller_has_left_is_dropped(start):
     assert (await failure(server.stub.EncodeChat(runaway(), timeout=1)))[0] == "DEADLINE_EXCEEDED"
     await until(lambda: server.metric("queue_tasks") == 0)
     running.cancel()
-    assert (await server.stub.EncodeChat(chat(), timeout=30)).ids
+    assert (await server.stub.EncodeChat(long_chat(), timeout=30)).ids
     assert server.metric("worker_restarts_total") == 1
     assert server.metric("calls_total", method="EncodeChat", status="CANCELLED") >= 2
 
@@ -152,7 +152,7 @@ async def test_a_small_call_does_not_wait_for_all_of_a_large_batch(start):
     large, worker = await held_up(server, server.stub.EncodeBatch, batch(["x y"] * 60_000))
     await until(lambda: server.metric("queue_tasks") > 5)
     waiting = server.metric("queue_tasks")
-    small = server.stub.EncodeChat(chat())
+    small = server.stub.EncodeChat(long_chat())
     await until(lambda: server.metric("queue_tasks") > waiting)
     worker.resume()
     await small

@@ -17,6 +17,7 @@ from tests.server.support import (
     chat,
     exchange,
     failure,
+    long_chat,
     runaway,
     single,
     stub_for,
@@ -244,13 +245,15 @@ async def test_a_full_queue_refuses_work_while_all_else_answers_and_then_recover
         assert is_serving(tight.address)
         assert (await exchange(stream, One(ids=b"x"))).text == "x"
         assert (await stub.Encode(single("x"))).encoding.ids == [120]
+        for sanitize in False, True:
+            assert (await stub.EncodeChat(chat(sanitize_control_tokens=sanitize))).ids
 
         for call in blockers:
             call.cancel()
         codes = [(await call.code()).name for call in calls]
         assert (codes.count("OK"), codes.count("RESOURCE_EXHAUSTED")) == (9, 91)
         assert metric(tight.metrics, "queue_bytes") == 0
-        assert (await stub.EncodeChat(chat())).ids
+        assert (await stub.EncodeChat(long_chat())).ids
 
 
 async def test_encode_stream_waits_for_its_own_batches_instead_of_overfilling_the_queue(tight):
@@ -269,7 +272,7 @@ async def test_a_slow_reader_holds_up_only_itself(standard, stub):
         await until(lambda: metric(standard.metrics, "queue_bytes") == 0)
         slow = other.EncodeStream(iter([request] * 1000))
         for _ in range(50):
-            assert (await stub.EncodeChat(chat())).ids
+            assert (await stub.EncodeChat(long_chat())).ids
             await asyncio.sleep(0.02)
         await until(lambda: metric(standard.metrics, "queue_bytes") == 0)
         for _ in range(30):

@@ -71,6 +71,11 @@ def chat(content="hi", role="user", variables=None, **fields):
     return pb.EncodeChatRequest(messages_json=messages, template_kwargs_json=keywords, **fields)
 
 
+def long_chat():
+    """One that only a worker takes."""
+    return chat("x" * 20_000)
+
+
 def runaway():
     """A chat whose template would run for minutes."""
     return chat(variables={"spin": 99999})

@@ -1,54 +1,25 @@
 """Every chat template that the trl package ships, against transformers."""
 
 import copy
-import importlib.util
-import json
 import re
-from functools import cache
-from pathlib import Path
 
 import pytest
-import tokenizers
 import transformers
 
+from tests.engine.chat.support import FOREIGN, TRL, call, calls, parts, result, says, write_model
 from tests.engine.sweeps import sweeping
 from tests.hub import REPOSITORIES
 from tokenwire.engine import InputError, Tokenizer
+from tokenwire.engine.unstable import Budget
 
-# Importing trl would need torch, so it is only located.
-TEMPLATES = sorted(Path(importlib.util.find_spec("trl").origin).parent.rglob("*.jinja"))
-NAMED = {"bos_token": "<bos>", "eos_token": "<eos>", "pad_token": "<pad>"}
-# Of the marks that a template has in angle or square brackets, all are made special tokens.
-MARK = re.compile(r"<[/|｜]?[\w▁:]{2,}[|｜]?>|\[/?[A-Z_]{4,}\]")
-FOREIGN = "<|foreign|>"
-# The cases that templates raise on, and which templates do. Every other case is compared id by id.
-RAISING = {
-    "continued": """muse_spark muse_spark_training muse_spark_v2 muse_spark_v3
-        muse_spark_v3_training""",
-    "continued call null_content": """idefics2 idefics2_training idefics3 idefics3_training smolvlm
-        smolvlm_training""",
-    "null_content": "cohere2 cohere2_training lfm2 lfm2_training smolvlm_v2 smolvlm_v2_training",
-    "call null_content": "gemma3 gemma3_training",
-    "parts": """deepseekv3_training deepseekv3_v2_training deepseekv3_v4_training
-        deepseekv3_v5_training deepseekv3_v6_training gptoss gptoss_training olmo3_instruct
-        olmo3_instruct_training olmo3_instruct_v2 olmo3_instruct_v2_training olmo3_instruct_v3
-        olmo3_instruct_v3_training olmo3_think olmo3_think_training olmo3_think_v2
-        olmo3_think_v2_training olmo3_think_v3 olmo3_think_v3_training qwen2_5 qwen2_5_base
-        qwen2_5_base_training qwen2_5_training qwen2_5_v2 qwen2_5_v2_training qwen3_coder
-        qwen3_coder_next qwen3_coder_next_training qwen3_coder_training qwen3_coder_v2
-        qwen3_coder_v2_training""",
-    "parts null_content": """deepseek_r1_distill deepseek_r1_distill_training deepseek_r1_distill_v2
-        deepseek_r1_distill_v2_training deepseekv3_v3 deepseekv3_v3_training phi3 phi3_5
-        phi3_5_training phi3_training phi4 phi4_mini phi4_mini_reasoning
-        phi4_mini_reasoning_training phi4_mini_training phi4_training qwen2 qwen2_base
-        qwen2_base_training qwen2_training qwen3_v2 qwen3_v2_training smollm2 smollm2_training""",
-    "parts call null_content": """cohere cohere_training deepseekv3 deepseekv3_v2 deepseekv3_v4
-        deepseekv3_v5 deepseekv3_v6 mistral mistral_training mistral_v2""",
-    "system tools call null_content": "gemma gemma_training",
-    "system parts tools call null_content": "mistral_v3 mistral_v3_training",
-    "system reasoning continued tools call null_content": "llava_next llava_next_training",
-}
-RAISES_ON = {name: keys.split() for keys, names in RAISING.items() for name in names.split()}
+# Each text of a case has one of these words, so a prompt shows which it has lost.
+WORD = re.compile(r"\b(?:Gyokuro|Assam|Bancha|Ceylon|Keemun|Lapsang|Darjeeling)\b")
+REPR = re.compile(r"\{'(?:type|days)': ")
+# The cases that we refuse, and for which templates. In every other we give a prompt.
+REFUSED = {}
+REFUSES = {name: keys.split() for keys, names in REFUSED.items() for name in names.split()}
+# These lose even a plain text in transformers, which gives it to them as a string.
+TAKING_ONLY_PARTS = ("idefics", "llava_next", "smolvlm")
 
 
 def tools(extra=""):
@@ -61,32 +32,27 @@ def tools(extra=""):
 
 def cases(extra=""):
     """Messages and options, with `extra` in each place where a caller is free to write."""
-    system = {"role": "system", "content": f"Be brief.{extra}"}
-    user = {"role": "user", "content": f' Is it "hot" in 東京?{extra} {{{{ 1 + 1 }}}}\n'}
-    answer = {"role": "assistant", "content": f"It is {extra}warm ", "tool_calls": None}
-    parts = {
-        "role": "user",
-        "content": [{"type": "text", "text": f"Look{extra}"}, {"type": "image"}],
-    }
-    function = {"name": "weather", "arguments": {"days": 2, f"city{extra}": f"東京\n{extra}"}}
-    call = {"id": "abcdefghi", "type": "function", "function": function}
-    calling = {"role": "assistant", "content": "", "tool_calls": [call]}
-    result = {
-        "role": "tool",
-        "name": "weather",
-        "tool_call_id": "abcdefghi",
-        "content": f"31{extra}",
-    }
+    system = says("system", f"Gyokuro: be brief.{extra}")
+    user = says("user", f' Is Assam "hot" in 東京?{extra} {{{{ 1 + 1 }}}}\n')
+    again = says("user", f"Ceylon?{extra}")
+    answer = says("assistant", f"Bancha is {extra}warm ", tool_calls=None)
+    texts = says("user", parts(f"Assam {extra}", " Darjeeling"))
+    image = says("user", [*parts(f"Assam {extra}"), {"type": "image"}])
+    arguments = {"days": 2, f"city{extra}": f"Keemun 東京\n{extra}"}
+    calling = calls(call(arguments, "abcdefghi", "weather"), content="")
+    answered = result(f"Lapsang 31{extra}", "abcdefghi", name="weather")
     with_tools, no_prompt = {"tools": tools(extra)}, {"add_generation_prompt": False}
     return {
         "plain": ([user], {}),
-        "system": ([system, user, answer, user], {"template_kwargs": {"enable_thinking": False}}),
+        "system": ([system, user, answer, again], {"template_kwargs": {"enable_thinking": False}}),
+        "developer": ([system | {"role": "developer"}, user], {}),
         "reasoning": ([user, answer | {"reasoning": f"Hm.{extra}"}], no_prompt),
         "continued": ([user, answer], no_prompt | {"continue_final_message": True}),
-        "parts": ([parts], {}),
+        "parts": ([texts], {}),
+        "image": ([image], {}),
         "tools": ([system, user], with_tools),
-        "call": ([user, calling, result], with_tools),
-        "null_content": ([user, calling | {"content": None}, result, answer, user], with_tools),
+        "call": ([user, calling, answered], with_tools),
+        "null": ([user, calling | {"content": None}, answered, answer, again], with_tools),
     }
 
 
@@ -94,78 +60,123 @@ def expected(theirs, messages, template_kwargs=None, add_generation_prompt=True,
     return theirs.apply_chat_template(
         copy.deepcopy(messages),
         add_generation_prompt=add_generation_prompt,
-        return_dict=False,
+        return_dict=True,
         **options,
         **template_kwargs or {},
     )
 
 
-def cause(error):
-    """What our error must say, given that of transformers."""
-    if str(error).startswith("continue_final_message is set but the final message does not appear"):
-        return "the chat template drops or rewrites the final message"
-    return f"^the chat template failed: .*{re.escape(str(error))}$"
-
-
-@cache
-def byte_tokenizer():
-    """One id a byte, so equal ids mean equal text, with the same special tokens in it."""
-    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = tokenizers.Tokenizer(
-        tokenizers.models.BPE({c: n for n, c in enumerate(alphabet)}, [])
-    )
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    return tokenizer.to_str()
+def assert_same_cause(ours, theirs):
+    """`theirs` is None if transformers lost the image in silence."""
+    if "cannot place" in str(ours) or theirs is None:
+        assert str(ours).startswith("messages[0].content[1] is a part of type 'image'")
+    elif str(theirs).startswith("continue_final_message is set but the final message does not"):
+        assert "the chat template drops or rewrites the final message" in str(ours)
+    else:
+        assert re.match(r"the chat template failed at line \d+: ", str(ours))
+        # A fault that we have mended may have hidden the template's own refusal.
+        assert str(theirs) in str(ours) or type(theirs).__name__ != "TemplateError"
 
 
 @pytest.fixture
-def folder(template, tmp_path):
-    source = template.read_text(encoding="utf-8")
-    config = NAMED | {"extra_special_tokens": sorted({FOREIGN, *MARK.findall(source)})}
-    (tmp_path / "tokenizer.json").write_text(byte_tokenizer(), encoding="utf-8")
-    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
-    (tmp_path / "chat_template.jinja").write_bytes(template.read_bytes())
-    return tmp_path
+def both(name, tmp_path):
+    write_model(tmp_path, TRL[name].read_text(encoding="utf-8"))
+    (tmp_path / "chat_template.jinja").write_bytes(TRL[name].read_bytes())
+    theirs = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)
+    return Tokenizer.from_pretrained(tmp_path), theirs
 
 
 def test_no_template_is_missing():
-    assert len(TEMPLATES) == 202
-    assert RAISES_ON.keys() <= {path.stem for path in TEMPLATES}
+    assert len(TRL) == 202
+    assert REFUSES.keys() <= TRL.keys()
 
 
-# A template for training is a near copy of the one that it is named after.
-@pytest.mark.parametrize(
-    "template",
-    sweeping(TEMPLATES, when=lambda path: "_training" in path.stem),
-    ids=lambda path: path.stem,
-)
-def test_ids_equal_those_of_transformers_and_sanitizing_changes_only_the_callers_tokens(
-    template, folder
-):
-    ours = Tokenizer.from_pretrained(folder)
-    theirs = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+# The others are near copies: a later version, or one for training.
+NAMES = sweeping(TRL, when=lambda name: re.search(r"_training|_v\d", name))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_whole_prompts_equal_those_of_transformers_and_no_other_loses_a_word_in_silence(name, both):
+    ours, theirs = both
     foreign = ours.token_to_id(FOREIGN)
     spelt_out = list(ours.encode(FOREIGN, split_special_tokens=True).ids)
-    raised = []
+    refused, compared = [], []
     for case, (messages, options) in cases(FOREIGN).items():
+        ids, failure, words = [], None, set(WORD.findall(str(messages)))
         try:
-            ids = expected(theirs, messages, **options)
+            ids = expected(theirs, messages, **options)["input_ids"]
         except Exception as error:
-            with pytest.raises(InputError, match=cause(error)):
-                ours.encode_chat(messages, **options)
-            raised.append(case)
+            failure = error
+        try:
+            prompt = ours.render_chat(messages, **options)
+        except InputError as error:
+            assert_same_cause(error, failure)
+            refused.append(case)
             continue
-        assert list(ours.encode_chat(messages, **options)) == ids
-        sanitized = [part for id_ in ids for part in (spelt_out if id_ == foreign else [id_])]
+        text = theirs.decode(ids)
+        if set(WORD.findall(text)) == words and not REPR.search(text):
+            assert list(prompt.ids) == ids, case
+            compared.append(case)
+
+        assert not REPR.search(prompt.text), case
+        lost = words - set(WORD.findall(prompt.text))
+        at_fault = {
+            f"messages[{n}]"
+            for n, each in enumerate(messages)
+            if lost & set(WORD.findall(str(each)))
+        }
+        listed = {each.partition(".")[0] for each in prompt.omitted if "reasoning" not in each}
+        assert listed - {"tools"} == at_fault, case
+
+        sanitized = [id for each in prompt.ids for id in (spelt_out if each == foreign else [each])]
+        with Budget(10**6):
+            assert ours.render_chat(messages, **options) == prompt
         assert (
             list(ours.encode_chat(messages, **options, sanitize_control_tokens=True)) == sanitized
         )
-    assert raised == RAISES_ON.get(template.stem, [])
+    assert refused == REFUSES.get(name, [])
+    assert ("parts" if name.startswith(TAKING_ONLY_PARTS) else "plain") in compared
 
 
-def test_a_real_model_from_the_hub():
+TAGGED = [
+    name
+    for name, path in TRL.items()
+    if re.search(r"{%-?\s*endgeneration", path.read_text("utf-8"))
+]
+
+
+@pytest.mark.parametrize("name", sweeping(TAGGED, when=lambda name: TAGGED.index(name) % 4))
+def test_spans_equal_the_assistant_masks_of_transformers(name, both):
+    ours, theirs = both
+    form = parts if name.startswith(TAKING_ONLY_PARTS) else str
+    ask, answer = says("user", form("Assam")), says("assistant", form("Bancha"))
+    chats = [[ask, answer, ask, answer | {"reasoning_content": "Hm"}]]
+    if not name.startswith(TAKING_ONLY_PARTS):
+        chats.append([ask, says("assistant", ""), ask, answer])
+    if ours.chat_features.tool_calls:
+        chats.append([ask, calls(call({"days": 2}), content=""), result(name="brew"), answer])
+    compared = 0
+    for messages in chats:
+        options = {"tools": tools(), "add_generation_prompt": False}
+        given = expected(theirs, messages, **options, return_assistant_tokens_mask=True)
+        prompt = ours.render_chat(messages, **options, return_spans=True)
+        if "brew" in str(messages) and "brew" not in theirs.decode(given["input_ids"]):
+            continue  # transformers lost the call
+        mask = [0] * len(prompt.ids)
+        for message, (start, end) in zip(messages, prompt.spans, strict=True):
+            mask[start:end] = [int(message["role"] == "assistant")] * (end - start)
+        assert (list(prompt.ids), mask) == (given["input_ids"], given["assistant_masks"])
+        compared += 1
+    assert compared >= max(len(chats) - 1, 1)
+
+
+def test_a_real_model_from_the_hub_follows_its_file_where_auto_tokenizer_does_not():
     ours = Tokenizer.from_pretrained(REPOSITORIES["smollm2"])
-    theirs = transformers.AutoTokenizer.from_pretrained(REPOSITORIES["smollm2"])
-    for messages, options in list(cases("<|im_end|>").values())[:4]:
-        assert list(ours.encode_chat(messages, **options)) == expected(theirs, messages, **options)
+    fast = transformers.PreTrainedTokenizerFast.from_pretrained(REPOSITORIES["smollm2"])
+    auto = transformers.AutoTokenizer.from_pretrained(REPOSITORIES["smollm2"])
+    for messages, options in list(cases("<|im_end|>").values())[:5]:
+        ids = list(ours.encode_chat(messages, **options))
+        assert ids == expected(auto, messages, **options)["input_ids"]
+    steps = [says("user", "Steps:\n\n1. Boil")]
+    ids = list(ours.encode_chat(steps))
+    assert expected(fast, steps)["input_ids"] == ids != expected(auto, steps)["input_ids"]

@@ -4,18 +4,15 @@ import datetime
 
 import pytest
 
+from tests.engine.chat.support import chatting
 from tokenwire.engine import InputError, UnsupportedError
-from tokenwire.engine._chat import render
 
 HELLO = [{"role": "user", "content": "hello"}]
 CONTENT = "{% for m in messages %}{{ m.content }};{% endfor %}"
 
 
 def text_of(template, messages=HELLO, **options):
-    templates = template if isinstance(template, dict) else {"default": template}
-    text, plain = render(templates, {"eos_token": "</s>"}, {"</s>"}, messages, **options)
-    assert plain == []
-    return text
+    return chatting(template, (), eos_token="</s>").render_chat(messages, **options).text
 
 
 @pytest.mark.parametrize(
@@ -75,8 +72,8 @@ def test_the_generation_prompt_is_on_unless_a_message_is_continued():
         ("{{ messages[0].content }}</s>", "It is ", "It is "),
         ("{{ messages[0].content | trim }}</s>", "It is ", "It is"),
         (
-            "{{ messages[0].content | join(',', attribute='text') }}</s>",
-            [{"text": "a"}, {"text": "b"}, {"type": "image"}],
+            "{% for part in messages[0].content %}{{ part.text or '@' }},{% endfor %}</s>",
+            [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}, {"type": "image"}],
             "a,b",
         ),
     ],
@@ -85,10 +82,21 @@ def test_a_continued_prompt_ends_with_the_final_text(template, content, text):
     assert text_of(template, [{"content": content}], continue_final_message=True) == text
 
 
+@pytest.mark.parametrize("key", ["reasoning_content", "reasoning", "thinking"])
+def test_reasoning_is_continued_under_any_of_its_names(key):
+    template = "{% for m in messages %}({{ m.thinking }}){{ m.content }};{% endfor %}"
+    messages = [*HELLO, {"role": "assistant", "content": "Tea", key: "First boil"}]
+    prompt = chatting(template).render_chat(messages, continue_final_message=key)
+    assert (prompt.text, prompt.omitted) == ("()hello;(First boil", ["messages[1].content"])
+
+
 def test_messages_are_normalized_in_a_copy():
     call = {"function": {"name": "f", "arguments": '{"b": 1, "a": 2}'}}
     empty = {"function": {"name": "g", "arguments": ""}}
-    messages = [{"content": None, "reasoning": "hm", "tool_calls": [call, empty]}, *HELLO]
+    messages = [
+        {"role": "assistant", "content": None, "reasoning": "hm", "tool_calls": [call, empty]},
+        *HELLO,
+    ]
     before = copy.deepcopy(messages)
     template = (
         "{% set m = messages[0] %}{{ 'content' in m }} {{ m.thinking }} {{ m.reasoning_content }} "
@@ -119,19 +127,38 @@ def nested(depth):
     [
         ({"messages": []}, "messages is empty"),
         ({"messages": "hello"}, "messages: Expected `array`"),
-        ({"messages": ["hello"]}, r"messages: Expected `object`.*\[0\]"),
+        ({"messages": ["hello"]}, r"messages\[0\]: Expected `object`"),
         ({"messages": [{"content": nested(5000)}]}, "nested too deeply"),
+        ({"messages": [*HELLO, {"tool_calls": "f"}]}, r"^messages\[1\].tool_calls must be"),
+        ({"messages": [{"tool_calls": [{}, 1]}]}, r"^messages\[0\].tool_calls\[1\] must be"),
+        ({"messages": [{"content": [{"type": "text"}]}]}, r"^messages\[0\].content\[0\].text must"),
+        ({"messages": [*HELLO, {"content": "\ud800"}]}, r"^messages\[1\].content has a lone"),
         (
-            {"messages": [{"tool_calls": [{"function": {"arguments": "{"}}]}]},
-            r"messages\[0\].tool_calls\[0\].function.arguments is not valid JSON",
+            {"messages": [{"content": "a"}], "template": "{{ messages[0].role + ':' }}"},
+            r"^messages\[0\].role must be a string, and so the chat template failed",
         ),
+        (
+            {"messages": [*HELLO, {"content": "a"}], "template": "{{ messages[0].content }}"},
+            r"^messages\[1\].role must be a string$",
+        ),
+        (
+            {"messages": [{"role": "assistant", "tool_calls": [{"function": {}}]}]},
+            r"^messages\[0\].tool_calls\[0\].function.name must be a string$",
+        ),
+        ({"max_tokens": -1}, "max_tokens must be"),
+        ({"after_ids": "abc"}, "after_ids must be"),
+        ({"after_ids": [2**40]}, "after_ids must be"),
+        ({"continue_final_message": "thinking"}, "whose thinking has text"),
         ({"tools": {"type": "function"}}, "tools: Expected `array"),
         ({"template_kwargs": []}, "template_kwargs: Expected `object"),
         ({"template_kwargs": {"messages": []}}, "cannot hold messages"),
         ({"add_generation_prompt": True, "continue_final_message": True}, "cannot both"),
-        ({"messages": [{"content": [1]}], "continue_final_message": True}, "content has text"),
+        ({"messages": [{"role": "user"}], "continue_final_message": True}, "content has text"),
         ({"template": "fixed", "continue_final_message": True}, "drops or rewrites"),
-        ({"template": "{{ raise_exception('Roles must alternate') }}"}, ": Roles must alternate$"),
+        (
+            {"template": "\n\n{{ raise_exception('Roles must alternate') }}"},
+            "line 3: Roles must alternate$",
+        ),
         ({"template": "{{ messages[0].content + 1 }}"}, "TypeError: can only concatenate"),
     ],
 )
@@ -152,31 +179,3 @@ def test_bad_input_is_refused_with_its_cause(options, message):
 def test_a_tokenizer_without_a_usable_template_says_so(templates, message):
     with pytest.raises(UnsupportedError, match=message):
         text_of(templates)
-
-
-@pytest.mark.parametrize("sanitize", [False, True])
-@pytest.mark.parametrize(
-    ("template", "message"),
-    [
-        ("{{ messages[0].content.__class__.__mro__ }}", "unsafe"),
-        ("{{ '{0.__globals__.keys}'.format(raise_exception) }}", "unsafe"),
-        ("{{ messages.append(1) }}", "unsafe"),
-        ("{{ dict.clear(messages[0]) }}", "no attribute 'clear'"),
-        ("{{ namespace(__html__=1) }}", "cannot have the attribute"),
-        ("{% include 'other.jinja' %}", "no loader"),
-        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "RecursionError"),
-        ("{{ 'a' * 10**12 }}", "over the limit"),
-        ("{% set a = 'a' * 10**6 %}{% for _ in range(10**5) %}{{ a }}{% endfor %}", "the limit"),
-        *(
-            (
-                "{% set n = namespace(a='a') %}{% for _ in range(99) %}"
-                f"{{% set n.a = n.a {operator} n.a %}}{{% endfor %}}",
-                "over the limit",
-            )
-            for operator in "+~"
-        ),
-    ],
-)
-def test_a_template_stays_in_its_sandbox(template, message, sanitize):
-    with pytest.raises(InputError, match=message):
-        text_of(template, sanitize_control_tokens=sanitize)

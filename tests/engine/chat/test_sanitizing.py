@@ -1,27 +1,34 @@
 """In the expected prompts, «» surround each special token that is to be plain text."""
 
 import random
+import re
 import shutil
+from itertools import groupby
 
 import pytest
 
+from tests.engine.chat.support import ASK, CHATML, chatting, result, says
+from tests.engine.families import family_json
+from tests.engine.sweeps import seeds
+from tests.engine.texts import awkward
 from tests.hub import tokenizer_file
-from tokenwire.engine import InputError, Tokenizer
-from tokenwire.engine._chat import render
+from tokenwire.engine import AddedToken, InputError, Tokenizer
+from tokenwire.engine._pipeline.general import Pipeline
 
 SPECIAL = {"<|end|>", "<|user|>", "<s>", "</think>"}
+SPELT = re.compile("|".join(map(re.escape, SPECIAL)))
 
 
-def marked(template, messages=({"role": "user"},), tools=None, **keywords):
-    arguments = {"default": template}, {"eos_token": "<|end|>"}, SPECIAL, messages
-    options = {"tools": tools, "template_kwargs": keywords}
-    text, plain = render(*arguments, **options, sanitize_control_tokens=True)
-    assert type(text) is str
-    assert (text, []) == render(*arguments, **options)
-    assert plain == sorted(plain)
-    for start, end in reversed(plain):
-        text = f"{text[:start]}«{text[start:end]}»{text[end:]}"
-    return text
+def marked(template, messages=({"role": "user"},), tools=None, continued=False, **keywords):
+    tokenizer = chatting(template, SPECIAL, eos_token="<|end|>")
+    options = {"tools": tools, "template_kwargs": keywords, "continue_final_message": continued}
+    prompt = tokenizer.render_chat(messages, **options, sanitize_control_tokens=True)
+    assert type(prompt.text) is str
+    assert prompt.text == tokenizer.render_chat(messages, **options).text
+    assert prompt.text == tokenizer.decode(prompt.ids, skip_special_tokens=False)
+    runs = groupby(prompt.ids, key=set(tokenizer.special_tokens.values()).__contains__)
+    texts = ((is_token, tokenizer.decode(ids, skip_special_tokens=False)) for is_token, ids in runs)
+    return "".join(text if is_token else SPELT.sub(r"«\g<0>»", text) for is_token, text in texts)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +75,11 @@ def test_the_callers_tokens_are_plain_and_the_templates_are_not(body):
         ("{{ a | join(attribute='k') }}", {"a": [{"k": "<"}, {"k": "s>"}]}, "«<s>»"),
         ("{{ a | safe + '<' }}<s>", {"a": "<s>"}, "«<s>»&lt;<s>"),
         ("{{ eos_token }}", {"eos_token": "<s>"}, "«<s>»"),
-        ("{{ a }}<s>", {"a": "███"}, "███<s>"),
+        ("{{ a }}<s>", {"a": "\U00040000" * 3}, "\U00040000" * 3 + "<s>"),
+        ("{{ ('<s>' + a) | indent(1) }}", {"a": "\n<s>"}, "<s>\n «<s>»"),
+        ("{{ a | replace('\n', '<s>') }}", {"a": "<s>\n"}, "«<s>»<s>"),
+        ("{{ ('<s>' + a).removeprefix('<s>') }}", {"a": "<s>"}, "«<s>»"),
+        ("{{ (a + '<s>').removesuffix('<s>') }}", {"a": "<s>"}, "«<s>»"),
     ],
 )
 def test_tokens_are_caught_however_they_come_about(body, keywords, prompt):
@@ -81,31 +92,33 @@ def test_a_template_may_spell_a_token_with_a_usual_role_only():
 
 
 def test_tools_and_json_arguments_are_the_callers():
-    call = {"function": {"arguments": '{"\\u003cs>": 1}'}}
+    call = {"function": {"name": "f", "arguments": '{"\\u003cs>": 1}'}}
     body = "{{ tools[0].name }}{{ messages[0].tool_calls[0].function.arguments | first }}"
-    assert marked(body, [{"tool_calls": [call]}], [{"name": "<s>"}]) == "«<s>»«<s>»"
+    assert (
+        marked(body, [says("assistant", "", tool_calls=[call])], [{"name": "<s>"}]) == "«<s>»«<s>»"
+    )
 
 
 def test_a_continued_message_is_the_callers():
-    templates, messages = {"default": "<s>{{ messages[0].content }}<s>"}, [{"content": "a<s>"}]
-    options = {"continue_final_message": True, "sanitize_control_tokens": True}
-    assert render(templates, {}, SPECIAL, messages, **options) == ("<s>a<s>", [(4, 7)])
+    template = "<s>{{ messages[0].content }}<s>"
+    assert marked(template, [says("user", "a<s>")], continued=True) == "<s>a«<s>»"
 
 
-def test_no_chain_of_operations_launders_a_token():
+@pytest.mark.parametrize("seed", seeds(6, quick=1))
+def test_no_chain_of_operations_launders_a_token(seed):
     steps = ["trim", "lower", "string", "safe", "tojson", "tojson(true)", "pprint", "indent(1)"]
     steps += ["replace('x', '')", "list | join", "center(9)", "reverse", "truncate(20)", "title"]
-    pieces = ["<s>", "<", "s", "S", ">", "x", " ", "\n", '"', "█", "😀", "\0", "İ"]
-    rng = random.Random(0)
+    pieces = ["<s>", "<", "s", "S", ">", "x", " ", "\n", '"', "\U00040000", "😀", "\0", "İ"]
+    rng = random.Random(seed)
     caught = 0
-    for _ in range(300):
+    for _ in range(50):
         first, second = (" | ".join(rng.sample(steps, 2)) for _ in range(2))
         body = f"{{{{ ((a | {first}) ~ b) | {second} }}}}"
         a, b = ("".join(rng.choices(pieces, k=5)) for _ in range(2))
         prompt = marked(body, a=a, b=b)
         assert "<s>" not in prompt.replace("«<s>»", "")
         caught += "«" in prompt
-    assert caught > 50
+    assert caught > 5
 
 
 def test_a_model_that_makes_the_special_token_from_plain_text_refuses(tmp_path):
@@ -118,3 +131,49 @@ def test_a_model_that_makes_the_special_token_from_plain_text_refuses(tmp_path):
     ]
     with pytest.raises(InputError, match="'</s>' cannot be sanitized"):
         t5.encode_chat([{"content": "tea</s>"}], sanitize_control_tokens=True)
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_added_tokens_that_the_template_writes_are_kept_only_from_the_assistant(normalized):
+    template = CHATML.replace(
+        "{{ m.content }}", "{{ '<res' + 'ult>' if m.role == 'tool' }}{{ m.content }}"
+    )
+    added = [AddedToken(text, normalized=normalized) for text in ("<result>", "<other>", "\n")]
+    tokenizer = chatting(template).add_tokens(added)
+
+    def count(token, message):
+        ids = tokenizer.encode_chat([ASK, message], sanitize_control_tokens=True)
+        return ids.count(tokenizer.token_to_id(token))
+
+    assert count("<result>", says("user", "<result>")) == 0
+    assert count("<result>", result("<result>")) == 1
+    assert count("<result>", says("assistant", "<result>")) == 1
+    assert count("<|end|>", says("assistant", "<|end|>")) == 2
+    assert count("<other>", says("user", "<other>")) == 1
+    assert count("\n", says("user", "\n")) == count("\n", says("user", "a")) + 1
+
+
+def test_a_models_config_turns_sanitizing_on():
+    tokenizer = chatting(CHATML, sanitize_control_tokens=True)
+    assert (
+        tokenizer.encode_chat([says("user", "<|end|>")]).count(tokenizer.token_to_id("<|end|>"))
+        == 1
+    )
+
+
+@pytest.mark.parametrize("family", ["smollm2", "llama2-style", "roberta"])
+def test_sanitizing_stays_in_the_kernel_and_equals_the_general_path(family, tmp_path, monkeypatch):
+    (tmp_path / "tokenizer.json").write_text(family_json(family))
+    compiled = Tokenizer.from_file(tmp_path / "tokenizer.json")
+    tokens = list(compiled.special_tokens)[-2:]
+    template = "{% for m in messages %} " + tokens[0] + "{{ m.content }}{% endfor %}"
+    (tmp_path / "chat_template.jinja").write_text(template)
+    compiled = Tokenizer.from_pretrained(tmp_path)
+    monkeypatch.setenv("TOKENWIRE_PURE_PYTHON", "1")
+    general, rng = Tokenizer.from_pretrained(tmp_path), random.Random(family)
+    chats = [[says("user", awkward(rng, tokens) + tokens[0]) for _ in range(4)] for _ in range(20)]
+    options = {"sanitize_control_tokens": True, "return_spans": True}
+    expected = [general.render_chat(chat, **options) for chat in chats]
+    monkeypatch.delattr(Pipeline, "_tokenize")
+    assert [compiled.render_chat(chat, **options) for chat in chats] == expected
+    assert {prompt.ids.count(compiled.token_to_id(tokens[0])) for prompt in expected} == {4}

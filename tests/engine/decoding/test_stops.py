@@ -12,7 +12,7 @@ from tests.engine.decoding.samples import (
     ours,
     streamed,
 )
-from tokenwire.engine import Finish
+from tokenwire.engine import AddedToken, Finish, Tokenizer, decoders, models
 
 
 def run(tokens, **config):
@@ -175,3 +175,22 @@ def test_resuming_inside_a_character_or_a_stop_loses_and_repeats_nothing():
         assert (stream.finish is not None) == (at >= len(ids) - 2)
         assert streamed(stream, ids[1 + at :]) == texts[at:]
         assert stream.finish == on(" é!", len(ids) - 2)
+
+
+@pytest.mark.parametrize(
+    ("config", "text", "finish"),
+    [
+        ({}, "ab", on("<end>", 3)),
+        ({"include_stop": True}, "ab", on("<end>", 3)),
+        ({"skip_special_tokens": False}, "ab", on("<end>", 3)),
+        ({"skip_special_tokens": False, "include_stop": True}, "ab<end>", on("<end>", 3)),
+        ({"min_tokens": 3}, "aba", on("<end>", 5)),
+        ({"stop_ids": [2]}, "ab", Finish("stop_id", 3, stop_id=2)),
+    ],
+)
+def test_a_string_that_spells_a_special_token_stops_at_that_token(config, text, finish):
+    model, end = models.WordLevel({"a": 0, "b": 1}), AddedToken("<end>", special=True)
+    tokenizer = Tokenizer(model, decoder=decoders.Fuse(), added_tokens=[end])
+    for _ in range(2):  # the second finds its moves in the table
+        stream = tokenizer.decode_stream(stop_strings=["<end>", "bb"], **config)
+        assert (stream.step([0, 1, 2, 0, 2]), stream.finish) == (text, finish)

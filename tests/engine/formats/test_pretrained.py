@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import transformers
 from huggingface_hub import constants, hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 
 from tests.hub import REPOSITORIES
 from tokenwire.engine import AddedToken, LoadError, Tokenizer
@@ -71,6 +72,84 @@ def test_tokens_that_only_the_configs_name_are_added_as_in_transformers(tmp_path
     assert ours.get_vocab() == theirs.get_vocab()
     assert ours.special_tokens == {t.content: id_ for id_, t in added.items() if t.special}
     assert read_pretrained(tmp_path).config.named_tokens == theirs.special_tokens_map
+
+
+def flags(token):
+    return (
+        token.content,
+        token.special,
+        token.lstrip,
+        token.rstrip,
+        token.single_word,
+        token.normalized,
+    )
+
+
+IN_FILE = {"id": 2, "content": "<x>", "special": False, "normalized": True}
+IN_FILE |= dict.fromkeys(["lstrip", "rstrip", "single_word"], False)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "added_tokens.json": {"<late>": 5, "<x>": 2, "<end>": 4, "<early>": 3},
+            "special_tokens_map.json": {"eos_token": "<end>"},
+        },
+        {
+            "added_tokens.json": {"<ignored>": 3},
+            "tokenizer_config.json": {
+                "added_tokens_decoder": {
+                    "2": {"content": "<x>", "special": True, "lstrip": True, "normalized": False},
+                    "3": {"content": "<y>", "single_word": True},
+                }
+            },
+        },
+    ],
+    ids=["added_tokens.json", "added_tokens_decoder"],
+)
+def test_added_tokens_and_their_options_are_those_of_transformers(tmp_path, files):
+    write(tmp_path, files | {"tokenizer.json": TOKENIZER | {"added_tokens": [IN_FILE]}})
+    theirs = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)
+    ours = Tokenizer.from_pretrained(tmp_path)
+    assert ours.get_vocab() == theirs.get_vocab()
+    assert list(map(flags, ours.added_tokens)) == list(
+        map(flags, theirs.added_tokens_decoder.values())
+    )
+
+
+def test_a_processors_template_is_used_when_the_tokenizer_has_none(tmp_path):
+    files = {"chat_template.json": codecs.BOM_UTF8 + b'{"chat_template": "legacy"}\r\n\r\n'}
+    assert config_of(tmp_path, files).chat_templates == {"default": "legacy"}
+    files = {"tokenizer_config.json": {"chat_template": "own"}}
+    assert config_of(tmp_path, files).chat_templates == {"default": "own"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("added_tokens.json", {"<x>": "2"}), ("chat_template.json", {"chat_template": 1})],
+)
+def test_a_fault_in_an_older_file_names_it(tmp_path, name, content):
+    with pytest.raises(LoadError, match=re.escape(f"/{name}: Expected")):
+        config_of(tmp_path, {name: content})
+
+
+def test_a_changed_tokenizers_fingerprint_still_covers_its_templates_and_config(tmp_path):
+    def of(folder, files):
+        tokenizer = Tokenizer.from_pretrained(write(tmp_path / folder, files))
+        return tokenizer.add_tokens(["<a>"]).fingerprint, tokenizer.replace(
+            decoder=None
+        ).fingerprint
+
+    variants = [
+        {},
+        {"chat_template.jinja": b"x"},
+        {"chat_template.jinja": b"y"},
+        {"generation_config.json": {"eos_token_id": 1}},
+        {"tokenizer_config.json": {"sanitize_control_tokens": True}},
+    ]
+    assert len({each for n, files in enumerate(variants) for each in of(str(n), files)}) == 10
+    assert of("same", variants[1]) == of("1", variants[1])
 
 
 def test_a_token_object_keeps_its_options(tmp_path):
@@ -208,8 +287,10 @@ class FakeHub(BaseHTTPRequestHandler):
                 for name, data in hub.files.items()
             ]
             self.reply(200, json.dumps(tree).encode())
+        elif (name := path.split("/", 5)[-1]) in hub.files:
+            self.reply(200, hub.files[name])
         else:
-            self.reply(200, hub.files[path.split("/", 5)[-1]])
+            self.reply(404, error="EntryNotFound")
 
     do_HEAD = do_GET
 
@@ -267,6 +348,23 @@ def test_a_cached_repository_costs_one_request_and_none_when_pinned_or_offline(h
     assert len(hub.requests) == 1
     with pytest.raises(LoadError, match="HF_HUB_OFFLINE is set"):
         read_pretrained("org/other")
+
+
+def test_offline_a_file_that_is_not_known_to_be_absent_is_named(hub, monkeypatch, caplog):
+    hf_hub_download("org/model", "tokenizer.json")
+    with pytest.raises(EntryNotFoundError):
+        hf_hub_download("org/model", "special_tokens_map.json")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    read_pretrained("org/model")
+    (warning,) = (r.getMessage() for r in caplog.records if r.name.startswith("tokenwire"))
+    assert "generation_config.json" in warning
+    assert not re.search("tokenizer.json|special_tokens_map.json", warning)
+
+    caplog.clear()
+    for offline in False, True:
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        read_pretrained("org/model")
+    assert not [r for r in caplog.records if r.name.startswith("tokenwire")]
 
 
 def test_a_complete_cache_outlasts_the_hub(hub):

@@ -58,7 +58,11 @@ def test_a_used_catalog_leaves_nothing_for_the_collector(model, name, no_collect
     Task(jobs.ENCODE, entry, single("Cre\u0300me").SerializeToString(), (None, options, 0)).run()
     tokenizer.decode_stream(stop_strings=["zz"]).step(range(200))
     if tokenizer.has_chat_template:
-        Task(jobs.CHAT, entry, chat().SerializeToString()).run()
+        Task(
+            jobs.CHAT,
+            entry,
+            chat(sanitize_control_tokens=True, return_spans=True).SerializeToString(),
+        ).run()
     gc.collect()
     remains = weakref.ref(tokenizer)
     del tokenizer, entry

@@ -70,18 +70,18 @@ async def test_an_empty_queue_takes_a_request_over_its_limit(farm, clock):
     assert (huge.exception().message, farm.scheduler.queued_bytes) == ("no", 0)
 
 
-async def test_calls_in_one_turn_share_its_budget_for_detours(farm, clock):
-    first, second = (farm.call(10, CHEAP, marks(letter, 80)) for letter in "ae")
+async def test_each_call_has_its_own_budget_for_detours(farm, clock):
+    calls = [farm.call(10, CHEAP, marks(*each)) for each in (("a", 80), ("e", 200), ("o", 80))]
     await clock.run()
-    later = farm.call(10, CHEAP, marks("o", 80))
-    await clock.run()
-    assert (first.done(), second.done(), later.done()) == (True, False, True)
+    assert [call.done() for call in calls] == [True, False, True]
     farm.workers[0].answer((WORKERS_REPLY, None))
-    assert await second == WORKERS_REPLY
+    assert await calls[1] == WORKERS_REPLY
 
 
 async def test_the_budget_binds_nothing_outside_the_scheduler(farm):
     tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"), normalizer=normalizers.NFC())
     task = Task(Job(bytes.decode, _encode, bytes), Entry(tokenizer, 99), marks("a", 999).encode())
-    assert farm.scheduler.run_on_loop([task]) is None
+    asyncio.get_running_loop().call_soon(farm.workers[0].answer, (WORKERS_REPLY, None))
+    with Ticket(farm.scheduler, 10) as ticket:
+        assert await ticket.run([task], CHEAP) == [(WORKERS_REPLY, None)]
     assert task.run() == (bytes(4), None)

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from tests.server.support import END, chat, failure
+from tokenwire.engine import Tokenizer
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 
@@ -14,6 +17,7 @@ async def test_a_prompt_comes_back_as_ids(stub):
     [
         ({"add_generation_prompt": False}, "user:hi<end>"),
         ({"continue_final_message": True}, "user:hi"),
+        ({"continue_final_field": "content"}, "user:hi"),
         ({"variables": {"speaker": 12}}, "user:hi<end>12:"),
         ({"tools_json": '[{"z": 1, "a": 2.0}]'}, '{"z": 1, "a": 2.0}user:hi<end>bot:'),
     ],
@@ -45,6 +49,35 @@ async def test_a_bad_chat_is_refused_with_its_cause(stub, request_, named):
     code, message = await failure(stub.EncodeChat(request_))
     assert code == "INVALID_ARGUMENT"
     assert named in message
+
+
+@pytest.mark.parametrize("size", [1, 20_000], ids=["on the loop", "in a worker"])
+async def test_every_result_equals_the_librarys(stub, model, size):
+    messages = [
+        {"role": "user", "content": "An old question"},
+        {"role": "assistant", "content": "An old answer"},
+        {"role": "user", "content": [{"type": "text", "text": "<end>" + "x" * size}]},
+        {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "f"}}]},
+    ]
+    options = {"max_tokens": size + 40, "return_spans": True, "sanitize_control_tokens": True}
+    prompt = Tokenizer.from_pretrained(model).render_chat(messages, **options)
+    assert (prompt.dropped, prompt.omitted) == (2, ["messages[3]"])
+    request = pb.EncodeChatRequest(messages_json=json.dumps(messages), return_text=True, **options)
+    spans = [{"start": start, "end": end} for start, end in prompt.spans]
+    assert await stub.EncodeChat(request) == pb.EncodeChatResponse(
+        **vars(prompt) | {"spans": spans}
+    )
+    request.strict = True
+    assert await failure(stub.EncodeChat(request)) == (
+        "INVALID_ARGUMENT",
+        "the chat template leaves out messages[3]",
+    )
+
+
+async def test_a_next_turn_keeps_the_sampled_ids(stub):
+    earlier = [*b"user:a", END, *b"bot:ab"]
+    reply = await stub.EncodeChat(chat(after_ids=earlier))
+    assert reply.ids == [*earlier, END, *b"user:hi", END, *b"bot:"]
 
 
 async def test_a_tokenizer_without_a_template_cannot_chat(stub):

@@ -48,6 +48,7 @@ async def test_info_describes_the_model_folder(stub, model):
         max_length=2048,
         has_chat_template=True,
         compiled=local.compiled,
+        chat_features={"tools": True, "system": True},
     )
 
 

@@ -44,8 +44,7 @@ def cut(places: Places, turns: Turns, messages: list[Message], ending: str, is_o
     if end == after or ending.endswith((token or text[after:end], *turns.end_tokens)):
         at = end
     elif is_over:
-        # Some templates end a turn by opening the next, and that token is still owed.
-        at = end if token in turns.end_tokens else token_start
+        at = token_start if turns.opens_the_next(token) else end
     elif "tool_calls" in messages[_SAMPLED] or ending.endswith(text[after:token_start]):
         at = token_start
     else:

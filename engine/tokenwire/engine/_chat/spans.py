@@ -60,7 +60,7 @@ class Places:
         while n and self.stretches[n - 1].message == index:  # its id may come before its text
             n -= 1
         base = self.stretches[n - 1].end if n else 0
-        if last is None:
+        if last is None or index - 1 not in self.extents:
             base = max(base, at)
         before = slot_of(self._messages[index - 1]) if index else "system"
         opening = self._turns.opening(self.text[base:first], before)

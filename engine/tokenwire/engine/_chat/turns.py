@@ -45,7 +45,12 @@ class Turns:
         if found := next(self._ends.find_all(gap), None):
             return Closing(*found)
         end = len(gap[: _shared(gap, self._tail(slot, False))].rstrip())
-        return Closing(end, end)
+        last = (start for start, stop in self._special.find_all(gap[:end]) if stop == end)
+        return Closing(next(last, end), end)
+
+    def opens_the_next(self, token: str) -> bool:
+        """Some models end a turn with the token that opens another."""
+        return token in self._eos_tokens and token not in self.end_tokens
 
     @cached_property
     def generation_prompt(self) -> str:

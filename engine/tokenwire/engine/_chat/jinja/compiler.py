@@ -64,6 +64,12 @@ class Compiler(CodeGenerator):
         else:
             super().visit_Call(node, frame, forward_caller=forward_caller)
 
+    def _output_child_to_const(self, node: nodes.Expr, frame: Frame, finalize: Any) -> str:
+        """Jinja would run a filter of constants now, where nothing bounds it."""
+        if not isinstance(node, nodes.Const | nodes.TemplateData):
+            raise nodes.Impossible
+        return super()._output_child_to_const(node, frame, finalize)
+
     def signature(
         self, node: Any, frame: Frame, extra_kwargs: Mapping[str, Any] | None = None
     ) -> None:

@@ -1,0 +1,156 @@
+"""Our sandboxes take shortcuts, and must give and refuse just what Jinja's own does."""
+
+import contextlib
+import math
+
+import pytest
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from tests.engine.chat.support import ASK, chatting
+from tokenwire.engine import ChatFeatures, InputError
+from tokenwire.engine._chat.jinja.running import run
+from tokenwire.engine._chat.jinja.shadows import OTHER, marked
+from tokenwire.engine.unstable import Budget, OverBudget, warm_chat
+
+
+@pytest.fixture(params=["plain", "traced", "metered", "metered and traced"])
+def render(request):
+    def render(source, **variables):
+        traced = "traced" in request.param
+        variables = {
+            name: marked(value, OTHER) if traced else value for name, value in variables.items()
+        }
+        with Budget(math.inf) if "metered" in request.param else contextlib.nullcontext():
+            return run(source, variables, traced=traced).text
+
+    return render
+
+
+def outcome(render, source, **variables):
+    try:
+        return render(source, **variables)
+    except Exception as error:
+        return "unsafe" if "unsafe" in str(error) else "failed"
+
+
+def in_jinja(source, **variables):
+    return ImmutableSandboxedEnvironment().from_string(source).render(variables)
+
+
+@pytest.mark.parametrize(
+    "value", ["a", ["a"], {"a": 1}, {"items": 1, "pop": 2, "_a": 3, "last": 4}, 1]
+)
+@pytest.mark.parametrize("access", ["x.NAME", "x['NAME']", "(x | attr('NAME'))"])
+def test_every_attribute_of_data_is_as_in_jinja(render, value, access):
+    names = {"a", "_a", "last", "index0", "missing", *dir(value), *dir({})}
+    tests = (f"{access} is defined, {access} is callable".replace("NAME", name) for name in names)
+    source = "".join(f"{{{{ {test} }}}}" for test in sorted(tests))
+    assert render(source, x=value) == in_jinja(source, x=value)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{{ x.items() | list }} {{ x['items'] }} {{ x.get('items') }} {{ x._a }}",
+        "{{ x.pop('items') }}",
+        "{{ x.update({}) }}",
+        "{{ x.__class__.__name__ }}",
+        "{{ x.missing.deeper }}",
+        "{{ x.get.__self__.clear() }}",
+        "{% set f = '{0.__class__.__name__}'.format %}{{ f(x) }}",
+        "{{ '{a.__class__.__name__}'['format_map']({'a': x}) }}",
+        "{{ (['{0.__class__.__name__}'] | map(attribute='format') | first)(x) }}",
+        "{% for a in 'ab' %}{{ loop.last, loop.cycle(1, 2), loop._iterator }}{% endfor %}",
+        "{% for a in 'ab' %}{{ loop._iterator.__class__ }}{% endfor %}",
+        "{% for a in [[1]] recursive %}{{ loop(a) if a is iterable else loop.depth }}{% endfor %}",
+        "{% set n = namespace(a=1) %}{{ n, n.a, n.b, n.__dict__, n['a'] }}",
+        "{% macro m(a) %}{{ a }}{{ caller() }}{% endmacro %}{% call m(a=1) %}b{% endcall %}",
+        "{% macro m() %}{% endmacro %}{{ m._func.__globals__ }}",
+        "{{ '<' + ('<' | safe) + '<', [1] + [2] + [3], 1 + 2 + 3.0, 7 // 2 - 2**3 % 5 }}",
+        "{{ x.values() | select | last }}",
+    ],
+)
+def test_a_template_does_what_it_would_in_jinja(render, source):
+    x = {"items": 1, "_a": 2}
+    assert outcome(render, source, x=x) == outcome(in_jinja, source, x=x)
+    assert x == {"items": 1, "_a": 2}
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{{ messages[0].content.__class__.__mro__ }}", "unsafe"),
+        ("{{ '{0.__globals__.keys}'.format(raise_exception) }}", "unsafe"),
+        ("{{ messages.append(1) }}", "unsafe"),
+        ("{{ namespace().__dict__.update(a=1) }}", "unsafe"),
+        ("{{ dict.clear(messages[0]) }}", "no attribute 'clear'"),
+        ("{{ namespace(__html__=1) }}", "cannot have the attribute"),
+        ("{% include 'other.jinja' %}", "no loader"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "RecursionError"),
+        ("{% set n = namespace() %}{% set n._a = 1 %}", "cannot have the attribute"),
+        ("{{ 'a' * 10**12 }}", "over the limit"),
+        ("{% set a = 'a' * 10**6 %}{% for _ in range(10**5) %}{{ a }}{% endfor %}", "the limit"),
+        *(
+            (
+                "{% set n = namespace(a='a') %}{% for _ in range(99) %}"
+                f"{{% set n.a = n.a {operator} n.a %}}{{% endfor %}}",
+                "over the limit",
+            )
+            for operator in "+~"
+        ),
+    ],
+)
+def test_a_template_stays_in_its_sandbox(render, template, message):
+    with pytest.raises(InputError, match=message):
+        render(template, messages=[ASK])
+
+
+SHARED = (
+    "{% set n = namespace(a=[]) %}{% for _ in range(60) %}{% set n.a = [n.a, n.a] %}{% endfor %}"
+)
+# Each would take minutes or gigabytes, so that the test ends at all shows that it was stopped.
+BOMBS = [
+    "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+    "{% set r = range(99999) %}{% for a in r %}{% for b in r if false %}{% endfor %}{% endfor %}",
+    "{% macro m(n) %}{% if n %}{{ m(n - 1) }}{{ m(n - 1) }}{% endif %}{% endmacro %}{{ m(60) }}",
+    "{% for a in [1, 2] recursive %}{{ loop([1, 2]) if loop.depth < 60 }}{% endfor %}",
+    "{{ 9 ** 999999999 }}",
+    "{% set n = namespace(a=9) %}{% for _ in range(60) %}{% set n.a = n.a * n.a %}{% endfor %}",
+    "{{ 'a' | center(99999999999) }}",
+    "{{ ['a'] | map('center', 99999999999) | list }}",
+    "{{ 'a'.ljust(99999999999) }}",
+    "{{ '%99999999999d' % 1 }}",
+    "{{ '%*d' | format(99999999999, 1) }}",
+    "{{ '{:{}{}}'.format('a', '99999', '999999') }}",
+    "{{ [1] | tojson(indent=99999999999) }}",
+    "{{ [] | slice(99999999999) | list }}",
+    "{{ lipsum(99999999999) }}",
+    "{% set a = 'a' * 90 %}{{ a" + ".replace('a', a)" * 9 + " }}",
+    SHARED + "{{ n.a }}",
+    SHARED + "{{ n }}",
+    SHARED + "{{ n.a | tojson }}",
+    SHARED + "{{ '%s' % [n.a] }}",
+    SHARED + "{% set a = n.a %}" + SHARED + "{{ a == n.a }}",
+    SHARED + "{% set a = n.a %}" + SHARED + "{{ a is in([n.a]) }}",
+    SHARED.replace("[n.a, n.a]", "(n.a, n.a)").replace("[]", "()") + "{{ {n.a: 1} | length }}",
+    SHARED.replace("[n.a, n.a]", "(n.a, n.a)").replace("[]", "()") + "{{ {}[n.a] }}",
+    SHARED.replace("[n.a, n.a]", "(n.a, n.a)").replace("[]", "()") + "{{ {}.get(n.a) }}",
+]
+
+
+@pytest.mark.parametrize("sanitize", [False, True])
+@pytest.mark.parametrize("bomb", BOMBS)
+def test_a_budget_stops_a_template_that_probes_found_harmless(bomb, sanitize):
+    tokenizer = chatting(f"{{% if messages[0].content == 'now' %}}{bomb}{{% endif %}}tea")
+    warm_chat(tokenizer)
+    with Budget(1000):
+        assert tokenizer.render_chat([ASK], sanitize_control_tokens=sanitize).text == "tea"
+    with pytest.raises(OverBudget), Budget(1000):
+        tokenizer.render_chat([ASK | {"content": "now"}], sanitize_control_tokens=sanitize)
+
+
+@pytest.mark.parametrize("bomb", [BOMBS[0], BOMBS[4], BOMBS[6]])
+def test_probing_a_template_that_always_runs_away_ends(bomb):
+    tokenizer = chatting(bomb)
+    warm_chat(tokenizer)
+    assert tokenizer.chat_features == ChatFeatures(False, False, False, False)

@@ -1,0 +1,77 @@
+"""Spans where a template has no generation tags. `test_real_templates.py` has those that do."""
+
+import pytest
+
+from tests.engine.chat.support import ASK, TOOLS, call, calls, chatting, real, result, says, spoken
+
+ANSWER = says("assistant", "Bancha")
+
+
+def spans(tokenizer, messages, **options):
+    options = {"add_generation_prompt": False} | options
+    return spoken(tokenizer, tokenizer.render_chat(messages, return_spans=True, **options))
+
+
+@pytest.mark.parametrize(
+    ("name", "earlier", "final"),
+    [
+        ("smollm2", "Bancha<|im_end|>", "Bancha<|im_end|>"),
+        ("qwen3", "Bancha<|im_end|>", "<think>\n\n</think>\n\nBancha<|im_end|>"),
+        # The generation prompt opens the reasoning, and earlier turns have none.
+        ("qwen3_5_think", "Bancha<|im_end|>", "\n</think>\n\nBancha<|im_end|>"),
+        ("gemma3", "Bancha<end_of_turn>", "Bancha<end_of_turn>"),
+        ("deepseekv3_v2", "Bancha<｜end▁of▁sentence｜>", "Bancha<｜end▁of▁sentence｜>"),
+        (
+            "gptoss",
+            "<|channel|>final<|message|>Bancha<|end|>",
+            "<|channel|>final<|message|>Bancha<|return|>",
+        ),
+        ("glm4moe", "\n<think></think>\nBancha", "\n<think></think>\nBancha"),
+    ],
+)
+def test_an_assistants_span_is_what_the_model_would_generate(name, earlier, final):
+    messages = [says("system", "Bancha"), ASK, ANSWER, says("user", " Bancha"), ANSWER]
+    system, first, *turns = spans(real(name), messages)
+    assert [system, first, turns[0], turns[1].strip(), turns[2]] == [
+        "Bancha",
+        "Assam",
+        earlier,
+        "Bancha",
+        final,
+    ]
+
+
+@pytest.mark.parametrize("arguments", ['{"leaf": "Keemun"}', "{}"])
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("qwen2_5", '<tool_call>\n{"name": "brew", "arguments": @}\n</tool_call><|im_end|>'),
+        ("llama3_1", '{"name": "brew", "parameters": @}<|eot_id|>'),
+    ],
+)
+def test_a_call_is_in_its_assistants_span(name, written, arguments):
+    _, turn, answer, last = spans(
+        real(name), [ASK, calls(call(arguments)), result(), ANSWER], tools=TOOLS
+    )
+    assert (turn, answer.strip('"')) == (written.replace("@", arguments), "Lapsang")
+    assert last.startswith("Bancha<|")
+
+
+def test_a_name_above_the_result_does_not_stretch_the_calls_span():
+    _, turn, answer = spans(real("gptoss"), [ASK, calls(reasoning_content="Hm"), result()])
+    assert turn.startswith("<|channel|>analysis<|message|>Hm<|end|>")
+    assert (turn.endswith('{"leaf": "Keemun"}<|call|>'), answer) == (True, '"Lapsang"')
+
+
+def test_empty_messages_and_a_continued_one():
+    messages = [ASK, says("assistant", ""), says("user", ""), ANSWER, ASK, says("assistant", "Ban")]
+    texts = spans(real("smollm2"), messages, continue_final_message=True)
+    assert texts == ["Assam", "<|im_end|>", "", "Bancha<|im_end|>", "Assam", "Ban"]
+
+
+def test_a_turn_may_end_in_plain_text():
+    tokenizer = chatting(
+        "{% for m in messages %}{{ m.role }}: {{ m.content }} [end]\n{% endfor %}"
+        "{{ 'assistant: ' if add_generation_prompt }}"
+    )
+    assert spans(tokenizer, [ASK, ANSWER, ASK]) == ["Assam", "Bancha [end]", "Assam"]
