@@ -39,6 +39,19 @@ def calling(body):
         ("qwen3", [ASK, calls(), result(parts("a"))], [ASK, calls(content=""), result("a")]),
         ("qwen3", [ASK, calls(), result({"cups": 2})], [ASK, calls(), result('{"cups": 2}')]),
         ("glm4moe", [ASK, calls(), result({"cups": 2})], [ASK, calls(), result('{"cups": 2}')]),
+        ("qwen3", [ASK, calls(), result([])], [ASK, calls(), result("[]")]),
+        ("qwen3", [ASK, result([{"type": "city"}])], [ASK, result('[{"type": "city"}]')]),
+        ("qwen3", [ASK, result([{"type": "text"}])], [ASK, result('[{"type": "text"}]')]),
+        (
+            "qwen3",
+            [ASK, calls({"type": "custom", "custom": {"name": "brew", "input": "a"}})],
+            [ASK, calls(call({"input": "a"}))],
+        ),
+        (
+            "qwen3",
+            [ASK, calls(reasoning_content="", reasoning="Hm")],
+            [ASK, calls(reasoning_content="Hm")],
+        ),
         ("idefics3", [ASK], [says("user", parts("Assam"))]),
         ("llava_next", [says("system", parts("a", "b")), ASK], [says("system", "a\nb"), ASK]),
         ("qwen3", [says("developer", "Hi"), ASK], [says("system", "Hi"), ASK]),
@@ -141,6 +154,7 @@ THOUGHT = says("assistant", "Bancha", reasoning_content="Hm")
             ["messages[1].function_call"],
         ),
         ("llama3_1", [ASK, calls(content="Wait."), result('"\n')], ["messages[1].content"]),
+        ("qwen3", [ASK, says("assistant", "a", refusal="No")], ["messages[1].refusal"]),
         ("llama3_1", [ASK, THOUGHT], ["messages[1].reasoning_content"]),
         ("gptoss", [ASK, calls(call(), call()), result()], ["messages[1].tool_calls"]),
         ("gptoss", [says("system", "a"), ASK, says("system", "a")], ["messages[2]"]),
@@ -185,3 +199,17 @@ def test_features_of_tools_are_those_of_the_template_for_tools():
     templates = {"default": CHATML, "tool_use": "{% for t in tools %}{{ t | tojson }}{% endfor %}"}
     assert chatting(templates).chat_features == ChatFeatures(True, False, True, False)
     assert Tokenizer.canine().chat_features is None
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ({"role": "user", "contents": "a"}, r"^messages\[1\].content is missing"),
+        (says("user", 10**5000), r"^messages\[1\].content: "),
+        (calls(reasoning=["a"]), r"^messages\[1\].reasoning must be a string"),
+    ],
+    ids=["no content", "a huge number", "reasoning"],
+)
+def test_a_message_that_cannot_be_adapted_is_named_with_its_key(message, cause):
+    with pytest.raises(InputError, match=cause):
+        real("qwen3").encode_chat([ASK, message])

@@ -8,6 +8,7 @@ from tests.engine.chat.support import (
     ASK,
     CHATML,
     TOOLS,
+    TRL,
     calls,
     chatting,
     real,
@@ -44,6 +45,7 @@ HARMONY = "<|start|>user<|message|>Ceylon<|end|><|start|>assistant"
         ("qwen3", "<think>Hm", f"<|im_end|>{NEXT}"),
         ("qwen3", "Bancha<", f"<|im_end|>{NEXT}"),
         ("qwen3", "Bancha<eos>", NEXT),
+        ("qwen3", "Bancha<|im_end|>\n", NEXT[1:]),
         ("gptoss", "<|channel|>final<|message|>Bancha<|return|>", HARMONY),
         ("gptoss", "<|channel|>final<|message|>Ban", f"<|end|>{HARMONY}"),
         ("glm4moe", "Bancha", "<|user|>\nCeylon<|assistant|>"),
@@ -85,6 +87,14 @@ def test_sampled_ids_stay_and_the_rest_gains_no_leading_space(tmp_path):
     prompt = tokenizer.render_chat([QUESTION], after_ids=earlier, return_spans=True)
     assert list(prompt.ids) == earlier + ids_of(tokenizer, "<s>\n<s>user: Ceylon\n<s>")[1:]
     assert spoken(tokenizer, prompt) == ["Ceylon"]
+
+
+def test_a_results_name_is_sanitized_where_the_template_takes_it_from_the_call():
+    source = TRL["gptoss"].read_text(encoding="utf-8")
+    tokenizer = chatting(source, ["<|call|>", "<|end|>"]).add_tokens(["<|start|>"])
+    answer, earlier = result(name="f<|start|>"), ids_of(tokenizer, "<|call|>")
+    ids = tokenizer.encode_chat([answer], after_ids=earlier, sanitize_control_tokens=True)
+    assert ids.count(tokenizer.token_to_id("<|start|>")) == 2
 
 
 def test_new_messages_are_sanitized_and_their_omissions_listed():

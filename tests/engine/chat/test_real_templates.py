@@ -15,8 +15,15 @@ from tokenwire.engine.unstable import Budget
 # Each text of a case has one of these words, so a prompt shows which it has lost.
 WORD = re.compile(r"\b(?:Gyokuro|Assam|Bancha|Ceylon|Keemun|Lapsang|Darjeeling)\b")
 REPR = re.compile(r"\{'(?:type|days)': ")
-# The cases that we refuse, and for which templates. In every other we give a prompt.
-REFUSED = {}
+# The cases that we refuse, and for which templates. In every other but an image we give a prompt.
+REFUSED = {
+    "call null": """cohere cohere_training gemma3 gemma3_training llava_next
+        llava_next_training mistral mistral_training mistral_v2""",
+    "null": "cohere2 cohere2_training",
+    "system developer tools call null": "gemma gemma_training mistral_v3 mistral_v3_training",
+    "continued": """muse_spark muse_spark_training muse_spark_v2 muse_spark_v3
+        muse_spark_v3_training""",
+}
 REFUSES = {name: keys.split() for keys, names in REFUSED.items() for name in names.split()}
 # These lose even a plain text in transformers, which gives it to them as a string.
 TAKING_ONLY_PARTS = ("idefics", "llava_next", "smolvlm")
@@ -78,6 +85,13 @@ def assert_same_cause(ours, theirs):
         assert str(theirs) in str(ours) or type(theirs).__name__ != "TemplateError"
 
 
+def is_unplaced(theirs, ids, messages):
+    without = [messages[0] | {"content": messages[0]["content"][:1]}]
+    text = theirs.decode(ids)
+    same = text.split() == theirs.decode(expected(theirs, without)["input_ids"]).split()
+    return same or REPR.search(text)
+
+
 @pytest.fixture
 def both(name, tmp_path):
     write_model(tmp_path, TRL[name].read_text(encoding="utf-8"))
@@ -111,7 +125,10 @@ def test_whole_prompts_equal_those_of_transformers_and_no_other_loses_a_word_in_
             prompt = ours.render_chat(messages, **options)
         except InputError as error:
             assert_same_cause(error, failure)
-            refused.append(case)
+            if case == "image":  # only where transformers has no place for it either
+                assert failure or is_unplaced(theirs, ids, messages)
+            else:
+                refused.append(case)
             continue
         text = theirs.decode(ids)
         if set(WORD.findall(text)) == words and not REPR.search(text):
@@ -151,7 +168,7 @@ def test_spans_equal_the_assistant_masks_of_transformers(name, both):
     form = parts if name.startswith(TAKING_ONLY_PARTS) else str
     ask, answer = says("user", form("Assam")), says("assistant", form("Bancha"))
     chats = [[ask, answer, ask, answer | {"reasoning_content": "Hm"}]]
-    if not name.startswith(TAKING_ONLY_PARTS):
+    if not name.startswith((*TAKING_ONLY_PARTS, "mistral")):  # which refuse an empty turn
         chats.append([ask, says("assistant", ""), ask, answer])
     if ours.chat_features.tool_calls:
         chats.append([ask, calls(call({"days": 2}), content=""), result(name="brew"), answer])

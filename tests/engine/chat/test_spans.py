@@ -75,3 +75,12 @@ def test_a_turn_may_end_in_plain_text():
         "{{ 'assistant: ' if add_generation_prompt }}"
     )
     assert spans(tokenizer, [ASK, ANSWER, ASK]) == ["Assam", "Bancha [end]", "Assam"]
+
+
+@pytest.mark.parametrize(
+    "name", ["gemma4", "deepseek_r1_distill", "glm4_7", "qwen3_5_think", "llama3"]
+)
+@pytest.mark.parametrize("between", [says("user", ""), says("user", 42)], ids=["empty", "number"])
+def test_a_turn_with_no_text_is_in_no_assistants_span(name, between):
+    usual = spans(real(name), [ASK, ANSWER, ASK, ANSWER])
+    assert spans(real(name), [ASK, ANSWER, between, ANSWER])[1::2] == usual[1::2]

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import transformers
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from tests.hub import REPOSITORIES
@@ -365,6 +365,14 @@ def test_offline_a_file_that_is_not_known_to_be_absent_is_named(hub, monkeypatch
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
         read_pretrained("org/model")
     assert not [r for r in caplog.records if r.name.startswith("tokenwire")]
+
+
+def test_offline_a_listed_file_that_was_never_fetched_is_named_too(hub, monkeypatch, caplog):
+    hub.files["added_tokens.json"] = b"{}"
+    snapshot_download("org/model", allow_patterns=["tokenizer.json", "*.jinja"])
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert read_pretrained("org/model").config.chat_templates == {"rag": "rag"}
+    assert "org/model: the Hub cache lacks added_tokens.json, which" in caplog.text
 
 
 def test_a_complete_cache_outlasts_the_hub(hub):

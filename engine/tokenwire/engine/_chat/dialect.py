@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from tokenwire.engine._chat.messages import Arguments, Message, is_parts
+from tokenwire.engine._chat.messages import Arguments, Message, has_parts
 
 # A role, or "calling" for an assistant's message with calls. Each may take content differently.
 Slot = Literal["system", "developer", "user", "assistant", "calling", "tool"]
@@ -137,7 +137,7 @@ class Dialect:
         sent: Sent
         if content is None or isinstance(content, str):
             text, sent = content or "", "absent" if content is None else "string"
-        elif is_parts(content) and all(part["type"] == "text" for part in content):
+        elif has_parts(message) and all(part["type"] == "text" for part in content):
             text = "\n".join(part["text"] for part in content)
             sent = "part" if len(content) == 1 else "parts"
         else:

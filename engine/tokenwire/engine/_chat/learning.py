@@ -17,9 +17,9 @@ from tokenwire.engine._chat.probes import around, asks, call, reasons, result, s
 from tokenwire.engine._chat.renderer import Renderer
 from tokenwire.engine._chat.values import ChatFeatures
 
-# A template may be hostile, and is probed in processes that cannot be killed. Real ones take a
-# hundredth of this.
-_PROBE_COST = 50_000
+# A template may be hostile, and is probed in processes that cannot be killed. All the probes of a
+# real one take under a tenth of this.
+_PROBES_COST = 500_000
 # The first are the worst to lose.
 _MARKERS = (
     probes.VALUE,
@@ -44,7 +44,7 @@ _LONG_ID = "call_qzabcdefghijklmnopqrstuv"
 class Learner:
     def __init__(self, source: str, named_tokens: dict[str, str]) -> None:
         self._source, self._named_tokens = source, named_tokens
-        self.dialect = Dialect()
+        self.dialect, self._budget = Dialect(), Budget(_PROBES_COST)
         # Every text that the template gave.
         self.written: set[str] = set()
         self._tools: list[dict[str, Any]] | None = None
@@ -72,6 +72,8 @@ class Learner:
 
     def _learn_content(self, slot: Slot, length: int | None = None) -> None:
         for sent, sample in _SAMPLES.items():
+            if sample is None and slot in ("user", "system", "developer"):
+                continue  # there, content that is missing is a mistake
             # Beside calls, even text gives way if that is what makes them show.
             forms = get_args(Form) if slot == "calling" else ("string", "part")
             probe = around(slot, sample)[:length]
@@ -140,7 +142,7 @@ class Learner:
     def _render(self, probe: list[Message], dialect: Dialect | None = None, **more: Any) -> str:
         variables = {"documents": None, "tools": self._tools}
         renderer = Renderer(self._source, dialect or self.dialect, self._named_tokens, variables)
-        with suppress(OverBudget), Budget(_PROBE_COST):
+        with suppress(OverBudget), self._budget:
             self.written.add(text := renderer.probing(**more).attempt(probe))
             return text.lower()
         return ""

@@ -12,6 +12,16 @@ from tokenwire.engine._errors import InputError
 Message = dict[str, Any]
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+# The types of part that hold text, and under which key.
+TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+# OpenAI's other types, and what templates call them.
+MEDIA = {
+    "image_url": "image",
+    "input_image": "image",
+    "audio_url": "audio",
+    "input_audio": "audio",
+    "video_url": "video",
+}
 _OBJECTS = list[dict[str, Any]]
 _parse_json = json.JSONDecoder().decode
 _OWN_ARGUMENTS = ("messages", "tools", "add_generation_prompt", "continue_final_message")
@@ -70,10 +80,20 @@ def is_simple(message: Message) -> bool:
     return len(message) == 2 and type(message.get("content")) is type(message.get("role")) is str
 
 
-def is_parts(content: Any) -> bool:
-    return isinstance(content, list) and all(
-        isinstance(part, dict) and isinstance(part.get("type"), str) for part in content
-    )
+def has_parts(message: Message) -> bool:
+    """Whether its content is a list of parts. A tool's list may well be its data instead."""
+    content = message.get("content")
+    if not isinstance(content, list):
+        return False
+    if not all(isinstance(part, dict) and isinstance(part.get("type"), str) for part in content):
+        return False
+    return message.get("role") != "tool" or (bool(content) and all(map(_is_known_part, content)))
+
+
+def _is_known_part(part: dict[str, Any]) -> bool:
+    if key := TEXT_KEYS.get(part["type"]):
+        return isinstance(part.get(key), str)
+    return part["type"] in (*MEDIA, *MEDIA.values())
 
 
 def functions(message: Message) -> Iterator[dict[str, Any]]:
@@ -124,11 +144,10 @@ def _read(message: Message, index: int, conversation: Conversation) -> Message:
     if type(message.get("role")) is not str:
         conversation.faults.append(Fault(index, f"messages[{index}].role must be a string"))
     if not message.keys().isdisjoint(REASONING_KEYS):
-        reasoning = next(message[key] for key in REASONING_KEYS if key in message)
-        message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
+        message = _with_reasoning(message, index, conversation)
     if "refusal" in message and message["refusal"] and not message.get("content"):
         message["content"] = message["refusal"]
-    if type(message.get("content", "")) is not str:
+    if type(message.get("content")) is not str:
         _read_content(message, index, conversation)
     if "tool_calls" in message:
         if not (calls := message["tool_calls"]):
@@ -140,10 +159,26 @@ def _read(message: Message, index: int, conversation: Conversation) -> Message:
     return message
 
 
+def _with_reasoning(message: Message, index: int, conversation: Conversation) -> Message:
+    """Templates read it under one name or the other."""
+    key = max((key for key in REASONING_KEYS if key in message), key=lambda k: bool(message[k]))
+    if not isinstance(reasoning := message[key], str):
+        conversation.faults.append(Fault(index, f"messages[{index}].{key} must be a string"))
+    thinking = message.get("thinking") or reasoning
+    return {"thinking": thinking, **message} | {
+        "thinking": thinking,
+        "reasoning_content": reasoning,
+    }
+
+
 def _read_content(message: Message, index: int, conversation: Conversation) -> None:
+    if "content" not in message:
+        if message.get("role") in ("user", "system", "developer"):
+            conversation.faults.append(Fault(index, f"messages[{index}].content is missing"))
+        return
     if isinstance(content := message["content"], tuple):
         content = message["content"] = list(content)
-    if not is_parts(content):
+    if not has_parts(message):
         conversation.unusual.add(index)
         return
     for n, part in enumerate(content):
@@ -154,6 +189,10 @@ def _read_content(message: Message, index: int, conversation: Conversation) -> N
 
 
 def _read_call(call: Any, index: int, n: int, conversation: Conversation) -> None:
+    if isinstance(call, dict) and "function" not in call and isinstance(call.get("custom"), dict):
+        custom = call.pop("custom")  # a tool that takes free text, which no template knows of
+        as_function = {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
+        call |= {"type": "function", "function": as_function}
     # Many templates also take a call that is its own function.
     function = call.get("function", call) if isinstance(call, dict) else None
     if not isinstance(function, dict):

@@ -41,8 +41,11 @@ def cut(places: Places, turns: Turns, messages: list[Message], ending: str, is_o
     text, after = places.text, places.extents[_SAMPLED][1]
     token_start, end = places.closing(_SAMPLED, after)
     token = text[token_start:end]
-    if end == after or ending.endswith((token or text[after:end], *turns.end_tokens)):
-        at = end
+    bare = ending.rstrip()
+    if end == after or bare.endswith((token or text[after:end], *turns.end_tokens)):
+        # The ids may have some of the space that follows the turn's end too.
+        spaces = ending[len(bare) :]
+        at = end + (len(spaces) if text.startswith(spaces, end) else 0)
     elif is_over:
         at = token_start if turns.opens_the_next(token) else end
     elif "tool_calls" in messages[_SAMPLED] or ending.endswith(text[after:token_start]):
@@ -59,9 +62,16 @@ def _check_sides(places: Places, messages: list[Message], at: int) -> None:
             raise unsafe("writes new messages before earlier ones")
         if index < STAND_INS and start >= at and kind == Kind.TEXT:
             raise unsafe("writes earlier messages again after new ones")
-    if probes.NAME in places.text[at:]:
-        index = next(n for n, each in enumerate(messages[STAND_INS:]) if "name" not in each)
-        raise InputError(f"messages[{index}].name is needed: the template writes it above a result")
+    if any(
+        s.start >= at and (s.message, s.kind) == (_SAMPLED, Kind.NAME) for s in places.stretches
+    ):
+        _check_names(messages[STAND_INS:])
+
+
+def _check_names(messages: list[Message]) -> None:
+    for index, message in enumerate(messages):
+        if message["role"] == "tool" and "name" not in message:
+            raise InputError(f"messages[{index}].name is needed: the template writes it again")
 
 
 def check_history_is_no_matter(

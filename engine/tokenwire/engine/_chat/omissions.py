@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from tokenwire.engine._chat import probes
-from tokenwire.engine._chat.messages import REASONING_KEYS, Arguments, Message, is_parts, is_simple
+from tokenwire.engine._chat.messages import REASONING_KEYS, Arguments, Message, has_parts, is_simple
 from tokenwire.engine._chat.renderer import Renderer
 
 # A message's index, or TOOLS, and the key that is lost, or nothing if all of it is.
@@ -83,11 +83,18 @@ class _Skeleton:
     def of(self, given: Message, index: int, is_recent: bool) -> Message:
         message = dict(given)
         if _has_text(content := message.get("content")):
-            message["content"] = self._content(content, index)
-        if _has_text(message.get("reasoning_content")):
+            message["content"] = self._content(given, index)
+        elif content is None and message.get("role") in ("user", "system", "developer"):
+            # Its text may be under a misspelt key, or under one that this template reads.
+            others = (key for key in message.keys() - {"role", "name"} if type(message[key]) is str)
+            message |= {key: self._marker(index, "content") for key in sorted(others)}
+        if _has_text(reasoning := message.get("reasoning_content")):
             # Templates drop the reasoning of earlier turns by design.
             text = self._marker(index, "reasoning_content") if is_recent else probes.REASONING
-            message |= {key: text for key in REASONING_KEYS if key in message}
+            value = text if isinstance(reasoning, str) else [text]
+            message |= {key: value for key in REASONING_KEYS if key in message}
+        if message.get("refusal") and message["refusal"] != content:
+            message["refusal"] = self._marker(index, "refusal")
         if "tool_calls" in message:
             message["tool_calls"] = [self._call(call, index) for call in message["tool_calls"]]
         if isinstance(message.get("function_call"), dict):
@@ -97,14 +104,14 @@ class _Skeleton:
             }
         return message | dict(self._renamed(message, "tool_call_id"))
 
-    def _content(self, content: Any, index: int) -> Any:
-        if not is_parts(content):
+    def _content(self, message: Message, index: int) -> Any:
+        if not has_parts(message):
             return self._marker(index, "content")
         return [
             part | {"text": self._marker(index, "content")}
             if part["type"] == "text" and _has_text(part["text"])
             else part
-            for part in content
+            for part in message["content"]
         ]
 
     def _call(self, call: dict[str, Any], index: int) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from tokenwire.engine._errors import InputError
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._pipeline.general import Pipeline, Plain
 from tokenwire.engine._spec.vocabulary import Vocabulary
+from tokenwire.engine.models import Model
 
 # Counting more tokens than this costs as much as finding every token's offsets.
 _FEW = 4
@@ -17,8 +18,10 @@ _FEW = 4
 class Sanitizer:
     """The control tokens are the special ones, and the added ones that are in `written`."""
 
-    def __init__(self, vocabulary: Vocabulary, written: str) -> None:
+    def __init__(self, vocabulary: Vocabulary, model: Model, written: str) -> None:
         self._special = vocabulary.special
+        # Only a token that the model has too can come of plain text.
+        self._in_model = {text for text in self._special if model._id_of(text) is not None}
         added = (token.content for token in vocabulary.added.values() if token.content in written)
         # Some vocabularies add runs of white space, which templates write as anyone does.
         self._controls = Texts(text for text in (*self._special, *added) if text.strip())
@@ -39,8 +42,10 @@ class Sanitizer:
 
     def check(self, pipeline: Pipeline, text: str, plain: Plain, ids: "array[int]") -> None:
         """Refuse if the model itself has made a special token of plain text, as T5's does."""
+        if not self._in_model:
+            return
         forged = Counter(
-            token for start, end in plain if (token := text[start:end]) in self._special
+            token for start, end in plain if (token := text[start:end]) in self._in_model
         )
         as_bytes = ids.tobytes()
 

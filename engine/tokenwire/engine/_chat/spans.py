@@ -60,10 +60,13 @@ class Places:
         while n and self.stretches[n - 1].message == index:  # its id may come before its text
             n -= 1
         base = self.stretches[n - 1].end if n else 0
-        if last is None or index - 1 not in self.extents:
+        follows_no_text = index - 1 not in self.extents
+        if last is None or follows_no_text:
             base = max(base, at)
         before = slot_of(self._messages[index - 1]) if index else "system"
-        opening = self._turns.opening(self.text[base:first], before)
+        opening = self._turns.opening(
+            self.text[base:first], before, latest=last is not None and follows_no_text
+        )
         if opening is None and last is None:
             return at, at
         start = first if opening is None else max(base + opening, min(at, first))

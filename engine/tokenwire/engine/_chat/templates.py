@@ -37,7 +37,7 @@ class Template:
     def sanitizer(self) -> Sanitizer:
         # Probes show the tokens that it puts together, and its source those that they miss.
         written = "\n".join([*self.learner.written, literals(self.source).text])
-        return Sanitizer(self._spec.vocabulary, written)
+        return Sanitizer(self._spec.vocabulary, self._spec.model, written)
 
     def warm(self) -> None:
         """Learn and compile all that a chat under a budget will need."""

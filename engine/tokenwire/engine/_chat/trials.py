@@ -9,20 +9,19 @@ from typing import Any
 
 from tokenwire.engine._chat import probes
 from tokenwire.engine._chat.dialect import Slot, slot_of
-from tokenwire.engine._chat.messages import Arguments, Conversation, Message, functions, is_parts
+from tokenwire.engine._chat.messages import (
+    MEDIA,
+    TEXT_KEYS,
+    Arguments,
+    Conversation,
+    Message,
+    functions,
+    has_parts,
+)
 from tokenwire.engine._chat.renderer import Renderer
 from tokenwire.engine._errors import InputError
 
-# OpenAI's types of part, and what templates call them.
-_TEXT_KEYS = {"input_text": "text", "output_text": "text", "refusal": "refusal"}
-_MEDIA = {
-    "image_url": "image",
-    "input_image": "image",
-    "audio_url": "audio",
-    "input_audio": "audio",
-    "video_url": "video",
-}
-_REPR = re.compile(r"(\[|': )'qz")
+_REPR = re.compile(r"(\[|': )'qz|\{'type': ")
 _SOME_TEXT = {"type": "text", "text": probes.TEXT}
 
 
@@ -33,13 +32,16 @@ def try_unusual_values(renderer: Renderer, conversation: Conversation) -> None:
             conversation.emptied.add(index)
         if not isinstance(content := message.get("content", ""), str):
             slot = slot_of(message)
-            if is_parts(content):
+            if has_parts(message):
                 path = f"messages[{index}].content"
                 content[:] = [
                     _placed(renderer, slot, p, f"{path}[{n}]") for n, p in enumerate(content)
                 ]
             elif not _takes_data(renderer, slot, content):
-                message["content"] = json.dumps(content, ensure_ascii=False)
+                try:
+                    message["content"] = json.dumps(content, ensure_ascii=False)
+                except ValueError as error:
+                    raise InputError(f"messages[{index}].content: {error}") from None
 
 
 def try_all_arguments(renderer: Renderer, conversation: Conversation) -> bool:
@@ -87,12 +89,12 @@ def _placed(renderer: Renderer, slot: Slot, part: dict[str, Any], path: str) -> 
     if kind == "text":
         return part
     without = _attempt(renderer, probes.around(slot, [_SOME_TEXT]))
-    for each in part, *([part | {"type": _MEDIA[kind]}] if kind in _MEDIA else []):
+    for each in part, *([part | {"type": MEDIA[kind]}] if kind in MEDIA else []):
         text = _attempt(renderer, probes.around(slot, [each, _SOME_TEXT]))
         if probes.TEXT in text and text.split() != without.split() and repr(each) not in text:
             return each
-    if kind in _TEXT_KEYS and isinstance(part.get(_TEXT_KEYS[kind]), str):
-        return {"type": "text", "text": part[_TEXT_KEYS[kind]]}
+    if kind in TEXT_KEYS and isinstance(part.get(TEXT_KEYS[kind]), str):
+        return {"type": "text", "text": part[TEXT_KEYS[kind]]}
     raise InputError(
         f"{path} is a part of type {kind[:100]!r}, which the chat template cannot place"
     )
@@ -100,9 +102,11 @@ def _placed(renderer: Renderer, slot: Slot, part: dict[str, Any], path: str) -> 
 
 def _takes_data(renderer: Renderer, slot: Slot, content: Any) -> bool:
     """Whether the template shows all of a number, an object or a list, and not as Python would."""
+    text = _attempt(renderer, probes.around(slot, content))
+    if not text or text == _attempt(renderer, probes.around(slot, "")):
+        return False
     if not isinstance(content, dict | list):
-        text = _attempt(renderer, probes.around(slot, content))
-        return bool(text) and text != _attempt(renderer, probes.around(slot, ""))
+        return True
     markers = probes.Markers()
 
     def marked(value: Any) -> Any:

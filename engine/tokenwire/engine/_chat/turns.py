@@ -28,17 +28,18 @@ class Turns:
         self._renderer, self._special, self._eos_tokens = renderer, special, eos_tokens
         self._tails: dict[tuple[Slot, bool], str] = {}
 
-    def opening(self, gap: str, after: Slot) -> int | None:
+    def opening(self, gap: str, after: Slot, *, latest: bool) -> int | None:
         """How much of the text that follows a message is prompt, if the assistant speaks next.
 
-        Earlier turns may open with only part of the generation prompt, as when it has `<think>`.
+        With `latest`, the gap also holds the turns of messages that have no text.
         """
-        whole = self._tail(after, True)
-        for cue in whole, self.generation_prompt:
-            if cue and cue in gap:
-                return gap.index(cue) + len(cue)
-        shared = _shared(gap, whole)
-        return shared if shared > len(whole) - len(self.generation_prompt) or not whole else None
+        whole, prompt = self._tail(after, True), self.generation_prompt
+        # Earlier turns may open with only part of the prompt, as when that ends with `<think>`.
+        _, least = next(self._special.find_all(prompt), (0, len(prompt.rstrip())))
+        for cue in whole, *(prompt[:end] for end in range(len(prompt), least - 1, -1)):
+            if cue and (at := gap.rfind(cue) if latest else gap.find(cue)) >= 0:
+                return at + len(cue)
+        return None if prompt else _shared(gap, whole)
 
     def closing(self, gap: str, slot: Slot) -> Closing:
         """Where the turn ends in the text that follows an assistant's message."""

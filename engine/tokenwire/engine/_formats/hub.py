@@ -13,17 +13,22 @@ _log = logging.getLogger(__name__)
 def download(
     repository: str, patterns: Sequence[str], revision: str | None, token: str | None
 ) -> Path:
-    """The folder in the shared cache that holds each of the repository's files that match."""
+    """The folder in the shared cache that holds each of the repository's files that match.
+
+    Offline, only the first pattern is insisted on, and a gap in the rest is a warning.
+    """
     # Importing this takes longer than loading a small tokenizer, and local files never need it.
     import huggingface_hub as hub
     from huggingface_hub.errors import CachedRepoTreeNotFoundError
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    offline = hub.is_offline_mode()
     try:
         with disable_progress_bars():
+            wanted = list(patterns[:1] if offline else patterns)
             folder = Path(
                 hub.snapshot_download(
-                    repository, revision=revision, token=token, allow_patterns=list(patterns)
+                    repository, revision=revision, token=token, allow_patterns=wanted
                 )
             )
         # When the Hub fails, snapshot_download settles for whatever is cached. That could be
@@ -31,31 +36,32 @@ def download(
         try:
             listed = [f.path for f in hub.get_cached_repo_tree(repository, revision=folder.name)]
         except CachedRepoTreeNotFoundError:
-            if hub.is_offline_mode():
-                _warn_of_unknown(repository, folder, patterns)
-                return folder
-            listed = hub.list_repo_files(repository, revision=folder.name, token=token)
+            if offline:
+                listed = _not_known_absent(repository, folder.name, patterns)
+            else:
+                listed = hub.list_repo_files(repository, revision=folder.name, token=token)
     except Exception as error:  # The errors of the Hub and of its HTTP client share no base.
         raise LoadError(f"{repository}: {_explain(error, revision)}") from error
-    for name in (name for pattern in patterns for name in fnmatch.filter(listed, pattern)):
-        if not (folder / name).exists():
-            raise LoadError(f"{repository}: the Hub failed before {name} was fetched; try again")
+    matching = (name for pattern in patterns for name in fnmatch.filter(listed, pattern))
+    missing = [name for name in matching if not (folder / name).exists()]
+    if missing and not offline:
+        raise LoadError(f"{repository}: the Hub failed before {missing[0]} was fetched; try again")
+    if missing:
+        _log.warning(
+            "%s: the Hub cache lacks %s, which the repository may have, so end ids, templates and "
+            "the fingerprint may differ; load it once without HF_HUB_OFFLINE",
+            repository,
+            ", ".join(missing),
+        )
     return folder
 
 
-def _warn_of_unknown(repository: str, folder: Path, patterns: Sequence[str]) -> None:
-    """For a cache that was filled file by file, and so has no list of what the repository holds."""
+def _not_known_absent(repository: str, commit: str, patterns: Sequence[str]) -> list[str]:
+    """A cache that was filled file by file has no list, but remembers what it did not find."""
     from huggingface_hub import try_to_load_from_cache
 
     names = (name for name in patterns if "*" not in name)
-    unknown = [n for n in names if not try_to_load_from_cache(repository, n, revision=folder.name)]
-    if unknown:
-        _log.warning(
-            "%s: the Hub cache neither has %s nor knows it to be absent, so end ids, templates "
-            "and the fingerprint may differ; load it once without HF_HUB_OFFLINE",
-            repository,
-            " or ".join(unknown),
-        )
+    return [n for n in names if try_to_load_from_cache(repository, n, revision=commit) is None]
 
 
 def _explain(error: Exception, revision: str | None) -> str:

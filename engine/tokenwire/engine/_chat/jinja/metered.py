@@ -2,23 +2,25 @@
 
 A loop's turn and a macro's call pay for their syntax. Whatever looks inside a value pays for the
 value's whole size, which is found by a walk that itself pays. An operation that is not known to be
-linear pays for the product of its arguments. So no template can hold its thread for long, whether
+linear pays for all that it could make. So no template can hold its thread for long, whether
 by loops, by recursion, or by one call such as `center(10**9)`.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from functools import wraps
-from math import inf, prod
+from math import inf
 from typing import Any
 
 from jinja2 import Environment, nodes
-from jinja2.runtime import Context, Macro
+from jinja2.filters import FILTERS
+from jinja2.runtime import Context, LoopContext, Macro
+from jinja2.tests import TESTS
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._chat.jinja.sandbox import Sandbox
+from tokenwire.engine._chat.jinja.sandbox import Sandbox, is_lazy
 
 _NODE_COST = 0.05
 _COPY_COST, _WORK_COST = 0.002, 0.01  # for each character
@@ -33,10 +35,15 @@ _SHALLOW = frozenset({
 })  # fmt: skip
 # ...and those that take about as long as copying it, if the other arguments are short.
 _LINEAR = frozenset({
-    "!=", "==", "_Namespace", "_raise_exception", "endswith", "eq", "equalto", "in", "lower",
-    "lstrip", "map", "ne", "reject", "rejectattr", "rstrip", "safe", "select", "selectattr",
-    "split", "startswith", "string", "strip", "trim", "upper",
+    "!=", "==", "_Dict", "_Namespace", "_raise_exception", "endswith", "eq", "equalto", "in",
+    "lower", "lstrip", "map", "ne", "reject", "rejectattr", "rstrip", "safe", "select",
+    "selectattr", "split", "startswith", "string", "strip", "trim", "upper",
 })  # fmt: skip
+# These may grow by their largest argument. Any name in none of the sets is beyond every budget.
+_PRICED = frozenset({
+    *FILTERS, *TESTS, *dir(str), *dir(list), *dir(dict), *dir(LoopContext),
+    "%", "*", "**", "Cycler", "Joiner", "LoopContext", "Undefined", "next", "strftime_now",
+}) - {"encode", "pprint", "striptags", "urlize", "wordwrap"}  # fmt: skip
 _FORMATTING = frozenset({"%", "format", "format_map", "strftime_now"})
 # In a format, a width that may be large: written out, or taken from an argument.
 _WIDTH = re.compile(r"\d{3}|\*|:[^{}]*\{")
@@ -66,17 +73,21 @@ def _pay(name: str, arguments: Iterable[Any]) -> None:
     size = _size(subject)
     if name in _LINEAR:
         spend(size * sum(sizes) / 256 * _COPY_COST)
-    elif name in _FORMATTING and isinstance(subject, str) and _WIDTH.search(subject):
+    elif name not in _PRICED or (name in _FORMATTING and _may_be_wide(subject)):
         spend(inf)
     else:
         numbers = (abs(each) for each in (subject, *others) if isinstance(each, int))
-        factors = (min(factor, 2**32) or 1 for factor in (*sizes, *numbers))
-        spend(size * (1 + size / 2**14) * prod(factors, start=_WORK_COST))
+        growth = min(max([0, *sizes, *numbers]), 2**32)
+        spend(size * (1 + size / 2**14) * (_WORK_COST + growth * _COPY_COST))
+
+
+def _may_be_wide(format: Any) -> bool:
+    return not isinstance(format, str) or bool(_WIDTH.search(format))
 
 
 def _paid_call(name: str, call: Callable[..., Any], owner: Any, args: Any, kwargs: Any) -> Any:
     """`owner` is the object of a method, in a tuple. An iterator is read first, to be weighed."""
-    seen = [list(a) if isinstance(a, Iterator) and name not in _SHALLOW else a for a in args]
+    seen = [list(a) if is_lazy(a) and name not in _SHALLOW else a for a in args]
     _pay(name, [*owner, *seen, *kwargs.values()])
     return call(*(a if a is b else iter(b) for a, b in zip(args, seen, strict=True)), **kwargs)
 
@@ -150,7 +161,7 @@ class Metered(Sandbox):
             return call(context, function, *args, **kwargs)
         method = getattr(function, "__wrapped__", function)  # The sandbox wraps `str.format`.
         owner = (method.__self__,) if hasattr(method, "__self__") else ()
-        name = getattr(method, "__name__", "")
+        name = getattr(method, "__name__", type(method).__name__)
         return _paid_call(
             name, lambda *a, **k: call(context, function, *a, **k), owner, args, kwargs
         )

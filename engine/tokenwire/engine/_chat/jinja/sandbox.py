@@ -5,10 +5,10 @@ from the machine. It does not bound time: `metered` does, or a process that can 
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import cache, reduce
-from itertools import islice
+from itertools import accumulate, tee
 from operator import add
 from types import BuiltinMethodType
 from typing import Any, NoReturn
@@ -26,7 +26,6 @@ MAX_CHARACTERS = 2**26
 # A piece of output costs memory and time however short it is, so it counts as this much longer.
 _PIECE_CHARACTERS = 16
 _SIZED = (str, list, tuple)
-_PIECES_AT_ONCE = 32
 # What `json.dumps` would make anew for each value, at more than the cost of using it. It does not
 # look for a value that holds itself, since no template can build one that JSON takes.
 _usual_json = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
@@ -44,15 +43,17 @@ _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
 def bounded(pieces: Iterable[str]) -> list[str]:
-    """The pieces, if their sum is within the limit."""
-    kept: list[str] = []
-    size, rest = 0, iter(pieces)
-    while some := [*islice(rest, _PIECES_AT_ONCE)]:
-        size += sum(map(len, some)) + _PIECE_CHARACTERS * len(some)
-        if size > MAX_CHARACTERS:
-            _refuse_size()
-        kept += some
-    return kept
+    """The pieces, if their sum is within the limit. None is made once it has been passed."""
+    counted, kept = tee(pieces)
+    sums = accumulate(map(_PIECE_CHARACTERS.__add__, map(len, counted)))
+    if any(map(MAX_CHARACTERS.__lt__, sums)):
+        _refuse_size()
+    return list(kept)
+
+
+def is_lazy(value: Any) -> bool:
+    """As what `map` gives is. A template's `loop` is an iterator too, but reading it ends it."""
+    return isinstance(value, Iterator) and not isinstance(value, LoopContext)
 
 
 def _refuse_size() -> NoReturn:

@@ -44,7 +44,8 @@ def marks_in(shadow: str) -> set[str]:
 
 
 def is_assistants(mark: str) -> bool:
-    return bool(ord(mark) & 4)
+    """Of its own text. Names and ids can come from others, as from a tool's message."""
+    return ord(mark) & 7 == 4 + Kind.TEXT
 
 
 def joint_mark(marks: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ from jinja2.runtime import Context
 from jinja2.utils import Namespace
 from markupsafe import Markup
 
-from tokenwire.engine._chat.jinja.sandbox import Sandbox, bounded
+from tokenwire.engine._chat.jinja.sandbox import Sandbox, bounded, is_lazy
 from tokenwire.engine._chat.jinja.shadows import (
     OTHER,
     PLAIN_STRINGS,
@@ -92,7 +92,7 @@ def _followed(function: Any) -> Callable[..., Any]:
 
 def _lasting(value: Any) -> Any:
     """`_follow` reads its arguments again, which the generator from a `map` does not allow."""
-    return list(value) if isinstance(value, Iterator) else value
+    return list(value) if is_lazy(value) else value
 
 
 def _is_traced(value: Any) -> bool:
