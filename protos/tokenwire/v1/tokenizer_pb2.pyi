@@ -1079,7 +1079,8 @@ class DecodeConfig(_message.Message):
     @_builtins.property
     def stop_strings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Generated text that ends the sequence. The match that ends first wins, then the first listed.
-        Text that could be the start of one is held back. An empty string is refused.
+        Text that could be the start of one is held back. An empty string is refused. One that spells a
+        special token stops at that token, even if it is skipped.
         """
 
     @_builtins.property
