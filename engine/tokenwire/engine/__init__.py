@@ -1,7 +1,8 @@
 """Text to ids and back, for any tokenizer.json. Nothing here touches asyncio or gRPC."""
 
 from tokenwire.engine._chat.values import ChatFeatures, ChatPrompt
-from tokenwire.engine._decoding.stream import DecodeStream, Finish
+from tokenwire.engine._decoding.stops import Finish
+from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._errors import (
     InputError,
@@ -11,12 +12,16 @@ from tokenwire.engine._errors import (
     UnsupportedError,
 )
 from tokenwire.engine._options import AddedToken, Padding, Truncation
+from tokenwire.engine._replies.stream import ChatStream
+from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
 from tokenwire.engine._tokenizer import Tokenizer
 
 __all__ = [
     "AddedToken",
+    "ChatDelta",
     "ChatFeatures",
     "ChatPrompt",
+    "ChatStream",
     "DecodeStream",
     "Encoding",
     "Finish",
@@ -25,6 +30,7 @@ __all__ = [
     "Padding",
     "Tokenizer",
     "TokenwireError",
+    "ToolCallDelta",
     "TrainingError",
     "Truncation",
     "UnsupportedError",

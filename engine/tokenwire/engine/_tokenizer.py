@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from tokenwire.engine._chat.values import ChatFeatures, ChatPrompt
 from tokenwire.engine._decoding.detokenizer import Detokenizer
+from tokenwire.engine._decoding.ids import id_list
+from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
 from tokenwire.engine._encoding.result import Encoding
@@ -17,6 +19,7 @@ from tokenwire.engine._errors import InputError
 from tokenwire.engine._formats import files, sources, tokenizer_json
 from tokenwire.engine._options import AddedToken, Padding, Truncation, integer
 from tokenwire.engine._pipeline import best_pipeline
+from tokenwire.engine._replies.stream import ChatStream
 from tokenwire.engine._spec.checking import checked
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.decoders import Decoder
@@ -27,6 +30,7 @@ from tokenwire.engine.processors import Processor
 
 if TYPE_CHECKING:
     from tokenwire.engine._chat.prompting import Prompter
+    from tokenwire.engine._replies.replier import Replier
     from tokenwire.engine._training import Progress
     from tokenwire.engine.trainers import Trainer
 
@@ -265,15 +269,55 @@ class Tokenizer:
         min_tokens: int = 0,
     ) -> DecodeStream:
         """Start decoding one generation, id by id."""
-        return self._detokenizer.stream(
-            prompt_ids=prompt_ids,
-            resume_ids=resume_ids,
-            skip_special_tokens=skip_special_tokens,
-            stop_strings=stop_strings,
-            stop_ids=stop_ids,
-            include_stop=include_stop,
-            min_tokens=min_tokens,
+        skipped = self._vocabulary.special if skip_special_tokens else None
+        stops = StopRules(
+            stop_strings, stop_ids, include=include_stop, min_tokens=min_tokens, skipped=skipped
         )
+        stream = self._detokenizer.stream(
+            prompt_ids, stops, skip_special_tokens=skip_special_tokens
+        )
+        stream.step(id_list(resume_ids, "resume_ids"))
+        return stream
+
+    def decode_chat(
+        self,
+        ids: Iterable[int],
+        *,
+        prompt_ids: Iterable[int] = (),
+        tools: Sequence[_Json] | None = None,
+    ) -> dict[str, Any]:
+        """A reply as OpenAI's message, with its reasoning and its calls to any of `tools`."""
+        return self._replier.message(ids, prompt_ids, tools)
+
+    def decode_chat_stream(
+        self,
+        *,
+        tools: Sequence[_Json] | None = None,
+        prompt_ids: Iterable[int] = (),
+        resume_ids: Iterable[int] = (),
+        skip_special_tokens: bool = True,
+        stop_strings: Iterable[str] = (),
+        stop_ids: Iterable[int] = (),
+        include_stop: bool = False,
+        min_tokens: int = 0,
+    ) -> ChatStream:
+        """Start reading one reply, id by id. Stop strings match only its content."""
+        skipped = self._vocabulary.special if skip_special_tokens else None
+        stops = StopRules(
+            stop_strings, stop_ids, include=include_stop, min_tokens=min_tokens, skipped=skipped
+        )
+        stream = self._replier.stream(
+            tools, prompt_ids, stops, skip_special_tokens=skip_special_tokens
+        )
+        if resumed := id_list(resume_ids, "resume_ids"):
+            stream.step(resumed)
+        return stream
+
+    @cached_property
+    def _replier(self) -> "Replier":
+        from tokenwire.engine._replies.replier import Replier
+
+        return Replier(self._spec, self._prompter.templates, self._detokenizer)
 
     def token_to_id(self, token: str) -> int | None:
         return self._vocabulary.id_of(token)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import SupportsIndex
 
 from tokenwire.engine._decoding.ids import id_list
+from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._decoding.table import Table
 from tokenwire.engine._errors import UnsupportedError
@@ -35,7 +36,7 @@ class Detokenizer:
             return [] if token is None else [(token, True, token_id in added_ids)]
 
         transducers = [Spaces()] if decoder is None else decoder._transducers()
-        self._tokens_of, self._special = tokens_of, spec.vocabulary.special
+        self._tokens_of = tokens_of
         self._chain = Chain(transducers)
         self._byte_chain = Chain(each.keeping_bytes() for each in transducers)
         self._table = Table(self._chain, tokens_of)
@@ -59,31 +60,18 @@ class Detokenizer:
         text = chain.close(chain.start, [_BEFORE, *token, _AFTER])
         return text.removeprefix(before).removesuffix(after).encode(errors="surrogateescape")
 
+    def settled(self, ids: list[int]) -> str:
+        """The text of a prompt, special tokens too, less what a later id could still change."""
+        return self._table.walk(False, self._chain.start, ids)[1]
+
     def stream(
-        self,
-        *,
-        prompt_ids: Iterable[SupportsIndex] = (),
-        resume_ids: Iterable[SupportsIndex] = (),
-        skip_special_tokens: bool = True,
-        stop_strings: Iterable[str] = (),
-        stop_ids: Iterable[SupportsIndex] = (),
-        include_stop: bool = False,
-        min_tokens: int = 0,
+        self, prompt_ids: Iterable[SupportsIndex], stops: StopRules, *, skip_special_tokens: bool
     ) -> DecodeStream:
         if not self._chain.bounded:
             raise UnsupportedError(
                 "this tokenizer's decoder cannot stream: it joins tokens and then rewrites them,"
                 " with no limit to the text that a later token can change; decode the ids at once"
             )
-        stream = DecodeStream(
-            self._table,
-            self._special,
-            skip_special_tokens=skip_special_tokens,
-            stop_strings=stop_strings,
-            stop_ids=stop_ids,
-            include_stop=include_stop,
-            min_tokens=min_tokens,
-        )
+        stream = DecodeStream(self._table, stops, skip_special_tokens=skip_special_tokens)
         stream._prime(prompt_ids)
-        stream.step(id_list(resume_ids, "resume_ids"))
         return stream

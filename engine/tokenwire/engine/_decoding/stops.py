@@ -1,13 +1,27 @@
-"""Finding stop strings in text that arrives in pieces.
+"""What stops a sequence, and finding stop strings in text that arrives in pieces.
 
 All that must be kept between pieces is the longest tail that could start a stop string. Nothing is
 built beforehand, so opening a sequence costs no more than sorting its stop strings.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, SupportsIndex
 
+from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._options import integer
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """Why a sequence ended. `token_count` includes the id that stopped it, but not the prompt."""
+
+    reason: Literal["closed", "stop_string", "stop_id"]
+    token_count: int
+    stop_string: str | None = None
+    stop_id: int | None = None
 
 
 class StopStrings:
@@ -52,3 +66,32 @@ class StopStrings:
                 if index < len(self._sorted) and self._sorted[index].startswith(tail):
                     return tail
         return ""
+
+
+class StopRules(StopStrings):
+    __slots__ = ("_min_tokens", "ids", "include")
+
+    def __init__(
+        self,
+        strings: Iterable[str] = (),
+        ids: Iterable[SupportsIndex] = (),
+        *,
+        include: bool = False,
+        min_tokens: int = 0,
+        skipped: Mapping[str, int] | None = None,
+    ) -> None:
+        """A `skipped` token has no text to match, so a string that spells one stops at its id."""
+        super().__init__(strings)
+        spelt = {skipped[each]: each for each in self.strings if skipped and each in skipped}
+        self.ids: dict[int, str | None] = spelt | dict.fromkeys(id_list(ids, "stop_ids"))
+        self.include = bool(include)
+        self._min_tokens = integer("min_tokens", min_tokens, 0)
+
+    def apply(self, count: int) -> bool:
+        """Whether a stop counts, when that many ids have come."""
+        return count > self._min_tokens or not self._min_tokens
+
+    def finish_at(self, token_id: int, count: int) -> Finish:
+        if string := self.ids[token_id]:
+            return Finish("stop_string", count, stop_string=string)
+        return Finish("stop_id", count, stop_id=token_id)

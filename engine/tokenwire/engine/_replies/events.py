@@ -1,0 +1,29 @@
+"""What a reader finds, in the order of the text."""
+
+from typing import NamedTuple
+
+
+class Content(NamedTuple):
+    text: str
+
+
+class Thought(NamedTuple):
+    text: str
+
+
+class CallStart(NamedTuple):
+    name: str
+    # The model's own, if it wrote one before the arguments.
+    id: str | None
+
+
+class Arguments(NamedTuple):
+    text: str
+
+
+class CallEnd(NamedTuple):
+    # All that the model wrote for a call that is not whole and valid.
+    invalid_text: str | None = None
+
+
+Event = Content | Thought | CallStart | Arguments | CallEnd

@@ -1,0 +1,55 @@
+"""What models write and probes cannot show, by markers that a template's text holds."""
+
+from dataclasses import replace
+
+from tokenwire.engine._replies.format import Calls, Envelope, Format, Reasoning
+from tokenwire.engine._replies.phrases import ANYTHING, atoms
+
+# A template that strips reasoning names at least the marker that ends it.
+_REASONING = (
+    ("<think>", "</think>"),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|channel>thought", "<channel|>"),
+    ("<|inner_prefix|>", "<|inner_suffix|>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+)
+_TOOL_CALL = atoms("<tool_call>")
+# A template may ask for these in its system prompt, and have no way to write one itself.
+_ASKED_CALLS = Calls(
+    starts=(_TOOL_CALL,),
+    arguments=Envelope("name", "arguments"),
+    end=atoms("</tool_call>"),
+    interruptions=(_TOOL_CALL,),
+)
+_PYTHON_TAG = "<|python_tag|>"
+_CHANNELS = ("<|channel|>analysis", "<|channel|>commentary")
+
+
+def reasoning_in(source: str) -> Reasoning | None:
+    named = (pair for pair in _REASONING if any(marker in source for marker in pair))
+    return next((Reasoning(atoms(start), atoms(end)) for start, end in named), None)
+
+
+def completed(format: Format, source: str, tokens: frozenset[str]) -> Format:
+    """`tokens` are the vocabulary's added ones."""
+    calls = format.calls
+    if not calls:
+        is_asked = "<tool_call>" in source and '"arguments' in source.replace("\\", "")
+        if is_asked and not format.has_unreadable_calls:
+            return replace(format, calls=_ASKED_CALLS)
+    elif calls.starts == ((),) and (_PYTHON_TAG in tokens or _PYTHON_TAG in source):
+        tag = atoms(_PYTHON_TAG)
+        calls = replace(calls, starts=((), tag), interruptions=(tag,), next=(";",))
+    elif all(channel in source for channel in _CHANNELS):
+        # Harmony lets the recipient follow the channel, and a constraint follow both.
+        recipient = calls.starts[0]
+        calls = replace(
+            calls,
+            starts=(recipient, *(atoms(channel) + recipient for channel in _CHANNELS)),
+            after_name=(ANYTHING, "<|message|>"),
+        )
+        preamble = atoms("<|channel|>commentary<|message|>")
+        format = replace(format, content_starts=(*format.content_starts, preamble))
+    return replace(format, calls=calls)

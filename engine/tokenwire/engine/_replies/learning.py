@@ -1,0 +1,118 @@
+"""Learning a reply's format from samples of what the template writes."""
+
+import json
+from dataclasses import replace
+
+from tokenwire.engine._chat.probes import NAME, REASONING, TEXT, VALUE
+from tokenwire.engine._replies import known
+from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart
+from tokenwire.engine._replies.format import Calls, Format, Reasoning
+from tokenwire.engine._replies.learning_calls import learn_calls
+from tokenwire.engine._replies.phrases import (
+    Phrase,
+    before,
+    from_last_tag,
+    has_tag,
+    shared,
+    through_first_tag,
+    without,
+    without_end,
+)
+from tokenwire.engine._replies.reader import Reader
+from tokenwire.engine._replies.samples import STRINGS, Samples, phrase, tool
+from tokenwire.engine._replies.tools import Tools
+
+
+def learn(samples: Samples, source: str, tokens: frozenset[str]) -> Format:
+    """`tokens` are the vocabulary's added ones."""
+    calls = learn_calls(samples)
+    plain = samples.reply(TEXT)
+    opening = shared(phrase(samples.prompt()), _gap(plain, None, TEXT))
+    reasoning, filler = _reasoning(samples, opening)
+    reasoning = reasoning or known.reasoning_in(source)
+    thinking = (reasoning.start, reasoning.end) if reasoning else ()
+    opening = _before(reasoning, opening)
+
+    def own(gap: Phrase) -> Phrase:
+        """Less what opens the turn, and the markers of an empty reasoning."""
+        return without(gap, shared(gap, opening), *thinking, filler)
+
+    starts = [own(_gap(plain, None, TEXT))]
+    closing = _gap(plain, TEXT, None)
+    breaks = [closing] if has_tag(closing) else []
+    if calls:
+        start = without(own(calls.starts[0]), starts[0], closing)
+        mixed = samples.reply(TEXT, STRINGS)
+        parting: Phrase = ()
+        if TEXT in mixed.partition(NAME)[0]:
+            starts.append(own(_gap(mixed, None, TEXT)))
+            parting = before(_gap(mixed, TEXT, NAME), start) if start else _gap(mixed, TEXT, NAME)
+            breaks.append(parting)
+        calls = _with_start(calls, start, interrupts=not parting)
+
+    after_result = _before(reasoning, phrase(samples.prompt_after_result()))
+    cues = opening, after_result if has_tag(after_result) else ()
+    format = Format(
+        cues=_distinct(*map(from_last_tag, cues)),
+        reasoning=reasoning,
+        content_starts=_distinct(*starts),
+        content_ends=_distinct(*map(through_first_tag, breaks)),
+        fillers=_distinct(filler, *(without(each, through_first_tag(each)) for each in breaks)),
+        calls=calls,
+    )
+    sample = samples.reply("", STRINGS)
+    if not _reads_its_call(format, sample):
+        format = replace(format, calls=None, has_unreadable_calls=VALUE in sample)
+    return known.completed(format, source, tokens)
+
+
+def _reasoning(samples: Samples, opening: Phrase) -> tuple[Reasoning | None, Phrase]:
+    """Its markers, and what stands between its end and the start of any other section."""
+    answering = samples.reply(TEXT, reasons=True)
+    calling = samples.reply("", STRINGS, reasons=True)
+    gaps = _gap(answering, REASONING, TEXT), _gap(calling, REASONING, NAME)
+    if not any(gaps):
+        return None, ()
+    whole = _gap(answering if gaps[0] else calling, None, REASONING)
+    # If every turn opens with the marker, then the opening has it.
+    start = without(whole, shared(whole, opening)) or from_last_tag(whole)
+    end = through_first_tag(gaps[0] or gaps[1])
+    if all(gaps):
+        between = shared(*gaps)
+    else:
+        plain = _gap(samples.reply(TEXT), None, TEXT)
+        between = without_end(gaps[0], without(plain, opening, start, end))
+    return Reasoning(start, end) if start else None, between[len(end) :]
+
+
+def _with_start(calls: Calls, start: Phrase, *, interrupts: bool) -> Calls:
+    # A later call may follow one that was not to a tool, and so has become content.
+    later = calls.next if calls.next and has_tag(calls.next) else ()
+    interruptions = _distinct(start, later) if interrupts else ()
+    return replace(calls, starts=(start,), interruptions=interruptions)
+
+
+def _reads_its_call(format: Format, sample: str) -> bool:
+    """The proof of all that was learnt about calls."""
+    events = Reader(format, Tools([tool()])).close(format.after_cue(sample) or sample)
+    arguments = "".join(event.text for event in events if isinstance(event, Arguments))
+    edges = [event[0] for event in events if isinstance(event, CallStart | CallEnd)]
+    return edges == [NAME, None] and json.loads(arguments) == STRINGS
+
+
+def _gap(sample: str, first: str | None, second: str | None) -> Phrase:
+    """What stands between two marker words, where None is an end of the sample."""
+    if first:
+        sample = sample.partition(first)[2]
+    if second:
+        sample = sample.partition(second)[0] if second in sample else ""
+    return phrase(sample)
+
+
+def _before(reasoning: Reasoning | None, opening: Phrase) -> Phrase:
+    """An opening may go on to start the reasoning, or to end it at once."""
+    return without_end(before(opening, reasoning.start), reasoning.end) if reasoning else opening
+
+
+def _distinct(*phrases: Phrase) -> tuple[Phrase, ...]:
+    return tuple(dict.fromkeys(each for each in phrases if each))

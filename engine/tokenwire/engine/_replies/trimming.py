@@ -1,0 +1,23 @@
+"""`str.strip` for text that comes in pieces."""
+
+
+class Trimmer:
+    __slots__ = ("_held", "begun")
+
+    def __init__(self, *, begun: bool = False) -> None:
+        self.begun = begun
+        self._held: list[str] = []
+
+    def add(self, text: str) -> str:
+        """What the piece releases. White space waits until something follows it."""
+        if not self.begun:
+            text = text.lstrip()
+            self.begun = bool(text)
+        kept = text.rstrip()
+        released = kept
+        if kept and self._held:
+            released = "".join(self._held) + kept
+            self._held.clear()
+        if len(kept) < len(text):
+            self._held.append(text[len(kept) :])
+        return released
