@@ -7,6 +7,7 @@ from typing import Any
 
 from tokenwire.cli.backend import Tokens
 from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import reply_format
 
 _STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 
@@ -29,7 +30,7 @@ class Local:
         return self._tokenizer.decode(ids, skip_special_tokens=not special)
 
     def describe(self) -> dict[str, Any]:
-        """The fields of the protocol's TokenizerInfo, and two that a server keeps to itself."""
+        """The fields of the protocol's TokenizerInfo, and some that a server keeps to itself."""
         tokenizer = self._tokenizer
         file = json.loads(tokenizer.to_json())
         file["model"] = {k: v for k, v in file["model"].items() if k not in ("vocab", "merges")}
@@ -46,6 +47,7 @@ class Local:
             "has_chat_template": tokenizer.has_chat_template,
             "compiled": tokenizer.compiled,
             "chat_features": tokenizer.chat_features and asdict(tokenizer.chat_features),
+            "reply_format": reply_format(tokenizer),
             "why_not_compiled": tokenizer.why_not_compiled,
             "pipeline": {stage: file[stage] for stage in _STAGES},
         }

@@ -7,7 +7,7 @@ What to send, and what to do when a replica is lost, is written once and without
 `_streams`). `_sync` and `_async` only carry it out.
 """
 
-from ._async import AsyncClient, AsyncDecodeBatchStream, AsyncDecodeStream
+from ._async import AsyncChatStream, AsyncClient, AsyncDecodeBatchStream, AsyncDecodeStream
 from ._channel import TLS
 from ._errors import (
     ClientError,
@@ -19,8 +19,10 @@ from ._errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from ._sync import Client, DecodeBatchStream, DecodeStream
+from ._multiplexer import MultiplexedStream, Multiplexer
+from ._sync import ChatStream, Client, DecodeBatchStream, DecodeStream
 from ._values import (
+    ChatDelta,
     ChatFeatures,
     ChatPrompt,
     Encoding,
@@ -30,16 +32,20 @@ from ._values import (
     Step,
     TokenInfo,
     TokenizerInfo,
+    ToolCallDelta,
     Truncation,
 )
 
 __all__ = [
     "TLS",
+    "AsyncChatStream",
     "AsyncClient",
     "AsyncDecodeBatchStream",
     "AsyncDecodeStream",
+    "ChatDelta",
     "ChatFeatures",
     "ChatPrompt",
+    "ChatStream",
     "Client",
     "ClientError",
     "DeadlineExceededError",
@@ -49,6 +55,8 @@ __all__ = [
     "FailedPreconditionError",
     "Finish",
     "InvalidArgumentError",
+    "MultiplexedStream",
+    "Multiplexer",
     "NotFoundError",
     "PaddedBatch",
     "Padding",
@@ -56,6 +64,7 @@ __all__ = [
     "Step",
     "TokenInfo",
     "TokenizerInfo",
+    "ToolCallDelta",
     "Truncation",
     "UnauthenticatedError",
     "UnavailableError",

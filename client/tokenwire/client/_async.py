@@ -24,8 +24,9 @@ from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
 from ._calls import Calls
 from ._channel import TLS, Endpoint
 from ._errors import ClientError, FailedPreconditionError, UnavailableError, error_of
+from ._multiplexer import Multiplexer
 from ._script import Action, Dial, Pause, Script, T, Turn, Unary
-from ._streams import Batch, Single, Stream
+from ._streams import Batch, Reply, Single, Stream
 from ._values import (
     CallOptions,
     DecodeConfig,
@@ -36,6 +37,7 @@ from ._values import (
     Ids,
     Input,
     StreamOptions,
+    Tools,
 )
 
 P = ParamSpec("P")
@@ -184,6 +186,18 @@ class AsyncDecodeStream(_Stream[Single]):
         return self._core.finish
 
 
+class AsyncChatStream(_Stream[Reply]):
+    """One reply being read. Use it in an `async with` block."""
+
+    step = _awaitable(Reply.step)
+    close = _awaitable(Reply.close)
+
+    @property
+    def finish(self) -> Finish | None:
+        """None, or why the reply ended."""
+        return self._core.finish
+
+
 class AsyncDecodeBatchStream(_Stream[Batch]):
     """Many sequences being decoded, a whole engine step a message. Use it in `async with`."""
 
@@ -193,6 +207,12 @@ class AsyncDecodeBatchStream(_Stream[Batch]):
     def open(self, sequence_id: int, **config: Unpack[DecodeConfig]) -> None:
         """Add a sequence. Nothing is sent yet: it travels with the next `step` or `close`."""
         self._core.open(sequence_id, config)
+
+    def open_chat(
+        self, sequence_id: int, *, tools: Tools | None = None, **config: Unpack[DecodeConfig]
+    ) -> None:
+        """As `open`, for a sequence that is read as a reply."""
+        self._core.open_chat(sequence_id, tools, config)
 
 
 class AsyncClient:
@@ -219,6 +239,7 @@ class AsyncClient:
     count_tokens = _awaitable(Calls.count_tokens)
     decode = _awaitable(Calls.decode)
     decode_batch = _awaitable(Calls.decode_batch)
+    decode_chat = _awaitable(Calls.decode_chat)
     lookup_tokens = _awaitable(Calls.lookup_tokens)
     get_tokenizer = _awaitable(Calls.get_tokenizer)
     list_tokenizers = _awaitable(Calls.list_tokenizers)
@@ -244,9 +265,20 @@ class AsyncClient:
         """Start decoding one sequence."""
         return AsyncDecodeStream(self._core.single(options), self._driver.link)
 
+    def decode_chat_stream(
+        self, *, tools: Tools | None = None, **options: Unpack[StreamOptions]
+    ) -> AsyncChatStream:
+        """Start reading one reply: its content, reasoning and calls."""
+        return AsyncChatStream(self._core.reply(tools, options), self._driver.link)
+
     def decode_batch_stream(self, **options: Unpack[CallOptions]) -> AsyncDecodeBatchStream:
         """Start a stream that sequences join and leave."""
         return AsyncDecodeBatchStream(self._core.batch(options), self._driver.link)
+
+    def multiplexer(self, **options: Unpack[CallOptions]) -> Multiplexer:
+        """Start a batch stream that many tasks share, each with a stream of its own."""
+        driver = _Driver(self._driver.link)
+        return Multiplexer(self._core.batch(options), driver.run, driver.hang_up)
 
     async def stream_text(
         self, ids: Iterable[Ids] | AsyncIterable[Ids], **options: Unpack[StreamOptions]

@@ -19,12 +19,14 @@ from ._messages import (
     info_of,
     input_message,
     input_messages,
+    json_text,
     options_message,
+    reply_config_message,
     several,
     token_of,
 )
 from ._script import Budget, Script, Unary
-from ._streams import Batch, Encoder, Single
+from ._streams import Batch, Encoder, Reply, Single
 from ._values import (
     CallOptions,
     ChatPrompt,
@@ -38,6 +40,7 @@ from ._values import (
     Text,
     TokenInfo,
     TokenizerInfo,
+    Tools,
 )
 
 # A server that stops cancels the calls it had queued but not begun. No script sees the caller's
@@ -134,9 +137,9 @@ class Calls:
         key = continue_final_message if isinstance(continue_final_message, str) else ""
         with checking():
             request = pb.EncodeChatRequest(
-                messages_json=_json(messages),
-                tools_json=_json(tools),
-                template_kwargs_json=_json(template_kwargs),
+                messages_json=json_text(messages),
+                tools_json=json_text(tools),
+                template_kwargs_json=json_text(template_kwargs),
                 add_generation_prompt=add_generation_prompt,
                 continue_final_message=bool(continue_final_message),
                 continue_final_field=key,
@@ -180,6 +183,22 @@ class Calls:
         reply = yield from self._call("DecodeBatch", request, _only_call(options))
         return list(reply.texts)
 
+    def decode_chat(
+        self,
+        ids: Iterable[int],
+        *,
+        prompt_ids: Iterable[int] = (),
+        tools: Tools | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Script[dict[str, Any]]:
+        """A reply as OpenAI's message, with its reasoning and its calls to any of `tools`."""
+        with checking():
+            request = pb.DecodeChatRequest(
+                ids=ids, prompt_ids=prompt_ids, tools_json=json_text(tools)
+            )
+        reply = yield from self._call("DecodeChat", request, _only_call(options))
+        return dict(json.loads(reply.message_json))
+
     def lookup_tokens(
         self, keys: Iterable[int | str], **options: Unpack[CallOptions]
     ) -> Script[list[TokenInfo | None]]:
@@ -208,6 +227,10 @@ class Calls:
     def single(self, options: StreamOptions) -> Single:
         with checking():
             return Single(*self._stream(options), config_message(_own(options)))
+
+    def reply(self, tools: Tools | None, options: StreamOptions) -> Reply:
+        with checking():
+            return Reply(*self._stream(options), reply_config_message(tools, _own(options)))
 
     def batch(self, options: CallOptions) -> Batch:
         return Batch(*self._stream(_only_call(options)))
@@ -256,16 +279,3 @@ def _only_call(options: CallOptions) -> CallOptions:
     if unknown := _own(options):
         raise InvalidArgumentError(f"unknown option: {', '.join(unknown)}")
     return options
-
-
-def _json(value: object) -> str:
-    return "" if value is None else json.dumps(value, ensure_ascii=False, default=_as_data)
-
-
-def _as_data(value: Any) -> Any:
-    """The OpenAI SDK's messages are Pydantic models, which callers append as they are."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"a {type(value).__name__} is not JSON")

@@ -1,6 +1,7 @@
 """Plain values to protobuf messages, and back."""
 
 import dataclasses
+import json
 import operator
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from ._values import (
     Padding,
     TokenInfo,
     TokenizerInfo,
+    ToolCallDelta,
+    Tools,
     Truncation,
 )
 
@@ -113,6 +116,10 @@ def config_message(config: Mapping[str, Any]) -> pb.DecodeConfig:
     return pb.DecodeConfig(**{**config, "stop_strings": stops})
 
 
+def reply_config_message(tools: Tools | None, config: Mapping[str, Any]) -> pb.DecodeConfig:
+    return config_message({**config, "chat": pb.ChatConfig(tools_json=json_text(tools))})
+
+
 def encoding_of(message: pb.Encoding, fields: Collection[Field]) -> Encoding:
     named = {field: _column(message, field, fields) for field in fields}
     return Encoding(message.ids[:], message.truncated, **named)
@@ -142,7 +149,13 @@ def finish_of(message: pb.Finish) -> Finish:
         stop_string=message.stop_string if reason == "stop_string" else None,
         stop_id=message.stop_id if reason == "stop_id" else None,
         error=error_of(_STATUSES[error.code], error.message) if reason == "error" else None,
+        complete_calls=message.complete_calls,
     )
+
+
+def call_of(message: pb.ToolCallDelta) -> ToolCallDelta:
+    id, name = message.id or None, message.name or None
+    return ToolCallDelta(message.index, id, name, message.arguments, message.complete)
 
 
 def token_of(message: pb.TokenInfo) -> TokenInfo | None:
@@ -191,3 +204,16 @@ def _padding_of(message: pb.Padding) -> Padding:
 
 def _optional(message: Any, field: str) -> int | None:
     return getattr(message, field) if message.HasField(field) else None
+
+
+def json_text(value: object) -> str:
+    return "" if value is None else json.dumps(value, ensure_ascii=False, default=_as_data)
+
+
+def _as_data(value: Any) -> Any:
+    """The OpenAI SDK's messages are Pydantic models, which callers append as they are."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} is not JSON")

@@ -22,9 +22,29 @@ from ._errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
 )
-from ._messages import checking, config_message, encodings_of, finish_of, id_list, input_messages
+from ._messages import (
+    call_of,
+    checking,
+    config_message,
+    encodings_of,
+    finish_of,
+    id_list,
+    input_messages,
+    reply_config_message,
+)
 from ._script import Budget, Dial, Script, T, Turn, expect_reply
-from ._values import DecodeConfig, Encoding, Field, Finish, Ids, Input, Step
+from ._values import (
+    ChatDelta,
+    DecodeConfig,
+    Encoding,
+    Field,
+    Finish,
+    Ids,
+    Input,
+    Step,
+    ToolCallDelta,
+    Tools,
+)
 
 # grpc.aio reports INTERNAL, in place of the real status, when a write races the end of the call.
 _LOST = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED, StatusCode.INTERNAL)
@@ -32,6 +52,7 @@ _LOST = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED, StatusCode.INTERNAL)
 _OPEN_BYTES = 1 << 18
 # Batches in flight on an EncodeStream: enough to keep the pool busy while replies are read.
 _PIPELINE = 4
+_SILENCE = pb.DecodeStreamResponse()
 
 
 class Stream:
@@ -77,7 +98,7 @@ class Stream:
         return self._budget.retrying(connected, *_LOST)
 
 
-class Single(Stream):
+class _OneSequence(Stream):
     method = "DecodeStream"
 
     def __init__(self, tokenizer: str, budget: Budget, config: pb.DecodeConfig) -> None:
@@ -85,20 +106,15 @@ class Single(Stream):
         self._config = config
         self.finish: Finish | None = None
 
-    def step(self, ids: Ids) -> Script[str]:
-        """Feed one id or several, and return the text that they release, maybe ""."""
+    def _step(self, ids: Ids) -> Script[Any]:
         with checking():
             request = pb.DecodeStreamRequest(ids=id_list(ids))
         return self._advance(request)
 
-    def close(self) -> Script[str]:
-        """End the sequence, and return the text that was held back."""
-        return self._advance(None)
-
     def _idle(self) -> bool:
         return self.finish is not None
 
-    def _advance(self, request: pb.DecodeStreamRequest | None) -> Script[str]:
+    def _advance(self, request: pb.DecodeStreamRequest | None) -> Script[Any]:
         def attempt(new: bool) -> Script[Any]:
             if new:
                 opening = pb.DecodeStreamRequest(tokenizer=self._tokenizer, config=self._config)
@@ -106,15 +122,38 @@ class Single(Stream):
                     return reply
             return (yield from expect_reply(request))
 
-        text = ""
+        reply = _SILENCE
         if self.finish is None:
             reply = yield from self._turn(attempt)
             self._config.resume_ids.extend(request.ids if request else ())
             self.finish = finish_of(reply.finish) if reply.HasField("finish") else None
-            text = reply.text
         if self.finish and self.finish.error:
             raise self.finish.error
-        return text
+        return reply
+
+
+class Single(_OneSequence):
+    def step(self, ids: Ids) -> Script[str]:
+        """Feed one id or several, and return the text that they release, maybe ""."""
+        return str((yield from self._step(ids)).text)
+
+    def close(self) -> Script[str]:
+        """End the sequence, and return the text that was held back."""
+        return str((yield from self._advance(None)).text)
+
+
+class Reply(_OneSequence):
+    def step(self, ids: Ids) -> Script[ChatDelta]:
+        """Feed one id or several, and return what they release."""
+        return _delta_of((yield from self._step(ids)))
+
+    def close(self) -> Script[ChatDelta]:
+        """End the reply, and return all that was held back."""
+        return _delta_of((yield from self._advance(None)))
+
+
+def _delta_of(reply: pb.DecodeStreamResponse) -> ChatDelta:
+    return ChatDelta(reply.text, reply.reasoning, list(map(call_of, reply.tool_calls)))
 
 
 class Batch(Stream):
@@ -128,10 +167,17 @@ class Batch(Stream):
         self._ended: dict[int, Finish] = {}  # not yet handed to the caller
 
     def open(self, sequence_id: int, config: DecodeConfig) -> None:
+        with checking():
+            self.add(sequence_id, config_message(config))
+
+    def open_chat(self, sequence_id: int, tools: Tools | None, config: DecodeConfig) -> None:
+        with checking():
+            self.add(sequence_id, reply_config_message(tools, config))
+
+    def add(self, sequence_id: int, config: pb.DecodeConfig) -> None:
         if sequence_id in self._opens or sequence_id in self._ended:
             raise InvalidArgumentError(f"sequence {sequence_id} is already open")
-        with checking():
-            opening = pb.OpenSequence(sequence_id=sequence_id, config=config_message(config))
+        opening = pb.OpenSequence(sequence_id=sequence_id, config=config)
         self._opens[sequence_id] = opening
         self._consumed[sequence_id] = []
         self._unsent.append(sequence_id)
@@ -156,11 +202,18 @@ class Batch(Stream):
             if key in self._consumed and key not in unknown:
                 self._consumed[key] += run
         texts = dict(zip(runs, reply.texts, strict=True))
+        reasonings = {key: text for key, text in zip(runs, reply.reasonings, strict=False) if text}
         for finish in reply.finishes:
-            texts[finish.sequence_id] = texts.get(finish.sequence_id, "") + finish.text
+            key = finish.sequence_id
+            texts[key] = texts.get(key, "") + finish.text
+            if finish.reasoning:
+                reasonings[key] = reasonings.get(key, "") + finish.reasoning
+        calls: dict[int, list[ToolCallDelta]] = {}
+        for part in reply.tool_calls:
+            calls.setdefault(part.sequence_id, []).append(call_of(part))
         self._settle(reply)
         finishes, self._ended = self._ended, {}
-        return Step(texts, finishes, sorted(unknown))
+        return Step(texts, finishes, sorted(unknown), reasonings, calls)
 
     def close(self, *sequence_ids: int) -> Script[Step]:
         """End these sequences. The step's texts are what they held back."""

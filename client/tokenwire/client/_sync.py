@@ -18,7 +18,7 @@ from ._calls import Calls
 from ._channel import TLS, Endpoint
 from ._errors import ClientError, FailedPreconditionError, error_of
 from ._script import Action, Dial, Pause, Script, T, Turn, Unary
-from ._streams import Batch, Single, Stream
+from ._streams import Batch, Reply, Single, Stream
 from ._values import (
     CallOptions,
     DecodeConfig,
@@ -29,6 +29,7 @@ from ._values import (
     Ids,
     Input,
     StreamOptions,
+    Tools,
 )
 
 P = ParamSpec("P")
@@ -148,6 +149,18 @@ class DecodeStream(_Stream[Single]):
         return self._core.finish
 
 
+class ChatStream(_Stream[Reply]):
+    """One reply being read. Use it in a `with` block."""
+
+    step = _blocking(Reply.step)
+    close = _blocking(Reply.close)
+
+    @property
+    def finish(self) -> Finish | None:
+        """None, or why the reply ended."""
+        return self._core.finish
+
+
 class DecodeBatchStream(_Stream[Batch]):
     """Many sequences being decoded, a whole engine step a message. Use it in a `with` block."""
 
@@ -158,6 +171,13 @@ class DecodeBatchStream(_Stream[Batch]):
         """Add a sequence. Nothing is sent yet: it travels with the next `step` or `close`."""
         with self._lock:
             self._core.open(sequence_id, config)
+
+    def open_chat(
+        self, sequence_id: int, *, tools: Tools | None = None, **config: Unpack[DecodeConfig]
+    ) -> None:
+        """As `open`, for a sequence that is read as a reply."""
+        with self._lock:
+            self._core.open_chat(sequence_id, tools, config)
 
 
 class Client:
@@ -190,6 +210,7 @@ class Client:
     count_tokens = _blocking(Calls.count_tokens)
     decode = _blocking(Calls.decode)
     decode_batch = _blocking(Calls.decode_batch)
+    decode_chat = _blocking(Calls.decode_chat)
     lookup_tokens = _blocking(Calls.lookup_tokens)
     get_tokenizer = _blocking(Calls.get_tokenizer)
     list_tokenizers = _blocking(Calls.list_tokenizers)
@@ -214,6 +235,12 @@ class Client:
     def decode_stream(self, **options: Unpack[StreamOptions]) -> DecodeStream:
         """Start decoding one sequence."""
         return DecodeStream(self._core.single(options), self._driver.link)
+
+    def decode_chat_stream(
+        self, *, tools: Tools | None = None, **options: Unpack[StreamOptions]
+    ) -> ChatStream:
+        """Start reading one reply: its content, reasoning and calls."""
+        return ChatStream(self._core.reply(tools, options), self._driver.link)
 
     def decode_batch_stream(self, **options: Unpack[CallOptions]) -> DecodeBatchStream:
         """Start a stream that sequences join and leave."""

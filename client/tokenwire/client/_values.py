@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, SupportsIndex, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex, TypedDict
 
 from ._errors import ClientError
 
@@ -16,6 +16,8 @@ Input = Text | tuple[Text, Text]
 """One text, or a tuple for a pair."""
 Ids = SupportsIndex | Iterable[int]
 """One id, or several."""
+Tools = Sequence[Mapping[str, Any]]
+"""OpenAI's tools."""
 Direction = Literal["right", "left"]
 Field = Literal[
     "tokens",
@@ -131,6 +133,29 @@ class ChatFeatures:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolCallDelta:
+    """More of the call at `index`. Only its first part has an `id` and a `name`.
+
+    The `arguments` of its parts join to a JSON object if the last is `complete`.
+    """
+
+    index: int
+    id: str | None = None
+    name: str | None = None
+    arguments: str = ""
+    complete: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ChatDelta:
+    """What some ids of a reply released. Any of it may be empty."""
+
+    content: str
+    reasoning: str
+    tool_calls: list[ToolCallDelta]
+
+
+@dataclass(frozen=True, slots=True)
 class Finish:
     """Why a sequence ended. `token_count` includes the id that stopped it."""
 
@@ -139,6 +164,7 @@ class Finish:
     stop_string: str | None = None
     stop_id: int | None = None
     error: ClientError | None = None
+    complete_calls: int = field(default=0, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,12 +172,15 @@ class Step:
     """What one turn of a batch stream brought, by sequence id.
 
     `texts` has all the text released, a stop's or a close's last text included. `unknown` lists
-    the sequences that were named but not open, which is normal just after a stop.
+    the sequences that were named but not open, which is normal just after a stop. A reply's text
+    is its content, and `reasonings` and `tool_calls` have the replies that released any.
     """
 
     texts: dict[int, str]
     finishes: dict[int, Finish]
     unknown: list[int]
+    reasonings: dict[int, str] = field(default_factory=dict)
+    tool_calls: dict[int, list[ToolCallDelta]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

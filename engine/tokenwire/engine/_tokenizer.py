@@ -273,9 +273,9 @@ class Tokenizer:
         stops = StopRules(
             stop_strings, stop_ids, include=include_stop, min_tokens=min_tokens, skipped=skipped
         )
-        stream = self._detokenizer.stream(
-            prompt_ids, stops, skip_special_tokens=skip_special_tokens
-        )
+        table = self._detokenizer.table()
+        stream = DecodeStream(table, stops, skip_special_tokens=skip_special_tokens)
+        stream._prime(prompt_ids)
         stream.step(id_list(resume_ids, "resume_ids"))
         return stream
 

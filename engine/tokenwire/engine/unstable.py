@@ -5,19 +5,20 @@ the public names.
 """
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Unpack
 
-from tokenwire.engine import DecodeStream, Encoding, Tokenizer
+from tokenwire.engine import ChatStream, DecodeStream, Encoding, Tokenizer
 from tokenwire.engine._budget import Budget, OverBudget
 from tokenwire.engine._cores import usable_cores
-from tokenwire.engine._decoding.stream import step_each
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.factory import EncodeOptions
 from tokenwire.engine._encoding.runs import Column
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
+from tokenwire.engine._replies.events import Thought
+from tokenwire.engine._replies.lockstep import Release, step_each
 
 __all__ = [
     "DEFAULT_SOURCE",
@@ -27,13 +28,18 @@ __all__ = [
     "Encoder",
     "OffsetUnit",
     "OverBudget",
+    "Release",
     "Strategy",
     "Text",
+    "Thought",
     "column",
+    "complete_calls",
     "encoder",
     "load",
     "overflow_size",
     "prime",
+    "reply_format",
+    "size_of",
     "step_each",
     "usable_cores",
     "warm_chat",
@@ -60,12 +66,28 @@ def overflow_size(encoding: Encoding) -> tuple[int, int]:
     return encoding._overflow_size()
 
 
-def prime(stream: DecodeStream, ids: Iterable[int]) -> None:
-    """Give a stream more of its prompt, before its first step. A long one can so go in slices."""
-    stream._prime(ids)
+def prime(stream: DecodeStream | ChatStream, slices: Iterable[list[int]]) -> Iterator[None]:
+    """Give a new stream the slices of its prompt, with a pause after each one's worth of work."""
+    return stream._prime(slices) if isinstance(stream, ChatStream) else map(stream._prime, slices)
+
+
+def size_of(stream: ChatStream) -> int:
+    """Roughly the bytes that it keeps. Of `step_each`'s releases, only a delta can add to them."""
+    return stream._size
+
+
+def complete_calls(stream: ChatStream) -> int:
+    return stream._deltas.complete_calls
+
+
+def reply_format(tokenizer: Tokenizer) -> dict[str, str]:
+    """How its model writes reasoning and calls, for people to read."""
+    format = tokenizer._replier.format() if tokenizer.has_chat_template else None
+    return format.describe() if format else {}
 
 
 def warm_chat(tokenizer: Tokenizer) -> None:
     """Learn and compile now all that its chats need under a Budget, which counts none of that."""
     if tokenizer.has_chat_template:
         tokenizer._prompter.templates.warm()
+        tokenizer._replier.warm()

@@ -1043,6 +1043,132 @@ class DecodeBatchResponse(_message.Message):
 Global___DecodeBatchResponse: _TypeAlias = DecodeBatchResponse  # noqa: Y015
 
 @_typing.final
+class DecodeChatRequest(_message.Message):
+    """The request of DecodeChat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKENIZER_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    PROMPT_IDS_FIELD_NUMBER: _builtins.int
+    TOOLS_JSON_FIELD_NUMBER: _builtins.int
+    tokenizer: _builtins.str
+    """A configured name. Empty is the first one configured."""
+    tools_json: _builtins.str
+    """OpenAI's tools, as a JSON array. Only these can be called. Empty is none."""
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The generated ids."""
+
+    @_builtins.property
+    def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """What came before them. It decides whether the reply starts in reasoning. Empty is none."""
+
+    def __init__(
+        self,
+        *,
+        tokenizer: _builtins.str = ...,
+        ids: _abc.Iterable[_builtins.int] | None = ...,
+        prompt_ids: _abc.Iterable[_builtins.int] | None = ...,
+        tools_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "prompt_ids", b"prompt_ids", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DecodeChatRequest: _TypeAlias = DecodeChatRequest  # noqa: Y015
+
+@_typing.final
+class DecodeChatResponse(_message.Message):
+    """The reply of DecodeChat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_JSON_FIELD_NUMBER: _builtins.int
+    message_json: _builtins.str
+    """OpenAI's assistant message, as a JSON object. Calls that were cut short or are not valid stand
+    apart in `invalid_tool_calls`.
+    """
+    def __init__(
+        self,
+        *,
+        message_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message_json", b"message_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DecodeChatResponse: _TypeAlias = DecodeChatResponse  # noqa: Y015
+
+@_typing.final
+class ChatConfig(_message.Message):
+    """How to read a sequence as a reply, in the format that the chat template writes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOLS_JSON_FIELD_NUMBER: _builtins.int
+    tools_json: _builtins.str
+    """OpenAI's tools, as a JSON array. Only these can be called. Empty is none."""
+    def __init__(
+        self,
+        *,
+        tools_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tools_json", b"tools_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChatConfig: _TypeAlias = ChatConfig  # noqa: Y015
+
+@_typing.final
+class ToolCallDelta(_message.Message):
+    """More of one tool call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEQUENCE_ID_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
+    COMPLETE_FIELD_NUMBER: _builtins.int
+    sequence_id: _builtins.int
+    """The sequence. Zero on DecodeStream."""
+    index: _builtins.int
+    """The call's place in its reply, from zero."""
+    id: _builtins.str
+    """The call's id. Empty in all but its first part."""
+    name: _builtins.str
+    """The tool's name. Empty in all but its first part."""
+    arguments: _builtins.str
+    """The next piece of its arguments. May be empty."""
+    complete: _builtins.bool
+    """Set on the last part of a whole, valid call. Its arguments then join to a JSON object."""
+    def __init__(
+        self,
+        *,
+        sequence_id: _builtins.int = ...,
+        index: _builtins.int = ...,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        arguments: _builtins.str = ...,
+        complete: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "complete", b"complete", "id", b"id", "index", b"index", "name", b"name", "sequence_id", b"sequence_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ToolCallDelta: _TypeAlias = ToolCallDelta  # noqa: Y015
+
+@_typing.final
 class DecodeConfig(_message.Message):
     """How to decode one generated sequence. With nothing set, all its text joined equals Decode of
     all its ids. Text is never retracted, and how ids are grouped into messages changes nothing.
@@ -1057,6 +1183,7 @@ class DecodeConfig(_message.Message):
     STOP_IDS_FIELD_NUMBER: _builtins.int
     INCLUDE_STOP_FIELD_NUMBER: _builtins.int
     MIN_TOKENS_FIELD_NUMBER: _builtins.int
+    CHAT_FIELD_NUMBER: _builtins.int
     skip_special_tokens: _builtins.bool
     """Whether to leave special tokens out of the text. Unset is true."""
     include_stop: _builtins.bool
@@ -1087,6 +1214,12 @@ class DecodeConfig(_message.Message):
     def stop_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Ids that end the sequence. Empty means that no id does, not even the end-of-sequence token."""
 
+    @_builtins.property
+    def chat(self) -> Global___ChatConfig:
+        """If set, the sequence is read as a reply: its text is the content alone, and stop strings match
+        only that. Unset is plain text.
+        """
+
     def __init__(
         self,
         *,
@@ -1097,10 +1230,11 @@ class DecodeConfig(_message.Message):
         stop_ids: _abc.Iterable[_builtins.int] | None = ...,
         include_stop: _builtins.bool = ...,
         min_tokens: _builtins.int = ...,
+        chat: Global___ChatConfig | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "skip_special_tokens", b"skip_special_tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "chat", b"chat", "skip_special_tokens", b"skip_special_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "include_stop", b"include_stop", "min_tokens", b"min_tokens", "prompt_ids", b"prompt_ids", "resume_ids", b"resume_ids", "skip_special_tokens", b"skip_special_tokens", "stop_ids", b"stop_ids", "stop_strings", b"stop_strings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "chat", b"chat", "include_stop", b"include_stop", "min_tokens", b"min_tokens", "prompt_ids", b"prompt_ids", "resume_ids", b"resume_ids", "skip_special_tokens", b"skip_special_tokens", "stop_ids", b"stop_ids", "stop_strings", b"stop_strings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__skip_special_tokens: _TypeAlias = _typing.Literal["skip_special_tokens"]  # noqa: Y015
     _WhichOneofArgType__skip_special_tokens: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens"]  # noqa: Y015
@@ -1121,6 +1255,8 @@ class Finish(_message.Message):
     TOKEN_COUNT_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    REASONING_FIELD_NUMBER: _builtins.int
+    COMPLETE_CALLS_FIELD_NUMBER: _builtins.int
     sequence_id: _builtins.int
     """The sequence. Zero on DecodeStream."""
     reason: Global___FinishReason.ValueType
@@ -1133,6 +1269,10 @@ class Finish(_message.Message):
     """Generated ids, resumed ones too, up to and including the one that stopped it."""
     text: _builtins.str
     """On DecodeBatchStream, the held text that a close released. Otherwise empty."""
+    reasoning: _builtins.str
+    """On DecodeBatchStream, the held reasoning that a close released. Otherwise empty."""
+    complete_calls: _builtins.int
+    """How many of a reply's calls are complete, resumed ones too. Zero for plain text."""
     @_builtins.property
     def error(self) -> Global___Error:
         """What went wrong. Unset unless the reason is FINISH_REASON_ERROR."""
@@ -1147,10 +1287,12 @@ class Finish(_message.Message):
         token_count: _builtins.int = ...,
         text: _builtins.str = ...,
         error: Global___Error | None = ...,
+        reasoning: _builtins.str = ...,
+        complete_calls: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "reason", b"reason", "sequence_id", b"sequence_id", "stop_id", b"stop_id", "stop_string", b"stop_string", "text", b"text", "token_count", b"token_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["complete_calls", b"complete_calls", "error", b"error", "reason", b"reason", "reasoning", b"reasoning", "sequence_id", b"sequence_id", "stop_id", b"stop_id", "stop_string", b"stop_string", "text", b"text", "token_count", b"token_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1224,21 +1366,31 @@ class DecodeStreamResponse(_message.Message):
 
     TEXT_FIELD_NUMBER: _builtins.int
     FINISH_FIELD_NUMBER: _builtins.int
+    REASONING_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The text released. Empty while a character or a possible stop string is incomplete."""
+    reasoning: _builtins.str
+    """The reasoning released. Empty for plain text."""
     @_builtins.property
     def finish(self) -> Global___Finish:
         """Set on the one reply that ends the sequence."""
+
+    @_builtins.property
+    def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCallDelta]:
+        """The parts of calls released, in order. Empty for plain text."""
 
     def __init__(
         self,
         *,
         text: _builtins.str = ...,
         finish: Global___Finish | None = ...,
+        reasoning: _builtins.str = ...,
+        tool_calls: _abc.Iterable[Global___ToolCallDelta] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "reasoning", b"reasoning", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1337,6 +1489,8 @@ class DecodeBatchStreamResponse(_message.Message):
     TEXTS_FIELD_NUMBER: _builtins.int
     FINISHES_FIELD_NUMBER: _builtins.int
     UNKNOWN_SEQUENCE_IDS_FIELD_NUMBER: _builtins.int
+    REASONINGS_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The text that each entry of `sequence_ids` released, a stop's last text included."""
@@ -1349,16 +1503,26 @@ class DecodeBatchStreamResponse(_message.Message):
     def unknown_sequence_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Once each, the entries and closes that named no open sequence. Normal just after a stop."""
 
+    @_builtins.property
+    def reasonings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The reasoning that each entry released, beside `texts`. Empty if none released any."""
+
+    @_builtins.property
+    def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCallDelta]:
+        """The parts of calls that the entries and closes released, in order."""
+
     def __init__(
         self,
         *,
         texts: _abc.Iterable[_builtins.str] | None = ...,
         finishes: _abc.Iterable[Global___Finish] | None = ...,
         unknown_sequence_ids: _abc.Iterable[_builtins.int] | None = ...,
+        reasonings: _abc.Iterable[_builtins.str] | None = ...,
+        tool_calls: _abc.Iterable[Global___ToolCallDelta] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finishes", b"finishes", "texts", b"texts", "unknown_sequence_ids", b"unknown_sequence_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finishes", b"finishes", "reasonings", b"reasonings", "texts", b"texts", "tool_calls", b"tool_calls", "unknown_sequence_ids", b"unknown_sequence_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

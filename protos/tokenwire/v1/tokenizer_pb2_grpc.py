@@ -79,6 +79,11 @@ class TokenizerServiceStub:
                 request_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeBatchRequest.SerializeToString,
                 response_deserializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeBatchResponse.FromString,
                 _registered_method=True)
+        self.DecodeChat = channel.unary_unary(
+                '/tokenwire.v1.TokenizerService/DecodeChat',
+                request_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeChatRequest.SerializeToString,
+                response_deserializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeChatResponse.FromString,
+                _registered_method=True)
         self.DecodeStream = channel.stream_stream(
                 '/tokenwire.v1.TokenizerService/DecodeStream',
                 request_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeStreamRequest.SerializeToString,
@@ -169,6 +174,13 @@ class TokenizerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DecodeChat(self, request, context):
+        """Reads a complete reply into OpenAI's message: its content, reasoning and tool calls.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DecodeStream(self, request_iterator, context):
         """Decodes one sequence as it is generated. Every request gets exactly one reply, and
         half-closing an unfinished sequence brings one more, with the held text and its Finish.
@@ -243,6 +255,11 @@ def add_TokenizerServiceServicer_to_server(servicer, server):
                     servicer.DecodeBatch,
                     request_deserializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeBatchRequest.FromString,
                     response_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeBatchResponse.SerializeToString,
+            ),
+            'DecodeChat': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecodeChat,
+                    request_deserializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeChatRequest.FromString,
+                    response_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.DecodeChatResponse.SerializeToString,
             ),
             'DecodeStream': grpc.stream_stream_rpc_method_handler(
                     servicer.DecodeStream,
@@ -469,6 +486,33 @@ class TokenizerService:
             '/tokenwire.v1.TokenizerService/DecodeBatch',
             tokenwire_dot_v1_dot_tokenizer__pb2.DecodeBatchRequest.SerializeToString,
             tokenwire_dot_v1_dot_tokenizer__pb2.DecodeBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecodeChat(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tokenwire.v1.TokenizerService/DecodeChat',
+            tokenwire_dot_v1_dot_tokenizer__pb2.DecodeChatRequest.SerializeToString,
+            tokenwire_dot_v1_dot_tokenizer__pb2.DecodeChatResponse.FromString,
             options,
             channel_credentials,
             insecure,

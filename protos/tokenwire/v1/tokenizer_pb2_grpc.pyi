@@ -63,6 +63,8 @@ class TokenizerServiceStub:
     """Turns a complete sequence of ids into text."""
     DecodeBatch: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeBatchRequest, _tokenizer_pb2.DecodeBatchResponse]
     """Turns many complete sequences into texts."""
+    DecodeChat: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeChatRequest, _tokenizer_pb2.DecodeChatResponse]
+    """Reads a complete reply into OpenAI's message: its content, reasoning and tool calls."""
     DecodeStream: _grpc.StreamStreamMultiCallable[_tokenizer_pb2.DecodeStreamRequest, _tokenizer_pb2.DecodeStreamResponse]
     """Decodes one sequence as it is generated. Every request gets exactly one reply, and
     half-closing an unfinished sequence brings one more, with the held text and its Finish.
@@ -109,6 +111,8 @@ class TokenizerServiceAsyncStub(TokenizerServiceStub):
     """Turns a complete sequence of ids into text."""
     DecodeBatch: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeBatchRequest, _tokenizer_pb2.DecodeBatchResponse]  # type: ignore[assignment]
     """Turns many complete sequences into texts."""
+    DecodeChat: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeChatRequest, _tokenizer_pb2.DecodeChatResponse]  # type: ignore[assignment]
+    """Reads a complete reply into OpenAI's message: its content, reasoning and tool calls."""
     DecodeStream: _aio.StreamStreamMultiCallable[_tokenizer_pb2.DecodeStreamRequest, _tokenizer_pb2.DecodeStreamResponse]  # type: ignore[assignment]
     """Decodes one sequence as it is generated. Every request gets exactly one reply, and
     half-closing an unfinished sequence brings one more, with the held text and its Finish.
@@ -194,6 +198,14 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.DecodeBatchResponse, _abc.Awaitable[_tokenizer_pb2.DecodeBatchResponse]]:
         """Turns many complete sequences into texts."""
+
+    @_abc_1.abstractmethod
+    def DecodeChat(
+        self,
+        request: _tokenizer_pb2.DecodeChatRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokenizer_pb2.DecodeChatResponse, _abc.Awaitable[_tokenizer_pb2.DecodeChatResponse]]:
+        """Reads a complete reply into OpenAI's message: its content, reasoning and tool calls."""
 
     @_abc_1.abstractmethod
     def DecodeStream(

@@ -99,6 +99,7 @@ class Settings:
     max_stop_strings: Annotated[int, _limit("For a sequence.")] = 64
     max_stop_string_bytes: Annotated[int, _limit("For each.")] = 1024
     max_stop_ids: Annotated[int, _limit("For a sequence.")] = 4096
+    max_tools_bytes: Annotated[int, _limit("For a sequence.")] = _MIB
     max_open_sequences: Annotated[int, _limit("On all streams.")] = 65_536
     max_sequence_bytes: Annotated[int, _limit("Memory for them all.")] = 256 * _MIB
 

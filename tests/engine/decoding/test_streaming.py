@@ -140,7 +140,7 @@ def test_the_prompt_gives_context_and_no_text(decoder, prompt, ids, text):
     tokenizer = ours(decoder)
     whole, sliced = tokenizer.decode_stream(prompt_ids=prompt), tokenizer.decode_stream()
     for token_id in prompt:
-        prime(sliced, [token_id])
+        list(prime(sliced, [[token_id]]))
     for stream in (whole, sliced):
         assert "".join(streamed(stream, ids)) == text
         assert stream.finish.token_count == len(ids)
@@ -200,6 +200,6 @@ def test_step_each_applies_entries_in_order_and_points_out_the_unusual():
     for _ in ("cold", "warm"):
         streams = {7: tokenizer.decode_stream(stop_strings=["ab"]), 8: tokenizer.decode_stream()}
         keys, ids = [7, 8, 9, 7, 7, 8], ids_of("aa", "a", "a", "b", "a", "b")
-        assert step_each(streams, keys, ids) == (["a", "a", "", "", "", "b"], [2, 3, 4])
+        assert step_each(streams, keys, ids) == (["a", "a", "", "", "", "b"], [2, 3, 4], [])
         assert streams[7].finish == Finish("stop_string", 2, stop_string="ab")
         assert streams[8].finish is None

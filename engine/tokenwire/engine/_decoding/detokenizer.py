@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from typing import SupportsIndex
 
 from tokenwire.engine._decoding.ids import id_list
-from tokenwire.engine._decoding.stops import StopRules
-from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._decoding.table import Table
 from tokenwire.engine._errors import UnsupportedError
 from tokenwire.engine._spec.spec import Spec
@@ -60,18 +58,11 @@ class Detokenizer:
         text = chain.close(chain.start, [_BEFORE, *token, _AFTER])
         return text.removeprefix(before).removesuffix(after).encode(errors="surrogateescape")
 
-    def settled(self, ids: list[int]) -> str:
-        """The text of a prompt, special tokens too, less what a later id could still change."""
-        return self._table.walk(False, self._chain.start, ids)[1]
-
-    def stream(
-        self, prompt_ids: Iterable[SupportsIndex], stops: StopRules, *, skip_special_tokens: bool
-    ) -> DecodeStream:
+    def table(self) -> Table:
+        """For streams."""
         if not self._chain.bounded:
             raise UnsupportedError(
                 "this tokenizer's decoder cannot stream: it joins tokens and then rewrites them,"
                 " with no limit to the text that a later token can change; decode the ids at once"
             )
-        stream = DecodeStream(self._table, stops, skip_special_tokens=skip_special_tokens)
-        stream._prime(prompt_ids)
-        return stream
+        return self._table

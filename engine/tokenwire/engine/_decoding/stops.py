@@ -4,6 +4,8 @@ All that must be kept between pieces is the longest tail that could start a stop
 built beforehand, so opening a sequence costs no more than sorting its stop strings.
 """
 
+import hashlib
+import marshal
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -86,6 +88,14 @@ class StopRules(StopStrings):
         self.ids: dict[int, str | None] = spelt | dict.fromkeys(id_list(ids, "stop_ids"))
         self.include = bool(include)
         self._min_tokens = integer("min_tokens", min_tokens, 0)
+
+    def digest(self) -> bytes:
+        """A name for the rules, so that the table neither keeps nor compares callers' lists."""
+        if not self.strings and not self.ids:
+            return b""
+        # Version 2 writes equal values alike, whichever objects they share.
+        rules = marshal.dumps((self.include, self.strings, sorted(self.ids)), 2)
+        return hashlib.blake2b(rules, digest_size=32).digest()
 
     def apply(self, count: int) -> bool:
         """Whether a stop counts, when that many ids have come."""

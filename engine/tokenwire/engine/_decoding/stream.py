@@ -6,9 +6,7 @@
   `min_tokens` and the count, is decided off the hot path.
 """
 
-import hashlib
-import marshal
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import SupportsIndex
 
 from tokenwire.engine._decoding.ids import id_list, one_or_more
@@ -29,7 +27,8 @@ class DecodeStream:
     def __init__(self, table: Table, stops: StopRules, *, skip_special_tokens: bool) -> None:
         self._table, self._stops = table, stops
         self._skip_special = bool(skip_special_tokens)
-        self._rules = self._name_rules()
+        digest = stops.digest()
+        self._rules = (self._skip_special, digest) if digest else self._skip_special
         self._row = table.row(self._rules, table.chain.start)
         self._count = 0
         self._finish: Finish | None = None
@@ -62,20 +61,8 @@ class DecodeStream:
             state, _ = table.walk(self._skip_special, self._row.state, prompt)
             self._row = table.row(self._rules, table.chain.mute(state))
 
-    def _name_rules(self) -> Hashable:
-        """A digest, so that the table neither keeps nor compares callers' stop lists."""
-        if not self._stops.strings and not self._stops.ids:
-            return self._skip_special
-        rules = (
-            self._skip_special,
-            self._stops.include,
-            self._stops.strings,
-            sorted(self._stops.ids),
-        )
-        # Version 2 writes equal values alike, whichever objects they share.
-        return hashlib.blake2b(marshal.dumps(rules, 2), digest_size=32).digest()
-
     def _advance(self, token_id: int) -> str:
+        text: str
         if move := self._row.moves.get(token_id):
             text, self._row = move
             self._count += 1
@@ -131,27 +118,3 @@ class DecodeStream:
         text = window[len(self._row.tail) :] if self._stops.include else window
         self._row, self._finish = _FINISHED, finish
         return text
-
-
-def step_each(
-    streams: dict[int, DecodeStream], keys: Iterable[int], ids: Iterable[int]
-) -> tuple[list[str], list[int]]:
-    """Give `ids[i]` to `streams[keys[i]]`, in order. This is the server's hot loop.
-
-    Returns a text for each entry, and the indexes of the entries that need attention: those whose
-    stream is unknown, had finished, or finished there.
-    """
-    texts: list[str] = []
-    notable = []
-    for key, token_id in zip(keys, ids, strict=True):
-        try:
-            stream = streams[key]
-            text, stream._row = stream._row.moves[token_id]
-            stream._count += 1
-        except KeyError:
-            found = streams.get(key)
-            text = found._advance(token_id) if found else ""
-            if not found or found._finish:
-                notable.append(len(texts))
-        texts.append(text)
-    return texts, notable

@@ -7,6 +7,7 @@ that a move made once costs one dictionary look-up ever after.
 
 import threading
 from collections.abc import Callable, Hashable, Iterable
+from typing import Any
 
 from tokenwire.engine._transducers.base import Fragment
 from tokenwire.engine._transducers.chain import Chain, ChainState
@@ -19,14 +20,17 @@ _WIRE_IDS = range(-(2**31), 2**31)
 
 
 class Row:
-    """A place in the automaton, and the moves from it that are known: id -> (text, next row)."""
+    """A place in the automaton, and the moves from it that are known: id -> (text, next row).
+
+    In the rows of a reply's reasoning, the text is wrapped in a tuple that says so.
+    """
 
     __slots__ = ("listed", "moves", "state", "tail")
 
     def __init__(self, state: ChainState, tail: str) -> None:
         self.state = state
         self.tail = tail
-        self.moves: dict[int, tuple[str, Row]] = {}
+        self.moves: dict[int, tuple[Any, Row]] = {}
         self.listed = True
 
 
@@ -54,9 +58,9 @@ class Table:
                 row = self._rows.setdefault(key, Row(state, tail))
         return row
 
-    def remember(self, row: Row, token_id: int, text: str, target: Row) -> None:
+    def remember(self, row: Row, token_id: int, text: str | tuple[str], target: Row) -> None:
         with self._lock:
-            self._spend(_MOVE_BYTES + _CHAR_BYTES * len(text))
+            self._spend(_MOVE_BYTES + _CHAR_BYTES * len("".join(text)))
             # Python's integers have no limit to their size, which the budget would not see.
             if row.listed and target.listed and token_id in _WIRE_IDS:
                 row.moves[token_id] = text, target

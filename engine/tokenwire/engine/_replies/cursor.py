@@ -34,11 +34,13 @@ def discard(_: str) -> None:
 
 
 class Cursor:
-    __slots__ = ("_at", "_text", "ended", "record", "taken")
+    __slots__ = ("_at", "_text", "ended", "is_idle", "record", "taken")
 
     def __init__(self) -> None:
         self._text, self._at = "", 0
         self.ended = False
+        # Whether `until` is waiting with nothing in hand.
+        self.is_idle = False
         # How many characters have been taken, and each piece since a record was started.
         self.taken = 0
         self.record: list[str] | None = None
@@ -125,4 +127,6 @@ class Cursor:
             elif self.ended:
                 return None
             else:
+                self.is_idle = True
                 yield
+                self.is_idle = False

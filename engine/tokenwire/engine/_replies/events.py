@@ -22,8 +22,9 @@ class Arguments(NamedTuple):
 
 
 class CallEnd(NamedTuple):
-    # All that the model wrote for a call that is not whole and valid.
-    invalid_text: str | None = None
+    is_valid: bool
+    # All that the model wrote for it, if it is not valid and the reader keeps that.
+    text: str = ""
 
 
 Event = Content | Thought | CallStart | Arguments | CallEnd

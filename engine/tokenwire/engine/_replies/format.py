@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
-from tokenwire.engine._replies.phrases import Phrase, choice, spell
+from tokenwire.engine._replies.phrases import Phrase, spell
 
 
 class Quote(NamedTuple):
@@ -86,18 +86,6 @@ class Format:
     calls: Calls | None = None
     has_unreadable_calls: bool = False
 
-    def after_cue(self, text: str) -> str | None:
-        """What follows the last cue in a prompt's text, if it has one."""
-        ends = [end for cue in self.cues for _, end in _places(cue, text)]
-        return text[max(ends) :] if ends else None
-
-    def open_reasoning(self, text: str) -> str:
-        """For a prompt that has no cue: its end, if that is reasoning that it leaves open."""
-        if not self.reasoning:
-            return ""
-        start = max((at for at, _ in _places(self.reasoning.start, text)), default=len(text))
-        return "" if _places(self.reasoning.end, text[start:]) else text[start:]
-
     def reply_text(self) -> str:
         """Every marker that a reply can hold, to look for tokens in."""
         return "\n".join(_texts(astuple(self)[1:]))
@@ -114,10 +102,6 @@ class Format:
         elif self.has_unreadable_calls:
             rows["tool calls"] = "in a form that cannot be read"
         return rows
-
-
-def _places(phrase: Phrase, text: str) -> list[tuple[int, int]]:
-    return [found.span() for found in choice(phrase, padding="").patterns[0].whole.finditer(text)]
 
 
 def _outline(calls: Calls) -> Phrase:

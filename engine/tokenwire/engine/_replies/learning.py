@@ -18,6 +18,7 @@ from tokenwire.engine._replies.phrases import (
     without,
     without_end,
 )
+from tokenwire.engine._replies.prompts import after_cue
 from tokenwire.engine._replies.reader import Reader
 from tokenwire.engine._replies.samples import STRINGS, Samples, phrase, tool
 from tokenwire.engine._replies.tools import Tools
@@ -94,10 +95,10 @@ def _with_start(calls: Calls, start: Phrase, *, interrupts: bool) -> Calls:
 
 def _reads_its_call(format: Format, sample: str) -> bool:
     """The proof of all that was learnt about calls."""
-    events = Reader(format, Tools([tool()])).close(format.after_cue(sample) or sample)
+    events = Reader(format, Tools([tool()])).close(after_cue(format, sample) or sample)
     arguments = "".join(event.text for event in events if isinstance(event, Arguments))
     edges = [event[0] for event in events if isinstance(event, CallStart | CallEnd)]
-    return edges == [NAME, None] and json.loads(arguments) == STRINGS
+    return edges == [NAME, True] and json.loads(arguments) == STRINGS
 
 
 def _gap(sample: str, first: str | None, second: str | None) -> Phrase:

@@ -4,28 +4,41 @@ It never goes back. What was taken for a call and was none is passed on as conte
 on from there, so time is in proportion to the text.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 from tokenwire.engine._replies.call import Call
 from tokenwire.engine._replies.cursor import Cursor, Found, Malformed, Reading, discard
-from tokenwire.engine._replies.events import CallEnd, CallStart, Content, Event, Thought
+from tokenwire.engine._replies.events import CallEnd, Content, Event, Thought
 from tokenwire.engine._replies.format import Calls, Format, Pairs
 from tokenwire.engine._replies.phrases import TAG, Phrase, choice, from_last_tag, has_tag
 from tokenwire.engine._replies.tools import Tools
 from tokenwire.engine._replies.trimming import Trimmer
 
+Section = type[Content | Thought]
+
 
 class Reader:
-    def __init__(self, format: Format, tools: Tools, begun: str = "") -> None:
-        """`begun` is the part of the reply that the prompt holds. Its text is not given again."""
+    def __init__(self, format: Format, tools: Tools, *, keeps_invalid: bool = False) -> None:
+        """With `keeps_invalid`, the end of a call that is not valid has its text."""
         self._cursor, self._events = Cursor(), list[Event]()
-        self._reading = _Sections(self._cursor, self._events, format, tools, len(begun)).read()
-        found = self.feed(begun)
-        # A call that the prompt leaves open is the reply's first.
-        edges = [at for at, event in enumerate(found) if isinstance(event, CallStart | CallEnd)]
-        if edges and isinstance(found[edges[-1]], CallStart):
-            self._events += found[edges[-1] :]
+        self._sections = _Sections(self._cursor, self._events, format, tools, keeps_invalid)
+        self._reading = self._sections.read()
+        self.trimmers = self._sections.trimmers
+
+    @property
+    def resting_in(self) -> Section | None:
+        """The section that it is in, if that and the section's trimmer are all its state."""
+        return self._sections.current if self._cursor.is_idle else None
+
+    def prime(self, text: str) -> None:
+        """Take some of the reply that the prompt holds. Its text is not given again."""
+        self._sections.muted += len(text)
+        self._cursor.add(text)
+        seen = len(self._events)
+        next(self._reading, None)
+        # A call that the prompt leaves open is the reply's first, and so is kept.
+        ends = [n for n in range(seen, len(self._events)) if isinstance(self._events[n], CallEnd)]
+        del self._events[: max(ends, default=-1) + 1]
 
     def feed(self, text: str) -> list[Event]:
         self._cursor.add(text)
@@ -42,12 +55,15 @@ class Reader:
 
 class _Sections:
     def __init__(
-        self, cursor: Cursor, events: list[Event], format: Format, tools: Tools, muted: int
+        self, cursor: Cursor, events: list[Event], format: Format, tools: Tools, keeps_invalid: bool
     ) -> None:
         self._cursor, self._events, self._format = cursor, events, format
-        self._tools, self._muted = tools, muted
+        self._tools, self._keeps_invalid = tools, keeps_invalid
         self._calls = format.calls if tools else None
-        self._trimmers = {Content: Trimmer(), Thought: Trimmer()}
+        self.trimmers: dict[Section, Trimmer] = {Content: Trimmer(), Thought: Trimmer()}
+        self.current: Section | None = None
+        # How many characters at the start are the prompt's.
+        self.muted = 0
 
     def read(self) -> Reading[None]:
         cursor, format = self._cursor, self._format
@@ -62,7 +78,7 @@ class _Sections:
         while (yield from cursor.peek()):
             if found := (yield from cursor.accept(markers)):
                 if reasoning and found.phrase == reasoning.start:
-                    yield from cursor.until(choice(reasoning.end, padding=""), self._sink(Thought))
+                    yield from self._text(Thought, reasoning.end)
                 elif found.phrase in format.content_starts:
                     follows_call = yield from self._content()
             elif cursor.ended_in(markers) and TAG.search(cursor.rest):
@@ -74,13 +90,16 @@ class _Sections:
             else:
                 follows_call = yield from self._content()
 
-    def _sink(self, kind: type[Content | Thought]) -> Callable[[str], None]:
-        return partial(self._say, kind)
+    def _text(self, kind: Section, *ends: Phrase) -> Reading[Found | None]:
+        self.current = kind
+        found = yield from self._cursor.until(choice(*ends, padding=""), partial(self._say, kind))
+        self.current = None
+        return found
 
-    def _say(self, kind: type[Content | Thought], text: str) -> None:
+    def _say(self, kind: Section, text: str) -> None:
         """The text is what the cursor took last."""
-        trimmer = self._trimmers[kind]
-        if (muted := self._muted - (self._cursor.taken - len(text))) > 0:
+        trimmer = self.trimmers[kind]
+        if (muted := self.muted - (self._cursor.taken - len(text))) > 0:
             trimmer.begun = trimmer.begun or bool(text[:muted].strip())
             text = text[muted:]
         if released := trimmer.add(text):
@@ -88,9 +107,9 @@ class _Sections:
 
     def _content(self) -> Reading[bool]:
         """Returns whether a call ended it."""
-        cursor, calls, ends = self._cursor, self._calls, self._format.content_ends
-        markers = choice(*ends, *(calls.interruptions if calls else ()), padding="")
-        while (found := (yield from cursor.until(markers, self._sink(Content)))) and calls:
+        calls, ends = self._calls, self._format.content_ends
+        markers = *ends, *(calls.interruptions if calls else ())
+        while (found := (yield from self._text(Content, *markers))) and calls:
             if found.phrase in ends:
                 break
             if (yield from self._call(calls, found)):
@@ -110,7 +129,7 @@ class _Sections:
         """Returns whether it was one. If not, what was taken has become content."""
         cursor = self._cursor
         record = cursor.record = [start.text]
-        call = Call(cursor, calls, self._tools, self._events.append)
+        call = Call(cursor, calls, self._tools, self._emit)
         try:
             yield from call.read(start.word)
         except Malformed:
@@ -121,13 +140,19 @@ class _Sections:
             call.begin()
             yield from cursor.until(choice(*_resumptions(calls), padding=""), discard, leave=True)
             yield from cursor.accept(choice(_closing_tag(calls)))
-            self._events.append(CallEnd("".join(record).lstrip()))
+            self._events.append(CallEnd(False, "".join(cursor.record or ()).lstrip()))
             cursor.record = None
         else:
-            self._events.append(CallEnd())
+            self._events.append(CallEnd(True))
             cursor.record = None
             yield from self._skip(calls.end)
         return True
+
+    def _emit(self, event: Event) -> None:
+        """A call has begun, so its text can no longer become content."""
+        self._events.append(event)
+        if not self._keeps_invalid:
+            self._cursor.record = None
 
     def _skip(self, phrase: Phrase) -> Reading[bool]:
         """Take what closes a call, if it is there or the text ends in it."""

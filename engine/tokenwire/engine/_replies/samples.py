@@ -34,6 +34,11 @@ def tool() -> dict[str, Any]:
     return both
 
 
+def _call(id: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    function = {"name": probes.NAME, "arguments": Arguments(arguments)}
+    return probes.call(id=id) | {"function": function}
+
+
 class Samples:
     """Each starts after the last marker word of its prompt, so it has the turn's opening too."""
 
@@ -60,14 +65,12 @@ class Samples:
 
     def reply(self, text: str = "", *calls: dict[str, Any], reasons: bool = False) -> str:
         """Up to the token that ends it. Each of `calls` is one call's arguments."""
-        message = probes.says("assistant", text, **(probes.reasons() if reasons else {}))
-        if calls:
-            message["tool_calls"] = [
-                probes.call(id=id)
-                | {"function": {"name": probes.NAME, "arguments": Arguments(each)}}
-                for id, each in zip(self.ids, calls, strict=False)
-            ]
-        sample = self._after(probes.QUESTION, [probes.asks(), message], prompt=False)
+        message = probes.reasons() if reasons else {}
+        more = {"tool_calls": list(map(_call, self.ids, calls))} if calls else {}
+        # Given one form of no text, a template may write an empty section, or print "None".
+        turns = (probes.says("assistant", each, **message, **more) for each in {text, text or None})
+        samples = (self._after(probes.QUESTION, [probes.asks(), t], prompt=False) for t in turns)
+        sample = min(samples, key=lambda each: (probes.KEY not in each, len(each), each))
         said = sample.find("qz")
         ends = (sample.find(token, said) for token in self._eos_tokens)
         return sample[: min((end for end in ends if end >= 0), default=None)].replace(*_IDS[::-1])

@@ -1,18 +1,41 @@
 """One generated reply: ids in, content, reasoning and calls out. No I/O.
 
-Ids go to the reader one at a time, so how they were grouped cannot matter.
+- Ids go to the reader one at a time, so how they were grouped cannot matter.
+- In the middle of content or reasoning, all of a stream's state fits in a row of the decoder's
+  table. Moves between such rows are remembered there, and cost what a plain stream's do. They pass
+  the reader by, so its state is put back from the row before it is next fed.
 """
 
-from collections.abc import Callable, Container, Iterable
-from typing import Any, SupportsIndex
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, NamedTuple, SupportsIndex
 
 from tokenwire.engine._decoding.ids import one_or_more
 from tokenwire.engine._decoding.stops import Finish, StopRules
-from tokenwire.engine._decoding.stream import DecodeStream
-from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Content, Event, Thought
-from tokenwire.engine._replies.reader import Reader
-from tokenwire.engine._replies.trimming import Trimmer
-from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
+from tokenwire.engine._decoding.table import Row, Table
+from tokenwire.engine._replies.deltas import Deltas
+from tokenwire.engine._replies.events import Content, Event, Thought
+from tokenwire.engine._replies.format import Format
+from tokenwire.engine._replies.prompts import PromptEnd
+from tokenwire.engine._replies.reader import Reader, Section
+from tokenwire.engine._replies.tools import Tools
+from tokenwire.engine._replies.values import ChatDelta
+from tokenwire.engine._replies.watch import Watch
+
+_RESTLESS = Row((), "")  # has no moves, so the hot path need not ask
+# What a stream keeps, in bytes: for itself, and for each id and character that it holds back.
+_STREAM_BYTES, _ID_BYTES, _CHAR_BYTES = 6144, 256, 8
+
+
+class Setup(NamedTuple):
+    """What replies read alike share."""
+
+    table: Table
+    format: Format
+    # Ids that give the reader no text.
+    silent_ids: frozenset[int]
+    has_short_ids: bool
+    # Tells its rows from those of the table's other setups.
+    name: Hashable
 
 
 class ChatStream:
@@ -21,21 +44,32 @@ class ChatStream:
     Streams may run in different threads, each in one thread at a time.
     """
 
+    __slots__ = (
+        "_count",
+        "_deltas",
+        "_finish",
+        "_held",
+        "_reader",
+        "_row",
+        "_rules",
+        "_section",
+        "_setup",
+        "_state",
+        "_stops",
+        "_tools",
+        "_watch",
+    )
+
     def __init__(
-        self,
-        text: DecodeStream,
-        silent_ids: Container[int],
-        reader: Reader,
-        stops: StopRules,
-        call_id: Callable[[int], str],
+        self, setup: Setup, tools: Tools, stops: StopRules, *, keeps_invalid: bool = False
     ) -> None:
-        self._text, self._silent_ids, self._reader = text, silent_ids, reader
-        self._stops, self._call_id = stops, call_id
-        # The content that may be the start of a stop string, and the white space before that.
-        self._tail, self._trimmer = "", Trimmer(begun=True)
-        self._count = self._calls = 0
-        # By its index, all the text of each call that was cut short or turned invalid.
-        self._invalid: dict[int, str] = {}
+        self._setup, self._tools, self._stops = setup, tools, stops
+        self._reader = Reader(setup.format, tools, keeps_invalid=keeps_invalid)
+        self._watch, self._deltas = Watch(stops), Deltas(has_short_ids=setup.has_short_ids)
+        self._rules = setup.name, bool(tools), stops.digest()
+        self._row, self._state = _RESTLESS, setup.table.chain.start
+        self._section: Section | None = None
+        self._count = self._held = 0
         self._finish: Finish | None = None
 
     @property
@@ -48,96 +82,128 @@ class ChatStream:
 
         Ids that come after the finish are ignored.
         """
-        events: list[Event] = []
-        for token_id in (ids,) if type(ids) is int else one_or_more(ids):
-            if not self._finish:
-                events += self._advance(token_id)
-        return self._delta(events)
+        if type(ids) is not int:
+            return self._deltas.of(self._events(one_or_more(ids)))
+        if move := self._row.moves.get(ids):
+            text, self._row = move
+            self._count += 1
+            return ChatDelta(text, "", []) if type(text) is str else ChatDelta("", text.text, [])
+        return self._advance(ids)
 
     def close(self) -> ChatDelta:
         """End the reply, and return all that was held back."""
-        return self._delta([] if self._finish else self._end("", Finish("closed", self._count)))
+        return self._deltas.of(self._closing())
 
-    def _read_all(self, ids: list[int]) -> dict[str, Any]:
-        """The whole reply as OpenAI's message. Only for a stream that has had no step."""
-        events = [event for token_id in ids for event in self._advance(token_id)]
-        whole = self._delta(events + self._end("", Finish("closed", self._count)))
-        calls, invalid = [], []
-        for call in whole.tool_calls:
-            if call.complete:
-                function = {"name": call.name, "arguments": call.arguments}
-                calls.append({"id": call.id, "type": "function", "function": function})
-            else:
-                invalid.append(
-                    {"id": call.id, "name": call.name, "text": self._invalid[call.index]}
-                )
-        more = {
-            "reasoning_content": whole.reasoning,
-            "tool_calls": calls,
-            "invalid_tool_calls": invalid,
-        }
-        message = {"role": "assistant", "content": whole.content}
-        return message | {key: value for key, value in more.items() if value}
+    @property
+    def _size(self) -> int:
+        """Roughly the bytes that it keeps. Only a move that is not in the table adds to them."""
+        return _STREAM_BYTES + self._tools.size + self._held
 
-    def _advance(self, token_id: int) -> list[Event]:
-        stops = self._stops
+    def _prime(self, slices: Iterable[list[int]]) -> Iterator[None]:
+        """Take the prompt, with a pause after each slice's worth of work. Once, before any step."""
+        table, end = self._setup.table, PromptEnd(self._setup.format)
+        for ids in slices:
+            self._deltas.prime(ids)
+            self._state, text = table.walk(False, self._state, ids)
+            end.add(text)
+            yield
+        self._state = table.chain.mute(self._state)
+        for text in end.pieces:
+            self._reader.prime(text)
+            self._held += _CHAR_BYTES * len(text)
+            yield
+
+    def _message(self, ids: list[int]) -> dict[str, Any]:
+        return self._deltas.message(self._events(ids) + self._closing())
+
+    def _events(self, ids: list[int]) -> list[Event]:
+        events: list[Event] = []
+        for token_id in ids:
+            if move := self._row.moves.get(token_id):
+                text, self._row = move
+                self._count += 1
+                events.append(Content(text) if type(text) is str else text)
+            elif not self._finish:
+                events += self._work_out(token_id)
+        return events
+
+    def _advance(self, token_id: int) -> ChatDelta:
+        """Make a move that is not in the table."""
+        return self._deltas.of([] if self._finish else self._work_out(token_id))
+
+    def _work_out(self, token_id: int) -> list[Event]:
+        table, stops = self._setup.table, self._stops
+        row, section = self._row, self._wake()
         self._count += 1
-        stops_here = token_id in stops.ids and stops.apply(self._count)
-        is_silent = token_id in self._silent_ids or (stops_here and not stops.include)
-        text = "" if is_silent else self._text.step(token_id)
-        if stops_here:
+        is_stop_id = token_id in stops.ids
+        if is_stop_id and stops.apply(self._count):
+            text = self._text_of(token_id) if stops.include else ""
             return self._end(text, stops.finish_at(token_id, self._count))
-        return self._up_to_stop(self._reader.feed(text))
+
+        text = self._text_of(token_id)
+        events, has_match = self._watched(self._reader.feed(text))
+        self._held += _ID_BYTES + _CHAR_BYTES * len(text)
+        if not self._finish:
+            self._rest(has_released=bool(events))
+        # Whether a stop counts depends on the count, which no row has.
+        if section and section is self._section and not has_match and not is_stop_id:
+            texts = [event.text for event in events if isinstance(event, section)]
+            if len(texts) == len(events):
+                text = "".join(texts)
+                table.remember(
+                    row, token_id, text if section is Content else Thought(text), self._row
+                )
+        return events
+
+    def _text_of(self, token_id: int) -> str:
+        if token_id in self._setup.silent_ids:
+            return ""
+        self._state, text = self._setup.table.walk(False, self._state, (token_id,))
+        return text
+
+    def _rest(self, *, has_released: bool) -> None:
+        """Move the state into a row, if it fits in one."""
+        states = {kind: each.save() for kind, each in self._reader.trimmers.items()}
+        watched, section = self._watch.save(), self._reader.resting_in
+        if watched is None or None in states.values():
+            return
+        if section or has_released:
+            self._held = 0
+        if section:
+            rules, saved = (self._rules, section is Content), f"{states[section]}|{watched}"
+            self._row, self._section = self._setup.table.row(rules, self._state, saved), section
+
+    def _wake(self) -> Section | None:
+        """Take the state back from the row. Returns the section in which it was resting."""
+        row, section = self._row, self._section
+        if section:
+            trimmed, _, watched = row.tail.partition("|")
+            self._reader.trimmers[section].restore(trimmed)
+            self._watch.restore(watched)
+            self._state, self._row, self._section = row.state, _RESTLESS, None
+        return section
+
+    def _closing(self) -> list[Event]:
+        self._wake()
+        return [] if self._finish else self._end("", Finish("closed", self._count))
 
     def _end(self, text: str, finish: Finish) -> list[Event]:
-        events = self._up_to_stop(self._reader.close(text + self._text.close()))
+        """End with `finish`, unless the last text completes a stop string."""
+        text += self._setup.table.chain.close(self._state, [])
+        events, _ = self._watched(self._reader.close(text))
         if not self._finish:
             self._finish = finish
-            events.append(Content("" if self._stops.include else self._trimmer.add(self._tail)))
+            events.append(Content(self._watch.close()))
         return events
 
-    def _up_to_stop(self, events: list[Event]) -> list[Event]:
-        if self._stops.strings:
-            for at, event in enumerate(events):
-                if isinstance(event, Content):
-                    events[at] = Content(self._watch(event.text))
-                    if self._finish:
-                        return events[: at + 1]
-        return events
-
-    def _watch(self, text: str) -> str:
-        """The content that the stop strings let through."""
-        stops, seen, window = self._stops, len(self._tail), self._tail + text
-        match = stops.first_match(window, seen)
-        if match and stops.apply(self._count):
-            stop, end = match
-            self._finish = Finish("stop_string", self._count, stop_string=stop)
-            return (
-                window[seen:end] if stops.include else self._trimmer.add(window[: end - len(stop)])
-            )
-        self._tail = stops.open_tail(window)
-        return text if stops.include else self._trimmer.add(window[: len(window) - len(self._tail)])
-
-    def _delta(self, events: list[Event]) -> ChatDelta:
-        content, reasoning = [], []
-        parts: dict[int, ToolCallDelta] = {}
-        arguments: dict[int, list[str]] = {}
-        for event in events:
-            index = self._calls - 1
-            match event:
-                case Content():
-                    content.append(event.text)
-                case Thought():
-                    reasoning.append(event.text)
-                case CallStart(name, id):
-                    index, self._calls = self._calls, self._calls + 1
-                    parts[index] = ToolCallDelta(index, id or self._call_id(index), name)
-                case Arguments(text):
-                    arguments.setdefault(index, []).append(text)
-                case CallEnd(None):
-                    parts.setdefault(index, ToolCallDelta(index)).complete = True
-                case CallEnd(str(text)):
-                    self._invalid[index] = text
-        for index, texts in arguments.items():
-            parts.setdefault(index, ToolCallDelta(index)).arguments = "".join(texts)
-        return ChatDelta("".join(content), "".join(reasoning), [parts[n] for n in sorted(parts)])
+    def _watched(self, events: list[Event]) -> tuple[list[Event], bool]:
+        """The events up to a stop string that counts, and whether any matched."""
+        has_match = False
+        for at, event in enumerate(events if self._stops.strings else ()):
+            if isinstance(event, Content):
+                text, stop = self._watch.add(event.text, self._count)
+                events[at], has_match = Content(text), has_match or bool(stop)
+                if stop and self._stops.apply(self._count):
+                    self._finish = Finish("stop_string", self._count, stop_string=stop)
+                    return events[: at + 1], True
+        return events, has_match

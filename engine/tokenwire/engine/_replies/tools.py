@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tokenwire.engine._errors import InputError
@@ -16,6 +17,7 @@ _TYPES: dict[type, str] = {
     dict: "object",
     type(None): "null",
 }
+_TOOL_BYTES, _PARSED_GROWTH = 200, 16
 _MOST_SCHEMAS = 100  # looked at for one argument, since references may go round in a circle
 
 
@@ -23,23 +25,37 @@ class Tools:
     def __init__(self, tools: object) -> None:
         if tools is not None and not isinstance(tools, list | tuple):
             raise InputError(f"tools must be a list, not {type(tools).__name__}")
-        self._parameters: dict[str, Any] = {}
+        # Schemas stay text until a call needs one, since objects take many times the memory.
+        self._texts: dict[str, str] = {}
+        self._parsed: dict[str, Any] = {}
+        # Roughly the bytes that it keeps.
+        self.size = 0
         for index, tool in enumerate(tools or ()):
             if not isinstance(tool, Mapping):
                 raise InputError(f"tools[{index}] must be an object, not {type(tool).__name__}")
             function = _field(tool, "function") or tool
             if isinstance(name := _field(function, "name"), str):
-                self._parameters[name] = _field(function, "parameters")
+                try:
+                    text = json.dumps(_field(function, "parameters"), default=dict)
+                except (TypeError, ValueError, RecursionError) as error:
+                    raise InputError(f"tools[{index}] is not JSON: {error}") from None
+                self._texts[name] = text
+                self.size += _TOOL_BYTES + len(name) + len(text)
 
     def __bool__(self) -> bool:
-        return bool(self._parameters)
+        return bool(self._texts)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._parameters
+        return name in self._texts
 
     def types(self, name: str, key: str) -> set[str]:
         """The JSON types that an argument may have. None are named if the schema does not say."""
-        root = self._parameters[name]
+        if name not in self._parsed:
+            self._parsed[name] = None
+            self.size += _PARSED_GROWTH * len(self._texts[name])
+            with suppress(RecursionError):  # the stack is deeper here than where it was written
+                self._parsed[name] = json.loads(self._texts[name])
+        root = self._parsed[name]
         schemas, types = [_field(root, "properties", key)], set()
         for _ in range(_MOST_SCHEMAS):
             schema = schemas.pop() if schemas else None

@@ -1,5 +1,7 @@
 """`str.strip` for text that comes in pieces."""
 
+_SHORT = 48
+
 
 class Trimmer:
     __slots__ = ("_held", "begun")
@@ -21,3 +23,13 @@ class Trimmer:
         if len(kept) < len(text):
             self._held.append(text[len(kept) :])
         return released
+
+    def save(self) -> str | None:
+        """Its state, with no "|" in it. None if it holds more white space than often recurs."""
+        if len(self._held) > _SHORT or sum(map(len, self._held)) > _SHORT:
+            return None
+        return "".join(self._held) if self.begun else "-"
+
+    def restore(self, state: str) -> None:
+        self.begun = state != "-"
+        self._held = [state] if state and self.begun else []

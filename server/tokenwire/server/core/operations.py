@@ -28,6 +28,12 @@ class Chat(NamedTuple):
     options: dict[str, Any]
 
 
+class Reply(NamedTuple):
+    ids: list[int]
+    prompt_ids: list[int]
+    tools: Any
+
+
 class Lookup(NamedTuple):
     ids: Sequence[int]
     tokens: Sequence[str]
@@ -81,7 +87,20 @@ def decode_batch(entry: Entry, sequences: Sequence[list[int]], skip: bool) -> tu
     return [_text(entry, ids, skip) for ids in sequences], sum(map(len, sequences))
 
 
+def decode_chat(entry: Entry, reply: Reply) -> tuple[dict[str, Any], int]:
+    for ids in reply.ids, reply.prompt_ids:
+        _check_text_size(entry, ids, False)
+    tokenizer = entry.tokenizer
+    message = tokenizer.decode_chat(reply.ids, prompt_ids=reply.prompt_ids, tools=reply.tools)
+    return message, len(reply.ids)
+
+
 def _text(entry: Entry, ids: list[int], skip: bool) -> str:
+    _check_text_size(entry, ids, skip)
+    return entry.tokenizer.decode(ids, skip_special_tokens=skip)
+
+
+def _check_text_size(entry: Entry, ids: list[int], skip: bool) -> None:
     tokenizer = entry.tokenizer
     if len(ids) > _MANY_IDS:
         # Four bytes of request can ask for hundreds of bytes of text.
@@ -91,7 +110,6 @@ def _text(entry: Entry, ids: list[int], skip: bool) -> str:
             counts[id] * len(tokenizer.token_bytes(id) or b"") for id in counts.keys() - skipped
         )
         check_reply_size(sum(sizes), entry.max_reply_bytes)
-    return tokenizer.decode(ids, skip_special_tokens=skip)
 
 
 def look_up(

@@ -3,11 +3,19 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tokenwire.engine import DecodeStream, Finish, InputError
-from tokenwire.engine.unstable import prime
+from tokenwire.engine import (
+    ChatDelta,
+    ChatStream,
+    DecodeStream,
+    Finish,
+    InputError,
+    UnsupportedError,
+)
+from tokenwire.engine.unstable import complete_calls, prime, size_of
 from tokenwire.server.core.catalog import Entry
+from tokenwire.server.core.json_fields import tools_field
 from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
 from tokenwire.server.settings import Settings
 
@@ -17,9 +25,15 @@ SLICE = 256
 # Opening or closing a sequence takes about as long as this many ids.
 SEQUENCE_EFFORT = 16
 
+# As many ids of a call take its reader as long.
+_READING_SLICE = 64
+
 # What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
 # Python may store in four and the decoder may hold back a copy of.
 _SEQUENCE_BYTES, _STOP_BYTES, _STOP_STRING_GROWTH = 1024, 96, 8
+
+
+Stream = DecodeStream | ChatStream
 
 
 class SequenceConfig(NamedTuple):
@@ -32,13 +46,16 @@ class SequenceConfig(NamedTuple):
     stop_ids: Sequence[int] = ()
     include_stop: bool = False
     min_tokens: int = 0
+    # If not None, the sequence is read as a reply.
+    tools_json: str | None = None
 
 
 class Finished(NamedTuple):
     key: int
     finish: Finish
     # What it was holding back, unless it had already stopped.
-    text: str
+    held: ChatDelta
+    complete_calls: int
 
 
 class Failed(NamedTuple):
@@ -56,17 +73,17 @@ class Ledger:
     count: int = 0
     size: int = 0
 
-    def charge(self, size: int) -> None:
+    def charge(self, size: int, sequences: int = 1) -> None:
         limits = self.settings
         if size > limits.max_sequence_bytes:
-            what = f"the stops take {size:,} bytes"
+            what = f"the stops and tools take {size:,} bytes"
             raise over_limit(what, limits.max_sequence_bytes, "--max-sequence-bytes", "use fewer")
-        if self.count >= limits.max_open_sequences or self.size + size > limits.max_sequence_bytes:
-            is_full = self.count >= limits.max_open_sequences
+        is_full = self.count + sequences > limits.max_open_sequences
+        if is_full or self.size + size > limits.max_sequence_bytes:
             flag = "--max-open-sequences" if is_full else "--max-sequence-bytes"
             message = f"the server is at {flag}: try again when sequences have finished"
             raise StatusError(Code.RESOURCE_EXHAUSTED, message)
-        self.count += 1
+        self.count += sequences
         self.size += size
 
     def refund(self, size: int) -> None:
@@ -74,22 +91,32 @@ class Ledger:
         self.size -= size
 
 
+@dataclass(slots=True)
+class _Holding:
+    """What a sequence keeps alive, and what it was charged: for its stops, and as a reply."""
+
+    entry: Entry
+    fixed: int
+    reading: int
+
+
 class Sequences:
     """Leaving the `with` frees whatever is still open, however the call ends."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.streams: dict[int, DecodeStream] = {}
+        self.streams: dict[int, Stream] = {}
+        # Whether any has been a reply, and so may release more than text.
+        self.has_replies = False
         self._ledger = ledger
-        # What each sequence keeps alive, and what it was charged.
-        self._holdings: dict[int, tuple[Entry, int]] = {}
+        self._holdings: dict[int, _Holding] = {}
         self._effort = 0
 
     def __enter__(self) -> "Sequences":
         return self
 
     def __exit__(self, *error: object) -> None:
-        for _, size in self._holdings.values():
-            self._ledger.refund(size)
+        for holding in self._holdings.values():
+            self._ledger.refund(holding.fixed + holding.reading)
         self._holdings.clear()
         self.streams.clear()
 
@@ -97,52 +124,79 @@ class Sequences:
         self, key: int, entry: Entry, config: SequenceConfig
     ) -> Finished | Failed | None:
         """Returns its end, if the sequence ends there and then."""
-        await self.pace(SEQUENCE_EFFORT + len(config.stop_strings) + len(config.stop_ids) // 8)
+        effort = len(config.stop_strings) + len(config.stop_ids) // 8
+        await self.pace(SEQUENCE_EFFORT + effort + len(config.tools_json or "") // 128)
         if key in self.streams:
             count = self.close(key).finish.token_count
             return Failed(key, Code.INVALID_ARGUMENT, f"sequence {key} was already open", count)
         try:
-            size = _weigh(config, self._ledger.settings)
-            stream = entry.tokenizer.decode_stream(
-                skip_special_tokens=config.skip_special_tokens,
-                stop_strings=config.stop_strings[:],
-                stop_ids=config.stop_ids[:],
-                include_stop=config.include_stop,
-                min_tokens=config.min_tokens,
-            )
-            self._ledger.charge(size)
-        except (InputError, StatusError) as error:
+            fixed = _weigh(config, self._ledger.settings)
+            stream = _stream(entry, config)
+            reading = size_of(stream) if isinstance(stream, ChatStream) else 0
+            self._ledger.charge(fixed + reading)
+        except (InputError, StatusError, UnsupportedError) as error:
+            # If even plain text cannot be streamed, no sequence of the call can.
+            if isinstance(error, UnsupportedError) and config.tools_json is None:
+                raise
             return Failed(key, *status_of(error).args)
-        self.streams[key], self._holdings[key] = stream, (entry, size)
-        for ids in _slices(config.prompt_ids, 0, len(config.prompt_ids)):
-            prime(stream, ids)
-            await self.pace(len(ids))
-        for ids in _slices(config.resume_ids, 0, len(config.resume_ids)):
+        self.streams[key], self._holdings[key] = stream, _Holding(entry, fixed, reading)
+        self.has_replies |= bool(reading)
+        if length := len(config.prompt_ids):
+            for _ in prime(stream, map(list, _slices(config.prompt_ids, 0, length, SLICE))):
+                await self.pace(min(length, SLICE))
+        for ids in _slices(config.resume_ids, 0, len(config.resume_ids), _slice_size(stream)):
             stream.step(ids)
-            if stream.finish:
-                return self.close(key)
-            await self.pace(len(ids))
-        return None
+            if end := self.settle(key):
+                return end
+            await self.pace(SLICE * len(ids) // _slice_size(stream))
+        return self.settle(key)
 
-    async def feed(self, stream: DecodeStream, ids: Sequence[int], start: int, end: int) -> str:
-        """Step through `ids[start:end]`, however many they are."""
-        texts, size = [], 0
-        for some in _slices(ids, start, end):
-            texts.append(stream.step(some))
-            if stream.finish:
+    async def feed(self, key: int, ids: Sequence[int], start: int, end: int) -> ChatDelta:
+        """Step through `ids[start:end]`, however many they are. `settle` must follow."""
+        stream, deltas, size = self.streams[key], [], 0
+        for some in _slices(ids, start, end, _slice_size(stream)):
+            deltas.append(delta := as_delta(stream.step(some)))
+            if stream.finish or not self._reweigh(key):
                 break
-            size += len(texts[-1])
+            size += len(delta.content) + len(delta.reasoning)
+            size += sum(len(part.arguments) for part in delta.tool_calls)
             check_reply_size(size, self._ledger.settings.max_reply_bytes)
-            await self.pace(len(some))
-        return "".join(texts)
+            await self.pace(SLICE * len(some) // _slice_size(stream))
+        if len(deltas) == 1:
+            return deltas[0]
+        return ChatDelta(
+            "".join(delta.content for delta in deltas),
+            "".join(delta.reasoning for delta in deltas),
+            [part for delta in deltas for part in delta.tool_calls],
+        )
+
+    def settle(self, key: int) -> Finished | Failed | None:
+        """After a step: close a sequence that has stopped, or holds more than there is room for."""
+        if self.streams[key].finish:
+            return self.close(key)
+        if self._reweigh(key):
+            return None
+        message = "the server is at --max-sequence-bytes, and this reply holds back more text"
+        return Failed(key, Code.RESOURCE_EXHAUSTED, message, self.close(key).finish.token_count)
 
     def close(self, key: int) -> Finished:
-        stream = self.streams.pop(key)
-        _, size = self._holdings.pop(key)
-        self._ledger.refund(size)
-        text = stream.close()
+        stream, holding = self.streams.pop(key), self._holdings.pop(key)
+        self._ledger.refund(holding.fixed + holding.reading)
+        held = as_delta(stream.close())
         assert stream.finish
-        return Finished(key, stream.finish, text)
+        calls = complete_calls(stream) if isinstance(stream, ChatStream) else 0
+        return Finished(key, stream.finish, held, calls)
+
+    def _reweigh(self, key: int) -> bool:
+        """Charge a reply for what it keeps now. Returns whether there was room."""
+        stream, holding = self.streams[key], self._holdings[key]
+        if isinstance(stream, ChatStream) and (size := size_of(stream)) != holding.reading:
+            try:
+                self._ledger.charge(size - holding.reading, sequences=0)
+            except StatusError:
+                return False
+            holding.reading = size
+        return True
 
     async def pace(self, effort: int) -> None:
         """Count work in ids, and yield to the loop after each slice's worth."""
@@ -152,12 +206,33 @@ class Sequences:
             await asyncio.sleep(0)
 
 
-def _slices(ids: Sequence[int], start: int, end: int) -> Iterator[Sequence[int]]:
-    return (ids[at : min(at + SLICE, end)] for at in range(start, end, SLICE))
+def as_delta(release: str | ChatDelta) -> ChatDelta:
+    return ChatDelta(release, "", []) if isinstance(release, str) else release
+
+
+def _stream(entry: Entry, config: SequenceConfig) -> Stream:
+    options: dict[str, Any] = {
+        "skip_special_tokens": config.skip_special_tokens,
+        "stop_strings": config.stop_strings[:],
+        "stop_ids": config.stop_ids[:],
+        "include_stop": config.include_stop,
+        "min_tokens": config.min_tokens,
+    }
+    if config.tools_json is None:
+        return entry.tokenizer.decode_stream(**options)
+    return entry.tokenizer.decode_chat_stream(tools=tools_field(config.tools_json), **options)
+
+
+def _slice_size(stream: Stream) -> int:
+    return _READING_SLICE if isinstance(stream, ChatStream) else SLICE
+
+
+def _slices(ids: Sequence[int], start: int, end: int, size: int) -> Iterator[Sequence[int]]:
+    return (ids[at : min(at + size, end)] for at in range(start, end, size))
 
 
 def _weigh(config: SequenceConfig, limits: Settings) -> int:
-    """The bytes that a sequence will keep. Refuses stops that are past their limits."""
+    """The bytes that a sequence will keep. Refuses stops and tools that are past their limits."""
     strings, ids = len(config.stop_strings), len(config.stop_ids)
     if strings > limits.max_stop_strings:
         what = f"stop_strings has {strings:,} entries"
@@ -165,6 +240,9 @@ def _weigh(config: SequenceConfig, limits: Settings) -> int:
     if ids > limits.max_stop_ids:
         what = f"stop_ids has {ids:,} entries"
         raise over_limit(what, limits.max_stop_ids, "--max-stop-ids", "use fewer")
+    if (tools := len((config.tools_json or "").encode())) > limits.max_tools_bytes:
+        what = f"tools_json has {tools:,} bytes"
+        raise over_limit(what, limits.max_tools_bytes, "--max-tools-bytes", "send fewer")
     sizes = [len(string.encode()) for string in config.stop_strings]
     if (longest := max(sizes, default=0)) > limits.max_stop_string_bytes:
         what = f"stop_strings[{sizes.index(longest)}] has {longest:,} bytes"

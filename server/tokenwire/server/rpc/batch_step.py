@@ -1,11 +1,13 @@
 """One message of DecodeBatchStream, applied a slice at a time."""
 
-from tokenwire.engine import InputError
-from tokenwire.engine.unstable import step_each
+from typing import cast
+
+from tokenwire.engine import ChatDelta, InputError
+from tokenwire.engine.unstable import Release, Thought, step_each
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Sequences
+from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Failed, Finished, Sequences
 from tokenwire.server.errors import check_reply_size
-from tokenwire.server.rpc.messages import finish_message, sequence_config
+from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 
@@ -14,10 +16,13 @@ class BatchStep:
         self, sequences: Sequences, entry: Entry, request: pb.DecodeBatchStreamRequest
     ) -> None:
         self._sequences, self._entry, self._request = sequences, entry, request
-        self.reply = pb.DecodeBatchStreamResponse()
+        self._reply = pb.DecodeBatchStreamResponse()
         self._unknown: set[int] = set()
         # The reply so far. It is serialized as it grows, so that its size is known.
         self._serialized = bytearray()
+        # That column is sent only if some entry has reasoning, which is not known until the end.
+        self._reasonings: list[str] = []
+        self._reasoning_size = 0
 
     async def apply(self) -> bytes:
         sequences, request = self._sequences, self._request
@@ -25,17 +30,26 @@ class BatchStep:
         for opening in request.opens:
             config = sequence_config(opening.config)
             if end := await sequences.open(opening.sequence_id, self._entry, config):
-                self.reply.finishes.append(finish_message(end))
+                self._report(end)
                 self._flush()
         if request.counts:
             await self._feed_runs()
         else:
             await self._feed_singles()
         for key in request.closes:
-            self._end(key)
+            if key in sequences.streams:
+                self._report(sequences.close(key))
+            else:
+                self._report_unknown(key)
             self._flush()
             await sequences.pace(SEQUENCE_EFFORT)
-        return bytes(self._serialized)
+        return self.finished()
+
+    def finished(self) -> bytes:
+        if any(self._reasonings):
+            self._reply.reasonings.extend(self._reasonings)
+        rest = self._reply.SerializeToString()
+        return bytes(self._serialized) + rest if self._serialized else rest
 
     async def _check_columns(self) -> None:
         request = self._request
@@ -61,33 +75,66 @@ class BatchStep:
             self._flush()
 
     def feed_each(self, keys: list[int], ids: list[int]) -> None:
-        texts, notable = step_each(self._sequences.streams, keys, ids)
-        self.reply.texts.extend(texts)
-        for index in notable:
-            self._end(keys[index])
+        sequences = self._sequences
+        releases, ended, worked_out = step_each(sequences.streams, keys, ids)
+        if sequences.has_replies:
+            self._add_mixed(keys, releases, worked_out)
+        else:
+            self._reply.texts.extend(cast("list[str]", releases))
+        for index in ended:
+            self._settle(keys[index])
+        for index in worked_out:
+            if keys[index] in sequences.streams:
+                self._settle(keys[index])
+
+    def _add_mixed(self, keys: list[int], releases: list[Release], worked_out: list[int]) -> None:
+        texts = [each if type(each) is str else "" for each in releases]
+        reasonings = [each.text if type(each) is Thought else "" for each in releases]
+        for index in worked_out:
+            delta = cast("ChatDelta", releases[index])
+            texts[index], reasonings[index] = delta.content, delta.reasoning
+            self._reply.tool_calls.extend(call_messages(keys[index], delta))
+        self._add(texts, reasonings)
+
+    def _add(self, texts: list[str], reasonings: list[str]) -> None:
+        self._reply.texts.extend(texts)
+        self._reasonings += reasonings
+        self._reasoning_size += len("".join(reasonings))
 
     async def _feed_runs(self) -> None:
         sequences, request = self._sequences, self._request
         start = 0
         for key, count in zip(request.sequence_ids, request.counts, strict=True):
-            stream = sequences.streams.get(key)
-            text = await sequences.feed(stream, request.ids, start, start + count) if stream else ""
+            delta = ChatDelta("", "", [])
+            if key in sequences.streams:
+                delta = await sequences.feed(key, request.ids, start, start + count)
             start += count
-            self.reply.texts.append(text)
-            if not stream or stream.finish:
-                self._end(key)
+            self._add([delta.content], [delta.reasoning])
+            if delta.tool_calls:
+                self._reply.tool_calls.extend(call_messages(key, delta))
+            self._settle(key)
             self._flush()
             await sequences.pace(1)
 
-    def _end(self, key: int) -> None:
-        """Report a sequence's Finish, or that there is no such sequence."""
-        if key in self._sequences.streams:
-            self.reply.finishes.append(finish_message(self._sequences.close(key)))
-        elif key not in self._unknown:
+    def _settle(self, key: int) -> None:
+        if key not in self._sequences.streams:
+            self._report_unknown(key)
+        elif end := self._sequences.settle(key):
+            self._report(end)
+
+    def _report(self, end: Finished | Failed) -> None:
+        finish = finish_message(end)
+        if isinstance(end, Finished):
+            finish.text, finish.reasoning = end.held.content, end.held.reasoning
+            self._reply.tool_calls.extend(call_messages(end.key, end.held))
+        self._reply.finishes.append(finish)
+
+    def _report_unknown(self, key: int) -> None:
+        if key not in self._unknown:
             self._unknown.add(key)
-            self.reply.unknown_sequence_ids.append(key)
+            self._reply.unknown_sequence_ids.append(key)
 
     def _flush(self) -> None:
-        self._serialized += self.reply.SerializeToString()
-        self.reply = pb.DecodeBatchStreamResponse()
-        check_reply_size(len(self._serialized), self._entry.max_reply_bytes)
+        self._serialized += self._reply.SerializeToString()
+        self._reply = pb.DecodeBatchStreamResponse()
+        check_reply_size(len(self._serialized) + self._reasoning_size, self._entry.max_reply_bytes)

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from tokenwire.engine import InputError
+from tokenwire.engine import ChatDelta, InputError
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.sequences import SLICE, Failed, Finished, Ledger, Sequences
+from tokenwire.server.core.sequences import SLICE, Failed, Finished, Ledger, Sequences, as_delta
 from tokenwire.server.errors import over_limit
 from tokenwire.server.rpc.batch_step import BatchStep
-from tokenwire.server.rpc.messages import finish_message, sequence_config
+from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config
 from tokenwire.server.rpc.wire import has_more_values, header, parse
 from tokenwire.server.telemetry.metrics import Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -43,7 +43,7 @@ class DecodeStreams:
             at_once = partial(self._one_id, sequences)
             while request:
                 await call.write(
-                    _last_reply("", end) if end else await self._advance(sequences, request)
+                    _reply(as_delta(""), end) if end else await self._advance(sequences, request)
                 )
                 end = request = None
                 request = await self._read(call, pb.DecodeStreamRequest, at_once)
@@ -51,7 +51,7 @@ class DecodeStreams:
                     raise InputError("config may be sent only in a stream's first message")
             if sequences.streams:
                 end = sequences.close(_ONLY)
-                await call.write(_last_reply(end.text, end._replace(text="")))
+                await call.write(_reply(end.held, end))
 
     def _one_id(self, sequences: Sequences, raw: bytes) -> bytes | None:
         """The reply to the usual message, which is one id and nothing else."""
@@ -59,16 +59,17 @@ class DecodeStreams:
         if raw[:-4] != _ONE_ID or not stream:
             return None
         self._metrics.tokens["decode"] += 1
-        return _single_reply(
-            sequences, stream.step(int.from_bytes(raw[-4:], "little", signed=True))
-        )
+        release = stream.step(int.from_bytes(raw[-4:], "little", signed=True))
+        if type(release) is str and not stream.finish:
+            return _text_reply(release)
+        return _reply(as_delta(release), sequences.settle(_ONLY))
 
     async def _advance(self, sequences: Sequences, request: pb.DecodeStreamRequest) -> bytes:
-        if not (stream := sequences.streams.get(_ONLY)):
+        if not sequences.streams:
             return b""
         count = len(request.ids)
         self._metrics.tokens["decode"] += count
-        return _single_reply(sequences, await sequences.feed(stream, request.ids, 0, count))
+        return _reply(await sequences.feed(_ONLY, request.ids, 0, count), sequences.settle(_ONLY))
 
     async def batch(self, call: Duplex) -> None:
         if not (request := await self._read(call, pb.DecodeBatchStreamRequest)):
@@ -95,7 +96,7 @@ class DecodeStreams:
         self._metrics.tokens["decode"] += len(ids)
         step = BatchStep(sequences, entry, request)
         step.feed_each(keys, ids)
-        return step.reply.SerializeToString()
+        return step.finished()
 
     async def _read(
         self,
@@ -120,12 +121,15 @@ class DecodeStreams:
         return reply
 
 
-def _last_reply(text: str, end: Finished | Failed) -> bytes:
-    return pb.DecodeStreamResponse(text=text, finish=finish_message(end)).SerializeToString()
+def _reply(delta: ChatDelta, end: Finished | Failed | None) -> bytes:
+    return pb.DecodeStreamResponse(
+        text=delta.content,
+        reasoning=delta.reasoning,
+        tool_calls=call_messages(_ONLY, delta),
+        finish=end and finish_message(end),
+    ).SerializeToString()
 
 
-def _single_reply(sequences: Sequences, text: str) -> bytes:
-    if sequences.streams[_ONLY].finish:
-        return _last_reply(text, sequences.close(_ONLY))
+def _text_reply(text: str) -> bytes:
     content = text.encode()
     return header(_TEXT, len(content)) + content

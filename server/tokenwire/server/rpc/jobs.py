@@ -5,10 +5,11 @@ from array import array
 from collections.abc import Iterable
 from typing import Any
 
-from tokenwire.engine import ChatPrompt, InputError
+from tokenwire.engine import ChatPrompt
 from tokenwire.engine.unstable import column
 from tokenwire.server.core import operations
-from tokenwire.server.core.operations import Chat, Encoded, Lookup, TokenInfo
+from tokenwire.server.core.json_fields import json_field, tools_field
+from tokenwire.server.core.operations import Chat, Encoded, Lookup, Reply, TokenInfo
 from tokenwire.server.core.plan import Input, Plan, Row
 from tokenwire.server.core.tasks import Bytes, Job
 from tokenwire.server.errors import check_reply_size
@@ -81,11 +82,11 @@ def _write_nothing(_: None) -> bytes:
 
 def _read_chat(data: Bytes) -> Chat:
     request = parse(pb.EncodeChatRequest, data)
-    messages = _json("messages_json", request.messages_json, list)
+    messages = json_field("messages_json", request.messages_json, list)
     keywords = request.template_kwargs_json or "{}"
     options = {
-        "tools": _json("tools_json", request.tools_json or "null", list | None),
-        "template_kwargs": _json("template_kwargs_json", keywords, dict),
+        "tools": tools_field(request.tools_json),
+        "template_kwargs": json_field("template_kwargs_json", keywords, dict),
         "add_generation_prompt": optional(request, "add_generation_prompt"),
         "continue_final_message": request.continue_final_field or request.continue_final_message,
         "sanitize_control_tokens": request.sanitize_control_tokens,
@@ -96,16 +97,6 @@ def _read_chat(data: Bytes) -> Chat:
         "return_text": request.return_text,
     }
     return Chat(messages, options)
-
-
-def _json(field: str, text: str, kind: Any) -> Any:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{field} is not JSON: {error}") from None
-    if not isinstance(value, kind):
-        raise InputError(f"{field} must be a JSON {'object' if kind is dict else 'array'}")
-    return value
 
 
 def _write_prompt(prompt: ChatPrompt) -> bytes:
@@ -135,6 +126,16 @@ def _write_texts(texts: list[str]) -> bytes:
     return pb.DecodeBatchResponse(texts=texts).SerializeToString()
 
 
+def _read_reply(data: Bytes) -> Reply:
+    request = parse(pb.DecodeChatRequest, data)
+    return Reply(request.ids[:], request.prompt_ids[:], tools_field(request.tools_json))
+
+
+def _write_message(message: dict[str, Any]) -> bytes:
+    text = json.dumps(message, ensure_ascii=False)
+    return pb.DecodeChatResponse(message_json=text).SerializeToString()
+
+
 def _read_lookup(data: Bytes) -> Lookup:
     request = parse(pb.LookupTokensRequest, data)
     return Lookup(request.ids, request.tokens)
@@ -152,4 +153,5 @@ COUNT = Job(_read_inputs_to_count, operations.count, _write_counts)
 CHAT = Job(_read_chat, operations.chat, _write_prompt)
 DECODE = Job(_read_sequence, operations.decode, _write_text)
 DECODE_BATCH = Job(_read_sequences, operations.decode_batch, _write_texts)
+DECODE_CHAT = Job(_read_reply, operations.decode_chat, _write_message)
 LOOK_UP = Job(_read_lookup, operations.look_up, _write_token_infos)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from tokenwire.engine import InputError, Padding, Tokenizer, Truncation
+from tokenwire.engine import ChatDelta, InputError, Padding, Tokenizer, Truncation
 from tokenwire.engine.unstable import Column, Direction, OffsetUnit, Strategy
 from tokenwire.server.core.plan import Fields, PlanOptions
 from tokenwire.server.core.sequences import Failed, Finished, SequenceConfig
@@ -103,10 +103,12 @@ def sequence_config(message: pb.DecodeConfig) -> SequenceConfig:
         stop_ids=message.stop_ids,
         include_stop=message.include_stop,
         min_tokens=message.min_tokens,
+        tools_json=message.chat.tools_json if message.HasField("chat") else None,
     )
 
 
 def finish_message(end: Finished | Failed) -> pb.Finish:
+    """Without what it was holding back, which each stream sends in a place of its own."""
     if isinstance(end, Failed):
         return pb.Finish(
             sequence_id=end.key,
@@ -120,8 +122,22 @@ def finish_message(end: Finished | Failed) -> pb.Finish:
         stop_string=end.finish.stop_string or "",
         stop_id=end.finish.stop_id or 0,
         token_count=end.finish.token_count,
-        text=end.text,
+        complete_calls=end.complete_calls,
     )
+
+
+def call_messages(key: int, delta: ChatDelta) -> list[pb.ToolCallDelta]:
+    return [
+        pb.ToolCallDelta(
+            sequence_id=key,
+            index=part.index,
+            id=part.id or "",
+            name=part.name or "",
+            arguments=part.arguments,
+            complete=part.complete,
+        )
+        for part in delta.tool_calls
+    ]
 
 
 def tokenizer_info(name: str, tokenizer: Tokenizer) -> pb.TokenizerInfo:

@@ -38,6 +38,7 @@ class Service:
             "EncodeChat": unary.encode_chat,
             "Decode": unary.decode,
             "DecodeBatch": unary.decode_batch,
+            "DecodeChat": unary.decode_chat,
             "LookupTokens": unary.look_up_tokens,
             "GetTokenizer": unary.get_tokenizer,
             "ListTokenizers": unary.list_tokenizers,

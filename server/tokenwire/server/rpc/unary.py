@@ -102,6 +102,11 @@ class UnaryCalls:
             cost = costs.DECODING.of(len(raw), len(request.starts))
             return self._reply(await ticket.run(tasks, cost), "decode")
 
+    async def decode_chat(self, raw: bytes) -> bytes:
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            task = Task(jobs.DECODE_CHAT, self._catalog.find(name_in(raw)), raw)
+            return self._reply(await ticket.run([task], costs.READING.of(len(raw), 1)), "decode")
+
     async def look_up_tokens(self, raw: bytes) -> bytes:
         with Ticket(self._scheduler, len(raw)) as ticket:
             task = Task(jobs.LOOK_UP, self._catalog.find(name_in(raw)), raw)
