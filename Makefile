@@ -47,7 +47,7 @@ test-sweeps: $(VENV)/has-dev ## Run the long tests: every code point, and more r
 test-sanitized: $(VENV)/has-dev ## Test the C kernel under AddressSanitizer and UBSan
 	scripts/sanitize.sh $(PARALLEL)
 
-test-integration: $(VENV)/has-integration .tools/has-linters .tools/bin/ghz .tools/bin/haproxy ## Test installs, faults, a proxy and overload (needs Go and npm)
+test-integration: $(VENV)/has-integration .tools/has-linters .tools/bin/ghz .tools/bin/haproxy .tools/bin/llama-server ## Test installs, faults, a proxy, overload and a gateway (needs Go, npm and micromamba)
 	$(BIN)/pytest $(or $(ARGS),tests/integration)
 
 load: $(VENV)/has-tokenwire .tools/bin/ghz ## Load a local server and print a table (needs Go)
@@ -97,6 +97,11 @@ $(VENV)/has-integration: $(VENV)/has-dev
 .tools/bin/haproxy:
 	command -v haproxy || { apt-get update -qq && apt-get install -qq --no-install-recommends haproxy; }
 	mkdir -p $(@D) && ln -sf "$$(command -v haproxy)" $@
+
+.tools/bin/llama-server:
+	rm -rf .tools/llama.cpp
+	micromamba create -qy -p "$(CURDIR)/.tools/llama.cpp" -c conda-forge 'llama.cpp=*=cpu*'
+	mkdir -p $(@D) && ln -sf ../llama.cpp/bin/llama-server $@
 
 .tools/peers: benchmarks/peers.txt | $(BIN)/pip
 	rm -rf $@

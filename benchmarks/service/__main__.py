@@ -5,7 +5,6 @@ import asyncio
 import contextlib
 import itertools
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -14,7 +13,6 @@ from functools import partial
 from pathlib import Path
 
 import grpc
-import psutil
 import uvloop
 from huggingface_hub import hf_hub_download
 
@@ -22,6 +20,7 @@ from benchmarks import texts
 from benchmarks.engine.contenders import REFERENCE
 from benchmarks.service import loads
 from benchmarks.service.loads import Material
+from benchmarks.usage import cpu_seconds, peak_megabytes
 from tests.serving import free_address, serving
 from tokenwire.engine import Tokenizer
 from tokenwire.v1 import tokenizer_pb2_grpc as rpc
@@ -38,22 +37,6 @@ _COSTS = {
 }
 
 
-def _read_all(pid: int, name: str) -> list[str]:
-    """A file of /proc for each process of a server."""
-    pids = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
-    return [path.read_text() for each in pids for path in Path(f"/proc/{each}").glob(name)]
-
-
-def _cpu_seconds(pid: int) -> float:
-    return sum(int(text.split()[0]) for text in _read_all(pid, "task/*/schedstat")) / 1e9
-
-
-def _peak_megabytes(pid: int) -> float:
-    return (
-        sum(int(re.findall(r"VmHWM:\s*(\d+)", text)[0]) for text in _read_all(pid, "status")) / 1e3
-    )
-
-
 @contextlib.asynccontextmanager
 async def _connected(address):
     async with grpc.aio.insecure_channel(
@@ -66,9 +49,9 @@ async def _connected(address):
 async def _cost(server, load, material) -> float:
     address, process = server
     async with _connected(address) as stub:
-        before = _cpu_seconds(process.pid)
+        before = cpu_seconds(process.pid)
         await load(stub, material)
-        return _cpu_seconds(process.pid) - before
+        return cpu_seconds(process.pid) - before
 
 
 @contextlib.contextmanager
@@ -108,7 +91,7 @@ async def scaling(tokenizer: str, material: Material) -> None:
         for times in 1, 10:
             with serving("--tokenizer", tokenizer) as server:
                 runs = [await _cost(server, partial(load, times), material) for _ in range(_ROUNDS)]
-                figures.append((min(runs), _peak_megabytes(server.process.pid)))
+                figures.append((min(runs), peak_megabytes(server.process.pid)))
         cpu, memory = (large / small for small, large in zip(*figures, strict=True))
         print(f"| {name} | {cpu:.1f}x | {memory:.1f}x |")
 

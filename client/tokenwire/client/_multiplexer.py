@@ -81,25 +81,28 @@ class _Pump:
             await asyncio.sleep(0)
             self._wanted.clear()
             asks, self._asks = self._asks, {}
-            for key, ask in asks.items():
-                if ask.config is not None:
-                    self._batch.add(key, ask.config)
             try:
                 await self._turn(asks)
             finally:
                 _fail(asks, _not_open())
 
     async def _turn(self, asks: dict[int, _Ask]) -> None:
+        opens = {key: ask.config for key, ask in asks.items() if ask.config is not None}
+        for key, config in opens.items():
+            self._batch.add(key, config)
         runs = {key: ask.ids for key, ask in asks.items() if ask.ids}
         abandoned = list(self._abandoned)
         closes = [*abandoned, *(key for key, ask in asks.items() if ask.closes)]
         try:
             step = await self._run(self._batch.step(runs, close=closes))
-        except ClientError as error:
+        except Exception as error:
+            self._batch.forget([*abandoned, *opens])
+            self._abandoned.difference_update(abandoned)
             # A turn that failed has not happened. If one ask was too large, the others go on.
             if isinstance(error, InvalidArgumentError | ResourceExhaustedError) and len(asks) > 1:
                 for key, ask in asks.items():
-                    await self._turn({key: ask})
+                    if not ask.answer.done():
+                        await self._turn({key: ask})
             _fail(asks, error)
             return
         self._abandoned.difference_update(abandoned)
@@ -109,7 +112,7 @@ class _Pump:
                 ask.answer.set_result(step)
 
 
-def _fail(asks: dict[int, _Ask], error: ClientError) -> None:
+def _fail(asks: dict[int, _Ask], error: Exception) -> None:
     for ask in asks.values():
         if not ask.answer.done():
             ask.answer.set_exception(error)

@@ -182,6 +182,12 @@ class Batch(Stream):
         self._consumed[sequence_id] = []
         self._unsent.append(sequence_id)
 
+    def forget(self, sequence_ids: Iterable[int]) -> None:
+        """Only after a turn that failed, since the next is then made on a new call."""
+        for key in sequence_ids:
+            for known in self._opens, self._consumed, self._ended:
+                known.pop(key, None)
+
     def step(self, ids: Mapping[int, Ids], *, close: Iterable[int] = ()) -> Script[Step]:
         """Feed each sequence its id or ids, then close some, all in one message."""
         with checking():

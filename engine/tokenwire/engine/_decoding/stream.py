@@ -62,9 +62,9 @@ class DecodeStream:
             self._row = table.row(self._rules, table.chain.mute(state))
 
     def _advance(self, token_id: int) -> str:
-        text: str
         if move := self._row.moves.get(token_id):
-            text, self._row = move
+            text: str = move[0]
+            self._row = move[1]
             self._count += 1
             return text
         return "" if self._finish else self._work_out(token_id)

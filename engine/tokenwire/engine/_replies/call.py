@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, discard
 from tokenwire.engine._replies.events import Arguments, CallStart, Event
-from tokenwire.engine._replies.format import Calls, Envelope, Object, Pairs
+from tokenwire.engine._replies.format import Calls, Envelope, Object, Pairs, Quote
 from tokenwire.engine._replies.literals import BARE_KEY, Literals, escaped
 from tokenwire.engine._replies.phrases import CAPTURE, Choice, Phrase, choice
 from tokenwire.engine._replies.tools import Tools, typed
@@ -112,24 +112,34 @@ class Call:
             kind = (yield from cursor.expect(choice(pairs.assign))).word
             self._write(f'"{escaped(key)}": ')
             if pairs.quote:
-                yield from Literals(cursor, pairs.quote).value(self._write)
-                more = (yield from cursor.expect(choice(*follows))).phrase != last
+                more = (yield from self._literal_value(pairs.quote, follows)) != last
             else:
                 types = self._types(key, kind, pairs.string_type)
                 more = (yield from self._bare_value(types, pairs.padding, follows)) != last
             self._write(", " if more else "")
         self._write("}")
 
-    def _types(self, key: str, written: str | None, string_type: str | None) -> set[str]:
+    def _literal_value(self, quote: Quote, follows: tuple[Phrase, Phrase]) -> Reading[Phrase]:
+        """Returns which of the two follows it."""
+        cursor, mark = self._cursor, (quote.mark,)
+        if not quote.has_escapes and (yield from cursor.accept(choice(mark))):
+            # The text may hold the mark, so only what follows tells the last.
+            return (
+                yield from self._string(choice(*(mark + each for each in follows), padding=""))
+            )[1:]
+        yield from Literals(cursor, quote).value(self._write)
+        return (yield from cursor.expect(choice(*follows))).phrase
+
+    def _types(self, key: str, written: str | None, string_type: str | None) -> frozenset[str]:
         if written:
-            return {"string"} if written == string_type else set()
+            return frozenset(["string"] if written == string_type else [])
         return self._tools.types(self.name or "", key)
 
     def _bare_value(
-        self, types: set[str], padding: tuple[str, str], follows: tuple[Phrase, Phrase]
+        self, types: frozenset[str], padding: tuple[str, str], follows: tuple[Phrase, Phrase]
     ) -> Reading[Phrase]:
         """It ends only at a marker that another key or the call's end follows. Returns which."""
-        cursor, ends = self._cursor, choice(*follows, padding=padding[1])
+        cursor, ends = self._cursor, choice(*follows, *self._overruns(), padding=padding[1])
         if (yield from cursor.peek(len(padding[0]))) == padding[0]:
             cursor.take(len(padding[0]))
         if types == {"string", "null"}:
@@ -138,16 +148,27 @@ class Call:
                 self._write("null")
                 return found.phrase[1:]
         if types - {"null"} == {"string"}:
-            self._write('"')
-            end = yield from self._through(ends, lambda text: self._write(escaped(text)))
-            self._write('"')
-        else:
-            pieces: list[str] = []
-            end = yield from self._through(ends, pieces.append)
-            self._write(typed("".join(pieces), types))
+            return (yield from self._string(ends))
+        pieces: list[str] = []
+        end = yield from self._through(ends, pieces.append)
+        self._write(typed("".join(pieces), types))
+        return end
+
+    def _string(self, ends: Choice) -> Reading[Phrase]:
+        self._write('"')
+        end = yield from self._through(ends, lambda text: self._write(escaped(text)))
+        self._write('"')
         return end
 
     def _through(self, ends: Choice, sink: Callable[[str], None]) -> Reading[Phrase]:
-        if found := (yield from self._cursor.until(ends, sink)):
-            return found.phrase
-        raise Malformed
+        found = yield from self._cursor.until(ends, sink)
+        if not found or found.phrase in self._overruns():
+            raise Malformed
+        return found.phrase
+
+    def _overruns(self) -> list[Phrase]:
+        """One call's end and the next's start, which a value holds only if it was left unclosed."""
+        calls = self._calls
+        if isinstance(calls.arguments, Pairs) and calls.next:
+            return [(*calls.arguments.end, *calls.end, *calls.next)]
+        return []

@@ -51,5 +51,6 @@ def completed(format: Format, source: str, tokens: frozenset[str]) -> Format:
             after_name=(ANYTHING, "<|message|>"),
         )
         preamble = atoms("<|channel|>commentary<|message|>")
-        format = replace(format, content_starts=(*format.content_starts, preamble))
+        final = atoms(f"<|channel|>final{ANYTHING}<|message|>")
+        format = replace(format, content_starts=(final, preamble))
     return replace(format, calls=calls)

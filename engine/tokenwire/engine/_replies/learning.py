@@ -11,6 +11,7 @@ from tokenwire.engine._replies.learning_calls import learn_calls
 from tokenwire.engine._replies.phrases import (
     Phrase,
     before,
+    choice,
     from_last_tag,
     has_tag,
     shared,
@@ -18,7 +19,6 @@ from tokenwire.engine._replies.phrases import (
     without,
     without_end,
 )
-from tokenwire.engine._replies.prompts import after_cue
 from tokenwire.engine._replies.reader import Reader
 from tokenwire.engine._replies.samples import STRINGS, Samples, phrase, tool
 from tokenwire.engine._replies.tools import Tools
@@ -62,7 +62,7 @@ def learn(samples: Samples, source: str, tokens: frozenset[str]) -> Format:
         calls=calls,
     )
     sample = samples.reply("", STRINGS)
-    if not _reads_its_call(format, sample):
+    if not _reads_its_call(format, opening, sample):
         format = replace(format, calls=None, has_unreadable_calls=VALUE in sample)
     return known.completed(format, source, tokens)
 
@@ -88,14 +88,15 @@ def _reasoning(samples: Samples, opening: Phrase) -> tuple[Reasoning | None, Phr
 
 def _with_start(calls: Calls, start: Phrase, *, interrupts: bool) -> Calls:
     # A later call may follow one that was not to a tool, and so has become content.
-    later = calls.next if calls.next and has_tag(calls.next) else ()
+    later = calls.next if calls.next and calls.next[0].startswith(("<", "[")) else ()
     interruptions = _distinct(start, later) if interrupts else ()
     return replace(calls, starts=(start,), interruptions=interruptions)
 
 
-def _reads_its_call(format: Format, sample: str) -> bool:
+def _reads_its_call(format: Format, opening: Phrase, sample: str) -> bool:
     """The proof of all that was learnt about calls."""
-    events = Reader(format, Tools([tool()])).close(after_cue(format, sample) or sample)
+    opened = choice(shared(opening, phrase(sample))).patterns[0].whole.match(sample)
+    events = Reader(format, Tools([tool()])).close(sample[opened.end() if opened else 0 :])
     arguments = "".join(event.text for event in events if isinstance(event, Arguments))
     edges = [event[0] for event in events if isinstance(event, CallStart | CallEnd)]
     return edges == [NAME, True] and json.loads(arguments) == STRINGS

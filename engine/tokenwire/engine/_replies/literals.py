@@ -47,7 +47,7 @@ class Literals:
     def __init__(self, cursor: Cursor, quote: Quote | None) -> None:
         self._cursor = cursor
         # By each mark, whether it has escapes. There are none in JSON.
-        self._quotes = {'"': True, "'": True, quote.mark: quote.has_escapes} if quote else {}
+        self._quotes = {quote.mark: quote.has_escapes, '"': True, "'": True} if quote else {}
 
     def object(self, write: Sink) -> Reading[None]:
         if (yield from self._cursor.space()) != "{":

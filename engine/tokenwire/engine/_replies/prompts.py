@@ -9,7 +9,7 @@ from tokenwire.engine._replies.phrases import Phrase, choice
 _OVERLAP = 1024
 
 
-def after_cue(format: Format, text: str) -> str | None:
+def _after_cue(format: Format, text: str) -> str | None:
     """What follows the last cue, if there is one."""
     ends = [found.end() for cue in format.cues for found in _places(cue, text)]
     return text[max(ends) :] if ends else None
@@ -25,7 +25,7 @@ class PromptEnd:
     def add(self, text: str) -> None:
         window, reasoning = self._overlap + text, self._format.reasoning
         self._overlap = window[-_OVERLAP:]
-        if (begun := after_cue(self._format, window)) is not None:
+        if (begun := _after_cue(self._format, window)) is not None:
             self.pieces, self._has_cue = [begun], True
         # A prompt that the template did not lay out can still open the reasoning.
         elif reasoning and not self._has_cue and (starts := _places(reasoning.start, window)):

@@ -30,6 +30,10 @@ class Reader:
         """The section that it is in, if that and the section's trimmer are all its state."""
         return self._sections.current if self._cursor.is_idle else None
 
+    @property
+    def in_call(self) -> bool:
+        return self._sections.in_call
+
     def prime(self, text: str) -> None:
         """Take some of the reply that the prompt holds. Its text is not given again."""
         self._sections.muted += len(text)
@@ -60,7 +64,12 @@ class _Sections:
         self._cursor, self._events, self._format = cursor, events, format
         self._tools, self._keeps_invalid = tools, keeps_invalid
         self._calls = format.calls if tools else None
-        self.trimmers: dict[Section, Trimmer] = {Content: Trimmer(), Thought: Trimmer()}
+        # Stop strings must see the white space at the end of the content, so that is left on.
+        self.trimmers: dict[Section, Trimmer] = {
+            Content: Trimmer(trims_end=False),
+            Thought: Trimmer(),
+        }
+        self.in_call = False
         self.current: Section | None = None
         # How many characters at the start are the prompt's.
         self.muted = 0
@@ -80,6 +89,8 @@ class _Sections:
                 if reasoning and found.phrase == reasoning.start:
                     yield from self._text(Thought, reasoning.end)
                 elif found.phrase in format.content_starts:
+                    if self.trimmers[Content].begun and cursor.taken > self.muted:
+                        self._events.append(Content("\n"))
                     follows_call = yield from self._content()
             elif cursor.ended_in(markers) and TAG.search(cursor.rest):
                 return  # cut short between two sections
@@ -140,19 +151,22 @@ class _Sections:
             call.begin()
             yield from cursor.until(choice(*_resumptions(calls), padding=""), discard, leave=True)
             yield from cursor.accept(choice(_closing_tag(calls)))
-            self._events.append(CallEnd(False, "".join(cursor.record or ()).lstrip()))
-            cursor.record = None
+            self._end_call(CallEnd(False, "".join(cursor.record or ()).lstrip()))
         else:
-            self._events.append(CallEnd(True))
-            cursor.record = None
+            self._end_call(CallEnd(True))
             yield from self._skip(calls.end)
         return True
 
     def _emit(self, event: Event) -> None:
         """A call has begun, so its text can no longer become content."""
         self._events.append(event)
+        self.in_call = True
         if not self._keeps_invalid:
             self._cursor.record = None
+
+    def _end_call(self, end: CallEnd) -> None:
+        self._events.append(end)
+        self._cursor.record, self.in_call = None, False
 
     def _skip(self, phrase: Phrase) -> Reading[bool]:
         """Take what closes a call, if it is there or the text ends in it."""

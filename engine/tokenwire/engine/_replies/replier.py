@@ -78,6 +78,7 @@ class Replier:
 
         def setup(unwanted: dict[int, str]) -> Setup:
             silent = frozenset(id for id, token in unwanted.items() if token not in markers)
-            return Setup(table, format, silent, template.learner.dialect.short_ids, object())
+            short_ids = template.learner.dialect.short_ids
+            return Setup(table, format, silent, frozenset(ends), short_ids, object())
 
         return setup(ends), setup(ends | {id: token for token, id in vocabulary.special.items()})

@@ -24,6 +24,7 @@ from tokenwire.engine._replies.watch import Watch
 _RESTLESS = Row((), "")  # has no moves, so the hot path need not ask
 # What a stream keeps, in bytes: for itself, and for each id and character that it holds back.
 _STREAM_BYTES, _ID_BYTES, _CHAR_BYTES = 6144, 256, 8
+_PRIMED_CHAR_BYTES = 48
 
 
 class Setup(NamedTuple):
@@ -31,8 +32,9 @@ class Setup(NamedTuple):
 
     table: Table
     format: Format
-    # Ids that give the reader no text.
+    # Ids that give the reader no text. A call's arguments lose only those that end a sequence.
     silent_ids: frozenset[int]
+    eos_ids: frozenset[int]
     has_short_ids: bool
     # Tells its rows from those of the table's other setups.
     name: Hashable
@@ -110,7 +112,9 @@ class ChatStream:
         self._state = table.chain.mute(self._state)
         for text in end.pieces:
             self._reader.prime(text)
-            self._held += _CHAR_BYTES * len(text)
+            self._held += _PRIMED_CHAR_BYTES * len(text)
+            if self._reader.resting_in:
+                self._held = 0
             yield
 
     def _message(self, ids: list[int]) -> dict[str, Any]:
@@ -156,9 +160,10 @@ class ChatStream:
         return events
 
     def _text_of(self, token_id: int) -> str:
-        if token_id in self._setup.silent_ids:
+        setup = self._setup
+        if token_id in setup.silent_ids and (token_id in setup.eos_ids or not self._reader.in_call):
             return ""
-        self._state, text = self._setup.table.walk(False, self._state, (token_id,))
+        self._state, text = setup.table.walk(False, self._state, (token_id,))
         return text
 
     def _rest(self, *, has_released: bool) -> None:
@@ -199,7 +204,7 @@ class ChatStream:
     def _watched(self, events: list[Event]) -> tuple[list[Event], bool]:
         """The events up to a stop string that counts, and whether any matched."""
         has_match = False
-        for at, event in enumerate(events if self._stops.strings else ()):
+        for at, event in enumerate(events):
             if isinstance(event, Content):
                 text, stop = self._watch.add(event.text, self._count)
                 events[at], has_match = Content(text), has_match or bool(stop)

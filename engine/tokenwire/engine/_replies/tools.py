@@ -18,7 +18,8 @@ _TYPES: dict[type, str] = {
     type(None): "null",
 }
 _TOOL_BYTES, _PARSED_GROWTH = 200, 16
-_MOST_SCHEMAS = 100  # looked at for one argument, since references may go round in a circle
+_KNOWN = frozenset(_TYPES.values())
+_COMBINERS = ("anyOf", "oneOf", "allOf")
 
 
 class Tools:
@@ -27,7 +28,7 @@ class Tools:
             raise InputError(f"tools must be a list, not {type(tools).__name__}")
         # Schemas stay text until a call needs one, since objects take many times the memory.
         self._texts: dict[str, str] = {}
-        self._parsed: dict[str, Any] = {}
+        self._types: dict[str, dict[str, frozenset[str]]] = {}
         # Roughly the bytes that it keeps.
         self.size = 0
         for index, tool in enumerate(tools or ()):
@@ -37,10 +38,10 @@ class Tools:
             if isinstance(name := _field(function, "name"), str):
                 try:
                     text = json.dumps(_field(function, "parameters"), default=dict)
+                    self.size += _TOOL_BYTES + len(name.encode()) + len(text)
                 except (TypeError, ValueError, RecursionError) as error:
                     raise InputError(f"tools[{index}] is not JSON: {error}") from None
                 self._texts[name] = text
-                self.size += _TOOL_BYTES + len(name) + len(text)
 
     def __bool__(self) -> bool:
         return bool(self._texts)
@@ -48,30 +49,42 @@ class Tools:
     def __contains__(self, name: str) -> bool:
         return name in self._texts
 
-    def types(self, name: str, key: str) -> set[str]:
+    def types(self, name: str, key: str) -> frozenset[str]:
         """The JSON types that an argument may have. None are named if the schema does not say."""
-        if name not in self._parsed:
-            self._parsed[name] = None
+        if name not in self._types:
             self.size += _PARSED_GROWTH * len(self._texts[name])
+            self._types[name] = {}
             with suppress(RecursionError):  # the stack is deeper here than where it was written
-                self._parsed[name] = json.loads(self._texts[name])
-        root = self._parsed[name]
-        schemas, types = [_field(root, "properties", key)], set()
-        for _ in range(_MOST_SCHEMAS):
-            schema = schemas.pop() if schemas else None
+                self._types[name] = _Schema(json.loads(self._texts[name])).of_properties()
+        return self._types[name].get(key, frozenset())
+
+
+class _Schema:
+    def __init__(self, root: Any) -> None:
+        self._root = root
+        # Each part is looked at once, however many refer to it, and even if they do so in a circle.
+        self._seen: dict[int, frozenset[str]] = {}
+
+    def of_properties(self) -> dict[str, frozenset[str]]:
+        properties = _field(self._root, "properties")
+        named = properties if isinstance(properties, dict) else {}
+        return {key: self._of(schema) for key, schema in named.items()}
+
+    def _of(self, schema: Any) -> frozenset[str]:
+        if id(schema) not in self._seen:
+            self._seen[id(schema)] = frozenset()
             named = _field(schema, "type")
-            types |= {each for each in (named, *_items(named)) if isinstance(each, str)}
-            types |= {_TYPES.get(type(each), "string") for each in _items(_field(schema, "enum"))}
-            for keyword in "anyOf", "oneOf", "allOf":
-                schemas += _items(_field(schema, keyword))
+            names = (each for each in (named, *_items(named)) if isinstance(each, str))
+            types = {"number" if each == "integer" else each for each in names}
+            types |= {_TYPES[type(each)] for each in _items(_field(schema, "enum"))}
+            parts = [part for key in _COMBINERS for part in _items(_field(schema, key))]
             if isinstance(reference := _field(schema, "$ref"), str):
-                schemas.append(_field(root, *reference.split("/")[1:]))
-            if not schemas:
-                break
-        return {"number" if each == "integer" else each for each in types}
+                parts.append(_field(self._root, *reference.split("/")[1:]))
+            self._seen[id(schema)] = _KNOWN & types.union(*map(self._of, parts))
+        return self._seen[id(schema)]
 
 
-def typed(text: str, types: set[str]) -> str:
+def typed(text: str, types: frozenset[str]) -> str:
     """A bare value as JSON. It is a string if it spells nothing else that the types allow."""
     value = as_json(text)
     if value and "string" in types and _TYPES[type(json.loads(value))] not in types - {"string"}:

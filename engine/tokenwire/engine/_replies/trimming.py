@@ -4,10 +4,10 @@ _SHORT = 48
 
 
 class Trimmer:
-    __slots__ = ("_held", "begun")
+    __slots__ = ("_held", "_trims_end", "begun")
 
-    def __init__(self, *, begun: bool = False) -> None:
-        self.begun = begun
+    def __init__(self, *, begun: bool = False, trims_end: bool = True) -> None:
+        self.begun, self._trims_end = begun, trims_end
         self._held: list[str] = []
 
     def add(self, text: str) -> str:
@@ -15,7 +15,7 @@ class Trimmer:
         if not self.begun:
             text = text.lstrip()
             self.begun = bool(text)
-        kept = text.rstrip()
+        kept = text.rstrip() if self._trims_end else text
         released = kept
         if kept and self._held:
             released = "".join(self._held) + kept
@@ -23,6 +23,10 @@ class Trimmer:
         if len(kept) < len(text):
             self._held.append(text[len(kept) :])
         return released
+
+    def flush(self) -> str:
+        held, self._held = self._held, []
+        return "".join(held)
 
     def save(self) -> str | None:
         """Its state, with no "|" in it. None if it holds more white space than often recurs."""

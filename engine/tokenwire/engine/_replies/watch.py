@@ -1,4 +1,4 @@
-"""Stop strings in a reply's content."""
+"""The end of a reply's content: at a stop string, and without white space."""
 
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._replies.trimming import Trimmer
@@ -15,13 +15,16 @@ class Watch:
     def add(self, text: str, count: int) -> tuple[str, str | None]:
         """The content that is let through, and the string that matched, be it too early to stop."""
         stops, seen, window = self._stops, len(self._tail), self._tail + text
+        if not stops.strings:
+            return self._trimmer.add(text), None
         stop, end = stops.first_match(window, seen) or (None, 0)
         if stop and stops.apply(count):
-            cut = end - len(stop)
-        else:
-            self._tail = stops.open_tail(window)
-            cut, end = len(window) - len(self._tail), len(window)
-        return window[seen:end] if stops.include else self._trimmer.add(window[:cut]), stop
+            if stops.include:
+                return self._trimmer.flush() + window[seen:end], stop
+            return self._trimmer.add(window[: end - len(stop)]), stop
+        self._tail = stops.open_tail(window)
+        free = text if stops.include else window[: len(window) - len(self._tail)]
+        return self._trimmer.add(free), stop
 
     def close(self) -> str:
         return "" if self._stops.include else self._trimmer.add(self._tail)
