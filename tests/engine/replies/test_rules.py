@@ -80,7 +80,7 @@ def streamed(text, name="qwen3", **config):
         ("gptoss", HARMONY[:-4], ("", "Hm", [])),
         (
             "lfm2_2_5_v3",
-            r"</think><|tool_call_start|>[brew(leaf='\x41\U0001F375\'\d'), ring()]<|tool_call_end|>",
+            r"</think><|tool_call_start|>[brew(leaf='\x41\U0001F375\'\d'), ring()]",
             ("", "", [("brew", {"leaf": "A🍵'\\d"}), ("ring", {})]),
         ),
     ],
@@ -279,6 +279,37 @@ def test_a_quoted_value_that_its_template_does_not_escape_may_hold_anything():
     tokenizer = writing("<c>{{ f.name }}(" + pairs + ")</c>")
     message = read(tokenizer, "<c>brew(leaf='it's C:\\new';cups=2;)</c>")
     assert meaning(message) == ("", "", [("brew", {"leaf": "it's C:\\new", "cups": 2})])
+
+
+def test_a_wrapper_round_markup_is_not_part_of_the_value():
+    value = "{{ '<![CDATA[' ~ v ~ ']]>' if v is string and '<' in v else v }}"
+    pairs = "{% for k, v in f.arguments.items() %}<p={{ k }}>" + value + "</p>{% endfor %}"
+    tokenizer = writing("<c={{ f.name }}>" + pairs + "</c>")
+    message = read(tokenizer, "<c=brew><p=leaf><![CDATA[a</p></c>]]></p></c>")
+    assert meaning(message) == ("", "", [("brew", {"leaf": "a</p></c>"})])
+
+
+@pytest.mark.parametrize(
+    ("asking", "text"),
+    [
+        ("Put name and arguments in <tool_call>", BREW),
+        (
+            "Write <|tool_call|> and a JSON list",
+            '<|tool_call|>[{"name": "brew", "arguments": {"cups": 2}}]',
+        ),
+    ],
+)
+def test_calls_that_a_template_only_asks_for_are_read(asking, text):
+    assert meaning(read(chatting(asking + CHATML), text)) == ("", "", BREWS)
+
+
+def test_an_end_of_sequence_token_before_a_call_is_in_no_result():
+    tokenizer = writing("<|end|>call<|is|>{{ f.name }}{{ f.arguments | tojson }}")
+    assert meaning(read(tokenizer, 'Tea<|end|>call<|is|>brew{"cups": 2}<|end|>')) == (
+        "Tea",
+        "",
+        BREWS,
+    )
 
 
 def test_calls_that_cannot_be_read_refuse_only_a_caller_with_tools():

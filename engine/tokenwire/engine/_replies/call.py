@@ -115,18 +115,15 @@ class Call:
                 more = (yield from self._literal_value(pairs.quote, follows)) != last
             else:
                 types = self._types(key, kind, pairs.string_type)
-                more = (yield from self._bare_value(types, pairs.padding, follows)) != last
+                more = (yield from self._bare_value(pairs, types, follows)) != last
             self._write(", " if more else "")
         self._write("}")
 
     def _literal_value(self, quote: Quote, follows: tuple[Phrase, Phrase]) -> Reading[Phrase]:
         """Returns which of the two follows it."""
-        cursor, mark = self._cursor, (quote.mark,)
-        if not quote.has_escapes and (yield from cursor.accept(choice(mark))):
-            # The text may hold the mark, so only what follows tells the last.
-            return (
-                yield from self._string(choice(*(mark + each for each in follows), padding=""))
-            )[1:]
+        cursor = self._cursor
+        if not quote.has_escapes and (yield from cursor.accept(choice((quote.mark,)))):
+            return (yield from self._quoted(quote.mark, follows))
         yield from Literals(cursor, quote).value(self._write)
         return (yield from cursor.expect(choice(*follows))).phrase
 
@@ -136,12 +133,15 @@ class Call:
         return self._tools.types(self.name or "", key)
 
     def _bare_value(
-        self, types: frozenset[str], padding: tuple[str, str], follows: tuple[Phrase, Phrase]
+        self, pairs: Pairs, types: frozenset[str], follows: tuple[Phrase, Phrase]
     ) -> Reading[Phrase]:
         """It ends only at a marker that another key or the call's end follows. Returns which."""
-        cursor, ends = self._cursor, choice(*follows, *self._overruns(), padding=padding[1])
+        cursor, padding = self._cursor, pairs.padding
+        ends = choice(*follows, *self._overruns(), padding=padding[1])
         if (yield from cursor.peek(len(padding[0]))) == padding[0]:
             cursor.take(len(padding[0]))
+        if pairs.wrapper and (yield from cursor.accept(choice(pairs.wrapper[:1], padding=""))):
+            return (yield from self._quoted(pairs.wrapper[1], follows))
         if types == {"string", "null"}:
             nulls = choice(*(null + each for null in _NULLS for each in follows), padding="")
             if found := (yield from cursor.accept(nulls)):
@@ -153,6 +153,11 @@ class Call:
         end = yield from self._through(ends, pieces.append)
         self._write(typed("".join(pieces), types))
         return end
+
+    def _quoted(self, mark: str, follows: tuple[Phrase, Phrase]) -> Reading[Phrase]:
+        """The text may hold its closing mark, so only what follows tells the last."""
+        end = yield from self._string(choice(*((mark, *each) for each in follows), padding=""))
+        return end[1:]
 
     def _string(self, ends: Choice) -> Reading[Phrase]:
         self._write('"')

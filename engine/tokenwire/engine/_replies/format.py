@@ -48,6 +48,8 @@ class Pairs:
     string_type: str | None = None
     # White space before and after a bare value that is not part of it.
     padding: tuple[str, str] = ("", "")
+    # What may stand round a bare string that holds markup, as CDATA does.
+    wrapper: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)

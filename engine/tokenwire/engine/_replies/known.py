@@ -15,14 +15,17 @@ _REASONING = (
     ("<|inner_prefix|>", "<|inner_suffix|>"),
     ("<|START_THINKING|>", "<|END_THINKING|>"),
 )
-_TOOL_CALL = atoms("<tool_call>")
-# A template may ask for these in its system prompt, and have no way to write one itself.
-_ASKED_CALLS = Calls(
-    starts=(_TOOL_CALL,),
-    arguments=Envelope("name", "arguments"),
-    end=atoms("</tool_call>"),
-    interruptions=(_TOOL_CALL,),
-)
+_ENVELOPE = Envelope("name", "arguments")
+_ONE, _LIST = atoms("<tool_call>"), atoms("<|tool_call|>[")
+# A template may ask for calls in its system prompt, and have no way to write one. By all it says:
+_ASKED = {
+    ("<tool_call>", "arguments"): Calls(
+        (_ONE,), _ENVELOPE, end=atoms("</tool_call>"), interruptions=(_ONE,)
+    ),
+    ("<|tool_call|>", "JSON list"): Calls(
+        (_LIST,), _ENVELOPE, next=(",",), last=("]",), interruptions=(_LIST,)
+    ),
+}
 _PYTHON_TAG = "<|python_tag|>"
 _CHANNELS = ("<|channel|>analysis", "<|channel|>commentary")
 
@@ -36,9 +39,8 @@ def completed(format: Format, source: str, tokens: frozenset[str]) -> Format:
     """`tokens` are the vocabulary's added ones."""
     calls = format.calls
     if not calls:
-        is_asked = "<tool_call>" in source and '"arguments' in source.replace("\\", "")
-        if is_asked and not format.has_unreadable_calls:
-            return replace(format, calls=_ASKED_CALLS)
+        asked = (each for words, each in _ASKED.items() if all(word in source for word in words))
+        calls = None if format.has_unreadable_calls else next(asked, None)
     elif calls.starts == ((),) and (_PYTHON_TAG in tokens or _PYTHON_TAG in source):
         tag = atoms(_PYTHON_TAG)
         calls = replace(calls, starts=((), tag), interruptions=(tag,), next=(";",))

@@ -1,6 +1,7 @@
 """Learning a reply's format from samples of what the template writes."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tokenwire.engine._chat.probes import NAME, REASONING, TEXT, VALUE
@@ -43,6 +44,8 @@ def learn(samples: Samples, source: str, tokens: frozenset[str]) -> Format:
     breaks = [closing] if has_tag(closing) else []
     if calls:
         start = without(own(calls.starts[0]), starts[0], closing)
+        # The reader never sees such a token.
+        start = tuple(atom for atom in start if atom not in samples.eos_tokens)
         mixed = samples.reply(TEXT, STRINGS)
         parting: Phrase = ()
         if TEXT in mixed.partition(NAME)[0]:
@@ -62,7 +65,7 @@ def learn(samples: Samples, source: str, tokens: frozenset[str]) -> Format:
         calls=calls,
     )
     sample = samples.reply("", STRINGS)
-    if not _reads_its_call(format, opening, sample):
+    if not _reads_its_call(format, opening, sample, samples.eos_tokens):
         format = replace(format, calls=None, has_unreadable_calls=VALUE in sample)
     return known.completed(format, source, tokens)
 
@@ -75,13 +78,14 @@ def _reasoning(samples: Samples, opening: Phrase) -> tuple[Reasoning | None, Phr
     if not any(gaps):
         return None, ()
     whole = _gap(answering if gaps[0] else calling, None, REASONING)
-    # If every turn opens with the marker, then the opening has it.
-    start = without(whole, shared(whole, opening)) or from_last_tag(whole)
-    end = through_first_tag(gaps[0] or gaps[1])
+    end, plain = through_first_tag(gaps[0] or gaps[1]), _gap(samples.reply(TEXT), None, TEXT)
+    start = without(whole, shared(whole, opening))
+    if not start and before(plain, end) != plain:
+        # Every turn has reasoning, be it empty, so the marker is the end of the opening.
+        start = from_last_tag(whole)
     if all(gaps):
         between = shared(*gaps)
     else:
-        plain = _gap(samples.reply(TEXT), None, TEXT)
         between = without_end(gaps[0], without(plain, opening, start, end))
     return Reasoning(start, end) if start else None, between[len(end) :]
 
@@ -93,10 +97,15 @@ def _with_start(calls: Calls, start: Phrase, *, interrupts: bool) -> Calls:
     return replace(calls, starts=(start,), interruptions=interruptions)
 
 
-def _reads_its_call(format: Format, opening: Phrase, sample: str) -> bool:
+def _reads_its_call(
+    format: Format, opening: Phrase, sample: str, eos_tokens: Iterable[str]
+) -> bool:
     """The proof of all that was learnt about calls."""
     opened = choice(shared(opening, phrase(sample))).patterns[0].whole.match(sample)
-    events = Reader(format, Tools([tool()])).close(sample[opened.end() if opened else 0 :])
+    reply = sample[opened.end() if opened else 0 :]
+    for token in eos_tokens:
+        reply = reply.replace(token, "")
+    events = Reader(format, Tools([tool()])).close(reply)
     arguments = "".join(event.text for event in events if isinstance(event, Arguments))
     edges = [event[0] for event in events if isinstance(event, CallStart | CallEnd)]
     return edges == [NAME, True] and json.loads(arguments) == STRINGS

@@ -18,6 +18,7 @@ from tokenwire.engine._replies.phrases import (
 from tokenwire.engine._replies.samples import OTHER_KEY, OTHER_VALUE, STRINGS, Samples, phrase
 
 _BODY = "qzbody"
+_MARKUP = "<&\n>"
 _NUMBERS = {KEY: 7310, OTHER_KEY: 7311}
 _NUMBERED_NAME = re.compile(rf"([\w.]*){NAME}:[0-9]+")
 _COUNT = re.compile(r"\b[0-9]+\b")
@@ -119,5 +120,18 @@ def _pairs(sample: str, samples: Samples) -> _Body | None:
     separator = without_end(without(phrase(between), value_end), key_start)
     end = without(closing, value_end)[:1]
     padding = assign[len(assign.rstrip()) :], between[: len(between) - len(between.lstrip())]
-    pairs = Pairs(key_start, phrase(assign), value_end, separator, end, quote, string_type, padding)
+    wrapper = None if quote else _wrapper(samples, found[1], found[2])
+    pairs = Pairs(
+        key_start, phrase(assign), value_end, separator, end, quote, string_type, padding, wrapper
+    )
     return _Body(text, pairs, key_start, value_end + end) if end else None
+
+
+def _wrapper(samples: Samples, assign: str, between: str) -> tuple[str, str] | None:
+    """What a string that holds markup gains, over the gaps on either side of a plain one."""
+    sample = samples.reply("", STRINGS | {KEY: VALUE + _MARKUP})
+    if (found := _GAPS.search(sample)) and found[2].startswith(_MARKUP):
+        start = found[1].removeprefix(assign)
+        end = found[2].removeprefix(_MARKUP).removesuffix(between)
+        return (start, end) if start and end else None
+    return None

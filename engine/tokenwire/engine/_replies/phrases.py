@@ -16,7 +16,9 @@ Phrase = tuple[str, ...]
 CAPTURE, WORD, ANYTHING = "\ue000", "\ue001", "\ue002"
 _HOLES = {CAPTURE: r"([\w.:/-]{0,128})", WORD: r"[\w.:/-]{0,128}", ANYTHING: r".{0,128}?"}
 _SHOWN = {CAPTURE: "WORD", WORD: "WORD", ANYTHING: "..."}
-TAG = re.compile(r"<[^<>\n\ue000-\ue002]+>|\[/?[A-Z][A-Z_ ]+\]|◁/?\w+▷")
+TAG = re.compile(
+    r"<\|(?:open|close)\|>\w+<\|sep\|>|<[^<>\n\ue000-\ue002]+>|\[/?[A-Z][A-Z_ ]+\]|◁/?\w+▷"
+)
 _ALONE = r"\ue000-\ue002\[\](){},:"
 _ATOM = re.compile(rf"{TAG.pattern}|[{_ALONE}]|<?[^\s<>{_ALONE}]+>*|>+|<")
 # Every part of a phrase has a longest match, so the text that waits on one is bounded.

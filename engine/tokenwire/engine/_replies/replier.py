@@ -75,10 +75,10 @@ class Replier:
         added = frozenset(token.content for token in vocabulary.added.values())
         format = learn(samples, template.source, added)
         markers = format.reply_text()
+        special = frozenset(id for token, id in vocabulary.special.items() if token not in markers)
 
-        def setup(unwanted: dict[int, str]) -> Setup:
-            silent = frozenset(id for id, token in unwanted.items() if token not in markers)
+        def setup(skipped: frozenset[int]) -> Setup:
             short_ids = template.learner.dialect.short_ids
-            return Setup(table, format, silent, frozenset(ends), short_ids, object())
+            return Setup(table, format, frozenset(ends), skipped, short_ids, object())
 
-        return setup(ends), setup(ends | {id: token for token, id in vocabulary.special.items()})
+        return setup(frozenset()), setup(special)

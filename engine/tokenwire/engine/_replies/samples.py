@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from tokenwire.engine._budget import Budget, OverBudget
@@ -54,7 +55,7 @@ class Samples:
         self._renderer = Renderer(
             template.source, template.learner.dialect, named_tokens, variables
         )
-        self._budget, self._eos_tokens = Budget(_COST), eos_tokens
+        self._budget, self.eos_tokens = Budget(_COST), eos_tokens
         self.ids: tuple[str, str] = _IDS
 
     def prompt(self) -> str:
@@ -65,14 +66,15 @@ class Samples:
 
     def reply(self, text: str = "", *calls: dict[str, Any], reasons: bool = False) -> str:
         """Up to the token that ends it. Each of `calls` is one call's arguments."""
-        message = probes.reasons() if reasons else {}
         more = {"tool_calls": list(map(_call, self.ids, calls))} if calls else {}
-        # Given one form of no text, a template may write an empty section, or print "None".
-        turns = (probes.says("assistant", each, **message, **more) for each in {text, text or None})
-        samples = (self._after(probes.QUESTION, [probes.asks(), t], prompt=False) for t in turns)
-        sample = min(samples, key=lambda each: (probes.KEY not in each, len(each), each))
+        # Given one form of nothing, a template may raise, write an empty section or print "None".
+        thoughts = [probes.reasons()] if reasons else [{}, probes.reasons("")]
+        turns = product({text, text or None}, thoughts)
+        messages = (probes.says("assistant", each, **thought, **more) for each, thought in turns)
+        samples = (self._after(probes.QUESTION, [probes.asks(), m], prompt=False) for m in messages)
+        sample = min(samples, key=lambda each: (not each, probes.KEY not in each, len(each), each))
         said = sample.find("qz")
-        ends = (sample.find(token, said) for token in self._eos_tokens)
+        ends = (sample.find(token, said) for token in self.eos_tokens)
         return sample[: min((end for end in ends if end >= 0), default=None)].replace(*_IDS[::-1])
 
     def _after(self, word: str, messages: list[Message], *, prompt: bool) -> str:

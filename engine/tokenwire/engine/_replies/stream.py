@@ -25,6 +25,7 @@ _RESTLESS = Row((), "")  # has no moves, so the hot path need not ask
 # What a stream keeps, in bytes: for itself, and for each id and character that it holds back.
 _STREAM_BYTES, _ID_BYTES, _CHAR_BYTES = 6144, 256, 8
 _PRIMED_CHAR_BYTES = 48
+_new = object.__new__
 
 
 class Setup(NamedTuple):
@@ -32,9 +33,10 @@ class Setup(NamedTuple):
 
     table: Table
     format: Format
-    # Ids that give the reader no text. A call's arguments lose only those that end a sequence.
-    silent_ids: frozenset[int]
+    # These give no text,
     eos_ids: frozenset[int]
+    # and nor do these, except inside a call.
+    skipped_ids: frozenset[int]
     has_short_ids: bool
     # Tells its rows from those of the table's other setups.
     name: Hashable
@@ -89,7 +91,14 @@ class ChatStream:
         if move := self._row.moves.get(ids):
             text, self._row = move
             self._count += 1
-            return ChatDelta(text, "", []) if type(text) is str else ChatDelta("", text.text, [])
+            # A call of __init__ would cost as much as all the rest.
+            delta = _new(ChatDelta)
+            delta.tool_calls = []
+            if type(text) is str:
+                delta.content, delta.reasoning = text, ""
+            else:
+                delta.content, delta.reasoning = "", text[0]
+            return delta
         return self._advance(ids)
 
     def close(self) -> ChatDelta:
@@ -161,7 +170,9 @@ class ChatStream:
 
     def _text_of(self, token_id: int) -> str:
         setup = self._setup
-        if token_id in setup.silent_ids and (token_id in setup.eos_ids or not self._reader.in_call):
+        if token_id in setup.eos_ids or (
+            token_id in setup.skipped_ids and not self._reader.in_call
+        ):
             return ""
         self._state, text = setup.table.walk(False, self._state, (token_id,))
         return text
