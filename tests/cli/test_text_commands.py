@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.engine.chat.support import TRL, write_model
 from tests.hub import tokenizer_file
 from tokenwire.engine import AddedToken, Tokenizer, models, pre_tokenizers, processors
 
@@ -103,6 +104,13 @@ def test_inspect_shows_the_pipeline_and_special_tokens(tokenwire):
     assert 'TemplateProcessing single="$A </s>" pair="$A </s> $B </s>"' in shown
     assert re.search(r"special tokens +0 <pad>\n +1 </s>\n", shown)
     assert len(shown) < 3000
+
+
+def test_inspect_shows_how_replies_are_written(tokenwire, tmp_path):
+    folder = write_model(tmp_path, TRL["qwen3"].read_text("utf-8"), eos_token="<|im_end|>")
+    shown = tokenwire("inspect", folder).stdout
+    assert "reasoning       <think> ... </think>\n" in shown
+    assert 'tool calls      <tool_call> {"name": NAME, "arguments": JSON} </tool_call>\n' in shown
 
 
 def test_inspect_says_why_a_tokenizer_is_not_compiled(tokenwire, monkeypatch):

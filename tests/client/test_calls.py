@@ -54,7 +54,9 @@ def test_both_clients_have_the_same_methods_and_arguments():
             if name == "__init__" or not name.startswith("_")
         }
 
-    assert surface(Client) == surface(AsyncClient)
+    asynchronous = surface(AsyncClient)
+    del asynchronous["multiplexer"]  # it is for tasks
+    assert surface(Client) == asynchronous
 
 
 def test_fields_that_were_not_named_are_none(client):

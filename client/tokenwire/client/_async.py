@@ -216,7 +216,7 @@ class AsyncDecodeBatchStream(_Stream[Batch]):
 
 
 class AsyncClient:
-    """`Client` for asyncio, with the same arguments and methods. The tasks of one loop share it."""
+    """`Client` for asyncio, with a multiplexer besides. The tasks of one loop share it."""
 
     def __init__(
         self,

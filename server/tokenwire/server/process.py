@@ -10,9 +10,9 @@ from tokenwire.engine.unstable import warm_chat
 from tokenwire.server.core import worker
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.gate import Gate
+from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.pool import Pool
 from tokenwire.server.core.scheduler import Scheduler
-from tokenwire.server.core.sequences import Ledger
 from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.listeners.grpcio.listener import GrpcioListener
 from tokenwire.server.rpc import jobs

@@ -10,8 +10,9 @@ from tests.hub import tokenizer_file
 from tests.server.support import chat, single
 from tokenwire.engine import Tokenizer
 from tokenwire.server.core.catalog import Catalog
+from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.plan import Fields, PlanOptions
-from tokenwire.server.core.sequences import Ledger, SequenceConfig, Sequences
+from tokenwire.server.core.sequences import SequenceConfig, Sequences
 from tokenwire.server.core.tasks import Task
 from tokenwire.server.rpc import jobs
 from tokenwire.server.settings import Settings

@@ -87,7 +87,7 @@ async def test_reflection_describes_the_service(server, member):
         s.name for s in listing.list_services_response.service
     }
     proto = FileDescriptorProto.FromString(file.file_descriptor_response.file_descriptor_proto[0])
-    assert len(proto.service[0].method) == 12
+    assert len(proto.service[0].method) == 13
 
 
 async def test_frequent_keepalive_pings_do_not_close_the_connection(server):

@@ -43,7 +43,7 @@ def learn(samples: Samples, source: str, tokens: frozenset[str]) -> Format:
     closing = _gap(plain, TEXT, None)
     breaks = [closing] if has_tag(closing) else []
     if calls:
-        start = without(own(calls.starts[0]), starts[0], closing)
+        start = without(own(calls.starts[0]), starts[0], closing, through_first_tag(closing))
         # The reader never sees such a token.
         start = tuple(atom for atom in start if atom not in samples.eos_tokens)
         mixed = samples.reply(TEXT, STRINGS)
@@ -57,7 +57,7 @@ def learn(samples: Samples, source: str, tokens: frozenset[str]) -> Format:
     after_result = _before(reasoning, phrase(samples.prompt_after_result()))
     cues = opening, after_result if has_tag(after_result) else ()
     format = Format(
-        cues=_distinct(*map(from_last_tag, cues)),
+        cues=_distinct(*map(_cue, cues)),
         reasoning=reasoning,
         content_starts=_distinct(*starts),
         content_ends=_distinct(*map(through_first_tag, breaks)),
@@ -79,7 +79,7 @@ def _reasoning(samples: Samples, opening: Phrase) -> tuple[Reasoning | None, Phr
         return None, ()
     whole = _gap(answering if gaps[0] else calling, None, REASONING)
     end, plain = through_first_tag(gaps[0] or gaps[1]), _gap(samples.reply(TEXT), None, TEXT)
-    start = without(whole, shared(whole, opening))
+    start = without(whole, shared(whole, opening)) or without(phrase(samples.prompt()), opening)
     if not start and before(plain, end) != plain:
         # Every turn has reasoning, be it empty, so the marker is the end of the opening.
         start = from_last_tag(whole)
@@ -118,6 +118,13 @@ def _gap(sample: str, first: str | None, second: str | None) -> Phrase:
     if second:
         sample = sample.partition(second)[0] if second in sample else ""
     return phrase(sample)
+
+
+def _cue(opening: Phrase) -> Phrase:
+    """Its end. A last tag may stand in many places, so the role before that is part of it."""
+    cue = from_last_tag(opening)
+    role = opening[-2:-1] if len(cue) == 1 else ()
+    return role + cue if not has_tag(role) and any(map(str.isalpha, "".join(role))) else cue
 
 
 def _before(reasoning: Reasoning | None, opening: Phrase) -> Phrase:

@@ -16,6 +16,7 @@ from tokenwire.engine import (
 from tokenwire.engine.unstable import complete_calls, prime, size_of
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import tools_field
+from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
 from tokenwire.server.settings import Settings
 
@@ -63,32 +64,6 @@ class Failed(NamedTuple):
     code: Code
     message: str
     token_count: int = 0
-
-
-@dataclass
-class Ledger:
-    """The sequences open in this process."""
-
-    settings: Settings
-    count: int = 0
-    size: int = 0
-
-    def charge(self, size: int, sequences: int = 1) -> None:
-        limits = self.settings
-        if size > limits.max_sequence_bytes:
-            what = f"the stops and tools take {size:,} bytes"
-            raise over_limit(what, limits.max_sequence_bytes, "--max-sequence-bytes", "use fewer")
-        is_full = self.count + sequences > limits.max_open_sequences
-        if is_full or self.size + size > limits.max_sequence_bytes:
-            flag = "--max-open-sequences" if is_full else "--max-sequence-bytes"
-            message = f"the server is at {flag}: try again when sequences have finished"
-            raise StatusError(Code.RESOURCE_EXHAUSTED, message)
-        self.count += sequences
-        self.size += size
-
-    def refund(self, size: int) -> None:
-        self.count -= 1
-        self.size -= size
 
 
 @dataclass(slots=True)

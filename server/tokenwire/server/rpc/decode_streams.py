@@ -7,7 +7,8 @@ from typing import TypeVar
 from tokenwire.engine import ChatDelta, InputError
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.sequences import SLICE, Failed, Finished, Ledger, Sequences, as_delta
+from tokenwire.server.core.ledger import Ledger
+from tokenwire.server.core.sequences import SLICE, Failed, Finished, Sequences, as_delta
 from tokenwire.server.errors import over_limit
 from tokenwire.server.rpc.batch_step import BatchStep
 from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config

@@ -5,8 +5,8 @@ from functools import partial
 
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
+from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.scheduler import Scheduler
-from tokenwire.server.core.sequences import Ledger
 from tokenwire.server.rpc.decode_streams import DecodeStreams
 from tokenwire.server.rpc.encode_stream import encode_stream
 from tokenwire.server.rpc.unary import UnaryCalls

@@ -1,0 +1,32 @@
+"""The limits on open sequences, which all calls share."""
+
+from dataclasses import dataclass
+
+from tokenwire.server.errors import Code, StatusError, over_limit
+from tokenwire.server.settings import Settings
+
+
+@dataclass
+class Ledger:
+    """The sequences open in this process."""
+
+    settings: Settings
+    count: int = 0
+    size: int = 0
+
+    def charge(self, size: int, sequences: int = 1) -> None:
+        limits = self.settings
+        if size > limits.max_sequence_bytes:
+            what = f"the stops and tools take {size:,} bytes"
+            raise over_limit(what, limits.max_sequence_bytes, "--max-sequence-bytes", "use fewer")
+        is_full = self.count + sequences > limits.max_open_sequences
+        if is_full or self.size + size > limits.max_sequence_bytes:
+            flag = "--max-open-sequences" if is_full else "--max-sequence-bytes"
+            message = f"the server is at {flag}: try again when sequences have finished"
+            raise StatusError(Code.RESOURCE_EXHAUSTED, message)
+        self.count += sequences
+        self.size += size
+
+    def refund(self, size: int) -> None:
+        self.count -= 1
+        self.size -= size
