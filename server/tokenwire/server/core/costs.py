@@ -28,7 +28,7 @@ class Rate(NamedTuple):
 
 
 DECODING = Rate(0.2, 5.0)
-READING = Rate(2.5, 100.0)
+READING = Rate(6.0, 100.0)
 LOOKING_UP = Rate(2.0, 0.0)
 # Of reading the messages. The template and the encoding are paid for as they run.
 CHAT = Rate(0.1, 50.0)

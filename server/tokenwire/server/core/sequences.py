@@ -26,8 +26,8 @@ SLICE = 256
 # Opening or closing a sequence takes about as long as this many ids.
 SEQUENCE_EFFORT = 16
 
-# As many ids of a call take its reader as long.
-_READING_SLICE = 64
+# This many take a reply's reader as long.
+_READING_SLICE = 32
 
 # What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
 # Python may store in four and the decoder may hold back a copy of.
