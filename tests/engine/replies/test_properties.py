@@ -2,10 +2,11 @@
 
 import json
 import random
+import re
 
 import pytest
 
-from tests.engine.chat.support import ASK, TRL, call, real
+from tests.engine.chat.support import ASK, TRL, call, chatting, real
 from tests.engine.replies.support import EOS, TOOLS, ids_of, joined, meaning, model, stepped
 from tokenwire.engine.unstable import reply_format
 
@@ -140,3 +141,43 @@ def test_every_template_of_trls_that_shows_calls_can_be_read():
     ]
     assert len(showing) > 100
     assert unread == []
+
+
+def test_any_template_is_learnt_and_reads_any_text():
+    rng = random.Random(0)
+    marks = [
+        "",
+        "",
+        " ",
+        "\n",
+        "1",
+        "{{ loop.index }}",
+        "<a>",
+        "</a>",
+        "[B]",
+        ":",
+        ",",
+        "(",
+        '"',
+        "x",
+    ]
+    arguments = [
+        "{{ c.function | tojson }}",
+        "{{ c.function.name }}@{{ c.id }}@{{ c.function.arguments | tojson }}",
+        "{{ c.function.name }}@{% for k, v in c.function.arguments.items() %}"
+        "@{{ k }}@{{ v }}@{% endfor %}",
+    ]
+    for _ in range(40):
+        outline = (
+            "{% for m in messages %}{{ m.role }}@{% if m.reasoning_content %}"
+            "@{{ m.reasoning_content }}@{% endif %}@{{ m.content }}@{% for c in m.tool_calls %}@"
+            + rng.choice(arguments)
+            + "@{% endfor %}@{% endfor %}assistant"
+        )
+        source = re.sub("@", lambda _: "".join(rng.choices(marks, k=2)), outline)
+        tokenizer = chatting(source)
+        is_readable = "cannot" not in reply_format(tokenizer).get("tool calls", "")
+        ids = ids_of(tokenizer, "".join(rng.choices([*marks, "brew", "{}", "leaf"], k=200)))
+        tools = TOOLS if is_readable else None
+        content, reasoning, _ = joined(stepped(tokenizer.decode_chat_stream(tools=tools), ids))
+        assert (content, reasoning) == meaning(tokenizer.decode_chat(ids, tools=tools))[:2]

@@ -15,6 +15,7 @@ from tokenwire.engine._replies.phrases import (
     choice,
     from_last_tag,
     has_tag,
+    has_text,
     shared,
     through_first_tag,
     without,
@@ -87,7 +88,7 @@ def _reasoning(samples: Samples, opening: Phrase) -> tuple[Reasoning | None, Phr
         between = shared(*gaps)
     else:
         between = without_end(gaps[0], without(plain, opening, start, end))
-    return Reasoning(start, end) if start else None, between[len(end) :]
+    return Reasoning(start, end) if has_text(start) and has_text(end) else None, between[len(end) :]
 
 
 def _with_start(calls: Calls, start: Phrase, *, interrupts: bool) -> Calls:
@@ -133,4 +134,4 @@ def _before(reasoning: Reasoning | None, opening: Phrase) -> Phrase:
 
 
 def _distinct(*phrases: Phrase) -> tuple[Phrase, ...]:
-    return tuple(dict.fromkeys(each for each in phrases if each))
+    return tuple(dict.fromkeys(filter(has_text, phrases)))

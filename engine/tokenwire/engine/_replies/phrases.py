@@ -68,6 +68,11 @@ def from_last_tag(phrase: Phrase) -> Phrase:
     return phrase[max(_tags(phrase), default=0) :]
 
 
+def has_text(phrase: Phrase) -> bool:
+    """One of holes alone would match everywhere and take nothing, so no reader could move on."""
+    return any(atom not in _HOLES for atom in phrase)
+
+
 def has_tag(phrase: Phrase) -> bool:
     return any(map(TAG.fullmatch, phrase))
 
