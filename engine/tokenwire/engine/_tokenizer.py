@@ -269,10 +269,7 @@ class Tokenizer:
         min_tokens: int = 0,
     ) -> DecodeStream:
         """Start decoding one generation, id by id."""
-        skipped = self._vocabulary.special if skip_special_tokens else None
-        stops = StopRules(
-            stop_strings, stop_ids, include=include_stop, min_tokens=min_tokens, skipped=skipped
-        )
+        stops = self._stops(stop_strings, stop_ids, include_stop, min_tokens, skip_special_tokens)
         table = self._detokenizer.table()
         stream = DecodeStream(table, stops, skip_special_tokens=skip_special_tokens)
         stream._prime(prompt_ids)
@@ -302,16 +299,18 @@ class Tokenizer:
         min_tokens: int = 0,
     ) -> ChatStream:
         """Start reading one reply, id by id. Stop strings match only its content."""
-        skipped = self._vocabulary.special if skip_special_tokens else None
-        stops = StopRules(
-            stop_strings, stop_ids, include=include_stop, min_tokens=min_tokens, skipped=skipped
-        )
+        stops = self._stops(stop_strings, stop_ids, include_stop, min_tokens, skip_special_tokens)
         stream = self._replier.stream(
             tools, prompt_ids, stops, skip_special_tokens=skip_special_tokens
         )
-        if resumed := id_list(resume_ids, "resume_ids"):
-            stream.step(resumed)
+        stream.step(id_list(resume_ids, "resume_ids"))
         return stream
+
+    def _stops(
+        self, strings: Iterable[str], ids: Iterable[int], include: bool, least: int, skips: bool
+    ) -> StopRules:
+        skipped = self._vocabulary.special if skips else None
+        return StopRules(strings, ids, include=include, min_tokens=least, skipped=skipped)
 
     @cached_property
     def _replier(self) -> "Replier":

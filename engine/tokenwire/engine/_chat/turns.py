@@ -1,10 +1,8 @@
 """Where a template opens and closes the assistant's turn, learnt with one call's variables."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import takewhile
-from operator import eq
 from typing import NamedTuple
 
 from tokenwire.engine._chat import probes
@@ -14,6 +12,7 @@ from tokenwire.engine._chat.messages import Message
 from tokenwire.engine._chat.renderer import Renderer
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._pipeline.finder import Texts
+from tokenwire.engine._text.prefixes import shared_length
 
 
 class Closing(NamedTuple):
@@ -39,13 +38,13 @@ class Turns:
         for cue in whole, *(prompt[:end] for end in range(len(prompt), least - 1, -1)):
             if cue and (at := gap.rfind(cue) if latest else gap.find(cue)) >= 0:
                 return at + len(cue)
-        return None if prompt else _shared(gap, whole)
+        return None if prompt else shared_length(gap, whole)
 
     def closing(self, gap: str, slot: Slot) -> Closing:
         """Where the turn ends in the text that follows an assistant's message."""
         if found := next(self._ends.find_all(gap), None):
             return Closing(*found)
-        end = len(gap[: _shared(gap, self._tail(slot, False))].rstrip())
+        end = len(gap[: shared_length(gap, self._tail(slot, False))].rstrip())
         last = (start for start, stop in self._special.find_all(gap[:end]) if stop == end)
         return Closing(next(last, end), end)
 
@@ -56,7 +55,7 @@ class Turns:
     @cached_property
     def generation_prompt(self) -> str:
         with_it, without = self._tail("user", True), self._tail("user", False)
-        return with_it[_shared(with_it, without) :]
+        return with_it[shared_length(with_it, without) :]
 
     @cached_property
     def end_tokens(self) -> set[str]:
@@ -64,7 +63,7 @@ class Turns:
         final = list(self._tokens(self._tail("assistant", False)))
         between = self._after(probes.around("assistant", probes.TEXT), 1, True)
         earlier = list(self._tokens(between))
-        shared = final[: _shared(final, earlier)]
+        shared = final[: shared_length(final, earlier)]
         return set(shared[-1:] or (final and final[:1] + earlier[:1]))
 
     @cached_property
@@ -93,8 +92,3 @@ class Turns:
                 later = (each.start for each in found if each.start >= ends[-1])
                 return str.__str__(text)[ends[-1] : next(later, None)]
         return ""
-
-
-def _shared(first: Sequence[str], second: Sequence[str]) -> int:
-    """The length of their common beginning."""
-    return sum(takewhile(bool, map(eq, first, second)))

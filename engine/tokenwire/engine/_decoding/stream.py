@@ -11,9 +11,7 @@ from typing import SupportsIndex
 
 from tokenwire.engine._decoding.ids import id_list, one_or_more
 from tokenwire.engine._decoding.stops import Finish, StopRules
-from tokenwire.engine._decoding.table import Row, Table
-
-_FINISHED = Row((), "")  # has no moves, so the hot path need not ask
+from tokenwire.engine._decoding.table import NOWHERE, Table
 
 
 class DecodeStream:
@@ -116,5 +114,5 @@ class DecodeStream:
     def _end(self, window: str, finish: Finish) -> str:
         # With `include_stop` the tail is watched but not held: it has been released already.
         text = window[len(self._row.tail) :] if self._stops.include else window
-        self._row, self._finish = _FINISHED, finish
+        self._row, self._finish = NOWHERE, finish
         return text

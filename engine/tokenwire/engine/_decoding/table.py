@@ -34,6 +34,10 @@ class Row:
         self.listed = True
 
 
+# For a stream that is on no row. It has no moves, so the hot path need not ask.
+NOWHERE = Row((), "")
+
+
 class Table:
     """The rows of one tokenizer, all forgotten at once when they outgrow the budget.
 

@@ -6,9 +6,9 @@ Models are loose about that white space, so a phrase matches with any or none.
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import takewhile
-from operator import eq
 from typing import NamedTuple
+
+from tokenwire.engine._text.prefixes import shared_length
 
 Phrase = tuple[str, ...]
 
@@ -36,7 +36,7 @@ def spell(phrase: Phrase) -> str:
 
 def shared(first: Phrase, second: Phrase) -> Phrase:
     """Their common beginning."""
-    return first[: sum(takewhile(bool, map(eq, first, second)))]
+    return first[: shared_length(first, second)]
 
 
 def shared_end(first: Phrase, second: Phrase) -> Phrase:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, SupportsIndex
 
 from tokenwire.engine._decoding.ids import one_or_more
 from tokenwire.engine._decoding.stops import Finish, StopRules
-from tokenwire.engine._decoding.table import Row, Table
+from tokenwire.engine._decoding.table import NOWHERE, Table
 from tokenwire.engine._replies.deltas import Deltas
 from tokenwire.engine._replies.events import Content, Event, Thought
 from tokenwire.engine._replies.format import Format
@@ -21,7 +21,6 @@ from tokenwire.engine._replies.tools import Tools
 from tokenwire.engine._replies.values import ChatDelta
 from tokenwire.engine._replies.watch import Watch
 
-_RESTLESS = Row((), "")  # has no moves, so the hot path need not ask
 # What a stream keeps, in bytes: for itself, and for each id and character that it holds back.
 _STREAM_BYTES, _ID_BYTES, _CHAR_BYTES = 6144, 256, 8
 _PRIMED_CHAR_BYTES = 48
@@ -71,7 +70,7 @@ class ChatStream:
         self._reader = Reader(setup.format, tools, keeps_invalid=keeps_invalid)
         self._watch, self._deltas = Watch(stops), Deltas(has_short_ids=setup.has_short_ids)
         self._rules = setup.name, bool(tools), stops.digest()
-        self._row, self._state = _RESTLESS, setup.table.chain.start
+        self._row, self._state = NOWHERE, setup.table.chain.start
         self._section: Section | None = None
         self._count = self._held = 0
         self._finish: Finish | None = None
@@ -196,7 +195,7 @@ class ChatStream:
             trimmed, _, watched = row.tail.partition("|")
             self._reader.trimmers[section].restore(trimmed)
             self._watch.restore(watched)
-            self._state, self._row, self._section = row.state, _RESTLESS, None
+            self._state, self._row, self._section = row.state, NOWHERE, None
         return section
 
     def _closing(self) -> list[Event]:
