@@ -3,13 +3,13 @@
 import asyncio
 import atexit
 import contextlib
-import http.client
 import os
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ from prometheus_client.parser import text_string_to_metric_families
 TOKENWIRE = str(Path(sys.executable).with_name("tokenwire"))
 # Below the ports that the system gives to outgoing connections, which could take one at any time.
 _PORTS = iter(range(20_000, 32_768))
+# Which port a server's `address` is. `make test` runs the server's and the clients' tests on each.
+ON_HTTP_PORT = os.environ.get("TEST_PORT") == "http"
 
 
 class Server(NamedTuple):
@@ -58,14 +60,19 @@ def is_serving(address, credentials=None):
 
 
 @contextlib.contextmanager
-def serving(*flags, address=None, workers=1, env=None, credentials=None, log=None):
+def serving(
+    *flags, address=None, workers=1, env=None, credentials=None, log=None, http=ON_HTTP_PORT
+):
     """Run `tokenwire serve` with `flags`, and yield its address and process once it is SERVING.
 
     `credentials` are what the health check needs to reach a TLS server. The server's output goes
-    to the file `log`, if there is one.
+    to the file `log`, if there is one. With `http`, the address is that of `--http-listen`.
     """
     address = address or free_address()
-    command = [TOKENWIRE, "serve", "--listen", address, "--workers", str(workers), *map(str, flags)]
+    ports = (
+        ["--listen", free_address(), "--http-listen", address] if http else ["--listen", address]
+    )
+    command = [TOKENWIRE, "serve", *ports, "--workers", str(workers), *map(str, flags)]
     with Path(log).open("a+") if log else tempfile.TemporaryFile("a+") as output:
         process = subprocess.Popen(
             command, stdout=output, stderr=output, env={**os.environ, **(env or {})}
@@ -89,7 +96,7 @@ def serving(*flags, address=None, workers=1, env=None, credentials=None, log=Non
 
 def metric(address, name, **labels):
     """The sum of the samples called `tokenwire_<name>` that have these labels."""
-    with contextlib.closing(http.client.HTTPConnection(address, timeout=30)) as connection:
+    with contextlib.closing(HTTPConnection(address, timeout=30)) as connection:
         connection.request("GET", "/metrics")
         page = connection.getresponse().read().decode()
     return sum(

@@ -326,6 +326,18 @@ static PyObject *trim(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *decimals(PyObject *module, PyObject *column) {
+    (void)module;
+    Py_buffer values;
+    if (PyObject_GetBuffer(column, &values, PyBUF_SIMPLE)) return NULL;
+    char *text = malloc(count_of(&values) * DECIMAL_SIZE + 1);
+    size_t size = text ? column_decimals(values.buf, count_of(&values), text) : 0;
+    PyObject *out = text ? PyBytes_FromStringAndSize(text, (Py_ssize_t)size) : PyErr_NoMemory();
+    free(text);
+    PyBuffer_Release(&values);
+    return out;
+}
+
 static PyObject *use_vectors(PyObject *module, PyObject *wanted) {
     (void)module;
     return PyBool_FromLong(scanner_choose(wanted == Py_True));
@@ -355,6 +367,7 @@ static PyMethodDef functions[] = {
     {"gather", gather, METH_VARARGS, NULL},
     {"positions", positions, METH_VARARGS, NULL},
     {"trim", trim, METH_VARARGS, NULL},
+    {"decimals", decimals, METH_O, NULL},
     {"use_vectors", use_vectors, METH_O, NULL},
     {0},
 };

@@ -5,7 +5,7 @@
 #include "trie.h"
 
 /* Goes up with every change to the shape of a table. _native.py refuses any version but its own. */
-#define TABLE_VERSION 2
+#define TABLE_VERSION 3
 
 /* A pattern as two automata, each a 256 by 256 table indexed by input and then state. One reads
  * the text from the right and the other reads its states from the left; see automaton.py. */

@@ -6,19 +6,24 @@ the public names.
 
 from array import array
 from collections.abc import Iterable, Iterator
-from typing import Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tokenwire.engine import ChatStream, DecodeStream, Encoding, Tokenizer
-from tokenwire.engine._budget import Budget, OverBudget
+from tokenwire.engine._budget import Budget, OverBudget, spend
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.factory import EncodeOptions
+from tokenwire.engine._encoding.loops import decimals
 from tokenwire.engine._encoding.runs import Column
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.events import Thought
 from tokenwire.engine._replies.lockstep import Release, step_each
+from tokenwire.engine._spec.config import ModelConfig, ModelNotes
+
+if TYPE_CHECKING:
+    from jinja2 import nodes
 
 __all__ = [
     "DEFAULT_SOURCE",
@@ -34,13 +39,20 @@ __all__ = [
     "Thought",
     "column",
     "complete_calls",
+    "decimals",
+    "encode_verbatim",
     "encoder",
     "load",
+    "model_facts",
     "overflow_size",
     "prime",
     "reply_format",
     "size_of",
+    "spend",
+    "spend_on_text",
     "step_each",
+    "template_source",
+    "template_tree",
     "usable_cores",
     "warm_chat",
 ]
@@ -91,3 +103,42 @@ def warm_chat(tokenizer: Tokenizer) -> None:
     if tokenizer.has_chat_template:
         tokenizer._prompter.templates.warm()
         tokenizer._replier.warm()
+
+
+def model_facts(tokenizer: Tokenizer) -> tuple[ModelConfig, ModelNotes]:
+    return tokenizer._spec.config, tokenizer._spec.notes
+
+
+def template_source(tokenizer: Tokenizer, *, has_tools: bool) -> str:
+    """The chat template of a call that names none."""
+    return tokenizer._prompter.templates.choose(None, has_tools=has_tools).source
+
+
+def template_tree(source: str) -> "nodes.Template":
+    from tokenwire.engine._chat.jinja.running import syntax_tree
+
+    return syntax_tree(source)
+
+
+def spend_on_text(tokenizer: Tokenizer, text: str) -> None:
+    """Pay from the Budget for encoding it."""
+    spend(len(text) * tokenizer._pipeline.character_cost)
+
+
+def encode_verbatim(
+    tokenizer: Tokenizer,
+    source: str,
+    messages: list[dict[str, Any]],
+    variables: dict[str, Any],
+    *,
+    add_generation_prompt: bool,
+    continue_final_message: bool,
+    add_special_tokens: bool,
+) -> "array[int]":
+    """The ids of what a template writes for JSON values, with nothing adapted or sanitized."""
+    continued = "content" if continue_final_message else None
+    text = tokenizer._prompter.verbatim(
+        source, messages, variables, add_generation_prompt, continued
+    )
+    spend_on_text(tokenizer, text)
+    return tokenizer.encode_ids(text, add_special_tokens=add_special_tokens)

@@ -26,6 +26,7 @@ class Code(IntEnum):
     NOT_FOUND = 5
     RESOURCE_EXHAUSTED = 8
     FAILED_PRECONDITION = 9
+    UNIMPLEMENTED = 12
     INTERNAL = 13
     UNAVAILABLE = 14
     UNAUTHENTICATED = 16
@@ -34,10 +35,19 @@ class Code(IntEnum):
 class StatusError(Exception):
     """An error as the caller is to see it."""
 
-    def __init__(self, code: Code, message: str) -> None:
-        self.code = code
+    def __init__(self, code: Code, message: str, field: str | None = None) -> None:
+        """`field` is the part of the request that is at fault, for protocols that name it apart."""
+        self.code, self.field = code, field
         self.message = message.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")
         super().__init__(code, self.message)
+
+
+class HttpError(StatusError):
+    """A fault in how a request was sent, for which HTTP has a more exact status than its code's."""
+
+    def __init__(self, code: Code, message: str, status: int = 400) -> None:
+        super().__init__(code, message)
+        self.status = status
 
 
 def over_limit(what: str, limit: float, flag: str, remedy: str) -> StatusError:

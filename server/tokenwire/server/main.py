@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import uvloop
 
@@ -32,19 +33,24 @@ def serve(settings: Settings) -> None:
     secrets = read_secrets(settings)
     if sys.byteorder != "little":
         raise StartError("the server sends arrays as they lie in memory, so needs little-endian")
-    if settings.processes > 1 and settings.listen.startswith("unix:"):
-        raise StartError("--processes needs a TCP port: processes cannot share a Unix socket")
     use_one_arena()
     configure_logs(settings)
     # Addresses first, since loading can take a while.
-    settings = replace(
-        settings,
-        listen=check_free(settings.listen),
-        metrics_listen=settings.metrics_listen and check_free(settings.metrics_listen),
-    )
-    if settings.metrics_listen == settings.listen:
-        raise StartError("--metrics-listen needs a port of its own")
+    settings = _with_free_addresses(settings)
     uvloop.run(_run(settings, _assemble(settings, secrets)))
+
+
+def _with_free_addresses(settings: Settings) -> Settings:
+    taken: dict[str, Any] = {}
+    for name in "listen", "http_listen", "metrics_listen":
+        if not (address := getattr(settings, name)) and name != "listen":
+            continue
+        if settings.processes > 1 and address.startswith("unix:"):
+            raise StartError("--processes needs a TCP port: processes cannot share a Unix socket")
+        if (address := check_free(address)) in taken.values():
+            raise StartError(f"--{name.replace('_', '-')} needs a port of its own")
+        taken[name] = address
+    return replace(settings, **taken)
 
 
 def _assemble(settings: Settings, secrets: Secrets) -> ServingProcess | Supervisor:
@@ -84,6 +90,7 @@ async def _run(settings: Settings, server: ServingProcess | Supervisor) -> None:
         async with server.running():
             facts = {
                 "listen": settings.listen,
+                "http": _url(settings),
                 "metrics": settings.metrics_listen,
                 "processes": settings.processes,
                 "workers": settings.pool_size,
@@ -92,6 +99,13 @@ async def _run(settings: Settings, server: ServingProcess | Supervisor) -> None:
             await stop.wait()
             _log.info("draining")
     _log.info("stopped")
+
+
+def _url(settings: Settings) -> str | None:
+    address = settings.http_listen
+    if not address or address.startswith("unix:"):
+        return address
+    return f"{'https' if settings.tls_cert else 'http'}://{address}/"
 
 
 def name_and_source(argument: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""One serving process: its pool, its gate and its listener, from start to drain."""
+"""One serving process: its pool, its gate and its listeners, from start to drain."""
 
 import asyncio
 import contextlib
@@ -10,16 +10,22 @@ from tokenwire.engine.unstable import warm_chat
 from tokenwire.server.core import worker
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.gate import Gate
+from tokenwire.server.core.health import Health
 from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.pool import Pool
 from tokenwire.server.core.scheduler import Scheduler
 from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.listeners.grpcio.listener import GrpcioListener
-from tokenwire.server.rpc import jobs
+from tokenwire.server.listeners.http.app import Application
+from tokenwire.server.listeners.http.host import HttpListener
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.secrets import Secrets
 from tokenwire.server.telemetry.metrics import Metrics, Reading
+from tokenwire.server.vllm import content
+from tokenwire.server.vllm.routes import Routes
+
+_JOB_MODULES = "rpc.jobs", "rpc.json_calls", "vllm.jobs"
 
 
 class ServingProcess:
@@ -29,14 +35,26 @@ class ServingProcess:
         self._settings = settings
         for entry in catalog.by_key.values():
             warm_chat(entry.tokenizer)
+            content.warm(entry.tokenizer)
         self._metrics = Metrics()
         self._gate = Gate(settings, secrets.token, self._metrics)
-        new_worker = partial(worker.started, settings, pickled_catalog, [jobs.__name__])
+        new_worker = partial(
+            worker.started,
+            settings,
+            pickled_catalog,
+            [f"tokenwire.server.{name}" for name in _JOB_MODULES],
+        )
         self._pool = Pool(settings, new_worker)
         self._scheduler = Scheduler(settings, self._pool)
         self._ledger = Ledger(settings)
-        service = Service(settings, catalog, self._scheduler, self._ledger, self._metrics)
-        self._listener = GrpcioListener(settings, secrets.tls, self._gate, service)
+        self._health = Health()
+        service = Service(self._gate, self._health, catalog, self._scheduler, self._ledger)
+        self._listeners: list[GrpcioListener | HttpListener]
+        self._listeners = [GrpcioListener(settings, secrets.tls, service)]
+        if settings.http_listen:
+            routes = Routes(self._gate, catalog, self._scheduler)
+            application = Application(settings, service, routes, self._health)
+            self._listeners.append(HttpListener(settings, secrets.tls, application))
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -44,8 +62,9 @@ class ServingProcess:
         async with self._pool:
             # Otherwise each full collection walks the vocabularies while streams wait.
             gc.freeze()
-            await self._listener.open()
-            sweeper = asyncio.create_task(self._gate.end_idle_streams())
+            for listener in self._listeners:
+                await listener.open()
+            sweeper = asyncio.create_task(self._gate.end_idle_calls())
             try:
                 yield
             finally:
@@ -54,13 +73,14 @@ class ServingProcess:
 
     async def _drain(self) -> None:
         settings, loop = self._settings, asyncio.get_running_loop()
-        await self._listener.say_not_serving()
+        self._health.set(serving=False)
         await asyncio.sleep(settings.drain_delay)
         deadline = loop.time() + settings.drain_timeout
-        # The port stays open meanwhile, so that health can say NOT_SERVING.
+        # The ports stay open meanwhile, so that health can say NOT_SERVING.
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._gate.drain(), settings.drain_timeout)
-        await self._listener.close(max(deadline - loop.time(), 0))
+        grace = max(deadline - loop.time(), 0)
+        await asyncio.gather(*(listener.close(grace) for listener in self._listeners))
 
     async def read_metrics(self) -> Reading:
         return self._metrics.read(

@@ -46,6 +46,9 @@ class LogLevel(StrEnum):
 @dataclass(frozen=True)
 class Settings:
     listen: Annotated[str, About("HOST:PORT or unix:PATH.")] = "127.0.0.1:50051"
+    http_listen: Annotated[
+        str | None, About("Also serve vLLM's routes, Connect, gRPC and a playground here.")
+    ] = None
     tokenizer: Annotated[
         list[str] | None,
         About(
@@ -63,7 +66,7 @@ class Settings:
             unset=f"its share of the CPU quota, at most {_MOST_DEFAULT_WORKERS}",
         ),
     ] = None
-    processes: Annotated[int, About("Serving processes on the port.", least=1)] = 1
+    processes: Annotated[int, About("Serving processes, which share the ports.", least=1)] = 1
 
     tls_cert: Annotated[Path | None, _security("The PEM certificate chain.")] = None
     tls_key: Annotated[Path | None, _security("Its PEM private key.")] = None
@@ -86,9 +89,9 @@ class Settings:
     drain_timeout: Annotated[
         float, _seconds("Then wait this long for calls in flight.", least=0)
     ] = 25
-    idle_timeout: Annotated[
-        float, _seconds("End a stream whose caller neither sends nor reads.")
-    ] = 600
+    idle_timeout: Annotated[float, _seconds("End a call whose caller neither sends nor reads.")] = (
+        600
+    )
     task_timeout: Annotated[float, _seconds("Kill a worker's task.")] = 120
     chat_timeout: Annotated[float, _seconds("Kill a chat template.")] = 10
 

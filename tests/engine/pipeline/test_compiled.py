@@ -161,3 +161,11 @@ def test_column_loops_equal_their_python_twins(seed):
     _kernel.trim(*ours, *margins, flag)
     PythonLoops.trim(*theirs, *margins, flag)
     assert ours == theirs
+
+
+@pytest.mark.parametrize("count", [0, 1, 200_000])
+def test_the_kernel_writes_every_length_of_number(count):
+    edges = [sign * 10**power + step for power in range(10) for step in (-1, 0) for sign in (1, -1)]
+    spread = range(0, 997 * count, 997)
+    for values in array("i", [-(2**31), 2**31 - 1, *edges][:count]), array("i", spread):
+        assert _kernel.decimals(values) == PythonLoops.decimals(values)

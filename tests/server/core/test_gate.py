@@ -16,7 +16,7 @@ from tokenwire.server.telemetry.metrics import Metrics
 
 class Caller:
     def __init__(self, *authorizations):
-        self.authorizations = lambda: authorizations
+        self.headers = lambda name: authorizations if name == "authorization" else ()
         self.requests, self.replies = asyncio.Queue(), []
         self.read, self.send = self.requests.get, self.requests.put_nowait
         self.reading = asyncio.Event()
@@ -120,7 +120,7 @@ async def test_a_caller_that_leaves_as_the_drain_begins_is_counted_as_gone(clock
 @either_loop
 async def test_idle_time_counts_from_the_last_message_either_way(clock, at_once):
     server = Server(idle_timeout=100)
-    sweeper = asyncio.create_task(server.gate.end_idle_streams())
+    sweeper = asyncio.create_task(server.gate.end_idle_calls())
     silent, deaf, active = (server.stream(at_once) for _ in range(3))
     deaf.caller.reading.clear()
     await clock.run()
@@ -138,7 +138,7 @@ async def test_idle_time_counts_from_the_last_message_either_way(clock, at_once)
 
 async def test_a_stream_that_is_idle_and_drained_in_one_turn_gets_one_status(clock):
     server = Server(idle_timeout=100)
-    sweeper = asyncio.create_task(server.gate.end_idle_streams())
+    sweeper = asyncio.create_task(server.gate.end_idle_calls())
     stream = server.stream()
     await clock.run()
     clock.now += 200

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tokenwire.engine._budget import spend
 from tokenwire.engine._chat import fitting, next_turn, trials
+from tokenwire.engine._chat.dialect import Dialect
 from tokenwire.engine._chat.jinja.running import Rendering, literals
 from tokenwire.engine._chat.messages import (
     Conversation,
@@ -32,6 +33,7 @@ from tokenwire.engine._spec.spec import Spec
 # Enough ids to hold the end of any turn.
 _ENDING = 64
 _MOST_NAMED = 10
+_NO_DIALECT = Dialect()
 
 
 class Prompter:
@@ -90,6 +92,18 @@ class Prompter:
             text = self.decode(earlier) + draft.text[draft.cut :] if earlier else draft.text
         spans = call.spans(draft) if return_spans else None
         return ChatPrompt(draft.ids, text, omitted, draft.dropped, spans)
+
+    def verbatim(
+        self,
+        source: str,
+        messages: list[Message],
+        variables: dict[str, Any],
+        generates: bool,
+        continued: str | None,
+    ) -> str:
+        tokens = self.spec.config.named_tokens
+        renderer = Renderer(source, _NO_DIALECT, tokens, variables, generates, continued)
+        return renderer.render_verbatim(messages).text
 
     def decode(self, ids: Iterable[int]) -> str:
         return self._detokenizer.decode(ids, False)

@@ -44,7 +44,10 @@ class Renderer:
         return ""
 
     def render(self, messages: list[Message], *, traced: bool = False) -> Rendering:
-        messages = self.dialect.adapt(messages)
+        return self.render_verbatim(self.dialect.adapt(messages), traced=traced)
+
+    def render_verbatim(self, messages: list[Message], *, traced: bool = False) -> Rendering:
+        """It may replace the last of the messages."""
         if self.continued:
             messages[-1], final_text = _with_end(messages[-1], self.continued)
         callers = self.variables

@@ -34,10 +34,17 @@ class PythonLoops:
             if after and end >= after:
                 ends[index] = max(end - after, start)
 
+    @staticmethod
+    def decimals(values: "array[int]", /) -> bytes:
+        """The numbers with commas between them, as inside a JSON array."""
+        return ",".join(map(str, values)).encode()
+
 
 if why_unavailable():
-    gather, positions, trim = PythonLoops.gather, PythonLoops.positions, PythonLoops.trim
+    gather, positions = PythonLoops.gather, PythonLoops.positions
+    trim, decimals = PythonLoops.trim, PythonLoops.decimals
 else:
     from tokenwire.engine._native import kernel
 
-    gather, positions, trim = kernel.gather, kernel.positions, kernel.trim
+    gather, positions = kernel.gather, kernel.positions
+    trim, decimals = kernel.trim, kernel.decimals

@@ -10,7 +10,7 @@ from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats.files import Files
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._schema import TokenId
-from tokenwire.engine._spec.config import ModelConfig
+from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 
 _DEFAULT_TEMPLATE = "chat_template.jinja"
 _NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
@@ -58,6 +58,12 @@ class _Generation(msgspec.Struct):
     eos_token_id: int | list[int] | None = None
     # A multimodal model keeps its language model's settings one level down.
     text_config: "_Generation | None" = None
+    max_position_embeddings: Any = None
+
+    def positions(self) -> int | None:
+        own = self.max_position_embeddings
+        nested = self.text_config.positions() if self.text_config else None
+        return nested or (own if type(own) is int and own > 0 else None)
 
     def ids(self) -> list[int]:
         own = self.eos_token_id
@@ -96,7 +102,7 @@ class _JsonFile:
             raise LoadError(f"{self._name}: {problem} - at `{path}{below or '`'}") from None
 
 
-def read(files: Files) -> ModelConfig:
+def read(files: Files) -> tuple[ModelConfig, ModelNotes]:
     """Read whichever of `FILES` are there."""
     main = _JsonFile(files, "tokenizer_config.json")
     settings: _Settings = main.read(_Settings)
@@ -111,21 +117,21 @@ def read(files: Files) -> ModelConfig:
         ids = _JsonFile(files, "added_tokens.json").read(dict[str, TokenId])
         listed = {id_: _Token(text, special=text in special) for text, id_ in ids.items()}
 
-    eos_ids = [
-        id_
+    model, generation = (
+        _JsonFile(files, name).read(_Generation)
         for name in ("config.json", "generation_config.json")
-        for id_ in _JsonFile(files, name).read(_Generation).ids()
-    ]
+    )
     length = settings.model_max_length or 0
-    return ModelConfig(
+    config = ModelConfig(
         overriding=frozenset(t.content for t in (settings.added_tokens_decoder or {}).values()),
         added_tokens=_added_tokens(listed, named, unnamed),
         named_tokens={role: token.content for role, token in named.items()},
         chat_templates=_templates(files, settings),
-        eos_ids=tuple(dict.fromkeys(eos_ids)),
+        eos_ids=tuple(dict.fromkeys(model.ids() + generation.ids())),
         sanitize_control_tokens=bool(settings.sanitize_control_tokens),
         max_length=int(length) if 1 <= length < _UNLIMITED else None,
     )
+    return config, ModelNotes(main.read(dict[str, Any]), model.positions())
 
 
 def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:

@@ -52,7 +52,7 @@ def read_pretrained(
 
 
 def _read(files: Files) -> Spec:
-    config = model_config.read(files)
+    config, notes = model_config.read(files)
     try:
         spec = tokenizer_json.read(files)
     except LoadError as error:
@@ -61,4 +61,6 @@ def _read(files: Files) -> Spec:
     # Of two tokens with one text, the first gives the id and the second the options.
     more = [token for token in config.added_tokens if token.content not in kept]
     added = (*spec.added_tokens, *more)
-    return replace(spec, added_tokens=added, config=config, fingerprint=files.fingerprint)
+    return replace(
+        spec, added_tokens=added, config=config, notes=notes, fingerprint=files.fingerprint
+    )

@@ -1,6 +1,7 @@
 """What a model says of its tokenizer, beyond the stages."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
@@ -23,3 +24,13 @@ class ModelConfig:
     def contents(self) -> list[bytes]:
         """For a fingerprint. An empty config adds nothing to one."""
         return [] if self == ModelConfig() else [msgspec.json.encode(self, order="deterministic")]
+
+
+@dataclass(frozen=True)
+class ModelNotes:
+    """What else its files say. Nothing here changes an id or a text: it is only passed on."""
+
+    # All of tokenizer_config.json.
+    settings: dict[str, Any] = field(default_factory=dict)
+    # config.json's `max_position_embeddings`.
+    max_positions: int | None = None

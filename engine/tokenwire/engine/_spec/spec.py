@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._options import AddedToken, Padding, Truncation
-from tokenwire.engine._spec.config import ModelConfig
+from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 from tokenwire.engine._spec.vocabulary import Vocabulary
 from tokenwire.engine._text.ops import Op
 from tokenwire.engine.decoders import Decoder, Fuse
@@ -32,6 +32,7 @@ class Spec:
     padding: Padding | None = None
     _: KW_ONLY
     config: ModelConfig = field(default_factory=ModelConfig)
+    notes: ModelNotes = field(default_factory=ModelNotes)
     # Of the files that it was read from. None once it differs from them.
     fingerprint: str | None = None
 

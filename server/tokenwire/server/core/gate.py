@@ -1,14 +1,14 @@
 """What every call on every listener passes: the token, admission, idle time, metrics, the drain.
 
-Streams share one timer, because one each would cost more than a short call's own work.
+Calls share one timer, because one each would cost more than a short call's own work.
 """
 
 import asyncio
 import contextlib
+import copy
 import hmac
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable
 from time import monotonic
 from typing import Any, Protocol
 
@@ -17,17 +17,19 @@ from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.metrics import Metrics
 
 _DRAINING = "the server is shutting down: retry or resume on another"
-_IDLE = "the stream was idle for longer than --idle-timeout: resume on a new one"
+_IDLE = "the call was idle for longer than --idle-timeout: retry or resume on a new one"
 _FLOODED = "the server is busy, with --max-queue-bytes of requests arriving: try again later"
 _ALWAYS_RECEIVED = 32  # at once, however large
 _SAMPLING_INTERVAL = 0.25
+# The seconds that a drain waits for requests that are on their way in.
+_ARRIVAL_GRACE = 2.0
 
 
 class Caller(Protocol):
     """The other end of one call, as a listener has it."""
 
-    def authorizations(self) -> Iterable[str]:
-        """The values of its `authorization` headers."""
+    def headers(self, name: str) -> Iterable[str]:
+        """The values that it sent under a name in lower case."""
 
     async def read(self) -> bytes | None:
         """Its next message, or None when there will be no more."""
@@ -39,15 +41,38 @@ class Caller(Protocol):
         """Once it has left: CANCELLED, or DEADLINE_EXCEEDED."""
 
 
-@dataclass(slots=True)
-class Wait:
-    """A task's wait on its caller: since when, and whether a drain ends it."""
+# A method, as a listener takes it. It fails only with a StatusError.
+Unary = Callable[[Caller], Awaitable[bytes]]
+Stream = Callable[[Caller], Awaitable[None]]
 
-    since: float
-    drains: bool
+
+class Wait:
+    """A `with` block that awaits what only the caller can bring about, and so may never happen."""
+
+    __slots__ = ("_reason", "_task", "_waits", "drains", "since")
+
+    def __init__(self, waits: "set[Wait]", since: float, drains: bool) -> None:
+        self._waits, self.since, self.drains = waits, since, drains
+        self._reason: str | None = None
+
+    def __enter__(self) -> "Wait":
+        self._task: Any = asyncio.current_task()
+        self._waits.add(self)
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._waits.remove(self)
+        # Our cancellation becomes a status. One from the transport, even at once, goes on up.
+        if self._reason and kind is asyncio.CancelledError and not self._task.uncancel():
+            raise StatusError(Code.UNAVAILABLE, self._reason) from None
 
     def restart(self, *, drains: bool) -> None:
         self.since, self.drains = monotonic(), drains
+
+    def interrupt(self, reason: str) -> None:
+        if not self._reason:
+            self._reason = reason
+            self._task.cancel()
 
 
 class Gate:
@@ -57,12 +82,12 @@ class Gate:
         self.metrics = metrics
         self.token = token and token.encode()
         self.in_flight = 0
-        self._receiving = 0
         self._usual_size = 0.0
         self._next_sample = 0.0
         self.drained = asyncio.Event()
-        self._waits: dict[asyncio.Task[Any], Wait] = {}
-        self._interrupted: dict[asyncio.Task[Any], str] = {}
+        self._waits: set[Wait] = set()
+        # Those for the requests of unary calls.
+        self._arrivals: set[Wait] = set()
 
     def refuse_if_draining(self) -> None:
         if self.draining:
@@ -74,62 +99,44 @@ class Gate:
         Requests that are still arriving are in no queue of ours, and transports do not bound them.
         Their size is unknown until they are whole, so they are taken to be like the last few.
         """
-        arriving = self._receiving * self._usual_size
-        if self._receiving >= _ALWAYS_RECEIVED and arriving > self.settings.max_queue_bytes:
+        count = len(self._arrivals)
+        if count >= _ALWAYS_RECEIVED and count * self._usual_size > self.settings.max_queue_bytes:
             if monotonic() < self._next_sample:
                 raise StatusError(Code.RESOURCE_EXHAUSTED, _FLOODED)
             # With none read the estimate could never fall, and stalled callers would lock all out.
             self._next_sample = monotonic() + _SAMPLING_INTERVAL
-        self._receiving += 1
-        try:
+        with Wait(self._arrivals, monotonic(), drains=False):
             raw = await caller.read()
-        finally:
-            self._receiving -= 1
         if raw is None:  # the caller left, or the transport refused the message's size
             raise StatusError(caller.why_gone(), "the call carried no request")
         self._usual_size += (len(raw) - self._usual_size) / 16
         return raw
 
-    @contextlib.contextmanager
-    def waiting(self, *, idles: bool = True, drains: bool = True) -> Iterator[Wait]:
-        """A block that awaits what only the caller can bring about, and so may never happen."""
-        task = asyncio.current_task()
-        assert task
-        self._waits[task] = Wait(monotonic() if idles else math.inf, drains)
-        try:
-            yield self._waits[task]
-        except asyncio.CancelledError:
-            # Ours becomes a status. One from the transport, even at the same moment, goes on up.
-            if task in self._interrupted and not task.uncancel():
-                raise StatusError(Code.UNAVAILABLE, self._interrupted[task]) from None
-            raise
-        finally:
-            del self._waits[task]
-            self._interrupted.pop(task, None)
+    def waiting(self, *, idles: bool = True, drains: bool = True) -> Wait:
+        return Wait(self._waits, monotonic() if idles else math.inf, drains)
 
-    async def end_idle_streams(self) -> None:
+    async def end_idle_calls(self) -> None:
         """Runs for as long as the server does."""
         timeout = self.settings.idle_timeout
         while True:
             await asyncio.sleep(timeout / 10)
             cutoff = monotonic() - timeout
-            for task, wait in self._waits.items():
+            for wait in self._waits | self._arrivals:
                 if wait.since < cutoff:
-                    self._interrupt(task, _IDLE)
+                    wait.interrupt(_IDLE)
 
     async def drain(self) -> None:
         """Refuse new calls, hand streams back, and wait for the work in flight."""
         self.draining = True
-        for task, wait in self._waits.items():
+        for wait in self._waits:
             if wait.drains:
-                self._interrupt(task, _DRAINING)
+                wait.interrupt(_DRAINING)
         if self.in_flight:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.drained.wait(), _ARRIVAL_GRACE)
+            for wait in self._arrivals:
+                wait.interrupt(_DRAINING)
             await self.drained.wait()
-
-    def _interrupt(self, task: "asyncio.Task[Any]", reason: str) -> None:
-        if task not in self._interrupted:
-            self._interrupted[task] = reason
-            task.cancel()
 
 
 class Admission:
@@ -156,7 +163,8 @@ class Admission:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         gate, code = self._gate, Code.OK
         if isinstance(error, Exception):
-            code, message = status_of(error).args
+            error = status_of(error)
+            code = error.code
         elif error:
             code = self._caller.why_gone()
         gate.metrics.methods[self._method].record(code, monotonic() - self._started)
@@ -165,11 +173,11 @@ class Admission:
             gate.drained.set()
         if isinstance(error, Exception):
             # A new one, and under no name: a traceback that held it would keep the request alive.
-            raise StatusError(code, message) from None
+            raise copy.copy(error) from None
 
 
 def _authenticate(caller: Caller, token: bytes) -> None:
-    for value in caller.authorizations():
+    for value in caller.headers("authorization"):
         scheme, _, offered = value.partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token):
             return

@@ -1,9 +1,41 @@
-"""The fields of a request that hold JSON."""
+"""JSON from callers: whole bodies, and the fields of a request that hold some."""
 
 import json
+import re
 from typing import Any
 
+import msgspec
+
 from tokenwire.engine import InputError
+from tokenwire.server.core.tasks import Bytes
+from tokenwire.server.errors import Code, StatusError
+
+_MALFORMED = "JSON is malformed: "
+_ESCAPES = re.compile(rb'(?i)\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89ab]..(?=.*"))|.)')
+
+
+def read_json(body: Bytes, schema: Any) -> Any:
+    field = None
+    try:
+        return msgspec.json.decode(body, type=schema)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        field = path.strip(".`") or None
+        message = f"{field or 'the body'}: {problem}"
+    except msgspec.DecodeError as error:
+        message = f"the body is not JSON: {_cause(body, error)}"
+    except UnicodeError:
+        message = "the body is not UTF-8"
+    except RecursionError:
+        message = "the body is nested too deeply"
+    raise StatusError(Code.INVALID_ARGUMENT, message, field)
+
+
+def _cause(body: Bytes, error: msgspec.DecodeError) -> str:
+    """Near the end of a body, msgspec takes half a character for input that was cut short."""
+    escapes = _ESCAPES.finditer(body, max(len(body) - 32, 0))
+    is_half = "surrogate" in str(error) or any(escape["half"] for escape in escapes)
+    return "a string has a lone surrogate" if is_half else str(error).removeprefix(_MALFORMED)
 
 
 def json_field(field: str, text: str, kind: Any) -> Any:

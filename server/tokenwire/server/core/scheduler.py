@@ -13,8 +13,8 @@ from tokenwire.server.core.tasks import Result, Task
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
 
-# No larger request runs on the loop. It is also the least that a queued call is charged, for what
-# its transport and its handler keep.
+# A larger request is sure to need the pool. It is also the least that a queued call is charged, for
+# what its transport and its handler keep.
 _SMALL_REQUEST = 32 * 1024
 
 
@@ -22,6 +22,7 @@ class Scheduler:
     def __init__(self, settings: Settings, pool: Pool) -> None:
         self.pool = pool
         self.timeout = Timeout(settings.task_timeout, "--task-timeout")
+        self.chat_timeout = Timeout(settings.chat_timeout, "--chat-timeout")
         self.queued_bytes = 0
         self._max_queue_bytes = settings.max_queue_bytes
 

@@ -1,37 +1,30 @@
-"""Every method of the service, as a listener takes it."""
+"""Every method by its path, behind the gate, as a listener takes it."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
+from tokenwire.server.core.gate import Admission, Caller, Gate, Stream, Unary
+from tokenwire.server.core.health import Health
 from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.scheduler import Scheduler
 from tokenwire.server.rpc.decode_streams import DecodeStreams
 from tokenwire.server.rpc.encode_stream import encode_stream
-from tokenwire.server.rpc.unary import UnaryCalls
-from tokenwire.server.settings import Settings
-from tokenwire.server.telemetry.metrics import Metrics
-from tokenwire.v1 import tokenizer_pb2 as pb
+from tokenwire.server.rpc.json_calls import JsonCall
+from tokenwire.server.rpc.standard import SERVICE, StandardServices
+from tokenwire.server.rpc.unary import Answer, UnaryCalls
 
-Answer = Callable[[bytes], Awaitable[bytes]]
-Converse = Callable[[Duplex], Awaitable[None]]
+_Converse = Callable[[Duplex], Awaitable[None]]
 
 
 class Service:
-    name = pb.DESCRIPTOR.services_by_name["TokenizerService"].full_name
-
     def __init__(
-        self,
-        settings: Settings,
-        catalog: Catalog,
-        scheduler: Scheduler,
-        ledger: Ledger,
-        metrics: Metrics,
+        self, gate: Gate, health: Health, catalog: Catalog, scheduler: Scheduler, ledger: Ledger
     ) -> None:
-        unary = UnaryCalls(settings, catalog, scheduler, metrics)
-        decode = DecodeStreams(catalog, ledger, metrics)
-        self.unary: dict[str, Answer] = {
+        unary = UnaryCalls(gate.settings, catalog, scheduler, gate.metrics)
+        decode = DecodeStreams(catalog, ledger, gate.metrics)
+        answers: dict[str, Answer] = {
             "Encode": unary.encode,
             "EncodeBatch": unary.encode_batch,
             "CountTokens": unary.count_tokens,
@@ -43,9 +36,32 @@ class Service:
             "GetTokenizer": unary.get_tokenizer,
             "ListTokenizers": unary.list_tokenizers,
         }
-        self.streams: dict[str, Converse] = {
+        conversations: dict[str, _Converse] = {
             "EncodeStream": partial(encode_stream, unary, scheduler),
             "DecodeStream": decode.single,
             "DecodeBatchStream": decode.batch,
         }
-        metrics.add_methods([*self.unary, *self.streams])
+        gate.metrics.add_methods([*answers, *conversations])
+
+        standard = StandardServices(gate, health)
+        self.unary: dict[str, Unary] = standard.unary
+        self.streams: dict[str, Stream] = standard.streams
+        # The same calls as `unary`'s own, with their messages as JSON.
+        self.in_json: dict[str, Unary] = {}
+        for name, answer in answers.items():
+            path = f"/{SERVICE}/{name}"
+            self.unary[path] = partial(_answer, gate, name, answer)
+            in_json = JsonCall(name, answer, catalog, scheduler)
+            self.in_json[path] = partial(_answer, gate, name, in_json)
+        for name, converse in conversations.items():
+            self.streams[f"/{SERVICE}/{name}"] = partial(_converse, gate, name, converse)
+
+
+async def _answer(gate: Gate, method: str, answer: Answer, caller: Caller) -> bytes:
+    with Admission(gate, method, caller):
+        return await answer(await gate.receive(caller))
+
+
+async def _converse(gate: Gate, method: str, converse: _Converse, caller: Caller) -> None:
+    with Admission(gate, method, caller):
+        await converse(Duplex(gate, caller))

@@ -5,13 +5,12 @@ by its job, wherever that runs.
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
 
 from tokenwire.server.core import costs
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.plan import Extent, PlanOptions
-from tokenwire.server.core.pool import Timeout
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Bytes, Result, Task
 from tokenwire.server.errors import check_reply_size
@@ -21,6 +20,8 @@ from tokenwire.server.rpc.wire import Outline, name_in, outline, parse
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.metrics import Direction, Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
+
+Answer = Callable[[bytes], Awaitable[bytes]]
 
 
 class UnaryCalls:
@@ -79,7 +80,7 @@ class UnaryCalls:
             return self._reply(await ticket.run(tasks, cost), "encode")
 
     async def encode_chat(self, raw: bytes) -> bytes:
-        timeout = Timeout(self._settings.chat_timeout, "--chat-timeout")
+        timeout = self._scheduler.chat_timeout
         with Ticket(self._scheduler, len(raw)) as ticket:
             task = Task(jobs.CHAT, self._catalog.find(name_in(raw)), raw)
             return self._reply(

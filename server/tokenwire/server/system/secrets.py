@@ -1,5 +1,6 @@
 """Reading keys, certificates and the bearer token, and refusing bad ones by name."""
 
+import codecs
 import os
 import ssl
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ def read_secrets(settings: Settings) -> Secrets:
 
 def _read_file(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise StartError(f"cannot read {path}: {error.strerror}") from None
 
@@ -59,7 +60,7 @@ def _read_tls(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tl
 def _read_token(file: Path | None) -> str | None:
     """There is no flag for the token itself, because any user can read a command line."""
     if file:
-        origin, token = str(file), _read_file(file).decode("utf-8-sig", errors="replace")
+        origin, token = str(file), _read_file(file).decode(errors="replace")
     elif "TOKENWIRE_TOKEN" in os.environ:
         origin, token = "TOKENWIRE_TOKEN", os.environ["TOKENWIRE_TOKEN"]
     else:

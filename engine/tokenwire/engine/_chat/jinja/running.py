@@ -36,9 +36,7 @@ def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> R
     """Variables are only ever data. Under a budget, the template pays from it."""
     kinds: tuple[Callable[[], Sandbox], ...]
     kinds = (Metered, _MeteredTracing) if is_budgeted() else (Sandbox, Tracing)
-    template = _compile(kinds[traced], source)
-    if isinstance(template, str):
-        raise UnsupportedError(f"this tokenizer's chat template {template}")
+    template = _compiled(kinds[traced], source)
     environment = template.environment
     try:
         context = template.new_context({**environment.globals, **variables}, shared=True)
@@ -52,13 +50,25 @@ def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> R
         raise InputError(message[:_MAX_MESSAGE]) from None
 
 
+def syntax_tree(source: str) -> nodes.Template:
+    _compiled(Sandbox, source)
+    return Sandbox().parse(source)
+
+
 @lru_cache(maxsize=64)
 def literals(source: str) -> Literals:
-    """The text that a valid template spells out."""
-    tree = Sandbox().parse(source)
+    """The text that a template spells out."""
+    tree = syntax_tree(source)
     strings = [node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str)]
     strings += [node.data for node in tree.find_all(nodes.TemplateData)]
     return Literals("\n".join(strings), tree.find(nodes.EnvironmentAttribute) is not None)
+
+
+def _compiled(kind: Callable[[], Sandbox], source: str) -> Template:
+    template = _compile(kind, source)
+    if isinstance(template, str):
+        raise UnsupportedError(f"this tokenizer's chat template {template}")
+    return template
 
 
 @lru_cache(maxsize=256)

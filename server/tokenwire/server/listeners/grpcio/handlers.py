@@ -1,54 +1,51 @@
-"""grpcio's calls, taken through the gate to the service.
+"""grpcio's calls, taken to the service.
 
 Handlers have no serializers, so they take and give bytes. They are not behind an interceptor,
 which would cost more than a short call's own work.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
 
-from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.gate import Admission, Gate
+from tokenwire.server.core.gate import Stream, Unary
 from tokenwire.server.errors import Code, StatusError
-from tokenwire.server.rpc.service import Answer, Converse, Service
+from tokenwire.server.rpc.service import Service
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
 
-def handlers(gate: Gate, service: Service) -> grpc.GenericRpcHandler:
-    methods = {name: _unary(gate, name, answer) for name, answer in service.unary.items()}
-    methods |= {name: _stream(gate, name, converse) for name, converse in service.streams.items()}
-    return grpc.method_handlers_generic_handler(service.name, methods)
+class Handlers(grpc.GenericRpcHandler):
+    """No method is registered: grpc.aio would look at a task for each one, on every call to any."""
+
+    def __init__(self, service: Service) -> None:
+        self._by_path = {path: _unary(method) for path, method in service.unary.items()}
+        self._by_path |= {path: _stream(method) for path, method in service.streams.items()}
+
+    def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
+        return self._by_path.get(details.method)
 
 
-def _unary(gate: Gate, method: str, answer: Answer) -> "grpc.RpcMethodHandler[Any, Any]":
-    async def handle(_: object, context: Context) -> Any:
-        caller = _Caller(context)
-        try:
-            with Admission(gate, method, caller):
-                return await answer(await gate.receive(caller))
-        except StatusError as error:
-            status = error.args
-        return await _abort(context, *status)
-
+def _unary(method: Unary) -> "grpc.RpcMethodHandler[Any, Any]":
     # Client-streaming is the same on the wire, and leaves it to the gate whether to read.
-    return grpc.stream_unary_rpc_method_handler(handle)
+    return grpc.stream_unary_rpc_method_handler(_handler(method))
 
 
-def _stream(gate: Gate, method: str, converse: Converse) -> "grpc.RpcMethodHandler[Any, Any]":
+def _stream(method: Stream) -> "grpc.RpcMethodHandler[Any, Any]":
+    return grpc.stream_stream_rpc_method_handler(_handler(method))
+
+
+def _handler(method: Unary | Stream) -> Callable[[object, Context], Any]:
     async def handle(_: object, context: Context) -> Any:
-        caller = _Caller(context)
         try:
-            with Admission(gate, method, caller):
-                return await converse(Duplex(gate, caller))
+            return await method(_Caller(context))
         except StatusError as error:
             status = error.args
         return await _abort(context, *status)
 
-    return grpc.stream_stream_rpc_method_handler(handle)
+    return handle
 
 
 async def _abort(context: Context, code: Code, message: str) -> Any:
@@ -67,9 +64,9 @@ class _Caller:
         self._context = context
         self._has_written = False
 
-    def authorizations(self) -> Iterator[str]:
+    def headers(self, name: str) -> Iterator[str]:
         metadata = self._context.invocation_metadata() or ()
-        return (str(value) for key, value in metadata if key == "authorization")
+        return (str(value) for key, value in metadata if key == name)
 
     async def read(self) -> bytes | None:
         try:

@@ -2,32 +2,24 @@
 
 import grpc
 
-from tokenwire.server.core.gate import Gate
 from tokenwire.server.errors import StartError
-from tokenwire.server.listeners.grpcio.handlers import handlers
-from tokenwire.server.listeners.grpcio.standard import Health, add_standard_services
+from tokenwire.server.listeners.grpcio.handlers import Handlers
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.secrets import Tls
 
 
 class GrpcioListener:
-    def __init__(self, settings: Settings, tls: Tls | None, gate: Gate, service: Service) -> None:
-        self._settings, self._tls, self._gate, self._service = settings, tls, gate, service
+    def __init__(self, settings: Settings, tls: Tls | None, service: Service) -> None:
+        self._settings, self._tls, self._service = settings, tls, service
         self._server: grpc.aio.Server
-        self._health: Health
 
     async def open(self) -> None:
-        gate, service = self._gate, self._service
         self._server = grpc.aio.server(
-            handlers=[handlers(gate, service)], options=_options(self._settings)
+            handlers=[Handlers(self._service)], options=_options(self._settings)
         )
-        self._health = await add_standard_services(self._server, gate, service.name)
         _bind(self._server, self._settings.listen, self._tls)
         await self._server.start()
-
-    async def say_not_serving(self) -> None:
-        await self._health.enter_graceful_shutdown()
 
     async def close(self, grace: float) -> None:
         await self._server.stop(grace)

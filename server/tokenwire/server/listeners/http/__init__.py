@@ -1,0 +1,1 @@
+"""`--http-listen`: one plain ASGI application, and the host that runs it."""

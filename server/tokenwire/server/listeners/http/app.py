@@ -1,0 +1,51 @@
+"""The ASGI application: which protocol a request speaks."""
+
+from tokenwire.server.core.health import Health
+from tokenwire.server.listeners.http import playground
+from tokenwire.server.listeners.http.connect import serve_connect
+from tokenwire.server.listeners.http.exchange import Event, Receive, Send
+from tokenwire.server.listeners.http.grpc import CONTENT_TYPES, GrpcCaller, serve_grpc
+from tokenwire.server.listeners.http.plain import PlainCaller
+from tokenwire.server.listeners.http.vllm import refuse_path, refuse_verb, serve_route
+from tokenwire.server.rpc.service import Service
+from tokenwire.server.rpc.standard import SERVICE
+from tokenwire.server.settings import Settings
+from tokenwire.server.vllm.routes import Routes
+
+
+class Application:
+    def __init__(
+        self, settings: Settings, service: Service, routes: Routes, health: Health
+    ) -> None:
+        self._limit = settings.max_request_bytes
+        self._service, self._routes, self._health = service, routes.by_path, health
+
+    async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await send({"type": "websocket.close"})
+            return
+        head, path = dict(scope["headers"]), scope["path"]
+        try:
+            if head.get(b"content-type") in CONTENT_TYPES and head.get(b"te") == b"trailers":
+                caller = GrpcCaller(scope, head, receive, send, self._limit)
+                await serve_grpc(self._service, path, caller)
+            else:
+                plain = PlainCaller(scope, head, receive, send, self._limit)
+                await self._serve_plain(scope["method"], path, plain)
+        except OSError:
+            return  # the caller left before its reply did
+
+    async def _serve_plain(self, verb: str, path: str, caller: PlainCaller) -> None:
+        verb = "GET" if verb == "HEAD" else verb  # the host leaves the body out
+        if route := self._routes.get(path):
+            await serve_route(route, verb, caller)
+        elif path.startswith(f"/{SERVICE}/"):
+            await serve_connect(self._service, verb, path, caller)
+        elif path not in ("/", "/health"):
+            await refuse_path(caller)
+        elif verb != "GET":
+            await refuse_verb(caller, "GET")
+        elif path == "/":
+            await caller.respond(200, playground.HEADERS, playground.PAGE)
+        else:
+            await caller.respond(200 if self._health.serving else 503)

@@ -1,0 +1,71 @@
+"""One HTTP request and its response, in ASGI's terms."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from time import monotonic
+from typing import Any
+
+from tokenwire.server.errors import Code, HttpError, StatusError
+
+Event = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Event]]
+Send = Callable[[Event], Awaitable[None]]
+Headers = Iterable[tuple[bytes, bytes]]
+
+# A caller's clock started before ours, so it gives up a little before our deadline.
+_HEAD_START = 0.05
+
+
+class Exchange:
+    """The part of a `Caller` that every protocol here shares."""
+
+    __slots__ = ("_deadline", "_receive", "_scope", "_send", "has_more", "head", "limit")
+
+    def __init__(
+        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, limit: int
+    ) -> None:
+        self._scope, self._receive, self._send = scope, receive, send
+        # The last value of each header.
+        self.head = head
+        # The most bytes in a request, before and after it is inflated.
+        self.limit = limit
+        self.has_more = True
+        self._deadline: float | None = None
+
+    def headers(self, name: str) -> list[str]:
+        wanted = name.encode()
+        if wanted not in self.head:
+            return []
+        return [value.decode("latin-1") for key, value in self._scope["headers"] if key == wanted]
+
+    def why_gone(self) -> Code:
+        is_late = self._deadline is not None and monotonic() > self._deadline - _HEAD_START
+        return Code.DEADLINE_EXCEEDED if is_late else Code.CANCELLED
+
+    async def within(self, seconds: float, call: Awaitable[Any]) -> Any:
+        self._deadline = monotonic() + seconds
+        try:
+            async with asyncio.timeout(seconds):
+                return await call
+        except TimeoutError:
+            raise StatusError(Code.DEADLINE_EXCEEDED, "the call's deadline has passed") from None
+
+    def take(self, event: Event) -> bytes:
+        """The bytes of the body that an event brings."""
+        if event["type"] != "http.request":
+            raise self.gone()
+        self.has_more = event.get("more_body", False)
+        chunk: bytes = event.get("body", b"")
+        return chunk
+
+    def gone(self) -> StatusError:
+        return StatusError(self.why_gone(), "the caller has gone")
+
+    async def respond(self, status: int, headers: Headers = (), body: bytes = b"") -> None:
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        await self._send({"type": "http.response.body", "body": body})
+
+
+def too_large(limit: int) -> HttpError:
+    message = f"the request is larger than --max-request-bytes ({limit:,}): send less at a time"
+    return HttpError(Code.RESOURCE_EXHAUSTED, message, 413)

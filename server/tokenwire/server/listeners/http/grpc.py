@@ -1,0 +1,111 @@
+"""gRPC as its PROTOCOL-HTTP2.md has it: framed messages, a deadline, and a status in trailers."""
+
+import asyncio
+import re
+import struct
+from collections.abc import Awaitable
+from urllib.parse import quote
+
+from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.listeners.http.exchange import Event, Exchange, Receive, Send, too_large
+from tokenwire.server.listeners.http.inflation import ENCODINGS, Inflater
+from tokenwire.server.rpc.service import Service
+
+CONTENT_TYPES = b"application/grpc", b"application/grpc+proto"
+
+# Whether a message is compressed, and its size.
+_PREFIX = struct.Struct(">?I")
+_HEADERS = (b"content-type", b"application/grpc"), (b"grpc-accept-encoding", ENCODINGS)
+_START = {"type": "http.response.start", "status": 200, "headers": _HEADERS, "trailers": True}
+_NO_MORE = {"type": "http.response.body"}
+_OK = ((b"grpc-status", b"0"),)
+_TIMEOUT = re.compile(rb"(\d{1,8})([HMSmun])")
+_SECONDS = {b"H": 3600, b"M": 60, b"S": 1, b"m": 1e-3, b"u": 1e-6, b"n": 1e-9}
+_UNESCAPED = bytes(range(0x20, 0x7F)).replace(b"%", b"")
+
+
+async def serve_grpc(service: Service, path: str, caller: "GrpcCaller") -> None:
+    try:
+        if not (method := service.unary.get(path) or service.streams.get(path)):
+            raise StatusError(Code.UNIMPLEMENTED, "there is no such method")
+        reply = await caller.in_time(method(caller))
+    except StatusError as error:
+        message = quote(error.message.strip(), _UNESCAPED).encode()
+        status = (b"grpc-status", b"%d" % error.code), (b"grpc-message", message)
+        await caller.finish(status)
+    else:
+        await caller.finish(_OK, reply)
+
+
+class GrpcCaller(Exchange):
+    __slots__ = ("_buffer", "_has_started")
+
+    def __init__(
+        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, limit: int
+    ) -> None:
+        super().__init__(scope, head, receive, send, limit)
+        self._buffer = bytearray()
+        self._has_started = False
+
+    def in_time(self, call: Awaitable[bytes | None]) -> Awaitable[bytes | None]:
+        """A malformed deadline is none, as it is to grpcio."""
+        if (header := self.head.get(b"grpc-timeout")) and (timeout := _TIMEOUT.fullmatch(header)):
+            return self.within(int(timeout[1]) * _SECONDS[timeout[2]], call)
+        return call
+
+    async def read(self) -> bytes | None:
+        buffer = self._buffer
+        if buffer:  # a caller that never waits for its replies must not keep the loop to itself
+            await asyncio.sleep(0)
+        elif self.has_more:
+            chunk = self.take(await self._receive())
+            # Nearly every message comes whole and alone.
+            size = len(chunk) - _PREFIX.size
+            if 0 <= size <= self.limit and _PREFIX.unpack_from(chunk) == (False, size):
+                return chunk[_PREFIX.size :]
+            buffer += chunk
+        await self._fill(_PREFIX.size)
+        if not buffer:
+            return None
+        is_compressed, size = _PREFIX.unpack_from(buffer)
+        if size > self.limit:
+            raise too_large(self.limit)
+        await self._fill(end := _PREFIX.size + size)
+        message = bytes(memoryview(buffer)[_PREFIX.size : end])
+        del buffer[:end]
+        if not is_compressed:
+            return message
+        inflater = Inflater(self.head.get(b"grpc-encoding", b""), self.limit)
+        await inflater.feed(message)
+        return inflater.result()
+
+    async def _fill(self, size: int) -> None:
+        """Until the buffer has that many bytes, or the caller has ended between two messages."""
+        while len(self._buffer) < size and self.has_more:
+            self._buffer += self.take(await self._receive())
+        if 0 < len(self._buffer) < size:
+            raise StatusError(Code.INTERNAL, "the last message is cut short")
+
+    async def write(self, reply: bytes) -> None:
+        body = _PREFIX.pack(False, len(reply)) + reply
+        try:
+            if not self._has_started:
+                self._has_started = True
+                await self._send(_START)
+            await self._send({"type": "http.response.body", "body": body, "more_body": True})
+        except OSError:
+            raise self.gone() from None
+
+    async def finish(
+        self, status: tuple[tuple[bytes, bytes], ...], reply: bytes | None = None
+    ) -> None:
+        if self._has_started:
+            await self._send(_NO_MORE)
+        elif reply is None:
+            await self.respond(200, _HEADERS + status)
+            return
+        else:
+            await self._send(_START)
+            body = _PREFIX.pack(False, len(reply)) + reply
+            await self._send({"type": "http.response.body", "body": body})
+        await self._send({"type": "http.response.trailers", "headers": status})

@@ -1,0 +1,103 @@
+"""h2corn, from binding its port to closing it. No other module knows which host runs the ASGI."""
+
+import asyncio
+import contextlib
+import importlib
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from h2corn import Config, Server
+
+from tokenwire.server.errors import StartError
+from tokenwire.server.listeners.http.app import Application
+from tokenwire.server.settings import Settings
+from tokenwire.server.system.secrets import Tls
+
+_MIB = 2**20
+_HEAD_BYTES = 2**16
+# The seconds for which a caller may go silent inside its headers, and inside a body.
+_HEAD_SILENCE, _BODY_SILENCE = 10.0, 60.0
+
+
+class HttpListener:
+    def __init__(self, settings: Settings, tls: Tls | None, application: Application) -> None:
+        self._settings, self._tls, self._application = settings, tls, application
+        self._server: Server
+        self._serving: asyncio.Task[None]
+
+    async def open(self) -> None:
+        # No setting stops its banner, which would be in neither of our formats of log.
+        vars(importlib.import_module("h2corn._lib"))["emit_banner"] = lambda *_: None
+        try:
+            with _tls_options(self._tls) as tls:
+                self._server = Server(self._application, Config(**_options(self._settings), **tls))
+                self._serving = asyncio.create_task(self._server.serve())
+                started = asyncio.create_task(self._server.wait_started())
+                await asyncio.wait([self._serving, started], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.gather(started, *([self._serving] if self._serving.done() else []))
+        except (OSError, ValueError) as error:
+            raise StartError(f"cannot listen on {self._settings.http_listen}: {error}") from None
+
+    async def close(self, grace: float) -> None:
+        self._server.shutdown()
+        await asyncio.wait([self._serving], timeout=grace)
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    idle = settings.idle_timeout
+    return {
+        "bind": (settings.http_listen,),
+        "reuse_port": settings.processes > 1,
+        "grpc": True,
+        "lifespan": "off",
+        "access_log": False,
+        "log_format": settings.log_format.value,
+        # One thread keeps up with one loop, and a second would only be woken for nothing.
+        "runtime_threads": 1,
+        "max_concurrent_streams": max(settings.max_open_sequences, 1024),
+        # The application refuses a large body itself, in the caller's own protocol.
+        "max_request_body_size": 0,
+        "limit_request_head_size": _HEAD_BYTES,
+        "h2_max_header_list_size": _HEAD_BYTES,
+        "h2_max_header_block_size": _HEAD_BYTES,
+        # By default they are equal, and one stream that is not being read would stop all the rest.
+        "h2_initial_stream_window_size": _MIB,
+        "h2_initial_connection_window_size": 64 * _MIB,
+        "timeout_request_header": min(_HEAD_SILENCE, idle),
+        "timeout_request_body_idle": min(_BODY_SILENCE, idle),
+        # Later than the gate's, which has a status to give.
+        "h2_timeout_response_stall": 2 * idle,
+        "h2_timeout_write": 2 * idle,
+        "timeout_graceful_shutdown": settings.drain_timeout,
+    }
+
+
+@contextlib.contextmanager
+def _tls_options(tls: Tls | None) -> Iterator[dict[str, Any]]:
+    with contextlib.ExitStack() as stack:
+        options = {}
+        if tls:
+            pems = {"certfile": tls.cert, "keyfile": tls.key, "ca_certs": tls.client_ca}
+            options = {
+                name: stack.enter_context(_as_path(pem)) for name, pem in pems.items() if pem
+            }
+            options["cert_reqs"] = "required" if tls.client_ca else "none"
+        yield options
+
+
+@contextlib.contextmanager
+def _as_path(content: bytes) -> Iterator[str]:
+    """The host takes only paths, and secrets are read once and never written to a disk."""
+    reading, writing = os.pipe()
+
+    def write() -> None:
+        with contextlib.suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
+            pipe.write(content)
+
+    threading.Thread(target=write).start()
+    try:
+        yield f"/dev/fd/{reading}"
+    finally:
+        os.close(reading)

@@ -1,0 +1,66 @@
+"""A caller whose whole request is its body or, for GET, its query."""
+
+import codecs
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from tokenwire.server.errors import Code, HttpError, StatusError
+from tokenwire.server.listeners.http.exchange import Exchange, Headers, too_large
+from tokenwire.server.listeners.http.inflation import Inflater
+
+JSON = ((b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff"))
+
+# As Connect maps them. vLLM's own statuses agree.
+_STATUSES = {
+    Code.CANCELLED: 499,
+    Code.INVALID_ARGUMENT: 400,
+    Code.DEADLINE_EXCEEDED: 504,
+    Code.NOT_FOUND: 404,
+    Code.RESOURCE_EXHAUSTED: 429,
+    Code.FAILED_PRECONDITION: 400,
+    Code.UNIMPLEMENTED: 501,
+    Code.INTERNAL: 500,
+    Code.UNAVAILABLE: 503,
+    Code.UNAUTHENTICATED: 401,
+}
+_ADVICE: dict[int, Headers] = {
+    401: [(b"www-authenticate", b"Bearer")],
+    429: [(b"retry-after", b"1")],
+}
+
+
+def http_status(error: StatusError) -> int:
+    return error.status if isinstance(error, HttpError) else _STATUSES[error.code]
+
+
+class PlainCaller(Exchange):
+    __slots__ = ()
+
+    async def read(self) -> bytes:
+        if self._scope["method"] != "POST":
+            query = self._scope["query_string"].decode("latin-1")
+            return msgspec.json.encode(dict(parse_qsl(query)))
+        length, encoding = self.head.get(b"content-length"), self.head.get(b"content-encoding")
+        if length and length.isdigit() and int(length) > self.limit:
+            raise too_large(self.limit)
+        inflater = Inflater(encoding, self.limit) if encoding and encoding != b"identity" else None
+        chunks, size = [], 0
+        while self.has_more:
+            chunk = self.take(await self._receive())
+            size += len(chunk)
+            if size > self.limit:
+                raise too_large(self.limit)
+            if inflater:
+                await inflater.feed(chunk)
+            else:
+                chunks.append(chunk)
+        # A file that is posted may start with one, and no protobuf message can.
+        return (inflater.result() if inflater else b"".join(chunks)).removeprefix(codecs.BOM_UTF8)
+
+    async def write(self, reply: bytes) -> None:
+        await self.respond(200, JSON, reply)
+
+    async def fail(self, status: int, body: object, headers: Headers = ()) -> None:
+        headers = [*JSON, *_ADVICE.get(status, ()), *headers]
+        await self.respond(status, headers, msgspec.json.encode(body))

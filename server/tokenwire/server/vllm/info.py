@@ -1,0 +1,39 @@
+"""What vLLM tells of a model: its length, and its tokenizer's settings."""
+
+from typing import Any
+
+from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import model_facts
+
+_PATH_ENDINGS = "_file", "_path", "_dir"
+
+
+def max_model_len(tokenizer: Tokenizer) -> int | None:
+    config, notes = model_facts(tokenizer)
+    return notes.max_positions or config.max_length
+
+
+def tokenizer_settings(tokenizer: Tokenizer) -> dict[str, Any]:
+    config, notes = model_facts(tokenizer)
+    settings = {
+        key: _with_tokens_as_text(value)
+        for key, value in notes.settings.items()
+        if not key.endswith(_PATH_ENDINGS)
+    }
+    settings |= config.named_tokens
+    # Some models leave it to their class in transformers, and lm-eval cannot do without it.
+    if not settings.get("eos_token"):
+        settings["eos_token"] = next(map(tokenizer.id_to_token, config.eos_ids), None)
+    if templates := config.chat_templates:
+        settings["chat_template"] = templates.get("default", templates)
+    return {"tokenizer_class": "PreTrainedTokenizerFast"} | settings
+
+
+def _with_tokens_as_text(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_with_tokens_as_text, value)]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(value.get("content"), str):
+        return value["content"]
+    return {key: _with_tokens_as_text(item) for key, item in value.items()}

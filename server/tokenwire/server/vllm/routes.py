@@ -1,0 +1,85 @@
+"""vLLM's routes behind the gate. A request's model is found first, and then its job is run."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tokenwire.server.core import costs
+from tokenwire.server.core.catalog import Catalog
+from tokenwire.server.core.gate import Admission, Caller, Gate, Unary
+from tokenwire.server.core.pool import Timeout
+from tokenwire.server.core.scheduler import Scheduler, Ticket
+from tokenwire.server.core.tasks import Job, Task
+from tokenwire.server.errors import check_reply_size
+from tokenwire.server.telemetry.metrics import Direction
+from tokenwire.server.vllm import jobs
+from tokenwire.server.vllm.info import max_model_len
+
+_Answer = Callable[[bytes, Caller], Awaitable[bytes]]
+# A model's settings can list thousands of tokens.
+_UNKNOWN_COST = costs.Rate(0.0, math.inf)
+
+
+class Route(NamedTuple):
+    verb: str
+    answer: Unary
+
+
+class Routes:
+    def __init__(self, gate: Gate, catalog: Catalog, scheduler: Scheduler) -> None:
+        self._gate, self._catalog, self._scheduler = gate, catalog, scheduler
+        self._created = int(time.time())
+        usual, chat = scheduler.timeout, scheduler.chat_timeout
+        run = partial(partial, self._run)
+        answers: dict[str, _Answer] = {
+            "POST /tokenize": run(jobs.TOKENIZE, costs.CHAT, "encode", chat),
+            "POST /detokenize": run(jobs.DETOKENIZE, costs.DECODING, "decode", usual),
+            "GET /tokenizer_info": run(jobs.DESCRIBE, _UNKNOWN_COST, "encode", usual),
+            "POST /v1/chat/completions/render": run(jobs.RENDER_CHAT, costs.CHAT, "encode", chat),
+            "POST /v1/completions/render": run(
+                jobs.RENDER_COMPLETIONS, costs.PARSING, "encode", usual
+            ),
+            "GET /v1/models": self._list_models,
+        }
+        self.by_path: dict[str, Route] = {}
+        for name, answer in answers.items():
+            verb, path = name.split()
+            self.by_path[path] = Route(verb, partial(self._admit, path, answer))
+        gate.metrics.add_methods(self.by_path)
+
+    async def _admit(self, path: str, answer: _Answer, caller: Caller) -> bytes:
+        with Admission(self._gate, path, caller):
+            return await answer(await self._gate.receive(caller), caller)
+
+    async def _run(
+        self,
+        job: Job[Any, Any],
+        rate: costs.Rate,
+        direction: Direction,
+        limit: Timeout,
+        raw: bytes,
+        caller: Caller,
+    ) -> bytes:
+        catalog, settings = self._catalog, self._gate.settings
+        with Ticket(self._scheduler, len(raw)) as ticket:
+            naming = Task(jobs.NAME, catalog.find(""), raw)
+            ((_, asked),) = await ticket.run([naming], costs.SKIMMING.of(len(raw), 0))
+            name, request_id = catalog.name(asked), next(iter(caller.headers("x-request-id")), None)
+            context = jobs.Context(name, request_id, settings.max_batch_inputs)
+            task = Task(job, catalog.find(name), raw, (context,))
+            ((reply, tokens),) = await ticket.run([task], rate.of(len(raw), 1), limit)
+        check_reply_size(len(reply), settings.max_reply_bytes)
+        self._gate.metrics.tokens[direction] += tokens
+        return bytes(reply)
+
+    async def _list_models(self, *_: object) -> bytes:
+        facts = {"object": "model", "created": self._created, "owned_by": "tokenwire"}
+        models = [
+            {"id": name, **facts, "max_model_len": max_model_len(entry.tokenizer)}
+            for name, entry in self._catalog.by_name.items()
+        ]
+        return msgspec.json.encode({"object": "list", "data": models})
