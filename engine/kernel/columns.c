@@ -29,29 +29,24 @@ void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const i
     }
 }
 
-/* Of a number below 10^8, with the first in the lowest byte. Each line halves all lanes at once. */
-static uint64_t eight_digits(uint32_t value) {
-    uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
-    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007F;
-    uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
-    uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000F;
-    return tens | (twos - tens * 10) << 8;
-}
-
 size_t column_decimals(const int32_t *values, size_t count, char *out) {
-    size_t size = 0;
+    /* Each number's three digits, with the first in the lowest byte. The GIL guards it. */
+    static uint32_t digits_of[1000];
+    if (!digits_of[1])
+        for (uint32_t n = 0; n < 1000; n++) digits_of[n] = n / 100 | n / 10 % 10 << 8 | n % 10 << 16;
+    char *at = out;
     for (size_t i = 0; i < count; i++) {
-        if ((uint32_t)values[i] < 100000000) {
+        uint32_t value = (uint32_t)values[i];
+        if (value < 1000000) {
             /* Ids are of every length, so a branch on that would mostly be mispredicted. */
-            uint64_t digits = eight_digits((uint32_t)values[i]);
-            size_t zeros = (size_t)__builtin_ctzll(digits | 1ull << 56) / 8;
-            digits = (digits | 0x3030303030303030) >> 8 * zeros;
-            memcpy(out + size, &digits, sizeof digits);
-            size += sizeof digits - zeros;
+            uint64_t digits = digits_of[value / 1000] | (uint64_t)digits_of[value % 1000] << 24;
+            size_t zeros = (size_t)__builtin_ctzll(digits | 1ull << 40) / 8;
+            digits = (digits | 0x2C303030303030) >> 8 * zeros; /* with "000000," */
+            memcpy(at, &digits, sizeof digits);
+            at += 7 - zeros;
         } else {
-            size += (size_t)snprintf(out + size, DECIMAL_SIZE, "%d", values[i]);
+            at += sprintf(at, "%d,", values[i]);
         }
-        out[size++] = ',';
     }
-    return size - !!size;
+    return count ? (size_t)(at - out) - 1 : 0;
 }

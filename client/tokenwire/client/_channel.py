@@ -56,8 +56,10 @@ class Endpoint:
         self.metadata = _authorization(token)
         if tls and tls.server_name:
             self.options.append(("grpc.default_authority", tls.server_name))
-        elif len(addresses) > 1 and not self.target.startswith("unix:"):
-            self.options.append(("grpc.default_authority", addresses[0].strip()))
+        elif len(addresses) > 1:
+            # gRPC would name the whole list, which a strict HTTP/2 server refuses.
+            first = "localhost" if self.target.startswith("unix:") else addresses[0].strip()
+            self.options.append(("grpc.default_authority", first))
 
 
 def _target(addresses: list[str]) -> str:

@@ -62,6 +62,22 @@ def test_every_attribute_of_data_is_as_in_jinja(render, value, access):
         "{{ (['{0.__class__.__name__}'] | map(attribute='format') | first)(x) }}",
         "{% for a in 'ab' %}{{ loop.last, loop.cycle(1, 2), loop._iterator }}{% endfor %}",
         "{% for a in 'abc' %}{{ loop is string, loop | attr('index') }}{% endfor %}",
+        *(
+            "{% for a, b in ITEMS %}BODY{% else %}{{ loop is defined }}{% endfor %}".replace(
+                "ITEMS", items
+            ).replace("BODY", body)
+            for items in ("x.items()", "x | items | list", "x | items", "[]", "missing", "1")
+            for body in (
+                "{{ a, loop.first, loop.last, loop.index, loop.index0, loop.length }}",
+                "{{ loop.index, loop.previtem }}",
+                "{% for c in [loop.index] * 2 %}{{ c, loop.last }}{% endfor %}{{ loop.last }}",
+                "{% for c in 'ab' if loop.first %}{{ loop.index }}{% endfor %}",
+                "{% for c in [] %}{% else %}{{ loop.index }}{% endfor %}",
+                "{% macro m(loop) %}{{ loop.index }}{% endmacro %}{{ m(x), loop.index }}",
+                "{% set c %}{{ loop.first }}{% endset %}{{ c if loop.last }}",
+            )
+        ),
+        "{% autoescape true %}{{ '<', x }}{{ '<' + 'b' }}{% endautoescape %}{{ '<' + 'b' }}",
         "{% for a in 'ab' %}{{ loop._iterator.__class__ }}{% endfor %}",
         "{% for a in [[1]] recursive %}{{ loop(a) if a is iterable else loop.depth }}{% endfor %}",
         "{% set n = namespace(a=1) %}{{ n, n.a, n.b, n.__dict__, n['a'] }}",
@@ -129,6 +145,19 @@ BOMBS = [
     "{{ [] | slice(99999999999) | list }}",
     "{{ lipsum(99999999999) }}",
     "{% set a = 'a' * 90 %}{{ a" + ".replace('a', a)" * 9 + " }}",
+    *(
+        f"{{% set n = namespace(a={start}) %}}{{% for _ in range(60) %}}"
+        "{% set n.a = n.a + n.a %}{% endfor %}"
+        for start in ("'a'", "[1]")
+    ),
+    "{% set a = 'a' * 9999 %}{% for _ in range(999) %}{{ a }}{% endfor %}",
+    SHARED.replace("[n.a, n.a]", "{'a': n.a, 'b': n.a}") + "{{ n.a | tojson }}",
+    SHARED + "{% set a = n.a %}{% for b in a %}{{ b | tojson }}{% endfor %}",
+    SHARED + "{% for a in messages recursive %}{{ a | tojson }}{{ loop(n.a) }}{% endfor %}",
+    SHARED + "{% macro m(messages) %}{{ messages | tojson }}{% endmacro %}{{ m(n.a) }}",
+    SHARED + "{% macro m() %}{{ varargs | tojson }}{% endmacro %}{{ m(n.a) }}",
+    SHARED + "{% with a = n.a %}{{ a | tojson }}{% endwith %}",
+    SHARED + "{% set a, b = n.a %}{{ a | tojson }}",
     SHARED + "{{ n.a }}",
     SHARED + "{{ n }}",
     SHARED + "{{ n.a | tojson }}",

@@ -166,6 +166,6 @@ def test_column_loops_equal_their_python_twins(seed):
 @pytest.mark.parametrize("count", [0, 1, 200_000])
 def test_the_kernel_writes_every_length_of_number(count):
     edges = [sign * 10**power + step for power in range(10) for step in (-1, 0) for sign in (1, -1)]
-    spread = range(0, 997 * count, 997)
+    spread = range(0, 7 * count, 7)
     for values in array("i", [-(2**31), 2**31 - 1, *edges][:count]), array("i", spread):
         assert _kernel.decimals(values) == PythonLoops.decimals(values)

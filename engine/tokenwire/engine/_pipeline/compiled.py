@@ -25,7 +25,7 @@ _DETOUR_COST, _DETOUR_BYTE_COST = 10, 4
 
 
 class CompiledPipeline(Pipeline):
-    character_cost = 0.02
+    character_cost = 0.01
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

@@ -32,8 +32,7 @@ READING = Rate(6.0, 100.0)
 LOOKING_UP = Rate(2.0, 0.0)
 # Of reading the messages. The template and the encoding are paid for as they run.
 CHAT = Rate(0.1, 50.0)
-# Of passing over JSON, of reading values from it, and of turning protobuf into JSON or back.
-SKIMMING = Rate(0.002, 0.0)
+# Of reading a body of JSON, and of turning protobuf into JSON or back.
 PARSING = Rate(0.02, 0.0)
 TRANSCODING = Rate(1.0, 50.0)
 

@@ -4,12 +4,14 @@ A router predicts an engine's cache from these ids. So nothing of our own is add
 adapted to the template, and none is sanitized.
 """
 
-import json
 from array import array
+from operator import attrgetter
 from typing import Any, NoReturn
 
+import msgspec
+
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import encode_verbatim, template_source
+from tokenwire.engine.unstable import encode_verbatim, spend, template_source
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.vllm.content import takes_parts
 from tokenwire.server.vllm.schema import Call, Chat, Message, Part, Tool
@@ -26,7 +28,8 @@ _TEXT_KEYS = {
 }
 # A line that one client changes in every request. vLLM drops it, to keep its prefix cache of use.
 _BILLING_LINE = "x-anthropic-billing-header"
-_parse_json = json.JSONDecoder().decode
+_MESSAGE_COST = 2.0
+_role = attrgetter("role")
 
 
 def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
@@ -41,8 +44,9 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
     variables = _variables(request)
     source = template_source(tokenizer, has_tools=variables["tools"] is not None)
     as_parts = takes_parts(source)
+    spend(len(request.messages) * _MESSAGE_COST)
     messages = [_message(each, n, as_parts) for n, each in enumerate(request.messages)]
-    if any(each.role == "developer" for each in request.messages) and not _names_developer(source):
+    if "developer" in map(_role, request.messages) and not _names_developer(source):
         messages = _without_developer(messages)
     return encode_verbatim(
         tokenizer,
@@ -64,7 +68,9 @@ def _variables(request: Chat) -> _Json:
     if effort := request.reasoning_effort:
         variables["enable_thinking"] = effort != "none"
     variables |= request.chat_template_kwargs or {}
-    return variables | _given(documents=request.documents, reasoning_effort=effort)
+    if effort or request.documents is not None:
+        variables |= _given(documents=request.documents, reasoning_effort=effort)
+    return variables
 
 
 def _given(**values: Any) -> _Json:
@@ -92,12 +98,14 @@ def _tool(tool: Tool) -> _Json:
 
 
 def _message(given: Message, index: int, as_parts: bool) -> _Json:
-    role, texts = given.role, _texts(given, index)
-    message: _Json = {"role": role}
+    role = given.role
+    content: object = given.content
     if as_parts and role != "tool":
-        message["content"] = [{"type": "text", "text": text} for text in texts]
-    else:
-        message["content"] = "\n".join(texts if as_parts else filter(None, texts))
+        content = [{"type": "text", "text": text} for text in _texts(given, index)]
+    elif not content or type(content) is not str or role == "system":
+        texts = _texts(given, index)
+        content = "\n".join(texts if as_parts else filter(None, texts))
+    message: _Json = {"role": role, "content": content}
     if role == "assistant":
         if given.tool_calls:
             message["tool_calls"] = [*map(_call, given.tool_calls)]
@@ -148,7 +156,7 @@ def _call(call: Call) -> _Json:
     arguments = call.function.arguments
     if isinstance(arguments, str):
         try:
-            arguments = _parse_json(arguments)
+            arguments = msgspec.json.decode(arguments)
         except (ValueError, RecursionError):
             arguments = None
     function = {

@@ -1,6 +1,6 @@
 """The jobs of vLLM's routes. Each operation gives its reply as a value that msgspec writes."""
 
-import os
+import random
 from array import array
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ _Json = dict[str, Any]
 
 _COMPLETION_MAX_TOKENS = 16
 _PROMPT_COST = 10.0
+_LONGEST_NAME = 4096
 # A list's slot and the least that a str takes, while a token's spelling is in one.
 _SPELLING_BYTES = 16
 
@@ -30,15 +31,21 @@ _SPELLING_BYTES = 16
 class Context(NamedTuple):
     """What the loop knows of a call."""
 
+    # The name of the task's entry, which is a guess, and what a request means by none.
     model: str
+    default_model: str
     # The caller's own id for it, from a header.
     request_id: str | None
     max_prompts: int
 
 
-def _name(_: Entry, request: schema.Named) -> tuple[None, str]:
-    # No name is this long, and the loop should not be sent one that is the whole body.
-    return None, (request.model or "")[:4096]
+def _if_named(operate: Any, entry: Entry, request: Any, context: Context) -> tuple[Any, int | str]:
+    """If the request is for another model, the tally is that one's name."""
+    asked = request.model or context.default_model
+    if asked != context.model:
+        return None, asked[:_LONGEST_NAME]
+    outcome: tuple[Any, int] = operate(entry, request, context)
+    return outcome
 
 
 def _tokenize(entry: Entry, request: schema.Tokenize, _: Context) -> tuple[_Json, int]:
@@ -128,7 +135,7 @@ def _truncated(
 
 
 def _request_id(request: schema.Generation, context: Context) -> str:
-    return context.request_id or request.request_id or os.urandom(8).hex()
+    return context.request_id or request.request_id or f"{random.getrandbits(64):016x}"
 
 
 def _array(ids: "array[int]") -> msgspec.Raw:
@@ -136,10 +143,9 @@ def _array(ids: "array[int]") -> msgspec.Raw:
 
 
 def _job(kind: Any, operate: Any) -> Job[Any, Any]:
-    return Job(partial(read_json, schema=kind), operate, msgspec.json.encode)
+    return Job(partial(read_json, schema=kind), partial(_if_named, operate), msgspec.json.encode)
 
 
-NAME = _job(schema.Named, _name)
 TOKENIZE = _job(schema.Tokenize, _tokenize)
 DETOKENIZE = _job(schema.Detokenize, _detokenize)
 DESCRIBE = _job(schema.Named, _describe)

@@ -1,6 +1,11 @@
-"""vLLM's routes behind the gate. A request's model is found first, and then its job is run."""
+"""vLLM's routes behind the gate.
+
+Only a job parses a request, and yet its task needs the model's entry. So the loop guesses the
+model from the bytes, and the job says if the guess was wrong.
+"""
 
 import math
+import re
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -20,6 +25,7 @@ from tokenwire.server.vllm import jobs
 from tokenwire.server.vllm.info import max_model_len
 
 _Answer = Callable[[bytes, Caller], Awaitable[bytes]]
+_MODEL = re.compile(rb'"model" ?: ?"([^"]{0,256})"')
 # A model's settings can list thousands of tokens.
 _UNKNOWN_COST = costs.Rate(0.0, math.inf)
 
@@ -36,10 +42,12 @@ class Routes:
         usual, chat = scheduler.timeout, scheduler.chat_timeout
         run = partial(partial, self._run)
         answers: dict[str, _Answer] = {
-            "POST /tokenize": run(jobs.TOKENIZE, costs.CHAT, "encode", chat),
+            "POST /tokenize": run(jobs.TOKENIZE, costs.PARSING, "encode", chat),
             "POST /detokenize": run(jobs.DETOKENIZE, costs.DECODING, "decode", usual),
             "GET /tokenizer_info": run(jobs.DESCRIBE, _UNKNOWN_COST, "encode", usual),
-            "POST /v1/chat/completions/render": run(jobs.RENDER_CHAT, costs.CHAT, "encode", chat),
+            "POST /v1/chat/completions/render": run(
+                jobs.RENDER_CHAT, costs.PARSING, "encode", chat
+            ),
             "POST /v1/completions/render": run(
                 jobs.RENDER_COMPLETIONS, costs.PARSING, "encode", usual
             ),
@@ -65,16 +73,23 @@ class Routes:
         caller: Caller,
     ) -> bytes:
         catalog, settings = self._catalog, self._gate.settings
+        request_id, default = next(iter(caller.headers("x-request-id")), None), catalog.name("")
+        tally: int | str = self._guess_model(raw)
         with Ticket(self._scheduler, len(raw)) as ticket:
-            naming = Task(jobs.NAME, catalog.find(""), raw)
-            ((_, asked),) = await ticket.run([naming], costs.SKIMMING.of(len(raw), 0))
-            name, request_id = catalog.name(asked), next(iter(caller.headers("x-request-id")), None)
-            context = jobs.Context(name, request_id, settings.max_batch_inputs)
-            task = Task(job, catalog.find(name), raw, (context,))
-            ((reply, tokens),) = await ticket.run([task], rate.of(len(raw), 1), limit)
+            while isinstance(tally, str):
+                name = catalog.name(tally)
+                context = jobs.Context(name, default, request_id, settings.max_batch_inputs)
+                task = Task(job, catalog.by_name[name], raw, (context,))
+                ((reply, tally),) = await ticket.run([task], rate.of(len(raw), 1), limit)
         check_reply_size(len(reply), settings.max_reply_bytes)
-        self._gate.metrics.tokens[direction] += tokens
+        self._gate.metrics.tokens[direction] += tally
         return bytes(reply)
+
+    def _guess_model(self, raw: bytes) -> str:
+        names = self._catalog.by_name
+        if len(names) > 1 and (found := _MODEL.match(raw, max(raw.rfind(b'"model"'), 0))):
+            return name if (name := found[1].decode(errors="replace")) in names else ""
+        return ""
 
     async def _list_models(self, *_: object) -> bytes:
         facts = {"object": "model", "created": self._created, "owned_by": "tokenwire"}

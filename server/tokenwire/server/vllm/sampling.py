@@ -2,53 +2,44 @@
 
 from typing import Any
 
-from tokenwire.server.vllm.schema import Generation, Sampling
+from msgspec import structs
+
+from tokenwire.server.vllm.schema import Generation, ResponseFormat, Sampling
 
 _PASSED_ON = "stream_options", "cache_salt", "kv_transfer_params"
 
 
 def settings_of(request: Generation, default_max_tokens: int | None) -> dict[str, Any]:
-    sampling = {
-        name: value
-        for name in Sampling.__struct_fields__
-        if (value := getattr(request, name)) is not None
-    }
-    worked_out = {
-        "max_tokens": _first(request.max_completion_tokens, request.max_tokens, default_max_tokens),
-        "stop": [request.stop] if isinstance(request.stop, str) else None,
-        "ignore_eos": bool(request.ignore_eos),
-        "structured_outputs": _structure(request),
-        **_logprobs(request),
-    }
-    sampling |= {name: value for name, value in worked_out.items() if value is not None}
-    own = {
-        "sampling_params": sampling,
-        "stream": bool(request.stream),
-        "priority": request.priority,
-    }
-    return own | {name: value for name in _PASSED_ON if (value := getattr(request, name))}
+    # A struct's fields start with those of its base.
+    given = zip(Sampling.__struct_fields__, structs.astuple(request), strict=False)
+    sampling = {name: value for name, value in given if value is not None}
+    sampling.setdefault("ignore_eos", False)
+    if request.max_completion_tokens is not None:
+        sampling["max_tokens"] = request.max_completion_tokens
+    elif default_max_tokens:
+        sampling.setdefault("max_tokens", default_max_tokens)
+    if isinstance(request.stop, str):
+        sampling["stop"] = [request.stop]
+    if request.logprobs is not None and request.logprobs is not False:
+        sampling = _logprobs(request) | sampling
+    if request.response_format:
+        sampling |= _structure(request.response_format)
+
+    settings: dict[str, Any] = {"sampling_params": sampling, "stream": bool(request.stream)}
+    settings["priority"] = request.priority
+    for name in _PASSED_ON:
+        if value := getattr(request, name):
+            settings[name] = value
+    return settings
 
 
-def _first(*values: int | None) -> int | None:
-    for value in values:
-        if value is not None:
-            return value
-    return None
+def _logprobs(request: Generation) -> dict[str, Any]:
+    count = (request.top_logprobs or 0) if request.logprobs is True else request.logprobs
+    wanted = {"logprobs": not request.logprob_token_ids, "prompt_logprobs": request.echo}
+    return {name: count for name, is_wanted in wanted.items() if is_wanted}
 
 
-def _logprobs(request: Generation) -> dict[str, int | None]:
-    count = request.logprobs
-    if isinstance(count, bool):
-        count = (request.top_logprobs or 0) if count else None
-    return {
-        "logprobs": None if request.logprob_token_ids else count,
-        "prompt_logprobs": _first(request.prompt_logprobs, count if request.echo else None),
-    }
-
-
-def _structure(request: Generation) -> dict[str, Any] | None:
-    if not (format := request.response_format):
-        return None
+def _structure(format: ResponseFormat) -> dict[str, Any]:
     if format.type == "json_schema" and format.json_schema:
-        return {"json": format.json_schema.schema or {}}
-    return {"json_object": True} if format.type == "json_object" else None
+        return {"structured_outputs": {"json": format.json_schema.schema or {}}}
+    return {"structured_outputs": {"json_object": True}} if format.type == "json_object" else {}

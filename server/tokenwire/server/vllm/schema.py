@@ -11,9 +11,7 @@ _CountOrAll = Annotated[int, Meta(ge=-1)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
 
 
-class Named(Struct):
-    """All that the loop reads of any request."""
-
+class Named(Struct, kw_only=True):
     model: str | None = None
 
 
@@ -61,7 +59,7 @@ class Message(Struct):
     tools: list[Tool] | None = None
 
 
-class Chat(Struct, kw_only=True):
+class Chat(Named, kw_only=True):
     messages: list[Message] | None = None
     tools: list[Tool] | None = None
     documents: list[dict[str, Any]] | None = None
@@ -80,7 +78,7 @@ class Tokenize(Chat):
     return_token_strs: bool | None = None
 
 
-class Detokenize(Struct):
+class Detokenize(Named, kw_only=True):
     tokens: list[Id]
 
 
@@ -127,6 +125,7 @@ class ResponseFormat(Struct):
 class Generation(Sampling, kw_only=True):
     """What both render routes take, beside their prompts."""
 
+    model: str | None = None
     request_id: str | None = None
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None

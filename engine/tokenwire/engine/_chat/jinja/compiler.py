@@ -8,10 +8,10 @@ from jinja2.compiler import CodeGenerator, Frame
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 
+from tokenwire.engine._chat.jinja.kinds import is_number
+
 # A sum's size is checked once, at its end, so this bounds how far past the limit it can get.
 _MOST_TERMS = 8
-# Numbers and truths of a loop, which need no check.
-_OF_LOOPS = frozenset({"first", "last", "index", "index0"})
 
 
 class Compiler(CodeGenerator):
@@ -19,11 +19,6 @@ class Compiler(CodeGenerator):
         # An attribute comes before a key, so `x.items` is the method whatever `x` holds.
         if hasattr(dict, node.attr):
             super().visit_Getattr(node, frame)
-        elif node.attr in _OF_LOOPS:
-            name = self.temporary_identifier()
-            self.write(f"({name}.{node.attr} if type({name} := ")
-            self.visit(node.node, frame)
-            self.write(f") is LoopContext else environment.getattr({name}, {node.attr!r}))")
         else:
             self._key_or("getattr", node.node, node.attr, frame)
 
@@ -42,9 +37,25 @@ class Compiler(CodeGenerator):
 
     def visit_Add(self, node: nodes.BinExpr, frame: Frame) -> None:
         terms = [node.left, node.right]
+        if any(map(is_number, terms)):
+            self._plainly("+", node, frame)
+            return
         while isinstance(first := terms[0], nodes.Add) and len(terms) < _MOST_TERMS:
             terms[:1] = first.left, first.right
         self._call("add", terms, frame)
+
+    def visit_Sub(self, node: nodes.BinExpr, frame: Frame) -> None:
+        if is_number(node.right):
+            self._plainly("-", node, frame)
+        else:
+            super().visit_Sub(node, frame)
+
+    def _plainly(self, operator: str, node: nodes.BinExpr, frame: Frame) -> None:
+        self.write("(")
+        self.visit(node.left, frame)
+        self.write(f" {operator} ")
+        self.visit(node.right, frame)
+        self.write(")")
 
     def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:
         """Send `~` through `Sandbox.concat`, as Jinja does with all other joining of output."""
@@ -64,6 +75,20 @@ class Compiler(CodeGenerator):
         else:
             super().visit_Call(node, frame, forward_caller=forward_caller)
 
+    def _output_child_pre(self, node: nodes.Expr, frame: Frame, finalize: Any) -> None:
+        """A plain string is written as it is, with no call."""
+        if not _escapes(frame):
+            self.write("(text if type(text := ")
+        else:
+            super()._output_child_pre(node, frame, finalize)
+
+    def _output_child_post(self, node: nodes.Expr, frame: Frame, finalize: Any) -> None:
+        if not _escapes(frame):
+            self.write(") is str else ")
+            super()._output_child_pre(node, frame, finalize)
+            self.write("text)")
+        super()._output_child_post(node, frame, finalize)
+
     def _output_child_to_const(self, node: nodes.Expr, frame: Frame, finalize: Any) -> str:
         """Jinja would run a filter of constants now, where nothing bounds it."""
         if not isinstance(node, nodes.Const | nodes.TemplateData):
@@ -76,6 +101,10 @@ class Compiler(CodeGenerator):
         """Calls are not given the loop's variables: nothing in the sandbox takes the context."""
         wanted = {"caller": "caller"} if extra_kwargs and "caller" in extra_kwargs else None
         super().signature(node, frame, wanted)
+
+
+def _escapes(frame: Frame) -> bool:
+    return bool(frame.eval_ctx.volatile or frame.eval_ctx.autoescape)
 
 
 class Generation(Extension):

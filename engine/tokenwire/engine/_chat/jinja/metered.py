@@ -7,9 +7,10 @@ by loops, by recursion, or by one call such as `center(10**9)`.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sized
 from functools import wraps
 from math import inf
+from types import BuiltinMethodType
 from typing import Any
 
 from jinja2 import Environment, nodes
@@ -20,19 +21,23 @@ from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._chat.jinja.sandbox import Sandbox, is_lazy
+from tokenwire.engine._chat.jinja.kinds import Provenance, is_number
+from tokenwire.engine._chat.jinja.sandbox import COPY_COST, Sandbox, is_lazy
 
-_NODE_COST = 0.05
-_COPY_COST, _WORK_COST = 0.002, 0.01  # for each character
+_NODE_COST = 0.025
+_WORK_COST = 0.01  # for each character
 # Any value counts as this many characters, beside its own.
-_VALUE_SIZE = 100
+_VALUE_SIZE = 50
+# Up to here, the members of dicts are listed before they are paid for.
+_WIDEST_LEVEL = 4096
 
-# By name, filters, tests, methods and functions that do not look inside their first argument...
-_SHALLOW = frozenset({
-    "boolean", "count", "d", "default", "defined", "false", "first", "float", "get", "integer",
-    "items", "iterable", "keys", "last", "length", "mapping", "none", "number", "safe_range",
-    "sequence", "true", "undefined", "values",
+# By name, filters and tests that look inside none of their arguments...
+_FREE = frozenset({
+    "boolean", "count", "d", "default", "defined", "false", "integer", "iterable", "length",
+    "mapping", "none", "number", "sequence", "true", "undefined",
 })  # fmt: skip
+# ...filters, tests, methods and functions that do not look inside their first...
+_SHALLOW = frozenset({"first", "float", "get", "items", "keys", "last", "safe_range", "values"})
 # ...and those that take about as long as copying it, if the other arguments are short.
 _LINEAR = frozenset({
     "!=", "==", "_Dict", "_Namespace", "_raise_exception", "endswith", "eq", "equalto", "in",
@@ -47,22 +52,40 @@ _PRICED = frozenset({
 _FORMATTING = frozenset({"%", "format", "format_map", "strftime_now"})
 # In a format, a width that may be large: written out, or taken from an argument.
 _WIDTH = re.compile(r"\d{3}|\*|:[^{}]*\{")
+_JSON_OF_INPUT = "json of input"  # no template can spell it
 _NOT_VALUES = (Environment, Context, nodes.EvalContext)
 
 
 def _size(value: Any) -> int:
     """Pays for copying the value. What it shares counts each time, as it would when printed."""
+    size, level = 0, [value]
+    while level:
+        paid = size
+        below: list[Any] = []
+        for each in level:
+            if type(each) is str:
+                size += len(each)
+            elif type(each) is dict and len(below) < _WIDEST_LEVEL:
+                below += each
+                below += each.values()
+            else:
+                size += _size_and_members(each, below)
+        size += _VALUE_SIZE * len(level)
+        spend((size - paid) * COPY_COST)
+        level = below
+    return size
+
+
+def _size_and_members(value: Any, members: list[Any]) -> int:
     if isinstance(value, str | bytes):
-        size = _VALUE_SIZE + len(value)
-        spend(size * _COPY_COST)
-        return size
-    spend(_VALUE_SIZE * _COPY_COST)
+        return len(value)
     if isinstance(value, int):
-        return _VALUE_SIZE + value.bit_length()
-    if isinstance(value, Namespace):
-        value = vars(value)
-    members = [*value, *value.values()] if isinstance(value, dict) else value
-    return _VALUE_SIZE + (sum(map(_size, members)) if isinstance(members, Collection) else 0)
+        return value.bit_length()
+    value = vars(value) if isinstance(value, Namespace) else value
+    if isinstance(value, Collection):
+        spend(len(value) * _VALUE_SIZE * COPY_COST)
+        members += [*value, *value.values()] if isinstance(value, dict) else value
+    return 0
 
 
 def _pay(name: str, arguments: Iterable[Any]) -> None:
@@ -72,13 +95,13 @@ def _pay(name: str, arguments: Iterable[Any]) -> None:
         return
     size = _size(subject)
     if name in _LINEAR:
-        spend(size * sum(sizes) / 256 * _COPY_COST)
+        spend(size * sum(sizes) / 256 * COPY_COST)
     elif name not in _PRICED or (name in _FORMATTING and _may_be_wide(subject)):
         spend(inf)
     else:
         numbers = (abs(each) for each in (subject, *others) if isinstance(each, int))
         growth = min(max([0, *sizes, *numbers]), 2**32)
-        spend(size * (1 + size / 2**14) * (_WORK_COST + growth * _COPY_COST))
+        spend(size * (1 + size / 2**14) * (_WORK_COST + growth * COPY_COST))
 
 
 def _may_be_wide(format: Any) -> bool:
@@ -92,13 +115,24 @@ def _paid_call(name: str, call: Callable[..., Any], owner: Any, args: Any, kwarg
     return call(*(a if a is b else iter(b) for a, b in zip(args, seen, strict=True)), **kwargs)
 
 
+def _is_quick(method: BuiltinMethodType, args: tuple[Any, ...]) -> bool:
+    """Whether it is one of a string's linear methods, given at most one short string."""
+    if type(method.__self__) is not str or method.__name__ not in _LINEAR:
+        return False
+    return not args or (len(args) == 1 and type(args[0]) is str and len(args[0]) < 64)
+
+
 def _paying(name: str, function: Any) -> Any:
     # `wraps` also copies the marks that tell Jinja what to pass the function.
-    return wraps(function)(lambda *args, **kwargs: _paid_call(name, function, (), args, kwargs))
+    paying = wraps(function)(lambda *args, **kwargs: _paid_call(name, function, (), args, kwargs))
+    return function if name in _FREE else paying
 
 
 class _Tolls(NodeTransformer):
     """Puts payments where a template's Python would not otherwise call the sandbox."""
+
+    def __init__(self, provenance: Provenance) -> None:
+        self._provenance = provenance
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         if isinstance(node, nodes.For | nodes.Macro | nodes.CallBlock | nodes.Block):
@@ -106,9 +140,15 @@ class _Tolls(NodeTransformer):
             node.body.insert(0, nodes.ExprStmt(_toll("spend", cost), lineno=node.lineno))
             if isinstance(node, nodes.For) and node.test:
                 node.test = nodes.Or(_toll("spend", cost), node.test)
+        if isinstance(node, nodes.Filter) and self._is_json_of_input(node):
+            node.name = _JSON_OF_INPUT
         node = super().generic_visit(node, *args, **kwargs)
         match node:
             case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const())]):
+                pass
+            case nodes.Compare(ops=[nodes.Operand(op=op, expr=other)]) if "in" not in op and (
+                is_number(node.expr) or is_number(other)
+            ):
                 pass
             case nodes.Compare(expr=nodes.Const(), ops=[nodes.Operand(op="in" | "notin")]):
                 node.ops[0].expr = _toll("searched", node.ops[0].expr)
@@ -117,14 +157,19 @@ class _Tolls(NodeTransformer):
                 for operand in node.ops:
                     operand.expr = _toll("weighed", operand.expr)
             case nodes.Getitem(arg=nodes.Slice()):
-                node.node = _toll("weighed", node.node)
-            case nodes.Getitem(arg=key) if not isinstance(key, nodes.Const):
+                node.node = _toll("sliced", node.node)
+            case nodes.Getitem(arg=key) if not (isinstance(key, nodes.Const) or is_number(key)):
                 node.arg = _toll("weighed", key)
             case nodes.Pair():
                 node.key = _toll("weighed", node.key)
             case nodes.Call(dyn_args=nodes.Expr() as rest):
                 node.dyn_args = _toll("weighed", rest)
         return node
+
+    def _is_json_of_input(self, filter: nodes.Filter) -> bool:
+        options = filter.args, filter.dyn_args, filter.dyn_kwargs
+        widens = any(options) or any(each.key != "ensure_ascii" for each in filter.kwargs)
+        return filter.name == "tojson" and not widens and self._provenance.is_input(filter.node)
 
 
 def _toll(method: str, value: nodes.Expr) -> nodes.Expr:
@@ -139,17 +184,38 @@ class Metered(Sandbox):
         super().__init__()
         finalize = self.finalize or (lambda value: value)
         self.finalize = lambda value: finalize(self.weighed(value))
+        tojson = self.filters["tojson"]
+
+        def json_of_input(value: Any, **options: Any) -> Any:
+            """It pays afterwards, since weighing would cost more than writing does."""
+            text = tojson(value, **options)
+            spend(len(text) * _WORK_COST)
+            return text
+
         self.filters = {name: _paying(name, each) for name, each in self.filters.items()}
+        self.filters[_JSON_OF_INPUT] = json_of_input
+        is_string = self.tests["string"]  # unlike the filter of that name, it copies nothing
         self.tests = {name: _paying(name, each) for name, each in self.tests.items()}
+        self.tests["string"] = is_string
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
-        _Tolls().visit(template)
+        provenance = Provenance(template)
+        _Tolls(provenance).visit(super().prepared(template))
         template.set_environment(self)
         return template
 
     @staticmethod
     def weighed(value: Any) -> Any:
-        _size(value)
+        if type(value) is str:
+            spend(len(value) * COPY_COST)
+        else:
+            _size(value)
+        return value
+
+    @staticmethod
+    def sliced(value: Any) -> Any:
+        if isinstance(value, Sized):
+            spend(len(value) * _WORK_COST)
         return value
 
     def searched(self, value: Any) -> Any:
@@ -157,8 +223,12 @@ class Metered(Sandbox):
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         call = super().call
-        if type(function) is Macro:  # its body pays
+        # A macro's body pays, and a namespace only holds what it is given.
+        if type(function) is Macro or (function is self.globals["namespace"] and not args):
             return call(context, function, *args, **kwargs)
+        if type(function) is BuiltinMethodType and _is_quick(function, args) and not kwargs:
+            spend(len(function.__self__) * _WORK_COST)  # type: ignore[arg-type]
+            return function(*args)
         method = getattr(function, "__wrapped__", function)  # The sandbox wraps `str.format`.
         owner = (method.__self__,) if hasattr(method, "__self__") else ()
         name = getattr(method, "__name__", type(method).__name__)
@@ -170,7 +240,12 @@ class Metered(Sandbox):
         return super().concat(map(self.weighed, values))
 
     def add(self, terms: tuple[Any, ...]) -> Any:
-        return super().add(self.weighed(terms))
+        """It pays afterwards: a few terms that are paid for cannot make much."""
+        total = super().add(terms)
+        if type(total) is str:
+            spend(len(total) * COPY_COST)
+            return total
+        return self.sliced(total) if isinstance(total, Sized) else self.weighed(total)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator in ("*", "**") or isinstance(left, str):

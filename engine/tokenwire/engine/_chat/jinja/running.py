@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from jinja2 import Template, TemplateError, TemplateSyntaxError, nodes
+from jinja2.runtime import Context
 
 from tokenwire.engine._budget import is_budgeted
 from tokenwire.engine._chat.jinja.metered import Metered
@@ -39,7 +40,7 @@ def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> R
     template = _compiled(kinds[traced], source)
     environment = template.environment
     try:
-        context = template.new_context({**environment.globals, **variables}, shared=True)
+        context = Context(environment, {**environment.globals, **variables}, None, template.blocks)
         pieces = bounded(template.root_render_func(context))
         if not traced:
             return Rendering("".join(pieces))

@@ -8,7 +8,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import cache, reduce
-from itertools import accumulate, tee
 from operator import add
 from types import BuiltinMethodType
 from typing import Any, NoReturn
@@ -20,9 +19,12 @@ from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
+from tokenwire.engine._budget import spend
+from tokenwire.engine._chat.jinja import loops
 from tokenwire.engine._chat.jinja.compiler import Compiler, Generation
 
 MAX_CHARACTERS = 2**26
+COPY_COST = 0.002  # for each character
 # A piece of output costs memory and time however short it is, so it counts as this much longer.
 _PIECE_CHARACTERS = 16
 _SIZED = (str, list, tuple)
@@ -44,11 +46,14 @@ _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 def bounded(pieces: Iterable[str]) -> list[str]:
     """The pieces, if their sum is within the limit. None is made once it has been passed."""
-    counted, kept = tee(pieces)
-    sums = accumulate(map(_PIECE_CHARACTERS.__add__, map(len, counted)))
-    if any(map(MAX_CHARACTERS.__lt__, sums)):
-        _refuse_size()
-    return list(kept)
+    kept, size = [], 0
+    for piece in pieces:
+        size += len(piece) + _PIECE_CHARACTERS
+        if size > MAX_CHARACTERS:
+            _refuse_size()
+        kept.append(piece)
+    spend(size * COPY_COST)
+    return kept
 
 
 def is_lazy(value: Any) -> bool:
@@ -132,6 +137,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = Compiler
     intercepted_binops = frozenset("+*%")
     generation_start = generation_end = ""
+    turns = staticmethod(loops.turns)
 
     def __init__(self, finalize: Callable[[Any], Any] | None = None) -> None:
         super().__init__(
@@ -152,6 +158,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
         """A parsed template, as this sandbox needs it."""
+        loops.simplify(template)
+        template.set_environment(self)
         return template
 
     def getattr(self, obj: Any, attribute: str) -> Any:

@@ -1,0 +1,53 @@
+"""What a template's syntax alone says of a value, so that no check or payment need be run on it."""
+
+from collections.abc import Iterator
+
+from jinja2 import nodes
+
+from tokenwire.engine._chat.jinja.loops import is_variable_of_loop
+
+
+def is_number(node: nodes.Node) -> bool:
+    """Adding it to anything, or comparing the two, fails or takes no time."""
+    match node:
+        case nodes.Const(value=int()) | nodes.Filter(name="length" | "count"):
+            return True
+        case nodes.Add() | nodes.Sub():
+            return is_number(node.left) and is_number(node.right)
+    return is_variable_of_loop(node)
+
+
+class Provenance:
+    """Which values are pieces of the template's input, and not something that it built.
+
+    Input is a tree. What a template builds can hold one value many times over, and so be far larger
+    than it was to make. Scopes are ignored: a name counts only if every use of it does.
+    """
+
+    def __init__(self, template: nodes.Template) -> None:
+        bindings = list(_bindings(template))
+        bound = {id(name) for name, _ in bindings}
+        names = template.find_all(nodes.Name)
+        self._built = {n.name for n in names if n.ctx != "load" and id(n) not in bound}
+        self._built |= {"varargs", "kwargs", "loop", "caller", "self"}
+        self._built |= {macro.name for macro in template.find_all(nodes.Macro)}
+        while more := {n.name for n, value in bindings if not self.is_input(value)} - self._built:
+            self._built |= more
+
+    def is_input(self, node: nodes.Node | None) -> bool:
+        match node:
+            case nodes.Name():
+                return node.name not in self._built
+            case nodes.Getattr() | nodes.Getitem():
+                return self.is_input(node.node)
+        return isinstance(node, nodes.Const)
+
+
+def _bindings(template: nodes.Template) -> Iterator[tuple[nodes.Name, nodes.Node]]:
+    """Each name that is set to a value, or to each of its items."""
+    for assignment in template.find_all(nodes.Assign):
+        if isinstance(assignment.target, nodes.Name):
+            yield assignment.target, assignment.node
+    for loop in template.find_all(nodes.For):
+        if isinstance(loop.target, nodes.Name) and not loop.recursive:
+            yield loop.target, loop.iter
