@@ -1,5 +1,5 @@
 # docker build -t tokenwire --build-arg TOKENIZER=openai-community/gpt2 .
-# docker run --rm -p 127.0.0.1:50051:50051 tokenwire
+# docker run --rm -p 127.0.0.1:50051:50051 -p 127.0.0.1:8000:8000 tokenwire
 ARG PYTHON=3.13
 
 FROM python:${PYTHON} AS build
@@ -27,9 +27,10 @@ ENV PATH=/opt/tokenwire/bin:$PATH \
     HF_HUB_OFFLINE=${TOKENIZER:+1} \
     TOKENWIRE_TOKENIZER=$TOKENIZER \
     TOKENWIRE_LISTEN=0.0.0.0:50051 \
+    TOKENWIRE_HTTP_LISTEN=0.0.0.0:8000 \
     TOKENWIRE_LOG_FORMAT=json
 USER 10001:10001
-EXPOSE 50051
+EXPOSE 50051 8000
 HEALTHCHECK --interval=15s --start-period=60s CMD ["tokenwire", "health"]
 ENTRYPOINT ["tokenwire"]
 CMD ["serve"]

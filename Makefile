@@ -8,22 +8,27 @@ KERNEL := $(wildcard engine/kernel/*.[ch])
 PROJECT := pyproject.toml setup.py constraints.txt $(KERNEL)
 # Work stealing leaves neighbouring tests in one process, where they share servers and tokenizers.
 PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
+# The tests that speak gRPC to a server, and so run a second time on its HTTP port.
+OVER_GRPC := tests/server tests/client --ignore tests/server/listeners/http --ignore tests/server/vllm
+OVER_GRPC_SLOWLY := $(addprefix tests/integration/test_,faults.py ghz.py go_example.py grpcurl.py limits.py)
+PROGRAMS := $(addprefix .tools/bin/,chromium ghz grpcurl haproxy llama-server vllm-rs)
 export VENV
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(NODE_BIN):$(PATH):/usr/sbin
 
-.PHONY: help run test lint stubs test-sweeps test-sanitized test-integration load bench constraints clean
+.PHONY: help run test lint stubs test-sweeps test-sanitized test-integration load bench bench-render constraints clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
 
-run: $(VENV)/has-tokenwire ## Serve gpt2 on 127.0.0.1:50051, or pass flags in ARGS
-	$(BIN)/tokenwire serve $(ARGS)
+run: $(VENV)/has-tokenwire ## Serve gpt2 on 127.0.0.1:50051 and http://127.0.0.1:8000/, or pass flags in ARGS
+	TOKENWIRE_HTTP_LISTEN=$${TOKENWIRE_HTTP_LISTEN-127.0.0.1:8000} $(BIN)/tokenwire serve $(ARGS)
 
 # The tests start hundreds of processes, and without bytecode each would compile the project anew.
 test test-sweeps: export PYTHONDONTWRITEBYTECODE :=
 
 test: $(VENV)/has-dev ## Run the quick tests, or all those named in ARGS
 	$(BIN)/pytest $(PARALLEL) $(or $(ARGS),-m "not sweep")
+	$(if $(ARGS),,TEST_PORT=http $(BIN)/pytest $(PARALLEL) -m "not sweep" $(OVER_GRPC))
 
 lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, layers, the proto and its stubs (needs npm)
 	$(BIN)/ruff check
@@ -47,14 +52,18 @@ test-sweeps: $(VENV)/has-dev ## Run the long tests: every code point, and more r
 test-sanitized: $(VENV)/has-dev ## Test the C kernel under AddressSanitizer and UBSan
 	scripts/sanitize.sh $(PARALLEL)
 
-test-integration: $(VENV)/has-integration .tools/has-linters .tools/bin/ghz .tools/bin/haproxy .tools/bin/llama-server ## Test installs, faults, a proxy, overload and a gateway (needs Go, npm and micromamba)
+test-integration: $(VENV)/has-integration .tools/has-linters $(PROGRAMS) ## Test installs, faults, a proxy, overload, other clients and the playground (needs Go, npm and micromamba)
 	$(BIN)/pytest $(or $(ARGS),tests/integration)
+	$(if $(ARGS),,TEST_PORT=http $(BIN)/pytest $(OVER_GRPC_SLOWLY))
 
 load: $(VENV)/has-tokenwire .tools/bin/ghz ## Load a local server and print a table (needs Go)
 	$(BIN)/python -m benchmarks.load $(ARGS)
 
 bench: $(VENV)/has-dev .tools/peers ## Time the engine beside its peers, on the file in TEXT
 	$(BIN)/python -m benchmarks.engine $(TEXT)
+
+bench-render: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the render route beside vLLM's Rust renderer
+	$(BIN)/python -m benchmarks.render $(ARGS)
 
 constraints: ## Pin the newest version of every Python dependency
 	$(PYTHON) -m venv --clear .tools/newest
@@ -85,6 +94,7 @@ $(VENV)/has-dev: $(PROJECT) | $(BIN)/pip
 
 $(VENV)/has-integration: $(VENV)/has-dev
 	$(INSTALL) ".[integration]"
+	$(BIN)/pip install --quiet --no-deps lm-eval==0.4.13
 	@touch $@
 
 .tools/has-linters: Makefile
@@ -94,9 +104,20 @@ $(VENV)/has-integration: $(VENV)/has-dev
 .tools/bin/ghz:
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/bojand/ghz/cmd/ghz@v0.121.0
 
-.tools/bin/haproxy:
-	command -v haproxy || { apt-get update -qq && apt-get install -qq --no-install-recommends haproxy; }
-	mkdir -p $(@D) && ln -sf "$$(command -v haproxy)" $@
+.tools/bin/chromium .tools/bin/haproxy:
+	command -v $(@F) || { apt-get update -qq && apt-get install -qq --no-install-recommends $(@F); }
+	mkdir -p $(@D) && ln -sf "$$(command -v $(@F))" $@
+
+.tools/bin/grpcurl:
+	rm -rf .tools/grpcurl
+	micromamba create -qy -p "$(CURDIR)/.tools/grpcurl" -c conda-forge grpcurl
+	mkdir -p $(@D) && ln -sf ../grpcurl/bin/grpcurl $@
+
+# vLLM's Rust renderer is one program in its wheel, and needs nothing else from there.
+.tools/bin/vllm-rs: | $(BIN)/pip
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest .tools/vllm vllm==0.35.0
+	$(BIN)/python -c 'import sys, zipfile; zipfile.ZipFile(sys.argv[1]).extract("vllm/vllm-rs", ".tools/vllm")' .tools/vllm/*.whl
+	mkdir -p $(@D) && install .tools/vllm/vllm/vllm-rs $@ && rm -rf .tools/vllm
 
 .tools/bin/llama-server:
 	rm -rf .tools/llama.cpp

@@ -22,7 +22,7 @@ Messages = list[dict[str, Any]]
 _MESSAGE_CHARS = 500
 _ROUNDS, _ROUND_SECONDS = 7, 0.05
 _PATH = {"type": "object", "properties": {"path": {"type": "string", "description": "A file"}}}
-_TOOLS = [
+TOOLS = [
     {
         "type": "function",
         "function": {"name": f"read_{n}", "description": "Reads", "parameters": _PATH},
@@ -80,7 +80,7 @@ def main() -> None:
     text, forgery = texts.read(arguments.text), next(iter(ours.special_tokens))
     chats = [("One line", [{"role": "user", "content": "Name a colour."}], None)]
     chats += [("Talk", talk(text, count), None) for count in (65, 641)]
-    chats += [("Agent", agent(text, count), _TOOLS) for count in (65, 641)]
+    chats += [("Agent", agent(text, count), TOOLS) for count in (65, 641)]
     columns = (
         "Chat",
         "Tokens",

@@ -1,9 +1,10 @@
-"""Starts a gpt2 server on loopback, loads it, and prints a Markdown table."""
+"""Starts a gpt2 server on loopback, loads each of its ports, and prints a Markdown table."""
 
 import argparse
 import statistics
 import sys
 from collections.abc import Iterator
+from itertools import product
 
 import uvloop
 
@@ -35,18 +36,18 @@ def runs(address: str, seconds: float) -> Iterator[tuple[str, str, Report]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make load ARGS=", description=__doc__)
     parser.add_argument("--seconds", type=float, default=5, help="of each load (default: 5)")
-    parser.add_argument("--processes", type=int, nargs="+", default=[1, 2], help="(default: 1 2)")
+    parser.add_argument("--processes", type=int, nargs="+", default=[1], help="(default: 1)")
     args = parser.parse_args()
 
-    print("| Load | Processes | Per second | p50 ms | p99 ms |\n|---|--:|--:|--:|--:|")
-    for processes in args.processes:
-        with serving("--processes", processes) as server:
+    print("| Load | Port | Processes | Per second | p50 ms | p99 ms |\n|---|---|--:|--:|--:|--:|")
+    for processes, port in product(args.processes, ["--listen", "--http-listen"]):
+        with serving("--processes", processes, http=port == "--http-listen") as server:
             for load, unit, report in runs(server.address, args.seconds):
                 if set(report.statuses) != {"OK"}:
                     sys.exit(f"{load}: calls failed: {report.statuses}")
                 cuts = statistics.quantiles(report.latencies, n=100, method="inclusive")
                 print(
-                    f"| {load} | {processes} | {report.per_second:,.0f} {unit} "
+                    f"| {load} | `{port}` | {processes} | {report.per_second:,.0f} {unit} "
                     f"| {cuts[49] * 1e3:.2f} | {cuts[98] * 1e3:.2f} |",
                     flush=True,
                 )

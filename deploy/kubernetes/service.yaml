@@ -13,3 +13,7 @@ spec:
       port: 50051
       targetPort: grpc
       appProtocol: kubernetes.io/h2c
+    - name: http
+      port: 8000
+      targetPort: http
+      appProtocol: http

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tests.integration.checkout import ROOT, copy_of_checkout
 from tests.serving import free_address, serving
+from tests.web import ask
 from tokenwire.client import Client
 
 IMAGE_PATH = re.compile(r"(?<![\w.])(?=/src\b|/opt/|/run/secrets)")
@@ -81,13 +82,15 @@ def test_the_image_serves_its_baked_tokenizer_offline(tmp_path, monkeypatch):
     env, settings = replay(tmp_path, TOKENIZER="HuggingFaceTB/SmolLM2-135M-Instruct")
     assert env["HF_HUB_OFFLINE"] == "1"
     assert int(settings["USER"].split(":")[0]) > 0
-    assert env["TOKENWIRE_LISTEN"].endswith(f":{settings['EXPOSE']}")
+    addresses = env["TOKENWIRE_LISTEN"], env["TOKENWIRE_HTTP_LISTEN"]
+    assert [each.rpartition(":")[2] for each in addresses] == settings["EXPOSE"].split()
     assert json.loads(settings["ENTRYPOINT"]) + json.loads(settings["CMD"]) == [
         "tokenwire",
         "serve",
     ]
 
     address = env["TOKENWIRE_LISTEN"] = free_address()
+    web = env["TOKENWIRE_HTTP_LISTEN"] = free_address()
     health = json.loads(settings["HEALTHCHECK"].partition("CMD")[2])
     program = shutil.which("tokenwire", path=env["PATH"])
     assert program.startswith(str(tmp_path))
@@ -95,5 +98,6 @@ def test_the_image_serves_its_baked_tokenizer_offline(tmp_path, monkeypatch):
     assert subprocess.run(health, env=env).returncode == 1
     with serving(address=address, env=env), Client(address) as client:
         assert subprocess.run(health, env=env).returncode == 0
+        assert b"playground" in ask(web, "/").body
         info = client.get_tokenizer()
         assert (info.vocab_size, info.compiled, info.has_chat_template) == (49152, True, True)

@@ -20,8 +20,8 @@ SMALL_QUEUE = f"--max-queue-bytes={8 * REQUEST}"
 def test_make_load_prints_a_row_for_each_load():
     command = [sys.executable, "-m", "benchmarks.load", "--seconds=0.5", "--processes=2"]
     rows = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()[2:]
-    assert len(rows) == 7
-    assert all(row.split("|")[2].strip() == "2" for row in rows)
+    where = [" ".join(row.split("|")[2:4]).split() for row in rows]
+    assert where == [["`--listen`", "2"]] * 7 + [["`--http-listen`", "2"]] * 7
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The Kubernetes manifests fit Kubernetes' schema, each other and the server."""
 
+import re
 import subprocess
 
 import kubernetes_validate
@@ -33,6 +34,13 @@ def test_the_manifests_select_the_deployments_pods():
         assert MANIFESTS[kind]["spec"]["selector"]["matchLabels"] == labels
     target = MANIFESTS["HorizontalPodAutoscaler"]["spec"]["scaleTargetRef"]
     assert target["name"] == MANIFESTS["Deployment"]["metadata"]["name"]
+
+
+def test_the_service_reaches_every_port_that_the_image_opens():
+    exposed = re.search(r"^EXPOSE (.*)", (ROOT / "Dockerfile").read_text(), re.M)[1].split()
+    numbers = {port["name"]: port["containerPort"] for port in CONTAINER["ports"]}
+    targets = [port["targetPort"] for port in MANIFESTS["Service"]["spec"]["ports"]]
+    assert [str(numbers[name]) for name in targets] == exposed
 
 
 def test_a_pod_has_time_to_drain():

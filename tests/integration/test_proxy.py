@@ -6,16 +6,19 @@ import subprocess
 from collections import Counter
 from contextlib import ExitStack
 
+import pytest
 import tokenizers
 
 from tests.client.generations import decode_alone, decode_together, generation
 from tests.hub import tokenizer_file
 from tests.integration.checkout import ROOT
 from tests.serving import free_address, serving
+from tests.web import ask
 from tokenwire.client import AsyncClient
 
 
-async def test_a_rolling_restart_fails_no_call_and_changes_no_text():
+@pytest.mark.parametrize("front", ["LISTEN", "HTTP_LISTEN"])
+async def test_a_rolling_restart_fails_no_call_and_changes_no_text(front):
     reference = tokenizers.Tokenizer.from_file(str(tokenizer_file("gpt2")))
     generations = [generation(reference, seed) for seed in range(16)]
     texts = [text * 50 for _, _, text in generations]
@@ -36,6 +39,10 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text():
     async def together():
         assert await decode_together(client, generations) == [text for _, _, text in generations]
 
+    async def over_http():
+        reply = await asyncio.to_thread(ask, env["HTTP_LISTEN"], "/tokenize", {"prompt": texts[0]})
+        assert reply.body["tokens"] == encoded[0]
+
     async def repeat(load):
         while not finished.is_set():
             await load()
@@ -45,19 +52,23 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text():
     async def until_every_load_has_run_again():
         before = done.copy()
         async with asyncio.timeout(120):
-            while len(done - before) < 4:
+            while len(done - before) < 5:
                 await progress.wait()
                 progress.clear()
+
+    def start(number):
+        flags = "--http-listen", env[f"HTTP_{number}"], "--drain-delay", 1
+        return stack.enter_context(serving(*flags, address=env[f"REPLICA_{number}"]))
 
     def restart(index):
         replicas[index].process.terminate()
         assert replicas[index].process.wait(60) == 0
-        replicas[index] = stack.enter_context(serving(address=replicas[index].address))
+        replicas[index] = start(index + 1)
 
     with ExitStack() as stack:
-        replicas = [stack.enter_context(serving()) for _ in range(3)]
-        env = {f"REPLICA_{n}": replica.address for n, replica in enumerate(replicas, 1)}
-        env["LISTEN"] = free_address()
+        names = [f"{kind}_{number}" for kind in ("REPLICA", "HTTP") for number in (1, 2, 3)]
+        env = {name: free_address() for name in ["LISTEN", "HTTP_LISTEN", *names]}
+        replicas = [start(number) for number in (1, 2, 3)]
         command = ["haproxy", "-db", "-f", ROOT / "deploy/haproxy.cfg"]
         proxy = stack.enter_context(
             await asyncio.to_thread(subprocess.Popen, command, env=os.environ | env)
@@ -65,8 +76,8 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text():
         stack.callback(proxy.terminate)
 
         progress, finished = asyncio.Event(), asyncio.Event()
-        async with AsyncClient(env["LISTEN"], retry_for=30) as client, asyncio.TaskGroup() as group:
-            for load in [unary, pipelined, *[alone] * 6, *[together] * 3]:
+        async with AsyncClient(env[front], retry_for=30) as client, asyncio.TaskGroup() as group:
+            for load in [unary, pipelined, over_http, *[alone] * 6, *[together] * 3]:
                 group.create_task(repeat(load))
             await until_every_load_has_run_again()
             for index in range(3):

@@ -55,15 +55,16 @@ def test_an_empty_token_does_not_turn_the_check_off():
     assert "TOKENWIRE_TOKEN" in refusal(TOKENWIRE_TOKEN=" ")
 
 
-@pytest.mark.parametrize("flag", ["--listen", "--metrics-listen"])
+@pytest.mark.parametrize("flag", ["--listen", "--http-listen", "--metrics-listen"])
 def test_a_taken_port_is_one_line(server, flag):
     line = refusal(flag, server.address)
     assert line == f"tokenwire: cannot listen on {server.address}: Address already in use"
 
 
-def test_metrics_on_the_calls_port_is_one_line():
+@pytest.mark.parametrize("flag", ["--http-listen", "--metrics-listen"])
+def test_two_listeners_on_one_port_is_one_line(flag):
     address = free_address()
-    assert "port of its own" in refusal("--listen", address, "--metrics-listen", address)
+    assert f"{flag} needs a port of its own" in refusal("--listen", address, flag, address)
 
 
 def test_default_names_give_no_path_away(tmp_path):
@@ -101,7 +102,8 @@ async def test_variables_configure_a_server_and_ctrl_c_stops_it(model, tmp_path)
     first, _, started, *rest = (tmp_path / "log").read_text().splitlines()
     facts = f'tokenizer="one" fingerprint={json.dumps(listed[0].fingerprint)} compiled=false'
     assert f"warning loaded on the slow path {facts} reason=" in first
-    assert f'info serving listen="{address}"' in started
+    assert "info serving listen=" in started
+    assert address in started
     assert [line.split()[-1] for line in rest] == ["draining", "stopped"]
 
 

@@ -127,7 +127,6 @@ def spend_on_text(tokenizer: Tokenizer, text: str) -> None:
 
 def encode_verbatim(
     tokenizer: Tokenizer,
-    source: str,
     messages: list[dict[str, Any]],
     variables: dict[str, Any],
     *,
@@ -135,10 +134,10 @@ def encode_verbatim(
     continue_final_message: bool,
     add_special_tokens: bool,
 ) -> "array[int]":
-    """The ids of what a template writes for JSON values, with nothing adapted or sanitized."""
+    """The ids of what a template writes for JSON values. Nothing is sanitized, and nothing is
+    adapted but content in parts where the template takes none.
+    """
     continued = "content" if continue_final_message else None
-    text = tokenizer._prompter.verbatim(
-        source, messages, variables, add_generation_prompt, continued
-    )
+    text = tokenizer._prompter.verbatim(messages, variables, add_generation_prompt, continued)
     spend_on_text(tokenizer, text)
     return tokenizer.encode_ids(text, add_special_tokens=add_special_tokens)

@@ -9,7 +9,7 @@ from functools import partial
 from tokenwire.engine.unstable import warm_chat
 from tokenwire.server.core import worker
 from tokenwire.server.core.catalog import Catalog
-from tokenwire.server.core.gate import Gate
+from tokenwire.server.core.gate import DRAINING, Gate
 from tokenwire.server.core.health import Health
 from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.pool import Pool
@@ -25,6 +25,8 @@ from tokenwire.server.telemetry.metrics import Metrics, Reading
 from tokenwire.server.vllm import content
 from tokenwire.server.vllm.routes import Routes
 
+# The seconds in which calls that a drain has cut short are told so.
+_LAST_WORDS = 0.25
 _JOB_MODULES = "rpc.jobs", "rpc.json_calls", "vllm.jobs"
 
 
@@ -79,7 +81,9 @@ class ServingProcess:
         # The ports stay open meanwhile, so that health can say NOT_SERVING.
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._gate.drain(), settings.drain_timeout)
-        grace = max(deadline - loop.time(), 0)
+        self._gate.end_waits()
+        self._pool.give_up(DRAINING)
+        grace = max(deadline - loop.time(), _LAST_WORDS)
         await asyncio.gather(*(listener.close(grace) for listener in self._listeners))
 
     async def read_metrics(self) -> Reading:

@@ -189,3 +189,18 @@ def test_a_failed_call_frees_its_request_without_the_collector(error):
         assert remains() is None
     finally:
         gc.enable()
+
+
+async def test_a_unary_call_that_sends_nothing_neither_idles_for_ever_nor_holds_a_drain(clock):
+    server = Server(idle_timeout=100)
+    sweeper, first = asyncio.create_task(server.gate.end_idle_calls()), server.unary()
+    await clock.run()
+    await clock.run(111)
+    assert "--idle-timeout" in first.exception().message
+    second = server.unary()
+    await clock.run()
+    drain = asyncio.create_task(server.gate.drain())
+    await clock.run()
+    await clock.run(3)
+    assert (second.exception().code, drain.done()) == (Code.UNAVAILABLE, True)
+    sweeper.cancel()

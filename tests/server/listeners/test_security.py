@@ -4,29 +4,11 @@ import grpc
 import pytest
 import trustme
 
+from tests.server.listeners.certificates import AUTHORITY, credentials, pem_files
 from tests.server.support import failure, single, stub_for
 from tests.serving import TOKENWIRE, is_serving, serving
 from tokenwire.v1 import tokenizer_pb2 as pb
 from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
-
-AUTHORITY = trustme.CA()
-
-
-def pem_files(folder, name):
-    certificate = AUTHORITY.issue_cert(name)
-    blobs = certificate.cert_chain_pems[0], certificate.private_key_pem, AUTHORITY.cert_pem
-    paths = [folder / f"{name}.{kind}" for kind in ("cert", "key", "ca")]
-    for blob, path in zip(blobs, paths, strict=True):
-        blob.write_to_path(path)
-    return paths
-
-
-def credentials(signer=None):
-    if signer is None:
-        return grpc.ssl_channel_credentials(AUTHORITY.cert_pem.bytes())
-    own = signer.issue_cert("client")
-    pems = AUTHORITY.cert_pem, own.private_key_pem, own.cert_chain_pems[0]
-    return grpc.ssl_channel_credentials(*(pem.bytes() for pem in pems))
 
 
 def health(*flags):

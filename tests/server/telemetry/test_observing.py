@@ -7,7 +7,8 @@ import struct
 
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection_pb2
 
 from tests.server.support import batch, channel_to, chat, exchange, failure, single
 from tests.serving import metric, until
@@ -71,23 +72,38 @@ def test_a_bug_shows_its_place_in_the_log_and_its_message_nowhere(caplog):
     assert text not in status.message + str(vars(record))
 
 
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
 @pytest.mark.parametrize("member", ["", ".Encode"])
-async def test_reflection_describes_the_service(server, member):
-    name = "tokenwire.v1.TokenizerService"
-    requests = [
-        reflection_pb2.ServerReflectionRequest(list_services=""),
-        reflection_pb2.ServerReflectionRequest(file_containing_symbol=name + member),
-    ]
+async def test_reflection_describes_the_service(server, member, version):
+    name, own = "tokenwire.v1.TokenizerService", f"grpc.reflection.{version}.ServerReflection"
+    symbols = name + member, own, "no.Such"
+    requests = [reflection_pb2.ServerReflectionRequest(list_services="")]
+    requests += [reflection_pb2.ServerReflectionRequest(file_containing_symbol=s) for s in symbols]
     async with channel_to(server.address) as channel:
-        call = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo(
-            iter(requests)
-        )
-        listing, file = [reply async for reply in call]
-    assert {name, "grpc.health.v1.Health"} < {
+        method = channel.stream_stream(f"/{own}/ServerReflectionInfo")
+        call = method(request.SerializeToString() for request in requests)
+        replies = [reflection_pb2.ServerReflectionResponse.FromString(raw) async for raw in call]
+    listing, file, own_file, missing = replies
+    assert own_file.file_descriptor_response.file_descriptor_proto
+    assert missing.error_response.error_code == Code.NOT_FOUND
+    assert {name, own, "grpc.health.v1.Health"} < {
         s.name for s in listing.list_services_response.service
     }
     proto = FileDescriptorProto.FromString(file.file_descriptor_response.file_descriptor_proto[0])
     assert len(proto.service[0].method) == 13
+
+
+async def test_health_knows_the_server_and_its_service_alone(server):
+    async with channel_to(server.address) as channel:
+        health = health_pb2_grpc.HealthStub(channel)
+        listed = (await health.List(health_pb2.HealthListRequest())).statuses
+        assert {name: each.status for name, each in listed.items()} == dict.fromkeys(
+            ["", "tokenwire.v1.TokenizerService"], health_pb2.HealthCheckResponse.SERVING
+        )
+        other = health_pb2.HealthCheckRequest(service="other")
+        assert (await failure(health.Check(other)))[0] == "NOT_FOUND"
+        watched = await health.Watch(other).read()
+        assert watched.status == watched.SERVICE_UNKNOWN
 
 
 async def test_frequent_keepalive_pings_do_not_close_the_connection(server):

@@ -82,6 +82,12 @@ class Dialect:
         ]
 
     @cached_property
+    def joining_parts(self) -> "Dialect":
+        """One that only makes a string of parts that the template would print or lose."""
+        joined = {key: form for key, form in self.content.items() if form == "string"}
+        return Dialect({key: form for key, form in joined.items() if key[1] in ("part", "parts")})
+
+    @cached_property
     def _settled_roles(self) -> set[str]:
         """Those in which a plain text needs no adapting."""
         roles = {"system", "user", "assistant"}

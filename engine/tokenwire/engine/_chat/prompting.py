@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from tokenwire.engine._budget import spend
 from tokenwire.engine._chat import fitting, next_turn, trials
-from tokenwire.engine._chat.dialect import Dialect
 from tokenwire.engine._chat.jinja.running import Rendering, literals
 from tokenwire.engine._chat.messages import (
     Conversation,
@@ -33,7 +32,6 @@ from tokenwire.engine._spec.spec import Spec
 # Enough ids to hold the end of any turn.
 _ENDING = 64
 _MOST_NAMED = 10
-_NO_DIALECT = Dialect()
 
 
 class Prompter:
@@ -95,14 +93,16 @@ class Prompter:
 
     def verbatim(
         self,
-        source: str,
         messages: list[Message],
         variables: dict[str, Any],
         generates: bool,
         continued: str | None,
     ) -> str:
-        tokens = self.spec.config.named_tokens
-        renderer = Renderer(source, _NO_DIALECT, tokens, variables, generates, continued)
+        template = self.templates.choose(None, has_tools=variables["tools"] is not None)
+        dialect, tokens = template.learner.dialect.joining_parts, self.spec.config.named_tokens
+        if dialect.content and any(type(each["content"]) is list for each in messages):
+            messages = dialect.adapt(messages)
+        renderer = Renderer(template.source, dialect, tokens, variables, generates, continued)
         return renderer.render_verbatim(messages).text
 
     def decode(self, ids: Iterable[int]) -> str:

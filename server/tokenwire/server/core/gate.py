@@ -16,7 +16,7 @@ from tokenwire.server.errors import Code, StatusError, status_of
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.metrics import Metrics
 
-_DRAINING = "the server is shutting down: retry or resume on another"
+DRAINING = "the server is shutting down: retry or resume on another"
 _IDLE = "the call was idle for longer than --idle-timeout: retry or resume on a new one"
 _FLOODED = "the server is busy, with --max-queue-bytes of requests arriving: try again later"
 _ALWAYS_RECEIVED = 32  # at once, however large
@@ -91,7 +91,7 @@ class Gate:
 
     def refuse_if_draining(self) -> None:
         if self.draining:
-            raise StatusError(Code.UNAVAILABLE, _DRAINING)
+            raise StatusError(Code.UNAVAILABLE, DRAINING)
 
     async def receive(self, caller: Caller) -> bytes:
         """Read a unary call's request, unless too many bytes are already on their way in.
@@ -130,13 +130,18 @@ class Gate:
         self.draining = True
         for wait in self._waits:
             if wait.drains:
-                wait.interrupt(_DRAINING)
+                wait.interrupt(DRAINING)
         if self.in_flight:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.drained.wait(), _ARRIVAL_GRACE)
             for wait in self._arrivals:
-                wait.interrupt(_DRAINING)
+                wait.interrupt(DRAINING)
             await self.drained.wait()
+
+    def end_waits(self) -> None:
+        """Once a drain has run out of time."""
+        for wait in self._waits | self._arrivals:
+            wait.interrupt(DRAINING)
 
 
 class Admission:

@@ -97,6 +97,14 @@ class Pool:
             raise call.errors.pop(min(call.errors))
         return [call.results[index] for index in range(len(tasks))]
 
+    def give_up(self, reason: str) -> None:
+        """Fail every call that has a task here, as one that another server may answer."""
+        for call in {*self._turns, *(assignment.call for assignment in self._busy.values())}:
+            self._drop_waiting(call)
+            call.errors[-1] = StatusError(Code.UNAVAILABLE, reason)
+            if not call.settled.done():
+                call.settled.set_result(None)
+
     def _dispatch(self) -> None:
         while self._idle and self._turns:
             # The worker that ran last has the warmest caches.

@@ -1,7 +1,8 @@
 """A chat request to its ids, by what vLLM does before it runs the template.
 
-A router predicts an engine's cache from these ids. So nothing of our own is added: no message is
-adapted to the template, and none is sanitized.
+A router predicts an engine's cache from these ids. So our own adapting and sanitizing are left out.
+The rules are those of vLLM's Python server. Like its Rust renderer, though, we join parts where the
+template would print them as a Python list.
 """
 
 from array import array
@@ -50,7 +51,6 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
         messages = _without_developer(messages)
     return encode_verbatim(
         tokenizer,
-        source,
         messages,
         variables,
         add_generation_prompt=not continues and request.add_generation_prompt is not False,

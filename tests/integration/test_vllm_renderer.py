@@ -1,0 +1,92 @@
+"""The render routes beside vLLM's own Rust renderer, on real templates."""
+
+import json
+
+import pytest
+
+from tests.engine.chat.support import TRL, says, write_model
+from tests.serving import serving
+from tests.vllm_renderer import as_model, rendering
+from tests.web import RENDER, ask
+
+TEMPLATES = "qwen2_5", "qwen3", "qwen3_vl", "llama3_1", "glm4moe", "gemma3", "phi3"
+ASK = says("user", "A pot of Assam 🍵")
+PARTS = [{"type": "text", "text": "Assam"}, {"type": "text", "text": "Ceylon"}]
+LEAF = {"type": "object", "properties": {"leaf": {"type": "string"}}}
+TOOLS = [{"function": {"parameters": LEAF, "name": "brew", "other": 1}, "type": "function"}]
+
+
+def round_of(arguments):
+    call = {"id": "c1", "type": "function", "function": {"name": "brew", "arguments": arguments}}
+    turn = says("assistant", None, tool_calls=[call], reasoning="Boil first.")
+    return {"messages": [ASK, turn, says("tool", PARTS, tool_call_id="c1")], "tools": TOOLS}
+
+
+CHATS = [
+    {"messages": [says("system", "Be brief."), ASK, says("assistant", "Yes."), ASK]},
+    {"messages": [says("developer", "Be brief."), says("user", PARTS)]},
+    {"messages": [ASK], "reasoning_effort": "none", "add_special_tokens": True},
+    {"messages": [ASK], "chat_template_kwargs": {"enable_thinking": False}},
+    {"messages": [ASK], "truncate_prompt_tokens": 9},
+    {
+        "messages": [ASK, says("assistant", "So")],
+        "continue_final_message": True,
+        "add_generation_prompt": False,
+    },
+    round_of('{"leaf": "茶"}'),
+    round_of('{"leaf":'),
+]
+SETTINGS = [
+    {"temperature": 0.5, "top_p": 0.5, "top_k": 3, "min_p": 0.5, "seed": 4, "n": 1, "stop": "x"},
+    {"max_tokens": 9, "min_tokens": 2, "ignore_eos": True, "stop_token_ids": [5], "priority": 3},
+    {"frequency_penalty": 0.5, "presence_penalty": 0.5, "repetition_penalty": 1.5, "stream": True},
+    {"logit_bias": {"5": 1}, "bad_words": ["a"], "allowed_token_ids": [1], "vllm_xargs": {"a": 1}},
+    {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": LEAF}}},
+    {"structured_outputs": {"regex": "a"}, "prompt_logprobs": 1, "cache_salt": "s"},
+]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    def written(name):
+        folder = write_model(tmp_path_factory.mktemp(name), "", special={"<x>"})
+        config = json.loads((folder / "tokenizer_config.json").read_text())
+        config["chat_template"] = TRL[name].read_text("utf-8")
+        (folder / "tokenizer_config.json").write_text(json.dumps(config))
+        return as_model(folder)
+
+    return {name: written(name) for name in TEMPLATES}
+
+
+@pytest.fixture(scope="module")
+def ours(models):
+    flags = [each for name, path in models.items() for each in ("--tokenizer", f"{name}={path}")]
+    with serving(*flags, http=True) as server:
+        yield server.address
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_chat_gets_vllms_ids(ours, models, name):
+    with rendering(models[name]) as (theirs, _):
+        replies = [ask(theirs, RENDER, chat) for chat in CHATS]
+    assert sum(reply.status == 200 for reply in replies) >= 6
+    for chat, expected in zip(CHATS, replies, strict=True):
+        reply = ask(ours, RENDER, chat | {"model": name})
+        assert reply.status == expected.status, chat
+        assert reply.body.get("token_ids") == expected.body.get("token_ids"), chat
+
+
+def test_settings_are_passed_on_as_vllm_does(ours, models):
+    requests = [(RENDER, {"messages": [ASK]} | each) for each in SETTINGS]
+    requests += [(RENDER, {"messages": [ASK], "logprobs": True, "top_logprobs": 2, "echo": True})]
+    requests += [("/v1/completions/render", {"prompt": "a"} | each) for each in SETTINGS]
+    requests += [("/v1/completions/render", {"prompt": [[1], [2]], "logprobs": 2, "echo": True})]
+    with rendering(models[TEMPLATES[0]]) as (theirs, _):
+        for path, request in requests:
+            replies = (
+                ask(each, path, request | {"request_id": "r"}).body for each in (ours, theirs)
+            )
+            for got, expected in zip(*([r] if path == RENDER else r for r in replies), strict=True):
+                del expected["model"]
+                assert got["sampling_params"].items() >= expected.pop("sampling_params").items()
+                assert got.items() >= expected.items()

@@ -1,0 +1,115 @@
+"""Bodies as they come: compressed, unmeasured, malformed, too large and too slow."""
+
+import asyncio
+import gzip
+import json
+import zlib
+
+import pytest
+
+from tests.serving import serving
+from tests.web import RENDER, RPC, ask
+
+BODY = b'{"prompt": "xy"}'
+LARGE = json.dumps({"prompt": "x" * 10**6}).encode()
+
+
+@pytest.mark.parametrize(
+    ("body", "encoding"),
+    [
+        (b"\xef\xbb\xbf" + BODY.replace(b" ", b"\r\n") + b"\r\n\r\n", "identity"),
+        (gzip.compress(BODY), "gzip"),
+        (zlib.compress(BODY), "deflate"),
+        (gzip.compress(BODY[:-1] + b" " * 900_000 + b"}"), "GZIP"),
+        (gzip.compress(BODY[:-1] + b" " * 900_000 + b"}", 0), "gzip"),
+    ],
+    ids=["as saved", "gzip", "deflate", "dense", "stored"],
+)
+def test_a_body_means_the_same_however_it_is_sent(web, body, encoding):
+    for sent in body, iter([body[:5], body[5:]]):
+        assert web.ask("/tokenize", sent, content_encoding=encoding).body["tokens"] == [120, 121]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"", "not JSON"),
+        (b'{"prompt": "a",}', "not JSON"),
+        (b'{"prompt": "\xff"}', "UTF-8"),
+        (rb'{"prompt": "\ud83c"}', "lone surrogate"),
+        (rb'{"prompt": "\udf75"}', "lone surrogate"),
+        (rb'{"prompt": "\ud83c and then a good deal more of the text"}', "lone surrogate"),
+        (rb'{"prompt": "\\ud83c \ud83c\udf75', "truncated"),
+        (b'{"chat_template_kwargs": {"a": ' + b"[" * 5000, "nested too deeply"),
+        (b'{"other": ' + b"[" * 500_000, "nested too deeply"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+@pytest.mark.parametrize("path", ["/tokenize", RPC + "Encode"])
+def test_bad_json_is_a_400_that_names_the_cause(web, path, body, cause):
+    reply = web.ask(path, body)
+    assert reply.status == 400
+    assert cause in reply.body.get("error", reply.body)["message"]
+
+
+@pytest.mark.parametrize(
+    ("body", "encoding", "status", "cause"),
+    [
+        (gzip.compress(LARGE), "gzip", 413, "--max-request-bytes"),
+        (gzip.compress(BODY)[:-4], "gzip", 400, "cut short"),
+        (gzip.compress(BODY) + b"x", "gzip", 400, "after its end"),
+        (BODY, "gzip", 400, "corrupt"),
+        (BODY, "br", 415, "gzip"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_bad_compression_is_refused(web, body, encoding, status, cause):
+    reply = web.ask("/tokenize", body, content_encoding=encoding)
+    assert (reply.status, reply.body["error"]["code"]) == (status, status)
+    assert cause in reply.body["error"]["message"]
+
+
+async def answer_to(address, sent):
+    """The status line that comes back for a request that is never finished, if any does."""
+    reader, writer = await asyncio.open_connection(*address.split(":"))
+    writer.write(b"POST /tokenize HTTP/1.1\r\nhost: a\r\n" + sent)
+    async with asyncio.timeout(30):
+        line = await reader.readline()
+    writer.close()
+    return line[9:12]
+
+
+async def test_a_large_body_is_refused_before_it_has_arrived(web):
+    chunks = b"transfer-encoding: chunked\r\n\r\n" + (b"10000\r\n" + b" " * 2**16 + b"\r\n") * 16
+    assert await answer_to(web.address, b"content-length: 1000001\r\n\r\n") == b"413"
+    assert await answer_to(web.address, chunks) == b"413"
+
+
+def test_a_caller_that_sends_all_of_a_large_body_still_reads_the_refusal(web):
+    assert web.ask("/tokenize", LARGE * 8).body["error"]["code"] == 413
+
+
+async def test_slow_headers_and_bodies_time_out(model):
+    async def dripping():
+        reader, writer = await asyncio.open_connection(*address.split(":"))
+        writer.write(b"POST /tokenize HTTP/1.1\r\nhost: a\r\ncontent-length: 9999\r\n\r\n")
+        line = asyncio.create_task(reader.readline())
+        while not line.done():
+            writer.write(b" ")
+            await asyncio.sleep(0.05)
+        writer.close()
+        return line.result()[9:12]
+
+    with serving("--tokenizer", model, "--idle-timeout", 0.5, http=True) as (address, _):
+        silent = answer_to(address, b"x-"), answer_to(address, b"content-length: 9\r\n\r\n{")
+        async with asyncio.timeout(30):
+            statuses = await asyncio.gather(*silent, dripping())
+        assert set(statuses) <= {b"", b"408", b"503"}
+        assert ask(address, "/health").status == 200
+
+
+def test_no_other_site_is_let_in(web):
+    origin = {"origin": "https://example.com", "access_control_request_method": "POST"}
+    replies = web.ask(RENDER, verb="OPTIONS", **origin), web.ask("/v1/models", **origin)
+    assert [reply.status for reply in replies] == [405, 200]
+    assert not [name for reply in replies for name in reply.headers if "access-control" in name]
