@@ -20,7 +20,13 @@ def rendering(folder):
     address = free_address()
     host, port = address.split(":")
     command = ["vllm-rs", "render", folder, "--host", host, "--port", port]
-    command += ["--tool-call-parser", "hermes"]
+    command += [
+        "--tool-call-parser",
+        "hermes",
+        "--reasoning-parser",
+        "none",
+        "--language-model-only",
+    ]
     env = {"VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1", "VLLM_LOGGING_LEVEL": "ERROR"}
     with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL) as process:
         try:

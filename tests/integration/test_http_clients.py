@@ -7,7 +7,7 @@ from connectrpc.client import ConnectClientSync
 from connectrpc.code import Code
 from connectrpc.compat import google_protobuf_binary_codec, google_protobuf_json_codec
 from connectrpc.errors import ConnectError
-from connectrpc.method import IdempotencyLevel, MethodInfo
+from connectrpc.method import IdempotencyLevel, MethodInfo, StreamType
 from lm_eval.utils import RemoteTokenizer, check_remote_tokenizer_support
 
 from tests.hub import REPOSITORIES
@@ -51,6 +51,7 @@ def test_connects_own_client_calls_and_reads_errors(url, codec):
         service_name="tokenwire.v1.TokenizerService",
         input=pb.EncodeRequest,
         output=pb.EncodeResponse,
+        stream_type=StreamType.UNARY,
         idempotency_level=IdempotencyLevel.UNKNOWN,
     )
 

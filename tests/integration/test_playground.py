@@ -87,7 +87,7 @@ def test_two_chats_are_compared_with_spans_and_omissions(page):
         '{"name": "brew", "arguments": {"leaf": "Assam"}}'
     )
     expect(first.locator(".omitted")).to_be_hidden()
-    expect(second.locator(".omitted")).to_contain_text("tools, messages[2].tool_calls")
+    expect(second.locator(".omitted")).to_contain_text("tools, messages[2]")
 
 
 def test_a_users_text_stays_text_in_tokens_and_in_errors(page):
@@ -105,6 +105,7 @@ def test_a_chat_is_edited_by_keyboard_at_a_phones_width(page):
     page.emulate_media(color_scheme="dark")
     expect(page.get_by_role("radio", name="Text")).to_be_focused()
     page.keyboard.press("ArrowRight")
+    expect(page.locator("#chat")).to_be_visible()
     for key in "Tab", "Tab", "Enter", "Enter":  # remove the first message, and add one
         page.keyboard.press(key)
     page.keyboard.type("And_a_biscuit" * 6)

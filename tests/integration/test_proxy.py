@@ -12,7 +12,7 @@ import tokenizers
 from tests.client.generations import decode_alone, decode_together, generation
 from tests.hub import tokenizer_file
 from tests.integration.checkout import ROOT
-from tests.serving import free_address, serving
+from tests.serving import free_address, is_serving, serving, until
 from tests.web import ask
 from tokenwire.client import AsyncClient
 
@@ -74,6 +74,7 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text(front):
             await asyncio.to_thread(subprocess.Popen, command, env=os.environ | env)
         )
         stack.callback(proxy.terminate)
+        await until(lambda: is_serving(env["HTTP_LISTEN"]))
 
         progress, finished = asyncio.Event(), asyncio.Event()
         async with AsyncClient(env[front], retry_for=30) as client, asyncio.TaskGroup() as group:

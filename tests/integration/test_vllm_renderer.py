@@ -1,8 +1,7 @@
 """The render routes beside vLLM's own Rust renderer, on real templates."""
 
-import json
-
 import pytest
+import transformers
 
 from tests.engine.chat.support import TRL, says, write_model
 from tests.serving import serving
@@ -49,10 +48,9 @@ SETTINGS = [
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     def written(name):
-        folder = write_model(tmp_path_factory.mktemp(name), "", special={"<x>"})
-        config = json.loads((folder / "tokenizer_config.json").read_text())
-        config["chat_template"] = TRL[name].read_text("utf-8")
-        (folder / "tokenizer_config.json").write_text(json.dumps(config))
+        folder = write_model(tmp_path_factory.mktemp(name), TRL[name].read_text("utf-8"))
+        # As transformers saves a model: every token in tokenizer.json, and the template apart.
+        transformers.PreTrainedTokenizerFast.from_pretrained(folder).save_pretrained(folder)
         return as_model(folder)
 
     return {name: written(name) for name in TEMPLATES}

@@ -6,8 +6,10 @@ These only decide where work runs and how it is cut, and never what it gives.
 import math
 from typing import NamedTuple
 
-# The most that a call may run on the loop.
+# The most that a call is expected to cost, if it is to run on the loop.
 LOOP = 1000
+# Where it is then given up. That wastes all its work, so a near miss is let finish.
+OVERRUN = 2500
 # A smaller part of a call is not worth a hop, and a larger one keeps other calls from its worker.
 _LEAST_PART, _LARGEST_PART = 8_000, 64_000
 

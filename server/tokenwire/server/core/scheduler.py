@@ -60,7 +60,7 @@ class Ticket:
         if cost <= costs.LOOP:
             # No size foretells detours or templates, so those are counted as they come.
             try:
-                with Budget(costs.LOOP):
+                with Budget(costs.OVERRUN):
                     return [*map(Task.run, tasks)]
             except OverBudget:
                 pass
