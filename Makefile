@@ -67,7 +67,7 @@ bench-render: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the render route beside
 
 constraints: ## Pin the newest version of every Python dependency
 	$(PYTHON) -m venv --clear .tools/newest
-	.tools/newest/bin/pip install --quiet '.[dev,integration]'
+	.tools/newest/bin/pip install --quiet '.[dev,integration,otel]'
 	.tools/newest/bin/pip freeze --exclude tokenwire > constraints.txt
 	rm -rf .tools/newest build
 
@@ -88,7 +88,7 @@ $(VENV)/has-tokenwire: $(PROJECT) | $(BIN)/pip
 
 # The tests read only chat templates and vocabularies from these, whose dependencies are huge.
 $(VENV)/has-dev: $(PROJECT) | $(BIN)/pip
-	$(INSTALL) ".[dev]"
+	$(INSTALL) ".[dev,otel]"
 	$(BIN)/pip install --quiet --no-deps trl==1.20.0 llama-models==0.3.0 qwen-agent==0.0.34
 	@touch $@ $(VENV)/has-tokenwire
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import grpc
+import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -72,7 +73,8 @@ def serving(
     ports = (
         ["--listen", free_address(), "--http-listen", address] if http else ["--listen", address]
     )
-    command = [TOKENWIRE, "serve", *ports, "--workers", str(workers), *map(str, flags)]
+    command = [TOKENWIRE, "serve", *ports, *map(str, flags)]
+    command += ["--workers", str(workers)] if workers else []
     with Path(log).open("a+") if log else tempfile.TemporaryFile("a+") as output:
         process = subprocess.Popen(
             command, stdout=output, stderr=output, env={**os.environ, **(env or {})}
@@ -92,6 +94,15 @@ def serving(
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
+
+
+def workers_of(process):
+    """Those of one serving process, which are the children of its nursery."""
+    workers = []
+    for child in psutil.Process(process.pid).children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            workers += child.children()
+    return workers
 
 
 def metric(address, name, **labels):

@@ -45,6 +45,8 @@ spec:
               value: "5"
             - name: TOKENWIRE_DRAIN_TIMEOUT
               value: "25"
+            - name: TOKENWIRE_MAX_CONNECTION_AGE # so that clients find the pods that scaling adds
+              value: "300"
           ports:
             - name: grpc
               containerPort: 50051

@@ -137,8 +137,10 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *tables, PyObject *keyw
         program->needs_origins = needs_origins;
         program->drops_pieces = drops_pieces;
         Work work = {0};
+        PyThreadState *released = PyEval_SaveThread();
         Status status = program_build(&work, program);
         work_free(&work);
+        PyEval_RestoreThread(released);
         if (status == DONE) return (PyObject *)self;
         PyErr_NoMemory();
     }

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+from functools import partial
 from types import SimpleNamespace
 
 import grpc
@@ -24,7 +25,7 @@ from tests.server.support import (
     single,
     stub_for,
 )
-from tests.serving import free_address, is_serving, metric, serving, until
+from tests.serving import free_address, is_serving, metric, serving, until, workers_of
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest
@@ -46,6 +47,7 @@ async def start(tmp_path):
                 process=process,
                 log=log,
                 children=psutil.Process(process.pid).children,
+                workers=partial(workers_of, process),
                 stub=await stack.enter_async_context(stub_for(address)),
                 metric=lambda name, **labels: metric(metrics, name, **labels),
             )
@@ -57,13 +59,13 @@ async def start(tmp_path):
 async def busy_worker(server):
     """The only worker, once it has been handed a task."""
     await until(lambda: server.metric("queue_bytes") and not server.metric("queue_tasks"))
-    (worker,) = server.children()
+    (worker,) = server.workers()
     return worker
 
 
 async def held_up(server, method, request):
     """A call that stays in flight until its worker is resumed or killed."""
-    (worker,) = server.children()
+    (worker,) = server.workers()
     worker.suspend()
     call = method(request)
     await until(lambda: server.metric("queue_bytes"))
@@ -94,9 +96,22 @@ async def test_a_worker_killed_during_a_batch_is_replaced_unseen_with_the_same_t
 
 async def test_an_idle_worker_that_dies_is_replaced(start):
     server = await start()
-    server.children()[0].kill()
+    server.workers()[0].kill()
     await until(lambda: server.metric("worker_restarts_total") == 1)
     assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
+    assert 'replacing a worker signal="SIGKILL"' in server.log.read_text()
+
+
+@pytest.mark.parametrize("harm", ["kill", "suspend"])
+async def test_a_lost_nursery_is_replaced_with_the_same_tokenizer(start, tmp_path, harm):
+    server = await start()
+    byte_model(tmp_path / "model", dropout=1.0)
+    (nursery,), (worker,) = server.children(), server.workers()
+    getattr(nursery, harm)()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        worker.kill()
+    assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
+    assert is_gone(nursery)
 
 
 async def test_an_input_that_kills_workers_again_fails_alone(start):
@@ -108,7 +123,7 @@ async def test_an_input_that_kills_workers_again_fails_alone(start):
     bystander = server.stub.EncodeBatch(LARGE)
     await until(lambda: server.metric("queue_tasks"))
     worker.kill()
-    assert (await failure(deadly))[0] == "UNAVAILABLE"
+    assert (await failure(deadly))[0] == "RESOURCE_EXHAUSTED"
     assert await bystander == LARGE_REPLY
 
 
@@ -125,11 +140,11 @@ async def test_a_runaway_template_is_killed_and_never_holds_up_the_loop(start):
     assert server.metric("worker_restarts_total") == 1
 
 
-async def test_a_task_that_hangs_is_killed(start):
+async def test_a_frozen_workers_task_is_done_by_another(start):
     server = await start("--task-timeout", 2)
-    call, _ = await held_up(server, server.stub.EncodeBatch, LARGE)
-    assert "--task-timeout" in (await failure(call))[1]
-    assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
+    call, worker = await held_up(server, server.stub.EncodeBatch, LARGE)
+    assert await call == LARGE_REPLY
+    assert is_gone(worker)
 
 
 async def test_work_whose_caller_has_left_is_dropped(start):
@@ -241,7 +256,7 @@ async def test_no_process_outlives_a_sigkill_not_even_a_busy_one(start, processe
     call = server.stub.EncodeChat(runaway())
     await until(lambda: server.metric("queue_bytes"))
     descendants = server.children(recursive=True)
-    assert len(descendants) == {1: 1, 2: 4}[processes]
+    assert len(descendants) == {1: 2, 2: 6}[processes]
     server.process.kill()
     await until(lambda: all(map(is_gone, descendants)))
     assert await call.code() == grpc.StatusCode.UNAVAILABLE
@@ -261,3 +276,23 @@ async def test_dead_serving_processes_are_replaced_and_their_counts_kept(start):
         await stub.Encode(single("x"))
     await until(lambda: server.metric("calls_total", method="Encode") == 2)
     assert server.metric("open_sequences") == 0
+
+
+async def test_a_frozen_serving_process_is_replaced(start):
+    server = await start("--processes", 2)
+    await until(lambda: "info serving" in server.log.read_text())
+    (frozen := server.children()[0]).suspend()
+    await until(lambda: is_gone(frozen))
+    await until(lambda: len(server.children(recursive=True)) == 6)
+    assert "a serving process that is frozen" in server.log.read_text()
+
+
+async def test_a_burst_that_arrives_at_once_is_all_answered_and_counted(start):
+    server = await start()
+    await server.stub.Encode(single("x"))
+    (process := psutil.Process(server.process.pid)).suspend()
+    calls = [server.stub.Encode(single("x")) for _ in range(4000)]
+    await asyncio.sleep(1)
+    process.resume()
+    assert {await call.code() for call in calls} == {grpc.StatusCode.OK}
+    assert server.metric("calls_total", method="Encode") == 4001

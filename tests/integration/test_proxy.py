@@ -4,17 +4,31 @@ import asyncio
 import os
 import subprocess
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
+import grpc
 import pytest
 import tokenizers
 
 from tests.client.generations import decode_alone, decode_together, generation
 from tests.hub import tokenizer_file
 from tests.integration.checkout import ROOT
-from tests.serving import free_address, is_serving, serving, until
+from tests.server.support import exchange, stub_for
+from tests.serving import free_address, is_serving, metric, serving, until
 from tests.web import ask
 from tokenwire.client import AsyncClient
+from tokenwire.v1 import tokenizer_pb2 as pb
+from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
+
+
+@contextmanager
+def proxying(env):
+    command = ["haproxy", "-db", "-f", ROOT / "deploy/haproxy.cfg"]
+    with subprocess.Popen(command, env=os.environ | env) as proxy:
+        try:
+            yield
+        finally:
+            proxy.terminate()
 
 
 @pytest.mark.parametrize("front", ["LISTEN", "HTTP_LISTEN"])
@@ -69,11 +83,7 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text(front):
         names = [f"{kind}_{number}" for kind in ("REPLICA", "HTTP") for number in (1, 2, 3)]
         env = {name: free_address() for name in ["LISTEN", "HTTP_LISTEN", *names]}
         replicas = [start(number) for number in (1, 2, 3)]
-        command = ["haproxy", "-db", "-f", ROOT / "deploy/haproxy.cfg"]
-        proxy = stack.enter_context(
-            await asyncio.to_thread(subprocess.Popen, command, env=os.environ | env)
-        )
-        stack.callback(proxy.terminate)
+        stack.enter_context(proxying(env))
         await until(lambda: is_serving(env["HTTP_LISTEN"]))
 
         progress, finished = asyncio.Event(), asyncio.Event()
@@ -85,3 +95,28 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text(front):
                 await asyncio.to_thread(restart, index)
                 await until_every_load_has_run_again()
             finished.set()
+
+
+async def test_a_client_has_many_streams_and_a_replica_that_is_not_serving_gets_no_more():
+    def share():
+        before = metric(metrics, "calls_total", method="Decode")
+        with grpc.insecure_channel(env["LISTEN"]) as channel:
+            for _ in range(6):
+                TokenizerServiceStub(channel).Decode(pb.DecodeRequest(), wait_for_ready=True)
+        return metric(metrics, "calls_total", method="Decode") - before
+
+    metrics = free_address()
+    with (
+        serving("--drain-delay", 600, "--metrics-listen", metrics) as leaving,
+        serving() as staying,
+    ):
+        env = {"LISTEN": free_address(), "REPLICA_1": leaving.address}
+        env |= {"REPLICA_2": staying.address, "REPLICA_3": staying.address}
+        with proxying(env):
+            await until(share)
+            async with stub_for(env["LISTEN"]) as stub, asyncio.timeout(60):
+                calls = [stub.DecodeStream() for _ in range(300)]
+                await asyncio.gather(*(exchange(call, pb.DecodeStreamRequest()) for call in calls))
+            leaving.process.terminate()
+            await until(lambda: not share())
+        leaving.process.kill()

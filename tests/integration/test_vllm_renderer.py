@@ -34,6 +34,7 @@ CHATS = [
     },
     round_of('{"leaf": "茶"}'),
     round_of('{"leaf":'),
+    round_of("{}") | {"chat_template_kwargs": {"tools": None}},
 ]
 SETTINGS = [
     {"temperature": 0.5, "top_p": 0.5, "top_k": 3, "min_p": 0.5, "seed": 4, "n": 1, "stop": "x"},

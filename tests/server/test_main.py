@@ -11,7 +11,7 @@ import pytest
 
 from tests.server.support import batch, failure, single, stub_for
 from tests.serving import TOKENWIRE, free_address, serving
-from tokenwire.server.main import name_and_source
+from tokenwire.server.sources import name_and_source
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 
@@ -99,12 +99,14 @@ async def test_variables_configure_a_server_and_ctrl_c_stops_it(model, tmp_path)
             assert "--max-batch-inputs" in (await failure(stub.EncodeBatch(batch("ab"))))[1]
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
-    first, _, started, *rest = (tmp_path / "log").read_text().splitlines()
+    first, _, settings, started, *rest = (tmp_path / "log").read_text().splitlines()
     facts = f'tokenizer="one" fingerprint={json.dumps(listed[0].fingerprint)} compiled=false'
     assert f"warning loaded on the slow path {facts} reason=" in first
     assert "info serving listen=" in started
     assert address in started
-    assert [line.split()[-1] for line in rest] == ["draining", "stopped"]
+    assert " max_batch_inputs=1 " in settings
+    assert 'warning a call failed method="EncodeBatch" status="INVALID_ARGUMENT"' in rest[0]
+    assert [line.split()[-1] for line in rest[1:]] == ["draining", "stopped"]
 
 
 async def test_a_unix_socket_replaces_a_dead_one_but_not_a_live_one(model, tmp_path_factory):

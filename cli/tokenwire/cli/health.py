@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tokenwire.cli import connection, terminal
+from tokenwire.cli import connection
 from tokenwire.cli.serve import DEFAULT_ADDRESS
 from tokenwire.engine import TokenwireError
 
@@ -24,23 +24,22 @@ def health(
     import grpc
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+    from tokenwire.client import TLS, ClientError
+    from tokenwire.client.unstable import Endpoint
+
     if bool(client_cert) != bool(client_key):
         raise TokenwireError("mutual TLS needs both --client-cert and --client-key")
-    if tls_ca or client_cert or tls_server_name:
-        pems = [
-            terminal.read_bytes(path) if path else None
-            for path in (tls_ca, client_key, client_cert)
-        ]
-        options = [("grpc.ssl_target_name_override", tls_server_name)] if tls_server_name else []
-        channel = grpc.secure_channel(server, grpc.ssl_channel_credentials(*pems), options)
-    else:
-        channel = grpc.insecure_channel(server)
-    with channel:
-        try:
+    tls = TLS(tls_ca, client_cert, client_key, tls_server_name)
+    try:
+        endpoint = Endpoint(server, None if tls == TLS() else tls, token="")
+        # A container's `https_proxy` is for reaching the Hub, and cannot reach the container.
+        with endpoint.channel(grpc, anywhere=True, proxied=False) as channel:
             stub: Any = health_pb2_grpc.HealthStub(channel)  # its type stubs lack the methods
             reply = stub.Check(health_pb2.HealthCheckRequest(), timeout=timeout)
-        except grpc.RpcError as error:
-            raise TokenwireError(f"{server}: {error.code().name}: {error.details()}") from None
+    except ClientError as error:
+        raise TokenwireError(str(error)) from None
+    except grpc.RpcError as error:
+        raise TokenwireError(f"{server}: {error.code().name}: {error.details()}") from None
     typer.echo(health_pb2.HealthCheckResponse.ServingStatus.Name(reply.status))
     if reply.status != reply.SERVING:
         raise typer.Exit(1)

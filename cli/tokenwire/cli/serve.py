@@ -1,20 +1,37 @@
 """`tokenwire serve`. Its flags and their variables are made from the server's settings."""
 
 from inspect import Parameter, Signature, signature
+from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
 
-from tokenwire.server.settings import Settings
+from tokenwire.server.config import read_config
+from tokenwire.server.errors import StartError
+from tokenwire.server.settings import Settings, checked
 
 DEFAULT_ADDRESS = Settings.listen
 
 
 def serve(**given: Any) -> None:
-    """Serve tokenizers over gRPC."""
+    """Serve tokenizers over gRPC and HTTP."""
     from tokenwire.server import main
 
     main.serve(Settings(**given))
+
+
+def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
+    """The file's settings stand in for the defaults, so that flags and variables beat them."""
+    if path:
+        context.default_map = read_config(path).settings
+    return path
+
+
+def _size(name: str, value: object) -> Any:
+    try:
+        return checked(name, value)
+    except StartError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def _as_flag(setting: Parameter) -> Parameter:
@@ -26,6 +43,9 @@ def _as_flag(setting: Parameter) -> Parameter:
         min=about.least,
         max=about.most,
         show_default=about.unset or True,
+        parser=(lambda value: _size(setting.name, value)) if about.is_size else None,
+        is_eager=setting.name == "config",
+        callback=_take_defaults if setting.name == "config" else None,
     )
     return setting.replace(annotation=Annotated[kind, option])
 

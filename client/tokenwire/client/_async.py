@@ -45,33 +45,31 @@ S = TypeVar("S", bound=Stream)
 
 
 class _Link:
-    """A channel, with the metadata that each call on it carries.
+    """A channel for each value of `anywhere`.
 
-    An aio channel belongs to the loop that it was made on, so it is made by the first call. A
+    An aio channel belongs to the loop that it was made on, so it is made by its first call. A
     client can then be built at import time, before its loop exists.
     """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._channel: aio.Channel | None = None
+        self._channels: list[aio.Channel] = []
+        self._stubs: dict[bool, object] = {}
         self._closed = False
 
-    def start(self, method: str, request: object, timeout: float | None) -> Any:
+    def start(self, method: str, request: object, timeout: float | None, anywhere: bool) -> Any:
         if self._closed:
             raise FailedPreconditionError("the client is closed")
-        to = self._endpoint
-        if self._channel is None:
-            if to.credentials:
-                self._channel = aio.secure_channel(to.target, to.credentials, to.options)
-            else:
-                self._channel = aio.insecure_channel(to.target, to.options)
-            self._stub = TokenizerServiceStub(self._channel)
-        return getattr(self._stub, method)(request, timeout=timeout, metadata=to.metadata)
+        if anywhere not in self._stubs:
+            self._channels.append(self._endpoint.channel(aio, anywhere=anywhere))
+            self._stubs[anywhere] = TokenizerServiceStub(self._channels[-1])
+        call = getattr(self._stubs[anywhere], method)
+        return call(request, timeout=timeout, metadata=self._endpoint.metadata)
 
     async def close(self) -> None:
         self._closed = True
-        if self._channel is not None:
-            await self._channel.close()
+        for channel in self._channels:
+            await channel.close()
 
 
 class _Driver:
@@ -105,17 +103,18 @@ class _Driver:
     async def _perform(self, action: Action) -> Any:
         try:
             match action:
-                case Unary(method, request, timeout):
-                    return await self.link.start(method, request, timeout)
+                case Unary(method, request, timeout, anywhere):
+                    return await self.link.start(method, request, timeout, anywhere)
                 case Turn(requests):
                     for each in requests:
                         self._outbox.put_nowait(each)
                     reply = await self._call.read()
                     return reply if isinstance(reply, Message) else None
-                case Dial(method, timeout):
+                case Dial(method, timeout, anywhere):
                     self.hang_up()
                     self._outbox = asyncio.Queue()
-                    self._call = self.link.start(method, _until_none(self._outbox), timeout)
+                    sent = _until_none(self._outbox)
+                    self._call = self.link.start(method, sent, timeout, anywhere)
                 case Pause(seconds):
                     await asyncio.sleep(seconds)
         except aio.AioRpcError as error:

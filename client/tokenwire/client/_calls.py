@@ -10,7 +10,7 @@ from grpc import StatusCode
 
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-from ._errors import InvalidArgumentError
+from ._errors import ClientError, InvalidArgumentError
 from ._messages import (
     checking,
     config_message,
@@ -25,7 +25,7 @@ from ._messages import (
     several,
     token_of,
 )
-from ._script import Budget, Script, Unary
+from ._script import Budget, Script, Search, Unary
 from ._streams import Batch, Encoder, Reply, Single
 from ._values import (
     CallOptions,
@@ -240,10 +240,10 @@ class Calls:
             message = options_message(fields, _own(options))
         return Encoder(*self._stream(options), message, fields)
 
-    def _stream(self, options: CallOptions) -> tuple[str, Budget]:
+    def _stream(self, options: CallOptions) -> tuple[str, str, Budget]:
         # A generation may rightly take minutes, so a stream has no deadline unless given its own.
         budget = Budget(options.get("timeout"), self.retry_for)
-        return options.get("tokenizer", self.tokenizer), budget
+        return options.get("tokenizer", self.tokenizer), options.get("fingerprint", ""), budget
 
     def _encode_batch(
         self, inputs: Iterable[Input], fields: Collection[Field], options: EncodeOptions
@@ -259,13 +259,19 @@ class Calls:
     def _call(self, method: str, request: Any, options: CallOptions) -> Script[Any]:
         with checking():
             request.tokenizer = options.get("tokenizer", self.tokenizer)
+            request.fingerprint = options.get("fingerprint", "")
         return self._send(method, request, options)
 
     def _send(self, method: str, request: Message, options: CallOptions) -> Script[Any]:
-        budget = Budget(options.get("timeout", self.timeout), self.retry_for)
+        budget, search = Budget(options.get("timeout", self.timeout), self.retry_for), Search()
 
         def attempt() -> Script[Any]:
-            return (yield Unary(method, request, budget.left()))
+            while True:
+                try:
+                    return (yield Unary(method, request, budget.left(), budget.anywhere))
+                except ClientError as error:
+                    if not (options.get("fingerprint") and search.goes_on(error.code)):
+                        raise
 
         return budget.retrying(attempt, *_LOST)
 

@@ -3,18 +3,22 @@
 import json
 import os
 import socket
+import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import grpc
 
 from ._errors import InvalidArgumentError
 
+_BALANCED: dict[str, object] = {"loadBalancingConfig": [{"round_robin": {}}]}
+_WATCHING_HEALTH = {"healthCheckConfig": {"serviceName": ""}}
 _OPTIONS = (
     # The server bounds its replies, by a flag that its operator can raise.
     ("grpc.max_receive_message_length", -1),
-    ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
     # A connection for each client: a server with several processes spreads connections, not calls.
     ("grpc.use_local_subchannel_pool", 1),
     # gRPC's defaults would take up to two minutes to notice that a replica is back or has moved.
@@ -44,22 +48,31 @@ class TLS:
 
 
 class Endpoint:
-    """The arguments for a gRPC channel, blocking or not, and the metadata of its calls."""
+    """Makes gRPC channels, blocking or not, and has the metadata of their calls."""
 
     def __init__(
         self, address: str | Sequence[str], tls: TLS | None, token: str | Path | None
     ) -> None:
         addresses = address.split(",") if isinstance(address, str) else list(address)
-        self.target = _target([each.strip() for each in addresses])
-        self.options: list[tuple[str, int | str]] = list(_OPTIONS)
-        self.credentials = None if tls is None else _credentials(tls)
+        self._target = _target([each.strip() for each in addresses])
+        self._options: list[tuple[str, int | str]] = list(_OPTIONS)
+        self._credentials = None if tls is None else _credentials(tls)
         self.metadata = _authorization(token)
         if tls and tls.server_name:
-            self.options.append(("grpc.default_authority", tls.server_name))
+            self._options.append(("grpc.default_authority", tls.server_name))
         elif len(addresses) > 1:
             # gRPC would name the whole list, which a strict HTTP/2 server refuses.
-            first = "localhost" if self.target.startswith("unix:") else addresses[0].strip()
-            self.options.append(("grpc.default_authority", first))
+            first = "localhost" if self._target.startswith("unix:") else addresses[0].strip()
+            self._options.append(("grpc.default_authority", first))
+
+    def channel(self, library: ModuleType, *, anywhere: bool, proxied: bool = True) -> Any:
+        """Of `grpc` or `grpc.aio`. Unless `anywhere`, it avoids replicas that are NOT_SERVING."""
+        config = json.dumps(_BALANCED if anywhere else _BALANCED | _WATCHING_HEALTH)
+        options = [*self._options, ("grpc.service_config", config)]
+        options += [] if proxied else [("grpc.enable_http_proxy", 0)]
+        if self._credentials:
+            return library.secure_channel(self._target, self._credentials, options)
+        return library.insecure_channel(self._target, options)
 
 
 def _target(addresses: list[str]) -> str:
@@ -96,6 +109,17 @@ def _credentials(tls: TLS) -> grpc.ChannelCredentials:
     if (tls.cert is None) != (tls.key is None):
         raise InvalidArgumentError("mutual TLS needs both cert and key")
     ca, key, cert = (None if path is None else _read(path) for path in (tls.ca, tls.key, tls.cert))
+    # gRPC would say only that it cannot connect.
+    try:
+        for path in filter(None, [tls.ca, tls.cert]):
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+    except ssl.SSLError:
+        raise InvalidArgumentError(f"{path} holds no PEM certificate") from None
+    try:
+        if tls.cert:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(tls.cert, tls.key, password="")
+    except ssl.SSLError:
+        raise InvalidArgumentError(f"{tls.key} is not the plain PEM key of {tls.cert}") from None
     return grpc.ssl_channel_credentials(ca, key, cert)
 
 

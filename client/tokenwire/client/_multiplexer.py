@@ -106,6 +106,8 @@ class _Pump:
             _fail(asks, error)
             return
         self._abandoned.difference_update(abandoned)
+        for key, config in opens.items():  # its stream opens it anew after a step that failed
+            config.fingerprint = config.fingerprint or self._batch.fingerprint_of(key)
         self.finishes |= {key: end for key, end in step.finishes.items() if key in self.finishes}
         for ask in asks.values():
             if not ask.answer.done():

@@ -9,6 +9,7 @@ import random
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 _FIRST_PAUSE = 0.005
 _LONGEST_PAUSE = 0.25
+_MOST_REPLICAS = 32
 
 
 @dataclass(slots=True)
@@ -29,6 +31,7 @@ class Unary:
     method: str
     request: Message
     timeout: float | None
+    anywhere: bool
 
 
 @dataclass(slots=True)
@@ -37,6 +40,7 @@ class Dial:
 
     method: str
     timeout: float | None
+    anywhere: bool
 
 
 @dataclass(slots=True)
@@ -63,6 +67,9 @@ class Budget:
             None if timeout is None or timeout == math.inf else time.monotonic() + timeout
         )
         self._retry_for = retry_for
+        # Whether this attempt may go to a replica that says NOT_SERVING. Every third one may: such
+        # a replica still answers for a while, and it may be the only one, or stand for a proxy.
+        self.anywhere = False
 
     def left(self) -> float | None:
         return None if self._deadline is None else self._deadline - time.monotonic()
@@ -71,7 +78,9 @@ class Budget:
         """Run `attempt` until it gets past the `lost` statuses. No method has side effects."""
         give_up = None
         pause = _FIRST_PAUSE
+        places = cycle([False, False, True])
         while True:
+            self.anywhere = next(places)
             try:
                 return (yield from attempt())
             except ClientError as error:
@@ -86,6 +95,20 @@ class Budget:
             # Jitter, or every stream of a lost replica would land on the next in one instant.
             yield Pause(random.uniform(pause / 2, pause))
             pause = min(pause * 2, _LONGEST_PAUSE)
+
+
+class Search:
+    """For a replica that has a pinned version. A client does not know how many there are."""
+
+    def __init__(self) -> None:
+        self._tries = 1
+
+    def goes_on(self, code: StatusCode | None) -> bool:
+        """Whether to try the next replica, after this one's answer."""
+        if code not in (StatusCode.FAILED_PRECONDITION, StatusCode.NOT_FOUND):
+            return False
+        self._tries += 1
+        return self._tries <= _MOST_REPLICAS
 
 
 def expect_reply(*requests: Message | None) -> Script[Any]:

@@ -6,6 +6,7 @@ The rules kept here:
   happened, and can be made again on a new call.
 - A sequence is its config and the ids whose replies have arrived. That is all that another replica
   needs in order to release exactly the text that is still due.
+- A sequence is pinned to the version that it first got. A replica that has another is passed over.
 """
 
 from collections import deque
@@ -32,7 +33,7 @@ from ._messages import (
     input_messages,
     reply_config_message,
 )
-from ._script import Budget, Dial, Script, T, Turn, expect_reply
+from ._script import Budget, Dial, Script, Search, T, Turn, expect_reply
 from ._values import (
     ChatDelta,
     DecodeConfig,
@@ -55,13 +56,18 @@ _PIPELINE = 4
 _SILENCE = pb.DecodeStreamResponse()
 
 
+class _WrongVersionError(Exception):
+    pass
+
+
 class Stream:
     """One logical stream, carried by as many calls as it takes."""
 
     method: str
 
-    def __init__(self, tokenizer: str, budget: Budget) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: str, fingerprint: str, budget: Budget) -> None:
+        self._tokenizer, self._fingerprint = tokenizer, fingerprint
+        self._search = Search()
         self._budget = budget
         self._in_step = False  # the current call has answered all that it was asked
         self._entered = False
@@ -82,27 +88,49 @@ class Stream:
     def _idle(self) -> bool:
         raise NotImplementedError
 
+    def _is_pinned(self) -> bool:
+        return bool(self._fingerprint)
+
+    def _dial(self) -> Dial:
+        return Dial(self.method, self._budget.left(), self._budget.anywhere)
+
+    def _pass_over(self, refusal: pb.Finish) -> None:
+        """Leave this replica if it refused a pinned sequence, unless enough have been tried."""
+        if (error := finish_of(refusal).error) and self._search.goes_on(error.code):
+            raise _WrongVersionError
+
     def _turn(self, attempt: Callable[[bool], Script[T]]) -> Script[T]:
         """Run `attempt`, telling it whether its call is new and so knows nothing yet."""
         if not self._entered:  # a call that nobody ends would stay open on both sides
             raise FailedPreconditionError("a stream works only inside its `with` block")
 
         def connected() -> Script[T]:
-            new, self._in_step = not self._in_step, False
-            if new:
-                yield Dial(self.method, self._budget.left())
-            result = yield from attempt(new)
-            self._in_step = True
-            return result
+            while True:
+                new, self._in_step = not self._in_step, False
+                if new:
+                    yield self._dial()
+                try:
+                    result = yield from attempt(new)
+                except _WrongVersionError:
+                    continue
+                except ClientError as error:
+                    if self._is_pinned() and self._search.goes_on(error.code):
+                        continue
+                    raise
+                self._in_step = True
+                return result
 
+        self._search = Search()
         return self._budget.retrying(connected, *_LOST)
 
 
 class _OneSequence(Stream):
     method = "DecodeStream"
 
-    def __init__(self, tokenizer: str, budget: Budget, config: pb.DecodeConfig) -> None:
-        super().__init__(tokenizer, budget)
+    def __init__(
+        self, tokenizer: str, fingerprint: str, budget: Budget, config: pb.DecodeConfig
+    ) -> None:
+        super().__init__(tokenizer, fingerprint, budget)
         self._config = config
         self.finish: Finish | None = None
 
@@ -117,9 +145,14 @@ class _OneSequence(Stream):
     def _advance(self, request: pb.DecodeStreamRequest | None) -> Script[Any]:
         def attempt(new: bool) -> Script[Any]:
             if new:
+                self._config.fingerprint = self._fingerprint
                 opening = pb.DecodeStreamRequest(tokenizer=self._tokenizer, config=self._config)
-                if (reply := (yield from expect_reply(opening))).HasField("finish"):
+                reply = yield from expect_reply(opening)
+                if reply.HasField("finish"):
+                    if self._fingerprint:
+                        self._pass_over(reply.finish)
                     return reply
+                self._fingerprint = self._fingerprint or reply.fingerprint
             return (yield from expect_reply(request))
 
         reply = _SILENCE
@@ -159,8 +192,8 @@ def _delta_of(reply: pb.DecodeStreamResponse) -> ChatDelta:
 class Batch(Stream):
     method = "DecodeBatchStream"
 
-    def __init__(self, tokenizer: str, budget: Budget) -> None:
-        super().__init__(tokenizer, budget)
+    def __init__(self, tokenizer: str, fingerprint: str, budget: Budget) -> None:
+        super().__init__(tokenizer, fingerprint, budget)
         self._opens: dict[int, pb.OpenSequence] = {}  # every live sequence
         self._consumed: dict[int, list[int]] = {}  # its ids since that message was last sent
         self._unsent: deque[int] = deque()  # live, but unknown to the current call
@@ -178,9 +211,14 @@ class Batch(Stream):
         if sequence_id in self._opens or sequence_id in self._ended:
             raise InvalidArgumentError(f"sequence {sequence_id} is already open")
         opening = pb.OpenSequence(sequence_id=sequence_id, config=config)
+        opening.config.fingerprint = config.fingerprint or self._fingerprint
         self._opens[sequence_id] = opening
         self._consumed[sequence_id] = []
         self._unsent.append(sequence_id)
+
+    def fingerprint_of(self, sequence_id: int) -> str:
+        opening = self._opens.get(sequence_id)
+        return opening.config.fingerprint if opening else ""
 
     def forget(self, sequence_ids: Iterable[int]) -> None:
         """Only after a turn that failed, since the next is then made on a new call."""
@@ -228,6 +266,9 @@ class Batch(Stream):
     def _idle(self) -> bool:
         return not self._opens
 
+    def _is_pinned(self) -> bool:
+        return any(map(self.fingerprint_of, self._opens))
+
     def _send(self, request: pb.DecodeBatchStreamRequest, new: bool) -> Script[Any]:
         if new:
             self._unsent = deque(self._opens)
@@ -239,15 +280,30 @@ class Batch(Stream):
                 break
             ahead = pb.DecodeBatchStreamRequest(tokenizer=self._tokenizer, opens=opens)
             try:
-                self._settle((yield from expect_reply(ahead)))
+                self._settle((yield from self._exchange(ahead)))
             except ResourceExhaustedError as error:
                 if size <= _OPEN_BYTES:
                     raise
                 # One prompt too large for any message took the call down. The others go on.
                 self._end(opens[0].sequence_id, Finish("error", 0, error=error))
-                yield Dial(self.method, self._budget.left())
+                yield self._dial()
                 self._unsent = deque(self._opens)
-        return (yield from expect_reply(request))
+        return (yield from self._exchange(request))
+
+    def _exchange(self, request: pb.DecodeBatchStreamRequest) -> Script[Any]:
+        reply = yield from expect_reply(request)
+        if request.opens:
+            # A server that is older than pinning gives no fingerprints.
+            got = dict(
+                zip((each.sequence_id for each in request.opens), reply.fingerprints, strict=False)
+            )
+            refused = (each for each in reply.finishes if got.get(each.sequence_id) == "")
+            for finish in refused:
+                if self.fingerprint_of(finish.sequence_id):
+                    self._pass_over(finish)
+            for key, fingerprint in got.items():
+                self._opens[key].config.fingerprint = self.fingerprint_of(key) or fingerprint
+        return reply
 
     def _next_opens(self) -> list[pb.OpenSequence]:
         """As many of the unsent sequences as fit one message, or one that is larger."""
@@ -277,9 +333,14 @@ class Encoder(Stream):
     method = "EncodeStream"
 
     def __init__(
-        self, tokenizer: str, budget: Budget, options: pb.EncodeOptions, fields: Collection[Field]
+        self,
+        tokenizer: str,
+        fingerprint: str,
+        budget: Budget,
+        options: pb.EncodeOptions,
+        fields: Collection[Field],
     ) -> None:
-        super().__init__(tokenizer, budget)
+        super().__init__(tokenizer, fingerprint, budget)
         self._options = options
         self._fields = fields
         self._waiting: deque[pb.EncodeStreamRequest] = deque()
@@ -288,7 +349,10 @@ class Encoder(Stream):
     def add(self, inputs: Iterable[Input]) -> None:
         with checking():
             request = pb.EncodeStreamRequest(
-                tokenizer=self._tokenizer, inputs=input_messages(inputs), options=self._options
+                tokenizer=self._tokenizer,
+                inputs=input_messages(inputs),
+                options=self._options,
+                fingerprint=self._fingerprint,
             )
         self._waiting.append(request)
 

@@ -37,25 +37,22 @@ S = TypeVar("S", bound=Stream)
 
 
 class _Link:
-    """A channel, with the metadata that each call on it carries."""
+    """A channel for each value of `anywhere`. One connects only when it is first used."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        if endpoint.credentials:
-            channel = grpc.secure_channel(endpoint.target, endpoint.credentials, endpoint.options)
-        else:
-            channel = grpc.insecure_channel(endpoint.target, endpoint.options)
-        self._channel = channel
-        self._stub: object = TokenizerServiceStub(channel)
+        self._channels = [endpoint.channel(grpc, anywhere=each) for each in (False, True)]
+        self._stubs = list(map(TokenizerServiceStub, self._channels))
         self._metadata = endpoint.metadata
 
-    def start(self, method: str, request: object, timeout: float | None) -> Any:
-        if self._stub is None:
+    def start(self, method: str, request: object, timeout: float | None, anywhere: bool) -> Any:
+        if not (stubs := self._stubs):
             raise FailedPreconditionError("the client is closed")
-        return getattr(self._stub, method)(request, timeout=timeout, metadata=self._metadata)
+        return getattr(stubs[anywhere], method)(request, timeout=timeout, metadata=self._metadata)
 
     def close(self) -> None:
-        self._stub = None
-        self._channel.close()
+        self._stubs = []
+        for channel in self._channels:
+            channel.close()
 
 
 class _Driver:
@@ -89,16 +86,17 @@ class _Driver:
     def _perform(self, action: Action) -> Any:
         try:
             match action:
-                case Unary(method, request, timeout):
-                    return self.link.start(method, request, timeout)
+                case Unary(method, request, timeout, anywhere):
+                    return self.link.start(method, request, timeout, anywhere)
                 case Turn(requests):
                     for each in requests:
                         self._outbox.put(each)
                     return next(self._call, None)
-                case Dial(method, timeout):
+                case Dial(method, timeout, anywhere):
                     self.hang_up()
                     self._outbox = SimpleQueue()
-                    self._call = self.link.start(method, iter(self._outbox.get, None), timeout)
+                    sent = iter(self._outbox.get, None)
+                    self._call = self.link.start(method, sent, timeout, anywhere)
                 case Pause(seconds):
                     time.sleep(seconds)
         except grpc.RpcError as error:

@@ -54,6 +54,7 @@ class Padding:
 
 class CallOptions(TypedDict, total=False):
     tokenizer: str
+    fingerprint: str
     timeout: float | None
 
 
@@ -77,6 +78,7 @@ class DecodeConfig(TypedDict, total=False):
     stop_ids: Iterable[int]
     include_stop: bool
     min_tokens: int
+    fingerprint: str
 
 
 class StreamOptions(CallOptions, DecodeConfig, total=False):

@@ -6,9 +6,19 @@ the public names.
 
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from tokenwire.engine import ChatStream, DecodeStream, Encoding, Tokenizer
+import msgspec
+
+from tokenwire.engine import (
+    ChatStream,
+    DecodeStream,
+    Encoding,
+    LoadError,
+    Tokenizer,
+    UnsupportedError,
+)
 from tokenwire.engine._budget import Budget, OverBudget, spend
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding.encoder import Encoder
@@ -16,11 +26,13 @@ from tokenwire.engine._encoding.factory import EncodeOptions
 from tokenwire.engine._encoding.loops import decimals
 from tokenwire.engine._encoding.runs import Column
 from tokenwire.engine._encoding.side import Text
+from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.events import Thought
 from tokenwire.engine._replies.lockstep import Release, step_each
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
+from tokenwire.engine.models import Canine
 
 if TYPE_CHECKING:
     from jinja2 import nodes
@@ -40,6 +52,7 @@ __all__ = [
     "column",
     "complete_calls",
     "decimals",
+    "decoding_digest",
     "encode_verbatim",
     "encoder",
     "load",
@@ -58,9 +71,26 @@ __all__ = [
 ]
 
 
-def load(source: str) -> Tokenizer:
+def load(source: str, *, chat_template: str | None = None) -> Tokenizer:
     """Load a file, a model folder, a Hub `id[@revision]` or `canine:VARIANT`."""
-    return Tokenizer._of(read_source(source))
+    spec = read_source(source)
+    if chat_template is None:
+        return Tokenizer._of(spec)
+    try:
+        template_tree(chat_template)
+    except UnsupportedError as error:
+        raise LoadError(f"{source}: {error}") from None
+    config = replace(spec.config, chat_templates={"default": chat_template})
+    fingerprint = spec.fingerprint and digest(spec.fingerprint.encode(), chat_template.encode())
+    return Tokenizer._of(replace(spec, config=config, fingerprint=fingerprint))
+
+
+def decoding_digest(tokenizer: Tokenizer) -> str:
+    """A hash of all that `decode` depends on: the vocabulary and the decoder."""
+    spec, vocabulary = tokenizer._spec, tokenizer._spec.vocabulary
+    model = spec.model if isinstance(spec.model, Canine) else spec.model._tokens
+    added = vocabulary.added_texts, sorted(vocabulary.special.values())
+    return digest(msgspec.json.encode([model, *added]), msgspec.json.encode(spec.decoder))
 
 
 def encoder(tokenizer: Tokenizer, *, aligned: bool, **options: Unpack[EncodeOptions]) -> Encoder:
@@ -99,7 +129,7 @@ def reply_format(tokenizer: Tokenizer) -> dict[str, str]:
 
 
 def warm_chat(tokenizer: Tokenizer) -> None:
-    """Learn and compile now all that its chats need under a Budget, which counts none of that."""
+    """Learn and compile now all that its chats need. A Budget counts none of that."""
     if tokenizer.has_chat_template:
         tokenizer._prompter.templates.warm()
         tokenizer._replier.warm()

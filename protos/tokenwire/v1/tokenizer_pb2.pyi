@@ -514,8 +514,11 @@ class EncodeRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def input(self) -> Global___Input:
         """What to encode. Unset is the empty text."""
@@ -530,10 +533,11 @@ class EncodeRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         input: Global___Input | None = ...,
         options: Global___EncodeOptions | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "options", b"options", "tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "input", b"input", "options", b"options", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -572,8 +576,11 @@ class EncodeBatchRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
         """What to encode. Empty gets an empty reply."""
@@ -588,10 +595,11 @@ class EncodeBatchRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         inputs: _abc.Iterable[Global___Input] | None = ...,
         options: Global___EncodeOptions | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "options", b"options", "tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "inputs", b"inputs", "options", b"options", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -630,8 +638,11 @@ class EncodeStreamRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured. Read from the first message only."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
         """What to encode. Empty gets an empty reply."""
@@ -646,10 +657,11 @@ class EncodeStreamRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         inputs: _abc.Iterable[Global___Input] | None = ...,
         options: Global___EncodeOptions | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "options", b"options", "tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "inputs", b"inputs", "options", b"options", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -688,10 +700,13 @@ class CountTokensRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     ADD_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     add_special_tokens: _builtins.bool
     """Whether the post-processor's tokens count. Unset is true."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
         """What to count. Empty gets an empty reply."""
@@ -702,10 +717,11 @@ class CountTokensRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         inputs: _abc.Iterable[Global___Input] | None = ...,
         add_special_tokens: _builtins.bool | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "add_special_tokens", b"add_special_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "add_special_tokens", b"add_special_tokens", "inputs", b"inputs", "tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "add_special_tokens", b"add_special_tokens", "fingerprint", b"fingerprint", "inputs", b"inputs", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__add_special_tokens: _TypeAlias = _typing.Literal["add_special_tokens"]  # noqa: Y015
     _WhichOneofArgType__add_special_tokens: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens"]  # noqa: Y015
@@ -758,6 +774,7 @@ class EncodeChatRequest(_message.Message):
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     RETURN_SPANS_FIELD_NUMBER: _builtins.int
     AFTER_IDS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     messages_json: _builtins.str
@@ -791,6 +808,8 @@ class EncodeChatRequest(_message.Message):
     """
     return_spans: _builtins.bool
     """Also returns each message's span. False returns none."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def after_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """An earlier prompt, followed by the ids that the model sampled. The reply starts with exactly
@@ -814,10 +833,11 @@ class EncodeChatRequest(_message.Message):
         max_tokens: _builtins.int | None = ...,
         return_spans: _builtins.bool = ...,
         after_ids: _abc.Iterable[_builtins.int] | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "add_generation_prompt", b"add_generation_prompt", "max_tokens", b"max_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "add_generation_prompt", b"add_generation_prompt", "after_ids", b"after_ids", "continue_final_field", b"continue_final_field", "continue_final_message", b"continue_final_message", "max_tokens", b"max_tokens", "messages_json", b"messages_json", "return_spans", b"return_spans", "return_text", b"return_text", "sanitize_control_tokens", b"sanitize_control_tokens", "strict", b"strict", "template_kwargs_json", b"template_kwargs_json", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "add_generation_prompt", b"add_generation_prompt", "after_ids", b"after_ids", "continue_final_field", b"continue_final_field", "continue_final_message", b"continue_final_message", "fingerprint", b"fingerprint", "max_tokens", b"max_tokens", "messages_json", b"messages_json", "return_spans", b"return_spans", "return_text", b"return_text", "sanitize_control_tokens", b"sanitize_control_tokens", "strict", b"strict", "template_kwargs_json", b"template_kwargs_json", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__add_generation_prompt: _TypeAlias = _typing.Literal["add_generation_prompt"]  # noqa: Y015
     _WhichOneofArgType__add_generation_prompt: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt"]  # noqa: Y015
@@ -913,10 +933,13 @@ class DecodeRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
     SKIP_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     skip_special_tokens: _builtins.bool
     """Whether to leave special tokens out of the text. Unset is true."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The ids. Those outside the vocabulary give no text."""
@@ -927,10 +950,11 @@ class DecodeRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         ids: _abc.Iterable[_builtins.int] | None = ...,
         skip_special_tokens: _builtins.bool | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "skip_special_tokens", b"skip_special_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "ids", b"ids", "skip_special_tokens", b"skip_special_tokens", "tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "fingerprint", b"fingerprint", "ids", b"ids", "skip_special_tokens", b"skip_special_tokens", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__skip_special_tokens: _TypeAlias = _typing.Literal["skip_special_tokens"]  # noqa: Y015
     _WhichOneofArgType__skip_special_tokens: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens"]  # noqa: Y015
@@ -993,10 +1017,13 @@ class DecodeBatchRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     SEQUENCES_FIELD_NUMBER: _builtins.int
     SKIP_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     skip_special_tokens: _builtins.bool
     """Whether to leave special tokens out of the texts. Unset is true."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def sequences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Sequence]:
         """What to decode. Empty gets an empty reply."""
@@ -1007,10 +1034,11 @@ class DecodeBatchRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         sequences: _abc.Iterable[Global___Sequence] | None = ...,
         skip_special_tokens: _builtins.bool | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "skip_special_tokens", b"skip_special_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "sequences", b"sequences", "skip_special_tokens", b"skip_special_tokens", "tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "fingerprint", b"fingerprint", "sequences", b"sequences", "skip_special_tokens", b"skip_special_tokens", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__skip_special_tokens: _TypeAlias = _typing.Literal["skip_special_tokens"]  # noqa: Y015
     _WhichOneofArgType__skip_special_tokens: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens"]  # noqa: Y015
@@ -1052,10 +1080,13 @@ class DecodeChatRequest(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     PROMPT_IDS_FIELD_NUMBER: _builtins.int
     TOOLS_JSON_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     tools_json: _builtins.str
     """OpenAI's tools, as a JSON array. Only these can be called. Empty is none."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The generated ids."""
@@ -1071,10 +1102,11 @@ class DecodeChatRequest(_message.Message):
         ids: _abc.Iterable[_builtins.int] | None = ...,
         prompt_ids: _abc.Iterable[_builtins.int] | None = ...,
         tools_json: _builtins.str = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "prompt_ids", b"prompt_ids", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "ids", b"ids", "prompt_ids", b"prompt_ids", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1184,12 +1216,17 @@ class DecodeConfig(_message.Message):
     INCLUDE_STOP_FIELD_NUMBER: _builtins.int
     MIN_TOKENS_FIELD_NUMBER: _builtins.int
     CHAT_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     skip_special_tokens: _builtins.bool
     """Whether to leave special tokens out of the text. Unset is true."""
     include_stop: _builtins.bool
     """Ends the text after the stop string, or after the stop id's own text. False ends it before."""
     min_tokens: _builtins.int
     """No stop counts within this many generated ids. Zero lets the first id stop."""
+    fingerprint: _builtins.str
+    """The sequence fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint, or this
+    is the one that the sequence's opening reply would give. Empty takes any.
+    """
     @_builtins.property
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """What came before the generated ids. It passes through the decoder only, never through stops
@@ -1231,10 +1268,11 @@ class DecodeConfig(_message.Message):
         include_stop: _builtins.bool = ...,
         min_tokens: _builtins.int = ...,
         chat: Global___ChatConfig | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "chat", b"chat", "skip_special_tokens", b"skip_special_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "chat", b"chat", "include_stop", b"include_stop", "min_tokens", b"min_tokens", "prompt_ids", b"prompt_ids", "resume_ids", b"resume_ids", "skip_special_tokens", b"skip_special_tokens", "stop_ids", b"stop_ids", "stop_strings", b"stop_strings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "chat", b"chat", "fingerprint", b"fingerprint", "include_stop", b"include_stop", "min_tokens", b"min_tokens", "prompt_ids", b"prompt_ids", "resume_ids", b"resume_ids", "skip_special_tokens", b"skip_special_tokens", "stop_ids", b"stop_ids", "stop_strings", b"stop_strings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__skip_special_tokens: _TypeAlias = _typing.Literal["skip_special_tokens"]  # noqa: Y015
     _WhichOneofArgType__skip_special_tokens: _TypeAlias = _typing.Literal["_skip_special_tokens", b"_skip_special_tokens"]  # noqa: Y015
@@ -1368,10 +1406,15 @@ class DecodeStreamResponse(_message.Message):
     FINISH_FIELD_NUMBER: _builtins.int
     REASONING_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The text released. Empty while a character or a possible stop string is incomplete."""
     reasoning: _builtins.str
     """The reasoning released. Empty for plain text."""
+    fingerprint: _builtins.str
+    """In the first reply, the `DecodeConfig.fingerprint` to resume with. For plain text it is a digest
+    of the vocabulary and decoder alone. Empty in later replies, and if the sequence did not open.
+    """
     @_builtins.property
     def finish(self) -> Global___Finish:
         """Set on the one reply that ends the sequence."""
@@ -1387,10 +1430,11 @@ class DecodeStreamResponse(_message.Message):
         finish: Global___Finish | None = ...,
         reasoning: _builtins.str = ...,
         tool_calls: _abc.Iterable[Global___ToolCallDelta] | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "reasoning", b"reasoning", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "finish", b"finish", "reasoning", b"reasoning", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1491,6 +1535,7 @@ class DecodeBatchStreamResponse(_message.Message):
     UNKNOWN_SEQUENCE_IDS_FIELD_NUMBER: _builtins.int
     REASONINGS_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    FINGERPRINTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The text that each entry of `sequence_ids` released, a stop's last text included."""
@@ -1511,6 +1556,12 @@ class DecodeBatchStreamResponse(_message.Message):
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCallDelta]:
         """The parts of calls that the entries and closes released, in order."""
 
+    @_builtins.property
+    def fingerprints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each of `opens`, as `DecodeStreamResponse.fingerprint`. Each sequence gets the version that
+        the tokenizer's name has when it opens, so after a reload they can differ.
+        """
+
     def __init__(
         self,
         *,
@@ -1519,10 +1570,11 @@ class DecodeBatchStreamResponse(_message.Message):
         unknown_sequence_ids: _abc.Iterable[_builtins.int] | None = ...,
         reasonings: _abc.Iterable[_builtins.str] | None = ...,
         tool_calls: _abc.Iterable[Global___ToolCallDelta] | None = ...,
+        fingerprints: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finishes", b"finishes", "reasonings", b"reasonings", "texts", b"texts", "tool_calls", b"tool_calls", "unknown_sequence_ids", b"unknown_sequence_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprints", b"fingerprints", "finishes", b"finishes", "reasonings", b"reasonings", "texts", b"texts", "tool_calls", b"tool_calls", "unknown_sequence_ids", b"unknown_sequence_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1537,8 +1589,11 @@ class LookupTokensRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
     TOKENS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Ids to look up. May be empty."""
@@ -1553,10 +1608,11 @@ class LookupTokensRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         ids: _abc.Iterable[_builtins.int] | None = ...,
         tokens: _abc.Iterable[_builtins.str] | None = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "tokenizer", b"tokenizer", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "ids", b"ids", "tokenizer", b"tokenizer", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1639,16 +1695,20 @@ class GetTokenizerRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TOKENIZER_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     def __init__(
         self,
         *,
         tokenizer: _builtins.str = ...,
+        fingerprint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

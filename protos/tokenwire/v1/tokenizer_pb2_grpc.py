@@ -32,10 +32,11 @@ class TokenizerServiceStub:
     Statuses:
     NOT_FOUND            No such tokenizer. The message lists the names.
     INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template.
+    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
+    not have the request's fingerprint.
     UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-    RESOURCE_EXHAUSTED   Busy: try later. gRPC also gives it for an oversized message.
-    UNAVAILABLE          Draining, an idle stream or a lost worker. Safe to retry or resume.
+    RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
+    UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
     """
 
     def __init__(self, channel):
@@ -118,10 +119,11 @@ class TokenizerServiceServicer:
     Statuses:
     NOT_FOUND            No such tokenizer. The message lists the names.
     INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template.
+    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
+    not have the request's fingerprint.
     UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-    RESOURCE_EXHAUSTED   Busy: try later. gRPC also gives it for an oversized message.
-    UNAVAILABLE          Draining, an idle stream or a lost worker. Safe to retry or resume.
+    RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
+    UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
     """
 
     def Encode(self, request, context):
@@ -301,10 +303,11 @@ class TokenizerService:
     Statuses:
     NOT_FOUND            No such tokenizer. The message lists the names.
     INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template.
+    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
+    not have the request's fingerprint.
     UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-    RESOURCE_EXHAUSTED   Busy: try later. gRPC also gives it for an oversized message.
-    UNAVAILABLE          Draining, an idle stream or a lost worker. Safe to retry or resume.
+    RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
+    UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
     """
 
     @staticmethod

@@ -3,6 +3,7 @@
 import logging
 import traceback
 from enum import IntEnum
+from typing import NoReturn
 
 from tokenwire.engine import InputError, TokenwireError, UnsupportedError
 
@@ -13,7 +14,7 @@ _LONGEST_MESSAGE = 2000
 
 
 class StartError(TokenwireError):
-    """The server cannot start. The message is one line for the operator."""
+    """The server cannot start, or cannot reload. The message is one line for the operator."""
 
 
 class Code(IntEnum):
@@ -50,6 +51,10 @@ class HttpError(StatusError):
         self.status = status
 
 
+def refuse(field: str, problem: str) -> NoReturn:
+    raise StatusError(Code.INVALID_ARGUMENT, f"{field} {problem}", field)
+
+
 def over_limit(what: str, limit: float, flag: str, remedy: str) -> StatusError:
     """The refusal of a request that can never fit."""
     return StatusError(Code.INVALID_ARGUMENT, f"{what}, over {flag} ({limit:,}): {remedy}")
@@ -74,5 +79,5 @@ def status_of(error: Exception) -> StatusError:
             return StatusError(Code.RESOURCE_EXHAUSTED, "the server is out of memory")
     # The error's own message is left out, since it may quote the caller's text.
     frames = "".join(traceback.format_tb(error.__traceback__))
-    _log.error("a call failed", extra={"error": type(error).__name__, "traceback": frames})
+    _log.error("a call met a bug", extra={"error": type(error).__name__, "traceback": frames})
     return StatusError(Code.INTERNAL, "the server failed: its log has the cause")

@@ -1,29 +1,29 @@
-"""`tokenwire serve`, once its flags are read: load, listen, and stop on a signal."""
+"""`tokenwire serve`, once its flags are read: load, listen, reload, and stop on a signal."""
 
 import asyncio
 import logging
 import os
-import pickle
 import signal
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import uvloop
 
-from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import DEFAULT_SOURCE, load
 from tokenwire.server.cluster.supervisor import Supervisor
-from tokenwire.server.core.catalog import Catalog
+from tokenwire.server.config import unknown_variables
 from tokenwire.server.errors import StartError
+from tokenwire.server.loading import load_here
 from tokenwire.server.process import ServingProcess
+from tokenwire.server.reloading import POLLING_INTERVAL, Reloader
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.addresses import check_free
+from tokenwire.server.system.chores import keep_doing
 from tokenwire.server.system.malloc import use_one_arena
-from tokenwire.server.system.secrets import Secrets, read_secrets
+from tokenwire.server.system.secrets import read_secrets
 from tokenwire.server.telemetry.logs import configure_logs
+from tokenwire.server.telemetry.metrics import Reading
 from tokenwire.server.telemetry.prometheus import exposing
 
 _log = logging.getLogger(__name__)
@@ -35,9 +35,15 @@ def serve(settings: Settings) -> None:
         raise StartError("the server sends arrays as they lie in memory, so needs little-endian")
     use_one_arena()
     configure_logs(settings)
+    for facts in unknown_variables():
+        _log.warning("unknown variable", extra=facts)
     # Addresses first, since loading can take a while.
-    settings = _with_free_addresses(settings)
-    uvloop.run(_run(settings, _assemble(settings, secrets)))
+    settings, reloader = _with_free_addresses(settings), Reloader(settings)
+    signal.signal(signal.SIGHUP, lambda *_: reloader.ask())
+    tokenizers = load_here(reloader.sources)
+    reloader.keys = {name: tokenizer.fingerprint for name, tokenizer in tokenizers.items()}
+    kind = Supervisor if settings.processes > 1 else ServingProcess
+    uvloop.run(_run(settings, kind(settings, secrets, tokenizers), reloader))
 
 
 def _with_free_addresses(settings: Settings) -> Settings:
@@ -53,30 +59,7 @@ def _with_free_addresses(settings: Settings) -> Settings:
     return replace(settings, **taken)
 
 
-def _assemble(settings: Settings, secrets: Secrets) -> ServingProcess | Supervisor:
-    catalog = Catalog(_load(settings.tokenizer or [DEFAULT_SOURCE]), settings.max_reply_bytes)
-    if settings.processes > 1:
-        return Supervisor(settings, secrets, pickle.dumps(catalog))
-    return ServingProcess(settings, secrets, catalog, pickle.dumps(catalog))
-
-
-def _load(arguments: Sequence[str]) -> dict[str, Tokenizer]:
-    tokenizers: dict[str, Tokenizer] = {}
-    for name, source in map(name_and_source, arguments):
-        if name in tokenizers:
-            raise StartError(f"two tokenizers are named {name}: tell them apart with NAME=SOURCE")
-        tokenizers[name] = load(source)
-    for name, tokenizer in tokenizers.items():
-        facts = {"tokenizer": name, "fingerprint": tokenizer.fingerprint}
-        if tokenizer.compiled:
-            _log.info("loaded", extra=facts | {"compiled": True})
-        else:
-            slow = {"compiled": False, "reason": tokenizer.why_not_compiled}
-            _log.warning("loaded on the slow path", extra=facts | slow)
-    return tokenizers
-
-
-async def _run(settings: Settings, server: ServingProcess | Supervisor) -> None:
+async def _run(settings: Settings, server: ServingProcess | Supervisor, reloader: Reloader) -> None:
     stop = asyncio.Event()
 
     def on_signal(number: int) -> None:
@@ -84,18 +67,20 @@ async def _run(settings: Settings, server: ServingProcess | Supervisor) -> None:
             os._exit(128 + number)
         stop.set()
 
+    async def read_metrics() -> Reading:
+        reloader.write_metrics(reading := await server.read_metrics())
+        return reading
+
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
-    with exposing(settings.metrics_listen, server.read_metrics):
-        async with server.running():
-            facts = {
-                "listen": settings.listen,
-                "http": _url(settings),
-                "metrics": settings.metrics_listen,
-                "processes": settings.processes,
-                "workers": settings.pool_size,
-            }
-            _log.info("serving", extra=facts)
+    with exposing(settings.metrics_listen, read_metrics):
+        async with (
+            server.running(),
+            keep_doing(partial(reloader.poll, server.adopt), POLLING_INTERVAL),
+        ):
+            _log.info("settings", extra=asdict(replace(settings, workers=settings.pool_size)))
+            facts = {"listen": settings.listen, "http": _url(settings)}
+            _log.info("serving", extra=facts | {"metrics": settings.metrics_listen})
             await stop.wait()
             _log.info("draining")
     _log.info("stopped")
@@ -106,16 +91,3 @@ def _url(settings: Settings) -> str | None:
     if not address or address.startswith("unix:"):
         return address
     return f"{'https' if settings.tls_cert else 'http'}://{address}/"
-
-
-def name_and_source(argument: str) -> tuple[str, str]:
-    """Split `[NAME=]SOURCE`. Callers see names, so a default one never gives a path away."""
-    name, equals, source = argument.partition("=")
-    if name and equals and not Path(argument).exists():
-        return name, source
-    path = Path(argument)
-    if path.is_dir():
-        return path.absolute().name, argument
-    if path.exists():
-        return (path.absolute().parent.name if path.stem == "tokenizer" else path.stem), argument
-    return argument.partition("@")[0], argument

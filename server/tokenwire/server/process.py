@@ -1,81 +1,116 @@
-"""One serving process: its pool, its gate and its listeners, from start to drain."""
+"""One serving process: its tokenizers, pool, gate and listeners, from start to drain."""
 
 import asyncio
 import contextlib
 import gc
-from collections.abc import AsyncIterator
-from functools import partial
+import sys
+from collections.abc import AsyncIterator, Mapping
 
-from tokenwire.engine.unstable import warm_chat
-from tokenwire.server.core import worker
-from tokenwire.server.core.catalog import Catalog
+from tokenwire.engine import Tokenizer
+from tokenwire.server.core import parcels
+from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.gate import DRAINING, Gate
 from tokenwire.server.core.health import Health
 from tokenwire.server.core.ledger import Ledger
+from tokenwire.server.core.nursery import Nursery
 from tokenwire.server.core.pool import Pool
 from tokenwire.server.core.scheduler import Scheduler
-from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.listeners.grpcio.listener import GrpcioListener
 from tokenwire.server.listeners.http.app import Application
 from tokenwire.server.listeners.http.host import HttpListener
+from tokenwire.server.loading import Lineup
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
+from tokenwire.server.system.chores import keep_doing
+from tokenwire.server.system.links import LinkClosedError
+from tokenwire.server.system.malloc import give_back_memory
 from tokenwire.server.system.secrets import Secrets
 from tokenwire.server.telemetry.metrics import Metrics, Reading
-from tokenwire.server.vllm import content
+from tokenwire.server.telemetry.tracing import tracer_from_environment
 from tokenwire.server.vllm.routes import Routes
+from tokenwire.server.warming import prepare
 
 # The seconds in which calls that a drain has cut short are told so.
 _LAST_WORDS = 0.25
-_JOB_MODULES = "rpc.jobs", "rpc.json_calls", "vllm.jobs"
+_TIDYING_INTERVAL = 1.0
+# How long the loop waits for the GIL, each time that it wants it back from a thread that loads.
+_SWITCH_INTERVAL = 0.0002
 
 
 class ServingProcess:
+    """Make it before any loop or thread has started, since it forks. It empties `tokenizers`."""
+
     def __init__(
-        self, settings: Settings, secrets: Secrets, catalog: Catalog, pickled_catalog: Bytes
+        self, settings: Settings, secrets: Secrets, tokenizers: dict[str, Tokenizer]
     ) -> None:
         self._settings = settings
-        for entry in catalog.by_key.values():
-            warm_chat(entry.tokenizer)
-            content.warm(entry.tokenizer)
-        self._metrics = Metrics()
-        self._gate = Gate(settings, secrets.token, self._metrics)
-        new_worker = partial(
-            worker.started,
-            settings,
-            pickled_catalog,
-            [f"tokenwire.server.{name}" for name in _JOB_MODULES],
-        )
-        self._pool = Pool(settings, new_worker)
+        self._catalog = _catalog_of(settings, tokenizers)
+        tokenizers.clear()  # a caller's frame would keep them after a reload
+        # Otherwise each full collection walks the vocabularies, and writes to their shared pages.
+        gc.collect()
+        gc.freeze()
+        give_back_memory()
+        self._nursery = Nursery(settings, self._catalog, prepare)
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+
+        self._metrics, self._health, self._ledger = Metrics(), Health(), Ledger(settings)
+        self._metrics.add_tokenizers(self._catalog.by_name)
+        self._gate = Gate(settings, secrets.token, self._metrics, tracer_from_environment())
+        self._pool = Pool(settings, self._nursery.worker, self._health)
         self._scheduler = Scheduler(settings, self._pool)
-        self._ledger = Ledger(settings)
-        self._health = Health()
-        service = Service(self._gate, self._health, catalog, self._scheduler, self._ledger)
+        service = Service(self._gate, self._health, self._catalog, self._scheduler, self._ledger)
         self._listeners: list[GrpcioListener | HttpListener]
         self._listeners = [GrpcioListener(settings, secrets.tls, service)]
         if settings.http_listen:
-            routes = Routes(self._gate, catalog, self._scheduler)
+            routes = Routes(self._gate, self._catalog, self._scheduler)
             application = Application(settings, service, routes, self._health)
             self._listeners.append(HttpListener(settings, secrets.tls, application))
+        self._changing = asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Serve for the length of the block, and drain after it."""
-        async with self._pool:
-            # Otherwise each full collection walks the vocabularies while streams wait.
-            gc.freeze()
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self._nursery.close)
+            if tracer := self._gate.tracer:
+                stack.push_async_callback(asyncio.to_thread, tracer.close)
+            await stack.enter_async_context(self._pool)
             for listener in self._listeners:
                 await listener.open()
-            sweeper = asyncio.create_task(self._gate.end_idle_calls())
-            try:
-                yield
-            finally:
-                await self._drain()
-                sweeper.cancel()
+            sweeping = keep_doing(self._gate.end_idle_calls, self._settings.idle_timeout / 10)
+            await stack.enter_async_context(sweeping)
+            await stack.enter_async_context(keep_doing(self._tidy, _TIDYING_INTERVAL))
+            stack.push_async_callback(self._drain)
+            yield
+
+    async def adopt(self, lineup: Lineup) -> None:
+        """Serve these from now on. Until all are ready, here and for workers, nothing changes."""
+        async with self._changing:
+            live = self._catalog.live
+            entries = {key: entry for key in lineup.keys.values() if (entry := live.get(key))}
+            for key in set(lineup.keys.values()) - entries.keys():
+                entries[key] = live[key] = await asyncio.to_thread(self._entry, lineup.parcels[key])
+            if not self._nursery.is_up_to_date:
+                await self._nursery.update()
+                self._pool.refresh()
+            self._metrics.add_tokenizers(lineup.keys)
+            self._catalog.replace({name: entries[key] for name, key in lineup.keys.items()})
+
+    def _entry(self, parcel: bytes) -> Entry:
+        return prepare(self._settings, parcels.unpack(parcel))
+
+    async def _tidy(self) -> None:
+        """Once the last holder of an old entry has let go of it, so do the other processes."""
+        async with self._changing:
+            if not self._nursery.is_up_to_date:
+                with contextlib.suppress(LinkClosedError):  # it is logged, and tried again
+                    await self._nursery.update()
+                self._pool.refresh()
+                await asyncio.to_thread(give_back_memory)
 
     async def _drain(self) -> None:
         settings, loop = self._settings, asyncio.get_running_loop()
-        self._health.set(serving=False)
+        self._health.set("stopping", True)
         await asyncio.sleep(settings.drain_delay)
         deadline = loop.time() + settings.drain_timeout
         # The ports stay open meanwhile, so that health can say NOT_SERVING.
@@ -93,3 +128,9 @@ class ServingProcess:
             queue_tasks=self._pool.waiting_tasks,
             worker_restarts=self._pool.restarts,
         )
+
+
+def _catalog_of(settings: Settings, tokenizers: Mapping[str, Tokenizer]) -> Catalog:
+    distinct = {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers.values()}
+    entries = {key: prepare(settings, tokenizer) for key, tokenizer in distinct.items()}
+    return Catalog({name: entries[each.fingerprint] for name, each in tokenizers.items()})

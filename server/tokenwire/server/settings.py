@@ -1,14 +1,19 @@
-"""What the operator can choose. Each field is a flag and a variable, and is declared only here."""
+"""What the operator can choose. Each field is a flag, a variable and a key, declared only here."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
+
+import msgspec
 
 from tokenwire.engine.unstable import DEFAULT_SOURCE, usable_cores
+from tokenwire.server.errors import StartError
 
 _MIB = 2**20
+_SIZE = re.compile(r"(?i)\s*(\d+(?:\.\d+)?(?=\s*[kmg])|[\d_]*\d)\s*(?:([kmg])(i?))?b?\s*")
 # Each worker holds every tokenizer, and one loop cannot feed more than about this many.
 _MOST_DEFAULT_WORKERS = 8
 
@@ -25,11 +30,16 @@ class About:
     # What None means, where that is the default.
     unset: str | None = None
 
+    @property
+    def is_size(self) -> bool:
+        return self.metavar == "SIZE"
+
 
 _security = partial(About, group="Security")
 _monitoring = partial(About, group="Monitoring")
 _seconds = partial(About, group="Times", metavar="SECONDS", least=0.01)
 _limit = partial(About, group="Limits, for each process", metavar="N", least=1)
+_size = partial(_limit, metavar="SIZE")
 
 
 class LogFormat(StrEnum):
@@ -45,6 +55,10 @@ class LogLevel(StrEnum):
 
 @dataclass(frozen=True)
 class Settings:
+    config: Annotated[
+        Path | None,
+        About("A TOML file of settings and tokenizers, reloaded when it changes.", metavar="FILE"),
+    ] = None
     listen: Annotated[str, About("HOST:PORT or unix:PATH.")] = "127.0.0.1:50051"
     http_listen: Annotated[
         str | None, About("Also serve vLLM's routes, Connect, gRPC and a playground here.")
@@ -94,19 +108,49 @@ class Settings:
     )
     task_timeout: Annotated[float, _seconds("Kill a worker's task.")] = 120
     chat_timeout: Annotated[float, _seconds("Kill a chat template.")] = 10
+    max_connection_age: Annotated[
+        float | None,
+        _seconds("Have gRPC clients reconnect, and so find new replicas.", unset="never"),
+    ] = None
 
-    max_request_bytes: Annotated[int, _limit("A request.", most=2**31 - 1)] = 32 * _MIB
-    max_reply_bytes: Annotated[int, _limit("A reply.")] = 128 * _MIB
-    max_queue_bytes: Annotated[int, _limit("Requests held for workers.")] = 256 * _MIB
+    max_request_bytes: Annotated[int, _size("A request.", most=2**31 - 1)] = 32 * _MIB
+    max_reply_bytes: Annotated[int, _size("A reply.")] = 128 * _MIB
+    max_queue_bytes: Annotated[int, _size("Requests held for workers.")] = 256 * _MIB
     max_batch_inputs: Annotated[int, _limit("Items in a batch.")] = 65_536
     max_stop_strings: Annotated[int, _limit("For a sequence.")] = 64
-    max_stop_string_bytes: Annotated[int, _limit("For each.")] = 1024
+    max_stop_string_bytes: Annotated[int, _size("For each.")] = 1024
     max_stop_ids: Annotated[int, _limit("For a sequence.")] = 4096
-    max_tools_bytes: Annotated[int, _limit("For a sequence.")] = _MIB
+    max_tools_bytes: Annotated[int, _size("For a sequence.")] = _MIB
     max_open_sequences: Annotated[int, _limit("On all streams.")] = 65_536
-    max_sequence_bytes: Annotated[int, _limit("Memory for them all.")] = 256 * _MIB
+    max_sequence_bytes: Annotated[int, _size("Memory for them all.")] = 256 * _MIB
 
     @property
     def pool_size(self) -> int:
         """`workers`, or its default on this machine."""
         return self.workers or min(max(usable_cores() // self.processes, 1), _MOST_DEFAULT_WORKERS)
+
+
+_KINDS = {field.name: get_args(field.type) for field in fields(Settings)}
+NAMES = frozenset(_KINDS)
+
+
+def checked(name: str, value: object) -> Any:
+    """A setting's value from one of TOML's. A size may be text, such as `64MiB` or `1.5GB`."""
+    kind, about = _KINDS[name]
+    key = name.replace("_", "-")
+    if about.is_size and isinstance(value, str):
+        if not (size := _SIZE.fullmatch(value)):
+            raise StartError(f"{key}: {value!r} is not a size, such as 4096, 64MiB or 1GB")
+        power = " kmg".index((size[2] or " ").lower())
+        value = round(float(size[1].replace("_", "")) * (1024 if size[3] else 1000) ** power)
+    elif name == "tokenizer" and isinstance(value, str):
+        value = [value]
+    try:
+        result = msgspec.convert(value, kind, dec_hook=lambda _, text: Path(text))
+    except msgspec.ValidationError as error:
+        raise StartError(f"{key}: {error}") from None
+    if about.least is not None and not result >= about.least:
+        raise StartError(f"{key} must be at least {about.least:,}")
+    if about.most is not None and result > about.most:
+        raise StartError(f"{key} must be at most {about.most:,}")
+    return result

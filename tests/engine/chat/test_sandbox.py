@@ -4,6 +4,7 @@ import contextlib
 import math
 
 import pytest
+from jinja2.ext import loopcontrols
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tests.engine.chat.support import ASK, chatting
@@ -34,7 +35,11 @@ def outcome(render, source, **variables):
 
 
 def in_jinja(source, **variables):
-    return ImmutableSandboxedEnvironment().from_string(source).render(variables)
+    return (
+        ImmutableSandboxedEnvironment(extensions=[loopcontrols])
+        .from_string(source)
+        .render(variables)
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,6 +82,8 @@ def test_every_attribute_of_data_is_as_in_jinja(render, value, access):
                 "{% set c %}{{ loop.first }}{% endset %}{{ c if loop.last }}",
             )
         ),
+        "{% set g = [1, 2, 3] | select %}{% for a in g %}{% break %}{{ loop.last }}{% endfor %}"
+        "{{ g | list }}",
         "{% autoescape true %}{{ '<', x }}{{ '<' + 'b' }}{% endautoescape %}{{ '<' + 'b' }}",
         "{% for a in 'ab' %}{{ loop._iterator.__class__ }}{% endfor %}",
         "{% for a in [[1]] recursive %}{{ loop(a) if a is iterable else loop.depth }}{% endfor %}",
@@ -158,6 +165,10 @@ BOMBS = [
     SHARED + "{% macro m() %}{{ varargs | tojson }}{% endmacro %}{{ m(n.a) }}",
     SHARED + "{% with a = n.a %}{{ a | tojson }}{% endwith %}",
     SHARED + "{% set a, b = n.a %}{{ a | tojson }}",
+    SHARED
+    + "{% set m = messages[0] %}{% set m.x | default(n.a, true) %}{% endset %}{{ m | tojson }}",
+    "{% set d = dict.fromkeys(range(99) | map('string')) %}"
+    "{% for _ in range(99) %}{% set n = namespace(**d) %}{% endfor %}",
     SHARED + "{{ n.a }}",
     SHARED + "{{ n }}",
     SHARED + "{{ n.a | tojson }}",

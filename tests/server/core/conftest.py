@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from tokenwire.server.core import gate
+from tokenwire.server.core.health import Health
 from tokenwire.server.core.pool import Pool
 from tokenwire.server.settings import Settings
-from tokenwire.server.system.children import LinkClosedError
+from tokenwire.server.system.links import LinkClosedError
 
 
 class Clock:
@@ -17,9 +18,13 @@ class Clock:
 
     async def run(self, seconds=0):
         """Let that much time pass, and then all happen that can."""
-        self.now += seconds
-        for _ in range(20):
-            await asyncio.sleep(0)
+        end = self.now + seconds
+        while True:
+            self.now = min(self.now + 0.125, end)
+            for _ in range(20):
+                await asyncio.sleep(0)
+            if self.now == end:
+                return
 
 
 @pytest.fixture
@@ -33,6 +38,7 @@ async def clock(monkeypatch):
 class Worker:
     def __init__(self):
         self.tasks, self.killed = [], False
+        self.is_frozen, self.ticks, self.fate = False, 0, {"signal": "SIGKILL"}
         self._outcomes = asyncio.Queue()
 
     def send(self, task):
@@ -42,6 +48,10 @@ class Worker:
         if (outcome := await self._outcomes.get()) is None:
             raise LinkClosedError
         return outcome
+
+    def progress(self):
+        self.ticks += not self.is_frozen
+        return self.ticks
 
     def kill(self):
         self.killed = True
@@ -60,13 +70,15 @@ async def start_pool(clock):
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(size=1, failures=0, **settings):
-            farm = SimpleNamespace(workers=[], failures=failures)
+            farm = SimpleNamespace(
+                workers=[], failures=failures, error=LinkClosedError, health=Health()
+            )
 
             @contextlib.asynccontextmanager
             async def new_worker():
                 if farm.failures:
                     farm.failures -= 1
-                    raise LinkClosedError
+                    raise farm.error
                 farm.workers.append(worker := Worker())
                 try:
                     yield worker
@@ -74,7 +86,9 @@ async def start_pool(clock):
                     worker.kill()
 
             farm.settings = Settings(workers=size, **settings)
-            farm.pool = await stack.enter_async_context(Pool(farm.settings, new_worker))
+            farm.pool = await stack.enter_async_context(
+                Pool(farm.settings, new_worker, farm.health)
+            )
             return farm
 
         yield start

@@ -3,13 +3,12 @@
 import asyncio
 import random
 
-import psutil
 import pytest
 import tokenizers
 
 from tests.hub import tokenizer_file
 from tests.server.support import single, stub_for
-from tests.serving import free_address, metric, serving, until
+from tests.serving import free_address, metric, serving, until, workers_of
 
 
 @pytest.mark.parametrize("marks_in_a_run", [2, 4000])
@@ -20,7 +19,7 @@ async def test_a_short_text_that_the_kernel_hands_back_to_python_goes_to_a_worke
     file, metrics = tokenizer_file("bert"), free_address()
     with serving("--tokenizer", file, "--metrics-listen", metrics) as (address, process):
         async with stub_for(address) as stub:
-            (worker,) = psutil.Process(process.pid).children()
+            (worker,) = workers_of(process)
             worker.suspend()
             call = asyncio.ensure_future(stub.Encode(single(text)))
             await until(lambda: call.done() or metric(metrics, "queue_bytes"))

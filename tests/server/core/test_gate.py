@@ -7,8 +7,9 @@ import weakref
 import pytest
 
 from tokenwire.engine import InputError
+from tokenwire.server.core.call import Call
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.gate import Admission, Gate
+from tokenwire.server.core.gate import Gate
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.metrics import Metrics
@@ -37,14 +38,18 @@ class Server:
         metrics = Metrics()
         metrics.add_methods(["Echo"])
         self.gate = Gate(Settings(**settings), token, metrics)
-        self.statuses = metrics.methods["Echo"].statuses
+        self._counted = metrics.unnamed.methods["Echo"]
+
+    @property
+    def statuses(self):
+        return {code: count for code, count in self._counted.statuses.items() if count}
 
     def unary(self, *authorizations):
-        return self._start(self.gate.receive, Caller(*authorizations))
+        return self._start(lambda call: self.gate.receive(call.caller), Caller(*authorizations))
 
     def stream(self, at_once=None):
-        async def echo(caller):
-            call = Duplex(self.gate, caller)
+        async def echo(admitted):
+            call = Duplex(admitted)
             while (request := await call.read(at_once)) is not None:
                 await call.write(request)
 
@@ -52,8 +57,8 @@ class Server:
 
     def _start(self, handle, caller):
         async def run():
-            with Admission(self.gate, "Echo", caller):
-                return await handle(caller)
+            with Call(self.gate, "Echo", caller) as call:
+                return await handle(call)
 
         task = asyncio.create_task(run())
         task.caller = caller
@@ -114,13 +119,12 @@ async def test_a_caller_that_leaves_as_the_drain_begins_is_counted_as_gone(clock
     await server.gate.drain()
     await clock.run()
     assert stream.cancelled()
-    assert server.statuses == {Code.OK: 0, Code.DEADLINE_EXCEEDED: 1}
+    assert server.statuses == {Code.DEADLINE_EXCEEDED: 1}
 
 
 @either_loop
 async def test_idle_time_counts_from_the_last_message_either_way(clock, at_once):
     server = Server(idle_timeout=100)
-    sweeper = asyncio.create_task(server.gate.end_idle_calls())
     silent, deaf, active = (server.stream(at_once) for _ in range(3))
     deaf.caller.reading.clear()
     await clock.run()
@@ -130,22 +134,21 @@ async def test_idle_time_counts_from_the_last_message_either_way(clock, at_once)
         active.caller.send(b"a")
         await clock.run()
         await clock.run(60)
+        await server.gate.end_idle_calls()
+        await clock.run()
         assert [each for each in (silent, deaf, active) if each.done()] == ended
         assert "--idle-timeout" in ended[-1].exception().message
-    for task in sweeper, active:
-        task.cancel()
+    active.cancel()
 
 
 async def test_a_stream_that_is_idle_and_drained_in_one_turn_gets_one_status(clock):
     server = Server(idle_timeout=100)
-    sweeper = asyncio.create_task(server.gate.end_idle_calls())
     stream = server.stream()
     await clock.run()
     clock.now += 200
     await asyncio.sleep(0)  # the sweeper's timer fires, and the drain comes in the same turn as it
     await asyncio.gather(server.gate.drain(), clock.run())
     assert stream.exception().code is Code.UNAVAILABLE
-    sweeper.cancel()
 
 
 async def test_stalled_large_requests_refuse_others_but_for_a_sample(clock):
@@ -182,7 +185,7 @@ def test_a_failed_call_frees_its_request_without_the_collector(error):
         request = Caller()
         remains = weakref.ref(request)
         try:
-            with Admission(Server().gate, "Echo", Caller()):
+            with Call(Server().gate, "Echo", Caller()):
                 answer(request)
         except StatusError:
             del request
@@ -193,9 +196,11 @@ def test_a_failed_call_frees_its_request_without_the_collector(error):
 
 async def test_a_unary_call_that_sends_nothing_neither_idles_for_ever_nor_holds_a_drain(clock):
     server = Server(idle_timeout=100)
-    sweeper, first = asyncio.create_task(server.gate.end_idle_calls()), server.unary()
+    first = server.unary()
     await clock.run()
-    await clock.run(111)
+    await clock.run(101)
+    await server.gate.end_idle_calls()
+    await clock.run()
     assert "--idle-timeout" in first.exception().message
     second = server.unary()
     await clock.run()
@@ -203,4 +208,3 @@ async def test_a_unary_call_that_sends_nothing_neither_idles_for_ever_nor_holds_
     await clock.run()
     await clock.run(3)
     assert (second.exception().code, drain.done()) == (Code.UNAVAILABLE, True)
-    sweeper.cancel()

@@ -1,7 +1,11 @@
 from unittest import mock
 
-from tokenwire.engine import Tokenizer, models
-from tokenwire.server.core.plan import Plan, PlanOptions
+import pytest
+
+from tokenwire.engine import Tokenizer, models, pre_tokenizers
+from tokenwire.engine.unstable import Encoder
+from tokenwire.server.core.plan import Fields, Plan, PlanOptions
+from tokenwire.server.errors import StatusError
 
 
 def test_each_input_of_a_mixed_batch_is_encoded_once(monkeypatch):
@@ -12,3 +16,15 @@ def test_each_input_of_a_mixed_batch_is_encoded_once(monkeypatch):
         rows = plan.encode([(a, None), (b, c), ([d], None)], 0)
     assert list(map(len, rows)) == [1, 2, 1]
     assert [call.args[0] for call in tokenize.call_args_list] == [a, b, c, d]
+
+
+def test_a_text_whose_offsets_cannot_fit_is_refused_before_any_are_worked_out():
+    options = PlanOptions(fields=Fields(("ids", "offset_starts", "offset_ends")))
+    tokenizer = Tokenizer(
+        models.WordLevel({"?": 0}, "?"), pre_tokenizer=pre_tokenizers.Whitespace()
+    )
+    plan = Plan(tokenizer, 12 * 100, options)
+    assert len(plan.encode([("tea " * 100, None)], None)[0]) == 100
+    with mock.patch.object(Encoder, "encode") as aligned, pytest.raises(StatusError, match="reply"):
+        plan.encode([("tea " * 51, "tea " * 50)], None)
+    aligned.assert_not_called()

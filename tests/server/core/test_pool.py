@@ -6,6 +6,7 @@ import pytest
 
 from tokenwire.server.core.pool import Timeout
 from tokenwire.server.errors import Code, StartError, StatusError
+from tokenwire.server.system.links import LinkClosedError
 
 
 def call(farm, *tasks):
@@ -69,7 +70,7 @@ async def test_a_dead_workers_task_goes_first_and_is_tried_only_twice(start_pool
     farm.workers[-1].answer()
     await clock.run()
     assert [worker.tasks for worker in farm.workers] == [[b"deadly"], [b"deadly"], [b"harmless"]]
-    assert deadly.exception().code is Code.UNAVAILABLE
+    assert deadly.exception().code is Code.RESOURCE_EXHAUSTED  # which no client retries
     assert (replies(bystander), farm.pool.restarts) == ([b"harmless"], 2)
 
 
@@ -111,8 +112,8 @@ async def test_an_answered_tasks_timer_never_kills_the_next(start_pool, clock):
     second.cancel()
 
 
-@pytest.mark.parametrize(("seconds", "killed"), [(0.9, False), (1.1, True)])
-async def test_a_task_whose_caller_left_gets_a_second(start_pool, clock, seconds, killed):
+@pytest.mark.parametrize(("seconds", "killed"), [(0.2, False), (0.3, True)])
+async def test_a_task_whose_caller_left_gets_a_moment(start_pool, clock, seconds, killed):
     farm = await start_pool()
     left = call(farm, b"running", b"waiting")
     await clock.run()
@@ -147,18 +148,60 @@ async def test_a_caller_leaves_in_the_turn_that_its_task_ends(
     assert [task for worker in farm.workers for task in worker.tasks] == [b"a", b"b"]
 
 
-async def test_a_replacement_that_cannot_start_is_tried_again_after_a_pause(start_pool, clock):
+@pytest.mark.parametrize("error", [LinkClosedError, MemoryError, KeyError])
+async def test_while_no_worker_can_start_health_says_so_and_no_call_waits(
+    start_pool, clock, error, caplog
+):
     farm = await start_pool()
     waiting = call(farm, b"a")
     await clock.run()
-    farm.failures = 1
+    farm.failures, farm.error = 1, error
     farm.workers[0].die()
     await clock.run()
-    assert len(farm.workers) == 1
+    refused = call(farm, b"b")
+    await clock.run()
+    assert waiting.exception().code is refused.exception().code is Code.UNAVAILABLE
+    assert (farm.health.serving, len(farm.workers)) == (False, 1)
+    assert error.__name__ in caplog.records[-1].error
     await clock.run(1.1)
+    later = call(farm, b"c")
+    await clock.run()
     farm.workers[1].answer()
     await clock.run()
-    assert replies(waiting) == [b"a"]
+    assert (farm.health.serving, replies(later)) == (True, [b"c"])
+
+
+@pytest.mark.parametrize(("limit", "seconds"), [(60, 6), (2, 2)])
+async def test_a_frozen_workers_task_goes_to_another_and_is_never_the_callers_fault(
+    start_pool, clock, limit, seconds
+):
+    farm = await start_pool()
+    unlucky = asyncio.create_task(farm.pool.run([b"a"], Timeout(limit, "--task-timeout")))
+    for number in range(2):
+        await clock.run()
+        worker = farm.workers[number]
+        worker.is_frozen = True
+        await clock.run(seconds)
+        assert (worker.tasks, worker.killed) == ([b"a"], True)
+        worker.die()
+    await clock.run()
+    assert unlucky.exception().code is Code.UNAVAILABLE
+
+
+async def test_after_a_refresh_old_workers_finish_their_tasks_and_take_no_more(start_pool, clock):
+    farm = await start_pool(2)
+    before = call(farm, b"before")
+    await clock.run()
+    idle, busy = sorted(farm.workers, key=lambda each: each.tasks)
+    farm.pool.refresh()
+    after = call(farm, b"1", b"2")
+    assert (idle.killed, busy.killed) == (True, False)
+    idle.die()
+    busy.answer()
+    await clock.run()
+    assert (replies(before), farm.pool.restarts) == ([b"before"], 0)
+    assert [worker.tasks for worker in farm.workers[2:]] == [[b"1"], [b"2"]]
+    after.cancel()
 
 
 async def test_a_first_worker_that_cannot_start_fails_the_start(start_pool):

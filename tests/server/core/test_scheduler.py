@@ -71,7 +71,7 @@ async def test_an_empty_queue_takes_a_request_over_its_limit(farm, clock):
 
 
 async def test_each_call_has_its_own_budget_for_detours(farm, clock):
-    calls = [farm.call(10, CHEAP, marks(*each)) for each in (("a", 80), ("e", 200), ("o", 80))]
+    calls = [farm.call(10, CHEAP, marks(*each)) for each in (("a", 200), ("e", 500), ("o", 200))]
     await clock.run()
     assert [call.done() for call in calls] == [True, False, True]
     farm.workers[0].answer((WORKERS_REPLY, None))

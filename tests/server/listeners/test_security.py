@@ -6,7 +6,7 @@ import trustme
 
 from tests.server.listeners.certificates import AUTHORITY, credentials, pem_files
 from tests.server.support import failure, single, stub_for
-from tests.serving import TOKENWIRE, is_serving, serving
+from tests.serving import TOKENWIRE, free_address, is_serving, serving
 from tokenwire.v1 import tokenizer_pb2 as pb
 from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
 
@@ -39,6 +39,19 @@ def test_mutual_tls_admits_only_the_authoritys_clients(model, tmp_path):
         cert, key, ca = pem_files(tmp_path, "client")
         tls = "--tls-ca", ca, "--client-cert", cert, "--client-key", key
         assert health("--server", address, *tls) == (0, "SERVING\n")
+
+
+def test_health_goes_round_a_proxy_and_names_a_junk_file(server, tmp_path, monkeypatch):
+    for name in "https_proxy", "http_proxy", "grpc_proxy":
+        monkeypatch.setenv(name, f"http://{free_address()}")
+    for name in "no_proxy", "no_grpc_proxy":
+        monkeypatch.delenv(name, raising=False)
+    assert health("--server", server.address) == (0, "SERVING\n")
+    (junk := tmp_path / "junk.pem").write_text("tea")
+    for command in ["health"], ["encode", "tea"]:
+        flags = "--server", server.address, "--tls-ca", junk
+        done = subprocess.run([TOKENWIRE, *command, *flags], capture_output=True, text=True)
+        assert done.stderr == f"tokenwire: {junk} holds no PEM certificate\n"
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,11 @@ def opens(*keys, **config):
 
 
 async def replies(method, *requests):
-    return [reply async for reply in method(iter(requests))]
+    """But for their fingerprints, which `tests/client/test_replicas.py` holds."""
+    received = [reply async for reply in method(iter(requests))]
+    for reply in received:
+        reply.ClearField("fingerprint" if isinstance(reply, Reply) else "fingerprints")
+    return received
 
 
 async def test_every_request_gets_a_reply_and_a_half_close_flushes(stub):

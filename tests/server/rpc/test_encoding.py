@@ -195,7 +195,7 @@ async def test_a_malformed_request_is_the_callers_fault(server, raw):
 
 
 async def test_fields_may_come_in_any_order_and_unknown_ones_are_ignored(server):
-    unknown = b"\x78\x01" + b"\x7d1234" + b"\x7912345678" + b"\x7a\x02hi"
+    unknown = b"\x70\x01" + b"\x751234" + b"\x7112345678" + b"\x72\x02hi"
     pieces = [pb.EncodeBatchRequest(options={"bos_id": 7}), batch(MANY), batch(MANY, "gpt2")]
     raw = unknown.join(piece.SerializeToString() for piece in pieces)
     async with channel_to(server.address) as channel:

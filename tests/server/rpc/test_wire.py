@@ -6,7 +6,7 @@ import pytest
 
 from tests.server.support import batch
 from tokenwire.server.core.costs import Rate
-from tokenwire.server.rpc.wire import name_in, outline
+from tokenwire.server.rpc.wire import choice_in, outline
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # Group 9, which holds a group, and fields with the numbers of a name and of an item.
@@ -36,7 +36,7 @@ async def test_the_head_and_the_parts_add_up_to_the_request(seed):
         inputs += parsed(data).inputs
     assert len(parts) <= max(count, 1)
     assert inputs == list(whole.inputs)
-    assert name_in(raw) == "name"
+    assert choice_in(raw) == ("name", "")
     whole.ClearField("inputs")
     assert parsed(request.head) == whole
 
@@ -61,3 +61,9 @@ async def test_parts_cost_about_the_same():
 async def test_words_are_found_without_parsing(item, has_words):
     request = await outline(batch(["a", item, "b"]).SerializeToString(), 99)
     assert request.has_words() == has_words
+
+
+async def test_what_a_group_holds_is_never_taken_for_a_field_of_ours():
+    as_if_an_open = b"\x4b\x12\x01\xff\x4c"
+    assert pb.DecodeBatchStreamRequest.FromString(as_if_an_open) is not None
+    assert not await has_more_values(as_if_an_open, pb.DecodeBatchStreamRequest.DESCRIPTOR, 9)

@@ -52,7 +52,9 @@ async def test_json_logs_name_each_tokenizer_and_hold_no_callers_text(server, st
     await failure(stub.EncodeChat(chat("private", role="cat")))
     text = server.log.read_text()
     lines = [json.loads(line) for line in text.splitlines()]
-    logged = [(x["tokenizer"], x["fingerprint"], x["compiled"]) for x in lines if "tokenizer" in x]
+    logged = [
+        (x["tokenizer"], x["fingerprint"], x["compiled"]) for x in lines if "fingerprint" in x
+    ]
     listed = (await stub.ListTokenizers(pb.ListTokenizersRequest())).tokenizers
     assert logged == [(info.name, info.fingerprint, info.compiled) for info in listed]
     assert "private" not in text

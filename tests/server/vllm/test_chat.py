@@ -68,6 +68,7 @@ def test_parts_that_a_template_would_print_as_a_list_are_joined():
         ('{"a": 1}', {"a": 1}),
         ({"a": 1}, {"a": 1}),
         ('{"a":', {}),
+        ('{"a": 1e999}', {"a": float("inf")}),
         ("[1]", {}),
         ("", {}),
         (None, {}),

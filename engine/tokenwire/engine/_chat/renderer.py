@@ -112,7 +112,7 @@ def _with_end(message: Message, key: str) -> tuple[Message, str]:
         if isinstance(part, dict) and isinstance(text := part.get("text"), str):
             parts[n] = part | {"text": text + _END}
             return message | {key: parts}, text
-    raise InputError(f"continue_final_message needs a final message whose {key[:100]} has text")
+    raise InputError(f"continue_final_message needs a final message whose {key[:100]!r} has text")
 
 
 def _end(prompt: str, final_text: str) -> int:

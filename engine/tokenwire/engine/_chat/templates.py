@@ -5,7 +5,7 @@ from functools import cached_property
 
 from tokenwire.engine._budget import Budget, OverBudget
 from tokenwire.engine._chat import probes
-from tokenwire.engine._chat.jinja.running import literals
+from tokenwire.engine._chat.jinja.running import compile_unmetered, literals
 from tokenwire.engine._chat.learning import Learner
 from tokenwire.engine._chat.omissions import Omissions
 from tokenwire.engine._chat.renderer import Renderer
@@ -40,13 +40,14 @@ class Template:
         return Sanitizer(self._spec.vocabulary, self._spec.model, written)
 
     def warm(self) -> None:
-        """Learn and compile all that a chat under a budget will need."""
+        """Learn and compile all that a chat will need."""
         with suppress(UnsupportedError, OverBudget):
             _ = self.features, self.sanitizer
             variables = {"documents": None, "tools": None}
             renderer = Renderer(self.source, self.learner.dialect, {}, variables)
             with suppress(InputError), Budget(1000):
                 renderer.render([probes.asks()], traced=True)
+            compile_unmetered(self.source)
 
 
 class Templates:

@@ -27,32 +27,31 @@ class Finish:
 
 
 class StopStrings:
-    __slots__ = ("_initials", "_longest", "_sorted", "strings")
+    __slots__ = ("_finals", "_initials", "_longest", "_sorted", "strings")
 
     def __init__(self, strings: Iterable[str]) -> None:
         if isinstance(strings, str | bytes) or not isinstance(strings, Iterable):
             raise InputError(f"stop_strings must be a list of str, not {type(strings).__name__}")
-        self.strings: list[str] = []
+        checked = []
         for index, string in enumerate(strings):
             if not isinstance(string, str):
                 raise InputError(f"stop_strings[{index}] must be str, not {type(string).__name__}")
             if not string:
                 raise InputError(f"stop_strings[{index}] is empty, so it would match anywhere")
-            self.strings.append(str(string))
+            checked.append(str(string))
+        self.strings = tuple(checked)
+        self._finals = "".join({string[-1] for string in self.strings})
         self._sorted = sorted(self.strings)
         self._initials = "".join({string[0] for string in self.strings})
         self._longest = max(map(len, self.strings), default=0)
 
     def first_match(self, text: str, searched: int) -> tuple[str, int] | None:
         """The string that ends first past `text[:searched]`, and where. List order breaks ties."""
-        best, limit = None, len(text)
-        for string in self.strings:
-            if string in text:
-                start = text.find(string, max(0, searched - len(string) + 1), limit)
-                if start >= 0:
-                    best = string, start + len(string)
-                    limit = start + len(string) - 1
-        return best
+        for end in range(searched + 1, len(text) + 1):
+            # A search would study each string anew, at a cost that grows with its length.
+            if text[end - 1] in self._finals and text.endswith(self.strings, 0, end):
+                return next(each for each in self.strings if text.endswith(each, 0, end)), end
+        return None
 
     def open_tail(self, text: str) -> str:
         """The longest tail of `text` that is a proper prefix of a stop string.

@@ -1,37 +1,50 @@
-"""One of several serving processes. It answers its supervisor with readings until told to stop."""
+"""One of several serving processes. It does as its supervisor says until told to stop."""
 
 import asyncio
-import pickle
+import socket
 
+import uvloop
+
+from tokenwire.server.core import parcels
 from tokenwire.server.errors import StartError
+from tokenwire.server.loading import Lineup
 from tokenwire.server.process import ServingProcess
-from tokenwire.server.system.children import Link, run_as_child
+from tokenwire.server.system.links import Channel, Link
 from tokenwire.server.telemetry.logs import configure_logs
 
 
-async def _serve(link: Link) -> None:
-    (settings, secrets), catalog = await link.receive()
+def serve(end: socket.socket) -> None:
+    (settings, secrets, lineup), _ = Channel(end).receive()
     configure_logs(settings)
-    process = ServingProcess(settings, secrets, pickle.loads(catalog), catalog)
-    stop = asyncio.Event()
+    by_key = {key: parcels.unpack(parcel) for key, parcel in lineup.parcels.items()}
+    tokenizers = {name: by_key[key] for name, key in lineup.keys.items()}
+    del by_key, lineup, _
+    uvloop.run(_run(ServingProcess(settings, secrets, tokenizers), end))
 
-    async def obey() -> None:
-        while True:
-            order, _ = await link.receive()
-            if order == "stop":
-                stop.set()
-            else:
-                link.send(await process.read_metrics())
 
+async def _run(process: ServingProcess, end: socket.socket) -> None:
+    link = await Link.over(end)
     try:
         async with process.running():
             link.send("ready")
-            obeying = asyncio.create_task(obey())
-            obeying.add_done_callback(lambda _: stop.set())
-            await stop.wait()
+            await _obey(process, link)
+            # The supervisor goes on asking for readings through the drain.
+            answering = asyncio.create_task(_obey(process, link))
+        answering.cancel()
     except StartError as error:
         link.send(error)
 
 
-if __name__ == "__main__":
-    run_as_child(_serve)
+async def _obey(process: ServingProcess, link: Link) -> None:
+    async def adopt(lineup: Lineup) -> None:
+        """If it fails, so does this process, and its replacement starts with the new lineup."""
+        await process.adopt(lineup)
+        link.send("adopted")
+
+    async with asyncio.TaskGroup() as group:
+        while (order := (await link.receive())[0]) != "stop":
+            if isinstance(order, Lineup):
+                group.create_task(adopt(order))
+            else:
+                link.send(await process.read_metrics() if order == "read" else "alive")
+            del order

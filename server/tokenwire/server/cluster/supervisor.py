@@ -1,4 +1,4 @@
-"""Several serving processes on one port, kept alive, with their metrics added up."""
+"""Several serving processes on one port, kept alive and in step, with their metrics added up."""
 
 import asyncio
 import contextlib
@@ -7,9 +7,16 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
+from tokenwire.engine import Tokenizer
+from tokenwire.server.cluster.member import serve
+from tokenwire.server.core.parcels import pack
 from tokenwire.server.errors import StartError
+from tokenwire.server.loading import Lineup
 from tokenwire.server.settings import Settings
-from tokenwire.server.system.children import Child, Link, LinkClosedError
+from tokenwire.server.system.children import Child, spawned
+from tokenwire.server.system.chores import keep_doing
+from tokenwire.server.system.links import LinkClosedError
+from tokenwire.server.system.malloc import give_back_memory
 from tokenwire.server.system.secrets import Secrets
 from tokenwire.server.telemetry.metrics import Reading, add
 
@@ -20,18 +27,33 @@ _RESPAWN_DELAY = 1.0
 _READING_TIMEOUT = 2.0
 # Beyond the drain's own time, for a process to exit before it is killed.
 _EXIT_TIMEOUT = 5.0
+# A process is frozen if it has not answered this many pings.
+_PING_INTERVAL, _FROZEN_PINGS = 1.0, 8
 
 
 @dataclass(eq=False)
 class _Member:
-    link: Link
+    child: Child
+    # The tokenizers that it was last told to serve.
+    keys: dict[str, str]
     reading: Reading = field(default_factory=lambda: defaultdict(float))
     fresh: asyncio.Event = field(default_factory=asyncio.Event)
+    # Clear while it is adopting a lineup.
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    unanswered: int = 0
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, secrets: Secrets, pickled_catalog: bytes) -> None:
-        self._settings, self._secrets, self._catalog = settings, secrets, pickled_catalog
+    """It empties `tokenizers`, and keeps only their parcels."""
+
+    def __init__(
+        self, settings: Settings, secrets: Secrets, tokenizers: dict[str, Tokenizer]
+    ) -> None:
+        self._settings, self._secrets = settings, secrets
+        keys = {name: tokenizer.fingerprint for name, tokenizer in tokenizers.items()}
+        self._lineup = Lineup(keys, {each.fingerprint: pack(each) for each in tokenizers.values()})
+        tokenizers.clear()
+        give_back_memory()
         self._members: set[_Member] = set()
         # What dead processes had counted, so that no counter ever goes down.
         self._inherited: Reading = defaultdict(float)
@@ -45,22 +67,28 @@ class Supervisor:
         keepers = [asyncio.create_task(self._keep_member(start)) for start in starts]
         try:
             await asyncio.gather(*starts)
-            yield
+            async with keep_doing(self._ping, _PING_INTERVAL):
+                yield
         finally:
             self._stopping = True
             for member in self._members:
-                member.link.send("stop")
+                member.child.link.send("stop")
             patience = settings.drain_delay + settings.drain_timeout + _EXIT_TIMEOUT
             await asyncio.wait(keepers, timeout=patience)
             for keeper in keepers:
                 keeper.cancel()
             await asyncio.wait(keepers)
 
+    async def adopt(self, lineup: Lineup) -> None:
+        known = self._lineup.parcels | lineup.parcels
+        self._lineup = Lineup(lineup.keys, {key: known[key] for key in lineup.keys.values()})
+        await asyncio.gather(*map(self._bring_in_step, self._members))
+
     async def read_metrics(self) -> Reading:
         members = list(self._members)
         for member in members:
             member.fresh.clear()
-            member.link.send("read")
+            member.child.link.send("read")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_READING_TIMEOUT):
                 for member in members:
@@ -70,36 +98,71 @@ class Supervisor:
             add(total, member.reading)
         return total
 
+    async def _ping(self) -> None:
+        for member in self._members:
+            member.unanswered += 1
+            if member.unanswered > _FROZEN_PINGS:
+                _log.warning("killing a serving process that is frozen")
+                member.child.kill()
+            else:
+                member.child.link.send("ping")
+
+    async def _bring_in_step(self, member: _Member) -> None:
+        await member.settled.wait()
+        self._send_lineup(member)
+        await member.settled.wait()
+
+    def _send_lineup(self, member: _Member) -> None:
+        keys, parcels = self._lineup
+        if member in self._members and list(member.keys.items()) != list(keys.items()):
+            new = {key: parcels[key] for key in parcels.keys() - member.keys.values()}
+            member.child.link.send(Lineup(keys, new))
+            member.keys = keys
+            member.settled.clear()
+
     async def _keep_member(self, start: "asyncio.Future[None]") -> None:
         """Keep one process running. `start` is told how the first one came up."""
         while not self._stopping:
+            child = None
             try:
-                async with Child("tokenwire.server.cluster.member") as child:
-                    child.link.send((self._settings, self._secrets), self._catalog)
+                async with spawned(serve) as child:
+                    member = _Member(child, self._lineup.keys)
+                    child.link.send((self._settings, self._secrets, self._lineup))
                     greeting, _ = await child.link.receive()
                     if isinstance(greeting, StartError):
                         raise greeting
                     if not start.done():
                         start.set_result(None)
-                    await self._listen(_Member(child.link))
-            except (StartError, LinkClosedError, OSError) as error:
+                    await self._listen(member)
+            except Exception as error:
                 if not start.done():
                     start.set_exception(StartError(str(error) or "a serving process did not start"))
                     return
-            if not self._stopping:
-                _log.warning("replacing a serving process")
-                await asyncio.sleep(_RESPAWN_DELAY)
+                if not self._stopping:
+                    facts = (child and child.fate) or {}
+                    facts |= {} if isinstance(error, LinkClosedError) else {"error": repr(error)}
+                    is_bug = not isinstance(error, StartError | LinkClosedError | OSError)
+                    _log.warning("replacing a serving process", extra=facts, exc_info=is_bug)
+                    await asyncio.sleep(_RESPAWN_DELAY)
 
     async def _listen(self, member: _Member) -> None:
-        """Take the process's readings until it is gone."""
+        """Take the process's answers until it is gone."""
         self._members.add(member)
+        member.settled.set()
+        self._send_lineup(member)  # a reload may have come while it was starting
         if self._stopping:
-            member.link.send("stop")
+            member.child.link.send("stop")
         try:
             while True:
-                member.reading, _ = await member.link.receive()
-                member.fresh.set()
+                answer, _ = await member.child.link.receive()
+                member.unanswered = 0
+                if answer == "adopted":
+                    member.settled.set()
+                elif answer != "alive":
+                    member.reading = answer
+                    member.fresh.set()
         finally:
             self._members.remove(member)
             add(self._inherited, member.reading, gauges=False)
             member.fresh.set()
+            member.settled.set()

@@ -1,14 +1,16 @@
 """The tokenizers that a process serves.
 
-A call turns its name into an entry once, and its tasks and sequences hold that entry. No entry is
-part of a cycle, so one is freed with its last holder even though `gc.freeze` has hidden it.
+A call turns its name into an entry once, and its tasks and sequences hold that entry. So a reload
+only changes what names mean. No entry is part of a cycle, so an old one is freed with its last
+holder even though `gc.freeze` has hidden it.
 """
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from weakref import WeakValueDictionary
 
 from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import decoding_digest
 from tokenwire.server.core.plan import Plan
 from tokenwire.server.errors import Code, StatusError
 
@@ -16,28 +18,35 @@ _CACHED_PLANS = 256
 
 
 class Entry:
-    """One loaded tokenizer. Its key means the same tokenizer in every process."""
+    """One loaded tokenizer. Its key, the fingerprint, means the same one in every process."""
 
     def __init__(self, tokenizer: Tokenizer, max_reply_bytes: int) -> None:
         self.key = tokenizer.fingerprint
         self.tokenizer, self.max_reply_bytes = tokenizer, max_reply_bytes
         # Callers send the same few options again and again.
         self.plan = lru_cache(_CACHED_PLANS)(partial(Plan, tokenizer, max_reply_bytes))
-        # Whatever the engine builds on first use is built now, and not on a caller's time.
-        tokenizer.decode(tokenizer.encode_ids(""))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Entry, (self.tokenizer, self.max_reply_bytes)
+    @cached_property
+    def decoding_key(self) -> str:
+        """All that plain text depends on. An edit to a template or a config leaves it as it is."""
+        return decoding_digest(self.tokenizer)
+
+    def check_pin(self, pinned: str, *, plain: bool = False) -> None:
+        if pinned and pinned != self.key and not (plain and pinned == self.decoding_key):
+            message = f"this server has other files under that name, with fingerprint {self.key}"
+            raise StatusError(Code.FAILED_PRECONDITION, message)
 
 
 class Catalog:
-    """It pickles, so that a new process gets these very tokenizers and reads no file."""
+    def __init__(self, entries: Mapping[str, Entry]) -> None:
+        # By key: those that are served, and those that something still holds.
+        self.live: WeakValueDictionary[str, Entry] = WeakValueDictionary()
+        self.replace(entries)
 
-    def __init__(self, tokenizers: Mapping[str, Tokenizer], max_reply_bytes: int) -> None:
-        distinct = {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers.values()}
-        self.by_key = {key: Entry(each, max_reply_bytes) for key, each in distinct.items()}
-        self.by_name = {name: self.by_key[each.fingerprint] for name, each in tokenizers.items()}
-        self._default = next(iter(tokenizers))
+    def replace(self, entries: Mapping[str, Entry]) -> None:
+        self.live.update({entry.key: entry for entry in entries.values()})
+        self.by_name = dict(entries)
+        self._default = next(iter(entries), "")
 
     def name(self, asked: str) -> str:
         """The configured name that a request means. An empty one is the first."""
@@ -51,4 +60,4 @@ class Catalog:
         )
 
     def find(self, asked: str) -> Entry:
-        return self.by_name.get(asked or self._default) or self.by_name[self.name(asked)]
+        return self.by_name[self.name(asked)]

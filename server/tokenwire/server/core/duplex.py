@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from tokenwire.server.core.gate import Caller, Gate
+from tokenwire.server.core.call import Call
 from tokenwire.server.errors import check_reply_size
 
 
 class Duplex:
-    def __init__(self, gate: Gate, caller: Caller) -> None:
-        self._gate, self._caller = gate, caller
-        self._max_reply_bytes = gate.settings.max_reply_bytes
+    def __init__(self, call: Call) -> None:
+        self.call, self._gate, self._caller = call, call.gate, call.caller
+        self._max_reply_bytes = call.gate.settings.max_reply_bytes
 
     async def read(self, at_once: Callable[[bytes], bytes | None] | None = None) -> bytes | None:
         """The next request, or None once the caller has half-closed.

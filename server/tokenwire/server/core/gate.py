@@ -1,20 +1,20 @@
-"""What every call on every listener passes: the token, admission, idle time, metrics, the drain.
+"""What all calls on every listener share: admission, idle time and the drain.
 
 Calls share one timer, because one each would cost more than a short call's own work.
 """
 
 import asyncio
 import contextlib
-import copy
-import hmac
 import math
 from collections.abc import Awaitable, Callable, Iterable
 from time import monotonic
 from typing import Any, Protocol
 
-from tokenwire.server.errors import Code, StatusError, status_of
+from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
+from tokenwire.server.telemetry.failures import Failures
 from tokenwire.server.telemetry.metrics import Metrics
+from tokenwire.server.telemetry.traces import Tracer
 
 DRAINING = "the server is shutting down: retry or resume on another"
 _IDLE = "the call was idle for longer than --idle-timeout: retry or resume on a new one"
@@ -76,10 +76,12 @@ class Wait:
 
 
 class Gate:
-    def __init__(self, settings: Settings, token: str | None, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, token: str | None, metrics: Metrics, tracer: Tracer | None = None
+    ) -> None:
         self.settings = settings
         self.draining = False
-        self.metrics = metrics
+        self.metrics, self.tracer, self.failures = metrics, tracer, Failures()
         self.token = token and token.encode()
         self.in_flight = 0
         self._usual_size = 0.0
@@ -116,14 +118,10 @@ class Gate:
         return Wait(self._waits, monotonic() if idles else math.inf, drains)
 
     async def end_idle_calls(self) -> None:
-        """Runs for as long as the server does."""
-        timeout = self.settings.idle_timeout
-        while True:
-            await asyncio.sleep(timeout / 10)
-            cutoff = monotonic() - timeout
-            for wait in self._waits | self._arrivals:
-                if wait.since < cutoff:
-                    wait.interrupt(_IDLE)
+        cutoff = monotonic() - self.settings.idle_timeout
+        for wait in self._waits | self._arrivals:
+            if wait.since < cutoff:
+                wait.interrupt(_IDLE)
 
     async def drain(self) -> None:
         """Refuse new calls, hand streams back, and wait for the work in flight."""
@@ -142,50 +140,3 @@ class Gate:
         """Once a drain has run out of time."""
         for wait in self._waits | self._arrivals:
             wait.interrupt(DRAINING)
-
-
-class Admission:
-    """One call is its `with` block. Any error leaves it as a StatusError, for the listener to send.
-
-    It is not a generator, which would cost as much as a short prompt does.
-    """
-
-    __slots__ = ("_caller", "_gate", "_method", "_started")
-
-    def __init__(self, gate: Gate, method: str, caller: Caller) -> None:
-        self._gate, self._method, self._caller = gate, method, caller
-
-    def __enter__(self) -> None:
-        gate, self._started = self._gate, monotonic()
-        gate.in_flight += 1
-        try:
-            if gate.token:
-                _authenticate(self._caller, gate.token)
-            gate.refuse_if_draining()
-        except StatusError as error:
-            self.__exit__(StatusError, error, None)
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        gate, code = self._gate, Code.OK
-        if isinstance(error, Exception):
-            error = status_of(error)
-            code = error.code
-        elif error:
-            code = self._caller.why_gone()
-        gate.metrics.methods[self._method].record(code, monotonic() - self._started)
-        gate.in_flight -= 1
-        if gate.draining and not gate.in_flight:
-            gate.drained.set()
-        if isinstance(error, Exception):
-            # A new one, and under no name: a traceback that held it would keep the request alive.
-            raise copy.copy(error) from None
-
-
-def _authenticate(caller: Caller, token: bytes) -> None:
-    for value in caller.headers("authorization"):
-        scheme, _, offered = value.partition(" ")
-        if scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token):
-            return
-    raise StatusError(
-        Code.UNAUTHENTICATED, "send the server's token as `authorization: Bearer ...`"
-    )

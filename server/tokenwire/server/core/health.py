@@ -1,15 +1,22 @@
 """Whether a balancer should send this process calls."""
 
 import asyncio
+from typing import Literal
+
+Trouble = Literal["stopping", "no workers"]
 
 
 class Health:
     def __init__(self) -> None:
-        self.serving = True
+        self._troubles: set[Trouble] = set()
         self._changed = asyncio.Event()
 
-    def set(self, *, serving: bool) -> None:
-        self.serving = serving
+    @property
+    def serving(self) -> bool:
+        return not self._troubles
+
+    def set(self, trouble: Trouble, present: bool) -> None:
+        (self._troubles.add if present else self._troubles.discard)(trouble)
         self._changed.set()
         self._changed.clear()
 

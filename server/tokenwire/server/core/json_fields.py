@@ -10,6 +10,7 @@ from tokenwire.engine import InputError
 from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.errors import Code, StatusError
 
+_TOO_DEEP = "the body is nested too deeply"
 _MALFORMED = "JSON is malformed: "
 _ESCAPES = re.compile(rb'(?i)\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89ab]..(?=.*"))|.)')
 
@@ -17,7 +18,7 @@ _ESCAPES = re.compile(rb'(?i)\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89ab]..(?=.*
 def read_json(body: Bytes, schema: Any) -> Any:
     field = None
     try:
-        return msgspec.json.decode(body, type=schema)
+        return msgspec.json.decode(body, type=schema, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         field = path.strip(".`") or None
@@ -27,8 +28,15 @@ def read_json(body: Bytes, schema: Any) -> Any:
     except UnicodeError:
         message = "the body is not UTF-8"
     except RecursionError:
-        message = "the body is nested too deeply"
+        message = _TOO_DEEP
     raise StatusError(Code.INVALID_ARGUMENT, message, field)
+
+
+def write_json(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except RecursionError:  # a value that a reply passes on lies a little deeper there
+        raise StatusError(Code.INVALID_ARGUMENT, _TOO_DEEP) from None
 
 
 def _cause(body: Bytes, error: msgspec.DecodeError) -> str:

@@ -63,6 +63,7 @@ class Plan:
         self._encoder = encoder(tokenizer, aligned=aligned, **keywords)
         self._token_bytes: int = 4 * len(columns) + _SPELLING_BYTES * spelt
         self._gives_only_ids = self.fields == Fields() and self._encoder.only_wraps
+        self._weighs_first = aligned and self._encoder.truncation is None
 
         padding = self._encoder.padding
         self._pads = padding is not None
@@ -93,12 +94,20 @@ class Plan:
                 if self._gives_only_ids and pair is None and isinstance(text, str):
                     rows.append(self._encoder.ids(text))
                 else:
+                    self._refuse_huge(text, pair)
                     rows.append(self._encoder.encode(text, pair))
         except InputError as error:
             if first is None:
                 raise
             raise InputError(f"inputs[{first + len(rows)}]: {error}") from None
         return rows
+
+    def _refuse_huge(self, *sides: Text | None) -> None:
+        """Ids take a fraction of the memory that offsets do, so a huge text is counted first."""
+        texts = [side for side in sides if isinstance(side, str)]
+        if self._weighs_first and sum(map(len, texts)) * self._token_bytes > self.max_reply_bytes:
+            tokens = sum(len(self._encoder.ids(text)) for text in texts)
+            check_reply_size(tokens * self._token_bytes, self.max_reply_bytes)
 
     def measure(self, rows: Sequence[Row]) -> Extent:
         lengths = list(map(len, rows))

@@ -2,8 +2,9 @@
 
 - Calls take turns, a task each, so a large batch uses every worker yet never makes a small call
   wait for all of it.
-- A worker that dies is replaced, and its task is tried once more.
-- A task that runs too long, or goes on long after its caller has left, is killed with its worker.
+- A worker that dies or freezes is replaced, and its task is tried once more.
+- A task that runs too long, or goes on after its caller has left, is killed with its worker.
+- While no worker can start, calls are refused and not kept waiting.
 """
 
 import asyncio
@@ -12,18 +13,25 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from time import time_ns
 
+from tokenwire.server.core.health import Health
 from tokenwire.server.core.tasks import Result, Task
 from tokenwire.server.core.worker import Worker
 from tokenwire.server.errors import Code, StartError, StatusError, check_reply_size, over_limit
 from tokenwire.server.settings import Settings
-from tokenwire.server.system.children import LinkClosedError
+from tokenwire.server.system.links import LinkClosedError
+from tokenwire.server.telemetry.traces import Trace
 
 _log = logging.getLogger(__name__)
 
-# A new worker takes about this many seconds to start, so an unwanted task gets as long to end.
-_ABANDONED_GRACE = 1.0
+# A new worker starts at once but with cold caches, so an unwanted task gets a moment to end.
+_ABANDONED_GRACE = 0.25
 _RESPAWN_DELAY = 1.0
+# A busy worker is looked at this often, and is frozen if it has not run for this many looks.
+_LOOK_INTERVAL, _FROZEN_LOOKS = 0.5, 10
+_NO_WORKERS = "the server cannot start its workers: retry on another"
+_DEADLY = "two workers died on this request, most likely for want of memory: send less at a time"
 
 
 @dataclass(frozen=True)
@@ -35,8 +43,9 @@ class Timeout:
 class _Call:
     """One call's tasks, and what has become of them."""
 
-    def __init__(self, tasks: Sequence[Task], timeout: Timeout) -> None:
-        self.tasks, self.timeout = tasks, timeout
+    def __init__(self, tasks: Sequence[Task], timeout: Timeout, trace: Trace | None) -> None:
+        self.tasks, self.timeout, self.trace = tasks, timeout, trace
+        self.queued_at = time_ns()
         self.waiting = deque(range(len(tasks)))
         self.running = 0
         self.retried: set[int] = set()
@@ -50,14 +59,26 @@ class _Call:
 class _Assignment:
     call: _Call
     index: int
+    started_at: int
     timer: asyncio.TimerHandle
+    looks: int = 0
+    # How many of the last looks found the worker where it was at the one before.
+    stalls: int = 0
+    progress: int | None = None
 
 
 class Pool:
     def __init__(
-        self, settings: Settings, new_worker: Callable[[], AbstractAsyncContextManager[Worker]]
+        self,
+        settings: Settings,
+        new_worker: Callable[[], AbstractAsyncContextManager[Worker]],
+        health: Health,
     ) -> None:
-        self._settings, self._new_worker = settings, new_worker
+        self._settings, self._new_worker, self._health = settings, new_worker, health
+        # Workers that were asked for before the last `refresh` are of an earlier generation.
+        self._generation = 0
+        # Places in the pool whose last attempt to start a worker failed.
+        self._vacancies = 0
         self._turns: deque[_Call] = deque()
         self._idle: list[Worker] = []
         self._busy: dict[Worker, _Assignment] = {}
@@ -83,9 +104,13 @@ class Pool:
             keeper.cancel()
         await asyncio.wait(self._keepers)
 
-    async def run(self, tasks: Sequence[Task], limit: Timeout) -> list[Result]:
+    async def run(
+        self, tasks: Sequence[Task], limit: Timeout, trace: Trace | None = None
+    ) -> list[Result]:
         """The tasks' results in order, or the error of the first that fails."""
-        call = _Call(tasks, limit)
+        if self._vacancies == self.size:
+            raise StatusError(Code.UNAVAILABLE, _NO_WORKERS)
+        call = _Call(tasks, limit, trace)
         self._turns.append(call)
         self._dispatch()
         try:
@@ -96,6 +121,12 @@ class Pool:
         if call.errors:
             raise call.errors.pop(min(call.errors))
         return [call.results[index] for index in range(len(tasks))]
+
+    def refresh(self) -> None:
+        """From now on, only workers that start after this call take tasks."""
+        self._generation += 1
+        while self._idle:
+            self._idle.pop().kill()
 
     def give_up(self, reason: str) -> None:
         """Fail every call that has a task here, as one that another server may answer."""
@@ -113,45 +144,55 @@ class Pool:
             if call.waiting:
                 self._turns.append(call)
             call.running += 1
-            timer = asyncio.get_running_loop().call_later(
-                call.timeout.seconds, self._time_out, worker
-            )
-            self._busy[worker] = _Assignment(call, index, timer)
+            self._busy[worker] = _Assignment(call, index, time_ns(), self._next_look(worker, call))
             worker.send(call.tasks[index])
 
     async def _keep_worker(self, start: "asyncio.Future[bool]") -> None:
         """Keep one place in the pool filled. `start` is told whether its first worker came up."""
+        is_vacant = False
         while True:
-            ready = False
+            generation = self._generation
             try:
                 async with self._new_worker() as worker:
-                    ready = True
+                    is_vacant = self._note_vacancy(is_vacant, now=False)
                     if not start.done():
                         start.set_result(True)
-                    await self._feed(worker)
-            except (LinkClosedError, OSError):
+                    has_died = await self._feed(worker, generation)
+                if has_died:
+                    self.restarts += 1
+                    _log.warning("replacing a worker", extra=worker.fate)
+            except Exception as error:
                 if not start.done():
                     start.set_result(False)
                     return
-            self.restarts += 1
-            _log.warning("replacing a worker")
-            if not ready:
+                is_bug = not isinstance(error, LinkClosedError | OSError)
+                _log.error("a worker cannot start", extra={"error": repr(error)}, exc_info=is_bug)
+                is_vacant = self._note_vacancy(is_vacant, now=True)
                 await asyncio.sleep(_RESPAWN_DELAY)
 
-    async def _feed(self, worker: Worker) -> None:
-        """Give the worker tasks until it dies or is killed."""
-        while True:
-            self._idle.append(worker)
-            self._dispatch()
-            try:
+    def _note_vacancy(self, before: bool, *, now: bool) -> bool:
+        self._vacancies += now - before
+        self._health.set("no workers", self._vacancies == self.size)
+        if self._vacancies == self.size:
+            self.give_up(_NO_WORKERS)
+        return now
+
+    async def _feed(self, worker: Worker, generation: int) -> bool:
+        """Give the worker tasks for as long as it may take them. Returns whether it was lost."""
+        try:
+            while generation == self._generation:
+                self._idle.append(worker)
+                self._dispatch()
                 outcome = await worker.receive()
-            except LinkClosedError:
-                self._lose(worker)
-                return
-            if worker not in self._busy:  # it was killed just as it answered
-                return
-            self._settle(worker, outcome)
-            del outcome  # an idle worker should not keep its last reply
+                if worker not in self._busy:  # it was killed just as it answered
+                    return True
+                self._settle(worker, outcome)
+                del outcome  # an idle worker should not keep its last reply
+            return False
+        except LinkClosedError:
+            return generation == self._generation or worker in self._busy
+        finally:
+            self._lose(worker, StatusError(Code.RESOURCE_EXHAUSTED, _DEADLY))
 
     def _settle(self, worker: Worker, outcome: Result | StatusError) -> None:
         assignment = self._release(worker)
@@ -172,16 +213,20 @@ class Pool:
         assignment = self._busy.pop(worker)
         assignment.timer.cancel()
         assignment.call.running -= 1
+        if trace := assignment.call.trace:
+            trace.add("queue", assignment.call.queued_at, assignment.started_at, "pool")
+            trace.add("work", assignment.started_at, time_ns(), "worker")
         return assignment
 
-    def _lose(self, worker: Worker) -> None:
+    def _lose(self, worker: Worker, error: StatusError) -> None:
+        """`error` is for a task that has no second try left."""
         if worker in self._idle:
             self._idle.remove(worker)
         if not (assignment := self._busy.get(worker)):
             return
         call, index = assignment.call, assignment.index
         if index in call.retried or call.errors or call.settled.done():
-            self._settle(worker, StatusError(Code.UNAVAILABLE, "workers died on this request"))
+            self._settle(worker, error)
             return
         self._release(worker)
         call.retried.add(index)
@@ -190,11 +235,30 @@ class Pool:
         call.waiting.appendleft(index)
         self._dispatch()
 
-    def _time_out(self, worker: Worker) -> None:
-        timeout = self._busy[worker].call.timeout
-        _log.warning("killing a task that ran too long")
+    def _next_look(self, worker: Worker, call: _Call) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(_interval(call.timeout), self._look, worker)
+
+    def _look(self, worker: Worker) -> None:
+        """Time is counted in looks, so a pause of this whole process is held against no one."""
+        assignment = self._busy[worker]
+        timeout, progress = assignment.call.timeout, worker.progress()
+        has_stalled = progress is not None and progress == assignment.progress
+        assignment.stalls = assignment.stalls + 1 if has_stalled else 0
+        assignment.progress, assignment.looks = progress, assignment.looks + 1
+        is_late = assignment.looks * _interval(timeout) >= timeout.seconds
+        if assignment.stalls >= _FROZEN_LOOKS or (is_late and assignment.stalls > 2):
+            _log.warning("killing a worker that is frozen")
+            worker.kill()
+            self._lose(worker, StatusError(Code.UNAVAILABLE, "workers froze: retry on another"))
+        elif is_late:
+            error = over_limit("the work took too long", timeout.seconds, timeout.flag, "send less")
+            self._kill(worker, "ran too long", error)
+        else:
+            assignment.timer = self._next_look(worker, assignment.call)
+
+    def _kill(self, worker: Worker, why: str, error: StatusError) -> None:
+        _log.warning("killing a task that %s", why)
         worker.kill()
-        error = over_limit("the work took too long", timeout.seconds, timeout.flag, "send less")
         self._settle(worker, error)
 
     def _abandon(self, call: _Call) -> None:
@@ -203,9 +267,15 @@ class Pool:
         for worker, assignment in self._busy.items():
             if assignment.call is call:
                 assignment.timer.cancel()
-                assignment.timer = loop.call_later(_ABANDONED_GRACE, self._time_out, worker)
+                unwanted = worker, "its caller has left", StatusError(Code.CANCELLED, "")
+                assignment.timer = loop.call_later(_ABANDONED_GRACE, self._kill, *unwanted)
 
     def _drop_waiting(self, call: _Call) -> None:
         if call.waiting:
             call.waiting.clear()
             self._turns.remove(call)
+
+
+def _interval(timeout: Timeout) -> float:
+    """A short timeout still has the looks to tell a frozen worker from a slow task."""
+    return min(_LOOK_INTERVAL, timeout.seconds / 8)

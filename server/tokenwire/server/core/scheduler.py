@@ -5,6 +5,7 @@ and the rest queues for the pool.
 """
 
 from collections.abc import Sequence
+from time import time_ns
 
 from tokenwire.engine.unstable import Budget, OverBudget
 from tokenwire.server.core import costs
@@ -12,6 +13,7 @@ from tokenwire.server.core.pool import Pool, Timeout
 from tokenwire.server.core.tasks import Result, Task
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
+from tokenwire.server.telemetry.traces import Trace
 
 # A larger request is sure to need the pool. It is also the least that a queued call is charged, for
 # what its transport and its handler keep.
@@ -39,10 +41,10 @@ class Ticket:
     turns out to need the pool, so cheap calls are answered however full the queue is.
     """
 
-    __slots__ = ("_charge", "_scheduler", "_size")
+    __slots__ = ("_charge", "_scheduler", "_size", "_trace")
 
-    def __init__(self, scheduler: Scheduler, size: int) -> None:
-        self._scheduler, self._size = scheduler, size
+    def __init__(self, scheduler: Scheduler, size: int, trace: Trace | None = None) -> None:
+        self._scheduler, self._size, self._trace = scheduler, size, trace
         self._charge = 0
 
     def __enter__(self) -> "Ticket":
@@ -56,17 +58,21 @@ class Ticket:
     async def run(
         self, tasks: Sequence[Task], cost: float, limit: Timeout | None = None
     ) -> list[Result]:
-        scheduler = self._scheduler
+        scheduler, trace = self._scheduler, self._trace
         if cost <= costs.LOOP:
+            started = time_ns() if trace else 0
             # No size foretells detours or templates, so those are counted as they come.
             try:
                 with Budget(costs.OVERRUN):
                     return [*map(Task.run, tasks)]
             except OverBudget:
                 pass
+            finally:
+                if trace:
+                    trace.add("work", started, time_ns(), "loop")
         if not self._charge:
             self._queue()
-        return await scheduler.pool.run(tasks, limit or scheduler.timeout)
+        return await scheduler.pool.run(tasks, limit or scheduler.timeout, trace)
 
     def _queue(self) -> None:
         if not self._scheduler.has_room(self._size):

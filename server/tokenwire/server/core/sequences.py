@@ -14,7 +14,8 @@ from tokenwire.engine import (
     UnsupportedError,
 )
 from tokenwire.engine.unstable import complete_calls, prime, size_of
-from tokenwire.server.core.catalog import Entry
+from tokenwire.server.core.call import Call
+from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.json_fields import tools_field
 from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
@@ -49,6 +50,7 @@ class SequenceConfig(NamedTuple):
     min_tokens: int = 0
     # If not None, the sequence is read as a reply.
     tools_json: str | None = None
+    fingerprint: str = ""
 
 
 class Finished(NamedTuple):
@@ -63,7 +65,7 @@ class Failed(NamedTuple):
     key: int
     code: Code
     message: str
-    token_count: int = 0
+    token_count: int
 
 
 @dataclass(slots=True)
@@ -78,7 +80,9 @@ class _Holding:
 class Sequences:
     """Leaving the `with` frees whatever is still open, however the call ends."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, catalog: Catalog, call: Call) -> None:
+        """The call has chosen a name. Each sequence gets what that means as it opens."""
+        self.call, self._catalog = call, catalog
         self.streams: dict[int, Stream] = {}
         # Whether any has been a reply, and so may release more than text.
         self.has_replies = False
@@ -92,30 +96,35 @@ class Sequences:
     def __exit__(self, *error: object) -> None:
         for holding in self._holdings.values():
             self._ledger.refund(holding.fixed + holding.reading)
+        self.call.counts.finishes["abandoned"] += len(self._holdings)
         self._holdings.clear()
         self.streams.clear()
 
-    async def open(
-        self, key: int, entry: Entry, config: SequenceConfig
-    ) -> Finished | Failed | None:
-        """Returns its end, if the sequence ends there and then."""
+    async def open(self, key: int, config: SequenceConfig) -> tuple[str, Finished | Failed | None]:
+        """The fingerprint to resume it with, and its end if it ends there and then."""
         effort = len(config.stop_strings) + len(config.stop_ids) // 8
         await self.pace(SEQUENCE_EFFORT + effort + len(config.tools_json or "") // 128)
         if key in self.streams:
-            count = self.close(key).finish.token_count
-            return Failed(key, Code.INVALID_ARGUMENT, f"sequence {key} was already open", count)
+            return "", self._fail(key, Code.INVALID_ARGUMENT, f"sequence {key} was already open")
+        is_plain = config.tools_json is None
         try:
+            entry = self._catalog.find(self.call.counts.name)
+            entry.check_pin(config.fingerprint, plain=is_plain)
             fixed = _weigh(config, self._ledger.settings)
             stream = _stream(entry, config)
             reading = size_of(stream) if isinstance(stream, ChatStream) else 0
             self._ledger.charge(fixed + reading)
         except (InputError, StatusError, UnsupportedError) as error:
             # If even plain text cannot be streamed, no sequence of the call can.
-            if isinstance(error, UnsupportedError) and config.tools_json is None:
+            if isinstance(error, UnsupportedError) and is_plain:
                 raise
-            return Failed(key, *status_of(error).args)
+            return "", self._fail(key, *status_of(error).args)
         self.streams[key], self._holdings[key] = stream, _Holding(entry, fixed, reading)
         self.has_replies |= bool(reading)
+        return entry.decoding_key if is_plain else entry.key, await self._catch_up(key, config)
+
+    async def _catch_up(self, key: int, config: SequenceConfig) -> Finished | Failed | None:
+        stream = self.streams[key]
         if length := len(config.prompt_ids):
             for _ in prime(stream, map(list, _slices(config.prompt_ids, 0, length, SLICE))):
                 await self.pace(min(length, SLICE))
@@ -152,9 +161,20 @@ class Sequences:
         if self._reweigh(key):
             return None
         message = "the server is at --max-sequence-bytes, and this reply holds back more text"
-        return Failed(key, Code.RESOURCE_EXHAUSTED, message, self.close(key).finish.token_count)
+        return self._fail(key, Code.RESOURCE_EXHAUSTED, message)
 
     def close(self, key: int) -> Finished:
+        finished = self._free(key)
+        self.call.counts.finishes[finished.finish.reason] += 1
+        return finished
+
+    def _fail(self, key: int, code: Code, message: str) -> Failed:
+        self.call.counts.finishes["error"] += 1
+        self.call.explain(code, message)
+        count = self._free(key).finish.token_count if key in self.streams else 0
+        return Failed(key, code, message, count)
+
+    def _free(self, key: int) -> Finished:
         stream, holding = self.streams.pop(key), self._holdings.pop(key)
         self._ledger.refund(holding.fixed + holding.reading)
         held = as_delta(stream.close())

@@ -4,7 +4,6 @@ from typing import cast
 
 from tokenwire.engine import ChatDelta, InputError
 from tokenwire.engine.unstable import Release, Thought, step_each
-from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Failed, Finished, Sequences
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config
@@ -12,10 +11,8 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 
 
 class BatchStep:
-    def __init__(
-        self, sequences: Sequences, entry: Entry, request: pb.DecodeBatchStreamRequest
-    ) -> None:
-        self._sequences, self._entry, self._request = sequences, entry, request
+    def __init__(self, sequences: Sequences, request: pb.DecodeBatchStreamRequest) -> None:
+        self._sequences, self._request = sequences, request
         self._reply = pb.DecodeBatchStreamResponse()
         self._unknown: set[int] = set()
         # The reply so far. It is serialized as it grows, so that its size is known.
@@ -29,7 +26,9 @@ class BatchStep:
         await self._check_columns()
         for opening in request.opens:
             config = sequence_config(opening.config)
-            if end := await sequences.open(opening.sequence_id, self._entry, config):
+            fingerprint, end = await sequences.open(opening.sequence_id, config)
+            self._reply.fingerprints.append(fingerprint)
+            if end:
                 self._report(end)
                 self._flush()
         if request.counts:
@@ -137,4 +136,5 @@ class BatchStep:
     def _flush(self) -> None:
         self._serialized += self._reply.SerializeToString()
         self._reply = pb.DecodeBatchStreamResponse()
-        check_reply_size(len(self._serialized) + self._reasoning_size, self._entry.max_reply_bytes)
+        limit = self._sequences.call.gate.settings.max_reply_bytes
+        check_reply_size(len(self._serialized) + self._reasoning_size, limit)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from tokenwire.engine import ChatDelta, InputError
-from tokenwire.server.core.catalog import Catalog, Entry
+from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
 from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.sequences import SLICE, Failed, Finished, Sequences, as_delta
@@ -13,7 +13,6 @@ from tokenwire.server.errors import over_limit
 from tokenwire.server.rpc.batch_step import BatchStep
 from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config
 from tokenwire.server.rpc.wire import has_more_values, header, parse
-from tokenwire.server.telemetry.metrics import Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 _Request = TypeVar("_Request", pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest)
@@ -31,35 +30,36 @@ _TEXT = pb.DecodeStreamResponse.TEXT_FIELD_NUMBER
 
 
 class DecodeStreams:
-    def __init__(self, catalog: Catalog, ledger: Ledger, metrics: Metrics) -> None:
-        self._catalog, self._ledger, self._metrics = catalog, ledger, metrics
+    def __init__(self, catalog: Catalog, ledger: Ledger) -> None:
+        self._catalog, self._ledger = catalog, ledger
 
-    async def single(self, call: Duplex) -> None:
-        request = await self._read(call, pb.DecodeStreamRequest)
-        entry = self._catalog.find(request.tokenizer if request else "")
-        with Sequences(self._ledger) as sequences:
+    async def single(self, duplex: Duplex) -> None:
+        request = await self._read(duplex, pb.DecodeStreamRequest)
+        with self._sequences(duplex, request.tokenizer if request else "") as sequences:
             config = sequence_config(request.config if request else pb.DecodeConfig())
-            end = await sequences.open(_ONLY, entry, config)
+            fingerprint, end = await sequences.open(_ONLY, config)
             del config  # an idle stream should not keep its prompt
+            opening = pb.DecodeStreamResponse(fingerprint=fingerprint).SerializeToString()
             at_once = partial(self._one_id, sequences)
             while request:
-                await call.write(
+                reply = (
                     _reply(as_delta(""), end) if end else await self._advance(sequences, request)
                 )
-                end = request = None
-                request = await self._read(call, pb.DecodeStreamRequest, at_once)
+                await duplex.write(reply + opening)
+                end, request, opening, reply = None, None, b"", b""
+                request = await self._read(duplex, pb.DecodeStreamRequest, at_once)
                 if request and request.HasField("config"):
                     raise InputError("config may be sent only in a stream's first message")
             if sequences.streams:
                 end = sequences.close(_ONLY)
-                await call.write(_reply(end.held, end))
+                await duplex.write(_reply(end.held, end))
 
     def _one_id(self, sequences: Sequences, raw: bytes) -> bytes | None:
         """The reply to the usual message, which is one id and nothing else."""
         stream = sequences.streams.get(_ONLY)
         if raw[:-4] != _ONE_ID or not stream:
             return None
-        self._metrics.tokens["decode"] += 1
+        sequences.call.counts.decoded += 1
         release = stream.step(int.from_bytes(raw[-4:], "little", signed=True))
         if type(release) is str and not stream.finish:
             return _text_reply(release)
@@ -69,24 +69,23 @@ class DecodeStreams:
         if not sequences.streams:
             return b""
         count = len(request.ids)
-        self._metrics.tokens["decode"] += count
+        sequences.call.counts.decoded += count
         return _reply(await sequences.feed(_ONLY, request.ids, 0, count), sequences.settle(_ONLY))
 
-    async def batch(self, call: Duplex) -> None:
-        if not (request := await self._read(call, pb.DecodeBatchStreamRequest)):
+    async def batch(self, duplex: Duplex) -> None:
+        if not (request := await self._read(duplex, pb.DecodeBatchStreamRequest)):
             return
-        entry = self._catalog.find(request.tokenizer)
-        with Sequences(self._ledger) as sequences:
-            at_once = partial(self._one_id_each, sequences, entry)
+        with self._sequences(duplex, request.tokenizer) as sequences:
+            at_once = partial(self._one_id_each, sequences)
             while request:
-                await call.write(await self._step(sequences, entry, request))
+                await duplex.write(await self._step(sequences, request))
                 del request  # an idle stream should not keep its prompts
-                request = await self._read(call, pb.DecodeBatchStreamRequest, at_once)
+                request = await self._read(duplex, pb.DecodeBatchStreamRequest, at_once)
             if sequences.streams:
                 closing = pb.DecodeBatchStreamRequest(closes=sequences.streams)
-                await call.write(await self._step(sequences, entry, closing))
+                await duplex.write(await self._step(sequences, closing))
 
-    def _one_id_each(self, sequences: Sequences, entry: Entry, raw: bytes) -> bytes | None:
+    def _one_id_each(self, sequences: Sequences, raw: bytes) -> bytes | None:
         """The reply to the usual step, in which no sequence opens or closes."""
         if len(raw) > _SMALL_STEP:
             return None
@@ -94,18 +93,22 @@ class DecodeStreams:
         keys, ids = request.sequence_ids[:], request.ids[:]
         if request.opens or request.closes or request.counts or not len(keys) == len(ids) <= SLICE:
             return None
-        self._metrics.tokens["decode"] += len(ids)
-        step = BatchStep(sequences, entry, request)
+        sequences.call.counts.decoded += len(ids)
+        step = BatchStep(sequences, request)
         step.feed_each(keys, ids)
         return step.finished()
 
+    def _sequences(self, duplex: Duplex, name: str) -> Sequences:
+        duplex.call.choose(self._catalog, name)
+        return Sequences(self._ledger, self._catalog, duplex.call)
+
     async def _read(
         self,
-        call: Duplex,
+        duplex: Duplex,
         kind: type[_Request],
         at_once: Callable[[bytes], bytes | None] | None = None,
     ) -> _Request | None:
-        if (raw := await call.read(at_once)) is None:
+        if (raw := await duplex.read(at_once)) is None:
             return None
         if len(raw) > _LARGE_MESSAGE:
             limit = self._ledger.settings.max_reply_bytes
@@ -114,11 +117,9 @@ class DecodeStreams:
                 raise over_limit(what, limit, "--max-reply-bytes", "split it")
         return parse(kind, raw)
 
-    async def _step(
-        self, sequences: Sequences, entry: Entry, request: pb.DecodeBatchStreamRequest
-    ) -> bytes:
-        reply = await BatchStep(sequences, entry, request).apply()
-        self._metrics.tokens["decode"] += len(request.ids)
+    async def _step(self, sequences: Sequences, request: pb.DecodeBatchStreamRequest) -> bytes:
+        reply = await BatchStep(sequences, request).apply()
+        sequences.call.counts.decoded += len(request.ids)
         return reply
 
 

@@ -8,6 +8,7 @@ from google.protobuf import json_format
 
 from tokenwire.engine import InputError
 from tokenwire.server.core import costs
+from tokenwire.server.core.call import Call
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.json_fields import read_json
 from tokenwire.server.core.scheduler import Scheduler, Ticket
@@ -27,13 +28,13 @@ class JsonCall:
     catalog: Catalog
     scheduler: Scheduler
 
-    async def __call__(self, raw: bytes) -> bytes:
-        reply = await self.answer(await self._convert(_READ, raw))
-        check_reply_size(len(reply) * _GROWTH, self.catalog.find("").max_reply_bytes)
-        return await self._convert(_WRITE, reply)
+    async def __call__(self, call: Call, raw: bytes) -> bytes:
+        reply = await self.answer(call, await self._convert(call, _READ, raw))
+        check_reply_size(len(reply) * _GROWTH, call.gate.settings.max_reply_bytes)
+        return await self._convert(call, _WRITE, reply)
 
-    async def _convert(self, job: Job[Any, Any], data: bytes) -> bytes:
-        with Ticket(self.scheduler, len(data)) as ticket:
+    async def _convert(self, call: Call, job: Job[Any, Any], data: bytes) -> bytes:
+        with Ticket(self.scheduler, len(data), call.trace) as ticket:
             task = Task(job, self.catalog.find(""), data, (self.method,))
             ((converted, _),) = await ticket.run([task], costs.TRANSCODING.of(len(data), 1))
         return bytes(converted)
@@ -50,7 +51,7 @@ def _to_message(_: Entry, fields: dict[str, Any], method: str) -> tuple[bytes, N
         # Connect asks that a newer client's fields be passed over, as they are in protobuf.
         json_format.ParseDict(fields, message, ignore_unknown_fields=True)
     except (json_format.ParseError, OverflowError) as error:
-        raise InputError(f"the body is not a {method}Request: {error}") from None
+        raise InputError(f"the body is not a {method}Request: {str(error)!r}") from None
     return message.SerializeToString(), None
 
 

@@ -104,6 +104,7 @@ def sequence_config(message: pb.DecodeConfig) -> SequenceConfig:
         include_stop=message.include_stop,
         min_tokens=message.min_tokens,
         tools_json=message.chat.tools_json if message.HasField("chat") else None,
+        fingerprint=message.fingerprint,
     )
 
 

@@ -3,17 +3,19 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from tokenwire.server.core.call import Call
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.gate import Admission, Caller, Gate, Stream, Unary
+from tokenwire.server.core.gate import Caller, Gate, Stream, Unary
 from tokenwire.server.core.health import Health
 from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.scheduler import Scheduler
 from tokenwire.server.rpc.decode_streams import DecodeStreams
 from tokenwire.server.rpc.encode_stream import encode_stream
 from tokenwire.server.rpc.json_calls import JsonCall
-from tokenwire.server.rpc.standard import SERVICE, StandardServices
+from tokenwire.server.rpc.standard import StandardServices
 from tokenwire.server.rpc.unary import Answer, UnaryCalls
+from tokenwire.server.rpc.wire import SERVICE
 
 _Converse = Callable[[Duplex], Awaitable[None]]
 
@@ -22,8 +24,8 @@ class Service:
     def __init__(
         self, gate: Gate, health: Health, catalog: Catalog, scheduler: Scheduler, ledger: Ledger
     ) -> None:
-        unary = UnaryCalls(gate.settings, catalog, scheduler, gate.metrics)
-        decode = DecodeStreams(catalog, ledger, gate.metrics)
+        unary = UnaryCalls(gate.settings, catalog, scheduler)
+        decode = DecodeStreams(catalog, ledger)
         answers: dict[str, Answer] = {
             "Encode": unary.encode,
             "EncodeBatch": unary.encode_batch,
@@ -58,10 +60,10 @@ class Service:
 
 
 async def _answer(gate: Gate, method: str, answer: Answer, caller: Caller) -> bytes:
-    with Admission(gate, method, caller):
-        return await answer(await gate.receive(caller))
+    with Call(gate, method, caller) as call:
+        return await answer(call, await gate.receive(caller))
 
 
 async def _converse(gate: Gate, method: str, converse: _Converse, caller: Caller) -> None:
-    with Admission(gate, method, caller):
-        await converse(Duplex(gate, caller))
+    with Call(gate, method, caller) as call:
+        await converse(Duplex(call))

@@ -18,10 +18,9 @@ from grpc_reflection.v1alpha import reflection_pb2
 from tokenwire.server.core.gate import Caller, Gate, Stream, Unary
 from tokenwire.server.core.health import Health
 from tokenwire.server.errors import Code, StatusError
-from tokenwire.server.rpc.wire import parse
+from tokenwire.server.rpc.wire import SERVICE, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-SERVICE = pb.DESCRIPTOR.services_by_name["TokenizerService"].full_name
 _HEALTH = "grpc.health.v1.Health"
 _REFLECTIONS = "grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"
 # The whole server, and its one service.
@@ -68,13 +67,16 @@ class StandardServices:
                     await self._health.differs_from(serving)
 
     async def _reflect(self, caller: Caller) -> None:
-        with contextlib.suppress(StatusError):
+        try:
             while not self._gate.draining:
                 with self._gate.waiting():
                     if (raw := await caller.read()) is None:
                         return
                     reply = _describe(parse(reflection_pb2.ServerReflectionRequest, raw))
                     await caller.write(reply.SerializeToString())
+        except StatusError as error:
+            if error.code is not Code.UNAVAILABLE:
+                raise
 
     async def _request(self, caller: Caller) -> bytes:
         """Not through `Gate.receive`, since health must answer a server that is flooded."""

@@ -19,14 +19,19 @@ from google.protobuf.message import DecodeError, Message
 from tokenwire.server.core.costs import Rate
 from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.errors import Code, StatusError, over_limit
-from tokenwire.v1.tokenizer_pb2 import GetTokenizerRequest
+from tokenwire.v1.tokenizer_pb2 import DESCRIPTOR, GetTokenizerRequest
+
+SERVICE = DESCRIPTOR.services_by_name["TokenizerService"].full_name
 
 _M = TypeVar("_M", bound=Message)
 
 _VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
+# No group is ours, so all that is in one is passed over.
+_DEPTHS = {_GROUP_START: 1, _GROUP_END: -1}
 
-# Every request has its tokenizer in field 1. One with items has them in 2, and its options in 3.
-_HEAD_FIELDS = (1, 3)
+# Every request has its tokenizer in field 1, and its fingerprint in 15. One with items has them in
+# 2, and its options in 3.
+_HEAD_FIELDS = (1, 3, 15)
 _ITEM_TAG = 2 << 3 | _DELIMITED
 _TEXT_TAGS = 1 << 3 | _DELIMITED, 3 << 3 | _DELIMITED  # an Input's `text` and `pair`
 _LONGEST_HEAD = 4096
@@ -98,9 +103,10 @@ class Outline:
         return False
 
 
-def name_in(raw: bytes) -> str:
-    """The tokenizer of any request. The parser passes over all other fields, and builds nothing."""
-    return parse(GetTokenizerRequest, raw).tokenizer
+def choice_in(raw: bytes) -> tuple[str, str]:
+    """The tokenizer and fingerprint of any request. The parser passes over all other fields."""
+    request = parse(GetTokenizerRequest, raw)
+    return request.tokenizer, request.fingerprint
 
 
 async def outline(raw: bytes, max_items: int) -> Outline:
@@ -114,8 +120,8 @@ async def outline(raw: bytes, max_items: int) -> Outline:
     at = fields = depth = 0
     while at < len(raw):
         tag, end = _field(raw, at)
-        if tag & 7 in (_GROUP_START, _GROUP_END):  # none is ours, so all in one is passed over
-            depth += 1 if tag & 7 == _GROUP_START else -1
+        if tag & 7 in _DEPTHS:
+            depth += _DEPTHS[tag & 7]
         elif not depth and tag == _ITEM_TAG:
             starts.append(at)
             if len(starts) > max_items:
@@ -148,13 +154,14 @@ async def has_more_values(raw: bytes, descriptor: Any, most: int) -> bool:
 
 
 def _values(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
-    fields = descriptor.fields_by_number
+    fields, depth = descriptor.fields_by_number, 0
     while at < stop:
         tag, end = _field(raw, at)
         if end > stop:
             raise _malformed()
         yield 1
-        if tag & 7 == _DELIMITED and (field := fields.get(tag >> 3)):
+        depth += _DEPTHS.get(tag & 7, 0)
+        if not depth and tag & 7 == _DELIMITED and (field := fields.get(tag >> 3)):
             if field.message_type:
                 yield from _values(raw, _content(raw, at), end, field.message_type)
             elif field.type in _VARINT_TYPES:
@@ -186,7 +193,7 @@ def _field(raw: bytes, at: int) -> tuple[int, int]:
         _, at = _varint(raw, at)
     elif kind in (_FIXED32, _FIXED64):
         at += 4 if kind == _FIXED32 else 8
-    elif kind not in (_GROUP_START, _GROUP_END):
+    elif kind not in _DEPTHS:
         raise _malformed()
     if at > len(raw):
         raise _malformed()

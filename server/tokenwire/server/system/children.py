@@ -1,130 +1,110 @@
-"""Child processes that cannot outlive their parent, and the link between the two.
-
-A child is a fresh interpreter, because forking is unsafe once gRPC runs.
-"""
+"""Child processes that cannot outlive their parent. Each runs a function on its end of a socket."""
 
 import asyncio
+import contextlib
 import ctypes
 import os
-import pickle
+import pkgutil
 import signal
 import socket
-import struct
-import subprocess
 import sys
-from collections.abc import Callable, Coroutine
-from typing import Any, cast
+import traceback
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
-import uvloop
+from tokenwire.server.system.links import Link, LinkClosedError, socket_pair
+from tokenwire.server.system.malloc import use_one_arena
 
-from tokenwire.server.system.malloc import CHILD_ENVIRONMENT
+Main = Callable[[socket.socket], None]
+# How a process ended, as the fields of a line in the log.
+Fate = dict[str, Any]
 
-_SIZES = struct.Struct("QQ")
 _PR_SET_PDEATHSIG = 1
-# The kernel caps this. The larger it is, the fewer times a large message wakes the loop.
-_SOCKET_BUFFER = 4 * 2**20
 
 
-class LinkClosedError(Exception):
-    """The process at the other end is gone."""
+def spawn(main: Main, end: socket.socket) -> int:
+    """A fresh interpreter, which is the only safe child once gRPC runs. Returns its pid."""
+    name = f"{main.__module__}:{main.__name__}"
+    command = [sys.executable, "-P", "-m", __name__, name, str(os.getpid())]
+    with end:
+        actions = [(os.POSIX_SPAWN_DUP2, end.fileno(), 0)]
+        return os.posix_spawn(
+            sys.executable, command, os.environ, file_actions=actions, setpgroup=0
+        )
 
 
-class Link(asyncio.BufferedProtocol):
-    """Messages over a socket: each a pickled value, then bytes that are not copied on the way."""
-
-    def __init__(self) -> None:
-        self._transport: asyncio.Transport
-        self._inbox: asyncio.Queue[tuple[memoryview, memoryview] | None] = asyncio.Queue()
-        self._sizes = bytearray(_SIZES.size)
-        self._body: memoryview | None = None
-        self._unfilled = memoryview(self._sizes)
-
-    @classmethod
-    async def over(cls, end: socket.socket) -> "Link":
-        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
-        _, link = await asyncio.get_running_loop().create_unix_connection(cls, sock=end)
-        return link
-
-    def send(self, value: object, data: bytes | memoryview = b"") -> None:
-        """A message to a closed link is lost, and `receive` tells of it."""
-        pickled = pickle.dumps(value)
-        if not self._transport.is_closing():
-            self._transport.writelines([_SIZES.pack(len(pickled), len(data)) + pickled, data])
-
-    async def receive(self) -> tuple[Any, memoryview]:
-        message = await self._inbox.get()
-        if message is None:
-            self._inbox.put_nowait(None)
-            raise LinkClosedError
-        return pickle.loads(message[0]), message[1]
-
-    def close(self) -> None:
-        self._transport.abort()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._inbox.put_nowait(None)
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._unfilled
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self._unfilled = self._unfilled[nbytes:]
-        if self._unfilled:
-            return
-        value_size, data_size = _SIZES.unpack(self._sizes)
-        if self._body is None:
-            self._unfilled = self._body = memoryview(bytearray(value_size + data_size))
-        else:
-            self._inbox.put_nowait((self._body[:value_size], self._body[value_size:]))
-            self._body, self._unfilled = None, memoryview(self._sizes)
+def fork(main: Main, end: socket.socket) -> int:
+    """A copy of this process, which shares its memory until either writes. Returns its pid."""
+    parent = os.getpid()
+    with end:
+        if not (pid := os.fork()):
+            os.setpgid(0, 0)
+            os.dup2(end.fileno(), 0)
+            _live(lambda: main, parent)
+    return pid
 
 
+def finish(pid: int) -> Fate:
+    """Kill a child if it is still alive, and wait for it."""
+    os.kill(pid, signal.SIGKILL)
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if code >= 0:
+        return {"exit_code": code}
+    return {"signal": next((each.name for each in signal.Signals if each == -code), -code)}
+
+
+@dataclass(eq=False)
 class Child:
-    """The parent's hold on a process that runs `module`. Leaving the `async with` kills it."""
+    pid: int
+    link: Link
+    # Once it has been waited for.
+    fate: Fate | None = None
 
-    def __init__(self, module: str) -> None:
-        self._module = module
-
-    async def __aenter__(self) -> "Child":
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self.link = await Link.over(ours)
-            try:
-                self.process = self._spawn(theirs)
-            except OSError:
-                self.link.close()
-                raise
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self.process.kill()
-        self.link.close()
-        await asyncio.to_thread(self.process.wait)
-
-    def _spawn(self, end: socket.socket) -> "subprocess.Popen[bytes]":
-        # In a session of its own, the child is spared the terminal's Ctrl-C: it stops when told.
-        command = [sys.executable, "-P", "-m", self._module, str(os.getpid())]
-        env = {**CHILD_ENVIRONMENT, **os.environ}
-        return subprocess.Popen(command, stdin=end.fileno(), env=env, start_new_session=True)
+    def kill(self) -> None:
+        """Until it is waited for, its pid can be no other process's."""
+        if self.fate is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
 
 
-def run_as_child(main: Callable[[Link], Coroutine[Any, Any, None]]) -> None:
-    """The other side of `Child`."""
-    # A service manager signals every process in a group, and a child must last through the drain.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    if sys.platform == "linux":
-        # A closed link would go unnoticed by a child that is busy.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    if os.getppid() != int(sys.argv[1]):
-        return
+@contextlib.asynccontextmanager
+async def spawned(main: Main) -> AsyncIterator[Child]:
+    """Leaving the block kills it."""
+    ours, theirs = socket_pair()
+    with theirs, contextlib.closing(await Link.over(ours)) as link:
+        child = Child(spawn(main, theirs), link)
+        try:
+            yield child
+        finally:
+            child.fate = {}
+            child.fate = await asyncio.to_thread(finish, child.pid)
 
-    async def run() -> None:
-        await main(await Link.over(socket.socket(fileno=os.dup(0))))
 
+def _live(find_main: Callable[[], Main], parent: int) -> NoReturn:
+    """A child's whole life. Its socket is its standard input."""
+    code = 0
     try:
-        uvloop.run(run())
-    except LinkClosedError:
-        return
+        # In a group of its own it is spared the terminal's signals, but a service manager signals
+        # every process. A child stops when it is told to, and must last through the drain.
+        signal.set_wakeup_fd(-1)
+        for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGTTOU:
+            signal.signal(number, signal.SIG_IGN)
+        # A copy of another's socket would keep that one's peer from seeing it close.
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+        if sys.platform == "linux":
+            # A closed socket would go unnoticed by a child that is busy.
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() == parent:
+            with contextlib.suppress(LinkClosedError):
+                find_main()(socket.socket(fileno=os.dup(0)))
+    except BaseException:
+        code = 1
+        traceback.print_exc()
+    finally:
+        os._exit(code)  # a fork must never return into its parent's code
+
+
+if __name__ == "__main__":
+    use_one_arena()
+    _live(lambda: pkgutil.resolve_name(sys.argv[1]), int(sys.argv[2]))

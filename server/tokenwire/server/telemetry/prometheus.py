@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
@@ -10,16 +11,25 @@ from prometheus_client.registry import Collector
 
 from tokenwire.server.errors import StartError
 from tokenwire.server.system.addresses import host_and_port
-from tokenwire.server.telemetry.metrics import FAMILIES, Reading
+from tokenwire.server.system.usage import usage_of_tree
+from tokenwire.server.telemetry.metrics import FAMILIES, Reading, reading_of
 
 
 class _Page(Collector):
     def __init__(self, read: Callable[[], Coroutine[Any, Any, Reading]]) -> None:
         self._read, self._loop = read, asyncio.get_running_loop()
+        self._cpu_seconds = 0.0
 
     def collect(self) -> Iterator[Metric]:
         """Runs in the HTTP server's thread."""
         reading = asyncio.run_coroutine_threadsafe(self._read(), self._loop).result()
+        usage = usage_of_tree(os.getpid())
+        # A child that ends while the tree is read can be missed, and a counter must never fall.
+        self._cpu_seconds = cpu = max(self._cpu_seconds, usage.cpu_seconds)
+        if usage.memory_bytes:
+            reading |= reading_of(
+                process_resident_memory_bytes=usage.memory_bytes, process_cpu_seconds=cpu
+            )
         for family, (kind, description) in FAMILIES.items():
             metric = Metric(f"tokenwire_{family}", description, kind)
             for (sample_family, suffix, labels), value in reading.items():

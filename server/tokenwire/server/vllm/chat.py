@@ -5,15 +5,14 @@ The rules are those of vLLM's Python server. Like its Rust renderer, though, we 
 template would print them as a Python list.
 """
 
+import json
 from array import array
 from operator import attrgetter
-from typing import Any, NoReturn
-
-import msgspec
+from typing import Any
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import encode_verbatim, spend, template_source
-from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.errors import refuse
 from tokenwire.server.vllm.content import takes_parts
 from tokenwire.server.vllm.schema import Call, Chat, Message, Part, Tool
 
@@ -29,7 +28,10 @@ _TEXT_KEYS = {
 }
 # A line that one client changes in every request. vLLM drops it, to keep its prefix cache of use.
 _BILLING_LINE = "x-anthropic-billing-header"
+_UNSET = None, "auto"
 _MESSAGE_COST = 2.0
+# As vLLM reads arguments, so with NaN and Infinity.
+_parse_json = json.JSONDecoder().decode
 _role = attrgetter("role")
 
 
@@ -59,15 +61,12 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
     )
 
 
-def refuse(field: str, problem: str) -> NoReturn:
-    raise StatusError(Code.INVALID_ARGUMENT, f"{field} {problem}", field)
-
-
 def _variables(request: Chat) -> _Json:
     variables = {"tools": _tools(request.tools), "documents": None}
     if effort := request.reasoning_effort:
         variables["enable_thinking"] = effort != "none"
-    variables |= request.chat_template_kwargs or {}
+    if keywords := request.chat_template_kwargs:
+        variables |= {name: value for name, value in keywords.items() if value not in _UNSET}
     if effort or request.documents is not None:
         variables |= _given(documents=request.documents, reasoning_effort=effort)
     return variables
@@ -156,7 +155,7 @@ def _call(call: Call) -> _Json:
     arguments = call.function.arguments
     if isinstance(arguments, str):
         try:
-            arguments = msgspec.json.decode(arguments)
+            arguments = _parse_json(arguments)
         except (ValueError, RecursionError):
             arguments = None
     function = {

@@ -11,11 +11,11 @@ from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import decimals, spend, spend_on_text
 from tokenwire.server.core import costs, operations
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.json_fields import read_json
+from tokenwire.server.core.json_fields import read_json, write_json
 from tokenwire.server.core.tasks import Job
-from tokenwire.server.errors import check_reply_size, over_limit
+from tokenwire.server.errors import check_reply_size, over_limit, refuse
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import chat_ids, refuse
+from tokenwire.server.vllm.chat import chat_ids
 from tokenwire.server.vllm.info import max_model_len, tokenizer_settings
 from tokenwire.server.vllm.sampling import settings_of
 
@@ -90,7 +90,7 @@ def _render_completions(
         raise over_limit(what, context.max_prompts, "--max-batch-inputs", "split it")
     # Every prompt's reply repeats these, so a small request could ask for a huge one.
     request_id = f"cmpl-{_request_id(request, context)}"
-    repeated = len(prompts) * len(msgspec.json.encode([settings, request_id]))
+    repeated = len(prompts) * len(write_json([settings, request_id]))
     check_reply_size(repeated, entry.max_reply_bytes)
     spend(len(prompts) * _PROMPT_COST + repeated * costs.PARSING.byte)
 
@@ -126,7 +126,9 @@ def _truncated(
     most = request.truncate_prompt_tokens
     if most == -1:  # as many as leave room for the reply
         length = max_model_len(tokenizer)
-        most = length and max(length - settings["sampling_params"].get("max_tokens", 0), 0)
+        most = length and length - settings["sampling_params"].get("max_tokens", 0)
+        if most is not None and most <= 0:
+            refuse("max_tokens", f"leaves no room for a prompt in the model's {length:,} tokens")
     if most is not None and most < len(ids):
         ids = ids[:most] if request.truncation_side == "right" else ids[len(ids) - most :]
     if not ids:
@@ -143,7 +145,7 @@ def _array(ids: "array[int]") -> msgspec.Raw:
 
 
 def _job(kind: Any, operate: Any) -> Job[Any, Any]:
-    return Job(partial(read_json, schema=kind), partial(_if_named, operate), msgspec.json.encode)
+    return Job(partial(read_json, schema=kind), partial(_if_named, operate), write_json)
 
 
 TOKENIZE = _job(schema.Tokenize, _tokenize)

@@ -14,17 +14,17 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tokenwire.server.core import costs
+from tokenwire.server.core.call import Call
 from tokenwire.server.core.catalog import Catalog
-from tokenwire.server.core.gate import Admission, Caller, Gate, Unary
+from tokenwire.server.core.gate import Caller, Gate, Unary
 from tokenwire.server.core.pool import Timeout
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Job, Task
 from tokenwire.server.errors import check_reply_size
-from tokenwire.server.telemetry.metrics import Direction
 from tokenwire.server.vllm import jobs
 from tokenwire.server.vllm.info import max_model_len
 
-_Answer = Callable[[bytes, Caller], Awaitable[bytes]]
+_Answer = Callable[[Call, bytes], Awaitable[bytes]]
 _MODEL = re.compile(rb'"model" ?: ?"([^"]{0,256})"')
 # A model's settings can list thousands of tokens.
 _UNKNOWN_COST = costs.Rate(0.0, math.inf)
@@ -40,17 +40,16 @@ class Routes:
         self._gate, self._catalog, self._scheduler = gate, catalog, scheduler
         self._created = int(time.time())
         usual, chat = scheduler.timeout, scheduler.chat_timeout
-        run = partial(partial, self._run)
+
+        def run(job: Job[Any, Any], rate: costs.Rate, limit: Timeout) -> _Answer:
+            return partial(self._run, job, rate, limit)
+
         answers: dict[str, _Answer] = {
-            "POST /tokenize": run(jobs.TOKENIZE, costs.PARSING, "encode", chat),
-            "POST /detokenize": run(jobs.DETOKENIZE, costs.DECODING, "decode", usual),
-            "GET /tokenizer_info": run(jobs.DESCRIBE, _UNKNOWN_COST, "encode", usual),
-            "POST /v1/chat/completions/render": run(
-                jobs.RENDER_CHAT, costs.PARSING, "encode", chat
-            ),
-            "POST /v1/completions/render": run(
-                jobs.RENDER_COMPLETIONS, costs.PARSING, "encode", usual
-            ),
+            "POST /tokenize": run(jobs.TOKENIZE, costs.PARSING, chat),
+            "POST /detokenize": run(jobs.DETOKENIZE, costs.DECODING, usual),
+            "GET /tokenizer_info": run(jobs.DESCRIBE, _UNKNOWN_COST, usual),
+            "POST /v1/chat/completions/render": run(jobs.RENDER_CHAT, costs.PARSING, chat),
+            "POST /v1/completions/render": run(jobs.RENDER_COMPLETIONS, costs.PARSING, usual),
             "GET /v1/models": self._list_models,
         }
         self.by_path: dict[str, Route] = {}
@@ -60,29 +59,34 @@ class Routes:
         gate.metrics.add_methods(self.by_path)
 
     async def _admit(self, path: str, answer: _Answer, caller: Caller) -> bytes:
-        with Admission(self._gate, path, caller):
-            return await answer(await self._gate.receive(caller), caller)
+        with Call(self._gate, path, caller) as call:
+            return await answer(call, await self._gate.receive(caller))
 
     async def _run(
         self,
         job: Job[Any, Any],
         rate: costs.Rate,
-        direction: Direction,
         limit: Timeout,
+        call: Call,
         raw: bytes,
-        caller: Caller,
     ) -> bytes:
         catalog, settings = self._catalog, self._gate.settings
-        request_id, default = next(iter(caller.headers("x-request-id")), None), catalog.name("")
+        request_id = next(iter(call.caller.headers("x-request-id")), None)
         tally: int | str = self._guess_model(raw)
-        with Ticket(self._scheduler, len(raw)) as ticket:
+        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
             while isinstance(tally, str):
-                name = catalog.name(tally)
-                context = jobs.Context(name, default, request_id, settings.max_batch_inputs)
-                task = Task(job, catalog.by_name[name], raw, (context,))
+                call.counts = self._gate.metrics.unnamed  # a wrong guess is not to be blamed
+                entry, default = call.choose(catalog, tally), catalog.name("")
+                context = jobs.Context(
+                    call.counts.name, default, request_id, settings.max_batch_inputs
+                )
+                task = Task(job, entry, raw, (context,))
                 ((reply, tally),) = await ticket.run([task], rate.of(len(raw), 1), limit)
         check_reply_size(len(reply), settings.max_reply_bytes)
-        self._gate.metrics.tokens[direction] += tally
+        if job is jobs.DETOKENIZE:
+            call.counts.decoded += tally
+        else:
+            call.counts.encoded += tally
         return bytes(reply)
 
     def _guess_model(self, raw: bytes) -> str:

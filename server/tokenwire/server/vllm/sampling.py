@@ -4,7 +4,9 @@ from typing import Any
 
 from msgspec import structs
 
-from tokenwire.server.vllm.schema import Generation, ResponseFormat, Sampling
+from tokenwire.server.core.json_fields import write_json
+from tokenwire.server.errors import refuse
+from tokenwire.server.vllm.schema import Generation, Sampling
 
 _PASSED_ON = "stream_options", "cache_salt", "kv_transfer_params"
 
@@ -39,7 +41,18 @@ def _logprobs(request: Generation) -> dict[str, Any]:
     return {name: count for name, is_wanted in wanted.items() if is_wanted}
 
 
-def _structure(format: ResponseFormat) -> dict[str, Any]:
-    if format.type == "json_schema" and format.json_schema:
-        return {"structured_outputs": {"json": format.json_schema.schema or {}}}
-    return {"structured_outputs": {"json_object": True}} if format.type == "json_object" else {}
+def _structure(format: dict[str, Any]) -> dict[str, Any]:
+    match format:
+        case {"type": "text"}:
+            return {}
+        case {"type": "json_object"}:
+            return {"structured_outputs": {"json_object": True}}
+        case {"type": "json_schema", "json_schema": {"schema": schema}}:
+            return {"structured_outputs": {"json": schema}}
+        case {"type": "structural_tag"}:
+            return {"structured_outputs": {"structural_tag": write_json(format).decode()}}
+        case _:
+            refuse(
+                "response_format",
+                "must be text, json_object, json_schema with one, or structural_tag",
+            )

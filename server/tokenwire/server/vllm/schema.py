@@ -113,15 +113,6 @@ class Sampling(Struct, kw_only=True):
     vllm_xargs: dict[str, Any] | None = None
 
 
-class JsonSchema(Struct):
-    schema: dict[str, Any] | None = None
-
-
-class ResponseFormat(Struct):
-    type: str
-    json_schema: JsonSchema | None = None
-
-
 class Generation(Sampling, kw_only=True):
     """What both render routes take, beside their prompts."""
 
@@ -135,7 +126,7 @@ class Generation(Sampling, kw_only=True):
     truncate_prompt_tokens: _CountOrAll | None = None
     truncation_side: Literal["left", "right"] | None = None
     max_completion_tokens: _Count | None = None
-    response_format: ResponseFormat | None = None
+    response_format: dict[str, Any] | None = None
     # A chat says whether, and `top_logprobs` how many. A completion says how many.
     logprobs: bool | _CountOrAll | None = None
     top_logprobs: _CountOrAll | None = None

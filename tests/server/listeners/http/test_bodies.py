@@ -1,13 +1,16 @@
 """Bodies as they come: compressed, unmeasured, malformed, too large and too slow."""
 
 import asyncio
+import contextlib
 import gzip
 import json
+import socket
 import zlib
 
+import psutil
 import pytest
 
-from tests.serving import serving
+from tests.serving import serving, until
 from tests.web import RENDER, RPC, ask
 
 BODY = b'{"prompt": "xy"}'
@@ -73,10 +76,8 @@ async def answer_to(address, sent):
     """The status line that comes back for a request that is never finished, if any does."""
     reader, writer = await asyncio.open_connection(*address.split(":"))
     writer.write(b"POST /tokenize HTTP/1.1\r\nhost: a\r\n" + sent)
-    async with asyncio.timeout(30):
-        line = await reader.readline()
-    writer.close()
-    return line[9:12]
+    with contextlib.closing(writer):
+        return (await asyncio.wait_for(reader.readline(), 30))[9:12]
 
 
 async def test_a_large_body_is_refused_before_it_has_arrived(web):
@@ -106,6 +107,31 @@ async def test_slow_headers_and_bodies_time_out(model):
             statuses = await asyncio.gather(*silent, dripping())
         assert set(statuses) <= {b"", b"408", b"503"}
         assert ask(address, "/health").status == 200
+
+
+async def test_bodies_that_are_still_arriving_share_the_queues_room(model):
+    unfinished = gzip.compress(b" " * 600_000)
+    head = b"content-encoding: gzip\r\ncontent-length: %d\r\n\r\n" % len(unfinished)
+    with serving("--tokenizer", model, "--max-queue-bytes", "1MB", http=True) as (address, _):
+        calls = [asyncio.create_task(answer_to(address, head + unfinished[:-1])) for _ in range(2)]
+        (refused,), (waiting,) = await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+        assert refused.result() == b"429"
+        assert ask(address, "/tokenize", BODY).status == 200
+        waiting.cancel()
+        await until(lambda: ask(address, "/tokenize", LARGE).status == 200)
+
+
+async def test_a_caller_that_stops_reading_is_cut_off(model):
+    body = json.dumps({"prompt": "x" * 8_000_000}).encode()
+    with (
+        serving("--tokenizer", model, "--idle-timeout", 1, http=True) as (address, process),
+        socket.create_connection(address.split(":")) as link,
+    ):
+        head = b"POST /tokenize HTTP/1.1\r\nhost: a\r\ncontent-length: %d\r\n\r\n" % len(body)
+        link.sendall(head + body)
+        assert link.recv(12) == b"HTTP/1.1 200"
+        connections = psutil.Process(process.pid).net_connections
+        await until(lambda: all(each.raddr != link.getsockname() for each in connections()))
 
 
 def test_no_other_site_is_let_in(web):

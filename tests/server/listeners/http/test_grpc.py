@@ -11,6 +11,8 @@ from tests.serving import metric, until
 from tokenwire.client import AsyncClient
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.listeners.http.grpc import GrpcCaller
+from tokenwire.server.listeners.http.intake import Intake
+from tokenwire.server.settings import Settings
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 
@@ -25,7 +27,10 @@ async def messages_in(chunks):
     async def receive():
         return events.pop(0)
 
-    caller, messages = GrpcCaller({}, {}, receive, None, 100), []
+    caller, messages = (
+        GrpcCaller({}, {}, receive, None, Intake(Settings(max_request_bytes=100))),
+        [],
+    )
     while (message := await caller.read()) is not None:
         messages.append(message)
     return messages

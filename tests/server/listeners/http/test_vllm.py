@@ -1,6 +1,8 @@
 """vLLM's routes. The integration tests hold their ids equal to those of vLLM's own renderer."""
 
+import contextlib
 import json
+from http.client import HTTPConnection
 
 import pytest
 import tokenizers
@@ -66,6 +68,9 @@ def test_a_rendered_chat_carries_its_settings(web):
         "priority": 3,
         "cache_salt": "s",
     }
+    tag = {"type": "structural_tag", "format": {"type": "any_text"}}
+    passed = web.ask(RENDER, CHAT | {"response_format": tag}).body["sampling_params"]
+    assert json.loads(passed["structured_outputs"]["structural_tag"]) == tag
     first, second = (web.ask(RENDER, CHAT).body for _ in range(2))
     assert first["request_id"] != second["request_id"]
     assert (first["sampling_params"], first["stream"]) == ({"ignore_eos": False}, False)
@@ -127,6 +132,14 @@ def test_the_models_and_their_settings_are_told_without_paths(web):
         (RENDER, CHAT | {"temperature": -1}, 400, "temperature", ">= 0"),
         (RENDER, CHAT | {"truncate_prompt_tokens": 0}, 400, "prompt", "at least one token"),
         (RENDER, CHAT | {"chat_template_kwargs": {"spin": 99999}}, 400, None, "--chat-timeout"),
+        (
+            RENDER,
+            CHAT | {"truncate_prompt_tokens": -1, "max_tokens": 20.0},
+            400,
+            "max_tokens",
+            "no room",
+        ),
+        (RENDER, CHAT | {"response_format": {"type": "haiku"}}, 400, "response_format", "must be"),
         ("/tokenize", {}, 400, "prompt", "or messages"),
         ("/detokenize", {"tokens": [-1]}, 400, "tokens[0]", ">= 0"),
         (COMPLETIONS, {"prompt": ["a", [1]]}, 400, "prompt", "mixture"),
@@ -156,3 +169,18 @@ def test_routes_are_counted_as_methods(web):
     web.ask("/tokenize", json.dumps({"prompt": "xyz"}).encode())
     web.ask("/tokenize", {"prompt": "xyz", "model": "x"})
     assert [new - old for new, old in zip(read(), before, strict=True)] == [1, 1, 3]
+
+
+def test_no_depth_of_a_setting_is_the_servers_fault(web):
+    bodies = (
+        b'{"prompt": "a", "vllm_xargs": {"a": %b}}' % (b"[" * n + b"]" * n)
+        for n in range(950, 1000)
+    )
+    with contextlib.closing(HTTPConnection(web.address)) as link:
+        for body in bodies:
+            link.request("POST", COMPLETIONS, body)
+            reply = link.getresponse()
+            assert (reply.status, b"nested too deeply" in reply.read()) in (
+                (200, False),
+                (400, True),
+            )

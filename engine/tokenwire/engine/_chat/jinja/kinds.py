@@ -30,6 +30,12 @@ class Provenance:
         names = template.find_all(nodes.Name)
         self._built = {n.name for n in names if n.ctx != "load" and id(n) not in bound}
         self._built |= {"varargs", "kwargs", "loop", "caller", "self"}
+        # Jinja lets a block `set` write into a dict, and so into the input.
+        blocks = template.find_all(nodes.AssignBlock)
+        if any(
+            isinstance(each.target, nodes.NSRef) or each.target.find(nodes.NSRef) for each in blocks
+        ):
+            self._built |= {name.name for name in template.find_all(nodes.Name)}
         self._built |= {macro.name for macro in template.find_all(nodes.Macro)}
         while more := {n.name for n, value in bindings if not self.is_input(value)} - self._built:
             self._built |= more

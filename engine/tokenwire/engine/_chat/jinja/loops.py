@@ -40,7 +40,11 @@ def simplify(template: nodes.Template) -> None:
         if loop.recursive or loop.test or any(map(loop.find, _SCOPES)):
             continue
         own = [node for statement in loop.body for node in _outside_inner_loops(statement)]
-        facts = [node for node in own if _is_fact(node)]
+        facts: list[Any] = [node for node in own if _is_fact(node)]
+        # Looking ahead takes items from an iterator, which shows if the loop stops early.
+        looks_ahead = any(fact.attr in ("last", "length") for fact in facts)
+        if looks_ahead and any(isinstance(node, nodes.Break) for node in own):
+            continue
         if facts and len(facts) == sum(map(_is_loop, own)):
             _unroll_facts(loop, facts)
 

@@ -1,9 +1,10 @@
-"""A sandbox in which a template pays for all that it does, out of the budget, before it does it.
+"""A sandbox in which a template pays for all that it does, out of the budget.
 
 A loop's turn and a macro's call pay for their syntax. Whatever looks inside a value pays for the
 value's whole size, which is found by a walk that itself pays. An operation that is not known to be
-linear pays for all that it could make. So no template can hold its thread for long, whether
-by loops, by recursion, or by one call such as `center(10**9)`.
+linear pays first, for all that it could make. Only what cannot make much pays afterwards: a sum,
+output, and the JSON of input. So no template can hold its thread for long, whether by loops, by
+recursion, or by one call such as `center(10**9)`.
 """
 
 import re
@@ -24,7 +25,7 @@ from tokenwire.engine._budget import spend
 from tokenwire.engine._chat.jinja.kinds import Provenance, is_number
 from tokenwire.engine._chat.jinja.sandbox import COPY_COST, Sandbox, is_lazy
 
-_NODE_COST = 0.025
+_NODE_COST, _LOOKUP_COST = 0.025, 1.0
 _WORK_COST = 0.01  # for each character
 # Any value counts as this many characters, beside its own.
 _VALUE_SIZE = 50
@@ -37,7 +38,7 @@ _FREE = frozenset({
     "mapping", "none", "number", "sequence", "true", "undefined",
 })  # fmt: skip
 # ...filters, tests, methods and functions that do not look inside their first...
-_SHALLOW = frozenset({"first", "float", "get", "items", "keys", "last", "safe_range", "values"})
+_SHALLOW = frozenset({"first", "get", "items", "keys", "last", "safe_range", "values"})
 # ...and those that take about as long as copying it, if the other arguments are short.
 _LINEAR = frozenset({
     "!=", "==", "_Dict", "_Namespace", "_raise_exception", "endswith", "eq", "equalto", "in",
@@ -162,8 +163,9 @@ class _Tolls(NodeTransformer):
                 node.arg = _toll("weighed", key)
             case nodes.Pair():
                 node.key = _toll("weighed", node.key)
-            case nodes.Call(dyn_args=nodes.Expr() as rest):
-                node.dyn_args = _toll("weighed", rest)
+            case nodes.Call() | nodes.Filter() | nodes.Test():
+                node.dyn_args = node.dyn_args and _toll("weighed", node.dyn_args)
+                node.dyn_kwargs = node.dyn_kwargs and _toll("weighed", node.dyn_kwargs)
         return node
 
     def _is_json_of_input(self, filter: nodes.Filter) -> bool:
@@ -194,9 +196,9 @@ class Metered(Sandbox):
 
         self.filters = {name: _paying(name, each) for name, each in self.filters.items()}
         self.filters[_JSON_OF_INPUT] = json_of_input
-        is_string = self.tests["string"]  # unlike the filter of that name, it copies nothing
-        self.tests = {name: _paying(name, each) for name, each in self.tests.items()}
-        self.tests["string"] = is_string
+        # Unlike the filters of those names, they read nothing.
+        free = {name: self.tests[name] for name in ("string", "float")}
+        self.tests = {name: _paying(name, each) for name, each in self.tests.items()} | free
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
         provenance = Provenance(template)
@@ -217,6 +219,12 @@ class Metered(Sandbox):
         if isinstance(value, Sized):
             spend(len(value) * _WORK_COST)
         return value
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        kind = type(obj)
+        if kind is not dict and attribute not in self.safe_attributes.get(kind, ()):
+            spend(_LOOKUP_COST)
+        return super().getattr(obj, attribute)
 
     def searched(self, value: Any) -> Any:
         return value if isinstance(value, dict) else self.weighed(value)

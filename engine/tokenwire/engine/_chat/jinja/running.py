@@ -51,6 +51,12 @@ def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> R
         raise InputError(message[:_MAX_MESSAGE]) from None
 
 
+def compile_unmetered(source: str) -> None:
+    """Without running it, since nothing would bound that."""
+    for kind in Sandbox, Tracing:
+        _compile(kind, source)
+
+
 def syntax_tree(source: str) -> nodes.Template:
     _compiled(Sandbox, source)
     return Sandbox().parse(source)

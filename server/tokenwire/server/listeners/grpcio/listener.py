@@ -8,6 +8,8 @@ from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.secrets import Tls
 
+_NO_LIMIT = 2**31 - 1
+
 
 class GrpcioListener:
     def __init__(self, settings: Settings, tls: Tls | None, service: Service) -> None:
@@ -26,7 +28,14 @@ class GrpcioListener:
 
 
 def _options(settings: Settings) -> list[tuple[str, int]]:
+    age = settings.max_connection_age
     return [
+        # Past these gRPC drops calls as CANCELLED before any handler, and so any metric, sees them.
+        ("grpc.server.max_pending_requests", _NO_LIMIT),
+        ("grpc.server.max_pending_requests_hard_limit", _NO_LIMIT),
+        ("grpc.server_max_unrequested_time_in_server", _NO_LIMIT),
+        # It only tells a caller to make new calls elsewhere: open streams go on.
+        ("grpc.max_connection_age_ms", min(round(age * 1000), _NO_LIMIT) if age else _NO_LIMIT),
         ("grpc.so_reuseport", settings.processes > 1),
         ("grpc.max_receive_message_length", settings.max_request_bytes),
         ("grpc.enable_channelz", False),  # its counters are not served, and cost every message

@@ -5,10 +5,11 @@ from tokenwire.server.listeners.http import playground
 from tokenwire.server.listeners.http.connect import serve_connect
 from tokenwire.server.listeners.http.exchange import Event, Receive, Send
 from tokenwire.server.listeners.http.grpc import CONTENT_TYPES, GrpcCaller, serve_grpc
+from tokenwire.server.listeners.http.intake import Intake
 from tokenwire.server.listeners.http.plain import PlainCaller
 from tokenwire.server.listeners.http.vllm import refuse_path, refuse_verb, serve_route
 from tokenwire.server.rpc.service import Service
-from tokenwire.server.rpc.standard import SERVICE
+from tokenwire.server.rpc.wire import SERVICE
 from tokenwire.server.settings import Settings
 from tokenwire.server.vllm.routes import Routes
 
@@ -17,7 +18,7 @@ class Application:
     def __init__(
         self, settings: Settings, service: Service, routes: Routes, health: Health
     ) -> None:
-        self._limit = settings.max_request_bytes
+        self._intake = Intake(settings)
         self._service, self._routes, self._health = service, routes.by_path, health
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
@@ -27,10 +28,10 @@ class Application:
         head, path = dict(scope["headers"]), scope["path"]
         try:
             if head.get(b"content-type") in CONTENT_TYPES and head.get(b"te") == b"trailers":
-                caller = GrpcCaller(scope, head, receive, send, self._limit)
+                caller = GrpcCaller(scope, head, receive, send, self._intake)
                 await serve_grpc(self._service, path, caller)
             else:
-                plain = PlainCaller(scope, head, receive, send, self._limit)
+                plain = PlainCaller(scope, head, receive, send, self._intake)
                 await self._serve_plain(scope["method"], path, plain)
         except OSError:
             return  # the caller left before its reply did

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from time import monotonic
 from typing import Any
 
-from tokenwire.server.errors import Code, HttpError, StatusError
+from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.listeners.http.intake import Intake
 
 Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
@@ -19,16 +20,15 @@ _HEAD_START = 0.05
 class Exchange:
     """The part of a `Caller` that every protocol here shares."""
 
-    __slots__ = ("_deadline", "_receive", "_scope", "_send", "has_more", "head", "limit")
+    __slots__ = ("_deadline", "_held", "_receive", "_scope", "_send", "has_more", "head", "intake")
 
     def __init__(
-        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, limit: int
+        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, intake: Intake
     ) -> None:
         self._scope, self._receive, self._send = scope, receive, send
         # The last value of each header.
         self.head = head
-        # The most bytes in a request, before and after it is inflated.
-        self.limit = limit
+        self.intake, self._held = intake, 0
         self.has_more = True
         self._deadline: float | None = None
 
@@ -58,14 +58,14 @@ class Exchange:
         chunk: bytes = event.get("body", b"")
         return chunk
 
+    def hold(self, size: int) -> None:
+        """Keep that much of a request while waiting for more. A `read` must end with `hold(0)`."""
+        self.intake.grow(self._held, size)
+        self._held = size
+
     def gone(self) -> StatusError:
         return StatusError(self.why_gone(), "the caller has gone")
 
     async def respond(self, status: int, headers: Headers = (), body: bytes = b"") -> None:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await self._send({"type": "http.response.body", "body": body})
-
-
-def too_large(limit: int) -> HttpError:
-    message = f"the request is larger than --max-request-bytes ({limit:,}): send less at a time"
-    return HttpError(Code.RESOURCE_EXHAUSTED, message, 413)

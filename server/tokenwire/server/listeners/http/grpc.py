@@ -7,8 +7,9 @@ from collections.abc import Awaitable
 from urllib.parse import quote
 
 from tokenwire.server.errors import Code, StatusError
-from tokenwire.server.listeners.http.exchange import Event, Exchange, Receive, Send, too_large
+from tokenwire.server.listeners.http.exchange import Event, Exchange, Receive, Send
 from tokenwire.server.listeners.http.inflation import ENCODINGS, Inflater
+from tokenwire.server.listeners.http.intake import Intake
 from tokenwire.server.rpc.service import Service
 
 CONTENT_TYPES = b"application/grpc", b"application/grpc+proto"
@@ -41,9 +42,9 @@ class GrpcCaller(Exchange):
     __slots__ = ("_buffer", "_has_started")
 
     def __init__(
-        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, limit: int
+        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, intake: Intake
     ) -> None:
-        super().__init__(scope, head, receive, send, limit)
+        super().__init__(scope, head, receive, send, intake)
         self._buffer = bytearray()
         self._has_started = False
 
@@ -61,27 +62,34 @@ class GrpcCaller(Exchange):
             chunk = self.take(await self._receive())
             # Nearly every message comes whole and alone.
             size = len(chunk) - _PREFIX.size
-            if 0 <= size <= self.limit and _PREFIX.unpack_from(chunk) == (False, size):
+            if 0 <= size <= self.intake.largest and _PREFIX.unpack_from(chunk) == (False, size):
                 return chunk[_PREFIX.size :]
             buffer += chunk
+        try:
+            return await self._assemble()
+        finally:
+            self.hold(0)
+
+    async def _assemble(self) -> bytes | None:
+        buffer = self._buffer
         await self._fill(_PREFIX.size)
         if not buffer:
             return None
         is_compressed, size = _PREFIX.unpack_from(buffer)
-        if size > self.limit:
-            raise too_large(self.limit)
+        self.intake.check(size)
         await self._fill(end := _PREFIX.size + size)
         message = bytes(memoryview(buffer)[_PREFIX.size : end])
         del buffer[:end]
         if not is_compressed:
             return message
-        inflater = Inflater(self.head.get(b"grpc-encoding", b""), self.limit)
+        inflater = Inflater(self.head.get(b"grpc-encoding", b""), self)
         await inflater.feed(message)
         return inflater.result()
 
     async def _fill(self, size: int) -> None:
         """Until the buffer has that many bytes, or the caller has ended between two messages."""
         while len(self._buffer) < size and self.has_more:
+            self.hold(len(self._buffer))
             self._buffer += self.take(await self._receive())
         if 0 < len(self._buffer) < size:
             raise StatusError(Code.INTERNAL, "the last message is cut short")

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import importlib
 import os
+import socket
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -13,10 +15,11 @@ from h2corn import Config, Server
 from tokenwire.server.errors import StartError
 from tokenwire.server.listeners.http.app import Application
 from tokenwire.server.settings import Settings
+from tokenwire.server.system.addresses import host_and_port
 from tokenwire.server.system.secrets import Tls
 
 _MIB = 2**20
-_HEAD_BYTES = 2**16
+_HEAD_BYTES, _BACKLOG = 2**16, 4096
 # The seconds for which a caller may go silent inside its headers, and inside a body.
 _HEAD_SILENCE, _BODY_SILENCE = 10.0, 60.0
 
@@ -32,11 +35,14 @@ class HttpListener:
         vars(importlib.import_module("h2corn._lib"))["emit_banner"] = lambda *_: None
         try:
             with _tls_options(self._tls) as tls:
-                self._server = Server(self._application, Config(**_options(self._settings), **tls))
+                config = Config(bind=(_bound(self._settings),), **_options(self._settings), **tls)
+                self._server = Server(self._application, config)
                 self._serving = asyncio.create_task(self._server.serve())
-                started = asyncio.create_task(self._server.wait_started())
-                await asyncio.wait([self._serving, started], return_when=asyncio.FIRST_COMPLETED)
-                await asyncio.gather(started, *([self._serving] if self._serving.done() else []))
+                try:
+                    await self._server.wait_started()
+                except Exception:
+                    await self._serving  # it has the same error, and must be told that it was seen
+                    raise
         except (OSError, ValueError) as error:
             raise StartError(f"cannot listen on {self._settings.http_listen}: {error}") from None
 
@@ -45,11 +51,30 @@ class HttpListener:
         await asyncio.wait([self._serving], timeout=grace)
 
 
+def _bound(settings: Settings) -> str:
+    """The socket is ours, for options that its connections inherit and that the host has not."""
+    address = str(settings.http_listen)
+    if address.startswith("unix:"):
+        return address
+    family, *_, target = socket.getaddrinfo(*host_and_port(address), type=socket.SOCK_STREAM)[0]
+    dual = family == socket.AF_INET6 and target[0] == "::"
+    listener = socket.create_server(
+        target,
+        family=family,
+        backlog=_BACKLOG,
+        reuse_port=settings.processes > 1,
+        dualstack_ipv6=dual,
+    )
+    if sys.platform == "linux":
+        # Nothing else ends an HTTP/1.1 connection whose caller has stopped reading its reply.
+        milliseconds = min(round(2000 * settings.idle_timeout), 2**31 - 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+    return f"fd://{listener.detach()}"
+
+
 def _options(settings: Settings) -> dict[str, Any]:
     idle = settings.idle_timeout
     return {
-        "bind": (settings.http_listen,),
-        "reuse_port": settings.processes > 1,
         "grpc": True,
         "lifespan": "off",
         "access_log": False,

@@ -4,7 +4,7 @@ import asyncio
 import zlib
 
 from tokenwire.server.errors import Code, HttpError
-from tokenwire.server.listeners.http.exchange import too_large
+from tokenwire.server.listeners.http.exchange import Exchange
 
 ENCODINGS = b"gzip,deflate"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -13,11 +13,11 @@ _PIECE, _STRIDE = 2**15, 2**17
 
 
 class Inflater:
-    def __init__(self, encoding: bytes, limit: int) -> None:
+    def __init__(self, encoding: bytes, exchange: Exchange) -> None:
         if encoding.lower() not in ENCODINGS.split(b","):
             message = f"a request may be compressed only with {ENCODINGS.decode()}"
             raise HttpError(Code.UNIMPLEMENTED, message, 415)
-        self._stream, self._limit = zlib.decompressobj(_GZIP_OR_ZLIB), limit
+        self._stream, self._exchange = zlib.decompressobj(_GZIP_OR_ZLIB), exchange
         self._inflated = bytearray()
 
     async def feed(self, data: bytes) -> None:
@@ -42,6 +42,6 @@ class Inflater:
         if self._stream.unused_data:
             raise HttpError(Code.INVALID_ARGUMENT, "the compressed request has bytes after its end")
         self._inflated += more
-        if len(self._inflated) > self._limit:
-            raise too_large(self._limit)
+        self._exchange.intake.check(len(self._inflated))
+        self._exchange.hold(len(self._inflated))
         return len(more)

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from tokenwire.server.errors import Code, HttpError, StatusError
-from tokenwire.server.listeners.http.exchange import Exchange, Headers, too_large
+from tokenwire.server.listeners.http.exchange import Exchange, Headers
 from tokenwire.server.listeners.http.inflation import Inflater
 
 JSON = ((b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff"))
@@ -41,22 +41,28 @@ class PlainCaller(Exchange):
         if self._scope["method"] != "POST":
             query = self._scope["query_string"].decode("latin-1")
             return msgspec.json.encode(dict(parse_qsl(query)))
-        length, encoding = self.head.get(b"content-length"), self.head.get(b"content-encoding")
-        if length and length.isdigit() and int(length) > self.limit:
-            raise too_large(self.limit)
-        inflater = Inflater(encoding, self.limit) if encoding and encoding != b"identity" else None
+        if (length := self.head.get(b"content-length", b"")).isdigit():
+            self.intake.check(int(length))
+        try:
+            # A file that is posted may start with one, and no protobuf message can.
+            return (await self._body()).removeprefix(codecs.BOM_UTF8)
+        finally:
+            self.hold(0)
+
+    async def _body(self) -> bytes:
+        encoding = self.head.get(b"content-encoding")
+        inflater = Inflater(encoding, self) if encoding and encoding != b"identity" else None
         chunks, size = [], 0
         while self.has_more:
             chunk = self.take(await self._receive())
-            size += len(chunk)
-            if size > self.limit:
-                raise too_large(self.limit)
+            self.intake.check(size := size + len(chunk))
             if inflater:
                 await inflater.feed(chunk)
-            else:
-                chunks.append(chunk)
-        # A file that is posted may start with one, and no protobuf message can.
-        return (inflater.result() if inflater else b"".join(chunks)).removeprefix(codecs.BOM_UTF8)
+                continue
+            chunks.append(chunk)
+            if self.has_more:
+                self.hold(size)
+        return inflater.result() if inflater else b"".join(chunks)
 
     async def write(self, reply: bytes) -> None:
         await self.respond(200, JSON, reply)

@@ -1,0 +1,106 @@
+"""The file of `--config`: any flag as a key, and a table of tokenizers."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tokenwire.server.errors import StartError
+from tokenwire.server.settings import NAMES, checked
+from tokenwire.server.sources import Source, Sources, from_arguments
+
+_PREFIX = "TOKENWIRE_"
+# Those of the engine, the clients and the other commands, which may well share an environment.
+_OTHER_VARIABLES = (
+    *("TOKEN", "PURE_PYTHON", "SERVER"),
+    *("TLS_CA", "TLS_SERVER_NAME", "CLIENT_CERT", "CLIENT_KEY"),
+)
+_SOURCE_KEYS = "source", "chat_template"
+
+
+class Config(NamedTuple):
+    # By their names in `Settings`.
+    settings: dict[str, Any]
+    sources: Sources
+
+
+def read_config(path: Path) -> Config:
+    """Paths in it are taken from its own folder."""
+    try:
+        table = tomllib.loads(_text_of(path))
+        listed, settings = table.pop("tokenizers", {}), _with_known_keys(table, NAMES - {"config"})
+        for name, value in settings.items():
+            value = checked(name, value)
+            settings[name] = path.parent / value if isinstance(value, Path) else value
+        return Config(settings, _sources(settings.pop("tokenizer", None), listed, path.parent))
+    except (StartError, tomllib.TOMLDecodeError) as error:
+        raise StartError(f"{path}: {error}") from None
+
+
+def unknown_variables() -> Iterator[dict[str, str]]:
+    known = [_PREFIX + name.upper() for name in (*NAMES, *_OTHER_VARIABLES)]
+    for name in sorted(os.environ):
+        if name.startswith(_PREFIX) and name not in known:
+            yield {"variable": name, "nearest": _nearest(name, known)}
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise StartError(f"cannot read {path.name}: {error.strerror}") from None
+    except UnicodeError:
+        raise StartError(f"{path.name} is not UTF-8") from None
+
+
+def _with_known_keys(table: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:
+    """A key may have hyphens, as its flag does, or underscores."""
+    result, names = {}, list(known)
+    for key, value in table.items():
+        if (name := key.replace("-", "_")) not in names:
+            nearest = _nearest(name, [*names, "tokenizers"]).replace("_", "-")
+            raise StartError(f"{key!r} is no key here; the nearest is {nearest}")
+        if name in result:
+            raise StartError(f"{key!r} is there twice, with hyphens and with underscores")
+        result[name] = value
+    return result
+
+
+def _nearest(name: str, known: list[str]) -> str:
+    return get_close_matches(name, known, n=1, cutoff=0)[0]
+
+
+def _sources(arguments: list[str] | None, listed: object, folder: Path) -> Sources:
+    if not isinstance(listed, dict):
+        raise StartError("tokenizers must be a table of NAME = SOURCE")
+    if arguments and listed:
+        raise StartError("it has both tokenizer and [tokenizers]: keep one")
+    if "" in listed:
+        raise StartError("a tokenizer's name is empty")
+    listed = listed or {
+        name: each.location for name, each in from_arguments(arguments or ()).items()
+    }
+    sources = {}
+    for name, given in listed.items():
+        try:
+            sources[name] = _source(given, folder)
+        except StartError as error:
+            raise StartError(f"tokenizers.{name}: {error}") from None
+    return sources
+
+
+def _source(given: Any, folder: Path) -> Source:
+    if isinstance(given, dict) and given and not given.keys() & _SOURCE_KEYS:
+        raise StartError("it has no source; if a dot is part of its name, put that in quotes")
+    table = _with_known_keys(given, _SOURCE_KEYS) if isinstance(given, dict) else {"source": given}
+    if not table.get("source") or not all(isinstance(value, str) for value in table.values()):
+        raise StartError("it must be a source, or a table of strings with a source")
+    location, template = table["source"], table.get("chat_template")
+    # What is not there may be a Hub id, unless it can only be a path.
+    if os.path.exists(folder / location) or location.startswith("."):  # noqa: PTH110  (never raises)
+        location = str((folder / location).absolute())
+    if template is not None and "{{" not in template and "{%" not in template:
+        template = _text_of(folder / template)
+    return Source(location, template)

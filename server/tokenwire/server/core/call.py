@@ -1,0 +1,82 @@
+"""One call's passage through the gate, and all that is counted, logged and traced of it."""
+
+import copy
+import hmac
+from time import monotonic
+
+from tokenwire.server.core.catalog import Catalog, Entry
+from tokenwire.server.core.gate import Caller, Gate
+from tokenwire.server.errors import Code, StatusError, status_of
+from tokenwire.server.telemetry.metrics import Counts
+from tokenwire.server.telemetry.traces import Trace
+
+
+class Call:
+    """The call is its `with` block. Any error leaves it as a StatusError, for the listener to send.
+
+    It is not a generator, which would cost as much as a short prompt does.
+    """
+
+    __slots__ = ("_method", "_started", "caller", "counts", "gate", "trace")
+
+    def __init__(self, gate: Gate, method: str, caller: Caller) -> None:
+        self.gate, self._method, self.caller = gate, method, caller
+        # Those of its tokenizer, once it has chosen one.
+        self.counts: Counts = gate.metrics.unnamed
+        self.trace: Trace | None = None
+
+    def __enter__(self) -> "Call":
+        gate, self._started = self.gate, monotonic()
+        gate.in_flight += 1
+        if gate.tracer:
+            self.trace = gate.tracer.start(self._method, self.caller.headers)
+        try:
+            if gate.token:
+                _authenticate(self.caller, gate.token)
+            gate.refuse_if_draining()
+        except StatusError as error:
+            self.__exit__(StatusError, error, None)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        gate, code = self.gate, Code.OK
+        if isinstance(error, Exception):
+            error = status_of(error)
+            code = error.code
+            self.explain(code, error.message)
+        elif error:
+            code = self.caller.why_gone()
+            self.explain(code, "the call's deadline passed")
+        self.counts.methods[self._method].record(code, monotonic() - self._started)
+        if self.trace:
+            self.trace.end(code, self.counts.name)
+        gate.in_flight -= 1
+        if gate.draining and not gate.in_flight:
+            gate.drained.set()
+        if isinstance(error, Exception):
+            # A new one, and under no name: a traceback that held it would keep the request alive.
+            raise copy.copy(error) from None
+
+    def choose(self, catalog: Catalog, asked: str, pinned: str = "") -> Entry:
+        """The entry that a name means now. The call is counted under that name."""
+        name = catalog.name(asked)
+        self.counts, entry = self.gate.metrics.tokenizers[name], catalog.by_name[name]
+        if pinned:
+            entry.check_pin(pinned)
+        return entry
+
+    def explain(self, code: Code, message: str) -> None:
+        """Log a failure of the call, or of one of its sequences."""
+        if code is not Code.CANCELLED:  # that is the caller's own doing, and is only counted
+            facts = self._method, code, self.counts.name, message
+            self.gate.failures.log(*facts, self.caller.headers, self.trace)
+
+
+def _authenticate(caller: Caller, token: bytes) -> None:
+    for value in caller.headers("authorization"):
+        scheme, _, offered = value.partition(" ")
+        if scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token):
+            return
+    raise StatusError(
+        Code.UNAUTHENTICATED, "send the server's token as `authorization: Bearer ...`"
+    )

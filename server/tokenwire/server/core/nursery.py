@@ -1,0 +1,163 @@
+"""The warm process from which workers fork, so that they share its tokenizers and start at once.
+
+It holds every live entry, has one thread, and never starts gRPC. The first is itself a fork of its
+serving process, made before that starts gRPC, and so shares memory with it too. One that replaces
+it is a fresh interpreter, and is sent the entries.
+"""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from tokenwire.engine import Tokenizer
+from tokenwire.server.core import parcels
+from tokenwire.server.core.catalog import Catalog, Entry
+from tokenwire.server.core.worker import Worker, work
+from tokenwire.server.settings import Settings
+from tokenwire.server.system import children
+from tokenwire.server.system.links import Channel, Link, LinkClosedError, socket_pair
+from tokenwire.server.system.malloc import give_back_memory
+from tokenwire.server.telemetry.logs import configure_logs
+
+# Makes a tokenizer's entry, warm. It is pickled by name.
+Prepare = Callable[[Settings, Tokenizer], Entry]
+
+_log = logging.getLogger(__name__)
+
+# The seconds after which a nursery counts as frozen: for loading a tokenizer, and for all else.
+_LOADING_TIMEOUT, _TIMEOUT = 120.0, 5.0
+
+
+class Nursery:
+    """The serving process's hold on it. Make it before gRPC or any thread has started."""
+
+    def __init__(self, settings: Settings, catalog: Catalog, prepare: Prepare) -> None:
+        self._catalog, self._briefing = catalog, (settings, prepare)
+        self._held = set(catalog.live)
+        ours, theirs = socket_pair()
+        self._channel = Channel(ours)
+        self._pid: int | None = children.fork(partial(_inherit, catalog), theirs)
+        self._channel.send(self._briefing)
+        # Orders block, and this keeps them in order. Only it uses the methods that give them.
+        self._thread = ThreadPoolExecutor(1)
+
+    @property
+    def is_up_to_date(self) -> bool:
+        return self._held == set(self._catalog.live)
+
+    async def update(self) -> None:
+        """Have it hold just the live entries. Workers that are running do not follow."""
+        await self._in_thread(self._update, dict(self._catalog.live))
+
+    @contextlib.asynccontextmanager
+    async def worker(self) -> AsyncIterator[Worker]:
+        """A warm worker, for the length of the block."""
+        ours, theirs = socket_pair()
+        with theirs, contextlib.closing(await Link.over(ours)) as link:
+            pid, parent = await self._in_thread(self._fork, dict(self._catalog.live), theirs)
+            theirs.close()
+            worker = Worker(pid, link)
+            try:
+                await asyncio.wait_for(link.receive(), _TIMEOUT)
+                yield worker
+            finally:
+                worker.fate = {}
+                worker.fate = await self._in_thread(self._finish, pid, parent)
+
+    async def close(self) -> None:
+        await self._in_thread(self._end)
+        self._thread.shutdown(wait=False)
+
+    async def _in_thread(self, order: Callable[..., Any], *arguments: object) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, order, *arguments)
+
+    def _update(self, wanted: dict[str, Entry]) -> None:
+        if self._pid is None:
+            ours, theirs = socket_pair()
+            self._channel, self._pid = Channel(ours), children.spawn(_start_empty, theirs)
+            self._channel.send(self._briefing)
+        for key in self._held - wanted.keys():
+            self._ask("drop", key, timeout=_LOADING_TIMEOUT)
+            self._held = self._held - {key}
+        for key in wanted.keys() - self._held:
+            self._ask("add", key, parcels.pack(wanted[key].tokenizer), timeout=_LOADING_TIMEOUT)
+            self._held = self._held | {key}
+
+    def _fork(self, wanted: dict[str, Entry], end: socket.socket) -> tuple[int, int | None]:
+        self._update(wanted)
+        pid = self._ask("fork", None, end=end)
+        if isinstance(pid, OSError):
+            raise pid
+        return pid, self._pid
+
+    def _finish(self, pid: int, parent: int) -> children.Fate:
+        with contextlib.suppress(LinkClosedError):
+            if parent == self._pid:
+                return dict(self._ask("finish", pid))
+        return {"cause": "the process that it was forked from has died"}
+
+    def _ask(
+        self,
+        order: str,
+        subject: object,
+        data: bytes = b"",
+        *,
+        end: socket.socket | None = None,
+        timeout: float = _TIMEOUT,
+    ) -> Any:
+        try:
+            self._channel.socket.settimeout(timeout)
+            self._channel.send((order, subject), data)
+            if end:
+                self._channel.send_socket(end)
+            return self._channel.receive()[0]
+        except LinkClosedError:
+            _log.warning("replacing the process that workers fork from", extra=self._end())
+            raise
+
+    def _end(self) -> children.Fate:
+        pid, self._pid, self._held = self._pid, None, set()
+        self._channel.socket.close()
+        return children.finish(pid) if pid else {}
+
+
+def _inherit(catalog: Catalog, end: socket.socket) -> None:
+    entries = dict(catalog.live)
+    catalog.replace({})  # the parent's frames are still on this stack, and would keep them
+    _obey(entries, Channel(end))
+
+
+def _start_empty(end: socket.socket) -> None:
+    _obey({}, Channel(end))
+
+
+def _obey(entries: dict[str, Entry], channel: Channel) -> None:
+    (settings, prepare), _ = channel.receive()
+    configure_logs(settings)
+    while True:
+        (order, subject), data = channel.receive()
+        answer: object = None
+        if order == "fork":
+            try:
+                answer = children.fork(partial(work, entries), channel.receive_socket())
+            except OSError as error:
+                answer = error
+        elif order == "finish":
+            answer = children.finish(subject)
+        else:
+            if order == "add":
+                entries[subject] = prepare(settings, parcels.unpack(data))
+            else:
+                del entries[subject]
+            del data
+            # A collection in a worker would write to every page that it shares.
+            gc.collect()
+            gc.freeze()
+            give_back_memory()
+        channel.send(answer)

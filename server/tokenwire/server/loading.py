@@ -1,0 +1,80 @@
+"""Sources to tokenizers: at start in this process, and later in one that can fail alone."""
+
+import logging
+import socket
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from tokenwire.engine import Tokenizer, TokenwireError
+from tokenwire.engine.unstable import load
+from tokenwire.server.core import parcels
+from tokenwire.server.errors import StartError
+from tokenwire.server.sources import Source, Sources
+from tokenwire.server.system.children import spawned
+from tokenwire.server.system.links import Channel, LinkClosedError
+
+_log = logging.getLogger(__name__)
+
+
+class Lineup(NamedTuple):
+    """The tokenizers to serve, as they pass between processes."""
+
+    # Each name's fingerprint. The first is the default.
+    keys: dict[str, str]
+    # By fingerprint, at least those that the receiver lacks.
+    parcels: dict[str, bytes]
+
+
+def load_here(sources: Sources) -> dict[str, Tokenizer]:
+    tokenizers = {name: _load(source) for name, source in sources.items()}
+    for name, tokenizer in tokenizers.items():
+        _announce(name, _facts(tokenizer))
+    return tokenizers
+
+
+async def load_apart(sources: Sources, known: Collection[str]) -> Lineup:
+    """Tokenizers with a `known` fingerprint get no parcel."""
+    lineup = Lineup({}, {})
+    try:
+        async with spawned(_loader) as child:
+            child.link.send((sources, set(known)))
+            for name in sources:
+                facts, parcel = await child.link.receive()
+                if isinstance(facts, str):
+                    raise StartError(f"{name}: {facts}")
+                lineup.keys[name] = key = facts["fingerprint"]
+                if parcel:
+                    lineup.parcels[key] = bytes(parcel)
+                    _announce(name, facts)
+    except LinkClosedError:
+        raise StartError(f"the process that loads tokenizers died: {child.fate}") from None
+    return lineup
+
+
+def _loader(end: socket.socket) -> None:
+    channel = Channel(end)
+    (sources, known), _ = channel.receive()
+    for source in sources.values():
+        try:
+            tokenizer = _load(source)
+        except TokenwireError as error:
+            channel.send(str(error))
+            return
+        is_known = tokenizer.fingerprint in known
+        channel.send(_facts(tokenizer), b"" if is_known else parcels.pack(tokenizer))
+
+
+def _load(source: Source) -> Tokenizer:
+    return load(source.location, chat_template=source.chat_template)
+
+
+def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
+    facts = {"fingerprint": tokenizer.fingerprint, "compiled": tokenizer.compiled}
+    return facts if tokenizer.compiled else facts | {"reason": tokenizer.why_not_compiled}
+
+
+def _announce(name: str, facts: dict[str, Any]) -> None:
+    if facts["compiled"]:
+        _log.info("loaded", extra={"tokenizer": name} | facts)
+    else:
+        _log.warning("loaded on the slow path", extra={"tokenizer": name} | facts)

@@ -1,0 +1,99 @@
+"""Reloading the tokenizers, on SIGHUP or when the config file changes. A fault changes nothing."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable
+
+from tokenwire.engine.unstable import DEFAULT_SOURCE
+from tokenwire.server.config import Config, read_config
+from tokenwire.server.errors import StartError
+from tokenwire.server.loading import Lineup, load_apart
+from tokenwire.server.settings import Settings
+from tokenwire.server.sources import Sources, from_arguments
+from tokenwire.server.telemetry.metrics import Reading
+
+_log = logging.getLogger(__name__)
+
+# The file is read and not watched, so it may be replaced in any way and through any links.
+POLLING_INTERVAL = 0.5
+
+
+class Reloader:
+    def __init__(self, settings: Settings) -> None:
+        self._path = settings.config
+        # The flag and its variable beat the file, as a whole.
+        self._given = from_arguments(settings.tokenizer or ())
+        self._at_start = config = self._read()
+        self.sources = self._given or config.sources or from_arguments([DEFAULT_SOURCE])
+        # Each name's fingerprint, once they are loaded.
+        self.keys: dict[str, str] = {}
+        # What the file gave at the last look, and at the last reload. A fault is its text.
+        self._seen: Config | str = config
+        self._tried: Config | str = config
+        self._is_asked = False
+        self._outcomes = Counter(ok=0, failed=0)
+
+    def ask(self) -> None:
+        """Read every source again, changed or not."""
+        self._is_asked = True
+
+    async def poll(self, adopt: Callable[[Lineup], Awaitable[None]]) -> None:
+        is_asked, self._is_asked = self._is_asked, False
+        if not (is_asked or self._path):
+            return
+        before = self._seen
+        config: Config | str
+        try:
+            self._seen = config = await asyncio.to_thread(self._read)
+        except StartError as error:
+            self._seen = config = str(error)
+        # A change counts once it has stood for two looks, since a file may be written in place.
+        if is_asked or (_same(config, before) and not _same(config, self._tried)):
+            self._tried = config
+            try:
+                if isinstance(config, str):
+                    raise StartError(config)
+                await self._reload(config, adopt, everything=is_asked)
+            except Exception as error:
+                self._outcomes["failed"] += 1
+                is_bug = not isinstance(error, StartError)
+                _log.error("reload failed", extra={"cause": str(error)}, exc_info=is_bug)
+
+    def write_metrics(self, reading: Reading) -> None:
+        for outcome, count in self._outcomes.items():
+            reading["reloads", "_total", (("outcome", outcome),)] = count
+        for name, key in self.keys.items():
+            reading["tokenizer_info", "", (("tokenizer", name), ("fingerprint", key))] = 1
+
+    def _read(self) -> Config:
+        return read_config(self._path) if self._path else Config({}, {})
+
+    async def _reload(
+        self, config: Config, adopt: Callable[[Lineup], Awaitable[None]], *, everything: bool
+    ) -> None:
+        sources = self._wanted(config)
+        stale = {
+            n: each for n, each in sources.items() if everything or each != self.sources.get(n)
+        }
+        loaded = await load_apart(stale, self.keys.values())
+        keys = {name: loaded.keys.get(name) or self.keys[name] for name in sources}
+        await adopt(Lineup(keys, loaded.parcels))
+        self.sources, self.keys = sources, keys
+        self._outcomes["ok"] += 1
+        _log.info("reloaded", extra={"tokenizers": keys})
+        old, new = self._at_start.settings, config.settings
+        if changed := sorted(name for name in old | new if old.get(name) != new.get(name)):
+            _log.warning("these settings change only at a restart", extra={"settings": changed})
+
+    def _wanted(self, config: Config) -> Sources:
+        if sources := self._given or config.sources:
+            return sources
+        if self._at_start.sources:
+            raise StartError(f"{self._path} names no tokenizer")
+        return self.sources
+
+
+def _same(one: Config | str, other: Config | str) -> bool:
+    """The order of the tokenizers counts too, since the first is the default."""
+    return repr(one) == repr(other)

@@ -1,0 +1,39 @@
+"""What the operator asks to have served, and under which names."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from tokenwire.server.errors import StartError
+
+
+class Source(NamedTuple):
+    # As on the command line: a path, a Hub id or a built-in name.
+    location: str
+    # The text of a template that replaces the model's own.
+    chat_template: str | None = None
+
+
+Sources = dict[str, Source]
+
+
+def from_arguments(arguments: Iterable[str]) -> Sources:
+    sources: Sources = {}
+    for name, location in map(name_and_source, arguments):
+        if name in sources:
+            raise StartError(f"two tokenizers are named {name}: tell them apart with NAME=SOURCE")
+        sources[name] = Source(location)
+    return sources
+
+
+def name_and_source(argument: str) -> tuple[str, str]:
+    """Split `[NAME=]SOURCE`. Callers see names, so a default one never gives a path away."""
+    name, equals, source = argument.partition("=")
+    if name and equals and not Path(argument).exists():
+        return name, source
+    path = Path(argument)
+    if path.is_dir():
+        return path.absolute().name, argument
+    if path.exists():
+        return (path.absolute().parent.name if path.stem == "tokenizer" else path.stem), argument
+    return argument.partition("@")[0], argument

@@ -1,0 +1,31 @@
+"""Whatever is built on first use is built here, once, and so on no caller's time in any worker."""
+
+import contextlib
+from typing import get_args
+
+from tokenwire.engine import Tokenizer, TokenwireError
+from tokenwire.engine.unstable import OffsetUnit, warm_chat
+from tokenwire.server.core.catalog import Entry
+from tokenwire.server.rpc import jobs, json_calls
+from tokenwire.server.settings import Settings
+from tokenwire.server.vllm import content
+from tokenwire.server.vllm import jobs as vllm_jobs
+
+# Tasks name their jobs, and the first of each would otherwise wait for its import.
+_JOB_MODULES = jobs, json_calls, vllm_jobs
+# With the kinds of character that have tables of their own.
+_TEXT = "Tea, 2 cre\u0300mes  茶 🍵\n"
+
+
+def prepare(settings: Settings, tokenizer: Tokenizer) -> Entry:
+    entry = Entry(tokenizer, settings.max_reply_bytes)
+    _ = entry.decoding_key
+    with contextlib.suppress(TokenwireError):  # a vocabulary may lack all that it needs
+        ids = tokenizer.encode_ids(_TEXT)
+        tokenizer.decode(ids)
+        for unit in get_args(OffsetUnit):
+            encoding = tokenizer.encode(_TEXT, offset_unit=unit, use_file_settings=False)
+            _ = encoding.offsets, encoding.tokens
+    warm_chat(tokenizer)
+    content.warm(tokenizer)
+    return entry

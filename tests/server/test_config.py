@@ -1,0 +1,127 @@
+"""The config file, and which of a flag, a variable and a key wins."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.serving import serving
+from tokenwire.server.config import read_config, unknown_variables
+from tokenwire.server.errors import StartError
+from tokenwire.server.settings import checked
+from tokenwire.server.sources import Source
+
+CLEAN = """workers = 2
+max-request-bytes = "64MiB"
+idle_timeout = 30
+token-file = "secret"
+
+[tokenizers]
+hub = "org/model@v1"
+near = { source = "model", chat_template = "chat.jinja" }
+"a/b.c" = { source = "canine:hashed", chat-template = "{{ 1 }}" }
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "tokenwire.toml").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return read_config(tmp_path / "tokenwire.toml")
+
+    (tmp_path / "model").mkdir()
+    (tmp_path / "chat.jinja").write_bytes(b"\xef\xbb\xbfa\r\nb")
+    return read
+
+
+@pytest.mark.parametrize("text", [CLEAN, "\ufeff\n" + CLEAN.replace("\n", "\r\n\r\n")])
+def test_a_file_gives_settings_and_sources_with_paths_from_its_own_folder(read, tmp_path, text):
+    settings, sources = read(text)
+    sized = {"workers": 2, "max_request_bytes": 64 << 20, "idle_timeout": 30.0}
+    assert settings == sized | {"token_file": tmp_path / "secret"}
+    assert list(sources.items()) == [
+        ("hub", Source("org/model@v1")),
+        ("near", Source(str(tmp_path / "model"), "a\nb")),
+        ("a/b.c", Source("canine:hashed", "{{ 1 }}")),
+    ]
+
+
+def test_the_flags_own_key_names_tokenizers_too(read):
+    assert read('tokenizer = ["a=org/x", "org/y"]').sources == {
+        "a": Source("org/x"),
+        "org/y": Source("org/y"),
+    }
+    assert read('tokenizer = "org/y"').sources == {"org/y": Source("org/y")}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("wokers = 2", "'wokers' is no key here; the nearest is workers"),
+        ("[tokenisers]", "the nearest is tokenizers"),
+        ('config = "other"', "'config' is no key"),
+        ("workers = 0", "workers must be at least 1"),
+        ("workers = true", "workers: Expected `int"),
+        ("idle-timeout = nan", "idle-timeout must be at least"),
+        ('log-format = "xml"', "log-format: Invalid enum"),
+        ("tls-cert = 1", "tls-cert: "),
+        ('max-request-bytes = "2GiB"', "must be at most"),
+        ('max-reply-bytes = "lots"', "not a size"),
+        ("drain_delay = 1\ndrain-delay = 2", "twice"),
+        ("tokenizers = 1", "must be a table"),
+        ('tokenizer = "a"\n[tokenizers]\nb = "b"', "keep one"),
+        ("[tokenizers]\nworkers = 2", "tokenizers.workers: it must be a source"),
+        ('[tokenizers]\nm = { source = "a", template = "b" }', "the nearest is chat-template"),
+        ('[tokenizers]\nm = { source = "a", chat_template = "gone" }', "cannot read gone"),
+        ('[tokenizers]\nqwen2.5 = "a"', "in quotes"),
+        ("[tokenizers\n", "line 1"),
+        ("workers = 2".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_fault_is_named_with_its_file(read, text, cause):
+    with pytest.raises(StartError, match=r"tokenwire\.toml") as caught:
+        read(text)
+    assert cause in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("4096", 4096), ("4_096 B", 4096), ("64MiB", 64 << 20), ("1.5 kb", 1500), ("1Gi", 1 << 30)],
+)
+def test_a_size_may_have_a_unit(text, size):
+    assert checked("max_reply_bytes", text) == size
+
+
+def test_an_unknown_variable_names_the_nearest(monkeypatch):
+    for name in "WORKER", "WORKERS", "TOKEN", "SERVER":
+        monkeypatch.setenv(f"TOKENWIRE_{name}", "1")
+    assert list(unknown_variables()) == [
+        {"variable": "TOKENWIRE_WORKER", "nearest": "TOKENWIRE_WORKERS"}
+    ]
+
+
+def test_flags_beat_variables_which_beat_the_file(model, tmp_path):
+    keys = ["max-stop-ids", "max-stop-strings", "max-tools-bytes"]
+    lines = [
+        *(f"{key} = 1" for key in keys),
+        'log-format = "json"',
+        "[tokenizers]",
+        'm = "gone.json"',
+    ]
+    (config := tmp_path / "tokenwire.toml").write_text("\n".join(lines))
+    env = {
+        "TOKENWIRE_MAX_STOP_STRINGS": "2",
+        "TOKENWIRE_MAX_TOOLS_BYTES": "2",
+        "TOKENWIRE_LISTN": "",
+    }
+    env |= {"TOKENWIRE_CONFIG": str(config), "TOKENWIRE_TOKENIZER": str(model)}
+    with serving("--max-tools-bytes", "3KiB", env=env, log=tmp_path / "log"):
+        pass
+    logged = {
+        line["message"]: line
+        for line in map(json.loads, Path(tmp_path / "log").read_text().splitlines())
+    }
+    assert [logged["settings"][key.replace("-", "_")] for key in keys] == [1, 2, 3072]
+    assert logged["unknown variable"]["nearest"] == "TOKENWIRE_LISTEN"

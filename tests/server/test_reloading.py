@@ -1,0 +1,131 @@
+"""Tokenizers are added, replaced and removed while calls go on."""
+
+import contextlib
+import json
+import signal
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from tests.server.support import PAIR, byte_model
+from tests.serving import free_address, metric, serving, until
+from tokenwire.client import Client, FailedPreconditionError, NotFoundError
+
+ASK = [{"role": "user", "content": "hi"}]
+
+
+@pytest.fixture
+def start(model, tmp_path):
+    """The config is in a folder that a link leads to, as Kubernetes mounts a ConfigMap."""
+
+    def configure(tokenizers, settings=""):
+        (folder := tmp_path / f"..{len(list(tmp_path.iterdir()))}").mkdir()
+        (folder / "config").write_text(f"{settings}\n[tokenizers]\n{tokenizers}")
+        (tmp_path / "..new").symlink_to(folder)
+        (tmp_path / "..new").replace(tmp_path / "..data")
+
+    def logged(message):
+        lines = map(json.loads, (tmp_path / "log").read_text().splitlines())
+        return [line for line in lines if line["message"] == message]
+
+    def start(*flags):
+        configure(f'm = "{model}"')
+        (tmp_path / "config").symlink_to(tmp_path / "..data/config")
+        metrics = free_address()
+        flags += (
+            "--config",
+            tmp_path / "config",
+            "--metrics-listen",
+            metrics,
+            "--log-format",
+            "json",
+        )
+        address, process = stack.enter_context(serving(*flags, log=tmp_path / "log"))
+
+        async def reloaded(outcome="ok", count=1):
+            await until(lambda: metric(metrics, "reloads_total", outcome=outcome) == count)
+
+        client = stack.enter_context(Client(address))
+        shown = {"address": address, "process": process, "metrics": metrics, "client": client}
+        return SimpleNamespace(**shown, reloaded=reloaded, configure=configure, logged=logged)
+
+    with contextlib.ExitStack() as stack:
+        yield start
+    assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def in_a_worker(client, **options):
+    (ids,) = {tuple(each.ids) for each in client.encode_batch(["ab"] * 2000, **options)}
+    return list(ids)
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+async def test_a_changed_file_adds_replaces_and_removes_and_old_sequences_go_on(
+    start, model, processes
+):
+    server = start("--processes", processes)
+    client = server.client
+    with client.decode_stream() as stream, client.decode_batch_stream() as batch:
+        batch.open(1)
+        assert (stream.step(PAIR), batch.step({1: PAIR}).texts) == ("ab", {1: "ab"})
+        server.configure(
+            f'm = "canine:codepoint"\nn = {{ source = "{model}", chat_template = "{{{{ 7 }}}}" }}'
+        )
+        await server.reloaded()
+        batch.open(2)
+        assert stream.step(PAIR) == "ab"
+        assert batch.step({1: PAIR, 2: PAIR}).texts == {1: "ab", 2: chr(PAIR)}
+        for _ in range(4):  # on connections of their own, and so in every process
+            with Client(server.address) as other:
+                assert in_a_worker(other, add_special_tokens=False) == [97, 98]
+                assert in_a_worker(other, tokenizer="n") == [PAIR]
+                assert other.encode_chat(ASK, tokenizer="n").ids == [ord("7")]
+
+        server.configure(f'n = "{model}"')
+        await server.reloaded(count=2)
+        batch.open(3)
+        step = batch.step({1: PAIR})
+        assert (step.texts[1], type(step.finishes[3].error)) == ("ab", NotFoundError)
+    (info,) = client.list_tokenizers()
+    assert metric(server.metrics, "tokenizer_info") == 1
+    assert (
+        metric(server.metrics, "tokenizer_info", tokenizer="n", fingerprint=info.fingerprint) == 1
+    )
+    assert metric(server.metrics, "worker_restarts_total") == 0
+
+
+async def test_a_fault_is_logged_once_and_changes_nothing(start, model):
+    server = start()
+    faults = {
+        'm = "canine:hashed"\nn = "./gone.json"': "gone.json",
+        f'm = {{ source = "{model}", chat_template = "{{% if" }}': "not valid Jinja",
+        "m = ": "Invalid value",
+        "": "names no tokenizer",
+    }
+    for count, (tokenizers, cause) in enumerate(faults.items(), 1):
+        server.configure(tokenizers)
+        await server.reloaded("failed", count)
+        assert in_a_worker(server.client) == [PAIR]
+        await until(lambda count=count: len(server.logged("reload failed")) == count)
+        assert cause in server.logged("reload failed")[-1]["cause"]
+    server.configure(f'm = "{model}"', "max-stop-ids = 1")
+    await until(lambda: server.logged("these settings change only at a restart"))
+
+
+async def test_sighup_reads_the_flags_sources_again_and_the_old_version_is_let_go(start, tmp_path):
+    folder = byte_model(tmp_path / "model")
+    server = start("--tokenizer", folder)
+    client, processes = server.client, psutil.Process(server.process.pid).children
+    pinned = client.get_tokenizer().fingerprint
+    with client.decode_stream() as stream:
+        stream.step(PAIR)
+        byte_model(folder, dropout=1.0)
+        server.process.send_signal(signal.SIGHUP)
+        await server.reloaded()
+        assert in_a_worker(client) == [97, 98]
+        holders = set(processes(recursive=True))
+    await until(lambda: set(processes(recursive=True)) - holders)
+    assert in_a_worker(client) == [97, 98]
+    with pytest.raises(FailedPreconditionError, match=client.get_tokenizer().fingerprint):
+        client.encode("a", fingerprint=pinned)
