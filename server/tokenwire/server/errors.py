@@ -3,7 +3,6 @@
 import logging
 import traceback
 from enum import IntEnum
-from typing import NoReturn
 
 from tokenwire.engine import InputError, TokenwireError, UnsupportedError
 
@@ -51,8 +50,8 @@ class HttpError(StatusError):
         self.status = status
 
 
-def refuse(field: str, problem: str) -> NoReturn:
-    raise StatusError(Code.INVALID_ARGUMENT, f"{field} {problem}", field)
+def refusal(field: str, problem: str) -> StatusError:
+    return StatusError(Code.INVALID_ARGUMENT, f"{field} {problem}", field)
 
 
 def over_limit(what: str, limit: float, flag: str, remedy: str) -> StatusError:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.server.support import batch
 from tokenwire.server.core.costs import Rate
-from tokenwire.server.rpc.wire import choice_in, outline
+from tokenwire.server.rpc.wire import choice_in, has_more_values, outline
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # Group 9, which holds a group, and fields with the numbers of a name and of an item.

@@ -6,7 +6,6 @@ from functools import cached_property
 from heapq import heapify, heappop, heappush
 from itertools import accumulate
 from random import Random
-from typing import cast
 
 import msgspec
 
@@ -35,10 +34,11 @@ class BPE(BaseModel, frozen=True):
         if not 0 <= (self.dropout or 0) <= 1:
             raise LoadError(f"model.dropout must be from 0 to 1, not {self.dropout}")
         # Pairs of the vocabulary's own strings take a third of the memory of those parsed.
-        ids, token = self._merge_ids, cast("list[str]", self._tokens).__getitem__
+        ids, tokens = self._merge_ids, self._tokens
         if self._has_distinct_ids:
-            pairs = zip(map(token, ids[0::3]), map(token, ids[1::3]), strict=True)
-            msgspec.structs.force_setattr(self, "merges", list(pairs))
+            # A loop of Python's, since one of C's would keep the GIL from a server in a reload.
+            pairs = [(tokens[a], tokens[b]) for a, b in zip(ids[0::3], ids[1::3], strict=True)]
+            msgspec.structs.force_setattr(self, "merges", pairs)
 
     @property
     def _ids(self) -> Mapping[str, int]:
@@ -52,20 +52,20 @@ class BPE(BaseModel, frozen=True):
     def _merge_ids(self) -> "array[int]":
         """The left, right and merged id of each merge in turn."""
         vocab, skip = self.vocab, len(self.continuing_subword_prefix or "")
-        ids: list[int] = []
+        ids = array("i")
         for index, merge in enumerate(self.merges):
             if isinstance(merge, str) and merge.startswith("#version"):
                 continue
             try:
                 left, right = merge.split(" ") if isinstance(merge, str) else merge
-                ids += vocab[left], vocab[right], vocab[left + right[skip:]]
+                ids.fromlist([vocab[left], vocab[right], vocab[left + right[skip:]]])
             except KeyError as error:
                 raise LoadError(
                     f"model.merges[{index}]: {error} is not in the vocabulary"
                 ) from None
             except ValueError:
                 raise LoadError(f"model.merges[{index}]: {merge!r} is not two tokens") from None
-        return array("i", ids)
+        return ids
 
     @cached_property
     def _ranks(self) -> dict[tuple[int, int], tuple[int, int]]:

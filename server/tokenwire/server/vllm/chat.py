@@ -12,7 +12,7 @@ from typing import Any
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import encode_verbatim, spend, template_source
-from tokenwire.server.errors import refuse
+from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.content import takes_parts
 from tokenwire.server.vllm.schema import Call, Chat, Message, Part, Tool
 
@@ -37,12 +37,14 @@ _role = attrgetter("role")
 
 def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
     if not request.messages:
-        refuse("messages", "must hold at least one message")
+        raise refusal("messages", "must hold at least one message")
     if request.chat_template or "chat_template" in (request.chat_template_kwargs or ()):
-        refuse("chat_template", "is refused: the server runs no template but the model's own")
+        raise refusal(
+            "chat_template", "is refused: the server runs no template but the model's own"
+        )
     continues = request.continue_final_message
     if continues and request.add_generation_prompt:
-        refuse("continue_final_message", "and add_generation_prompt cannot both be true")
+        raise refusal("continue_final_message", "and add_generation_prompt cannot both be true")
 
     variables = _variables(request)
     source = template_source(tokenizer, has_tools=variables["tools"] is not None)
@@ -147,7 +149,7 @@ def _text(part: Part | str, index: int, n: int) -> str:
             "but only text is rendered: the ids of images and audio depend on the model's processor"
         )
         problem = f"has no {key}" if key else f"is of type {part.type[:100]!r}, {only}"
-        refuse(f"messages[{index}].content[{n}]", problem)
+        raise refusal(f"messages[{index}].content[{n}]", problem)
     return text
 
 

@@ -13,7 +13,7 @@ from tokenwire.server.core import costs, operations
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import read_json, write_json
 from tokenwire.server.core.tasks import Job
-from tokenwire.server.errors import check_reply_size, over_limit, refuse
+from tokenwire.server.errors import check_reply_size, over_limit, refusal
 from tokenwire.server.vllm import schema
 from tokenwire.server.vllm.chat import chat_ids
 from tokenwire.server.vllm.info import max_model_len, tokenizer_settings
@@ -55,7 +55,7 @@ def _tokenize(entry: Entry, request: schema.Tokenize, _: Context) -> tuple[_Json
     elif request.messages is not None:
         ids = chat_ids(tokenizer, request)
     else:
-        refuse("prompt", "or messages must be given")
+        raise refusal("prompt", "or messages must be given")
     spellings = None
     if request.return_token_strs:
         check_reply_size(len(ids) * _SPELLING_BYTES, entry.max_reply_bytes)
@@ -111,7 +111,7 @@ def _prompts(request: schema.Completion) -> list[Any]:
     prompt = request.prompt
     kinds = set() if isinstance(prompt, str) else set(map(type, prompt))
     if len(kinds) > 1:
-        refuse("prompt", "must be a string, strings, ids or lists of ids, and not a mixture")
+        raise refusal("prompt", "must be a string, strings, ids or lists of ids, and not a mixture")
     return list(prompt) if kinds - {int} else [prompt]
 
 
@@ -128,11 +128,13 @@ def _truncated(
         length = max_model_len(tokenizer)
         most = length and length - settings["sampling_params"].get("max_tokens", 0)
         if most is not None and most <= 0:
-            refuse("max_tokens", f"leaves no room for a prompt in the model's {length:,} tokens")
+            raise refusal(
+                "max_tokens", f"leaves no room for a prompt in the model's {length:,} tokens"
+            )
     if most is not None and most < len(ids):
         ids = ids[:most] if request.truncation_side == "right" else ids[len(ids) - most :]
     if not ids:
-        refuse("prompt", "must have at least one token")
+        raise refusal("prompt", "must have at least one token")
     return ids
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import structs
 
 from tokenwire.server.core.json_fields import write_json
-from tokenwire.server.errors import refuse
+from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.schema import Generation, Sampling
 
 _PASSED_ON = "stream_options", "cache_salt", "kv_transfer_params"
@@ -51,8 +51,5 @@ def _structure(format: dict[str, Any]) -> dict[str, Any]:
             return {"structured_outputs": {"json": schema}}
         case {"type": "structural_tag"}:
             return {"structured_outputs": {"structural_tag": write_json(format).decode()}}
-        case _:
-            refuse(
-                "response_format",
-                "must be text, json_object, json_schema with one, or structural_tag",
-            )
+    kinds = "text, json_object, json_schema with a schema, or structural_tag"
+    raise refusal("response_format", f"must be {kinds}")

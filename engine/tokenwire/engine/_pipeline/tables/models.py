@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tokenwire.engine._native import kernel
@@ -68,7 +69,7 @@ def _bpe(model: BPE, by_byte: bool) -> ModelTables:
     if len(model.merges) > kernel.NO_RANK:
         raise NotCompilable(f"the BPE model has more than {kernel.NO_RANK} merges")
     fallback = [] if by_byte else _fallback_ids(model)
-    if fallback and not set(fallback).isdisjoint(model._merge_ids):
+    if fallback and any(map(set(fallback).intersection, _slices(model._merge_ids))):
         raise NotCompilable("the BPE model merges byte tokens")
     if by_byte:
         symbols = [model.vocab.get(char, _NO_ID) for char in BYTE_CHARS]
@@ -82,3 +83,8 @@ def _bpe(model: BPE, by_byte: bool) -> ModelTables:
     merges = model._merge_ids.tobytes()
     particular = numbers(symbols), merges, by_byte, is_complete, model.ignore_merges
     return ModelTables(kernel.BPE, tokens, _NO_ID, numbers(fallback) or None, particular)
+
+
+def _slices(ids: "array[int]") -> Iterator["array[int]"]:
+    """Other threads can run between them."""
+    return (ids[start : start + 2**14] for start in range(0, len(ids), 2**14))
