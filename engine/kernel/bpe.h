@@ -37,10 +37,10 @@ static inline uint32_t pair_rank(Pair pair) {
     return (uint32_t)MIN(least, NO_RANK);
 }
 
-/* The id of the byte or character that `bytes` starts with, or NO_ID. */
-static inline uint32_t symbol_id(const Bpe *bpe, const uint8_t *bytes) {
+/* The id of the byte or character that `bytes` starts with, or NO_ID. `place` picks a table. */
+static inline uint32_t symbol_id(const Bpe *bpe, const uint8_t *bytes, size_t place) {
     uint32_t symbol = bpe->by_byte ? *bytes : char_at(bytes);
-    return symbol < bpe->symbol_count ? bpe->symbol_ids[symbol] : NO_ID;
+    return symbol < bpe->symbol_count ? bpe->symbol_ids[place * bpe->symbol_count + symbol] : NO_ID;
 }
 
 static inline uint32_t symbol_size(const Bpe *bpe, const uint8_t *bytes) {

@@ -6,12 +6,14 @@
 #define INDEX_BITS 8
 #define INDEX_MASK ((1u << INDEX_BITS) - 1)
 
-static uint32_t first_symbols(const Model *model, const uint8_t *word, size_t size,
-                              Symbol *symbols) {
+static ALWAYS_INLINE uint32_t first_symbols(const Model *model, const uint8_t *word, size_t size,
+                                            bool has_affixes, Symbol *symbols) {
     const Bpe *bpe = &model->bpe;
     uint32_t count = 0;
     for (uint32_t at = 0; at < size;) {
-        uint32_t id = symbol_id(bpe, word + at), end = at + symbol_size(bpe, word + at);
+        uint32_t end = at + symbol_size(bpe, word + at);
+        size_t place = has_affixes ? (at > 0) + 2u * (end == size) : 0;
+        uint32_t id = symbol_id(bpe, word + at, place);
         if (LIKELY(id != NO_ID)) {
             symbols[count] = (Symbol){id, at, count - 1, count + 1};
             count++, at = end;
@@ -65,8 +67,8 @@ static void start_short(const Bpe *bpe, const uint8_t *bytes, Merged *word, Shor
     state->word = word;
     memset(state->candidates + (word->count - 1) / 16 * 16, 0xFF, 16 * sizeof(uint32_t));
     for (uint32_t i = 0; i + 1 < word->count; i++) {
-        uint32_t rank = bpe->by_byte ? bpe->byte_pairs[bytes[i] << 8 | bytes[i + 1]]
-                                     : rank_at(bpe, word->symbols, i);
+        uint32_t rank = bpe->byte_pairs ? bpe->byte_pairs[bytes[i] << 8 | bytes[i + 1]]
+                                        : rank_at(bpe, word->symbols, i);
         state->candidates[i] = rank << INDEX_BITS | i;
     }
 }
@@ -212,12 +214,15 @@ void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_
     Short *states = buffer_reset(&work->escape, &work->scratch[2], words.count * sizeof(Short));
     size_t shorts = 0;
     for (size_t i = 0; i < words.count; symbols += span_size(words, i++) + 1) {
-        uint32_t count = first_symbols(model, span_at(words, i), span_size(words, i), symbols);
+        const uint8_t *word = span_at(words, i);
+        size_t size = span_size(words, i);
+        uint32_t count = model->bpe.has_affixes ? first_symbols(model, word, size, true, symbols)
+                                                : first_symbols(model, word, size, false, symbols);
         merged[i] = (Merged){symbols, count, NO_RANK};
         if (count >= SHORT_WORD)
             merged[i].last_rank = merge_long(work, &model->bpe, symbols, count);
         else if (count > 1)
-            start_short(&model->bpe, span_at(words, i), &merged[i], &states[shorts++]);
+            start_short(&model->bpe, word, &merged[i], &states[shorts++]);
     }
     merge_short(&model->bpe, states, shorts);
 }

@@ -57,6 +57,10 @@ void bpe_build(Work *work, Model *model) {
     for (size_t rank = 0; rank < bpe->merge_count; rank++)
         bpe->merged[rank] = bpe->merges[3 * rank + 2];
     build_pairs(work, bpe, NULL, bpe->merge_count);
+    if (bpe->has_affixes) {
+        if (bpe->ignore_merges) trie_build(escape, &model->trie, tokens, NULL, work->scratch);
+        return;
+    }
     if (bpe->by_byte) build_byte_pairs(work, bpe);
 
     bpe->is_whole = table_new(escape, tokens->count + 1);

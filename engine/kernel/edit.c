@@ -92,6 +92,71 @@ void op_replace(Work *work, const Op *op, Text *text, Store *store) {
     editor_close(&editor, text);
 }
 
+/* Each byte becomes a character of one or two, so two are written and the end may step back. */
+void op_spell(Work *work, const Op *op, Text *text, Store *store) {
+    Editor editor = editor_open(work, text, store);
+    size_t size = 0, most = 2 * text->size;
+    uint8_t *bytes = buffer_reset(&work->escape, &store->bytes, most);
+    uint8_t *marks = buffer_reset(&work->escape, &store->marks, most);
+    uint32_t *origins =
+        buffer_reset(&work->escape, &store->origins, text->origins ? most * sizeof *origins : 0);
+    const Strings spellings = op->replacements;
+    const Text from = *text;
+    for (size_t at = 0; at < from.size; at++) {
+        memcpy(bytes + size, string_at(&spellings, from.bytes[at]), 2);
+        marks[size] = from.marks[at];
+        marks[size + 1] = from.marks[at] & DROP;
+        if (from.origins) origins[size] = origins[size + 1] = from.origins[at];
+        size += string_size(&spellings, from.bytes[at]);
+    }
+    store->bytes.size = size;
+    editor_close(&editor, text);
+}
+
+/* One question for all the pieces, since each question may have to wait for the GIL. The answer
+ * has, for each piece, how many spans it has and then their starts and ends. */
+static const uint32_t *ask_for_spans(Work *work, const Op *op, const Text *text, size_t count) {
+    const uint32_t *cuts = (uint32_t *)work->cuts.data;
+    uint8_t *question = buffer_reset(&work->escape, &work->scratch[0], text->size + count);
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (text->marks[cuts[i]] & DROP) continue;
+        memcpy(question + size, text->bytes + cuts[i], cuts[i + 1] - cuts[i]);
+        size += cuts[i + 1] - cuts[i];
+        question[size++] = END_OF_PIECE;
+    }
+    work->ask(work, op, question, size, &work->answer);
+    return (uint32_t *)work->answer.data;
+}
+
+/* A split keeps the spans as pieces, and a replacement puts its content in their place. */
+void op_asked(Work *work, const Op *op, Text *text, Store *store) {
+    size_t count = find_cuts(work, text->marks, text->size);
+    const uint32_t *cuts = (uint32_t *)work->cuts.data;
+    const uint32_t *answer = ask_for_spans(work, op, text, count);
+    Editor editor = editor_open(work, text, store);
+    for (size_t i = 0; i < count; i++) {
+        if (text->marks[cuts[i]] & DROP) continue;
+        size_t done = cuts[i];
+        editor.mark = CUT;
+        for (size_t left = *answer++; left--; answer += 2) {
+            size_t start = cuts[i] + answer[0], end = cuts[i] + answer[1];
+            if (op->kind == ASKED_SPLIT) {
+                editor.mark = CUT;
+                keep(&editor, start, end);
+                continue;
+            }
+            /* What an empty match puts first comes from no character, which origins cannot say. */
+            if (end == cuts[i] && op->content_size && text->origins) fail(&work->escape, DECLINED);
+            keep(&editor, done, start);
+            insert(&editor, op->content, op->content_size, end - 1);
+            done = end;
+        }
+        if (op->kind == ASKED_REPLACE) keep(&editor, done, cuts[i + 1]);
+    }
+    editor_close(&editor, text);
+}
+
 void rewrite_prepare(Op *op) {
     for (uint32_t c = 0; c < CODE_POINTS; c++) {
         uint32_t first = c < 0x80      ? c

@@ -76,6 +76,9 @@ static int as_op(PyObject *tables, Op *op) {
             PyArg_ParseTuple(rest, "y#pp", &op->content, &size, &unless_present, &first_only);
         break;
     case SPLIT: parsed = as_machine(rest, &op->machine); break;
+    case SPELL: parsed = PyArg_ParseTuple(rest, "O&", as_strings, &op->replacements); break;
+    case ASKED_REPLACE:
+    case ASKED_SPLIT: parsed = PyArg_ParseTuple(rest, "|y#", &op->content, &size); break;
     }
     op->content_size = (size_t)size - PADDING;
     op->unless_present = unless_present;
@@ -93,14 +96,15 @@ static int as_ops(PyObject *ops, Program *program) {
 }
 
 static int as_bpe(PyObject *tables, Bpe *bpe) {
-    int by_byte, is_complete, ignore_merges;
+    int by_byte, has_affixes, is_complete, ignore_merges;
     Py_ssize_t symbols_size, merges_size;
-    if (!PyArg_ParseTuple(tables, "y#y#ppp", &bpe->symbol_ids, &symbols_size, &bpe->merges,
-                          &merges_size, &by_byte, &is_complete, &ignore_merges))
+    if (!PyArg_ParseTuple(tables, "y#y#pppp", &bpe->symbol_ids, &symbols_size, &bpe->merges,
+                          &merges_size, &by_byte, &has_affixes, &is_complete, &ignore_merges))
         return 0;
-    bpe->symbol_count = (size_t)symbols_size / sizeof(uint32_t);
+    bpe->symbol_count = (size_t)symbols_size / sizeof(uint32_t) / (has_affixes ? 4 : 1);
     bpe->merge_count = (size_t)merges_size / (3 * sizeof(uint32_t));
     bpe->by_byte = by_byte;
+    bpe->has_affixes = has_affixes;
     bpe->is_complete = is_complete;
     bpe->ignore_merges = ignore_merges;
     return 1;
@@ -385,7 +389,8 @@ static const struct {
     CONSTANT(TABLE_VERSION), CONSTANT(PADDING), CONSTANT(NO_ID),
     CONSTANT(NO_RANK), CONSTANT(ID_MASK),
     CONSTANT(CUT), CONSTANT(DROP), CONSTANT(CONTINUATION_CLASS),
-    CONSTANT(REWRITE), CONSTANT(REPLACE), CONSTANT(PREFIX), CONSTANT(SPLIT),
+    CONSTANT(REWRITE), CONSTANT(REPLACE), CONSTANT(PREFIX), CONSTANT(SPLIT), CONSTANT(SPELL),
+    CONSTANT(ASKED_REPLACE), CONSTANT(ASKED_SPLIT), CONSTANT(END_OF_PIECE),
     CONSTANT(CHANGED), CONSTANT(BINDS_PREVIOUS), CONSTANT(BINDS_NEXT),
     CONSTANT(SPECIAL), CONSTANT(SINGLE_WORD), CONSTANT(LSTRIP), CONSTANT(RSTRIP),
     CONSTANT(IS_SPACE), CONSTANT(IS_WORD),

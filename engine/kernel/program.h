@@ -5,7 +5,7 @@
 #include "trie.h"
 
 /* Goes up with every change to the shape of a table. _native.py refuses any version but its own. */
-#define TABLE_VERSION 3
+#define TABLE_VERSION 4
 
 /* A pattern as two automata, each a 256 by 256 table indexed by input and then state. One reads
  * the text from the right and the other reads its states from the left; see automaton.py. */
@@ -17,18 +17,21 @@ typedef struct {
 /* What a Rewrite knows of a code point. */
 enum { CHANGED = 1, BINDS_PREVIOUS = 2, BINDS_NEXT = 4 };
 
-typedef enum { REWRITE, REPLACE, PREFIX, SPLIT } OpKind;
+/* An asked op has no machine, so the general path says where it matches. */
+typedef enum { REWRITE, REPLACE, PREFIX, SPLIT, SPELL, ASKED_REPLACE, ASKED_SPLIT } OpKind;
+/* What follows each piece in such a question. No UTF-8 has it. */
+#define END_OF_PIECE 0xFF
 
 /* The twin of an operation in ops.py. */
 typedef struct {
     OpKind kind;
     Machine machine;        /* REPLACE, SPLIT */
-    const uint8_t *content; /* REPLACE, PREFIX */
+    const uint8_t *content; /* REPLACE, ASKED_REPLACE, PREFIX */
     size_t content_size;
     bool unless_present, first_only; /* PREFIX */
     const uint8_t *traits;           /* REWRITE, by code point */
     ByteSet first_bytes;             /* of the code points that have any trait */
-    Strings replacements;            /* by code point, as far as they go */
+    Strings replacements;            /* by code point, as far as they go; for SPELL, by byte */
 } Op;
 
 /* An added token's options, and what they need to know of a code point. */
@@ -47,12 +50,15 @@ typedef struct {
     bool by_byte;               /* symbols are bytes, not characters */
     const uint32_t *symbol_ids; /* by byte or code point */
     size_t symbol_count;
+    /* A symbol's id depends on its place, and there are four tables: for a word's first symbol,
+     * a later one, its only one and its last. A token's text then does not say how it merges. */
+    bool has_affixes;
     bool is_complete; /* any text can be spelt with ids */
     bool ignore_merges;
     const uint32_t *merges; /* left, right and merged id, by rank */
     size_t merge_count;
 
-    /* Worked out at load. */
+    /* Worked out at load. With affixes, the last three are NULL. */
     uint64_t *pairs; /* a cuckoo table of left id, right id and rank */
     size_t pair_slots;
     uint64_t salts[2];

@@ -34,7 +34,7 @@ void words_prepare(Work *work) {
     Cache *cache = &work->caches[work->mode];
     if (cache->buckets) return;
     cache_init(&work->escape, cache, CACHE_BUCKETS);
-    if (model->kind != BPE) return;
+    if (!model->bpe.is_whole) return;
     /* Backwards, so that the early, common tokens are the ones to stay. */
     for (uint32_t id = (uint32_t)model->tokens.count; id--;) {
         size_t size = string_size(&model->tokens, id);
@@ -220,7 +220,7 @@ static void encode_spans(Work *work, Spans words, bool are_parts, Buffer *out, u
         buffer_reset(&work->escape, window->found, 0);
         probe(window->cache, window->words, &window->probe);
         probe_again(window);
-        bool may_be_cut = work->program->model.kind == BPE && !are_parts;
+        bool may_be_cut = work->program->model.bpe.joints && !are_parts;
         if (!may_be_cut || !run_in_parts(window)) run_model(window);
         stitch(window, out, bounds ? bounds + first : NULL);
     }

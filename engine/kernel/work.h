@@ -84,6 +84,8 @@ void rewrite_prepare(Op *op);
 void op_rewrite(Work *work, const Op *op, Text *text, Store *store);
 void op_replace(Work *work, const Op *op, Text *text, Store *store);
 void op_prefix(Work *work, const Op *op, Text *text, Store *store);
+void op_spell(Work *work, const Op *op, Text *text, Store *store);
+void op_asked(Work *work, const Op *op, Text *text, Store *store);
 
 /* words.c */
 void words_prepare(Work *work);

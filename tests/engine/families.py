@@ -34,6 +34,10 @@ SPLITS = {
         rf"'(?i:[sdmt]|ll|ve|re)|{_LEAD}+\p{{L}}++|\p{{N}}{{1,3}}|{_SYMBOLS}+[\r\n]*+"
         r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
     ],
+    "thousands-split": [
+        r"\d{1,3}(?=(?:\d{3})*\b)",
+        rf"{_LEAD}\p{{L}}+|\p{{N}}+|{_SYMBOLS}|{_SPACES}",
+    ],
     "deepseek-split": [
         r"\p{N}{1,3}",
         "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",

@@ -10,6 +10,7 @@ BEHAVIORS = ["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Con
 ADDED = ["<s>", "<s>x", "[MASK]", "tea", "Pot", "é", " at", "茶の", "\n\n", "ﬁ"]
 _ALPHABET = list("teapotTEAP ▁#.,'s=27\n茶の湯чайé\u0301")
 _ATOMS = [r"\s", r"\S", r"\p{L}", r"\p{Lu}", r"\d", r"\w", "[a-e]", "[^a\n]", "a", "t", " ", "茶"]
+_UNCOMPILED = ["(?<=te)a|(?<![茶é].) ", r"(?>a|at)e?", r"(?<=\S)(?=[ 茶])", r"(?<=.)t*"]
 
 
 def random_pattern(random, depth=2):
@@ -21,9 +22,11 @@ def random_pattern(random, depth=2):
         return random.choice(_ATOMS) + random.choice(["", "", "+", "+", "+?", "++", "{1,3}", "{2}"])
 
     def option():
-        before = random.choice(["", "", "", "", r"\A", *(random.choice(_ATOMS) + q for q in "?*")])
         atom = random.choice(_ATOMS)
-        after = random.choice(["", "", "", item(), "$", f"(?!{atom})", f"(?={atom}{atom})"])
+        anchor = random.choice([r"\A", "^", r"\b", r"\B", f"(?<={atom})", f"(?<!{atom})"])
+        before = random.choice(["", "", "", anchor, *(random.choice(_ATOMS) + q for q in "?*")])
+        looks = f"(?!{atom})", f"(?={atom}{atom})", f"(?={atom}*{anchor})", anchor
+        after = random.choice(["", "", "", "", item(), item(), "$", *looks])
         return before + item() + after
 
     return "|".join(option() for _ in range(random.randint(1, 3)))
@@ -39,9 +42,10 @@ def _coin(random):
 
 
 def _normalizer(random):
-    plain = ["NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Nmt"]
+    plain = ["NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Nmt", "ByteLevel"]
     flags = "clean_text", "handle_chinese_chars", "strip_accents", "lowercase"
-    pattern = random.choice([{"String": " "}, {"String": "ea"}, {"Regex": random_pattern(random)}])
+    patterns = random_pattern(random), random.choice(_UNCOMPILED)
+    pattern = random.choice([{"String": " "}, {"String": "ea"}, *({"Regex": p} for p in patterns)])
     return random.choice(
         [
             *({"type": name} for name in random.sample(plain, 3)),
@@ -68,6 +72,7 @@ def _pre_tokenizer(random):
             {"type": "CharDelimiterSplit", "delimiter": random.choice(" a")},
             {"type": "FixedLength", "length": random.randint(1, 5)},
             split(random_pattern(random), random.choice(BEHAVIORS), _coin(random)),
+            split(random.choice(_UNCOMPILED), random.choice(BEHAVIORS), _coin(random)),
             split(random.choice(list(SPLITS.values()))[-1]),
         ]
     )
@@ -78,7 +83,7 @@ def _numbered(tokens):
 
 
 def _bpe(random, alphabet, common, byte_tokens):
-    prefix, suffix = random.choice([("", "")] * 6 + [("##", ""), ("", "</w>")])
+    prefix, suffix = random.choice([("", "")] * 5 + [("##", ""), ("", "</w>"), ("##", "</w>")])
     tokens = [a + char + b for char in alphabet for a in {"": 0, prefix: 0} for b in ("", suffix)]
     pool = [token for token in tokens if token.removeprefix(prefix)[:1] in common]
     merges = []
@@ -168,7 +173,8 @@ def random_spec(random):
     normalizers = [_normalizer(random) for _ in range(random.choice([0, 1, 1, 2, 3]))]
     pre_tokenizers = [_pre_tokenizer(random) for _ in range(random.choice([0, 1, 1, 2, 3]))]
     if by_byte:
-        pre_tokenizers.append(byte_level(_coin(random), _coin(random)))
+        place = random.choice([len(pre_tokenizers), random.randint(0, len(pre_tokenizers))])
+        pre_tokenizers.insert(place, byte_level(_coin(random), _coin(random)))
     return {
         "version": "1.0",
         "added_tokens": [_added_token(random, text) for text in random.sample(ADDED, 3)],

@@ -361,12 +361,12 @@ class Tokenizer:
 
     @property
     def compiled(self) -> bool:
-        """Whether encoding runs in the C kernel."""
+        """Whether every stage of encoding runs in the C kernel."""
         return self._why_not_compiled is None
 
     @property
     def why_not_compiled(self) -> str | None:
-        """In words, what keeps encoding on the much slower general path, if anything does."""
+        """In words, what keeps some or all of encoding in Python, which is much slower."""
         return self._why_not_compiled
 
     @cached_property

@@ -123,7 +123,9 @@ class Metaspace(Stage, frozen=True):
         _check_character("replacement", self.replacement)
 
     def _ops(self) -> list[ops.Op]:
-        result: list[ops.Op] = [ops.Replace(Pattern.literal(" "), self.replacement)]
+        result: list[ops.Op] = []
+        if self.replacement != " ":
+            result.append(ops.Replace(Pattern.literal(" "), self.replacement))
         if self.prepend_scheme != "never":
             first_only = self.prepend_scheme == "first"
             result.append(ops.Prefix(self.replacement, unless_present=True, first_only=first_only))

@@ -4,6 +4,7 @@ import json
 from array import array
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
+from unittest import mock
 
 import pytest
 
@@ -22,6 +23,7 @@ from tokenwire.engine import (
     pre_tokenizers,
 )
 from tokenwire.engine._encoding.loops import PythonLoops
+from tokenwire.engine._pipeline.compiled import CompiledPipeline
 
 
 @pytest.fixture(params=["vector", "portable"])
@@ -32,9 +34,11 @@ def either_loops(request):
 
 
 def compiled_spec(random):
-    while not (tokenizer := Tokenizer.from_json(spec := json.dumps(random_spec(random)))).compiled:
-        pass
-    return tokenizer, on_general_path(spec)
+    """One that runs in the kernel, though that may have to ask Python about a stage."""
+    while True:
+        tokenizer = Tokenizer.from_json(spec := json.dumps(random_spec(random)))
+        if isinstance(tokenizer._pipeline, CompiledPipeline):
+            return tokenizer, on_general_path(spec)
 
 
 def assert_same(compiled, general, text):
@@ -136,13 +140,37 @@ def test_an_error_from_the_general_path_passes_through_and_harms_nothing():
     ("stages", "reason"),
     [
         ({"pre_tokenizer": pre_tokenizers.UnicodeScripts()}, "UnicodeScripts"),
-        ({"normalizer": normalizers.Replace({"Regex": "(?<=a)b"}, "")}, "look-behind"),
+        ({"normalizer": normalizers.Replace({"Regex": "(?<=aa)b"}, "")}, "look-behind"),
         ({"normalizer": normalizers.Replace({"Regex": "a*"}, "")}, "match nothing"),
         ({"model": models.BPE(dropout=0.5)}, "dropout"),
     ],
 )
 def test_what_cannot_be_compiled_says_why(stages, reason):
     assert reason in Tokenizer(**{"model": models.WordLevel(), **stages}).why_not_compiled
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        {"pre_tokenizer": pre_tokenizers.UnicodeScripts()},
+        {"pre_tokenizer": pre_tokenizers.Split({"Regex": r"(?=(\d{3})+(?!\d))"})},
+        {"normalizer": normalizers.Replace({"Regex": "(?<=te)a"}, "茶")},
+        {"normalizer": normalizers.Replace({"Regex": "a*"}, "-")},
+        {"normalizer": normalizers.Replace({"Regex": "a*"}, "")},
+    ],
+)
+def test_the_stages_after_one_that_cannot_be_compiled_stay_in_the_kernel(stages):
+    gpt2 = loaded("gpt2")
+    words = [stages.get("pre_tokenizer"), gpt2.pre_tokenizer]
+    words = pre_tokenizers.Sequence(list(filter(None, words)))
+    mixed = gpt2.replace(**stages | {"pre_tokenizer": words})
+    general = on_general_path(mixed.to_json())
+    text = "green tea 1234567 茶の湯 чай, " * 1000
+    with mock.patch.object(models.BPE, "_tokenize", side_effect=AssertionError):
+        ids = mixed.encode_ids(text)
+    assert not mixed.compiled
+    assert ids == general.encode_ids(text)
+    assert_same(mixed, general, text[:100])
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -7,14 +7,15 @@ from tokenwire.engine._spec.spec import Spec
 
 
 def best_pipeline(spec: Spec) -> tuple[Pipeline, str | None]:
-    """The compiled pipeline, or else the general one and the reason why."""
+    """The fastest pipeline and, if any of it runs in Python, the reason why."""
     reason = why_unavailable()
     if reason is None:
         # Its tables are made with the kernel's constants.
         from tokenwire.engine._pipeline.compiled import CompiledPipeline
 
         try:
-            return CompiledPipeline(spec), None
+            compiled = CompiledPipeline(spec)
+            return compiled, compiled.why_slow
         except NotCompilable as error:
             reason = str(error)
     return Pipeline(spec), reason

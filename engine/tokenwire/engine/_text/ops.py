@@ -15,7 +15,7 @@ from typing import Literal
 
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.charset import NOTHING, CharSet, partition
-from tokenwire.engine._text.pattern import Pattern
+from tokenwire.engine._text.pattern import Pattern, Span
 from tokenwire.engine._text.piece import BEFORE_START, Piece
 from tokenwire.engine._text.tree import ANY, Atomic, Chars, Look, Repeat, concat, either
 from tokenwire.engine._text.unicode import scripts
@@ -127,15 +127,18 @@ class Split:
     invert: bool = False
 
     def apply(self, piece: Piece) -> list[Piece]:
+        return [piece.slice(*span) for span in self.kept(piece.text)]
+
+    def kept(self, text: str) -> list[Span]:
         kept: list[list[int]] = []
         previous_is_delimiter = False
-        for start, end, is_delimiter in self._spans(piece.text):
+        for start, end, is_delimiter in self._spans(text):
             if kept and joins(self.behavior, previous_is_delimiter, is_delimiter):
                 kept[-1][1] = end
             elif not (is_delimiter and self.behavior == "Removed"):
                 kept.append([start, end])
             previous_is_delimiter = is_delimiter
-        return [piece.slice(start, end) for start, end in kept if start < end]
+        return [(start, end) for start, end in kept if start < end]
 
     def _spans(self, text: str) -> Iterator[tuple[int, int, bool]]:
         """Every match, empty ones too, and every gap that is not empty."""
@@ -183,13 +186,16 @@ class SplitScripts:
     """
 
     def apply(self, piece: Piece) -> list[Piece]:
+        return [piece.slice(*span) for span in self.kept(piece.text)]
+
+    def kept(self, text: str) -> list[Span]:
         table, neutral = _script_table()
         starts, current = [], neutral
-        for index, script in enumerate(piece.text.translate(table)):
+        for index, script in enumerate(text.translate(table)):
             if script not in (neutral, current):
                 starts.append(index)
                 current = script
-        return [piece.slice(start, end) for start, end in pairwise([*starts, len(piece.text)])]
+        return list(pairwise([*starts, len(text)]))
 
 
 Op = Rewrite | Replace | Prefix | Split | ToBytes | SplitScripts

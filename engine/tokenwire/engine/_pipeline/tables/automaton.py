@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._pipeline.tables.nfa import Consume, Nfa, Position, State
-from tokenwire.engine._text.charset import partition
+from tokenwire.engine._text.charset import CharSet, partition
 from tokenwire.engine._text.ops import Split, joins
 
 # The bits of a symbol and of a mark.
@@ -38,6 +38,8 @@ class _Ahead(NamedTuple):
     flags: int = 0
     # Inside a character, `live` is that of the next one.
     is_inside: bool = False
+    # Of the sets that the pattern looks behind for, those that hold this character.
+    sets: frozenset[CharSet] = frozenset()
 
 
 class _Behind(NamedTuple):
@@ -46,20 +48,25 @@ class _Behind(NamedTuple):
     # The state after this character, if it is in a match.
     state: State | None = None
     flags: int = 0
+    sets: frozenset[CharSet] = frozenset()
 
 
 @lru_cache(maxsize=32)
 def machine(split: Split) -> Machine:
     nfa = Nfa(split.pattern.tree)
-    table, members = partition([consumer.chars for consumer in nfa.consumers])
+    table, members = partition([*nfa.recalled, *(each.chars for each in nfa.consumers)])
     # Every class but the one that no set holds is in `members`.
     class_count = 2 + max((max(kinds, default=0) for kinds in members), default=0)
     if class_count > _CONTINUATION:
         raise NotCompilable("a pattern has too many kinds of character")
-    takers = [
-        [consumer for consumer, kinds in zip(nfa.consumers, members, strict=True) if kind in kinds]
+    holders = [
+        frozenset(
+            chars for chars, kinds in zip(nfa.recalled, members, strict=False) if kind in kinds
+        )
         for kind in range(class_count)
     ]
+    taken_by = list(zip(nfa.consumers, members[len(nfa.recalled) :], strict=True))
+    takers = [[each for each, kinds in taken_by if kind in kinds] for kind in range(class_count)]
     position = cache(Position)
 
     def read_back(right: _Ahead, symbol: int) -> _Ahead:
@@ -69,24 +76,27 @@ def machine(split: Split) -> Machine:
             return _Ahead(flags=flags)
         if kind == _CONTINUATION:
             return _Ahead(live, is_inside=True)
-        after = position(live, False)
-        return _Ahead(frozenset(each for each in takers[kind] if after.follow(each.then)), flags)
+        after = position(live, holders[kind])
+        live = frozenset(each for each in takers[kind] if after.follow(each.then))
+        return _Ahead(live, flags, sets=holders[kind])
 
     def read_on(left: _Behind, ahead: _Ahead) -> _Behind:
         if ahead.flags & _DROP:
             return _Behind(flags=ahead.flags)
         if ahead.is_inside:
-            return _Behind(left.state, left.flags & _DROP)
+            return left._replace(flags=left.flags & _DROP)
         is_start = bool(ahead.flags & _CUT)
-        here, was_matching = position(ahead.live, is_start), left.state is not None
+        here = position(ahead.live, frozenset() if is_start else left.sets)
+        was_matching = left.state is not None
         if left.state and not is_start and isinstance(taken := here.follow(left.state), Consume):
-            return _Behind(taken.then, left.flags & _DROP)
+            return _Behind(taken.then, left.flags & _DROP, ahead.sets)
         taken = here.follow(nfa.start)
         state = taken.then if isinstance(taken, Consume) else None
         was_delimiter, is_delimiter = was_matching != split.invert, bool(state) != split.invert
         goes_on = not (was_matching or state) or joins(split.behavior, was_delimiter, is_delimiter)
         cut = 0 if goes_on and not is_start else _CUT
-        return _Behind(state, cut | (_DROP if is_delimiter and split.behavior == "Removed" else 0))
+        drop = _DROP if is_delimiter and split.behavior == "Removed" else 0
+        return _Behind(state, cut | drop, ahead.sets)
 
     kinds = [*range(class_count), _CONTINUATION]
     symbols = [flags | kind for flags in (0, _CUT, _DROP, _CUT | _DROP) for kind in kinds]

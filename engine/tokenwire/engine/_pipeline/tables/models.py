@@ -64,24 +64,29 @@ def _unigram(model: Unigram) -> ModelTables:
 def _bpe(model: BPE, by_byte: bool) -> ModelTables:
     if model.dropout:
         raise NotCompilable("BPE dropout is random")
-    if model.continuing_subword_prefix or model.end_of_word_suffix:
-        raise NotCompilable("the BPE model has a prefix or suffix")
     if len(model.merges) > kernel.NO_RANK:
         raise NotCompilable(f"the BPE model has more than {kernel.NO_RANK} merges")
-    fallback = [] if by_byte else _fallback_ids(model)
+    prefix, suffix = model.continuing_subword_prefix or "", model.end_of_word_suffix or ""
+    has_affixes = bool(prefix or suffix)
+    # An affix falls back on bytes with its character, which is left to the general path.
+    fallback = [] if by_byte or has_affixes else _fallback_ids(model)
     if fallback and any(map(set(fallback).intersection, _slices(model._merge_ids))):
         raise NotCompilable("the BPE model merges byte tokens")
     if by_byte:
-        symbols = [model.vocab.get(char, _NO_ID) for char in BYTE_CHARS]
         spelt = (token if token and _IS_BYTES(token) else "" for token in model._tokens)
         tokens = strings([token.translate(_BYTE_OF_CHAR).encode("latin-1") for token in spelt])
+        alphabet = BYTE_CHARS
     else:
-        chars = {ord(token): id for token, id in model.vocab.items() if len(token) == 1}
-        symbols = [chars.get(code, _NO_ID) for code in range(max(chars, default=0) + 1)]
         tokens = _tokens(model)
+        longest = len(prefix + suffix) + 1
+        last = max("\0" + "".join(token for token in model.vocab if len(token) <= longest))
+        alphabet = "".join(map(chr, range(ord(last) + 1)))
+    # In the kernel's order: first, later, alone and last in a word.
+    forms = [(a, b) for b in ("", suffix) for a in ("", prefix)] if has_affixes else [("", "")]
+    symbols = [model.vocab.get(a + char + b, _NO_ID) for a, b in forms for char in alphabet]
     is_complete = _NO_ID not in symbols if by_byte else bool(fallback)
-    merges = model._merge_ids.tobytes()
-    particular = numbers(symbols), merges, by_byte, is_complete, model.ignore_merges
+    flags = by_byte, has_affixes, is_complete, model.ignore_merges
+    particular = numbers(symbols), model._merge_ids.tobytes(), *flags
     return ModelTables(kernel.BPE, tokens, _NO_ID, numbers(fallback) or None, particular)
 
 

@@ -32,7 +32,11 @@ class Peek:
 
 
 @dataclass(eq=False)
-class AtStart:
+class Recall:
+    """Goes on if the character before is one of `chars` or, when negated, if there is none such."""
+
+    chars: CharSet
+    negated: bool
     then: State
 
 
@@ -40,7 +44,7 @@ class Accept:
     pass
 
 
-State = Consume | Choose | Peek | AtStart | Accept
+State = Consume | Choose | Peek | Recall | Accept
 ACCEPT = Accept()
 
 
@@ -49,6 +53,7 @@ class Nfa:
         if tree.can_be_empty(pattern):
             raise NotCompilable("a pattern can match nothing")
         self.consumers: list[Consume] = []
+        self.recalled: list[CharSet] = []
         self._size = 0
         self.start = self._build(pattern, ACCEPT)
 
@@ -71,11 +76,12 @@ class Nfa:
             case tree.Atomic(tree.Repeat(tree.Chars() as item, greedy=True) as repeat):
                 # A possessive run stops early only where it cannot go on.
                 return self._repeat(repeat, then, Peek(self._build(item, ACCEPT), True, then))
-            case tree.Look(item, ahead=True, negated=negated) if not _looks_behind(item):
+            case tree.Look(item, ahead=True, negated=negated):
                 return Peek(self._build(item, ACCEPT), negated, then)
-            case tree.TEXT_START:
-                return AtStart(then)
-        kind = "an atomic group" if isinstance(node, tree.Atomic) else "a look-behind"
+            case tree.Look(tree.Chars(chars), negated=negated):
+                self.recalled.append(chars)
+                return Recall(chars, negated, then)
+        kind = "an atomic group" if isinstance(node, tree.Atomic) else "a long look-behind"
         raise NotCompilable(f"a pattern has {kind}")
 
     def _repeat(self, node: tree.Repeat, when_full: State, when_early: State) -> State:
@@ -94,15 +100,15 @@ class Nfa:
         return state
 
 
-def _looks_behind(node: tree.Node) -> bool:
-    return any(isinstance(each, tree.Look) and not each.ahead for each in tree.walk(node))
-
-
 class Position:
-    """A place in a text, known by the states whose character is there and leads on to a match."""
+    """A place in a text, known by what is on either side of it.
 
-    def __init__(self, live: frozenset[Consume], is_start: bool) -> None:
-        self._live, self._is_start = live, is_start
+    `live` are the states whose character is there and leads on to a match, and `before` the
+    recalled sets that hold the character before.
+    """
+
+    def __init__(self, live: frozenset[Consume], before: frozenset[CharSet]) -> None:
+        self._live, self._before = live, before
         self._answers: dict[State, Consume | Accept | None] = {}
 
     def follow(self, state: State) -> Consume | Accept | None:
@@ -119,6 +125,6 @@ class Position:
                 return next(filter(None, map(self.follow, options)), None)
             case Peek(ahead, negated, then):
                 return self.follow(then) if (self.follow(ahead) is None) == negated else None
-            case AtStart(then):
-                return self.follow(then) if self._is_start else None
+            case Recall(chars, negated, then):
+                return self.follow(then) if (chars in self._before) != negated else None
         return state

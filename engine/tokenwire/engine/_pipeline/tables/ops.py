@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.tables import NotCompilable
@@ -12,6 +13,7 @@ from tokenwire.engine._pipeline.tables.shapes import (
     padded,
     strings,
 )
+from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.charset import CharSet
 from tokenwire.engine._text.ops import Op, Prefix, Replace, Rewrite, Split, ToBytes
 from tokenwire.engine._text.tree import Chars
@@ -20,21 +22,36 @@ from tokenwire.engine._text.tree import Chars
 _TABULATED = CharSet.from_ranges([(0, 0xD800), (0xE000, 0x10000)])
 
 
-def op_tables(op: Op) -> tuple[int, tuple[object, ...]]:
+class OpTables(NamedTuple):
+    kind: int
+    particular: object
+    # Why the kernel must ask Python where this op matches, if it must.
+    why_asked: str | None = None
+
+
+def op_tables(op: Op) -> OpTables:
     match op:
         case Rewrite():
-            return kernel.REWRITE, _rewrite_tables(op)
+            return OpTables(kernel.REWRITE, _rewrite_tables(op))
         case Replace(pattern, content):
-            return kernel.REPLACE, (machine(Split(pattern, "Removed")), padded(content.encode()))
-        case Prefix(text, unless_present, first_only) if text:
-            return kernel.PREFIX, (padded(text.encode()), unless_present, first_only)
-        case Prefix():
+            text = padded(content.encode())
+            try:
+                return OpTables(kernel.REPLACE, (machine(Split(pattern, "Removed")), text))
+            except NotCompilable as error:
+                return OpTables(kernel.ASKED_REPLACE, (text,), str(error))
+        case Prefix(""):
             raise NotCompilable("Prepend has no text")
+        case Prefix():
+            text = padded(op.text.encode())
+            return OpTables(kernel.PREFIX, (text, op.unless_present, op.first_only))
         case Split():
-            return kernel.SPLIT, machine(op)
+            try:
+                return OpTables(kernel.SPLIT, machine(op))
+            except NotCompilable as error:
+                return OpTables(kernel.ASKED_SPLIT, (), str(error))
         case ToBytes():
-            raise NotCompilable("ByteLevel is not the last stage before a BPE model")
-    raise NotCompilable("UnicodeScripts has no compiled form")
+            return OpTables(kernel.SPELL, (strings([char.encode() for char in BYTE_CHARS]),))
+    return OpTables(kernel.ASKED_SPLIT, (), "UnicodeScripts has no compiled form")
 
 
 def needs_origins(ops: Sequence[Op]) -> bool:
