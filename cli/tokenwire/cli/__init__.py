@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tokenwire.cli import count, decode, encode, health, inspect, serve, terminal, train
+from tokenwire.cli import convert, count, decode, encode, health, inspect, serve, terminal, train
 from tokenwire.engine import TokenwireError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(encode.encode)
 app.command()(decode.decode)
 app.command()(count.count)
 app.command()(inspect.inspect)
+app.command()(convert.convert)
 app.command()(train.train)
 
 

@@ -16,7 +16,8 @@ from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._formats import files, sources, tokenizer_json
+from tokenwire.engine._formats import files, saving, sources, tokenizer_json
+from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._options import AddedToken, Padding, Truncation, integer
 from tokenwire.engine._pipeline import best_pipeline
 from tokenwire.engine._replies.stream import ChatStream
@@ -95,9 +96,18 @@ class Tokenizer:
         return cls._of(tokenizer_json.parse(text))
 
     @classmethod
-    def from_file(cls, path: str | PathLike[str]) -> Self:
-        """Load a tokenizer.json, and none of the files beside it."""
-        return cls._of(sources.read_file(path))
+    def from_file(
+        cls,
+        path: str | PathLike[str],
+        *,
+        pattern: str | None = None,
+        special_tokens: Mapping[str, int] | None = None,
+    ) -> Self:
+        """Load a file of any format, and of those beside it only what a bare vocabulary needs.
+
+        `pattern` and `special_tokens` are for a tiktoken file, as `tiktoken.Encoding` takes them.
+        """
+        return cls._of(sources.read_file(path, Given(pattern, special_tokens)))
 
     @classmethod
     def from_pretrained(
@@ -118,6 +128,10 @@ class Tokenizer:
     def save(self, path: str | PathLike[str]) -> None:
         """Write a tokenizer.json atomically, keeping the permissions of a file that it replaces."""
         files.write_atomically(Path(path), self.to_json())
+
+    def save_pretrained(self, folder: str | PathLike[str]) -> None:
+        """Write a model folder: tokenizer.json with the config, end ids and chat templates."""
+        saving.write_folder(self._spec, Path(folder))
 
     def replace(self, **stages: Any) -> Self:
         """A tokenizer like this one, but for the constructor's arguments that are given."""

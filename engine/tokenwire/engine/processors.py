@@ -163,6 +163,19 @@ class TemplateProcessing(_Processor, frozen=True):
         }
         return msgspec.structs.replace(self, special_tokens=tokens)
 
+    def _recast(self, cast: Mapping[str, tuple[str, int]]) -> Self:
+        """The same arrangement, with another text and id for each token that it names."""
+
+        def recast(template: _Template) -> _Template:
+            return [
+                {kind: _Reference(cast[it.id][0], it.type_id) if it.id in cast else it}
+                for piece in template
+                for kind, it in piece.items()
+            ]
+
+        tokens = {text: _SpecialToken(text, [id], [text]) for text, id in sorted(cast.values())}
+        return type(self)(recast(self.single), recast(self.pair), tokens)
+
 
 class Sequence(_Processor, frozen=True):
     """Several post-processors, in order."""

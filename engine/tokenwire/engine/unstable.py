@@ -5,7 +5,7 @@ the public names.
 """
 
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -28,6 +28,7 @@ from tokenwire.engine._encoding.runs import Column
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
+from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.events import Thought
 from tokenwire.engine._replies.lockstep import Release, step_each
@@ -71,9 +72,15 @@ __all__ = [
 ]
 
 
-def load(source: str, *, chat_template: str | None = None) -> Tokenizer:
+def load(
+    source: str,
+    *,
+    chat_template: str | None = None,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+) -> Tokenizer:
     """Load a file, a model folder, a Hub `id[@revision]` or `canine:VARIANT`."""
-    spec = read_source(source)
+    spec = read_source(source, Given(pattern, special_tokens))
     if chat_template is None:
         return Tokenizer._of(spec)
     try:

@@ -17,7 +17,7 @@ _OTHER_VARIABLES = (
     *("TOKEN", "PURE_PYTHON", "SERVER"),
     *("TLS_CA", "TLS_SERVER_NAME", "CLIENT_CERT", "CLIENT_KEY"),
 )
-_SOURCE_KEYS = "source", "chat_template"
+_SOURCE_KEYS = "source", "chat_template", "pattern", "special_tokens"
 
 
 class Config(NamedTuple):
@@ -95,6 +95,7 @@ def _source(given: Any, folder: Path) -> Source:
     if isinstance(given, dict) and given and not given.keys() & _SOURCE_KEYS:
         raise StartError("it has no source; if a dot is part of its name, put that in quotes")
     table = _with_known_keys(given, _SOURCE_KEYS) if isinstance(given, dict) else {"source": given}
+    special_tokens = table.pop("special_tokens", None)
     if not table.get("source") or not all(isinstance(value, str) for value in table.values()):
         raise StartError("it must be a source, or a table of strings with a source")
     location, template = table["source"], table.get("chat_template")
@@ -103,4 +104,4 @@ def _source(given: Any, folder: Path) -> Source:
         location = str((folder / location).absolute())
     if template is not None and "{{" not in template and "{%" not in template:
         template = _text_of(folder / template)
-    return Source(location, template)
+    return Source(location, template, table.get("pattern"), special_tokens)

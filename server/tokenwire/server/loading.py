@@ -65,7 +65,12 @@ def _loader(end: socket.socket) -> None:
 
 
 def _load(source: Source) -> Tokenizer:
-    return load(source.location, chat_template=source.chat_template)
+    return load(
+        source.location,
+        chat_template=source.chat_template,
+        pattern=source.pattern,
+        special_tokens=source.special_tokens,
+    )
 
 
 def _facts(tokenizer: Tokenizer) -> dict[str, Any]:

@@ -12,6 +12,9 @@ class Source(NamedTuple):
     location: str
     # The text of a template that replaces the model's own.
     chat_template: str | None = None
+    # For a tiktoken file.
+    pattern: str | None = None
+    special_tokens: dict[str, int] | None = None
 
 
 Sources = dict[str, Source]

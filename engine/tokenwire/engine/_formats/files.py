@@ -1,13 +1,17 @@
-"""A tokenizer's files as bytes. Readers are given these, and never touch a disk."""
+"""A tokenizer's files as bytes, text and JSON. Readers are given these, and open nothing."""
 
+import gc
 import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from tokenwire.engine._errors import LoadError
 
@@ -23,7 +27,7 @@ class Files:
 
     def name_of(self, other: str) -> str:
         """A file beside the main one, as errors name it."""
-        return f"{self.name.rpartition('/')[0]}/{other}"
+        return self.name[: self.name.rfind("/") + 1] + other
 
     @property
     def fingerprint(self) -> str:
@@ -59,6 +63,40 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise LoadError(f"{path}: {error.strerror}") from None
+
+
+def text_of(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise LoadError(f"not UTF-8 at byte {error.start}") from None
+
+
+def decode_json(content: str | bytes) -> dict[str, Any]:
+    try:
+        text = content if isinstance(content, str) else content.decode()
+        document = msgspec.json.decode(text.removeprefix("\ufeff"))
+    except RecursionError:
+        raise LoadError("the JSON is nested too deeply - at `$`") from None
+    except UnicodeError as error:
+        raise LoadError(f"the JSON is not UTF-8: {error}") from None
+    except msgspec.MsgspecError as error:
+        raise LoadError(str(error)) from None
+    if not isinstance(document, dict):
+        raise LoadError("a tokenizer.json is a JSON object - at `$`")
+    return document
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Half a million new lists would set off the collector often enough to double a load's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -12,8 +12,9 @@ _log = logging.getLogger(__name__)
 
 def download(
     repository: str, patterns: Sequence[str], revision: str | None, token: str | None
-) -> Path:
-    """The folder in the shared cache that holds each of the repository's files that match.
+) -> tuple[Path, list[str]]:
+    """The folder in the shared cache that holds each of the repository's files that match, and
+    the names of all its files, where they are known.
 
     Offline, only the first pattern is insisted on, and a gap in the rest is a warning.
     """
@@ -22,7 +23,7 @@ def download(
     from huggingface_hub.errors import CachedRepoTreeNotFoundError
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    offline = hub.is_offline_mode()
+    offline, guessed = hub.is_offline_mode(), []
     try:
         with disable_progress_bars():
             wanted = list(patterns[:1] if offline else patterns)
@@ -37,12 +38,12 @@ def download(
             listed = [f.path for f in hub.get_cached_repo_tree(repository, revision=folder.name)]
         except CachedRepoTreeNotFoundError:
             if offline:
-                listed = _not_known_absent(repository, folder.name, patterns)
+                listed, guessed = [], _not_known_absent(repository, folder.name, patterns)
             else:
                 listed = hub.list_repo_files(repository, revision=folder.name, token=token)
     except Exception as error:  # The errors of the Hub and of its HTTP client share no base.
         raise LoadError(f"{repository}: {_explain(error, revision)}") from error
-    matching = (name for pattern in patterns for name in fnmatch.filter(listed, pattern))
+    matching = (name for pattern in patterns for name in fnmatch.filter(listed or guessed, pattern))
     missing = [name for name in matching if not (folder / name).exists()]
     if missing and not offline:
         raise LoadError(f"{repository}: the Hub failed before {missing[0]} was fetched; try again")
@@ -53,7 +54,7 @@ def download(
             repository,
             ", ".join(missing),
         )
-    return folder
+    return folder, listed
 
 
 def _not_known_absent(repository: str, commit: str, patterns: Sequence[str]) -> list[str]:

@@ -1,28 +1,32 @@
 """What a model's other files say about its tokenizer, read by the rules of `transformers`."""
 
 import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats.files import Files
+from tokenwire.engine._formats.files import Files, text_of
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._schema import TokenId
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 
-_DEFAULT_TEMPLATE = "chat_template.jinja"
-_NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
+DEFAULT_TEMPLATE = "chat_template.jinja"
+NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
+MAIN, GENERATION = "tokenizer_config.json", "generation_config.json"
 FILES = (
-    "tokenizer_config.json",
+    MAIN,
     "special_tokens_map.json",
     "added_tokens.json",
     "config.json",
-    "generation_config.json",
+    GENERATION,
     "chat_template.json",
-    _DEFAULT_TEMPLATE,
-    _NAMED_TEMPLATES,
+    DEFAULT_TEMPLATE,
+    NAMED_TEMPLATES,
 )
 
 # Tokens that the vocabulary lacks get their ids in this order.
@@ -37,6 +41,45 @@ _ROLES = (
 )
 # "No limit" is usually written as 1e30, and sometimes as the largest integer of some width.
 _UNLIMITED = 2**31 - 1
+
+# These run whatever tokenizer.json says, so they name no pipeline.
+_GENERIC_CLASSES = "PreTrainedTokenizer", "PreTrainedTokenizerFast", "TokenizersBackend"
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Folder:
+    """All that the files beside a vocabulary say."""
+
+    config: ModelConfig = field(default_factory=ModelConfig)
+    notes: ModelNotes = field(default_factory=ModelNotes)
+    # The ids that they give to added tokens.
+    ids: Mapping[str, int] = field(default_factory=dict)
+    # The tokenizer's class in `transformers` or, for want of one, the model's type.
+    kind: str = ""
+
+    def setting(self, key: str, default: _T) -> _T:
+        """From tokenizer_config.json. It must be of the default's type."""
+        if (value := self.notes.settings.get(key)) is None:
+            return default
+        if not isinstance(value, type(default)):
+            raise LoadError(f"{key} in {MAIN} must be a {type(default).__name__}")
+        return value
+
+    def one_of(self, table: Mapping[str, _T], what: str) -> _T:
+        """The entry for its kind, whose key is "xlmroberta" for XLMRobertaTokenizerFast."""
+        key = re.sub("[-_]|tokenizer(fast)?$", "", self.kind.lower())
+        if key in table:
+            return table[key]
+        if not self.kind:
+            raise LoadError(
+                f"{what} needs a tokenizer_class in {MAIN} or a model_type in config.json"
+            )
+        raise LoadError(
+            f"what {self.kind!r} makes of {what} is not known, and its ids may differ from the "
+            "file's; transformers' save_pretrained writes a tokenizer.json for most classes"
+        )
 
 
 class _Token(msgspec.Struct):
@@ -59,6 +102,8 @@ class _Generation(msgspec.Struct):
     # A multimodal model keeps its language model's settings one level down.
     text_config: "_Generation | None" = None
     max_position_embeddings: Any = None
+    tokenizer_class: Any = None
+    model_type: Any = None
 
     def positions(self) -> int | None:
         own = self.max_position_embeddings
@@ -102,9 +147,9 @@ class _JsonFile:
             raise LoadError(f"{self._name}: {problem} - at `{path}{below or '`'}") from None
 
 
-def read(files: Files) -> tuple[ModelConfig, ModelNotes]:
+def read(files: Files) -> Folder:
     """Read whichever of `FILES` are there."""
-    main = _JsonFile(files, "tokenizer_config.json")
+    main = _JsonFile(files, MAIN)
     settings: _Settings = main.read(_Settings)
     named, unnamed = _special_tokens(main)
     listed = settings.added_tokens_decoder
@@ -118,8 +163,7 @@ def read(files: Files) -> tuple[ModelConfig, ModelNotes]:
         listed = {id_: _Token(text, special=text in special) for text, id_ in ids.items()}
 
     model, generation = (
-        _JsonFile(files, name).read(_Generation)
-        for name in ("config.json", "generation_config.json")
+        _JsonFile(files, name).read(_Generation) for name in ("config.json", GENERATION)
     )
     length = settings.model_max_length or 0
     config = ModelConfig(
@@ -131,7 +175,10 @@ def read(files: Files) -> tuple[ModelConfig, ModelNotes]:
         sanitize_control_tokens=bool(settings.sanitize_control_tokens),
         max_length=int(length) if 1 <= length < _UNLIMITED else None,
     )
-    return config, ModelNotes(main.read(dict[str, Any]), model.positions())
+    notes = ModelNotes(main.read(dict[str, Any]), model.positions())
+    kinds = notes.settings.get("tokenizer_class"), model.tokenizer_class, model.model_type
+    kind = next((str(each) for each in kinds if each and each not in _GENERIC_CLASSES), "")
+    return Folder(config, notes, {token.content: id_ for id_, token in listed.items()}, kind)
 
 
 def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:
@@ -186,10 +233,10 @@ def _template_files(files: Files) -> dict[str, str]:
     for name, content in files.beside.items():
         if name.endswith(".jinja"):
             try:
-                source = content.decode("utf-8-sig")
-            except UnicodeDecodeError as error:
-                raise LoadError(f"{files.name_of(name)}: not UTF-8 at byte {error.start}") from None
-            key = "default" if name == _DEFAULT_TEMPLATE else PurePosixPath(name).stem
+                source = text_of(content)
+            except LoadError as error:
+                raise LoadError(f"{files.name_of(name)}: {error}") from None
+            key = "default" if name == DEFAULT_TEMPLATE else PurePosixPath(name).stem
             templates[key] = source.replace("\r\n", "\n")
     return templates
 

@@ -1,21 +1,32 @@
 """Where a tokenizer comes from: a file, a model folder, the Hub, or a built-in name."""
 
+import fnmatch
 import os
-from dataclasses import replace
+from collections.abc import Collection
 from pathlib import Path
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats import hub, model_config, tokenizer_json
-from tokenwire.engine._formats.files import Files, read_bytes, read_matching
+from tokenwire.engine._formats import hub, model_config, reading, tokenizer_json, vocabularies
+from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import Canine
 
 DEFAULT_SOURCE = "openai-community/gpt2"
 
-_FOLDER_FILES = (tokenizer_json.FILE, *model_config.FILES)
+_NOTHING = Given()
+_WEIGHTS = "*.gguf"
+# A folder's tokenizer is in the first of these that it has.
+_MAIN_FILES = (
+    *(tokenizer_json.FILE, "tekken.json", "tokenizer.model", "tokenizer.model.v*"),
+    *("spiece.model", "sentencepiece*.model", "spm.model", "tiktoken.model", "*.tiktoken"),
+    *(vocabularies.MAP, vocabularies.LIST, _WEIGHTS),
+)
+# The later parts of a model, and its projector for images, hold no vocabulary.
+_NO_VOCABULARY = "mmproj*", "*-0000[2-9]-of-*", "*-000[1-9][0-9]-of-*"
+_FILE_SUFFIXES = ".json", ".gguf", ".model", ".tiktoken", ".txt"
 
 
-def read_source(source: str) -> Spec:
+def read_source(source: str, given: Given = _NOTHING) -> Spec:
     """What a SOURCE on a command line means: a path, a Hub `id[@revision]` or `canine:VARIANT`."""
     if source == "canine:hashed":
         return Spec.canine(Canine("hashed"))
@@ -25,42 +36,65 @@ def read_source(source: str) -> Spec:
         raise LoadError(f"{source}: the variants are canine:hashed and canine:codepoint")
     path = Path(source)
     if path.is_dir():
-        return read_pretrained(source)
+        return read_pretrained(source, given=given)
     # A mistyped path should fail as a path, and not be sent to the Hub as a name.
-    if path.exists() or path.suffix == ".json" or source.startswith(("/", ".", "~")):
-        return read_file(path)
+    if path.exists() or path.suffix in _FILE_SUFFIXES or source.startswith(("/", ".", "~")):
+        return read_file(path, given)
     name, _, revision = source.partition("@")
-    return read_pretrained(name, revision or None)
+    return read_pretrained(name, revision or None, given=given)
 
 
-def read_file(path: str | os.PathLike[str]) -> Spec:
-    """Read one file alone, whatever lies beside it."""
-    return _read(Files(os.fspath(path), read_bytes(Path(path))))
+def read_file(path: str | os.PathLike[str], given: Given = _NOTHING) -> Spec:
+    return reading.read(Path(path), os.fspath(path), given, with_folder=False)
 
 
 def read_pretrained(
-    source: str | os.PathLike[str], revision: str | None = None, token: str | None = None
+    source: str | os.PathLike[str],
+    revision: str | None = None,
+    token: str | None = None,
+    given: Given = _NOTHING,
 ) -> Spec:
     """Read the model folder `source` or, if there is none, the Hub repository of that name."""
-    name, main = os.fspath(source), tokenizer_json.FILE
-    is_local = os.path.isdir(name)  # noqa: PTH112  (Path("") would be the current folder)
-    folder = Path(name) if is_local else hub.download(name, _FOLDER_FILES, revision, token)
-    contents = read_matching(folder, _FOLDER_FILES)
-    if main not in contents:
-        raise LoadError(f"{name}: has no {main}; transformers' save_pretrained writes one")
-    return _read(Files(f"{name.rstrip('/')}/{main}", contents.pop(main), contents))
+    name = os.fspath(source)
+    if os.path.isdir(name):  # noqa: PTH112  (Path("") would be the current folder)
+        path = Path(name, _main_file(name, _names_in(Path(name))))
+    else:
+        path = _download(name, revision, token)
+    return reading.read(path, f"{name.rstrip('/')}/{path.name}", given, with_folder=True)
 
 
-def _read(files: Files) -> Spec:
-    config, notes = model_config.read(files)
+def _download(repository: str, revision: str | None, token: str | None) -> Path:
+    """No other vocabulary is fetched where there is a tokenizer.json."""
+    usual = tokenizer_json.FILE, *model_config.FILES
+    folder, listed = hub.download(repository, usual, revision, token)
+    names = {*listed, *(_names_in(folder) if folder.is_dir() else ())}
+    small = names.difference(fnmatch.filter(names, _WEIGHTS))
+    if small != names and not any(fnmatch.filter(small, pattern) for pattern in _MAIN_FILES):
+        raise LoadError(
+            f"{repository}: its tokenizer is only in GGUF files, and weights are never fetched; "
+            "download one, and give its path"
+        )
+    main = _main_file(repository, small)
+    if main != tokenizer_json.FILE:
+        wanted = [main, *[vocabularies.MERGES] * (main == vocabularies.MAP)]
+        hub.download(repository, wanted, folder.name, token)
+    return folder / main
+
+
+def _names_in(folder: Path) -> list[str]:
     try:
-        spec = tokenizer_json.read(files)
-    except LoadError as error:
-        raise LoadError(f"{files.name}: {error}") from None
-    kept = {token.content for token in spec.added_tokens} - config.overriding
-    # Of two tokens with one text, the first gives the id and the second the options.
-    more = [token for token in config.added_tokens if token.content not in kept]
-    added = (*spec.added_tokens, *more)
-    return replace(
-        spec, added_tokens=added, config=config, notes=notes, fingerprint=files.fingerprint
-    )
+        return [path.name for path in folder.iterdir()]
+    except OSError as error:
+        raise LoadError(f"{folder}: {error.strerror}") from None
+
+
+def _main_file(source: str, names: Collection[str]) -> str:
+    usable = {name for name in names if "/" not in name and not name.startswith(".")}
+    usable -= {name for pattern in _NO_VOCABULARY for name in fnmatch.filter(names, pattern)}
+    for pattern in _MAIN_FILES:
+        match sorted(fnmatch.filter(usable, pattern)):
+            case [name]:
+                return name
+            case [first, second, *_]:
+                raise LoadError(f"{source}: has both {first} and {second}; give one as a file")
+    raise LoadError(f"{source}: has no {tokenizer_json.FILE}, nor any other kind of vocabulary")

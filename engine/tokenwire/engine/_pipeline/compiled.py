@@ -15,7 +15,7 @@ from tokenwire.engine._pipeline.tables.models import model_tables
 from tokenwire.engine._pipeline.tables.ops import needs_origins, op_tables
 from tokenwire.engine._pipeline.tables.shapes import Strings, bits_by_code_point, numbers, strings
 from tokenwire.engine._spec.spec import Spec
-from tokenwire.engine._text.byte_level import BYTE_CHARS
+from tokenwire.engine._text.byte_level import spell
 from tokenwire.engine._text.ops import Op, Replace, Rewrite, Split, SplitScripts, ToBytes
 from tokenwire.engine._text.pattern import Span
 from tokenwire.engine._text.unicode import charset
@@ -58,7 +58,7 @@ class CompiledPipeline(Pipeline):
         words = self._kernel.words(text, None)
         if words is None:
             return super().words(text)
-        return [_spell(word.encode()) for word in words] if self._by_byte else words
+        return [spell(word.encode()) for word in words] if self._by_byte else words
 
     def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
         ids = self._kernel.ids(text, _spans(plain) if plain else None)
@@ -71,10 +71,6 @@ class CompiledPipeline(Pipeline):
 
 def _spans(plain: Plain) -> bytes | Literal[True]:
     return plain is ALL_PLAIN or numbers(chain.from_iterable(plain))
-
-
-def _spell(word: bytes) -> str:
-    return word.decode("latin-1").translate(BYTE_CHARS)
 
 
 def _answer(ops: Sequence[Op], model: Model, by_byte: bool, index: int, content: bytes) -> bytes:
@@ -91,7 +87,7 @@ def _answer(ops: Sequence[Op], model: Model, by_byte: bool, index: int, content:
         pairs = ((byte, starts[source]) for char, source in rewritten for byte in char.encode())
         return numbers(value for pair in pairs for value in pair)
     if by_byte:
-        return numbers(value for token in model._tokenize(_spell(content)) for value in token)
+        return numbers(value for token in model._tokenize(spell(content)) for value in token)
     tokens = ((id, starts[start], starts[end]) for id, start, end in model._tokenize(text))
     return numbers(value for token in tokens for value in token)
 

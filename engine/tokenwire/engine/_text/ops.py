@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from itertools import pairwise
 from typing import Literal
 
-from tokenwire.engine._text.byte_level import BYTE_CHARS
+from tokenwire.engine._text.byte_level import spell
 from tokenwire.engine._text.charset import NOTHING, CharSet, partition
 from tokenwire.engine._text.pattern import Pattern, Span
 from tokenwire.engine._text.piece import BEFORE_START, Piece
@@ -174,7 +174,7 @@ class ToBytes:
         sources: Sequence[int] = range(len(text))
         if not text.isascii():
             sources = [index for index, char in enumerate(text) for _ in char.encode()]
-        return [piece.rewritten(text.encode().decode("latin-1").translate(BYTE_CHARS), sources)]
+        return [piece.rewritten(spell(text.encode()), sources)]
 
 
 @dataclass(frozen=True)

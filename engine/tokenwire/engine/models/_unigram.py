@@ -20,6 +20,15 @@ def _as_the_reference_reads(score: float) -> float:
     return float(whole + fraction) / float(10**places) if 0 < places <= 308 else score
 
 
+def tying(score: float) -> float:
+    """A score as good as this 32-bit one that is read as it is written, and adds up exactly.
+
+    Paths with the same pieces in another order then tie, as they do in SentencePiece.
+    """
+    candidates = (score + step * 2**-32 for step in range(32))
+    return next((each for each in candidates if _as_the_reference_reads(each) == each), score)
+
+
 class Unigram(BaseModel, frozen=True):
     """`vocab` lists pieces with their log probabilities. A piece's id is its place in the list."""
 

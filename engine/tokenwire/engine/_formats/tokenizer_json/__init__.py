@@ -1,7 +1,12 @@
 """tokenizer.json. Versions 1.0 and 2.0 are read, and 1.0 is written."""
 
-from tokenwire.engine._formats.files import Files
-from tokenwire.engine._formats.tokenizer_json.version1 import parse, serialize
+from dataclasses import replace
+from typing import Any
+
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats.files import decode_json, without_collection
+from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.tokenizer_json.version1 import serialize, spec_of
 from tokenwire.engine._spec.spec import Spec
 
 __all__ = ["FILE", "parse", "read", "serialize"]
@@ -9,5 +14,17 @@ __all__ = ["FILE", "parse", "read", "serialize"]
 FILE = "tokenizer.json"
 
 
-def read(files: Files) -> Spec:
-    return parse(files.content)
+@without_collection()
+def parse(content: str | bytes) -> Spec:
+    if not isinstance(content, str | bytes | bytearray):
+        raise LoadError(f"the JSON must be str or bytes, not {type(content).__name__}")
+    return spec_of(decode_json(content))
+
+
+def read(document: dict[str, Any], folder: Folder) -> Spec:
+    spec, config = spec_of(document), folder.config
+    kept = {token.content for token in spec.added_tokens} - config.overriding
+    # Of two tokens with one text, the first gives the id and the second the options.
+    more = [token for token in config.added_tokens if token.content not in kept]
+    added = (*spec.added_tokens, *more)
+    return replace(spec, added_tokens=added, config=config, notes=folder.notes)

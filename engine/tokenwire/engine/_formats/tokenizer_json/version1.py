@@ -1,8 +1,5 @@
 """Format 1.0 of tokenizer.json, which `tokenizers` 0.23 reads and writes."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
@@ -102,27 +99,8 @@ class _File(msgspec.Struct):
     decoder: Decoder | None = None
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Half a million new lists would set off the collector often enough to double a load's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+def spec_of(document: dict[str, Any]) -> Spec:
     try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collection()
-def parse(content: str | bytes) -> Spec:
-    if not isinstance(content, str | bytes | bytearray):
-        raise LoadError(f"the JSON must be str or bytes, not {type(content).__name__}")
-    try:
-        text = content if isinstance(content, str) else content.decode()
-        document = msgspec.json.decode(text.removeprefix("\ufeff"))
-        if not isinstance(document, dict):
-            raise LoadError("a tokenizer.json is a JSON object - at `$`")
         for key in _STAGE_KEYS:
             _check_depth(document.get(key), key)
         if document.get("version") == "2.0":
@@ -131,10 +109,6 @@ def parse(content: str | bytes) -> Spec:
             if isinstance(stage, dict):
                 _infer_type(stage, key)
         file = msgspec.convert(document, _File)
-    except RecursionError:
-        raise LoadError("the JSON is nested too deeply - at `$`") from None
-    except UnicodeError as error:
-        raise LoadError(f"the JSON is not UTF-8: {error}") from None
     except msgspec.MsgspecError as error:
         raise LoadError(str(error)) from None
     return Spec(

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats.tokenizer_json.fancy_regex import to_oniguruma
+from tokenwire.engine._formats.fancy_regex import to_oniguruma
 from tokenwire.engine._schema import Character, TokenId
 
 _Json = dict[str, Any]

@@ -1,4 +1,4 @@
-"""Says a pattern of Rust's fancy_regex, which format 2.0 may hold, in Oniguruma's syntax.
+"""Says a pattern of Rust's fancy_regex, as tiktoken and format 2.0 have, in Oniguruma's syntax.
 
 The dialects share most of their spelling and differ quietly in meaning, so only what is known to
 mean the same is copied. Flags are applied here and none is passed on: `m` is another flag in

@@ -1,0 +1,145 @@
+"""The tokenizer in a GGUF file, as llama.cpp runs it."""
+
+import logging
+from array import array
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import msgspec
+
+from tokenwire.engine import decoders, normalizers, pre_tokenizers
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats import splits
+from tokenwire.engine._formats.files import digest
+from tokenwire.engine._formats.gguf import metadata
+from tokenwire.engine._formats.gguf.metadata import MAGIC
+from tokenwire.engine._formats.gguf.pre_types import PRE_TYPES, PreType
+from tokenwire.engine._formats.gguf.tokens import Tokens
+from tokenwire.engine._formats.merges import merges_for
+from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.pieces import SPACE, Kind, Spacing
+from tokenwire.engine._formats.roster import Roster
+from tokenwire.engine._formats.vocabularies import word_piece_spec
+from tokenwire.engine._spec.config import ModelConfig, ModelNotes
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine.models import BPE, WordPiece
+from tokenwire.engine.processors import Processor
+
+__all__ = ["MAGIC", "read"]
+
+_log = logging.getLogger(__name__)
+_TEMPLATE = "tokenizer.chat_template"
+
+
+def read(file: BinaryIO, size: int) -> Spec:
+    """From just after the magic."""
+    values = metadata.read(file, size)
+    tokens, folder = Tokens(values), _as_folder(values)
+    name = tokens.get("model", "")
+    if name not in _MODELS:
+        raise LoadError(f"the tokenizer {name!r} is not supported, only {', '.join(_MODELS)}")
+    spec = _MODELS[name](tokens, folder)
+    # Every quantization of a model has the same.
+    own = sorted(item for item in values.items() if item[0].startswith("tokenizer."))
+    content = msgspec.msgpack.encode([own, spec.added_tokens], enc_hook=array.tobytes)
+    return replace(spec, fingerprint=digest(content, *spec.config.contents()))
+
+
+def _as_folder(values: dict[str, Any]) -> Folder:
+    templates = {
+        key.removeprefix(_TEMPLATE)[1:] or "default": value
+        for key, value in values.items()
+        if f"{key}.".startswith(f"{_TEMPLATE}.") and isinstance(value, str)
+    }
+    length = values.get(f"{values.get('general.architecture')}.context_length")
+    length = length if type(length) is int and 0 < length < 2**31 else None
+    config = ModelConfig(chat_templates=templates, max_length=length)
+    return Folder(config, ModelNotes(max_positions=length))
+
+
+def _frame(tokens: Tokens, roster: Roster, *, bos: bool, eos: bool = False) -> Processor | None:
+    return roster.ends(bos=tokens.get("add_bos_token", bos), eos=tokens.get("add_eos_token", eos))
+
+
+def _gpt2(tokens: Tokens, folder: Folder) -> Spec:
+    if not (name := tokens.get("pre", "")):
+        _log.warning("a GGUF file names no split, so its ids may differ from the model's own")
+    if (pre := PRE_TYPES.get(name or "default")) is None:
+        raise LoadError(f"tokenizer.ggml.pre is {name!r}, which is not a known split")
+    return _merging(tokens, folder, pre)
+
+
+def _gemma4(tokens: Tokens, folder: Folder) -> Spec:
+    return _merging(tokens, folder, PRE_TYPES["gemma4"])
+
+
+def _merging(tokens: Tokens, folder: Folder, pre: PreType) -> Spec:
+    roster = tokens.roster(folder)
+    merges: list[tuple[str, str] | str] = tokens.get("merges", [])
+    if not merges:
+        ranked = tokens.pieces.named(Kind.NORMAL)
+        merges = merges_for(ranked, set(ranked))
+    model = BPE(
+        roster.vocab, merges, byte_fallback=pre.marks_spaces, ignore_merges=pre.ignore_merges
+    )
+    words, frame = splits.isolating(*pre.patterns), _frame(tokens, roster, bos=pre.adds_bos)
+    if not pre.marks_spaces:
+        stages = None, splits.to_bytes(*words), frame, decoders.ByteLevel()
+        return roster.spec(model, *stages, tokens.ends)
+    spacing = Spacing("never")
+    if tokens.get("metaspace.prepend_scheme", "") == "first":
+        spacing = Spacing("first")
+        words.insert(0, pre_tokenizers.Metaspace(SPACE, "first", split=False))
+    by_line = pre_tokenizers.Sequence(words)
+    return roster.spec(model, spacing.normalizer, by_line, frame, spacing.decoder, tokens.ends)
+
+
+def _llama(tokens: Tokens, folder: Folder) -> Spec:
+    roster, pieces = tokens.roster(folder, unk=0, bos=1, eos=2), tokens.pieces
+    spacing = Spacing("always" if tokens.get("add_space_prefix", True) else "never")
+    stages = spacing.normalizer, spacing.pre_tokenizer(pieces), _frame(tokens, roster, bos=True)
+    return roster.spec(pieces.bpe(roster), *stages, spacing.decoder, tokens.ends)
+
+
+def _t5(tokens: Tokens, folder: Folder) -> Spec:
+    roster, pieces = tokens.roster(folder, pad=0, eos=1, unk=2), tokens.pieces
+    collapses = tokens.get("remove_extra_whitespaces", False)
+    spacing = Spacing(
+        "always" if collapses or tokens.get("add_space_prefix", False) else "never",
+        collapses,
+        tokens.get("precompiled_charsmap", array("B")).tobytes(),
+    )
+    normalizer = spacing.normalizer
+    if tokens.get("normalizer.nfc", False):
+        normalizer = normalizers.Sequence([normalizers.NFC(), normalizer])
+    frame = _frame(tokens, roster, bos=False, eos=True)
+    stages = normalizer, spacing.pre_tokenizer(pieces), frame, spacing.decoder
+    return roster.spec(pieces.unigram(roster), *stages, tokens.ends)
+
+
+def _bert(tokens: Tokens, folder: Folder) -> Spec:
+    texts, _, kinds = tokens.pieces
+    texts[:] = map(_as_word_piece, texts, kinds)
+    roster = tokens.roster(folder, pad=0, unk=100, cls=101, sep=102, mask=103)
+    lowercase = tokens.get("normalizer.lowercase", True)
+    strips = tokens.get("normalizer.strip_accents", lowercase)
+    normalizer = normalizers.BertNormalizer(strip_accents=strips, lowercase=lowercase)
+    model = WordPiece(roster.vocab, roster.role("unk")[0], max_input_chars_per_word=2**31)
+    return word_piece_spec(roster, model, normalizer)
+
+
+def _as_word_piece(text: str, kind: int) -> str:
+    """GGUF marks the tokens that start a word, where WordPiece marks those that go on with one."""
+    if kind != Kind.NORMAL or (text.startswith("[") and text.endswith("]")):
+        return text
+    return text[1:] if text.startswith(SPACE) and text != SPACE else f"##{text}"
+
+
+_MODELS: dict[str, Callable[[Tokens, Folder], Spec]] = {
+    "gpt2": _gpt2,
+    "llama": _llama,
+    "bert": _bert,
+    "t5": _t5,
+    "gemma4": _gemma4,
+}

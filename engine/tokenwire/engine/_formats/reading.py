@@ -1,0 +1,127 @@
+"""One file to a spec, by what it holds. Names say little: Ollama's have no suffix at all."""
+
+import os
+import re
+import stat
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats import (
+    gguf,
+    model_config,
+    sentencepiece,
+    tekken,
+    tiktoken,
+    tokenizer_json,
+    vocabularies,
+)
+from tokenwire.engine._formats.files import (
+    Files,
+    decode_json,
+    digest,
+    read_matching,
+    without_collection,
+)
+from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.tiktoken import Given
+from tokenwire.engine._spec.spec import Spec
+
+# What is no tokenizer may be weights, so it is told by this much of its start.
+_HEAD = 1 << 16
+_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\{|\Z)")
+_STRANGERS = {
+    rb"version https://git-lfs": "it is a Git LFS pointer; `git lfs pull` fetches the file",
+    rb"\xff\xfe|\xfe\xff|.\x00.\x00.\x00.\x00": "it is not UTF-8; it may have been saved as UTF-16",
+    rb"(?:\xef\xbb\xbf)?#version": "these are only the merges; give their folder",
+    rb"(?i)\s*<(?:!doctype|html)": "it is a web page, perhaps saved in the file's place",
+    rb"\s*\[": "a tokenizer.json is a JSON object - at `$`",
+    rb"": "it is no tokenizer.json, GGUF, SentencePiece, tiktoken, tekken or vocabulary file",
+}
+
+
+class _NamedError(LoadError):
+    """It is about a file beside the main one, and says which."""
+
+
+@without_collection()
+def read(path: Path, name: str, given: Given, *, with_folder: bool) -> Spec:
+    """Errors call it `name`. A bare vocabulary means nothing alone, so it always has its folder."""
+    try:
+        with path.open("rb") as file:
+            return _Reading(path, name, given, with_folder).spec(file)
+    except OSError as error:
+        raise LoadError(f"{name}: {error.strerror}") from None
+    except _NamedError as error:
+        raise LoadError(str(error)) from None
+    except LoadError as error:
+        raise LoadError(f"{name}: {error}") from None
+
+
+class _Reading:
+    def __init__(self, path: Path, name: str, given: Given, with_folder: bool) -> None:
+        self._path, self._name, self._given, self._with_folder = path, name, given, with_folder
+
+    def spec(self, file: BinaryIO) -> Spec:
+        if (head := file.read(len(gguf.MAGIC))) == gguf.MAGIC:
+            self._refuse_given()
+            status = os.fstat(file.fileno())
+            return gguf.read(file, status.st_size if stat.S_ISREG(status.st_mode) else 2**63)
+        head += file.read(_HEAD)
+        return self._reader(head)(head + file.read())
+
+    def _reader(self, head: bytes) -> Callable[[bytes], Spec]:
+        if tiktoken.OPENING.match(head):
+            return self._tiktoken
+        if _JSON.match(head):
+            reader = self._json
+        elif sentencepiece.OPENING.match(head):
+            reader = self._sentencepiece
+        elif vocabularies.LIST_OPENING.match(head):
+            reader = self._list
+        else:
+            raise LoadError(next(why for sign, why in _STRANGERS.items() if re.match(sign, head)))
+        self._refuse_given()
+        return reader
+
+    def _refuse_given(self) -> None:
+        if self._given != Given():
+            raise LoadError("only a tiktoken file takes a pattern or special tokens")
+
+    def _gather(self, content: bytes, *needed: str) -> tuple[Files, Folder]:
+        patterns = (*model_config.FILES, *needed) if self._with_folder or needed else ()
+        try:
+            files = Files(self._name, content, read_matching(self._path.parent, patterns))
+            return files, model_config.read(files)
+        except LoadError as error:
+            raise _NamedError(error) from None
+
+    def _tiktoken(self, content: bytes) -> Spec:
+        files, folder = self._gather(content)
+        spec = tiktoken.read(content, folder, self._given)
+        said = msgspec.json.encode([spec.pre_tokenizer, spec.vocabulary.special])
+        return replace(spec, fingerprint=digest(files.fingerprint.encode(), said))
+
+    def _sentencepiece(self, content: bytes) -> Spec:
+        files, folder = self._gather(content)
+        return replace(sentencepiece.read(content, folder), fingerprint=files.fingerprint)
+
+    def _list(self, content: bytes) -> Spec:
+        files, folder = self._gather(content, model_config.MAIN)
+        return replace(vocabularies.read_list(files, folder), fingerprint=files.fingerprint)
+
+    def _json(self, content: bytes) -> Spec:
+        document = decode_json(content)
+        is_map = vocabularies.is_map(document)
+        files, folder = self._gather(content, *[vocabularies.MERGES] * is_map)
+        if is_map:
+            spec = vocabularies.read_map(document, files, folder)
+        elif tekken.is_one(document):
+            spec = tekken.read(document, folder)
+        else:
+            spec = tokenizer_json.read(document, folder)
+        return replace(spec, fingerprint=files.fingerprint)

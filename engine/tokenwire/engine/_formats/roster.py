@@ -1,0 +1,130 @@
+"""The tokens of a file that lists them by id, together with those that its folder adds."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._options import AddedToken
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine.decoders import Decoder
+from tokenwire.engine.models import Model
+from tokenwire.engine.normalizers import Normalizer
+from tokenwire.engine.pre_tokenizers import PreTokenizer
+from tokenwire.engine.processors import Processor, TemplateProcessing
+
+_MOST_GAPS = 100_000
+
+
+def special(texts: Iterable[str]) -> list[AddedToken]:
+    return [AddedToken(text, special=True) for text in texts]
+
+
+class Roster:
+    """Format 1.0 cannot give an added token an id: it has the model's for its text, or the next.
+
+    So added tokens that a gap follows go into the model's vocabulary, and a filler holds each gap.
+    A filler has a space in it, as no word does that reaches one of these models.
+    """
+
+    def __init__(
+        self,
+        tokens: list[str],
+        folder: Folder,
+        *,
+        added: Iterable[AddedToken] = (),
+        numbered: Mapping[str, int] | None = None,
+        roles: Mapping[str, str] | None = None,
+    ) -> None:
+        """`tokens` are by id, with "" in a gap, and `numbered` gives ids to some of `added`.
+
+        `roles` names tokens such as `eos_token`, unless the folder does.
+        """
+        self._folder = folder
+        self._added = {token.content: token for token in added}
+        self._size = len(tokens)
+        # Of two equal tokens, the later keeps the text.
+        self._ids = dict(zip(tokens, range(len(tokens)), strict=True))
+        self._ids.pop("", None)
+        for text, id in (numbered or {}).items():
+            if self._ids.setdefault(text, id) != id:
+                raise LoadError(
+                    f"the special token {text!r} is already the token {self._ids[text]}"
+                )
+        self._take_from_folder()
+        self._roles = {**(roles or {}), **folder.config.named_tokens}
+        for text in filter(None, self._roles.values()):
+            token = self._added.get(text) or AddedToken(text, special=True)
+            self._added[text] = replace(token, special=True)
+        self._number()
+
+    def _take_from_folder(self) -> None:
+        """Its config may rename an added token, as a reserved one is when it finds a use."""
+        config, numbered = self._folder.config, self._folder.ids
+        taken = set(numbered.values())
+        for text in list(self._added):
+            if self._ids.get(text) in taken and text not in numbered:
+                del self._ids[text], self._added[text]
+        for text, id in numbered.items():
+            if text and (text in self._added or text not in self._ids):
+                self._ids[text] = id
+        for token in config.added_tokens:
+            if token.content in config.overriding or token.content not in self._added:
+                self._added[token.content] = token
+
+    def _number(self) -> None:
+        ids, end = self._ids, max(self._size, max(self._ids.values(), default=-1) + 1)
+        if end - len(ids) > _MOST_GAPS:
+            raise LoadError(f"over {_MOST_GAPS:,} of the ids below {end:,} have no token")
+        tokens = [""] * end
+        for text, id in ids.items():
+            if tokens[id]:
+                raise LoadError(f"{tokens[id]!r} and {text!r} both have the id {id}")
+            tokens[id] = text
+        while end > self._size and tokens[end - 1]:
+            end -= 1
+        # The model's tokens, by id and by text.
+        self.tokens = [text or f"<no token {id}>" for id, text in enumerate(tokens[:end])]
+        self.vocab = dict(zip(self.tokens, range(end), strict=True))
+        for id, text in enumerate((text for text in self._added if text not in ids), len(tokens)):
+            ids[text] = id
+
+    def role(self, name: str) -> tuple[str, int]:
+        """The text and id of the token with a role such as "bos"."""
+        if not (text := self._roles.get(f"{name}_token")):
+            raise LoadError(f"it needs a {name}_token, and none is named")
+        return text, self._ids[text]
+
+    def frame(self, single: str, pair: str) -> Processor:
+        """From templates whose tokens are roles, such as `cls $A sep`."""
+        names = {word.partition(":")[0] for word in pair.split()} - {"$A", "$B"}
+        frame = TemplateProcessing.parse(single, pair, dict.fromkeys(sorted(names), 0))
+        return frame._recast({name: self.role(name) for name in names})
+
+    def ends(self, *, bos: bool, eos: bool) -> Processor | None:
+        """What puts these round each sequence, unless the folder's config says otherwise."""
+        bos = self._folder.setting("add_bos_token", bos)
+        eos = self._folder.setting("add_eos_token", eos)
+        words = ["bos"] * bos + ["$A"] + ["eos"] * eos
+        second = [f"{word}:1".replace("$A", "$B") for word in words]
+        return self.frame(" ".join(words), " ".join(words + second)) if bos or eos else None
+
+    def spec(
+        self,
+        model: Model,
+        normalizer: Normalizer | None,
+        pre_tokenizer: PreTokenizer | None,
+        post_processor: Processor | None,
+        decoder: Decoder,
+        end_tokens: Iterable[str] = (),
+    ) -> Spec:
+        added = sorted(self._added.values(), key=lambda token: self._ids[token.content])
+        config = self._folder.config
+        own_ends = (self._ids[text] for text in end_tokens if text in self._ids)
+        config = replace(
+            config,
+            named_tokens=self._roles,
+            eos_ids=tuple(dict.fromkeys([*config.eos_ids, *own_ends])),
+        )
+        stages = normalizer, pre_tokenizer, post_processor, decoder
+        return Spec(model, *stages, tuple(added), config=config, notes=self._folder.notes)

@@ -1,0 +1,79 @@
+"""A spec as a model folder, which we and `transformers` read back whole."""
+
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats import model_config, tokenizer_json
+from tokenwire.engine._formats.files import read_matching, write_atomically
+from tokenwire.engine._spec.spec import Spec
+
+# Settings that a class builds its pipeline from, or that are written anew. tokenizer.json now says
+# the former, and `transformers` would apply them on top of it.
+_OUTDATED = re.compile(
+    r".*_(token|tokens|file|class)|added_tokens_decoder|auto_map|backend|chat_template|extra_ids"
+    r"|add_prefix_space|do_lower_case|legacy|strip_accents|tokenize_chinese_chars|trim_offsets"
+)
+
+
+def write_folder(spec: Spec, folder: Path) -> None:
+    """Each file is replaced whole, and none until all are known. Other files are left alone."""
+    texts = _templates(spec) | _generation(spec, folder)
+    texts[model_config.MAIN] = _json(_settings(spec))
+    # Last, so that a new folder does not load before it is whole.
+    texts[tokenizer_json.FILE] = tokenizer_json.serialize(spec)
+    for name, text in texts.items():
+        try:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise LoadError(f"cannot save in {error.filename}: {error.strerror}") from None
+        write_atomically(folder / name, text)
+
+
+def _json(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _settings(spec: Spec) -> dict[str, Any]:
+    config, vocabulary = spec.config, spec.vocabulary
+    added = {token.content for token in vocabulary.added.values()}
+    optional = {
+        "model_max_length": config.max_length,
+        "sanitize_control_tokens": config.sanitize_control_tokens,
+    }
+    return {
+        **{
+            key: value for key, value in spec.notes.settings.items() if not _OUTDATED.fullmatch(key)
+        },
+        # Any other class would build a pipeline of its own.
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        # A reader adds a named token that it does not find, so only those that are left are named.
+        **{role: text for role, text in config.named_tokens.items() if text in added},
+        **{key: value for key, value in optional.items() if value},
+        "added_tokens_decoder": {id: asdict(token) for id, token in vocabulary.added.items()},
+    }
+
+
+def _templates(spec: Spec) -> dict[str, str]:
+    templates = {}
+    for name, text in spec.config.chat_templates.items():
+        if not re.fullmatch(r"\w[\w .-]{0,99}", name):
+            raise LoadError(f"cannot save the chat template {name!r}: no file can have that name")
+        path = model_config.NAMED_TEMPLATES.replace("*", name)
+        templates[model_config.DEFAULT_TEMPLATE if name == "default" else path] = text
+    return templates
+
+
+def _generation(spec: Spec, folder: Path) -> dict[str, str]:
+    """The end ids, among whatever settings for sampling the folder already has."""
+    name = model_config.GENERATION
+    if not spec.config.eos_ids:
+        return {}
+    try:
+        settings = {**json.loads(read_matching(folder, [name]).get(name, b"{}"))}
+    except (ValueError, TypeError, RecursionError) as error:
+        raise LoadError(f"cannot add the end ids to {folder / name}: {error}") from None
+    return {name: json.dumps(settings | {"eos_token_id": sorted(spec.eos_ids)}, indent=2) + "\n"}

@@ -1,0 +1,153 @@
+"""SentencePiece's model files. Field numbers are those of its sentencepiece_model.proto."""
+
+import math
+import re
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats import protobuf
+from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.pieces import Kind, Pieces, Spacing
+from tokenwire.engine._formats.roster import Roster, special
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine.models import Model
+from tokenwire.engine.processors import Processor
+
+# The first piece, and in it the first field.
+OPENING = re.compile(rb"\n[\x80-\xff]?[\x03-\x7f]\n")
+
+_PIECE, _TRAINER, _NORMALIZER = 1, 2, 3
+_TEXT, _SCORE, _KIND = 1, 2, 3
+_ALGORITHM, _SPACE_IS_SUFFIX = 3, 24
+_ROLE_FIELDS = {"bos_token": (46, "<s>"), "eos_token": (47, "</s>"), "pad_token": (48, "<pad>")}
+_CHARSMAP, _DUMMY_PREFIX, _COLLAPSES, _MARKS_SPACES = 2, 3, 4, 5
+_UNIGRAM, _BPE, _CHARACTERS = 1, 2, 4
+
+_Value = TypeVar("_Value", int, bytes)
+_Message = Mapping[int, int | bytes]
+
+
+class _Class(NamedTuple):
+    """What a class of `transformers` makes of a model, where its config is silent."""
+
+    bos: bool = False
+    eos: bool = False
+    # The dummy prefix follows special tokens too.
+    legacy: bool = False
+    # How many `<extra_id_N>` follow the pieces, from the last to the first.
+    extra_ids: int = 0
+    # fairseq's four special tokens come first, in place of the model's three.
+    is_fairseq: bool = False
+
+
+_CLASSES = {
+    "": _Class(),
+    **dict.fromkeys(("llama", "codellama", "mistral", "mixtral", "phi3"), _Class(bos=True)),
+    **dict.fromkeys(("gemma", "gemma2", "gemma3", "gemma3text"), _Class(bos=True)),
+    **dict.fromkeys(("t5", "mt5"), _Class(eos=True, legacy=True, extra_ids=100)),
+    "xlmroberta": _Class(legacy=True, is_fairseq=True),
+}
+_FAIRSEQ_ROLES = {"cls_token": "<s>", "sep_token": "</s>", "mask_token": "<mask>"}
+
+
+def read(content: bytes, folder: Folder) -> Spec:
+    pieces, trainer, normalizer = _parse(content)
+    kind = folder.one_of(_CLASSES, "a SentencePiece model")
+    algorithm = _get(trainer, _ALGORITHM, _UNIGRAM)
+    if algorithm not in (_UNIGRAM, _BPE, _CHARACTERS):
+        raise LoadError(f"its model_type is {algorithm}; only unigram, bpe and char are supported")
+    if _get(trainer, _SPACE_IS_SUFFIX, 0) or not _get(normalizer, _MARKS_SPACES, 1):
+        raise LoadError("treat_whitespace_as_suffix and unescaped white space are not supported")
+    has_prefix = folder.setting("add_prefix_space", bool(_get(normalizer, _DUMMY_PREFIX, 1)))
+    spacing = Spacing(
+        ("always" if folder.setting("legacy", kind.legacy) else "first") if has_prefix else "never",
+        collapses=bool(_get(normalizer, _COLLAPSES, 1)),
+        charsmap=_get(normalizer, _CHARSMAP, b""),
+    )
+    if kind.is_fairseq:
+        pieces = _in_fairseq_order(pieces)
+
+    added = special(pieces.named(Kind.UNKNOWN, Kind.CONTROL))
+    own = pieces.named(Kind.USER_DEFINED)
+    if algorithm != _UNIGRAM:
+        added += map(spacing.whole, own)
+    numbered = _extra_ids(pieces, folder.setting("extra_ids", kind.extra_ids))
+    roles = _roles(pieces, trainer) | (_FAIRSEQ_ROLES if kind.is_fairseq else {})
+    added += special(numbered)
+    roster = Roster(pieces.texts, folder, added=added, numbered=numbered, roles=roles)
+
+    model: Model
+    if algorithm == _UNIGRAM:
+        # It has no rule for the user's pieces, but a score that beats every other path.
+        model = pieces.unigram(roster, ((text, 0.1 * (len(text) - 1)) for text in own))
+    else:
+        model = pieces.bpe(roster, merges=algorithm == _BPE)
+    frame: Processor | None
+    if kind.is_fairseq:
+        frame = roster.frame("cls $A sep", "cls $A sep sep $B sep")
+    else:
+        frame = roster.ends(bos=kind.bos, eos=kind.eos)
+    words = spacing.pre_tokenizer(pieces)
+    return roster.spec(model, spacing.normalizer, words, frame, spacing.decoder)
+
+
+def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:
+    pieces, specs = Pieces([], [], []), {}
+    for number, value in protobuf.fields(content):
+        if number <= _NORMALIZER and isinstance(value, bytes):
+            if number == _PIECE:
+                _add_piece(pieces, dict(protobuf.fields(value)))
+            else:
+                specs[number] = dict(protobuf.fields(value))
+    if _TRAINER not in specs or _NORMALIZER not in specs:
+        raise LoadError("it is cut short: the settings that follow the pieces are missing")
+    if Kind.UNKNOWN not in pieces.kinds:
+        raise LoadError("it has no unknown piece")
+    return pieces, specs[_TRAINER], specs[_NORMALIZER]
+
+
+def _add_piece(pieces: Pieces, piece: _Message) -> None:
+    try:
+        text = _get(piece, _TEXT, b"").decode()
+        [score] = struct.unpack("<f", _get(piece, _SCORE, bytes(4)))
+    except (UnicodeDecodeError, struct.error):
+        text, score = "", 0
+    if not text or not math.isfinite(score):
+        raise LoadError(f"piece {len(pieces.texts)} lacks a text in UTF-8, or a finite score")
+    pieces.texts.append(text)
+    pieces.scores.append(score)
+    pieces.kinds.append(_get(piece, _KIND, 1))
+
+
+def _get(message: _Message, number: int, default: _Value) -> _Value:
+    value = message.get(number, default)
+    if not isinstance(value, type(default)):
+        raise LoadError(f"it is corrupt: field {number} is of the wrong type")
+    return value
+
+
+def _roles(pieces: Pieces, trainer: _Message) -> dict[str, str]:
+    controls = {text.encode(): text for text in pieces.named(Kind.CONTROL)}
+    return {"unk_token": pieces.named(Kind.UNKNOWN)[0]} | {
+        role: controls[text]
+        for role, (number, usual) in _ROLE_FIELDS.items()
+        if (text := _get(trainer, number, usual.encode())) in controls
+    }
+
+
+def _in_fairseq_order(pieces: Pieces) -> Pieces:
+    return Pieces(
+        ["<s>", "<pad>", "</s>", "<unk>", *pieces.texts[3:]],
+        [0.0] * 4 + pieces.scores[3:],
+        [Kind.CONTROL, Kind.CONTROL, Kind.CONTROL, Kind.UNKNOWN, *pieces.kinds[3:]],
+    )
+
+
+def _extra_ids(pieces: Pieces, count: int) -> dict[str, int]:
+    if not 0 <= count <= 100_000:
+        raise LoadError(f"extra_ids is {count}, but must be from 0 to 100,000")
+    if any("<extra_id_" in text for text in pieces.texts[-count:] if count):
+        return {}
+    return {f"<extra_id_{n}>": len(pieces.texts) + count - 1 - n for n in range(count)}

@@ -1,0 +1,41 @@
+"""The patterns that published byte-level vocabularies cut text with, and the parts they share."""
+
+from tokenwire.engine.pre_tokenizers import ByteLevel, PreTokenizer, Sequence, Split
+
+ENDING = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+LEAD = r"[^\r\n\p{L}\p{N}]?"
+SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
+SPACES = r"\s+(?!\S)|\s+"
+LINES = rf"\s*[\r\n]+|{SPACES}"
+_UPPER, _LOWER = r"\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}", r"\p{Ll}\p{Lm}\p{Lo}\p{M}"
+
+
+def cased_words(upper: str, lower: str, ending: str = f"{ENDING}?") -> str:
+    """Words that also end where a capital follows a small letter. Each set is a class's inside."""
+    return f"{LEAD}[{upper}]*[{lower}]+{ending}|{LEAD}[{upper}]+[{lower}]*{ending}"
+
+
+GPT2 = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{SYMBOLS}|{SPACES}"
+_CL100K_WORDS = rf"{ENDING}|{LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n]*"
+CL100K = rf"{_CL100K_WORDS}|\s+\z|{LINES}"
+LLAMA3 = f"{_CL100K_WORDS}|{LINES}"
+QWEN = rf"{ENDING}|{LEAD}\p{{L}}+|\p{{N}}|{SYMBOLS}[\r\n]*|{LINES}"
+O200K = rf"{cased_words(_UPPER, _LOWER)}|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n/]*|{LINES}"
+_NOT_HAN = r"&&[^\p{Han}]"
+KIMI = (
+    rf"\p{{Han}}+|{cased_words(_UPPER + _NOT_HAN, _LOWER + _NOT_HAN)}"
+    rf"|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n]*|{LINES}"
+)
+
+
+def isolating(*patterns: str) -> list[PreTokenizer]:
+    return [Split({"Regex": pattern}) for pattern in patterns]
+
+
+def keeping(pattern: str) -> Split:
+    """Text that does not match is dropped."""
+    return Split({"Regex": pattern}, "Removed", invert=True)
+
+
+def to_bytes(*splits: PreTokenizer, add_prefix_space: bool = False) -> PreTokenizer:
+    return Sequence([*splits, ByteLevel(add_prefix_space, use_regex=False)])

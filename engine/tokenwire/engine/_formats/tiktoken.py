@@ -1,0 +1,83 @@
+"""tiktoken's files: a line for each token, with its bytes in base64 and its rank."""
+
+import hashlib
+import re
+from binascii import a2b_base64
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats import ranks
+from tokenwire.engine._formats.fancy_regex import to_oniguruma
+from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.published import PUBLISHED, Published
+from tokenwire.engine._formats.roster import Roster, special
+from tokenwire.engine._schema import TokenId
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._text.byte_level import BYTE_CHARS, spell
+
+OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*[A-Za-z0-9+/]+=* \d+\s")
+
+
+class Given(NamedTuple):
+    """What the caller says of a file, which holds neither. Each beats the published one."""
+
+    pattern: str | None = None
+    special_tokens: Mapping[str, int] | None = None
+
+
+def read(content: bytes, folder: Folder, given: Given) -> Spec:
+    lines = content.removeprefix(BOM_UTF8).splitlines()
+    tokens = _tokens(lines)
+    # The bytes that were published, however the lines now end.
+    published = b"".join(line.strip() + b"\n" for line in lines if line.strip())
+    known = PUBLISHED.get(hashlib.sha256(published).hexdigest()[:32])
+    pattern, numbered = _checked(given)
+    if not (known or pattern):
+        raise LoadError(
+            "this is no published tiktoken vocabulary, or it is cut short, and such a file holds "
+            "no pattern: give one as `pattern`, with any `special_tokens`"
+        )
+    known = known or Published("", {})
+    numbered = known.special_tokens if numbered is None else numbered
+    roles = {role: text for role, text in known.roles().items() if text in numbered}
+    roster = Roster(tokens, folder, added=special(numbered), numbered=numbered, roles=roles)
+    ranked = list(filter(None, tokens))
+    if missing := set(BYTE_CHARS).difference(ranked):
+        raise LoadError(f"it has no token for the byte {BYTE_CHARS.index(min(missing)):#04x}")
+    split = to_oniguruma(pattern, "pattern") if pattern else known.pattern
+    return ranks.spec_of(roster, ranked, split, bos="bos_token" in roles, end_tokens=known.ends)
+
+
+def _checked(given: Given) -> tuple[str | None, Mapping[str, int] | None]:
+    try:
+        pattern = msgspec.convert(given.pattern, str | None)
+        numbered = msgspec.convert(given.special_tokens, dict[str, TokenId] | None)
+        msgspec.json.encode([pattern, numbered])
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise LoadError(f"pattern is a str, and special_tokens maps str to ids: {error}") from None
+    if "" in (numbered or ()):
+        raise LoadError("a special token has no text")
+    return pattern, numbered
+
+
+def _tokens(lines: list[bytes]) -> list[str]:
+    """By rank. A special token may have its id among the ranks, so there is room for gaps."""
+    tokens = [""] * (2 * len(lines))
+    for number, line in enumerate(lines, 1):
+        if not (fields := line.split()):
+            continue
+        try:
+            token, rank = fields
+            spelt, id = spell(a2b_base64(token, strict_mode=True)), int(rank)
+        except ValueError:
+            raise LoadError(f"line {number} is not a token in base64 and its rank") from None
+        if not 0 <= id < len(tokens) or tokens[id]:
+            raise LoadError(f"line {number} has the rank {id}, which is taken or out of range")
+        tokens[id] = spelt
+    while tokens and not tokens[-1]:
+        tokens.pop()
+    return tokens

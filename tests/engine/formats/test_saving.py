@@ -1,0 +1,59 @@
+"""`save_pretrained`, read back by us and by `transformers`."""
+
+import json
+
+import pytest
+from transformers import AutoTokenizer
+
+from tests.engine.formats.samples import MISTRAL, bpe_gguf, packaged, tekken_file, texts
+from tests.hub import REPOSITORIES
+from tokenwire.engine import LoadError, Tokenizer
+
+TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
+TEMPLATES = {"tokenizer.chat_template": TEMPLATE, "tokenizer.chat_template.tool_use": "tools"}
+CHAT = [{"role": "user", "content": "Steps:\n\n1. Boil"}]
+
+
+def tekken(folder):
+    (folder / "tekken.json").write_bytes(tekken_file())
+    return Tokenizer.from_pretrained(folder)
+
+
+SOURCES = {
+    "gguf": lambda at: Tokenizer.from_file(bpe_gguf(at / "f", other=TEMPLATES, eot_token_id=400)),
+    "sentencepiece": lambda _: Tokenizer.from_file(packaged(*MISTRAL, "tokenizer.model.v1")),
+    "tekken": tekken,
+    "vocab.txt": lambda _: Tokenizer.from_pretrained("dslim/bert-base-NER"),
+    "tokenizer.json": lambda _: Tokenizer.from_pretrained(REPOSITORIES["smollm2"]),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_saved_folder_holds_everything(tmp_path, source):
+    ours, folder = SOURCES[source](tmp_path), tmp_path / "new" / "model"
+    ours.save_pretrained(folder)
+    again, theirs = Tokenizer.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    assert again.to_json() == ours.to_json()
+    assert (again.eos_ids, again.max_length) == (ours.eos_ids, ours.max_length)
+    assert again._spec.config.chat_templates == ours._spec.config.chat_templates
+    for text in texts(source, 20):
+        assert theirs.encode(text) == list(ours.encode_ids(text))
+    if ours.has_chat_template:
+        ids = theirs.apply_chat_template(CHAT, add_generation_prompt=True, return_dict=False)
+        assert ids == list(again.encode_chat(CHAT)) == list(ours.encode_chat(CHAT))
+
+
+def test_a_models_settings_for_sampling_are_kept(tmp_path):
+    path = tmp_path / "generation_config.json"
+    path.write_text('{"temperature": 0.6, "eos_token_id": 7}')
+    SOURCES["gguf"](tmp_path).save_pretrained(tmp_path)
+    assert json.loads(path.read_text()) == {"temperature": 0.6, "eos_token_id": [400, 401]}
+
+
+def test_nothing_is_written_unless_all_can_be(tmp_path):
+    path = bpe_gguf(tmp_path / "f", other={"tokenizer.chat_template.../../x": "x"})
+    with pytest.raises(LoadError, match="no file can have that name"):
+        Tokenizer.from_file(path).save_pretrained(tmp_path / "new")
+    with pytest.raises(LoadError, match="cannot save"):
+        SOURCES["gguf"](tmp_path).save_pretrained(path)
+    assert list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,137 @@
+"""SentencePiece models against `sentencepiece`, and their folders against `transformers`."""
+
+import json
+import shutil
+import unicodedata
+
+import pytest
+import sentencepiece
+import tokenizers
+from huggingface_hub import hf_hub_download
+
+from tests.engine.formats.samples import MISTRAL, packaged, texts, trained_pieces
+from tests.engine.texts import PROSE
+from tests.hub import REPOSITORIES, tokenizer_file
+from tokenwire.engine import LoadError, Tokenizer, models
+
+IDENTITY = {"normalization_rule_name": "identity"}
+AS_IT_IS = IDENTITY | {"remove_extra_whitespaces": False}
+
+
+def load(folder, content, **config):
+    (folder / "tokenizer.model").write_bytes(content)
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return Tokenizer.from_pretrained(folder)
+
+
+def assert_equal(ours, content, samples):
+    reference = sentencepiece.SentencePieceProcessor(model_proto=content)
+    saved = tokenizers.Tokenizer.from_str(ours.to_json())
+    assert ours.compiled
+    assert ours.vocab_size == len(reference)
+    for text in samples:
+        if not any(token in text for token in ours.special_tokens):
+            ids, expected = list(ours.encode_ids(text)), reference.encode(text)
+            assert saved.encode(text).ids == ids, text
+            if isinstance(ours.model, models.Unigram):
+                # Its sums are in 32 bits, so rounding may order the same pieces otherwise.
+                assert sorted(ids) == sorted(expected), text
+            else:
+                assert ids == expected, text
+            if reference.unk_id() not in ids:
+                assert ours.decode(ids) == reference.decode(expected), text
+
+
+@pytest.mark.parametrize(
+    "name", ["tokenizer.model.v1", "mistral_instruct_tokenizer_241114.model.v7"]
+)
+def test_mistrals_models_give_the_ids_of_sentencepiece(name):
+    path = packaged(*MISTRAL, name)
+    runs = [f"a{' ' * count}b" for count in range(70)]
+    samples = [*texts(name), *runs, "see[REFERENCE_DOC_1] and [REFERENCE_DOC_10]."]
+    assert_equal(Tokenizer.from_file(path), path.read_bytes(), samples)
+
+
+@pytest.mark.parametrize("algorithm", ["bpe", "unigram", "char"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        IDENTITY | {"add_dummy_prefix": False},
+        AS_IT_IS | {"byte_fallback": True},
+        AS_IT_IS | {"add_dummy_prefix": False, "user_defined_symbols": ["\n", "▁▁", "ea"]},
+        {"user_defined_symbols": ["<sep>"], "control_symbols": ["<cls>"]},
+        {"split_by_whitespace": False, "normalization_rule_name": "nmt_nfkc_cf"},
+    ],
+    ids=str,
+)
+def test_each_setting_acts_as_in_sentencepiece(tmp_path, algorithm, options):
+    content = trained_pieces(model_type=algorithm, **options)
+    samples = [*texts(algorithm, 60), "tea<sep>pot", "tea <sep> pot <sep>", "<0x41>"]
+    if options.get("normalization_rule_name") != "identity":
+        # Format 1.0 applies the character map by grapheme, as the manual says.
+        joins = "Mn", "Mc", "Me", "Cf", "Lm", "Sk"
+        samples = ["".join(c for c in t if unicodedata.category(c) not in joins) for t in samples]
+        samples = [unicodedata.normalize("NFC", text).replace("\r\n", "\n") for text in samples]
+    assert_equal(load(tmp_path, content), content, [text.replace("▁", "") for text in samples])
+
+
+def test_paths_with_the_same_pieces_tie_as_in_sentencepiece():
+    path = hf_hub_download(REPOSITORIES["t5"], "spiece.model")
+    reference = sentencepiece.SentencePieceProcessor(model_file=path)
+    ours = Tokenizer.from_file(path)
+    for count in range(30):
+        assert list(ours.encode_ids("-" * count)) == reference.encode("-" * count)
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "text"),
+    [
+        ("t5", "spiece.model", "The <extra_id_0> is in the <extra_id_99>"),
+        ("xlm-roberta", "sentencepiece.bpe.model", "<s> tea"),
+    ],
+)
+def test_a_class_that_renumbers_gives_the_ids_of_its_tokenizer_json(tmp_path, name, model, text):
+    for file in model, "config.json":
+        shutil.copy(hf_hub_download(REPOSITORIES[name], file), tmp_path)
+    ours = Tokenizer.from_pretrained(tmp_path)
+    reference = tokenizers.Tokenizer.from_file(str(tokenizer_file(name)))
+    assert ours.get_vocab() == reference.get_vocab()
+    for each in text, *(sample.strip() for sample in PROSE[:3]):
+        assert ours.encode(each, "pot").ids == reference.encode(each, "pot").ids
+
+
+def test_a_folder_gives_added_tokens_bos_and_a_template(tmp_path):
+    content = trained_pieces(model_type="bpe", control_symbols=["<spare>"], **AS_IT_IS)
+    size = len(sentencepiece.SentencePieceProcessor(model_proto=content))
+    added = {3: "<|user|>", size: "<|end|>", size + 5: "<|late|>"}
+    config = {
+        "tokenizer_class": "LlamaTokenizerFast",
+        "added_tokens_decoder": {id: {"content": t, "special": True} for id, t in added.items()},
+        "eos_token": "<|end|>",
+        "chat_template": "{{ bos_token }}<|user|>{{ messages[0].content }}{{ eos_token }}",
+    }
+    ours = load(tmp_path, content, **config)
+    assert list(ours.encode_ids("<|user|><|end|><|late|>")) == [1, *added]
+    assert ours.eos_ids == [size]
+    assert ours.add_tokens(["<new>"]).token_to_id("<new>") == size + 6
+    chat = [{"role": "user", "content": "the"}]
+    assert ours.decode(ours.encode_chat(chat), skip_special_tokens=False) == "<s><|user|>the<|end|>"
+    old = load(tmp_path, content, **config, legacy=True, add_bos_token=False)
+    assert old.encode("<|user|>the").tokens == ["<|user|>", "▁the"]
+
+
+@pytest.mark.parametrize(
+    ("options", "config", "cause"),
+    [
+        ({}, {"tokenizer_class": "PegasusTokenizer"}, "PegasusTokenizer"),
+        ({}, {"added_tokens_decoder": {9: {"content": "<x>"}}}, "both have the id 9"),
+        ({}, {"added_tokens_decoder": {2**30: {"content": "<x>"}}}, "have no token"),
+        ({}, {"add_bos_token": "yes"}, "add_bos_token"),
+        ({"model_type": "word"}, {}, "model_type"),
+        ({"treat_whitespace_as_suffix": True}, {}, "treat_whitespace_as_suffix"),
+    ],
+)
+def test_what_would_give_other_ids_is_refused(tmp_path, options, config, cause):
+    with pytest.raises(LoadError, match=rf"tokenizer\.model: .*{cause}"):
+        load(tmp_path, trained_pieces(**options), **config)
