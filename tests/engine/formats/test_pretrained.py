@@ -339,6 +339,25 @@ def test_only_the_tokenizers_files_are_fetched_and_with_the_token(hub):
     assert not any("safetensors" in path for path, _ in hub.requests)
 
 
+def test_another_vocabulary_is_fetched_only_where_there_is_no_tokenizer_json(hub, monkeypatch):
+    hub.files |= {"vocab.txt": b"[UNK]\ntea\n", "config.json": b'{"model_type": "bert"}'}
+    read_pretrained("org/model")
+    assert not any("vocab.txt" in path for path, _ in hub.requests)
+
+    del hub.files["tokenizer.json"]
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", f"{constants.HF_HUB_CACHE}/other")
+    assert read_pretrained("org/model").vocabulary.id_of("tea") == 1
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert read_pretrained("org/model").vocabulary.id_of("tea") == 1
+
+
+def test_a_repository_of_gguf_files_is_not_fetched(hub):
+    hub.files = {"model-Q4_K_M.gguf": b"weights", "README.md": b"tea"}
+    with pytest.raises(LoadError, match=r"^org/model: .*only in GGUF files.*give its path$"):
+        read_pretrained("org/model")
+    assert not any(".gguf" in path for path, _ in hub.requests)
+
+
 def test_a_cached_repository_costs_one_request_and_none_when_pinned_or_offline(hub, monkeypatch):
     first = read_pretrained("org/model")
     hub.requests.clear()

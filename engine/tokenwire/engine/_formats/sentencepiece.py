@@ -81,7 +81,7 @@ def read(content: bytes, folder: Folder) -> Spec:
     model: Model
     if algorithm == _UNIGRAM:
         # It has no rule for the user's pieces, but a score that beats every other path.
-        model = pieces.unigram(roster, ((text, 0.1 * (len(text) - 1)) for text in own))
+        model = pieces.unigram(roster, ((text, 0.1 * (len(text.encode()) - 1)) for text in own))
     else:
         model = pieces.bpe(roster, merges=algorithm == _BPE)
     frame: Processor | None
