@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import signal
+from unittest import mock
 
 import psutil
 import pytest
@@ -117,6 +119,36 @@ async def test_a_pinned_call_finds_the_replica_that_has_its_version(start):
         assert {client.decode([32], fingerprint=fingerprint) for _ in range(4)} == {" "}
 
 
+async def test_a_refused_pin_never_costs_a_batch_stream_its_other_sequences(tmp_path):
+    with (
+        serving("--tokenizer", byte_model(tmp_path)) as server,
+        Client(server.address) as client,
+        client.decode_batch_stream() as batch,
+    ):
+        old = client.get_tokenizer().fingerprint
+        batch.open(1)
+        assert batch.step({1: 32}).texts == {1: " "}
+        byte_model(tmp_path, decoder=tokenizers.decoders.Fuse())
+        server.process.send_signal(signal.SIGHUP)
+        await until(lambda: client.get_tokenizer().fingerprint != old)
+        batch.open(2, fingerprint=old)
+        step = batch.step({1: 32})
+        assert (step.texts[1], list(step.finishes)) == (" ", [2])
+        assert isinstance(step.finishes[2].error, FailedPreconditionError)
+
+
+@pytest.mark.parametrize(("retry_for", "pauses"), [(5, 24), (0.1, 2), (0, 0)])
+def test_a_search_slows_after_its_quick_tries_if_it_has_the_time(client_server, retry_for, pauses):
+    with (
+        Client(client_server.address, retry_for=retry_for) as client,
+        client.decode_stream(fingerprint="0") as stream,
+    ):
+        for search in lambda: client.decode([1], fingerprint="0"), lambda: stream.step(1):
+            with mock.patch("time.sleep") as sleep, pytest.raises(FailedPreconditionError):
+                search()
+            assert sleep.call_args_list.count(mock.call(0.04)) == pauses
+
+
 async def test_a_replica_that_is_not_serving_gets_calls_only_if_no_other_is(start):
     metrics = free_address()
     leaving, staying = (
@@ -135,6 +167,8 @@ async def test_a_replica_that_is_not_serving_gets_calls_only_if_no_other_is(star
         await until(lambda: not is_serving(leaving.address) and not share())
         kill(staying)
         assert share() == 10
+    with Client(leaving.address, retry_for=0) as hasty, hasty.decode_stream() as stream:
+        assert hasty.decode([PAIR]) == stream.step(PAIR) == "ab"
     kill(leaving)
 
 

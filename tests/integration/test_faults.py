@@ -114,6 +114,27 @@ async def test_a_lost_nursery_is_replaced_with_the_same_tokenizer(start, tmp_pat
     assert is_gone(nursery)
 
 
+async def test_a_frozen_nursery_does_not_hold_up_a_reload(start, tmp_path):
+    server = await start()
+    (nursery,) = server.children()
+    nursery.suspend()
+    byte_model(tmp_path / "model", dropout=1.0)
+    server.process.send_signal(signal.SIGHUP)
+    await until(lambda: server.metric("reloads_total"))
+    assert (server.metric("reloads_total", outcome="ok"), is_gone(nursery)) == (1, True)
+    assert (await server.stub.EncodeBatch(LARGE)).encodings[0].ids == [97, 98]
+
+
+async def test_a_call_is_not_blamed_for_workers_that_die_with_their_nursery(start):
+    server = await start()
+    call = server.stub.EncodeChat(runaway())
+    (await busy_worker(server)).kill()
+    await until(lambda: server.metric("worker_restarts_total") == 1)
+    (await busy_worker(server)).parent().kill()
+    assert (await failure(call))[0] == "UNAVAILABLE"
+    assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
+
+
 async def test_an_input_that_kills_workers_again_fails_alone(start):
     server = await start()
     deadly = server.stub.EncodeChat(runaway())

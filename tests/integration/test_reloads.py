@@ -80,4 +80,5 @@ async def test_no_call_fails_no_answer_mixes_versions_and_memory_stays_flat(tmp_
             finished.set()
         assert metric(metrics, "worker_restarts_total") == 0
     assert len(done) == 2 * len(loads)
-    assert min(sizes[-6:]) < 1.15 * min(sizes[2:8]), sizes
+    # The peaks, since a reading is low only if it happens to come after the old version is freed.
+    assert max(sizes[-6:]) < 1.12 * max(sizes[2:8]), sizes

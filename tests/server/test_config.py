@@ -1,11 +1,14 @@
 """The config file, and which of a flag, a variable and a key wins."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
 
+from tests.engine.formats.samples import tiktoken_file
 from tests.serving import serving
+from tokenwire.client import Client
 from tokenwire.server.config import read_config, unknown_variables
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import checked
@@ -56,6 +59,26 @@ def test_the_flags_own_key_names_tokenizers_too(read):
     assert read('tokenizer = "org/y"').sources == {"org/y": Source("org/y")}
 
 
+def test_a_tokenizer_may_be_named_like_a_setting(read):
+    lines = 'listen = "org/x"', 'workers = "org/x"', 'config = "org/x"', 'tls-key.source = "org/x"'
+    sources = read("\n".join(["[tokenizers]", *lines])).sources
+    assert list(sources.values()) == [Source("org/x")] * 4
+
+
+def test_a_path_may_start_at_home(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    table = 'm = { source = "~/model", chat_template = "~/chat.jinja" }'
+    settings, sources = read(f'token-file = "~/secret"\n[tokenizers]\n{table}')
+    assert settings == {"token_file": tmp_path / "secret"}
+    assert sources == {"m": Source(str(tmp_path / "model"), "a\nb")}
+
+
+def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "config")
+    with pytest.raises(StartError, match="is a pipe"):
+        read_config(tmp_path / "config")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -72,7 +95,10 @@ def test_the_flags_own_key_names_tokenizers_too(read):
         ("drain_delay = 1\ndrain-delay = 2", "twice"),
         ("tokenizers = 1", "must be a table"),
         ('tokenizer = "a"\n[tokenizers]\nb = "b"', "keep one"),
-        ("[tokenizers]\nworkers = 2", "tokenizers.workers: it must be a source"),
+        ("[tokenizers]\nm = 2", "tokenizers.m: it must be a source"),
+        ("[tokenizers]\nworkers = 2", "tokenizers.workers: that is a setting"),
+        ('[tokenizers]\nlisten = "127.0.0.1:1"', "must stand above [tokenizers]"),
+        ('[tokenizers]\ntoken-file = "secret"', "must stand above [tokenizers]"),
         ('[tokenizers]\nm = { source = "a", template = "b" }', "the nearest is chat-template"),
         ('[tokenizers]\nm = { source = "a", chat_template = "gone" }', "cannot read gone"),
         ('[tokenizers]\nqwen2.5 = "a"', "in quotes"),
@@ -125,3 +151,24 @@ def test_flags_beat_variables_which_beat_the_file(model, tmp_path):
     }
     assert [logged["settings"][key.replace("-", "_")] for key in keys] == [1, 2, 3072]
     assert logged["unknown variable"]["nearest"] == "TOKENWIRE_LISTEN"
+
+
+def test_an_endless_age_and_an_empty_address_mean_none(model, tmp_path):
+    (config := tmp_path / "config").write_text('max-connection-age = inf\nmetrics-listen = ""')
+    with (
+        serving("--config", config, "--tokenizer", model) as server,
+        Client(server.address) as client,
+    ):
+        assert client.decode([120]) == "x"
+
+
+def test_a_source_gives_a_tiktoken_file_its_pattern_and_special_tokens(tmp_path):
+    (tmp_path / "ranks.tiktoken").write_bytes(tiktoken_file())
+    (config := tmp_path / "config").write_text(
+        """[tokenizers]
+        word = { source = "ranks.tiktoken", pattern = ' ?\\S+', special_tokens = { "<end>" = 261 } }
+        letter = { source = "ranks.tiktoken", pattern = '.' }"""
+    )
+    with serving("--config", config) as server, Client(server.address) as client:
+        assert client.encode("tea tea<end>").ids == [258, 259, 261]
+        assert client.encode("tea<end>", tokenizer="letter").ids == [*b"tea<end>"]

@@ -4,13 +4,18 @@ import contextlib
 import json
 import signal
 from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 import pytest
 
 from tests.server.support import PAIR, byte_model
-from tests.serving import free_address, metric, serving, until
+from tests.serving import free_address, metric, serving, until, workers_of
 from tokenwire.client import Client, FailedPreconditionError, NotFoundError
+from tokenwire.server import loading, reloading
+from tokenwire.server.errors import StartError
+from tokenwire.server.settings import Settings
+from tokenwire.server.sources import Source
 
 ASK = [{"role": "user", "content": "hi"}]
 
@@ -129,3 +134,47 @@ async def test_sighup_reads_the_flags_sources_again_and_the_old_version_is_let_g
     assert in_a_worker(client) == [97, 98]
     with pytest.raises(FailedPreconditionError, match=client.get_tokenizer().fingerprint):
         client.encode("a", fingerprint=pinned)
+
+
+async def test_every_worker_lets_go_of_an_old_version_though_one_was_just_replaced(tmp_path):
+    metrics = free_address()
+    flags = "--tokenizer", byte_model(tmp_path), "--metrics-listen", metrics
+    with serving(*flags, workers=2) as (address, process), Client(address) as client:
+        first = set(workers_of(process))
+        with client.decode_stream() as stream:
+            stream.step(PAIR)
+            byte_model(tmp_path, dropout=1.0)
+            process.send_signal(signal.SIGHUP)
+            await until(lambda: metric(metrics, "reloads_total", outcome="ok"))
+            await until(lambda: len(set(workers_of(process)) - first) == 2)
+            replaced, other = workers_of(process)
+            stream.close()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            replaced.kill()
+        await until(lambda: not other.is_running())
+
+
+async def test_a_source_that_takes_too_long_is_given_up(model, monkeypatch):
+    monkeypatch.setattr(loading, "TIMEOUT", 0)
+    with pytest.raises(StartError, match="m: not loaded after 0 s"):
+        await loading.load_apart({"m": Source(str(model))}, ())
+
+
+async def test_a_changed_file_is_tried_again_until_its_sources_load(tmp_path, monkeypatch):
+    async def loads_by(seconds):
+        clock.monotonic.return_value = seconds
+        for _ in range(3):
+            await reloader.poll(adopt)
+        return load.await_count
+
+    fault, adopt = StartError("not there yet"), mock.AsyncMock()
+    load = mock.AsyncMock(side_effect=[fault] * 3 + [loading.Lineup({"m": "key"}, {})])
+    monkeypatch.setattr(reloading, "load_apart", load)
+    monkeypatch.setattr(reloading, "time", clock := mock.Mock())
+    (config := tmp_path / "config").write_text('tokenizer = "m=./old"')
+    reloader = reloading.Reloader(Settings(config=config))
+    config.write_text('tokenizer = "m=./new"')
+    assert [await loads_by(seconds) for seconds in (0, 14, 15)] == [1, 1, 2]
+    reloader.ask()  # a SIGHUP that fails too does not end the tries
+    assert [await loads_by(seconds) for seconds in (16, 31, 1000)] == [3, 4, 4]
+    assert (adopt.await_count, reloader.keys) == (1, {"m": "key"})

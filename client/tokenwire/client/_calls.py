@@ -263,7 +263,8 @@ class Calls:
         return self._send(method, request, options)
 
     def _send(self, method: str, request: Message, options: CallOptions) -> Script[Any]:
-        budget, search = Budget(options.get("timeout", self.timeout), self.retry_for), Search()
+        budget = Budget(options.get("timeout", self.timeout), self.retry_for)
+        search = Search(budget)
 
         def attempt() -> Script[Any]:
             while True:
@@ -272,6 +273,7 @@ class Calls:
                 except ClientError as error:
                     if not (options.get("fingerprint") and search.goes_on(error.code)):
                         raise
+                yield from search.pause()
 
         return budget.retrying(attempt, *_LOST)
 

@@ -21,7 +21,11 @@ T = TypeVar("T")
 
 _FIRST_PAUSE = 0.005
 _LONGEST_PAUSE = 0.25
+# What gRPC says of a replica that is NOT_SERVING.
+_KEPT_BACK = "backend unhealthy"
 _MOST_REPLICAS = 32
+# Turns go only to replicas that are connected, so after these the search slows to let others join.
+_QUICK_TRIES, _SEARCH_PAUSE = 8, 0.04
 
 
 @dataclass(slots=True)
@@ -74,6 +78,11 @@ class Budget:
     def left(self) -> float | None:
         return None if self._deadline is None else self._deadline - time.monotonic()
 
+    def can_wait(self, seconds: float, in_all: float) -> bool:
+        """With as long again to spare, so that the deadline does not hide the reason to wait."""
+        left = self.left()
+        return in_all <= self._retry_for and (left is None or left > 2 * seconds)
+
     def retrying(self, attempt: Callable[[], Script[T]], *lost: StatusCode) -> Script[T]:
         """Run `attempt` until it gets past the `lost` statuses. No method has side effects."""
         give_up = None
@@ -88,7 +97,11 @@ class Budget:
                     raise
                 give_up = give_up or time.monotonic() + self._retry_for
                 if time.monotonic() >= give_up:
-                    raise
+                    # Our own channel refused it, for a replica that would still have answered.
+                    if self.anywhere or _KEPT_BACK not in str(error):
+                        raise
+                    places = cycle([True])
+                    continue
                 # The deadline's own error would hide why nothing got through.
                 if (left := self.left()) is not None and left <= pause:
                     raise DeadlineExceededError(f"timed out while retrying: {error}") from None
@@ -100,8 +113,14 @@ class Budget:
 class Search:
     """For a replica that has a pinned version. A client does not know how many there are."""
 
-    def __init__(self) -> None:
-        self._tries = 1
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._tries = budget, 1
+
+    def pause(self) -> Script[None]:
+        """Before the next try."""
+        pauses = self._tries - _QUICK_TRIES
+        if pauses > 0 and self._budget.can_wait(_SEARCH_PAUSE, pauses * _SEARCH_PAUSE):
+            yield Pause(_SEARCH_PAUSE)
 
     def goes_on(self, code: StatusCode | None) -> bool:
         """Whether to try the next replica, after this one's answer."""

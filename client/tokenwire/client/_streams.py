@@ -67,7 +67,7 @@ class Stream:
 
     def __init__(self, tokenizer: str, fingerprint: str, budget: Budget) -> None:
         self._tokenizer, self._fingerprint = tokenizer, fingerprint
-        self._search = Search()
+        self._search = Search(budget)
         self._budget = budget
         self._in_step = False  # the current call has answered all that it was asked
         self._entered = False
@@ -108,6 +108,7 @@ class Stream:
             while True:
                 new, self._in_step = not self._in_step, False
                 if new:
+                    yield from self._search.pause()
                     yield self._dial()
                 try:
                     result = yield from attempt(new)
@@ -120,7 +121,7 @@ class Stream:
                 self._in_step = True
                 return result
 
-        self._search = Search()
+        self._search = Search(self._budget)
         return self._budget.retrying(connected, *_LOST)
 
 
@@ -272,6 +273,8 @@ class Batch(Stream):
     def _send(self, request: pb.DecodeBatchStreamRequest, new: bool) -> Script[Any]:
         if new:
             self._unsent = deque(self._opens)
+        # This call may be all that still has the version of a sequence that is open on it.
+        may_move = len(self._unsent) == len(self._opens)
         del request.opens[:]
         while opens := self._next_opens():
             size = sum(opening.ByteSize() for opening in opens)
@@ -280,17 +283,17 @@ class Batch(Stream):
                 break
             ahead = pb.DecodeBatchStreamRequest(tokenizer=self._tokenizer, opens=opens)
             try:
-                self._settle((yield from self._exchange(ahead)))
+                self._settle((yield from self._exchange(ahead, may_move)))
             except ResourceExhaustedError as error:
                 if size <= _OPEN_BYTES:
                     raise
                 # One prompt too large for any message took the call down. The others go on.
                 self._end(opens[0].sequence_id, Finish("error", 0, error=error))
                 yield self._dial()
-                self._unsent = deque(self._opens)
-        return (yield from self._exchange(request))
+                self._unsent, may_move = deque(self._opens), True
+        return (yield from self._exchange(request, may_move))
 
-    def _exchange(self, request: pb.DecodeBatchStreamRequest) -> Script[Any]:
+    def _exchange(self, request: pb.DecodeBatchStreamRequest, may_move: bool) -> Script[Any]:
         reply = yield from expect_reply(request)
         if request.opens:
             # A server that is older than pinning gives no fingerprints.
@@ -299,7 +302,7 @@ class Batch(Stream):
             )
             refused = (each for each in reply.finishes if got.get(each.sequence_id) == "")
             for finish in refused:
-                if self.fingerprint_of(finish.sequence_id):
+                if may_move and self.fingerprint_of(finish.sequence_id):
                     self._pass_over(finish)
             for key, fingerprint in got.items():
                 self._opens[key].config.fingerprint = self.fingerprint_of(key) or fingerprint

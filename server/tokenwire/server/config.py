@@ -1,6 +1,7 @@
 """The file of `--config`: any flag as a key, and a table of tokenizers."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -18,6 +19,7 @@ _OTHER_VARIABLES = (
     *("TLS_CA", "TLS_SERVER_NAME", "CLIENT_CERT", "CLIENT_KEY"),
 )
 _SOURCE_KEYS = "source", "chat_template", "pattern", "special_tokens"
+_ADDRESS = re.compile(r"unix:.*|.*:\d+|")
 
 
 class Config(NamedTuple):
@@ -33,7 +35,7 @@ def read_config(path: Path) -> Config:
         listed, settings = table.pop("tokenizers", {}), _with_known_keys(table, NAMES - {"config"})
         for name, value in settings.items():
             value = checked(name, value)
-            settings[name] = path.parent / value if isinstance(value, Path) else value
+            settings[name] = path.parent / _expanded(value) if isinstance(value, Path) else value
         return Config(settings, _sources(settings.pop("tokenizer", None), listed, path.parent))
     except (StartError, tomllib.TOMLDecodeError) as error:
         raise StartError(f"{path}: {error}") from None
@@ -46,8 +48,14 @@ def unknown_variables() -> Iterator[dict[str, str]]:
             yield {"variable": name, "nearest": _nearest(name, known)}
 
 
+def _expanded(path: str | Path) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111  (never raises, and leaves a Hub id as it is)
+
+
 def _text_of(path: Path) -> str:
     try:
+        if path.is_fifo():
+            raise StartError(f"{path.name} is a pipe, but is read again and again: give a file")
         return path.read_text("utf-8-sig")
     except OSError as error:
         raise StartError(f"cannot read {path.name}: {error.strerror}") from None
@@ -85,10 +93,25 @@ def _sources(arguments: list[str] | None, listed: object, folder: Path) -> Sourc
     sources = {}
     for name, given in listed.items():
         try:
+            if _is_setting(name.replace("-", "_"), given):
+                raise StartError("that is a setting, and must stand above [tokenizers]")
             sources[name] = _source(given, folder)
         except StartError as error:
             raise StartError(f"tokenizers.{name}: {error}") from None
     return sources
+
+
+def _is_setting(name: str, given: object) -> bool:
+    """A tokenizer may be named like a setting, so its value must be like one too."""
+    if name not in NAMES - {"config", "tokenizer"} or isinstance(given, dict):
+        return False
+    if not isinstance(given, str):
+        return True
+    try:
+        checked(name, given)
+    except StartError:
+        return False
+    return not name.endswith("listen") or bool(_ADDRESS.fullmatch(given))
 
 
 def _source(given: Any, folder: Path) -> Source:
@@ -98,10 +121,10 @@ def _source(given: Any, folder: Path) -> Source:
     special_tokens = table.pop("special_tokens", None)
     if not table.get("source") or not all(isinstance(value, str) for value in table.values()):
         raise StartError("it must be a source, or a table of strings with a source")
-    location, template = table["source"], table.get("chat_template")
+    location, template = _expanded(table["source"]), table.get("chat_template")
     # What is not there may be a Hub id, unless it can only be a path.
     if os.path.exists(folder / location) or location.startswith("."):  # noqa: PTH110  (never raises)
         location = str((folder / location).absolute())
     if template is not None and "{{" not in template and "{%" not in template:
-        template = _text_of(folder / template)
+        template = _text_of(folder / _expanded(template))
     return Source(location, template, table.get("pattern"), special_tokens)

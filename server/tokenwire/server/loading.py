@@ -1,5 +1,6 @@
 """Sources to tokenizers: at start in this process, and later in one that can fail alone."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import Collection
@@ -14,6 +15,9 @@ from tokenwire.server.system.children import spawned
 from tokenwire.server.system.links import Channel, LinkClosedError
 
 _log = logging.getLogger(__name__)
+
+# The seconds that one source may take. A stalled mount must not hold up every later reload.
+TIMEOUT = 120.0
 
 
 class Lineup(NamedTuple):
@@ -39,13 +43,15 @@ async def load_apart(sources: Sources, known: Collection[str]) -> Lineup:
         async with spawned(_loader) as child:
             child.link.send((sources, set(known)))
             for name in sources:
-                facts, parcel = await child.link.receive()
+                facts, parcel = await asyncio.wait_for(child.link.receive(), TIMEOUT)
                 if isinstance(facts, str):
                     raise StartError(f"{name}: {facts}")
                 lineup.keys[name] = key = facts["fingerprint"]
                 if parcel:
                     lineup.parcels[key] = bytes(parcel)
                     _announce(name, facts)
+    except TimeoutError:
+        raise StartError(f"{name}: not loaded after {TIMEOUT:g} s") from None
     except LinkClosedError:
         raise StartError(f"the process that loads tokenizers died: {child.fate}") from None
     return lineup

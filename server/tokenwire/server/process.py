@@ -66,6 +66,8 @@ class ServingProcess:
             application = Application(settings, service, routes, self._health)
             self._listeners.append(HttpListener(settings, secrets.tls, application))
         self._changing = asyncio.Lock()
+        # What the oldest worker may hold. The nursery cannot say, as each fork updates it.
+        self._forked_with = set(self._catalog.live)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -90,11 +92,19 @@ class ServingProcess:
             entries = {key: entry for key in lineup.keys.values() if (entry := live.get(key))}
             for key in set(lineup.keys.values()) - entries.keys():
                 entries[key] = live[key] = await asyncio.to_thread(self._entry, lineup.parcels[key])
-            if not self._nursery.is_up_to_date:
+            if self._is_stale:
                 await self._nursery.update()
-                self._pool.refresh()
+                self._refresh()
             self._metrics.add_tokenizers(lineup.keys)
             self._catalog.replace({name: entries[key] for name, key in lineup.keys.items()})
+
+    @property
+    def _is_stale(self) -> bool:
+        return not self._nursery.is_up_to_date or self._forked_with != set(self._catalog.live)
+
+    def _refresh(self) -> None:
+        self._forked_with = set(self._catalog.live)
+        self._pool.refresh()
 
     def _entry(self, parcel: bytes) -> Entry:
         return prepare(self._settings, parcels.unpack(parcel))
@@ -102,10 +112,10 @@ class ServingProcess:
     async def _tidy(self) -> None:
         """Once the last holder of an old entry has let go of it, so do the other processes."""
         async with self._changing:
-            if not self._nursery.is_up_to_date:
+            if self._is_stale:
                 with contextlib.suppress(LinkClosedError):  # it is logged, and tried again
                     await self._nursery.update()
-                self._pool.refresh()
+                self._refresh()
                 await asyncio.to_thread(give_back_memory)
 
     async def _drain(self) -> None:

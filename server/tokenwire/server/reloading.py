@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
@@ -17,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 # The file is read and not watched, so it may be replaced in any way and through any links.
 POLLING_INTERVAL = 0.5
+# A model may arrive after the file that names it, and the Hub may be away.
+RETRY_INTERVAL = 15.0
 
 
 class Reloader:
@@ -32,6 +36,7 @@ class Reloader:
         self._seen: Config | str = config
         self._tried: Config | str = config
         self._is_asked = False
+        self._retry_at = math.inf
         self._outcomes = Counter(ok=0, failed=0)
 
     def ask(self) -> None:
@@ -49,14 +54,17 @@ class Reloader:
         except StartError as error:
             self._seen = config = str(error)
         # A change counts once it has stood for two looks, since a file may be written in place.
-        if is_asked or (_same(config, before) and not _same(config, self._tried)):
-            self._tried = config
+        is_due = not _same(config, self._tried) or time.monotonic() >= self._retry_at
+        if is_asked or (is_due and _same(config, before)):
+            self._tried, self._retry_at = config, math.inf
             try:
                 if isinstance(config, str):
                     raise StartError(config)
                 await self._reload(config, adopt, everything=is_asked)
             except Exception as error:
                 self._outcomes["failed"] += 1
+                if isinstance(config, Config) and self._is_pending(config):
+                    self._retry_at = time.monotonic() + RETRY_INTERVAL
                 is_bug = not isinstance(error, StartError)
                 _log.error("reload failed", extra={"cause": str(error)}, exc_info=is_bug)
 
@@ -85,6 +93,10 @@ class Reloader:
         old, new = self._at_start.settings, config.settings
         if changed := sorted(name for name in old | new if old.get(name) != new.get(name)):
             _log.warning("these settings change only at a restart", extra={"settings": changed})
+
+    def _is_pending(self, config: Config) -> bool:
+        """Whether the file asks for sources that are not the ones served."""
+        return not self._given and config.sources not in ({}, self.sources)
 
     def _wanted(self, config: Config) -> Sources:
         if sources := self._given or config.sources:

@@ -14,7 +14,7 @@ from tokenwire.server.errors import StartError
 
 _MIB = 2**20
 _SIZE = re.compile(r"(?i)\s*(\d+(?:\.\d+)?(?=\s*[kmg])|[\d_]*\d)\s*(?:([kmg])(i?))?b?\s*")
-# Each worker holds every tokenizer, and one loop cannot feed more than about this many.
+# One loop cannot feed more than about this many.
 _MOST_DEFAULT_WORKERS = 8
 
 

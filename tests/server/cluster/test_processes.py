@@ -2,11 +2,14 @@
 
 import asyncio
 import subprocess
+from unittest import mock
 
 import psutil
 
 from tests.server.support import exchange, failure, single, stub_for
 from tests.serving import TOKENWIRE, free_address, metric, serving
+from tokenwire.server.cluster.member import obey
+from tokenwire.server.loading import Lineup
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 
@@ -41,3 +44,20 @@ async def test_processes_share_a_port_one_view_of_the_metrics_and_the_drain(mode
             assert (await failure(call.read()))[0] == "UNAVAILABLE"
         assert process.wait(30) == 0
         assert not any(replica.is_running() for replica in replicas)
+
+
+async def test_a_process_that_is_told_to_stop_does_not_wait_for_its_reload():
+    orders, begun = [Lineup({}, {}), "stop"], asyncio.Event()
+
+    async def receive():
+        if orders == ["stop"]:
+            await begun.wait()
+        return orders.pop(0), b""
+
+    async def adopt(_):
+        begun.set()
+        await asyncio.Future()
+
+    link = mock.Mock(receive=receive)
+    await asyncio.wait_for(obey(mock.Mock(adopt=adopt), link), 30)
+    link.send.assert_not_called()

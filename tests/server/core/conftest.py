@@ -39,6 +39,7 @@ class Worker:
     def __init__(self):
         self.tasks, self.killed = [], False
         self.is_frozen, self.ticks, self.fate = False, 0, {"signal": "SIGKILL"}
+        self.has_lost_its_nursery = False
         self._outcomes = asyncio.Queue()
 
     def send(self, task):
@@ -52,6 +53,9 @@ class Worker:
     def progress(self):
         self.ticks += not self.is_frozen
         return self.ticks
+
+    def is_orphan(self):
+        return self.has_lost_its_nursery
 
     def kill(self):
         self.killed = True

@@ -85,6 +85,21 @@ async def test_a_task_sent_to_a_worker_that_has_just_died_is_not_lost(start_pool
     assert (farm.workers[0].tasks, replies(unlucky)) == ([b"a"], [b"a"])
 
 
+async def test_workers_that_die_with_their_nursery_are_never_the_callers_fault(start_pool, clock):
+    farm = await start_pool(2)
+    unlucky = call(farm, b"a")
+    await clock.run()
+    for _ in range(2):
+        assert not unlucky.done()
+        idle, busy = sorted(farm.workers[-2:], key=lambda each: each.tasks)
+        idle.has_lost_its_nursery = busy.has_lost_its_nursery = True
+        for worker in busy, idle:
+            worker.die()
+            await clock.run()
+        assert (idle.tasks, busy.tasks) == ([], [b"a"])
+    assert unlucky.exception().code is Code.UNAVAILABLE
+
+
 async def test_a_worker_killed_just_as_it_answers_gets_no_other_task(start_pool, clock):
     farm = await start_pool()
     slow, following = call(farm, b"slow"), call(farm, b"next")

@@ -2,7 +2,10 @@ import json
 
 import pytest
 
+from tests.engine.formats.samples import bpe_gguf
 from tests.server.support import END, chat, failure
+from tests.serving import serving
+from tokenwire.client import Client
 from tokenwire.engine import Tokenizer
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -82,3 +85,14 @@ async def test_a_next_turn_keeps_the_sampled_ids(stub):
 
 async def test_a_tokenizer_without_a_template_cannot_chat(stub):
     assert (await failure(stub.EncodeChat(chat(tokenizer="gpt2"))))[0] == "FAILED_PRECONDITION"
+
+
+def test_a_gguf_file_alone_renders_a_chat_and_ends_a_stream(tmp_path):
+    template = "{% for m in messages %}<|im_start|>{{ m.content }}{{ eos_token }}{% endfor %}"
+    path = bpe_gguf(tmp_path / "model.gguf", other={"tokenizer.chat_template": template})
+    with serving("--tokenizer", path) as server, Client(server.address) as client:
+        start, *ids, end = client.encode_chat([{"role": "user", "content": "tea 🍵"}]).ids
+        assert (start, end) == (400, 401)
+        with client.decode_stream(stop_ids=client.get_tokenizer().eos_ids) as stream:
+            assert "".join(map(stream.step, [*ids, end, *ids])) == "tea 🍵"
+            assert (stream.finish.reason, stream.finish.stop_id) == ("stop_id", 401)

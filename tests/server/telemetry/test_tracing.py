@@ -87,3 +87,12 @@ def test_there_is_no_tracer_unless_one_is_asked_for(monkeypatch, switch):
     ).items():
         monkeypatch.setenv(name, value)
     assert tracer_from_environment() is None
+
+
+@pytest.mark.parametrize("name", ["EXPORTER_OTLP_COMPRESSION", "BSP_MAX_QUEUE_SIZE"])
+def test_a_wrong_variable_is_a_warning(monkeypatch, caplog, name):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://{free_address()}")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    monkeypatch.setenv(f"OTEL_{name}", "-1")
+    assert tracer_from_environment() is None
+    assert "an OTEL_ variable is wrong" in caplog.messages[-1]

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from weakref import WeakSet
 
 import uvloop
 
@@ -27,24 +28,27 @@ async def _run(process: ServingProcess, end: socket.socket) -> None:
     try:
         async with process.running():
             link.send("ready")
-            await _obey(process, link)
+            await obey(process, link)
             # The supervisor goes on asking for readings through the drain.
-            answering = asyncio.create_task(_obey(process, link))
+            answering = asyncio.create_task(obey(process, link))
         answering.cancel()
     except StartError as error:
         link.send(error)
 
 
-async def _obey(process: ServingProcess, link: Link) -> None:
+async def obey(process: ServingProcess, link: Link) -> None:
     async def adopt(lineup: Lineup) -> None:
         """If it fails, so does this process, and its replacement starts with the new lineup."""
         await process.adopt(lineup)
         link.send("adopted")
 
     async with asyncio.TaskGroup() as group:
+        adoptions: WeakSet[asyncio.Task[None]] = WeakSet()
         while (order := (await link.receive())[0]) != "stop":
             if isinstance(order, Lineup):
-                group.create_task(adopt(order))
+                adoptions.add(group.create_task(adopt(order)))
             else:
                 link.send(await process.read_metrics() if order == "read" else "alive")
             del order
+        for adoption in adoptions:
+            adoption.cancel()

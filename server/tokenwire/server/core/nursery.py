@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import select
 import socket
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ from tokenwire.server.settings import Settings
 from tokenwire.server.system import children
 from tokenwire.server.system.links import Channel, Link, LinkClosedError, socket_pair
 from tokenwire.server.system.malloc import give_back_memory
+from tokenwire.server.system.usage import cpu_ticks
 from tokenwire.server.telemetry.logs import configure_logs
 
 # Makes a tokenizer's entry, warm. It is pickled by name.
@@ -30,8 +32,8 @@ Prepare = Callable[[Settings, Tokenizer], Entry]
 
 _log = logging.getLogger(__name__)
 
-# The seconds after which a nursery counts as frozen: for loading a tokenizer, and for all else.
-_LOADING_TIMEOUT, _TIMEOUT = 120.0, 5.0
+# A nursery that neither answers nor runs for this many seconds is frozen.
+_TIMEOUT = 5.0
 
 
 class Nursery:
@@ -53,7 +55,10 @@ class Nursery:
 
     async def update(self) -> None:
         """Have it hold just the live entries. Workers that are running do not follow."""
-        await self._in_thread(self._update, dict(self._catalog.live))
+        try:
+            await self._in_thread(self._update, dict(self._catalog.live))
+        except LinkClosedError:  # it was found dead or frozen, so this starts another
+            await self._in_thread(self._update, dict(self._catalog.live))
 
     @contextlib.asynccontextmanager
     async def worker(self) -> AsyncIterator[Worker]:
@@ -62,7 +67,7 @@ class Nursery:
         with theirs, contextlib.closing(await Link.over(ours)) as link:
             pid, parent = await self._in_thread(self._fork, dict(self._catalog.live), theirs)
             theirs.close()
-            worker = Worker(pid, link)
+            worker = Worker(pid, link, parent=parent)
             try:
                 await asyncio.wait_for(link.receive(), _TIMEOUT)
                 yield worker
@@ -82,11 +87,12 @@ class Nursery:
             ours, theirs = socket_pair()
             self._channel, self._pid = Channel(ours), children.spawn(_start_empty, theirs)
             self._channel.send(self._briefing)
+            self._ask("ping", None)  # sending a large parcel would time out on a slow start
         for key in self._held - wanted.keys():
-            self._ask("drop", key, timeout=_LOADING_TIMEOUT)
+            self._ask("drop", key)
             self._held = self._held - {key}
         for key in wanted.keys() - self._held:
-            self._ask("add", key, parcels.pack(wanted[key].tokenizer), timeout=_LOADING_TIMEOUT)
+            self._ask("add", key, parcels.pack(wanted[key].tokenizer))
             self._held = self._held | {key}
 
     def _fork(self, wanted: dict[str, Entry], end: socket.socket) -> tuple[int, int | None]:
@@ -103,23 +109,28 @@ class Nursery:
         return {"cause": "the process that it was forked from has died"}
 
     def _ask(
-        self,
-        order: str,
-        subject: object,
-        data: bytes = b"",
-        *,
-        end: socket.socket | None = None,
-        timeout: float = _TIMEOUT,
+        self, order: str, subject: object, data: bytes = b"", *, end: socket.socket | None = None
     ) -> Any:
         try:
-            self._channel.socket.settimeout(timeout)
+            self._channel.socket.settimeout(_TIMEOUT)
             self._channel.send((order, subject), data)
             if end:
                 self._channel.send_socket(end)
+            self._await_answer()
             return self._channel.receive()[0]
         except LinkClosedError:
             _log.warning("replacing the process that workers fork from", extra=self._end())
             raise
+
+    def _await_answer(self) -> None:
+        """Loading a tokenizer may take any time, as long as it is spent working."""
+        answers = select.poll()
+        answers.register(self._channel.socket, select.POLLIN)
+        ticks = cpu_ticks(self._pid or 0)
+        while not answers.poll(_TIMEOUT * 1000):
+            before, ticks = ticks, cpu_ticks(self._pid or 0)
+            if ticks is not None and ticks == before:
+                raise LinkClosedError
 
     def _end(self) -> children.Fate:
         pid, self._pid, self._held = self._pid, None, set()
@@ -150,7 +161,7 @@ def _obey(entries: dict[str, Entry], channel: Channel) -> None:
                 answer = error
         elif order == "finish":
             answer = children.finish(subject)
-        else:
+        elif order != "ping":
             if order == "add":
                 entries[subject] = prepare(settings, parcels.unpack(data))
             else:

@@ -32,6 +32,7 @@ _RESPAWN_DELAY = 1.0
 _LOOK_INTERVAL, _FROZEN_LOOKS = 0.5, 10
 _NO_WORKERS = "the server cannot start its workers: retry on another"
 _DEADLY = "two workers died on this request, most likely for want of memory: send less at a time"
+_ORPHANED = "the process that workers fork from has died: retry"
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,12 @@ class Pool:
         except LinkClosedError:
             return generation == self._generation or worker in self._busy
         finally:
-            self._lose(worker, StatusError(Code.RESOURCE_EXHAUSTED, _DEADLY))
+            if worker.is_orphan():
+                # Its siblings are dying too, and must not use up a task's second try.
+                self._idle = [each for each in self._idle if not each.is_orphan()]
+                self._lose(worker, StatusError(Code.UNAVAILABLE, _ORPHANED))
+            else:
+                self._lose(worker, StatusError(Code.RESOURCE_EXHAUSTED, _DEADLY))
 
     def _settle(self, worker: Worker, outcome: Result | StatusError) -> None:
         assignment = self._release(worker)

@@ -2,16 +2,21 @@
 
 import socket
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.tasks import Result, Task
 from tokenwire.server.errors import StatusError, status_of
-from tokenwire.server.system.children import Child
+from tokenwire.server.system.children import Child, has_taken_its_children
 from tokenwire.server.system.links import Channel
 from tokenwire.server.system.usage import cpu_ticks
 
 
+@dataclass(eq=False, kw_only=True)
 class Worker(Child):
+    # The pid of its nursery.
+    parent: int | None
+
     def send(self, task: Task) -> None:
         self.link.send((task.job, task.entry.key, task.arguments), task.data)
 
@@ -23,6 +28,10 @@ class Worker(Child):
     def progress(self) -> int | None:
         """A number that grows while it runs, if the system tells."""
         return cpu_ticks(self.pid)
+
+    def is_orphan(self) -> bool:
+        """Whether it dies with its nursery, whatever its task."""
+        return self.parent is not None and has_taken_its_children(self.parent)
 
 
 def work(entries: Mapping[str, Entry], end: socket.socket) -> None:

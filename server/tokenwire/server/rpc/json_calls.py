@@ -51,7 +51,7 @@ def _to_message(_: Entry, fields: dict[str, Any], method: str) -> tuple[bytes, N
         # Connect asks that a newer client's fields be passed over, as they are in protobuf.
         json_format.ParseDict(fields, message, ignore_unknown_fields=True)
     except (json_format.ParseError, OverflowError) as error:
-        raise InputError(f"the body is not a {method}Request: {str(error)!r}") from None
+        raise InputError(f"the body is no {method}Request: {str(error)!r}") from None
     return message.SerializeToString(), None
 
 

@@ -54,6 +54,16 @@ def finish(pid: int) -> Fate:
     return {"signal": next((each.name for each in signal.Signals if each == -code), -code)}
 
 
+def has_taken_its_children(pid: int) -> bool:
+    """Whether a child has ended, and the system has killed its own children for that."""
+    if sys.platform != "linux":
+        return False
+    try:
+        return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    except ChildProcessError:  # it has been waited for
+        return True
+
+
 @dataclass(eq=False)
 class Child:
     pid: int

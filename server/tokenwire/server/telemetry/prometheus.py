@@ -43,7 +43,7 @@ def exposing(
     address: str | None, read: Callable[[], Coroutine[Any, Any, Reading]]
 ) -> Iterator[None]:
     """Serve the readings over HTTP, if there is an address to do so on."""
-    if address is None:
+    if not address:
         yield
         return
     registry = CollectorRegistry()

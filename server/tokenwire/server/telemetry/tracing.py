@@ -25,3 +25,6 @@ def tracer_from_environment() -> Tracer | None:
     except ImportError:
         _log.warning("not tracing: install the otel extra, as in `pip install '.[otel]'`")
         return None
+    except Exception as error:  # the SDK's have no common base
+        _log.warning("not tracing: an OTEL_ variable is wrong", extra={"cause": str(error)})
+        return None

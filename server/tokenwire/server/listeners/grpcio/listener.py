@@ -35,7 +35,7 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.server.max_pending_requests_hard_limit", _NO_LIMIT),
         ("grpc.server_max_unrequested_time_in_server", _NO_LIMIT),
         # It only tells a caller to make new calls elsewhere: open streams go on.
-        ("grpc.max_connection_age_ms", min(round(age * 1000), _NO_LIMIT) if age else _NO_LIMIT),
+        ("grpc.max_connection_age_ms", round(min(age * 1000, _NO_LIMIT)) if age else _NO_LIMIT),
         ("grpc.so_reuseport", settings.processes > 1),
         ("grpc.max_receive_message_length", settings.max_request_bytes),
         ("grpc.enable_channelz", False),  # its counters are not served, and cost every message
