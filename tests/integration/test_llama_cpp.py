@@ -17,15 +17,20 @@ from tests.engine.formats.samples import (
     write_gguf,
 )
 from tokenwire.engine import Tokenizer
-from tokenwire.engine._formats.gguf.pre_types import PRE_TYPES
 
 TEXT = (
     "  It's tea-time: they'LL pour 1234567 cups, camelCase HTTPServer (x/y)+=`z`!!\n\n\n"
     "\tÉté naïveÉcole чайЧай 茶の湯2024年 １２ ½ …“q” $3.50  \r\n    self.raw_decode(s, idx=0) "
     "<|im_end|> <s>a<think>\n\n 🍵 [CLS] the end  "
 )
-# One name for each split.
-NAMES = {pre: name for name, pre in reversed(PRE_TYPES.items())}.values()
+# One name for each split. The first kind marks spaces as SentencePiece does.
+MARKING = ["gemma4", "sarvam-moe"]
+BYTE_LEVEL = """
+    afmoe chameleon dbrx deepseek-coder deepseek-llm deepseek-v3 default exaone-moe falcon flint
+    glm4 gpt-2 gpt-4o inkling2 jais-2 k2-horizon kimi-k2 laguna llama3 minicpm5 poro-chat qwen2
+    qwen35 seed-coder spark2_5 starcoder superbpe tekken tekken-num3 tiny_aya ufakzeka viking
+    youtu zonos3
+"""
 
 
 def assert_equal(path):
@@ -39,9 +44,9 @@ def assert_equal(path):
     assert [*map(ours.id_to_token, ours.encode_ids(TEXT))] == [*map(ours.id_to_token, theirs)]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", MARKING + BYTE_LEVEL.split())
 def test_each_split(tmp_path, name, monkeypatch):
-    if PRE_TYPES[name].marks_spaces:
+    if name in MARKING:
         model = json.loads(family_json("mistral-style"))["model"]
         merges = [" ".join(pair) for pair in model["merges"]]
         values = {"pre": name, "merges": merges, "bos_token_id": 1, "eos_token_id": 1}
