@@ -121,6 +121,20 @@ def test_a_folder_gives_added_tokens_bos_and_a_template(tmp_path):
     assert old.encode("<|user|>the").tokens == ["<|user|>", "▁the"]
 
 
+def test_a_legacy_prefix_follows_an_added_token_and_is_no_part_of_it(tmp_path):
+    (tmp_path / "added_tokens.json").write_text('{"<new>": 32000}')
+    content = packaged(*MISTRAL, "tokenizer.model.v1").read_bytes()
+    ours = load(tmp_path, content, tokenizer_class="LlamaTokenizer", legacy=True)
+    tokens = ours.add_tokens(["<late>"]).encode("a<new>b<late>").tokens
+    assert tokens == ["<s>", "▁a", "<new>", "▁b", "<late>"]
+    assert ours.compiled
+
+
+def test_a_users_piece_is_not_normalized(tmp_path):
+    content = trained_pieces(normalization_rule_name="nmt_nfkc_cf", user_defined_symbols=["[SEP]"])
+    assert_equal(load(tmp_path, content), content, ["Tea[SEP]pot", "tea[SEP] pot[sep]"])
+
+
 @pytest.mark.parametrize(
     ("options", "config", "cause"),
     [

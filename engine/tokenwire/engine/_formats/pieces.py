@@ -89,8 +89,6 @@ class Spacing:
             # A space that opens the text stands in for the prefix, if there is one.
             ends = r"\A +| +\z" if self.prefix == "never" else r" +\z"
             steps.append(normalizers.Replace({"Regex": f"{ends}|(?<= ) +"}, ""))
-        elif self.prefix == "always":
-            steps.append(normalizers.Prepend(SPACE))
         return normalizers.Sequence([*steps, normalizers.Replace({"String": " "}, SPACE)])
 
     def pre_tokenizer(self, pieces: Pieces) -> pre_tokenizers.PreTokenizer | None:
@@ -99,10 +97,11 @@ class Spacing:
         if self.collapses:
             return pre_tokenizers.Metaspace(SPACE, self.prefix, cuts)
         words = pre_tokenizers.Metaspace(SPACE, "never", cuts)
-        if self.prefix != "first":
+        if self.prefix == "never":
             return words if cuts else None
         # Metaspace adds no prefix before its own mark, so it is given one that is not in the text.
-        return pre_tokenizers.Sequence([pre_tokenizers.Metaspace(" ", "first", False), words])
+        # A Prepend normalizer would put one on each added token too, which then matches too seldom.
+        return pre_tokenizers.Sequence([pre_tokenizers.Metaspace(" ", self.prefix, False), words])
 
     @property
     def decoder(self) -> decoders.Decoder:

@@ -71,8 +71,10 @@ def read(content: bytes, folder: Folder) -> Spec:
 
     added = special(pieces.named(Kind.UNKNOWN, Kind.CONTROL))
     own = pieces.named(Kind.USER_DEFINED)
-    if algorithm != _UNIGRAM:
-        added += map(spacing.whole, own)
+    # Unigram finds the user's pieces by their scores, but not those that normalizing would change.
+    added += (
+        each for each in map(spacing.whole, own) if algorithm != _UNIGRAM or not each.normalized
+    )
     numbered = _extra_ids(pieces, folder.setting("extra_ids", kind.extra_ids))
     roles = _roles(pieces, trainer) | (_FAIRSEQ_ROLES if kind.is_fairseq else {})
     added += special(numbered)
