@@ -17,6 +17,7 @@ def test_a_gguf_file_becomes_a_folder(tokenwire, tmp_path):
 def test_a_tiktoken_file_takes_its_pattern_and_special_tokens(tokenwire, tmp_path):
     (tmp_path / "ranks").write_bytes(tiktoken_file())
     assert "pattern" in tokenwire("convert", "ranks", "out", status=1).stderr
+    assert "convert --pattern" in tokenwire("inspect", "ranks", status=1).stderr
     assert not (tmp_path / "out").exists()
     tokenwire("convert", "ranks", "out", "--special-token", "<end>", status=2)
     tokenwire("convert", "ranks", "out", "--pattern", r"\S+", "--special-token", "<a=b>=300")

@@ -82,7 +82,7 @@ def test_a_mutated_file_works_or_gets_a_load_error(tmp_path, contents, kind, see
                 tokenizer.decode(tokenizer.encode(TEXT).ids)
                 outcomes.add(Tokenizer.from_json(tokenizer.to_json()).vocab_size > 0)
             except LoadError as error:
-                outcomes.add(str(error).startswith(f"{tmp_path}/file: "))
+                outcomes.add(str(error).startswith((f"{tmp_path}/file: ", f"{tmp_path}/merges")))
             except InputError as error:
                 outcomes.add("unknown token" in str(error))
     assert outcomes == {True}
@@ -93,6 +93,11 @@ def test_a_file_that_is_cut_short_says_so(tmp_path, contents, kind):
     for size in range(20, len(contents[kind]) - 40, 53):
         with pytest.raises(LoadError, match=r"file: .*(cut short|truncated)"):
             load(tmp_path, kind, contents[kind][:size])
+
+
+def test_an_empty_file_says_so_even_with_a_pattern(tmp_path):
+    with pytest.raises(LoadError, match="file: it is empty"):
+        load(tmp_path, "tiktoken", b"\n")
 
 
 def gguf_with(value):

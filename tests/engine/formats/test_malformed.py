@@ -106,7 +106,7 @@ def test_a_deeply_nested_pattern(pattern):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "truncated"),
+        (b"", "it is empty"),
         (b'{"model": {},}', r"trailing comma.*byte 13"),
         (b'{"model": "\\ud800 and on"}', "surrogate"),
         (b'{"model": "caf\xe9"}', "not UTF-8"),

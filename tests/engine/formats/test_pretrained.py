@@ -209,6 +209,8 @@ def test_files_with_a_bom_and_crlf_read_as_clean_ones(tmp_path):
         ("tokenizer_config.json", {"model_max_length": "512"}, "at `$.model_max_length`"),
         ("special_tokens_map.json", {"extra_special_tokens": [1]}, "`$.extra_special_tokens[0]`"),
         ("generation_config.json", {"eos_token_id": ["2"]}, "at `$.eos_token_id[0]`"),
+        ("tokenizer_config.json", b"version https://git-lfs.github.com/spec/v1", "LFS pointer"),
+        ("chat_template.jinja", b"version https://git-lfs.github.com/spec/v1", "LFS pointer"),
         ("config.json", b'{\n"a": 1,}', "line 2"),
         pytest.param("config.json", b"[" * 100_000, "not valid JSON", id="deep"),
         ("chat_template.jinja", b"caf\xe9", "not UTF-8 at byte 3"),

@@ -1,6 +1,7 @@
 """`save_pretrained`, read back by us and by `transformers`."""
 
 import json
+import resource
 
 import pytest
 from transformers import AutoTokenizer
@@ -48,6 +49,52 @@ def test_a_models_settings_for_sampling_are_kept(tmp_path):
     path.write_text('{"temperature": 0.6, "eos_token_id": 7}')
     SOURCES["gguf"](tmp_path).save_pretrained(tmp_path)
     assert json.loads(path.read_text()) == {"temperature": 0.6, "eos_token_id": [400, 401]}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_save_that_fails_changes_nothing(tmp_path):
+    SOURCES["gguf"](tmp_path).save_pretrained(tmp_path / "out")
+    before, bert = contents(tmp_path), SOURCES["vocab.txt"](tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(LoadError, match=r"tokenizer\.json: File too large"):
+            bert.save_pretrained(tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == before
+
+
+def test_nothing_is_left_of_an_earlier_save(tmp_path):
+    for source in "gguf", "vocab.txt":
+        SOURCES[source](tmp_path).save_pretrained(tmp_path / "out")
+    names = {path.name for path in contents(tmp_path / "out")}
+    assert names == {"tokenizer.json", "tokenizer_config.json"}
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_saving_in_place_keeps_templates_and_end_ids(tmp_path, alone):
+    SOURCES["gguf"](tmp_path).save_pretrained(tmp_path)
+    (tmp_path / "chat_template.json").write_text('{"chat_template": "for images"}')
+    before, path = contents(tmp_path), tmp_path / "tokenizer.json"
+    ours = Tokenizer.from_file(path) if alone else Tokenizer.from_pretrained(tmp_path)
+    ours.save_pretrained(tmp_path)
+    changed = {path.name for path, _ in contents(tmp_path).items() ^ before.items()}
+    assert changed <= {"tokenizer_config.json"}
+
+
+@pytest.mark.parametrize("source", ["dslim/bert-base-NER", REPOSITORIES["t5"]])
+def test_what_a_class_or_config_json_implies_is_written_out(tmp_path, source):
+    ours = Tokenizer.from_pretrained(source)
+    ours.save_pretrained(tmp_path)
+    theirs, saved = map(AutoTokenizer.from_pretrained, (source, tmp_path))
+    assert saved("tea", "pot") == theirs("tea", "pot")
+    assert set(saved.all_special_ids) == set(theirs.all_special_ids)
+    again = Tokenizer.from_pretrained(tmp_path)
+    assert again._spec.notes.max_positions == ours._spec.notes.max_positions
 
 
 def test_nothing_is_written_unless_all_can_be(tmp_path):

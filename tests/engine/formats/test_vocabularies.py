@@ -66,10 +66,11 @@ def test_each_class_gives_what_transformers_does(tmp_path, kind, config):
             )
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r", "\r\r\n", "  \n"])
 @pytest.mark.parametrize("kind", ["BertTokenizer", "GPT2Tokenizer"])
-def test_files_as_windows_saves_them_load_the_same(tmp_path, kind):
+def test_files_load_the_same_however_their_lines_end(tmp_path, kind, newline):
     def save(text):
-        return codecs.BOM_UTF8 + (text + "\n\n").replace("\n", "\r\n").encode()
+        return codecs.BOM_UTF8 + (text + "\n \n  ").replace("\n", newline).encode()
 
     clean = Tokenizer.from_pretrained(write(tmp_path, kind)).to_json()
     assert Tokenizer.from_pretrained(write(tmp_path, kind, save)).to_json() == clean
@@ -88,6 +89,56 @@ def test_a_pipeline_is_never_guessed(tmp_path, kind, lost, cause):
     (write(tmp_path, kind) / (lost or "nothing")).unlink(missing_ok=True)
     with pytest.raises(LoadError, match=cause):
         Tokenizer.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("before", [0, 20_000])
+def test_a_list_may_have_any_special_tokens_anywhere(tmp_path, before):
+    roles = {"pad_token": "<pad>", "unk_token": "<unk>", "cls_token": "<s>", "sep_token": "</s>"}
+    tokens = [*(f"word{n}" for n in range(before)), *roles.values(), "tea"]
+    (write(tmp_path, "BertTokenizer", **roles) / "vocab.txt").write_text("\n".join(tokens))
+    ids = Tokenizer.from_pretrained(tmp_path).encode_ids("tea pot")
+    assert [id - before for id in ids] == [2, 4, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("kept", "more", "cause"),
+    [
+        (0, "", "empty or cut short"),
+        (70, "", "empty or cut short"),
+        (3, "no such", "line 4 is not two tokens"),
+        (0, "version https://git-lfs.github.com/spec/v1", "LFS pointer"),
+    ],
+)
+def test_bad_merges_are_refused_by_their_own_name(tmp_path, kept, more, cause):
+    path = write(tmp_path, "GPT2Tokenizer") / "merges.txt"
+    path.write_text("\n".join([*small_bpe()[1][:kept], more]))
+    with pytest.raises(LoadError, match=f"^{path}: .*{cause}"):
+        Tokenizer.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("words", [[], ["ab", "abc"], [f"word{n}" for n in range(999)]])
+def test_tokens_that_never_had_a_merge_are_no_fault(tmp_path, words):
+    vocab = {token: id for id, token in enumerate([*ByteLevel.alphabet(), *words])}
+    (write(tmp_path, "GPT2Tokenizer") / "vocab.json").write_text(json.dumps(vocab))
+    (tmp_path / "merges.txt").write_text("")
+    assert Tokenizer.from_pretrained(tmp_path).encode("ab").tokens == ["a", "b"]
+
+
+@pytest.mark.parametrize(("factor", "warns"), [(1.05, False), (2, True)])
+def test_a_list_far_shorter_than_its_model_gets_a_warning(tmp_path, caplog, factor, warns):
+    size = Tokenizer.from_pretrained(write(tmp_path, "BertTokenizer")).vocab_size
+    (tmp_path / "config.json").write_text(json.dumps({"vocab_size": int(size * factor)}))
+    Tokenizer.from_pretrained(tmp_path)
+    assert ("vocab.txt may be cut short" in caplog.text) == warns
+
+
+def test_clip_decodes_its_word_ends_as_spaces(tmp_path):
+    ours = Tokenizer.from_pretrained(write(tmp_path, "CLIPTokenizer"))
+    ours.save_pretrained(tmp_path / "saved")
+    saved = transformers.AutoTokenizer.from_pretrained(tmp_path / "saved")
+    for text in "a café of tea", "":
+        ids = list(ours.encode_ids(text))
+        assert ours.decode(ids) == saved.decode(ids, skip_special_tokens=True) == text
 
 
 def test_an_old_repository_loads_from_the_hub():

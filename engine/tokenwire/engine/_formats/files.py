@@ -100,21 +100,39 @@ def without_collection() -> Iterator[None]:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Readers see the old file or the new one, never part of either.
+    write_together({path: text})
+
+
+def write_together(texts: Mapping[Path, str | None]) -> None:
+    """Each file is replaced whole, or removed for None, and none before all are on the disk.
 
     A symbolic link is replaced and not followed: in the Hub's cache it points at shared content.
     """
-    scratch = path.parent / f".{uuid.uuid4().hex}.tmp"
+    scratches = {path: path.parent / f".{uuid.uuid4().hex}.tmp" for path in texts}
     try:
-        with scratch.open("xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, scratch)
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        for path, text in texts.items():
+            # Renaming would find this out too late.
+            if path.is_dir():
+                raise LoadError(f"cannot save {path}: Is a directory")
+            if text is not None:
+                _write_like(path, scratches[path], text)
+        for path, text in texts.items():
+            if text is None:
+                path.unlink(missing_ok=True)
+            else:
+                scratches[path].replace(path)
     except OSError as error:
         raise LoadError(f"cannot save {path}: {error.strerror}") from None
     finally:
-        with suppress(OSError):
-            scratch.unlink()
+        for scratch in scratches.values():
+            with suppress(OSError):
+                scratch.unlink()
+
+
+def _write_like(path: Path, scratch: Path, text: str) -> None:
+    with scratch.open("xb") as file:
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, scratch)
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())

@@ -16,15 +16,17 @@ from tokenwire.engine._schema import TokenId
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 
 DEFAULT_TEMPLATE = "chat_template.jinja"
+PROCESSOR_TEMPLATE = "chat_template.json"
 NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
 MAIN, GENERATION = "tokenizer_config.json", "generation_config.json"
+POSITIONS = "max_position_embeddings"
 FILES = (
     MAIN,
     "special_tokens_map.json",
     "added_tokens.json",
     "config.json",
     GENERATION,
-    "chat_template.json",
+    PROCESSOR_TEMPLATE,
     DEFAULT_TEMPLATE,
     NAMED_TEMPLATES,
 )
@@ -48,6 +50,15 @@ _GENERIC_CLASSES = "PreTrainedTokenizer", "PreTrainedTokenizerFast", "Tokenizers
 _T = TypeVar("_T")
 
 
+class BesideError(LoadError):
+    """It is about a file beside the main one, and says which."""
+
+
+def class_key(kind: str) -> str:
+    """Such as "xlmroberta", for both XLMRobertaTokenizerFast and xlm-roberta."""
+    return re.sub("[-_]|tokenizer(fast)?$", "", kind.lower())
+
+
 @dataclass(frozen=True)
 class Folder:
     """All that the files beside a vocabulary say."""
@@ -56,8 +67,8 @@ class Folder:
     notes: ModelNotes = field(default_factory=ModelNotes)
     # The ids that they give to added tokens.
     ids: Mapping[str, int] = field(default_factory=dict)
-    # The tokenizer's class in `transformers` or, for want of one, the model's type.
-    kind: str = ""
+    # config.json's `vocab_size`, which may be padded.
+    model_size: int = 0
 
     def setting(self, key: str, default: _T) -> _T:
         """From tokenizer_config.json. It must be of the default's type."""
@@ -68,16 +79,16 @@ class Folder:
         return value
 
     def one_of(self, table: Mapping[str, _T], what: str) -> _T:
-        """The entry for its kind, whose key is "xlmroberta" for XLMRobertaTokenizerFast."""
-        key = re.sub("[-_]|tokenizer(fast)?$", "", self.kind.lower())
-        if key in table:
+        """The entry for its `class_key`."""
+        kind = self.notes.kind
+        if (key := class_key(kind)) in table:
             return table[key]
-        if not self.kind:
+        if not kind:
             raise LoadError(
                 f"{what} needs a tokenizer_class in {MAIN} or a model_type in config.json"
             )
         raise LoadError(
-            f"what {self.kind!r} makes of {what} is not known, and its ids may differ from the "
+            f"what {kind!r} makes of {what} is not known, and its ids may differ from the "
             "file's; transformers' save_pretrained writes a tokenizer.json for most classes"
         )
 
@@ -104,6 +115,7 @@ class _Generation(msgspec.Struct):
     max_position_embeddings: Any = None
     tokenizer_class: Any = None
     model_type: Any = None
+    vocab_size: Any = None
 
     def positions(self) -> int | None:
         own = self.max_position_embeddings
@@ -175,10 +187,14 @@ def read(files: Files) -> Folder:
         sanitize_control_tokens=bool(settings.sanitize_control_tokens),
         max_length=int(length) if 1 <= length < _UNLIMITED else None,
     )
-    notes = ModelNotes(main.read(dict[str, Any]), model.positions())
-    kinds = notes.settings.get("tokenizer_class"), model.tokenizer_class, model.model_type
+    everything = main.read(dict[str, Any])
+    kinds = everything.get("tokenizer_class"), model.tokenizer_class, model.model_type
     kind = next((str(each) for each in kinds if each and each not in _GENERIC_CLASSES), "")
-    return Folder(config, notes, {token.content: id_ for id_, token in listed.items()}, kind)
+    # A folder that we saved has no config.json, so its main file keeps the number.
+    saved = _Generation(max_position_embeddings=everything.get(POSITIONS))
+    notes = ModelNotes(everything, model.positions() or saved.positions(), kind)
+    size = model.vocab_size if type(model.vocab_size) is int else 0
+    return Folder(config, notes, {token.content: id_ for id_, token in listed.items()}, size)
 
 
 def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:
@@ -225,7 +241,7 @@ def _added_tokens(
 def _templates(files: Files, settings: _Settings) -> dict[str, str]:
     """chat_template.json is a processor's, so it comes after all that are the tokenizer's own."""
     own = _template_files(files) or _inline_templates(settings)
-    return own or _inline_templates(_JsonFile(files, "chat_template.json").read(_Settings))
+    return own or _inline_templates(_JsonFile(files, PROCESSOR_TEMPLATE).read(_Settings))
 
 
 def _template_files(files: Files) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -27,25 +28,28 @@ from tokenwire.engine._formats.files import (
     read_matching,
     without_collection,
 )
-from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.model_config import BesideError, Folder
 from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._spec.spec import Spec
 
 # What is no tokenizer may be weights, so it is told by this much of its start.
 _HEAD = 1 << 16
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\{|\Z)")
-_STRANGERS = {
+# What a download may leave in the place of any file.
+_STAND_INS = {
     rb"version https://git-lfs": "it is a Git LFS pointer; `git lfs pull` fetches the file",
+    rb"(?i)\s*<(?:!doctype|html)": "it is a web page, perhaps saved in the file's place",
+}
+_STRANGERS = _STAND_INS | {
     rb"\xff\xfe|\xfe\xff|.\x00.\x00.\x00.\x00": "it is not UTF-8; it may have been saved as UTF-16",
     rb"(?:\xef\xbb\xbf)?#version": "these are only the merges; give their folder",
-    rb"(?i)\s*<(?:!doctype|html)": "it is a web page, perhaps saved in the file's place",
-    rb"\s*\[": "a tokenizer.json is a JSON object - at `$`",
-    rb"": "it is no tokenizer.json, GGUF, SentencePiece, tiktoken, tekken or vocabulary file",
+    rb'\s*\[\s*[]\[{"\d]': "a tokenizer.json is a JSON object - at `$`",
 }
+_UNKNOWN = "it is no tokenizer.json, GGUF, SentencePiece, tiktoken, tekken or vocabulary file"
 
 
-class _NamedError(LoadError):
-    """It is about a file beside the main one, and says which."""
+def _cause(signs: dict[bytes, str], content: bytes) -> str | None:
+    return next((why for sign, why in signs.items() if re.match(sign, content)), None)
 
 
 @without_collection()
@@ -56,7 +60,7 @@ def read(path: Path, name: str, given: Given, *, with_folder: bool) -> Spec:
             return _Reading(path, name, given, with_folder).spec(file)
     except OSError as error:
         raise LoadError(f"{name}: {error.strerror}") from None
-    except _NamedError as error:
+    except BesideError as error:
         raise LoadError(str(error)) from None
     except LoadError as error:
         raise LoadError(f"{name}: {error}") from None
@@ -65,8 +69,13 @@ def read(path: Path, name: str, given: Given, *, with_folder: bool) -> Spec:
 class _Reading:
     def __init__(self, path: Path, name: str, given: Given, with_folder: bool) -> None:
         self._path, self._name, self._given, self._with_folder = path, name, given, with_folder
+        self._unread: Path | None = path.parent.resolve()
 
     def spec(self, file: BinaryIO) -> Spec:
+        spec = self._by_content(file)
+        return replace(spec, notes=replace(spec.notes, unread_folder=self._unread))
+
+    def _by_content(self, file: BinaryIO) -> Spec:
         if (head := file.read(len(gguf.MAGIC))) == gguf.MAGIC:
             self._refuse_given()
             status = os.fstat(file.fileno())
@@ -75,16 +84,18 @@ class _Reading:
         return self._reader(head)(head + file.read())
 
     def _reader(self, head: bytes) -> Callable[[bytes], Spec]:
+        if len(head) < _HEAD and not head.removeprefix(BOM_UTF8).strip():
+            raise LoadError("it is empty")
         if tiktoken.OPENING.match(head):
             return self._tiktoken
         if _JSON.match(head):
             reader = self._json
         elif sentencepiece.OPENING.match(head):
             reader = self._sentencepiece
-        elif vocabularies.LIST_OPENING.match(head):
-            reader = self._list
+        elif (cause := _cause(_STRANGERS, head)) or not vocabularies.LIST_OPENING.match(head):
+            raise LoadError(cause or _UNKNOWN)
         else:
-            raise LoadError(next(why for sign, why in _STRANGERS.items() if re.match(sign, head)))
+            reader = self._list
         self._refuse_given()
         return reader
 
@@ -94,11 +105,16 @@ class _Reading:
 
     def _gather(self, content: bytes, *needed: str) -> tuple[Files, Folder]:
         patterns = (*model_config.FILES, *needed) if self._with_folder or needed else ()
+        if patterns:
+            self._unread = None
         try:
             files = Files(self._name, content, read_matching(self._path.parent, patterns))
+            for name, other in files.beside.items():
+                if cause := _cause(_STAND_INS, other):
+                    raise LoadError(f"{files.name_of(name)}: {cause}")
             return files, model_config.read(files)
         except LoadError as error:
-            raise _NamedError(error) from None
+            raise BesideError(error) from None
 
     def _tiktoken(self, content: bytes) -> Spec:
         files, folder = self._gather(content)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import model_config, tokenizer_json
-from tokenwire.engine._formats.files import read_matching, write_atomically
+from tokenwire.engine._formats.files import read_matching, write_together
 from tokenwire.engine._spec.spec import Spec
 
 # Settings that a class builds its pipeline from, or that are written anew. tokenizer.json now says
@@ -17,20 +17,32 @@ _OUTDATED = re.compile(
     r".*_(token|tokens|file|class)|added_tokens_decoder|auto_map|backend|chat_template|extra_ids"
     r"|add_prefix_space|do_lower_case|legacy|strip_accents|tokenize_chinese_chars|trim_offsets"
 )
+# The classes that give their models type ids, which the class that we name does only when told.
+_WITH_TYPE_IDS = frozenset(
+    {
+        *("bert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm", "ernie"),
+        *("deberta", "debertav2", "fnet", "megatronbert", "nomicbert"),
+    }
+)
+_TYPED_INPUTS = "input_ids", "token_type_ids", "attention_mask"
 
 
 def write_folder(spec: Spec, folder: Path) -> None:
-    """Each file is replaced whole, and none until all are known. Other files are left alone."""
-    texts = _templates(spec) | _generation(spec, folder)
+    """Templates and end ids that are not the spec's go, or they would load as its own."""
+    tidies = spec.notes.unread_folder != folder.resolve()
+    texts: dict[str, str | None] = dict.fromkeys(_old_templates(spec, folder) if tidies else ())
+    texts |= _templates(spec)
+    if tidies or spec.config.eos_ids:
+        texts |= _generation(spec, folder)
     texts[model_config.MAIN] = _json(_settings(spec))
     # Last, so that a new folder does not load before it is whole.
     texts[tokenizer_json.FILE] = tokenizer_json.serialize(spec)
-    for name, text in texts.items():
-        try:
+    try:
+        for name in texts:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise LoadError(f"cannot save in {error.filename}: {error.strerror}") from None
-        write_atomically(folder / name, text)
+    except OSError as error:
+        raise LoadError(f"cannot save in {error.filename}: {error.strerror}") from None
+    write_together({folder / name: text for name, text in texts.items()})
 
 
 def _json(document: dict[str, Any]) -> str:
@@ -40,11 +52,16 @@ def _json(document: dict[str, Any]) -> str:
 def _settings(spec: Spec) -> dict[str, Any]:
     config, vocabulary = spec.config, spec.vocabulary
     added = {token.content for token in vocabulary.added.values()}
+    unnamed = [text for text in vocabulary.special if text not in config.named_tokens.values()]
     optional = {
+        "additional_special_tokens": [text for text in unnamed if text in added],
+        model_config.POSITIONS: spec.notes.max_positions,
         "model_max_length": config.max_length,
         "sanitize_control_tokens": config.sanitize_control_tokens,
     }
+    typed = model_config.class_key(spec.notes.kind) in _WITH_TYPE_IDS
     return {
+        **({"model_input_names": _TYPED_INPUTS} if typed else {}),
         **{
             key: value for key, value in spec.notes.settings.items() if not _OUTDATED.fullmatch(key)
         },
@@ -67,13 +84,23 @@ def _templates(spec: Spec) -> dict[str, str]:
     return templates
 
 
-def _generation(spec: Spec, folder: Path) -> dict[str, str]:
+def _old_templates(spec: Spec, folder: Path) -> list[str]:
+    patterns = [model_config.DEFAULT_TEMPLATE, model_config.NAMED_TEMPLATES]
+    # A processor's is read only for want of any other.
+    if not spec.config.chat_templates:
+        patterns.append(model_config.PROCESSOR_TEMPLATE)
+    return list(read_matching(folder, patterns))
+
+
+def _generation(spec: Spec, folder: Path) -> dict[str, str | None]:
     """The end ids, among whatever settings for sampling the folder already has."""
     name = model_config.GENERATION
-    if not spec.config.eos_ids:
-        return {}
     try:
         settings = {**json.loads(read_matching(folder, [name]).get(name, b"{}"))}
     except (ValueError, TypeError, RecursionError) as error:
-        raise LoadError(f"cannot add the end ids to {folder / name}: {error}") from None
-    return {name: json.dumps(settings | {"eos_token_id": sorted(spec.eos_ids)}, indent=2) + "\n"}
+        raise LoadError(f"cannot set the end ids in {folder / name}: {error}") from None
+    if settings.pop("eos_token_id", None) is None and not spec.config.eos_ids:
+        return {}
+    if spec.eos_ids:
+        settings["eos_token_id"] = sorted(spec.eos_ids)
+    return {name: json.dumps(settings, indent=2) + "\n" if settings else None}

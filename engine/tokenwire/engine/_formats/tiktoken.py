@@ -39,7 +39,8 @@ def read(content: bytes, folder: Folder, given: Given) -> Spec:
     if not (known or pattern):
         raise LoadError(
             "this is no published tiktoken vocabulary, or it is cut short, and such a file holds "
-            "no pattern: give one as `pattern`, with any `special_tokens`"
+            "no pattern: give one as `pattern`, with any `special_tokens`, to `from_file`, or "
+            "make a folder of it with `tokenwire convert --pattern`"
         )
     known = known or Published("", {})
     numbered = known.special_tokens if numbered is None else numbered

@@ -1,5 +1,6 @@
 """vocab.txt, and vocab.json with merges.txt. A class of `transformers` implies their pipeline."""
 
+import logging
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,16 +9,20 @@ from tokenwire.engine import decoders, normalizers, pre_tokenizers, processors
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import splits
 from tokenwire.engine._formats.files import Files, text_of
-from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.model_config import BesideError, Folder
 from tokenwire.engine._formats.roster import Roster
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import BPE, WordPiece
 
 LIST, MAP, MERGES = "vocab.txt", "vocab.json", "merges.txt"
-LIST_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?(?:.*\n)*?\[(?:PAD|UNK|CLS)\]\r?\n")
+# Lines of one word each, or else one of BERT's own tokens on any line.
+LIST_OPENING = re.compile(
+    rb"(?:[^\0 \r\n]++ *+[\r\n]++){4}|(?:\xef\xbb\xbf)?(?:.*\n)*?\[(?:PAD|UNK|CLS)\]\s"
+)
 
-_END = "<|endoftext|>"
+_log = logging.getLogger(__name__)
+_END, _WORD_END = "<|endoftext|>", "</w>"
 _BERT_ROLES = {
     f"{name}_token": f"[{name.upper()}]" for name in ("unk", "sep", "pad", "cls", "mask")
 }
@@ -40,7 +45,12 @@ def is_map(document: dict[str, Any]) -> bool:
 
 def read_list(files: Files, folder: Folder) -> Spec:
     build = folder.one_of(_WORD_PIECE_CLASSES, LIST)
-    return build(_lines(text_of(files.content)), folder)
+    tokens = _lines(text_of(files.content))
+    # No more than a warning, since a model may have any number of rows to spare.
+    if (size := len({*tokens, *folder.ids})) < folder.model_size * 9 // 10:
+        message = "%s may be cut short: it gives %d tokens, and config.json's vocab_size is %d"
+        _log.warning(message, files.name, size, folder.model_size)
+    return build(tokens, folder)
 
 
 def read_map(vocab: dict[str, int], files: Files, folder: Folder) -> Spec:
@@ -48,20 +58,49 @@ def read_map(vocab: dict[str, int], files: Files, folder: Folder) -> Spec:
     if MERGES not in files.beside:
         raise LoadError(f"it needs its {MERGES} beside it")
     try:
-        merges = list(filter(None, _lines(text_of(files.beside[MERGES]))))
+        merges = _merges(text_of(files.beside[MERGES]), vocab, folder)
     except LoadError as error:
-        raise LoadError(f"{MERGES}: {error}") from None
+        raise BesideError(f"{files.name_of(MERGES)}: {error}") from None
     tokens = [""] * (2 * len(vocab))
     for text, id in vocab.items():
         if not 0 <= id < len(tokens) or tokens[id]:
             raise LoadError(f"{text!r} has the id {id}, which is taken or out of range")
         tokens[id] = text
-    return build(tokens[: max(vocab.values()) + 1], list(merges), folder)
+    return build(tokens[: max(vocab.values()) + 1], merges, folder)
 
 
 def _lines(text: str) -> list[str]:
-    """Not `splitlines`: a token may be U+2028."""
-    return text.replace("\r\n", "\n").rstrip("\n").split("\n")
+    """Not `splitlines` or a bare `rstrip`: a token may be U+2028."""
+    lines = text.rstrip(" \t\r\n")
+    return [line.rstrip(" \t\r") for line in lines.split("\n" if "\n" in lines else "\r")]
+
+
+def _merges(text: str, vocab: dict[str, int], folder: Folder) -> _Merges:
+    merges: _Merges = []
+    unmade = set(vocab).difference(folder.ids)
+    for number, line in enumerate(_lines(text), 1):
+        if line and not line.startswith("#version"):
+            left, _, right = line.partition(" ")
+            if not (left in vocab and right in vocab and (made := left + right) in vocab):
+                raise LoadError(f"line {number} is not two tokens of {MAP} that make a third")
+            merges.append((left, right))
+            unmade.discard(made)
+    # Tokens put in by hand have no merge either, but they are few, or no merges could lead to them.
+    if (lost := _count_buildable(unmade, vocab)) > max(32, len(vocab) // 10):
+        raise LoadError(f"it is empty or cut short: {lost:,} tokens of {MAP} lack their merge")
+    return merges
+
+
+def _count_buildable(unmade: set[str], vocab: dict[str, int]) -> int:
+    """How many of them more merges would make, or 0 if that leaves over a fifth unexplained."""
+    wanted = {token for token in unmade if len(token.removesuffix(_WORD_END)) > 1}
+    left = set(wanted)
+    for token in sorted(wanted, key=len):
+        # The bound keeps a huge token from taking quadratic time.
+        halves = ((token[:cut], token[cut:]) for cut in range(1, min(len(token), 256)))
+        if any(a in vocab and b in vocab and left.isdisjoint((a, b)) for a, b in halves):
+            left.remove(token)
+    return len(wanted) - len(left) if 5 * len(left) <= len(wanted) else 0
 
 
 def _bert(tokens: list[str], folder: Folder) -> Spec:
@@ -114,15 +153,21 @@ def _qwen2(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
 def _clip(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
     roles = dict.fromkeys(("eos_token", "unk_token", "pad_token"), _END)
     roster = Roster(tokens, folder, roles=roles | {"bos_token": "<|startoftext|>"})
-    model = BPE(roster.vocab, merges, unk_token=roster.role("unk")[0], end_of_word_suffix="</w>")
+    model = BPE(roster.vocab, merges, unk_token=roster.role("unk")[0], end_of_word_suffix=_WORD_END)
     spaces = normalizers.Replace({"Regex": r"\s+"}, " ")
     normalizer = normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Lowercase()])
     words = pre_tokenizers.Sequence([splits.keeping(_CLIP_WORDS), pre_tokenizers.ByteLevel(False)])
     frame = processors.RobertaProcessing(roster.role("eos"), roster.role("bos"), False, False)
-    return roster.spec(model, normalizer, words, frame, decoders.ByteLevel())
+    # "Ġ" is the space among byte-level characters. Strip would fail in `tokenizers` on no text.
+    unmark, trim = (
+        decoders.Replace({"String": _WORD_END}, "Ġ"),
+        decoders.Replace({"Regex": r" \z"}, ""),
+    )
+    decoder = decoders.Sequence([unmark, decoders.ByteLevel(), trim])
+    return roster.spec(model, normalizer, words, frame, decoder)
 
 
-# By class or model type, as `Folder.one_of` spells them.
+# By class or model type, as `class_key` spells them.
 _WORD_PIECE_CLASSES = dict.fromkeys(
     ("bert", "distilbert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm"), _bert
 )

@@ -1,6 +1,7 @@
 """What a model says of its tokenizer, beyond the stages."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -34,3 +35,7 @@ class ModelNotes:
     settings: dict[str, Any] = field(default_factory=dict)
     # config.json's `max_position_embeddings`.
     max_positions: int | None = None
+    # The tokenizer's class in `transformers` or, for want of one, the model's type.
+    kind: str = ""
+    # The folder of a file that was read alone. What else is there may be the same model's.
+    unread_folder: Path | None = field(default=None, compare=False)

@@ -52,10 +52,11 @@ def _as_folder(values: dict[str, Any]) -> Folder:
         for key, value in values.items()
         if f"{key}.".startswith(f"{_TEMPLATE}.") and isinstance(value, str)
     }
-    length = values.get(f"{values.get('general.architecture')}.context_length")
+    kind = str(values.get("general.architecture"))
+    length = values.get(f"{kind}.context_length")
     length = length if type(length) is int and 0 < length < 2**31 else None
     config = ModelConfig(chat_templates=templates, max_length=length)
-    return Folder(config, ModelNotes(max_positions=length))
+    return Folder(config, ModelNotes(max_positions=length, kind=kind))
 
 
 def _frame(tokens: Tokens, roster: Roster, *, bos: bool, eos: bool = False) -> Processor | None:
