@@ -14,7 +14,11 @@ from tokenwire.engine import TokenwireError
 @contextmanager
 def connected(address: str, name: str, tls: TLS | None, token: Path | None) -> Iterator[Backend]:
     try:
-        with Client(address, tokenizer=name, tls=tls, token=token, retry_for=1) as client:
+        client = Client(address, tokenizer=name, tls=tls, token=token, retry_for=1)
+    except ClientError as error:  # it is about a file of ours, and not about the server
+        raise TokenwireError(str(error)) from None
+    try:
+        with client:
             yield _Remote(client)
     except ClientError as error:
         raise TokenwireError(f"{address}: {error}") from None
