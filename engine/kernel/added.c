@@ -30,7 +30,7 @@ static bool overlaps(const Plain *plain, const Text *text, size_t start, size_t 
     return low < plain->span_count && plain->spans[2 * low] <= last;
 }
 
-bool finder_next(const Work *work, const Finder *finder, const Text *text, size_t *at, size_t done,
+bool finder_next(Work *work, const Finder *finder, const Text *text, size_t *at, size_t done,
                  Match *match) {
     if (!finder->texts.count) return false;
     size_t start;
@@ -40,6 +40,7 @@ bool finder_next(const Work *work, const Finder *finder, const Text *text, size_
         uint32_t token =
             trie_longest(&finder->trie, TRIE_ROOT, text->bytes, start, text->size, &end);
         *at = end;
+        work_charge(work, 10);
         if (token == NO_ID) continue;
         uint8_t options = finder->options[token];
         if (options & SPECIAL && work->plain.all_special) continue;

@@ -67,8 +67,12 @@ static inline void *buffer_zeros(Escape *escape, Buffer *buffer, size_t size) {
     return memset(buffer_reset(escape, buffer, size), 0, size);
 }
 
+static inline void buffer_add(Escape *escape, Buffer *buffer, const void *bytes, size_t size) {
+    memcpy(buffer_extend(escape, buffer, size), bytes, size);
+}
+
 static inline void buffer_push(Escape *escape, Buffer *buffer, uint32_t value) {
-    memcpy(buffer_extend(escape, buffer, sizeof value), &value, sizeof value);
+    buffer_add(escape, buffer, &value, sizeof value);
 }
 
 static inline size_t value_count(const Buffer *buffer) { return buffer->size / sizeof(uint32_t); }
@@ -85,6 +89,11 @@ static inline void buffer_append(Escape *escape, Buffer *buffer, const uint32_t 
 /* Zeroed memory for a table that is probed at random, on huge pages if it can be. */
 void *table_new(Escape *escape, size_t size);
 void table_free(void *table);
+
+typedef struct {
+    const uint8_t *at;
+    size_t size;
+} Bytes;
 
 /* Byte strings laid end to end: string i runs from offsets[i] to offsets[i + 1]. */
 typedef struct {
@@ -148,6 +157,14 @@ static inline uint32_t char_at(const uint8_t *bytes) {
     uint32_t three = two << 6 | (bytes[2] & 0x3F);
     if (lead < 0xF0) return three & 0xFFFF;
     return (three << 6 | (bytes[3] & 0x3F)) & 0x1FFFFF;
+}
+
+/* Writes four bytes at most, and returns how many. */
+static inline size_t put_char(uint32_t c, uint8_t *out) {
+    size_t size = 1 + (size_t)(c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+    for (size_t at = size; --at; c >>= 6) out[at] = 0x80 | (c & 0x3F);
+    *out = (uint8_t)(size == 1 ? c : 0xF00u >> size | c);
+    return size;
 }
 
 /* Where the character that ends at `end` starts. */

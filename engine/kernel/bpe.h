@@ -54,6 +54,10 @@ typedef struct {
     uint32_t before, after; /* the neighbours' indexes */
 } Symbol;
 
+static inline uint32_t rank_at(const Bpe *bpe, const Symbol *symbols, uint32_t left) {
+    return pair_rank(pair_of(bpe, pair_key(symbols[left].id, symbols[symbols[left].after].id)));
+}
+
 /* A word after merging: a linked list, from index 0 to the symbol at `count`, which only ends it.
  */
 typedef struct {
@@ -66,9 +70,15 @@ typedef struct {
 void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_BATCH]);
 bool bpe_put(Work *work, Merged word, Buffer *out);
 
+/* bpe_long.c: returns the last rank. */
+uint32_t bpe_merge_long(Work *work, const Bpe *bpe, Symbol *symbols, uint32_t count);
+
 /* bpe_seams.c */
 #define JOINTS_SIZE (1 << 18)
+void bpe_open_gaps(Work *work, Bpe *bpe);
 void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size);
+/* For a whole text, where most cuts are plain from two bytes. */
+void bpe_cut_at_gaps(const Bpe *bpe, const Text *text);
 /* Cuts a word wherever no merge can cross. Writes each part's start, then `end`, and returns the
  * number of parts. */
 size_t bpe_seams(const Model *model, const uint8_t *bytes, size_t start, size_t end,

@@ -10,7 +10,7 @@ static ALWAYS_INLINE uint32_t first_symbols(const Model *model, const uint8_t *w
                                             bool has_affixes, Symbol *symbols) {
     const Bpe *bpe = &model->bpe;
     uint32_t count = 0;
-    for (uint32_t at = 0; at < size;) {
+    for (uint32_t at = 0, unknown_end = UINT32_MAX; at < size;) {
         uint32_t end = at + symbol_size(bpe, word + at);
         size_t place = has_affixes ? (at > 0) + 2u * (end == size) : 0;
         uint32_t id = symbol_id(bpe, word + at, place);
@@ -20,30 +20,16 @@ static ALWAYS_INLINE uint32_t first_symbols(const Model *model, const uint8_t *w
         } else if (model->fallback_ids) {
             for (; at < end; at++, count++)
                 symbols[count] = (Symbol){model->fallback_ids[word[at]], at, count - 1, count + 1};
+        } else if (model->unknown_id != NO_ID) {
+            symbols[count] = (Symbol){model->unknown_id, at, count - 1, count + 1};
+            count += !(bpe->fuses_unknown && at == unknown_end);
+            at = unknown_end = end;
         } else {
             return 0;
         }
     }
     symbols[count] = (Symbol){NO_ID, (uint32_t)size, count - 1, count};
     return count;
-}
-
-/* Merges a symbol with the next one, whose index it returns. */
-static inline uint32_t join(Symbol *symbols, uint32_t left, uint32_t merged) {
-    uint32_t right = symbols[left].after, after = symbols[right].after;
-    symbols[left].id = merged;
-    symbols[left].after = after;
-    symbols[after].before = left;
-    symbols[right].id = NO_ID;
-    return right;
-}
-
-static inline Pair pair_at(const Bpe *bpe, const Symbol *symbols, uint32_t left) {
-    return pair_of(bpe, pair_key(symbols[left].id, symbols[symbols[left].after].id));
-}
-
-static inline uint32_t rank_at(const Bpe *bpe, const Symbol *symbols, uint32_t left) {
-    return pair_rank(pair_at(bpe, symbols, left));
 }
 
 /* A short word that is being merged. Its links are left alone until the end. */
@@ -163,50 +149,6 @@ static void merge_short(const Bpe *bpe, Short *states, size_t count) {
     take_turns(bpe, states, count, least_portable);
 }
 
-typedef struct {
-    uint64_t *entries; /* a rank and an index */
-    size_t count;
-} Heap;
-
-static void heap_push(Heap *heap, uint32_t rank, uint32_t index) {
-    if (rank == NO_RANK) return;
-    uint64_t entry = (uint64_t)rank << 32 | index, *entries = heap->entries;
-    size_t at = heap->count++;
-    for (; at && entry < entries[(at - 1) / 2]; at = (at - 1) / 2)
-        entries[at] = entries[(at - 1) / 2];
-    entries[at] = entry;
-}
-
-static uint64_t heap_pop(Heap *heap) {
-    uint64_t *entries = heap->entries, least = entries[0], last = entries[--heap->count];
-    size_t at = 0;
-    for (size_t child = 1; child < heap->count; at = child, child = 2 * at + 1) {
-        child += entries[child + 1] < entries[child];
-        if (last <= entries[child]) break;
-        entries[at] = entries[child];
-    }
-    entries[at] = last;
-    return least;
-}
-
-static uint32_t merge_long(Work *work, const Bpe *bpe, Symbol *symbols, uint32_t count) {
-    /* Each merge takes one entry and adds two at most. */
-    Heap heap = {buffer_reset(&work->escape, &work->scratch[1], 2 * sizeof(uint64_t) * count), 0};
-    for (uint32_t i = 0; i < count; i++) heap_push(&heap, rank_at(bpe, symbols, i), i);
-    uint32_t last = NO_RANK;
-    while (heap.count) {
-        uint64_t entry = heap_pop(&heap);
-        uint32_t rank = (uint32_t)(entry >> 32), left = (uint32_t)entry;
-        if (symbols[left].id == NO_ID || rank_at(bpe, symbols, left) != rank) continue;
-        last = rank;
-        join(symbols, left, bpe->merged[rank]);
-        if (left)
-            heap_push(&heap, rank_at(bpe, symbols, symbols[left].before), symbols[left].before);
-        heap_push(&heap, rank_at(bpe, symbols, left), left);
-    }
-    return last;
-}
-
 void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_BATCH]) {
     size_t room = words.count;
     for (size_t i = 0; i < words.count; i++) room += span_size(words, i);
@@ -220,7 +162,7 @@ void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_
                                                 : first_symbols(model, word, size, false, symbols);
         merged[i] = (Merged){symbols, count, NO_RANK};
         if (count >= SHORT_WORD)
-            merged[i].last_rank = merge_long(work, &model->bpe, symbols, count);
+            merged[i].last_rank = bpe_merge_long(work, &model->bpe, symbols, count);
         else if (count > 1)
             start_short(&model->bpe, word, &merged[i], &states[shorts++]);
     }

@@ -24,9 +24,30 @@ static inline bool has(const Bpe *bpe, uint32_t bit) { return bpe->joints[bit / 
 
 static void add(Bpe *bpe, uint32_t bit) { bpe->joints[bit / 8] |= (uint8_t)(1 << bit % 8); }
 
+void bpe_open_gaps(Work *work, Bpe *bpe) {
+    bpe->gaps = table_new(&work->escape, 256 * 256);
+    for (size_t second = 0; second < 256; second++)
+        memset(bpe->gaps + 256 * second, is_continuation((uint8_t)second) ? 0 : CUT, 256);
+}
+
+static inline uint16_t neighbours(const uint8_t *bytes, size_t at) {
+    return (uint16_t)(bytes[at - 1] | bytes[at] << 8);
+}
+
+void bpe_cut_at_gaps(const Bpe *bpe, const Text *text) {
+    const uint8_t *gaps = bpe->gaps, *bytes = text->bytes;
+    uint8_t *marks = text->marks;
+    for (size_t at = 1, size = text->size; at < size; at += 8) {
+        uint64_t eight = load64(marks + at);
+        for (size_t i = 0; i < 8; i++) eight |= (uint64_t)gaps[neighbours(bytes, at + i)] << 8 * i;
+        memcpy(marks + at, &eight, sizeof eight);
+    }
+}
+
 /* Notes the merge that joins the token's first `at` bytes to the rest. */
 void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size) {
     if (is_continuation(token[at])) return;
+    if (bpe->gaps) bpe->gaps[neighbours(token, at)] = 0;
     size_t before = char_before(token, at), after = char_size(token[at]);
     bool is_left_whole = !is_continuation(token[before]) && char_size(token[before]) == at - before;
     if (is_left_whole && after <= size - at)

@@ -65,6 +65,7 @@ void bpe_build(Work *work, Model *model) {
 
     bpe->is_whole = table_new(escape, tokens->count + 1);
     bpe->joints = table_new(escape, JOINTS_SIZE);
+    if (bpe->gets_whole_texts && bpe->is_complete && !bpe->ignore_merges) bpe_open_gaps(work, bpe);
     uint8_t *is_used = buffer_zeros(escape, &work->matches, bpe->merge_count);
     size_t used = 0;
     uint8_t *is_unmerged = buffer_zeros(escape, &work->ahead, tokens->count);
@@ -95,4 +96,5 @@ void bpe_free(Bpe *bpe) {
     table_free(bpe->byte_pairs);
     table_free(bpe->joints);
     table_free(bpe->is_whole);
+    table_free(bpe->gaps);
 }

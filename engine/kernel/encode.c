@@ -1,12 +1,38 @@
 /* One text from start to finish: the twin of Pipeline in _pipeline/general.py. */
 #include <stdlib.h>
 
-#include "work.h"
+#include "bpe.h"
+
+/* Looking words up pays only for many at once, so those of a shorter stretch wait for company. */
+#define SHORT_STRETCH 1024
+#define MOST_WAITING (16 << 10)
+
+static void flush_waiting(Work *work) {
+    Spans words = {work->waiting.data, (uint32_t *)work->waiting_starts.data,
+                   (uint32_t *)work->waiting_ends.data, value_count(&work->waiting_starts)};
+    words_encode(work, words, &work->ids, NULL);
+    work->waiting.size = work->waiting_starts.size = work->waiting_ends.size = 0;
+}
+
+static void add_shifted(Work *work, Buffer *to, const uint32_t *values, size_t count) {
+    uint32_t *out = buffer_extend(&work->escape, to, count * sizeof *out);
+    for (size_t i = 0, shift = work->waiting.size; i < count; i++)
+        out[i] = values[i] + (uint32_t)shift;
+}
+
+/* `size` is that of the text that the words are in. */
+static void put_ids(Work *work, Spans words, size_t size) {
+    if (size >= SHORT_STRETCH || work->waiting.size >= MOST_WAITING) flush_waiting(work);
+    if (size >= SHORT_STRETCH) return words_encode(work, words, &work->ids, NULL);
+    add_shifted(work, &work->waiting_starts, words.starts, words.count);
+    add_shifted(work, &work->waiting_ends, words.ends, words.count);
+    buffer_add(&work->escape, &work->waiting, words.bytes, size);
+}
 
 static void put_spelling(Work *work, const uint8_t *bytes, size_t size) {
     buffer_push(&work->escape, &work->spellings, (uint32_t)value_count(&work->ids));
     buffer_push(&work->escape, &work->spellings, (uint32_t)size);
-    memcpy(buffer_extend(&work->escape, &work->spellings, size), bytes, size);
+    buffer_add(&work->escape, &work->spellings, bytes, size);
 }
 
 static void put_aligned(Work *work, const Text *text, uint32_t id, size_t start, size_t end) {
@@ -14,6 +40,7 @@ static void put_aligned(Work *work, const Text *text, uint32_t id, size_t start,
     buffer_push(&work->escape, &work->starts, text->origins[start]);
     buffer_push(&work->escape, &work->ends, text->origins[end - 1] + 1);
     buffer_push(&work->escape, &work->words, work->word_count);
+    work_charge(work, 8);
 }
 
 static void put_aligned_words(Work *work, const Text *text, Spans words) {
@@ -35,8 +62,10 @@ static void put_aligned_words(Work *work, const Text *text, Spans words) {
 
 static void put_added(Work *work, const Text *text, Match match) {
     if (work->mode == IDS) {
-        buffer_push(&work->escape, &work->ids, match.id);
-        return;
+        uint8_t word[1 + sizeof match.id] = {KNOWN_ID};
+        memcpy(word + 1, &match.id, sizeof match.id);
+        const uint32_t ends[] = {0, sizeof word};
+        return put_ids(work, (Spans){word, ends, ends + 1, 1}, sizeof word);
     }
     put_spelling(work, text->bytes + match.start, match.end - match.start);
     put_aligned(work, text, match.id, match.start, match.end);
@@ -45,13 +74,15 @@ static void put_added(Work *work, const Text *text, Match match) {
 
 /* Takes the text as one piece through some ops, which write to the two stores in turn. */
 static void run_ops(Work *work, size_t first, size_t last, Text *text, Store stores[2]) {
-    text->marks = buffer_zeros(&work->escape, &work->input.marks, text->size);
+    text->marks = buffer_zeros(&work->escape, &work->marks, text->size);
     text->marks[0] = CUT;
     for (size_t i = first; i < last && text->size; i++) {
         const Op *op = &work->program->ops[i];
         Store *spare = &stores[text->bytes == stores[0].bytes.data];
         switch (op->kind) {
-        case REWRITE: op_rewrite(work, op, text, spare); break;
+        case CHAR_MAP:
+        case NORMAL_FORM:
+        case CHARSMAP: op_rewrite(work, op, text, spare); break;
         case REPLACE: op_replace(work, op, text, spare); break;
         case PREFIX: op_prefix(work, op, text, spare); break;
         case SPLIT: machine_run(work, &op->machine, text, text->marks); break;
@@ -65,6 +96,7 @@ static void run_ops(Work *work, size_t first, size_t last, Text *text, Store sto
 static void encode_normalized(Work *work, Text text) {
     const Program *program = work->program;
     run_ops(work, program->normalizer_ops, program->op_count, &text, work->splitting);
+    if (work->mode == IDS && program->model.bpe.gaps) bpe_cut_at_gaps(&program->model.bpe, &text);
     size_t count = find_cuts(work, text.marks, text.size);
     const uint32_t *starts = (uint32_t *)work->cuts.data, *ends = starts + 1;
 
@@ -83,7 +115,7 @@ static void encode_normalized(Work *work, Text text) {
 
     Spans words = {text.bytes, starts, ends, count};
     switch (work->mode) {
-    case IDS: words_encode(work, words, &work->ids, NULL); break;
+    case IDS: put_ids(work, words, text.size); break;
     case ALIGNED: put_aligned_words(work, &text, words); break;
     case WORDS:
         for (size_t i = 0; i < count; i++)
@@ -106,6 +138,7 @@ static void split_added(Work *work, const Finder *finder, const Text *text,
         if (done < match.start) encode_between(work, slice(text, done, match.start));
         if (match.start < match.end) put_added(work, text, match);
         done = match.end;
+        work_charge(work, 50);
     }
     if (done < text->size) encode_between(work, slice(text, done, text->size));
 }
@@ -117,29 +150,38 @@ static void encode_raw(Work *work, Text text) {
     split_added(work, &program->normalized, &text, encode_normalized);
 }
 
-static void encode_input(Work *work, const uint8_t *bytes, size_t size) {
-    Escape *escape = &work->escape;
-    if (size > INT32_MAX) fail(escape, OUT_OF_MEMORY);
-    work->ids.size = work->starts.size = work->ends.size = work->words.size = 0;
-    work->spellings.size = work->word_count = 0;
-    if (work->mode != WORDS) words_prepare(work);
-
-    /* The copy is for the sake of the slack. */
-    Text text = {.size = size, .opens_input = true};
-    text.bytes = memcpy(buffer_reset(escape, &work->input.bytes, size), bytes, size);
+static void encode_text(Work *work, const uint8_t *bytes, size_t size) {
+    Text text = {.bytes = bytes, .size = size, .opens_input = true};
     if (work->mode == ALIGNED || work->program->needs_origins || work->plain.span_count) {
-        uint32_t *origins = buffer_reset(escape, &work->input.origins, size * sizeof *origins);
+        uint32_t *origins = buffer_reset(&work->escape, &work->origins, size * sizeof *origins);
         uint32_t seen = 0;
         for (size_t at = 0; at < size; at++)
             origins[at] = (seen += !is_continuation(bytes[at])) - 1;
         text.origins = origins;
     }
     split_added(work, &work->program->raw, &text, encode_raw);
+    flush_waiting(work);
 }
 
-Status work_encode(Work *work, const uint8_t *bytes, size_t size) {
+static void encode_texts(Work *work) {
+    Strings texts = {work->texts.data, (uint32_t *)work->text_offsets.data,
+                     value_count(&work->text_offsets) - 1};
+    work->ids.size = work->starts.size = work->ends.size = work->words.size = 0;
+    work->waiting.size = work->waiting_starts.size = work->waiting_ends.size = 0;
+    work->lengths.size = work->spellings.size = work->word_count = 0;
+    if (work->mode != WORDS) words_prepare(work);
+    for (size_t i = 0; i < texts.count; i++) {
+        size_t first = value_count(&work->ids);
+        if (work->before.size) buffer_add(&work->escape, &work->ids, work->before.at, work->before.size);
+        encode_text(work, string_at(&texts, i), string_size(&texts, i));
+        if (work->after.size) buffer_add(&work->escape, &work->ids, work->after.at, work->after.size);
+        buffer_push(&work->escape, &work->lengths, (uint32_t)(value_count(&work->ids) - first));
+    }
+}
+
+Status work_encode(Work *work) {
     if (setjmp(work->escape.start)) return work->escape.status;
-    encode_input(work, bytes, size);
+    encode_texts(work);
     return DONE;
 }
 
@@ -148,8 +190,10 @@ Status work_encode(Work *work, const uint8_t *bytes, size_t size) {
 void work_trim(Work *work, size_t limit) {
     Buffer *const buffers[] = {
         // clang-format off
-        &work->ids, &work->starts, &work->ends, &work->words, &work->spellings,
-        STORE(work->input), STORE(work->normalizing[0]), STORE(work->normalizing[1]),
+        &work->texts, &work->text_offsets,
+        &work->ids, &work->starts, &work->ends, &work->words, &work->lengths, &work->spellings,
+        &work->marks, &work->origins, STORE(work->normalizing[0]), STORE(work->normalizing[1]),
+        &work->waiting, &work->waiting_starts, &work->waiting_ends,
         STORE(work->splitting[0]), STORE(work->splitting[1]),
         &work->symbols, &work->ahead, &work->matches, &work->cuts,
         &work->piece_starts, &work->piece_ends, &work->tokens, &work->token_bounds,
@@ -158,7 +202,7 @@ void work_trim(Work *work, size_t limit) {
         &work->scratch[0], &work->scratch[1], &work->scratch[2],
         // clang-format on
     };
-    _Static_assert(COUNT(buffers) * sizeof(Buffer) == sizeof(Work) - offsetof(Work, ids),
+    _Static_assert(COUNT(buffers) * sizeof(Buffer) == sizeof(Work) - offsetof(Work, texts),
                    "a buffer of Work is not listed");
     for (size_t i = 0; i < COUNT(buffers); i++)
         if (buffers[i]->capacity > limit) buffer_free(buffers[i]);
@@ -168,5 +212,4 @@ void work_free(Work *work) {
     work_trim(work, 0);
     cache_free(&work->caches[IDS]);
     cache_free(&work->caches[ALIGNED]);
-    cache_free(&work->clusters);
 }

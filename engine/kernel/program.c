@@ -5,7 +5,7 @@
 
 static void build(Work *work, Program *program) {
     for (size_t i = 0; i < program->op_count; i++)
-        if (program->ops[i].kind == REWRITE) rewrite_prepare(&program->ops[i]);
+        if (program->ops[i].rewrite.traits) rewrite_prepare(work, &program->ops[i].rewrite);
     finder_build(work, &program->raw);
     finder_build(work, &program->normalized);
 
@@ -15,7 +15,7 @@ static void build(Work *work, Program *program) {
     else
         trie_build(&work->escape, &model->trie, &model->tokens, NULL, work->scratch);
     if (model->kind == WORD_PIECE)
-        model->continuing_root = trie_walk(&model->trie, model->prefix, model->prefix_size);
+        model->continuing_root = trie_walk(&model->trie, model->prefix.at, model->prefix.size);
 }
 
 Status program_build(Work *work, Program *program) {
@@ -25,6 +25,7 @@ Status program_build(Work *work, Program *program) {
 }
 
 void program_free(Program *program) {
+    for (size_t i = 0; i < program->op_count; i++) table_free(program->ops[i].rewrite.trie.nodes);
     free(program->ops);
     table_free(program->raw.trie.nodes);
     table_free(program->normalized.trie.nodes);

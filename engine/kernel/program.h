@@ -5,7 +5,7 @@
 #include "trie.h"
 
 /* Goes up with every change to the shape of a table. _native.py refuses any version but its own. */
-#define TABLE_VERSION 4
+#define TABLE_VERSION 5
 
 /* A pattern as two automata, each a 256 by 256 table indexed by input and then state. One reads
  * the text from the right and the other reads its states from the left; see automaton.py. */
@@ -14,24 +14,50 @@ typedef struct {
     const uint8_t *backward, *forward;
 } Machine;
 
-/* What a Rewrite knows of a code point. */
-enum { CHANGED = 1, BINDS_PREVIOUS = 2, BINDS_NEXT = 4 };
+/* What a rewrite knows of a code point. One that it changes or binds has CUT too. */
+enum { BINDS_PREVIOUS = 1, BINDS_NEXT = 2, PADDED = 4 };
+/* In a move of the grapheme automaton, beside the next state. */
+#define NEW_GRAPHEME 0x80
+
+/* The twin of a Rewrite. */
+typedef struct {
+    const uint8_t *traits; /* by code point */
+    ByteSet first_bytes;   /* of the code points that have any trait */
+    /* CHAR_MAP and NORMAL_FORM: by code point, and empty past the last. CHARSMAP: by key. */
+    Strings replacements;
+    const uint8_t *classes; /* by code point: the combining class, or CHARSMAP's grapheme class */
+    /* NORMAL_FORM: two characters and their composite, in 21 bits each and in order. */
+    const uint64_t *compositions;
+    size_t composition_count;
+    Strings keys; /* CHARSMAP */
+    Trie trie;
+    const uint8_t *moves; /* by state and then class, in rows of 256 */
+} Rewrite;
 
 /* An asked op has no machine, so the general path says where it matches. */
-typedef enum { REWRITE, REPLACE, PREFIX, SPLIT, SPELL, ASKED_REPLACE, ASKED_SPLIT } OpKind;
+typedef enum {
+    CHAR_MAP,
+    NORMAL_FORM,
+    CHARSMAP,
+    REPLACE,
+    PREFIX,
+    SPLIT,
+    SPELL,
+    ASKED_REPLACE,
+    ASKED_SPLIT,
+} OpKind;
 /* What follows each piece in such a question. No UTF-8 has it. */
 #define END_OF_PIECE 0xFF
 
 /* The twin of an operation in ops.py. */
 typedef struct {
     OpKind kind;
-    Machine machine;        /* REPLACE, SPLIT */
-    const uint8_t *content; /* REPLACE, ASKED_REPLACE, PREFIX */
-    size_t content_size;
+    Rewrite rewrite; /* the first three kinds */
+    Machine machine; /* REPLACE, SPLIT */
+    Bytes literal;   /* REPLACE: the pattern, if it is only a text */
+    Bytes content;   /* REPLACE, ASKED_REPLACE, PREFIX */
     bool unless_present, first_only; /* PREFIX */
-    const uint8_t *traits;           /* REWRITE, by code point */
-    ByteSet first_bytes;             /* of the code points that have any trait */
-    Strings replacements;            /* by code point, as far as they go; for SPELL, by byte */
+    Strings spellings;               /* SPELL, by byte */
 } Op;
 
 /* An added token's options, and what they need to know of a code point. */
@@ -55,10 +81,12 @@ typedef struct {
     bool has_affixes;
     bool is_complete; /* any text can be spelt with ids */
     bool ignore_merges;
+    bool fuses_unknown;
+    bool gets_whole_texts; /* no op cuts a text into words */
     const uint32_t *merges; /* left, right and merged id, by rank */
     size_t merge_count;
 
-    /* Worked out at load. With affixes, the last three are NULL. */
+    /* Worked out at load. With affixes, the last four are NULL. */
     uint64_t *pairs; /* a cuckoo table of left id, right id and rank */
     size_t pair_slots;
     uint64_t salts[2];
@@ -66,6 +94,9 @@ typedef struct {
     uint32_t *byte_pairs; /* ranks by two bytes, when symbols are bytes */
     uint8_t *joints;      /* a Bloom filter of the neighbouring characters that a merge can join */
     uint8_t *is_whole;    /* by id: merging the token's own text gives the token */
+    /* For whole texts, if merging alone decides their tokens: by two neighbouring bytes, the first
+     * in the low half, CUT if no merge can join them. */
+    uint8_t *gaps;
 } Bpe;
 
 typedef enum { BPE, WORD_PIECE, WORD_LEVEL, UNIGRAM } ModelKind;
@@ -77,8 +108,7 @@ typedef struct {
     uint32_t unknown_id;
     const uint32_t *fallback_ids; /* by byte, to spell what has no id; or NULL */
     Bpe bpe;
-    const uint8_t *prefix; /* WORD_PIECE: of a token that goes on with a word */
-    size_t prefix_size;
+    Bytes prefix;             /* WORD_PIECE: of a token that goes on with a word */
     uint32_t continuing_root; /* WORD_PIECE: the node that the prefix leads to */
     size_t longest_word;      /* WORD_PIECE, in characters */
     const double *scores;     /* UNIGRAM, by id */

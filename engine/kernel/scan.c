@@ -88,6 +88,10 @@ AVX2 static size_t cuts_avx2(const uint8_t *marks, size_t size, uint32_t *cuts) 
         uint64_t bits = high_bits(load32(marks + at));
         bits |= (uint64_t)high_bits(load32(marks + at + 32)) << 32;
         bits = _bzhi_u64(bits, (uint32_t)MIN(size - at, 64));
+        if (!bits) {
+            base = _mm256_add_epi32(base, _mm256_set1_epi32(64));
+            continue;
+        }
         __m256i indexes[8];
         for (int i = 0; i < 8; i++, base = _mm256_add_epi32(base, _mm256_set1_epi32(8))) {
             __m128i eight = _mm_loadl_epi64((const __m128i *)&set_bits[bits >> 8 * i & 0xFF]);

@@ -6,6 +6,8 @@
 #define LANES 6
 #define MOVES 4 /* that a lane takes at a time, and that fill a uint32_t */
 #define SHORTEST_LANE 24
+/* A long text is taken this many bytes at a time, which stay in the processor's cache. */
+#define STRETCH (32 << 10)
 
 static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, size_t state) {
     const uint8_t *row = table + ((size_t)input << 8);
@@ -14,10 +16,10 @@ static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, siz
 }
 
 /* `in` and `out` point at the first byte to read, and `direction` is 1 or -1. */
-static ALWAYS_INLINE void run(const uint8_t *table, const uint8_t *in, uint8_t *out, ptrdiff_t size,
-                              ptrdiff_t direction) {
+static ALWAYS_INLINE void run(const uint8_t *table, uint8_t first_state, const uint8_t *in,
+                              uint8_t *out, ptrdiff_t size, ptrdiff_t direction) {
     ptrdiff_t lane = size / LANES < SHORTEST_LANE ? 0 : size / LANES / MOVES * MOVES;
-    size_t states[LANES] = {0};
+    size_t states[LANES] = {first_state};
     for (ptrdiff_t done = 0; done < lane; done += MOVES)
         for (int i = 0; i < LANES; i++) {
             /* Loads and stores are what is scarce, so a lane's states go out in one store. */
@@ -36,7 +38,7 @@ static ALWAYS_INLINE void run(const uint8_t *table, const uint8_t *in, uint8_t *
     ptrdiff_t at = 0;
     for (int i = 1; i <= LANES; i++) {
         at = MAX(at, i * lane);
-        for (uint8_t state = at ? out[(at - 1) * direction] : 0; at < size; at++) {
+        for (uint8_t state = at ? out[(at - 1) * direction] : first_state; at < size; at++) {
             state = next_state(table, in[at * direction], state);
             if (at < LANES * lane && state == out[at * direction]) break;
             out[at * direction] = state;
@@ -45,10 +47,19 @@ static ALWAYS_INLINE void run(const uint8_t *table, const uint8_t *in, uint8_t *
 }
 
 void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks) {
-    ptrdiff_t size = (ptrdiff_t)text->size;
-    uint8_t *symbols = buffer_reset(&work->escape, &work->symbols, text->size);
+    uint8_t *symbols = buffer_reset(&work->escape, &work->symbols, MIN(text->size, STRETCH));
     uint8_t *ahead = buffer_reset(&work->escape, &work->ahead, text->size);
-    scanner.classify(machine->classes, text->bytes, text->marks, text->size, symbols);
-    run(machine->backward, symbols + size - 1, ahead + size - 1, size, -1);
-    run(machine->forward, ahead, marks, size, 1);
+    ahead[text->size] = 0;
+    for (size_t end = text->size, size; end; end -= size) {
+        size = MIN(end, STRETCH);
+        work_charge(work, size / 2);
+        scanner.classify(machine->classes, text->bytes + end - size, text->marks + end - size, size,
+                         symbols);
+        run(machine->backward, ahead[end], symbols + size - 1, ahead + end - 1, (ptrdiff_t)size, -1);
+    }
+    for (size_t at = 0, size; at < text->size; at += size) {
+        size = MIN(text->size - at, STRETCH);
+        work_charge(work, size / 2);
+        run(machine->forward, at ? marks[at - 1] : 0, ahead + at, marks + at, (ptrdiff_t)size, 1);
+    }
 }

@@ -35,6 +35,7 @@ bool unigram_word(Work *work, const uint8_t *word, size_t size, Buffer *out) {
 
     for (size_t start = 0, next; start < size; start = next) {
         next = start + char_size(word[start]);
+        work_charge(work, 30);
         double so_far = paths[start].score;
         bool is_known = false;
         uint32_t node = TRIE_ROOT;

@@ -28,6 +28,7 @@ bool word_piece_word(Work *work, const uint8_t *word, size_t size, Buffer *out) 
             return put_whole(work, NO_ID, size, out);
         }
         put_token(work, out, id, start, end);
+        work_charge(work, 20);
     }
     return true;
 }

@@ -81,9 +81,10 @@ static void probe_again(Window *window) {
         }
         /* The cache holds what merging gives, so that words and parts of words can share it. */
         bool may_be_unmerged = model->bpe.ignore_merges && !window->are_parts;
-        uint32_t unmerged = may_be_unmerged ? trie_find(&model->trie, bytes, size) : NO_ID;
-        if (unmerged != NO_ID) {
-            put_token(work, window->found, unmerged, 0, size);
+        uint32_t id = may_be_unmerged ? trie_find(&model->trie, bytes, size) : NO_ID;
+        if (*bytes == KNOWN_ID) id = (uint32_t)load64(bytes + 1);
+        if (id != NO_ID) {
+            put_token(work, window->found, id, 0, size);
             settle(window, miss, first);
             continue;
         }
@@ -220,6 +221,7 @@ static void encode_spans(Work *work, Spans words, bool are_parts, Buffer *out, u
         buffer_reset(&work->escape, window->found, 0);
         probe(window->cache, window->words, &window->probe);
         probe_again(window);
+        work_charge(work, 4 * window->words.count + 150 * window->new_count);
         bool may_be_cut = work->program->model.bpe.joints && !are_parts;
         if (!may_be_cut || !run_in_parts(window)) run_model(window);
         stitch(window, out, bounds ? bounds + first : NULL);

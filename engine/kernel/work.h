@@ -38,29 +38,41 @@ typedef struct Work {
     const Program *program;
     Mode mode;
     Plain plain;
+    Bytes before, after; /* IDS: the ids to put round each text's */
     /* Asks the general path to do an op, or the model if `op` is NULL, on some bytes. */
     void (*ask)(struct Work *, const Op *op, const uint8_t *bytes, size_t size, Buffer *answer);
+    /* Reports `owed` and renews `credit`. The caller may end the call there. */
+    void (*settle)(struct Work *);
+    size_t owed, credit; /* rough nanoseconds of work */
     void *caller;
     Cache caches[2]; /* of words, for IDS and for ALIGNED */
-    Cache clusters;
     uint32_t word_count;
     struct Work *next_idle;
 
     /* Nothing but buffers from here on. work_trim lists them, and counts that it has all. */
-    Buffer ids, starts, ends, words; /* the result */
+    Buffer texts, text_offsets;               /* the input, as Strings */
+    Buffer ids, starts, ends, words, lengths; /* the result */
     Buffer spellings; /* the result's strings, each a token's index, a size and that many bytes */
-    Store input, normalizing[2], splitting[2];
+    Buffer marks, origins;
+    Store normalizing[2], splitting[2];
+    Buffer waiting, waiting_starts, waiting_ends; /* words that have no ids yet */
     Buffer symbols, ahead, matches, cuts, piece_starts, piece_ends, tokens, token_bounds;
     Buffer windows[2], found[2], part_starts, part_ends, part_bounds, answer;
     Buffer scratch[3];
 } Work;
+
+/* Every loop that can be long calls this, so that the caller hears of budgets and signals. */
+static inline void work_charge(Work *work, size_t nanoseconds) {
+    if (!LIKELY((work->owed += nanoseconds) <= work->credit)) work->settle(work);
+}
 
 /* program.c */
 Status program_build(Work *work, Program *program);
 void program_free(Program *program);
 
 /* encode.c */
-Status work_encode(Work *work, const uint8_t *bytes, size_t size);
+/* Only IDS mode takes more than one text. */
+Status work_encode(Work *work);
 /* Frees the buffers larger than `limit`, so that one huge text does not hold its memory for ever.
  */
 void work_trim(Work *work, size_t limit);
@@ -73,14 +85,14 @@ typedef struct {
 } Match;
 void finder_build(Work *work, Finder *finder);
 /* Finds the next token from `*at`, which it advances. Its left side takes nothing before `done`. */
-bool finder_next(const Work *work, const Finder *finder, const Text *text, size_t *at, size_t done,
+bool finder_next(Work *work, const Finder *finder, const Text *text, size_t *at, size_t done,
                  Match *match);
 
 /* split.c: marks the text anew. `marks` may be the text's own. */
 void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks);
 
-/* edit.c: each op writes to `store`, and points the text there. */
-void rewrite_prepare(Op *op);
+/* rewrite.c and edit.c: an op that changes the text writes to `store`, and points it there. */
+void rewrite_prepare(Work *work, Rewrite *rewrite);
 void op_rewrite(Work *work, const Op *op, Text *text, Store *store);
 void op_replace(Work *work, const Op *op, Text *text, Store *store);
 void op_prefix(Work *work, const Op *op, Text *text, Store *store);
@@ -88,6 +100,8 @@ void op_spell(Work *work, const Op *op, Text *text, Store *store);
 void op_asked(Work *work, const Op *op, Text *text, Store *store);
 
 /* words.c */
+/* A word of this byte and then an id stands for that id. No UTF-8 has it. */
+#define KNOWN_ID 0xFE
 void words_prepare(Work *work);
 /* Appends the words' ids, or Tokens. `bounds`, unless NULL, gets the value count after each word.
  */

@@ -1,5 +1,6 @@
 import pickle
 import random
+from itertools import product
 
 import msgspec
 import pytest
@@ -39,8 +40,7 @@ def test_normalizer_gives_the_text_and_spans_of_the_reference(normalizer):
 
 @pytest.mark.parametrize("name", REWRITERS)
 def test_clusters_can_be_rewritten_one_by_one(name):
-    (op,) = REWRITERS[name]()._ops()
-    for text in random_texts(name, 300):
+    for op, text in product(REWRITERS[name]()._ops(), random_texts(name, 300)):
         cuts = [
             at
             for at in range(1, len(text))
@@ -60,9 +60,9 @@ def test_clusters_can_be_rewritten_one_by_one(name):
 
 @pytest.mark.parametrize("name", [name for name in REWRITERS if "odd" not in name])
 def test_ordinary_characters_do_not_bind(name):
-    (op,) = REWRITERS[name]()._ops()
     ordinary = "".join(map(chr, range(0x20, 0x7F))) + "\n\t世界。かがカー가각éñậЙяαकب"
-    assert [char for char in ordinary if char in op.binds_previous | op.binds_next] == []
+    for op in REWRITERS[name]()._ops():
+        assert [char for char in ordinary if char in op.binds_previous | op.binds_next] == []
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ from array import array
 from collections.abc import Callable
 from typing import Literal
 
+from typing_extensions import Buffer
+
 _Column = array[int]
 _Plain = Literal[True] | bytes | None
 
@@ -16,7 +18,9 @@ ID_MASK: int
 CUT: int
 DROP: int
 CONTINUATION_CLASS: int
-REWRITE: int
+CHAR_MAP: int
+NORMAL_FORM: int
+CHARSMAP: int
 REPLACE: int
 PREFIX: int
 SPLIT: int
@@ -24,9 +28,10 @@ SPELL: int
 ASKED_REPLACE: int
 ASKED_SPLIT: int
 END_OF_PIECE: int
-CHANGED: int
 BINDS_PREVIOUS: int
 BINDS_NEXT: int
+PADDED: int
+NEW_GRAPHEME: int
 SPECIAL: int
 SINGLE_WORD: int
 LSTRIP: int
@@ -48,18 +53,15 @@ class Kernel:
 
     def __new__(
         cls,
-        ops: tuple[object, ...],
-        normalizer_ops: int,
-        needs_origins: bool,
-        drops_pieces: bool,
-        raw_finder: object,
-        normalized_finder: object,
-        char_kinds: bytes | None,
-        model: object,
+        program: tuple[object, ...],
         ask: Callable[[int, bytes], bytes],
+        settle: Callable[[int], int],
         /,
     ) -> Kernel: ...
     def ids(self, text: str, plain: _Plain, /) -> _Column | None: ...
+    def flat_ids(
+        self, texts: tuple[str, ...], plain: _Plain, before: bytes, after: bytes, /
+    ) -> tuple[_Column, _Column] | None: ...
     def tokens(
         self, text: str, plain: _Plain, /
     ) -> tuple[_Column, _Column, _Column, _Column, dict[int, str]] | None: ...
@@ -71,5 +73,7 @@ def trim(
     starts: _Column, ends: _Column, leading: _Column, trailing: _Column, keep_prefix_space: bool
 ) -> None: ...
 def decimals(values: _Column, /) -> bytes: ...
+def listed_merges(vocabulary: Buffer, count: int, merges: Buffer, /) -> _Column | None: ...
+def possible_merges(tokens: tuple[bytes, bytes], ids: bytes, ranks: bytes | None, /) -> _Column: ...
 def use_vectors(wanted: bool, /) -> bool:
     """Choose between vector and portable loops. Returns whether vectors are now in use."""

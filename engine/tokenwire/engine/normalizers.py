@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from tokenwire.engine._schema import Stage
-from tokenwire.engine._text import ops, rewrites
+from tokenwire.engine._text import ops
+from tokenwire.engine._text.charset import NOTHING, CharSet
 from tokenwire.engine._text.charsmap import charsmap
 from tokenwire.engine._text.forms import normal_form
 from tokenwire.engine._text.pattern import Pattern, PatternSpec
+from tokenwire.engine._text.rewrites import char_map
+from tokenwire.engine._text.unicode import charset
 
 __all__ = [
     "NFC",
@@ -29,10 +30,8 @@ __all__ = [
 ]
 
 
-@cache
-def _shared(rewrite: ops.Rewrite) -> ops.Rewrite:
-    """One instance for each value, since an instance builds tables when it is first used."""
-    return rewrite
+_NMT_DROPPED = CharSet.from_ranges([(0x01, 0x09), (0x0E, 0x20)]) | CharSet.of("\v\x7f\x8f\x9f")
+_NMT_SPACES = CharSet.of("\t\n\f\r\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u2029▁\ufeff\ufffd")
 
 
 class BertNormalizer(Stage, frozen=True):
@@ -47,9 +46,13 @@ class BertNormalizer(Stage, frozen=True):
     lowercase: bool = True
 
     def _ops(self) -> list[ops.Op]:
-        strip_accents = self.lowercase if self.strip_accents is None else self.strip_accents
-        options = self.clean_text, self.handle_chinese_chars, strip_accents, self.lowercase
-        return [_shared(rewrites.Bert(*options))]
+        padded = charset("chinese") if self.handle_chinese_chars else NOTHING
+        dropped = charset("control") if self.clean_text else NOTHING
+        blanked = charset("whitespace") - CharSet.of(" ") if self.clean_text else NOTHING
+        if not (self.lowercase if self.strip_accents is None else self.strip_accents):
+            return [char_map(padded, dropped, blanked, self.lowercase)]
+        simplify = char_map(dropped=charset("nonspacing mark"), lowercases=self.lowercase)
+        return [char_map(padded, dropped, blanked), normal_form("NFD"), simplify]
 
 
 class NFC(Stage, frozen=True):
@@ -84,21 +87,21 @@ class Lowercase(Stage, frozen=True):
     """Lowercases each character alone, so no sigma is final."""
 
     def _ops(self) -> list[ops.Op]:
-        return [_shared(rewrites.Lowercase())]
+        return [char_map(lowercases=True)]
 
 
 class StripAccents(Stage, frozen=True):
     """Drops combining marks, spacing ones too. It usually follows NFD or NFKD."""
 
     def _ops(self) -> list[ops.Op]:
-        return [_shared(rewrites.StripAccents())]
+        return [char_map(dropped=charset("mark"))]
 
 
 class Nmt(Stage, frozen=True):
     """SentencePiece's cleaning: drops control characters and turns separators into spaces."""
 
     def _ops(self) -> list[ops.Op]:
-        return [_shared(rewrites.Nmt())]
+        return [char_map(dropped=_NMT_DROPPED, blanked=_NMT_SPACES)]
 
 
 class Precompiled(Stage, frozen=True):

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from tokenwire.engine import decoders, normalizers, pre_tokenizers
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats.merges import merges_by_score
+from tokenwire.engine._formats.merges import with_merges
 from tokenwire.engine._formats.roster import Roster
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._text.ops import run_on_text
@@ -48,13 +48,10 @@ class Pieces(NamedTuple):
         return [text for text, _ in self.of_kind(*kinds)]
 
     def bpe(self, roster: Roster, *, merges: bool = True) -> BPE:
-        return BPE(
-            roster.vocab,
-            merges_by_score(self.of_kind(Kind.NORMAL)) if merges else [],
-            unk_token=self._unknown,
-            fuse_unk=True,
-            byte_fallback=Kind.BYTE in self.kinds,
-        )
+        falls_back = Kind.BYTE in self.kinds
+        model = BPE(roster.vocab, unk_token=self._unknown, fuse_unk=True, byte_fallback=falls_back)
+        scores = dict(self.of_kind(Kind.NORMAL))
+        return with_merges(model, list(scores), scores) if merges else model
 
     def unigram(self, roster: Roster, favoured: Iterable[tuple[str, float]] = ()) -> Unigram:
         scores = dict(self.of_kind(Kind.NORMAL))
@@ -62,7 +59,8 @@ class Pieces(NamedTuple):
             raise LoadError("a piece's score is not a finite number")
         unwanted = min(scores.values(), default=0) - _UNWANTED
         scores.update(favoured)
-        vocab = [(text, tying(scores.get(text, unwanted))) for text in roster.tokens]
+        tied = tying([scores.get(text, unwanted) for text in roster.tokens])
+        vocab = list(zip(roster.tokens, tied, strict=True))
         return Unigram(vocab, roster.vocab.get(self._unknown or ""), Kind.BYTE in self.kinds)
 
     @property

@@ -23,7 +23,6 @@ from tokenwire.engine._formats import (
 )
 from tokenwire.engine._formats.files import (
     Files,
-    decode_json,
     digest,
     read_matching,
     without_collection,
@@ -131,7 +130,7 @@ class _Reading:
         return replace(vocabularies.read_list(files, folder), fingerprint=files.fingerprint)
 
     def _json(self, content: bytes) -> Spec:
-        document = decode_json(content)
+        document = tokenizer_json.decode(content)
         is_map = vocabularies.is_map(document)
         files, folder = self._gather(content, *[vocabularies.MERGES] * is_map)
         if is_map:

@@ -3,7 +3,9 @@
 import math
 import re
 import struct
+from array import array
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from tokenwire.engine._errors import LoadError
@@ -17,6 +19,9 @@ from tokenwire.engine.processors import Processor
 
 # The first piece, and in it the first field.
 OPENING = re.compile(rb"\n[\x80-\xff]?[\x03-\x7f]\n")
+# A piece's text with its size, its score and any kind. Field by field would double a load's time.
+_SIZED = b"|".join(rb"\x%02x.{%d}" % (size, size) for size in range(1, 0x77))
+_USUAL_PIECE = rb"(?s)\n[\0-\x7f]\n(%s)\x15(.{4})(?:\x18([\1-\6]))?(?=[\n\x12])" % _SIZED
 
 _PIECE, _TRAINER, _NORMALIZER = 1, 2, 3
 _TEXT, _SCORE, _KIND = 1, 2, 3
@@ -96,8 +101,8 @@ def read(content: bytes, folder: Folder) -> Spec:
 
 
 def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:
-    pieces, specs = Pieces([], [], []), {}
-    for number, value in protobuf.fields(content):
+    (pieces, end), specs = _usual_pieces(content), {}
+    for number, value in protobuf.fields(content[end:]):
         if number <= _NORMALIZER and isinstance(value, bytes):
             if number == _PIECE:
                 _add_piece(pieces, dict(protobuf.fields(value)))
@@ -108,6 +113,20 @@ def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:
     if Kind.UNKNOWN not in pieces.kinds:
         raise LoadError("it has no unknown piece")
     return pieces, specs[_TRAINER], specs[_NORMALIZER]
+
+
+def _usual_pieces(content: bytes) -> tuple[Pieces, int]:
+    """Those at the start that are laid out as SentencePiece writes them, and where they end."""
+    match, found, end = re.compile(_USUAL_PIECE).match, [], 0
+    while piece := match(content, end):
+        found.append(piece.groups())
+        end = piece.end()
+    with suppress(UnicodeDecodeError):
+        texts = [text[1:].decode() for text, _, _ in found]
+        scores = array("f", b"".join([score for _, score, _ in found])).tolist()
+        if all(map(math.isfinite, scores)):
+            return Pieces(texts, scores, [ord(kind or b"\1") for _, _, kind in found]), end
+    return Pieces([], [], []), 0
 
 
 def _add_piece(pieces: Pieces, piece: _Message) -> None:

@@ -25,6 +25,8 @@ from tokenwire.engine.models._base import Token
 Plain = Sequence[tuple[int, int]]
 # But this one makes text of every special token, and of no other.
 ALL_PLAIN: Plain = ((0, sys.maxsize),)
+# The ids of several texts end to end, and how many each text has.
+FlatIds = tuple["array[int]", "array[int]"]
 
 _CACHED_WORDS = 2**15
 _LONGEST_CACHED_WORD = 64
@@ -92,6 +94,16 @@ class Pipeline:
         for _, tokens, _ in self._tokenize(text, plain, random):
             ids.extend(map(itemgetter(0), tokens))
         return ids
+
+    def flat_ids(
+        self, texts: Sequence[str], plain: Plain, before: "array[int]", after: "array[int]"
+    ) -> FlatIds:
+        """Each text's ids stand between `before` and `after`."""
+        ids, lengths = array("i"), array("i")
+        for text in texts:
+            ids += (own := before + self.ids(text, plain) + after)
+            lengths.append(len(own))
+        return ids, lengths
 
     def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
         result = Tokens()

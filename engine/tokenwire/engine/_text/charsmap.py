@@ -24,21 +24,21 @@ _MOST_PATHS = 500_000
 @dataclass(frozen=True)
 class Charsmap(Rewrite):
     data: bytes = field(repr=False)
-    _rules: dict[str, str] = field(init=False, repr=False, compare=False)
+    rules: dict[str, str] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_rules", _read_rules(self.data))
+        object.__setattr__(self, "rules", _read_rules(self.data))
 
     @cached_property
     def changed(self) -> CharSet:
-        return CharSet.of(key for key in self._rules if len(key) == 1)
+        return CharSet.of(key for key in self.rules if len(key) == 1)
 
     @cached_property
     def binds_previous(self) -> CharSet:
         # A deletion is charged to the character before it. A conjunct is too long for one rule,
         # so cutting it matters only before a consonant at which a rule could start.
-        deleted = CharSet.of(key[0] for key, new in self._rules.items() if not new)
-        starts = CharSet.of({key[0] for key in self._rules})
+        deleted = CharSet.of(key[0] for key, new in self.rules.items() if not new)
+        starts = CharSet.of({key[0] for key in self.rules})
         return graphemes.joining_previous() | deleted | (graphemes.consonants() & starts)
 
     @cached_property
@@ -67,18 +67,17 @@ class Charsmap(Rewrite):
         return "".join(parts), sources_by_weight(weights, used)
 
     def _replacements(self, cluster: str) -> Iterator[tuple[str, str]]:
-        for start, end in graphemes.graphemes().spans(cluster):
-            grapheme = cluster[start:end]
+        for grapheme in graphemes.graphemes(cluster):
             if (new := self._whole(grapheme)) is not None:
                 yield grapheme, new
             else:
-                yield from ((char, self._rules.get(char, char)) for char in grapheme)
+                yield from ((char, self.rules.get(char, char)) for char in grapheme)
 
     def _whole(self, grapheme: str) -> str | None:
         if len(grapheme.encode()) <= _LONGEST_KEY:
             for end in range(1, len(grapheme) + 1):
-                if grapheme[:end] in self._rules:
-                    return self._rules[grapheme[:end]]
+                if grapheme[:end] in self.rules:
+                    return self.rules[grapheme[:end]]
         return None
 
 

@@ -35,27 +35,28 @@ class NormalForm(Rewrite):
     @cached_property
     def binds_previous(self) -> CharSet:
         binding = charset("combining")
-        if self._composes:
-            binding |= CharSet.of({pair[1] for pair in _compositions()})
-        starts = (char for char, parts in self._decompositions.items() if parts[0] in binding)
+        if self.composes:
+            binding |= CharSet.of({pair[1] for pair in compositions()})
+        members = set(binding)
+        starts = (char for char, parts in self.decompositions.items() if parts[0] in members)
         return binding | CharSet.of(starts)
 
     @property
-    def _composes(self) -> bool:
+    def composes(self) -> bool:
         return self.form.endswith("C")
 
     @cached_property
-    def _decompositions(self) -> dict[str, str]:
+    def decompositions(self) -> dict[str, str]:
         return _decompositions("NFKD" if "K" in self.form else "NFD")
 
     def _rewrite_cluster(self, cluster: str) -> Rewritten:
-        classes = _combining_classes()
+        classes = combining_classes()
         parts = _in_canonical_order(
             _Part(part, classes.get(part, 0), int(index == 0))
             for char in cluster
-            for index, part in enumerate(self._decompositions.get(char, char))
+            for index, part in enumerate(self.decompositions.get(char, char))
         )
-        if self._composes:
+        if self.composes:
             parts = _composed(parts)
         text = "".join(part.char for part in parts)
         return text, sources_by_weight(part.weight for part in parts)
@@ -70,7 +71,7 @@ def _in_canonical_order(parts: Iterable[_Part]) -> list[_Part]:
 
 
 def _composed(parts: list[_Part]) -> list[_Part]:
-    compositions = _compositions()
+    composites = compositions()
     result: list[_Part] = []
     starter = None
     for part in parts:
@@ -79,7 +80,7 @@ def _composed(parts: list[_Part]) -> list[_Part]:
             reaches = (
                 starter == len(result) - 1 or result[-1].combining_class < part.combining_class
             )
-            if reaches and (composite := compositions.get(base.char + part.char)):
+            if reaches and (composite := composites.get((base.char, part.char))):
                 result[starter] = _Part(composite, 0, base.weight + part.weight)
                 continue
         if part.combining_class == 0:
@@ -89,7 +90,7 @@ def _composed(parts: list[_Part]) -> list[_Part]:
 
 
 @cache
-def _combining_classes() -> dict[str, int]:
+def combining_classes() -> dict[str, int]:
     return {char: unicodedata.combining(char) for char in charset("combining")}
 
 
@@ -99,11 +100,11 @@ def _decompositions(form: Form) -> dict[str, str]:
 
 
 @cache
-def _compositions() -> dict[str, str]:
+def compositions() -> dict[tuple[str, str], str]:
     """Each composite, by the two characters that make it."""
-    excluded = charset("changed by NFC")
+    excluded = set(charset("changed by NFC"))
     return {
-        unicodedata.normalize("NFC", parts[:-1]) + parts[-1]: char
+        (unicodedata.normalize("NFC", parts[:-1]), parts[-1]): char
         for char, parts in _decompositions("NFD").items()
         if char not in excluded
     }

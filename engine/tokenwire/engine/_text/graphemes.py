@@ -3,74 +3,99 @@
 Flags are left as two graphemes: each half is four bytes, which is too long to share a rule.
 """
 
+from collections.abc import Iterator
+from enum import IntEnum
 from functools import cache
+from itertools import pairwise
 
 from tokenwire.engine._text.charset import CharSet
-from tokenwire.engine._text.pattern import Pattern
-from tokenwire.engine._text.tree import Atomic, Chars, Look, Node, Repeat, concat, either, run_of
 from tokenwire.engine._text.unicode import charset
 
-_RETURN = CharSet.of("\r")
-_JOINER = CharSet.of("\u200d")
+_RETURN, _NEWLINE, _JOINER = map(CharSet.of, "\r\n\u200d")
 _SYLLABLES = CharSet.from_ranges([(0xAC00, 0xD7A4)])
+
+
+class Ending(IntEnum):
+    """What a grapheme so far ends in, as far as that decides what may join it."""
+
+    CLOSED, RETURN, PREPEND, LEADING, VOWEL, TRAILING = range(6)
+    PICTOGRAPH, JOINED, CONSONANT, LINKED, OTHER = range(6, 11)
+
+
+_OPENINGS = {
+    "prepend": Ending.PREPEND,
+    "leading jamo": Ending.LEADING,
+    "before vowel jamo": Ending.VOWEL,
+    "before trailing jamo": Ending.TRAILING,
+    "pictograph": Ending.PICTOGRAPH,
+    "consonant": Ending.CONSONANT,
+}
+# Any other mark leads to OTHER. The first that fits counts.
+_MARKS = (
+    (Ending.PICTOGRAPH, "pictograph extender", Ending.PICTOGRAPH),
+    (Ending.CONSONANT, "linker", Ending.LINKED),
+    (Ending.CONSONANT, "consonant extender", Ending.CONSONANT),
+    (Ending.LINKED, "consonant extender", Ending.LINKED),
+)
+
+
+def _class(name: str) -> CharSet:
+    return charset(f"grapheme {name}")
 
 
 def consonants() -> CharSet:
     """Indic consonants, which join a consonant and linker before them."""
-    return charset("grapheme consonant")
+    return _class("consonant")
 
 
 def joining_previous() -> CharSet:
     """Marks, and the jamo that cannot start a syllable."""
-    return charset("grapheme attached") | (charset("grapheme before trailing jamo") - _SYLLABLES)
+    return _class("attached") | (_class("before trailing jamo") - _SYLLABLES)
 
 
 def joining_next() -> CharSet:
-    return _RETURN | _JOINER | charset("grapheme prepend") | charset("grapheme leading jamo")
+    return _RETURN | _JOINER | _class("prepend") | _class("leading jamo")
+
+
+def classes() -> list[CharSet]:
+    """`step` tells two characters apart only by these."""
+    names = "control", "attached", *_OPENINGS, *(name for _, name, _ in _MARKS)
+    return [_RETURN, _NEWLINE, _JOINER, _SYLLABLES, *map(_class, names)]
 
 
 @cache
-def graphemes() -> Pattern:
-    """Matches each grapheme in turn."""
-    control, prepend = charset("grapheme control"), charset("grapheme prepend")
-    core = either(_syllable(), _emoji(), _conjunct(), Chars(~control))
-    return Pattern(
-        either(
-            concat(Chars(_RETURN), Chars(CharSet.of("\n"))),
-            concat(run_of(prepend, 0), core, run_of(charset("grapheme attached"), 0)),
-            Chars(control),
-        )
-    )
+def _followers() -> dict[Ending, CharSet]:
+    """What joins a grapheme, besides marks."""
+    vowel = _class("before vowel jamo") - _SYLLABLES
+    trailing = _class("before trailing jamo") - vowel - _SYLLABLES
+    return {
+        Ending.PREPEND: ~_class("control"),
+        Ending.LEADING: _class("leading jamo") | vowel | _SYLLABLES,
+        Ending.VOWEL: vowel | trailing,
+        Ending.TRAILING: trailing,
+        Ending.JOINED: _class("pictograph"),
+        Ending.LINKED: consonants(),
+        Ending.RETURN: _NEWLINE,
+    }
 
 
-def _syllable() -> Node:
-    leading = charset("grapheme leading jamo")
-    before_vowel = charset("grapheme before vowel jamo")
-    before_trailing = charset("grapheme before trailing jamo")
-    vowel = before_vowel - _SYLLABLES
-    trailing = before_trailing - before_vowel - _SYLLABLES
-    joints = [
-        (leading, leading | vowel | _SYLLABLES),
-        (before_vowel, vowel),
-        (before_trailing, trailing),
-    ]
-    joint = either(
-        *(concat(Look(Chars(left), ahead=False), Chars(right)) for left, right in joints)
-    )
-    return concat(Chars(leading | before_trailing), _all(joint))
+def step(ending: Ending, char: str) -> tuple[bool, Ending]:
+    """Whether the character joins the grapheme before it, and what its own then ends in."""
+    if ending not in (Ending.CLOSED, Ending.RETURN) and char in _class("attached"):
+        if ending is Ending.PICTOGRAPH and char in _JOINER:
+            return True, Ending.JOINED
+        fits = (then for after, name, then in _MARKS if after is ending and char in _class(name))
+        return True, next(fits, Ending.OTHER)
+    joins = char in _followers().get(ending, ())
+    if char in _class("control"):
+        return joins, Ending.RETURN if char in _RETURN else Ending.CLOSED
+    openings = (then for name, then in _OPENINGS.items() if char in _class(name))
+    return joins, next(openings, Ending.OTHER)
 
 
-def _emoji() -> Node:
-    pictograph, extender = charset("grapheme pictograph"), charset("grapheme pictograph extender")
-    joined = concat(_all(Chars(extender)), Chars(_JOINER), Chars(pictograph))
-    return concat(Chars(pictograph), _all(joined))
-
-
-def _conjunct() -> Node:
-    linker, extender = charset("grapheme linker"), charset("grapheme consonant extender")
-    link = concat(_all(Chars(extender - linker)), Chars(linker), _all(Chars(extender)))
-    return concat(Chars(consonants()), _all(concat(link, Chars(consonants()))))
-
-
-def _all(item: Node) -> Node:
-    return Atomic(Repeat(item, 0, None))
+def graphemes(text: str) -> Iterator[str]:
+    starts, ending = [], Ending.CLOSED
+    for index, char in enumerate(text):
+        joins, ending = step(ending, char)
+        starts += [] if joins else [index]
+    return (text[start:end] for start, end in pairwise([*starts, len(text)]))

@@ -2,16 +2,19 @@
 
 from array import array
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from heapq import heapify, heappop, heappush
 from itertools import accumulate
 from random import Random
+from typing import Self
 
 import msgspec
 
+from tokenwire.engine import _native
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._schema import Count
-from tokenwire.engine.models._base import BaseModel, Token
+from tokenwire.engine.models._base import BaseModel, Token, slices
 
 _MERGED_AWAY = -1
 
@@ -33,12 +36,20 @@ class BPE(BaseModel, frozen=True):
         self._check_ids()
         if not 0 <= (self.dropout or 0) <= 1:
             raise LoadError(f"model.dropout must be from 0 to 1, not {self.dropout}")
-        # Pairs of the vocabulary's own strings take a third of the memory of those parsed.
-        ids, tokens = self._merge_ids, self._tokens
+        ids = self._merge_ids
         if self._has_distinct_ids:
-            # A loop of Python's, since one of C's would keep the GIL from a server in a reload.
-            pairs = [(tokens[a], tokens[b]) for a, b in zip(ids[0::3], ids[1::3], strict=True)]
-            msgspec.structs.force_setattr(self, "merges", pairs)
+            self._take_merges(ids)
+
+    def _take_merges(self, ids: "array[int]") -> Self:
+        """Give a new model, whose ids are distinct, its merges as `_merge_ids` has them."""
+        # Pairs of the vocabulary's own strings take a third of the memory of those parsed.
+        pairs: list[tuple[str | None, str | None]] = []
+        for some in slices(ids, 3):
+            lefts, rights = (map(self._tokens.__getitem__, some[side::3]) for side in (0, 1))
+            pairs += zip(lefts, rights, strict=True)
+        msgspec.structs.force_setattr(self, "merges", pairs)
+        self.__dict__["_merge_ids"] = ids
+        return self
 
     @property
     def _ids(self) -> Mapping[str, int]:
@@ -52,6 +63,11 @@ class BPE(BaseModel, frozen=True):
     def _merge_ids(self) -> "array[int]":
         """The left, right and merged id of each merge in turn."""
         vocab, skip = self.vocab, len(self.continuing_subword_prefix or "")
+        if self.merges and not skip and not _native.why_unavailable():
+            with suppress(TypeError, UnicodeError):
+                listed = map(msgspec.json.encode, (vocab, self.merges))
+                if found := _native.kernel.listed_merges(next(listed), len(vocab), next(listed)):
+                    return found
         ids = array("i")
         for index, merge in enumerate(self.merges):
             if isinstance(merge, str) and merge.startswith("#version"):

@@ -3,30 +3,46 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from operator import itemgetter
 from random import Random
+
+import msgspec
 
 from tokenwire.engine._errors import InputError, LoadError
 from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token
 
 _UNKNOWN_PENALTY = 10.0
+_TENS = [float(10**places) for places in range(309)]
 
 
-def _as_the_reference_reads(score: float) -> float:
+def _as_the_reference_reads(scores: list[float]) -> list[float]:
     """Its JSON parser rounds the digits, then their quotient, and the last bit can break a tie."""
-    mantissa, _, exponent = repr(score).partition("e")
-    whole, _, fraction = mantissa.partition(".")
-    places = len(fraction) - int(exponent or 0)
-    return float(whole + fraction) / float(10**places) if 0 < places <= 308 else score
+    read = []
+    for text in msgspec.json.encode(scores, enc_hook=float)[1:-1].split(b",") if scores else ():
+        mantissa, _, exponent = text.partition(b"e")
+        whole, _, fraction = mantissa.partition(b".")
+        places = len(fraction) - int(exponent) if exponent else len(fraction)
+        read.append(float(whole + fraction) / _TENS[places] if 0 < places <= 308 else float(text))
+    return read
 
 
-def tying(score: float) -> float:
-    """A score as good as this 32-bit one that is read as it is written, and adds up exactly.
+def tying(scores: list[float]) -> list[float]:
+    """Scores as good as these 32-bit ones that are read as they are written, and add up exactly.
 
     Paths with the same pieces in another order then tie, as they do in SentencePiece.
     """
-    candidates = (score + step * 2**-32 for step in range(32))
-    return next((each for each in candidates if _as_the_reference_reads(each) == each), score)
+    tied, left = scores.copy(), list(range(len(scores)))
+    for step in range(32):
+        candidates = [scores[index] + step * 2**-32 for index in left]
+        outcomes = zip(left, candidates, _as_the_reference_reads(candidates), strict=True)
+        left = []
+        for index, candidate, read in outcomes:
+            if read == candidate:
+                tied[index] = candidate
+            else:
+                left.append(index)
+    return tied
 
 
 class Unigram(BaseModel, frozen=True):
@@ -40,7 +56,7 @@ class Unigram(BaseModel, frozen=True):
         self._check_ids()
         if self.unk_id is not None and self.unk_id >= len(self.vocab):
             raise LoadError(f"model.unk_id: {self.unk_id} is not in the vocabulary")
-        if not all(math.isfinite(score) for _, score in self.vocab):
+        if not all(map(math.isfinite, map(itemgetter(1), self.vocab))):
             raise LoadError("model.vocab: every score must be finite")
 
     @cached_property
@@ -57,7 +73,7 @@ class Unigram(BaseModel, frozen=True):
 
     @cached_property
     def _scores(self) -> list[float]:
-        return [_as_the_reference_reads(score) for _, score in self.vocab]
+        return _as_the_reference_reads([score for _, score in self.vocab])
 
     @cached_property
     def _unknown_score(self) -> float:

@@ -16,7 +16,7 @@ from tokenwire.engine._formats.gguf import metadata
 from tokenwire.engine._formats.gguf.metadata import MAGIC
 from tokenwire.engine._formats.gguf.pre_types import PRE_TYPES, PreType
 from tokenwire.engine._formats.gguf.tokens import Tokens
-from tokenwire.engine._formats.merges import merges_for
+from tokenwire.engine._formats.merges import with_merges
 from tokenwire.engine._formats.model_config import Folder
 from tokenwire.engine._formats.pieces import SPACE, Kind, Spacing
 from tokenwire.engine._formats.roster import Roster
@@ -78,12 +78,11 @@ def _gemma4(tokens: Tokens, folder: Folder) -> Spec:
 def _merging(tokens: Tokens, folder: Folder, pre: PreType) -> Spec:
     roster = tokens.roster(folder)
     merges: list[tuple[str, str] | str] = tokens.get("merges", [])
-    if not merges:
-        ranked = tokens.pieces.named(Kind.NORMAL)
-        merges = merges_for(ranked, set(ranked))
     model = BPE(
         roster.vocab, merges, byte_fallback=pre.marks_spaces, ignore_merges=pre.ignore_merges
     )
+    if not merges:
+        model = with_merges(model, tokens.pieces.named(Kind.NORMAL))
     words, frame = splits.isolating(*pre.patterns), _frame(tokens, roster, bos=pre.adds_bos)
     if not pre.marks_spaces:
         stages = None, splits.to_bytes(*words), frame, decoders.ByteLevel()

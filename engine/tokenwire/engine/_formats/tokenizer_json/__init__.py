@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats.files import decode_json, without_collection
+from tokenwire.engine._formats.files import without_collection
 from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.tokenizer_json.decoding import decode
 from tokenwire.engine._formats.tokenizer_json.version1 import serialize, spec_of
 from tokenwire.engine._spec.spec import Spec
 
-__all__ = ["FILE", "parse", "read", "serialize"]
+__all__ = ["FILE", "decode", "parse", "read", "serialize"]
 
 FILE = "tokenizer.json"
 
@@ -18,7 +19,7 @@ FILE = "tokenizer.json"
 def parse(content: str | bytes) -> Spec:
     if not isinstance(content, str | bytes | bytearray):
         raise LoadError(f"the JSON must be str or bytes, not {type(content).__name__}")
-    return spec_of(decode_json(content))
+    return spec_of(decode(content))
 
 
 def read(document: dict[str, Any], folder: Folder) -> Spec:

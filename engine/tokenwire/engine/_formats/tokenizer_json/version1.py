@@ -1,5 +1,6 @@
 """Format 1.0 of tokenizer.json, which `tokenizers` 0.23 reads and writes."""
 
+from array import array
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
@@ -18,7 +19,7 @@ from tokenwire.engine._options import (
 from tokenwire.engine._schema import Count, TokenId
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.decoders import Decoder
-from tokenwire.engine.models import Model
+from tokenwire.engine.models import BPE, Model
 from tokenwire.engine.normalizers import Normalizer
 from tokenwire.engine.pre_tokenizers import PreTokenizer
 from tokenwire.engine.processors import Processor
@@ -100,6 +101,9 @@ class _File(msgspec.Struct):
 
 
 def spec_of(document: dict[str, Any]) -> Spec:
+    model, merge_ids = document.get("model"), None
+    if isinstance(model, dict) and isinstance(model.get("merges"), array):
+        merge_ids, model["merges"] = model["merges"], []
     try:
         for key in _STAGE_KEYS:
             _check_depth(document.get(key), key)
@@ -111,6 +115,8 @@ def spec_of(document: dict[str, Any]) -> Spec:
         file = msgspec.convert(document, _File)
     except msgspec.MsgspecError as error:
         raise LoadError(str(error)) from None
+    if merge_ids and isinstance(file.model, BPE):
+        file.model._take_merges(merge_ids)
     return Spec(
         file.model,
         file.normalizer,

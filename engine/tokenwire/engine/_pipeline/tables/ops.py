@@ -1,57 +1,77 @@
 """The operations of a normalizer and a pre-tokenizer, as the kernel's tables."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.tables import NotCompilable
-from tokenwire.engine._pipeline.tables.automaton import machine
-from tokenwire.engine._pipeline.tables.shapes import (
-    Strings,
-    bits_by_code_point,
-    padded,
-    strings,
-)
+from tokenwire.engine._pipeline.tables.automaton import automata
+from tokenwire.engine._pipeline.tables.machines import Automata, chained, machine
+from tokenwire.engine._pipeline.tables.rewrites import rewrite_tables
+from tokenwire.engine._shapes import padded, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS
-from tokenwire.engine._text.charset import CharSet
 from tokenwire.engine._text.ops import Op, Prefix, Replace, Rewrite, Split, ToBytes
-from tokenwire.engine._text.tree import Chars
-
-# Later characters are rare, so each is asked about when it is first met.
-_TABULATED = CharSet.from_ranges([(0, 0xD800), (0xE000, 0x10000)])
+from tokenwire.engine._text.tree import Chars, Concat, Node
 
 
 class OpTables(NamedTuple):
+    # The last of the operations that it stands for.
+    op: Op
     kind: int
     particular: object
     # Why the kernel must ask Python where this op matches, if it must.
     why_asked: str | None = None
 
 
-def op_tables(op: Op) -> OpTables:
+def op_tables(ops: Sequence[Op]) -> list[OpTables]:
+    """Splits in a row make one pass over the text, as far as their automata stay small."""
+    tables: list[OpTables] = []
+    last: Automata | None = None
+    for op in ops:
+        if not isinstance(op, Split):
+            tables.append(_tables(op))
+            last = None
+            continue
+        try:
+            own = automata(op)
+        except NotCompilable as error:
+            tables.append(OpTables(op, kernel.ASKED_SPLIT, (), str(error)))
+            last = None
+            continue
+        if both := last and chained(last, own):
+            tables.pop()
+        last = both or own
+        tables.append(OpTables(op, kernel.SPLIT, machine(last)))
+    return tables
+
+
+def _tables(op: Op) -> OpTables:
     match op:
         case Rewrite():
-            return OpTables(kernel.REWRITE, _rewrite_tables(op))
+            return OpTables(op, *rewrite_tables(op))
         case Replace(pattern, content):
             text = padded(content.encode())
             try:
-                return OpTables(kernel.REPLACE, (machine(Split(pattern, "Removed")), text))
+                matcher = machine(automata(Split(pattern, "Removed")))
             except NotCompilable as error:
-                return OpTables(kernel.ASKED_REPLACE, (text,), str(error))
+                return OpTables(op, kernel.ASKED_REPLACE, (text,), str(error))
+            return OpTables(op, kernel.REPLACE, (matcher, padded(_literal(pattern.tree)), text))
         case Prefix(""):
             raise NotCompilable("Prepend has no text")
         case Prefix():
             text = padded(op.text.encode())
-            return OpTables(kernel.PREFIX, (text, op.unless_present, op.first_only))
-        case Split():
-            try:
-                return OpTables(kernel.SPLIT, machine(op))
-            except NotCompilable as error:
-                return OpTables(kernel.ASKED_SPLIT, (), str(error))
+            return OpTables(op, kernel.PREFIX, (text, op.unless_present, op.first_only))
         case ToBytes():
-            return OpTables(kernel.SPELL, (strings([char.encode() for char in BYTE_CHARS]),))
-    return OpTables(kernel.ASKED_SPLIT, (), "UnicodeScripts has no compiled form")
+            return OpTables(op, kernel.SPELL, (strings(BYTE_CHARS),))
+    return OpTables(op, kernel.ASKED_SPLIT, (), "UnicodeScripts has no compiled form")
+
+
+def _literal(tree: Node) -> bytes:
+    """The one text that a pattern matches, or nothing."""
+    items = tree.items if isinstance(tree, Concat) else [tree]
+    sets = [item.chars for item in items if isinstance(item, Chars) and len(item.chars) == 1]
+    text = "".join(char for chars in sets for char in chars)
+    return text.encode(errors="surrogatepass") if len(sets) == len(items) else b""
 
 
 def needs_origins(ops: Sequence[Op]) -> bool:
@@ -63,18 +83,3 @@ def needs_origins(ops: Sequence[Op]) -> bool:
         is_swap = isinstance(op, Replace) and isinstance(op.pattern.tree, Chars)
         has_moved |= not (is_swap and isinstance(op, Replace) and len(op.content) == 1)
     return False
-
-
-@lru_cache(maxsize=8)
-def _rewrite_tables(op: Rewrite) -> tuple[bytes, Strings]:
-    # Characters that bind to nothing do not act on each other, so one call rewrites them all.
-    alone = "".join((op.changed & _TABULATED) - op.binds_previous - op.binds_next)
-    replacements = [b""] * (ord(alone[-1]) + 1 if alone else 0)
-    for char, source in zip(*op.rewrite(alone), strict=True):
-        replacements[ord(alone[source])] += char.encode()
-    traits = {
-        kernel.CHANGED: op.changed,
-        kernel.BINDS_PREVIOUS: op.binds_previous,
-        kernel.BINDS_NEXT: op.binds_next,
-    }
-    return bits_by_code_point(traits), strings(replacements)

@@ -1,11 +1,11 @@
 """The shapes in which the kernel takes its tables. engine/kernel/program.h is their other half."""
 
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from itertools import accumulate
 from typing import NamedTuple
 
-from tokenwire.engine._native import kernel
+from tokenwire.engine import _native
 from tokenwire.engine._text.charset import CharSet, partition
 
 
@@ -20,11 +20,15 @@ def numbers(values: Iterable[int]) -> bytes:
 
 def padded(content: bytes) -> bytes:
     """The kernel reads strings in blocks, and so past their ends."""
-    return content + bytes(kernel.PADDING)
+    return content + bytes(_native.kernel.PADDING)
 
 
-def strings(items: Sequence[bytes]) -> Strings:
-    return Strings(padded(b"".join(items)), numbers(accumulate(map(len, items), initial=0)))
+def strings(texts: Sequence[str]) -> Strings:
+    return Strings(padded("".join(texts).encode()), offsets_of(map(str.encode, texts)))
+
+
+def offsets_of(items: Iterable[Sized]) -> bytes:
+    return numbers(list(accumulate(map(len, items), initial=0)))
 
 
 def bits_by_code_point(sets: Mapping[int, CharSet]) -> bytes:

@@ -1,0 +1,36 @@
+/* What the files that know of Python share. _kernel.pyi describes what they offer.
+ *
+ * Tables are trusted: they come from _pipeline/, and are borrowed for the Kernel's lifetime.
+ * Text and columns are the callers', and are not. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+/* That macro asks for these. From Python 3.13 the headers ignore it, and what they build would then
+ * fail on the 3.11 and 3.12 that its tag promises. */
+#define PyArg_ParseTuple _PyArg_ParseTuple_SizeT
+#define PyObject_CallFunction _PyObject_CallFunction_SizeT
+#define PyObject_CallMethod _PyObject_CallMethod_SizeT
+#include <Python.h>
+
+#include "bpe.h"
+
+/* The zeros that end each string of bytes that is read in blocks. */
+#define PADDING 16
+
+/* py_tables.c: converters for the "O&" format. */
+int as_table(PyObject *bytes, const void **table);
+int as_strings(PyObject *pair, Strings *strings);
+int as_program(PyObject *tables, Program *program);
+
+/* py_kernel.c */
+extern PyType_Spec kernel_spec;
+
+/* py_loops.c */
+extern PyMethodDef loop_functions[];
+bool loops_prepare(void);
+/* A new array("i"), and where its items are. */
+PyObject *new_column(size_t count, int32_t **items);
+PyObject *column_of(const Buffer *buffer);
+
+/* py_merges.c */
+extern PyMethodDef merge_functions[];

@@ -1,0 +1,240 @@
+/* The Kernel type: a Program, and the calls that encode with it. */
+#include "py.h"
+
+/* Below this many bytes, giving up the GIL costs more than it frees. */
+#define LONG_TEXT (16 << 10)
+#define LARGEST_KEPT_BUFFER (1 << 20)
+/* The nanoseconds of work that a short text may take unreported. */
+#define FIRST_CREDIT 50000
+
+typedef struct {
+    PyObject_HEAD
+    Program program;
+    PyObject *arguments, *ask, *settle;
+    Work *idle; /* guarded by the GIL */
+} Kernel;
+
+typedef struct {
+    Kernel *kernel;
+    PyThreadState *released; /* while the GIL is not held */
+} Caller;
+
+static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    (void)keywords;
+    Kernel *self = (Kernel *)PyType_GenericAlloc(type, 0);
+    if (!self) return NULL;
+    self->arguments = Py_NewRef(arguments);
+    if (PyArg_ParseTuple(arguments, "O&OO", as_program, &self->program, &self->ask, &self->settle)) {
+        Work work = {.credit = SIZE_MAX};
+        PyThreadState *released = PyEval_SaveThread();
+        Status status = program_build(&work, &self->program);
+        work_free(&work);
+        PyEval_RestoreThread(released);
+        if (status == DONE) return (PyObject *)self;
+        PyErr_NoMemory();
+    }
+    Py_DECREF(self);
+    return NULL;
+}
+
+static void kernel_dealloc(Kernel *self) {
+    for (Work *work; (work = self->idle); free(work)) {
+        self->idle = work->next_idle;
+        work_free(work);
+    }
+    program_free(&self->program);
+    Py_XDECREF(self->arguments);
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+/* Calling back. Nothing may unwind while the GIL and an answer are held. */
+
+static void ask_python(Work *work, const Op *op, const uint8_t *bytes, size_t size, Buffer *out) {
+    Caller *caller = work->caller;
+    if (caller->released) PyEval_RestoreThread(caller->released);
+    Py_ssize_t index = op ? op - work->program->ops : -1;
+    PyObject *answer =
+        PyObject_CallFunction(caller->kernel->ask, "ny#", index, bytes, (Py_ssize_t)size);
+    Status status = answer ? OUT_OF_MEMORY : RAISED;
+    if (answer && buffer_reserve(out, (size = (size_t)PyBytes_Size(answer)) + SLACK)) {
+        memcpy(out->data, PyBytes_AsString(answer), out->size = size);
+        status = DONE;
+    }
+    Py_XDECREF(answer);
+    if (caller->released) caller->released = PyEval_SaveThread();
+    if (status != DONE) fail(&work->escape, status);
+}
+
+/* With the GIL. Python runs the handlers of any signals on its way into the function. */
+static bool renew_credit(Kernel *self, Work *work) {
+    PyObject *credit = PyObject_CallFunction(self->settle, "n", (Py_ssize_t)work->owed);
+    if (!credit) return false;
+    work->owed = 0;
+    work->credit = PyLong_AsSize_t(credit);
+    Py_DECREF(credit);
+    return true;
+}
+
+static void settle_with_python(Work *work) {
+    Caller *caller = work->caller;
+    if (caller->released) PyEval_RestoreThread(caller->released);
+    bool goes_on = renew_credit(caller->kernel, work);
+    if (caller->released) caller->released = PyEval_SaveThread();
+    if (!goes_on) fail(&work->escape, RAISED);
+}
+
+/* Results. */
+
+/* A dict by token index or, for WORDS, a list. */
+static PyObject *spellings_of(const Work *work) {
+    PyObject *result = work->mode == WORDS ? PyList_New(0) : PyDict_New();
+    for (size_t at = 0; result && at < work->spellings.size;) {
+        uint32_t head[2];
+        memcpy(head, work->spellings.data + at, sizeof head);
+        at += sizeof head + head[1];
+        PyObject *index = PyLong_FromUnsignedLong(head[0]);
+        PyObject *text =
+            PyUnicode_FromStringAndSize((char *)work->spellings.data + at - head[1], head[1]);
+        if (!index || !text ||
+            (work->mode == WORDS ? PyList_Append(result, text)
+                                 : PyDict_SetItem(result, index, text)))
+            Py_CLEAR(result);
+        Py_XDECREF(index);
+        Py_XDECREF(text);
+    }
+    return result;
+}
+
+/* A tuple of some columns and, if they are asked for, the spellings. */
+static PyObject *tuple_of(const Work *work, const Buffer *const *columns, Py_ssize_t count,
+                          bool spelt) {
+    PyObject *result = PyTuple_New(count + spelt);
+    for (Py_ssize_t i = 0; result && i < count + spelt; i++) {
+        PyObject *item = i < count ? column_of(columns[i]) : spellings_of(work);
+        if (!item || PyTuple_SetItem(result, i, item)) Py_CLEAR(result);
+    }
+    return result;
+}
+
+static PyObject *result_of(const Work *work, Status status, bool is_batch) {
+    if (status == RAISED) return NULL;
+    if (status == OUT_OF_MEMORY) return PyErr_NoMemory();
+    if (status == DECLINED) Py_RETURN_NONE;
+    if (is_batch) return tuple_of(work, (const Buffer *[]){&work->ids, &work->lengths}, 2, false);
+    if (work->mode == IDS) return column_of(&work->ids);
+    if (work->mode == WORDS) return spellings_of(work);
+    const Buffer *columns[] = {&work->ids, &work->starts, &work->ends, &work->words};
+    return tuple_of(work, columns, COUNT(columns), true);
+}
+
+/* Encoding. */
+
+static Status take_text(Work *work, PyObject *text) {
+    /* Not PyUnicode_AsUTF8, which would leave a copy on the caller's string. */
+    PyObject *utf8 = PyUnicode_AsUTF8String(text);
+    if (!utf8) {
+        bool is_memory = PyErr_ExceptionMatches(PyExc_MemoryError);
+        PyErr_Clear();
+        return is_memory ? OUT_OF_MEMORY : DECLINED;
+    }
+    size_t size = (size_t)PyBytes_Size(utf8), end = work->texts.size + size;
+    bool fits = end <= INT32_MAX && buffer_reserve(&work->texts, end + SLACK);
+    if (fits) memcpy(work->texts.data + work->texts.size, PyBytes_AsString(utf8), size);
+    work->texts.size += fits ? size : 0;
+    Py_DECREF(utf8);
+    return fits ? DONE : OUT_OF_MEMORY;
+}
+
+/* Copies a text or a tuple of them, for the sake of the slack and so that the GIL can go. */
+static Status take_texts(Work *work, PyObject *input, bool is_batch) {
+    size_t count = is_batch ? (size_t)PyTuple_Size(input) : 1;
+    work->texts.size = 0;
+    if (!buffer_reserve(&work->text_offsets, (count + 1) * sizeof(uint32_t))) return OUT_OF_MEMORY;
+    work->text_offsets.size = (count + 1) * sizeof(uint32_t);
+    uint32_t *offsets = (uint32_t *)work->text_offsets.data;
+    offsets[0] = 0;
+    Status status = DONE;
+    for (size_t i = 0; i < count && status == DONE; i++) {
+        status = take_text(work, is_batch ? PyTuple_GetItem(input, (Py_ssize_t)i) : input);
+        offsets[i + 1] = (uint32_t)work->texts.size;
+    }
+    return status;
+}
+
+static Status run(Kernel *self, Work *work) {
+    bool is_long = work->texts.size >= LONG_TEXT;
+    work->owed = 0;
+    work->credit = FIRST_CREDIT;
+    /* Asking now is cheaper than taking the GIL back for it. */
+    if (is_long && !renew_credit(self, work)) return RAISED;
+    Caller caller = {self, is_long ? PyEval_SaveThread() : NULL};
+    work->program = &self->program;
+    work->ask = ask_python;
+    work->settle = settle_with_python;
+    work->caller = &caller;
+    Status status = work_encode(work);
+    if (caller.released) PyEval_RestoreThread(caller.released);
+    return status;
+}
+
+static Bytes bytes_of(PyObject *value) {
+    if (!PyBytes_Check(value)) return (Bytes){0};
+    return (Bytes){(uint8_t *)PyBytes_AsString(value), (size_t)PyBytes_Size(value)};
+}
+
+static PyObject *encode(PyObject *kernel, PyObject *const *arguments, Py_ssize_t count, Mode mode,
+                        bool is_batch) {
+    if (count != (is_batch ? 4 : 2) || (is_batch && !PyTuple_Check(arguments[0])))
+        return PyErr_Format(PyExc_TypeError, "wrong arguments");
+    Kernel *self = (Kernel *)kernel;
+    Work *work = self->idle ? self->idle : calloc(1, sizeof(Work));
+    if (!work) return PyErr_NoMemory();
+    self->idle = work->next_idle;
+
+    Bytes spans = bytes_of(arguments[1]);
+    work->mode = mode;
+    work->plain = (Plain){arguments[1] == Py_True, (const uint32_t *)spans.at,
+                          spans.size / (2 * sizeof(uint32_t))};
+    work->before = bytes_of(is_batch ? arguments[2] : Py_None);
+    work->after = bytes_of(is_batch ? arguments[3] : Py_None);
+    Status status = take_texts(work, arguments[0], is_batch);
+    PyObject *result = result_of(work, status == DONE ? run(self, work) : status, is_batch);
+
+    work_trim(work, LARGEST_KEPT_BUFFER);
+    work->next_idle = self->idle;
+    self->idle = work;
+    return result;
+}
+
+static PyObject *ids(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return encode(self, arguments, count, IDS, false);
+}
+
+static PyObject *flat_ids(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return encode(self, arguments, count, IDS, true);
+}
+
+static PyObject *tokens(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return encode(self, arguments, count, ALIGNED, false);
+}
+
+static PyObject *words(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+    return encode(self, arguments, count, WORDS, false);
+}
+
+#define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
+
+static PyMethodDef methods[] = {METHOD(ids), METHOD(flat_ids), METHOD(tokens), METHOD(words), {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, kernel_new},
+    {Py_tp_dealloc, kernel_dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec kernel_spec = {
+    "tokenwire.engine._kernel.Kernel", sizeof(Kernel), 0, Py_TPFLAGS_DEFAULT, slots,
+};

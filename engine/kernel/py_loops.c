@@ -1,0 +1,90 @@
+/* The functions of loops.py. */
+#include "py.h"
+
+static PyObject *one_zero; /* array("i", [0]) */
+
+bool loops_prepare(void) {
+    PyObject *arrays = PyImport_ImportModule("array");
+    one_zero = arrays ? PyObject_CallMethod(arrays, "array", "s[i]", "i", 0) : NULL;
+    Py_XDECREF(arrays);
+    return one_zero;
+}
+
+PyObject *new_column(size_t count, int32_t **items) {
+    PyObject *column = PySequence_Repeat(one_zero, (Py_ssize_t)count);
+    Py_buffer view;
+    if (column && PyObject_GetBuffer(column, &view, PyBUF_WRITABLE)) Py_CLEAR(column);
+    if (!column) return NULL;
+    *items = view.buf;
+    PyBuffer_Release(&view);
+    return column;
+}
+
+PyObject *column_of(const Buffer *buffer) {
+    int32_t *items;
+    PyObject *column = new_column(value_count(buffer), &items);
+    if (column && buffer->size) memcpy(items, buffer->data, buffer->size);
+    return column;
+}
+
+static size_t count_of(const Py_buffer *column) { return (size_t)column->len / sizeof(int32_t); }
+
+static PyObject *gather(PyObject *module, PyObject *arguments) {
+    (void)module;
+    Py_buffer table, indexes;
+    if (!PyArg_ParseTuple(arguments, "y*y*", &table, &indexes)) return NULL;
+    int32_t *items;
+    PyObject *out = new_column(count_of(&indexes), &items);
+    if (out) column_gather(table.buf, count_of(&table), indexes.buf, count_of(&indexes), items);
+    PyBuffer_Release(&table);
+    PyBuffer_Release(&indexes);
+    return out;
+}
+
+static PyObject *positions(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *text, *utf8;
+    int utf16;
+    if (!PyArg_ParseTuple(arguments, "Up", &text, &utf16)) return NULL;
+    if (!(utf8 = PyUnicode_AsUTF8String(text))) return NULL;
+    int32_t *items;
+    PyObject *out = new_column((size_t)PyUnicode_GetLength(text) + 1, &items);
+    if (out)
+        column_positions((uint8_t *)PyBytes_AsString(utf8), (size_t)PyBytes_Size(utf8), utf16,
+                         items);
+    Py_DECREF(utf8);
+    return out;
+}
+
+static PyObject *trim(PyObject *module, PyObject *arguments) {
+    (void)module;
+    Py_buffer c[4];
+    int keep_prefix_space;
+    if (!PyArg_ParseTuple(arguments, "w*w*y*y*p", c, c + 1, c + 2, c + 3, &keep_prefix_space))
+        return NULL;
+    size_t count = SIZE_MAX;
+    for (int i = 0; i < 4; i++) count = MIN(count, count_of(c + i));
+    column_trim(c[0].buf, c[1].buf, c[2].buf, c[3].buf, count, keep_prefix_space);
+    for (int i = 0; i < 4; i++) PyBuffer_Release(c + i);
+    Py_RETURN_NONE;
+}
+
+static PyObject *decimals(PyObject *module, PyObject *column) {
+    (void)module;
+    Py_buffer values;
+    if (PyObject_GetBuffer(column, &values, PyBUF_SIMPLE)) return NULL;
+    char *text = malloc(count_of(&values) * DECIMAL_SIZE + 1);
+    size_t size = text ? column_decimals(values.buf, count_of(&values), text) : 0;
+    PyObject *out = text ? PyBytes_FromStringAndSize(text, (Py_ssize_t)size) : PyErr_NoMemory();
+    free(text);
+    PyBuffer_Release(&values);
+    return out;
+}
+
+PyMethodDef loop_functions[] = {
+    {"gather", gather, METH_VARARGS, NULL},
+    {"positions", positions, METH_VARARGS, NULL},
+    {"trim", trim, METH_VARARGS, NULL},
+    {"decimals", decimals, METH_O, NULL},
+    {0},
+};

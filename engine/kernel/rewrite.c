@@ -1,0 +1,221 @@
+/* The ops that change a text a cluster of characters at a time: the twins of the Rewrites. */
+#include <stdlib.h>
+
+#include "editor.h"
+
+#define CHAR_BITS 21
+#define LONGEST_RULED_GRAPHEME 5
+
+/* A character of a new cluster. */
+typedef struct {
+    uint32_t c;
+    uint32_t weight; /* how many of the old characters it uses up */
+    uint64_t order;  /* its combining class, in the top half, and its place */
+} Part;
+
+void rewrite_prepare(Work *work, Rewrite *rewrite) {
+    for (uint32_t c = 0; c < CODE_POINTS; c++) {
+        uint8_t bytes[4];
+        if (rewrite->traits[c]) put_char(c, bytes), byte_set_add(&rewrite->first_bytes, *bytes);
+    }
+    if (rewrite->moves) trie_build(&work->escape, &rewrite->trie, &rewrite->keys, NULL, work->scratch);
+}
+
+static Bytes replacement(const Rewrite *rewrite, size_t index) {
+    const Strings *all = &rewrite->replacements;
+    return index < all->count ? (Bytes){string_at(all, index), string_size(all, index)} : (Bytes){0};
+}
+
+static size_t part_count(const Work *work) { return work->scratch[0].size / sizeof(Part); }
+
+/* The first `weighted` of the text's characters each use up an old one. Returns how many of those
+ * it lacks. */
+static uint32_t add_parts(Work *work, Bytes text, uint32_t weighted) {
+    for (size_t at = 0; at < text.size; at += char_size(text.at[at])) {
+        Part *part = buffer_extend(&work->escape, &work->scratch[0], sizeof *part);
+        *part = (Part){char_at(text.at + at), weighted > 0, 0};
+        weighted -= part->weight;
+    }
+    work_charge(work, 30);
+    return weighted;
+}
+
+static size_t after_chars(const uint8_t *bytes, size_t at, size_t count) {
+    while (count--) at += char_size(bytes[at]);
+    return at;
+}
+
+/* As sources_by_weight, from the old character at `at`. */
+static void write_parts(Editor *editor, const Part *parts, size_t count, size_t at) {
+    for (const Part *part = parts; part < parts + count; part++) {
+        uint8_t bytes[16] = {0};
+        insert(editor, bytes, put_char(part->c, bytes), part->weight || !at ? at : at - 1);
+        at = after_chars(editor->from->bytes, at, part->weight);
+    }
+}
+
+/* forms.py */
+
+static uint32_t class_of(const Part *part) { return (uint32_t)(part->order >> 32); }
+
+static int by_order(const void *a, const void *b) {
+    return ((const Part *)a)->order < ((const Part *)b)->order ? -1 : 1;
+}
+
+static void put_in_order(const Rewrite *form, Part *parts, size_t count) {
+    for (size_t i = 0; i < count; i++) parts[i].order = (uint64_t)form->classes[parts[i].c] << 32 | i;
+    for (size_t first = 0, end; first < count; first = end + 1) {
+        bool is_sorted = true;
+        for (end = first; end < count && class_of(&parts[end]); end++)
+            is_sorted &= end == first || parts[end - 1].order < parts[end].order;
+        if (!is_sorted) qsort(parts + first, end - first, sizeof *parts, by_order);
+    }
+}
+
+/* 0 if there is none. */
+static uint32_t composite_of(const Rewrite *form, uint32_t first, uint32_t second) {
+    uint64_t pair = (uint64_t)first << CHAR_BITS | second;
+    const uint64_t *entry = form->compositions;
+    for (size_t left = form->composition_count; left > 1; left -= left / 2)
+        entry += entry[left / 2] >> CHAR_BITS <= pair ? left / 2 : 0;
+    return *entry >> CHAR_BITS == pair ? *entry & ((1u << CHAR_BITS) - 1) : 0;
+}
+
+static size_t compose(const Rewrite *form, Part *parts, size_t count) {
+    Part *starter = NULL, *out = parts;
+    for (const Part *part = parts; part < parts + count; part++) {
+        bool reaches = starter && (starter == out - 1 || class_of(out - 1) < class_of(part));
+        uint32_t composite = reaches ? composite_of(form, starter->c, part->c) : 0;
+        if (composite) {
+            *starter = (Part){composite, starter->weight + part->weight, 0};
+            continue;
+        }
+        if (!class_of(part)) starter = out;
+        *out++ = *part;
+    }
+    return (size_t)(out - parts);
+}
+
+static void normalize(Editor *editor, const Rewrite *form, size_t start, size_t end) {
+    Work *work = editor->work;
+    const uint8_t *bytes = editor->from->bytes;
+    work->scratch[0].size = 0;
+    for (size_t at = start; at < end; at += char_size(bytes[at])) {
+        Bytes parts = replacement(form, char_at(bytes + at));
+        add_parts(work, parts.size ? parts : (Bytes){bytes + at, char_size(bytes[at])}, 1);
+    }
+    Part *parts = (Part *)work->scratch[0].data;
+    size_t count = part_count(work);
+    put_in_order(form, parts, count);
+    write_parts(editor, parts, form->composition_count ? compose(form, parts, count) : count, start);
+}
+
+/* charsmap.py */
+
+/* Replaces some old characters. Returns how many of them no new character uses up. */
+static uint32_t add_replacement(Work *work, Bytes new, const uint8_t *old, size_t size) {
+    uint32_t count = 0;
+    for (size_t at = 0; at < size; at++) count += !is_continuation(old[at]);
+    uint32_t surplus = add_parts(work, new, count);
+    if (!part_count(work)) return surplus;
+    ((Part *)work->scratch[0].data)[part_count(work) - 1].weight += surplus;
+    return 0;
+}
+
+static uint32_t add_grapheme(Work *work, const Rewrite *map, const uint8_t *bytes, size_t size) {
+    size_t end;
+    uint32_t key = size > LONGEST_RULED_GRAPHEME
+                       ? NO_ID
+                       : trie_longest(&map->trie, TRIE_ROOT, bytes, 0, size, &end);
+    if (key != NO_ID) return add_replacement(work, replacement(map, key), bytes, size);
+    uint32_t unused = 0;
+    for (size_t at = 0; at < size; at += char_size(bytes[at])) {
+        Bytes old = {bytes + at, char_size(bytes[at])};
+        key = trie_find(&map->trie, old.at, old.size);
+        unused += add_replacement(work, key == NO_ID ? old : replacement(map, key), old.at, old.size);
+    }
+    return unused;
+}
+
+/* The reference forgets a deletion at the very start, so every character takes the origin of one
+ * that is `count` before it. */
+static void shift_origins(Work *work, Text *text, size_t count) {
+    uint32_t *shifted = buffer_zeros(&work->escape, &work->scratch[1], text->size * sizeof *shifted);
+    for (size_t at = after_chars(text->bytes, 0, count), from = 0; at < text->size; at++) {
+        shifted[at] = text->origins[from];
+        if (at + 1 < text->size && !is_continuation(text->bytes[at + 1]))
+            from += char_size(text->bytes[from]);
+    }
+    text->origins = shifted;
+}
+
+static void apply_rules(Editor *editor, const Rewrite *map, Text *text, size_t start, size_t end) {
+    Work *work = editor->work;
+    const uint8_t *bytes = text->bytes;
+    work->scratch[0].size = 0;
+    size_t first = start, unused = 0;
+    uint8_t move = 0;
+    for (size_t at = start; at < end; at += char_size(bytes[at])) {
+        move = map->moves[(move & ~NEW_GRAPHEME) << 8 | map->classes[char_at(bytes + at)]];
+        if (!(move & NEW_GRAPHEME) || at == start) continue;
+        unused += add_grapheme(work, map, bytes + first, at - first);
+        first = at;
+    }
+    unused += add_grapheme(work, map, bytes + first, end - first);
+    if (unused && !start && text->origins) shift_origins(work, text, unused);
+    write_parts(editor, (Part *)work->scratch[0].data, part_count(work),
+                after_chars(bytes, start, unused));
+}
+
+/* rewrites.py */
+
+static void map_char(Editor *editor, const Rewrite *map, size_t start, size_t end) {
+    const uint8_t *old = editor->from->bytes + start;
+    uint8_t padded[16] = {' '};
+    Bytes new = replacement(map, char_at(old));
+    if (map->traits[char_at(old)] & PADDED) {
+        memcpy(padded + 1, old, 4);
+        padded[1 + end - start] = ' ';
+        new = (Bytes){padded, 2 + end - start};
+    }
+    insert(editor, new.at, new.size, start);
+}
+
+static size_t cluster_end(const Rewrite *rewrite, const Text *text, size_t at) {
+    for (uint8_t last = BINDS_NEXT; at < text->size; at += char_size(text->bytes[at])) {
+        uint8_t next = rewrite->traits[char_at(text->bytes + at)];
+        if (!(last & BINDS_NEXT || next & BINDS_PREVIOUS)) break;
+        last = next;
+    }
+    return at;
+}
+
+/* Only normalizers rewrite, so the text is one piece. One that needs no change is not copied. */
+void op_rewrite(Work *work, const Op *op, Text *text, Store *store) {
+    const Rewrite *rewrite = &op->rewrite;
+    const uint8_t *bytes = text->bytes;
+    size_t first = scanner.find(&rewrite->first_bytes, bytes, 0, text->size), done = 0;
+    if (first >= text->size) return;
+    size_t size = text->size - first;
+    uint8_t *traits = buffer_reset(&work->escape, &work->ahead, size);
+    scanner.classify(rewrite->traits, bytes + first, text->marks + first, size, traits);
+    *traits = rewrite->traits[char_at(bytes + first)]; /* and not the CUT of its mark */
+    work_charge(work, size);
+    size_t count = find_cuts(work, traits, size);
+    const uint32_t *found = (uint32_t *)work->cuts.data;
+
+    Editor editor = editor_open(work, text, store);
+    for (size_t i = 0; i < count; i++) {
+        size_t at = first + found[i];
+        if (at < done) continue;
+        size_t start = traits[found[i]] & BINDS_PREVIOUS && at ? char_before(bytes, at) : at;
+        keep(&editor, done, start);
+        done = op->kind == CHAR_MAP ? at + char_size(bytes[at]) : cluster_end(rewrite, text, at);
+        if (op->kind == CHAR_MAP) map_char(&editor, rewrite, start, done);
+        if (op->kind == NORMAL_FORM) normalize(&editor, rewrite, start, done);
+        if (op->kind == CHARSMAP) apply_rules(&editor, rewrite, text, start, done);
+    }
+    if (!done) return;
+    keep(&editor, done, text->size);
+    editor_close(&editor, text);
+}
