@@ -1,6 +1,13 @@
 /* The module. */
 #include "py.h"
 
+PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
+    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+    bool is_added = type && !PyModule_AddType(module, type);
+    Py_XDECREF((PyObject *)type);
+    return is_added ? type : NULL;
+}
+
 static PyObject *use_vectors(PyObject *module, PyObject *wanted) {
     (void)module;
     return PyBool_FromLong(scanner_choose(wanted == Py_True));
@@ -34,14 +41,10 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1,
 
 PyMODINIT_FUNC PyInit__kernel(void) {
     scanner_choose(true);
-    if (!loops_prepare()) return NULL;
     PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *const more[] = {loop_functions, merge_functions};
-    for (size_t i = 0; module && i < COUNT(more); i++)
-        if (PyModule_AddFunctions(module, more[i])) Py_CLEAR(module);
-    PyObject *type = module ? PyType_FromSpec(&kernel_spec) : NULL;
-    if (!type || PyModule_AddObjectRef(module, "Kernel", type)) Py_CLEAR(module);
-    Py_XDECREF(type);
+    bool (*const parts[])(PyObject *) = {add_kernel, add_loops, add_merges, add_moves};
+    for (size_t i = 0; module && i < COUNT(parts); i++)
+        if (!parts[i](module)) Py_CLEAR(module);
     for (size_t i = 0; module && i < COUNT(constants); i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value))
             Py_CLEAR(module);

@@ -22,15 +22,11 @@ int as_table(PyObject *bytes, const void **table);
 int as_strings(PyObject *pair, Strings *strings);
 int as_program(PyObject *tables, Program *program);
 
-/* py_kernel.c */
-extern PyType_Spec kernel_spec;
+/* Each adds what its file offers, and returns false if it has raised. */
+bool add_kernel(PyObject *module), add_loops(PyObject *module), add_merges(PyObject *module),
+    add_moves(PyObject *module);
+/* The type lives as long as the module. */
+PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
 
-/* py_loops.c */
-extern PyMethodDef loop_functions[];
-bool loops_prepare(void);
-/* A new array("i"), and where its items are. */
-PyObject *new_column(size_t count, int32_t **items);
+/* py_loops.c: a new array("i"). */
 PyObject *column_of(const Buffer *buffer);
-
-/* py_merges.c */
-extern PyMethodDef merge_functions[];

@@ -235,6 +235,7 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec kernel_spec = {
-    "tokenwire.engine._kernel.Kernel", sizeof(Kernel), 0, Py_TPFLAGS_DEFAULT, slots,
-};
+bool add_kernel(PyObject *module) {
+    PyType_Spec spec = {"tokenwire.engine._kernel.Kernel", sizeof(Kernel), 0, Py_TPFLAGS_DEFAULT, slots};
+    return add_type(module, &spec);
+}

@@ -3,14 +3,8 @@
 
 static PyObject *one_zero; /* array("i", [0]) */
 
-bool loops_prepare(void) {
-    PyObject *arrays = PyImport_ImportModule("array");
-    one_zero = arrays ? PyObject_CallMethod(arrays, "array", "s[i]", "i", 0) : NULL;
-    Py_XDECREF(arrays);
-    return one_zero;
-}
-
-PyObject *new_column(size_t count, int32_t **items) {
+/* A new array("i"), and where its items are. */
+static PyObject *new_column(size_t count, int32_t **items) {
     PyObject *column = PySequence_Repeat(one_zero, (Py_ssize_t)count);
     Py_buffer view;
     if (column && PyObject_GetBuffer(column, &view, PyBUF_WRITABLE)) Py_CLEAR(column);
@@ -81,10 +75,17 @@ static PyObject *decimals(PyObject *module, PyObject *column) {
     return out;
 }
 
-PyMethodDef loop_functions[] = {
+static PyMethodDef functions[] = {
     {"gather", gather, METH_VARARGS, NULL},
     {"positions", positions, METH_VARARGS, NULL},
     {"trim", trim, METH_VARARGS, NULL},
     {"decimals", decimals, METH_O, NULL},
     {0},
 };
+
+bool add_loops(PyObject *module) {
+    PyObject *arrays = PyImport_ImportModule("array");
+    one_zero = arrays ? PyObject_CallMethod(arrays, "array", "s[i]", "i", 0) : NULL;
+    Py_XDECREF(arrays);
+    return one_zero && !PyModule_AddFunctions(module, functions);
+}

@@ -40,8 +40,10 @@ static PyObject *possible_merges(PyObject *module, PyObject *arguments) {
     return finish(&merging, status);
 }
 
-PyMethodDef merge_functions[] = {
+static PyMethodDef functions[] = {
     {"listed_merges", listed_merges, METH_VARARGS, NULL},
     {"possible_merges", possible_merges, METH_VARARGS, NULL},
     {0},
 };
+
+bool add_merges(PyObject *module) { return !PyModule_AddFunctions(module, functions); }

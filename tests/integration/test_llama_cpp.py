@@ -69,7 +69,8 @@ def test_sentencepiece_bpe(tmp_path, values):
 def test_unigram(tmp_path, collapses):
     content = trained_pieces(normalization_rule_name="identity")
     values = {"add_space_prefix": True, "remove_extra_whitespaces": collapses}
-    ids = {"unknown_token_id": 0, "eos_token_id": 2}
+    # The program adds an end only for a model that adds a beginning.
+    ids = {"unknown_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "add_bos_token": True}
     assert_equal(pieces_gguf(tmp_path / "f", "t5", content, **values, **ids))
 
 

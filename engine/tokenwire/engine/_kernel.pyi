@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from typing_extensions import Buffer
 
@@ -73,6 +73,12 @@ def trim(
     starts: _Column, ends: _Column, leading: _Column, trailing: _Column, keep_prefix_space: bool
 ) -> None: ...
 def decimals(values: _Column, /) -> bytes: ...
+
+# As their twins in _decoding/moves.py.
+Moves: Any
+Place: Any
+move_each: Any
+
 def listed_merges(vocabulary: Buffer, count: int, merges: Buffer, /) -> _Column | None: ...
 def possible_merges(tokens: tuple[bytes, bytes], ids: bytes, ranks: bytes | None, /) -> _Column: ...
 def use_vectors(wanted: bool, /) -> bool:

@@ -31,7 +31,7 @@ from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.events import Thought
-from tokenwire.engine._replies.lockstep import Release, step_each
+from tokenwire.engine._replies.lockstep import Release, step_each, step_texts
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 from tokenwire.engine.models import Canine
 
@@ -65,6 +65,7 @@ __all__ = [
     "spend",
     "spend_on_text",
     "step_each",
+    "step_texts",
     "template_source",
     "template_tree",
     "usable_cores",

@@ -1,6 +1,7 @@
 """Streams without stops: what is released, and when."""
 
 import random
+from array import array
 
 import numpy as np
 import pytest
@@ -200,6 +201,10 @@ def test_step_each_applies_entries_in_order_and_points_out_the_unusual():
     for _ in ("cold", "warm"):
         streams = {7: tokenizer.decode_stream(stop_strings=["ab"]), 8: tokenizer.decode_stream()}
         keys, ids = [7, 8, 9, 7, 7, 8], ids_of("aa", "a", "a", "b", "a", "b")
-        assert step_each(streams, keys, ids) == (["a", "a", "", "", "", "b"], [2, 3, 4], [])
+        assert step_each(streams, keys, memoryview(array("i", ids))) == (
+            ["a", "a", "", "", "", "b"],
+            [2, 3, 4],
+            [],
+        )
         assert streams[7].finish == Finish("stop_string", 2, stop_string="ab")
         assert streams[8].finish is None

@@ -33,7 +33,7 @@ def test_a_long_run_goes_round_a_few_states(decoder, cycle):
     rows = tokenizer._detokenizer._table._rows.values()
     assert stream.finish is None
     assert len(rows) < 20
-    assert sum(len(row.moves) for row in rows) < 20
+    assert sum(map(len, rows)) < 20
 
 
 def send_new_ids(tokenizer, n):

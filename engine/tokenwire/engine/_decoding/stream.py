@@ -7,20 +7,21 @@
 """
 
 from collections.abc import Iterable
-from typing import SupportsIndex
+from typing import Self, SupportsIndex
 
 from tokenwire.engine._decoding.ids import id_list, one_or_more
+from tokenwire.engine._decoding.moves import Place
 from tokenwire.engine._decoding.stops import Finish, StopRules
 from tokenwire.engine._decoding.table import NOWHERE, Table
 
 
-class DecodeStream:
+class DecodeStream(Place):
     """Turns one sequence's ids into text as they come. Made by `Tokenizer.decode_stream`.
 
     Streams may run in different threads, each in one thread at a time.
     """
 
-    __slots__ = ("_count", "_finish", "_row", "_rules", "_skip_special", "_stops", "_table")
+    __slots__ = ("_finish", "_rules", "_skip_special", "_stops", "_table")
 
     def __init__(self, table: Table, stops: StopRules, *, skip_special_tokens: bool) -> None:
         self._table, self._stops = table, stops
@@ -30,6 +31,13 @@ class DecodeStream:
         self._row = table.row(self._rules, table.chain.start)
         self._count = 0
         self._finish: Finish | None = None
+
+    def __copy__(self) -> Self:
+        """The default cannot see the kernel's fields."""
+        twin = type(self).__new__(type(self))
+        for name in "_row", "_count", *self.__slots__:
+            setattr(twin, name, getattr(self, name))
+        return twin
 
     @property
     def finish(self) -> Finish | None:
@@ -60,10 +68,8 @@ class DecodeStream:
             self._row = table.row(self._rules, table.chain.mute(state))
 
     def _advance(self, token_id: int) -> str:
-        if move := self._row.moves.get(token_id):
-            text: str = move[0]
-            self._row = move[1]
-            self._count += 1
+        text: str | None = self._move(token_id)
+        if text is not None:
             return text
         return "" if self._finish else self._work_out(token_id)
 
@@ -75,8 +81,7 @@ class DecodeStream:
         if is_stop_id and self._stops.apply(self._count):
             return self._stop_at_id(token_id)
 
-        plain = table.row(self._skip_special, row.state)
-        text, plain = table.move(self._skip_special, plain, token_id)
+        state, text = table.walk(self._skip_special, row.state, [token_id])
         window = row.tail + text
         match = self._stops.first_match(window, len(row.tail))
         if match and self._stops.apply(self._count):
@@ -84,8 +89,9 @@ class DecodeStream:
 
         tail = self._stops.open_tail(window)
         released = text if self._stops.include else window[: len(window) - len(tail)]
-        self._row = table.row(self._rules, plain.state, tail)
-        if not match and not is_stop_id and token_id not in row.moves:
+        self._row = table.row(self._rules, state, tail)
+        # With no stops, the walk has remembered it.
+        if not match and not is_stop_id and self._rules is not self._skip_special:
             table.remember(row, token_id, released, self._row)
         return released
 

@@ -2,13 +2,13 @@
 
 What an id does depends only on the stop rules, the chain's state and the tail that may be the
 start of a stop string. Each such triple is a row, shared by every sequence that reaches it, so
-that a move made once costs one dictionary look-up ever after.
+that a move made once costs one look-up ever after.
 """
 
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
 
+from tokenwire.engine._decoding.moves import Moves, Place
 from tokenwire.engine._transducers.base import Fragment
 from tokenwire.engine._transducers.chain import Chain, ChainState
 
@@ -19,18 +19,18 @@ _CHAR_BYTES = 4
 _WIRE_IDS = range(-(2**31), 2**31)
 
 
-class Row:
-    """A place in the automaton, and the moves from it that are known: id -> (text, next row).
+class Row(Moves):
+    """A place in the automaton, and the moves from it that are known.
 
-    In the rows of a reply's reasoning, the text is wrapped in a tuple that says so.
+    Each releases text. In the rows of a reply's reasoning, that is wrapped in a tuple that says so.
     """
 
-    __slots__ = ("listed", "moves", "state", "tail")
+    __slots__ = ("listed", "state", "tail")
 
     def __init__(self, state: ChainState, tail: str) -> None:
+        super().__init__()
         self.state = state
         self.tail = tail
-        self.moves: dict[int, tuple[Any, Row]] = {}
         self.listed = True
 
 
@@ -67,30 +67,22 @@ class Table:
             self._spend(_MOVE_BYTES + _CHAR_BYTES * len("".join(text)))
             # Python's integers have no limit to their size, which the budget would not see.
             if row.listed and target.listed and token_id in _WIRE_IDS:
-                row.moves[token_id] = text, target
-
-    def move(self, skip_special: bool, row: Row, token_id: int) -> tuple[str, Row]:
-        """One move from a row that has no stops."""
-        if move := row.moves.get(token_id):
-            return move
-        state, text = self.chain.feed(row.state, self.tokens_of(token_id, skip_special))
-        target = self.row(skip_special, state)
-        self.remember(row, token_id, text, target)
-        return text, target
+                row.add(token_id, text, target)
 
     def walk(
         self, skip_special: bool, state: ChainState, ids: Iterable[int]
     ) -> tuple[ChainState, str]:
         """`Chain.feed` for ids, by table."""
-        row = self.row(skip_special, state)
-        texts = []
-        for token_id in ids:
-            try:
-                text, row = row.moves[token_id]
-            except KeyError:
-                text, row = self.move(skip_special, row, token_id)
+        place, rest = Place(), iter(ids)
+        place._row, place._count = self.row(skip_special, state), 0
+        texts: list[str] = []
+        while (token_id := place._follow(rest, texts)) is not None:
+            row = place._row
+            state, text = self.chain.feed(row.state, self.tokens_of(token_id, skip_special))
+            place._row = self.row(skip_special, state)
+            self.remember(row, token_id, text, place._row)
             texts.append(text)
-        return row.state, "".join(texts)
+        return place._row.state, "".join(texts)
 
     def _spend(self, size: int) -> None:
         if self._spent + size > _BUDGET:
@@ -100,7 +92,7 @@ class Table:
     def _forget(self) -> None:
         for row in self._rows.values():
             row.listed = False
-            row.moves.clear()
+            row.clear()
         self._rows.clear()
         self._spent = 0
 

@@ -1,7 +1,8 @@
 """One step of many streams, plain and read. This is the server's hot loop."""
 
-from collections.abc import Iterable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from tokenwire.engine._decoding.moves import move_each
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._replies.events import Thought
 from tokenwire.engine._replies.stream import ChatStream
@@ -9,29 +10,38 @@ from tokenwire.engine._replies.values import ChatDelta
 
 # A plain stream's is always text. A reply's text is content.
 Release = str | Thought | ChatDelta
+_Streams = dict[int, DecodeStream | ChatStream]
+_Releases = TypeVar("_Releases")
 
 
-def step_each(
-    streams: Mapping[int, DecodeStream | ChatStream], keys: Iterable[int], ids: Iterable[int]
-) -> tuple[list[Release], list[int], list[int]]:
-    """Give `ids[i]` to `streams[keys[i]]`, in order.
+class Stepped(NamedTuple, Generic[_Releases]):
+    releases: _Releases
+    # The indexes of the entries whose stream is unknown, had finished or finished there.
+    ended: list[int]
+    # The indexes of the releases that are deltas.
+    deltas: list[int]
 
-    Returns a release for each entry, the indexes of the entries whose stream is unknown, had
-    finished or finished there, and the indexes of the releases that are deltas.
-    """
-    releases: list[Release] = []
+
+def step_each(streams: _Streams, keys: list[int], ids: memoryview) -> Stepped[list[Release]]:
+    """Give `ids[i]`, which has 32 bits, to `streams[keys[i]]`, in order."""
+    return _step(streams, keys, ids, 0)
+
+
+def step_texts(streams: _Streams, keys: list[int], ids: memoryview, tag: int) -> Stepped[bytes]:
+    """For plain streams, with no object for a token: each text follows the tag and its size."""
+    return _step(streams, keys, ids, tag)
+
+
+def _step(streams: _Streams, keys: list[int], ids: memoryview, tag: int) -> Stepped[Any]:
     ended, deltas = [], []
-    for key, token_id in zip(keys, ids, strict=True):
-        try:
-            stream = streams[key]
-            release, stream._row = stream._row.moves[token_id]
-            stream._count += 1
-        except KeyError:
-            found = streams.get(key)
-            release = found._advance(token_id) if found else ""
-            if not found or found._finish:
-                ended.append(len(releases))
-            if type(release) is ChatDelta:
-                deltas.append(len(releases))
-        releases.append(release)
-    return releases, ended, deltas
+
+    def work_out(index: int) -> Release:
+        stream = streams.get(keys[index])
+        release = stream._advance(ids[index]) if stream else ""
+        if not stream or stream._finish:
+            ended.append(index)
+        if type(release) is ChatDelta:
+            deltas.append(index)
+        return release
+
+    return Stepped(move_each(streams, keys, ids, work_out, tag), ended, deltas)

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, SupportsIndex
 
 from tokenwire.engine._decoding.ids import one_or_more
+from tokenwire.engine._decoding.moves import Place
 from tokenwire.engine._decoding.stops import Finish, StopRules
 from tokenwire.engine._decoding.table import NOWHERE, Table
 from tokenwire.engine._replies.deltas import Deltas
@@ -41,19 +42,17 @@ class Setup(NamedTuple):
     name: Hashable
 
 
-class ChatStream:
+class ChatStream(Place):
     """Reads one reply as its ids come. Made by `Tokenizer.decode_chat_stream`.
 
     Streams may run in different threads, each in one thread at a time.
     """
 
     __slots__ = (
-        "_count",
         "_deltas",
         "_finish",
         "_held",
         "_reader",
-        "_row",
         "_rules",
         "_section",
         "_setup",
@@ -87,9 +86,7 @@ class ChatStream:
         """
         if type(ids) is not int:
             return self._deltas.of(self._events(one_or_more(ids)))
-        if move := self._row.moves.get(ids):
-            text, self._row = move
-            self._count += 1
+        if (text := self._move(ids)) is not None:
             # A call of __init__ would cost as much as all the rest.
             delta = _new(ChatDelta)
             delta.tool_calls = []
@@ -131,9 +128,7 @@ class ChatStream:
     def _events(self, ids: list[int]) -> list[Event]:
         events: list[Event] = []
         for token_id in ids:
-            if move := self._row.moves.get(token_id):
-                text, self._row = move
-                self._count += 1
+            if (text := self._move(token_id)) is not None:
                 events.append(Content(text) if type(text) is str else text)
             elif not self._finish:
                 events += self._work_out(token_id)

@@ -1,13 +1,68 @@
 """One message of DecodeBatchStream, applied a slice at a time."""
 
+from array import array
 from typing import cast
 
 from tokenwire.engine import ChatDelta, InputError
-from tokenwire.engine.unstable import Release, Thought, step_each
+from tokenwire.engine.unstable import Release, Thought, step_each, step_texts
 from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Failed, Finished, Sequences
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config
+from tokenwire.server.rpc.wire import header, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
+
+_TEXTS_TAG = header(pb.DecodeBatchStreamResponse.TEXTS_FIELD_NUMBER, 0)[0]
+_NO_REQUEST = pb.DecodeBatchStreamRequest()
+# The most that a slice of ids takes, each with its sequence's key.
+_SMALL_STEP = 16 * SLICE
+
+
+class UsualSteps:
+    """Answers at once each step of a call in which every entry is one id, and that does no more."""
+
+    def __init__(self, sequences: Sequences) -> None:
+        self._sequences = sequences
+        # The last step's keys, and all that came before its ids. Most steps repeat those.
+        self._keys: list[int] = []
+        self._head: bytes | None = None
+
+    def __call__(self, raw: bytes) -> bytes | None:
+        start = len(raw) - 4 * len(self._keys)
+        if start > 0 and raw[:start] == self._head:
+            ids = memoryview(raw)[start:].cast("i")
+        elif (read := self._read(raw)) is None:
+            return None
+        else:
+            ids = read
+        sequences = self._sequences
+        sequences.call.counts.decoded += len(ids)
+        if sequences.has_replies:
+            step = BatchStep(sequences, _NO_REQUEST)
+            step.feed_each(self._keys, ids)
+            return step.finished()
+        texts, ended, _ = step_texts(sequences.streams, self._keys, ids, _TEXTS_TAG)
+        if not ended:
+            return texts
+        step = BatchStep(sequences, _NO_REQUEST)
+        for index in ended:
+            step.settle(self._keys[index])
+        return texts + step.finished()
+
+    def _read(self, raw: bytes) -> memoryview | None:
+        if len(raw) > _SMALL_STEP:
+            return None
+        request = parse(pb.DecodeBatchStreamRequest, raw)
+        count = len(request.ids)
+        if request.opens or request.closes or request.counts:
+            return None
+        if not len(request.sequence_ids) == count <= SLICE:
+            return None
+        # Our own way to write it has the ids last. No other way is taken for granted.
+        request.DiscardUnknownFields()
+        is_usual = request.SerializeToString() == raw
+        self._keys = request.sequence_ids[:]
+        self._head = raw[: len(raw) - 4 * count] if is_usual else None
+        return memoryview(array("i", request.ids[:]))
 
 
 class BatchStep:
@@ -47,8 +102,7 @@ class BatchStep:
     def finished(self) -> bytes:
         if any(self._reasonings):
             self._reply.reasonings.extend(self._reasonings)
-        rest = self._reply.SerializeToString()
-        return bytes(self._serialized) + rest if self._serialized else rest
+        return bytes(self._serialized) + self._reply.SerializeToString()
 
     async def _check_columns(self) -> None:
         request = self._request
@@ -70,21 +124,23 @@ class BatchStep:
             if start:
                 await sequences.pace(SLICE)
             some = slice(start, start + SLICE)
-            self.feed_each(request.sequence_ids[some], request.ids[some])
+            ids = memoryview(array("i", request.ids[some]))
+            self.feed_each(request.sequence_ids[some], ids)
             self._flush()
 
-    def feed_each(self, keys: list[int], ids: list[int]) -> None:
+    def feed_each(self, keys: list[int], ids: memoryview) -> None:
         sequences = self._sequences
-        releases, ended, worked_out = step_each(sequences.streams, keys, ids)
         if sequences.has_replies:
+            releases, ended, worked_out = step_each(sequences.streams, keys, ids)
             self._add_mixed(keys, releases, worked_out)
         else:
-            self._reply.texts.extend(cast("list[str]", releases))
+            texts, ended, worked_out = step_texts(sequences.streams, keys, ids, _TEXTS_TAG)
+            self._serialized += texts
         for index in ended:
-            self._settle(keys[index])
+            self.settle(keys[index])
         for index in worked_out:
             if keys[index] in sequences.streams:
-                self._settle(keys[index])
+                self.settle(keys[index])
 
     def _add_mixed(self, keys: list[int], releases: list[Release], worked_out: list[int]) -> None:
         texts = [each if type(each) is str else "" for each in releases]
@@ -111,11 +167,11 @@ class BatchStep:
             self._add([delta.content], [delta.reasoning])
             if delta.tool_calls:
                 self._reply.tool_calls.extend(call_messages(key, delta))
-            self._settle(key)
+            self.settle(key)
             self._flush()
             await sequences.pace(1)
 
-    def _settle(self, key: int) -> None:
+    def settle(self, key: int) -> None:
         if key not in self._sequences.streams:
             self._report_unknown(key)
         elif end := self._sequences.settle(key):

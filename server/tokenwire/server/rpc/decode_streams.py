@@ -8,9 +8,9 @@ from tokenwire.engine import ChatDelta, InputError
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
 from tokenwire.server.core.ledger import Ledger
-from tokenwire.server.core.sequences import SLICE, Failed, Finished, Sequences, as_delta
+from tokenwire.server.core.sequences import Failed, Finished, Sequences, as_delta
 from tokenwire.server.errors import over_limit
-from tokenwire.server.rpc.batch_step import BatchStep
+from tokenwire.server.rpc.batch_step import BatchStep, UsualSteps
 from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config
 from tokenwire.server.rpc.wire import has_more_values, header, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -23,8 +23,6 @@ _ONLY = 0
 _VALUE_BYTES = 128
 # A smaller message cannot hold enough of them to be worth counting before it is parsed.
 _LARGE_MESSAGE = 2**18
-# The most that a slice of ids takes, each with its sequence's key.
-_SMALL_STEP = 16 * SLICE
 _ONE_ID = header(pb.DecodeStreamRequest.IDS_FIELD_NUMBER, 4)
 _TEXT = pb.DecodeStreamResponse.TEXT_FIELD_NUMBER
 
@@ -76,7 +74,7 @@ class DecodeStreams:
         if not (request := await self._read(duplex, pb.DecodeBatchStreamRequest)):
             return
         with self._sequences(duplex, request.tokenizer) as sequences:
-            at_once = partial(self._one_id_each, sequences)
+            at_once = UsualSteps(sequences)
             while request:
                 await duplex.write(await self._step(sequences, request))
                 del request  # an idle stream should not keep its prompts
@@ -84,19 +82,6 @@ class DecodeStreams:
             if sequences.streams:
                 closing = pb.DecodeBatchStreamRequest(closes=sequences.streams)
                 await duplex.write(await self._step(sequences, closing))
-
-    def _one_id_each(self, sequences: Sequences, raw: bytes) -> bytes | None:
-        """The reply to the usual step, in which no sequence opens or closes."""
-        if len(raw) > _SMALL_STEP:
-            return None
-        request = parse(pb.DecodeBatchStreamRequest, raw)
-        keys, ids = request.sequence_ids[:], request.ids[:]
-        if request.opens or request.closes or request.counts or not len(keys) == len(ids) <= SLICE:
-            return None
-        sequences.call.counts.decoded += len(ids)
-        step = BatchStep(sequences, request)
-        step.feed_each(keys, ids)
-        return step.finished()
 
     def _sequences(self, duplex: Duplex, name: str) -> Sequences:
         duplex.call.choose(self._catalog, name)

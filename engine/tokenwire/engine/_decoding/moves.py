@@ -1,0 +1,86 @@
+"""Moves that are known, and making them. The kernel has a twin of each of these."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from tokenwire.engine._native import why_unavailable
+
+__all__ = ["Moves", "Place", "move_each"]
+
+
+class PythonMoves:
+    """By id, what it releases and where it leads."""
+
+    __slots__ = ("_moves",)
+
+    def __init__(self) -> None:
+        self._moves: dict[int, tuple[Any, Self]] = {}
+
+    def __len__(self) -> int:
+        return len(self._moves)
+
+    def add(self, id: int, release: object, target: Self, /) -> None:
+        self._moves.setdefault(id, (release, target))
+
+    def clear(self) -> None:
+        self._moves.clear()
+
+
+class PythonPlace:
+    """Where a sequence is, and how many ids took it there."""
+
+    __slots__ = ("_count", "_row")
+    _count: int
+    _row: Any
+
+    def _move(self, id: int, /) -> Any:
+        """Make a known move and return its release, or else do nothing and return None."""
+        release, self._row = self._row._moves.get(id) or (None, self._row)
+        self._count += release is not None
+        return release
+
+    def _follow(self, ids: Iterator[int], releases: list[Any], /) -> int | None:
+        """Make known moves, and return the first id that has none."""
+        for id in ids:
+            if (release := self._move(id)) is None:
+                return id
+            releases.append(release)
+        return None
+
+
+def python_move_each(
+    places: Mapping[int, PythonPlace],
+    keys: list[int],
+    ids: memoryview,
+    otherwise: Callable[[int], Any],
+    tag: int,
+    /,
+) -> Any:
+    """Give `ids[i]` to `places[keys[i]]` in turn. `otherwise(i)` stands in for an unknown move.
+
+    Returns a list of the releases or, given a tag, bytes: each text after the tag and its size.
+    """
+    releases: list[Any] = []
+    for key, id in zip(keys, ids, strict=True):
+        release = places[key]._move(id) if key in places else None
+        releases.append(otherwise(len(releases)) if release is None else release)
+    return b"".join(_delimited(tag, text.encode()) for text in releases) if tag else releases
+
+
+def _delimited(tag: int, text: bytes) -> bytes:
+    """The size takes seven bits a byte, the lowest first."""
+    head, size = [tag], len(text)
+    while size >= 0x80:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size]) + text
+
+
+if TYPE_CHECKING or why_unavailable():
+    Moves = PythonMoves
+    Place = PythonPlace
+    move_each = python_move_each
+else:
+    from tokenwire.engine._native import kernel
+
+    Moves, Place, move_each = kernel.Moves, kernel.Place, kernel.move_each
