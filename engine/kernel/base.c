@@ -46,7 +46,7 @@ typedef struct {
 } Block;
 
 /* A large table is mapped afresh: memory that malloc has used before stays in small pages. */
-void *table_new(Escape *escape, size_t size) {
+void *table_or_null(size_t size) {
     bool is_large = size >= HUGE_PAGE / 4;
     size_t alignment = is_large ? HUGE_PAGE : CACHE_LINE;
     size_t total = (size + alignment - 1) / alignment * alignment + alignment + sizeof(Block);
@@ -54,13 +54,19 @@ void *table_new(Escape *escape, size_t size) {
     block.start =
         is_large ? mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                  : calloc(total, 1);
-    if (!block.start || block.start == MAP_FAILED) fail(escape, OUT_OF_MEMORY);
+    if (!block.start || block.start == MAP_FAILED) return NULL;
     uint8_t *table = (uint8_t *)block.start + sizeof(Block);
     table += -(uintptr_t)table % alignment;
     advise_huge_pages(table, total - alignment - sizeof(Block));
     ((Block *)table)[-1] = block;
     /* Touched now, so that no caller waits for its pages. */
     return memset(table, 0, size);
+}
+
+void *table_new(Escape *escape, size_t size) {
+    void *table = table_or_null(size);
+    if (!table) fail(escape, OUT_OF_MEMORY);
+    return table;
 }
 
 void table_free(void *table) {

@@ -88,6 +88,7 @@ static inline void buffer_append(Escape *escape, Buffer *buffer, const uint32_t 
 
 /* Zeroed memory for a table that is probed at random, on huge pages if it can be. */
 void *table_new(Escape *escape, size_t size);
+void *table_or_null(size_t size);
 void table_free(void *table);
 
 typedef struct {

@@ -43,7 +43,8 @@ static bool is_a(PyObject *object, PyTypeObject *type) {
 /* Moves */
 
 static Move *first_slot(const Moves *moves, int32_t id) {
-    return &moves->slots[mix((uint64_t)id, salt) & (moves->capacity - 1)];
+    /* The first of a pair, which shares a line of the processor's cache. */
+    return &moves->slots[mix((uint64_t)id, salt) & (moves->capacity - 2)];
 }
 
 /* The id's slot, or the empty one where it would go. */
@@ -63,12 +64,12 @@ static bool make_room(Moves *moves) {
     if (2 * moves->count < moves->capacity) return true;
     Move *old = moves->slots;
     size_t size = moves->capacity, wider = MAX(2 * size, 2);
-    Move *slots = calloc(wider, sizeof *slots);
+    Move *slots = table_or_null(wider * sizeof *slots);
     if (!slots) return false;
     moves->slots = slots, moves->capacity = wider;
     for (size_t i = 0; i < size; i++)
         if (old[i].release) *slot_for(moves, old[i].id) = old[i];
-    free(old);
+    table_free(old);
     return true;
 }
 
@@ -101,7 +102,7 @@ static PyObject *moves_clear(Moves *self, PyObject *nothing) {
         Py_XDECREF(old[i].release);
         Py_XDECREF(old[i].target);
     }
-    free(old);
+    table_free(old);
     Py_RETURN_NONE;
 }
 
