@@ -45,6 +45,15 @@ class Layout:
         return wrapped
 
     @cached_property
+    def ends(self) -> tuple["array[int]", "array[int]"] | None:
+        """The ids before the sequence and those after it, if the row has just one."""
+        if len(self.sequences) != 1:
+            return None
+        place = [slot.sequence is None for slot in self.slots].index(False)
+        before, after = self.slots[:place], self.slots[place + 1 :]
+        return _ids_in(before), _ids_in(after)
+
+    @cached_property
     def slots(self) -> list[Slot]:
         return [slot for group in self.groups for slot in group]
 
@@ -56,3 +65,7 @@ class Layout:
     def sequences(self) -> list[int]:
         """The input sequences, as they come in the row."""
         return [slot.sequence for slot in self.slots if slot.sequence is not None]
+
+
+def _ids_in(slots: Sequence[Slot]) -> "array[int]":
+    return array("i", [id for slot in slots for id in slot.ids])

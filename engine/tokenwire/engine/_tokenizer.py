@@ -12,6 +12,7 @@ from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._decoding.stream import DecodeStream
+from tokenwire.engine._encoding import batches
 from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.side import Text
@@ -176,22 +177,20 @@ class Tokenizer:
         return encoder.pad(encoding, encoder.padded_length(len(encoding)))
 
     def encode_batch(
-        self, inputs: Iterable[Text | tuple[Text, Text]], **options: Unpack[EncodeOptions]
+        self,
+        inputs: Iterable[batches.Input],
+        *,
+        threads: int | None = None,
+        **options: Unpack[EncodeOptions],
     ) -> list[Encoding]:
         """Encode each input, and pad them together. A tuple is a pair, and a list is words."""
-        if isinstance(inputs, str):
-            raise InputError("inputs must be a list, not one str")
-        encoder, encodings = self._encoder(**options), []
-        for index, item in enumerate(inputs):
-            try:
-                if isinstance(item, tuple) and len(item) != 2:
-                    raise InputError("a tuple is a pair; words that are already split are a list")
-                text, pair = item if isinstance(item, tuple) else (item, None)
-                encodings.append(encoder.encode(text, pair))
-            except InputError as error:
-                raise InputError(f"inputs[{index}]: {error}") from None
-        length = encoder.padded_length(max(map(len, encodings), default=0))
-        return [encoder.pad(encoding, length) for encoding in encodings]
+        return batches.encode_batch(self._encoder(**options), inputs, threads)
+
+    def encode_flat(
+        self, texts: Iterable[str], *, add_special_tokens: bool = True, threads: int | None = None
+    ) -> tuple["array[int]", "array[int]"]:
+        """What `encode_ids` gives for each text, end to end, and how many ids each text has."""
+        return batches.encode_flat(self._id_encoders[bool(add_special_tokens)], texts, threads)
 
     def encode_ids(self, text: str, *, add_special_tokens: bool = True) -> "array[int]":
         """The fastest way to a text's ids: no object per token, and never cut or padded."""

@@ -3,7 +3,7 @@
 import random
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -30,16 +30,21 @@ class Encoder:
     dropout_seed: int | None
     has_processor: bool
 
-    def encode(self, text: Text, pair: Text | None = None) -> Encoding:
-        """Truncated and post-processed, but not padded: that can depend on the whole batch."""
+    def encode(
+        self, text: Text, pair: Text | None = None, known: Iterator["array[int]"] | None = None
+    ) -> Encoding:
+        """Truncated and post-processed, but not padded: that can depend on the whole batch.
+
+        `known` gives the ids of each side that is a str, in turn.
+        """
         if pair is None:
-            layout, sides = self.single, [self._read(text)]
+            layout, sides = self.single, [self._read(text, known)]
         elif self.pair is None:
             raise InputError("bos_id and eos_id wrap one sequence, and cannot be used with a pair")
         elif isinstance(text, str) != isinstance(pair, str):
             raise InputError("both sides of a pair must be text, or both must be words")
         else:
-            layout, sides = self.pair, [self._read(text), self._read(pair)]
+            layout, sides = self.pair, [self._read(text, known), self._read(pair, known)]
         lengths = [len(side.ids) for side in sides]
         windows = self.truncation and cut(lengths, layout.special_count, self.truncation)
         if not windows:
@@ -73,7 +78,9 @@ class Encoder:
         filler = partial(Filler, ids, tokens, padding.pad_type_id, attention=0, sequence=sequence)
         return encoding._padded(length, filler, padding.direction == "left")
 
-    def _read(self, text: Text) -> Side:
+    def _read(self, text: Text, known: Iterator["array[int]"] | None) -> Side:
+        if known and isinstance(text, str):
+            return Side(text, self.reading, None, next(known))
         seed = None
         if self.reading.pipeline.model._is_random:
             seed = random.getrandbits(64) if self.dropout_seed is None else self.dropout_seed

@@ -57,14 +57,18 @@ class Reading:
 
 
 class Side:
-    def __init__(self, text: Text, reading: Reading, seed: int | None) -> None:
+    def __init__(
+        self, text: Text, reading: Reading, seed: int | None, ids: "array[int] | None" = None
+    ) -> None:
         """`seed` is for a model that draws at random: both of its passes must draw alike."""
         if not isinstance(text, str):
             if not isinstance(text, list | tuple):
                 raise InputError(f"text must be a str or a list of str, not {type(text).__name__}")
             text = tuple(text)
         self._text, self._reading, self._seed = text, reading, seed
-        self.ids = self.tokens.ids if reading.aligned else self._read_ids()
+        if ids is None:
+            ids = self.tokens.ids if reading.aligned else self._read_ids()
+        self.ids: array[int] = ids
 
     def _random(self) -> Random | None:
         return None if self._seed is None else Random(self._seed)

@@ -36,7 +36,7 @@ class CompiledPipeline(Pipeline):
         tables = op_tables(ops)
         self.why_slow = next(filter(None, (each.why_asked for each in tables)), None)
         if self.why_slow is None:
-            self.character_cost = 0.01
+            self.character_cost, self.frees_the_gil = 0.01, True
         sees_neighbours = any(t.single_word or t.lstrip or t.rstrip for t in spec.added_tokens)
         splits = any(isinstance(op, Split | SplitScripts) for op in ops)
         program = (

@@ -63,6 +63,7 @@ class Pipeline:
 
     # Rough microseconds, for a budget.
     character_cost = 2.0
+    frees_the_gil = False
 
     def __init__(self, spec: Spec) -> None:
         self.normalizer, self.pre_tokenizer = spec.normalizer_ops, spec.pre_tokenizer_ops
