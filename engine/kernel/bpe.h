@@ -78,10 +78,10 @@ uint32_t bpe_merge_long(Work *work, const Bpe *bpe, Symbol *symbols, uint32_t co
 void bpe_open_gaps(Work *work, Bpe *bpe);
 void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size);
 /* For a whole text, where most cuts are plain from two bytes. */
-void bpe_cut_at_gaps(const Bpe *bpe, const Text *text);
+void bpe_cut_at_gaps(Work *work, const Text *text);
 /* Cuts a word wherever no merge can cross. Writes each part's start, then `end`, and returns the
  * number of parts. */
-size_t bpe_seams(const Model *model, const uint8_t *bytes, size_t start, size_t end,
+size_t bpe_seams(Work *work, const uint8_t *bytes, size_t start, size_t end,
                  uint32_t *seams);
 
 /* bpe_tables.c */

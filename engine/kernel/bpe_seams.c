@@ -34,10 +34,11 @@ static inline uint16_t neighbours(const uint8_t *bytes, size_t at) {
     return (uint16_t)(bytes[at - 1] | bytes[at] << 8);
 }
 
-void bpe_cut_at_gaps(const Bpe *bpe, const Text *text) {
-    const uint8_t *gaps = bpe->gaps, *bytes = text->bytes;
+void bpe_cut_at_gaps(Work *work, const Text *text) {
+    const uint8_t *gaps = work->program->model.bpe.gaps, *bytes = text->bytes;
     uint8_t *marks = text->marks;
     for (size_t at = 1, size = text->size; at < size; at += 8) {
+        if (at % STRETCH == 1) work_charge(work, MIN(size - at, STRETCH));
         uint64_t eight = load64(marks + at);
         for (size_t i = 0; i < 8; i++) eight |= (uint64_t)gaps[neighbours(bytes, at + i)] << 8 * i;
         memcpy(marks + at, &eight, sizeof eight);
@@ -67,8 +68,9 @@ static bool is_all_known(const Model *model, const uint8_t *word, size_t size) {
     return true;
 }
 
-size_t bpe_seams(const Model *model, const uint8_t *bytes, size_t start, size_t end,
+size_t bpe_seams(Work *work, const uint8_t *bytes, size_t start, size_t end,
                  uint32_t *seams) {
+    const Model *model = &work->program->model;
     const Bpe *bpe = &model->bpe;
     const uint8_t *word = bytes + start;
     /* A short word of ASCII seldom has a seam, and is soon merged. */
@@ -80,7 +82,8 @@ size_t bpe_seams(const Model *model, const uint8_t *bytes, size_t start, size_t 
                                : start + char_size(*word);
     uint32_t left = packed(word, char_size(*word));
     seams[0] = (uint32_t)start;
-    while (at < end) {
+    for (size_t charged = at; at < end;) {
+        if (at > charged + STRETCH) work_charge(work, 2 * STRETCH), charged = at;
         size_t size = char_size(bytes[at]);
         uint32_t right = packed(bytes + at, size);
         seams[count] = (uint32_t)at;

@@ -93,10 +93,9 @@ static void run_ops(Work *work, size_t first, size_t last, Text *text, Store sto
     }
 }
 
-static void encode_normalized(Work *work, Text text) {
+/* The text starts with a piece. */
+static void put_pieces(Work *work, Text text) {
     const Program *program = work->program;
-    run_ops(work, program->normalizer_ops, program->op_count, &text, work->splitting);
-    if (work->mode == IDS && program->model.bpe.gaps) bpe_cut_at_gaps(&program->model.bpe, &text);
     size_t count = find_cuts(work, text.marks, text.size);
     const uint32_t *starts = (uint32_t *)work->cuts.data, *ends = starts + 1;
 
@@ -126,7 +125,18 @@ static void encode_normalized(Work *work, Text text) {
 
 static Text slice(const Text *text, size_t start, size_t end) {
     const uint32_t *origins = text->origins ? text->origins + start : NULL;
-    return (Text){text->bytes + start, NULL, origins, end - start, text->opens_input && !start};
+    return (Text){text->bytes + start, text->marks ? text->marks + start : NULL, origins, end - start, text->opens_input && !start};
+}
+
+static void encode_normalized(Work *work, Text text) {
+    const Program *program = work->program;
+    run_ops(work, program->normalizer_ops, program->op_count, &text, work->splitting);
+    if (work->mode == IDS && program->model.bpe.gaps) bpe_cut_at_gaps(work, &text);
+    for (size_t start = 0, end; start < text.size; start = end) {
+        end = MIN(start + STRETCH, text.size);
+        while (end < text.size && !(text.marks[end] & CUT)) end++;
+        put_pieces(work, slice(&text, start, end));
+    }
 }
 
 /* Puts out the added tokens, and hands on the text between them. */

@@ -131,7 +131,7 @@ static PyObject *result_of(const Work *work, Status status, bool is_batch) {
 
 /* Encoding. */
 
-static Status take_text(Work *work, PyObject *text) {
+static Status take_stretch(Work *work, PyObject *text) {
     /* Not PyUnicode_AsUTF8, which would leave a copy on the caller's string. */
     PyObject *utf8 = PyUnicode_AsUTF8String(text);
     if (!utf8) {
@@ -145,6 +145,22 @@ static Status take_text(Work *work, PyObject *text) {
     work->texts.size += fits ? size : 0;
     Py_DECREF(utf8);
     return fits ? DONE : OUT_OF_MEMORY;
+}
+
+/* A huge text is converted a stretch at a time, in memory that is used again. */
+static Status take_text(Work *work, PyObject *text) {
+    if (!PyUnicode_Check(text)) return DECLINED;
+    Py_ssize_t length = PyUnicode_GetLength(text);
+    if (length <= STRETCH) return take_stretch(work, text);
+    /* Room for the least that it can take, so that it is seldom moved. */
+    if (!buffer_reserve(&work->texts, work->texts.size + (size_t)length + SLACK)) return OUT_OF_MEMORY;
+    Status status = DONE;
+    for (Py_ssize_t at = 0; at < length && status == DONE; at += STRETCH) {
+        PyObject *stretch = PyErr_CheckSignals() ? NULL : PyUnicode_Substring(text, at, at + STRETCH);
+        status = stretch ? take_stretch(work, stretch) : RAISED;
+        Py_XDECREF(stretch);
+    }
+    return status;
 }
 
 /* Copies a text or a tuple of them, for the sake of the slack and so that the GIL can go. */

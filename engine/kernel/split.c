@@ -6,8 +6,6 @@
 #define LANES 6
 #define MOVES 4 /* that a lane takes at a time, and that fill a uint32_t */
 #define SHORTEST_LANE 24
-/* A long text is taken this many bytes at a time, which stay in the processor's cache. */
-#define STRETCH (32 << 10)
 
 static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, size_t state) {
     const uint8_t *row = table + ((size_t)input << 8);
@@ -48,18 +46,19 @@ static ALWAYS_INLINE void run(const uint8_t *table, uint8_t first_state, const u
 
 void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks) {
     uint8_t *symbols = buffer_reset(&work->escape, &work->symbols, MIN(text->size, STRETCH));
-    uint8_t *ahead = buffer_reset(&work->escape, &work->ahead, text->size);
-    ahead[text->size] = 0;
+    /* Between the two passes, `marks` has the states of the first. */
     for (size_t end = text->size, size; end; end -= size) {
         size = MIN(end, STRETCH);
         work_charge(work, size / 2);
         scanner.classify(machine->classes, text->bytes + end - size, text->marks + end - size, size,
                          symbols);
-        run(machine->backward, ahead[end], symbols + size - 1, ahead + end - 1, (ptrdiff_t)size, -1);
+        run(machine->backward, end < text->size ? marks[end] : 0, symbols + size - 1,
+            marks + end - 1, (ptrdiff_t)size, -1);
     }
     for (size_t at = 0, size; at < text->size; at += size) {
         size = MIN(text->size - at, STRETCH);
         work_charge(work, size / 2);
-        run(machine->forward, at ? marks[at - 1] : 0, ahead + at, marks + at, (ptrdiff_t)size, 1);
+        memcpy(symbols, marks + at, size);
+        run(machine->forward, at ? marks[at - 1] : 0, symbols, marks + at, (ptrdiff_t)size, 1);
     }
 }

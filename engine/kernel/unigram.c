@@ -31,11 +31,14 @@ static void put_piece(Work *work, Buffer *out, const uint8_t *word, uint32_t id,
 bool unigram_word(Work *work, const uint8_t *word, size_t size, Buffer *out) {
     const Model *model = &work->program->model;
     Path *paths = buffer_reset(&work->escape, &work->scratch[0], (size + 1) * sizeof(Path));
-    for (size_t end = 0; end <= size; end++) paths[end] = (Path){end ? -INFINITY : 0, NO_ID, 0};
+    for (size_t end = 0; end <= size; end++) {
+        paths[end] = (Path){end ? -INFINITY : 0, NO_ID, 0};
+        work_charge(work, 10);
+    }
 
     for (size_t start = 0, next; start < size; start = next) {
         next = start + char_size(word[start]);
-        work_charge(work, 30);
+        work_charge(work, 20);
         double so_far = paths[start].score;
         bool is_known = false;
         uint32_t node = TRIE_ROOT;

@@ -162,7 +162,7 @@ static bool run_in_parts(Window *window) {
         size_t size = span_size(words, i);
         uint32_t *starts = buffer_room(&work->escape, &work->part_starts, size * sizeof *starts);
         size_t count =
-            bpe_seams(&work->program->model, words.bytes, words.starts[i], words.ends[i], starts);
+            bpe_seams(work, words.bytes, words.starts[i], words.ends[i], starts);
         work->part_starts.size += count * sizeof *starts;
         memcpy(buffer_extend(&work->escape, &work->part_ends, count * sizeof *starts), starts + 1,
                count * sizeof *starts);

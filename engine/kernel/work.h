@@ -4,6 +4,9 @@
 #include "cache.h"
 #include "program.h"
 
+/* A long text is taken this much at a time, which stays in the processor's cache. */
+#define STRETCH (32 << 10)
+
 typedef struct {
     Buffer bytes, marks, origins;
 } Store;

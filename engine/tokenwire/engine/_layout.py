@@ -36,8 +36,11 @@ class Layout:
         return replace(self, trims=(*self.trims, keep_prefix_space))
 
     def wrap(self, ids: "array[int]") -> "array[int]":
-        """The ids of the whole row, given those of its one sequence, which it may return."""
-        if len(self.slots) == 1 and self.sequences:
+        """The ids of the whole row, given those of its one sequence, which it may change."""
+        if self.ends:
+            if self.special_count:
+                ids[:0], after = self.ends
+                ids += after
             return ids
         wrapped = array("i")
         for slot in self.slots:
