@@ -59,8 +59,9 @@ test-integration: $(VENV)/has-integration .tools/has-linters $(PROGRAMS) ## Test
 load: $(VENV)/has-tokenwire .tools/bin/ghz ## Load a local server and print a table (needs Go)
 	$(BIN)/python -m benchmarks.load $(ARGS)
 
-bench: $(VENV)/has-dev .tools/peers ## Time the engine beside its peers, on the file in TEXT
+bench: $(VENV)/has-dev .tools/peers ## Fetch or build texts and tokenizers, and time the engine beside its peers (needs apt-get)
 	$(BIN)/python -m benchmarks.engine $(TEXT)
+	$(if $(TEXT),,$(BIN)/python -m benchmarks.extremes)
 
 bench-render: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the render route beside vLLM's Rust renderer
 	$(BIN)/python -m benchmarks.render $(ARGS)

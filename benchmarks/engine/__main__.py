@@ -1,40 +1,32 @@
-"""Times text to ids beside the peers, prints tables, and draws a chart.
+"""Times the engine beside its peers, prints tables, and draws a chart.
 
-Each figure is the best of three fresh processes. A dash is an engine that refuses the tokenizer or
-gives ids other than those of tokenizers 0.23.3.
+Each figure is the best of three fresh processes. A peer counts only where it loads the file and
+gives the ids, or the text, of tokenizers 0.23.3.
 """
 
 import argparse
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
-
+from benchmarks import material
 from benchmarks.engine import chart, trial
-from benchmarks.engine.contenders import ALL, OURS, REFERENCE
+from benchmarks.engine.contenders import ALL, OURS, OURS_ALIGNED, PEERS, REFERENCE
 
 _ROUNDS = 3
-_DEFAULT_TOKENIZERS = [
-    "openai-community/gpt2",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "google-bert/bert-base-uncased",
-    "google-t5/t5-small",
-]
+_CHARTED_TEXTS = 3
+_Trials = dict[str, list[trial.Trial]]
 
 
-def _row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def _table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    heading = list(heading)
+    for cells in [], heading, ["---", *["--:"] * (len(heading) - 1)], *rows:
+        print(f"| {' | '.join(cells)} |" if cells else "")
 
 
-def _heading(*cells: str) -> None:
-    print()
-    _row(*cells)
-    _row(*("---" for _ in cells))
-
-
-def _trials(tokenizer: Path, files: list[Path | None]) -> dict[str, list[trial.Trial]]:
+def _trials(tokenizer: Path, files: list[Path]) -> _Trials:
     """The engines take turns, so that a slow spell of the machine falls on them all."""
-    trials: dict[str, list[trial.Trial]] = {engine: [] for engine in ALL}
+    trials: _Trials = {engine: [] for engine in ALL}
     for _ in range(_ROUNDS):
         for engine in list(trials):
             if result := trial.run(engine, tokenizer, files):
@@ -44,40 +36,57 @@ def _trials(tokenizer: Path, files: list[Path | None]) -> dict[str, list[trial.T
     return trials
 
 
+def _speeds(trials: _Trials, of: Callable[[trial.Trial], trial.Pass]) -> dict[str, float]:
+    right = of(trials[REFERENCE][0]).digest
+    return {
+        engine: max(of(each).speed for each in results)
+        for engine, results in trials.items()
+        if all(of(each).digest == right for each in results)
+    }
+
+
+def _fastest_peer(speeds: dict[str, float]) -> str:
+    return max((name for name in (*PEERS, REFERENCE) if name in speeds), key=speeds.__getitem__)
+
+
+def _lead(speeds: dict[str, float]) -> str:
+    return f"{speeds[OURS]:.0f} ({speeds[OURS] / speeds[_fastest_peer(speeds)]:.1f})"
+
+
+def _details(trials: _Trials) -> list[str]:
+    first, decoding = _speeds(trials, lambda t: t.passes[0]), _speeds(trials, lambda t: t.decoding)
+    loads = (min(trials[engine]) for engine in (OURS, REFERENCE))
+    return [
+        f"{first[OURS_ALIGNED]:.0f}, {first[REFERENCE]:.1f}",
+        _lead(decoding),
+        *(f"{best.load_seconds:.2f} s, {best.megabytes_held:.0f} MB" for best in loads),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.engine", description=__doc__)
-    parser.add_argument("text", nargs="*", type=Path, help="default: Python's library source")
-    parser.add_argument("--tokenizer", action="append", help="a tokenizer.json or a Hub id")
+    parser.add_argument("text", nargs="*", type=Path, default=material.TEXTS)
+    parser.add_argument("--tokenizer", action="append", type=Path, help="a tokenizer.json")
     parser.add_argument("--chart", type=Path, default=Path("build/speed.svg"))
     arguments = parser.parse_args()
-    files = arguments.text or [None]
+    material.build()
 
-    speeds: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
-    loads = []
-    _heading("Tokenizer", "Text", *ALL)
-    for source in arguments.tokenizer or _DEFAULT_TOKENIZERS:
-        is_file, name = Path(source).is_file(), Path(source).name.removesuffix(".json")
-        trials = _trials(
-            Path(source if is_file else hf_hub_download(source, "tokenizer.json")), files
-        )
-        for index, file in enumerate(files):
-            _, right_ids = trials[REFERENCE][0].passes[index]
-            text = file.stem if file else "Python source"
-            cell = speeds[text][name] = {
-                engine: max(each.passes[index][0] for each in results)
-                for engine, results in trials.items()
-                if all(each.passes[index][1] == right_ids for each in results)
-            }
-            figures = (cell.get(engine) for engine in ALL)
-            _row(name, text, *(f"{x:.{int(x < 10)}f}" if x else "-" for x in figures))
-        best = (min(trials[engine]) for engine in (REFERENCE, OURS))
-        loads.append([name, *(f"{b.load_seconds:.2f} s, {b.megabytes_held:.0f} MB" for b in best)])
+    by_text: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
+    leads, details = [], []
+    for path in arguments.tokenizer or material.TOKENIZERS:
+        trials = _trials(path, arguments.text)
+        row = [_speeds(trials, lambda t, n=n: t.passes[n]) for n in range(len(arguments.text))]
+        for file, speeds in zip(arguments.text[:_CHARTED_TEXTS], row, strict=False):
+            by_text[file.stem][path.stem] = speeds
+        peers = ", ".join(sorted(set(map(_fastest_peer, row))))
+        leads.append([path.stem, *map(_lead, row), peers])
+        details.append([path.stem, *_details(trials)])
 
-    _heading("Loading", REFERENCE, OURS)
-    for cells in loads:
-        _row(*cells)
+    _table(["Tokenizer", *(file.stem for file in arguments.text), "Fastest peers"], leads)
+    heading = "With offsets: ours, theirs", "Decoding", "Our load", "Their load"
+    _table(["Tokenizer", *heading], details)
     arguments.chart.parent.mkdir(parents=True, exist_ok=True)
-    arguments.chart.write_text(chart.draw(speeds))
+    arguments.chart.write_text(chart.draw(by_text))
     print(f"\nThe chart is in {arguments.chart}")
 
 

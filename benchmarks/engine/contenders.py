@@ -13,6 +13,7 @@ _PEERS = str(Path(__file__).parents[2] / ".tools" / "peers")
 class Loaded(NamedTuple):
     run: Callable[[list[str]], object]
     ids: Callable[[str], Sequence[int]]
+    decode: Callable[[list[int]], str | bytes]
 
 
 def _ours(aligned: bool) -> Callable[[str], Loaded]:
@@ -31,7 +32,9 @@ def _ours(aligned: bool) -> Callable[[str], Loaded]:
             encoding = encoder.encode(text)
             return [unstable.column(encoding, name) for name in ("offset_starts", "offset_ends")]
 
-        return Loaded(lambda texts: list(map(offsets if aligned else ids, texts)), ids)
+        return Loaded(
+            lambda texts: list(map(offsets if aligned else ids, texts)), ids, tokenizer.decode
+        )
 
     return load
 
@@ -47,6 +50,7 @@ def _tokenizers() -> Callable[[str], Loaded]:
         return Loaded(
             lambda texts: engine.encode_batch(texts, add_special_tokens=False),
             lambda text: engine.encode(text, add_special_tokens=False).ids,
+            engine.decode,
         )
 
     return load
@@ -57,7 +61,7 @@ def _fastokens() -> Callable[[str], Loaded]:
 
     def load(path: str) -> Loaded:
         engine = Tokenizer.from_file(path)
-        return Loaded(engine.encode_batch_flat, lambda text: engine.encode(text).ids)
+        return Loaded(engine.encode_batch_flat, lambda text: engine.encode(text).ids, engine.decode)
 
     return load
 
@@ -66,8 +70,13 @@ def _gigatoken() -> Callable[[str], Loaded]:
     from gigatoken import Tokenizer
 
     def load(path: str) -> Loaded:
-        encode = Tokenizer(path).encode
-        return Loaded(lambda texts: list(map(encode, texts)), lambda text: encode(text).tolist())
+        engine = Tokenizer(path)
+        encode = engine.encode
+        return Loaded(
+            lambda texts: list(map(encode, texts)),
+            lambda text: encode(text).tolist(),
+            engine.decode,
+        )
 
     return load
 
@@ -80,6 +89,7 @@ def _tokie() -> Callable[[str], Loaded]:
         return Loaded(
             lambda texts: engine.encode_batch(texts, False),
             lambda text: engine.encode(text, False).ids,
+            engine.decode,
         )
 
     return load

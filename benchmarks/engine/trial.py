@@ -19,21 +19,26 @@ _BATCH = 64
 _SAMPLING = 10
 
 
+class Pass(NamedTuple):
+    speed: float  # megabytes of text a CPU second
+    digest: str
+
+
 class Trial(NamedTuple):
     load_seconds: float
     megabytes_held: float
-    # For each text: megabytes a CPU second, and a digest of the ids.
-    passes: list[tuple[float, str]]
+    passes: list[Pass]  # for each text
+    decoding: Pass  # of the first text
 
 
-def run(engine: str, tokenizer: Path, files: list[Path | None]) -> Trial | None:
+def run(engine: str, tokenizer: Path, files: list[Path]) -> Trial | None:
     """None if a peer cannot load the tokenizer, or fails on the text."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         outcome = process.submit(_measure, engine, tokenizer, files)
         return None if engine in contenders.PEERS and outcome.exception() else outcome.result()
 
 
-def _measure(engine: str, tokenizer: Path, files: list[Path | None]) -> Trial:
+def _measure(engine: str, tokenizer: Path, files: list[Path]) -> Trial:
     os.environ |= {"RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
     process = psutil.Process()
     process.cpu_affinity(process.cpu_affinity()[-1:])
@@ -42,11 +47,12 @@ def _measure(engine: str, tokenizer: Path, files: list[Path | None]) -> Trial:
     loaded = load(str(tokenizer))
     loaded.run(["tea"])
     load_seconds, held = time.process_time() - start, process.memory_info().rss - held
-    passes = [_one_pass(engine, loaded, texts.documents(texts.read(file))) for file in files]
-    return Trial(load_seconds, held / 1e6, passes)
+    books = [texts.documents(texts.read(file)) for file in files]
+    passes = [_one_pass(engine, loaded, documents) for documents in books]
+    return Trial(load_seconds, held / 1e6, passes, _decoding(loaded, books[0]))
 
 
-def _one_pass(engine: str, loaded: contenders.Loaded, documents: list[str]) -> tuple[float, str]:
+def _one_pass(engine: str, loaded: contenders.Loaded, documents: list[str]) -> Pass:
     sample = documents[::_SAMPLING]
     timed = sample if engine == contenders.REFERENCE else documents
     start = time.process_time()
@@ -54,4 +60,13 @@ def _one_pass(engine: str, loaded: contenders.Loaded, documents: list[str]) -> t
         loaded.run(timed[at : at + _BATCH])
     seconds = time.process_time() - start
     digest = sha256(b"".join(array("I", loaded.ids(text)) for text in sample)).hexdigest()
-    return len("".join(timed).encode()) / 1e6 / seconds, digest
+    return Pass(len("".join(timed).encode()) / 1e6 / seconds, digest)
+
+
+def _decoding(loaded: contenders.Loaded, documents: list[str]) -> Pass:
+    sequences = [list(loaded.ids(text)) for text in documents]
+    start = time.process_time()
+    decoded = list(map(loaded.decode, sequences))
+    seconds = time.process_time() - start
+    content = b"".join(text if isinstance(text, bytes) else text.encode() for text in decoded)
+    return Pass(len(content) / 1e6 / seconds, sha256(content).hexdigest())

@@ -1,14 +1,23 @@
 """The compiled path against the general one. CI runs this folder under the sanitizers too."""
 
 import json
+import signal
 from array import array
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from unittest import mock
 
 import pytest
+import tokenizers
 
-from tests.engine.families import FAMILIES, family_json, loaded, loaded_on_general_path, split
+from tests.engine.families import (
+    FAMILIES,
+    family_json,
+    loaded,
+    loaded_in_reference,
+    loaded_on_general_path,
+    split,
+)
 from tests.engine.paths import fields, on_general_path
 from tests.engine.random_specs import ADDED, BEHAVIORS, random_pattern, random_spec
 from tests.engine.sweeps import seeds
@@ -24,6 +33,7 @@ from tokenwire.engine import (
 )
 from tokenwire.engine._encoding.loops import PythonLoops
 from tokenwire.engine._pipeline.compiled import CompiledPipeline
+from tokenwire.engine._text.ops import Rewrite
 
 
 @pytest.fixture(params=["vector", "portable"])
@@ -100,6 +110,89 @@ def test_a_million_repeats_encode_as_a_thousand_do(name, char):
     long, short = (tokenizer.encode_ids(char * count) for count in (2**20, 2**10))
     assert set(long) == set(short)
     assert tokenizer.decode(long).count(char) >= tokenizer.decode(short).count(char) * 2**10
+
+
+@pytest.mark.parametrize("seed", seeds(40, quick=10))
+def test_splits_in_a_row_cut_as_they_do_one_by_one(seed, either_loops):
+    random = Random(seed)
+    patterns = [random_pattern(random, depth=0) for _ in range(3)]
+    stages = [split(each, random.choice(BEHAVIORS), random.random() < 0.3) for each in patterns]
+    words = {"type": "Sequence", "pretokenizers": stages}
+    spec = json.dumps({"model": {"type": "WordLevel"}, "pre_tokenizer": words})
+    compiled, general = Tokenizer.from_json(spec), on_general_path(spec)
+    for size in 1, 2, 5, 9, 30, 200, 700:
+        text = "".join(random.choices("aat eT7 \n茶é.", k=size))
+        assert compiled._pipeline.words(text) == general._pipeline.words(text), (stages, text)
+
+
+@pytest.mark.parametrize("seed", seeds(40, quick=10))
+def test_a_word_of_many_windows_merges_as_a_whole(seed):
+    random, tokens, merges = Random(seed), ["a", "b"], []
+    for _ in range(60):
+        # Some tokens grow longer than a window, so that it has to widen.
+        left, right = random.choices(tokens[-random.choice([1, 3, 99]) :], k=2)
+        if len(left + right) < 1500 and left + right not in tokens:
+            merges.append((left, right))
+            tokens.append(left + right)
+    if seed % 2:
+        random.shuffle(merges)
+    compiled = Tokenizer(models.BPE({token: id for id, token in enumerate(tokens)}, merges))
+    reference = tokenizers.Tokenizer.from_str(compiled.to_json())
+    for pool in "ab", "a", tokens, tokens[-3:]:
+        word = "".join(random.choices(pool, k=9000))[:9000]
+        ours, theirs = compiled.encode(word), reference.encode(word)
+        assert (ours.ids, ours.offsets) == (theirs.ids, theirs.offsets)
+
+
+@pytest.mark.parametrize("name", ["llama3", "deepseek-split", "mistral-style", "bert", "t5"])
+def test_a_text_of_many_stretches_equals_the_reference(name):
+    random, special = Random(name), list(loaded(name).special_tokens)[:2]
+    text = "".join(awkward(random, most=100) for _ in range(400))
+    text += "".join(awkward(random, special) for _ in range(3000)) + " " * 70_000 + "\n tea"
+    ours, theirs = loaded(name).encode(text), loaded_in_reference(name).encode(text)
+    assert fields(ours) == fields(theirs)
+
+
+@pytest.mark.parametrize("opening", ["", "\ufeff", "\u200b", "\u0301", "\x01\x02é"])
+@pytest.mark.parametrize("name", ["bert", "xlm-roberta", "qwen"])
+def test_marks_and_deleted_characters_stay_in_the_kernel(name, opening):
+    random = Random(name)
+    marks = [*map(chr, range(0x300, 0x370)), *"\u200d\u094d\u0915\u1161\ufe0f\x01𝐀"]
+    stacks = ("".join(random.choices(marks, k=random.choice([0, 1, 2, 40]))) for _ in range(200))
+    text = opening + "".join(random.choice("aé 가🍵\r") + stack for stack in stacks)
+    with mock.patch.object(Rewrite, "rewrite", side_effect=AssertionError):
+        ours = fields(loaded(name).encode(text))
+    assert ours == fields(loaded_in_reference(name).encode(text))
+
+
+@pytest.mark.parametrize("fuse_unk", [False, True])
+def test_unknown_characters_stay_in_the_kernel(fuse_unk):
+    vocab = {"?": 0, "a": 1, "aa": 2}
+    tokenizer = Tokenizer(models.BPE(vocab, ["a a"], unk_token="?", fuse_unk=fuse_unk))
+    with mock.patch.object(models.BPE, "_tokenize", side_effect=AssertionError):
+        assert tokenizer.encode("aa茶x?éa").ids == [2, *[0] * (3 if fuse_unk else 4), 1]
+
+
+@pytest.mark.parametrize("unit", ["tea pot ", "a"])
+def test_signals_are_handled_in_the_middle_of_a_text(unit):
+    """Signals that wait for its end would be handled as one."""
+    heard = []
+
+    def hear(*_):
+        heard.append(None)
+        if len(heard) == 4:
+            raise KeyboardInterrupt
+
+    tokenizer, text = loaded("gpt2"), unit * (40_000_000 // len(unit))
+    usual = signal.signal(signal.SIGPROF, hear)
+    try:
+        signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
+        with pytest.raises(KeyboardInterrupt):
+            tokenizer.encode_ids(text, add_special_tokens=False)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, usual)
+    assert tokenizer.decode(tokenizer.encode_ids("green tea")) == "green tea"
 
 
 def test_a_run_of_whitespace_tokens_that_strip_is_walked_once():

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tokenwire.engine import Tokenizer, models, normalizers
+from tokenwire.engine import Tokenizer, models
 from tokenwire.server.core import costs
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.scheduler import Scheduler, Ticket
@@ -14,6 +14,8 @@ from tokenwire.server.errors import Code, StatusError
 KIB = 1024
 CHEAP, DEAR = costs.LOOP, costs.LOOP + 1
 WORKERS_REPLY = b"from a worker"
+# It drops what it does not know, and the kernel leaves that to Python.
+LETTERS = models.BPE({letter: id for id, letter in enumerate("aeot")})
 
 
 def _encode(entry, text):
@@ -24,8 +26,7 @@ def _encode(entry, text):
 async def farm(start_pool):
     farm = await start_pool(max_queue_bytes=100 * KIB)
     farm.scheduler = Scheduler(farm.settings, farm.pool)
-    model = models.WordLevel({"?": 0}, "?")
-    entry = Entry(Tokenizer(model, normalizer=normalizers.NFC()), 2**20)
+    entry = Entry(Tokenizer(LETTERS), 2**20)
 
     async def run(size, cost, text):
         with Ticket(farm.scheduler, size) as ticket:
@@ -79,7 +80,7 @@ async def test_each_call_has_its_own_budget_for_detours(farm, clock):
 
 
 async def test_the_budget_binds_nothing_outside_the_scheduler(farm):
-    tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"), normalizer=normalizers.NFC())
+    tokenizer = Tokenizer(LETTERS)
     task = Task(Job(bytes.decode, _encode, bytes), Entry(tokenizer, 99), marks("a", 999).encode())
     asyncio.get_running_loop().call_soon(farm.workers[0].answer, (WORKERS_REPLY, None))
     with Ticket(farm.scheduler, 10) as ticket:

@@ -6,7 +6,7 @@ import random
 import grpc
 import pytest
 
-from tests.server.support import END, exchange, failure
+from tests.server.support import END, channel_to, exchange, failure
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest
@@ -185,3 +185,27 @@ async def test_100_000_ids_do_not_stall_another_stream(stub, request_):
         assert (await exchange(neighbour, One(ids=b"x"))).text == "x"
         steps += 1
     assert steps >= 5
+
+
+async def test_steps_that_repeat_their_keys_are_read_however_they_are_written(server):
+    def step(ids, keys=(1, 2)):
+        return Step(sequence_ids=keys, ids=list(ids)).SerializeToString()
+
+    def backwards(ids):
+        return step(ids, ()) + step((), (1, 2))
+
+    def with_unknown_field(ids):
+        return step(ids) + b"\x7a\x08" + b"x\0\0\0" * 2
+
+    ways = [step, backwards, with_unknown_field, lambda ids: step(ids[:1]) + step(ids[1:], ())]
+    async with channel_to(server.address) as channel:
+        path = "/tokenwire.v1.TokenizerService/DecodeBatchStream"
+        call = channel.stream_stream(path, response_deserializer=StepReply.FromString)()
+        await exchange(call, Step(opens=opens(1, 2, stop_strings=["!"])).SerializeToString())
+        for way in ways * 2:
+            for text in "ab", "cd":
+                assert (await exchange(call, way(text.encode()))).texts == list(text)
+        first, second = [await exchange(call, step(b"!e")) for _ in range(2)]
+        assert ([each.sequence_id for each in first.finishes], first.texts) == ([1], ["", "e"])
+        assert (second.unknown_sequence_ids, second.texts) == ([1], ["", "e"])
+        call.cancel()

@@ -1,0 +1,71 @@
+"""Batches, which go into the kernel in parts and on several threads."""
+
+import pickle
+import threading
+from itertools import chain
+from random import Random
+
+import pytest
+
+from tests.engine.families import loaded, loaded_on_general_path
+from tests.engine.paths import fields
+from tests.engine.texts import awkward
+from tokenwire.engine import InputError, Padding, Tokenizer, Truncation, models, processors
+
+
+def texts(seed, count=600):
+    random = Random(seed)
+    return [awkward(random, ["[SEP]", "</s>"], most=random.choice([2, 150])) for _ in range(count)]
+
+
+@pytest.mark.parametrize("threads", [None, 1, 3])
+@pytest.mark.parametrize("name", ["bert", "t5", "gpt2"])
+def test_a_flat_batch_is_each_texts_ids_end_to_end(name, threads):
+    tokenizer, some = loaded(name), texts(name)
+    for add in False, True:
+        rows = [tokenizer.encode_ids(text, add_special_tokens=add) for text in some]
+        ids, lengths = tokenizer.encode_flat(iter(some), add_special_tokens=add, threads=threads)
+        assert (list(ids), list(lengths)) == (list(chain(*rows)), list(map(len, rows)))
+
+
+def test_a_flat_batch_needs_neither_the_kernel_nor_a_usual_template():
+    some = texts(0, 10)
+    assert loaded_on_general_path("bert").encode_flat(some) == loaded("bert").encode_flat(some)
+    twice = processors.TemplateProcessing.parse("$A x $A", "$A $B", {"x": 9})
+    tokenizer = Tokenizer(models.WordLevel({"a": 0, "b": 1}), post_processor=twice)
+    assert list(map(list, tokenizer.encode_flat(["a", "b"]))) == [[0, 9, 0, 1, 9, 1], [3, 3]]
+    assert list(map(list, tokenizer.encode_flat([]))) == [[], []]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"truncation": Truncation(30)}, {"padding": Padding(300), "split_special_tokens": True}],
+)
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_batch_on_threads_is_each_inputs_encoding(options, mixed):
+    tokenizer, inputs = loaded("bert"), texts(1)
+    if mixed:
+        inputs[::7] = [(text, "tea") for text in inputs[::7]]
+        inputs[1::7] = [text.split() for text in inputs[1::7]]
+    for item, ours in zip(
+        inputs, tokenizer.encode_batch(inputs, threads=2, **options), strict=True
+    ):
+        alone = tokenizer.encode(*item if isinstance(item, tuple) else [item], **options)
+        assert (len(ours), fields(ours)) == (len(alone), fields(alone))
+    assert fields(pickle.loads(pickle.dumps(ours))) == fields(alone)
+
+
+@pytest.mark.parametrize("method", ["encode_batch", "encode_flat"])
+@pytest.mark.parametrize("bad", ["\ud800", 7, None])
+def test_the_first_bad_input_is_named_and_no_thread_is_left(method, bad):
+    inputs, running = texts(2), threading.active_count()
+    inputs[400] = inputs[599] = bad
+    with pytest.raises(InputError, match=r"^inputs\[400\]: "):
+        getattr(loaded("gpt2"), method)(inputs, threads=3)
+    assert threading.active_count() == running
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, "2"])
+def test_threads_are_counted_from_one(threads):
+    with pytest.raises(InputError, match="threads"):
+        loaded("gpt2").encode_flat(["tea"], threads=threads)
