@@ -7,11 +7,12 @@
 /* Goes up with every change to the shape of a table. _native.py refuses any version but its own. */
 #define TABLE_VERSION 5
 
-/* A pattern as two automata, each a 256 by 256 table indexed by input and then state. One reads
- * the text from the right and the other reads its states from the left; see automaton.py. */
+/* A pattern as two automata. One reads the text from the right and the other reads its states from
+ * the left; see automaton.py. A state is a byte written twice, and the next one is at the index
+ * `state ^ input`, so a move takes two instructions. */
 typedef struct {
     const uint8_t *classes; /* by code point */
-    const uint8_t *backward, *forward;
+    const uint16_t *backward, *forward;
 } Machine;
 
 /* What a rewrite knows of a code point. One that it changes or binds has CUT too. */

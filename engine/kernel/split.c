@@ -3,45 +3,45 @@
 
 /* A move waits for the load before it, so one automaton leaves the processor idle. The text is
  * cut into lanes that run side by side, each from a guessed state. */
-#define LANES 6
-#define MOVES 4 /* that a lane takes at a time, and that fill a uint32_t */
-#define SHORTEST_LANE 24
-
-static ALWAYS_INLINE uint8_t next_state(const uint8_t *table, uint8_t input, size_t state) {
-    const uint8_t *row = table + ((size_t)input << 8);
-    __asm__("" : "+r"(row)); /* or the sum is regrouped, and an addition waits for the state */
-    return row[state];
-}
+#define LANES 8
+#define LANE 120
+#define SHORTEST_LANE 12
+#define TWICE(state) ((size_t)(state)*0x101)
 
 /* `in` and `out` point at the first byte to read, and `direction` is 1 or -1. */
-static ALWAYS_INLINE void run(const uint8_t *table, uint8_t first_state, const uint8_t *in,
-                              uint8_t *out, ptrdiff_t size, ptrdiff_t direction) {
-    ptrdiff_t lane = size / LANES < SHORTEST_LANE ? 0 : size / LANES / MOVES * MOVES;
-    size_t states[LANES] = {first_state};
-    for (ptrdiff_t done = 0; done < lane; done += MOVES)
-        for (int i = 0; i < LANES; i++) {
-            /* Loads and stores are what is scarce, so a lane's states go out in one store. */
+static ALWAYS_INLINE void run_lanes(const uint16_t *table, uint8_t first_state, const uint8_t *in,
+                                    uint8_t *out, ptrdiff_t lane, ptrdiff_t direction) {
+    size_t states[LANES] = {TWICE(first_state)};
+    for (ptrdiff_t done = 0; done < lane; done++)
+        for (ptrdiff_t i = 0; i < LANES; i++) {
             ptrdiff_t at = (i * lane + done) * direction;
-            uint32_t packed = 0;
-            for (int move = 0; move < MOVES; move++) {
-                states[i] = next_state(table, in[at + move * direction], states[i]);
-                packed |= (uint32_t)states[i] << 8 * (direction < 0 ? MOVES - 1 - move : move);
-            }
-            memcpy(out + at - (direction < 0 ? MOVES - 1 : 0), &packed, MOVES);
+            out[at] = (uint8_t)(states[i] = table[states[i] ^ in[at]]);
         }
-
     /* Each guess is put right by going on from the lane before until the two agree, which takes a
-     * few bytes. No byte is redone twice. What is left past the last lane is run in the same way.
-     */
-    ptrdiff_t at = 0;
-    for (int i = 1; i <= LANES; i++) {
+     * few bytes. No byte is redone twice. */
+    for (ptrdiff_t i = 1, at = 0; i < LANES; i++) {
         at = MAX(at, i * lane);
-        for (uint8_t state = at ? out[(at - 1) * direction] : first_state; at < size; at++) {
-            state = next_state(table, in[at * direction], state);
-            if (at < LANES * lane && state == out[at * direction]) break;
-            out[at * direction] = state;
+        for (size_t state = TWICE(out[(at - 1) * direction]); at < LANES * lane; at++) {
+            state = table[state ^ in[at * direction]];
+            if ((uint8_t)state == out[at * direction]) break;
+            out[at * direction] = (uint8_t)state;
         }
     }
+}
+
+static ALWAYS_INLINE void run(const uint16_t *table, uint8_t state, const uint8_t *in, uint8_t *out,
+                              ptrdiff_t size, ptrdiff_t direction) {
+    for (ptrdiff_t lane; (lane = MIN(size / LANES, LANE)) >= SHORTEST_LANE; size -= LANES * lane) {
+        /* A constant length needs no register for each lane's place. */
+        if (lane == LANE)
+            run_lanes(table, state, in, out, LANE, direction);
+        else
+            run_lanes(table, state, in, out, lane, direction);
+        in += LANES * lane * direction, out += LANES * lane * direction;
+        state = out[-direction];
+    }
+    for (size_t wide = TWICE(state); size--; in += direction, out += direction)
+        *out = (uint8_t)(wide = table[wide ^ *in]);
 }
 
 void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks) {

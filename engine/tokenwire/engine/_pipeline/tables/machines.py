@@ -1,5 +1,6 @@
 """Pairs of automata as numbers: finding their states, chaining them, and the kernel's tables."""
 
+from array import array
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -157,8 +158,8 @@ def machine(automata: Automata) -> Machine:
 
 
 def _table(rows: _Rows, codes: Sequence[int], inputs: Sequence[int]) -> bytes:
-    table = bytearray(256 * 256)
-    for code, row in zip(codes, rows, strict=True):
+    table, states = array("H", [0]) * 2**16, [code * 0x101 for code in codes]
+    for state, row in zip(states, rows, strict=True):
         for symbol, following in zip(inputs, row, strict=True):
-            table[symbol << 8 | code] = codes[following]
-    return bytes(table)
+            table[state ^ symbol] = states[following]
+    return table.tobytes()
