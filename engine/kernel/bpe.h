@@ -81,8 +81,7 @@ void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size);
 void bpe_cut_at_gaps(Work *work, const Text *text);
 /* Cuts a word wherever no merge can cross. Writes each part's start, then `end`, and returns the
  * number of parts. */
-size_t bpe_seams(Work *work, const uint8_t *bytes, size_t start, size_t end,
-                 uint32_t *seams);
+size_t bpe_seams(Work *work, const uint8_t *bytes, size_t start, size_t end, uint32_t *seams);
 
 /* bpe_tables.c */
 void bpe_build(Work *work, Model *model);

@@ -55,7 +55,7 @@ static Merged merge_window(Work *work, const Bpe *bpe, const Symbol *from, uint3
     for (uint32_t i = 0; i < count; i++) heap_push(&heap, rank_at(bpe, symbols, i), i);
     uint32_t last = NO_RANK;
     while (heap.count) {
-        work_charge(work, 60);
+        work_charge(work, 30);
         uint64_t entry = heap_pop(&heap);
         uint32_t rank = (uint32_t)(entry >> 32), left = (uint32_t)entry;
         if (symbols[left].id == NO_ID || rank_at(bpe, symbols, left) != rank) continue;

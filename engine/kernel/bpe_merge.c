@@ -6,8 +6,8 @@
 #define INDEX_BITS 8
 #define INDEX_MASK ((1u << INDEX_BITS) - 1)
 
-static ALWAYS_INLINE uint32_t first_symbols(Work *work, const Model *model, const uint8_t *word, size_t size,
-                                            bool has_affixes, Symbol *symbols) {
+static ALWAYS_INLINE uint32_t first_symbols(Work *work, const Model *model, const uint8_t *word,
+                                            size_t size, bool has_affixes, Symbol *symbols) {
     const Bpe *bpe = &model->bpe;
     uint32_t count = 0;
     for (uint32_t at = 0, unknown_end = UINT32_MAX; at < size;) {
@@ -159,8 +159,11 @@ void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_
     for (size_t i = 0; i < words.count; symbols += span_size(words, i++) + 1) {
         const uint8_t *word = span_at(words, i);
         size_t size = span_size(words, i);
-        uint32_t count = model->bpe.has_affixes ? first_symbols(work, model, word, size, true, symbols)
-                                                : first_symbols(work, model, word, size, false, symbols);
+        /* Beforehand, so that a word that is too much for a budget wastes none of it. */
+        if (size >= SHORT_WORD) work_charge(work, 200 * size);
+        uint32_t count = model->bpe.has_affixes
+                             ? first_symbols(work, model, word, size, true, symbols)
+                             : first_symbols(work, model, word, size, false, symbols);
         merged[i] = (Merged){symbols, count, NO_RANK};
         if (count >= SHORT_WORD)
             merged[i].last_rank = bpe_merge_long(work, &model->bpe, symbols, count);

@@ -68,8 +68,7 @@ static bool is_all_known(const Model *model, const uint8_t *word, size_t size) {
     return true;
 }
 
-size_t bpe_seams(Work *work, const uint8_t *bytes, size_t start, size_t end,
-                 uint32_t *seams) {
+size_t bpe_seams(Work *work, const uint8_t *bytes, size_t start, size_t end, uint32_t *seams) {
     const Model *model = &work->program->model;
     const Bpe *bpe = &model->bpe;
     const uint8_t *word = bytes + start;

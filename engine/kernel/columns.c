@@ -33,7 +33,8 @@ size_t column_decimals(const int32_t *values, size_t count, char *out) {
     /* Each number's three digits, with the first in the lowest byte. The GIL guards it. */
     static uint32_t digits_of[1000];
     if (!digits_of[1])
-        for (uint32_t n = 0; n < 1000; n++) digits_of[n] = n / 100 | n / 10 % 10 << 8 | n % 10 << 16;
+        for (uint32_t n = 0; n < 1000; n++)
+            digits_of[n] = n / 100 | n / 10 % 10 << 8 | n % 10 << 16;
     char *at = out;
     for (size_t i = 0; i < count; i++) {
         uint32_t value = (uint32_t)values[i];

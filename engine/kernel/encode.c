@@ -125,7 +125,8 @@ static void put_pieces(Work *work, Text text) {
 
 static Text slice(const Text *text, size_t start, size_t end) {
     const uint32_t *origins = text->origins ? text->origins + start : NULL;
-    return (Text){text->bytes + start, text->marks ? text->marks + start : NULL, origins, end - start, text->opens_input && !start};
+    return (Text){text->bytes + start, text->marks ? text->marks + start : NULL, origins,
+                  end - start, text->opens_input && !start};
 }
 
 static void encode_normalized(Work *work, Text text) {
@@ -182,9 +183,11 @@ static void encode_texts(Work *work) {
     if (work->mode != WORDS) words_prepare(work);
     for (size_t i = 0; i < texts.count; i++) {
         size_t first = value_count(&work->ids);
-        if (work->before.size) buffer_add(&work->escape, &work->ids, work->before.at, work->before.size);
+        if (work->before.size)
+            buffer_add(&work->escape, &work->ids, work->before.at, work->before.size);
         encode_text(work, string_at(&texts, i), string_size(&texts, i));
-        if (work->after.size) buffer_add(&work->escape, &work->ids, work->after.at, work->after.size);
+        if (work->after.size)
+            buffer_add(&work->escape, &work->ids, work->after.at, work->after.size);
         buffer_push(&work->escape, &work->lengths, (uint32_t)(value_count(&work->ids) - first));
     }
 }

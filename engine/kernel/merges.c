@@ -48,11 +48,13 @@ static void make_room(Merging *merging, size_t count) {
 
 static void add_token(Merging *merging, Bytes text, uint32_t id) {
     buffer_add(&merging->escape, &merging->tokens, &(Entry){text, id}, sizeof(Entry));
-    *slot_of(merging, text) = (Slot){hash_of(text), (uint32_t)(merging->tokens.size / sizeof(Entry))};
+    *slot_of(merging, text) =
+        (Slot){hash_of(text), (uint32_t)(merging->tokens.size / sizeof(Entry))};
 }
 
 void merging_free(Merging *merging) {
-    Buffer *all[] = {&merging->tokens, &merging->slots, &merging->text, &merging->cuts, &merging->ids};
+    Buffer *all[] = {&merging->tokens, &merging->slots, &merging->text, &merging->cuts,
+                     &merging->ids};
     for (size_t i = 0; i < COUNT(all); i++) buffer_free(all[i]);
 }
 

@@ -17,4 +17,5 @@ Status merges_listed(Merging *merging, Bytes vocabulary, size_t count, Bytes mer
 
 /* Every way to make each token of two others. They are in the order of the tokens or, given
  * `ranks`, by those and then with the longer left part first. */
-Status merges_possible(Merging *merging, Strings tokens, const uint32_t *ids, const uint32_t *ranks);
+Status merges_possible(Merging *merging, Strings tokens, const uint32_t *ids,
+                       const uint32_t *ranks);

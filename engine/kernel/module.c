@@ -16,7 +16,8 @@ static PyObject *use_vectors(PyObject *module, PyObject *wanted) {
 static PyMethodDef functions[] = {{"use_vectors", use_vectors, METH_O, NULL}, {0}};
 
 /* All that the tables' makers must know, so that each number is written once. */
-#define CONSTANT(name) {#name, name}
+#define CONSTANT(name)                                                                             \
+    { #name, name }
 
 static const struct {
     const char *name;

@@ -53,10 +53,10 @@ typedef enum {
 /* The twin of an operation in ops.py. */
 typedef struct {
     OpKind kind;
-    Rewrite rewrite; /* the first three kinds */
-    Machine machine; /* REPLACE, SPLIT */
-    Bytes literal;   /* REPLACE: the pattern, if it is only a text */
-    Bytes content;   /* REPLACE, ASKED_REPLACE, PREFIX */
+    Rewrite rewrite;                 /* the first three kinds */
+    Machine machine;                 /* REPLACE, SPLIT */
+    Bytes literal;                   /* REPLACE: the pattern, if it is only a text */
+    Bytes content;                   /* REPLACE, ASKED_REPLACE, PREFIX */
     bool unless_present, first_only; /* PREFIX */
     Strings spellings;               /* SPELL, by byte */
 } Op;
@@ -83,7 +83,7 @@ typedef struct {
     bool is_complete; /* any text can be spelt with ids */
     bool ignore_merges;
     bool fuses_unknown;
-    bool gets_whole_texts; /* no op cuts a text into words */
+    bool gets_whole_texts;  /* no op cuts a text into words */
     const uint32_t *merges; /* left, right and merged id, by rank */
     size_t merge_count;
 

@@ -24,7 +24,8 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *k
     Kernel *self = (Kernel *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
     self->arguments = Py_NewRef(arguments);
-    if (PyArg_ParseTuple(arguments, "O&OO", as_program, &self->program, &self->ask, &self->settle)) {
+    if (PyArg_ParseTuple(arguments, "O&OO", as_program, &self->program, &self->ask,
+                         &self->settle)) {
         Work work = {.credit = SIZE_MAX};
         PyThreadState *released = PyEval_SaveThread();
         Status status = program_build(&work, &self->program);
@@ -153,10 +154,12 @@ static Status take_text(Work *work, PyObject *text) {
     Py_ssize_t length = PyUnicode_GetLength(text);
     if (length <= STRETCH) return take_stretch(work, text);
     /* Room for the least that it can take, so that it is seldom moved. */
-    if (!buffer_reserve(&work->texts, work->texts.size + (size_t)length + SLACK)) return OUT_OF_MEMORY;
+    if (!buffer_reserve(&work->texts, work->texts.size + (size_t)length + SLACK))
+        return OUT_OF_MEMORY;
     Status status = DONE;
     for (Py_ssize_t at = 0; at < length && status == DONE; at += STRETCH) {
-        PyObject *stretch = PyErr_CheckSignals() ? NULL : PyUnicode_Substring(text, at, at + STRETCH);
+        PyObject *stretch =
+            PyErr_CheckSignals() ? NULL : PyUnicode_Substring(text, at, at + STRETCH);
         status = stretch ? take_stretch(work, stretch) : RAISED;
         Py_XDECREF(stretch);
     }
@@ -240,7 +243,8 @@ static PyObject *words(PyObject *self, PyObject *const *arguments, Py_ssize_t co
     return encode(self, arguments, count, WORDS, false);
 }
 
-#define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
+#define METHOD(name)                                                                               \
+    { #name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL }
 
 static PyMethodDef methods[] = {METHOD(ids), METHOD(flat_ids), METHOD(tokens), METHOD(words), {0}};
 
@@ -252,6 +256,7 @@ static PyType_Slot slots[] = {
 };
 
 bool add_kernel(PyObject *module) {
-    PyType_Spec spec = {"tokenwire.engine._kernel.Kernel", sizeof(Kernel), 0, Py_TPFLAGS_DEFAULT, slots};
+    PyType_Spec spec = {"tokenwire.engine._kernel.Kernel", sizeof(Kernel), 0, Py_TPFLAGS_DEFAULT,
+                        slots};
     return add_type(module, &spec);
 }

@@ -31,7 +31,8 @@ static PyObject *possible_merges(PyObject *module, PyObject *arguments) {
     (void)module;
     Strings tokens;
     const uint32_t *ids, *ranks = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&", as_strings, &tokens, as_table, &ids, as_table, &ranks))
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", as_strings, &tokens, as_table, &ids, as_table,
+                          &ranks))
         return NULL;
     Merging merging = {0};
     PyThreadState *released = PyEval_SaveThread();

@@ -56,7 +56,8 @@ static Move *slot_for(const Moves *moves, int32_t id) {
 }
 
 static const Move *known_move(PyObject *row, int32_t id) {
-    const Move *move = is_a(row, moves_type) && ((Moves *)row)->count ? slot_for((Moves *)row, id) : NULL;
+    const Move *move =
+        is_a(row, moves_type) && ((Moves *)row)->count ? slot_for((Moves *)row, id) : NULL;
     return move && move->release ? move : NULL;
 }
 
@@ -203,7 +204,8 @@ static bool step_one(Step *step, Place *place, Py_ssize_t index) {
     const Move *move = place ? known_move(place->row, id_at(step, index)) : NULL;
     if (move && !step->list && move->size != NOT_INLINE)
         return put_text(step, move->text, move->size, sizeof move->text) && (go(place, move), true);
-    PyObject *release = move ? take(place, move) : PyObject_CallFunction(step->otherwise, "n", index);
+    PyObject *release =
+        move ? take(place, move) : PyObject_CallFunction(step->otherwise, "n", index);
     if (!release) return false;
     Py_ssize_t size;
     const char *text = step->list ? NULL : PyUnicode_AsUTF8AndSize(release, &size);
@@ -216,7 +218,8 @@ static bool step_one(Step *step, Place *place, Py_ssize_t index) {
 /* The time goes in waiting for each move's slot, so many are asked for before any is used. */
 static bool step_all(Step *step) {
     bool is_good = true;
-    for (Py_ssize_t first = 0, total = step->ids.len / 4; is_good && first < total; first += GROUP) {
+    for (Py_ssize_t first = 0, total = step->ids.len / 4; is_good && first < total;
+         first += GROUP) {
         Place *places[GROUP];
         Py_ssize_t count = MIN(GROUP, total - first), i;
         for (i = 0; is_good && i < count; i++) {
@@ -236,13 +239,14 @@ static bool step_all(Step *step) {
 static PyObject *move_each(PyObject *module, PyObject *arguments) {
     (void)module;
     Step step = {0};
-    if (!PyArg_ParseTuple(arguments, "O!O!y*Ob", &PyDict_Type, &step.places, &PyList_Type, &step.keys,
-                          &step.ids, &step.otherwise, &step.tag))
+    if (!PyArg_ParseTuple(arguments, "O!O!y*Ob", &PyDict_Type, &step.places, &PyList_Type,
+                          &step.keys, &step.ids, &step.otherwise, &step.tag))
         return NULL;
     PyObject *result = NULL;
     if ((step.tag || (step.list = PyList_New(0))) && step_all(&step))
         result = step.list ? Py_NewRef(step.list)
-                           : PyBytes_FromStringAndSize((char *)step.texts.data, (Py_ssize_t)step.texts.size);
+                           : PyBytes_FromStringAndSize((char *)step.texts.data,
+                                                       (Py_ssize_t)step.texts.size);
     Py_XDECREF(step.list);
     buffer_free(&step.texts);
     PyBuffer_Release(&step.ids);

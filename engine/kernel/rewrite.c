@@ -18,12 +18,14 @@ void rewrite_prepare(Work *work, Rewrite *rewrite) {
         uint8_t bytes[4];
         if (rewrite->traits[c]) put_char(c, bytes), byte_set_add(&rewrite->first_bytes, *bytes);
     }
-    if (rewrite->moves) trie_build(&work->escape, &rewrite->trie, &rewrite->keys, NULL, work->scratch);
+    if (rewrite->moves)
+        trie_build(&work->escape, &rewrite->trie, &rewrite->keys, NULL, work->scratch);
 }
 
 static Bytes replacement(const Rewrite *rewrite, size_t index) {
     const Strings *all = &rewrite->replacements;
-    return index < all->count ? (Bytes){string_at(all, index), string_size(all, index)} : (Bytes){0};
+    return index < all->count ? (Bytes){string_at(all, index), string_size(all, index)}
+                              : (Bytes){0};
 }
 
 static size_t part_count(const Work *work) { return work->scratch[0].size / sizeof(Part); }
@@ -63,7 +65,8 @@ static int by_order(const void *a, const void *b) {
 }
 
 static void put_in_order(const Rewrite *form, Part *parts, size_t count) {
-    for (size_t i = 0; i < count; i++) parts[i].order = (uint64_t)form->classes[parts[i].c] << 32 | i;
+    for (size_t i = 0; i < count; i++)
+        parts[i].order = (uint64_t)form->classes[parts[i].c] << 32 | i;
     for (size_t first = 0, end; first < count; first = end + 1) {
         bool is_sorted = true;
         for (end = first; end < count && class_of(&parts[end]); end++)
@@ -107,7 +110,8 @@ static void normalize(Editor *editor, const Rewrite *form, size_t start, size_t 
     Part *parts = (Part *)work->scratch[0].data;
     size_t count = part_count(work);
     put_in_order(form, parts, count);
-    write_parts(editor, parts, form->composition_count ? compose(form, parts, count) : count, start);
+    write_parts(editor, parts, form->composition_count ? compose(form, parts, count) : count,
+                start);
 }
 
 /* charsmap.py */
@@ -132,7 +136,8 @@ static uint32_t add_grapheme(Work *work, const Rewrite *map, const uint8_t *byte
     for (size_t at = 0; at < size; at += char_size(bytes[at])) {
         Bytes old = {bytes + at, char_size(bytes[at])};
         key = trie_find(&map->trie, old.at, old.size);
-        unused += add_replacement(work, key == NO_ID ? old : replacement(map, key), old.at, old.size);
+        unused +=
+            add_replacement(work, key == NO_ID ? old : replacement(map, key), old.at, old.size);
     }
     return unused;
 }
@@ -140,7 +145,8 @@ static uint32_t add_grapheme(Work *work, const Rewrite *map, const uint8_t *byte
 /* The reference forgets a deletion at the very start, so every character takes the origin of one
  * that is `count` before it. */
 static void shift_origins(Work *work, Text *text, size_t count) {
-    uint32_t *shifted = buffer_zeros(&work->escape, &work->scratch[1], text->size * sizeof *shifted);
+    uint32_t *shifted =
+        buffer_zeros(&work->escape, &work->scratch[1], text->size * sizeof *shifted);
     for (size_t at = after_chars(text->bytes, 0, count), from = 0; at < text->size; at++) {
         shifted[at] = text->origins[from];
         if (at + 1 < text->size && !is_continuation(text->bytes[at + 1]))

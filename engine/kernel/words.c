@@ -161,8 +161,7 @@ static bool run_in_parts(Window *window) {
     for (size_t i = 0; i < words.count; i++) {
         size_t size = span_size(words, i);
         uint32_t *starts = buffer_room(&work->escape, &work->part_starts, size * sizeof *starts);
-        size_t count =
-            bpe_seams(work, words.bytes, words.starts[i], words.ends[i], starts);
+        size_t count = bpe_seams(work, words.bytes, words.starts[i], words.ends[i], starts);
         work->part_starts.size += count * sizeof *starts;
         memcpy(buffer_extend(&work->escape, &work->part_ends, count * sizeof *starts), starts + 1,
                count * sizeof *starts);
@@ -221,7 +220,7 @@ static void encode_spans(Work *work, Spans words, bool are_parts, Buffer *out, u
         buffer_reset(&work->escape, window->found, 0);
         probe(window->cache, window->words, &window->probe);
         probe_again(window);
-        work_charge(work, 4 * window->words.count + 150 * window->new_count);
+        work_charge(work, 4 * window->words.count + 250 * window->new_count);
         bool may_be_cut = work->program->model.bpe.joints && !are_parts;
         if (!may_be_cut || !run_in_parts(window)) run_model(window);
         stitch(window, out, bounds ? bounds + first : NULL);

@@ -13,7 +13,7 @@ from tests.serving import free_address, metric, serving, until, workers_of
 
 @pytest.mark.parametrize(
     ("name", "alphabet", "size"),
-    [("smollm2", "\x04ab ", 8000), ("gpt2", "teapot", 19_000)],
+    [("smollm2", "\x04!?.,;: ", 8000), ("gpt2", "teapot", 19_000)],
     ids=["handed back to Python", "one long word"],
 )
 async def test_a_short_text_that_costs_much_goes_to_a_worker(name, alphabet, size):

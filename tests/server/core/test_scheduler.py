@@ -34,12 +34,12 @@ async def farm(start_pool):
             [(reply, _)] = await ticket.run([task], cost)
         return reply
 
-    farm.call = lambda size, cost, text="tea": asyncio.create_task(run(size, cost, text))
+    farm.call = lambda size, cost, text="a": asyncio.create_task(run(size, cost, text))
     return farm
 
 
 def marks(letter, count):
-    """A cluster that the kernel hands back to Python, the first time that it meets it."""
+    """A word that the kernel hands back to Python, the first time that it meets it."""
     return letter + "\u0301" * count
 
 
