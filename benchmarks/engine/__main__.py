@@ -54,11 +54,11 @@ def _lead(speeds: dict[str, float]) -> str:
 
 
 def _details(trials: _Trials) -> list[str]:
-    first, decoding = _speeds(trials, lambda t: t.passes[0]), _speeds(trials, lambda t: t.decoding)
+    first = _speeds(trials, lambda t: t.passes[0])
     loads = (min(trials[engine]) for engine in (OURS, REFERENCE))
     return [
         f"{first[OURS_ALIGNED]:.0f}, {first[REFERENCE]:.1f}",
-        _lead(decoding),
+        *(_lead(_speeds(trials, lambda t, n=n: t.decoding[n])) for n in range(2)),
         *(f"{best.load_seconds:.2f} s, {best.megabytes_held:.0f} MB" for best in loads),
     ]
 
@@ -83,7 +83,7 @@ def main() -> None:
         details.append([path.stem, *_details(trials)])
 
     _table(["Tokenizer", *(file.stem for file in arguments.text), "Fastest peers"], leads)
-    heading = "With offsets: ours, theirs", "Decoding", "Our load", "Their load"
+    heading = "With offsets: ours, theirs", "Decoding", "Again", "Our load", "Their load"
     _table(["Tokenizer", *heading], details)
     arguments.chart.parent.mkdir(parents=True, exist_ok=True)
     arguments.chart.write_text(chart.draw(by_text))

@@ -1,6 +1,7 @@
 """One engine on one tokenizer, in a process of its own, so that every cache starts cold."""
 
 import os
+import sys
 import time
 from array import array
 from concurrent.futures import ProcessPoolExecutor
@@ -28,7 +29,7 @@ class Trial(NamedTuple):
     load_seconds: float
     megabytes_held: float
     passes: list[Pass]  # for each text
-    decoding: Pass  # of the first text
+    decoding: list[Pass]  # of the first text, and of the same again
 
 
 def run(engine: str, tokenizer: Path, files: list[Path]) -> Trial | None:
@@ -40,6 +41,8 @@ def run(engine: str, tokenizer: Path, files: list[Path]) -> Trial | None:
 
 def _measure(engine: str, tokenizer: Path, files: list[Path]) -> Trial:
     os.environ |= {"RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+    if engine in contenders.PEERS:  # one that refuses a file may print a long trace
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     process = psutil.Process()
     process.cpu_affinity(process.cpu_affinity()[-1:])
     load = contenders.loader(engine)
@@ -49,7 +52,7 @@ def _measure(engine: str, tokenizer: Path, files: list[Path]) -> Trial:
     load_seconds, held = time.process_time() - start, process.memory_info().rss - held
     books = [texts.documents(texts.read(file)) for file in files]
     passes = [_one_pass(engine, loaded, documents) for documents in books]
-    return Trial(load_seconds, held / 1e6, passes, _decoding(loaded, books[0]))
+    return Trial(load_seconds, held / 1e6, passes, [_decoding(loaded, books[0]) for _ in range(2)])
 
 
 def _one_pass(engine: str, loaded: contenders.Loaded, documents: list[str]) -> Pass:

@@ -2,15 +2,12 @@
 
 #include <stdlib.h>
 
-typedef struct {
-    Bytes text;
-    uint32_t id;
-} Entry;
+/* A probe is mostly two waits for memory, so this many merges are looked up side by side. */
+#define BATCH 32
 
-/* Most of a probe's cost is a miss in the processor's cache, so a slot says nearly all. */
 typedef struct {
-    uint32_t hash;
-    uint32_t entry; /* its index, plus one */
+    uint32_t hash, id;
+    uint32_t start, size; /* in merging->tokens; both 0 in an empty slot */
 } Slot;
 
 static uint32_t hash_of(Bytes text) {
@@ -21,40 +18,40 @@ static uint32_t hash_of(Bytes text) {
     return (uint32_t)mix(hash, last);
 }
 
+static Slot *slot_at(const Merging *merging, uint32_t place) {
+    return (Slot *)merging->slots.data + (place & (merging->slots.size / sizeof(Slot) - 1));
+}
+
 /* The text's slot, or the empty one where it would go. */
-static Slot *slot_of(const Merging *merging, Bytes text) {
-    const Entry *entries = (Entry *)merging->tokens.data;
-    Slot *slots = (Slot *)merging->slots.data;
-    uint32_t hash = hash_of(text), mask = (uint32_t)(merging->slots.size / sizeof *slots - 1);
-    for (uint32_t at = hash;; at++) {
-        Slot *slot = &slots[at & mask];
-        if (!slot->entry) return slot;
-        if (slot->hash != hash) continue;
-        Bytes other = entries[slot->entry - 1].text;
-        if (other.size == text.size && !memcmp(other.at, text.at, text.size)) return slot;
+static Slot *slot_of(const Merging *merging, Bytes text, uint32_t hash) {
+    for (uint32_t place = hash;; place++) {
+        Slot *slot = slot_at(merging, place);
+        if (!slot->size || (slot->hash == hash && slot->size == text.size &&
+                            !memcmp(merging->tokens + slot->start, text.at, text.size)))
+            return slot;
     }
 }
 
+static uint32_t id_in(const Slot *slot) { return slot->size ? slot->id : NO_ID; }
+
 static uint32_t id_of(const Merging *merging, Bytes text) {
-    uint32_t entry = slot_of(merging, text)->entry;
-    return entry ? ((Entry *)merging->tokens.data)[entry - 1].id : NO_ID;
+    return id_in(slot_of(merging, text, hash_of(text)));
 }
 
-static void make_room(Merging *merging, size_t count) {
+static void make_room(Merging *merging, const uint8_t *tokens, size_t count) {
+    merging->tokens = tokens;
     size_t slots = 2;
     while (slots < 2 * count) slots *= 2;
     buffer_zeros(&merging->escape, &merging->slots, slots * sizeof(Slot));
 }
 
 static void add_token(Merging *merging, Bytes text, uint32_t id) {
-    buffer_add(&merging->escape, &merging->tokens, &(Entry){text, id}, sizeof(Entry));
-    *slot_of(merging, text) =
-        (Slot){hash_of(text), (uint32_t)(merging->tokens.size / sizeof(Entry))};
+    uint32_t hash = hash_of(text), start = (uint32_t)(text.at - merging->tokens);
+    if (text.size) *slot_of(merging, text, hash) = (Slot){hash, id, start, (uint32_t)text.size};
 }
 
 void merging_free(Merging *merging) {
-    Buffer *all[] = {&merging->tokens, &merging->slots, &merging->text, &merging->cuts,
-                     &merging->ids};
+    Buffer *all[] = {&merging->slots, &merging->text, &merging->cuts, &merging->ids};
     for (size_t i = 0; i < COUNT(all); i++) buffer_free(all[i]);
 }
 
@@ -96,7 +93,8 @@ static uint32_t take_id(Json *json) {
     return id;
 }
 
-static void take_merge(Merging *merging, Json *json) {
+/* The left and the right token. */
+static void take_merge(Json *json, Bytes sides[2]) {
     Bytes left, right;
     if (takes(json, '[')) {
         left = take_string(json);
@@ -111,18 +109,39 @@ static void take_merge(Merging *merging, Json *json) {
         right = (Bytes){space + 1, both.size - left.size - 1};
         require(json, !memchr(right.at, ' ', right.size));
     }
-    merging->text.size = 0;
-    buffer_add(&merging->escape, &merging->text, left.at, left.size);
-    buffer_add(&merging->escape, &merging->text, right.at, right.size);
-    Bytes merged = {merging->text.data, merging->text.size};
-    uint32_t ids[] = {id_of(merging, left), id_of(merging, right), id_of(merging, merged)};
-    require(json, ids[0] != NO_ID && ids[1] != NO_ID && ids[2] != NO_ID);
-    buffer_add(&merging->escape, &merging->ids, ids, sizeof ids);
+    sides[0] = left, sides[1] = right;
+}
+
+/* Returns whether more merges follow. */
+static bool take_merges(Merging *merging, Json *json) {
+    Bytes texts[3 * BATCH];
+    size_t count = 0, size = 0;
+    bool goes_on = true;
+    for (; goes_on && count < COUNT(texts); count += 3, goes_on = takes(json, ',')) {
+        take_merge(json, texts + count);
+        size += texts[count].size + texts[count + 1].size;
+    }
+    uint8_t *joined = buffer_reset(&merging->escape, &merging->text, size);
+    for (Bytes *merge = texts; merge < texts + count; joined += merge[2].size, merge += 3) {
+        memcpy(joined, merge[0].at, merge[0].size);
+        memcpy(joined + merge[0].size, merge[1].at, merge[1].size);
+        merge[2] = (Bytes){joined, merge[0].size + merge[1].size};
+    }
+    uint32_t hashes[COUNT(texts)];
+    uint32_t *ids = buffer_extend(&merging->escape, &merging->ids, count * sizeof *ids);
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(slot_at(merging, hashes[i] = hash_of(texts[i])));
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(merging->tokens + slot_at(merging, hashes[i])->start);
+    for (size_t i = 0; i < count; i++)
+        require(json, (ids[i] = id_in(slot_of(merging, texts[i], hashes[i]))) != NO_ID);
+    return goes_on;
 }
 
 static void read_listed(Merging *merging, Bytes vocabulary, size_t count, Bytes merges) {
     Json json = {&merging->escape, vocabulary.at, vocabulary.at + vocabulary.size};
-    make_room(merging, count);
+    require(&json, vocabulary.size <= UINT32_MAX);
+    make_room(merging, vocabulary.at, count);
     for (size_t i = 0; i < count; i++) {
         require(&json, takes(&json, i ? ',' : '{'));
         Bytes text = take_string(&json);
@@ -132,8 +151,7 @@ static void read_listed(Merging *merging, Bytes vocabulary, size_t count, Bytes 
 
     json = (Json){&merging->escape, merges.at, merges.at + merges.size};
     require(&json, takes(&json, '['));
-    do take_merge(merging, &json);
-    while (takes(&json, ','));
+    while (take_merges(merging, &json)) {}
     require(&json, takes(&json, ']'));
 }
 
@@ -159,7 +177,7 @@ static int by_rank(const void *first, const void *second) {
 
 static void find_possible(Merging *merging, Strings tokens, const uint32_t *ids,
                           const uint32_t *ranks) {
-    make_room(merging, tokens.count);
+    make_room(merging, tokens.bytes, tokens.count);
     for (size_t i = 0; i < tokens.count; i++)
         add_token(merging, (Bytes){string_at(&tokens, i), string_size(&tokens, i)}, ids[i]);
     for (uint32_t i = 0; i < tokens.count; i++) {

@@ -5,7 +5,8 @@
 
 typedef struct {
     Escape escape;
-    Buffer tokens, slots, text, cuts;
+    const uint8_t *tokens; /* the text that they are all in */
+    Buffer slots, text, cuts;
     Buffer ids; /* the result: left, right and merged id, by rank */
 } Merging;
 

@@ -41,7 +41,29 @@ static PyObject *possible_merges(PyObject *module, PyObject *arguments) {
     return finish(&merging, status);
 }
 
+/* A list of the left and right token of each merge. */
+static PyObject *merge_pairs(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *tokens;
+    Py_buffer view;
+    if (!PyArg_ParseTuple(arguments, "O!y*", &PyList_Type, &tokens, &view)) return NULL;
+    const int32_t(*merges)[3] = view.buf;
+    Py_ssize_t count = view.len / (Py_ssize_t)sizeof *merges;
+    PyObject *pairs = PyList_New(count);
+    for (Py_ssize_t i = 0; pairs && i < count; i++) {
+        PyObject *left = PyList_GetItem(tokens, merges[i][0]);
+        PyObject *right = PyList_GetItem(tokens, merges[i][1]);
+        PyObject *pair = left && right ? PyTuple_Pack(2, left, right) : NULL;
+        /* Strings are in no cycle, and the collector would take as long again to find that out. */
+        if (pair) PyObject_GC_UnTrack(pair);
+        if (!pair || PyList_SetItem(pairs, i, pair)) Py_CLEAR(pairs);
+    }
+    PyBuffer_Release(&view);
+    return pairs;
+}
+
 static PyMethodDef functions[] = {
+    {"merge_pairs", merge_pairs, METH_VARARGS, NULL},
     {"listed_merges", listed_merges, METH_VARARGS, NULL},
     {"possible_merges", possible_merges, METH_VARARGS, NULL},
     {0},

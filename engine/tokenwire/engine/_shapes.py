@@ -1,7 +1,7 @@
 """The shapes in which the kernel takes its tables. engine/kernel/program.h is their other half."""
 
 from array import array
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -24,11 +24,8 @@ def padded(content: bytes) -> bytes:
 
 
 def strings(texts: Sequence[str]) -> Strings:
-    return Strings(padded("".join(texts).encode()), offsets_of(map(str.encode, texts)))
-
-
-def offsets_of(items: Iterable[Sized]) -> bytes:
-    return numbers(list(accumulate(map(len, items), initial=0)))
+    offsets = list(accumulate(map(len, map(str.encode, texts)), initial=0))
+    return Strings(padded("".join(texts).encode()), numbers(offsets))
 
 
 def bits_by_code_point(sets: Mapping[int, CharSet]) -> bytes:

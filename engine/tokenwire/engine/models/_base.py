@@ -1,9 +1,9 @@
 """What every model offers the pipeline."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from random import Random
-from typing import TypeVar
 
 from tokenwire.engine._errors import InputError, LoadError
 from tokenwire.engine._schema import Stage
@@ -15,10 +15,8 @@ BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 # An id, and the characters of its word that it stands for.
 Token = tuple[int, int, int]
 
-_T = TypeVar("_T")
 
-
-def slices(items: Sequence[_T], step: int = 1) -> Iterator[Sequence[_T]]:
+def slices(items: "array[int]", step: int = 1) -> Iterator["array[int]"]:
     """A loop of C's over all of them would keep the GIL from a server that is in a reload."""
     size = step * 2**12
     return (items[start : start + size] for start in range(0, len(items), size))
@@ -46,7 +44,7 @@ class BaseModel(Stage, frozen=True):
     def _size(self) -> int:
         return len(self._ids)
 
-    @property
+    @cached_property
     def _has_distinct_ids(self) -> bool:
         return len(self._tokens) - self._tokens.count(None) == self._size
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from heapq import heapify, heappop, heappush
-from itertools import accumulate
+from itertools import accumulate, chain
 from random import Random
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -17,6 +17,10 @@ from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token, slices
 
 _MERGED_AWAY = -1
+
+
+def _pairs(tokens: list[str | None], ids: "array[int]", /) -> list[tuple[Any, Any]]:
+    return [(tokens[a], tokens[b]) for a, b in zip(ids[0::3], ids[1::3], strict=True)]
 
 
 class BPE(BaseModel, frozen=True):
@@ -43,10 +47,8 @@ class BPE(BaseModel, frozen=True):
     def _take_merges(self, ids: "array[int]") -> Self:
         """Give a new model, whose ids are distinct, its merges as `_merge_ids` has them."""
         # Pairs of the vocabulary's own strings take a third of the memory of those parsed.
-        pairs: list[tuple[str | None, str | None]] = []
-        for some in slices(ids, 3):
-            lefts, rights = (map(self._tokens.__getitem__, some[side::3]) for side in (0, 1))
-            pairs += zip(lefts, rights, strict=True)
+        pair_up = _pairs if _native.why_unavailable() else _native.kernel.merge_pairs
+        pairs = [*chain.from_iterable(pair_up(self._tokens, some) for some in slices(ids, 3))]
         msgspec.structs.force_setattr(self, "merges", pairs)
         self.__dict__["_merge_ids"] = ids
         return self

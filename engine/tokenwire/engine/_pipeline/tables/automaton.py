@@ -25,6 +25,8 @@ from tokenwire.engine._pipeline.tables.nfa import Consume, Nfa, Position, State
 from tokenwire.engine._text.charset import CharSet, partition
 from tokenwire.engine._text.ops import Split, joins
 
+_NONE: frozenset[Consume] = frozenset()
+
 
 class _Ahead(NamedTuple):
     """What is known at a byte from the text on its right."""
@@ -67,15 +69,20 @@ def automata(split: Split) -> Automata:
     position = cache(Position)
 
     def read_back(right: _Ahead, symbol: int) -> _Ahead:
+        return before(_NONE if right.flags & CUT or symbol & DROP else right.live, symbol)
+
+    @cache
+    def before(live: frozenset[Consume], symbol: int) -> _Ahead:
         kind, flags = symbol & CONTINUATION, symbol & ~CONTINUATION
-        live = frozenset() if right.flags & CUT else right.live
         if flags & DROP:
             return _Ahead(flags=flags)
         if kind == CONTINUATION:
             return _Ahead(live, is_inside=True)
+        if flags:
+            return before(live, kind)._replace(flags=flags)
         after = position(live, holders[kind])
-        live = frozenset(each for each in takers[kind] if after.follow(each.then))
-        return _Ahead(live, flags, sets=holders[kind])
+        live = frozenset([each for each in takers[kind] if after.follow(each.then)])
+        return _Ahead(live, sets=holders[kind])
 
     def read_on(left: _Behind, ahead: _Ahead) -> _Behind:
         if ahead.flags & DROP:

@@ -15,6 +15,8 @@ from tokenwire.engine._text.charset import CharSet, partition
 # The bits of a symbol and of a mark.
 CUT, DROP, CONTINUATION = kernel.CUT, kernel.DROP, kernel.CONTINUATION_CLASS
 _MOST_STATES = 256
+# Chaining an automaton with more than this many to another would slow a load too much.
+_MOST_CHAINED_STATES = 40
 
 _S = TypeVar("_S", bound=Hashable)
 _I = TypeVar("_I")
@@ -105,6 +107,8 @@ def chained(first: Automata, second: Automata) -> Automata | None:
     The second reads the first's marks, which are not yet known on the way back. So there its state
     is kept for every state in which the first's forward automaton may come to this byte.
     """
+    if len(first.flags) > _MOST_CHAINED_STATES:
+        return None
     sets = first.classes.sets + second.classes.sets
     table, _ = partition(sets)
     samples: list[int] = []

@@ -2,12 +2,14 @@
 
 import re
 from array import array
+from bisect import bisect_right
+from itertools import accumulate
 from typing import NamedTuple
 
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._pipeline.tables.alphabets import Alphabet
-from tokenwire.engine._shapes import Strings, numbers, offsets_of, padded, strings
+from tokenwire.engine._shapes import Strings, numbers, padded, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS, unspell
 from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
 from tokenwire.engine.models._base import BYTE_TOKENS, slices
@@ -53,10 +55,12 @@ def _tokens(model: Model, alphabet: Alphabet) -> Strings:
     tokens = [token or "" for token in model._tokens]
     if not alphabet.by_byte:
         return strings(tokens)
-    if _NO_BYTE.search(text := "".join(tokens)):
-        tokens = ["" if _NO_BYTE.search(token) else token for token in tokens]
-        text = "".join(tokens)
-    return Strings(padded(unspell(text)), offsets_of(tokens))
+    text, ends = "".join(tokens), list(accumulate(map(len, tokens), initial=0))
+    if strangers := {bisect_right(ends, found.start()) - 1 for found in _NO_BYTE.finditer(text)}:
+        for id in strangers:
+            tokens[id] = ""
+        text, ends = "".join(tokens), list(accumulate(map(len, tokens), initial=0))
+    return Strings(padded(unspell(text)), numbers(ends))
 
 
 def _fallback_ids(model: BPE | Unigram) -> list[int]:
