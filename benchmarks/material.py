@@ -8,12 +8,14 @@ The prose comes from a package of Debian's, so this needs `apt-get` and `dpkg-de
 import html
 import json
 import re
+import shutil
 import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
 
 from benchmarks import texts
+from tests.engine.chat.support import TRL
 from tests.engine.families import SPLITS, byte_level, family_json, split
 from tests.engine.formats.samples import MISTRAL, packaged
 from tokenwire.engine import Tokenizer
@@ -34,6 +36,7 @@ _FAMILIES = "gpt2", "llama3", "llama4", "qwen", "deepseek-style", "smollm2", "ge
 TOKENIZERS = [
     FOLDER / f"{name}.json" for name in (*_FAMILIES, "mistral", "bert", "t5", "xlm-roberta")
 ]
+CHAT_MODEL = FOLDER / "qwen3"
 
 
 def _handbook() -> dict[str, str]:
@@ -100,6 +103,11 @@ def build() -> None:
             text = makers[path.stem]() if path.stem in makers else family_json(path.stem)
             # As `tokenizers` saves it, since a file's layout counts in the time to load it.
             path.write_text(json.dumps(json.loads(text), ensure_ascii=False, indent=2), "utf-8")
+    if not CHAT_MODEL.exists():
+        CHAT_MODEL.mkdir()
+        shutil.copy(FOLDER / "qwen.json", CHAT_MODEL / "tokenizer.json")
+        shutil.copy(TRL["qwen3"], CHAT_MODEL / "chat_template.jinja")
+        (CHAT_MODEL / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>"}))
 
 
 if __name__ == "__main__":
