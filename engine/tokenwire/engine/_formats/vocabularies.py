@@ -57,15 +57,15 @@ def read_map(vocab: dict[str, int], files: Files, folder: Folder) -> Spec:
     build = folder.one_of(_BPE_CLASSES, MAP)
     if MERGES not in files.beside:
         raise LoadError(f"it needs its {MERGES} beside it")
-    try:
-        merges = _merges(text_of(files.beside[MERGES]), vocab, folder)
-    except LoadError as error:
-        raise BesideError(f"{files.name_of(MERGES)}: {error}") from None
     tokens = [""] * (2 * len(vocab))
     for text, id in vocab.items():
         if not 0 <= id < len(tokens) or tokens[id]:
             raise LoadError(f"{text!r} has the id {id}, which is taken or out of range")
         tokens[id] = text
+    try:
+        merges = _merges(text_of(files.beside[MERGES]), vocab, folder)
+    except LoadError as error:
+        raise BesideError(f"{files.name_of(MERGES)}: {error}") from None
     return build(tokens[: max(vocab.values()) + 1], merges, folder)
 
 
@@ -76,19 +76,24 @@ def _lines(text: str) -> list[str]:
 
 
 def _merges(text: str, vocab: dict[str, int], folder: Folder) -> _Merges:
-    merges: _Merges = []
-    unmade = set(vocab).difference(folder.ids)
-    for number, line in enumerate(_lines(text), 1):
-        if line and not line.startswith("#version"):
-            left, _, right = line.partition(" ")
-            if not (left in vocab and right in vocab and (made := left + right) in vocab):
-                raise LoadError(f"line {number} is not two tokens of {MAP} that make a third")
-            merges.append((left, right))
-            unmade.discard(made)
+    lines = _lines(text)
+    merges: _Merges = [line for line in lines if line and not line.startswith("#version")]
+    try:
+        made = set(BPE(vocab, merges)._merge_ids[2::3])
+    except LoadError:
+        number = next(n for n, line in enumerate(lines, 1) if not _is_fine(line, vocab))
+        raise LoadError(f"line {number} is not two tokens of {MAP} that make a third") from None
+    unmade = {token for token, id in vocab.items() if id not in made}.difference(folder.ids)
     # Tokens put in by hand have no merge either, but they are few, or no merges could lead to them.
     if (lost := _count_buildable(unmade, vocab)) > max(32, len(vocab) // 10):
         raise LoadError(f"it is empty or cut short: {lost:,} tokens of {MAP} lack their merge")
     return merges
+
+
+def _is_fine(line: str, vocab: dict[str, int]) -> bool:
+    parts = line.split(" ")
+    is_merge = len(parts) == 2 and all(each in vocab for each in (*parts, "".join(parts)))
+    return is_merge or not line or line.startswith("#version")
 
 
 def _count_buildable(unmade: set[str], vocab: dict[str, int]) -> int:
