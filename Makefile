@@ -11,11 +11,13 @@ PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
 # The tests that speak gRPC to a server, and so run a second time on its HTTP port.
 OVER_GRPC := tests/server tests/client --ignore tests/server/listeners/http --ignore tests/server/vllm
 OVER_GRPC_SLOWLY := $(addprefix tests/integration/test_,faults.py ghz.py go_example.py grpcurl.py limits.py)
+# What those tests need. The rest of the dev extra would raise the floors.
+FLOOR_TESTERS := gguf numpy psutil pytest pytest-asyncio pytest-xdist sentencepiece tokenizers==0.23.3 trustme
 PROGRAMS := $(addprefix .tools/bin/,chromium ghz grpcurl haproxy llama-server vllm-rs)
 export VENV
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(NODE_BIN):$(PATH):/usr/sbin
 
-.PHONY: help run test lint stubs test-sweeps test-sanitized test-integration load bench bench-render constraints clean
+.PHONY: help run test lint stubs test-sweeps test-sanitized test-floors test-integration load bench bench-render constraints clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -30,7 +32,7 @@ test: $(VENV)/has-dev ## Run the quick tests, or all those named in ARGS
 	$(BIN)/pytest $(PARALLEL) $(or $(ARGS),-m "not sweep")
 	$(if $(ARGS),,TEST_PORT=http $(BIN)/pytest $(PARALLEL) -m "not sweep" $(OVER_GRPC))
 
-lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, layers, the proto and its stubs (needs npm)
+lint: $(VENV)/has-dev .tools/has-linters .tools/has-generator ## Check style, types, layers, the proto and its stubs (needs npm)
 	$(BIN)/ruff check
 	$(BIN)/ruff check --preview --select import-private-name
 	$(BIN)/ruff format --check
@@ -43,7 +45,7 @@ lint: $(VENV)/has-dev .tools/has-linters ## Check style, types, layers, the prot
 		cmp "$$stub" "protos/tokenwire/v1/$${stub##*/}" || { echo "run: make stubs"; exit 1; }; \
 	done
 
-stubs: $(VENV)/has-dev ## Generate the Python stubs from the proto
+stubs: .tools/has-generator ## Generate the Python stubs from the proto
 	scripts/stubs.sh
 
 test-sweeps: $(VENV)/has-dev ## Run the long tests: every code point, and more random seeds
@@ -51,6 +53,12 @@ test-sweeps: $(VENV)/has-dev ## Run the long tests: every code point, and more r
 
 test-sanitized: $(VENV)/has-dev ## Test the C kernel under AddressSanitizer and UBSan
 	scripts/sanitize.sh $(PARALLEL)
+
+test-floors: ## Install with the oldest dependencies that are allowed, and run the server's and the clients' tests
+	$(PYTHON) -m venv --clear .tools/floors
+	.tools/floors/bin/pip install --quiet '.[otel]' $$($(PYTHON) scripts/floors.py) $(FLOOR_TESTERS)
+	rm -rf build
+	.tools/floors/bin/pytest $(PARALLEL) -m "not sweep" tests/server tests/client tests/cli
 
 test-integration: $(VENV)/has-integration .tools/has-linters $(PROGRAMS) ## Test installs, faults, a proxy, overload, other clients and the playground (needs Go, npm and micromamba)
 	$(BIN)/pytest $(or $(ARGS),tests/integration)
@@ -62,6 +70,7 @@ load: $(VENV)/has-tokenwire .tools/bin/ghz ## Load a local server and print a ta
 bench: $(VENV)/has-dev .tools/peers ## Fetch or build texts and tokenizers, and time the engine beside its peers (needs apt-get)
 	$(BIN)/python -m benchmarks.engine $(TEXT)
 	$(if $(TEXT),,$(BIN)/python -m benchmarks.extremes)
+	$(if $(TEXT),,$(BIN)/python -m benchmarks.everyday)
 
 bench-render: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the render route beside vLLM's Rust renderer
 	$(BIN)/python -m benchmarks.render $(ARGS)
@@ -100,6 +109,12 @@ $(VENV)/has-integration: $(VENV)/has-dev
 
 .tools/has-linters: Makefile
 	npm install --silent --no-save --prefix .tools @bufbuild/buf@1.76.0 dockerfile-utils@0.16.3
+	@touch $@
+
+# Stubs refuse a runtime that is older than their generator, so this one stays at the floors.
+.tools/has-generator: Makefile
+	$(PYTHON) -m venv --clear .tools/generator
+	.tools/generator/bin/pip install --quiet grpcio-tools==1.81.1 protobuf==6.33.5 mypy-protobuf==5.1.0
 	@touch $@
 
 .tools/bin/ghz:

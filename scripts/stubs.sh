@@ -1,9 +1,9 @@
 #!/bin/sh
 # Generate the typed Python stubs from the proto, beside it or under the folder given.
-# Needs grpcio-tools and mypy-protobuf in .venv, or in the environment that $VENV names.
+# `make stubs` installs the generator and runs this.
 set -eu
 cd "$(dirname "$0")/.."
-bin=${VENV:-.venv}/bin
+bin=.tools/generator/bin
 out=${1:-protos}
 
 "$bin/python" -m grpc_tools.protoc -Iprotos \

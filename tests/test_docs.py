@@ -1,38 +1,72 @@
 """The manual's Python examples run as written, and print what the page says they print.
 
 A page's ```python blocks run in order, as one program in an empty folder. A ```text block directly
-after one is its exact output. A block fenced ```py is not run.
+after one is its exact output. Its ```console blocks run in one shell, and show what each command
+prints. The integration tests run those that need more: see `ELSEWHERE`.
 """
 
 import os
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.serving import serving
+from tests.serving import TOKENWIRE, free_address, serving
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\s*^```text\n(.*?)^```$)?", re.M | re.S)
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8")
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 END_OF_BLOCK = "\x1e"
+SESSION = re.compile(r"^```console\n(.*?)^```", re.M | re.S)
+COMMAND = re.compile(r"^[$>] (.*\n)", re.M)
+ELSEWHERE = {"docs/chat.md": "test_generate.py"}
 
 
 @pytest.fixture(scope="module")
-def address():
-    with serving() as server:
-        yield server.address
+def servers():
+    """By whether it is the README's, what stands in for the addresses of `make run`."""
+    with ExitStack() as stack:
+        found = {}
+        for is_readme, flags in (True, ["--config", ROOT / "examples/tools.toml"]), (False, []):
+            web = free_address()
+            server = stack.enter_context(serving(*flags, "--http-listen", web, http=False))
+            found[is_readme] = {"127.0.0.1:50051": server.address, "127.0.0.1:8000": web}
+        yield found
+
+
+@pytest.fixture
+def addressed(servers, page):
+    addresses = servers[page == "README.md"]
+    return partial(re.sub, "|".join(addresses), lambda found: addresses[found[0]])
+
+
+@pytest.mark.parametrize(
+    "page", [name for name, text in PAGES.items() if SESSION.search(text) and name not in ELSEWHERE]
+)
+def test_sessions_print_what_the_page_shows(page, addressed, tmp_path):
+    sessions = "".join(SESSION.findall(PAGES[page]))
+    # A reply over HTTP has no line end.
+    script = 'curl() { command curl --noproxy "*" "$@" && echo; }\n' + "".join(
+        COMMAND.findall(sessions)
+    )
+    path = os.pathsep.join([str(Path(TOKENWIRE).parent), os.environ["PATH"]])
+    shown = subprocess.check_output(
+        ["sh", "-ec", addressed(script)], cwd=tmp_path, env=os.environ | {"PATH": path}, text=True
+    )
+    assert shown == COMMAND.sub("", sessions)
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if EXAMPLE.search(text)])
-def test_examples_print_what_the_page_says(page, address, tmp_path):
+def test_examples_print_what_the_page_says(page, addressed, tmp_path):
     blocks, outputs = zip(*EXAMPLE.findall(PAGES[page]), strict=True)
-    program = f"print(end={END_OF_BLOCK!r})\n".join(blocks).replace("127.0.0.1:50051", address)
+    program = addressed(f"print(end={END_OF_BLOCK!r})\n".join(blocks))
     done = subprocess.run(
         [sys.executable, "-c", program],
         cwd=tmp_path,

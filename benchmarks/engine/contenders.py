@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 OURS, REFERENCE = "Tokenwire", "tokenizers 0.23.3"
 OURS_ALIGNED = "Tokenwire with offsets"
-_PEERS = str(Path(__file__).parents[2] / ".tools" / "peers")
+PEER_FOLDER = str(Path(__file__).parents[2] / ".tools" / "peers")
 
 
 class Loaded(NamedTuple):
@@ -107,6 +107,6 @@ ALL = [REFERENCE, *PEERS, OURS, OURS_ALIGNED]
 def loader(name: str) -> Callable[[str], Loaded]:
     """Import an engine. Call it once in a process, since two of them are named `tokenizers`."""
     if name in PEERS:
-        sys.path.insert(0, _PEERS)
+        sys.path.insert(0, PEER_FOLDER)
         return PEERS[name]()
     return _tokenizers() if name == REFERENCE else _ours(aligned=name == OURS_ALIGNED)

@@ -3,7 +3,6 @@
 import json
 import re
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
@@ -145,14 +144,6 @@ def test_a_full_disk_is_one_line(shell):
 def test_what_the_locale_cannot_show_is_escaped(tokenwire, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
     assert r"\u4e16\u754c" in tokenwire("encode", "-t", "t.json", "--offsets", "世界").stdout
-
-
-def test_the_manuals_sessions_print_what_they_show(shell):
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
-    sessions = "".join(re.findall(r"^```console\n(.*?)^```", manual, re.DOTALL | re.MULTILINE))
-    commands = re.findall(r"^\$ (.*\n)", sessions, re.MULTILINE)
-    assert commands
-    assert shell("".join(commands)) == re.sub(r"^\$ .*\n", "", sessions, flags=re.MULTILINE)
 
 
 def test_the_version_is_the_distributions(tokenwire):

@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 
+from tests.integration.checkout import ROOT
 from tests.serving import serving
 
 SERVICE = "tokenwire.v1.TokenizerService"
@@ -18,3 +20,13 @@ def test_grpcurl_needs_no_proto_file():
         assert json.loads(reply) == {"encoding": {"ids": [15496]}}
         assert '" world"' in grpcurl(f"{SERVICE}/DecodeStream", data='{"ids": [1]} {"ids": [995]}')
         assert "SERVING" in grpcurl("grpc.health.v1.Health/Check")
+
+
+def test_the_manuals_command_works():
+    manual = (ROOT / "docs" / "protocol.md").read_text("utf-8")
+    [command] = re.findall(r"(?s)```sh\n(grpcurl .*?)```", manual)
+    with serving() as server:
+        shown = subprocess.check_output(
+            command.replace("127.0.0.1:50051", server.address), shell=True
+        )
+    assert json.loads(shown) == {"encoding": {"ids": [15496, 995]}}

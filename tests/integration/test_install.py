@@ -1,5 +1,6 @@
 """Each way to install gives a working server, away from the checkout."""
 
+import re
 import subprocess
 import sys
 from unittest.mock import patch
@@ -53,12 +54,35 @@ def test_a_wheel_built_from_the_sdist_serves_on_the_compiled_path(dist, tmp_path
     assert compiled, log
 
 
-def test_a_git_url_serves_on_the_compiled_path(source, tmp_path):
+@pytest.fixture(scope="module")
+def git_url(source):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Snapshot"]):
         subprocess.run([*git, *command], check=True)
-    compiled, log = install_and_serve(f"git+{source.as_uri()}", tmp_path)
+    return f"git+{source.as_uri()}"
+
+
+def test_a_git_url_serves_on_the_compiled_path(git_url, tmp_path):
+    compiled, log = install_and_serve(git_url, tmp_path)
     assert compiled, log
+
+
+@pytest.mark.parametrize("is_alone", [True, False], ids=["alone", "beside others"])
+def test_the_client_installs_with_no_compiler(source, git_url, tmp_path, monkeypatch, is_alone):
+    monkeypatch.setenv("CC", str(tmp_path / "no-such-compiler"))
+    others = ["transformers==4.57.1", "tritonclient[grpc]"]
+    wanted = [f"{git_url}#subdirectory=client"] if is_alone else [source / "client", *others]
+    subprocess.run([sys.executable, "-m", "venv", "venv"], check=True)
+    subprocess.run(["venv/bin/pip", "install", "--quiet", *wanted], check=True)
+    subprocess.run(["venv/bin/pip", "check"], check=True)
+    imports = "" if is_alone else "import transformers, tritonclient.grpc; "
+    with serving() as server:
+        use = f"import tokenwire.client as c; print(c.Client('{server.address}').encode('a').ids)"
+        assert subprocess.check_output(["venv/bin/python", "-c", imports + use]) == b"[64]\n"
+    if is_alone:
+        listed = subprocess.check_output(["venv/bin/pip", "freeze"], text=True)
+        names = set(re.findall(r"(?m)^[\w-]+", listed)) - {"typing_extensions"}
+        assert names == {"grpcio", "protobuf", "tokenwire-client"}
 
 
 def test_with_no_compiler_it_serves_and_says_that_it_is_slow(dist, tmp_path, monkeypatch):

@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from tokenwire.cli import convert, count, decode, encode, health, inspect, serve, terminal, train
+from tokenwire.cli import (
+    chunk,
+    convert,
+    count,
+    decode,
+    encode,
+    health,
+    inspect,
+    serve,
+    terminal,
+    train,
+)
 from tokenwire.engine import TokenwireError
 
 app = typer.Typer(
@@ -20,6 +31,7 @@ app.command()(health.health)
 app.command()(encode.encode)
 app.command()(decode.decode)
 app.command()(count.count)
+app.command()(chunk.chunk)
 app.command()(inspect.inspect)
 app.command()(convert.convert)
 app.command()(train.train)

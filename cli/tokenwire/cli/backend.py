@@ -1,7 +1,12 @@
 """What the text commands ask of a tokenizer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
+
+# Starts `work(backend, argument)` on some core.
+Submit = Callable[[Callable[["Backend", Any], Any], Any], Future[Any]]
 
 
 class Tokens(NamedTuple):
@@ -11,10 +16,16 @@ class Tokens(NamedTuple):
 
 
 class Backend(Protocol):
-    """Neither kind applies a file's truncation or padding: a count must be of the whole text."""
+    """Neither kind applies a file's truncation or padding: a count must be of the whole text.
 
-    def ids(self, text: str, special: bool) -> Sequence[int]: ...
+    What is wrong with one input is an InputError or an UnsupportedError.
+    """
+
+    def ids(self, texts: list[str], special: bool) -> list[list[int]]: ...
     def tokens(self, text: str, special: bool) -> Tokens: ...
-    def count(self, text: str, special: bool) -> int: ...
+    def counts(self, texts: list[str], special: bool) -> list[int]: ...
+    def chat_ids(self, messages: list[Any], tools: Any) -> Sequence[int]: ...
+    def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]: ...
+    def workers(self) -> AbstractContextManager[Submit]: ...
     def decode(self, ids: list[int], special: bool) -> str: ...
     def describe(self) -> dict[str, Any]: ...

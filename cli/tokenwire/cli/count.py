@@ -1,12 +1,15 @@
 """`tokenwire count`."""
 
+import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import typer
 
-from tokenwire.cli import connection, terminal
+from tokenwire.cli import connection, records, terminal
 from tokenwire.cli.backend import Backend
+from tokenwire.cli.lengths import histogram, summary
 from tokenwire.engine import InputError
 from tokenwire.engine.unstable import usable_cores
 
@@ -14,18 +17,21 @@ from tokenwire.engine.unstable import usable_cores
 @connection.with_options
 def count(
     where: connection.Connection,
-    files: Annotated[
-        list[str] | None, typer.Argument(help="UTF-8 files. Without any, or for -, standard input.")
-    ] = None,
+    files: terminal.Files = None,
     source: connection.Source = None,
     special_tokens: Annotated[
         bool, typer.Option(help="Count the post-processor's tokens, such as BOS.")
     ] = True,
+    jsonl: records.Jsonl = False,
+    field: records.Field = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Count the tokens of each file. One that cannot be read does not stop the others."""
+    """Count the tokens of each file, or of each record. A bad one does not stop the others."""
     names = files or [terminal.STDIN]
     with connection.opened(source, where) as backend:
+        if jsonl or field is not None:
+            _count_records(backend, names, field, special_tokens, as_json)
+            return
         counts = _count_all(backend, names, special_tokens)
     total = sum(tokens for _, tokens in counts)
     if as_json:
@@ -41,7 +47,11 @@ def count(
 
 def _count_all(backend: Backend, names: list[str], special: bool) -> list[tuple[str, int]]:
     def count_one(name: str) -> int:
-        return backend.count(terminal.read_text(name), special)
+        if name.endswith((".jsonl", ".ndjson")):
+            terminal.print_error(InputError(f"{name}: counted as one text; --jsonl reads records"))
+        text = terminal.read_text(name)
+        with terminal.naming(name):
+            return backend.counts([text], special)[0]
 
     # Threads are enough: neither the kernel nor a call to a server holds the GIL.
     pool = ThreadPoolExecutor(usable_cores())
@@ -55,3 +65,27 @@ def _count_all(backend: Backend, names: list[str], special: bool) -> list[tuple[
     finally:
         pool.shutdown(cancel_futures=True)
     return counts
+
+
+def _count_records(
+    backend: Backend, names: list[str], field: str | None, special: bool, as_json: bool
+) -> None:
+    reader, lengths = records.Reader(backend, shows_progress=True), Counter[int]()
+    for block in reader.results(names, records.Job(field, special, _of_texts, _of_chat)):
+        lengths.update(length for _, length in block)
+    if as_json:
+        terminal.print_json(summary(lengths) | {"errors": reader.faults})
+    else:
+        typer.echo("\n".join(f"{name:<7} {figure}" for name, figure in summary(lengths).items()))
+        if lengths and sys.stdout.isatty():
+            typer.echo("\n" + "\n".join(histogram(lengths)))
+    if reader.faults:
+        raise typer.Exit(1)
+
+
+def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[int]:
+    return backend.counts(texts, special)
+
+
+def _of_chat(backend: Backend, chat: records.Chat) -> int:
+    return len(backend.chat_ids(*chat))

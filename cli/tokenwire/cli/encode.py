@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from itertools import cycle
 from typing import Annotated
 
+import msgspec
 import typer
 
-from tokenwire.cli import connection, terminal
-from tokenwire.cli.backend import Tokens
+from tokenwire.cli import connection, records, terminal
+from tokenwire.cli.backend import Backend, Tokens
 from tokenwire.cli.terminal import printable
 
 _COLOURS = (153, 194, 223, 218, 183)  # pale, from the 256-colour palette, under black text
@@ -19,7 +20,8 @@ _COLOURS = (153, 194, 223, 218, 183)  # pale, from the 256-colour palette, under
 def encode(
     where: connection.Connection,
     text: Annotated[
-        str | None, typer.Argument(help="The text. Without it, all of standard input.")
+        str | None,
+        typer.Argument(help="The text or, with --jsonl, the file. Without it, standard input."),
     ] = None,
     source: connection.Source = None,
     ids: Annotated[bool, typer.Option("--ids", help="On a terminal, show the ids too.")] = False,
@@ -29,10 +31,18 @@ def encode(
     special_tokens: Annotated[
         bool, typer.Option(help="Add the post-processor's tokens, such as BOS.")
     ] = True,
+    jsonl: records.Jsonl = False,
+    field: records.Field = None,
     as_json: terminal.Json = False,
 ) -> None:
     """Encode a text: coloured tokens on a terminal, ids in a pipe."""
+    has_records = jsonl or field is not None
+    if has_records and offsets:
+        raise typer.BadParameter("--offsets is for one text, and does not go with --jsonl")
     with connection.opened(source, where) as backend:
+        if has_records:
+            _encode_records(backend, text or terminal.STDIN, field, special_tokens)
+            return
         if text is None:
             text = terminal.read_text(terminal.STDIN)
         if as_json:
@@ -45,7 +55,23 @@ def encode(
             if ids:
                 typer.echo(" ".join(_coloured(map(str, found.ids))))
         else:
-            typer.echo(" ".join(map(str, backend.ids(text, special_tokens))))
+            typer.echo(" ".join(map(str, backend.ids([text], special_tokens)[0])))
+
+
+def _encode_records(backend: Backend, name: str, field: str | None, special: bool) -> None:
+    reader = records.Reader(backend, shows_progress=not sys.stdout.isatty())
+    for block in reader.results([name], records.Job(field, special, _of_texts, _of_chat)):
+        typer.echo(b"".join(b'{"line":%d,"ids":%s}\n' % each for each in block), nl=False)
+    if reader.faults:
+        raise typer.Exit(1)
+
+
+def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[bytes]:
+    return list(map(msgspec.json.encode, backend.ids(texts, special)))
+
+
+def _of_chat(backend: Backend, chat: records.Chat) -> bytes:
+    return msgspec.json.encode(list(backend.chat_ids(*chat)))
 
 
 def _print_rows(found: Tokens, text: str) -> None:

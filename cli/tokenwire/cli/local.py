@@ -1,30 +1,70 @@
 """The text commands' questions, put to a tokenizer in this process."""
 
 import json
-from collections.abc import Sequence
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict
+from multiprocessing import get_context, parent_process
+from multiprocessing.connection import wait
 from typing import Any
 
-from tokenwire.cli.backend import Tokens
+from tokenwire.cli.backend import Submit, Tokens
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import reply_format
+from tokenwire.engine.unstable import reply_format, usable_cores
 
 _STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
+# In a worker, the backend that it was forked with.
+_inherited: list["Local"] = []
+
+
+def _become_worker(backend: "Local") -> None:
+    def leave_with_parent() -> None:
+        wait([parent_process().sentinel])  # type: ignore[union-attr]  # a worker has one
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    _inherited.append(backend)
+
+
+def _work(work: Callable[["Local", Any], Any], argument: Any) -> Any:
+    return work(_inherited[0], argument)
 
 
 class Local:
     def __init__(self, name: str, tokenizer: Tokenizer) -> None:
         self._name, self._tokenizer = name, tokenizer
 
-    def ids(self, text: str, special: bool) -> Sequence[int]:
-        return self._tokenizer.encode_ids(text, add_special_tokens=special)
+    def ids(self, texts: list[str], special: bool) -> list[list[int]]:
+        encode = self._tokenizer.encode_ids
+        return [encode(text, add_special_tokens=special).tolist() for text in texts]
 
     def tokens(self, text: str, special: bool) -> Tokens:
         found = self._tokenizer.encode(text, add_special_tokens=special, use_file_settings=False)
         return Tokens(found.ids, found.tokens, found.offsets)
 
-    def count(self, text: str, special: bool) -> int:
-        return len(self.ids(text, special))
+    def counts(self, texts: list[str], special: bool) -> list[int]:
+        return self._tokenizer.count_tokens(texts, add_special_tokens=special, threads=1)
+
+    def chat_ids(self, messages: list[Any], tools: Any) -> Sequence[int]:
+        return self._tokenizer.encode_chat(messages, tools=tools, add_generation_prompt=False)
+
+    def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
+        return self._tokenizer.chunk(text, most, overlap=overlap)
+
+    @contextmanager
+    def workers(self) -> Iterator[Submit]:
+        """Processes, since JSON and templates hold the GIL. They share the tokenizer by forking."""
+        pool = ProcessPoolExecutor(usable_cores(), get_context("fork"), _become_worker, (self,))
+        try:
+            pool.submit(int).result()  # they fork now, before a progress bar starts its thread
+            yield lambda work, argument: pool.submit(_work, work, argument)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def decode(self, ids: list[int], special: bool) -> str:
         return self._tokenizer.decode(ids, skip_special_tokens=not special)

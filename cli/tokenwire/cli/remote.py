@@ -1,14 +1,25 @@
 """The text commands' questions, put to a server."""
 
+import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tokenwire.cli.backend import Backend, Tokens
-from tokenwire.client import TLS, Client, ClientError
-from tokenwire.engine import TokenwireError
+from tokenwire.cli.backend import Backend, Submit, Tokens
+from tokenwire.client import (
+    TLS,
+    Client,
+    ClientError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+)
+from tokenwire.engine import InputError, TokenwireError
+
+_CALLS_AT_ONCE = 8
 
 
 @contextmanager
@@ -24,19 +35,51 @@ def connected(address: str, name: str, tls: TLS | None, token: Path | None) -> I
         raise TokenwireError(f"{address}: {error}") from None
 
 
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Sets what is wrong with one input apart from what is wrong with the server."""
+    try:
+        yield
+    except (InvalidArgumentError, FailedPreconditionError) as error:
+        raise InputError(str(error)) from None
+    except ResourceExhaustedError as error:
+        # Each transport has its own words for it.
+        if not re.search("larger than|--max-request-bytes", str(error)):
+            raise
+        raise InputError("it is over the server's --max-request-bytes") from None
+
+
 class _Remote:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def ids(self, text: str, special: bool) -> Sequence[int]:
-        return self._client.encode(text, add_special_tokens=special).ids
+    @_refusing()
+    def ids(self, texts: list[str], special: bool) -> list[list[int]]:
+        return [each.ids for each in self._client.encode_batch(texts, add_special_tokens=special)]
 
     def tokens(self, text: str, special: bool) -> Tokens:
         found = self._client.encode(text, add_special_tokens=special, fields=("tokens", "offsets"))
         return Tokens(found.ids, found.tokens or [], found.offsets or [])
 
-    def count(self, text: str, special: bool) -> int:
-        return self._client.count_tokens([text], add_special_tokens=special)[0]
+    @_refusing()
+    def counts(self, texts: list[str], special: bool) -> list[int]:
+        return self._client.count_tokens(texts, add_special_tokens=special)
+
+    @_refusing()
+    def chat_ids(self, messages: list[Any], tools: Any) -> Sequence[int]:
+        return self._client.encode_chat(messages, tools=tools, add_generation_prompt=False).ids
+
+    @_refusing()
+    def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
+        return self._client.chunk(text, most, overlap=overlap)
+
+    @contextmanager
+    def workers(self) -> Iterator[Submit]:
+        pool = ThreadPoolExecutor(_CALLS_AT_ONCE)
+        try:
+            yield lambda work, argument: pool.submit(work, self, argument)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def decode(self, ids: list[int], special: bool) -> str:
         return self._client.decode(ids, skip_special_tokens=not special)

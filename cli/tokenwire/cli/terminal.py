@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +14,11 @@ from tokenwire.engine import InputError
 
 STDIN = "-"
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
+Files = Annotated[
+    list[str] | None, typer.Argument(help="UTF-8 files. Without any, or for -, standard input.")
+]
+# Takes a phase, how much of it is done, and its size if that is known.
+Progress = Callable[[str, int, int | None], None]
 
 # C0 and C1 controls, what breaks or reorders a line, and a file name's undecodable bytes.
 _UNSAFE = re.compile(
@@ -38,8 +45,40 @@ def read_text(name: str) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        place = "standard input" if name == STDIN else name
-        raise InputError(f"{place}, line {line}: not UTF-8 ({error.reason})") from None
+        raise InputError(f"{place_of(name)}, line {line}: not UTF-8 ({error.reason})") from None
+
+
+def place_of(name: str) -> str:
+    return "standard input" if name == STDIN else name
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """For work whose errors are about that file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place_of(name)}: {error}") from None
+
+
+@contextmanager
+def bars(wanted: bool = True) -> Iterator[Progress]:
+    """Shows progress on standard error, if that is a terminal."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda *_: None
+        return
+
+    from rich import console, markup, progress
+
+    with progress.Progress(console=console.Console(stderr=True), redirect_stdout=False) as shown:
+        tasks: dict[str, progress.TaskID] = {}
+
+        def report(phase: str, done: int, total: int | None) -> None:
+            if phase not in tasks:
+                tasks[phase] = shown.add_task(markup.escape(phase), total=total)
+            shown.update(tasks[phase], completed=done, total=total)
+
+        yield report
 
 
 def print_json(value: object) -> None:
@@ -47,4 +86,4 @@ def print_json(value: object) -> None:
 
 
 def print_error(error: Exception) -> None:
-    typer.echo(f"tokenwire: {printable(str(error))}", err=True)
+    print(f"tokenwire: {printable(str(error))}", file=sys.stderr)  # which bars make way for

@@ -1,9 +1,6 @@
 """`tokenwire train`."""
 
 import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -52,7 +49,7 @@ def train(
     }
     given = {name: value for name, value in options.items() if value is not None}
     trainer = recipes.trainer_for(base, kind, special_token or [], given)
-    with _bars() as progress:
+    with terminal.bars() as progress:
         trained = base.train_from_files(trainer, paths, progress=progress)
     trained.save(output)
 
@@ -72,23 +69,3 @@ def _check_output(output: Path, corpus: list[Path]) -> None:
         raise InputError(f"cannot save {output}: it is not a regular file")
     if os.path.realpath(output) in map(os.path.realpath, corpus):
         raise InputError(f"cannot save {output}: it is part of the corpus")
-
-
-@contextmanager
-def _bars() -> Iterator[Callable[[str, int, int | None], None] | None]:
-    """A bar for each phase of the training, if standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-
-    from rich import console, progress
-
-    with progress.Progress(console=console.Console(stderr=True)) as bars:
-        tasks: dict[str, progress.TaskID] = {}
-
-        def report(phase: str, done: int, total: int | None) -> None:
-            if phase not in tasks:
-                tasks[phase] = bars.add_task(phase, total=total)
-            bars.update(tasks[phase], completed=done, total=total)
-
-        yield report

@@ -236,6 +236,8 @@ class AsyncClient:
     encode_padded = _awaitable(Calls.encode_padded)
     encode_chat = _awaitable(Calls.encode_chat)
     count_tokens = _awaitable(Calls.count_tokens)
+    chunk = _awaitable(Calls.chunk)
+    chunk_batch = _awaitable(Calls.chunk_batch)
     decode = _awaitable(Calls.decode)
     decode_batch = _awaitable(Calls.decode_batch)
     decode_chat = _awaitable(Calls.decode_chat)

@@ -30,6 +30,7 @@ from ._streams import Batch, Encoder, Reply, Single
 from ._values import (
     CallOptions,
     ChatPrompt,
+    Chunk,
     EncodeOptions,
     Encoding,
     Field,
@@ -116,6 +117,32 @@ class Calls:
             )
         reply = yield from self._call("CountTokens", request, _only_call(options))
         return list(reply.counts)
+
+    def chunk(
+        self, text: str, max_tokens: int, *, overlap: int = 0, **options: Unpack[CallOptions]
+    ) -> Script[list[Chunk]]:
+        """Cut a text at its best boundaries into chunks that each fit when encoded alone."""
+        [chunks] = yield from self.chunk_batch([text], max_tokens, overlap=overlap, **options)
+        return chunks
+
+    def chunk_batch(
+        self,
+        texts: Iterable[str],
+        max_tokens: int,
+        *,
+        overlap: int = 0,
+        **options: Unpack[CallOptions],
+    ) -> Script[list[list[Chunk]]]:
+        """The chunks of each text, cut across the server's workers."""
+        with checking():
+            how = pb.ChunkOptions(
+                max_tokens=max_tokens, overlap=overlap, offset_unit=pb.OFFSET_UNIT_CHAR
+            )
+            request = pb.ChunkRequest(texts=several("texts", texts), options=how)
+        reply = yield from self._call("Chunk", request, _only_call(options))
+        return [
+            list(map(Chunk, each.starts, each.ends, each.token_counts)) for each in reply.chunks
+        ]
 
     def encode_chat(
         self,

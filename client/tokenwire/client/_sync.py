@@ -206,6 +206,8 @@ class Client:
     encode_padded = _blocking(Calls.encode_padded)
     encode_chat = _blocking(Calls.encode_chat)
     count_tokens = _blocking(Calls.count_tokens)
+    chunk = _blocking(Calls.chunk)
+    chunk_batch = _blocking(Calls.chunk_batch)
     decode = _blocking(Calls.decode)
     decode_batch = _blocking(Calls.decode_batch)
     decode_chat = _blocking(Calls.decode_chat)

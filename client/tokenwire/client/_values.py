@@ -101,6 +101,14 @@ class Encoding:
     overflowing: "list[Encoding] | None" = None
 
 
+class Chunk(NamedTuple):
+    """`text[start:end]`, and how many tokens that is alone, special ones included."""
+
+    start: int
+    end: int
+    token_count: int
+
+
 class PaddedBatch(NamedTuple):
     """Three arrays of shape (inputs, tokens)."""
 

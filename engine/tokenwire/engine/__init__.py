@@ -3,6 +3,8 @@
 from tokenwire.engine._chat.values import ChatFeatures, ChatPrompt
 from tokenwire.engine._decoding.stops import Finish
 from tokenwire.engine._decoding.stream import DecodeStream
+from tokenwire.engine._encoding.arrays import PaddedBatch
+from tokenwire.engine._encoding.chunking import Chunk
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._errors import (
     InputError,
@@ -22,11 +24,13 @@ __all__ = [
     "ChatFeatures",
     "ChatPrompt",
     "ChatStream",
+    "Chunk",
     "DecodeStream",
     "Encoding",
     "Finish",
     "InputError",
     "LoadError",
+    "PaddedBatch",
     "Padding",
     "Tokenizer",
     "TokenwireError",

@@ -3,8 +3,9 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
+
+from tokenwire.engine._forking import cached_property
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,9 @@
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack
 
 from tokenwire.engine._chat.values import ChatFeatures, ChatPrompt
 from tokenwire.engine._decoding.detokenizer import Detokenizer
@@ -13,12 +12,16 @@ from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._encoding import batches
+from tokenwire.engine._encoding.arrays import PaddedBatch, as_arrays
+from tokenwire.engine._encoding.chunking import Chunk, chunks
 from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import IMPORTING, cached_property
 from tokenwire.engine._formats import files, saving, sources, tokenizer_json
 from tokenwire.engine._formats.tiktoken import Given
+from tokenwire.engine._keywords import refuse
 from tokenwire.engine._options import AddedToken, Padding, Truncation, integer
 from tokenwire.engine._pipeline import best_pipeline
 from tokenwire.engine._replies.stream import ChatStream
@@ -149,7 +152,8 @@ class Tokenizer:
         self, trainer: "Trainer", texts: Iterable[str], *, progress: "Progress | None" = None
     ) -> "Tokenizer":
         """A tokenizer with this one's pipeline and a model trained on the texts."""
-        from tokenwire.engine._training import train
+        with IMPORTING:
+            from tokenwire.engine._training import train
 
         return self._of(train(self._spec, trainer, texts, progress))
 
@@ -161,7 +165,8 @@ class Tokenizer:
         progress: "Progress | None" = None,
     ) -> "Tokenizer":
         """As `train`, on the lines of UTF-8 files."""
-        from tokenwire.engine._training import train_from_files
+        with IMPORTING:
+            from tokenwire.engine._training import train_from_files
 
         return self._of(train_from_files(self._spec, trainer, paths, progress))
 
@@ -192,8 +197,40 @@ class Tokenizer:
         """What `encode_ids` gives for each text, end to end, and how many ids each text has."""
         return batches.encode_flat(self._id_encoders[bool(add_special_tokens)], texts, threads)
 
-    def encode_ids(self, text: str, *, add_special_tokens: bool = True) -> "array[int]":
+    def encode_padded(
+        self,
+        inputs: Iterable[batches.Input],
+        *,
+        threads: int | None = None,
+        **options: Unpack[EncodeOptions],
+    ) -> PaddedBatch:
+        """A batch as NumPy arrays, by default padded to its longest. It needs NumPy."""
+        if options.get("padding") is None:
+            options["padding"] = (
+                options.get("use_file_settings", True) and self.padding
+            ) or Padding()
+        return as_arrays(self.encode_batch(inputs, threads=threads, **options))
+
+    def count_tokens(
+        self,
+        inputs: Iterable[batches.Input],
+        *,
+        add_special_tokens: bool = True,
+        threads: int | None = None,
+    ) -> list[int]:
+        """The number of tokens in each input, which is never cut or padded."""
+        return batches.count(self._id_encoders[bool(add_special_tokens)], inputs, threads)
+
+    def chunk(self, text: str, max_tokens: int, *, overlap: int = 0) -> list[Chunk]:
+        """Cut a text at its best boundaries into chunks that each fit when encoded alone."""
+        return list(chunks(self._id_encoders[True], text, max_tokens, overlap))
+
+    def encode_ids(
+        self, text: str, *, add_special_tokens: bool = True, **unknown: Never
+    ) -> "array[int]":
         """The fastest way to a text's ids: no object per token, and never cut or padded."""
+        if unknown:
+            refuse(unknown)
         return self._id_encoders[bool(add_special_tokens)].ids(text)
 
     def encode_chat(
@@ -209,8 +246,11 @@ class Tokenizer:
         max_tokens: int | None = None,
         after_ids: Iterable[int] | None = None,
         return_spans: bool = False,
+        **unknown: Never,
     ) -> "array[int]":
         """The ids of `render_chat`, which takes the same options, and no time spent on more."""
+        if unknown:
+            refuse(unknown)
         return self._prompter.prompt(
             messages,
             tools=tools,
@@ -237,8 +277,11 @@ class Tokenizer:
         after_ids: Iterable[int] | None = None,
         return_spans: bool = False,
         return_text: bool = True,
+        **unknown: Never,
     ) -> ChatPrompt:
         """A conversation as the model's chat template lays it out, adapted to what that takes."""
+        if unknown:
+            refuse(unknown)
         return self._prompter.prompt(
             messages,
             tools=tools,
@@ -257,17 +300,28 @@ class Tokenizer:
     @cached_property
     def _prompter(self) -> "Prompter":
         # Only tokenizers that chat pay for importing Jinja.
-        from tokenwire.engine._chat.prompting import Prompter
+        with IMPORTING:
+            from tokenwire.engine._chat.prompting import Prompter
 
         return Prompter(self._spec, self._pipeline, self._detokenizer)
 
-    def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = True) -> str:
+    def decode(
+        self, ids: Iterable[int], *, skip_special_tokens: bool = True, **unknown: Never
+    ) -> str:
         """Ids outside the vocabulary give no text."""
+        if unknown:
+            refuse(unknown)
         return self._detokenizer.decode(ids, skip_special_tokens)
 
     def decode_batch(
-        self, sequences: Iterable[Iterable[int]], *, skip_special_tokens: bool = True
+        self,
+        sequences: Iterable[Iterable[int]],
+        *,
+        skip_special_tokens: bool = True,
+        **unknown: Never,
     ) -> list[str]:
+        if unknown:
+            refuse(unknown)
         return [self._detokenizer.decode(ids, skip_special_tokens) for ids in sequences]
 
     def decode_stream(
@@ -327,7 +381,8 @@ class Tokenizer:
 
     @cached_property
     def _replier(self) -> "Replier":
-        from tokenwire.engine._replies.replier import Replier
+        with IMPORTING:
+            from tokenwire.engine._replies.replier import Replier
 
         return Replier(self._spec, self._prompter.templates, self._detokenizer)
 
@@ -352,6 +407,38 @@ class Tokenizer:
     @property
     def special_tokens(self) -> dict[str, int]:
         return dict(self._vocabulary.special)
+
+    @property
+    def bos_token(self) -> str | None:
+        return self._spec.named_token("bos")
+
+    @property
+    def bos_token_id(self) -> int | None:
+        return self._spec.named_id("bos")
+
+    @property
+    def eos_token(self) -> str | None:
+        return self._spec.named_token("eos")
+
+    @property
+    def eos_token_id(self) -> int | None:
+        return self._spec.named_id("eos")
+
+    @property
+    def pad_token(self) -> str | None:
+        return self._spec.named_token("pad")
+
+    @property
+    def pad_token_id(self) -> int | None:
+        return self._spec.named_id("pad")
+
+    @property
+    def unk_token(self) -> str | None:
+        return self._spec.named_token("unk")
+
+    @property
+    def unk_token_id(self) -> int | None:
+        return self._spec.named_id("unk")
 
     @property
     def eos_ids(self) -> list[int]:

@@ -13,6 +13,7 @@ import msgspec
 
 from tokenwire.engine import (
     ChatStream,
+    Chunk,
     DecodeStream,
     Encoding,
     LoadError,
@@ -21,11 +22,13 @@ from tokenwire.engine import (
 )
 from tokenwire.engine._budget import Budget, OverBudget, spend
 from tokenwire.engine._cores import usable_cores
+from tokenwire.engine._encoding import chunking
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.factory import EncodeOptions
-from tokenwire.engine._encoding.loops import decimals
+from tokenwire.engine._encoding.loops import decimals, positions
 from tokenwire.engine._encoding.runs import Column
 from tokenwire.engine._encoding.side import Text
+from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._formats.tiktoken import Given
@@ -50,6 +53,7 @@ __all__ = [
     "Strategy",
     "Text",
     "Thought",
+    "chunks",
     "column",
     "complete_calls",
     "decimals",
@@ -106,6 +110,17 @@ def encoder(tokenizer: Tokenizer, *, aligned: bool, **options: Unpack[EncodeOpti
     return tokenizer._encoder(aligned=aligned, **options)
 
 
+def chunks(
+    tokenizer: Tokenizer, text: str, max_tokens: int, overlap: int, unit: OffsetUnit
+) -> Iterator[Chunk]:
+    """Those of `Tokenizer.chunk`, one by one, with their places in any unit."""
+    found = chunking.chunks(tokenizer._id_encoders[True], text, max_tokens, overlap)
+    if unit == "char" or text.isascii():
+        return found
+    at = positions(text, unit == "utf16")
+    return (Chunk(at[start], at[end], count) for start, end, count in found)
+
+
 def column(encoding: Encoding, name: Column) -> "array[int]":
     """A field, with no object made for each token."""
     return encoding._column(name)
@@ -153,7 +168,8 @@ def template_source(tokenizer: Tokenizer, *, has_tools: bool) -> str:
 
 
 def template_tree(source: str) -> "nodes.Template":
-    from tokenwire.engine._chat.jinja.running import syntax_tree
+    with IMPORTING:
+        from tokenwire.engine._chat.jinja.running import syntax_tree
 
     return syntax_tree(source)
 

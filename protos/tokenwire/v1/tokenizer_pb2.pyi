@@ -754,6 +754,136 @@ class CountTokensResponse(_message.Message):
 Global___CountTokensResponse: _TypeAlias = CountTokensResponse  # noqa: Y015
 
 @_typing.final
+class ChunkRequest(_message.Message):
+    """The request of Chunk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKENIZER_FIELD_NUMBER: _builtins.int
+    TEXTS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    tokenizer: _builtins.str
+    """A configured name. Empty is the first one configured."""
+    fingerprint: _builtins.str
+    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    @_builtins.property
+    def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The texts. Each is cut on its own."""
+
+    @_builtins.property
+    def options(self) -> Global___ChunkOptions:
+        """How to cut them all."""
+
+    def __init__(
+        self,
+        *,
+        tokenizer: _builtins.str = ...,
+        texts: _abc.Iterable[_builtins.str] | None = ...,
+        options: Global___ChunkOptions | None = ...,
+        fingerprint: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "options", b"options", "texts", b"texts", "tokenizer", b"tokenizer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChunkRequest: _TypeAlias = ChunkRequest  # noqa: Y015
+
+@_typing.final
+class ChunkOptions(_message.Message):
+    """How to cut a text into chunks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_TOKENS_FIELD_NUMBER: _builtins.int
+    OVERLAP_FIELD_NUMBER: _builtins.int
+    OFFSET_UNIT_FIELD_NUMBER: _builtins.int
+    max_tokens: _builtins.int
+    """The most tokens that a chunk has when it is encoded alone, special tokens included. It must
+    leave room beside those and the overlap.
+    """
+    overlap: _builtins.int
+    """The most tokens that a chunk repeats from the end of the one before. Zero is no overlap."""
+    offset_unit: Global___OffsetUnit.ValueType
+    """What a chunk's start and end count. Unspecified is bytes."""
+    def __init__(
+        self,
+        *,
+        max_tokens: _builtins.int = ...,
+        overlap: _builtins.int = ...,
+        offset_unit: Global___OffsetUnit.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "offset_unit", b"offset_unit", "overlap", b"overlap"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChunkOptions: _TypeAlias = ChunkOptions  # noqa: Y015
+
+@_typing.final
+class ChunkResponse(_message.Message):
+    """The reply of Chunk."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHUNKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def chunks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Chunks]:
+        """One for each text, in order."""
+
+    def __init__(
+        self,
+        *,
+        chunks: _abc.Iterable[Global___Chunks] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunks", b"chunks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChunkResponse: _TypeAlias = ChunkResponse  # noqa: Y015
+
+@_typing.final
+class Chunks(_message.Message):
+    """The chunks of one text, in columns. Together they hold all of it but white space."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STARTS_FIELD_NUMBER: _builtins.int
+    ENDS_FIELD_NUMBER: _builtins.int
+    TOKEN_COUNTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def starts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Where each starts in the text."""
+
+    @_builtins.property
+    def ends(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Where each ends."""
+
+    @_builtins.property
+    def token_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many tokens each has alone, special ones included."""
+
+    def __init__(
+        self,
+        *,
+        starts: _abc.Iterable[_builtins.int] | None = ...,
+        ends: _abc.Iterable[_builtins.int] | None = ...,
+        token_counts: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ends", b"ends", "starts", b"starts", "token_counts", b"token_counts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Chunks: _TypeAlias = Chunks  # noqa: Y015
+
+@_typing.final
 class EncodeChatRequest(_message.Message):
     """The request of EncodeChat. Its arguments are JSON text because protobuf maps lose key order and
     Struct loses integers, and both change the prompt.

@@ -5,7 +5,7 @@ import warnings
 
 from tokenwire.v1 import tokenizer_pb2 as tokenwire_dot_v1_dot_tokenizer__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.81.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -64,6 +64,11 @@ class TokenizerServiceStub:
                 '/tokenwire.v1.TokenizerService/CountTokens',
                 request_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.CountTokensRequest.SerializeToString,
                 response_deserializer=tokenwire_dot_v1_dot_tokenizer__pb2.CountTokensResponse.FromString,
+                _registered_method=True)
+        self.Chunk = channel.unary_unary(
+                '/tokenwire.v1.TokenizerService/Chunk',
+                request_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.ChunkRequest.SerializeToString,
+                response_deserializer=tokenwire_dot_v1_dot_tokenizer__pb2.ChunkResponse.FromString,
                 _registered_method=True)
         self.EncodeChat = channel.unary_unary(
                 '/tokenwire.v1.TokenizerService/EncodeChat',
@@ -150,6 +155,13 @@ class TokenizerServiceServicer:
 
     def CountTokens(self, request, context):
         """Counts tokens without sending them. Nothing is truncated or padded.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Chunk(self, request, context):
+        """Cuts texts at their best boundaries into chunks that each fit a number of tokens.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -242,6 +254,11 @@ def add_TokenizerServiceServicer_to_server(servicer, server):
                     servicer.CountTokens,
                     request_deserializer=tokenwire_dot_v1_dot_tokenizer__pb2.CountTokensRequest.FromString,
                     response_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.CountTokensResponse.SerializeToString,
+            ),
+            'Chunk': grpc.unary_unary_rpc_method_handler(
+                    servicer.Chunk,
+                    request_deserializer=tokenwire_dot_v1_dot_tokenizer__pb2.ChunkRequest.FromString,
+                    response_serializer=tokenwire_dot_v1_dot_tokenizer__pb2.ChunkResponse.SerializeToString,
             ),
             'EncodeChat': grpc.unary_unary_rpc_method_handler(
                     servicer.EncodeChat,
@@ -408,6 +425,33 @@ class TokenizerService:
             '/tokenwire.v1.TokenizerService/CountTokens',
             tokenwire_dot_v1_dot_tokenizer__pb2.CountTokensRequest.SerializeToString,
             tokenwire_dot_v1_dot_tokenizer__pb2.CountTokensResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Chunk(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tokenwire.v1.TokenizerService/Chunk',
+            tokenwire_dot_v1_dot_tokenizer__pb2.ChunkRequest.SerializeToString,
+            tokenwire_dot_v1_dot_tokenizer__pb2.ChunkResponse.FromString,
             options,
             channel_credentials,
             insecure,

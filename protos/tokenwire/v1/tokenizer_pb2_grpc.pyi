@@ -58,6 +58,8 @@ class TokenizerServiceStub:
     """
     CountTokens: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.CountTokensRequest, _tokenizer_pb2.CountTokensResponse]
     """Counts tokens without sending them. Nothing is truncated or padded."""
+    Chunk: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.ChunkRequest, _tokenizer_pb2.ChunkResponse]
+    """Cuts texts at their best boundaries into chunks that each fit a number of tokens."""
     EncodeChat: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeChatRequest, _tokenizer_pb2.EncodeChatResponse]
     """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt."""
     Decode: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeRequest, _tokenizer_pb2.DecodeResponse]
@@ -107,6 +109,8 @@ class TokenizerServiceAsyncStub(TokenizerServiceStub):
     """
     CountTokens: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.CountTokensRequest, _tokenizer_pb2.CountTokensResponse]  # type: ignore[assignment]
     """Counts tokens without sending them. Nothing is truncated or padded."""
+    Chunk: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.ChunkRequest, _tokenizer_pb2.ChunkResponse]  # type: ignore[assignment]
+    """Cuts texts at their best boundaries into chunks that each fit a number of tokens."""
     EncodeChat: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeChatRequest, _tokenizer_pb2.EncodeChatResponse]  # type: ignore[assignment]
     """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt."""
     Decode: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeRequest, _tokenizer_pb2.DecodeResponse]  # type: ignore[assignment]
@@ -177,6 +181,14 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.CountTokensResponse, _abc.Awaitable[_tokenizer_pb2.CountTokensResponse]]:
         """Counts tokens without sending them. Nothing is truncated or padded."""
+
+    @_abc_1.abstractmethod
+    def Chunk(
+        self,
+        request: _tokenizer_pb2.ChunkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokenizer_pb2.ChunkResponse, _abc.Awaitable[_tokenizer_pb2.ChunkResponse]]:
+        """Cuts texts at their best boundaries into chunks that each fit a number of tokens."""
 
     @_abc_1.abstractmethod
     def EncodeChat(

@@ -8,10 +8,10 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from tokenwire.engine._chat.messages import Arguments, Message, has_parts
+from tokenwire.engine._forking import cached_property
 
 # A role, or "calling" for an assistant's message with calls. Each may take content differently.
 Slot = Literal["system", "developer", "user", "assistant", "calling", "tool"]

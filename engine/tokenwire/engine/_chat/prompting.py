@@ -3,7 +3,6 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from tokenwire.engine._budget import spend
@@ -24,6 +23,7 @@ from tokenwire.engine._chat.turns import Turns
 from tokenwire.engine._chat.values import ChatPrompt
 from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._options import integer
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._pipeline.general import Pipeline, Plain, Tokens

@@ -1,7 +1,6 @@
 """A tokenizer's chat templates, and what has been learnt of each."""
 
 from contextlib import suppress
-from functools import cached_property
 
 from tokenwire.engine._budget import Budget, OverBudget
 from tokenwire.engine._chat import probes
@@ -12,6 +11,7 @@ from tokenwire.engine._chat.renderer import Renderer
 from tokenwire.engine._chat.sanitizing import Sanitizer
 from tokenwire.engine._chat.values import ChatFeatures
 from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._spec.spec import Spec
 
 CHOICE = "chat_template"

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import NamedTuple
 
 from tokenwire.engine._chat import probes
@@ -11,6 +10,7 @@ from tokenwire.engine._chat.jinja.shadows import MOST_MESSAGES, stretches
 from tokenwire.engine._chat.messages import Message
 from tokenwire.engine._chat.renderer import Renderer
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._text.prefixes import shared_length
 

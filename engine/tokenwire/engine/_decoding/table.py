@@ -5,10 +5,10 @@ start of a stop string. Each such triple is a row, shared by every sequence that
 that a move made once costs one look-up ever after.
 """
 
-import threading
 from collections.abc import Callable, Hashable, Iterable
 
 from tokenwire.engine._decoding.moves import Moves, Place
+from tokenwire.engine._forking import fork_safe_lock
 from tokenwire.engine._transducers.base import Fragment
 from tokenwire.engine._transducers.chain import Chain, ChainState
 
@@ -17,6 +17,8 @@ _ROW_BYTES = 640
 _MOVE_BYTES = 200
 _CHAR_BYTES = 4
 _WIRE_IDS = range(-(2**31), 2**31)
+# It is held only to add a row or a move, so one serves every table.
+_LOCK = fork_safe_lock()
 
 
 class Row(Moves):
@@ -50,20 +52,19 @@ class Table:
         self.tokens_of = tokens_of
         self._rows: dict[tuple[Hashable, ChainState, str], Row] = {}
         self._spent = 0
-        self._lock = threading.Lock()
 
     def row(self, rules: Hashable, state: ChainState, tail: str = "") -> Row:
         """`rules` is a small name for the config; with no stops, just `skip_special_tokens`."""
         key = rules, state, tail
         row = self._rows.get(key)
         if row is None:
-            with self._lock:
+            with _LOCK:
                 self._spend(_ROW_BYTES + _CHAR_BYTES * len(tail))
                 row = self._rows.setdefault(key, Row(state, tail))
         return row
 
     def remember(self, row: Row, token_id: int, text: str | tuple[str], target: Row) -> None:
-        with self._lock:
+        with _LOCK:
             self._spend(_MOVE_BYTES + _CHAR_BYTES * len("".join(text)))
             # Python's integers have no limit to their size, which the budget would not see.
             if row.listed and target.listed and token_id in _WIRE_IDS:

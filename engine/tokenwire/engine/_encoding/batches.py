@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import accumulate, pairwise, repeat
 from operator import length_hint
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.runs import Column, Run
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._options import integer
 from tokenwire.engine._pipeline.general import FlatIds
 
@@ -47,6 +48,10 @@ def encode_flat(encoder: Encoder, texts: Iterable[str], threads: int | None) -> 
         ids += more_ids
         lengths += more_lengths
     return ids, lengths
+
+
+def count(encoder: Encoder, inputs: Iterable[Input], threads: int | None) -> list[int]:
+    return [each for part in _in_parts(_counts, encoder, inputs, threads) for each in part]
 
 
 def _in_parts(
@@ -165,6 +170,12 @@ def _flat_ids(encoder: Encoder, first: int, texts: list[str]) -> FlatIds:
             return encoder.reading.pipeline.flat_ids(texts, encoder.reading.plain, *ends)
     rows = _each(encoder.ids, first, texts)
     return array("i", b"".join(rows)), array("i", map(len, rows))
+
+
+def _counts(encoder: Encoder, first: int, items: list[Any]) -> Sequence[int]:
+    if set(map(type, items)) == {str}:
+        return _flat_ids(encoder, first, items)[1]
+    return list(map(len, _encodings(encoder, first, items)))
 
 
 def _each(work: Callable[[Any], _R], first: int, items: Sequence[Any]) -> list[_R]:

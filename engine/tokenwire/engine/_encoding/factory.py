@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.side import Margins, Reading
+from tokenwire.engine._keywords import refuse
 from tokenwire.engine._layout import Layout, Slot, special
 from tokenwire.engine._options import (
     OffsetUnit,
@@ -56,7 +57,10 @@ class EncoderFactory:
         use_file_settings: bool = True,
         offset_unit: OffsetUnit = "char",
         dropout_seed: int | None = None,
+        **unknown: object,
     ) -> Encoder:
+        if unknown:
+            refuse(unknown)
         check_choice("offset_unit", offset_unit, OffsetUnit)
         check_kind("truncation", truncation, Truncation)
         check_kind("padding", padding, Padding)

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
 from tokenwire.engine._encoding.runs import NONE, Column, Filler, Run, Shifted, Stored
+from tokenwire.engine._forking import cached_property
 
 if TYPE_CHECKING:
     from array import array

@@ -3,11 +3,11 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from random import Random
 
 from tokenwire.engine._encoding import loops
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._options import OffsetUnit
 from tokenwire.engine._pipeline.general import Pipeline, Plain, Tokens
 from tokenwire.engine._text.byte_level import BYTE_CHARS

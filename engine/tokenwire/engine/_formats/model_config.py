@@ -46,6 +46,15 @@ _UNLIMITED = 2**31 - 1
 
 # These run whatever tokenizer.json says, so they name no pipeline.
 _GENERIC_CLASSES = "PreTrainedTokenizer", "PreTrainedTokenizerFast", "TokenizersBackend"
+_FAIRSEQ = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+_T5 = {"eos_token": "</s>"}
+_GPT2 = dict.fromkeys(_FAIRSEQ, "<|endoftext|>")
+# By `class_key`. Padding, and most unknown tokens, are known from the stages.
+_IMPLIED = {
+    **dict.fromkeys(("gpt2", "gptneo", "gptneox", "gptj", "gptbigcode", "codegen"), _GPT2),
+    **dict.fromkeys(("roberta", "xlmroberta", "camembert", "bart", "longformer", "led"), _FAIRSEQ),
+    **dict.fromkeys(("t5", "mt5"), _T5),
+}
 
 _T = TypeVar("_T")
 
@@ -192,7 +201,9 @@ def read(files: Files) -> Folder:
     kind = next((str(each) for each in kinds if each and each not in _GENERIC_CLASSES), "")
     # A folder that we saved has no config.json, so its main file keeps the number.
     saved = _Generation(max_position_embeddings=everything.get(POSITIONS))
-    notes = ModelNotes(everything, model.positions() or saved.positions(), kind)
+    notes = ModelNotes(
+        everything, model.positions() or saved.positions(), kind, _IMPLIED.get(class_key(kind), {})
+    )
     size = model.vocab_size if type(model.vocab_size) is int else 0
     return Folder(config, notes, {token.content: id_ for id_, token in listed.items()}, size)
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 from tokenwire.engine import decoders, normalizers, pre_tokenizers
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._formats.merges import with_merges
 from tokenwire.engine._formats.roster import Roster
 from tokenwire.engine._options import AddedToken

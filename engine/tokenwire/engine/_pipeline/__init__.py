@@ -1,5 +1,6 @@
 """Text to tokens, on the general path or the compiled one."""
 
+from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._native import why_unavailable
 from tokenwire.engine._pipeline.general import Pipeline
 from tokenwire.engine._pipeline.tables import NotCompilable
@@ -11,7 +12,8 @@ def best_pipeline(spec: Spec) -> tuple[Pipeline, str | None]:
     reason = why_unavailable()
     if reason is None:
         # Its tables are made with the kernel's constants.
-        from tokenwire.engine._pipeline.compiled import CompiledPipeline
+        with IMPORTING:
+            from tokenwire.engine._pipeline.compiled import CompiledPipeline
 
         try:
             compiled = CompiledPipeline(spec)

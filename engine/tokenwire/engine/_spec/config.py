@@ -37,5 +37,7 @@ class ModelNotes:
     max_positions: int | None = None
     # The tokenizer's class in `transformers` or, for want of one, the model's type.
     kind: str = ""
+    # The named tokens that the class has where the files are silent.
+    implied_tokens: dict[str, str] = field(default_factory=dict)
     # The folder of a file that was read alone. What else is there may be the same model's.
     unread_folder: Path | None = field(default=None, compare=False)

@@ -1,16 +1,17 @@
 """Everything that makes a tokenizer, as one value."""
 
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from functools import cached_property
 from typing import Any, Self
 
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._options import AddedToken, Padding, Truncation
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 from tokenwire.engine._spec.vocabulary import Vocabulary
 from tokenwire.engine._text.ops import Op
 from tokenwire.engine.decoders import Decoder, Fuse
-from tokenwire.engine.models import Canine, Model
+from tokenwire.engine.models import Canine, Model, Unigram
 from tokenwire.engine.normalizers import Normalizer
 from tokenwire.engine.pre_tokenizers import PreTokenizer
 from tokenwire.engine.processors import BertProcessing, Processor
@@ -68,6 +69,22 @@ class Spec:
         token = self.config.named_tokens.get("eos_token")
         named = self.vocabulary.id_of(token) if token else None
         return frozenset([*self.config.eos_ids, *([] if named is None else [named])])
+
+    def named_token(self, role: str) -> str | None:
+        """The token for a role such as "bos": the config's, its class's, or else a stage's."""
+        if token := self.config.named_tokens.get(f"{role}_token"):
+            return token
+        if (token := self.notes.implied_tokens.get(f"{role}_token")) in self.vocabulary.special:
+            return token
+        if role == "pad":
+            with suppress(InputError):
+                return self.with_pad_token(Padding()).pad_token
+        if role == "unk" and isinstance(self.model, Unigram) and self.model.unk_id is not None:
+            return self.model._token_of(self.model.unk_id)
+        return getattr(self.model, f"{role}_token", None) or None
+
+    def named_id(self, role: str) -> int | None:
+        return None if (token := self.named_token(role)) is None else self.vocabulary.id_of(token)
 
     def with_pad_token(self, padding: Padding) -> Padding:
         """Fill in the padding's token: the file's, else the configured one, else a usual one."""

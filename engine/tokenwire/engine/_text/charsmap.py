@@ -8,9 +8,10 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._text import graphemes
 from tokenwire.engine._text.charset import CharSet
 from tokenwire.engine._text.ops import Rewrite, Rewritten, sources_by_weight

@@ -7,10 +7,11 @@ gives the same answers, as long as it is asked only about the characters in our 
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._text.charset import CharSet
 from tokenwire.engine._text.ops import Rewrite, Rewritten, sources_by_weight
 from tokenwire.engine._text.unicode import charset

@@ -9,10 +9,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 from typing import Literal
 
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._text.byte_level import spell
 from tokenwire.engine._text.charset import NOTHING, CharSet, partition
 from tokenwire.engine._text.pattern import Pattern, Span

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import msgspec
 import regex
 
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._forking import IMPORTING, cached_property
 from tokenwire.engine._text import oniguruma
 from tokenwire.engine._text.charset import CharSet, partition
 from tokenwire.engine._text.tree import (
@@ -81,7 +82,8 @@ class _Matcher:
             alphabet = [CharSet.of(map(chr, classes)) for classes in members]
         classes = dict(zip(sets, map(_class_source, alphabet), strict=True))
         source = _once_a_run(tree, classes) + _source(tree, classes)
-        self._regex = regex.compile(source, regex.V0, cache_pattern=False)
+        with IMPORTING:
+            self._regex = regex.compile(source, regex.V0, cache_pattern=False)
         self._can_be_empty = can_be_empty(tree)
 
     def spans(self, text: str) -> list[Span]:

@@ -1,8 +1,9 @@
 """The rewrite that maps, drops or pads single characters."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._text.charset import NOTHING, CharSet
 from tokenwire.engine._text.ops import Rewrite, Rewritten
 from tokenwire.engine._text.unicode import lowercase

@@ -2,10 +2,10 @@
 
 from array import array
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from random import Random
 
 from tokenwire.engine._errors import InputError, LoadError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Stage
 
 # Tables are indexed by id, so one stray id must not size them.

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
 from heapq import heapify, heappop, heappush
 from itertools import accumulate, chain
 from random import Random
@@ -13,6 +12,7 @@ import msgspec
 
 from tokenwire.engine import _native
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token, slices
 

@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Mapping
-from functools import cached_property
 from random import Random
 from typing import Literal
 
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import ID_LIMIT, BaseModel, Token
 

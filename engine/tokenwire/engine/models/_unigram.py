@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
 from operator import itemgetter
 from random import Random
 
 import msgspec
 
 from tokenwire.engine._errors import InputError, LoadError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token
 

@@ -1,9 +1,9 @@
 """Models that look words up, whole or from the left."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from random import Random
 
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token
 

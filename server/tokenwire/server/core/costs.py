@@ -29,6 +29,8 @@ class Rate(NamedTuple):
         return size * self.byte + items * self.item
 
 
+# At the least. Small chunks and overlaps cost more, which is paid for as they run.
+CHUNKING = Rate(0.15, 50.0)
 DECODING = Rate(0.2, 5.0)
 READING = Rate(6.0, 100.0)
 LOOKING_UP = Rate(2.0, 0.0)

@@ -4,11 +4,13 @@ An operation takes an entry, what a protocol has parsed, and any further argumen
 the protocol is to serialize, and a small tally for the loop: mostly a count of tokens.
 """
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tokenwire.engine import ChatPrompt
+from tokenwire.engine import ChatPrompt, InputError
+from tokenwire.engine.unstable import OffsetUnit, chunks
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.plan import Extent, Input, Plan, PlanOptions, Row
 from tokenwire.server.errors import check_reply_size
@@ -17,6 +19,7 @@ from tokenwire.server.errors import check_reply_size
 _MANY_IDS = 2**16
 # What an answer to a look-up takes to build. By default the largest vocabularies fit in one call.
 _LOOKUP_BYTES = 128
+_CHUNK_BYTES = 12
 
 # Rows, and the plan that says what a reply holds of them.
 Encoded = tuple[list[Row], Plan]
@@ -26,6 +29,12 @@ class Chat(NamedTuple):
     messages: Any
     # The keywords of `Tokenizer.render_chat`.
     options: dict[str, Any]
+
+
+class ChunkOptions(NamedTuple):
+    max_tokens: int
+    overlap: int
+    unit: OffsetUnit
 
 
 class Reply(NamedTuple):
@@ -70,6 +79,23 @@ def count(
 ) -> tuple[list[int], int]:
     counts = list(map(len, entry.plan(options).encode(inputs, first)))
     return counts, sum(counts)
+
+
+def chunk(
+    entry: Entry, texts: Iterable[str], first: int, options: ChunkOptions
+) -> tuple[list["array[int]"], int]:
+    """For each text, every chunk's start, end and count in turn."""
+    chunks(entry.tokenizer, "", *options)  # a wrong option is no text's fault
+    rows, size = [], 0
+    for index, text in enumerate(texts, first):
+        rows.append(row := array("i"))
+        try:
+            for each in chunks(entry.tokenizer, text, *options):
+                row.extend(each)
+                check_reply_size(size := size + _CHUNK_BYTES, entry.max_reply_bytes)
+        except InputError as error:
+            raise InputError(f"texts[{index}]: {error}") from None
+    return rows, sum(sum(row[2::3]) for row in rows)
 
 
 def chat(entry: Entry, request: Chat) -> tuple[ChatPrompt, int]:

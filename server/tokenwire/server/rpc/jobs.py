@@ -19,6 +19,7 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 
 # The same in every reply that holds encodings.
 _ENCODINGS = pb.EncodeBatchResponse.ENCODINGS_FIELD_NUMBER
+_CHUNKS = pb.ChunkResponse.CHUNKS_FIELD_NUMBER
 _NUMBERS = {field.name: field.number for field in pb.Encoding.DESCRIPTOR.fields}
 _TRUNCATED = pb.Encoding(truncated=True).SerializeToString()
 
@@ -74,6 +75,16 @@ def _frame(number: int, rows: Iterable[Row], plan: Plan) -> "list[bytes | array[
 
 def _write_counts(counts: list[int]) -> bytes:
     return pb.CountTokensResponse(counts=counts).SerializeToString()
+
+
+def _read_texts(data: Bytes) -> Iterable[str]:
+    return parse(pb.ChunkRequest, data).texts
+
+
+def _write_chunks(rows: list["array[int]"]) -> bytes:
+    """The fields of Chunks are numbered as a row's values come."""
+    each = (b"".join(packed(n + 1, row[n::3]) for n in range(3)) for row in rows)
+    return b"".join(header(_CHUNKS, len(message)) + message for message in each)
 
 
 def _write_nothing(_: None) -> bytes:
@@ -150,6 +161,7 @@ ENCODE = Job(_read_input, operations.encode, _write_encodings)
 ENCODE_BATCH = Job(_read_inputs, operations.encode, _write_encodings)
 MEASURE = Job(_read_inputs, operations.measure, _write_nothing)
 COUNT = Job(_read_inputs_to_count, operations.count, _write_counts)
+CHUNK = Job(_read_texts, operations.chunk, _write_chunks)
 CHAT = Job(_read_chat, operations.chat, _write_prompt)
 DECODE = Job(_read_sequence, operations.decode, _write_text)
 DECODE_BATCH = Job(_read_sequences, operations.decode_batch, _write_texts)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tokenwire.engine import ChatDelta, InputError, Padding, Tokenizer, Truncation
 from tokenwire.engine.unstable import Column, Direction, OffsetUnit, Strategy
+from tokenwire.server.core.operations import ChunkOptions
 from tokenwire.server.core.plan import Fields, PlanOptions
 from tokenwire.server.core.sequences import Failed, Finished, SequenceConfig
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -53,6 +54,11 @@ def _choice(table: dict[Any, Any], value: int, field: str) -> Any:
     if value not in table:
         raise InputError(f"{field} cannot be {value}")
     return table[value]
+
+
+def chunk_options(message: pb.ChunkOptions) -> ChunkOptions:
+    unit = _choice(_UNITS, message.offset_unit, "offset_unit")
+    return ChunkOptions(message.max_tokens, message.overlap, unit)
 
 
 def plan_options(message: pb.EncodeOptions) -> PlanOptions:

@@ -30,6 +30,7 @@ class Service:
             "Encode": unary.encode,
             "EncodeBatch": unary.encode_batch,
             "CountTokens": unary.count_tokens,
+            "Chunk": unary.chunk,
             "EncodeChat": unary.encode_chat,
             "Decode": unary.decode,
             "DecodeBatch": unary.decode_batch,

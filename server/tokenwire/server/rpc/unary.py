@@ -19,7 +19,7 @@ from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Bytes, Job, Result, Task
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc import jobs
-from tokenwire.server.rpc.messages import optional, plan_options, tokenizer_info
+from tokenwire.server.rpc.messages import chunk_options, optional, plan_options, tokenizer_info
 from tokenwire.server.rpc.wire import Outline, choice_in, outline, parse
 from tokenwire.server.settings import Settings
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -78,6 +78,16 @@ class UnaryCalls:
             cost = plan.cost(len(raw), len(request.starts), request.has_words)
             parts = self._cut(request, plan.rate)
             tasks = [Task(jobs.COUNT, entry, data, (first, options)) for data, first in parts]
+            return self._encoded(call, await ticket.run(tasks, cost))
+
+    async def chunk(self, call: Call, raw: bytes) -> bytes:
+        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
+            request = await outline(raw, self._settings.max_batch_inputs)
+            head = parse(pb.ChunkRequest, request.head)
+            entry = call.choose(self._catalog, head.tokenizer, head.fingerprint)
+            options, parts = chunk_options(head.options), self._cut(request, costs.CHUNKING)
+            tasks = [Task(jobs.CHUNK, entry, data, (first, options)) for data, first in parts]
+            cost = costs.CHUNKING.of(len(raw), len(request.starts))
             return self._encoded(call, await ticket.run(tasks, cost))
 
     async def encode_chat(self, call: Call, raw: bytes) -> bytes:

@@ -9,6 +9,7 @@ REQUESTS = {
     "Encode": single("Tea 🍵", "gpt2", fields=["FIELD_TOKENS", "FIELD_OFFSETS"]),
     "EncodeBatch": batch(["tea " * 20] * 500),
     "CountTokens": pb.CountTokensRequest(inputs=[{"text": "tea"}]),
+    "Chunk": pb.ChunkRequest(texts=["green tea"], options={"max_tokens": 5}),
     "EncodeChat": chat(return_text=True, return_spans=True),
     "Decode": pb.DecodeRequest(ids=b"tea"),
     "DecodeBatch": pb.DecodeBatchRequest(sequences=[{"ids": b"tea"}]),

@@ -14,6 +14,7 @@ from tokenwire.engine._chat.jinja.metered import Metered
 from tokenwire.engine._chat.jinja.sandbox import Sandbox, bounded
 from tokenwire.engine._chat.jinja.tracing import GENERATION_END, GENERATION_START, Tracing
 from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._forking import IMPORTING
 
 _MAX_MESSAGE = 1000
 
@@ -59,7 +60,8 @@ def compile_unmetered(source: str) -> None:
 
 def syntax_tree(source: str) -> nodes.Template:
     _compiled(Sandbox, source)
-    return Sandbox().parse(source)
+    with IMPORTING:
+        return Sandbox().parse(source)
 
 
 @lru_cache(maxsize=64)
@@ -85,7 +87,8 @@ def _compile(kind: Callable[[], Sandbox], source: str) -> Template | str:
         return "is empty"
     sandbox = kind()
     try:
-        return sandbox.from_string(sandbox.prepared(sandbox.parse(source)))
+        with IMPORTING:
+            return sandbox.from_string(sandbox.prepared(sandbox.parse(source)))
     except TemplateSyntaxError as error:
         return f"is not valid Jinja: line {error.lineno}: {error.message}"
     except (SyntaxError, RecursionError) as error:  # From the Python that Jinja compiles it to.

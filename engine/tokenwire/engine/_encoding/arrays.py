@@ -1,0 +1,38 @@
+"""A padded batch as NumPy arrays. NumPy is optional."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from tokenwire.engine._encoding.result import Encoding
+from tokenwire.engine._encoding.runs import Column
+from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import IMPORTING
+
+if TYPE_CHECKING:
+    from numpy import int64
+    from numpy.typing import NDArray
+
+_COLUMNS: tuple[Column, ...] = "ids", "attention_mask", "type_ids"
+
+
+class PaddedBatch(NamedTuple):
+    """Three arrays of shape (inputs, tokens)."""
+
+    ids: "NDArray[int64]"
+    attention_mask: "NDArray[int64]"
+    type_ids: "NDArray[int64]"
+
+
+def as_arrays(encodings: Sequence[Encoding]) -> PaddedBatch:
+    with IMPORTING:
+        import numpy
+
+    lengths = set(map(len, encodings))
+    if len(lengths) > 1:
+        raise InputError(
+            f"an input has {max(lengths)} tokens, and padding never shortens: add a truncation"
+        )
+    shape = len(encodings), max(lengths, default=0)
+    columns = (b"".join(encoding._column(name) for encoding in encodings) for name in _COLUMNS)
+    arrays = (numpy.frombuffer(each, numpy.int32).reshape(shape) for each in columns)
+    return PaddedBatch(*(each.astype(numpy.int64) for each in arrays))

@@ -1,0 +1,37 @@
+"""Keywords that other libraries have, and how to say each here."""
+
+from collections.abc import Mapping
+from typing import NoReturn
+
+_CUT = "truncation=Truncation(max_length), and padding=Padding(length)"
+_ALWAYS = "the field of the Encoding that `encode` returns, which is there without asking"
+_SPECIAL = "split_special_tokens=True to encode special tokens as plain text"
+_OURS = {
+    "max_length": f"`encode` with {_CUT}",
+    "stride": "truncation=Truncation(max_length, stride), or `chunk`",
+    "return_overflowing_tokens": "the Encoding's `overflowing`, or `chunk`",
+    "truncation_side": "truncation=Truncation(max_length, direction=...)",
+    "padding_side": "padding=Padding(direction=...)",
+    "pad_to_multiple_of": "padding=Padding(pad_to_multiple_of=...)",
+    "return_tensors": "`encode_padded`, which gives NumPy arrays",
+    "return_length": "`count_tokens`",
+    "return_offsets_mapping": _ALWAYS,
+    "return_attention_mask": _ALWAYS,
+    "return_token_type_ids": _ALWAYS,
+    "return_special_tokens_mask": _ALWAYS,
+    "text_pair": "`pair`, or a tuple in a batch",
+    "is_split_into_words": "a list of str, which is always words",
+    "is_pretokenized": "a list of str, which is always words",
+    "allowed_special": _SPECIAL,
+    "disallowed_special": _SPECIAL,
+    "num_threads": "`threads`",
+    "clean_up_tokenization_spaces": "nothing: the text is the decoder's own, and is never cleaned",
+    "tokenize": "`encode_chat` for ids, and `render_chat` for text",
+    "chat_template": "a model folder with that template",
+}
+
+
+def refuse(unknown: Mapping[str, object]) -> NoReturn:
+    name = next(iter(unknown))
+    advice = f"; use {_OURS[name]}" if name in _OURS else ""
+    raise TypeError(f"unexpected keyword argument {name!r}{advice}")

@@ -1,0 +1,111 @@
+"""`--jsonl` and `chunk`, here and through a server."""
+
+import json
+
+import pytest
+
+from tests.server.support import byte_model
+from tests.serving import serving
+
+CHAT = [{"role": "user", "content": "hi"}, {"role": "bot", "content": "yo"}]
+CHAT_IDS = [*b"user:hi", 258, *b"bot:yo", 258]
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+@pytest.fixture(scope="module", params=["here", "on a server"])
+def flags(request, tmp_path_factory):
+    model = byte_model(tmp_path_factory.mktemp("model"))
+    if request.param == "here":
+        yield "--tokenizer", model
+    else:
+        with serving("--tokenizer", model, "--max-request-bytes", "1MiB") as server:
+            yield "--server", server.address
+
+
+def test_count_gives_the_total_and_percentiles_over_many_blocks(tokenwire, flags):
+    data = lines(*({"id": "é" * 9, "text": "x" * (n % 100 + 1)} for n in range(20_000)))
+    shown = tokenwire("count", "--jsonl", *flags, stdin=data).stdout
+    figures = {"records": 20_000, "total": 1_010_000, "min": 1, "p50": 50, "p90": 90, "p99": 99}
+    figures["max"] = 100
+    assert shown.split() == [str(each) for pair in figures.items() for each in pair]
+    as_json = tokenwire("count", "--field", "text", "--json", *flags, stdin=data).stdout
+    assert json.loads(as_json) == figures | {"errors": 0}
+
+
+def test_encode_keeps_the_order_and_renders_chats(tokenwire, flags):
+    records = [{"text": str(n) * 20} if n % 999 else {"messages": CHAT} for n in range(9000)]
+    shown = tokenwire("encode", "--jsonl", *flags, stdin=lines(*records)).stdout
+    ids = [list(each["text"].encode()) if "text" in each else CHAT_IDS for each in records]
+    assert list(map(json.loads, shown.splitlines())) == [
+        {"line": number, "ids": each} for number, each in enumerate(ids, 1)
+    ]
+
+
+def test_a_file_as_people_save_it_gives_the_same(tokenwire, flags):
+    data = b'\xef\xbb\xbf{"text": "a\xe2\x80\xa8"}\r\n\r\n  \n{"id": 1, "text": "c"} '
+    shown = tokenwire("encode", "--jsonl", *flags, stdin=data).stdout
+    assert shown == '{"line":1,"ids":[97,226,128,168]}\n{"line":4,"ids":[99]}\n'
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"text": "tea"', "truncated"),
+        (b'{"text": "\xff"}', "UTF-8"),
+        (b'{"text": "\\ud800"}', ""),
+        (b'["tea"]', "Expected `object`"),
+        (b'{"body": "\\u001b"}', "no 'text' or 'messages'; its keys are 'body'"),
+        (b'{"text": null}', "neither text nor"),
+        (b'{"text": "a"}\r{"text": "b"}', "CR alone"),
+        (b'{"messages": [{"role": "cat"}]}', "Cats cannot chat"),
+    ],
+)
+def test_a_bad_line_is_named_and_the_rest_go_on(tokenwire, flags, tmp_path, line, cause):
+    (tmp_path / "a.jsonl").write_bytes(b'{"text": "x"}\n' + line + b'\n{"text": "yz"}')
+    done = tokenwire("count", "a.jsonl", "--jsonl", "--json", *flags, status=1)
+    assert done.stderr.startswith("tokenwire: a.jsonl, line 2: ") and cause in done.stderr
+    assert [json.loads(done.stdout)[key] for key in ("records", "total", "errors")] == [2, 3, 1]
+
+
+def test_a_file_that_cannot_be_read_does_not_stop_the_others(tokenwire, flags, tmp_path):
+    (tmp_path / "good").write_text('{"text": "x"}')
+    (tmp_path / "wide").write_text('{"text": "x"}\n' * 3, "utf-16")
+    for name, cause in ("wide", "wide: it is UTF-16"), ("gone", "cannot read gone"):
+        done = tokenwire("count", name, "good", "--jsonl", *flags, status=1)
+        assert cause in done.stderr and done.stdout.startswith("records 1\n")
+
+
+@pytest.mark.parametrize("flags", ["on a server"], indirect=True)
+def test_what_is_too_large_for_the_server_says_so(tokenwire, flags):
+    data = lines({"text": "a"}, {"text": "x" * 2**20}, {"text": "b"})
+    done = tokenwire("count", "--jsonl", *flags, stdin=data, status=1)
+    assert "line 2: it is over the server's --max-request-bytes" in done.stderr
+    assert done.stdout.startswith("records 2\n")
+    assert "input: it is over" in tokenwire("count", *flags, stdin=data, status=1).stderr
+
+
+def test_a_terminal_gets_progress_and_a_histogram(on_terminal, flags, tmp_path):
+    (tmp_path / "[b]a").write_bytes(lines(*({"text": "x" * n} for n in (2, 3, 3, 3, 9))))
+    shown = on_terminal("count", "[b]a", "--jsonl", *flags)
+    assert "[b]a" in shown and "100%" in shown
+    rows = [row.split() for row in shown.splitlines()[-3:]]
+    assert rows == [
+        ["2", "to", "3", "█" * 40, "4"],
+        ["4", "to", "7", "0"],
+        ["8", "to", "15", "█" * 10, "1"],
+    ]
+
+
+def test_chunk_gives_json_in_a_pipe_and_text_on_a_terminal(tokenwire, on_terminal, flags, tmp_path):
+    (tmp_path / "a").write_text("Thé vert.\n\nNoir\x1b.", "utf-8")
+    done = tokenwire("chunk", "a", "gone", "--max-tokens", 12, *flags, status=1)
+    assert list(map(json.loads, done.stdout.splitlines())) == [
+        {"file": "a", "start": 0, "end": 9, "token_count": 10, "text": "Thé vert."},
+        {"file": "a", "start": 11, "end": 17, "token_count": 6, "text": "Noir\x1b."},
+    ]
+    assert on_terminal("chunk", "a", "--max-tokens", 12, *flags).endswith("6 tokens\nNoir\\x1b.\n")
+    refused = tokenwire("chunk", "a", "a", "--max-tokens", 2, "--overlap", 2, *flags, status=1)
+    assert "no room" in refused.stderr

@@ -1,0 +1,18 @@
+"""The session of docs/chat.md, in which a real model generates through the server."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+from tests.integration.checkout import ROOT
+from tests.serving import serving
+
+
+def test_the_model_says_what_the_manual_shows():
+    manual = (ROOT / "docs" / "chat.md").read_text("utf-8")
+    found = re.search(r"(?s)\$ tokenwire serve (.*?) &\n\$ python (.*?)\n(.*?)```", manual)
+    flags, command, expected = found.groups()
+    with serving(*flags.split()) as server:
+        words = [sys.executable, *shlex.split(command), "--server", server.address]
+        assert subprocess.check_output(words, cwd=ROOT, text=True) == expected
