@@ -11,7 +11,9 @@ PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
 # The tests that speak gRPC to a server, and so run a second time on its HTTP port.
 OVER_GRPC := tests/server tests/client --ignore tests/server/listeners/http --ignore tests/server/vllm
 OVER_GRPC_SLOWLY := $(addprefix tests/integration/test_,faults.py ghz.py go_example.py grpcurl.py limits.py)
-# What those tests need. The rest of the dev extra would raise the floors.
+# The tests read only chat templates and vocabularies from these, whose dependencies are huge.
+SAMPLES := trl==1.20.0 llama-models==0.3.0 qwen-agent==0.0.34
+# What the tests at the floors need. The rest of the dev extra would raise the floors.
 FLOOR_TESTERS := gguf numpy psutil pytest pytest-asyncio pytest-xdist sentencepiece tokenizers==0.23.3 trustme
 PROGRAMS := $(addprefix .tools/bin/,chromium ghz grpcurl haproxy llama-server vllm-rs)
 export VENV
@@ -57,6 +59,7 @@ test-sanitized: $(VENV)/has-dev ## Test the C kernel under AddressSanitizer and 
 test-floors: ## Install with the oldest dependencies that are allowed, and run the server's and the clients' tests
 	$(PYTHON) -m venv --clear .tools/floors
 	.tools/floors/bin/pip install --quiet '.[otel]' $$($(PYTHON) scripts/floors.py) $(FLOOR_TESTERS)
+	.tools/floors/bin/pip install --quiet --no-deps $(SAMPLES)
 	rm -rf build
 	.tools/floors/bin/pytest $(PARALLEL) -m "not sweep" tests/server tests/client tests/cli
 
@@ -96,10 +99,9 @@ $(VENV)/has-tokenwire: $(PROJECT) | $(BIN)/pip
 	$(INSTALL) .
 	@touch $@
 
-# The tests read only chat templates and vocabularies from these, whose dependencies are huge.
 $(VENV)/has-dev: $(PROJECT) | $(BIN)/pip
 	$(INSTALL) ".[dev,otel]"
-	$(BIN)/pip install --quiet --no-deps trl==1.20.0 llama-models==0.3.0 qwen-agent==0.0.34
+	$(BIN)/pip install --quiet --no-deps $(SAMPLES)
 	@touch $@ $(VENV)/has-tokenwire
 
 $(VENV)/has-integration: $(VENV)/has-dev

@@ -66,7 +66,10 @@ def test_a_file_as_people_save_it_gives_the_same(tokenwire, flags):
 def test_a_bad_line_is_named_and_the_rest_go_on(tokenwire, flags, tmp_path, line, cause):
     (tmp_path / "a.jsonl").write_bytes(b'{"text": "x"}\n' + line + b'\n{"text": "yz"}')
     done = tokenwire("count", "a.jsonl", "--jsonl", "--json", *flags, status=1)
-    assert done.stderr.startswith("tokenwire: a.jsonl, line 2: ") and cause in done.stderr
+    assert (
+        done.stderr.startswith("tokenwire: a.jsonl, line 2: ")
+        and cause.lower() in done.stderr.lower()
+    )
     assert [json.loads(done.stdout)[key] for key in ("records", "total", "errors")] == [2, 3, 1]
 
 

@@ -49,9 +49,10 @@ async def test_every_request_that_names_a_tokenizer_can_pin_it(start):
         for method in METHODS:
             if "fingerprint" in method.input_type.fields_by_name and not method.client_streaming:
                 kind, call = getattr(pb, method.input_type.name), getattr(stub, method.name)
-                fields = (
-                    {"messages_json": '[{"role": "user"}]'} if method.name == "EncodeChat" else {}
-                )
+                fields = {
+                    "EncodeChat": {"messages_json": '[{"role": "user"}]'},
+                    "Chunk": {"options": {"max_tokens": 9}},
+                }.get(method.name, {})
                 assert (await failure(call(kind(fingerprint="0", **fields))))[
                     0
                 ] == "FAILED_PRECONDITION"

@@ -92,16 +92,22 @@ async def test_reflection_describes_the_service(server, member, version):
         s.name for s in listing.list_services_response.service
     }
     proto = FileDescriptorProto.FromString(file.file_descriptor_response.file_descriptor_proto[0])
-    assert len(proto.service[0].method) == 13
+    assert len(proto.service[0].method) == 14
 
 
-async def test_health_knows_the_server_and_its_service_alone(server):
+@pytest.mark.skipif(not hasattr(health_pb2, "HealthListRequest"), reason="grpcio is too old to ask")
+async def test_health_lists_the_server_and_its_service(server):
     async with channel_to(server.address) as channel:
         health = health_pb2_grpc.HealthStub(channel)
         listed = (await health.List(health_pb2.HealthListRequest())).statuses
         assert {name: each.status for name, each in listed.items()} == dict.fromkeys(
             ["", "tokenwire.v1.TokenizerService"], health_pb2.HealthCheckResponse.SERVING
         )
+
+
+async def test_health_knows_no_other_service(server):
+    async with channel_to(server.address) as channel:
+        health = health_pb2_grpc.HealthStub(channel)
         other = health_pb2.HealthCheckRequest(service="other")
         assert (await failure(health.Check(other)))[0] == "NOT_FOUND"
         watched = await health.Watch(other).read()

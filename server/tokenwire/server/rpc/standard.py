@@ -11,14 +11,13 @@ from typing import Any
 
 from google.protobuf import descriptor_pool, text_format
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from google.protobuf.message import Message
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection_pb2
 
 from tokenwire.server.core.gate import Caller, Gate, Stream, Unary
 from tokenwire.server.core.health import Health
 from tokenwire.server.errors import Code, StatusError
-from tokenwire.server.rpc.wire import SERVICE, parse
+from tokenwire.server.rpc.wire import SERVICE, header, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 _HEALTH = "grpc.health.v1.Health"
@@ -46,11 +45,12 @@ class StandardServices:
 
     async def _list(self, caller: Caller) -> bytes:
         await self._request(caller)
-        statuses = {name: self._status(name) for name in _CHECKED}
-        reply: Message = vars(health_pb2)["HealthListResponse"](
-            statuses=statuses
-        )  # not in its stubs
-        return reply.SerializeToString()
+        # A map, written by hand since the oldest grpcio that we take has no message for it.
+        pairs = ((name.encode(), self._status(name).SerializeToString()) for name in _CHECKED)
+        entries = (
+            header(1, len(key)) + key + header(2, len(value)) + value for key, value in pairs
+        )
+        return b"".join(header(1, len(entry)) + entry for entry in entries)
 
     async def _watch(self, caller: Caller) -> None:
         name = parse(health_pb2.HealthCheckRequest, await self._request(caller)).service

@@ -117,6 +117,8 @@ async def test_a_thousand_streams_share_one_connection(web):
             replies = await asyncio.gather(*(exchange(call, request) for call in calls))
             assert {reply.text for reply in replies} == {text}
         assert metric(web.metrics, "open_sequences") == 1000
+        for call in calls:  # an older grpcio leaves them open when their channel closes
+            call.cancel()
     await until(lambda: metric(web.metrics, "open_sequences") == 0)
 
 
