@@ -1,3 +1,4 @@
+#define _GNU_SOURCE
 #include "merges.h"
 
 #include <stdlib.h>
@@ -107,7 +108,8 @@ static void take_merge(Json *json, Bytes sides[2]) {
         require(json, space && (both.size < 8 || memcmp(both.at, "#version", 8)));
         left = (Bytes){both.at, (size_t)(space - both.at)};
         right = (Bytes){space + 1, both.size - left.size - 1};
-        require(json, !memchr(right.at, ' ', right.size));
+        require(json,
+                !memchr(right.at, ' ', right.size) && !memmem(both.at, both.size, "\\u0020", 6));
     }
     sides[0] = left, sides[1] = right;
 }

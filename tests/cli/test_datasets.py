@@ -1,5 +1,6 @@
 """`--jsonl` and `chunk`, here and through a server."""
 
+import gzip
 import json
 
 import pytest
@@ -36,16 +37,20 @@ def test_count_gives_the_total_and_percentiles_over_many_blocks(tokenwire, flags
 
 
 def test_encode_keeps_the_order_and_renders_chats(tokenwire, flags):
-    records = [{"text": str(n) * 20} if n % 999 else {"messages": CHAT} for n in range(9000)]
+    records = [
+        {"text": str(n) * 20} if n % 999 else {"text": None, "messages": CHAT} for n in range(9000)
+    ]
     shown = tokenwire("encode", "--jsonl", *flags, stdin=lines(*records)).stdout
-    ids = [list(each["text"].encode()) if "text" in each else CHAT_IDS for each in records]
+    ids = [list(each["text"].encode()) if each["text"] else CHAT_IDS for each in records]
     assert list(map(json.loads, shown.splitlines())) == [
         {"line": number, "ids": each} for number, each in enumerate(ids, 1)
     ]
 
 
 def test_a_file_as_people_save_it_gives_the_same(tokenwire, flags):
-    data = b'\xef\xbb\xbf{"text": "a\xe2\x80\xa8"}\r\n\r\n  \n{"id": 1, "text": "c"} '
+    data = (
+        b'\xef\xbb\xbf{"text": "a\xe2\x80\xa8"}\r\n\r\n  \n{"n": NaN, "m": "\\ud83d", "text": "c"} '
+    )
     shown = tokenwire("encode", "--jsonl", *flags, stdin=data).stdout
     assert shown == '{"line":1,"ids":[97,226,128,168]}\n{"line":4,"ids":[99]}\n'
 
@@ -53,12 +58,13 @@ def test_a_file_as_people_save_it_gives_the_same(tokenwire, flags):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (b'{"text": "tea"', "truncated"),
+        (b'{"text": "tea"', "not JSON: Expecting"),
         (b'{"text": "\xff"}', "UTF-8"),
-        (b'{"text": "\\ud800"}', ""),
-        (b'["tea"]', "Expected `object`"),
-        (b'{"body": "\\u001b"}', "no 'text' or 'messages'; its keys are 'body'"),
-        (b'{"text": null}', "neither text nor"),
+        (b'{"text": "\\ud800"}', "surrogate"),
+        (b'["tea"]', "not a JSON object"),
+        (b'{"body": "\\u001b"}', "no value for 'text' or 'messages'; its keys are 'body'"),
+        (b'{"text": 7}', "neither text nor"),
+        (b'{"messages": [{"from": "human", "value": "hi"}]}', "each have a role"),
         (b'{"text": "a"}\r{"text": "b"}', "CR alone"),
         (b'{"messages": [{"role": "cat"}]}', "Cats cannot chat"),
     ],
@@ -76,7 +82,8 @@ def test_a_bad_line_is_named_and_the_rest_go_on(tokenwire, flags, tmp_path, line
 def test_a_file_that_cannot_be_read_does_not_stop_the_others(tokenwire, flags, tmp_path):
     (tmp_path / "good").write_text('{"text": "x"}')
     (tmp_path / "wide").write_text('{"text": "x"}\n' * 3, "utf-16")
-    for name, cause in ("wide", "wide: it is UTF-16"), ("gone", "cannot read gone"):
+    (tmp_path / "packed").write_bytes(gzip.compress(lines(*range(9999))))
+    for name, cause in ("wide", "UTF-16"), ("packed", "compressed"), ("gone", "cannot read gone"):
         done = tokenwire("count", name, "good", "--jsonl", *flags, status=1)
         assert cause in done.stderr and done.stdout.startswith("records 1\n")
 
@@ -88,6 +95,20 @@ def test_what_is_too_large_for_the_server_says_so(tokenwire, flags):
     assert "line 2: it is over the server's --max-request-bytes" in done.stderr
     assert done.stdout.startswith("records 2\n")
     assert "input: it is over" in tokenwire("count", *flags, stdin=data, status=1).stderr
+
+
+def test_a_message_that_the_template_drops_is_a_bad_line(tokenwire, tmp_path):
+    template = "{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}"
+    (byte_model(tmp_path) / "chat_template.jinja").write_text(template)
+    data = lines(
+        *(
+            {"messages": [{"role": role, "content": "hi"}], "tools": "[]"}
+            for role in ("user", "human")
+        )
+    )
+    done = tokenwire("count", "--jsonl", "-t", tmp_path, stdin=data, status=1)
+    assert "line 2: the chat template does not show messages[0]" in done.stderr
+    assert done.stdout.startswith("records 1\ntotal   2\n")
 
 
 def test_a_terminal_gets_progress_and_a_histogram(on_terminal, flags, tmp_path):

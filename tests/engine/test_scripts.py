@@ -13,10 +13,12 @@ ROLES = [f"{role}_token{end}" for role in ("bos", "eos", "pad", "unk") for end i
 @pytest.mark.parametrize(
     "name", ["smollm2", "minilm", "t5", "gpt2", "bert", "roberta", "xlm-roberta"]
 )
-def test_named_tokens_are_those_of_transformers(name):
+def test_named_tokens_are_those_of_transformers_and_last_a_save(name, tmp_path):
     ours = Tokenizer.from_pretrained(REPOSITORIES[name])
     theirs = transformers.AutoTokenizer.from_pretrained(REPOSITORIES[name])
-    assert [getattr(ours, role) for role in ROLES] == [getattr(theirs, role) for role in ROLES]
+    ours.save_pretrained(tmp_path)
+    for each in ours, Tokenizer.from_pretrained(tmp_path):
+        assert [getattr(each, role) for role in ROLES] == [getattr(theirs, role) for role in ROLES]
 
 
 def test_a_bare_file_names_what_its_stages_use():
@@ -61,6 +63,7 @@ def test_counts_are_of_whole_inputs():
         ("encode_padded", ["tea"], "padding_side", "direction"),
         ("decode", [1], "clean_up_tokenization_spaces", "never cleaned"),
         ("encode_chat", [], "tokenize", "render_chat"),
+        ("count_tokens", ["tea"], "allowed_special", "use nothing"),
         ("encode", "tea", "colour", "'colour'$"),
     ],
 )

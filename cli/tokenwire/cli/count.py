@@ -88,4 +88,4 @@ def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[int]:
 
 
 def _of_chat(backend: Backend, chat: records.Chat) -> int:
-    return len(backend.chat_ids(*chat))
+    return len(records.ids_of(backend, chat))

@@ -50,8 +50,11 @@ class Local:
     def counts(self, texts: list[str], special: bool) -> list[int]:
         return self._tokenizer.count_tokens(texts, add_special_tokens=special, threads=1)
 
-    def chat_ids(self, messages: list[Any], tools: Any) -> Sequence[int]:
-        return self._tokenizer.encode_chat(messages, tools=tools, add_generation_prompt=False)
+    def chat(self, messages: list[Any], tools: Any) -> tuple[Sequence[int], Sequence[str]]:
+        prompt = self._tokenizer.render_chat(
+            messages, tools=tools, add_generation_prompt=False, return_text=False
+        )
+        return prompt.ids, prompt.omitted
 
     def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
         return self._tokenizer.chunk(text, most, overlap=overlap)

@@ -1,17 +1,17 @@
 """JSON Lines, read a block at a time and worked on by every core, in flat memory."""
 
+import json
 import os
 import sys
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Generic, NamedTuple, TypeVar
 
-import msgspec
 import typer
 
 from tokenwire.cli import terminal
@@ -81,21 +81,49 @@ def _attempt(work: Callable[..., Any], *arguments: Any) -> Any:
 def _record(line: bytes, field: str | None) -> str | Chat | None:
     if line.isspace() or not line:
         return None
-    try:
-        record = msgspec.json.decode(line, type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        is_several = b"}\r{" in line
-        raise InputError("its lines end in CR alone" if is_several else str(error)) from None
+    record = _parsed(line)
+    if not isinstance(record, dict):
+        raise InputError("it is not a JSON object")
     fields = _USUAL_FIELDS if field is None else (field,)
-    if (name := next(filter(record.__contains__, fields), None)) is None:
+    # A table's export has every column in every row, and null where one does not apply.
+    if (name := next((each for each in fields if record.get(each) is not None), None)) is None:
         keys = ", ".join(repr(key[:40]) for key in list(record)[:8]) or "none"
-        raise InputError(f"it has no {' or '.join(map(repr, fields))}; its keys are {keys}")
-    match record[name]:
-        case str(text):
-            return text
-        case [dict(), *_] as messages:
-            return Chat(messages, record.get("tools"))
-    raise InputError(f"{name!r} is neither text nor a list of messages")
+        raise InputError(
+            f"it has no value for {' or '.join(map(repr, fields))}; its keys are {keys}"
+        )
+    value, tools = record[name], record.get("tools")
+    if isinstance(value, str):
+        return value
+    if not (isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)):
+        raise InputError(f"{name!r} is neither text nor a list of messages that each have a role")
+    return Chat(
+        value,
+        _parsed(tools.encode(errors="replace"))
+        if isinstance(tools, str) and tools
+        else tools or None,
+    )
+
+
+def _parsed(line: bytes) -> Any:
+    """With Python's own parser, since datasets have the NaN that its writer puts out."""
+    try:
+        return json.loads(line.decode())
+    except json.JSONDecodeError as error:
+        is_several = b"}\r{" in line
+        cause = (
+            "its lines end in CR alone" if is_several else f"{error.msg} at column {error.colno}"
+        )
+        raise InputError(f"it is not JSON: {cause}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is not JSON in UTF-8: {error}") from None
+
+
+def ids_of(backend: Backend, chat: Chat) -> Sequence[int]:
+    """A message that is left out whole would make a count wrong in silence."""
+    ids, omitted = backend.chat(*chat)
+    if lost := [place for place in omitted if place.endswith("]")]:
+        raise InputError(f"the chat template does not show {lost[0]}: check its role and content")
+    return ids
 
 
 class Reader:
@@ -148,8 +176,8 @@ def _ahead(
     waiting: deque[tuple[int, int, Future[list[Any]]]] = deque()
     first, done, most = 1, 0, max(2 * usable_cores(), 8)
     while lines := file.readlines(_BLOCK_BYTES):
-        if first == 1 and lines[0].startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            raise InputError("it is UTF-16, and must be UTF-8")
+        if first == 1 and b"\0" in lines[0][:16]:
+            raise InputError("it is UTF-16 or compressed, and must be UTF-8")
         done += sum(map(len, lines))
         # Files that were joined each bring their own.
         waiting.append((first, done, submit([each.removeprefix(BOM_UTF8) for each in lines])))

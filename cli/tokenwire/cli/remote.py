@@ -66,8 +66,9 @@ class _Remote:
         return self._client.count_tokens(texts, add_special_tokens=special)
 
     @_refusing()
-    def chat_ids(self, messages: list[Any], tools: Any) -> Sequence[int]:
-        return self._client.encode_chat(messages, tools=tools, add_generation_prompt=False).ids
+    def chat(self, messages: list[Any], tools: Any) -> tuple[Sequence[int], Sequence[str]]:
+        prompt = self._client.encode_chat(messages, tools=tools, add_generation_prompt=False)
+        return prompt.ids, prompt.omitted
 
     @_refusing()
     def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:

@@ -4,6 +4,7 @@ Costs are rough microseconds, counted and never timed, so the same work gets the
 """
 
 from contextvars import ContextVar
+from math import inf
 
 
 class OverBudget(BaseException):
@@ -24,6 +25,10 @@ class Budget:
     def __exit__(self, *_: object) -> None:
         _current.reset(self._token)
 
+    def end(self) -> None:
+        """From any thread: its work stops when it next spends."""
+        self.left = -1
+
 
 _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
@@ -32,9 +37,14 @@ def is_budgeted() -> bool:
     return _current.get() is not None
 
 
+def is_limited() -> bool:
+    return (budget := _current.get()) is not None and budget.left < inf
+
+
 def spend(cost: float) -> None:
     """Call it before the work."""
     if budget := _current.get():
-        budget.left -= cost
+        if budget.left < inf:  # or this could undo an `end`
+            budget.left -= cost
         if budget.left < 0:
             raise OverBudget

@@ -1,6 +1,7 @@
 """What lets a process fork at any moment. A lock that another thread holds then stays held."""
 
 import functools
+import logging  # noqa: F401  (A fork must take its lock after ours, so it registers before us.)
 import os
 import threading
 from collections.abc import Callable

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import NoReturn
 
-_CUT = "truncation=Truncation(max_length), and padding=Padding(length)"
+_CUT = "`encode` with truncation=Truncation(max_length) and padding=Padding(length)"
 _ALWAYS = "the field of the Encoding that `encode` returns, which is there without asking"
-_SPECIAL = "split_special_tokens=True to encode special tokens as plain text"
 _OURS = {
-    "max_length": f"`encode` with {_CUT}",
+    "max_length": f"{_CUT}; in a chat, `max_tokens`",
+    "truncation": _CUT,
+    "padding": _CUT,
     "stride": "truncation=Truncation(max_length, stride), or `chunk`",
     "return_overflowing_tokens": "the Encoding's `overflowing`, or `chunk`",
     "truncation_side": "truncation=Truncation(max_length, direction=...)",
@@ -22,11 +23,12 @@ _OURS = {
     "text_pair": "`pair`, or a tuple in a batch",
     "is_split_into_words": "a list of str, which is always words",
     "is_pretokenized": "a list of str, which is always words",
-    "allowed_special": _SPECIAL,
-    "disallowed_special": _SPECIAL,
+    "allowed_special": "nothing: the text of a special token gives that token",
+    "disallowed_special": "`encode` with split_special_tokens=True, for special tokens as text",
     "num_threads": "`threads`",
     "clean_up_tokenization_spaces": "nothing: the text is the decoder's own, and is never cleaned",
     "tokenize": "`encode_chat` for ids, and `render_chat` for text",
+    "enable_thinking": "`template_kwargs`, as for any variable of a template",
     "chat_template": "a model folder with that template",
 }
 

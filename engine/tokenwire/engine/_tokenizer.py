@@ -192,9 +192,16 @@ class Tokenizer:
         return batches.encode_batch(self._encoder(**options), inputs, threads)
 
     def encode_flat(
-        self, texts: Iterable[str], *, add_special_tokens: bool = True, threads: int | None = None
+        self,
+        texts: Iterable[str],
+        *,
+        add_special_tokens: bool = True,
+        threads: int | None = None,
+        **unknown: Never,
     ) -> tuple["array[int]", "array[int]"]:
         """What `encode_ids` gives for each text, end to end, and how many ids each text has."""
+        if unknown:
+            refuse(unknown)
         return batches.encode_flat(self._id_encoders[bool(add_special_tokens)], texts, threads)
 
     def encode_padded(
@@ -217,8 +224,11 @@ class Tokenizer:
         *,
         add_special_tokens: bool = True,
         threads: int | None = None,
+        **unknown: Never,
     ) -> list[int]:
         """The number of tokens in each input, which is never cut or padded."""
+        if unknown:
+            refuse(unknown)
         return batches.count(self._id_encoders[bool(add_special_tokens)], inputs, threads)
 
     def chunk(self, text: str, max_tokens: int, *, overlap: int = 0) -> list[Chunk]:

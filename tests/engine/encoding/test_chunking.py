@@ -50,6 +50,9 @@ def test_every_chunk_fits_and_no_text_is_lost(name, seed):
         (["请把茶叶放进壶里。", "用热水，泡三分钟"], [""], 14),
         (["彼は「はい。」", "と言って、帰った"], [""], 13),
         (["请把茶叶，", "放进壶里用热水"], [""], 8),
+        (["很好的问题.", "再做,决定吧"], [""], 10),
+        (["ペンです．", "あれは１．５本"], [""], 11),
+        (["a", "100\xa0000"], [" "], 7),
         (["私は", "緑茶が", "大好き"], ["", ""], 4),
         (["abcd", "efgh", "i"], ["", ""], 4),
         (["abc", "e\u0301", "👩\u200d🔬x"], ["", ""], 4),
@@ -62,6 +65,8 @@ def test_a_chunk_ends_at_the_best_boundary_in_reach(expected, gaps, most):
 
 def test_an_overlap_starts_at_a_word_where_there_is_one():
     assert pieces("aa bb cc dd ee", 8, overlap=3) == ["aa bb cc", "cc dd ee"]
+    assert pieces("abe\u0301cde", 5, overlap=2) == ["abe\u0301c", "cde"]
+    assert pieces("# A\n\nbb cc dd", 6, overlap=3) == ["# A", "bb cc", "cc dd"]
     assert pieces("abcdefg", 4, overlap=1) == ["abcd", "defg"]
 
 

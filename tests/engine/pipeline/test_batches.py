@@ -4,6 +4,7 @@ import pickle
 import threading
 from itertools import chain
 from random import Random
+from unittest import mock
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.engine.families import loaded, loaded_on_general_path
 from tests.engine.paths import fields
 from tests.engine.texts import awkward
 from tokenwire.engine import InputError, Padding, Tokenizer, Truncation, models, processors
+from tokenwire.engine.unstable import OverBudget
 
 
 def texts(seed, count=600):
@@ -69,3 +71,29 @@ def test_the_first_bad_input_is_named_and_no_thread_is_left(method, bad):
 def test_threads_are_counted_from_one(threads):
     with pytest.raises(InputError, match="threads"):
         loaded("gpt2").encode_flat(["tea"], threads=threads)
+
+
+def test_a_batch_goes_on_alone_when_no_thread_can_start():
+    expected = loaded("gpt2").encode_flat(texts(3), threads=1)
+    with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError):
+        assert loaded("gpt2").encode_flat(texts(3), threads=4) == expected
+
+
+def test_a_failure_stops_the_other_threads_in_the_middle_of_their_texts():
+    stopped, begun = [], threading.Event()
+
+    def flat_ids(texts, *rest):
+        if threading.current_thread() is threading.main_thread():
+            assert begun.wait(60)
+            raise KeyboardInterrupt
+        begun.set()
+        try:
+            return usual(texts, *rest)
+        except OverBudget:
+            stopped.append(True)
+            raise
+
+    usual = (pipeline := loaded("gpt2")._pipeline).flat_ids
+    with mock.patch.object(pipeline, "flat_ids", flat_ids), pytest.raises(KeyboardInterrupt):
+        loaded("gpt2").encode_flat(["a" * 30_000_000] * 3, threads=2)
+    assert stopped == [True]

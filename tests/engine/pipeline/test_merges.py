@@ -64,3 +64,9 @@ def test_implied_merges_equal_those_that_python_finds(seed):
         theirs = with_merges(models.BPE(vocab), tokens, scores)
     assert len(ours.merges) > 50
     assert (ours, ours._merge_ids) == (theirs, theirs._merge_ids)
+
+
+def test_an_escaped_space_is_a_space():
+    text = file(["a _"], {"a": 0, "_": 1, "a_": 2}).replace("_", "\\u0020")
+    with pytest.raises(LoadError, match="not two tokens"):
+        Tokenizer.from_json(text)

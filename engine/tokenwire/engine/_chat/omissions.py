@@ -14,6 +14,7 @@ from typing import Any
 from tokenwire.engine._chat import probes
 from tokenwire.engine._chat.messages import REASONING_KEYS, Arguments, Message, has_parts, is_simple
 from tokenwire.engine._chat.renderer import Renderer
+from tokenwire.engine._errors import InputError
 
 # A message's index, or TOOLS, and the key that is lost, or nothing if all of it is.
 Omission = tuple[int, str]
@@ -72,8 +73,9 @@ class _Skeleton:
         if renderer.variables["tools"]:
             tools = [probes.tool(self._marker(TOOLS, ""))]
             renderer = replace(renderer, variables=renderer.variables | {"tools": tools})
-        # A template that cannot render it goes by its texts' meaning, and so has read them.
-        if not (text := renderer.attempt(self._messages)):
+        try:
+            text = renderer.render(self._messages).text
+        except InputError:  # it goes by its texts' meaning, and so has read them
             return []
         missing = self._markers.missing_from(text)
         present = {index for n, (index, _) in enumerate(self._places) if n not in missing}

@@ -7,13 +7,16 @@ from array import array
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, partial
 from itertools import accumulate, pairwise, repeat
+from math import inf
 from operator import length_hint
+from threading import Thread
 from typing import Any, TypeVar
 
+from tokenwire.engine._budget import Budget, OverBudget
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.result import Encoding
@@ -89,24 +92,42 @@ def _parts(ends: list[int], threads: int) -> Iterator[tuple[int, int]]:
 
 def _side_by_side(jobs: Sequence[Callable[[], _R]], threads: int) -> Iterator[_R]:
     """The results in order. This thread takes jobs too, as waking it for each would cost more."""
-    pool, waiting = ThreadPoolExecutor(threads - 1), deque[Future[_R]]()
+    outcomes = deque(Future[_R]() for _ in jobs)
+    todo = deque(zip(jobs, outcomes, strict=True))
+
+    def do_one() -> bool:
+        try:
+            job, outcome = todo.popleft()
+        except IndexError:
+            return False
+        try:
+            outcome.set_result(job())
+        except Exception as error:  # it waits for any that an earlier input has
+            outcome.set_exception(error)
+        return True
+
+    def assist(budget: Budget) -> None:
+        with suppress(OverBudget), budget:
+            while do_one():
+                pass
+
+    helpers: dict[Thread, Budget] = {}
     try:
-        for job, future in [(job, pool.submit(job)) for job in jobs]:
-            waiting.append(_done_here(job) if future.cancel() else future)
-            while waiting and waiting[0].done():
-                yield waiting.popleft().result()
-        yield from (future.result() for future in waiting)
+        with suppress(RuntimeError):  # no more threads can start, as while Python exits
+            for _ in range(min(threads, len(jobs)) - 1):
+                helper = Thread(target=assist, args=[budget := Budget(inf)])
+                helper.start()
+                helpers[helper] = budget
+        while outcomes:
+            while not outcomes[0].done() and do_one():
+                pass
+            yield outcomes.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _done_here(job: Callable[[], _R]) -> Future[_R]:
-    future: Future[_R] = Future()
-    try:
-        future.set_result(job())
-    except InputError as error:  # it waits for any that an earlier input has
-        future.set_exception(error)
-    return future
+        todo.clear()
+        for budget in helpers.values():
+            budget.end()
+        for helper in helpers:
+            helper.join()
 
 
 def _size(item: object) -> int:

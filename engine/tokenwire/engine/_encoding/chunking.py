@@ -19,13 +19,15 @@ from tokenwire.engine._pipeline.general import check_text
 
 _BREAK = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _STOP = r"""[.!?…؟।]["'”’»)\]]*"""
+_EASTERN = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
 # From the best. A chunk ends where a match does, less any white space before that.
 _BOUNDARIES = (
     rf"{_BREAK}[^\S\r\n]*{_BREAK}|\u2029",
     r"[\n\r\v\f\x85\u2028]",
-    rf"{_STOP}(?=\s+[^\s\p{{Ll}}])|[。！？｡][」』”’）]*(?![。！？｡」』”’）])",
+    rf"{_STOP}(?=\s+[^\s\p{{Ll}}]|{_EASTERN})"
+    r"|(?:[。！？｡]|．(?!\d))[」』”’）]*(?![。！？｡．」』”’）])",
     rf"{_STOP}(?=\s)",
-    r"\s|[，、；：]",
+    rf"[^\S\xa0\u2007\u202f]|[，、；：]|[,;:](?={_EASTERN})",
     r"\p{Hiragana}(?=[\p{Han}\p{Katakana}])",
 )
 # No boundary needs to see further ahead than this, and no sane grapheme is longer.
@@ -138,12 +140,23 @@ class _Chunker:
     def _overlapping(self, chunk: Chunk, starts: Sequence[int], most: int) -> int | None:
         """Where its longest tail of no more tokens than that begins, at a word if it has one."""
         text, count = self._text, bisect_left(starts, chunk.end - chunk.start)
-        at = chunk.start + max(starts[max(count - most, 0)] if count else 0, 1)
+        if count <= most:  # all of it again would be no overlap, and part of it a fragment
+            return None
+        at = chunk.start + max(starts[count - most], 1)
         while at < chunk.end:
             word = self._patterns.word_start.search(text, at, chunk.end)
-            at = self._after_spaces(word.start() if word else at)
+            at = self._after_spaces(word.start() if word else self._grapheme_from(at, chunk.start))
+            if at >= chunk.end:
+                break
             spend(len(tail := text[at : chunk.end]) * self._pipeline.character_cost)
             if (excess := len(self._pipeline.ids(tail)) - most) <= 0:
                 return at
             at += excess
         return None
+
+    def _grapheme_from(self, at: int, floor: int) -> int:
+        """The first place from there at which one starts."""
+        found = self._patterns.grapheme.finditer(
+            self._text, max(floor, at - _CONTEXT), at + _CONTEXT
+        )
+        return next(each.end() for each in found if each.end() >= at)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._forking import IMPORTING
 
 _log = logging.getLogger(__name__)
 
@@ -19,18 +20,18 @@ def download(
     Offline, only the first pattern is insisted on, and a gap in the rest is a warning.
     """
     # Importing this takes longer than loading a small tokenizer, and local files never need it.
-    import huggingface_hub as hub
-    from huggingface_hub.errors import CachedRepoTreeNotFoundError
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    with IMPORTING:
+        import huggingface_hub as hub
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.errors import CachedRepoTreeNotFoundError
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
     offline, guessed = hub.is_offline_mode(), []
     try:
         with disable_progress_bars():
             wanted = list(patterns[:1] if offline else patterns)
             folder = Path(
-                hub.snapshot_download(
-                    repository, revision=revision, token=token, allow_patterns=wanted
-                )
+                snapshot_download(repository, revision=revision, token=token, allow_patterns=wanted)
             )
         # When the Hub fails, snapshot_download settles for whatever is cached. That could be
         # tokenizer.json without its chat template, and only the list of files can tell.

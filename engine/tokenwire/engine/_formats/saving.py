@@ -52,7 +52,11 @@ def _json(document: dict[str, Any]) -> str:
 def _settings(spec: Spec) -> dict[str, Any]:
     config, vocabulary = spec.config, spec.vocabulary
     added = {token.content for token in vocabulary.added.values()}
-    unnamed = [text for text in vocabulary.special if text not in config.named_tokens.values()]
+    implied = spec.notes.implied_tokens.items()
+    named = {
+        role: text for role, text in implied if text in vocabulary.special
+    } | config.named_tokens
+    unnamed = [text for text in vocabulary.special if text not in named.values()]
     optional = {
         "additional_special_tokens": [text for text in unnamed if text in added],
         model_config.POSITIONS: spec.notes.max_positions,
@@ -68,7 +72,7 @@ def _settings(spec: Spec) -> dict[str, Any]:
         # Any other class would build a pipeline of its own.
         "tokenizer_class": "PreTrainedTokenizerFast",
         # A reader adds a named token that it does not find, so only those that are left are named.
-        **{role: text for role, text in config.named_tokens.items() if text in added},
+        **{role: text for role, text in named.items() if text in added},
         **{key: value for key, value in optional.items() if value},
         "added_tokens_decoder": {id: asdict(token) for id, token in vocabulary.added.items()},
     }

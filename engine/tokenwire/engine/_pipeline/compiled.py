@@ -7,7 +7,7 @@ from itertools import chain
 from random import Random
 from typing import Literal
 
-from tokenwire.engine._budget import is_budgeted, spend
+from tokenwire.engine._budget import is_limited, spend
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.finder import Finder
 from tokenwire.engine._pipeline.general import ALL_PLAIN, FlatIds, Pipeline, Plain, Tokens
@@ -83,7 +83,7 @@ def _spans(plain: Plain) -> bytes | Literal[True]:
 def _settle(nanoseconds: int) -> int:
     """The kernel reports its work, and is told when to do so next."""
     spend(nanoseconds / 1000)
-    return _BUDGETED_CREDIT if is_budgeted() else _FREE_CREDIT
+    return _BUDGETED_CREDIT if is_limited() else _FREE_CREDIT
 
 
 def _answer(ops: list[Op], model: Model, alphabet: Alphabet, index: int, content: bytes) -> bytes:
