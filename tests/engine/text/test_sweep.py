@@ -6,6 +6,7 @@ import tokenizers
 from scripts.unicode_tables import CATEGORIES, EVERY, POSIX, PROPERTIES, SCRIPTS
 from tests.engine.text.reference import load_reference, run, words
 from tests.engine.text.stages import REWRITERS
+from tokenwire.engine import Tokenizer, models
 from tokenwire.engine import normalizers as n
 from tokenwire.engine import pre_tokenizers as p
 from tokenwire.engine._text.pattern import Pattern
@@ -59,9 +60,12 @@ def test_every_case_fold():
 @pytest.mark.parametrize("name", [name for name in REWRITERS if not {"(", ","} & set(name)])
 def test_normalizer_over_every_code_point(name):
     normalizer, text = REWRITERS[name](), "|".join(EVERY)
-    (op,) = normalizer._ops()
     theirs = load_reference(normalizer).normalizer.normalize_str(text)
-    assert first_difference(op.rewrite(text)[0], theirs) is None
+    compiled = Tokenizer(models.WordLevel(), normalizer=normalizer)._pipeline
+    assert first_difference(compiled.words(text)[0], theirs) is None
+    for op in normalizer._ops():
+        text, _ = op.rewrite(text)
+    assert first_difference(text, theirs) is None
 
 
 @pytest.mark.parametrize(
@@ -74,6 +78,8 @@ def test_every_assigned_character_beside_marks(name, context):
     normalizer, text = REWRITERS[name](), "".join(map(context.format, chars))
     theirs = load_reference(normalizer).normalizer.normalize_str(text)
     assert first_difference(words(normalizer, text)[0], theirs) is None
+    compiled = Tokenizer(models.WordLevel(), normalizer=normalizer)._pipeline
+    assert first_difference(compiled.words(text)[0], theirs) is None
 
 
 def test_byte_level_over_every_code_point():

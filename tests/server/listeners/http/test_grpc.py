@@ -95,8 +95,9 @@ async def test_a_stream_of_100_000_messages_survives(web):
             method = channel.stream_stream("/tokenwire.v1.TokenizerService/DecodeStream")
             return list(method(iter([request] * 100_000)))
 
-    *replies, last = await asyncio.to_thread(converse)
-    assert replies == [pb.DecodeStreamResponse(text="x").SerializeToString()] * 100_000
+    first, *replies, last = await asyncio.to_thread(converse)
+    assert pb.DecodeStreamResponse.FromString(first).text == "x"  # with its fingerprint
+    assert replies == [pb.DecodeStreamResponse(text="x").SerializeToString()] * 99_999
     assert pb.DecodeStreamResponse.FromString(last).finish.token_count == 100_000
 
 
