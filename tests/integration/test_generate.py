@@ -15,4 +15,6 @@ def test_the_model_says_what_the_manual_shows():
     flags, command, expected = found.groups()
     with serving(*flags.split()) as server:
         words = [sys.executable, *shlex.split(command), "--server", server.address]
-        assert subprocess.check_output(words, cwd=ROOT, text=True) == expected
+        done = subprocess.run(words, cwd=ROOT, text=True, capture_output=True, check=True)
+    # The finish goes to standard error, after any download's progress.
+    assert f"{done.stdout}\n{done.stderr.splitlines()[-1]}\n" == expected
