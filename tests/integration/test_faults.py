@@ -25,8 +25,9 @@ from tests.server.support import (
     single,
     stub_for,
 )
-from tests.serving import free_address, is_serving, metric, serving, until, workers_of
+from tests.serving import ON_HTTP_PORT, free_address, is_serving, metric, serving, until, workers_of
 from tokenwire.v1 import tokenizer_pb2 as pb
+from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest
 LARGE = batch(["ab"] * 2000)
@@ -253,9 +254,16 @@ async def test_a_drain_gives_up_on_work_that_outlasts_its_timeout(start):
     assert is_gone(worker)
 
 
-async def test_an_idle_stream_is_handed_back_and_an_active_one_is_not(start):
+STALLS = pytest.mark.xfail(ON_HTTP_PORT, reason="a limit in docs/http.md", strict=True)
+
+
+@pytest.mark.parametrize("shared", [False, pytest.param(True, marks=STALLS)])
+async def test_an_idle_stream_is_handed_back_and_an_active_one_is_not(start, shared):
+    """`shared` puts a caller that does not read on the others' connection."""
     server = await start("--idle-timeout", 2)
-    idle, active, deaf = (server.stub.DecodeStream() for _ in range(3))
+    apart = channel_to(server.address)
+    idle, active = (server.stub.DecodeStream() for _ in range(2))
+    deaf = (server.stub if shared else TokenizerServiceStub(apart)).DecodeStream()
     await deaf.write(One(ids=[LONG] * 200_000))
     await until(lambda: server.metric("open_sequences") == 1)
     await exchange(idle, One(config={"stop_strings": ["STOP"]}, ids=b"ST"))
@@ -269,6 +277,7 @@ async def test_an_idle_stream_is_handed_back_and_an_active_one_is_not(start):
     assert len((await deaf.read()).text) == 200 * 200_000
     assert "--idle-timeout" in (await failure(deaf.read()))[1]
     active.cancel()
+    await apart.close()
 
 
 @pytest.mark.parametrize("processes", [1, 2])
