@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import material
 from benchmarks.engine import chart, trial
-from benchmarks.engine.contenders import ALL, OURS, OURS_ALIGNED, PEERS, REFERENCE
+from benchmarks.engine.contenders import ALL, OURS, OURS_ALIGNED, REFERENCE, fastest_peer
 
 _ROUNDS = 3
 _CHARTED_TEXTS = 3
@@ -45,12 +45,8 @@ def _speeds(trials: _Trials, of: Callable[[trial.Trial], trial.Pass]) -> dict[st
     }
 
 
-def _fastest_peer(speeds: dict[str, float]) -> str:
-    return max((name for name in (*PEERS, REFERENCE) if name in speeds), key=speeds.__getitem__)
-
-
 def _lead(speeds: dict[str, float]) -> str:
-    return f"{speeds[OURS]:.0f} ({speeds[OURS] / speeds[_fastest_peer(speeds)]:.1f})"
+    return f"{speeds[OURS]:.0f} ({speeds[OURS] / speeds[fastest_peer(speeds)]:.1f})"
 
 
 def _details(trials: _Trials) -> list[str]:
@@ -78,7 +74,7 @@ def main() -> None:
         row = [_speeds(trials, lambda t, n=n: t.passes[n]) for n in range(len(arguments.text))]
         for file, speeds in zip(arguments.text[:_CHARTED_TEXTS], row, strict=False):
             by_text[file.stem][path.stem] = speeds
-        peers = ", ".join(sorted(set(map(_fastest_peer, row))))
+        peers = ", ".join(sorted(set(map(fastest_peer, row))))
         leads.append([path.stem, *map(_lead, row), peers])
         details.append([path.stem, *_details(trials)])
 

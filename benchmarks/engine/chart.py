@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from html import escape
 
-from benchmarks.engine.contenders import OURS, PEERS, REFERENCE
+from benchmarks.engine.contenders import OURS, REFERENCE, fastest_peer
 
 _COLOURS = {OURS: "#0969da", "fastest peer": "#8c959f", REFERENCE: "#d4a72c"}
 _LEFT, _TOP, _PANEL, _BAR, _GROUP = 130, 74, 290, 12, 48
@@ -32,7 +32,7 @@ def draw(speeds: Speeds) -> str:
         x = _LEFT + _PANEL * column
         shapes.append(_label(x, _TOP - 8, text, bold))
         for row, cell in enumerate(rows.values()):
-            peer = max((name for name in (*PEERS, REFERENCE) if name in cell), key=cell.__getitem__)
+            peer = fastest_peer(cell)
             bars = zip((OURS, peer, REFERENCE), _COLOURS.values(), strict=True)
             for index, (engine, colour) in enumerate(bars):
                 y, speed = _TOP + _GROUP * row + _BAR * index, cell.get(engine, 0)

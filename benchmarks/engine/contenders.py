@@ -1,7 +1,7 @@
 """Each engine, driven in the cheapest way that it offers. Imports wait until one is chosen."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,3 +110,7 @@ def loader(name: str) -> Callable[[str], Loaded]:
         sys.path.insert(0, PEER_FOLDER)
         return PEERS[name]()
     return _tokenizers() if name == REFERENCE else _ours(aligned=name == OURS_ALIGNED)
+
+
+def fastest_peer(speeds: Mapping[str, float]) -> str:
+    return max((name for name in (*PEERS, REFERENCE) if name in speeds), key=speeds.__getitem__)

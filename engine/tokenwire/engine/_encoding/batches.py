@@ -93,11 +93,11 @@ def _parts(ends: list[int], threads: int) -> Iterator[tuple[int, int]]:
 def _side_by_side(jobs: Sequence[Callable[[], _R]], threads: int) -> Iterator[_R]:
     """The results in order. This thread takes jobs too, as waking it for each would cost more."""
     outcomes = deque(Future[_R]() for _ in jobs)
-    todo = deque(zip(jobs, outcomes, strict=True))
+    unstarted = deque(zip(jobs, outcomes, strict=True))
 
     def do_one() -> bool:
         try:
-            job, outcome = todo.popleft()
+            job, outcome = unstarted.popleft()
         except IndexError:
             return False
         try:
@@ -123,7 +123,7 @@ def _side_by_side(jobs: Sequence[Callable[[], _R]], threads: int) -> Iterator[_R
                 pass
             yield outcomes.popleft().result()
     finally:
-        todo.clear()
+        unstarted.clear()
         for budget in helpers.values():
             budget.end()
         for helper in helpers:
