@@ -130,32 +130,62 @@ static PyObject *take(Place *place, const Move *move) {
     return release;
 }
 
-/* The release of a known move, or NULL with no error. */
-static PyObject *make_move(Place *place, PyObject *value) {
+static const Move *move_of(const Place *place, PyObject *value) {
     int overflow = !PyLong_Check(value);
     long id = overflow ? 0 : PyLong_AsLongAndOverflow(value, &overflow);
-    const Move *move = overflow || id != (int32_t)id ? NULL : known_move(place->row, (int32_t)id);
-    return move ? take(place, move) : NULL;
+    return overflow || id != (int32_t)id ? NULL : known_move(place->row, (int32_t)id);
 }
 
 static PyObject *place_move(Place *self, PyObject *id) {
-    PyObject *release = make_move(self, id);
-    return release ? release : Py_NewRef(Py_None);
+    const Move *move = move_of(self, id);
+    return move ? take(self, move) : Py_NewRef(Py_None);
 }
 
-static PyObject *place_follow(Place *self, PyObject *arguments) {
-    PyObject *ids, *releases, *id;
-    if (!PyArg_ParseTuple(arguments, "OO!", &ids, &PyList_Type, &releases)) return NULL;
-    if (!PyIter_Check(ids)) return PyErr_Format(PyExc_TypeError, "it takes an iterator");
-    while ((id = PyIter_Next(ids))) {
-        PyObject *release = make_move(self, id);
-        if (!release) return id;
-        int failed = PyList_Append(releases, release);
-        Py_DECREF(release);
-        Py_DECREF(id);
-        if (failed) return NULL;
+/* Appends a text of which `readable` bytes may be read. With a tag, that and its size go first. */
+static bool put_text(Buffer *out, uint8_t tag, const void *text, size_t size, size_t readable) {
+    size_t needed = out->size + size + SLACK;
+    if (needed > out->capacity && !buffer_reserve(out, needed + 4096)) return PyErr_NoMemory();
+    uint8_t *at = out->data + out->size;
+    if (tag) {
+        *at++ = tag;
+        size_t rest = size;
+        for (; rest >= 0x80; rest >>= 7) *at++ = (uint8_t)(rest | 0x80);
+        *at++ = (uint8_t)rest;
     }
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    memcpy(at, text, readable);
+    out->size = (size_t)(at - out->data) + size;
+    return true;
+}
+
+/* Uses up the reference, which is NULL after an error. */
+static bool put_release(Buffer *out, uint8_t tag, PyObject *release) {
+    Py_ssize_t size;
+    const char *text = release ? PyUnicode_AsUTF8AndSize(release, &size) : NULL;
+    bool is_put = text && put_text(out, tag, text, (size_t)size, (size_t)size);
+    Py_XDECREF(release);
+    return is_put;
+}
+
+static bool put_move(Buffer *out, uint8_t tag, Place *place, const Move *move) {
+    if (move->size == NOT_INLINE) return put_release(out, tag, take(place, move));
+    return put_text(out, tag, move->text, move->size, sizeof move->text) && (go(place, move), true);
+}
+
+static PyObject *place_walk(Place *self, PyObject *arguments) {
+    PyObject *ids, *otherwise, *id;
+    if (!PyArg_ParseTuple(arguments, "OO", &ids, &otherwise) || !(ids = PyObject_GetIter(ids)))
+        return NULL;
+    Buffer out = {0};
+    for (bool is_good = true; is_good && (id = PyIter_Next(ids)); Py_DECREF(id)) {
+        const Move *move = move_of(self, id);
+        is_good = move ? put_move(&out, 0, self, move)
+                       : put_release(&out, 0, PyObject_CallFunctionObjArgs(otherwise, id, NULL));
+    }
+    PyObject *text =
+        PyErr_Occurred() ? NULL : PyUnicode_DecodeUTF8((char *)out.data, (Py_ssize_t)out.size, NULL);
+    buffer_free(&out);
+    Py_DECREF(ids);
+    return text;
 }
 
 static void place_dealloc(Place *self) {
@@ -186,32 +216,14 @@ static Place *place_at(const Step *step, Py_ssize_t index) {
     return is_a(place, place_type) ? (Place *)Py_NewRef(place) : NULL;
 }
 
-static bool put_text(Step *step, const void *text, size_t size, size_t readable) {
-    Buffer *out = &step->texts;
-    size_t needed = out->size + size + SLACK;
-    if (needed > out->capacity && !buffer_reserve(out, needed + 4096)) return PyErr_NoMemory();
-    uint8_t *at = out->data + out->size;
-    *at++ = step->tag;
-    size_t rest = size;
-    for (; rest >= 0x80; rest >>= 7) *at++ = (uint8_t)(rest | 0x80);
-    *at++ = (uint8_t)rest;
-    memcpy(at, text, readable);
-    out->size = (size_t)(at - out->data) + size;
-    return true;
-}
-
 static bool step_one(Step *step, Place *place, Py_ssize_t index) {
     const Move *move = place ? known_move(place->row, id_at(step, index)) : NULL;
-    if (move && !step->list && move->size != NOT_INLINE)
-        return put_text(step, move->text, move->size, sizeof move->text) && (go(place, move), true);
+    if (move && !step->list) return put_move(&step->texts, step->tag, place, move);
     PyObject *release =
         move ? take(place, move) : PyObject_CallFunction(step->otherwise, "n", index);
-    if (!release) return false;
-    Py_ssize_t size;
-    const char *text = step->list ? NULL : PyUnicode_AsUTF8AndSize(release, &size);
-    bool is_put = step->list ? !PyList_Append(step->list, release)
-                             : text && put_text(step, text, (size_t)size, (size_t)size);
-    Py_DECREF(release);
+    if (!step->list) return put_release(&step->texts, step->tag, release);
+    bool is_put = release && !PyList_Append(step->list, release);
+    Py_XDECREF(release);
     return is_put;
 }
 
@@ -261,7 +273,7 @@ static PyMethodDef moves_methods[] = {
 
 static PyMethodDef place_methods[] = {
     {"_move", (PyCFunction)place_move, METH_O, NULL},
-    {"_follow", (PyCFunction)place_follow, METH_VARARGS, NULL},
+    {"_walk", (PyCFunction)place_walk, METH_VARARGS, NULL},
     {0},
 };
 

@@ -28,8 +28,8 @@ def history(seed, moves_kind, place_kind, move_each):
         seen.append(
             move_each(places, keys, memoryview(array("i", some)), str, random.choice([0, 10]))
         )
-        followed = []
-        seen += places[0]._follow(iter(some), followed), followed, places[1]._move(2**70)
+        seen += places[0]._walk([*some, 2**70], str), places[0]._walk([], str)
+        seen.append(places[1]._move(2**70))
         seen += [(rows.index(place._row), place._count) for place in places.values()]
         seen += map(len, rows)
         if random.random() < 0.2:
@@ -48,6 +48,8 @@ def test_the_kernel_moves_as_python_does(seed):
 def test_an_error_in_the_middle_of_a_step_passes_through():
     with pytest.raises(ZeroDivisionError):
         _kernel.move_each({}, [1, 2], memoryview(array("i", [0, 0])), lambda at: str(1 / at), 10)
+    with pytest.raises(ZeroDivisionError):
+        _kernel.Place()._walk([1, 0, 2], lambda id: str(1 / id))
 
 
 def test_a_copy_of_a_stream_goes_its_own_way():

@@ -1,6 +1,6 @@
 """Moves that are known, and making them. The kernel has a twin of each of these."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from tokenwire.engine._native import why_unavailable
@@ -39,13 +39,9 @@ class PythonPlace:
         self._count += release is not None
         return release
 
-    def _follow(self, ids: Iterator[int], releases: list[Any], /) -> int | None:
-        """Make known moves, and return the first id that has none."""
-        for id in ids:
-            if (release := self._move(id)) is None:
-                return id
-            releases.append(release)
-        return None
+    def _walk(self, ids: Iterable[int], otherwise: Callable[[int], str], /) -> str:
+        """The text that the ids release. `otherwise(id)` makes each move that is not known."""
+        return "".join(otherwise(id) if (text := self._move(id)) is None else text for id in ids)
 
 
 def python_move_each(

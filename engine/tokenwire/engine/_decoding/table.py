@@ -74,16 +74,18 @@ class Table:
         self, skip_special: bool, state: ChainState, ids: Iterable[int]
     ) -> tuple[ChainState, str]:
         """`Chain.feed` for ids, by table."""
-        place, rest = Place(), iter(ids)
+        place = Place()
         place._row, place._count = self.row(skip_special, state), 0
-        texts: list[str] = []
-        while (token_id := place._follow(rest, texts)) is not None:
+
+        def work_out(token_id: int) -> str:
             row = place._row
-            state, text = self.chain.feed(row.state, self.tokens_of(token_id, skip_special))
-            place._row = self.row(skip_special, state)
+            after, text = self.chain.feed(row.state, self.tokens_of(token_id, skip_special))
+            place._row = self.row(skip_special, after)
             self.remember(row, token_id, text, place._row)
-            texts.append(text)
-        return place._row.state, "".join(texts)
+            return text
+
+        text = place._walk(ids, work_out)
+        return place._row.state, text
 
     def _spend(self, size: int) -> None:
         if self._spent + size > _BUDGET:
