@@ -7,6 +7,7 @@ prints. The integration tests run those that need more: see `ELSEWHERE`.
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -15,7 +16,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.serving import TOKENWIRE, free_address, serving
+from tests.serving import TOKENWIRE, free_address, metric, serving
+from tokenwire.client import Client
+from tokenwire.engine import Tokenizer
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\s*^```text\n(.*?)^```$)?", re.M | re.S)
@@ -78,6 +81,28 @@ def test_examples_print_what_the_page_says(page, addressed, tmp_path):
     assert done.returncode == 0, done.stderr
     printed = done.stdout.split(END_OF_BLOCK)
     assert [text.rstrip("\n") for text in printed] == [text.rstrip("\n") for text in outputs]
+
+
+def test_the_operators_command_and_config_file_serve_what_they_name(tmp_path, monkeypatch):
+    blocks = dict(re.findall(r"(?ms)^```(sh|toml)\n(.*?)^```", PAGES["docs/operations.md"]))
+    address, metrics = free_address(), free_address()
+    for name in "minilm", "tuned":
+        Tokenizer.from_pretrained("openai-community/gpt2").save_pretrained(
+            tmp_path / "models" / name
+        )
+    (tmp_path / "tuned.jinja").write_text("{{ messages[0].content }}!")
+    (tmp_path / "tokenwire.toml").write_text(blocks["toml"])
+    monkeypatch.chdir(tmp_path)
+
+    command = blocks["sh"].replace("0.0.0.0:50051", address).replace("0.0.0.0:9090", metrics)
+    with serving(*shlex.split(command.replace("\\\n", ""))[2:], address=address, http=False):
+        for name in "chat", "embed":
+            assert metric(metrics, "tokenizer_info", tokenizer=name) == 1
+    with (
+        serving("--config", "tokenwire.toml") as server,
+        Client(server.address, tokenizer="tuned-1.5") as client,
+    ):
+        assert client.encode_chat([{"role": "user", "content": "Hello"}]).ids == [15496, 0]
 
 
 @pytest.mark.parametrize("page", PAGES)

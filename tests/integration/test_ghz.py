@@ -1,6 +1,7 @@
 """The server under ghz: the ready configurations, and more than it can take."""
 
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -22,6 +23,15 @@ def test_make_load_prints_a_row_for_each_load():
     rows = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()[2:]
     where = [" ".join(row.split("|")[2:4]).split() for row in rows]
     assert where == [["`--listen`", "2"]] * 7 + [["`--http-listen`", "2"]] * 7
+
+
+def test_the_manuals_command_works():
+    manual = (ROOT / "docs" / "deployment.md").read_text("utf-8")
+    [flags] = re.findall(r"(?m)^\.tools/bin/ghz (.*) 127.0.0.1:50051$", manual)
+    with serving() as server:
+        command = ["ghz", *flags.split(), "--duration=0.5s", "--format=json", server.address]
+        report = json.loads(subprocess.check_output(command, cwd=ROOT))
+    assert set(report["statusCodeDistribution"]) == {"OK"}
 
 
 @pytest.fixture
