@@ -47,6 +47,16 @@ def test_encode_keeps_the_order_and_renders_chats(tokenwire, flags):
     ]
 
 
+def test_a_tables_export_gives_the_same_chat(tokenwire, flags):
+    data = lines(
+        {"text": "", "messages": CHAT},
+        {"messages": json.dumps(CHAT), "tools": ""},
+        {"text": "", "messages": []},
+    )
+    shown = tokenwire("encode", "--jsonl", *flags, stdin=data).stdout
+    assert [json.loads(line)["ids"] for line in shown.splitlines()] == [CHAT_IDS, CHAT_IDS, []]
+
+
 def test_a_file_as_people_save_it_gives_the_same(tokenwire, flags):
     data = (
         b'\xef\xbb\xbf{"text": "a\xe2\x80\xa8"}\r\n\r\n  \n{"n": NaN, "m": "\\ud83d", "text": "c"} '
@@ -83,7 +93,14 @@ def test_a_file_that_cannot_be_read_does_not_stop_the_others(tokenwire, flags, t
     (tmp_path / "good").write_text('{"text": "x"}')
     (tmp_path / "wide").write_text('{"text": "x"}\n' * 3, "utf-16")
     (tmp_path / "packed").write_bytes(gzip.compress(lines(*range(9999))))
-    for name, cause in ("wide", "UTF-16"), ("packed", "compressed"), ("gone", "cannot read gone"):
+    (tmp_path / "whole").write_text(json.dumps([{"text": "x"}], indent=2))
+    causes = {
+        "wide": "UTF-16",
+        "packed": "compressed",
+        "whole": "array",
+        "gone": "cannot read gone",
+    }
+    for name, cause in causes.items():
         done = tokenwire("count", name, "good", "--jsonl", *flags, status=1)
         assert cause in done.stderr and done.stdout.startswith("records 1\n")
 

@@ -22,7 +22,7 @@ def _option(name: str, help: str, **settings: Any) -> Any:
 
 
 SOURCE_HELP = (
-    "A tokenizer.json, a model folder or a Hub id (gpt2 by default). "
+    "A file of any format, a model folder or a Hub id (gpt2 by default). "
     "With --server, the name of one that it serves (its first by default)."
 )
 Source = Annotated[

@@ -85,23 +85,24 @@ def _record(line: bytes, field: str | None) -> str | Chat | None:
     if not isinstance(record, dict):
         raise InputError("it is not a JSON object")
     fields = _USUAL_FIELDS if field is None else (field,)
-    # A table's export has every column in every row, and null where one does not apply.
-    if (name := next((each for each in fields if record.get(each) is not None), None)) is None:
+    # A table's export has every column in every row, and null or nothing where one does not apply.
+    if not (present := [each for each in fields if record.get(each) is not None]):
         keys = ", ".join(repr(key[:40]) for key in list(record)[:8]) or "none"
         raise InputError(
             f"it has no value for {' or '.join(map(repr, fields))}; its keys are {keys}"
         )
-    value, tools = record[name], record.get("tools")
-    if isinstance(value, str):
+    name = next(filter(record.get, present), present[0])
+    value = _nested(record[name]) if name == "messages" else record[name]
+    if isinstance(value, str) and name != "messages":
         return value
     if not (isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)):
         raise InputError(f"{name!r} is neither text nor a list of messages that each have a role")
-    return Chat(
-        value,
-        _parsed(tools.encode(errors="replace"))
-        if isinstance(tools, str) and tools
-        else tools or None,
-    )
+    return Chat(value, _nested(record.get("tools") or None) or None)
+
+
+def _nested(value: Any) -> Any:
+    """An export may hold a list as JSON text."""
+    return _parsed(value.encode(errors="surrogatepass")) if isinstance(value, str) else value
 
 
 def _parsed(line: bytes) -> Any:
@@ -178,6 +179,8 @@ def _ahead(
     while lines := file.readlines(_BLOCK_BYTES):
         if first == 1 and b"\0" in lines[0][:16]:
             raise InputError("it is UTF-16 or compressed, and must be UTF-8")
+        if first == 1 and lines[0].removeprefix(BOM_UTF8).strip() == b"[":
+            raise InputError("it is one JSON array, and must have a JSON object on each line")
         done += sum(map(len, lines))
         # Files that were joined each bring their own.
         waiting.append((first, done, submit([each.removeprefix(BOM_UTF8) for each in lines])))

@@ -66,7 +66,7 @@ class Settings:
     tokenizer: Annotated[
         list[str] | None,
         About(
-            "A tokenizer.json, a model folder, a Hub id with an optional @revision, "
+            "A file of any format, a model folder, a Hub id with an optional @revision, "
             "canine:hashed or canine:codepoint. Repeat it to serve several.",
             metavar="[NAME=]SOURCE",
             unset=DEFAULT_SOURCE,
