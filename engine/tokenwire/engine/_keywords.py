@@ -14,7 +14,7 @@ _OURS = {
     "truncation_side": "truncation=Truncation(max_length, direction=...)",
     "padding_side": "padding=Padding(direction=...)",
     "pad_to_multiple_of": "padding=Padding(pad_to_multiple_of=...)",
-    "return_tensors": "`encode_padded`, which gives NumPy arrays",
+    "return_tensors": "`encode_padded` without it, which always gives NumPy arrays",
     "return_length": "`count_tokens`",
     "return_offsets_mapping": _ALWAYS,
     "return_attention_mask": _ALWAYS,

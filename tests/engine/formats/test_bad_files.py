@@ -126,3 +126,9 @@ def test_what_is_no_tokenizer_is_named_without_being_read_whole(tmp_path, conten
         file.truncate(1 << 36)
     with capped(), pytest.raises(LoadError, match=f"file: .*{cause}"):
         Tokenizer.from_file(tmp_path / "file")
+
+
+def test_a_models_settings_are_no_tokenizer(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    with pytest.raises(LoadError, match=r"config\.json: .*no vocabulary; give its folder"):
+        Tokenizer.from_file(tmp_path / "config.json")

@@ -26,7 +26,8 @@ def test_weights_are_not_read_and_do_not_change_the_fingerprint(tmp_path):
     path = bpe_gguf(tmp_path / "model-00001-of-00002.gguf", other={"general.file_type": 2})
     os.truncate(path, 1 << 40)
     (tmp_path / "model-00002-of-00002.gguf").touch()
-    (tmp_path / "mmproj-model.gguf").touch()
+    for projector in "mmproj-model.gguf", "model.mmproj-f16.gguf":
+        (tmp_path / projector).touch()
     small = Tokenizer.from_file(bpe_gguf(tmp_path / "blob"))
     assert Tokenizer.from_pretrained(tmp_path).fingerprint == small.fingerprint
     assert (

@@ -89,6 +89,10 @@ def test_another_vocabulary_needs_its_pattern_and_keeps_its_gaps(tmp_path):
     ours = Tokenizer.from_file(path, pattern=pattern, special_tokens=special)
     samples = [*texts(1, 30), "tea<end>teapot<más tarde>"]
     assert_equal(ours, reference(tiktoken_file(), pattern, special), samples)
+    assert (ours.decode([299, 300], skip_special_tokens=False), ours.token_bytes(299)) == (
+        "<más tarde>",
+        None,
+    )
     saved = tokenizers.Tokenizer.from_str(ours.add_tokens(["<new>"]).to_json())
     assert saved.encode("<end><más tarde><new>").ids == [270, 300, 301]
     assert ours.fingerprint != Tokenizer.from_file(path, pattern=WORDS).fingerprint

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 
 import pytest
 from transformers import AutoTokenizer
@@ -75,26 +76,52 @@ def test_nothing_is_left_of_an_earlier_save(tmp_path):
     assert names == {"tokenizer.json", "tokenizer_config.json"}
 
 
-@pytest.mark.parametrize("alone", [False, True])
-def test_saving_in_place_keeps_templates_and_end_ids(tmp_path, alone):
+def test_saving_in_place_keeps_templates_and_end_ids(tmp_path):
     SOURCES["gguf"](tmp_path).save_pretrained(tmp_path)
     (tmp_path / "chat_template.json").write_text('{"chat_template": "for images"}')
-    before, path = contents(tmp_path), tmp_path / "tokenizer.json"
-    ours = Tokenizer.from_file(path) if alone else Tokenizer.from_pretrained(tmp_path)
-    ours.save_pretrained(tmp_path)
+    before = contents(tmp_path)
+    Tokenizer.from_pretrained(tmp_path).save_pretrained(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_file_that_was_read_alone_loses_nothing_beside_it(tmp_path):
+    for _ in range(2):
+        SOURCES["gguf"](tmp_path).save_pretrained(tmp_path)
+    before, alone = contents(tmp_path), Tokenizer.from_file(tmp_path / "tokenizer.json")
+    with pytest.raises(LoadError, match=r"without the tokenizer_config\.json beside it"):
+        alone.save_pretrained(tmp_path)
+    assert contents(tmp_path) == before
+
+    (tmp_path / "tokenizer_config.json").unlink()
+    alone.save_pretrained(tmp_path)
     changed = {path.name for path, _ in contents(tmp_path).items() ^ before.items()}
-    assert changed <= {"tokenizer_config.json"}
+    assert changed == {"tokenizer_config.json"}
 
 
-@pytest.mark.parametrize("source", ["dslim/bert-base-NER", REPOSITORIES["t5"]])
+@pytest.mark.parametrize(
+    "source",
+    ["dslim/bert-base-NER", *map(REPOSITORIES.get, ("t5", "bert", "roberta", "xlm-roberta"))],
+)
 def test_what_a_class_or_config_json_implies_is_written_out(tmp_path, source):
     ours = Tokenizer.from_pretrained(source)
     ours.save_pretrained(tmp_path)
     theirs, saved = map(AutoTokenizer.from_pretrained, (source, tmp_path))
-    assert saved("tea", "pot") == theirs("tea", "pot")
+    pairs = ["tea", "green tea"], ["pot", "cup"]
+    assert saved(*pairs, padding=True) == theirs(*pairs, padding=True)
+    assert saved.special_tokens_map == theirs.special_tokens_map
     assert set(saved.all_special_ids) == set(theirs.all_special_ids)
     again = Tokenizer.from_pretrained(tmp_path)
     assert again._spec.notes.max_positions == ours._spec.notes.max_positions
+
+
+@pytest.mark.parametrize("settings", [{}, {"padding_side": "right"}])
+def test_the_side_for_padding_is_kept(tmp_path, settings):
+    shutil.copy(packaged(*MISTRAL, "tokenizer.model.v1"), tmp_path / "tokenizer.model")
+    config = {"tokenizer_class": "LlamaTokenizer", **settings}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    Tokenizer.from_pretrained(tmp_path / "tokenizer.model").save_pretrained(tmp_path / "out")
+    theirs, saved = map(AutoTokenizer.from_pretrained, (tmp_path, tmp_path / "out"))
+    assert saved.padding_side == theirs.padding_side == settings.get("padding_side", "left")
 
 
 def test_nothing_is_written_unless_all_can_be(tmp_path):

@@ -1,7 +1,6 @@
 """What a model's other files say about its tokenizer, read by the rules of `transformers`."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tokenwire.engine._errors import LoadError
+from tokenwire.engine._formats import classes
 from tokenwire.engine._formats.files import Files, text_of
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._schema import TokenId
@@ -32,7 +32,7 @@ FILES = (
 )
 
 # Tokens that the vocabulary lacks get their ids in this order.
-_ROLES = (
+ROLES = (
     "bos_token",
     "eos_token",
     "unk_token",
@@ -46,26 +46,12 @@ _UNLIMITED = 2**31 - 1
 
 # These run whatever tokenizer.json says, so they name no pipeline.
 _GENERIC_CLASSES = "PreTrainedTokenizer", "PreTrainedTokenizerFast", "TokenizersBackend"
-_FAIRSEQ = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
-_T5 = {"eos_token": "</s>"}
-_GPT2 = dict.fromkeys(_FAIRSEQ, "<|endoftext|>")
-# By `class_key`. Padding, and most unknown tokens, are known from the stages.
-_IMPLIED = {
-    **dict.fromkeys(("gpt2", "gptneo", "gptneox", "gptj", "gptbigcode", "codegen"), _GPT2),
-    **dict.fromkeys(("roberta", "xlmroberta", "camembert", "bart", "longformer", "led"), _FAIRSEQ),
-    **dict.fromkeys(("t5", "mt5"), _T5),
-}
 
 _T = TypeVar("_T")
 
 
 class BesideError(LoadError):
     """It is about a file beside the main one, and says which."""
-
-
-def class_key(kind: str) -> str:
-    """Such as "xlmroberta", for both XLMRobertaTokenizerFast and xlm-roberta."""
-    return re.sub("[-_]|tokenizer(fast)?$", "", kind.lower())
 
 
 @dataclass(frozen=True)
@@ -88,9 +74,9 @@ class Folder:
         return value
 
     def one_of(self, table: Mapping[str, _T], what: str) -> _T:
-        """The entry for its `class_key`."""
+        """The entry for its `classes.key`."""
         kind = self.notes.kind
-        if (key := class_key(kind)) in table:
+        if (key := classes.key(kind)) in table:
             return table[key]
         if not kind:
             raise LoadError(
@@ -201,9 +187,8 @@ def read(files: Files) -> Folder:
     kind = next((str(each) for each in kinds if each and each not in _GENERIC_CLASSES), "")
     # A folder that we saved has no config.json, so its main file keeps the number.
     saved = _Generation(max_position_embeddings=everything.get(POSITIONS))
-    notes = ModelNotes(
-        everything, model.positions() or saved.positions(), kind, _IMPLIED.get(class_key(kind), {})
-    )
+    positions = model.positions() or saved.positions()
+    notes = ModelNotes(everything, positions, kind, classes.named_tokens(kind, everything))
     size = model.vocab_size if type(model.vocab_size) is int else 0
     return Folder(config, notes, {token.content: id_ for id_, token in listed.items()}, size)
 
@@ -214,7 +199,7 @@ def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:
         key: file.read(str | _Token | None, key)
         for key, value in file.read(dict[str, Any]).items()
         # The type tells a model's own roles from switches such as `add_bos_token`.
-        if key in _ROLES or (key.endswith("_token") and isinstance(value, str | dict))
+        if key in ROLES or (key.endswith("_token") and isinstance(value, str | dict))
     }
     unnamed: list[str | _Token] = []
     for key in ("extra_special_tokens", "additional_special_tokens"):
@@ -242,7 +227,7 @@ def _added_tokens(
         _as_special(token) if token.content in with_role else token
         for _, token in sorted(by_id.items())
     ]
-    standard = [named[role] for role in _ROLES if role in named]
+    standard = [named[role] for role in ROLES if role in named]
     first: dict[str, _Token] = {}
     for token in (*listed, *standard, *named.values(), *unnamed):
         first.setdefault(token.content, token)

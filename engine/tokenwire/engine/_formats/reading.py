@@ -137,6 +137,8 @@ class _Reading:
             spec = vocabularies.read_map(document, files, folder)
         elif tekken.is_one(document):
             spec = tekken.read(document, folder)
+        elif self._path.name in model_config.FILES and "model" not in document:
+            raise LoadError("it holds a model's settings, and no vocabulary; give its folder")
         else:
             spec = tokenizer_json.read(document, folder)
         return replace(spec, fingerprint=files.fingerprint)

@@ -7,6 +7,7 @@ from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats.model_config import Folder
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._spec.vocabulary import filler
 from tokenwire.engine.decoders import Decoder
 from tokenwire.engine.models import Model
 from tokenwire.engine.normalizers import Normalizer
@@ -24,7 +25,6 @@ class Roster:
     """Format 1.0 cannot give an added token an id: it has the model's for its text, or the next.
 
     So added tokens that a gap follows go into the model's vocabulary, and a filler holds each gap.
-    A filler has a space in it, as no word does that reaches one of these models.
     """
 
     def __init__(
@@ -84,7 +84,7 @@ class Roster:
         while end > self._size and tokens[end - 1]:
             end -= 1
         # The model's tokens, by id and by text.
-        self.tokens = [text or f"<no token {id}>" for id, text in enumerate(tokens[:end])]
+        self.tokens = [text or filler(id) for id, text in enumerate(tokens[:end])]
         self.vocab = dict(zip(self.tokens, range(end), strict=True))
         for id, text in enumerate((text for text in self._added if text not in ids), len(tokens)):
             ids[text] = id

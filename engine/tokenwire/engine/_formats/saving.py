@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats import model_config, tokenizer_json
+from tokenwire.engine._formats import classes, model_config, tokenizer_json
 from tokenwire.engine._formats.files import read_matching, write_together
 from tokenwire.engine._spec.spec import Spec
 
@@ -17,14 +17,6 @@ _OUTDATED = re.compile(
     r".*_(token|tokens|file|class)|added_tokens_decoder|auto_map|backend|chat_template|extra_ids"
     r"|add_prefix_space|do_lower_case|legacy|strip_accents|tokenize_chinese_chars|trim_offsets"
 )
-# The classes that give their models type ids, which the class that we name does only when told.
-_WITH_TYPE_IDS = frozenset(
-    {
-        *("bert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm", "ernie"),
-        *("deberta", "debertav2", "fnet", "megatronbert", "nomicbert"),
-    }
-)
-_TYPED_INPUTS = "input_ids", "token_type_ids", "attention_mask"
 
 
 def write_folder(spec: Spec, folder: Path) -> None:
@@ -34,7 +26,14 @@ def write_folder(spec: Spec, folder: Path) -> None:
     texts |= _templates(spec)
     if tidies or spec.config.eos_ids:
         texts |= _generation(spec, folder)
-    texts[model_config.MAIN] = _json(_settings(spec))
+    # Sorted, so that a folder which is loaded and saved again stays the same.
+    settings = texts[model_config.MAIN] = _json(dict(sorted(_settings(spec).items())))
+    unread = {} if tidies else read_matching(folder, [model_config.MAIN])
+    if any(content != settings.encode() for content in unread.values()):
+        raise LoadError(
+            f"cannot save in {folder}: the file was read without the {model_config.MAIN} "
+            "beside it, which would be lost; load the whole folder, or save in another"
+        )
     # Last, so that a new folder does not load before it is whole.
     texts[tokenizer_json.FILE] = tokenizer_json.serialize(spec)
     try:
@@ -52,10 +51,8 @@ def _json(document: dict[str, Any]) -> str:
 def _settings(spec: Spec) -> dict[str, Any]:
     config, vocabulary = spec.config, spec.vocabulary
     added = {token.content for token in vocabulary.added.values()}
-    implied = spec.notes.implied_tokens.items()
-    named = {
-        role: text for role, text in implied if text in vocabulary.special
-    } | config.named_tokens
+    named = {role: spec.named_token(role.removesuffix("_token")) for role in model_config.ROLES}
+    named |= config.named_tokens
     unnamed = [text for text in vocabulary.special if text not in named.values()]
     optional = {
         "additional_special_tokens": [text for text in unnamed if text in added],
@@ -63,9 +60,8 @@ def _settings(spec: Spec) -> dict[str, Any]:
         "model_max_length": config.max_length,
         "sanitize_control_tokens": config.sanitize_control_tokens,
     }
-    typed = model_config.class_key(spec.notes.kind) in _WITH_TYPE_IDS
     return {
-        **({"model_input_names": _TYPED_INPUTS} if typed else {}),
+        **classes.settings(spec.notes.kind),
         **{
             key: value for key, value in spec.notes.settings.items() if not _OUTDATED.fullmatch(key)
         },

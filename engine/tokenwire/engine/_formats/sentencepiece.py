@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats import protobuf
+from tokenwire.engine._formats import classes, protobuf
 from tokenwire.engine._formats.model_config import Folder
 from tokenwire.engine._formats.pieces import Kind, Pieces, Spacing
 from tokenwire.engine._formats.roster import Roster, special
@@ -49,12 +49,10 @@ class _Class(NamedTuple):
 
 _CLASSES = {
     "": _Class(),
-    **dict.fromkeys(("llama", "codellama", "mistral", "mixtral", "phi3"), _Class(bos=True)),
-    **dict.fromkeys(("gemma", "gemma2", "gemma3", "gemma3text"), _Class(bos=True)),
-    **dict.fromkeys(("t5", "mt5"), _Class(eos=True, legacy=True, extra_ids=100)),
+    **dict.fromkeys(classes.LLAMA + classes.GEMMA, _Class(bos=True)),
+    **dict.fromkeys(classes.T5, _Class(eos=True, legacy=True, extra_ids=100)),
     "xlmroberta": _Class(legacy=True, is_fairseq=True),
 }
-_FAIRSEQ_ROLES = {"cls_token": "<s>", "sep_token": "</s>", "mask_token": "<mask>"}
 
 
 def read(content: bytes, folder: Folder) -> Spec:
@@ -81,7 +79,7 @@ def read(content: bytes, folder: Folder) -> Spec:
         each for each in map(spacing.whole, own) if algorithm != _UNIGRAM or not each.normalized
     )
     numbered = _extra_ids(pieces, folder.setting("extra_ids", kind.extra_ids))
-    roles = _roles(pieces, trainer) | (_FAIRSEQ_ROLES if kind.is_fairseq else {})
+    roles = _roles(pieces, trainer) | (folder.notes.implied_tokens if kind.is_fairseq else {})
     added += special(numbered)
     roster = Roster(pieces.texts, folder, added=added, numbered=numbered, roles=roles)
 

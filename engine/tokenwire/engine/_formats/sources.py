@@ -22,7 +22,7 @@ _MAIN_FILES = (
     *(vocabularies.MAP, vocabularies.LIST, _WEIGHTS),
 )
 # The later parts of a model, and its projector for images, hold no vocabulary.
-_NO_VOCABULARY = "mmproj*", "*-0000[2-9]-of-*", "*-000[1-9][0-9]-of-*"
+_NO_VOCABULARY = "*mmproj*", "*-0000[2-9]-of-*", "*-000[1-9][0-9]-of-*"
 _FILE_SUFFIXES = ".json", ".gguf", ".model", ".tiktoken", ".txt"
 
 
@@ -54,8 +54,10 @@ def read_pretrained(
     token: str | None = None,
     given: Given = _NOTHING,
 ) -> Spec:
-    """Read the model folder `source` or, if there is none, the Hub repository of that name."""
+    """Read a model folder, one file with its folder, or else the Hub repository of that name."""
     name = os.fspath(source)
+    if os.path.isfile(name):  # noqa: PTH113  (a Path raises on too long a name)
+        return reading.read(Path(name), name, given, with_folder=True)
     if os.path.isdir(name):  # noqa: PTH112  (Path("") would be the current folder)
         path = Path(name, _main_file(name, _names_in(Path(name))))
     else:
@@ -97,4 +99,6 @@ def _main_file(source: str, names: Collection[str]) -> str:
                 return name
             case [first, second, *_]:
                 raise LoadError(f"{source}: has both {first} and {second}; give one as a file")
-    raise LoadError(f"{source}: has no {tokenizer_json.FILE}, nor any other kind of vocabulary")
+    raise LoadError(
+        f"{source}: has no {tokenizer_json.FILE}, nor any other vocabulary under its usual name"
+    )

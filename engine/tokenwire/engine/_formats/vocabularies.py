@@ -7,7 +7,7 @@ from typing import Any
 
 from tokenwire.engine import decoders, normalizers, pre_tokenizers, processors
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats import splits
+from tokenwire.engine._formats import classes, splits
 from tokenwire.engine._formats.files import Files, text_of
 from tokenwire.engine._formats.model_config import BesideError, Folder
 from tokenwire.engine._formats.roster import Roster
@@ -22,17 +22,7 @@ LIST_OPENING = re.compile(
 )
 
 _log = logging.getLogger(__name__)
-_END, _WORD_END = "<|endoftext|>", "</w>"
-_BERT_ROLES = {
-    f"{name}_token": f"[{name.upper()}]" for name in ("unk", "sep", "pad", "cls", "mask")
-}
-_ROBERTA_ROLES = {
-    **{f"{name}_token": f"<{name}>" for name in ("unk", "pad", "mask")},
-    "bos_token": "<s>",
-    "cls_token": "<s>",
-    "eos_token": "</s>",
-    "sep_token": "</s>",
-}
+_WORD_END = "</w>"
 _CLIP_WORDS = (
     r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
 )
@@ -44,7 +34,7 @@ def is_map(document: dict[str, Any]) -> bool:
 
 
 def read_list(files: Files, folder: Folder) -> Spec:
-    build = folder.one_of(_WORD_PIECE_CLASSES, LIST)
+    build = folder.one_of(_WORD_PIECE_CLASSES, f"a list of tokens, as in {LIST},")
     tokens = _lines(text_of(files.content))
     # No more than a warning, since a model may have any number of rows to spare.
     if (size := len({*tokens, *folder.ids})) < folder.model_size * 9 // 10:
@@ -109,7 +99,7 @@ def _count_buildable(unmade: set[str], vocab: dict[str, int]) -> int:
 
 
 def _bert(tokens: list[str], folder: Folder) -> Spec:
-    roster = Roster(tokens, folder, roles=_BERT_ROLES)
+    roster = Roster(tokens, folder, roles=folder.notes.implied_tokens)
     unknown, _ = roster.role("unk")
     if unknown not in roster.vocab:
         raise LoadError(f"it lacks the unknown token {unknown!r}")
@@ -129,8 +119,7 @@ def word_piece_spec(roster: Roster, model: WordPiece, normalizer: normalizers.No
 
 
 def _gpt2(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
-    roles = dict.fromkeys(("bos_token", "eos_token", "unk_token"), _END)
-    roster = Roster(tokens, folder, roles=roles)
+    roster = Roster(tokens, folder, roles=folder.notes.implied_tokens)
     words = pre_tokenizers.ByteLevel(folder.setting("add_prefix_space", False))
     frame = roster.ends(bos=False, eos=False)
     return roster.spec(BPE(roster.vocab, merges), None, words, frame, decoders.ByteLevel())
@@ -140,7 +129,7 @@ def _roberta(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
     # A mask stands for a word, and so for the space before it too.
     mask = folder.config.named_tokens.get("mask_token") or "<mask>"
     added = [AddedToken(mask, special=True, lstrip=True)]
-    roster = Roster(tokens, folder, added=added, roles=_ROBERTA_ROLES)
+    roster = Roster(tokens, folder, added=added, roles=folder.notes.implied_tokens)
     prefix, trims = folder.setting("add_prefix_space", False), folder.setting("trim_offsets", True)
     frame = processors.RobertaProcessing(roster.role("sep"), roster.role("cls"), trims, prefix)
     words = pre_tokenizers.ByteLevel(prefix)
@@ -148,7 +137,7 @@ def _roberta(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
 
 
 def _qwen2(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
-    roster = Roster(tokens, folder, roles=dict.fromkeys(("eos_token", "pad_token"), _END))
+    roster = Roster(tokens, folder, roles=folder.notes.implied_tokens)
     prefix = folder.setting("add_prefix_space", False)
     words = splits.to_bytes(*splits.isolating(splits.QWEN), add_prefix_space=prefix)
     model, frame = BPE(roster.vocab, merges), roster.ends(bos=False, eos=False)
@@ -156,8 +145,7 @@ def _qwen2(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
 
 
 def _clip(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
-    roles = dict.fromkeys(("eos_token", "unk_token", "pad_token"), _END)
-    roster = Roster(tokens, folder, roles=roles | {"bos_token": "<|startoftext|>"})
+    roster = Roster(tokens, folder, roles=folder.notes.implied_tokens)
     model = BPE(roster.vocab, merges, unk_token=roster.role("unk")[0], end_of_word_suffix=_WORD_END)
     spaces = normalizers.Replace({"Regex": r"\s+"}, " ")
     normalizer = normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Lowercase()])
@@ -172,13 +160,10 @@ def _clip(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
     return roster.spec(model, normalizer, words, frame, decoder)
 
 
-# By class or model type, as `class_key` spells them.
-_WORD_PIECE_CLASSES = dict.fromkeys(
-    ("bert", "distilbert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm"), _bert
-)
+_WORD_PIECE_CLASSES = dict.fromkeys(classes.BERT, _bert)
 _BPE_CLASSES: dict[str, Callable[[list[str], _Merges, Folder], Spec]] = {
-    **dict.fromkeys(("gpt2", "gptneo", "gptj", "gptbigcode", "codegen", "opt"), _gpt2),
-    **dict.fromkeys(("roberta", "bart", "longformer", "led"), _roberta),
-    **dict.fromkeys(("qwen2", "qwen2moe", "qwen3", "qwen3moe"), _qwen2),
+    **dict.fromkeys(classes.GPT2, _gpt2),
+    **dict.fromkeys(classes.ROBERTA, _roberta),
+    **dict.fromkeys(classes.QWEN2, _qwen2),
     "clip": _clip,
 }

@@ -7,6 +7,11 @@ from tokenwire.engine._text.ops import Op, run_on_text
 from tokenwire.engine.models import Model
 
 
+def filler(id: int) -> str:
+    """What holds a gap among a model's ids. No word that reaches such a model has a space in it."""
+    return f"<no token {id}>"
+
+
 class Vocabulary:
     def __init__(
         self, model: Model, added_tokens: Iterable[AddedToken], normalizer: Sequence[Op]
@@ -30,7 +35,8 @@ class Vocabulary:
         return self.added_texts[id] if id in self.added_texts else self._model._token_of(id)
 
     def decodes_to(self, id: int) -> str | None:
-        return self.added_texts[id] if id in self.added_texts else self._model._decodes_to(id)
+        text = self.added_texts[id] if id in self.added_texts else self._model._decodes_to(id)
+        return None if text == filler(id) else text
 
     def as_dict(self) -> dict[str, int]:
         return {**self._model._ids, **self._added_ids}

@@ -1,0 +1,56 @@
+"""What the tokenizer classes of `transformers` assume, where a model's files are silent."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# The classes and model types that share a pipeline, as `key` spells them.
+BERT = "bert", "distilbert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm"
+GPT2 = "gpt2", "gptneo", "gptj", "gptbigcode", "codegen", "opt"
+ROBERTA = "roberta", "bart", "longformer", "led"
+QWEN2 = "qwen2", "qwen2moe", "qwen3", "qwen3moe"
+LLAMA = "llama", "codellama", "mistral", "mixtral", "phi3"
+GEMMA = "gemma", "gemma2", "gemma3", "gemma3text"
+T5 = "t5", "mt5"
+
+_END = "<|endoftext|>"
+_BRACKETED = {name: f"[{name.upper()}]" for name in ("unk", "sep", "pad", "cls", "mask")}
+_FAIRSEQ = {"bos": "<s>", "cls": "<s>", "eos": "</s>", "sep": "</s>"}
+_ROLES: dict[tuple[str, ...], dict[str, str]] = {
+    BERT: _BRACKETED,
+    ("deberta", "debertav2"): _BRACKETED | {"bos": "[CLS]", "eos": "[SEP]"},
+    (*GPT2, "gptneox"): dict.fromkeys(("bos", "eos", "unk"), _END),
+    (*ROBERTA, "xlmroberta", "camembert"): (
+        {name: f"<{name}>" for name in ("unk", "pad", "mask")} | _FAIRSEQ
+    ),
+    QWEN2: dict.fromkeys(("eos", "pad"), _END),
+    ("clip",): dict.fromkeys(("eos", "unk", "pad"), _END) | {"bos": "<|startoftext|>"},
+    T5: {"eos": "</s>"},
+}
+_WITH_TYPE_IDS = (
+    *(each for each in BERT if each != "distilbert"),
+    *("ernie", "deberta", "debertav2", "fnet", "megatronbert", "nomicbert"),
+)
+_PADDED_ON_THE_LEFT = "llama", "codellama", "gemma", "cohere", "xlnet"
+
+
+def key(kind: str) -> str:
+    """Such as "xlmroberta", for both XLMRobertaTokenizerFast and xlm-roberta."""
+    return re.sub("[-_]|tokenizer(fast)?$", "", kind.lower())
+
+
+def named_tokens(kind: str, settings: Mapping[str, Any]) -> dict[str, str]:
+    """By roles such as `eos_token`, but for those that `settings` has, if only as null."""
+    roles = next((each for kinds, each in _ROLES.items() if key(kind) in kinds), {})
+    named = {f"{role}_token": text for role, text in roles.items()}
+    return {role: text for role, text in named.items() if role not in settings}
+
+
+def settings(kind: str) -> dict[str, Any]:
+    """What the generic class must be told, to make batches as this one does."""
+    implied: dict[str, Any] = {}
+    if key(kind) in _WITH_TYPE_IDS:
+        implied["model_input_names"] = "input_ids", "token_type_ids", "attention_mask"
+    if key(kind) in _PADDED_ON_THE_LEFT:
+        implied["padding_side"] = "left"
+    return implied
