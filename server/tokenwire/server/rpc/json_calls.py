@@ -1,5 +1,6 @@
 """A unary call in protobuf's JSON mapping. Each conversion is a task, since it is slow."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +14,14 @@ from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.json_fields import read_json
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Bytes, Job, Task
-from tokenwire.server.errors import check_reply_size
+from tokenwire.server.errors import check_reply_size, refusal
 from tokenwire.server.rpc.unary import Answer
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # Each value of a reply becomes an object on the way, which takes this many times its own bytes.
 _GROWTH = 10
+# How protobuf's complaints begin. What follows may repeat the caller's text, with no quotes.
+_PLACE = re.compile(r"((?:Failed to parse \w+ field: )*)")
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,31 @@ def _read_object(data: Bytes) -> dict[str, Any]:
 def _to_message(_: Entry, fields: dict[str, Any], method: str) -> tuple[bytes, None]:
     message = getattr(pb, f"{method}Request")()
     try:
-        # Connect asks that a newer client's fields be passed over, as they are in protobuf.
-        json_format.ParseDict(fields, message, ignore_unknown_fields=True)
+        json_format.ParseDict(_known(fields, message.DESCRIPTOR, "the body"), message)
     except (json_format.ParseError, OverflowError) as error:
-        raise InputError(f"the body is no {method}Request: {str(error)!r}") from None
+        place, problem = _PLACE.split(str(error), maxsplit=1)[1:]
+        raise InputError(f"the body is no {method}Request: {place}{problem!r}") from None
     return message.SerializeToString(), None
+
+
+def _known(value: object, kind: Any, name: str) -> dict[str, Any]:
+    """A message without the fields of a newer client, which Connect asks us to pass over.
+
+    Left to do that, protobuf also drops misspelt enums, and takes a string for an empty message.
+    """
+    if not isinstance(value, dict):
+        raise refusal(name, f"must be a JSON object with the fields of {kind.name}")
+    known = {}
+    for key, given in value.items():
+        if not (field := kind.fields_by_camelcase_name.get(key) or kind.fields_by_name.get(key)):
+            continue
+        if given is None or not field.message_type:
+            known[key] = given
+        elif field.is_repeated and isinstance(given, list):
+            known[key] = [_known(each, field.message_type, f"each of {key}") for each in given]
+        else:
+            known[key] = _known(given, field.message_type, key)
+    return known
 
 
 def _to_fields(_: Entry, data: bytes, method: str) -> tuple[dict[str, Any], None]:

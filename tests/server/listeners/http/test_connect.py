@@ -3,6 +3,7 @@ from google.protobuf import json_format
 
 from tests.server.support import batch, chat, runaway, single, stub_for
 from tests.web import RPC
+from tokenwire.server.telemetry.failures import cause_of
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 REQUESTS = {
@@ -61,6 +62,37 @@ def test_an_error_has_connects_shape(web, method, body, headers, status, code):
     reply = web.ask(RPC + method, body, **headers)
     assert (reply.status, reply.body["code"]) == (status, code)
     assert reply.body["message"]
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "field"),
+    [
+        ("Encode", {"input": "secret"}, "input"),
+        ("Encode", {"input": {"words": ["secret"]}}, "words"),
+        ("Encode", {"options": {"truncation": "2"}}, "truncation"),
+        ("Encode", {"options": {"offsetUnit": "secret"}}, "offsetUnit"),
+        ("CountTokens", {"inputs": ["secret"]}, "inputs"),
+        ("CountTokens", {"inputs": {"text": "secret"}}, "inputs"),
+        ("Decode", {"ids": ["secret"]}, "ids"),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_refused_and_the_log_may_name_its_field(
+    web, method, body, field
+):
+    reply = web.ask(RPC + method, body)
+    assert (reply.status, reply.body["code"]) == (400, "invalid_argument")
+    assert field in (cause := cause_of(reply.body["message"]))
+    assert "secret" not in cause
+
+
+def test_nulls_and_unknown_fields_are_passed_over_at_any_depth_and_both_spellings_are_known(web):
+    clean = {"inputs": [{"text": "tea"}], "options": {"truncation": {"maxLength": 2}}}
+    options = {"truncation": {"max_length": 2, "new": "x"}, "padding": None}
+    reply = web.ask(
+        RPC + "EncodeBatch", {"inputs": [{"text": "tea", "new": []}], "options": options}
+    )
+    assert (reply.status, reply.body) == (200, web.ask(RPC + "EncodeBatch", clean).body)
+    assert len(reply.body["encodings"][0]["ids"]) == 2
 
 
 def test_a_timeout_ends_the_call(web):
