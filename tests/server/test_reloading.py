@@ -118,6 +118,20 @@ async def test_a_fault_is_logged_once_and_changes_nothing(start, model):
     await until(lambda: server.logged("these settings change only at a restart"))
 
 
+async def test_a_broken_template_is_a_warning_at_start_and_never_replaces_a_good_one(
+    start, tmp_path
+):
+    template = byte_model(tmp_path / "model") / "chat_template.jinja"
+    template.write_text("{% if %}")
+    server = start("--tokenizer", template.parent)
+    assert "not valid Jinja" in server.logged("its chats will fail")[0]["cause"]
+    for text, *outcome in ("{% if %}", "ok", 1), ("7", "ok", 2), ("{% for %}", "failed", 1):
+        template.write_text(text)
+        server.process.send_signal(signal.SIGHUP)
+        await server.reloaded(*outcome)
+    assert server.client.encode_chat(ASK).ids == [ord("7")]
+
+
 async def test_sighup_reads_the_flags_sources_again_and_the_old_version_is_let_go(start, tmp_path):
     folder = byte_model(tmp_path / "model")
     server = start("--tokenizer", folder)

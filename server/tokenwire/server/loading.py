@@ -6,8 +6,8 @@ import socket
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from tokenwire.engine import Tokenizer, TokenwireError
-from tokenwire.engine.unstable import load
+from tokenwire.engine import Tokenizer, TokenwireError, UnsupportedError
+from tokenwire.engine.unstable import load, model_facts, template_tree
 from tokenwire.server.core import parcels
 from tokenwire.server.errors import StartError
 from tokenwire.server.sources import Source, Sources
@@ -33,6 +33,10 @@ def load_here(sources: Sources) -> dict[str, Tokenizer]:
     tokenizers = {name: _load(source) for name, source in sources.items()}
     for name, tokenizer in tokenizers.items():
         _announce(name, _facts(tokenizer))
+        try:
+            _check_templates(tokenizer)
+        except UnsupportedError as error:
+            _log.warning("its chats will fail", extra={"tokenizer": name, "cause": str(error)})
     return tokenizers
 
 
@@ -63,10 +67,12 @@ def _loader(end: socket.socket) -> None:
     for source in sources.values():
         try:
             tokenizer = _load(source)
+            # One that has been served since the start must not stand in the way of the others.
+            if not (is_known := tokenizer.fingerprint in known):
+                _check_templates(tokenizer)
         except TokenwireError as error:
             channel.send(str(error))
             return
-        is_known = tokenizer.fingerprint in known
         channel.send(_facts(tokenizer), b"" if is_known else parcels.pack(tokenizer))
 
 
@@ -77,6 +83,12 @@ def _load(source: Source) -> Tokenizer:
         pattern=source.pattern,
         special_tokens=source.special_tokens,
     )
+
+
+def _check_templates(tokenizer: Tokenizer) -> None:
+    config, _ = model_facts(tokenizer)
+    for source in config.chat_templates.values():
+        template_tree(source)
 
 
 def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
