@@ -9,7 +9,7 @@ import pytest
 from tokenwire.engine import InputError
 from tokenwire.server.core.call import Call
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.gate import Gate
+from tokenwire.server.core.gate import Gate, reason_for_leaving
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.metrics import Metrics
@@ -208,3 +208,8 @@ async def test_a_unary_call_that_sends_nothing_neither_idles_for_ever_nor_holds_
     await clock.run()
     await clock.run(3)
     assert (second.exception().code, drain.done()) == (Code.UNAVAILABLE, True)
+
+
+def test_a_caller_that_leaves_just_before_our_deadline_has_met_its_own():
+    reasons = [reason_for_leaving(seconds_left).name for seconds_left in (None, 1, 0.002, 0, -1)]
+    assert reasons == 2 * ["CANCELLED"] + 3 * ["DEADLINE_EXCEEDED"]

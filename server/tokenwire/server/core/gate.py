@@ -23,6 +23,8 @@ _ALWAYS_RECEIVED = 32  # at once, however large
 _SAMPLING_INTERVAL = 0.25
 # The seconds that a drain waits for requests that are on their way in.
 _ARRIVAL_GRACE = 2.0
+# A caller's clock started before ours, so it gives up a little before our deadline.
+_HEAD_START = 0.05
 
 
 class Caller(Protocol):
@@ -39,6 +41,12 @@ class Caller(Protocol):
 
     def why_gone(self) -> Code:
         """Once it has left: CANCELLED, or DEADLINE_EXCEEDED."""
+
+
+def reason_for_leaving(seconds_left: float | None) -> Code:
+    """A caller that leaves does not say why, so its deadline must tell, if it has one."""
+    is_late = seconds_left is not None and seconds_left < _HEAD_START
+    return Code.DEADLINE_EXCEEDED if is_late else Code.CANCELLED
 
 
 # A method, as a listener takes it. It fails only with a StatusError.

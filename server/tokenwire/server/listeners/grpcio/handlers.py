@@ -10,7 +10,7 @@ from typing import Any
 
 import grpc
 
-from tokenwire.server.core.gate import Stream, Unary
+from tokenwire.server.core.gate import Stream, Unary, reason_for_leaving
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.rpc.service import Service
 
@@ -92,9 +92,7 @@ class _Caller:
             raise self._gone() from None
 
     def why_gone(self) -> Code:
-        remaining = self._context.time_remaining()
-        timed_out = remaining is not None and remaining <= 0
-        return Code.DEADLINE_EXCEEDED if timed_out else Code.CANCELLED
+        return reason_for_leaving(self._context.time_remaining())
 
     def _gone(self) -> StatusError:
         return StatusError(self.why_gone(), "the caller has gone")

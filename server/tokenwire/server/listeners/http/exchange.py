@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from time import monotonic
 from typing import Any
 
+from tokenwire.server.core.gate import reason_for_leaving
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.listeners.http.intake import Intake
 
@@ -12,9 +13,6 @@ Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
 Headers = Iterable[tuple[bytes, bytes]]
-
-# A caller's clock started before ours, so it gives up a little before our deadline.
-_HEAD_START = 0.05
 
 
 class Exchange:
@@ -39,8 +37,7 @@ class Exchange:
         return [value.decode("latin-1") for key, value in self._scope["headers"] if key == wanted]
 
     def why_gone(self) -> Code:
-        is_late = self._deadline is not None and monotonic() > self._deadline - _HEAD_START
-        return Code.DEADLINE_EXCEEDED if is_late else Code.CANCELLED
+        return reason_for_leaving(self._deadline and self._deadline - monotonic())
 
     async def within(self, seconds: float, call: Awaitable[Any]) -> Any:
         self._deadline = monotonic() + seconds
