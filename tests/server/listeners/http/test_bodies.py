@@ -134,6 +134,17 @@ async def test_a_caller_that_stops_reading_is_cut_off(model):
         await until(lambda: all(each.raddr != link.getsockname() for each in connections()))
 
 
+def test_one_header_may_take_nearly_all_of_their_room(web):
+    assert web.ask("/health", cookie="x" * 60_000).status == 200
+
+
+def test_times_may_be_endless(model):
+    flags = [f"--{name}-timeout=inf" for name in ("idle", "drain", "task", "chat")]
+    with serving("--tokenizer", model, *flags, http=True) as (address, process):
+        assert ask(address, "/tokenize", LARGE).status == 200
+    assert process.returncode == 0
+
+
 def test_no_other_site_is_let_in(web):
     origin = {"origin": "https://example.com", "access_control_request_method": "POST"}
     replies = web.ask(RENDER, verb="OPTIONS", **origin), web.ask("/v1/models", **origin)

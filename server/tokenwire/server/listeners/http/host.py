@@ -22,6 +22,8 @@ _MIB = 2**20
 _HEAD_BYTES, _BACKLOG = 2**16, 4096
 # The seconds for which a caller may go silent inside its headers, and inside a body.
 _HEAD_SILENCE, _BODY_SILENCE = 10.0, 60.0
+# A time may be set to inf, but the host takes only finite ones, and TCP 31 bits of milliseconds.
+_LONGEST = 1e6
 
 
 class HttpListener:
@@ -67,13 +69,13 @@ def _bound(settings: Settings) -> str:
     )
     if sys.platform == "linux":
         # Nothing else ends an HTTP/1.1 connection whose caller has stopped reading its reply.
-        milliseconds = min(round(2000 * settings.idle_timeout), 2**31 - 1)
+        milliseconds = round(2000 * min(settings.idle_timeout, _LONGEST))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return f"fd://{listener.detach()}"
 
 
 def _options(settings: Settings) -> dict[str, Any]:
-    idle = settings.idle_timeout
+    idle = min(settings.idle_timeout, _LONGEST)
     return {
         "grpc": True,
         "lifespan": "off",
@@ -85,6 +87,7 @@ def _options(settings: Settings) -> dict[str, Any]:
         # The application refuses a large body itself, in the caller's own protocol.
         "max_request_body_size": 0,
         "limit_request_head_size": _HEAD_BYTES,
+        "limit_request_field_size": _HEAD_BYTES,
         "h2_max_header_list_size": _HEAD_BYTES,
         "h2_max_header_block_size": _HEAD_BYTES,
         # By default they are equal, and one stream that is not being read would stop all the rest.
@@ -95,7 +98,7 @@ def _options(settings: Settings) -> dict[str, Any]:
         # Later than the gate's, which has a status to give.
         "h2_timeout_response_stall": 2 * idle,
         "h2_timeout_write": 2 * idle,
-        "timeout_graceful_shutdown": settings.drain_timeout,
+        "timeout_graceful_shutdown": min(settings.drain_timeout, _LONGEST),
     }
 
 
