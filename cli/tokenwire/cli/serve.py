@@ -1,5 +1,6 @@
 """`tokenwire serve`. Its flags and their variables are made from the server's settings."""
 
+import signal
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -15,6 +16,8 @@ DEFAULT_ADDRESS = Settings.listen
 
 def serve(**given: Any) -> None:
     """Serve tokenizers over gRPC and HTTP."""
+    # The imports are slow, and until they are done nothing has been read that could be stale.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from tokenwire.server import main
 
     main.serve(Settings(**given))
