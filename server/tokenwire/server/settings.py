@@ -107,10 +107,10 @@ class Settings:
         600
     )
     task_timeout: Annotated[float, _seconds("Kill a worker's task.")] = 120
-    chat_timeout: Annotated[float, _seconds("Kill a chat template.")] = 10
+    chat_timeout: Annotated[float, _seconds("Kill one that may run a chat template.")] = 10
     max_connection_age: Annotated[
         float | None,
-        _seconds("Have gRPC clients reconnect, and so find new replicas.", unset="never"),
+        _seconds("Have clients of --listen reconnect, to find new replicas.", unset="never"),
     ] = None
 
     max_request_bytes: Annotated[int, _size("A request.", most=2**31 - 1)] = 32 * _MIB
