@@ -1,9 +1,11 @@
 /* Memory, failure and UTF-8: what every other file stands on.
  *
  * Two rules keep the loops free of checks.
- *  - Every buffer has SLACK bytes past its end, so a loop may read or write a whole block there.
- *  - Nothing returns an error. `fail` unwinds to the start of the call, and leaks nothing, because
- *    all memory belongs to a Work or to the Program.
+ *  - What buffer_room gives has SLACK bytes past its end, so a loop may read or write a whole block
+ *    there. Python's strings have PADDING bytes, for reading.
+ *  - No step of an encoding returns an error. `fail` unwinds to the start of the call, and leaks
+ *    nothing, because all memory belongs to a Work or to the Program.
+ *
  * Text is always valid UTF-8: it comes from a Python str, and every op maps whole characters. */
 #pragma once
 

@@ -70,6 +70,9 @@ typedef struct {
 void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_BATCH]);
 bool bpe_put(Work *work, Merged word, Buffer *out);
 
+/* bpe_drop.c: it merges, so no other Merged is left whole. */
+void bpe_drop_unknown(Work *work, const uint8_t *word, size_t size, Buffer *out);
+
 /* bpe_long.c: returns the last rank. */
 uint32_t bpe_merge_long(Work *work, const Bpe *bpe, Symbol *symbols, uint32_t count);
 

@@ -1,7 +1,8 @@
 /* Merging a long word, a window at a time, so that the cost is linear in its length.
  *
- * Some tokens are what merging their text gives just if that holds for each two neighbours. So two
- * windows' tokens can be joined where one ends with the token that the other starts with. */
+ * A row of tokens is what merging its text gives if, and only if, each two neighbours are what
+ * merging their own text gives. So two windows' tokens can be joined where one ends with the token
+ * that the other starts with. */
 #include "bpe.h"
 
 #define NARROWEST 1024
@@ -94,6 +95,9 @@ static bool merge_windows(Work *work, const Bpe *bpe, Merged *word, size_t width
 uint32_t bpe_merge_long(Work *work, const Bpe *bpe, Symbol *symbols, uint32_t count) {
     Merged word = {symbols, count, NO_RANK};
     for (size_t width = NARROWEST; !merge_windows(work, bpe, &word, width);) width *= 4;
-    for (uint32_t i = 0; i < count; i = symbols[i].after) symbols[i].id = symbols[i].before;
+    for (uint32_t i = 0; i < count; i = symbols[i].after) {
+        symbols[i].id = symbols[i].before;
+        work_charge(work, 10);
+    }
     return word.last_rank;
 }

@@ -175,7 +175,9 @@ void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_
 
 bool bpe_put(Work *work, Merged word, Buffer *out) {
     const Symbol *symbols = word.symbols;
-    for (uint32_t i = 0; i < word.count; i = symbols[i].after)
+    for (uint32_t i = 0; i < word.count; i = symbols[i].after) {
+        if (i >= SHORT_WORD) work_charge(work, 10);
         put_token(work, out, symbols[i].id, symbols[i].start, symbols[symbols[i].after].start);
+    }
     return word.count;
 }

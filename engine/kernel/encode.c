@@ -166,12 +166,14 @@ static void encode_text(Work *work, const uint8_t *bytes, size_t size) {
     if (work->mode == ALIGNED || work->program->needs_origins || work->plain.span_count) {
         uint32_t *origins = buffer_reset(&work->escape, &work->origins, size * sizeof *origins);
         uint32_t seen = 0;
-        for (size_t at = 0; at < size; at++)
-            origins[at] = (seen += !is_continuation(bytes[at])) - 1;
+        for (size_t at = 0, end; at < size; work_charge(work, end - at), at = end) {
+            end = MIN(at + STRETCH, size);
+            for (size_t i = at; i < end; i++) origins[i] = (seen += !is_continuation(bytes[i])) - 1;
+        }
         text.origins = origins;
     }
     split_added(work, &work->program->raw, &text, encode_raw);
-    flush_waiting(work);
+    if (work->mode == IDS) flush_waiting(work);
 }
 
 static void encode_texts(Work *work) {

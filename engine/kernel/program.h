@@ -5,7 +5,7 @@
 #include "trie.h"
 
 /* Goes up with every change to the shape of a table. _native.py refuses any version but its own. */
-#define TABLE_VERSION 6
+#define TABLE_VERSION 7
 
 /* A pattern as two automata. One reads the text from the right and the other reads its states from
  * the left; see automaton.py. A state is a byte written twice, and the next one is at the index
@@ -82,12 +82,13 @@ typedef struct {
     bool has_affixes;
     bool is_complete; /* any text can be spelt with ids */
     bool ignore_merges;
-    bool fuses_unknown;
+    bool fuses_unknown, drops_unknown;
+    uint8_t space_size;     /* in the model's spelling, where it may be a mark */
     bool gets_whole_texts;  /* no op cuts a text into words */
     const uint32_t *merges; /* left, right and merged id, by rank */
     size_t merge_count;
 
-    /* Worked out at load. With affixes, the last four are NULL. */
+    /* Worked out at load. With affixes, those from byte_pairs on are NULL. */
     uint64_t *pairs; /* a cuckoo table of left id, right id and rank */
     size_t pair_slots;
     uint64_t salts[2];

@@ -11,7 +11,9 @@ typedef struct {
     PyObject_HEAD
     Program program;
     PyObject *arguments, *ask, *settle;
-    Work *idle; /* guarded by the GIL */
+    /* Guarded by the GIL. */
+    Work *idle;
+    Py_ssize_t works_to_keep; /* how many more */
 } Kernel;
 
 typedef struct {
@@ -24,8 +26,8 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *k
     Kernel *self = (Kernel *)PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
     self->arguments = Py_NewRef(arguments);
-    if (PyArg_ParseTuple(arguments, "O&OO", as_program, &self->program, &self->ask,
-                         &self->settle)) {
+    if (PyArg_ParseTuple(arguments, "O&OOn", as_program, &self->program, &self->ask, &self->settle,
+                         &self->works_to_keep)) {
         Work work = {.credit = SIZE_MAX};
         PyThreadState *released = PyEval_SaveThread();
         Status status = program_build(&work, &self->program);
@@ -203,14 +205,29 @@ static Bytes bytes_of(PyObject *value) {
     return (Bytes){(uint8_t *)PyBytes_AsString(value), (size_t)PyBytes_Size(value)};
 }
 
+static Work *borrow_work(Kernel *self) {
+    Work *work = self->idle;
+    if (work)
+        self->idle = work->next_idle;
+    else if ((work = calloc(1, sizeof *work)))
+        work->is_passing = self->works_to_keep-- <= 0;
+    return work;
+}
+
+static void return_work(Kernel *self, Work *work) {
+    if (work->is_passing) return work_free(work), free(work);
+    work_trim(work, LARGEST_KEPT_BUFFER);
+    work->next_idle = self->idle;
+    self->idle = work;
+}
+
 static PyObject *encode(PyObject *kernel, PyObject *const *arguments, Py_ssize_t count, Mode mode,
                         bool is_batch) {
     if (count != (is_batch ? 4 : 2) || (is_batch && !PyTuple_Check(arguments[0])))
         return PyErr_Format(PyExc_TypeError, "wrong arguments");
     Kernel *self = (Kernel *)kernel;
-    Work *work = self->idle ? self->idle : calloc(1, sizeof(Work));
+    Work *work = borrow_work(self);
     if (!work) return PyErr_NoMemory();
-    self->idle = work->next_idle;
 
     Bytes spans = bytes_of(arguments[1]);
     work->mode = mode;
@@ -220,10 +237,7 @@ static PyObject *encode(PyObject *kernel, PyObject *const *arguments, Py_ssize_t
     work->after = bytes_of(is_batch ? arguments[3] : Py_None);
     Status status = take_texts(work, arguments[0], is_batch);
     PyObject *result = result_of(work, status == DONE ? run(self, work) : status, is_batch);
-
-    work_trim(work, LARGEST_KEPT_BUFFER);
-    work->next_idle = self->idle;
-    self->idle = work;
+    return_work(self, work);
     return result;
 }
 

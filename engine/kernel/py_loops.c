@@ -17,6 +17,7 @@ static PyObject *new_column(size_t count, int32_t **items) {
 PyObject *column_of(const Buffer *buffer) {
     int32_t *items;
     PyObject *column = new_column(value_count(buffer), &items);
+    if (column && PyErr_CheckSignals()) Py_CLEAR(column); /* a huge one is slow to make */
     if (column && buffer->size) memcpy(items, buffer->data, buffer->size);
     return column;
 }

@@ -181,8 +181,9 @@ static PyObject *place_walk(Place *self, PyObject *arguments) {
         is_good = move ? put_move(&out, 0, self, move)
                        : put_release(&out, 0, PyObject_CallFunctionObjArgs(otherwise, id, NULL));
     }
-    PyObject *text =
-        PyErr_Occurred() ? NULL : PyUnicode_DecodeUTF8((char *)out.data, (Py_ssize_t)out.size, NULL);
+    PyObject *text = PyErr_Occurred()
+                         ? NULL
+                         : PyUnicode_DecodeUTF8((char *)out.data, (Py_ssize_t)out.size, NULL);
     buffer_free(&out);
     Py_DECREF(ids);
     return text;

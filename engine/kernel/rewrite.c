@@ -1,6 +1,4 @@
 /* The ops that change a text a cluster of characters at a time: the twins of the Rewrites. */
-#include <stdlib.h>
-
 #include "editor.h"
 
 #define CHAR_BITS 21
@@ -10,7 +8,7 @@
 typedef struct {
     uint32_t c;
     uint32_t weight; /* how many of the old characters it uses up */
-    uint64_t order;  /* its combining class, in the top half, and its place */
+    uint8_t class;   /* its combining class */
 } Part;
 
 void rewrite_prepare(Work *work, Rewrite *rewrite) {
@@ -58,20 +56,26 @@ static void write_parts(Editor *editor, const Part *parts, size_t count, size_t 
 
 /* forms.py */
 
-static uint32_t class_of(const Part *part) { return (uint32_t)(part->order >> 32); }
-
-static int by_order(const void *a, const void *b) {
-    return ((const Part *)a)->order < ((const Part *)b)->order ? -1 : 1;
+/* A counting sort, which is stable, and linear however tall the stack. */
+static void sort_marks(Work *work, Part *marks, size_t count) {
+    Part *unsorted = buffer_reset(&work->escape, &work->scratch[2], count * sizeof *marks);
+    uint32_t places[UINT8_MAX + 2] = {0};
+    for (size_t i = 0; i < count; i++, work_charge(work, 5))
+        places[(unsorted[i] = marks[i]).class + 1]++;
+    for (size_t i = 1; i <= UINT8_MAX; i++) places[i] += places[i - 1];
+    for (size_t i = 0; i < count; i++, work_charge(work, 5))
+        marks[places[unsorted[i].class]++] = unsorted[i];
+    work_charge(work, 150);
 }
 
-static void put_in_order(const Rewrite *form, Part *parts, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        parts[i].order = (uint64_t)form->classes[parts[i].c] << 32 | i;
+static void put_in_order(Work *work, const Rewrite *form, Part *parts, size_t count) {
     for (size_t first = 0, end; first < count; first = end + 1) {
         bool is_sorted = true;
-        for (end = first; end < count && class_of(&parts[end]); end++)
-            is_sorted &= end == first || parts[end - 1].order < parts[end].order;
-        if (!is_sorted) qsort(parts + first, end - first, sizeof *parts, by_order);
+        for (end = first; end < count && (parts[end].class = form->classes[parts[end].c]); end++) {
+            is_sorted &= end == first || parts[end - 1].class <= parts[end].class;
+            work_charge(work, 2);
+        }
+        if (!is_sorted) sort_marks(work, parts + first, end - first);
     }
 }
 
@@ -84,16 +88,17 @@ static uint32_t composite_of(const Rewrite *form, uint32_t first, uint32_t secon
     return *entry >> CHAR_BITS == pair ? *entry & ((1u << CHAR_BITS) - 1) : 0;
 }
 
-static size_t compose(const Rewrite *form, Part *parts, size_t count) {
+static size_t compose(Work *work, const Rewrite *form, Part *parts, size_t count) {
     Part *starter = NULL, *out = parts;
     for (const Part *part = parts; part < parts + count; part++) {
-        bool reaches = starter && (starter == out - 1 || class_of(out - 1) < class_of(part));
+        work_charge(work, 10);
+        bool reaches = starter && (starter == out - 1 || out[-1].class < part->class);
         uint32_t composite = reaches ? composite_of(form, starter->c, part->c) : 0;
         if (composite) {
             *starter = (Part){composite, starter->weight + part->weight, 0};
             continue;
         }
-        if (!class_of(part)) starter = out;
+        if (!part->class) starter = out;
         *out++ = *part;
     }
     return (size_t)(out - parts);
@@ -109,8 +114,8 @@ static void normalize(Editor *editor, const Rewrite *form, size_t start, size_t 
     }
     Part *parts = (Part *)work->scratch[0].data;
     size_t count = part_count(work);
-    put_in_order(form, parts, count);
-    write_parts(editor, parts, form->composition_count ? compose(form, parts, count) : count,
+    put_in_order(work, form, parts, count);
+    write_parts(editor, parts, form->composition_count ? compose(work, form, parts, count) : count,
                 start);
 }
 
@@ -163,6 +168,7 @@ static void apply_rules(Editor *editor, const Rewrite *map, Text *text, size_t s
     uint8_t move = 0;
     for (size_t at = start; at < end; at += char_size(bytes[at])) {
         move = map->moves[(move & ~NEW_GRAPHEME) << 8 | map->classes[char_at(bytes + at)]];
+        work_charge(work, 2);
         if (!(move & NEW_GRAPHEME) || at == start) continue;
         unused += add_grapheme(work, map, bytes + first, at - first);
         first = at;
@@ -187,11 +193,12 @@ static void map_char(Editor *editor, const Rewrite *map, size_t start, size_t en
     insert(editor, new.at, new.size, start);
 }
 
-static size_t cluster_end(const Rewrite *rewrite, const Text *text, size_t at) {
+static size_t cluster_end(Work *work, const Rewrite *rewrite, const Text *text, size_t at) {
     for (uint8_t last = BINDS_NEXT; at < text->size; at += char_size(text->bytes[at])) {
         uint8_t next = rewrite->traits[char_at(text->bytes + at)];
         if (!(last & BINDS_NEXT || next & BINDS_PREVIOUS)) break;
         last = next;
+        work_charge(work, 2);
     }
     return at;
 }
@@ -216,7 +223,8 @@ void op_rewrite(Work *work, const Op *op, Text *text, Store *store) {
         if (at < done) continue;
         size_t start = traits[found[i]] & BINDS_PREVIOUS && at ? char_before(bytes, at) : at;
         keep(&editor, done, start);
-        done = op->kind == CHAR_MAP ? at + char_size(bytes[at]) : cluster_end(rewrite, text, at);
+        done =
+            op->kind == CHAR_MAP ? at + char_size(bytes[at]) : cluster_end(work, rewrite, text, at);
         if (op->kind == CHAR_MAP) map_char(&editor, rewrite, start, done);
         if (op->kind == NORMAL_FORM) normalize(&editor, rewrite, start, done);
         if (op->kind == CHARSMAP) apply_rules(&editor, rewrite, text, start, done);

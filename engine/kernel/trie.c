@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* Only holes this near the end are filled. It bounds the search, and keeps a key's nodes close. */
-#define WINDOW 512
+#define SEARCHED_NODES 512
 
 /* A node yet to be given children: those of entries[first..last), which share `depth` bytes. */
 typedef struct {
@@ -75,7 +75,7 @@ void trie_build(Escape *escape, Trie *trie, const Strings *keys, const uint8_t *
         if (!children) continue;
         firsts[children] = pending.last;
 
-        first_free = MAX(first_free + WINDOW, top) - WINDOW;
+        first_free = MAX(first_free + SEARCHED_NODES, top) - SEARCHED_NODES;
         while (nodes[first_free].parent != NO_NODE) first_free++;
         size_t base = first_free - labels[0];
         while (!fits(nodes, base, labels, children)) base++;

@@ -59,13 +59,14 @@ bool unigram_word(Work *work, const uint8_t *word, size_t size, Buffer *out) {
     size_t count = 0;
     for (uint32_t end = (uint32_t)size; end; end = paths[end].start) {
         Path path = paths[end];
+        work_charge(work, 5);
         if (path.id == NO_ID) return false; /* the scores overflowed */
         if (path.id == model->unknown_id && count && stack[count - 1].id == path.id)
             stack[count - 1].start = path.start;
         else
             stack[count++] = (Token){path.id, path.start, end};
     }
-    while (count--)
+    for (; count--; work_charge(work, 5))
         put_piece(work, out, word, stack[count].id, stack[count].start, stack[count].end);
     return true;
 }

@@ -7,6 +7,7 @@
 #include "probe.h"
 
 #define CACHE_BUCKETS (1 << 17)
+#define PASSING_BUCKETS (1 << 10)
 
 /* Where the values are of a word that the first probe did not settle. */
 typedef struct {
@@ -33,20 +34,22 @@ void words_prepare(Work *work) {
     const Model *model = &work->program->model;
     Cache *cache = &work->caches[work->mode];
     if (cache->buckets) return;
-    cache_init(&work->escape, cache, CACHE_BUCKETS);
-    if (!model->bpe.is_whole) return;
+    cache_init(&work->escape, cache, work->is_passing ? PASSING_BUCKETS : CACHE_BUCKETS);
+    if (work->is_passing || !model->bpe.is_whole) return;
     /* Backwards, so that the early, common tokens are the ones to stay. */
     for (uint32_t id = (uint32_t)model->tokens.count; id--;) {
+        const uint8_t *bytes = string_at(&model->tokens, id);
         size_t size = string_size(&model->tokens, id);
         uint32_t token[INLINE_VALUES] = {id, 0, (uint32_t)size};
-        if (model->bpe.is_whole[id] && size <= INLINE_KEY &&
-            string_at(&model->tokens, id)[size - 1] != 0xFF)
-            cache_put(cache, string_at(&model->tokens, id), size, token, work->mode == IDS ? 1 : 3);
+        /* A token of bytes need not be UTF-8, and so could pass for another key. */
+        if (model->bpe.is_whole[id] && size <= INLINE_KEY && *bytes != KNOWN_ID &&
+            bytes[size - 1] != 0xFF)
+            cache_put(cache, bytes, size, token, work->mode == IDS ? 1 : 3);
     }
 }
 
 /* Makes the values that were just added to `found`, from `first` on, those of a miss. */
-static void settle(Window *window, Miss *miss, size_t first) {
+static void resolve(Window *window, Miss *miss, size_t first) {
     miss->first = (uint32_t)first;
     miss->count = (uint32_t)(value_count(window->found) - first);
 }
@@ -76,7 +79,7 @@ static void probe_again(Window *window) {
         size_t size = span_size(words, window->probe.missed[m]), first = value_count(window->found);
         window->twins[m] = m;
         if (cache_get(&work->escape, window->cache, keys[m], bytes, size, window->found)) {
-            settle(window, miss, first);
+            resolve(window, miss, first);
             continue;
         }
         /* The cache holds what merging gives, so that words and parts of words can share it. */
@@ -85,7 +88,7 @@ static void probe_again(Window *window) {
         if (*bytes == KNOWN_ID) id = (uint32_t)load64(bytes + 1);
         if (id != NO_ID) {
             put_token(work, window->found, id, 0, size);
-            settle(window, miss, first);
+            resolve(window, miss, first);
             continue;
         }
         uint16_t *earlier = &seen[key_hash(keys[m]) >> 56];
@@ -117,6 +120,11 @@ static void remember(Window *window, size_t new) {
               miss->count);
 }
 
+static void learn(Window *window, size_t new, size_t first) {
+    resolve(window, &window->misses[window->news[new]], first);
+    remember(window, new);
+}
+
 static void ask_general_path(Work *work, const uint8_t *word, size_t size, Buffer *out) {
     work->ask(work, NULL, word, size, &work->answer);
     for (size_t i = 0; i < work->answer.size / sizeof(Token); i++) {
@@ -130,7 +138,8 @@ static void run_model(Window *window) {
     const Model *model = &work->program->model;
     Spans words = new_words(window);
     Merged merged[MERGE_BATCH];
-    for (size_t i = 0; i < words.count; i++) {
+    uint32_t awkward[WINDOW], awkward_count = 0;
+    for (uint32_t i = 0; i < words.count; i++) {
         const uint8_t *word = span_at(words, i);
         size_t size = span_size(words, i), first = value_count(window->found);
         bool done = false;
@@ -144,9 +153,16 @@ static void run_model(Window *window) {
         case WORD_LEVEL: done = word_level_word(work, word, size, window->found); break;
         case UNIGRAM: done = unigram_word(work, word, size, window->found); break;
         }
-        if (!LIKELY(done)) ask_general_path(work, word, size, window->found);
-        settle(window, &window->misses[window->news[i]], first);
-        remember(window, i);
+        if (LIKELY(done))
+            learn(window, i, first);
+        else
+            awkward[awkward_count++] = i;
+    }
+    for (uint32_t *i = awkward; i < awkward + awkward_count; i++) {
+        size_t first = value_count(window->found);
+        (model->bpe.drops_unknown ? bpe_drop_unknown : ask_general_path)(
+            work, span_at(words, *i), span_size(words, *i), window->found);
+        learn(window, *i, first);
     }
 }
 

@@ -51,6 +51,7 @@ typedef struct Work {
     Cache caches[2]; /* of words, for IDS and for ALIGNED */
     uint32_t word_count;
     struct Work *next_idle;
+    bool is_passing; /* it is one too many to keep, so it ends with its call */
 
     /* Nothing but buffers from here on. work_trim lists them, and counts that it has all. */
     Buffer texts, text_offsets;               /* the input, as Strings */
@@ -61,7 +62,7 @@ typedef struct Work {
     Buffer waiting, waiting_starts, waiting_ends; /* words that have no ids yet */
     Buffer symbols, ahead, matches, cuts, piece_starts, piece_ends, tokens, token_bounds;
     Buffer windows[2], found[2], part_starts, part_ends, part_bounds, answer;
-    Buffer scratch[3];
+    Buffer scratch[3]; /* for one op or one model's batch: nothing in them lasts beyond it */
 } Work;
 
 /* Every loop that can be long calls this, so that the caller hears of budgets and signals. */

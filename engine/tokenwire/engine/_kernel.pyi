@@ -56,6 +56,7 @@ class Kernel:
         program: tuple[object, ...],
         ask: Callable[[int, bytes], bytes],
         settle: Callable[[int], int],
+        most_caches: int,
         /,
     ) -> Kernel: ...
     def ids(self, text: str, plain: _Plain, /) -> _Column | None: ...

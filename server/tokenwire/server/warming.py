@@ -15,6 +15,8 @@ from tokenwire.server.vllm import jobs as vllm_jobs
 _JOB_MODULES = jobs, json_calls, vllm_jobs
 # With the kinds of character that have tables of their own.
 _TEXT = "Tea, 2 cre\u0300mes  茶 🍵\n"
+# If the kernel hands these back, the general path builds tables that no call's budget has room for.
+_OFTEN_UNKNOWN = "\x04 \U0010fffd"
 
 
 def prepare(settings: Settings, tokenizer: Tokenizer) -> Entry:
@@ -26,6 +28,7 @@ def prepare(settings: Settings, tokenizer: Tokenizer) -> Entry:
         for unit in get_args(OffsetUnit):
             encoding = tokenizer.encode(_TEXT, offset_unit=unit, use_file_settings=False)
             _ = encoding.offsets, encoding.tokens
+        tokenizer.encode_ids(_OFTEN_UNKNOWN)
     warm_chat(tokenizer)
     content.warm(tokenizer)
     return entry

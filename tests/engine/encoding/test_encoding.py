@@ -197,6 +197,15 @@ def test_look_ups_equal_the_reference(bert):
                 )
 
 
+@pytest.mark.parametrize("given", ["a 🍵 茶の湯  pot", ["teapots", "🍵", "in a", "row"]])
+def test_a_character_that_several_tokens_hold_is_the_first_ones(real, given):
+    reference = tokenizers.Tokenizer.from_str(family_json("gpt2"))
+    ours = real["gpt2"].encode(given)
+    theirs = reference.encode(given, is_pretokenized=isinstance(given, list))
+    assert [*map(ours.char_to_token, range(16))] == [*map(theirs.char_to_token, range(16))]
+    assert ours.char_to_token(-1) is ours.char_to_token(0, 1) is None
+
+
 @pytest.mark.parametrize("growing", [True, False])
 def test_merging_equals_the_reference(real, growing):
     reference = tokenizers.Tokenizer.from_str(family_json("gpt2"))

@@ -4,6 +4,7 @@ import json
 import signal
 from array import array
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from random import Random
 from unittest import mock
 
@@ -33,6 +34,7 @@ from tokenwire.engine import (
 )
 from tokenwire.engine._encoding.loops import PythonLoops
 from tokenwire.engine._pipeline.compiled import CompiledPipeline
+from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Rewrite
 
 
@@ -51,9 +53,15 @@ def compiled_spec(random):
             return tokenizer, on_general_path(spec)
 
 
+def maybe_empty(random, depth=2):
+    forms = "{}", "{}", "{}", "(?:{})?", "(?:{})??", "(?={})", "(?!{})", r"\b|{}", "{}|(?<=a)"
+    return random.choice(forms).format(random_pattern(random, depth))
+
+
 def assert_same(compiled, general, text):
     assert fields(compiled.encode(text)) == fields(general.encode(text)), text
     assert compiled._pipeline.words(text) == general._pipeline.words(text), text
+    assert compiled.normalize(text) == general.normalize(text), text
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -78,7 +86,7 @@ def test_random_pipelines_equal_the_general_path(seed, either_loops):
 def test_any_pattern_cuts_where_a_backtracking_matcher_does(seed, either_loops):
     random, compared = Random(seed), 0
     for _ in range(15):
-        stage = split(random_pattern(random), random.choice(BEHAVIORS), random.random() < 0.5)
+        stage = split(maybe_empty(random), random.choice(BEHAVIORS), random.random() < 0.5)
         spec = json.dumps({"model": {"type": "WordLevel"}, "pre_tokenizer": stage})
         compiled, general = Tokenizer.from_json(spec), on_general_path(spec)
         compared += compiled.compiled
@@ -115,7 +123,7 @@ def test_a_million_repeats_encode_as_a_thousand_do(name, char):
 @pytest.mark.parametrize("seed", seeds(40, quick=10))
 def test_splits_in_a_row_cut_as_they_do_one_by_one(seed, either_loops):
     random = Random(seed)
-    patterns = [random_pattern(random, depth=0) for _ in range(3)]
+    patterns = [maybe_empty(random, depth=0) for _ in range(3)]
     stages = [split(each, random.choice(BEHAVIORS), random.random() < 0.3) for each in patterns]
     words = {"type": "Sequence", "pretokenizers": stages}
     spec = json.dumps({"model": {"type": "WordLevel"}, "pre_tokenizer": words})
@@ -161,8 +169,21 @@ def test_marks_and_deleted_characters_stay_in_the_kernel(name, opening):
     stacks = ("".join(random.choices(marks, k=random.choice([0, 1, 2, 40]))) for _ in range(200))
     text = opening + "".join(random.choice("aé 가🍵\r") + stack for stack in stacks)
     with mock.patch.object(Rewrite, "rewrite", side_effect=AssertionError):
-        ours = fields(loaded(name).encode(text))
+        ours, normalized = fields(loaded(name).encode(text)), loaded(name).normalize(text)
     assert ours == fields(loaded_in_reference(name).encode(text))
+    assert normalized == loaded_in_reference(name).normalizer.normalize_str(text)
+
+
+@pytest.mark.parametrize("behavior", BEHAVIORS)
+@pytest.mark.parametrize("pattern", ["", r"(?=(\d{3})+(?!\d))", r"\d*", r"\b"])
+def test_a_split_at_empty_matches_is_compiled(pattern, behavior):
+    text = "In 2026 it took 1234567 cups of 茶, 12 a day."
+    for invert in False, True:
+        stage = split(pattern, behavior, invert)
+        spec = json.dumps(json.loads(family_json("bert")) | {"pre_tokenizer": stage})
+        ours, theirs = Tokenizer.from_json(spec), tokenizers.Tokenizer.from_str(spec)
+        assert ours.compiled
+        assert fields(ours.encode(text)) == fields(theirs.encode(text))
 
 
 @pytest.mark.parametrize("fuse_unk", [False, True])
@@ -171,6 +192,31 @@ def test_unknown_characters_stay_in_the_kernel(fuse_unk):
     tokenizer = Tokenizer(models.BPE(vocab, ["a a"], unk_token="?", fuse_unk=fuse_unk))
     with mock.patch.object(models.BPE, "_tokenize", side_effect=AssertionError):
         assert tokenizer.encode("aa茶x?éa").ids == [2, *[0] * (3 if fuse_unk else 4), 1]
+
+
+@pytest.mark.parametrize("text", ["\x04", "→\x04←★!\x06\x04", "\x04" + "→←★☆♥" * 300, "a\x04 b"])
+def test_characters_that_the_model_drops_stay_in_the_kernel(text):
+    with mock.patch.object(models.BPE, "_tokenize", side_effect=AssertionError):
+        ours = fields(loaded("smollm2").encode(text))
+    assert ours == fields(loaded_in_reference("smollm2").encode(text))
+
+
+def test_a_token_of_any_bytes_does_not_stand_for_an_added_one():
+    # In the kernel an added token is a word: 0xFE and its id.
+    chars = [BYTE_CHARS[byte] for byte in b"\xfe" + (260).to_bytes(4, "little")]
+    heads = list(accumulate(chars))
+    vocab = {token: id for id, token in enumerate([*BYTE_CHARS, *heads[1:]])}
+    model = models.BPE(vocab, list(zip(heads, chars[1:], strict=False)))
+    tokenizer = Tokenizer(model, pre_tokenizer=pre_tokenizers.ByteLevel()).add_tokens(["<s>"])
+    assert list(tokenizer.encode_ids("<s>")) == [260]
+
+
+def test_threads_past_those_that_keep_a_cache_get_the_same_tokens():
+    text = " ".join(PROSE) * 20
+    with mock.patch("tokenwire.engine._pipeline.compiled._MOST_CACHES", 0):
+        tokenizer = Tokenizer.from_json(family_json("llama3"))
+    for _ in range(2):
+        assert fields(tokenizer.encode(text)) == fields(loaded("llama3").encode(text))
 
 
 @pytest.mark.parametrize("unit", ["tea pot ", "a"])
@@ -235,6 +281,7 @@ def test_an_error_from_the_general_path_passes_through_and_harms_nothing():
         ({"pre_tokenizer": pre_tokenizers.UnicodeScripts()}, "UnicodeScripts"),
         ({"normalizer": normalizers.Replace({"Regex": "(?<=aa)b"}, "")}, "look-behind"),
         ({"normalizer": normalizers.Replace({"Regex": "a*"}, "")}, "match nothing"),
+        ({"pre_tokenizer": pre_tokenizers.Split({"Regex": "(?<!b)" * 500 + "a"})}, "large"),
         ({"model": models.BPE(dropout=0.5)}, "dropout"),
     ],
 )
@@ -246,7 +293,7 @@ def test_what_cannot_be_compiled_says_why(stages, reason):
     "stages",
     [
         {"pre_tokenizer": pre_tokenizers.UnicodeScripts()},
-        {"pre_tokenizer": pre_tokenizers.Split({"Regex": r"(?=(\d{3})+(?!\d))"})},
+        {"pre_tokenizer": pre_tokenizers.Split({"Regex": r"(?<=\d\d)(?=\d)"})},
         {"normalizer": normalizers.Replace({"Regex": "(?<=te)a"}, "茶")},
         {"normalizer": normalizers.Replace({"Regex": "a*"}, "-")},
         {"normalizer": normalizers.Replace({"Regex": "a*"}, "")},

@@ -1,6 +1,7 @@
 """Which work stays on the loop."""
 
 import asyncio
+import json
 import random
 
 import pytest
@@ -16,9 +17,13 @@ from tests.serving import free_address, metric, serving, until, workers_of
     [("smollm2", "\x04!?.,;: ", 8000), ("gpt2", "teapot", 19_000)],
     ids=["handed back to Python", "one long word"],
 )
-async def test_a_short_text_that_costs_much_goes_to_a_worker(name, alphabet, size):
+async def test_a_short_text_that_costs_much_goes_to_a_worker(name, alphabet, size, tmp_path):
     text = "".join(random.Random(0).choices(alphabet, k=size))
-    file, metrics = tokenizer_file(name), free_address()
+    spec = json.loads(tokenizer_file(name).read_text("utf-8"))
+    # With this, a word that has a byte with no token is handed back.
+    spec["model"]["unk_token"] = "!"
+    file, metrics = tmp_path / "tokenizer.json", free_address()
+    file.write_text(json.dumps(spec))
     with serving("--tokenizer", file, "--metrics-listen", metrics) as (address, process):
         async with stub_for(address) as stub:
             (worker,) = workers_of(process)

@@ -14,8 +14,8 @@ from tokenwire.server.errors import Code, StatusError
 KIB = 1024
 CHEAP, DEAR = costs.LOOP, costs.LOOP + 1
 WORKERS_REPLY = b"from a worker"
-# It drops what it does not know, and the kernel leaves that to Python.
-LETTERS = models.BPE({letter: id for id, letter in enumerate("aeot")})
+# It lacks the bytes that it falls back on, a case that the kernel leaves to Python.
+LETTERS = models.BPE({letter: id for id, letter in enumerate("aeot")}, byte_fallback=True)
 
 
 def _encode(entry, text):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import SupportsIndex
 
+from tokenwire.engine._budget import spend
 from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.table import Table
 from tokenwire.engine._errors import UnsupportedError
@@ -42,6 +43,7 @@ class Detokenizer:
     def decode(self, ids: Iterable[SupportsIndex], skip_special_tokens: bool) -> str:
         chain, skip, checked = self._chain, bool(skip_special_tokens), id_list(ids, "ids")
         if not chain.bounded:  # its states would never recur, and would not fit the table
+            spend(chain.token_cost * len(checked))
             return chain.close(chain.start, [t for i in checked for t in self._tokens_of(i, skip)])
         state, text = self._table.walk(skip, chain.start, checked)
         return text + chain.close(state, [])

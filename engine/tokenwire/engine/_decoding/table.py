@@ -7,6 +7,7 @@ that a move made once costs one look-up ever after.
 
 from collections.abc import Callable, Hashable, Iterable
 
+from tokenwire.engine._budget import spend
 from tokenwire.engine._decoding.moves import Moves, Place
 from tokenwire.engine._forking import fork_safe_lock
 from tokenwire.engine._transducers.base import Fragment
@@ -78,6 +79,7 @@ class Table:
         place._row, place._count = self.row(skip_special, state), 0
 
         def work_out(token_id: int) -> str:
+            spend(self.chain.token_cost)
             row = place._row
             after, text = self.chain.feed(row.state, self.tokens_of(token_id, skip_special))
             place._row = self.row(skip_special, after)

@@ -33,7 +33,7 @@ _BOUNDARIES = (
 # No boundary needs to see further ahead than this, and no sane grapheme is longer.
 _CONTEXT = 32
 # Rough microseconds, for a budget.
-_CHUNK_COST = 40
+_CHUNK_COST, _SEARCHED_CHAR_COST = 40, 0.04
 
 
 class Chunk(NamedTuple):
@@ -130,6 +130,7 @@ class _Chunker:
         if limit == len(text):
             return limit
         for pattern in self._patterns.boundaries:
+            spend(_SEARCHED_CHAR_COST * (limit + _CONTEXT - fresh))
             for found in pattern.finditer(text, fresh, limit + _CONTEXT):
                 if found.end() <= limit:
                     return found.end()

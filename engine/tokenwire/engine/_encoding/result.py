@@ -1,15 +1,15 @@
 """The result of encoding one input."""
 
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, get_args
+from itertools import chain
+from typing import Any, get_args
 
 from tokenwire.engine._encoding.runs import NONE, Column, Filler, Run, Shifted, Stored
 from tokenwire.engine._forking import cached_property
-
-if TYPE_CHECKING:
-    from array import array
+from tokenwire.engine._slices import listed, slices
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Encoding:
 
     @cached_property
     def ids(self) -> list[int]:
-        return self._column("ids").tolist()
+        return listed(self._column("ids"))
 
     @cached_property
     def tokens(self) -> list[str]:
@@ -58,11 +58,13 @@ class Encoding:
 
     @cached_property
     def offsets(self) -> list[tuple[int, int]]:
-        return list(zip(self._column("offset_starts"), self._column("offset_ends"), strict=True))
+        starts, ends = slices(self._column("offset_starts")), slices(self._column("offset_ends"))
+        both = zip(starts, ends, strict=True)
+        return [*chain.from_iterable(zip(*some, strict=True) for some in both)]
 
     @cached_property
     def type_ids(self) -> list[int]:
-        return self._column("type_ids").tolist()
+        return listed(self._column("type_ids"))
 
     @cached_property
     def word_ids(self) -> list[int | None]:
@@ -75,12 +77,12 @@ class Encoding:
     @cached_property
     def special_tokens_mask(self) -> list[int]:
         """1 for what the post-processor or padding added."""
-        return self._column("special_tokens_mask").tolist()
+        return listed(self._column("special_tokens_mask"))
 
     @cached_property
     def attention_mask(self) -> list[int]:
         """0 for padding."""
-        return self._column("attention_mask").tolist()
+        return listed(self._column("attention_mask"))
 
     @cached_property
     def overflowing(self) -> list["Encoding"]:
@@ -108,10 +110,8 @@ class Encoding:
 
     def char_to_token(self, offset: int, sequence: int = 0) -> int | None:
         """The first token whose offsets hold this one."""
-        for token, (start, end) in enumerate(self.offsets):
-            if start <= offset < end and self.sequence_ids[token] == sequence:
-                return token
-        return None
+        tokens = self._tokens_by_char.get(sequence, ())
+        return tokens[offset] if 0 <= offset < len(tokens) and tokens[offset] != NONE else None
 
     @staticmethod
     def merge(encodings: Iterable["Encoding"], *, growing_offsets: bool = True) -> "Encoding":
@@ -139,6 +139,18 @@ class Encoding:
         for token, key in enumerate(zip(self.sequence_ids, self.word_ids, strict=True)):
             spans[key] = spans.get(key, (token,))[0], token + 1
         return spans
+
+    @cached_property
+    def _tokens_by_char(self) -> dict[int | None, "array[int]"]:
+        # Any number of tokens can share one long span, which must be filled in only once.
+        firsts: dict[tuple[int | None, tuple[int, int]], int] = {}
+        for token, key in enumerate(zip(self.sequence_ids, self.offsets, strict=True)):
+            firsts.setdefault(key, token)
+        size = max((end for _, (_, end) in firsts), default=0)
+        tables = {sequence: array("i", [NONE]) * size for sequence in set(self.sequence_ids)}
+        for (sequence, (start, end)), token in reversed(firsts.items()):
+            tables[sequence][start:end] = array("i", [token]) * (end - start)
+        return tables
 
     def _column(self, name: Column) -> "array[int]":
         """A field as an array, made with no object per token."""

@@ -8,6 +8,8 @@ from random import Random
 from typing import Literal
 
 from tokenwire.engine._budget import is_limited, spend
+from tokenwire.engine._cores import usable_cores
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.finder import Finder
 from tokenwire.engine._pipeline.general import ALL_PLAIN, FlatIds, Pipeline, Plain, Tokens
@@ -19,18 +21,21 @@ from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.ops import Op, Replace, Split, SplitScripts
 from tokenwire.engine._text.pattern import Span
 from tokenwire.engine._text.unicode import charset
-from tokenwire.engine.models import Model
+from tokenwire.engine.models import Model, WordLevel
 
 # A detour is a word that the kernel hands back to Python, which is hundreds of times slower.
 _DETOUR_COST, _DETOUR_BYTE_COST = 10, 4
 _END_OF_PIECE = bytes([kernel.END_OF_PIECE])
 # The nanoseconds that the kernel may work between two reports, with a budget and without.
 _BUDGETED_CREDIT, _FREE_CREDIT = 100_000, 10_000_000
+# Each thread that is in the kernel at once needs a cache. Past these, it has a small one, once.
+_MOST_CACHES = max(usable_cores(), 8)
 
 
 class CompiledPipeline(Pipeline):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
+        self._normalizer_stage = spec.normalizer
         model, has_normalized = self.model, bool(self.normalized_finder.tokens)
         ops, self._alphabet = shortened(self.normalizer, self.pre_tokenizer, model, has_normalized)
         tables = op_tables(ops)
@@ -50,7 +55,15 @@ class CompiledPipeline(Pipeline):
             model_tables(model, self._alphabet, gets_whole_texts=not splits),
         )
         answer = partial(_answer, [each.op for each in tables], model, self._alphabet)
-        self._kernel = kernel.Kernel(program, answer, _settle)
+        self._kernel = kernel.Kernel(program, answer, _settle, _MOST_CACHES)
+
+    def normalize(self, text: str) -> str:
+        return "".join(self._normalizing.words(text))
+
+    @cached_property
+    def _normalizing(self) -> Pipeline:
+        """Our own operations may have been merged with those that come after the normalizer."""
+        return CompiledPipeline(Spec(WordLevel(), self._normalizer_stage))
 
     # For a text that the kernel declines or refuses, the general path has the answer or the error.
 

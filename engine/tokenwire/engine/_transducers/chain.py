@@ -40,6 +40,8 @@ class Chain:
             self._transducers.append(transducer)
             shape = transducer.gives or shape
         self._transducers.append(_Mute())
+        # Rough microseconds, for a budget.
+        self.token_cost = 6 + len(self._transducers)
         self.start: ChainState = tuple(transducer.start for transducer in self._transducers)
 
     def feed(self, state: ChainState, tokens: list[Fragment]) -> tuple[ChainState, str]:

@@ -1,7 +1,6 @@
 """What every model offers the pipeline."""
 
-from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from random import Random
 
 from tokenwire.engine._errors import InputError, LoadError
@@ -14,12 +13,6 @@ BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 # An id, and the characters of its word that it stands for.
 Token = tuple[int, int, int]
-
-
-def slices(items: "array[int]", step: int = 1) -> Iterator["array[int]"]:
-    """A loop of C's over all of them would keep the GIL from a server that is in a reload."""
-    size = step * 2**12
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 class BaseModel(Stage, frozen=True):

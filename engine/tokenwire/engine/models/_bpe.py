@@ -11,12 +11,16 @@ from typing import Any, Self
 import msgspec
 
 from tokenwire.engine import _native
+from tokenwire.engine._budget import spend
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
-from tokenwire.engine.models._base import BaseModel, Token, slices
+from tokenwire.engine._slices import slices
+from tokenwire.engine.models._base import BaseModel, Token
 
 _MERGED_AWAY = -1
+# Rough microseconds, for a budget.
+_RANK_COST = 0.5
 
 
 def _pairs(tokens: list[str | None], ids: "array[int]", /) -> list[tuple[Any, Any]]:
@@ -89,6 +93,7 @@ class BPE(BaseModel, frozen=True):
     def _ranks(self) -> dict[tuple[int, int], tuple[int, int]]:
         """The rank and result of each pair. A pair that is listed twice takes its later rank."""
         ids = self._merge_ids
+        spend(_RANK_COST * len(self.merges))
         return dict(zip(zip(ids[0::3], ids[1::3], strict=True), enumerate(ids[2::3]), strict=True))
 
     def _tokenize(self, word: str, random: Random | None = None) -> list[Token]:

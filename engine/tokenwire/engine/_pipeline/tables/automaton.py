@@ -21,7 +21,7 @@ from tokenwire.engine._pipeline.tables.machines import (
     smallest,
     symbols_of,
 )
-from tokenwire.engine._pipeline.tables.nfa import Consume, Nfa, Position, State
+from tokenwire.engine._pipeline.tables.nfa import ACCEPT, Consume, Nfa, Position, State
 from tokenwire.engine._text.charset import CharSet, partition
 from tokenwire.engine._text.ops import Split, joins
 
@@ -97,12 +97,19 @@ def automata(split: Split) -> Automata:
         taken = here.follow(nfa.start)
         state = taken.then if isinstance(taken, Consume) else None
         was_delimiter, is_delimiter = was_matching != split.invert, bool(state) != split.invert
-        goes_on = not (was_matching or state) or joins(split.behavior, was_delimiter, is_delimiter)
+        if was_matching or state:
+            goes_on = joins(split.behavior, was_delimiter, is_delimiter)
+        else:
+            # An empty match parts two gaps under every behavior. None counts where a match ends.
+            goes_on = taken is not ACCEPT
         cut = 0 if goes_on and not is_start else CUT
         drop = DROP if is_delimiter and split.behavior == "Removed" else 0
         return _Behind(state, cut | drop, ahead.sets)
 
-    aheads, backward = explore(_Ahead(), symbols_of(class_count), read_back)
-    behinds, forward = explore(_Behind(), aheads, read_on)
+    try:
+        aheads, backward = explore(_Ahead(), symbols_of(class_count), read_back)
+        behinds, forward = explore(_Behind(), aheads, read_on)
+    except RecursionError:  # hundreds of steps in a row that take no character
+        raise NotCompilable("a pattern is too large") from None
     flags = [state.flags for state in behinds]
     return smallest(Classes(sets, table, class_count), backward, forward, flags)

@@ -10,9 +10,10 @@ from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._pipeline.tables.alphabets import Alphabet
 from tokenwire.engine._shapes import Strings, numbers, padded, strings
+from tokenwire.engine._slices import slices
 from tokenwire.engine._text.byte_level import BYTE_CHARS, unspell
 from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
-from tokenwire.engine.models._base import BYTE_TOKENS, slices
+from tokenwire.engine.models._base import BYTE_TOKENS
 
 _NO_ID = kernel.NO_ID
 _NO_BYTE = re.compile(f"[^{re.escape(BYTE_CHARS)}]")
@@ -94,8 +95,12 @@ def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
         unknown_id = _NO_ID
     symbols = _symbols(model, alphabet, has_affixes)
     is_complete = _NO_ID not in symbols if by_byte else bool(fallback)
-    flags = by_byte, has_affixes, is_complete, model.ignore_merges, model.fuse_unk, gets_whole_texts
-    particular = symbols.tobytes(), model._merge_ids.tobytes(), *flags
+    drops = model.unk_token is None and not (model.byte_fallback or has_affixes)
+    particular = (
+        *(symbols.tobytes(), model._merge_ids.tobytes()),
+        *(by_byte, has_affixes, is_complete, model.ignore_merges, model.fuse_unk, drops),
+        *(gets_whole_texts, len(alphabet.space.encode())),
+    )
     tokens = _tokens(model, alphabet)
     return ModelTables(kernel.BPE, tokens, unknown_id, numbers(fallback) or None, particular)
 

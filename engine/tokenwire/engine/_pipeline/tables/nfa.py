@@ -50,8 +50,6 @@ ACCEPT = Accept()
 
 class Nfa:
     def __init__(self, pattern: tree.Node) -> None:
-        if tree.can_be_empty(pattern):
-            raise NotCompilable("a pattern can match nothing")
         self.consumers: list[Consume] = []
         self.recalled: list[CharSet] = []
         self._size = 0

@@ -11,7 +11,7 @@ from tokenwire.engine._pipeline.tables.rewrites import rewrite_tables
 from tokenwire.engine._shapes import padded, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Op, Prefix, Replace, Rewrite, Split, ToBytes
-from tokenwire.engine._text.tree import Chars, Concat, Node
+from tokenwire.engine._text.tree import Chars, Concat, Node, can_be_empty
 
 
 class OpTables(NamedTuple):
@@ -52,6 +52,8 @@ def _tables(op: Op) -> OpTables:
         case Replace(pattern, content):
             text = padded(content.encode())
             try:
+                if can_be_empty(pattern.tree):
+                    raise NotCompilable("a pattern to replace can match nothing")
                 matcher = machine(automata(Split(pattern, "Removed")))
             except NotCompilable as error:
                 return OpTables(op, kernel.ASKED_REPLACE, (text,), str(error))
@@ -80,6 +82,7 @@ def needs_origins(ops: Sequence[Op]) -> bool:
     for op in ops:
         if isinstance(op, Prefix) and op.first_only and has_moved:
             return True
-        is_swap = isinstance(op, Replace) and isinstance(op.pattern.tree, Chars)
-        has_moved |= not (is_swap and isinstance(op, Replace) and len(op.content) == 1)
+        has_moved |= not (
+            isinstance(op, Replace) and isinstance(op.pattern.tree, Chars) and len(op.content) == 1
+        )
     return False
