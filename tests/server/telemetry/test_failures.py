@@ -63,6 +63,23 @@ async def test_a_failed_call_or_sequence_is_a_line_with_its_ids(server, stub):
     assert logged("cup 2")[:3] == ["DecodeStream", "bytes", "FAILED_PRECONDITION"]
 
 
+@pytest.mark.parametrize(("end", "reason"), [("cancel", "abandoned"), ("done_writing", "closed")])
+async def test_a_cancellation_is_never_counted_as_a_half_close(server, stub, end, reason):
+    def read():
+        return metric(server.metrics, "finishes_total", tokenizer="minilm", reason=reason)
+
+    before = read()
+    for _ in range(100):
+        call = stub.DecodeStream()
+        await exchange(call, pb.DecodeStreamRequest(tokenizer="minilm", ids=[5]))
+        if end == "cancel":
+            call.cancel()
+        else:
+            await call.done_writing()
+            assert (await call.read()).HasField("finish")
+    await until(lambda: read() - before == 100)
+
+
 async def test_metrics_tell_tokenizers_and_finishes_apart_and_start_at_zero(server, stub):
     def read():
         names = [("calls_total", {"method": "Encode"}), ("tokens_total", {"direction": "encode"})]

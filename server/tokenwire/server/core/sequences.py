@@ -21,7 +21,7 @@ from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
 from tokenwire.server.settings import Settings
 
-# This many ids take the decoder about a millisecond if it has seen none before.
+# This many ids take the decoder a few milliseconds if it has seen none before.
 # Then other calls get a turn.
 SLICE = 256
 # Opening or closing a sequence takes about as long as this many ids.
@@ -89,11 +89,15 @@ class Sequences:
         self._ledger = ledger
         self._holdings: dict[int, _Holding] = {}
         self._effort = 0
+        # None while the caller still sends. Then, the reasons of the finishes that come after.
+        self._last_reasons: list[str] | None = None
 
     def __enter__(self) -> "Sequences":
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
+        for reason in self._last_reasons or ():
+            self.call.counts.finishes["abandoned" if kind else reason] += 1
         for holding in self._holdings.values():
             self._ledger.refund(holding.fixed + holding.reading)
         self.call.counts.finishes["abandoned"] += len(self._holdings)
@@ -165,8 +169,15 @@ class Sequences:
 
     def close(self, key: int) -> Finished:
         finished = self._free(key)
-        self.call.counts.finishes[finished.finish.reason] += 1
+        if self._last_reasons is None:
+            self.call.counts.finishes[finished.finish.reason] += 1
+        else:
+            self._last_reasons.append(finished.finish.reason)
         return finished
+
+    def wind_up(self) -> None:
+        """No more will come. A cancellation can read like that, and only the last write tells."""
+        self._last_reasons = []
 
     def _fail(self, key: int, code: Code, message: str) -> Failed:
         self.call.counts.finishes["error"] += 1
