@@ -43,6 +43,7 @@ async def start(tmp_path):
             model = byte_model(tmp_path / "model")
             flags = "--tokenizer", model, "--metrics-listen", metrics, "--chat-timeout", 600, *flags
             address, process = stack.enter_context(serving(*flags, log=log))
+            await until(lambda: "info serving" in log.read_text())  # every process, not only one
             return SimpleNamespace(
                 address=address,
                 process=process,
@@ -294,7 +295,6 @@ async def test_no_process_outlives_a_sigkill_not_even_a_busy_one(start, processe
 
 async def test_dead_serving_processes_are_replaced_and_their_counts_kept(start):
     server = await start("--processes", 2)
-    await until(lambda: "info serving" in server.log.read_text())  # both, and not only the first
     await exchange(server.stub.DecodeStream(), One())
     await server.stub.Encode(single("x"))
     assert server.metric("calls_total", method="Encode") == 1
@@ -310,7 +310,6 @@ async def test_dead_serving_processes_are_replaced_and_their_counts_kept(start):
 
 async def test_a_frozen_serving_process_is_replaced(start):
     server = await start("--processes", 2)
-    await until(lambda: "info serving" in server.log.read_text())
     (frozen := server.children()[0]).suspend()
     await until(lambda: is_gone(frozen))
     await until(lambda: len(server.children(recursive=True)) == 6)
