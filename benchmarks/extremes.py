@@ -9,6 +9,7 @@ import string
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from random import Random
 
 from benchmarks import material, texts
@@ -39,23 +40,26 @@ def _growth(tokenizer: Tokenizer, text: str) -> str:
     return f"{statistics.median(large() / small() for _ in range(7)):.1f}x"
 
 
-def _lateness(tokenizer: Tokenizer, text: str, after: float) -> float:
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    start = time.perf_counter()
-    try:
-        signal.setitimer(signal.ITIMER_REAL, after)
-        tokenizer.encode_ids(text)
-        signal.pause()
-    except KeyboardInterrupt:
-        pass
-    return time.perf_counter() - start - after
+def _deafness(work: Callable[[str], object], texts: list[str]) -> str:
+    """The longest time in which no signal is handled, while one comes every millisecond."""
+    heard, longest = [], 0.0
+    signal.signal(signal.SIGALRM, lambda *_: heard.append(time.perf_counter()))
+    for text in texts:
+        heard[:] = [time.perf_counter()]
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        result = work(text)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        longest = max(longest, *(b - a for a, b in pairwise([*heard, time.perf_counter()])))
+        del result  # freeing it is not the call's work
+    return f"{longest * 1e3:.0f} ms"
 
 
 def _column(tokenizer: Tokenizer, prose: str, documents: list[str]) -> dict[str, str]:
-    random, huge = Random(0), (prose * 20, "a" * 20_000_000)
+    random = Random(0)
+    digits = "".join(random.choices(string.digits, k=1_000_000))
+    huge = [prose * 20, "a" * 20_000_000, digits * 20, "中" * 6_666_666]
     stacks = "".join("a" + "".join(random.choices(_MARKS, k=10)) for _ in range(50_000))
     word = "".join(random.choices(string.ascii_lowercase, k=1_000_000))
-    late = max(_lateness(tokenizer, text, after) for text in huge for after in (0.01, 0.03, 0.09))
     return {
         "`encode_batch` on two threads": _gain(tokenizer.encode_batch, documents),
         "`encode_flat` on two threads": _gain(tokenizer.encode_flat, documents),
@@ -63,7 +67,8 @@ def _column(tokenizer: Tokenizer, prose: str, documents: list[str]) -> dict[str,
         "A megabyte that is one word": _per_megabyte(tokenizer, word),
         "Ten times 2 MB of prose": _growth(tokenizer, prose * 2),
         "Ten times 1 MB of one letter": _growth(tokenizer, "a" * 1_000_000),
-        "Longest wait for Ctrl-C in 20 MB": f"{late * 1e3:.0f} ms",
+        "Longest wait for Ctrl-C in 20 MB": _deafness(tokenizer.encode_ids, huge),
+        "The same with offsets": _deafness(lambda text: tokenizer.encode(text).offsets, huge),
     }
 
 

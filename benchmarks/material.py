@@ -42,7 +42,10 @@ CHAT_MODEL = FOLDER / "qwen3"
 def _handbook() -> dict[str, str]:
     """The Debian Administrator's Handbook, without what a translation has left in English."""
     with tempfile.TemporaryDirectory() as scratch:
-        subprocess.run(["apt-get", "download", "-qq", "debian-handbook"], cwd=scratch, check=True)
+        # Lists of its own, which a new machine lacks and only root may fetch to the usual place.
+        apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={scratch}", "-o", "Dir::Cache=."]
+        for command in ["update"], ["download", "debian-handbook"]:
+            subprocess.run([*apt, *command], cwd=scratch, check=True)
         subprocess.run(["dpkg-deb", "-x", *Path(scratch).glob("*.deb"), scratch], check=True)
         root = Path(scratch, "usr/share/doc/debian-handbook/html")
         books = {name: _paragraphs(root / code) for name, code in _LANGUAGES.items()}

@@ -1,6 +1,6 @@
 """Times the engine beside its peers, prints tables, and draws a chart.
 
-Each figure is the best of three fresh processes. A peer counts only where it loads the file and
+Each figure is the best of six fresh processes. A peer counts only where it loads the file and
 gives the ids, or the text, of tokenizers 0.23.3.
 """
 
@@ -13,7 +13,7 @@ from benchmarks import material
 from benchmarks.engine import chart, trial
 from benchmarks.engine.contenders import ALL, OURS, OURS_ALIGNED, REFERENCE, fastest_peer
 
-_ROUNDS = 3
+_ROUNDS = 6
 _CHARTED_TEXTS = 3
 _Trials = dict[str, list[trial.Trial]]
 
@@ -65,7 +65,8 @@ def main() -> None:
     parser.add_argument("--tokenizer", action="append", type=Path, help="a tokenizer.json")
     parser.add_argument("--chart", type=Path, default=Path("build/speed.svg"))
     arguments = parser.parse_args()
-    material.build()
+    if arguments.text is material.TEXTS or not arguments.tokenizer:
+        material.build()
 
     by_text: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
     leads, details = [], []
