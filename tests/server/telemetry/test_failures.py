@@ -63,8 +63,8 @@ async def test_a_failed_call_or_sequence_is_a_line_with_its_ids(server, stub):
     assert logged("cup 2")[:3] == ["DecodeStream", "bytes", "FAILED_PRECONDITION"]
 
 
-@pytest.mark.parametrize(("end", "reason"), [("cancel", "abandoned"), ("done_writing", "closed")])
-async def test_a_cancellation_is_never_counted_as_a_half_close(server, stub, end, reason):
+@pytest.mark.parametrize(("half_closes", "reason"), [(False, "abandoned"), (True, "closed")])
+async def test_hanging_up_abandons_only_an_unfinished_sequence(server, stub, half_closes, reason):
     def read():
         return metric(server.metrics, "finishes_total", tokenizer="minilm", reason=reason)
 
@@ -72,11 +72,10 @@ async def test_a_cancellation_is_never_counted_as_a_half_close(server, stub, end
     for _ in range(100):
         call = stub.DecodeStream()
         await exchange(call, pb.DecodeStreamRequest(tokenizer="minilm", ids=[5]))
-        if end == "cancel":
-            call.cancel()
-        else:
+        if half_closes:
             await call.done_writing()
             assert (await call.read()).HasField("finish")
+        call.cancel()
     await until(lambda: read() - before == 100)
 
 

@@ -89,15 +89,11 @@ class Sequences:
         self._ledger = ledger
         self._holdings: dict[int, _Holding] = {}
         self._effort = 0
-        # None while the caller still sends. Then, the reasons of the finishes that come after.
-        self._last_reasons: list[str] | None = None
 
     def __enter__(self) -> "Sequences":
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
-        for reason in self._last_reasons or ():
-            self.call.counts.finishes["abandoned" if kind else reason] += 1
+    def __exit__(self, *error: object) -> None:
         for holding in self._holdings.values():
             self._ledger.refund(holding.fixed + holding.reading)
         self.call.counts.finishes["abandoned"] += len(self._holdings)
@@ -169,15 +165,8 @@ class Sequences:
 
     def close(self, key: int) -> Finished:
         finished = self._free(key)
-        if self._last_reasons is None:
-            self.call.counts.finishes[finished.finish.reason] += 1
-        else:
-            self._last_reasons.append(finished.finish.reason)
+        self.call.counts.finishes[finished.finish.reason] += 1
         return finished
-
-    def wind_up(self) -> None:
-        """No more will come. A cancellation can read like that, and only the last write tells."""
-        self._last_reasons = []
 
     def _fail(self, key: int, code: Code, message: str) -> Failed:
         self.call.counts.finishes["error"] += 1

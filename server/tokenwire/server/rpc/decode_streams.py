@@ -49,7 +49,6 @@ class DecodeStreams:
                 if request and request.HasField("config"):
                     raise InputError("config may be sent only in a stream's first message")
             if sequences.streams:
-                sequences.wind_up()
                 end = sequences.close(_ONLY)
                 await duplex.write(_reply(end.held, end))
 
@@ -81,7 +80,6 @@ class DecodeStreams:
                 del request  # an idle stream should not keep its prompts
                 request = await self._read(duplex, pb.DecodeBatchStreamRequest, at_once)
             if sequences.streams:
-                sequences.wind_up()
                 closing = pb.DecodeBatchStreamRequest(closes=sequences.streams)
                 await duplex.write(await self._step(sequences, closing))
 

@@ -71,13 +71,15 @@ class _Caller:
     async def read(self) -> bytes | None:
         try:
             raw: object = await self._context.read()
+            if isinstance(raw, bytes):
+                return raw
+            # A cancellation reads as a half-close, and cancels this task only by a later event.
+            # Most come in the loop's next turn, and a second read is answered after the rest.
+            # The turn goes first: grpc.aio never frees a read, reply or status that is cut off.
+            await asyncio.sleep(0)
+            await self._context.read()
         except grpc.aio.BaseError:
             raise self._gone() from None
-        if isinstance(raw, bytes):
-            return raw
-        # A cancellation reads as a half-close, and cancels this task only in the loop's next turn.
-        # Wait for it: grpc.aio never frees a reply or a status that it fails to send.
-        await asyncio.sleep(0)
         return None
 
     async def write(self, reply: bytes) -> None:
