@@ -124,12 +124,34 @@ def test_tokens_that_never_had_a_merge_are_no_fault(tmp_path, words):
     assert Tokenizer.from_pretrained(tmp_path).encode("ab").tokens == ["a", "b"]
 
 
-@pytest.mark.parametrize(("factor", "warns"), [(1.05, False), (2, True)])
-def test_a_list_far_shorter_than_its_model_gets_a_warning(tmp_path, caplog, factor, warns):
-    size = Tokenizer.from_pretrained(write(tmp_path, "BertTokenizer")).vocab_size
-    (tmp_path / "config.json").write_text(json.dumps({"vocab_size": int(size * factor)}))
-    Tokenizer.from_pretrained(tmp_path)
-    assert ("vocab.txt may be cut short" in caplog.text) == warns
+@pytest.mark.parametrize("markers", [0, 100])
+@pytest.mark.parametrize("lines", [slice(-32, None), slice(50, 82)], ids=["last", "middle"])
+def test_32_lost_merges_are_refused_and_31_are_not(tmp_path, lines, markers):
+    tokens, merges = small_bpe(1000)
+    tokens = [*tokens, *(f"<extra_id_{n}>" for n in range(markers))]
+    vocab = {token: id for id, token in enumerate(tokens)}
+    (write(tmp_path, "GPT2Tokenizer") / "vocab.json").write_text(json.dumps(vocab))
+    lost, path = merges[lines], tmp_path / "merges.txt"
+    path.write_text("\n".join(merge for merge in merges if merge not in lost[1:]))
+    assert len(Tokenizer.from_pretrained(tmp_path).model.merges) == len(merges) - 31
+    path.write_text("\n".join(merge for merge in merges if merge not in lost))
+    with pytest.raises(LoadError, match=r"merges\.txt: .*32 tokens.*Download or copy it again"):
+        Tokenizer.from_pretrained(tmp_path)
+
+    by_hand = {token: vocab[token] for token in (merge.replace(" ", "") for merge in lost)}
+    (tmp_path / "added_tokens.json").write_text(json.dumps(by_hand))
+    added = Tokenizer.from_pretrained(tmp_path).added_tokens
+    assert by_hand.keys() <= {token.content for token in added}
+
+
+def test_a_list_with_under_nine_tenths_of_its_models_size_is_refused(tmp_path):
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"word{n}" for n in range(895))]
+    (write(tmp_path, "BertTokenizer") / "vocab.txt").write_text("\n".join(tokens))
+    (tmp_path / "config.json").write_text('{"vocab_size": 1000}')
+    assert Tokenizer.from_pretrained(tmp_path).vocab_size == 900
+    (tmp_path / "config.json").write_text('{"vocab_size": 1001}')
+    with pytest.raises(LoadError, match=r"vocab\.txt: .*900 tokens.*1,001\. Download or copy"):
+        Tokenizer.from_pretrained(tmp_path)
 
 
 def test_clip_decodes_its_word_ends_as_spaces(tmp_path):

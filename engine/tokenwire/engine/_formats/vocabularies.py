@@ -1,6 +1,5 @@
 """vocab.txt, and vocab.json with merges.txt. A class of `transformers` implies their pipeline."""
 
-import logging
 import re
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +20,10 @@ LIST_OPENING = re.compile(
     rb"(?:[^\0 \r\n]++ *+[\r\n]++){4}|(?:\xef\xbb\xbf)?(?:.*\n)*?\[(?:PAD|UNK|CLS)\]\s"
 )
 
-_log = logging.getLogger(__name__)
+# A whole vocabulary may have a few tokens that were put in by hand, and so have no merge.
+_TOO_MANY_LOST_MERGES = 32
+# Tokens such as `<extra_id_7>` and `[PAD]`, which are put in by hand in any number.
+_MARKER = re.compile(r"<.+>|\[.+\]")
 _WORD_END = "</w>"
 _CLIP_WORDS = (
     r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
@@ -36,10 +38,13 @@ def is_map(document: dict[str, Any]) -> bool:
 def read_list(files: Files, folder: Folder) -> Spec:
     build = folder.one_of(_WORD_PIECE_CLASSES, f"a list of tokens, as in {LIST},")
     tokens = _lines(text_of(files.content))
-    # No more than a warning, since a model may have any number of rows to spare.
-    if (size := len({*tokens, *folder.ids})) < folder.model_size * 9 // 10:
-        message = "%s may be cut short: it gives %d tokens, and config.json's vocab_size is %d"
-        _log.warning(message, files.name, size, folder.model_size)
+    # Models often have spare rows, to round their size up, but seldom a tenth of them.
+    if 10 * (size := len({*tokens, *folder.ids})) < 9 * folder.model_size:
+        raise LoadError(
+            f"it is cut short: it gives {size:,} tokens, and config.json's vocab_size is "
+            f"{folder.model_size:,}. Download or copy it again. If it is whole, load it from a "
+            "folder whose config.json has no vocab_size"
+        )
     return build(tokens, folder)
 
 
@@ -74,9 +79,11 @@ def _merges(text: str, vocab: dict[str, int], folder: Folder) -> _Merges:
         number = next(n for n, line in enumerate(lines, 1) if not _is_fine(line, vocab))
         raise LoadError(f"line {number} is not two tokens of {MAP} that make a third") from None
     unmade = {token for token, id in vocab.items() if id not in made}.difference(folder.ids)
-    # Tokens put in by hand have no merge either, but they are few, or no merges could lead to them.
-    if (lost := _count_buildable(unmade, vocab)) > max(32, len(vocab) // 10):
-        raise LoadError(f"it is empty or cut short: {lost:,} tokens of {MAP} lack their merge")
+    if (lost := _count_lost_merges(unmade, vocab)) >= _TOO_MANY_LOST_MERGES:
+        raise LoadError(
+            f"it is empty or cut short: {lost:,} tokens of {MAP} lack their merge. Download or "
+            "copy it again. If those tokens were added by hand, list them in added_tokens.json"
+        )
     return merges
 
 
@@ -86,8 +93,12 @@ def _is_fine(line: str, vocab: dict[str, int]) -> bool:
     return is_merge or not line or line.startswith("#version")
 
 
-def _count_buildable(unmade: set[str], vocab: dict[str, int]) -> int:
-    """How many of them more merges would make, or 0 if that leaves over a fifth unexplained."""
+def _count_lost_merges(unmade: set[str], vocab: dict[str, int]) -> int:
+    """Count the tokens in `unmade` that further merges could make of other tokens.
+
+    Some of a list of words that was put in by hand could be made so by chance, but most could not.
+    So the count is 0 if it would leave over a fifth of the words unexplained.
+    """
     wanted = {token for token in unmade if len(token.removesuffix(_WORD_END)) > 1}
     left = set(wanted)
     for token in sorted(wanted, key=len):
@@ -95,7 +106,9 @@ def _count_buildable(unmade: set[str], vocab: dict[str, int]) -> int:
         halves = ((token[:cut], token[cut:]) for cut in range(1, min(len(token), 256)))
         if any(a in vocab and b in vocab and left.isdisjoint((a, b)) for a, b in halves):
             left.remove(token)
-    return len(wanted) - len(left) if 5 * len(left) <= len(wanted) else 0
+    lost = len(wanted) - len(left)
+    unexplained = sum(not _MARKER.fullmatch(token) for token in left)
+    return lost if 4 * unexplained <= lost else 0
 
 
 def _bert(tokens: list[str], folder: Folder) -> Spec:
