@@ -98,6 +98,18 @@ def test_another_vocabulary_needs_its_pattern_and_keeps_its_gaps(tmp_path):
     assert ours.fingerprint != Tokenizer.from_file(path, pattern=WORDS).fingerprint
 
 
+@pytest.mark.parametrize("special", [{}, {"<end>": 262}])
+@pytest.mark.parametrize(
+    "content", [tiktoken_file() + b"= 261\n", b"= 261\n" + tiktoken_file()], ids=["last", "first"]
+)
+def test_an_empty_token_holds_its_rank(tmp_path, content, special):
+    (tmp_path / "ranks").write_bytes(content)
+    ours = Tokenizer.from_file(tmp_path / "ranks", pattern=WORDS, special_tokens=special)
+    theirs = reference(content, WORDS, special)
+    assert_equal(ours, theirs, texts("empty", 20))
+    assert ours.decode([258, 261]) == theirs.decode([258, 261]) == "tea"
+
+
 @pytest.mark.parametrize(
     ("content", "given", "cause"),
     [

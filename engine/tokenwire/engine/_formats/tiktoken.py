@@ -19,7 +19,9 @@ from tokenwire.engine._schema import TokenId
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.byte_level import BYTE_CHARS, spell
 
-OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*[A-Za-z0-9+/]+=* \d+\s")
+OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[A-Za-z0-9+/]+=*|=) \d+\s")
+# How a file spells the token of no bytes, such as the last of Whisper's multilingual vocabulary.
+_EMPTY_TOKEN = b"="
 
 
 class Given(NamedTuple):
@@ -66,19 +68,21 @@ def _checked(given: Given) -> tuple[str | None, Mapping[str, int] | None]:
 
 
 def _tokens(lines: list[bytes]) -> list[str]:
-    """By rank. A special token may have its id among the ranks, so there is room for gaps."""
-    tokens = [""] * (2 * len(lines))
+    """Return the tokens by rank, with "" for a rank that has no token or an empty one.
+
+    A special token may have its id among the ranks, so there is room for gaps.
+    """
+    tokens: dict[int, str] = {}
     for number, line in enumerate(lines, 1):
         if not (fields := line.split()):
             continue
         try:
             token, rank = fields
-            spelt, id = spell(a2b_base64(token, strict_mode=True)), int(rank)
+            content = b"" if token == _EMPTY_TOKEN else a2b_base64(token, strict_mode=True)
+            id = int(rank)
         except ValueError:
             raise LoadError(f"line {number} is not a token in base64 and its rank") from None
-        if not 0 <= id < len(tokens) or tokens[id]:
+        if not 0 <= id < 2 * len(lines) or id in tokens:
             raise LoadError(f"line {number} has the rank {id}, which is taken or out of range")
-        tokens[id] = spelt
-    while tokens and not tokens[-1]:
-        tokens.pop()
-    return tokens
+        tokens[id] = spell(content)
+    return [tokens.get(id, "") for id in range(max(tokens, default=-1) + 1)]
