@@ -21,6 +21,31 @@ def test_templates_end_ids_and_token_types_are_read(tmp_path):
     assert ours.render_chat(chat, tools=[tool]).text == "tools"
 
 
+@pytest.mark.parametrize(
+    ("model", "pre", "ids"),
+    [("gemma4", "", [1, 0]), ("gpt2", "gemma4", [1, 0]), ("gpt2", "llama3", [0])],
+)
+def test_gemma_4s_split_adds_bos_even_if_the_file_says_not_to(tmp_path, model, pre, ids):
+    values = {"pre": pre or "default", "bos_token_id": 1, "add_bos_token": False}
+    path = write_gguf(tmp_path / "blob", model, ["a", "<bos>"], **values)
+    assert list(Tokenizer.from_file(path).encode_ids("a")) == ids
+
+
+@pytest.mark.parametrize(
+    ("keys", "ends", "special"),
+    [
+        ({}, [2, 3, 4], [1, 2, 3, 4]),
+        ({"fim_pad_token_id": 5, "prefix_token_id": 0}, [3, 4, 5], [3, 4]),
+    ],
+)
+def test_tokens_for_filling_in_the_middle_are_found_by_id_or_else_by_text(
+    tmp_path, keys, ends, special
+):
+    tokens = ["a", "<|fim_prefix|>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>", "<own>"]
+    ours = Tokenizer.from_file(write_gguf(tmp_path / "blob", "gpt2", tokens, pre="qwen2", **keys))
+    assert (ours.eos_ids, sorted(ours.special_tokens.values())) == (ends, special)
+
+
 def test_weights_are_not_read_and_do_not_change_the_fingerprint(tmp_path):
     """Reading a terabyte would not end, or fit."""
     path = bpe_gguf(tmp_path / "model-00001-of-00002.gguf", other={"general.file_type": 2})

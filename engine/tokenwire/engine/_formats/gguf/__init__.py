@@ -59,8 +59,11 @@ def _as_folder(values: dict[str, Any]) -> Folder:
     return Folder(config, ModelNotes(max_positions=length, kind=kind))
 
 
-def _frame(tokens: Tokens, roster: Roster, *, bos: bool, eos: bool = False) -> Processor | None:
-    return roster.ends(bos=tokens.get("add_bos_token", bos), eos=tokens.get("add_eos_token", eos))
+def _frame(
+    tokens: Tokens, roster: Roster, *, bos: bool, eos: bool = False, forces_bos: bool = False
+) -> Processor | None:
+    bos = tokens.get("add_bos_token", bos) or forces_bos
+    return roster.ends(bos=bos, eos=tokens.get("add_eos_token", eos))
 
 
 def _gpt2(tokens: Tokens, folder: Folder) -> Spec:
@@ -83,7 +86,8 @@ def _merging(tokens: Tokens, folder: Folder, pre: PreType) -> Spec:
     )
     if not merges:
         model = with_merges(model, tokens.pieces.named(Kind.NORMAL))
-    words, frame = splits.isolating(*pre.patterns), _frame(tokens, roster, bos=pre.adds_bos)
+    words = splits.isolating(*pre.patterns)
+    frame = _frame(tokens, roster, bos=pre.adds_bos, forces_bos=pre.forces_bos)
     if not pre.marks_spaces:
         stages = None, splits.to_bytes(*words), frame, decoders.ByteLevel()
         return roster.spec(model, *stages, tokens.ends)

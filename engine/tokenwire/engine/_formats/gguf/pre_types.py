@@ -15,6 +15,8 @@ class PreType(NamedTuple):
     ignore_merges: bool = False
     # What a file gets that does not say.
     adds_bos: bool = False
+    # BOS is added even if the file says not to, because many files say so by mistake.
+    forces_bos: bool = False
     # Spaces are written as in SentencePiece, and symbols are characters and not bytes.
     marks_spaces: bool = False
 
@@ -122,6 +124,6 @@ PRE_TYPES = {
         *(r"[\p{P}!-/:-@\[-`{-~]", GPT2),
         adds_bos=True,
     ),
-    **_named("gemma4 granite-embed-multi-311m", _BY_LINE, adds_bos=True, marks_spaces=True),
+    **_named("gemma4 granite-embed-multi-311m", _BY_LINE, forces_bos=True, marks_spaces=True),
     **_named("sarvam-moe domyn-small", _BY_LINE, marks_spaces=True),
 }

@@ -29,8 +29,35 @@ _END_TOKENS = frozenset(
         *("<EOT>", "_<EOT>", "[EOT]", "[EOS]", "<｜end▁of▁sentence｜>", "[e~["),
     }
 )
+# These end a generation too, in a file with this `tokenizer.ggml.pre`.
+_END_TOKENS_BY_SPLIT = {"flint": ("<|user|>", "<|observation|>")}
 # Beside any of the others, such a token only ends a message, or is plain text.
-_NO_END_BESIDE = {"<|end|>": {"<|return|>", "<|flush|>"}, "</s>": {"<|tool_response>"}}
+_NO_END_BESIDE = {
+    "<|end|>": {"<|return|>", "<|flush|>"},
+    "</s>": {"<|tool_response>", '<rfl:parameter name="'},
+}
+# The tokens for filling in the middle of a text, by role. Where a file gives no id for a role,
+# llama.cpp looks for one of these texts, and makes the token special.
+_FILL_TOKENS = {
+    "fim_pre": (
+        *("<|fim_prefix|>", "<fim-prefix>", "<fim_prefix>", "<｜fim▁begin｜>", "<PRE>", "▁<PRE>"),
+        *("<|code_prefix|>", "<|prefix|>", "<|plamo:fim_prefix|>"),
+    ),
+    "fim_suf": (
+        *("<|fim_suffix|>", "<fim-suffix>", "<fim_suffix>", "<｜fim▁hole｜>", "<SUF>", "▁<SUF>"),
+        *("<|code_suffix|>", "<|suffix|>", "<|plamo:fim_suffix|>"),
+    ),
+    "fim_mid": (
+        *("<|fim_middle|>", "<fim-middle>", "<fim_middle>", "<｜fim▁end｜>", "<MID>", "▁<MID>"),
+        *("<|code_middle|>", "<|middle|>", "<|plamo:fim_middle|>"),
+    ),
+    "fim_pad": ("<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]"),
+    "fim_rep": ("<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"),
+    "fim_sep": ("<|file_sep|>", "<|plamo:file_separator|>"),
+}
+_OLD_FILL_KEYS = {"fim_pre": "prefix", "fim_suf": "suffix", "fim_mid": "middle"}
+# A model that writes one of these has finished filling in.
+_FILL_ENDS = "fim_pad", "fim_rep", "fim_sep"
 # The format cannot say that a token takes in white space. llama.cpp tells by these keys.
 _STRIPPING_RIGHT = "general.name", ("phi-3", "phi3")
 _NEVER_STRIPPING = "<unk>", "<s>", "<|endoftext|>"
@@ -49,7 +76,13 @@ class Tokens:
             raise LoadError("it holds no vocabulary; of a model in parts, give the first")
         scores = self._column("scores", "fi", len(texts), 0)
         self.pieces = Pieces(texts, scores, self._column("token_type", "i", len(texts), 1))
-        self.ends = self._end_tokens()
+        present = set(texts)
+        known_ends, known_fills = self._ends_by_text(present), self._fills_by_text(present)
+        turn_ends = {*known_ends, self._by_key("eot"), self._by_key("eom")} - {""}
+        fill_ends = (known_fills.get(role) or self._by_key(role) for role in _FILL_ENDS)
+        # The tokens that end a generation, and those that are special whatever their type is.
+        self.ends = sorted(turn_ends.union(fill_ends) - {""})
+        self._special = turn_ends.union(known_fills.values())
 
     def get(self, name: str, default: _T) -> _T:
         """The value of `tokenizer.ggml.NAME`, which must be of the default's type."""
@@ -68,10 +101,18 @@ class Tokens:
         id = self.get(f"{name}_token_id", default)
         return self.pieces.texts[id] if 0 <= id < len(self.pieces.texts) else ""
 
-    def _end_tokens(self) -> list[str]:
-        found = _END_TOKENS.intersection(self.pieces.texts)
-        known = (text for text in found if found.isdisjoint(_NO_END_BESIDE.get(text, ())))
-        return sorted({*known, self._by_key("eot"), self._by_key("eom")} - {""})
+    def _ends_by_text(self, present: set[str]) -> list[str]:
+        found = present & _END_TOKENS.union(_END_TOKENS_BY_SPLIT.get(self.get("pre", ""), ()))
+        return [text for text in found if present.isdisjoint(_NO_END_BESIDE.get(text, ()))]
+
+    def _fills_by_text(self, present: set[str]) -> dict[str, str]:
+        """Find the token for each role in `_FILL_TOKENS` that the file gives no id for."""
+        return {
+            role: found
+            for role, texts in _FILL_TOKENS.items()
+            if not (self._by_key(role) or self._by_key(_OLD_FILL_KEYS.get(role, role)))
+            and (found := next((text for text in texts if text in present), ""))
+        }
 
     def _says(self, key: str, parts: tuple[str, ...]) -> bool:
         return any(part in str(self._metadata.get(key)).lower() for part in parts)
@@ -84,7 +125,7 @@ class Tokens:
         }
         if "cls" in usual_ids:
             named["cls"] = named.pop("bos") or self._by_key("cls", usual_ids["cls"])
-        special = {*pieces.named(Kind.UNKNOWN, Kind.CONTROL), *self.ends}
+        special = {*pieces.named(Kind.UNKNOWN, Kind.CONTROL), *self._special}
         strips = self._says(*_STRIPPING_RIGHT)
         added = {
             text: AddedToken(
