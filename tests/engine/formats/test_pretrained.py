@@ -1,6 +1,7 @@
 """Model folders, the real Hub, and a Hub on loopback that fails on demand."""
 
 import codecs
+import contextlib
 import hashlib
 import json
 import pickle
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import transformers
@@ -231,7 +233,7 @@ def test_missing_things_are_named(tmp_path):
     with pytest.raises(LoadError, match=r"has no tokenizer\.json"):
         read_pretrained(tmp_path)
     with pytest.raises(LoadError, match="gone: not a folder, and not a Hub id"):
-        read_pretrained(tmp_path / "gone")
+        read_pretrained(f"{tmp_path}/gone")
     with pytest.raises(LoadError, match="gone: No such file"):
         read_file(tmp_path / "gone")
 
@@ -275,14 +277,16 @@ class FakeHub(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, self.path.partition("?")[0]
         hub.requests.append((path, self.headers["Authorization"]))
-        if hub.failing and hub.failing in path:
+        if hub.hang:
+            self.hang(hub.hang)
+        elif hub.failing and hub.failing in path:
             self.reply(403)
         elif "org/model/" not in path:
             self.reply(404, error="RepoNotFound")
-        elif not re.search(f"/(main|{COMMIT})", path):
+        elif not re.search(f"/(main|{hub.commit})", path):
             self.reply(404, error="RevisionNotFound")
         elif "/revision/" in path:
-            self.reply(200, json.dumps({"id": "org/model", "sha": COMMIT}).encode())
+            self.reply(200, json.dumps({"id": "org/model", "sha": hub.commit}).encode())
         elif "/tree/" in path:
             tree = [
                 {"type": "file", "path": name, "size": len(data), "oid": etag(data)}
@@ -296,11 +300,18 @@ class FakeHub(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def hang(self, drip):
+        """Never finish the headers. Each drip would start a socket's timeout anew."""
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Wait: ")
+        with contextlib.suppress(OSError):
+            while not self.server.ended.wait(0.02):
+                self.wfile.write(drip.strip())
+
     def reply(self, status, body=b"", error=""):
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("ETag", etag(body))
-        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("X-Repo-Commit", self.server.commit)
         self.send_header("X-Error-Code", error)
         self.end_headers()
         if self.command == "GET":
@@ -317,7 +328,8 @@ def etag(data):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), FakeHub) as server:
-        server.requests, server.failing = [], None
+        server.requests, server.failing, server.commit = [], None, COMMIT
+        server.hang, server.ended = None, threading.Event()
         server.files = {
             "tokenizer.json": json.dumps(TOKENIZER).encode(),
             "additional_chat_templates/rag.jinja": b"rag",
@@ -330,8 +342,10 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", endpoint)
+        monkeypatch.setattr("tokenwire.engine._formats.hub._quiet_until", {})
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
+        server.ended.set()
         server.shutdown()
 
 
@@ -388,12 +402,40 @@ def test_offline_a_file_that_is_not_known_to_be_absent_is_named(hub, monkeypatch
     assert not [r for r in caplog.records if r.name.startswith("tokenwire")]
 
 
-def test_offline_a_listed_file_that_was_never_fetched_is_named_too(hub, monkeypatch, caplog):
+def test_offline_a_listed_file_that_was_never_fetched_is_refused(hub, monkeypatch):
     hub.files["added_tokens.json"] = b"{}"
-    snapshot_download("org/model", allow_patterns=["tokenizer.json", "*.jinja"])
+    snapshot_download("org/model", allow_patterns=["tokenizer.json"])
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert read_pretrained("org/model").config.chat_templates == {"rag": "rag"}
-    assert "org/model: the Hub cache lacks added_tokens.json, which" in caplog.text
+    with pytest.raises(LoadError, match=r"lacks added_tokens\.json, .*rag\.jinja.*load it once"):
+        read_pretrained("org/model")
+    for offline in False, True:
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        assert read_pretrained("org/model").config.chat_templates == {"rag": "rag"}
+
+
+def test_a_new_commit_replaces_a_complete_cache(hub, monkeypatch):
+    read_pretrained("org/model")
+    hub.commit, hub.files["chat_template.jinja"] = "d" * 40, b"new"
+    for offline in False, True:
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        assert read_pretrained("org/model").config.chat_templates["default"] == "new"
+
+
+@pytest.mark.parametrize("drip", [b" ", b"."], ids=["silent", "dripping"])
+def test_a_hub_that_hangs_is_waited_for_once_and_only_until_the_timeout(hub, monkeypatch, drip):
+    first = read_pretrained("org/model")
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.3)
+    hub.hang, hub.requests = drip, []
+    assert read_pretrained("org/model") == read_pretrained("org/model") == first
+    assert len(hub.requests) <= 1
+    with pytest.raises(LoadError, match=r"^org/uncached: .*no answer within HF_HUB_ETAG_TIMEOUT"):
+        read_pretrained("org/uncached")
+
+
+def test_a_path_object_is_never_a_hub_id(hub):
+    with pytest.raises(LoadError, match=r"^org/model: no such file or folder"):
+        Tokenizer.from_pretrained(Path("org/model"))
+    assert not hub.requests
 
 
 def test_a_complete_cache_outlasts_the_hub(hub):

@@ -2,67 +2,168 @@
 
 import fnmatch
 import logging
+import time
 from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
+from threading import Thread
+from typing import NamedTuple
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._forking import IMPORTING
 
 _log = logging.getLogger(__name__)
 
+# After a Hub has failed to answer in time, cached repositories load without it for this many
+# seconds. So a server with several of them waits once, and not once for each.
+_QUIET_PERIOD = 60.0
+# By the Hub's address, when that period ends.
+_quiet_until: dict[str, float] = {}
+
+
+class Snapshot(NamedTuple):
+    """One commit of a repository, as the cache has it."""
+
+    # It is named after the commit.
+    folder: Path
+    # The names of all the repository's files. A cache that was filled file by file has none.
+    listed: list[str]
+
+    def missing(self, patterns: Sequence[str]) -> list[str]:
+        matching = (name for pattern in patterns for name in fnmatch.filter(self.listed, pattern))
+        return [name for name in matching if not (self.folder / name).exists()]
+
 
 def download(
     repository: str, patterns: Sequence[str], revision: str | None, token: str | None
-) -> tuple[Path, list[str]]:
-    """The folder in the shared cache that holds each of the repository's files that match, and
-    the names of all its files, where they are known.
-
-    Offline, only the first pattern is insisted on, and a gap in the rest is a warning.
-    """
+) -> Snapshot:
+    """Return a snapshot that holds each of the repository's files that match the patterns."""
     # Importing this takes longer than loading a small tokenizer, and local files never need it.
     with IMPORTING:
         import huggingface_hub as hub
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.errors import CachedRepoTreeNotFoundError
-        from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    offline, guessed = hub.is_offline_mode(), []
+        # The package imports its modules at their first use, which must be under this lock.
+        _ = hub.snapshot_download, hub.get_cached_repo_tree, hub.repo_info
+
+    offline = hub.is_offline_mode()
     try:
-        with disable_progress_bars():
-            wanted = list(patterns[:1] if offline else patterns)
-            folder = Path(
-                snapshot_download(repository, revision=revision, token=token, allow_patterns=wanted)
-            )
-        # When the Hub fails, snapshot_download settles for whatever is cached. That could be
-        # tokenizer.json without its chat template, and only the list of files can tell.
-        try:
-            listed = [f.path for f in hub.get_cached_repo_tree(repository, revision=folder.name)]
-        except CachedRepoTreeNotFoundError:
-            if offline:
-                listed, guessed = [], _not_known_absent(repository, folder.name, patterns)
-            else:
-                listed = hub.list_repo_files(repository, revision=folder.name, token=token)
+        if offline:
+            snapshot = _cached(repository, revision)
+        else:
+            snapshot = _up_to_date(repository, patterns, revision, token)
     except Exception as error:  # The errors of the Hub and of its HTTP client share no base.
         raise LoadError(f"{repository}: {_explain(error, revision)}") from error
-    matching = (name for pattern in patterns for name in fnmatch.filter(listed or guessed, pattern))
-    missing = [name for name in matching if not (folder / name).exists()]
-    if missing and not offline:
-        raise LoadError(f"{repository}: the Hub failed before {missing[0]} was fetched; try again")
-    if missing:
+    # Without this check, a tokenizer.json could load without its chat template or its end ids.
+    if missing := ", ".join(snapshot.missing(patterns)):
+        if not offline:
+            raise LoadError(f"{repository}: the Hub failed before {missing} was fetched; try again")
+        raise LoadError(
+            f"{repository}: the Hub cache lacks {missing}, which the repository has; "
+            "load it once without HF_HUB_OFFLINE"
+        )
+    if not snapshot.listed and (unknown := _not_known_absent(repository, snapshot, patterns)):
         _log.warning(
             "%s: the Hub cache lacks %s, which the repository may have, so end ids, templates and "
             "the fingerprint may differ; load it once without HF_HUB_OFFLINE",
             repository,
-            ", ".join(missing),
+            ", ".join(unknown),
         )
-    return folder, listed
+    return snapshot
 
 
-def _not_known_absent(repository: str, commit: str, patterns: Sequence[str]) -> list[str]:
+def _cached(repository: str, revision: str | None) -> Snapshot:
+    """Return whatever the cache has of a revision, without a request."""
+    from huggingface_hub import errors, get_cached_repo_tree, snapshot_download
+
+    folder = Path(
+        snapshot_download(repository, revision=revision, allow_patterns=[], local_files_only=True)
+    )
+    try:
+        files = get_cached_repo_tree(repository, revision=folder.name)
+    except errors.CachedRepoTreeNotFoundError:
+        files = []
+    return Snapshot(folder, [file.path for file in files])
+
+
+def _up_to_date(
+    repository: str, patterns: Sequence[str], revision: str | None, token: str | None
+) -> Snapshot:
+    """Fetch the files, unless the cache has them all and the Hub names no newer commit."""
+    from huggingface_hub import errors, list_repo_files, snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    cached = None
+    with suppress(errors.LocalEntryNotFoundError):
+        cached = _cached(repository, revision)
+    if cached is None or not cached.listed or cached.missing(patterns):
+        # The download has no time limit for its first request, so find out whether the Hub answers.
+        _latest_commit(repository, revision, token)
+    elif not _is_outdated(cached, repository, revision, token):
+        return cached
+    with disable_progress_bars():
+        wanted = list(patterns)
+        folder = Path(
+            snapshot_download(repository, revision=revision, token=token, allow_patterns=wanted)
+        )
+    # When the Hub fails, snapshot_download settles for whatever is cached, which may have no list.
+    listed: list[str] = []
+    with suppress(errors.LocalEntryNotFoundError):  # no folder is made if no file matches
+        listed = _cached(repository, folder.name).listed
+    return Snapshot(
+        folder, listed or list_repo_files(repository, revision=folder.name, token=token)
+    )
+
+
+def _is_outdated(
+    cached: Snapshot, repository: str, revision: str | None, token: str | None
+) -> bool:
+    """Whether the Hub has a newer commit. A Hub that fails or hangs is taken to have none."""
+    from huggingface_hub import constants, errors
+
+    commit = cached.folder.name
+    if revision == commit or time.monotonic() < _quiet_until.get(constants.ENDPOINT, 0):
+        return False
+    try:
+        return _latest_commit(repository, revision, token) != commit
+    except errors.RevisionNotFoundError:
+        raise
+    except Exception:
+        return False
+
+
+def _latest_commit(repository: str, revision: str | None, token: str | None) -> str | None:
+    """Ask the Hub which commit a revision means, and wait for at most HF_HUB_ETAG_TIMEOUT.
+
+    The HTTP client's own limit starts anew for each address of a host and for each byte that
+    arrives, and leaves out looking up the host. So the request runs in a thread that can be left.
+    """
+    from huggingface_hub import constants, repo_info
+
+    seconds, answer = constants.HF_HUB_ETAG_TIMEOUT, Future[str | None]()
+    named = revision or constants.DEFAULT_REVISION
+
+    def ask() -> None:
+        try:
+            # This limit only ends the thread, so it must not come before the one below.
+            info = repo_info(repository, revision=named, token=token, timeout=seconds + 1)
+            answer.set_result(info.sha)
+        except Exception as error:
+            answer.set_exception(error)
+
+    Thread(target=ask, daemon=True).start()
+    try:
+        return answer.result(seconds)
+    except TimeoutError:
+        _quiet_until[constants.ENDPOINT] = time.monotonic() + _QUIET_PERIOD
+        raise TimeoutError(f"no answer within HF_HUB_ETAG_TIMEOUT, {seconds:g} s") from None
+
+
+def _not_known_absent(repository: str, snapshot: Snapshot, patterns: Sequence[str]) -> list[str]:
     """A cache that was filled file by file has no list, but remembers what it did not find."""
     from huggingface_hub import try_to_load_from_cache
 
-    names = (name for name in patterns if "*" not in name)
+    names, commit = (name for name in patterns if "*" not in name), snapshot.folder.name
     return [n for n in names if try_to_load_from_cache(repository, n, revision=commit) is None]
 
 

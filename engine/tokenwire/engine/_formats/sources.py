@@ -54,14 +54,19 @@ def read_pretrained(
     token: str | None = None,
     given: Given = _NOTHING,
 ) -> Spec:
-    """Read a model folder, one file with its folder, or else the Hub repository of that name."""
+    """Read a model folder, one file with its folder, or else the Hub repository of that name.
+
+    Only a str can be a Hub id. A `Path` that leads nowhere is an error.
+    """
     name = os.fspath(source)
     if os.path.isfile(name):  # noqa: PTH113  (a Path raises on too long a name)
         return reading.read(Path(name), name, given, with_folder=True)
     if os.path.isdir(name):  # noqa: PTH112  (Path("") would be the current folder)
         path = Path(name, _main_file(name, _names_in(Path(name))))
-    else:
+    elif isinstance(source, str):
         path = _download(name, revision, token)
+    else:
+        raise LoadError(f"{name}: no such file or folder; give a Hub id as a str, and not a path")
     return reading.read(path, f"{name.rstrip('/')}/{path.name}", given, with_folder=True)
 
 
