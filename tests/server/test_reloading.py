@@ -192,3 +192,31 @@ async def test_a_changed_file_is_tried_again_until_its_sources_load(tmp_path, mo
     reloader.ask()  # a SIGHUP that fails too does not end the tries
     assert [await loads_by(seconds) for seconds in (16, 31, 1000)] == [3, 4, 4]
     assert (adopt.await_count, reloader.keys) == (1, {"m": "key"})
+
+
+@pytest.mark.parametrize(
+    "config",
+    [None, '[tokenizers]\nm = "models/tuned"', 'tokenizer = "m=models/tuned"'],
+    ids=["flag", "table", "key"],
+)
+@pytest.mark.parametrize("config_folder", [".", "elsewhere"])
+async def test_a_folder_that_is_renamed_never_becomes_a_hub_id(
+    tmp_path, monkeypatch, caplog, config, config_folder
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    folder, path = byte_model(tmp_path / "models/tuned"), tmp_path / config_folder / "config"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(config or "")
+    flags = None if config else ["m=models/tuned"]
+    reloader = reloading.Reloader(Settings(config=path, tokenizer=flags))
+    adopt = mock.AsyncMock()
+    folder.rename(tmp_path / "models/old")
+    for _ in range(3):
+        await reloader.poll(adopt)
+    assert not caplog.records  # the file is unchanged, so nothing was tried
+
+    reloader.ask()
+    await reloader.poll(adopt)
+    assert caplog.records[-1].cause == f"m: {folder}: No such file or directory"
+    adopt.assert_not_awaited()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import NAMES, checked
-from tokenwire.server.sources import Source, Sources, from_arguments
+from tokenwire.server.sources import Paths, Source, Sources, from_arguments
 
 _PREFIX = "TOKENWIRE_"
 # Those of the engine, the clients and the other commands, which may well share an environment.
@@ -28,15 +28,19 @@ class Config(NamedTuple):
     sources: Sources
 
 
-def read_config(path: Path) -> Config:
-    """Paths in it are taken from its own folder."""
+def read_config(path: Path, paths: Paths | None = None) -> Config:
+    """Read the file, and take the paths in it from its own folder.
+
+    Give the same `paths` at each reading, so that a source which was a path stays one.
+    """
     try:
         table = tomllib.loads(_text_of(path))
         listed, settings = table.pop("tokenizers", {}), _with_known_keys(table, NAMES - {"config"})
         for name, value in settings.items():
             value = checked(name, value)
             settings[name] = path.parent / _expanded(value) if isinstance(value, Path) else value
-        return Config(settings, _sources(settings.pop("tokenizer", None), listed, path.parent))
+        arguments = settings.pop("tokenizer", None)
+        return Config(settings, _sources(arguments, listed, path.parent, paths or Paths()))
     except (StartError, tomllib.TOMLDecodeError) as error:
         raise StartError(f"{path}: {error}") from None
 
@@ -80,7 +84,7 @@ def _nearest(name: str, known: list[str]) -> str:
     return get_close_matches(name, known, n=1, cutoff=0)[0]
 
 
-def _sources(arguments: list[str] | None, listed: object, folder: Path) -> Sources:
+def _sources(arguments: list[str] | None, listed: object, folder: Path, paths: Paths) -> Sources:
     if not isinstance(listed, dict):
         raise StartError("tokenizers must be a table of NAME = SOURCE")
     if arguments and listed:
@@ -95,7 +99,7 @@ def _sources(arguments: list[str] | None, listed: object, folder: Path) -> Sourc
         try:
             if _is_setting(name.replace("-", "_"), given):
                 raise StartError("that is a setting, and must stand above [tokenizers]")
-            sources[name] = _source(given, folder)
+            sources[name] = _source(given, folder, paths)
         except StartError as error:
             raise StartError(f"tokenizers.{name}: {error}") from None
     return sources
@@ -114,17 +118,15 @@ def _is_setting(name: str, given: object) -> bool:
     return not name.endswith("listen") or bool(_ADDRESS.fullmatch(given))
 
 
-def _source(given: Any, folder: Path) -> Source:
+def _source(given: Any, folder: Path, paths: Paths) -> Source:
     if isinstance(given, dict) and given and not given.keys() & _SOURCE_KEYS:
         raise StartError("it has no source; if a dot is part of its name, put that in quotes")
     table = _with_known_keys(given, _SOURCE_KEYS) if isinstance(given, dict) else {"source": given}
     special_tokens = table.pop("special_tokens", None)
     if not table.get("source") or not all(isinstance(value, str) for value in table.values()):
         raise StartError("it must be a source, or a table of strings with a source")
-    location, template = _expanded(table["source"]), table.get("chat_template")
-    # What is not there may be a Hub id, unless it can only be a path.
-    if os.path.exists(folder / location) or location.startswith("."):  # noqa: PTH110  (never raises)
-        location = str((folder / location).absolute())
+    location = paths.settle(_expanded(table["source"]), folder)
+    template = table.get("chat_template")
     if template is not None and "{{" not in template and "{%" not in template:
         template = _text_of(folder / _expanded(template))
     return Source(location, template, table.get("pattern"), special_tokens)

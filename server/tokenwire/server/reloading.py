@@ -6,13 +6,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from tokenwire.engine.unstable import DEFAULT_SOURCE
 from tokenwire.server.config import Config, read_config
 from tokenwire.server.errors import StartError
 from tokenwire.server.loading import Lineup, load_apart
 from tokenwire.server.settings import Settings
-from tokenwire.server.sources import Sources, from_arguments
+from tokenwire.server.sources import Paths, Sources, from_arguments
 from tokenwire.server.telemetry.metrics import Reading
 
 _log = logging.getLogger(__name__)
@@ -25,11 +26,13 @@ RETRY_INTERVAL = 15.0
 
 class Reloader:
     def __init__(self, settings: Settings) -> None:
-        self._path = settings.config
+        self._path, self._paths = settings.config, Paths()
         # The flag and its variable beat the file, as a whole.
         self._given = from_arguments(settings.tokenizer or ())
         self._at_start = config = self._read()
-        self.sources = self._given or config.sources or from_arguments([DEFAULT_SOURCE])
+        self.sources = self._settled(
+            self._given or config.sources or from_arguments([DEFAULT_SOURCE])
+        )
         # Each name's fingerprint, once they are loaded.
         self.keys: dict[str, str] = {}
         # What the file gave at the last look, and at the last reload. A fault is its text.
@@ -75,12 +78,19 @@ class Reloader:
             reading["tokenizer_info", "", (("tokenizer", name), ("fingerprint", key))] = 1
 
     def _read(self) -> Config:
-        return read_config(self._path) if self._path else Config({}, {})
+        return read_config(self._path, self._paths) if self._path else Config({}, {})
+
+    def _settled(self, sources: Sources) -> Sources:
+        """Make the paths among the flags' sources absolute, as the file's already are."""
+        return {
+            name: each._replace(location=self._paths.settle(each.location, Path()))
+            for name, each in sources.items()
+        }
 
     async def _reload(
         self, config: Config, adopt: Callable[[Lineup], Awaitable[None]], *, everything: bool
     ) -> None:
-        sources = self._wanted(config)
+        sources = self._settled(self._wanted(config))
         stale = {
             n: each for n, each in sources.items() if everything or each != self.sources.get(n)
         }

@@ -1,5 +1,6 @@
 """What the operator asks to have served, and under which names."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,30 @@ class Source(NamedTuple):
 
 
 Sources = dict[str, Source]
+
+
+class Paths:
+    """Tells paths from Hub ids, and remembers every path for as long as the server runs.
+
+    `models/tuned` is a folder if it exists, and otherwise a Hub id. If that were decided anew at
+    each reload, renaming the folder would have the server fetch a stranger's repository.
+    """
+
+    def __init__(self) -> None:
+        self._seen: set[Path] = set()
+
+    def settle(self, location: str, folder: Path) -> str:
+        """Return the absolute path if `location` is or ever was a path, and else leave it as it is.
+
+        A relative path is looked for in `folder`, and then in the working directory.
+        """
+        for path in (folder / location).absolute(), Path(location).absolute():
+            # Unlike Path.exists, this never raises, and it counts a link whose target has gone.
+            exists = bool(location) and os.path.lexists(path)
+            if exists or path in self._seen or location.startswith("."):
+                self._seen.add(path)
+                return str(path)
+        return location
 
 
 def from_arguments(arguments: Iterable[str]) -> Sources:
