@@ -17,13 +17,12 @@ from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from google.protobuf.message import Message
-from grpc import aio
-
-from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
+from grpc import StatusCode, aio
 
 from ._calls import Calls
 from ._channel import TLS, Endpoint
-from ._errors import ClientError, FailedPreconditionError, UnavailableError, error_of
+from ._connections import Connections, Place
+from ._errors import ClientError, UnavailableError, error_of
 from ._multiplexer import Multiplexer
 from ._script import Action, Dial, Pause, Script, T, Turn, Unary
 from ._streams import Batch, Reply, Single, Stream
@@ -44,40 +43,13 @@ P = ParamSpec("P")
 S = TypeVar("S", bound=Stream)
 
 
-class _Link:
-    """A channel for each value of `anywhere`.
-
-    An aio channel belongs to the loop that it was made on, so it is made by its first call. A
-    client can then be built at import time, before its loop exists.
-    """
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._channels: list[aio.Channel] = []
-        self._stubs: dict[bool, object] = {}
-        self._closed = False
-
-    def start(self, method: str, request: object, timeout: float | None, anywhere: bool) -> Any:
-        if self._closed:
-            raise FailedPreconditionError("the client is closed")
-        if anywhere not in self._stubs:
-            self._channels.append(self._endpoint.channel(aio, anywhere=anywhere))
-            self._stubs[anywhere] = TokenizerServiceStub(self._channels[-1])
-        call = getattr(self._stubs[anywhere], method)
-        return call(request, timeout=timeout, metadata=self._endpoint.metadata)
-
-    async def close(self) -> None:
-        self._closed = True
-        for channel in self._channels:
-            await channel.close()
-
-
 class _Driver:
     """Runs scripts. It holds at most one streaming call."""
 
-    def __init__(self, link: _Link) -> None:
-        self.link = link
+    def __init__(self, connections: Connections) -> None:
+        self.connections = connections
         self._call: Any = None
+        self._place: Place | None = None
         self._outbox: asyncio.Queue[Message | None] = asyncio.Queue()
 
     async def run(self, script: Script[T]) -> T:
@@ -99,25 +71,34 @@ class _Driver:
             self._call.cancel()
             self._outbox.put_nowait(None)  # gRPC's sending task waits on this queue
             self._call = None
+        self._note_end(StatusCode.CANCELLED)
+
+    def _note_end(self, code: StatusCode) -> None:
+        if self._place:
+            self._place.end(code)
 
     async def _perform(self, action: Action) -> Any:
         try:
             match action:
                 case Unary(method, request, timeout, anywhere):
-                    return await self.link.start(method, request, timeout, anywhere)
+                    with self.connections.take(anywhere) as place:
+                        return await place.start(method, request, timeout)
                 case Turn(requests):
                     for each in requests:
                         self._outbox.put_nowait(each)
-                    reply = await self._call.read()
-                    return reply if isinstance(reply, Message) else None
+                    if isinstance(reply := await self._call.read(), Message):
+                        return reply
+                    self._note_end(StatusCode.OK)
                 case Dial(method, timeout, anywhere):
                     self.hang_up()
                     self._outbox = asyncio.Queue()
                     sent = _until_none(self._outbox)
-                    self._call = self.link.start(method, sent, timeout, anywhere)
+                    self._place = self.connections.take(anywhere)
+                    self._call = self._place.start(method, sent, timeout)
                 case Pause(seconds):
                     await asyncio.sleep(seconds)
         except aio.AioRpcError as error:
+            self._note_end(error.code())
             raise error_of(error.code(), error.details()) from None
         except asyncio.CancelledError:
             # grpc.aio raises this for a call whose channel was closed, too. Only the cancellation
@@ -157,9 +138,9 @@ def _awaitable(
 
 
 class _Stream(Generic[S]):
-    def __init__(self, core: S, link: _Link) -> None:
+    def __init__(self, core: S, connections: Connections) -> None:
         self._core = core
-        self._driver = _Driver(link)
+        self._driver = _Driver(connections)
         self._lock = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -228,7 +209,8 @@ class AsyncClient:
         token: str | Path | None = None,
     ) -> None:
         self._core = Calls(tokenizer, timeout, retry_for)
-        self._driver = _Driver(_Link(Endpoint(address, tls, token)))
+        self._driver = _Driver(Connections(Endpoint(address, tls, token), aio, self._close_channel))
+        self._closing: set[asyncio.Task[None]] = set()
         self._lock = nullcontext()  # unary calls share no state
 
     encode = _awaitable(Calls.encode)
@@ -254,7 +236,7 @@ class AsyncClient:
     ) -> AsyncGenerator[list[Encoding], None]:
         """Encode batch after batch, in order, reading a few ahead to keep the server busy."""
         encoder = self._core.encoder(fields, options)
-        async with _Stream(encoder, self._driver.link) as stream:
+        async with _Stream(encoder, self._driver.connections) as stream:
             async for batch in _each(batches):
                 encoder.add(batch)
                 if encoder.full():
@@ -264,21 +246,21 @@ class AsyncClient:
 
     def decode_stream(self, **options: Unpack[StreamOptions]) -> AsyncDecodeStream:
         """Start decoding one sequence."""
-        return AsyncDecodeStream(self._core.single(options), self._driver.link)
+        return AsyncDecodeStream(self._core.single(options), self._driver.connections)
 
     def decode_chat_stream(
         self, *, tools: Tools | None = None, **options: Unpack[StreamOptions]
     ) -> AsyncChatStream:
         """Start reading one reply: its content, reasoning and calls."""
-        return AsyncChatStream(self._core.reply(tools, options), self._driver.link)
+        return AsyncChatStream(self._core.reply(tools, options), self._driver.connections)
 
     def decode_batch_stream(self, **options: Unpack[CallOptions]) -> AsyncDecodeBatchStream:
         """Start a stream that sequences join and leave."""
-        return AsyncDecodeBatchStream(self._core.batch(options), self._driver.link)
+        return AsyncDecodeBatchStream(self._core.batch(options), self._driver.connections)
 
     def multiplexer(self, **options: Unpack[CallOptions]) -> Multiplexer:
         """Start a batch stream that many tasks share, each with a stream of its own."""
-        driver = _Driver(self._driver.link)
+        driver = _Driver(self._driver.connections)
         return Multiplexer(self._core.batch(options), driver.run, driver.hang_up)
 
     async def stream_text(
@@ -296,7 +278,12 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Close the connections, and with them any call in flight."""
-        await self._driver.link.close()
+        self._driver.connections.close()
+        await asyncio.gather(*self._closing)
+
+    def _close_channel(self, channel: aio.Channel) -> None:
+        self._closing.add(task := asyncio.create_task(channel.close()))
+        task.add_done_callback(self._closing.discard)
 
     async def __aenter__(self) -> Self:
         return self

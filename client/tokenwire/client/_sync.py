@@ -11,12 +11,12 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 import grpc
 from google.protobuf.message import Message
-
-from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
+from grpc import StatusCode
 
 from ._calls import Calls
 from ._channel import TLS, Endpoint
-from ._errors import ClientError, FailedPreconditionError, error_of
+from ._connections import Connections, Place
+from ._errors import ClientError, error_of
 from ._script import Action, Dial, Pause, Script, T, Turn, Unary
 from ._streams import Batch, Reply, Single, Stream
 from ._values import (
@@ -36,31 +36,13 @@ P = ParamSpec("P")
 S = TypeVar("S", bound=Stream)
 
 
-class _Link:
-    """A channel for each value of `anywhere`. One connects only when it is first used."""
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._channels = [endpoint.channel(grpc, anywhere=each) for each in (False, True)]
-        self._stubs = list(map(TokenizerServiceStub, self._channels))
-        self._metadata = endpoint.metadata
-
-    def start(self, method: str, request: object, timeout: float | None, anywhere: bool) -> Any:
-        if not (stubs := self._stubs):
-            raise FailedPreconditionError("the client is closed")
-        return getattr(stubs[anywhere], method)(request, timeout=timeout, metadata=self._metadata)
-
-    def close(self) -> None:
-        self._stubs = []
-        for channel in self._channels:
-            channel.close()
-
-
 class _Driver:
     """Runs scripts. It holds at most one streaming call."""
 
-    def __init__(self, link: _Link) -> None:
-        self.link = link
+    def __init__(self, connections: Connections) -> None:
+        self.connections = connections
         self._call: Any = None
+        self._place: Place | None = None
         self._outbox: SimpleQueue[Message | None] = SimpleQueue()
 
     def run(self, script: Script[T]) -> T:
@@ -82,24 +64,34 @@ class _Driver:
             self._call.cancel()
             self._outbox.put(None)  # gRPC's sending thread waits on this queue
             self._call = None
+        self._note_end(StatusCode.CANCELLED)
+
+    def _note_end(self, code: StatusCode) -> None:
+        if self._place:
+            self._place.end(code)
 
     def _perform(self, action: Action) -> Any:
         try:
             match action:
                 case Unary(method, request, timeout, anywhere):
-                    return self.link.start(method, request, timeout, anywhere)
+                    with self.connections.take(anywhere) as place:
+                        return place.start(method, request, timeout)
                 case Turn(requests):
                     for each in requests:
                         self._outbox.put(each)
-                    return next(self._call, None)
+                    if (reply := next(self._call, None)) is None:
+                        self._note_end(StatusCode.OK)
+                    return reply
                 case Dial(method, timeout, anywhere):
                     self.hang_up()
                     self._outbox = SimpleQueue()
                     sent = iter(self._outbox.get, None)
-                    self._call = self.link.start(method, sent, timeout, anywhere)
+                    self._place = self.connections.take(anywhere)
+                    self._call = self._place.start(method, sent, timeout)
                 case Pause(seconds):
                     time.sleep(seconds)
         except grpc.RpcError as error:
+            self._note_end(error.code())
             raise error_of(error.code(), error.details()) from None
         return None
 
@@ -119,9 +111,9 @@ def _blocking(
 
 
 class _Stream(Generic[S]):
-    def __init__(self, core: S, link: _Link) -> None:
+    def __init__(self, core: S, connections: Connections) -> None:
         self._core = core
-        self._driver = _Driver(link)
+        self._driver = _Driver(connections)
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -198,7 +190,8 @@ class Client:
         token: str | Path | None = None,
     ) -> None:
         self._core = Calls(tokenizer, timeout, retry_for)
-        self._driver = _Driver(_Link(Endpoint(address, tls, token)))
+        endpoint = Endpoint(address, tls, token)
+        self._driver = _Driver(Connections(endpoint, grpc, lambda channel: channel.close()))
         self._lock = nullcontext()  # unary calls share no state
 
     encode = _blocking(Calls.encode)
@@ -224,7 +217,7 @@ class Client:
     ) -> Generator[list[Encoding], None, None]:
         """Encode batch after batch, in order, reading a few ahead to keep the server busy."""
         encoder = self._core.encoder(fields, options)
-        with _Stream(encoder, self._driver.link) as stream:
+        with _Stream(encoder, self._driver.connections) as stream:
             for batch in batches:
                 encoder.add(batch)
                 if encoder.full():
@@ -234,17 +227,17 @@ class Client:
 
     def decode_stream(self, **options: Unpack[StreamOptions]) -> DecodeStream:
         """Start decoding one sequence."""
-        return DecodeStream(self._core.single(options), self._driver.link)
+        return DecodeStream(self._core.single(options), self._driver.connections)
 
     def decode_chat_stream(
         self, *, tools: Tools | None = None, **options: Unpack[StreamOptions]
     ) -> ChatStream:
         """Start reading one reply: its content, reasoning and calls."""
-        return ChatStream(self._core.reply(tools, options), self._driver.link)
+        return ChatStream(self._core.reply(tools, options), self._driver.connections)
 
     def decode_batch_stream(self, **options: Unpack[CallOptions]) -> DecodeBatchStream:
         """Start a stream that sequences join and leave."""
-        return DecodeBatchStream(self._core.batch(options), self._driver.link)
+        return DecodeBatchStream(self._core.batch(options), self._driver.connections)
 
     def stream_text(
         self, ids: Iterable[Ids], **options: Unpack[StreamOptions]
@@ -261,7 +254,7 @@ class Client:
 
     def close(self) -> None:
         """Close the connections, and with them any call in flight."""
-        self._driver.link.close()
+        self._driver.connections.close()
 
     def __enter__(self) -> Self:
         return self

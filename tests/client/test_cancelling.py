@@ -1,0 +1,80 @@
+"""The HTTP port closes a connection at its 201st cancellation, and our clients never get there."""
+
+import asyncio
+import contextlib
+
+import psutil
+import pytest
+
+from tests.server.support import byte_model
+from tests.serving import free_address, metric, serving, until
+from tokenwire.client import AsyncClient, Client, DeadlineExceededError
+
+CHAT = [{"role": "user", "content": "hi"}]
+RUNAWAY = {"spin": 99999}
+
+
+@pytest.fixture(scope="module")
+def web(tmp_path_factory):
+    metrics, model = free_address(), byte_model(tmp_path_factory.mktemp("cancelling") / "model")
+    with serving("--tokenizer", model, "--metrics-listen", metrics, http=True) as (address, _):
+        yield address, lambda *name, **labels: metric(metrics, *name, **labels)
+
+
+@contextlib.asynccontextmanager
+async def bystander(web):
+    """A client with a stream that must not notice what the block does.
+
+    A stream whose connection was closed would resume unseen, so the server's count has to tell.
+    """
+    address, read = web
+    await until(lambda: read("open_sequences") == 0)
+    async with AsyncClient(address) as client, client.decode_stream() as stream:
+        assert await stream.step(120) == "x"
+        yield client
+        await until(lambda: read("open_sequences") <= 1 and read("queue_bytes") == 0)
+        assert read("open_sequences") == 1
+        assert await stream.step(121) == "y"
+
+
+async def test_streams_that_are_abandoned_one_by_one(web):
+    async with bystander(web) as client:
+        for _ in range(450):
+            async with client.decode_stream() as abandoned:
+                assert await abandoned.step(120) == "x"
+
+
+async def test_streams_that_are_abandoned_together(web):
+    async with bystander(web) as client, contextlib.AsyncExitStack() as stack:
+        streams = [await stack.enter_async_context(client.decode_stream()) for _ in range(450)]
+        assert await asyncio.gather(*(each.step(120) for each in streams)) == ["x"] * 450
+
+
+async def test_calls_that_are_cancelled_together(web):
+    async with bystander(web) as client:
+        calls = [client.encode_chat(CHAT, template_kwargs=RUNAWAY) for _ in range(250)]
+        together = asyncio.gather(*calls)
+        await until(lambda: web[1]("queue_tasks") == 249)
+        together.cancel()
+        await asyncio.wait([together])
+
+
+async def test_calls_that_time_out_together(web):
+    async with bystander(web) as client:
+        calls = [client.encode_chat(CHAT, template_kwargs=RUNAWAY, timeout=1) for _ in range(250)]
+        errors = await asyncio.gather(*calls, return_exceptions=True)
+        assert set(map(type, errors)) == {DeadlineExceededError}
+
+
+async def test_the_blocking_client_replaces_its_connections_and_closes_the_old_ones(web):
+    def connections():
+        port = int(web[0].split(":")[1])
+        return sum(each.raddr[1:] == (port,) for each in psutil.Process().net_connections())
+
+    with Client(web[0]) as client, client.decode_stream() as kept:
+        assert kept.step(120) == "x"
+        for _ in range(450):
+            with client.decode_stream() as abandoned:
+                assert abandoned.step(120) == "x"
+        await until(lambda: web[1]("open_sequences") <= 1 and connections() <= 2)
+        assert web[1]("open_sequences") == 1
