@@ -46,7 +46,15 @@ def over_grpc(address, received):
     server.add_insecure_port(address)
     server.start()
     try:
-        yield {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
+        # As deployment templates leave them. The specification allows all of these.
+        yield {
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "GRPC",
+            "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": "",
+            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "",
+            "OTEL_EXPORTER_OTLP_COMPRESSION": "",
+            "OTEL_TRACES_EXPORTER": "Console, OTLP",
+            "OTEL_PROPAGATORS": "TraceContext",
+        }
     finally:
         server.stop(0)
 
@@ -78,15 +86,17 @@ async def test_a_calls_span_joins_its_callers_trace_with_queue_and_work(model, r
 
 
 @pytest.mark.parametrize(
-    "switch", [{"OTEL_SDK_DISABLED": "true"}, {"OTEL_TRACES_EXPORTER": "none"}]
+    "switch",
+    [{"OTEL_SDK_DISABLED": each} for each in ("true", "TRUE ")]
+    + [{"OTEL_TRACES_EXPORTER": each} for each in ("none", "NONE")],
 )
-def test_there_is_no_tracer_unless_one_is_asked_for(monkeypatch, switch):
+def test_there_is_no_tracer_unless_one_is_asked_for(monkeypatch, caplog, switch):
     assert tracer_from_environment() is None
     for name, value in (
         switch | {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{free_address()}"}
     ).items():
         monkeypatch.setenv(name, value)
-    assert tracer_from_environment() is None
+    assert (tracer_from_environment(), caplog.messages) == (None, [])
 
 
 @pytest.mark.parametrize("name", ["EXPORTER_OTLP_COMPRESSION", "BSP_MAX_QUEUE_SIZE"])
