@@ -134,6 +134,10 @@ def nested(depth):
         ({"messages": [{"content": [{"type": "text"}]}]}, r"^messages\[0\].content\[0\].text must"),
         ({"messages": [*HELLO, {"content": "\ud800"}]}, r"^messages\[1\].content has a lone"),
         (
+            {"messages": [HELLO[0] | {"tea": "\ud800"}], "template": "{{ messages[0].tea }}"},
+            r"^messages\[0\]\['tea'\] has a lone",
+        ),
+        (
             {"messages": [{"content": "a"}], "template": "{{ messages[0].role + ':' }}"},
             r"^messages\[0\].role must be a string, and so the chat template failed",
         ),

@@ -24,6 +24,7 @@ MEDIA = {
 }
 _OBJECTS = list[dict[str, Any]]
 _parse_json = json.JSONDecoder().decode
+_USUAL_KEYS = "role", "content", "name", "tool_calls", "tool_call_id", *REASONING_KEYS
 _OWN_ARGUMENTS = ("messages", "tools", "add_generation_prompt", "continue_final_message")
 
 
@@ -110,9 +111,9 @@ def find_surrogate(messages: list[Message]) -> None:
             try:
                 json.dumps([key, value], ensure_ascii=False, default=astuple).encode()
             except UnicodeError:
-                raise InputError(
-                    f"messages[{index}].{ascii(key)[1:-1]} has a lone surrogate"
-                ) from None
+                # Any other key is the caller's own text, and quotes keep that out of logs.
+                place = f".{key}" if key in _USUAL_KEYS else f"[{key[:100]!a}]"
+                raise InputError(f"messages[{index}]{place} has a lone surrogate") from None
 
 
 def _plain(value: Any, schema: Any, name: str) -> Any:
