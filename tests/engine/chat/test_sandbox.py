@@ -4,6 +4,7 @@ import contextlib
 import math
 
 import pytest
+from jinja2 import TemplateError
 from jinja2.ext import loopcontrols
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -25,13 +26,6 @@ def render(request):
             return run(source, variables, traced=traced).text
 
     return render
-
-
-def outcome(render, source, **variables):
-    try:
-        return render(source, **variables)
-    except Exception as error:
-        return "unsafe" if "unsafe" in str(error) else "failed"
 
 
 def in_jinja(source, **variables):
@@ -96,7 +90,15 @@ def test_every_attribute_of_data_is_as_in_jinja(render, value, access):
 )
 def test_a_template_does_what_it_would_in_jinja(render, source):
     x = {"items": 1, "_a": 2}
-    assert outcome(render, source, x=x) == outcome(in_jinja, source, x=x)
+    try:
+        expected = in_jinja(source, x=x)
+    except (TemplateError, TypeError) as error:
+        cause = f"{'TypeError: ' if isinstance(error, TypeError) else ''}{error}"
+        with pytest.raises(InputError) as caught:
+            render(source, x=x)
+        assert str(caught.value) == f"the chat template failed at line 1: {cause}"
+    else:
+        assert render(source, x=x) == expected
     assert x == {"items": 1, "_a": 2}
 
 
