@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import contextlib
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -62,12 +63,20 @@ def is_serving(address, credentials=None):
 
 @contextlib.contextmanager
 def serving(
-    *flags, address=None, workers=1, env=None, credentials=None, log=None, http=ON_HTTP_PORT
+    *flags,
+    address=None,
+    workers=1,
+    env=None,
+    credentials=None,
+    log=None,
+    http=ON_HTTP_PORT,
+    limits=None,
 ):
     """Run `tokenwire serve` with `flags`, and yield its address and process once it is SERVING.
 
     `credentials` are what the health check needs to reach a TLS server. The server's output goes
     to the file `log`, if there is one. With `http`, the address is that of `--http-listen`.
+    `limits` maps resources to the soft and hard limits that the server starts with.
     """
     address = address or free_address()
     ports = (
@@ -80,6 +89,9 @@ def serving(
             command, stdout=output, stderr=output, env={**os.environ, **(env or {})}
         )
         try:
+            # Its interpreter takes far longer to start than this does.
+            for kind, values in (limits or {}).items():
+                resource.prlimit(process.pid, kind, values)
             deadline = time.monotonic() + 120
             while not is_serving(address, credentials):
                 if process.poll() is not None or time.monotonic() > deadline:

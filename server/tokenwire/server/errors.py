@@ -13,7 +13,7 @@ _LONGEST_MESSAGE = 2000
 
 
 class StartError(TokenwireError):
-    """The server cannot start, or cannot reload. The message is one line for the operator."""
+    """The server cannot start, reload or reopen a port. The message is one line for an operator."""
 
 
 class Code(IntEnum):

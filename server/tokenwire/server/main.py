@@ -20,6 +20,7 @@ from tokenwire.server.reloading import POLLING_INTERVAL, Reloader
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.addresses import check_free
 from tokenwire.server.system.chores import keep_doing
+from tokenwire.server.system.descriptors import raise_descriptor_limit
 from tokenwire.server.system.malloc import use_one_arena
 from tokenwire.server.system.secrets import read_secrets
 from tokenwire.server.telemetry.logs import configure_logs
@@ -34,6 +35,7 @@ def serve(settings: Settings) -> None:
     if sys.byteorder != "little":
         raise StartError("the server sends arrays as they lie in memory, so needs little-endian")
     use_one_arena()
+    raise_descriptor_limit()
     configure_logs(settings)
     for facts in unknown_variables():
         _log.warning("unknown variable", extra=facts)
@@ -73,16 +75,16 @@ async def _run(settings: Settings, server: ServingProcess | Supervisor, reloader
 
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
-    with exposing(settings.metrics_listen, read_metrics):
-        async with (
-            server.running(),
-            keep_doing(partial(reloader.poll, server.adopt), POLLING_INTERVAL),
-        ):
-            _log.info("settings", extra=asdict(replace(settings, workers=settings.pool_size)))
-            facts = {"listen": settings.listen, "http": _url(settings)}
-            _log.info("serving", extra=facts | {"metrics": settings.metrics_listen})
-            await stop.wait()
-            _log.info("draining")
+    async with (
+        exposing(settings.metrics_listen, read_metrics),
+        server.running(),
+        keep_doing(partial(reloader.poll, server.adopt), POLLING_INTERVAL),
+    ):
+        _log.info("settings", extra=asdict(replace(settings, workers=settings.pool_size)))
+        facts = {"listen": settings.listen, "http": _url(settings)}
+        _log.info("serving", extra=facts | {"metrics": settings.metrics_listen})
+        await stop.wait()
+        _log.info("draining")
     _log.info("stopped")
 
 

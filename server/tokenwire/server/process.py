@@ -5,6 +5,7 @@ import contextlib
 import gc
 import sys
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 
 from tokenwire.engine import Tokenizer
 from tokenwire.server.core import parcels
@@ -23,6 +24,7 @@ from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.chores import keep_doing
 from tokenwire.server.system.links import LinkClosedError
+from tokenwire.server.system.listening import Listener, keeping_open
 from tokenwire.server.system.malloc import give_back_memory
 from tokenwire.server.system.secrets import Secrets
 from tokenwire.server.telemetry.metrics import Metrics, Reading
@@ -59,7 +61,7 @@ class ServingProcess:
         self._pool = Pool(settings, self._nursery.worker, self._health)
         self._scheduler = Scheduler(settings, self._pool)
         service = Service(self._gate, self._health, self._catalog, self._scheduler, self._ledger)
-        self._listeners: list[GrpcioListener | HttpListener]
+        self._listeners: list[Listener]
         self._listeners = [GrpcioListener(settings, secrets.tls, service)]
         if settings.http_listen:
             routes = Routes(self._gate, self._catalog, self._scheduler)
@@ -83,7 +85,8 @@ class ServingProcess:
             await stack.enter_async_context(sweeping)
             await stack.enter_async_context(keep_doing(self._tidy, _TIDYING_INTERVAL))
             stack.push_async_callback(self._drain)
-            yield
+            async with keeping_open(self._listeners, partial(self._health.set, "closed port")):
+                yield
 
     async def adopt(self, lineup: Lineup) -> None:
         """Serve these from now on. Until all are ready, here and for workers, nothing changes."""

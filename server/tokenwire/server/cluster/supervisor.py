@@ -156,6 +156,8 @@ class Supervisor:
             while True:
                 answer, _ = await member.child.link.receive()
                 member.unanswered = 0
+                if isinstance(answer, StartError):  # it has lost a port, and is ending
+                    raise answer
                 if answer == "adopted":
                     member.settled.set()
                 elif answer != "alive":

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Literal
 
-Trouble = Literal["stopping", "no workers"]
+Trouble = Literal["stopping", "no workers", "closed port"]
 
 
 class Health:

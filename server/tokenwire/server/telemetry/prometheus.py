@@ -3,16 +3,22 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from threading import Thread
 from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.registry import Collector
 
 from tokenwire.server.errors import StartError
 from tokenwire.server.system.addresses import host_and_port
+from tokenwire.server.system.listening import keeping_open
 from tokenwire.server.system.usage import usage_of_tree
 from tokenwire.server.telemetry.metrics import FAMILIES, Reading, reading_of
+
+# The seconds for which a caller may neither send nor read.
+_SILENCE = 10.0
 
 
 class _Page(Collector):
@@ -38,23 +44,56 @@ class _Page(Collector):
             yield metric
 
 
-@contextlib.contextmanager
-def exposing(
+class _Handler(WSGIRequestHandler):
+    # Or a caller who sends nothing would hold a thread and a descriptor for ever.
+    timeout = _SILENCE
+
+    def handle(self) -> None:
+        with contextlib.suppress(OSError):
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Scrapes are not logged."""
+
+
+class _MetricsListener:
+    def __init__(self, address: str, read: Callable[[], Coroutine[Any, Any, Reading]]) -> None:
+        self.address = address
+        self._registry = CollectorRegistry()
+        self._registry.register(_Page(read))
+        self._server: WSGIServer
+        self._thread: Thread
+
+    async def open(self) -> None:
+        host, port = host_and_port(self.address)
+        try:
+            self._server, self._thread = start_http_server(port, host, self._registry)
+        except OSError as error:
+            raise StartError(f"cannot listen on {self.address}: {error.strerror}") from None
+        self._server.RequestHandlerClass = _Handler
+
+    async def wait_ended(self) -> None:
+        while self._thread.is_alive():  # noqa: ASYNC110  (a thread's end cannot be awaited)
+            await asyncio.sleep(1)
+        self._server.server_close()
+
+    async def close(self, grace: float) -> None:
+        with self._server:
+            self._server.shutdown()
+
+
+@contextlib.asynccontextmanager
+async def exposing(
     address: str | None, read: Callable[[], Coroutine[Any, Any, Reading]]
-) -> Iterator[None]:
+) -> AsyncIterator[None]:
     """Serve the readings over HTTP, if there is an address to do so on."""
     if not address:
         yield
         return
-    registry = CollectorRegistry()
-    registry.register(_Page(read))
-    host, port = host_and_port(address)
+    listener = _MetricsListener(address, read)
+    await listener.open()
     try:
-        server, _ = start_http_server(port, host, registry)
-    except OSError as error:
-        raise StartError(f"cannot listen on {address}: {error.strerror}") from None
-    with server:
-        try:
+        async with keeping_open([listener]):
             yield
-        finally:
-            server.shutdown()
+    finally:
+        await listener.close(0)

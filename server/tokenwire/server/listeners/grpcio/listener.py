@@ -1,11 +1,15 @@
 """grpcio's server, from binding its port to closing it."""
 
+import asyncio
+import logging
+
 import grpc
 
 from tokenwire.server.errors import StartError
 from tokenwire.server.listeners.grpcio.handlers import Handlers
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
+from tokenwire.server.system.descriptors import connection_limit
 from tokenwire.server.system.secrets import Tls
 
 _NO_LIMIT = 2**31 - 1
@@ -13,18 +17,27 @@ _NO_LIMIT = 2**31 - 1
 
 class GrpcioListener:
     def __init__(self, settings: Settings, tls: Tls | None, service: Service) -> None:
-        self._settings, self._tls, self._service = settings, tls, service
+        self._settings, self._tls, self._handlers = settings, tls, Handlers(service)
+        self.address = settings.listen
         self._server: grpc.aio.Server
 
     async def open(self) -> None:
-        self._server = grpc.aio.server(
-            handlers=[Handlers(self._service)], options=_options(self._settings)
-        )
-        _bind(self._server, self._settings.listen, self._tls)
+        logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
+        self._server = grpc.aio.server(handlers=[self._handlers], options=_options(self._settings))
+        _bind(self._server, self.address, self._tls)
         await self._server.start()
+
+    async def wait_ended(self) -> None:
+        # Cancelling this wait would cancel the future that `stop` waits for too.
+        await asyncio.shield(self._server.wait_for_termination())
 
     async def close(self, grace: float) -> None:
         await self._server.stop(grace)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """gRPC logs an error when a caller leaves in the middle of a response, which is no fault."""
+    return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
 
 
 def _options(settings: Settings) -> list[tuple[str, int]]:
@@ -36,6 +49,7 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.server_max_unrequested_time_in_server", _NO_LIMIT),
         # It only tells a caller to make new calls elsewhere: open streams go on.
         ("grpc.max_connection_age_ms", round(min(age * 1000, _NO_LIMIT)) if age else _NO_LIMIT),
+        ("grpc.max_allowed_incoming_connections", connection_limit(settings.pool_size)),
         ("grpc.so_reuseport", settings.processes > 1),
         ("grpc.max_receive_message_length", settings.max_request_bytes),
         ("grpc.enable_channelz", False),  # its counters are not served, and cost every message

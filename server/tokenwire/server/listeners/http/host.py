@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import importlib
+import logging
 import os
 import socket
 import sys
@@ -16,6 +17,7 @@ from tokenwire.server.errors import StartError
 from tokenwire.server.listeners.http.app import Application
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.addresses import host_and_port
+from tokenwire.server.system.descriptors import connection_limit
 from tokenwire.server.system.secrets import Tls
 
 _MIB = 2**20
@@ -29,15 +31,19 @@ _LONGEST = 1e6
 class HttpListener:
     def __init__(self, settings: Settings, tls: Tls | None, application: Application) -> None:
         self._settings, self._tls, self._application = settings, tls, application
+        self.address = str(settings.http_listen)
+        # It stays open if the host ends, so callers wait in its backlog until the next one starts.
+        self._socket: socket.socket | None = None
         self._server: Server
         self._serving: asyncio.Task[None]
 
     async def open(self) -> None:
         # No setting stops its banner, which would be in neither of our formats of log.
         vars(importlib.import_module("h2corn._lib"))["emit_banner"] = lambda *_: None
+        logging.getLogger("asyncio").addFilter(_ONCE_FOR_EACH_ERROR)
         try:
             with _tls_options(self._tls) as tls:
-                config = Config(bind=(_bound(self._settings),), **_options(self._settings), **tls)
+                config = Config(bind=(self._bind(),), **_options(self._settings), **tls)
                 self._server = Server(self._application, config)
                 self._serving = asyncio.create_task(self._server.serve())
                 try:
@@ -46,18 +52,45 @@ class HttpListener:
                     await self._serving  # it has the same error, and must be told that it was seen
                     raise
         except (OSError, ValueError) as error:
-            raise StartError(f"cannot listen on {self._settings.http_listen}: {error}") from None
+            raise StartError(f"cannot listen on {self.address}: {error}") from None
+
+    async def wait_ended(self) -> BaseException | None:
+        """The host ends, with all of its connections, at the first `accept` that fails."""
+        await asyncio.wait([self._serving])
+        return self._serving.exception()
 
     async def close(self, grace: float) -> None:
         self._server.shutdown()
         await asyncio.wait([self._serving], timeout=grace)
+        if self._socket:
+            self._socket.close()
+
+    def _bind(self) -> str:
+        """Return the address in the host's terms, and open our socket for it if that is TCP."""
+        if self.address.startswith("unix:"):
+            return self.address
+        self._socket = self._socket or _tcp_socket(self.address, self._settings)
+        return f"fd://{self._socket.fileno()}"
 
 
-def _bound(settings: Settings) -> str:
+class _OnceForEachError(logging.Filter):
+    """A host that fails leaves its one error in hundreds of futures, and asyncio logs each."""
+
+    _last: object = None
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        error = record.exc_info and record.exc_info[1]
+        if not isinstance(error, OSError):
+            return True
+        is_new, self._last = error is not self._last, error
+        return is_new
+
+
+_ONCE_FOR_EACH_ERROR = _OnceForEachError()
+
+
+def _tcp_socket(address: str, settings: Settings) -> socket.socket:
     """The socket is ours, for options that its connections inherit and that the host has not."""
-    address = str(settings.http_listen)
-    if address.startswith("unix:"):
-        return address
     family, *_, target = socket.getaddrinfo(*host_and_port(address), type=socket.SOCK_STREAM)[0]
     dual = family == socket.AF_INET6 and target[0] == "::"
     listener = socket.create_server(
@@ -71,7 +104,7 @@ def _bound(settings: Settings) -> str:
         # Nothing else ends an HTTP/1.1 connection whose caller has stopped reading its reply.
         milliseconds = round(2000 * min(settings.idle_timeout, _LONGEST))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
-    return f"fd://{listener.detach()}"
+    return listener
 
 
 def _options(settings: Settings) -> dict[str, Any]:
@@ -83,6 +116,8 @@ def _options(settings: Settings) -> dict[str, Any]:
         "log_format": settings.log_format.value,
         # One thread keeps up with one loop, and a second would only be woken for nothing.
         "runtime_threads": 1,
+        # Further callers wait in the backlog.
+        "limit_connections": connection_limit(settings.pool_size),
         "max_concurrent_streams": max(settings.max_open_sequences, 1024),
         # The application refuses a large body itself, in the caller's own protocol.
         "max_request_body_size": 0,

@@ -1,0 +1,24 @@
+"""The limit on open file descriptors, which every connection counts against."""
+
+import contextlib
+import resource
+
+# A forked child closes every possible descriptor, and old C libraries do that one at a time.
+_ENOUGH = 2**17
+# Kept for the ports themselves, the event loops, child processes and a reload's files.
+_RESERVED = 64
+
+
+def raise_descriptor_limit() -> None:
+    """Raise the soft limit, often only 1,024, toward the hard one. Children inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _ENOUGH if hard == resource.RLIM_INFINITY else min(hard, _ENOUGH)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):  # macOS has a lower ceiling than it reports
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def connection_limit(workers: int) -> int:
+    """How many connections one port may have, so that the server can still replace a worker."""
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return max(soft - _RESERVED - workers, soft // 2)
