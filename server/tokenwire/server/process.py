@@ -16,8 +16,10 @@ from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.nursery import Nursery
 from tokenwire.server.core.pool import Pool
 from tokenwire.server.core.scheduler import Scheduler
+from tokenwire.server.listeners.grpcio.handlers import Handlers
 from tokenwire.server.listeners.grpcio.listener import GrpcioListener
 from tokenwire.server.listeners.http.app import Application
+from tokenwire.server.listeners.http.hangups import POLLING_INTERVAL, Hangups
 from tokenwire.server.listeners.http.host import HttpListener
 from tokenwire.server.loading import Lineup
 from tokenwire.server.rpc.service import Service
@@ -59,13 +61,14 @@ class ServingProcess:
         self._metrics.add_tokenizers(self._catalog.by_name)
         self._gate = Gate(settings, secrets.token, self._metrics, tracer_from_environment())
         self._pool = Pool(settings, self._nursery.worker, self._health)
-        self._scheduler = Scheduler(settings, self._pool)
+        self._scheduler = Scheduler(settings, self._pool, self._gate.queue_bytes.queued)
         service = Service(self._gate, self._health, self._catalog, self._scheduler, self._ledger)
-        self._listeners: list[Listener]
-        self._listeners = [GrpcioListener(settings, secrets.tls, service)]
+        handlers = Handlers(service, self._gate.queue_bytes.arriving)
+        self._listeners: list[Listener] = [GrpcioListener(settings, secrets.tls, handlers)]
+        self._hangups = Hangups()
         if settings.http_listen:
             routes = Routes(self._gate, self._catalog, self._scheduler)
-            application = Application(settings, service, routes, self._health)
+            application = Application(self._gate, service, routes, self._health, self._hangups)
             self._listeners.append(HttpListener(settings, secrets.tls, application))
         self._changing = asyncio.Lock()
         # What the oldest worker may hold. The nursery cannot say, as each fork updates it.
@@ -84,6 +87,8 @@ class ServingProcess:
             sweeping = keep_doing(self._gate.end_idle_calls, self._settings.idle_timeout / 10)
             await stack.enter_async_context(sweeping)
             await stack.enter_async_context(keep_doing(self._tidy, _TIDYING_INTERVAL))
+            watching = keep_doing(self._hangups.cancel_abandoned, POLLING_INTERVAL)
+            await stack.enter_async_context(watching)
             stack.push_async_callback(self._drain)
             async with keeping_open(self._listeners, partial(self._health.set, "closed port")):
                 yield
@@ -137,7 +142,8 @@ class ServingProcess:
     async def read_metrics(self) -> Reading:
         return self._metrics.read(
             open_sequences=self._ledger.count,
-            queue_bytes=self._scheduler.queued_bytes,
+            queue_bytes=self._gate.queue_bytes.queued.held,
+            unread_bytes=self._gate.queue_bytes.unread.held,
             queue_tasks=self._pool.waiting_tasks,
             worker_restarts=self._pool.restarts,
         )

@@ -115,7 +115,9 @@ class Settings:
 
     max_request_bytes: Annotated[int, _size("A request.", most=2**31 - 1)] = 32 * _MIB
     max_reply_bytes: Annotated[int, _size("A reply.")] = 128 * _MIB
-    max_queue_bytes: Annotated[int, _size("Requests held for workers.")] = 256 * _MIB
+    max_queue_bytes: Annotated[
+        int, _size("Each of these: arriving requests, queued requests, and unread responses.")
+    ] = 256 * _MIB
     max_batch_inputs: Annotated[int, _limit("Items in a batch.")] = 65_536
     max_stop_strings: Annotated[int, _limit("For a sequence.")] = 64
     max_stop_string_bytes: Annotated[int, _size("For each.")] = 1024

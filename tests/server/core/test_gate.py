@@ -151,21 +151,6 @@ async def test_a_stream_that_is_idle_and_drained_in_one_turn_gets_one_status(clo
     assert stream.exception().code is Code.UNAVAILABLE
 
 
-async def test_stalled_large_requests_refuse_others_but_for_a_sample(clock):
-    server = Server(max_queue_bytes=1000)
-    server.unary().caller.send(bytes(16_000))
-    stalled = [server.unary() for _ in range(32)]
-    sample, refused = server.unary(), server.unary()
-    await clock.run()
-    assert (sample.done(), refused.exception().code) == (False, Code.RESOURCE_EXHAUSTED)
-    await clock.run(0.3)
-    next_sample = server.unary()
-    next_sample.caller.send(b"a")
-    assert await next_sample == b"a"
-    for task in sample, *stalled:
-        task.cancel()
-
-
 async def test_a_call_that_carries_no_request_is_its_callers_leaving():
     call = Server().unary()
     call.caller.send(None)

@@ -38,6 +38,20 @@ async def test_calls_take_turns(start_pool, clock):
     assert b"".join(farm.workers[0].tasks) == b"12a3b4"
 
 
+async def test_batches_stop_taking_turns_while_their_parts_are_over_the_limit(start_pool, clock):
+    farm = await start_pool(max_queue_bytes=2)
+    parts = [b"1", b"2", b"3", b"4", b"5"], [b"a", b"b", b"c", b"d"], [b"!"]
+    calls = [call(farm, *each) for each in parts[:2]]
+    for step in range(10):
+        await clock.run()
+        calls += [call(farm, *parts[2])] if step == 2 else []
+        await clock.run()
+        farm.workers[0].answer()
+    await asyncio.gather(*calls)
+    assert b"".join(farm.workers[0].tasks) == b"12a34!5bcd"
+    assert tuple(map(replies, calls)) == parts
+
+
 async def test_the_first_tasks_error_wins_though_it_comes_last(start_pool, clock):
     farm = await start_pool(2)
     failing = call(farm, b"a", b"b", b"never")

@@ -7,6 +7,7 @@ import pytest
 from tokenwire.engine import Tokenizer, models
 from tokenwire.server.core import costs
 from tokenwire.server.core.catalog import Entry
+from tokenwire.server.core.queue_bytes import QueueBytes
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Job, Task
 from tokenwire.server.errors import Code, StatusError
@@ -24,8 +25,8 @@ def _encode(entry, text):
 
 @pytest.fixture
 async def farm(start_pool):
-    farm = await start_pool(max_queue_bytes=100 * KIB)
-    farm.scheduler = Scheduler(farm.settings, farm.pool)
+    farm = await start_pool()
+    farm.scheduler = Scheduler(farm.settings, farm.pool, QueueBytes(100 * KIB).queued)
     entry = Entry(Tokenizer(LETTERS), 2**20)
 
     async def run(size, cost, text):
@@ -47,9 +48,9 @@ async def test_cheap_work_never_waits_and_dear_work_goes_to_a_worker(farm, clock
     cheap, dear = farm.call(10, CHEAP), farm.call(10, DEAR)
     await clock.run()
     assert (cheap.result(), dear.done()) == (bytes(4), False)
-    assert farm.scheduler.queued_bytes == 32 * KIB
+    assert farm.scheduler.queued.held == 32 * KIB
     farm.workers[0].answer((WORKERS_REPLY, None))
-    assert (await dear, farm.scheduler.queued_bytes) == (WORKERS_REPLY, 0)
+    assert (await dear, farm.scheduler.queued.held) == (WORKERS_REPLY, 0)
 
 
 async def test_a_full_queue_refuses_all_but_cheap_work_until_a_caller_leaves(farm, clock):
@@ -57,10 +58,10 @@ async def test_a_full_queue_refuses_all_but_cheap_work_until_a_caller_leaves(far
     small, large, cheap = farm.call(10, DEAR), farm.call(40 * KIB, CHEAP), farm.call(10, CHEAP)
     await clock.run()
     assert small.exception().code is large.exception().code is Code.RESOURCE_EXHAUSTED
-    assert (cheap.result(), farm.scheduler.queued_bytes) == (bytes(4), 90 * KIB)
+    assert (cheap.result(), farm.scheduler.queued.held) == (bytes(4), 90 * KIB)
     held.cancel()
     await clock.run()
-    assert farm.scheduler.queued_bytes == 0
+    assert farm.scheduler.queued.held == 0
 
 
 async def test_an_empty_queue_takes_a_request_over_its_limit(farm, clock):
@@ -68,7 +69,7 @@ async def test_an_empty_queue_takes_a_request_over_its_limit(farm, clock):
     await clock.run()
     farm.workers[0].answer(StatusError(Code.INVALID_ARGUMENT, "no"))
     await clock.run()
-    assert (huge.exception().message, farm.scheduler.queued_bytes) == ("no", 0)
+    assert (huge.exception().message, farm.scheduler.queued.held) == ("no", 0)
 
 
 async def test_each_call_has_its_own_budget_for_detours(farm, clock):

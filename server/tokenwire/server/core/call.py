@@ -2,11 +2,13 @@
 
 import copy
 import hmac
+from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.gate import Caller, Gate
-from tokenwire.server.errors import Code, StatusError, status_of
+from tokenwire.server.core.queue_bytes import SMALL_MESSAGE, Share
+from tokenwire.server.errors import Code, StatusError, check_reply_size, status_of
 from tokenwire.server.telemetry.metrics import Counts
 from tokenwire.server.telemetry.traces import Trace
 
@@ -17,13 +19,14 @@ class Call:
     It is not a generator, which would cost as much as a short prompt does.
     """
 
-    __slots__ = ("_method", "_started", "caller", "counts", "gate", "trace")
+    __slots__ = ("_method", "_started", "_unread", "caller", "counts", "gate", "trace")
 
     def __init__(self, gate: Gate, method: str, caller: Caller) -> None:
         self.gate, self._method, self.caller = gate, method, caller
         # Those of its tokenizer, once it has chosen one.
         self.counts: Counts = gate.metrics.unnamed
         self.trace: Trace | None = None
+        self._unread: Share | None = None
 
     def __enter__(self) -> "Call":
         gate, self._started = self.gate, monotonic()
@@ -65,11 +68,40 @@ class Call:
             entry.check_pin(pinned)
         return entry
 
+    def hold(self, response: bytes) -> None:
+        """Count a finished response as unread, or refuse it if it is too large or has no room.
+
+        It is counted until `release`, or else until the listener has sent it.
+        """
+        check_reply_size(size := len(response), self.gate.settings.max_reply_bytes)
+        if size > SMALL_MESSAGE:
+            if not self._unread:
+                self._unread = Share(self.gate.queue_bytes.unread)
+                self.caller.when_sent(self._unread.clear)
+            self._unread.add(size)
+
+    def release(self, response: bytes) -> None:
+        """Stop counting a response that a stream has written."""
+        if self._unread and len(response) > SMALL_MESSAGE:
+            self._unread.remove(len(response))
+
     def explain(self, code: Code, message: str) -> None:
         """Log a failure of the call, or of one of its sequences."""
         if code is not Code.CANCELLED:  # that is the caller's own doing, and is only counted
             facts = self._method, code, self.counts.name, message
             self.gate.failures.log(*facts, self.caller.headers, self.trace)
+
+
+# What a unary method does with a call's request. It returns the response.
+Answer = Callable[[Call, bytes], Awaitable[bytes]]
+
+
+async def serve_unary(gate: Gate, method: str, answer: Answer, caller: Caller) -> bytes:
+    """Take one unary call from its request to the response that its listener is to send."""
+    with Call(gate, method, caller) as call:
+        response = await answer(call, await gate.receive(caller))
+        call.hold(response)
+        return response
 
 
 def _authenticate(caller: Caller, token: bytes) -> None:

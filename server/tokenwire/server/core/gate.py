@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from time import monotonic
 from typing import Any, Protocol
 
+from tokenwire.server.core.queue_bytes import QueueBytes
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.failures import Failures
@@ -18,9 +19,6 @@ from tokenwire.server.telemetry.traces import Tracer
 
 DRAINING = "the server is shutting down: retry or resume on another"
 _IDLE = "the call was idle for longer than --idle-timeout: retry or resume on a new one"
-_FLOODED = "the server is busy, with --max-queue-bytes of requests arriving: try again later"
-_ALWAYS_RECEIVED = 32  # at once, however large
-_SAMPLING_INTERVAL = 0.25
 # The seconds that a drain waits for requests that are on their way in.
 _ARRIVAL_GRACE = 2.0
 # A caller's clock started before ours, so it gives up a little before our deadline.
@@ -42,6 +40,9 @@ class Caller(Protocol):
     def why_gone(self) -> Code:
         """Once it has left: CANCELLED, or DEADLINE_EXCEEDED."""
 
+    def when_sent(self, callback: Callable[[], None]) -> None:
+        """Run `callback` once the call is over, and its responses have been sent or dropped."""
+
 
 def reason_for_leaving(seconds_left: float | None) -> Code:
     """A caller that leaves does not say why, so its deadline must tell, if it has one."""
@@ -57,11 +58,11 @@ Stream = Callable[[Caller], Awaitable[None]]
 class Wait:
     """A `with` block that awaits what only the caller can bring about, and so may never happen."""
 
-    __slots__ = ("_reason", "_task", "_waits", "drains", "since")
+    __slots__ = ("_status", "_task", "_waits", "drains", "since")
 
     def __init__(self, waits: "set[Wait]", since: float, drains: bool) -> None:
         self._waits, self.since, self.drains = waits, since, drains
-        self._reason: str | None = None
+        self._status: tuple[Code, str] | None = None
 
     def __enter__(self) -> "Wait":
         self._task: Any = asyncio.current_task()
@@ -71,15 +72,15 @@ class Wait:
     def __exit__(self, kind: object, *_: object) -> None:
         self._waits.remove(self)
         # Our cancellation becomes a status. One from the transport, even at once, goes on up.
-        if self._reason and kind is asyncio.CancelledError and not self._task.uncancel():
-            raise StatusError(Code.UNAVAILABLE, self._reason) from None
+        if self._status and kind is asyncio.CancelledError and not self._task.uncancel():
+            raise StatusError(*self._status) from None
 
     def restart(self, *, drains: bool) -> None:
         self.since, self.drains = monotonic(), drains
 
-    def interrupt(self, reason: str) -> None:
-        if not self._reason:
-            self._reason = reason
+    def interrupt(self, reason: str, code: Code = Code.UNAVAILABLE) -> None:
+        if not self._status:
+            self._status = code, reason
             self._task.cancel()
 
 
@@ -92,8 +93,7 @@ class Gate:
         self.metrics, self.tracer, self.failures = metrics, tracer, Failures()
         self.token = token and token.encode()
         self.in_flight = 0
-        self._usual_size = 0.0
-        self._next_sample = 0.0
+        self.queue_bytes = QueueBytes(settings.max_queue_bytes)
         self.drained = asyncio.Event()
         self._waits: set[Wait] = set()
         # Those for the requests of unary calls.
@@ -104,22 +104,11 @@ class Gate:
             raise StatusError(Code.UNAVAILABLE, DRAINING)
 
     async def receive(self, caller: Caller) -> bytes:
-        """Read a unary call's request, unless too many bytes are already on their way in.
-
-        Requests that are still arriving are in no queue of ours, and transports do not bound them.
-        Their size is unknown until they are whole, so they are taken to be like the last few.
-        """
-        count = len(self._arrivals)
-        if count >= _ALWAYS_RECEIVED and count * self._usual_size > self.settings.max_queue_bytes:
-            if monotonic() < self._next_sample:
-                raise StatusError(Code.RESOURCE_EXHAUSTED, _FLOODED)
-            # With none read the estimate could never fall, and stalled callers would lock all out.
-            self._next_sample = monotonic() + _SAMPLING_INTERVAL
+        """Read a unary call's request, for as long as the idle timeout and a drain allow."""
         with Wait(self._arrivals, monotonic(), drains=False):
             raw = await caller.read()
         if raw is None:  # the caller left, or the transport refused the message's size
             raise StatusError(caller.why_gone(), "the call carried no request")
-        self._usual_size += (len(raw) - self._usual_size) / 16
         return raw
 
     def waiting(self, *, idles: bool = True, drains: bool = True) -> Wait:

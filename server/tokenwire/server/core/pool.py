@@ -1,7 +1,8 @@
 """The worker processes, and the queue before them.
 
 - Calls take turns, a task each, so a large batch uses every worker yet never makes a small call
-  wait for all of it.
+  wait for all of it. But every call that has had a turn holds a part of its response. When those
+  parts pass `--max-queue-bytes`, the batch that holds the most is finished before the others.
 - A worker that dies or freezes is replaced, and its task is tried once more.
 - A task that runs too long, or goes on after its caller has left, is killed with its worker.
 - While no worker can start, calls are refused and not kept waiting.
@@ -81,6 +82,8 @@ class Pool:
         # Places in the pool whose last attempt to start a worker failed.
         self._vacancies = 0
         self._turns: deque[_Call] = deque()
+        # The sum of `reply_size` over the calls that are still in `run`.
+        self._gathered = 0
         self._idle: list[Worker] = []
         self._busy: dict[Worker, _Assignment] = {}
         self._keepers: list[asyncio.Task[None]] = []
@@ -119,6 +122,8 @@ class Pool:
         except asyncio.CancelledError:
             self._abandon(call)
             raise
+        finally:
+            self._gathered -= call.reply_size
         if call.errors:
             raise call.errors.pop(min(call.errors))
         return [call.results[index] for index in range(len(tasks))]
@@ -140,13 +145,22 @@ class Pool:
     def _dispatch(self) -> None:
         while self._idle and self._turns:
             # The worker that ran last has the warmest caches.
-            call, worker = self._turns.popleft(), self._idle.pop()
+            call, worker = self._take_turn(), self._idle.pop()
             index = call.waiting.popleft()
             if call.waiting:
                 self._turns.append(call)
             call.running += 1
             self._busy[worker] = _Assignment(call, index, time_ns(), self._next_look(worker, call))
             worker.send(call.tasks[index])
+
+    def _take_turn(self) -> _Call:
+        """Remove the call whose task is to run next from the queue, and return it."""
+        if self._gathered <= self._settings.max_queue_bytes or len(self._turns[0].waiting) == 1:
+            return self._turns.popleft()
+        self._turns.rotate(-1)
+        call = max(self._turns, key=lambda each: each.reply_size)
+        self._turns.remove(call)
+        return call
 
     async def _keep_worker(self, start: "asyncio.Future[bool]") -> None:
         """Keep one place in the pool filled. `start` is told whether its first worker came up."""
@@ -203,16 +217,19 @@ class Pool:
     def _settle(self, worker: Worker, outcome: Result | StatusError) -> None:
         assignment = self._release(worker)
         call = assignment.call
+        if call.settled.done():  # its caller has left, or has been given an error
+            return
         try:
             if isinstance(outcome, StatusError):
                 raise outcome
             call.reply_size += len(outcome[0])
+            self._gathered += len(outcome[0])
             check_reply_size(call.reply_size, self._settings.max_reply_bytes)
             call.results[assignment.index] = outcome
         except StatusError as error:
             call.errors[assignment.index] = error.with_traceback(None)
             self._drop_waiting(call)
-        if not (call.running or call.waiting or call.settled.done()):
+        if not (call.running or call.waiting):
             call.settled.set_result(None)
 
     def _release(self, worker: Worker) -> _Assignment:

@@ -10,28 +10,21 @@ from time import time_ns
 from tokenwire.engine.unstable import Budget, OverBudget
 from tokenwire.server.core import costs
 from tokenwire.server.core.pool import Pool, Timeout
+from tokenwire.server.core.queue_bytes import SMALL_MESSAGE, Share, Stage
 from tokenwire.server.core.tasks import Result, Task
-from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.traces import Trace
 
-# A larger request is sure to need the pool. It is also the least that a queued call is charged, for
-# what its transport and its handler keep.
-_SMALL_REQUEST = 32 * 1024
-
 
 class Scheduler:
-    def __init__(self, settings: Settings, pool: Pool) -> None:
-        self.pool = pool
+    def __init__(self, settings: Settings, pool: Pool, queued: Stage) -> None:
+        self.pool, self.queued = pool, queued
         self.timeout = Timeout(settings.task_timeout, "--task-timeout")
         self.chat_timeout = Timeout(settings.chat_timeout, "--chat-timeout")
-        self.queued_bytes = 0
-        self._max_queue_bytes = settings.max_queue_bytes
 
     def has_room(self, size: int) -> bool:
-        """An empty queue takes anything, or a request could be refused for ever as "busy"."""
-        total = self.queued_bytes + max(size, _SMALL_REQUEST)
-        return not self.queued_bytes or total <= self._max_queue_bytes
+        """Whether a request of that size could be queued now."""
+        return self.queued.has_room(_charge(size))
 
 
 class Ticket:
@@ -41,19 +34,20 @@ class Ticket:
     turns out to need the pool, so cheap calls are answered however full the queue is.
     """
 
-    __slots__ = ("_charge", "_scheduler", "_size", "_trace")
+    __slots__ = ("_scheduler", "_share", "_size", "_trace")
 
     def __init__(self, scheduler: Scheduler, size: int, trace: Trace | None = None) -> None:
         self._scheduler, self._size, self._trace = scheduler, size, trace
-        self._charge = 0
+        self._share: Share | None = None
 
     def __enter__(self) -> "Ticket":
-        if self._size > _SMALL_REQUEST:
+        if self._size > SMALL_MESSAGE:
             self._queue()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._scheduler.queued_bytes -= self._charge
+        if self._share:
+            self._share.clear()
 
     async def run(
         self, tasks: Sequence[Task], cost: float, limit: Timeout | None = None
@@ -70,13 +64,15 @@ class Ticket:
             finally:
                 if trace:
                     trace.add("work", started, time_ns(), "loop")
-        if not self._charge:
+        if not self._share:
             self._queue()
         return await scheduler.pool.run(tasks, limit or scheduler.timeout, trace)
 
     def _queue(self) -> None:
-        if not self._scheduler.has_room(self._size):
-            message = "the server is busy, with --max-queue-bytes of work waiting: try again later"
-            raise StatusError(Code.RESOURCE_EXHAUSTED, message)
-        self._charge = max(self._size, _SMALL_REQUEST)
-        self._scheduler.queued_bytes += self._charge
+        self._share = Share(self._scheduler.queued)
+        self._share.add(_charge(self._size))
+
+
+def _charge(size: int) -> int:
+    """A small request counts for more than its size, since its transport and handler keep more."""
+    return max(size, SMALL_MESSAGE)

@@ -9,6 +9,11 @@ from tokenwire.server.rpc.unary import UnaryCalls
 
 
 async def encode_stream(unary: UnaryCalls, scheduler: Scheduler, duplex: Duplex) -> None:
+    async def encode(raw: bytes, name: str) -> bytes:
+        response = await unary.encode_batch(duplex.call, raw, name)
+        duplex.call.hold(response)  # it may have to wait behind earlier ones
+        return response
+
     # One batch for each worker and one on its way is enough to keep them all busy.
     depth = scheduler.pool.size + 1
     replies: deque[asyncio.Task[bytes]] = deque()
@@ -19,19 +24,19 @@ async def encode_stream(unary: UnaryCalls, scheduler: Scheduler, duplex: Duplex)
             while replies and not reading.done():
                 await asyncio.wait([replies[0], reading], return_when=asyncio.FIRST_COMPLETED)
                 if replies[0].done():
-                    await duplex.write(await replies.popleft())
+                    await duplex.write_held(await replies.popleft())
             await asyncio.wait([reading])
             if reading.exception() or (raw := reading.result()) is None:
                 break
             # A stream waits for its own earlier batches rather than be refused because of them.
             while replies and (len(replies) >= depth or not scheduler.has_room(len(raw))):
-                await duplex.write(await replies.popleft())
+                await duplex.write_held(await replies.popleft())
             # The first message's name holds, and each batch gets what it means by then.
             name = name or unary.name_of(raw)
-            replies.append(asyncio.create_task(unary.encode_batch(duplex.call, raw, name)))
+            replies.append(asyncio.create_task(encode(raw, name)))
             reading = asyncio.create_task(duplex.read())
         while replies:
-            await duplex.write(await replies.popleft())
+            await duplex.write_held(await replies.popleft())
         reading.result()  # a drain ends the call only after the replies that it owes
     finally:
         for task in reading, *replies:

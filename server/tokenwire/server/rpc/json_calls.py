@@ -9,13 +9,12 @@ from google.protobuf import json_format
 
 from tokenwire.engine import InputError
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import Answer, Call
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.json_fields import read_json
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Bytes, Job, Task
 from tokenwire.server.errors import check_reply_size, refusal
-from tokenwire.server.rpc.unary import Answer
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # Each value of a reply becomes an object on the way, which takes this many times its own bytes.

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import Answer, Call, serve_unary
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
 from tokenwire.server.core.gate import Caller, Gate, Stream, Unary
@@ -14,7 +14,7 @@ from tokenwire.server.rpc.decode_streams import DecodeStreams
 from tokenwire.server.rpc.encode_stream import encode_stream
 from tokenwire.server.rpc.json_calls import JsonCall
 from tokenwire.server.rpc.standard import StandardServices
-from tokenwire.server.rpc.unary import Answer, UnaryCalls
+from tokenwire.server.rpc.unary import UnaryCalls
 from tokenwire.server.rpc.wire import SERVICE
 
 _Converse = Callable[[Duplex], Awaitable[None]]
@@ -53,16 +53,11 @@ class Service:
         self.in_json: dict[str, Unary] = {}
         for name, answer in answers.items():
             path = f"/{SERVICE}/{name}"
-            self.unary[path] = partial(_answer, gate, name, answer)
+            self.unary[path] = partial(serve_unary, gate, name, answer)
             in_json = JsonCall(name, answer, catalog, scheduler)
-            self.in_json[path] = partial(_answer, gate, name, in_json)
+            self.in_json[path] = partial(serve_unary, gate, name, in_json)
         for name, converse in conversations.items():
             self.streams[f"/{SERVICE}/{name}"] = partial(_converse, gate, name, converse)
-
-
-async def _answer(gate: Gate, method: str, answer: Answer, caller: Caller) -> bytes:
-    with Call(gate, method, caller) as call:
-        return await answer(call, await gate.receive(caller))
 
 
 async def _converse(gate: Gate, method: str, converse: _Converse, caller: Caller) -> None:

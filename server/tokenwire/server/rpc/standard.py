@@ -79,7 +79,7 @@ class StandardServices:
                 raise
 
     async def _request(self, caller: Caller) -> bytes:
-        """Not through `Gate.receive`, since health must answer a server that is flooded."""
+        """Not through `Gate.receive`, since health must answer a server that is draining."""
         with self._gate.waiting(drains=False):
             return await caller.read() or b""
 

@@ -5,7 +5,7 @@ by its job, wherever that runs.
 """
 
 import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -17,14 +17,12 @@ from tokenwire.server.core.plan import Extent, PlanOptions
 from tokenwire.server.core.pool import Timeout
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Bytes, Job, Result, Task
-from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc import jobs
 from tokenwire.server.rpc.messages import chunk_options, optional, plan_options, tokenizer_info
 from tokenwire.server.rpc.wire import Outline, choice_in, outline, parse
 from tokenwire.server.settings import Settings
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-Answer = Callable[[Call, bytes], Awaitable[bytes]]
 _piece = itemgetter(0)
 
 
@@ -112,7 +110,7 @@ class UnaryCalls:
         return self._decoded(call, await self._whole(call, raw, jobs.DECODE_CHAT, costs.READING))
 
     async def look_up_tokens(self, call: Call, raw: bytes) -> bytes:
-        return self._joined(await self._whole(call, raw, jobs.LOOK_UP, costs.LOOKING_UP))
+        return _joined(await self._whole(call, raw, jobs.LOOK_UP, costs.LOOKING_UP))
 
     async def get_tokenizer(self, call: Call, raw: bytes) -> bytes:
         entry = call.choose(self._catalog, *choice_in(raw))
@@ -148,17 +146,16 @@ class UnaryCalls:
     def _encoded(self, call: Call, results: Sequence[Result]) -> bytes:
         for _, tokens in results:
             call.counts.encoded += tokens
-        return self._joined(results)
+        return _joined(results)
 
     def _decoded(self, call: Call, results: Sequence[Result]) -> bytes:
         for _, tokens in results:
             call.counts.decoded += tokens
-        return self._joined(results)
+        return _joined(results)
 
-    def _joined(self, results: Sequence[Result]) -> bytes:
-        reply = b"".join(map(_piece, results))
-        check_reply_size(len(reply), self._settings.max_reply_bytes)
-        return reply
+
+def _joined(results: Sequence[Result]) -> bytes:
+    return b"".join(map(_piece, results))
 
 
 @lru_cache(maxsize=256)

@@ -23,6 +23,7 @@ FAMILIES = {
     "finishes": ("counter", "Sequences that have ended, by reason."),
     "open_sequences": ("gauge", "Sequences open on decode streams."),
     "queue_bytes": ("gauge", "Bytes of requests that wait for a worker or are with one."),
+    "unread_bytes": ("gauge", "Bytes of large responses that their callers have yet to read."),
     "queue_tasks": ("gauge", "Tasks that wait for a worker."),
     "worker_restarts": ("counter", "Workers replaced because they died or were killed."),
     "reloads": ("counter", "Attempts to reload the tokenizers, by outcome."),

@@ -7,24 +7,21 @@ model from the bytes, and the job says if the guess was wrong.
 import math
 import re
 import time
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import Answer, Call, serve_unary
 from tokenwire.server.core.catalog import Catalog
-from tokenwire.server.core.gate import Caller, Gate, Unary
+from tokenwire.server.core.gate import Gate, Unary
 from tokenwire.server.core.pool import Timeout
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Job, Task
-from tokenwire.server.errors import check_reply_size
 from tokenwire.server.vllm import jobs
 from tokenwire.server.vllm.info import max_model_len
 
-_Answer = Callable[[Call, bytes], Awaitable[bytes]]
 _MODEL = re.compile(rb'"model" ?: ?"([^"]{0,256})"')
 # A model's settings can list thousands of tokens.
 _UNKNOWN_COST = costs.Rate(0.0, math.inf)
@@ -41,10 +38,10 @@ class Routes:
         self._created = int(time.time())
         usual, chat = scheduler.timeout, scheduler.chat_timeout
 
-        def run(job: Job[Any, Any], rate: costs.Rate, limit: Timeout) -> _Answer:
+        def run(job: Job[Any, Any], rate: costs.Rate, limit: Timeout) -> Answer:
             return partial(self._run, job, rate, limit)
 
-        answers: dict[str, _Answer] = {
+        answers: dict[str, Answer] = {
             "POST /tokenize": run(jobs.TOKENIZE, costs.PARSING, chat),
             "POST /detokenize": run(jobs.DETOKENIZE, costs.DECODING, usual),
             "GET /tokenizer_info": run(jobs.DESCRIBE, _UNKNOWN_COST, usual),
@@ -55,12 +52,8 @@ class Routes:
         self.by_path: dict[str, Route] = {}
         for name, answer in answers.items():
             verb, path = name.split()
-            self.by_path[path] = Route(verb, partial(self._admit, path, answer))
+            self.by_path[path] = Route(verb, partial(serve_unary, gate, path, answer))
         gate.metrics.add_methods(self.by_path)
-
-    async def _admit(self, path: str, answer: _Answer, caller: Caller) -> bytes:
-        with Call(self._gate, path, caller) as call:
-            return await answer(call, await self._gate.receive(caller))
 
     async def _run(
         self,
@@ -82,7 +75,6 @@ class Routes:
                 )
                 task = Task(job, entry, raw, (context,))
                 ((reply, tally),) = await ticket.run([task], rate.of(len(raw), 1), limit)
-        check_reply_size(len(reply), settings.max_reply_bytes)
         if job is jobs.DETOKENIZE:
             call.counts.decoded += tally
         else:

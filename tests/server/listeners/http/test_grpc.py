@@ -8,11 +8,11 @@ import pytest
 
 from tests.server.support import channel_to, exchange, failure, runaway, single, stub_for
 from tests.serving import metric, until
-from tokenwire.client import AsyncClient
+from tokenwire.server.core.gate import Gate
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.listeners.http.grpc import GrpcCaller
-from tokenwire.server.listeners.http.intake import Intake
 from tokenwire.server.settings import Settings
+from tokenwire.server.telemetry.metrics import Metrics
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 
@@ -27,10 +27,8 @@ async def messages_in(chunks):
     async def receive():
         return events.pop(0)
 
-    caller, messages = (
-        GrpcCaller({}, {}, receive, None, Intake(Settings(max_request_bytes=100))),
-        [],
-    )
+    gate = Gate(Settings(max_request_bytes=100), None, Metrics())
+    caller, messages = GrpcCaller({}, {}, receive, None, gate), []
     while (message := await caller.read()) is not None:
         messages.append(message)
     return messages
@@ -121,12 +119,3 @@ async def test_a_thousand_streams_share_one_connection(web):
         for call in calls:  # an older grpcio leaves them open when their channel closes
             call.cancel()
     await until(lambda: metric(web.metrics, "open_sequences") == 0)
-
-
-async def test_a_client_that_abandons_many_streams_loses_nothing_on_the_others(web):
-    """The host hangs up on a connection that cancels over 200 calls in ten seconds."""
-    async with AsyncClient(web.address) as client, client.decode_stream() as kept:
-        for _ in range(450):
-            async with client.decode_stream() as abandoned:
-                assert await abandoned.step(120) == "x"
-            assert await kept.step(121) == "y"

@@ -6,13 +6,17 @@ which would cost more than a short call's own work.
 
 import asyncio
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import grpc
 
-from tokenwire.server.core.gate import Stream, Unary, reason_for_leaving
+from tokenwire.server.core.gate import Caller, Stream, Unary, reason_for_leaving
+from tokenwire.server.core.queue_bytes import Stage
 from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.listeners.grpcio.arrivals import Arrivals
 from tokenwire.server.rpc.service import Service
+from tokenwire.server.rpc.wire import SERVICE
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -20,27 +24,27 @@ Context = grpc.aio.ServicerContext[Any, Any]
 class Handlers(grpc.GenericRpcHandler):
     """No method is registered: grpc.aio would look at a task for each one, on every call to any."""
 
-    def __init__(self, service: Service) -> None:
-        self._by_path = {path: _unary(method) for path, method in service.unary.items()}
-        self._by_path |= {path: _stream(method) for path, method in service.streams.items()}
+    def __init__(self, service: Service, arriving: Stage) -> None:
+        limited = partial(_LimitedCaller, Arrivals(arriving))
+        self._by_path: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+        for path, unary in service.unary.items():
+            # Health must answer a server that is flooded.
+            handler = _handler(unary, limited if path.startswith(f"/{SERVICE}/") else _Caller)
+            # Client-streaming is the same on the wire, and leaves it to us whether to read.
+            self._by_path[path] = grpc.stream_unary_rpc_method_handler(handler)
+        for path, stream in service.streams.items():
+            self._by_path[path] = grpc.stream_stream_rpc_method_handler(_handler(stream, _Caller))
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
         return self._by_path.get(details.method)
 
 
-def _unary(method: Unary) -> "grpc.RpcMethodHandler[Any, Any]":
-    # Client-streaming is the same on the wire, and leaves it to the gate whether to read.
-    return grpc.stream_unary_rpc_method_handler(_handler(method))
-
-
-def _stream(method: Stream) -> "grpc.RpcMethodHandler[Any, Any]":
-    return grpc.stream_stream_rpc_method_handler(_handler(method))
-
-
-def _handler(method: Unary | Stream) -> Callable[[object, Context], Any]:
+def _handler(
+    method: Unary | Stream, caller_of: Callable[[Context], Caller]
+) -> Callable[[object, Context], Any]:
     async def handle(_: object, context: Context) -> Any:
         try:
-            return await method(_Caller(context))
+            return await method(caller_of(context))
         except StatusError as error:
             status = error.args
         return await _abort(context, *status)
@@ -96,5 +100,22 @@ class _Caller:
     def why_gone(self) -> Code:
         return reason_for_leaving(self._context.time_remaining())
 
+    def when_sent(self, callback: Callable[[], None]) -> None:
+        # A call is done when its status has been sent, and that goes after its last response.
+        self._context.add_done_callback(lambda _: callback())  # type: ignore[arg-type]
+
     def _gone(self) -> StatusError:
         return StatusError(self.why_gone(), "the caller has gone")
+
+
+class _LimitedCaller(_Caller):
+    """A unary caller whose request is read only if there is room for it."""
+
+    __slots__ = ("_arrivals",)
+
+    def __init__(self, arrivals: Arrivals, context: Context) -> None:
+        super().__init__(context)
+        self._arrivals = arrivals
+
+    async def read(self) -> bytes | None:
+        return await self._arrivals.receive(super().read)

@@ -7,7 +7,6 @@ import grpc
 
 from tokenwire.server.errors import StartError
 from tokenwire.server.listeners.grpcio.handlers import Handlers
-from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.descriptors import connection_limit
 from tokenwire.server.system.secrets import Tls
@@ -16,8 +15,8 @@ _NO_LIMIT = 2**31 - 1
 
 
 class GrpcioListener:
-    def __init__(self, settings: Settings, tls: Tls | None, service: Service) -> None:
-        self._settings, self._tls, self._handlers = settings, tls, Handlers(service)
+    def __init__(self, settings: Settings, tls: Tls | None, handlers: Handlers) -> None:
+        self._settings, self._tls, self._handlers = settings, tls, handlers
         self.address = settings.listen
         self._server: grpc.aio.Server
 

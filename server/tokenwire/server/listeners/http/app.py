@@ -1,47 +1,51 @@
 """The ASGI application: which protocol a request speaks."""
 
+from tokenwire.server.core.gate import Gate
 from tokenwire.server.core.health import Health
 from tokenwire.server.listeners.http import playground
 from tokenwire.server.listeners.http.connect import serve_connect
 from tokenwire.server.listeners.http.exchange import Event, Receive, Send
 from tokenwire.server.listeners.http.grpc import CONTENT_TYPES, GrpcCaller, serve_grpc
-from tokenwire.server.listeners.http.intake import Intake
+from tokenwire.server.listeners.http.hangups import Hangups
 from tokenwire.server.listeners.http.plain import PlainCaller
 from tokenwire.server.listeners.http.vllm import refuse_path, refuse_verb, serve_route
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.rpc.wire import SERVICE
-from tokenwire.server.settings import Settings
 from tokenwire.server.vllm.routes import Routes
 
 
 class Application:
     def __init__(
-        self, settings: Settings, service: Service, routes: Routes, health: Health
+        self, gate: Gate, service: Service, routes: Routes, health: Health, hangups: Hangups
     ) -> None:
-        self._intake = Intake(settings)
-        self._service, self._routes, self._health = service, routes.by_path, health
+        self._gate, self._service, self._health = gate, service, health
+        self._routes, self._hangups = routes.by_path, hangups
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
         head, path = dict(scope["headers"]), scope["path"]
+        caller: GrpcCaller | PlainCaller
+        if head.get(b"content-type") in CONTENT_TYPES and head.get(b"te") == b"trailers":
+            caller = GrpcCaller(scope, head, receive, send, self._gate)
+            serving = serve_grpc(self._service, path, caller)
+        else:
+            caller = PlainCaller(scope, head, receive, send, self._gate)
+            serving = self._serve_plain(scope["method"], path, caller)
         try:
-            if head.get(b"content-type") in CONTENT_TYPES and head.get(b"te") == b"trailers":
-                caller = GrpcCaller(scope, head, receive, send, self._intake)
-                await serve_grpc(self._service, path, caller)
-            else:
-                plain = PlainCaller(scope, head, receive, send, self._intake)
-                await self._serve_plain(scope["method"], path, plain)
+            await serving
         except OSError:
             return  # the caller left before its reply did
+        finally:
+            caller.close()
 
     async def _serve_plain(self, verb: str, path: str, caller: PlainCaller) -> None:
         verb = "GET" if verb == "HEAD" else verb  # the host leaves the body out
         if route := self._routes.get(path):
-            await serve_route(route, verb, caller)
+            await serve_route(route, verb, caller, self._hangups)
         elif path.startswith(f"/{SERVICE}/"):
-            await serve_connect(self._service, verb, path, caller)
+            await serve_connect(self._service, verb, path, caller, self._hangups)
         elif path not in ("/", "/health"):
             await refuse_path(caller)
         elif verb != "GET":

@@ -2,6 +2,7 @@
 
 from tokenwire.server.errors import Code, HttpError, StatusError
 from tokenwire.server.listeners.http.exchange import Headers
+from tokenwire.server.listeners.http.hangups import Hangups
 from tokenwire.server.listeners.http.plain import JSON, PlainCaller, http_status
 from tokenwire.server.rpc.service import Service
 
@@ -9,9 +10,12 @@ _PROTO = ((b"content-type", b"application/proto"),)
 _ALLOWED = (b"allow", b"POST"), (b"accept-post", b"application/json, application/proto")
 
 
-async def serve_connect(service: Service, verb: str, path: str, caller: PlainCaller) -> None:
+async def serve_connect(
+    service: Service, verb: str, path: str, caller: PlainCaller, hangups: Hangups
+) -> None:
     try:
-        headers, reply = await _answer(service, verb, path, caller)
+        with hangups.watching(caller.scope):
+            headers, reply = await _answer(service, verb, path, caller)
     except StatusError as error:
         status = http_status(error)
         code = "canceled" if error.code is Code.CANCELLED else error.code.name.lower()

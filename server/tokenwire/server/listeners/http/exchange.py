@@ -5,39 +5,63 @@ from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from time import monotonic
 from typing import Any
 
-from tokenwire.server.core.gate import reason_for_leaving
-from tokenwire.server.errors import Code, StatusError
-from tokenwire.server.listeners.http.intake import Intake
+from tokenwire.server.core.gate import Gate, reason_for_leaving
+from tokenwire.server.core.queue_bytes import SMALL_MESSAGE, Share
+from tokenwire.server.errors import Code, HttpError, StatusError
 
 Event = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
 Headers = Iterable[tuple[bytes, bytes]]
 
+# The host takes a body of any size at once, and does not say when the caller has read it. But it
+# queues only about 2 MiB of small pieces for a connection. So a large body goes in pieces, and
+# what the caller has not read stays here, where it is counted.
+LARGE_BODY, _PIECE = 2**20, 2**16
+
 
 class Exchange:
     """The part of a `Caller` that every protocol here shares."""
 
-    __slots__ = ("_deadline", "_held", "_receive", "_scope", "_send", "has_more", "head", "intake")
+    __slots__ = (
+        "_arriving",
+        "_deadline",
+        "_gate",
+        "_receive",
+        "_send",
+        "_when_sent",
+        "has_more",
+        "head",
+        "scope",
+    )
 
     def __init__(
-        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, intake: Intake
+        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, gate: Gate
     ) -> None:
-        self._scope, self._receive, self._send = scope, receive, send
+        self.scope, self._receive, self._send, self._gate = scope, receive, send, gate
         # The last value of each header.
         self.head = head
-        self.intake, self._held = intake, 0
         self.has_more = True
         self._deadline: float | None = None
+        self._arriving: Share | None = None
+        self._when_sent: Callable[[], None] | None = None
 
     def headers(self, name: str) -> list[str]:
         wanted = name.encode()
         if wanted not in self.head:
             return []
-        return [value.decode("latin-1") for key, value in self._scope["headers"] if key == wanted]
+        return [value.decode("latin-1") for key, value in self.scope["headers"] if key == wanted]
 
     def why_gone(self) -> Code:
         return reason_for_leaving(self._deadline and self._deadline - monotonic())
+
+    def when_sent(self, callback: Callable[[], None]) -> None:
+        self._when_sent = callback
+
+    def close(self) -> None:
+        """End the exchange, once its response has gone to the host or its caller has left."""
+        if self._when_sent:
+            self._when_sent()
 
     async def within(self, seconds: float, call: Awaitable[Any]) -> Any:
         self._deadline = monotonic() + seconds
@@ -55,14 +79,37 @@ class Exchange:
         chunk: bytes = event.get("body", b"")
         return chunk
 
+    def check_size(self, size: int) -> None:
+        """Refuse a request that has, or says that it will have, too many bytes."""
+        if size > (largest := self._gate.settings.max_request_bytes):
+            what = f"the request is larger than --max-request-bytes ({largest:,})"
+            raise HttpError(Code.RESOURCE_EXHAUSTED, f"{what}: send less at a time", 413)
+
     def hold(self, size: int) -> None:
-        """Keep that much of a request while waiting for more. A `read` must end with `hold(0)`."""
-        self.intake.grow(self._held, size)
-        self._held = size
+        """Count `size` bytes of an unfinished request as arriving, in place of the last count.
+
+        A `read` must end with `hold(0)`.
+        """
+        if self._arriving:
+            self._arriving.clear()
+        if size > SMALL_MESSAGE:
+            self._arriving = self._arriving or Share(self._gate.queue_bytes.arriving)
+            self._arriving.add(size)
 
     def gone(self) -> StatusError:
         return StatusError(self.why_gone(), "the caller has gone")
 
     async def respond(self, status: int, headers: Headers = (), body: bytes = b"") -> None:
+        is_large = len(body) > LARGE_BODY
+        if is_large:
+            headers = [*headers, (b"content-length", b"%d" % len(body))]
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
-        await self._send({"type": "http.response.body", "body": body})
+        if is_large:
+            await self._send_in_pieces(body)
+        await self._send({"type": "http.response.body", "body": b"" if is_large else body})
+
+    async def _send_in_pieces(self, data: bytes) -> None:
+        """Send a part of the response's body, no faster than the caller reads it."""
+        for start in range(0, len(data), _PIECE):
+            piece = data[start : start + _PIECE]
+            await self._send({"type": "http.response.body", "body": piece, "more_body": True})

@@ -6,10 +6,10 @@ import struct
 from collections.abc import Awaitable
 from urllib.parse import quote
 
+from tokenwire.server.core.gate import Gate
 from tokenwire.server.errors import Code, StatusError
-from tokenwire.server.listeners.http.exchange import Event, Exchange, Receive, Send
+from tokenwire.server.listeners.http.exchange import LARGE_BODY, Event, Exchange, Receive, Send
 from tokenwire.server.listeners.http.inflation import ENCODINGS, Inflater
-from tokenwire.server.listeners.http.intake import Intake
 from tokenwire.server.rpc.service import Service
 
 CONTENT_TYPES = b"application/grpc", b"application/grpc+proto"
@@ -39,14 +39,16 @@ async def serve_grpc(service: Service, path: str, caller: "GrpcCaller") -> None:
 
 
 class GrpcCaller(Exchange):
-    __slots__ = ("_buffer", "_has_started")
+    __slots__ = ("_buffer", "_has_started", "_sending")
 
     def __init__(
-        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, intake: Intake
+        self, scope: Event, head: dict[bytes, bytes], receive: Receive, send: Send, gate: Gate
     ) -> None:
-        super().__init__(scope, head, receive, send, intake)
+        super().__init__(scope, head, receive, send, gate)
         self._buffer = bytearray()
         self._has_started = False
+        # The sending of a large message, while that is under way.
+        self._sending: asyncio.Task[None] | None = None
 
     def in_time(self, call: Awaitable[bytes | None]) -> Awaitable[bytes | None]:
         """A malformed deadline is none, as it is to grpcio."""
@@ -62,7 +64,8 @@ class GrpcCaller(Exchange):
             chunk = self.take(await self._receive())
             # Nearly every message comes whole and alone.
             size = len(chunk) - _PREFIX.size
-            if 0 <= size <= self.intake.largest and _PREFIX.unpack_from(chunk) == (False, size):
+            if size >= 0 and _PREFIX.unpack_from(chunk) == (False, size):
+                self.check_size(size)
                 return chunk[_PREFIX.size :]
             buffer += chunk
         try:
@@ -76,7 +79,7 @@ class GrpcCaller(Exchange):
         if not buffer:
             return None
         is_compressed, size = _PREFIX.unpack_from(buffer)
-        self.intake.check(size)
+        self.check_size(size)
         await self._fill(end := _PREFIX.size + size)
         message = bytes(memoryview(buffer)[_PREFIX.size : end])
         del buffer[:end]
@@ -95,25 +98,46 @@ class GrpcCaller(Exchange):
             raise StatusError(Code.INTERNAL, "the last message is cut short")
 
     async def write(self, reply: bytes) -> None:
-        body = _PREFIX.pack(False, len(reply)) + reply
         try:
             if not self._has_started:
                 self._has_started = True
                 await self._send(_START)
-            await self._send({"type": "http.response.body", "body": body, "more_body": True})
+            if len(reply) <= LARGE_BODY:
+                body = _PREFIX.pack(False, len(reply)) + reply
+                await self._send({"type": "http.response.body", "body": body, "more_body": True})
+            else:
+                # A timeout may interrupt this write, but its status cannot follow half a message.
+                self._sending = asyncio.create_task(self._send_large(reply))
+                await asyncio.shield(self._sending)
         except OSError:
             raise self.gone() from None
 
     async def finish(
         self, status: tuple[tuple[bytes, bytes], ...], reply: bytes | None = None
     ) -> None:
+        """End the call with `status`. `reply` is a unary call's response."""
         if self._has_started:
+            if self._sending:
+                await self._sending
             await self._send(_NO_MORE)
         elif reply is None:
             await self.respond(200, _HEADERS + status)
             return
-        else:
+        elif len(reply) <= LARGE_BODY:
             await self._send(_START)
             body = _PREFIX.pack(False, len(reply)) + reply
             await self._send({"type": "http.response.body", "body": body})
+        else:
+            await self._send(_START)
+            await self._send_large(reply)
+            await self._send(_NO_MORE)
         await self._send({"type": "http.response.trailers", "headers": status})
+
+    def close(self) -> None:
+        if self._sending:
+            self._sending.cancel()
+        super().close()
+
+    async def _send_large(self, message: bytes) -> None:
+        await self._send_in_pieces(_PREFIX.pack(False, len(message)))
+        await self._send_in_pieces(message)

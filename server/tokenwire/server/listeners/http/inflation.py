@@ -42,6 +42,6 @@ class Inflater:
         if self._stream.unused_data:
             raise HttpError(Code.INVALID_ARGUMENT, "the compressed request has bytes after its end")
         self._inflated += more
-        self._exchange.intake.check(len(self._inflated))
+        self._exchange.check_size(len(self._inflated))
         self._exchange.hold(len(self._inflated))
         return len(more)

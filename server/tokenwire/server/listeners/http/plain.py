@@ -38,11 +38,11 @@ class PlainCaller(Exchange):
     __slots__ = ()
 
     async def read(self) -> bytes:
-        if self._scope["method"] != "POST":
-            query = self._scope["query_string"].decode("latin-1")
+        if self.scope["method"] != "POST":
+            query = self.scope["query_string"].decode("latin-1")
             return msgspec.json.encode(dict(parse_qsl(query)))
         if (length := self.head.get(b"content-length", b"")).isdigit():
-            self.intake.check(int(length))
+            self.check_size(int(length))
         try:
             # A file that is posted may start with one, and no protobuf message can.
             return (await self._body()).removeprefix(codecs.BOM_UTF8)
@@ -55,7 +55,7 @@ class PlainCaller(Exchange):
         chunks, size = [], 0
         while self.has_more:
             chunk = self.take(await self._receive())
-            self.intake.check(size := size + len(chunk))
+            self.check_size(size := size + len(chunk))
             if inflater:
                 await inflater.feed(chunk)
                 continue

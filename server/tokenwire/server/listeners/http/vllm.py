@@ -2,6 +2,7 @@
 
 from tokenwire.server.errors import Code, HttpError, StatusError
 from tokenwire.server.listeners.http.exchange import Headers
+from tokenwire.server.listeners.http.hangups import Hangups
 from tokenwire.server.listeners.http.plain import PlainCaller, http_status
 from tokenwire.server.vllm.routes import Route
 
@@ -15,12 +16,13 @@ _TYPES = {
 }
 
 
-async def serve_route(route: Route, verb: str, caller: PlainCaller) -> None:
+async def serve_route(route: Route, verb: str, caller: PlainCaller, hangups: Hangups) -> None:
     if verb != route.verb:
         await refuse_verb(caller, route.verb)
         return
     try:
-        reply = await route.answer(caller)
+        with hangups.watching(caller.scope):
+            reply = await route.answer(caller)
     except StatusError as error:
         await _fail(caller, error, "model" if error.code is Code.NOT_FOUND else error.field)
     else:
