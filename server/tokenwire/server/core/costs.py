@@ -36,9 +36,13 @@ READING = Rate(6.0, 100.0)
 LOOKING_UP = Rate(2.0, 0.0)
 # Of reading the messages. The template and the encoding are paid for as they run.
 CHAT = Rate(0.1, 50.0)
-# Of reading a body of JSON, and of turning protobuf into JSON or back.
+# Of reading a body of JSON.
 PARSING = Rate(0.02, 0.0)
-TRANSCODING = Rate(1.0, 50.0)
+# Of the bytes, when JSON is turned into protobuf or back. Values cost far more than bytes do, so
+# each number, string and message is paid for as it is met.
+TRANSCODING = Rate(0.04, 50.0)
+FROM_JSON_VALUE, FROM_JSON_MESSAGE = 1.5, 7.0
+TO_JSON_VALUE, TO_JSON_MESSAGE = 0.4, 4.0
 
 
 def part_count(cost: float, workers: int) -> int:

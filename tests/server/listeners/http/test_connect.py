@@ -2,7 +2,8 @@ import pytest
 from google.protobuf import json_format
 
 from tests.server.support import batch, chat, runaway, single, stub_for
-from tests.web import RPC
+from tests.serving import free_address, metric, serving, until
+from tests.web import RPC, ask
 from tokenwire.server.telemetry.failures import cause_of
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -27,7 +28,7 @@ async def test_every_unary_call_gives_what_grpc_does_in_both_codecs(web, method)
     request = REQUESTS[method]
     async with stub_for(web.address) as stub:
         expected = await getattr(stub, method)(request)
-    in_json = web.ask(RPC + method, json_format.MessageToDict(request) | {"fromTheFuture": 1})
+    in_json = web.ask(RPC + method, json_format.MessageToDict(request))
     assert in_json.body == json_format.MessageToDict(expected)
     in_proto = web.ask(RPC + method, request.SerializeToString(), content_type="application/proto")
     assert type(expected).FromString(in_proto.body) == expected
@@ -85,14 +86,47 @@ def test_a_value_of_the_wrong_kind_is_refused_and_the_log_may_name_its_field(
     assert "secret" not in cause
 
 
-def test_nulls_and_unknown_fields_are_passed_over_at_any_depth_and_both_spellings_are_known(web):
+@pytest.mark.parametrize(
+    ("method", "body", "advice"),
+    [
+        ("EncodeChat", {"tools": "[]"}, "'tools'; the nearest in EncodeChatRequest is toolsJson"),
+        ("Encode", {"options": {"addSpecialToken": False}}, "is addSpecialTokens"),
+        ("CountTokens", {"inputs": [{}, {"txt": None}]}, "each of inputs has the unknown field"),
+        ("ListTokenizers", {"all": True}, "ListTokenizersRequest has none"),
+        ("EncodeChat", {"toolsJson": "[]", "tools_json": "[{}]"}, "both toolsJson and tools_json"),
+    ],
+)
+def test_a_field_that_would_be_lost_is_refused_at_any_depth(web, method, body, advice):
+    reply = web.ask(RPC + method, body)
+    assert (reply.status, reply.body["code"]) == (400, "invalid_argument")
+    assert advice in reply.body["message"]
+
+
+def test_nulls_are_unset_fields_and_both_spellings_are_known(web):
     clean = {"inputs": [{"text": "tea"}], "options": {"truncation": {"maxLength": 2}}}
-    options = {"truncation": {"max_length": 2, "new": "x"}, "padding": None}
+    options = {"truncation": {"max_length": 2}, "padding": None}
     reply = web.ask(
-        RPC + "EncodeBatch", {"inputs": [{"text": "tea", "new": []}], "options": options}
+        RPC + "EncodeBatch", {"inputs": [{"text": "tea", "pair": None}], "options": options}
     )
     assert (reply.status, reply.body) == (200, web.ask(RPC + "EncodeBatch", clean).body)
     assert len(reply.body["encodings"][0]["ids"]) == 2
+
+
+async def test_a_call_that_is_cheap_in_protobuf_needs_no_worker_in_json(model):
+    metrics, text = free_address(), "tea, " * 600
+    flags = "--tokenizer", model, "--metrics-listen", metrics, "--max-queue-bytes", 1
+    with serving(*flags, "--chat-timeout", 600, http=True) as (address, _):
+        async with stub_for(address) as stub:
+            blocker = stub.EncodeChat(runaway())
+            await until(lambda: metric(metrics, "queue_bytes"))
+            ids = ask(address, RPC + "Encode", {"input": {"text": text}}).body["encoding"]["ids"]
+            assert ids == list(text.encode())
+            assert ask(address, RPC + "Decode", {"ids": ids[:1000]}).body == {"text": text[:1000]}
+            # These would hold the loop for too long, on their way in and on their way out.
+            assert ask(address, RPC + "CountTokens", {"inputs": [{}] * 5000}).status == 429
+            padded = {"options": {"padding": {"length": 8000}}}
+            assert ask(address, RPC + "Encode", padded).status == 429
+            blocker.cancel()
 
 
 def test_a_timeout_ends_the_call(web):
