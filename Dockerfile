@@ -7,7 +7,7 @@ WORKDIR /src
 COPY . /src
 # The import fails the build if the optional C kernel did not compile.
 RUN python -m venv /opt/tokenwire \
-    && /opt/tokenwire/bin/pip install --no-cache-dir --constraint constraints.txt . \
+    && /opt/tokenwire/bin/pip install --no-cache-dir --constraint constraints.txt ".[otel]" \
     && /opt/tokenwire/bin/python -c "import tokenwire.engine._kernel" \
     && mkdir /opt/tokenwire/hub
 
@@ -22,13 +22,14 @@ COPY --from=build /opt/tokenwire /opt/tokenwire
 # The server may write nowhere else, and needs to here only to download a tokenizer.
 RUN chown -R 10001:10001 /opt/tokenwire/hub
 ARG TOKENIZER=""
+# These are defaults, so that a config file can override them too.
 ENV PATH=/opt/tokenwire/bin:$PATH \
     HF_HOME=/opt/tokenwire/hub \
     HF_HUB_OFFLINE=${TOKENIZER:+1} \
-    TOKENWIRE_TOKENIZER=$TOKENIZER \
-    TOKENWIRE_LISTEN=0.0.0.0:50051 \
-    TOKENWIRE_HTTP_LISTEN=0.0.0.0:8000 \
-    TOKENWIRE_LOG_FORMAT=json
+    TOKENWIRE_DEFAULT_TOKENIZER=$TOKENIZER \
+    TOKENWIRE_DEFAULT_LISTEN=0.0.0.0:50051 \
+    TOKENWIRE_DEFAULT_HTTP_LISTEN=0.0.0.0:8000 \
+    TOKENWIRE_DEFAULT_LOG_FORMAT=json
 USER 10001:10001
 EXPOSE 50051 8000
 HEALTHCHECK --interval=15s --start-period=60s CMD ["tokenwire", "health"]

@@ -4,6 +4,7 @@ Each stage is a scratch folder: the image's paths are moved under it, and its co
 only the variables that the file sets. What the base images hold, and USER, are not replayed.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -12,8 +13,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.integration.checkout import ROOT, copy_of_checkout
-from tests.serving import free_address, serving
+from tests.serving import free_address, is_serving, until
 from tests.web import ask
 from tokenwire.client import Client
 
@@ -78,26 +81,77 @@ def replay(folder, **build_args):
     return env, settings
 
 
-def test_the_image_serves_its_baked_tokenizer_offline(tmp_path, monkeypatch):
-    env, settings = replay(tmp_path, TOKENIZER="HuggingFaceTB/SmolLM2-135M-Instruct")
-    assert env["HF_HUB_OFFLINE"] == "1"
-    assert int(settings["USER"].split(":")[0]) > 0
-    addresses = env["TOKENWIRE_LISTEN"], env["TOKENWIRE_HTTP_LISTEN"]
-    assert [each.rpartition(":")[2] for each in addresses] == settings["EXPOSE"].split()
-    assert json.loads(settings["ENTRYPOINT"]) + json.loads(settings["CMD"]) == [
-        "tokenwire",
-        "serve",
-    ]
+class Image:
+    def __init__(self, folder):
+        env, self.settings = replay(folder, TOKENIZER="HuggingFaceTB/SmolLM2-135M-Instruct")
+        assert shutil.which("tokenwire", path=env["PATH"]).startswith(str(folder))
+        self.built_env = env
+        # A test may open only free ports, and only on loopback.
+        self.grpc, self.http = free_address(), free_address()
+        self.env = env | {
+            "TOKENWIRE_DEFAULT_LISTEN": self.grpc,
+            "TOKENWIRE_DEFAULT_HTTP_LISTEN": self.http,
+        }
 
-    address = env["TOKENWIRE_LISTEN"] = free_address()
-    web = env["TOKENWIRE_HTTP_LISTEN"] = free_address()
-    health = json.loads(settings["HEALTHCHECK"].partition("CMD")[2])
-    program = shutil.which("tokenwire", path=env["PATH"])
-    assert program.startswith(str(tmp_path))
-    monkeypatch.setattr("tests.serving.TOKENWIRE", program)
-    assert subprocess.run(health, env=env).returncode == 1
-    with serving(address=address, env=env), Client(address) as client:
-        assert subprocess.run(health, env=env).returncode == 0
-        assert b"playground" in ask(web, "/").body
+    @contextlib.contextmanager
+    def running(self, log, **env):
+        command = json.loads(self.settings["ENTRYPOINT"]) + json.loads(self.settings["CMD"])
+        with log.open("w") as out, subprocess.Popen(command, env=self.env | env, stderr=out) as run:
+            try:
+                yield
+            finally:
+                run.terminate()
+
+    def is_healthy(self, **env):
+        command = json.loads(self.settings["HEALTHCHECK"].partition("CMD")[2])
+        return {0: True, 1: False}[subprocess.run(command, env=self.env | env).returncode]
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    return Image(tmp_path_factory.mktemp("image"))
+
+
+def test_the_image_exposes_its_ports_and_does_not_run_as_root(image):
+    assert int(image.settings["USER"].split(":")[0]) > 0
+    addresses = [image.built_env[f"TOKENWIRE_DEFAULT_{name}"] for name in ("LISTEN", "HTTP_LISTEN")]
+    assert [each.rpartition(":")[2] for each in addresses] == image.settings["EXPOSE"].split()
+
+
+async def test_the_image_serves_its_baked_tokenizer_offline(image, tmp_path):
+    assert image.env["HF_HUB_OFFLINE"] == "1"
+    assert not image.is_healthy()
+    with image.running(tmp_path / "log"), Client(image.grpc) as client:
+        await until(lambda: is_serving(image.http))
+        assert image.is_healthy()
+        assert b"playground" in ask(image.http, "/").body
         info = client.get_tokenizer()
         assert (info.vocab_size, info.compiled, info.has_chat_template) == (49152, True, True)
+    lines = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    assert {line["level"] for line in lines} == {"info"}
+
+
+async def test_a_config_file_overrides_everything_that_the_image_sets(image, tmp_path):
+    address, config = free_address(), tmp_path / "tokenwire.toml"
+    lines = f'listen = "{address}"', 'http-listen = ""', 'log-format = "text"', "[tokenizers]"
+    config.write_text("\n".join([*lines, 'own = "canine:hashed"']))
+    with image.running(tmp_path / "log", TOKENWIRE_CONFIG=str(config)), Client(address) as client:
+        await until(lambda: image.is_healthy(TOKENWIRE_CONFIG=str(config)))
+        assert client.get_tokenizer().name == "own"
+        with pytest.raises(ConnectionRefusedError):
+            ask(image.http, "/")
+    assert " info serving " in (tmp_path / "log").read_text()
+
+
+async def test_an_empty_variable_closes_the_http_port(image, tmp_path):
+    with image.running(tmp_path / "log", TOKENWIRE_HTTP_LISTEN=""):
+        await until(lambda: '"serving"' in (tmp_path / "log").read_text())
+        assert image.is_healthy(TOKENWIRE_CONFIG=str(tmp_path / "not there"))
+        with pytest.raises(ConnectionRefusedError):
+            ask(image.http, "/")
+
+
+def test_the_image_can_export_traces(image):
+    script = "import tokenwire.server.telemetry.tracing as t; assert t.tracer_from_environment()"
+    env = image.env | {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{free_address()}"}
+    assert subprocess.run(["python", "-c", script], env=env).returncode == 0

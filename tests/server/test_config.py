@@ -9,7 +9,12 @@ import pytest
 from tests.engine.formats.samples import tiktoken_file
 from tests.serving import serving
 from tokenwire.client import Client
-from tokenwire.server.config import read_config, unknown_variables
+from tokenwire.server.config import (
+    default_settings,
+    default_sources,
+    read_config,
+    unknown_variables,
+)
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import checked
 from tokenwire.server.sources import Source
@@ -121,14 +126,14 @@ def test_a_size_may_have_a_unit(text, size):
 
 
 def test_an_unknown_variable_names_the_nearest(monkeypatch):
-    for name in "WORKER", "WORKERS", "TOKEN", "SERVER":
+    for name in "WORKER", "WORKERS", "DEFAULT_WORKERS", "TOKEN", "SERVER":
         monkeypatch.setenv(f"TOKENWIRE_{name}", "1")
     assert list(unknown_variables()) == [
         {"variable": "TOKENWIRE_WORKER", "nearest": "TOKENWIRE_WORKERS"}
     ]
 
 
-def test_flags_beat_variables_which_beat_the_file(model, tmp_path):
+def test_flags_beat_variables_which_beat_the_file_which_beats_defaults(model, tmp_path):
     keys = ["max-stop-ids", "max-stop-strings", "max-tools-bytes"]
     lines = [
         *(f"{key} = 1" for key in keys),
@@ -141,6 +146,8 @@ def test_flags_beat_variables_which_beat_the_file(model, tmp_path):
         "TOKENWIRE_MAX_STOP_STRINGS": "2",
         "TOKENWIRE_MAX_TOOLS_BYTES": "2",
         "TOKENWIRE_LISTN": "",
+        **{f"TOKENWIRE_DEFAULT_{key}".upper().replace("-", "_"): "4" for key in keys},
+        "TOKENWIRE_DEFAULT_MAX_REPLY_BYTES": "5KiB",
     }
     env |= {"TOKENWIRE_CONFIG": str(config), "TOKENWIRE_TOKENIZER": str(model)}
     with serving("--max-tools-bytes", "3KiB", env=env, log=tmp_path / "log"):
@@ -150,7 +157,19 @@ def test_flags_beat_variables_which_beat_the_file(model, tmp_path):
         for line in map(json.loads, Path(tmp_path / "log").read_text().splitlines())
     }
     assert [logged["settings"][key.replace("-", "_")] for key in keys] == [1, 2, 3072]
+    assert logged["settings"]["max_reply_bytes"] == 5120
     assert logged["unknown variable"]["nearest"] == "TOKENWIRE_LISTEN"
+
+
+def test_an_empty_variable_hides_its_default(monkeypatch):
+    monkeypatch.setenv("TOKENWIRE_DEFAULT_HTTP_LISTEN", "0.0.0.0:8000")
+    monkeypatch.setenv("TOKENWIRE_DEFAULT_TOKENIZER", "a=canine:hashed b=canine:codepoint")
+    assert default_settings() == {"http_listen": "0.0.0.0:8000"}
+    assert list(default_sources()) == ["a", "b"]
+    monkeypatch.setenv("TOKENWIRE_HTTP_LISTEN", "")
+    monkeypatch.setenv("TOKENWIRE_TOKENIZER", "")
+    assert default_settings() == {}
+    assert list(default_sources()) == ["openai-community/gpt2"]
 
 
 def test_an_endless_age_and_an_empty_address_mean_none(model, tmp_path):

@@ -5,15 +5,19 @@ from typing import Annotated, Any
 import typer
 
 from tokenwire.cli import connection
-from tokenwire.cli.serve import DEFAULT_ADDRESS
+from tokenwire.cli.serve import configured_address
 from tokenwire.engine import TokenwireError
 
 
 def health(
     server: Annotated[
-        str,
-        typer.Option(envvar=["TOKENWIRE_SERVER", "TOKENWIRE_LISTEN"], help="The server's address."),
-    ] = DEFAULT_ADDRESS,
+        str | None,
+        typer.Option(
+            envvar=["TOKENWIRE_SERVER", "TOKENWIRE_LISTEN"],
+            help="The server's address.",
+            show_default="where serve would listen",
+        ),
+    ] = None,
     tls_ca: connection.TlsCa = None,
     client_cert: connection.ClientCert = None,
     client_key: connection.ClientKey = None,
@@ -29,6 +33,7 @@ def health(
 
     if bool(client_cert) != bool(client_key):
         raise TokenwireError("mutual TLS needs both --client-cert and --client-key")
+    server = server or configured_address()
     tls = TLS(tls_ca, client_cert, client_key, tls_server_name)
     try:
         endpoint = Endpoint(server, None if tls == TLS() else tls, token="")

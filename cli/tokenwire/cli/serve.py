@@ -1,5 +1,7 @@
 """`tokenwire serve`. Its flags and their variables are made from the server's settings."""
 
+import contextlib
+import os
 import signal
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -7,11 +9,9 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from tokenwire.server.config import read_config
+from tokenwire.server.config import default_settings, read_config
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import Settings, checked
-
-DEFAULT_ADDRESS = Settings.listen
 
 
 def serve(**given: Any) -> None:
@@ -23,10 +23,19 @@ def serve(**given: Any) -> None:
     main.serve(Settings(**given))
 
 
+def configured_address() -> str:
+    """Return where `serve` listens in this environment if it has no flags or `TOKENWIRE_LISTEN`."""
+    settings: dict[str, Any] = default_settings()
+    # A running server outlives a mistake in its config file, and so must its health check.
+    with contextlib.suppress(StartError):
+        if path := os.environ.get("TOKENWIRE_CONFIG"):
+            settings |= read_config(Path(path)).settings
+    return str(settings.get("listen", Settings.listen))
+
+
 def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
-    """The file's settings stand in for the defaults, so that flags and variables beat them."""
-    if path:
-        context.default_map = read_config(path).settings
+    """Make the file's settings the flags' defaults, so that flags and variables override them."""
+    context.default_map = default_settings() | (read_config(path).settings if path else {})
     return path
 
 

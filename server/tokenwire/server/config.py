@@ -1,4 +1,7 @@
-"""The file of `--config`: any flag as a key, and a table of tokenizers."""
+"""The file of `--config`, and the `TOKENWIRE_DEFAULT_` variables that it overrides.
+
+The file may have any flag as a key, and a table of tokenizers.
+"""
 
 import os
 import re
@@ -8,11 +11,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tokenwire.engine.unstable import DEFAULT_SOURCE
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import NAMES, checked
 from tokenwire.server.sources import Paths, Source, Sources, from_arguments
 
-_PREFIX = "TOKENWIRE_"
+_PREFIX, _DEFAULT_PREFIX = "TOKENWIRE_", "TOKENWIRE_DEFAULT_"
+_FILE_KEYS = NAMES - {"config"}
 # Those of the engine, the clients and the other commands, which may well share an environment.
 _OTHER_VARIABLES = (
     *("TOKEN", "PURE_PYTHON", "SERVER"),
@@ -35,7 +40,7 @@ def read_config(path: Path, paths: Paths | None = None) -> Config:
     """
     try:
         table = tomllib.loads(_text_of(path))
-        listed, settings = table.pop("tokenizers", {}), _with_known_keys(table, NAMES - {"config"})
+        listed, settings = table.pop("tokenizers", {}), _with_known_keys(table, _FILE_KEYS)
         for name, value in settings.items():
             value = checked(name, value)
             settings[name] = path.parent / _expanded(value) if isinstance(value, Path) else value
@@ -45,8 +50,28 @@ def read_config(path: Path, paths: Paths | None = None) -> Config:
         raise StartError(f"{path}: {error}") from None
 
 
+def default_settings() -> dict[str, str]:
+    """Return the settings that have `TOKENWIRE_DEFAULT_` variables, as text, by their names.
+
+    An image sets these, since its ordinary variables would override a user's config file. An
+    ordinary variable hides the default even if it is empty, which is how a user closes a port.
+    """
+    return {name: text for name in _FILE_KEYS - {"tokenizer"} if (text := _default_of(name))}
+
+
+def default_sources() -> Sources:
+    """Return the tokenizers to serve if no flag, variable or config file names any."""
+    return from_arguments(_default_of("tokenizer").split() or [DEFAULT_SOURCE])
+
+
+def _default_of(name: str) -> str:
+    is_hidden = _PREFIX + name.upper() in os.environ
+    return "" if is_hidden else os.environ.get(_DEFAULT_PREFIX + name.upper(), "")
+
+
 def unknown_variables() -> Iterator[dict[str, str]]:
     known = [_PREFIX + name.upper() for name in (*NAMES, *_OTHER_VARIABLES)]
+    known += [_DEFAULT_PREFIX + name.upper() for name in _FILE_KEYS]
     for name in sorted(os.environ):
         if name.startswith(_PREFIX) and name not in known:
             yield {"variable": name, "nearest": _nearest(name, known)}
@@ -107,7 +132,7 @@ def _sources(arguments: list[str] | None, listed: object, folder: Path, paths: P
 
 def _is_setting(name: str, given: object) -> bool:
     """A tokenizer may be named like a setting, so its value must be like one too."""
-    if name not in NAMES - {"config", "tokenizer"} or isinstance(given, dict):
+    if name not in _FILE_KEYS - {"tokenizer"} or isinstance(given, dict):
         return False
     if not isinstance(given, str):
         return True

@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from tokenwire.engine.unstable import DEFAULT_SOURCE
-from tokenwire.server.config import Config, read_config
+from tokenwire.server.config import Config, default_sources, read_config
 from tokenwire.server.errors import StartError
 from tokenwire.server.loading import Lineup, load_apart
 from tokenwire.server.settings import Settings
@@ -30,9 +29,7 @@ class Reloader:
         # The flag and its variable beat the file, as a whole.
         self._given = from_arguments(settings.tokenizer or ())
         self._at_start = config = self._read()
-        self.sources = self._settled(
-            self._given or config.sources or from_arguments([DEFAULT_SOURCE])
-        )
+        self.sources = self._settled(self._given or config.sources or default_sources())
         # Each name's fingerprint, once they are loaded.
         self.keys: dict[str, str] = {}
         # What the file gave at the last look, and at the last reload. A fault is its text.
