@@ -2,9 +2,12 @@
 
 import asyncio
 import os
+import socket
 import subprocess
+import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 
 import grpc
 import pytest
@@ -29,6 +32,15 @@ def proxying(env):
             yield
         finally:
             proxy.terminate()
+
+
+def addresses():
+    names = [f"{kind}_{number}" for kind in ("REPLICA", "HTTP") for number in (1, 2, 3)]
+    return {name: free_address() for name in ["LISTEN", "HTTP_LISTEN", *names]}
+
+
+def replica(env, number, *flags):
+    return serving("--http-listen", env[f"HTTP_{number}"], *flags, address=env[f"REPLICA_{number}"])
 
 
 @pytest.mark.parametrize("front", ["LISTEN", "HTTP_LISTEN"])
@@ -71,8 +83,7 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text(front):
                 progress.clear()
 
     def start(number):
-        flags = "--http-listen", env[f"HTTP_{number}"], "--drain-delay", 1
-        return stack.enter_context(serving(*flags, address=env[f"REPLICA_{number}"]))
+        return stack.enter_context(replica(env, number, "--drain-delay", 1))
 
     def restart(index):
         replicas[index].process.terminate()
@@ -80,8 +91,7 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text(front):
         replicas[index] = start(index + 1)
 
     with ExitStack() as stack:
-        names = [f"{kind}_{number}" for kind in ("REPLICA", "HTTP") for number in (1, 2, 3)]
-        env = {name: free_address() for name in ["LISTEN", "HTTP_LISTEN", *names]}
+        env = addresses()
         replicas = [start(number) for number in (1, 2, 3)]
         stack.enter_context(proxying(env))
         await until(lambda: is_serving(env["HTTP_LISTEN"]))
@@ -120,3 +130,52 @@ async def test_a_client_has_many_streams_and_a_replica_that_is_not_serving_gets_
             leaving.process.terminate()
             await until(lambda: not share())
         leaving.process.kill()
+
+
+async def test_small_calls_survive_a_drain_that_gives_the_proxy_no_notice():
+    def body():
+        time.sleep(0.005)  # so that it reaches the proxy after its headers
+        yield b'{"prompt": "tea"}'
+
+    def keep_calling():
+        statuses = Counter()
+        while leaving[-1].process.poll() is None:
+            statuses[ask(env["HTTP_LISTEN"], "/tokenize", body(), content_length=17).status] += 1
+        return statuses
+
+    env, flags = addresses(), ("--drain-timeout", 2)
+    with ExitStack() as stack:
+        _, *leaving = (stack.enter_context(replica(env, each, *flags)) for each in (1, 2, 3))
+        stack.enter_context(proxying(env))
+        await until(lambda: is_serving(env["HTTP_LISTEN"]))
+        with ThreadPoolExecutor(8) as threads:
+            callers = [threads.submit(keep_calling) for _ in range(8)]
+            for number, (_, process) in enumerate(leaving, 2):
+                # A request that is still arriving holds the drain open for a while.
+                with socket.create_connection(env[f"HTTP_{number}"].split(":")) as slow:
+                    slow.sendall(b"POST /tokenize HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n")
+                    await asyncio.sleep(0.3)
+                    process.terminate()
+                    process.wait(60)
+        assert set(sum((caller.result() for caller in callers), Counter())) == {200}
+
+
+async def test_the_proxy_ends_headers_that_trickle_in_but_not_a_quiet_stream():
+    env = addresses()
+    with replica(env, 1), proxying(env):
+        await until(lambda: is_serving(env["HTTP_LISTEN"]) and is_serving(env["LISTEN"]))
+        async with stub_for(env["LISTEN"]) as one, stub_for(env["HTTP_LISTEN"]) as other:
+            streams = one.DecodeStream(), other.DecodeStream()
+            for stream in streams:
+                await exchange(stream, pb.DecodeStreamRequest())
+            with socket.create_connection(env["HTTP_LISTEN"].split(":"), timeout=1) as slow:
+                slow.sendall(b"GET /health HTTP/1.1\r\nx-slow: ")
+                answer = b""
+                for _ in range(60):
+                    slow.sendall(b"x")
+                    with suppress(TimeoutError):
+                        answer = slow.recv(100)
+                        break
+            assert answer.startswith(b"HTTP/1.1 408 ")
+            for stream in streams:
+                assert (await exchange(stream, pb.DecodeStreamRequest(ids=[15496]))).text == "Hello"
