@@ -60,15 +60,19 @@ spec:
               memory: 1Gi
             limits:
               cpu: "2" # the number of workers follows this
-              memory: 2Gi
+              # Under the default limits, allow 2Gi for the serving process and 1Gi for each worker.
+              memory: 4Gi
+          # Two probes ask the HTTP port and one asks the gRPC port, so that both are watched.
           startupProbe:
-            grpc:
-              port: 50051
+            httpGet:
+              path: /health
+              port: http
             periodSeconds: 1
             failureThreshold: 120
           readinessProbe:
-            grpc:
-              port: 50051
+            httpGet:
+              path: /health
+              port: http
             periodSeconds: 2
             timeoutSeconds: 2
           livenessProbe:
