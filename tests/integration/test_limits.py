@@ -22,7 +22,7 @@ from tests.server.support import (
     single,
     stub_for,
 )
-from tests.serving import free_address, is_serving, metric, serving, until
+from tests.serving import ON_HTTP_PORT, free_address, is_serving, metric, serving, until
 from tokenwire.server.rpc.wire import header
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -39,7 +39,7 @@ def capped(folder, *flags):
     flags = "--tokenizer", byte_model(folder), "--metrics-listen", metrics, *flags
     with serving(*flags, workers=2) as (address, process):
         parent = psutil.Process(process.pid)
-        for each in parent, *parent.children():
+        for each in parent, *parent.children(recursive=True):
             each.rlimit(resource.RLIMIT_DATA, (each.memory_info().data + HEADROOM,) * 2)
         yield SimpleNamespace(address=address, metrics=metrics, process=parent)
 
@@ -168,6 +168,7 @@ async def test_a_prompt_counts_as_one_entry_however_long(tight):
         assert (await exchange(stub.DecodeStream(), request)).text == "y"
 
 
+@pytest.mark.skipif(ON_HTTP_PORT, reason="it counts real bytes, as test_bodies.py shows")
 async def test_requests_still_arriving_are_bounded_yet_stalled_ones_lock_nobody_out(tmp_path):
     with capped(tmp_path, "--max-queue-bytes", MIB) as server:
         async with channel_to(server.address) as channel, stub_for(server.address) as stub:
@@ -232,7 +233,8 @@ async def test_sequences_share_a_byte_budget(tight):
 
 
 async def test_a_full_queue_refuses_work_while_all_else_answers_and_then_recovers(tight):
-    large = batch(["x" * 1000] * 100)
+    # Its response is small, so that only the queue can refuse it.
+    large = batch(["x" * 1000] * 100, truncation={"max_length": 1})
     async with stub_for(tight.address) as stub:
         stream = stub.DecodeStream()
         await exchange(stream, One())
