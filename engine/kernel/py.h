@@ -28,5 +28,5 @@ bool add_kernel(PyObject *module), add_loops(PyObject *module), add_merges(PyObj
 /* The type lives as long as the module. */
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
 
-/* py_loops.c: a new array("i"). */
-PyObject *column_of(const Buffer *buffer);
+/* py_loops.c: a new array("i"), and a new instance of a subclass of it. */
+PyObject *column_of(const Buffer *buffer), *column_as(PyObject *type, const Buffer *buffer);

@@ -21,6 +21,15 @@ typedef struct {
     PyThreadState *released; /* while the GIL is not held */
 } Caller;
 
+/* One call's arguments. Those from `before` on may be NULL. */
+typedef struct {
+    Mode mode;
+    bool is_batch;
+    PyObject *input, *plain;
+    PyObject *before, *after; /* the ids to put around each text's, as bytes */
+    PyObject *type;           /* the subclass of array to return */
+} Request;
+
 static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
     Kernel *self = (Kernel *)PyType_GenericAlloc(type, 0);
@@ -121,11 +130,13 @@ static PyObject *tuple_of(const Work *work, const Buffer *const *columns, Py_ssi
     return result;
 }
 
-static PyObject *result_of(const Work *work, Status status, bool is_batch) {
+static PyObject *result_of(const Work *work, Status status, const Request *request) {
     if (status == RAISED) return NULL;
     if (status == OUT_OF_MEMORY) return PyErr_NoMemory();
     if (status == DECLINED) Py_RETURN_NONE;
-    if (is_batch) return tuple_of(work, (const Buffer *[]){&work->ids, &work->lengths}, 2, false);
+    if (request->is_batch)
+        return tuple_of(work, (const Buffer *[]){&work->ids, &work->lengths}, 2, false);
+    if (request->type) return column_as(request->type, &work->ids);
     if (work->mode == IDS) return column_of(&work->ids);
     if (work->mode == WORDS) return spellings_of(work);
     const Buffer *columns[] = {&work->ids, &work->starts, &work->ends, &work->words};
@@ -201,7 +212,7 @@ static Status run(Kernel *self, Work *work) {
 }
 
 static Bytes bytes_of(PyObject *value) {
-    if (!PyBytes_Check(value)) return (Bytes){0};
+    if (!value || !PyBytes_Check(value)) return (Bytes){0};
     return (Bytes){(uint8_t *)PyBytes_AsString(value), (size_t)PyBytes_Size(value)};
 }
 
@@ -221,46 +232,58 @@ static void return_work(Kernel *self, Work *work) {
     self->idle = work;
 }
 
-static PyObject *encode(PyObject *kernel, PyObject *const *arguments, Py_ssize_t count, Mode mode,
-                        bool is_batch) {
-    if (count != (is_batch ? 4 : 2) || (is_batch && !PyTuple_Check(arguments[0])))
-        return PyErr_Format(PyExc_TypeError, "wrong arguments");
+static PyObject *encode(PyObject *kernel, Request request) {
     Kernel *self = (Kernel *)kernel;
     Work *work = borrow_work(self);
     if (!work) return PyErr_NoMemory();
 
-    Bytes spans = bytes_of(arguments[1]);
-    work->mode = mode;
-    work->plain = (Plain){arguments[1] == Py_True, (const uint32_t *)spans.at,
+    Bytes spans = bytes_of(request.plain);
+    work->mode = request.mode;
+    work->plain = (Plain){request.plain == Py_True, (const uint32_t *)spans.at,
                           spans.size / (2 * sizeof(uint32_t))};
-    work->before = bytes_of(is_batch ? arguments[2] : Py_None);
-    work->after = bytes_of(is_batch ? arguments[3] : Py_None);
-    Status status = take_texts(work, arguments[0], is_batch);
-    PyObject *result = result_of(work, status == DONE ? run(self, work) : status, is_batch);
+    work->before = bytes_of(request.before);
+    work->after = bytes_of(request.after);
+    Status status = take_texts(work, request.input, request.is_batch);
+    PyObject *result = result_of(work, status == DONE ? run(self, work) : status, &request);
     return_work(self, work);
     return result;
 }
 
-static PyObject *ids(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    return encode(self, arguments, count, IDS, false);
+static PyObject *wrong_arguments(void) { return PyErr_Format(PyExc_TypeError, "wrong arguments"); }
+
+static PyObject *encode_one(PyObject *self, PyObject *const *given, Py_ssize_t count, Mode mode) {
+    if (count != 2) return wrong_arguments();
+    return encode(self, (Request){.mode = mode, .input = given[0], .plain = given[1]});
 }
 
-static PyObject *flat_ids(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    return encode(self, arguments, count, IDS, true);
+static PyObject *ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+    return encode_one(self, given, count, IDS);
 }
 
-static PyObject *tokens(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    return encode(self, arguments, count, ALIGNED, false);
+static PyObject *wrapped_ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+    if (count != 5) return wrong_arguments();
+    return encode(self, (Request){IDS, false, given[4], given[1], given[2], given[3], given[0]});
 }
 
-static PyObject *words(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
-    return encode(self, arguments, count, WORDS, false);
+static PyObject *flat_ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+    if (count != 4 || !PyTuple_Check(given[0])) return wrong_arguments();
+    return encode(self, (Request){IDS, true, given[0], given[1], given[2], given[3], NULL});
+}
+
+static PyObject *tokens(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+    return encode_one(self, given, count, ALIGNED);
+}
+
+static PyObject *words(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+    return encode_one(self, given, count, WORDS);
 }
 
 #define METHOD(name)                                                                               \
     { #name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL }
 
-static PyMethodDef methods[] = {METHOD(ids), METHOD(flat_ids), METHOD(tokens), METHOD(words), {0}};
+static PyMethodDef methods[] = {
+    METHOD(ids), METHOD(wrapped_ids), METHOD(flat_ids), METHOD(tokens), METHOD(words), {0},
+};
 
 static PyType_Slot slots[] = {
     {Py_tp_new, kernel_new},

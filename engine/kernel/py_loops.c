@@ -2,6 +2,7 @@
 #include "py.h"
 
 static PyObject *one_zero; /* array("i", [0]) */
+static PyObject *typecode; /* "i" */
 
 /* A new array("i"), and where its items are. */
 static PyObject *new_column(size_t count, int32_t **items) {
@@ -19,6 +20,14 @@ PyObject *column_of(const Buffer *buffer) {
     PyObject *column = new_column(value_count(buffer), &items);
     if (column && PyErr_CheckSignals()) Py_CLEAR(column); /* a huge one is slow to make */
     if (column && buffer->size) memcpy(items, buffer->data, buffer->size);
+    return column;
+}
+
+PyObject *column_as(PyObject *type, const Buffer *buffer) {
+    PyObject *bytes = PyBytes_FromStringAndSize((char *)buffer->data, (Py_ssize_t)buffer->size);
+    if (bytes && PyErr_CheckSignals()) Py_CLEAR(bytes); /* a huge one is slow to make */
+    PyObject *column = bytes ? PyObject_CallFunctionObjArgs(type, typecode, bytes, NULL) : NULL;
+    Py_XDECREF(bytes);
     return column;
 }
 
@@ -88,5 +97,6 @@ bool add_loops(PyObject *module) {
     PyObject *arrays = PyImport_ImportModule("array");
     one_zero = arrays ? PyObject_CallMethod(arrays, "array", "s[i]", "i", 0) : NULL;
     Py_XDECREF(arrays);
-    return one_zero && !PyModule_AddFunctions(module, functions);
+    typecode = one_zero ? PyUnicode_FromString("i") : NULL;
+    return typecode && !PyModule_AddFunctions(module, functions);
 }

@@ -60,6 +60,11 @@ class Kernel:
         /,
     ) -> Kernel: ...
     def ids(self, text: str, plain: _Plain, /) -> _Column | None: ...
+    def wrapped_ids(
+        self, kind: type[_Column], plain: _Plain, before: bytes, after: bytes, text: str, /
+    ) -> _Column | None:
+        """The text's ids between `before` and `after`, in a subclass of array."""
+
     def flat_ids(
         self, texts: tuple[str, ...], plain: _Plain, before: bytes, after: bytes, /
     ) -> tuple[_Column, _Column] | None: ...

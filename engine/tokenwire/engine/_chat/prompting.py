@@ -24,6 +24,7 @@ from tokenwire.engine._chat.values import ChatPrompt
 from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import cached_property
+from tokenwire.engine._id_array import IdArray
 from tokenwire.engine._options import integer
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._pipeline.general import Pipeline, Plain, Tokens
@@ -89,7 +90,7 @@ class Prompter:
         if return_text:
             text = self.decode(earlier) + draft.text[draft.cut :] if earlier else draft.text
         spans = call.spans(draft) if return_spans else None
-        return ChatPrompt(draft.ids, text, omitted, draft.dropped, spans)
+        return ChatPrompt(IdArray("i", draft.ids), text, omitted, draft.dropped, spans)
 
     def verbatim(
         self,

@@ -24,6 +24,7 @@ from tokenwire.engine._encoding.runs import Column, Run
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import cached_property
+from tokenwire.engine._id_array import IdArray
 from tokenwire.engine._options import integer
 from tokenwire.engine._pipeline.general import FlatIds
 
@@ -46,10 +47,10 @@ def encode_batch(encoder: Encoder, inputs: Iterable[Input], threads: int | None)
 
 
 def encode_flat(encoder: Encoder, texts: Iterable[str], threads: int | None) -> FlatIds:
-    ids, lengths = array("i"), array("i")
+    ids, lengths = IdArray("i"), IdArray("i")
     for more_ids, more_lengths in _in_parts(_flat_ids, encoder, texts, threads):
-        ids += more_ids
-        lengths += more_lengths
+        ids.extend(more_ids)
+        lengths.extend(more_lengths)
     return ids, lengths
 
 

@@ -14,8 +14,11 @@ from tokenwire.engine._encoding.runs import NONE, Filler, Run, Window
 from tokenwire.engine._encoding.side import Reading, Side, Text
 from tokenwire.engine._encoding.truncation import Windows, cut
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import cached_property
+from tokenwire.engine._id_array import IdArray
 from tokenwire.engine._layout import Layout
 from tokenwire.engine._options import Padding, Truncation
+from tokenwire.engine._pipeline.general import Shortcut
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,15 @@ class Encoder:
         return not (self.truncation or self.padding or self.reading.pipeline.model._is_random)
 
     def ids(self, text: str) -> "array[int]":
-        return self.single.wrap(self.reading.pipeline.ids(text, self.reading.plain))
+        """Return a text's ids with the post-processor's, as an IdArray."""
+        if (shortcut := self._shortcut) and (ids := shortcut(text)) is not None:
+            return ids
+        return IdArray("i", self.single.wrap(self.reading.pipeline.ids(text, self.reading.plain)))
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        ends = self.single.ends
+        return self.reading.pipeline.shortcut(self.reading.plain, *ends) if ends else None
 
     def padded_length(self, longest: int) -> int:
         """The length to pad a batch to, given its longest encoding's. 0 without padding."""

@@ -10,9 +10,10 @@ from typing import Literal
 from tokenwire.engine._budget import is_limited, spend
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._forking import cached_property
+from tokenwire.engine._id_array import IdArray
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.finder import Finder
-from tokenwire.engine._pipeline.general import ALL_PLAIN, FlatIds, Pipeline, Plain, Tokens
+from tokenwire.engine._pipeline.general import ALL_PLAIN, FlatIds, Pipeline, Plain, Shortcut, Tokens
 from tokenwire.engine._pipeline.tables.alphabets import Alphabet, shortened
 from tokenwire.engine._pipeline.tables.models import model_tables
 from tokenwire.engine._pipeline.tables.ops import needs_origins, op_tables
@@ -76,6 +77,11 @@ class CompiledPipeline(Pipeline):
     def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
         ids = self._kernel.ids(text, _spans(plain) if plain else None)
         return super().ids(text, plain) if ids is None else ids
+
+    def shortcut(self, plain: Plain, before: "array[int]", after: "array[int]") -> Shortcut:
+        # No Python runs between the caller and the kernel, which counts when a text is short.
+        spans = _spans(plain) if plain else None
+        return partial(self._kernel.wrapped_ids, IdArray, spans, before.tobytes(), after.tobytes())
 
     def flat_ids(
         self, texts: Sequence[str], plain: Plain, before: "array[int]", after: "array[int]"

@@ -7,7 +7,7 @@ parity it follows the logic of Hugging Face's `tokenizers`, which comments call 
 import sys
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from operator import itemgetter
@@ -27,6 +27,8 @@ Plain = Sequence[tuple[int, int]]
 ALL_PLAIN: Plain = ((0, sys.maxsize),)
 # The ids of several texts end to end, and how many each text has.
 FlatIds = tuple["array[int]", "array[int]"]
+# Gives a text's ids as an IdArray, or None for a text that must go the usual way.
+Shortcut = Callable[[str], "array[int] | None"]
 
 _CACHED_WORDS = 2**15
 _LONGEST_CACHED_WORD = 64
@@ -95,6 +97,10 @@ class Pipeline:
         for _, tokens, _ in self._tokenize(text, plain, random):
             ids.extend(map(itemgetter(0), tokens))
         return ids
+
+    def shortcut(self, plain: Plain, before: "array[int]", after: "array[int]") -> Shortcut | None:
+        """Return a faster way to a text's ids between `before` and `after`, if there is one."""
+        return None
 
     def flat_ids(
         self, texts: Sequence[str], plain: Plain, before: "array[int]", after: "array[int]"
