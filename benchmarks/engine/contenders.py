@@ -26,7 +26,7 @@ def _ours(aligned: bool) -> Callable[[str], Loaded]:
             return tokenizer.encode_ids(text, add_special_tokens=False)
 
         # The columns that the server sends, which like the reference's are not yet Python lists.
-        encoder = unstable.encoder(tokenizer, aligned=True, use_file_settings=False)
+        encoder = unstable.encoder(tokenizer, aligned=True)
 
         def offsets(text: str) -> object:
             encoding = encoder.encode(text)

@@ -1,6 +1,7 @@
 """Whole tokenizers against tokenizers 0.23.3, on both paths."""
 
 import json
+from functools import partial
 from random import Random
 
 import pytest
@@ -26,7 +27,7 @@ LARGEST = "llama4", "qwen", "xlm-roberta"
 @pytest.mark.parametrize("name", FAMILIES)
 def test_real_tokenizers_give_every_field_of_the_reference(name, load):
     ours, reference = load(name), loaded_in_reference(name)
-    random = Random(name)
+    random, encode = Random(name), partial(ours.encode, use_file_settings=True)
     added = [token.content for token in ours.added_tokens[:5]]
     texts = [*PROSE, *(awkward(random, added) for _ in range(120))]
     for text, pair in [
@@ -34,13 +35,13 @@ def test_real_tokenizers_give_every_field_of_the_reference(name, load):
         *zip(texts[:20], texts[20:], strict=False),
     ]:
         expected = reference.encode(text, pair)
-        assert fields(ours.encode(text, pair)) == fields(expected), (text, pair)
+        assert fields(encode(text, pair)) == fields(expected), (text, pair)
         # The reference fails to skip special tokens that are normalized, as Llama 2's are.
         for skip in False, name != "llama2-style":
             decoded = reference.decode(expected.ids, skip_special_tokens=skip)
             assert ours.decode(expected.ids, skip_special_tokens=skip) == decoded
     words = texts[5:15]
-    assert fields(ours.encode(words)) == fields(reference.encode(words, is_pretokenized=True))
+    assert fields(encode(words)) == fields(reference.encode(words, is_pretokenized=True))
     assert ours.get_vocab() == reference.get_vocab()
     assert ours.vocab_size == reference.get_vocab_size()
 
@@ -51,7 +52,7 @@ def test_the_reference_loads_what_we_save(name):
     saved = ours.to_json()
     reference = tokenizers.Tokenizer.from_str(saved)
     for text in PROSE:
-        assert fields(reference.encode(text)) == fields(ours.encode(text))
+        assert fields(reference.encode(text)) == fields(ours.encode(text, use_file_settings=True))
     assert reference.to_str() == loaded_in_reference(name).to_str()
 
 

@@ -86,9 +86,8 @@ def test_settings_made_in_code_are_saved(bert, tmp_path):
     bert.replace(**settings).save(tmp_path / "t.json")
     expected = tokenizers.Tokenizer.from_file(str(tmp_path / "t.json")).encode("a b c d e f")
     assert expected.tokens == ["[CLS]", *"cdef", "[SEP]", "[PAD]", "[PAD]"]
-    assert fields(Tokenizer.from_file(tmp_path / "t.json").encode("a b c d e f")) == fields(
-        expected
-    )
+    again = Tokenizer.from_file(tmp_path / "t.json")
+    assert fields(again.encode("a b c d e f", use_file_settings=True)) == fields(expected)
 
 
 def test_saving_keeps_the_permissions_of_the_file(bert, tmp_path):

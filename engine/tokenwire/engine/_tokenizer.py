@@ -213,9 +213,7 @@ class Tokenizer:
     ) -> PaddedBatch:
         """A batch as NumPy arrays, by default padded to its longest. It needs NumPy."""
         if options.get("padding") is None:
-            options["padding"] = (
-                options.get("use_file_settings", True) and self.padding
-            ) or Padding()
+            options["padding"] = (options.get("use_file_settings") and self.padding) or Padding()
         return as_arrays(self.encode_batch(inputs, threads=threads, **options))
 
     def count_tokens(

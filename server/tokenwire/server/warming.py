@@ -26,7 +26,7 @@ def prepare(settings: Settings, tokenizer: Tokenizer) -> Entry:
         ids = tokenizer.encode_ids(_TEXT)
         tokenizer.decode(ids)
         for unit in get_args(OffsetUnit):
-            encoding = tokenizer.encode(_TEXT, offset_unit=unit, use_file_settings=False)
+            encoding = tokenizer.encode(_TEXT, offset_unit=unit)
             _ = encoding.offsets, encoding.tokens
         tokenizer.encode_ids(_OFTEN_UNKNOWN)
     warm_chat(tokenizer)

@@ -98,7 +98,7 @@ def test_overflow_comes_in_the_order_of_the_reference_under_any_processor(seed):
     spec["truncation"] = {"max_length": 8, "stride": 0, "strategy": "LongestFirst"}
     pair = "a b c d e f g h", "h g f e d c b"
     expected = tokenizers.Tokenizer.from_str(json.dumps(spec)).encode(*pair).overflowing
-    got = Tokenizer.from_json(json.dumps(spec)).encode(*pair).overflowing
+    got = Tokenizer.from_json(json.dumps(spec)).encode(*pair, use_file_settings=True).overflowing
     assert [window.ids for window in got] == [window.ids for window in expected]
 
 
@@ -140,12 +140,15 @@ def test_huge_padding_and_overflow_are_counted_without_being_built(bert):
     assert overflow_size(encoding) == (30_000**2 - 1, (30_000**2 - 1) * 2_000_000_000)
 
 
-def test_the_files_settings_apply_unless_replaced_or_declined():
-    minilm = Tokenizer.from_json(family_json("minilm"))
-    assert len(minilm.encode("tea")) == len(minilm.encode("tea " * 200)) == 128
-    assert len(minilm.encode("tea", padding=Padding(5))) == 5
-    assert len(minilm.encode("tea " * 200, use_file_settings=False)) == 202
-    assert len(minilm.encode_ids("tea " * 200)) == 202
+def test_the_files_settings_apply_only_on_request():
+    minilm, long = Tokenizer.from_json(family_json("minilm")), "tea " * 200
+    assert len(minilm.encode(long)) == len(minilm.encode_ids(long)) == 202
+    assert list(map(len, minilm.encode_batch(["tea", long]))) == [3, 202]
+    assert minilm.encode_padded(["tea", long]).ids.shape == (2, 202)
+    stored = {"use_file_settings": True}
+    assert len(minilm.encode("tea", **stored)) == len(minilm.encode(long, **stored)) == 128
+    assert minilm.encode_padded(["tea"], **stored).ids.shape == (1, 128)
+    assert len(minilm.encode("tea", padding=Padding(5), **stored)) == 5
 
 
 def test_padding_finds_its_token_or_says_that_there_is_none(real):

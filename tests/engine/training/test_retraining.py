@@ -69,8 +69,8 @@ def test_added_tokens_keep_their_options_under_new_ids():
 def test_the_post_processor_and_padding_are_rebound_by_token_text():
     base = old(post_processor=TEMPLATE, padding=Padding(4, pad_id=2), truncation=Truncation(9))
     trained = base.train(WordLevelTrainer(special_tokens=["<pad>", "?", "<s>"]), ["tea"])
-    assert trained.encode("tea").ids == [2, 3, 0, 0]
-    assert trained.truncation == Truncation(9)
+    assert trained.encode("tea", use_file_settings=True).ids == [2, 3, 0, 0]
+    assert trained.truncation == Truncation(9, direction="right")
 
 
 @pytest.mark.parametrize(
@@ -99,6 +99,7 @@ def test_a_retrained_real_tokenizer_gives_the_same_ids_in_the_reference(name, tr
     loaded = tokenizers.Tokenizer.from_str(trained.to_json())
     assert trained.special_tokens.keys() == base.special_tokens.keys()
     for pair in zip(LINES[200:240], LINES[240:280], strict=True):
-        ours, theirs = trained.encode(*pair), loaded.encode(*pair)
+        ours, theirs = trained.encode(*pair, use_file_settings=True), loaded.encode(*pair)
         assert ours.ids == theirs.ids
-        assert trained.id_to_token(ours.ids[-1]) == base.id_to_token(base.encode(*pair).ids[-1])
+        last = base.encode(*pair, use_file_settings=True).ids[-1]
+        assert trained.id_to_token(ours.ids[-1]) == base.id_to_token(last)

@@ -30,8 +30,7 @@ def as_arrays(encodings: Sequence[Encoding]) -> PaddedBatch:
     lengths = set(map(len, encodings))
     if len(lengths) > 1:
         raise InputError(
-            f"an input has {max(lengths)} tokens, and padding never shortens: add a truncation, "
-            "or set a file's own padding aside with use_file_settings=False"
+            f"an input has {max(lengths)} tokens, and padding never shortens: add a truncation"
         )
     shape = len(encodings), max(lengths, default=0)
     columns = (b"".join(encoding._column(name) for encoding in encodings) for name in _COLUMNS)

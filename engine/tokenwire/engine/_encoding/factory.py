@@ -54,7 +54,7 @@ class EncoderFactory:
         eos_id: int | None = None,
         truncation: Truncation | None = None,
         padding: Padding | None = None,
-        use_file_settings: bool = True,
+        use_file_settings: bool = False,
         offset_unit: OffsetUnit = "char",
         dropout_seed: int | None = None,
         **unknown: object,
