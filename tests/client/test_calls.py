@@ -175,7 +175,8 @@ def test_tokenizers_describe_themselves(client):
     assert (gpt2.name, gpt2.model_type, gpt2.vocab_size) == ("gpt2", "BPE", 50257)
     assert (gpt2.special_tokens, gpt2.eos_ids) == ({"<|endoftext|>": 50256}, [50256])
     assert (gpt2.truncation, gpt2.padding) == (None, None)
-    assert (minilm.truncation, minilm.padding) == (Truncation(128), Padding(128, pad_id=0))
+    assert minilm.truncation == Truncation(128, direction="right")
+    assert minilm.padding == Padding(128, direction="right", pad_id=0)
 
 
 def test_a_reply_may_pass_grpcs_default_limit(client):

@@ -63,7 +63,7 @@ def test_counts_are_of_whole_inputs():
         ("encode_padded", ["tea"], "padding_side", "direction"),
         ("decode", [1], "clean_up_tokenization_spaces", "never cleaned"),
         ("encode_chat", [], "tokenize", "render_chat"),
-        ("count_tokens", ["tea"], "allowed_special", "use nothing"),
+        ("count_tokens", ["tea"], "allowed_special", "split_special_tokens=False"),
         ("encode", "tea", "colour", "'colour'$"),
     ],
 )

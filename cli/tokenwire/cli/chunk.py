@@ -21,13 +21,14 @@ def chunk(
         int, typer.Option(min=0, help="The most tokens to repeat from the chunk before.")
     ] = 0,
     source: connection.Source = None,
+    split_special_tokens: connection.SplitSpecialTokens = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="On a terminal too, print a line of JSON a chunk.")
     ] = False,
 ) -> None:
     """Cut each file into chunks that fit. One that cannot be cut does not stop the others."""
     has_failed = False
-    with connection.opened(source, where) as backend:
+    with connection.opened(source, where, split_special_tokens) as backend:
         backend.chunks("", max_tokens, overlap)  # a wrong option is no file's fault
         for name in files or [terminal.STDIN]:
             try:

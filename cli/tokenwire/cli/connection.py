@@ -28,6 +28,14 @@ SOURCE_HELP = (
 Source = Annotated[
     str | None, typer.Option("--tokenizer", "-t", metavar="SOURCE", help=SOURCE_HELP)
 ]
+SplitSpecialTokens = Annotated[
+    bool | None,
+    typer.Option(
+        "--split-special-tokens/--no-split-special-tokens",
+        help="Encode the text of a special token, such as <s>, as plain text.",
+        show_default="the model's own setting",
+    ),
+]
 Server = Annotated[
     str | None, _option("--server", "Ask the server at HOST:PORT or unix:PATH.", metavar="ADDRESS")
 ]
@@ -67,13 +75,17 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def opened(source: str | None, where: Connection) -> AbstractContextManager[Backend]:
+def opened(
+    source: str | None, where: Connection, split_special_tokens: bool | None = None
+) -> AbstractContextManager[Backend]:
+    """Open a backend that applies `split_special_tokens` to all that it encodes."""
     if where.server is None:
         source = source or DEFAULT_SOURCE
-        return nullcontext(Local(source, load(source)))
+        return nullcontext(Local(source, load(source), split_special_tokens))
 
     from tokenwire.cli.remote import connected
     from tokenwire.client import TLS
 
     tls = TLS(where.tls_ca, where.client_cert, where.client_key, where.tls_server_name)
-    return connected(where.server, source or "", None if tls == TLS() else tls, where.token_file)
+    security = None if tls == TLS() else tls, where.token_file
+    return connected(where.server, source or "", *security, split_special_tokens)

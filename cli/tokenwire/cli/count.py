@@ -22,13 +22,14 @@ def count(
     special_tokens: Annotated[
         bool, typer.Option(help="Count the post-processor's tokens, such as BOS.")
     ] = True,
+    split_special_tokens: connection.SplitSpecialTokens = None,
     jsonl: records.Jsonl = False,
     field: records.Field = None,
     as_json: terminal.Json = False,
 ) -> None:
     """Count the tokens of each file, or of each record. A bad one does not stop the others."""
     names = files or [terminal.STDIN]
-    with connection.opened(source, where) as backend:
+    with connection.opened(source, where, split_special_tokens) as backend:
         if jsonl or field is not None:
             _count_records(backend, names, field, special_tokens, as_json)
             return

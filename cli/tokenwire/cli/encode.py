@@ -31,6 +31,7 @@ def encode(
     special_tokens: Annotated[
         bool, typer.Option(help="Add the post-processor's tokens, such as BOS.")
     ] = True,
+    split_special_tokens: connection.SplitSpecialTokens = None,
     jsonl: records.Jsonl = False,
     field: records.Field = None,
     as_json: terminal.Json = False,
@@ -39,7 +40,7 @@ def encode(
     has_records = jsonl or field is not None
     if has_records and offsets:
         raise typer.BadParameter("--offsets is for one text, and does not go with --jsonl")
-    with connection.opened(source, where) as backend:
+    with connection.opened(source, where, split_special_tokens) as backend:
         if has_records:
             _encode_records(backend, text or terminal.STDIN, field, special_tokens)
             return

@@ -36,28 +36,39 @@ def _work(work: Callable[["Local", Any], Any], argument: Any) -> Any:
 
 
 class Local:
-    def __init__(self, name: str, tokenizer: Tokenizer) -> None:
-        self._name, self._tokenizer = name, tokenizer
+    def __init__(self, name: str, tokenizer: Tokenizer, split_special_tokens: bool | None) -> None:
+        self._name, self._tokenizer, self._splits = name, tokenizer, split_special_tokens
 
     def ids(self, texts: list[str], special: bool) -> list[list[int]]:
         encode = self._tokenizer.encode_ids
-        return [encode(text, add_special_tokens=special).tolist() for text in texts]
+        return [
+            encode(text, add_special_tokens=special, split_special_tokens=self._splits).tolist()
+            for text in texts
+        ]
 
     def tokens(self, text: str, special: bool) -> Tokens:
-        found = self._tokenizer.encode(text, add_special_tokens=special, use_file_settings=False)
+        found = self._tokenizer.encode(
+            text, add_special_tokens=special, split_special_tokens=self._splits
+        )
         return Tokens(found.ids, found.tokens, found.offsets)
 
     def counts(self, texts: list[str], special: bool) -> list[int]:
-        return self._tokenizer.count_tokens(texts, add_special_tokens=special, threads=1)
+        return self._tokenizer.count_tokens(
+            texts, add_special_tokens=special, split_special_tokens=self._splits, threads=1
+        )
 
     def chat(self, messages: list[Any], tools: Any) -> tuple[Sequence[int], Sequence[str]]:
         prompt = self._tokenizer.render_chat(
-            messages, tools=tools, add_generation_prompt=False, return_text=False
+            messages,
+            tools=tools,
+            add_generation_prompt=False,
+            split_special_tokens=self._splits,
+            return_text=False,
         )
         return prompt.ids, prompt.omitted
 
     def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
-        return self._tokenizer.chunk(text, most, overlap=overlap)
+        return self._tokenizer.chunk(text, most, overlap=overlap, split_special_tokens=self._splits)
 
     @contextmanager
     def workers(self) -> Iterator[Submit]:

@@ -23,14 +23,16 @@ _CALLS_AT_ONCE = 8
 
 
 @contextmanager
-def connected(address: str, name: str, tls: TLS | None, token: Path | None) -> Iterator[Backend]:
+def connected(
+    address: str, name: str, tls: TLS | None, token: Path | None, split_special_tokens: bool | None
+) -> Iterator[Backend]:
     try:
         client = Client(address, tokenizer=name, tls=tls, token=token, retry_for=1)
     except ClientError as error:  # it is about a file of ours, and not about the server
         raise TokenwireError(str(error)) from None
     try:
         with client:
-            yield _Remote(client)
+            yield _Remote(client, split_special_tokens)
     except ClientError as error:
         raise TokenwireError(f"{address}: {error}") from None
 
@@ -50,29 +52,41 @@ def _refusing() -> Iterator[None]:
 
 
 class _Remote:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, split_special_tokens: bool | None) -> None:
+        self._client, self._splits = client, split_special_tokens
 
     @_refusing()
     def ids(self, texts: list[str], special: bool) -> list[list[int]]:
-        return [each.ids for each in self._client.encode_batch(texts, add_special_tokens=special)]
+        encodings = self._client.encode_batch(
+            texts, add_special_tokens=special, split_special_tokens=self._splits
+        )
+        return [each.ids for each in encodings]
 
     def tokens(self, text: str, special: bool) -> Tokens:
-        found = self._client.encode(text, add_special_tokens=special, fields=("tokens", "offsets"))
+        found = self._client.encode(
+            text,
+            add_special_tokens=special,
+            split_special_tokens=self._splits,
+            fields=("tokens", "offsets"),
+        )
         return Tokens(found.ids, found.tokens or [], found.offsets or [])
 
     @_refusing()
     def counts(self, texts: list[str], special: bool) -> list[int]:
-        return self._client.count_tokens(texts, add_special_tokens=special)
+        return self._client.count_tokens(
+            texts, add_special_tokens=special, split_special_tokens=self._splits
+        )
 
     @_refusing()
     def chat(self, messages: list[Any], tools: Any) -> tuple[Sequence[int], Sequence[str]]:
-        prompt = self._client.encode_chat(messages, tools=tools, add_generation_prompt=False)
+        prompt = self._client.encode_chat(
+            messages, tools=tools, add_generation_prompt=False, split_special_tokens=self._splits
+        )
         return prompt.ids, prompt.omitted
 
     @_refusing()
     def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
-        return self._client.chunk(text, most, overlap=overlap)
+        return self._client.chunk(text, most, overlap=overlap, split_special_tokens=self._splits)
 
     @contextmanager
     def workers(self) -> Iterator[Submit]:

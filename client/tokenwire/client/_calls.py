@@ -108,21 +108,36 @@ class Calls:
         inputs: Iterable[Input],
         *,
         add_special_tokens: bool = True,
+        split_special_tokens: bool | None = None,
         **options: Unpack[CallOptions],
     ) -> Script[list[int]]:
         """The number of tokens in each input."""
         with checking():
             request = pb.CountTokensRequest(
-                inputs=input_messages(inputs), add_special_tokens=add_special_tokens
+                inputs=input_messages(inputs),
+                add_special_tokens=add_special_tokens,
+                split_special_tokens=split_special_tokens,
             )
         reply = yield from self._call("CountTokens", request, _only_call(options))
         return list(reply.counts)
 
     def chunk(
-        self, text: str, max_tokens: int, *, overlap: int = 0, **options: Unpack[CallOptions]
+        self,
+        text: str,
+        max_tokens: int,
+        *,
+        overlap: int = 0,
+        split_special_tokens: bool | None = None,
+        **options: Unpack[CallOptions],
     ) -> Script[list[Chunk]]:
         """Cut a text at its best boundaries into chunks that each fit when encoded alone."""
-        [chunks] = yield from self.chunk_batch([text], max_tokens, overlap=overlap, **options)
+        [chunks] = yield from self.chunk_batch(
+            [text],
+            max_tokens,
+            overlap=overlap,
+            split_special_tokens=split_special_tokens,
+            **options,
+        )
         return chunks
 
     def chunk_batch(
@@ -131,12 +146,16 @@ class Calls:
         max_tokens: int,
         *,
         overlap: int = 0,
+        split_special_tokens: bool | None = None,
         **options: Unpack[CallOptions],
     ) -> Script[list[list[Chunk]]]:
         """The chunks of each text, cut across the server's workers."""
         with checking():
             how = pb.ChunkOptions(
-                max_tokens=max_tokens, overlap=overlap, offset_unit=pb.OFFSET_UNIT_CHAR
+                max_tokens=max_tokens,
+                overlap=overlap,
+                offset_unit=pb.OFFSET_UNIT_CHAR,
+                split_special_tokens=split_special_tokens,
             )
             request = pb.ChunkRequest(texts=several("texts", texts), options=how)
         reply = yield from self._call("Chunk", request, _only_call(options))
@@ -153,6 +172,7 @@ class Calls:
         add_generation_prompt: bool | None = None,
         continue_final_message: bool | str = False,
         sanitize_control_tokens: bool = False,
+        split_special_tokens: bool | None = None,
         strict: bool = False,
         max_tokens: int | None = None,
         after_ids: Iterable[int] | None = None,
@@ -171,6 +191,7 @@ class Calls:
                 continue_final_message=bool(continue_final_message),
                 continue_final_field=key,
                 sanitize_control_tokens=sanitize_control_tokens,
+                split_special_tokens=split_special_tokens,
                 strict=strict,
                 max_tokens=max_tokens,
                 after_ids=after_ids,

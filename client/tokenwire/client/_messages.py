@@ -44,7 +44,7 @@ class _Choices:
         return self._numbers[name]
 
     def name(self, number: int) -> Any:
-        # In each of the protocol's enums, zero means what the first named value does.
+        # In a response, an enum's zero means what its first named value does.
         return self._names[number or 1]
 
 
@@ -105,7 +105,8 @@ def options_message(fields: Collection[Field], options: Mapping[str, Any]) -> pb
     for name in ("truncation", "padding"):
         if given.get(name) is not None:
             given[name] = setting = dataclasses.asdict(given[name])
-            setting["direction"] = _DIRECTIONS.number(setting["direction"])
+            if setting["direction"] is not None:
+                setting["direction"] = _DIRECTIONS.number(setting["direction"])
             if "strategy" in setting:
                 setting["strategy"] = _STRATEGIES.number(setting["strategy"])
     return pb.EncodeOptions(**given)

@@ -33,21 +33,27 @@ Field = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Truncation:
-    """Cut encodings to `max_length` tokens. Overflow windows overlap by `stride`."""
+    """Cut encodings to `max_length` tokens. Overflow windows overlap by `stride`.
+
+    With no `direction`, the end that is cut off is the model's `truncation_side`.
+    """
 
     max_length: int
     stride: int = 0
     strategy: Literal["longest_first", "only_first", "only_second"] = "longest_first"
-    direction: Direction = "right"
+    direction: Direction | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Padding:
-    """Pad to `length`, or to the batch's longest, with `pad_id` or the tokenizer's own."""
+    """Pad to `length`, or to the batch's longest, with `pad_id` or the tokenizer's own.
+
+    With no `direction`, the end that is padded is the model's `padding_side`.
+    """
 
     length: int | None = None
     pad_to_multiple_of: int = 0
-    direction: Direction = "right"
+    direction: Direction | None = None
     pad_id: int | None = None
     pad_type_id: int = 0
 
@@ -60,7 +66,7 @@ class CallOptions(TypedDict, total=False):
 
 class EncodeOptions(CallOptions, total=False):
     add_special_tokens: bool
-    split_special_tokens: bool
+    split_special_tokens: bool | None
     bos_id: int | None
     eos_id: int | None
     truncation: Truncation | None

@@ -56,19 +56,20 @@ class Truncation:
         max_length: The most tokens in an encoding, special ones included.
         stride: How many tokens each overflow window repeats from the one before.
         strategy: Which side of a pair gives up tokens.
-        direction: The end that is cut off.
+        direction: The end that is cut off. None means the model's `truncation_side`.
     """
 
     max_length: int
     stride: int = 0
     strategy: Strategy = "longest_first"
-    direction: Direction = "right"
+    direction: Direction | None = None
 
     def __post_init__(self) -> None:
         settle_integer(self, "truncation.max_length", 0)
         settle_integer(self, "truncation.stride", 0)
         check_choice("truncation.strategy", self.strategy, Strategy)
-        check_choice("truncation.direction", self.direction, Direction)
+        if self.direction is not None:
+            check_choice("truncation.direction", self.direction, Direction)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Padding:
     Attributes:
         length: The length to reach. None means that of the batch's longest.
         pad_to_multiple_of: Rounds that length up, unless it is 0.
-        direction: The end that is padded.
+        direction: The end that is padded. None means the model's `padding_side`.
         pad_id: None means the tokenizer's own padding token.
         pad_type_id: The type id of the padding.
         pad_token: How `Encoding.tokens` spells the padding. None means as `pad_id` is spelt.
@@ -86,7 +87,7 @@ class Padding:
 
     length: int | None = None
     pad_to_multiple_of: int = 0
-    direction: Direction = "right"
+    direction: Direction | None = None
     pad_id: int | None = None
     pad_type_id: int = 0
     pad_token: str | None = None
@@ -95,7 +96,8 @@ class Padding:
         if self.length is not None:
             settle_integer(self, "padding.length", 0, LONGEST_PADDING)
         settle_integer(self, "padding.pad_to_multiple_of", 0, LONGEST_PADDING)
-        check_choice("padding.direction", self.direction, Direction)
+        if self.direction is not None:
+            check_choice("padding.direction", self.direction, Direction)
         if self.pad_id is not None:
             settle_integer(self, "padding.pad_id", *_ID_BOUNDS)
         settle_integer(self, "padding.pad_type_id", *_ID_BOUNDS)

@@ -14,6 +14,7 @@ from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._encoding import batches
 from tokenwire.engine._encoding.arrays import PaddedBatch, as_arrays
 from tokenwire.engine._encoding.chunking import Chunk, chunks
+from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.side import Text
@@ -76,11 +77,19 @@ class Tokenizer:
         self._spec, self._vocabulary = spec, spec.vocabulary
         self._pipeline, self._why_not_compiled = best_pipeline(spec)
         self._encoder = EncoderFactory(spec, self._pipeline)
-        # By `add_special_tokens`. Making an encoder takes longer than encoding a short text.
-        self._id_encoders = [
-            self._encoder(add_special_tokens=add, use_file_settings=False) for add in (False, True)
-        ]
+        # Making an encoder takes longer than encoding a short text, so these are made once.
+        self._id_encoders = {
+            add: {
+                split: self._encoder(add_special_tokens=add, split_special_tokens=split)
+                for split in (None, False, True)
+            }
+            for add in (False, True)
+        }
         self._detokenizer = Detokenizer(spec)
+
+    def _id_encoder(self, add_special_tokens: bool, split_special_tokens: bool | None) -> Encoder:
+        split = None if split_special_tokens is None else bool(split_special_tokens)
+        return self._id_encoders[bool(add_special_tokens)][split]
 
     @classmethod
     def _of(cls, spec: Spec) -> Self:
@@ -196,13 +205,15 @@ class Tokenizer:
         texts: Iterable[str],
         *,
         add_special_tokens: bool = True,
+        split_special_tokens: bool | None = None,
         threads: int | None = None,
         **unknown: Never,
     ) -> tuple["array[int]", "array[int]"]:
         """What `encode_ids` gives for each text, end to end, and how many ids each text has."""
         if unknown:
             refuse(unknown)
-        return batches.encode_flat(self._id_encoders[bool(add_special_tokens)], texts, threads)
+        encoder = self._id_encoder(add_special_tokens, split_special_tokens)
+        return batches.encode_flat(encoder, texts, threads)
 
     def encode_padded(
         self,
@@ -221,25 +232,39 @@ class Tokenizer:
         inputs: Iterable[batches.Input],
         *,
         add_special_tokens: bool = True,
+        split_special_tokens: bool | None = None,
         threads: int | None = None,
         **unknown: Never,
     ) -> list[int]:
         """The number of tokens in each input, which is never cut or padded."""
         if unknown:
             refuse(unknown)
-        return batches.count(self._id_encoders[bool(add_special_tokens)], inputs, threads)
+        encoder = self._id_encoder(add_special_tokens, split_special_tokens)
+        return batches.count(encoder, inputs, threads)
 
-    def chunk(self, text: str, max_tokens: int, *, overlap: int = 0) -> list[Chunk]:
+    def chunk(
+        self,
+        text: str,
+        max_tokens: int,
+        *,
+        overlap: int = 0,
+        split_special_tokens: bool | None = None,
+    ) -> list[Chunk]:
         """Cut a text at its best boundaries into chunks that each fit when encoded alone."""
-        return list(chunks(self._id_encoders[True], text, max_tokens, overlap))
+        return list(chunks(self._id_encoder(True, split_special_tokens), text, max_tokens, overlap))
 
     def encode_ids(
-        self, text: str, *, add_special_tokens: bool = True, **unknown: Never
+        self,
+        text: str,
+        *,
+        add_special_tokens: bool = True,
+        split_special_tokens: bool | None = None,
+        **unknown: Never,
     ) -> "array[int]":
         """The fastest way to a text's ids: no object per token, and never cut or padded."""
         if unknown:
             refuse(unknown)
-        return self._id_encoders[bool(add_special_tokens)].ids(text)
+        return self._id_encoder(add_special_tokens, split_special_tokens).ids(text)
 
     def encode_chat(
         self,
@@ -250,6 +275,7 @@ class Tokenizer:
         add_generation_prompt: bool | None = None,
         continue_final_message: bool | str = False,
         sanitize_control_tokens: bool = False,
+        split_special_tokens: bool | None = None,
         strict: bool = False,
         max_tokens: int | None = None,
         after_ids: Iterable[int] | None = None,
@@ -266,6 +292,7 @@ class Tokenizer:
             add_generation_prompt=add_generation_prompt,
             continue_final_message=continue_final_message,
             sanitize_control_tokens=sanitize_control_tokens,
+            split_special_tokens=split_special_tokens,
             strict=strict,
             max_tokens=max_tokens,
             after_ids=after_ids,
@@ -280,6 +307,7 @@ class Tokenizer:
         add_generation_prompt: bool | None = None,
         continue_final_message: bool | str = False,
         sanitize_control_tokens: bool = False,
+        split_special_tokens: bool | None = None,
         strict: bool = False,
         max_tokens: int | None = None,
         after_ids: Iterable[int] | None = None,
@@ -297,6 +325,7 @@ class Tokenizer:
             add_generation_prompt=add_generation_prompt,
             continue_final_message=continue_final_message,
             sanitize_control_tokens=sanitize_control_tokens,
+            split_special_tokens=split_special_tokens,
             strict=strict,
             max_tokens=max_tokens,
             after_ids=after_ids,
@@ -481,7 +510,8 @@ class Tokenizer:
     def fingerprint(self) -> str:
         """A hash of the files loaded or, once it differs from them, of all that it is."""
         spec = self._spec
-        return spec.fingerprint or files.digest(self.to_json().encode(), *spec.config.contents())
+        settings = *spec.config.contents(), *spec.defaults.contents()
+        return spec.fingerprint or files.digest(self.to_json().encode(), *settings)
 
     @property
     def model(self) -> Model:

@@ -111,10 +111,17 @@ def encoder(tokenizer: Tokenizer, *, aligned: bool, **options: Unpack[EncodeOpti
 
 
 def chunks(
-    tokenizer: Tokenizer, text: str, max_tokens: int, overlap: int, unit: OffsetUnit
+    tokenizer: Tokenizer,
+    text: str,
+    max_tokens: int,
+    overlap: int,
+    unit: OffsetUnit,
+    split_special_tokens: bool | None,
 ) -> Iterator[Chunk]:
     """Those of `Tokenizer.chunk`, one by one, with their places in any unit."""
-    found = chunking.chunks(tokenizer._id_encoders[True], text, max_tokens, overlap)
+    found = chunking.chunks(
+        tokenizer._id_encoder(True, split_special_tokens), text, max_tokens, overlap
+    )
     if unit == "char" or text.isascii():
         return found
     at = positions(text, unit == "utf16")
@@ -188,10 +195,15 @@ def encode_verbatim(
     continue_final_message: bool,
     add_special_tokens: bool,
 ) -> "array[int]":
-    """The ids of what a template writes for JSON values. Nothing is sanitized, and nothing is
-    adapted but content in parts where the template takes none.
+    """Encode what a template writes for JSON values.
+
+    Nothing is adapted but content in parts where the template takes none. Nothing is sanitized,
+    except that special tokens in the messages are plain text if the model splits them.
     """
     continued = "content" if continue_final_message else None
-    text = tokenizer._prompter.verbatim(messages, variables, add_generation_prompt, continued)
+    text, plain = tokenizer._prompter.verbatim(
+        messages, variables, add_generation_prompt, continued
+    )
     spend_on_text(tokenizer, text)
-    return tokenizer.encode_ids(text, add_special_tokens=add_special_tokens)
+    layout = tokenizer._id_encoder(add_special_tokens, None).single
+    return layout.wrap(tokenizer._pipeline.ids(text, plain))

@@ -58,7 +58,7 @@ class _Direction:
 class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     DIRECTION_UNSPECIFIED: _Direction.ValueType  # 0
-    """The same as DIRECTION_RIGHT."""
+    """Leaves the choice to the model's files."""
     DIRECTION_RIGHT: _Direction.ValueType  # 1
     """The last tokens."""
     DIRECTION_LEFT: _Direction.ValueType  # 2
@@ -68,7 +68,7 @@ class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper):
     """An end of a sequence."""
 
 DIRECTION_UNSPECIFIED: Direction.ValueType  # 0
-"""The same as DIRECTION_RIGHT."""
+"""Leaves the choice to the model's files."""
 DIRECTION_RIGHT: Direction.ValueType  # 1
 """The last tokens."""
 DIRECTION_LEFT: Direction.ValueType  # 2
@@ -273,7 +273,10 @@ class EncodeOptions(_message.Message):
     Unset is true.
     """
     split_special_tokens: _builtins.bool
-    """Encodes the spelling of a special token as plain text. False recognizes it as that token."""
+    """True encodes the spelling of a special token as plain text, and false as that token. Unset is
+    the model's `split_special_tokens`: true if its config says so, or if it is a SentencePiece,
+    tiktoken or tekken file with no config, and otherwise false.
+    """
     bos_id: _builtins.int
     """An id to put first. If this or `eos_id` is set, the post-processor adds no tokens. They count
     towards `Truncation.max_length`, and are an error with a pair. Unset adds none.
@@ -304,7 +307,7 @@ class EncodeOptions(_message.Message):
         self,
         *,
         add_special_tokens: _builtins.bool | None = ...,
-        split_special_tokens: _builtins.bool = ...,
+        split_special_tokens: _builtins.bool | None = ...,
         bos_id: _builtins.int | None = ...,
         eos_id: _builtins.int | None = ...,
         truncation: Global___Truncation | None = ...,
@@ -314,9 +317,9 @@ class EncodeOptions(_message.Message):
         fields: _abc.Iterable[Global___Field.ValueType] | None = ...,
         dropout_seed: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "_bos_id", b"_bos_id", "_dropout_seed", b"_dropout_seed", "_eos_id", b"_eos_id", "add_special_tokens", b"add_special_tokens", "bos_id", b"bos_id", "dropout_seed", b"dropout_seed", "eos_id", b"eos_id", "padding", b"padding", "truncation", b"truncation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "_bos_id", b"_bos_id", "_dropout_seed", b"_dropout_seed", "_eos_id", b"_eos_id", "_split_special_tokens", b"_split_special_tokens", "add_special_tokens", b"add_special_tokens", "bos_id", b"bos_id", "dropout_seed", b"dropout_seed", "eos_id", b"eos_id", "padding", b"padding", "split_special_tokens", b"split_special_tokens", "truncation", b"truncation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "_bos_id", b"_bos_id", "_dropout_seed", b"_dropout_seed", "_eos_id", b"_eos_id", "add_special_tokens", b"add_special_tokens", "bos_id", b"bos_id", "dropout_seed", b"dropout_seed", "eos_id", b"eos_id", "fields", b"fields", "offset_unit", b"offset_unit", "padding", b"padding", "split_special_tokens", b"split_special_tokens", "truncation", b"truncation", "use_file_settings", b"use_file_settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "_bos_id", b"_bos_id", "_dropout_seed", b"_dropout_seed", "_eos_id", b"_eos_id", "_split_special_tokens", b"_split_special_tokens", "add_special_tokens", b"add_special_tokens", "bos_id", b"bos_id", "dropout_seed", b"dropout_seed", "eos_id", b"eos_id", "fields", b"fields", "offset_unit", b"offset_unit", "padding", b"padding", "split_special_tokens", b"split_special_tokens", "truncation", b"truncation", "use_file_settings", b"use_file_settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__add_special_tokens: _TypeAlias = _typing.Literal["add_special_tokens"]  # noqa: Y015
     _WhichOneofArgType__add_special_tokens: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens"]  # noqa: Y015
@@ -326,6 +329,8 @@ class EncodeOptions(_message.Message):
     _WhichOneofArgType__dropout_seed: _TypeAlias = _typing.Literal["_dropout_seed", b"_dropout_seed"]  # noqa: Y015
     _WhichOneofReturnType__eos_id: _TypeAlias = _typing.Literal["eos_id"]  # noqa: Y015
     _WhichOneofArgType__eos_id: _TypeAlias = _typing.Literal["_eos_id", b"_eos_id"]  # noqa: Y015
+    _WhichOneofReturnType__split_special_tokens: _TypeAlias = _typing.Literal["split_special_tokens"]  # noqa: Y015
+    _WhichOneofArgType__split_special_tokens: _TypeAlias = _typing.Literal["_split_special_tokens", b"_split_special_tokens"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__add_special_tokens) -> _WhichOneofReturnType__add_special_tokens | None: ...
     @_typing.overload
@@ -334,6 +339,8 @@ class EncodeOptions(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__dropout_seed) -> _WhichOneofReturnType__dropout_seed | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__eos_id) -> _WhichOneofReturnType__eos_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__split_special_tokens) -> _WhichOneofReturnType__split_special_tokens | None: ...
 
 Global___EncodeOptions: _TypeAlias = EncodeOptions  # noqa: Y015
 
@@ -354,7 +361,9 @@ class Truncation(_message.Message):
     strategy: Global___TruncationStrategy.ValueType
     """Which side of a pair gives way. Unspecified is the longest first."""
     direction: Global___Direction.ValueType
-    """The end that is cut off. Unspecified is the right."""
+    """The end that is cut off. Unspecified is the config's `truncation_side`, else the direction
+    that tokenizer.json stores, else the right.
+    """
     def __init__(
         self,
         *,
@@ -387,7 +396,9 @@ class Padding(_message.Message):
     pad_to_multiple_of: _builtins.int
     """Fills on until this divides the length: with 8, a length of 13 becomes 16. Zero adds no more."""
     direction: Global___Direction.ValueType
-    """The end that is filled. Unspecified is the right."""
+    """The end that is filled. Unspecified is the config's `padding_side`, else the direction that
+    tokenizer.json stores, else that of the config's `tokenizer_class`, else the right.
+    """
     pad_id: _builtins.int
     """The id to fill with. Unset is the file's, else the config's `pad_token`, else a special token
     spelt "[PAD]" or "<pad>", else an error.
@@ -700,11 +711,14 @@ class CountTokensRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     ADD_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
+    SPLIT_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     add_special_tokens: _builtins.bool
     """Whether the post-processor's tokens count. Unset is true."""
+    split_special_tokens: _builtins.bool
+    """As in EncodeOptions. Unset is the model's own setting."""
     fingerprint: _builtins.str
     """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
@@ -717,15 +731,21 @@ class CountTokensRequest(_message.Message):
         tokenizer: _builtins.str = ...,
         inputs: _abc.Iterable[Global___Input] | None = ...,
         add_special_tokens: _builtins.bool | None = ...,
+        split_special_tokens: _builtins.bool | None = ...,
         fingerprint: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "add_special_tokens", b"add_special_tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "_split_special_tokens", b"_split_special_tokens", "add_special_tokens", b"add_special_tokens", "split_special_tokens", b"split_special_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "add_special_tokens", b"add_special_tokens", "fingerprint", b"fingerprint", "inputs", b"inputs", "tokenizer", b"tokenizer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens", "_split_special_tokens", b"_split_special_tokens", "add_special_tokens", b"add_special_tokens", "fingerprint", b"fingerprint", "inputs", b"inputs", "split_special_tokens", b"split_special_tokens", "tokenizer", b"tokenizer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__add_special_tokens: _TypeAlias = _typing.Literal["add_special_tokens"]  # noqa: Y015
     _WhichOneofArgType__add_special_tokens: _TypeAlias = _typing.Literal["_add_special_tokens", b"_add_special_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__split_special_tokens: _TypeAlias = _typing.Literal["split_special_tokens"]  # noqa: Y015
+    _WhichOneofArgType__split_special_tokens: _TypeAlias = _typing.Literal["_split_special_tokens", b"_split_special_tokens"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__add_special_tokens) -> _WhichOneofReturnType__add_special_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__split_special_tokens) -> _WhichOneofReturnType__split_special_tokens | None: ...
 
 Global___CountTokensRequest: _TypeAlias = CountTokensRequest  # noqa: Y015
 
@@ -800,6 +820,7 @@ class ChunkOptions(_message.Message):
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     OVERLAP_FIELD_NUMBER: _builtins.int
     OFFSET_UNIT_FIELD_NUMBER: _builtins.int
+    SPLIT_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     max_tokens: _builtins.int
     """The most tokens that a chunk has when it is encoded alone, special tokens included. It must
     leave room beside those and the overlap.
@@ -808,18 +829,23 @@ class ChunkOptions(_message.Message):
     """The most tokens that a chunk repeats from the end of the one before. Zero is no overlap."""
     offset_unit: Global___OffsetUnit.ValueType
     """What a chunk's start and end count. Unspecified is bytes."""
+    split_special_tokens: _builtins.bool
+    """As in EncodeOptions. Unset is the model's own setting."""
     def __init__(
         self,
         *,
         max_tokens: _builtins.int = ...,
         overlap: _builtins.int = ...,
         offset_unit: Global___OffsetUnit.ValueType = ...,
+        split_special_tokens: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_split_special_tokens", b"_split_special_tokens", "split_special_tokens", b"split_special_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "offset_unit", b"offset_unit", "overlap", b"overlap"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_split_special_tokens", b"_split_special_tokens", "max_tokens", b"max_tokens", "offset_unit", b"offset_unit", "overlap", b"overlap", "split_special_tokens", b"split_special_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__split_special_tokens: _TypeAlias = _typing.Literal["split_special_tokens"]  # noqa: Y015
+    _WhichOneofArgType__split_special_tokens: _TypeAlias = _typing.Literal["_split_special_tokens", b"_split_special_tokens"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__split_special_tokens) -> _WhichOneofReturnType__split_special_tokens | None: ...
 
 Global___ChunkOptions: _TypeAlias = ChunkOptions  # noqa: Y015
 
@@ -904,6 +930,7 @@ class EncodeChatRequest(_message.Message):
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     RETURN_SPANS_FIELD_NUMBER: _builtins.int
     AFTER_IDS_FIELD_NUMBER: _builtins.int
+    SPLIT_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
@@ -938,6 +965,10 @@ class EncodeChatRequest(_message.Message):
     """
     return_spans: _builtins.bool
     """Also returns each message's span. False returns none."""
+    split_special_tokens: _builtins.bool
+    """As in EncodeOptions, but only for the messages and tools: the template's own tokens stay
+    tokens. Unset is the model's own setting. False does not turn sanitizing off.
+    """
     fingerprint: _builtins.str
     """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
@@ -963,20 +994,25 @@ class EncodeChatRequest(_message.Message):
         max_tokens: _builtins.int | None = ...,
         return_spans: _builtins.bool = ...,
         after_ids: _abc.Iterable[_builtins.int] | None = ...,
+        split_special_tokens: _builtins.bool | None = ...,
         fingerprint: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "add_generation_prompt", b"add_generation_prompt", "max_tokens", b"max_tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "_split_special_tokens", b"_split_special_tokens", "add_generation_prompt", b"add_generation_prompt", "max_tokens", b"max_tokens", "split_special_tokens", b"split_special_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "add_generation_prompt", b"add_generation_prompt", "after_ids", b"after_ids", "continue_final_field", b"continue_final_field", "continue_final_message", b"continue_final_message", "fingerprint", b"fingerprint", "max_tokens", b"max_tokens", "messages_json", b"messages_json", "return_spans", b"return_spans", "return_text", b"return_text", "sanitize_control_tokens", b"sanitize_control_tokens", "strict", b"strict", "template_kwargs_json", b"template_kwargs_json", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "_split_special_tokens", b"_split_special_tokens", "add_generation_prompt", b"add_generation_prompt", "after_ids", b"after_ids", "continue_final_field", b"continue_final_field", "continue_final_message", b"continue_final_message", "fingerprint", b"fingerprint", "max_tokens", b"max_tokens", "messages_json", b"messages_json", "return_spans", b"return_spans", "return_text", b"return_text", "sanitize_control_tokens", b"sanitize_control_tokens", "split_special_tokens", b"split_special_tokens", "strict", b"strict", "template_kwargs_json", b"template_kwargs_json", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__add_generation_prompt: _TypeAlias = _typing.Literal["add_generation_prompt"]  # noqa: Y015
     _WhichOneofArgType__add_generation_prompt: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt"]  # noqa: Y015
     _WhichOneofReturnType__max_tokens: _TypeAlias = _typing.Literal["max_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_tokens: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__split_special_tokens: _TypeAlias = _typing.Literal["split_special_tokens"]  # noqa: Y015
+    _WhichOneofArgType__split_special_tokens: _TypeAlias = _typing.Literal["_split_special_tokens", b"_split_special_tokens"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__add_generation_prompt) -> _WhichOneofReturnType__add_generation_prompt | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_tokens) -> _WhichOneofReturnType__max_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__split_special_tokens) -> _WhichOneofReturnType__split_special_tokens | None: ...
 
 Global___EncodeChatRequest: _TypeAlias = EncodeChatRequest  # noqa: Y015
 

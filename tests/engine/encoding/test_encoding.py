@@ -45,15 +45,14 @@ CAUSES = {
 
 
 def assert_the_reference_cannot_truncate(reference, inputs, cut, refusal):
+    reference.enable_truncation(**vars(cut) | {"direction": cut.direction or "right"})
     if "no room" in str(refusal):
         # A listed difference: it goes over the limit, or drops all of the input.
         assert cut.max_length <= reference.num_special_tokens_to_add(len(inputs) == 2)
-        reference.enable_truncation(**vars(cut))
         encoding = reference.encode(*inputs)
         assert sum(encoding.attention_mask) > cut.max_length or all(encoding.special_tokens_mask)
         return
     (cause,) = (theirs for ours, theirs in CAUSES.items() if ours in str(refusal))
-    reference.enable_truncation(**vars(cut))
     with pytest.raises(BaseException, match=cause):  # A panic is not an Exception.
         reference.encode(*inputs)
 

@@ -31,7 +31,8 @@ def assert_equal(ours, theirs, samples):
     assert ours.compiled
     assert ours.vocab_size == theirs.n_vocab
     for text in samples:
-        ids = ours.encode_ids(text, add_special_tokens=False)
+        assert ours.encode(text, add_special_tokens=False).ids == theirs.encode_ordinary(text), text
+        ids = ours.encode_ids(text, add_special_tokens=False, split_special_tokens=False)
         assert list(ids) == theirs.encode(text, allowed_special="all"), text
         assert ours.decode(ids, skip_special_tokens=False) == theirs.decode(list(ids))
 
@@ -136,16 +137,16 @@ def test_tekken_gives_the_ids_of_mistral_common():
     assert ours.compiled
     assert (ours.vocab_size, ours.eos_ids) == (theirs.n_words, [theirs.eos_id])
     assert list(ours.special_tokens) == theirs.vocab()[: theirs.num_special_tokens]
-    for text in texts("tekken"):
-        if not any(token in text for token in ours.special_tokens):
-            assert list(ours.encode_ids(text)) == theirs.encode(text, bos=True, eos=False), text
+    for text in *texts("tekken"), "Was <s>$10</s> [INST]":
+        assert list(ours.encode_ids(text)) == theirs.encode(text, bos=True, eos=False), text
 
 
 def test_a_newer_tekken_lists_its_special_tokens_and_is_cut_to_size(tmp_path):
     listed = [{"rank": n, "token_str": text} for n, text in enumerate(["<unk>", "<s>", "[THINK]"])]
     (tmp_path / "tekken.json").write_bytes(tekken_file(special_tokens=listed))
     ours = Tokenizer.from_pretrained(tmp_path)
-    assert list(ours.encode_ids("[THINK]<SPECIAL_3> tea")) == [1, 2, 3, 289]
+    ids = ours.encode_ids("[THINK]<SPECIAL_3> tea", split_special_tokens=False)
+    assert list(ids) == [1, 2, 3, 289]
     assert ours.token_to_id("pot") is None
     (tmp_path / "tekken.json").write_bytes(tekken_file().replace(b'"v7"', b'"v11"'))
     with pytest.raises(LoadError, match="must list its special_tokens"):

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 from tests.engine.formats.samples import MISTRAL, bpe_gguf, packaged, tekken_file, texts
 from tests.hub import REPOSITORIES
-from tokenwire.engine import LoadError, Tokenizer
+from tokenwire.engine import LoadError, Padding, Tokenizer
 
 TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
 TEMPLATES = {"tokenizer.chat_template": TEMPLATE, "tokenizer.chat_template.tool_use": "tools"}
@@ -119,7 +119,10 @@ def test_the_side_for_padding_is_kept(tmp_path, settings):
     shutil.copy(packaged(*MISTRAL, "tokenizer.model.v1"), tmp_path / "tokenizer.model")
     config = {"tokenizer_class": "LlamaTokenizer", **settings}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
-    Tokenizer.from_pretrained(tmp_path / "tokenizer.model").save_pretrained(tmp_path / "out")
+    ours = Tokenizer.from_pretrained(tmp_path / "tokenizer.model")
+    ours.save_pretrained(tmp_path / "out")
+    mask = ours.encode("", padding=Padding(2, pad_id=0)).attention_mask
+    assert mask == ([1, 0] if settings else [0, 1])
     theirs, saved = map(AutoTokenizer.from_pretrained, (tmp_path, tmp_path / "out"))
     assert saved.padding_side == theirs.padding_side == settings.get("padding_side", "left")
 
@@ -131,3 +134,22 @@ def test_nothing_is_written_unless_all_can_be(tmp_path):
     with pytest.raises(LoadError, match="cannot save"):
         SOURCES["gguf"](tmp_path).save_pretrained(path)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("source", ["sentencepiece", "tekken"])
+def test_the_text_of_a_special_token_stays_plain_after_a_save(tmp_path, source):
+    ours, text = SOURCES[source](tmp_path), "Was <s>$10</s>"
+    ours.save_pretrained(tmp_path / "out")
+    ids = list(ours.encode_ids(text))
+    assert ours.decode(ids) == text
+    assert list(Tokenizer.from_pretrained(tmp_path / "out").encode_ids(text)) == ids
+    assert AutoTokenizer.from_pretrained(tmp_path / "out").encode(text) == ids
+
+
+def test_a_template_for_a_lone_file_keeps_its_own_tokens(tmp_path):
+    (tmp_path / "chat_template.jinja").write_text(TEMPLATE)
+    ours = tekken(tmp_path)
+    ours.save_pretrained(tmp_path / "out")
+    for each in ours, Tokenizer.from_pretrained(tmp_path / "out"):
+        first, *middle, last = each.encode_chat([{"role": "user", "content": "a</s>"}])
+        assert (first, each.decode(middle), last) == (ours.bos_token_id, "a</s>", ours.eos_token_id)

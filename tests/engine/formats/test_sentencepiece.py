@@ -29,17 +29,17 @@ def assert_equal(ours, content, samples):
     saved = tokenizers.Tokenizer.from_str(ours.to_json())
     assert ours.compiled
     assert ours.vocab_size == len(reference)
-    for text in samples:
+    for text in *samples, "Was <s>$10</s> <unk>":
+        ids, expected = list(ours.encode_ids(text)), reference.encode(text)
         if not any(token in text for token in ours.special_tokens):
-            ids, expected = list(ours.encode_ids(text)), reference.encode(text)
             assert saved.encode(text).ids == ids, text
-            if isinstance(ours.model, models.Unigram):
-                # Its sums are in 32 bits, so rounding may order the same pieces otherwise.
-                assert sorted(ids) == sorted(expected), text
-            else:
-                assert ids == expected, text
-            if reference.unk_id() not in ids:
-                assert ours.decode(ids) == reference.decode(expected), text
+        if isinstance(ours.model, models.Unigram):
+            # Its sums are in 32 bits, so rounding may order the same pieces otherwise.
+            assert sorted(ids) == sorted(expected), text
+        else:
+            assert ids == expected, text
+        if reference.unk_id() not in ids:
+            assert ours.decode(ids) == reference.decode(expected), text
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ class Prompter:
         add_generation_prompt: bool | None,
         continue_final_message: bool | str,
         sanitize_control_tokens: bool,
+        split_special_tokens: bool | None,
         strict: bool,
         max_tokens: int | None,
         after_ids: Iterable[int] | None,
@@ -66,6 +67,8 @@ class Prompter:
         generates = not continued if add_generation_prompt is None else add_generation_prompt
         most = None if max_tokens is None else integer("max_tokens", max_tokens, 0)
         config, dialect = self.spec.config, template.learner.dialect
+        if split_special_tokens is None:
+            split_special_tokens = self.spec.defaults.split_special_tokens
         call = _Call(
             self,
             template,
@@ -74,6 +77,7 @@ class Prompter:
             ),
             read_messages(messages),
             sanitizes=bool(sanitize_control_tokens) or config.sanitize_control_tokens,
+            splits=bool(split_special_tokens),
         )
         if earlier := _id_array(after_ids):
             draft = call.following(earlier, most)
@@ -98,13 +102,17 @@ class Prompter:
         variables: dict[str, Any],
         generates: bool,
         continued: str | None,
-    ) -> str:
+    ) -> tuple[str, Plain]:
+        """Render messages without adapting them. Also return the spans that must be plain text."""
         template = self.templates.choose(None, has_tools=variables["tools"] is not None)
         dialect, tokens = template.learner.dialect.joining_parts, self.spec.config.named_tokens
         if dialect.content and any(type(each["content"]) is list for each in messages):
             messages = dialect.adapt(messages)
         renderer = Renderer(template.source, dialect, tokens, variables, generates, continued)
-        return renderer.render_verbatim(messages).text
+        splits = self.spec.defaults.split_special_tokens
+        text = renderer.render_verbatim(messages, traced=splits).text
+        plain = template.sanitizer.plain_spans(text, only_special=True) if splits else ()
+        return str.__str__(text), plain
 
     def decode(self, ids: Iterable[int]) -> str:
         return self._detokenizer.decode(ids, False)
@@ -142,9 +150,12 @@ class _Call:
         conversation: Conversation,
         *,
         sanitizes: bool,
+        splits: bool,
     ) -> None:
         self._prompter, self._template, self._renderer = prompter, template, renderer
-        self._conversation, self._sanitizes = conversation, sanitizes
+        self._conversation = conversation
+        # To split special tokens is to sanitize those alone. The template's own stay tokens.
+        self._sanitizes, self._only_special = sanitizes or splits, not sanitizes
         self.has_faults = bool(conversation.faults)
         trials.try_unusual_values(renderer, conversation)
 
@@ -229,7 +240,10 @@ class _Call:
         rendering = self._render(messages, traced or self._sanitizes)
         pipeline, text = self._prompter.pipeline, str.__str__(rendering.text)
         spend(len(text) * pipeline.character_cost)
-        plain = self._template.sanitizer.plain_spans(rendering.text) if self._sanitizes else ()
+        plain: Plain = ()
+        if self._sanitizes:
+            sanitizer = self._template.sanitizer
+            plain = sanitizer.plain_spans(rendering.text, only_special=self._only_special)
         try:
             ids = pipeline.ids(text, plain)
         except InputError:

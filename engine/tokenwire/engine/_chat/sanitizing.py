@@ -26,7 +26,7 @@ class Sanitizer:
         # Some vocabularies add runs of white space, which templates write as anyone does.
         self._controls = Texts(text for text in (*self._special, *added) if text.strip())
 
-    def plain_spans(self, text: str) -> Plain:
+    def plain_spans(self, text: str, *, only_special: bool) -> Plain:
         """Those of the control tokens in a traced text that the caller wrote any part of.
 
         An assistant's own `<think>` is no forgery, so its messages keep all but special tokens.
@@ -34,7 +34,7 @@ class Sanitizer:
         shadow, text, spans = shadow_of(text), str.__str__(text), []
         for start, end in self._controls.find_all(text):
             token, marks = text[start:end], shadow[start:end]
-            if token == marks:
+            if token == marks or (only_special and token not in self._special):
                 continue
             if token in self._special or not all(map(is_assistants, marks_in(marks))):
                 spans.append((start, end))

@@ -77,7 +77,7 @@ class _Chunker:
     def __init__(self, encoder: Encoder, text: str, max_tokens: int) -> None:
         self._encoder, self._pipeline, self._text = encoder, encoder.reading.pipeline, text
         self._max_tokens, self._room = max_tokens, max_tokens - encoder.single.special_count
-        self._patterns = _patterns()
+        self._plain, self._patterns = encoder.reading.plain, _patterns()
         # How many characters to look at for a chunk, going by the last one.
         self._width = 4 * self._room
 
@@ -102,7 +102,7 @@ class _Chunker:
         while True:
             window = self._text[start : start + self._width + _CONTEXT]
             spend(_CHUNK_COST + 3 * len(window) * self._pipeline.character_cost)
-            starts = self._pipeline.tokens(window).starts
+            starts = self._pipeline.tokens(window, self._plain).starts
             is_last = start + len(window) == len(self._text)
             # The window's last tokens may be of a word that it cuts.
             if len(starts) > self._room and (is_last or starts[self._room] <= self._width):
@@ -150,7 +150,7 @@ class _Chunker:
             if at >= chunk.end:
                 break
             spend(len(tail := text[at : chunk.end]) * self._pipeline.character_cost)
-            if (excess := len(self._pipeline.ids(tail)) - most) <= 0:
+            if (excess := len(self._pipeline.ids(tail, self._plain)) - most) <= 0:
                 return at
             at += excess
         return None

@@ -27,8 +27,8 @@ class Encoder:
     single: Layout
     # None when the options allow no pair.
     pair: Layout | None
+    # These two have every field filled in that the caller left to the tokenizer.
     truncation: Truncation | None
-    # With its pad_id and pad_token filled in.
     padding: Padding | None
     dropout_seed: int | None
     has_processor: bool

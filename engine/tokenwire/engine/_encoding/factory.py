@@ -23,7 +23,7 @@ class EncodeOptions(TypedDict, total=False):
     """The keywords of `encode` and `encode_batch`. `EncoderFactory.__call__` has their defaults."""
 
     add_special_tokens: bool
-    split_special_tokens: bool
+    split_special_tokens: bool | None
     bos_id: int | None
     eos_id: int | None
     truncation: Truncation | None
@@ -49,7 +49,7 @@ class EncoderFactory:
         *,
         aligned: bool = False,
         add_special_tokens: bool = True,
-        split_special_tokens: bool = False,
+        split_special_tokens: bool | None = None,
         bos_id: int | None = None,
         eos_id: int | None = None,
         truncation: Truncation | None = None,
@@ -69,13 +69,15 @@ class EncoderFactory:
         if use_file_settings:
             truncation, padding = truncation or spec.truncation, padding or spec.padding
         wrapped = bos_id is not None or eos_id is not None
+        if split_special_tokens is None:
+            split_special_tokens = spec.defaults.split_special_tokens
         plain = ALL_PLAIN if split_special_tokens else ()
         return Encoder(
             Reading(self._pipeline, self._margins, plain, offset_unit, aligned),
             self._wrapping(bos_id, eos_id) if wrapped and add else self._layouts[1, add],
             None if wrapped else self._layouts[2, add],
-            truncation,
-            padding and spec.with_pad_token(padding),
+            truncation and spec.with_truncation_side(truncation),
+            padding and spec.with_pad_token(spec.with_padding_side(padding)),
             None if dropout_seed is None else integer("dropout_seed", dropout_seed),
             has_processor=spec.post_processor is not None,
         )

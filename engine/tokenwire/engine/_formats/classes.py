@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from tokenwire.engine._options import Direction
+
 # The classes and model types that share a pipeline, as `key` spells them.
 BERT = "bert", "distilbert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm"
 GPT2 = "gpt2", "gptneo", "gptj", "gptbigcode", "codegen", "opt"
@@ -31,7 +33,7 @@ _WITH_TYPE_IDS = (
     *(each for each in BERT if each != "distilbert"),
     *("ernie", "deberta", "debertav2", "fnet", "megatronbert", "nomicbert"),
 )
-_PADDED_ON_THE_LEFT = "llama", "codellama", "gemma", "cohere", "xlnet"
+_PADDED_ON_THE_LEFT = "llama", "codellama", *GEMMA, "cohere", "ergo", "siglip2", "xlnet"
 
 
 def key(kind: str) -> str:
@@ -51,6 +53,8 @@ def settings(kind: str) -> dict[str, Any]:
     implied: dict[str, Any] = {}
     if key(kind) in _WITH_TYPE_IDS:
         implied["model_input_names"] = "input_ids", "token_type_ids", "attention_mask"
-    if key(kind) in _PADDED_ON_THE_LEFT:
-        implied["padding_side"] = "left"
     return implied
+
+
+def padding_side(kind: str) -> Direction:
+    return "left" if key(kind) in _PADDED_ON_THE_LEFT else "right"

@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import classes
 from tokenwire.engine._formats.files import Files, text_of
-from tokenwire.engine._options import AddedToken
+from tokenwire.engine._options import AddedToken, Direction
 from tokenwire.engine._schema import TokenId
-from tokenwire.engine._spec.config import ModelConfig, ModelNotes
+from tokenwire.engine._spec.config import Defaults, ModelConfig, ModelNotes
 
 DEFAULT_TEMPLATE = "chat_template.jinja"
 PROCESSOR_TEMPLATE = "chat_template.json"
@@ -64,6 +64,17 @@ class Folder:
     ids: Mapping[str, int] = field(default_factory=dict)
     # config.json's `vocab_size`, which may be padded.
     model_size: int = 0
+    defaults: Defaults = field(default_factory=Defaults)
+
+    def with_special_text_plain(self) -> Self:
+        """Make `split_special_tokens` the default, unless the folder configures the tokenizer.
+
+        To SentencePiece, tiktoken and mistral-common, "<s>" in a text is only text. A config is
+        written for `transformers`, which makes a token of it unless that config says otherwise.
+        """
+        if self.notes.settings or self.config.added_tokens:
+            return self
+        return replace(self, defaults=replace(self.defaults, split_special_tokens=True))
 
     def setting(self, key: str, default: _T) -> _T:
         """From tokenizer_config.json. It must be of the default's type."""
@@ -129,6 +140,9 @@ class _Settings(msgspec.Struct):
     chat_template: str | list[_Template] | dict[str, str] | None = None
     model_max_length: float | None = None
     sanitize_control_tokens: bool | None = None
+    split_special_tokens: bool | None = None
+    truncation_side: Direction | None = None
+    padding_side: Direction | None = None
 
 
 class _JsonFile:
@@ -190,7 +204,15 @@ def read(files: Files) -> Folder:
     positions = model.positions() or saved.positions()
     notes = ModelNotes(everything, positions, kind, classes.named_tokens(kind, everything))
     size = model.vocab_size if type(model.vocab_size) is int else 0
-    return Folder(config, notes, {token.content: id_ for id_, token in listed.items()}, size)
+    # A generic class pads on the right whatever the model's type is, as Llama 3's does.
+    defaults = Defaults(
+        bool(settings.split_special_tokens),
+        settings.truncation_side,
+        settings.padding_side,
+        classes.padding_side(next((str(each) for each in kinds if each), "")),
+    )
+    ids = {token.content: id_ for id_, token in listed.items()}
+    return Folder(config, notes, ids, size, defaults)
 
 
 def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:

@@ -127,4 +127,5 @@ class Roster:
             eos_ids=tuple(dict.fromkeys([*config.eos_ids, *own_ends])),
         )
         stages = normalizer, pre_tokenizer, post_processor, decoder
-        return Spec(model, *stages, tuple(added), config=config, notes=self._folder.notes)
+        defaults, notes = self._folder.defaults, self._folder.notes
+        return Spec(model, *stages, tuple(added), config=config, defaults=defaults, notes=notes)

@@ -59,6 +59,9 @@ def _settings(spec: Spec) -> dict[str, Any]:
         model_config.POSITIONS: spec.notes.max_positions,
         "model_max_length": config.max_length,
         "sanitize_control_tokens": config.sanitize_control_tokens,
+        "split_special_tokens": spec.defaults.split_special_tokens,
+        # The generic class would not know a side that the old class implied.
+        "padding_side": "left" if spec.padding_side == "left" else None,
     }
     return {
         **classes.settings(spec.notes.kind),

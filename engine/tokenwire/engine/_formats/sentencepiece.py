@@ -58,6 +58,8 @@ _CLASSES = {
 def read(content: bytes, folder: Folder) -> Spec:
     pieces, trainer, normalizer = _parse(content)
     kind = folder.one_of(_CLASSES, "a SentencePiece model")
+    if not folder.notes.kind:  # A folder that names a class is read as that class reads it.
+        folder = folder.with_special_text_plain()
     algorithm = _get(trainer, _ALGORITHM, _UNIGRAM)
     if algorithm not in (_UNIGRAM, _BPE, _CHARACTERS):
         raise LoadError(f"its model_type is {algorithm}; only unigram, bpe and char are supported")

@@ -67,7 +67,7 @@ def read(document: dict[str, Any], folder: Folder) -> Spec:
     roles = {role: text for role, text in _ROLES.items() if text in reserved}
     roster = Roster(
         [""] * len(reserved) + ranked,
-        folder,
+        folder.with_special_text_plain(),
         added=special(reserved),
         numbered=reserved,
         roles=roles,

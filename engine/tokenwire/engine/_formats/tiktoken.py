@@ -47,6 +47,7 @@ def read(content: bytes, folder: Folder, given: Given) -> Spec:
     known = known or Published("", {})
     numbered = known.special_tokens if numbered is None else numbered
     roles = {role: text for role, text in known.roles().items() if text in numbered}
+    folder = folder.with_special_text_plain()
     roster = Roster(tokens, folder, added=special(numbered), numbered=numbered, roles=roles)
     ranked = list(filter(None, tokens))
     if missing := set(BYTE_CHARS).difference(ranked):

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tokenwire.engine._options import AddedToken
+from tokenwire.engine._options import AddedToken, Direction
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,22 @@ class ModelConfig:
     def contents(self) -> list[bytes]:
         """For a fingerprint. An empty config adds nothing to one."""
         return [] if self == ModelConfig() else [msgspec.json.encode(self, order="deterministic")]
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """How a model's files say to encode, where the caller does not choose."""
+
+    split_special_tokens: bool = False
+    # These two are None if tokenizer_config.json does not have them.
+    truncation_side: Direction | None = None
+    padding_side: Direction | None = None
+    # The side of the tokenizer's class in `transformers`. It counts only if no file names one.
+    class_padding_side: Direction = "right"
+
+    def contents(self) -> list[bytes]:
+        """For a fingerprint. The usual defaults add nothing to one."""
+        return [] if self == Defaults() else [msgspec.json.encode(self)]
 
 
 @dataclass(frozen=True)

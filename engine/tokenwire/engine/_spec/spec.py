@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import cached_property
-from tokenwire.engine._options import AddedToken, Padding, Truncation
-from tokenwire.engine._spec.config import ModelConfig, ModelNotes
+from tokenwire.engine._options import AddedToken, Direction, Padding, Truncation
+from tokenwire.engine._spec.config import Defaults, ModelConfig, ModelNotes
 from tokenwire.engine._spec.vocabulary import Vocabulary
 from tokenwire.engine._text.ops import Op
 from tokenwire.engine.decoders import Decoder, Fuse
@@ -33,9 +33,17 @@ class Spec:
     padding: Padding | None = None
     _: KW_ONLY
     config: ModelConfig = field(default_factory=ModelConfig)
+    defaults: Defaults = field(default_factory=Defaults)
     notes: ModelNotes = field(default_factory=ModelNotes)
     # Of the files that it was read from. None once it differs from them.
     fingerprint: str | None = None
+
+    def __post_init__(self) -> None:
+        # A tokenizer.json always names a direction, so those that were built in code get one too.
+        if self.truncation:
+            object.__setattr__(self, "truncation", self.with_truncation_side(self.truncation))
+        if self.padding:
+            object.__setattr__(self, "padding", self.with_padding_side(self.padding))
 
     @classmethod
     def canine(cls, model: Canine) -> Self:
@@ -85,6 +93,24 @@ class Spec:
 
     def named_id(self, role: str) -> int | None:
         return None if (token := self.named_token(role)) is None else self.vocabulary.id_of(token)
+
+    @property
+    def truncation_side(self) -> Direction:
+        """The config's side, else tokenizer.json's, else the right, as in `transformers`."""
+        stored = self.truncation.direction if self.truncation else None
+        return self.defaults.truncation_side or stored or "right"
+
+    @property
+    def padding_side(self) -> Direction:
+        """The config's side, else tokenizer.json's, else the class's, as in `transformers`."""
+        stored = self.padding.direction if self.padding else None
+        return self.defaults.padding_side or stored or self.defaults.class_padding_side
+
+    def with_truncation_side(self, given: Truncation) -> Truncation:
+        return given if given.direction else replace(given, direction=self.truncation_side)
+
+    def with_padding_side(self, given: Padding) -> Padding:
+        return given if given.direction else replace(given, direction=self.padding_side)
 
     def with_pad_token(self, padding: Padding) -> Padding:
         """Fill in the padding's token: the file's, else the configured one, else a usual one."""

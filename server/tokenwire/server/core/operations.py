@@ -35,6 +35,7 @@ class ChunkOptions(NamedTuple):
     max_tokens: int
     overlap: int
     unit: OffsetUnit
+    split_special_tokens: bool | None
 
 
 class Reply(NamedTuple):

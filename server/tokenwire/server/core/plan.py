@@ -34,7 +34,7 @@ class PlanOptions(NamedTuple):
     """The keywords of `Tokenizer.encode`, with the server's defaults, and the fields wanted."""
 
     add_special_tokens: bool = True
-    split_special_tokens: bool = False
+    split_special_tokens: bool | None = None
     bos_id: int | None = None
     eos_id: int | None = None
     truncation: Truncation | None = None

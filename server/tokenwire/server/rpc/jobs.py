@@ -101,6 +101,7 @@ def _read_chat(data: Bytes) -> Chat:
         "add_generation_prompt": optional(request, "add_generation_prompt"),
         "continue_final_message": request.continue_final_field or request.continue_final_message,
         "sanitize_control_tokens": request.sanitize_control_tokens,
+        "split_special_tokens": optional(request, "split_special_tokens"),
         "strict": request.strict,
         "max_tokens": optional(request, "max_tokens"),
         "after_ids": request.after_ids[:],

@@ -11,8 +11,8 @@ from tokenwire.server.core.sequences import Failed, Finished, SequenceConfig
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # In each table the zero value comes first, so that inverting it keeps the explicit name.
-_DIRECTIONS: dict[pb.Direction.ValueType, Direction] = {
-    pb.DIRECTION_UNSPECIFIED: "right",
+_DIRECTIONS: dict[pb.Direction.ValueType, Direction | None] = {
+    pb.DIRECTION_UNSPECIFIED: None,
     pb.DIRECTION_RIGHT: "right",
     pb.DIRECTION_LEFT: "left",
 }
@@ -58,14 +58,22 @@ def _choice(table: dict[Any, Any], value: int, field: str) -> Any:
 
 def chunk_options(message: pb.ChunkOptions) -> ChunkOptions:
     unit = _choice(_UNITS, message.offset_unit, "offset_unit")
-    return ChunkOptions(message.max_tokens, message.overlap, unit)
+    splits = optional(message, "split_special_tokens")
+    return ChunkOptions(message.max_tokens, message.overlap, unit, splits)
+
+
+def count_options(message: pb.CountTokensRequest) -> PlanOptions:
+    return PlanOptions(
+        add_special_tokens=optional(message, "add_special_tokens", True),
+        split_special_tokens=optional(message, "split_special_tokens"),
+    )
 
 
 def plan_options(message: pb.EncodeOptions) -> PlanOptions:
     truncation, padding = optional(message, "truncation"), optional(message, "padding")
     return PlanOptions(
         add_special_tokens=optional(message, "add_special_tokens", True),
-        split_special_tokens=message.split_special_tokens,
+        split_special_tokens=optional(message, "split_special_tokens"),
         bos_id=optional(message, "bos_id"),
         eos_id=optional(message, "eos_id"),
         truncation=truncation and _truncation(truncation),

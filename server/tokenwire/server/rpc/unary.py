@@ -18,7 +18,13 @@ from tokenwire.server.core.pool import Timeout
 from tokenwire.server.core.scheduler import Scheduler, Ticket
 from tokenwire.server.core.tasks import Bytes, Job, Result, Task
 from tokenwire.server.rpc import jobs
-from tokenwire.server.rpc.messages import chunk_options, optional, plan_options, tokenizer_info
+from tokenwire.server.rpc.messages import (
+    chunk_options,
+    count_options,
+    optional,
+    plan_options,
+    tokenizer_info,
+)
 from tokenwire.server.rpc.wire import Outline, choice_in, outline, parse
 from tokenwire.server.settings import Settings
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -71,7 +77,7 @@ class UnaryCalls:
             request = await outline(raw, self._settings.max_batch_inputs)
             head = parse(pb.CountTokensRequest, request.head)
             entry = call.choose(self._catalog, head.tokenizer, head.fingerprint)
-            options = PlanOptions(add_special_tokens=optional(head, "add_special_tokens", True))
+            options = count_options(head)
             plan = entry.plan(options)
             cost = plan.cost(len(raw), len(request.starts), request.has_words)
             parts = self._cut(request, plan.rate)

@@ -30,8 +30,8 @@ _VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
 _DEPTHS = {_GROUP_START: 1, _GROUP_END: -1}
 
 # Every request has its tokenizer in field 1, and its fingerprint in 15. One with items has them in
-# 2, and its options in 3.
-_HEAD_FIELDS = (1, 3, 15)
+# 2, and its options in 3 and 4.
+_HEAD_FIELDS = (1, 3, 4, 15)
 _ITEM_TAG = 2 << 3 | _DELIMITED
 _TEXT_TAGS = 1 << 3 | _DELIMITED, 3 << 3 | _DELIMITED  # an Input's `text` and `pair`
 _LONGEST_HEAD = 4096

@@ -28,4 +28,6 @@ def read(document: dict[str, Any], folder: Folder) -> Spec:
     # Of two tokens with one text, the first gives the id and the second the options.
     more = [token for token in config.added_tokens if token.content not in kept]
     added = (*spec.added_tokens, *more)
-    return replace(spec, added_tokens=added, config=config, notes=folder.notes)
+    return replace(
+        spec, added_tokens=added, config=config, defaults=folder.defaults, notes=folder.notes
+    )

@@ -51,7 +51,9 @@ _STRATEGIES: dict[_Strategy, Strategy] = {
     "OnlyFirst": "only_first",
     "OnlySecond": "only_second",
 }
-_FILE_NAMES = {ours: name for names in (_DIRECTIONS, _STRATEGIES) for name, ours in names.items()}
+_FILE_NAMES: dict[object, str] = {
+    ours: name for names in (_DIRECTIONS, _STRATEGIES) for name, ours in names.items()
+}
 
 
 class _Truncation(msgspec.Struct):
