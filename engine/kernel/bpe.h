@@ -68,6 +68,7 @@ typedef struct {
 
 #define MERGE_BATCH 64
 void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_BATCH]);
+/* Writes nothing and returns false if the word has a character with no token. */
 bool bpe_put(Work *work, Merged word, Buffer *out);
 
 /* bpe_drop.c: it merges, so no other Merged is left whole. */

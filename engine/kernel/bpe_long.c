@@ -33,6 +33,15 @@ static uint64_t heap_pop(Heap *heap) {
     return least;
 }
 
+/* What the heap orders a merge by. */
+static inline uint32_t turn_of(const Bpe *bpe, uint32_t rank) {
+    return bpe->tied_ranks && rank != NO_RANK ? bpe->tied_ranks[rank] : rank;
+}
+
+static inline void offer(Heap *heap, const Bpe *bpe, const Symbol *symbols, uint32_t left) {
+    heap_push(heap, turn_of(bpe, rank_at(bpe, symbols, left)), left);
+}
+
 /* Merges a symbol with the next one. */
 static inline void join(Symbol *symbols, uint32_t left, uint32_t merged) {
     uint32_t right = symbols[left].after, after = symbols[right].after;
@@ -53,18 +62,19 @@ static Merged merge_window(Work *work, const Bpe *bpe, const Symbol *from, uint3
     for (uint32_t i = 0; i < count; i++) symbols[i] = (Symbol){from[i].id, 0, i - 1, i + 1};
     symbols[count] = (Symbol){NO_ID, 0, count - 1, count};
 
-    for (uint32_t i = 0; i < count; i++) heap_push(&heap, rank_at(bpe, symbols, i), i);
+    for (uint32_t i = 0; i < count; i++) offer(&heap, bpe, symbols, i);
     uint32_t last = NO_RANK;
     while (heap.count) {
         work_charge(work, 30);
         uint64_t entry = heap_pop(&heap);
-        uint32_t rank = (uint32_t)(entry >> 32), left = (uint32_t)entry;
-        if (symbols[left].id == NO_ID || rank_at(bpe, symbols, left) != rank) continue;
+        uint32_t turn = (uint32_t)(entry >> 32), left = (uint32_t)entry;
+        if (symbols[left].id == NO_ID) continue;
+        uint32_t rank = rank_at(bpe, symbols, left);
+        if (turn_of(bpe, rank) != turn) continue;
         last = rank;
         join(symbols, left, bpe->merged[rank]);
-        if (left)
-            heap_push(&heap, rank_at(bpe, symbols, symbols[left].before), symbols[left].before);
-        heap_push(&heap, rank_at(bpe, symbols, left), left);
+        if (left) offer(&heap, bpe, symbols, symbols[left].before);
+        offer(&heap, bpe, symbols, left);
     }
     work_charge(work, 10 * count);
     return (Merged){symbols, count, last};

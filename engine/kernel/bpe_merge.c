@@ -165,7 +165,8 @@ void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_
                              ? first_symbols(work, model, word, size, true, symbols)
                              : first_symbols(work, model, word, size, false, symbols);
         merged[i] = (Merged){symbols, count, NO_RANK};
-        if (count >= SHORT_WORD)
+        /* Only the way for long words knows of ties. */
+        if (count >= SHORT_WORD || (model->bpe.tied_ranks && count > 1))
             merged[i].last_rank = bpe_merge_long(work, &model->bpe, symbols, count);
         else if (count > 1)
             start_short(&model->bpe, word, &merged[i], &states[shorts++]);
@@ -175,8 +176,14 @@ void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_
 
 bool bpe_put(Work *work, Merged word, Buffer *out) {
     const Symbol *symbols = word.symbols;
+    size_t size_before = out->size;
+    uint32_t first_stand_in = work->program->model.bpe.first_stand_in;
     for (uint32_t i = 0; i < word.count; i = symbols[i].after) {
         if (i >= SHORT_WORD) work_charge(work, 10);
+        if (symbols[i].id >= first_stand_in) {
+            out->size = size_before;
+            return false;
+        }
         put_token(work, out, symbols[i].id, symbols[i].start, symbols[symbols[i].after].start);
     }
     return word.count;

@@ -64,7 +64,7 @@ void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size) {
 static bool is_all_known(const Model *model, const uint8_t *word, size_t size) {
     if (model->bpe.is_complete) return true;
     for (size_t at = 0; at < size; at += symbol_size(&model->bpe, word + at))
-        if (symbol_id(&model->bpe, word + at, 0) == NO_ID) return false;
+        if (symbol_id(&model->bpe, word + at, 0) >= model->bpe.first_stand_in) return false;
     return true;
 }
 

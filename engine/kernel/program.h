@@ -5,7 +5,7 @@
 #include "trie.h"
 
 /* Goes up with every change to the shape of a table. _native.py refuses any version but its own. */
-#define TABLE_VERSION 8
+#define TABLE_VERSION 9
 
 /* A pattern as two automata. One reads the text from the right and the other reads its states from
  * the left; see automaton.py. A state is a byte written twice, and the next one is at the index
@@ -87,6 +87,10 @@ typedef struct {
     bool gets_whole_texts;  /* no op cuts a text into words */
     const uint32_t *merges; /* left, right and merged id, by rank */
     size_t merge_count;
+    /* By rank, the first rank that it ties with; the leftmost of those goes first. Or NULL. */
+    const uint32_t *tied_ranks;
+    /* Ids from here on are for characters that may be merged, but have no token of their own. */
+    uint32_t first_stand_in;
 
     /* Worked out at load. With affixes, those from byte_pairs on are NULL. */
     uint64_t *pairs; /* a cuckoo table of left id, right id and rank */

@@ -75,11 +75,12 @@ static int as_ops(PyObject *ops, Program *program) {
 
 static int as_bpe(PyObject *tables, Bpe *bpe) {
     Py_ssize_t symbols_size, merges_size;
-    if (!PyArg_ParseTuple(tables, "y#y#O&O&O&O&O&O&O&b", &bpe->symbol_ids, &symbols_size,
+    if (!PyArg_ParseTuple(tables, "y#y#O&O&O&O&O&O&O&bO&I", &bpe->symbol_ids, &symbols_size,
                           &bpe->merges, &merges_size, as_flag, &bpe->by_byte, as_flag,
                           &bpe->has_affixes, as_flag, &bpe->is_complete, as_flag,
                           &bpe->ignore_merges, as_flag, &bpe->fuses_unknown, as_flag,
-                          &bpe->drops_unknown, as_flag, &bpe->gets_whole_texts, &bpe->space_size))
+                          &bpe->drops_unknown, as_flag, &bpe->gets_whole_texts, &bpe->space_size,
+                          as_table, &bpe->tied_ranks, &bpe->first_stand_in))
         return 0;
     bpe->symbol_count = (size_t)symbols_size / sizeof(uint32_t) / (bpe->has_affixes ? 4 : 1);
     bpe->merge_count = (size_t)merges_size / (3 * sizeof(uint32_t));

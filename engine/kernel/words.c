@@ -37,7 +37,7 @@ void words_prepare(Work *work) {
     cache_init(&work->escape, cache, work->is_passing ? PASSING_BUCKETS : CACHE_BUCKETS);
     if (work->is_passing || !model->bpe.is_whole) return;
     /* Backwards, so that the early, common tokens are the ones to stay. */
-    for (uint32_t id = (uint32_t)model->tokens.count; id--;) {
+    for (uint32_t id = model->bpe.first_stand_in; id--;) {
         const uint8_t *bytes = string_at(&model->tokens, id);
         size_t size = string_size(&model->tokens, id);
         uint32_t token[INLINE_VALUES] = {id, 0, (uint32_t)size};

@@ -3,16 +3,20 @@
 import json
 import shutil
 import unicodedata
+from random import Random
 
 import pytest
 import sentencepiece
 import tokenizers
 from huggingface_hub import hf_hub_download
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tests.engine.formats.samples import MISTRAL, packaged, texts, trained_pieces
+from tests.engine.paths import fields, on_general_path
+from tests.engine.sweeps import seeds
 from tests.engine.texts import PROSE
 from tests.hub import REPOSITORIES, tokenizer_file
-from tokenwire.engine import LoadError, Tokenizer, models
+from tokenwire.engine import LoadError, Tokenizer, models, trainers
 
 IDENTITY = {"normalization_rule_name": "identity"}
 AS_IT_IS = IDENTITY | {"remove_extra_whitespaces": False}
@@ -74,6 +78,62 @@ def test_each_setting_acts_as_in_sentencepiece(tmp_path, algorithm, options):
         samples = ["".join(c for c in t if unicodedata.category(c) not in joins) for t in samples]
         samples = [unicodedata.normalize("NFC", text).replace("\r\n", "\n") for text in samples]
     assert_equal(load(tmp_path, content), content, [text.replace("▁", "") for text in samples])
+
+
+def extended(content, pieces):
+    proto = ModelProto.FromString(content)
+    for piece in sorted(pieces.keys() - {each.piece for each in proto.pieces}):
+        proto.pieces.add(piece=piece, score=pieces[piece])
+    return proto.SerializeToString()
+
+
+@pytest.mark.parametrize("seed", seeds(200, quick=8))
+def test_an_extended_vocabulary_gives_the_ids_of_sentencepiece(tmp_path, seed):
+    """Added pieces may hold characters that are no pieces, and may share a score."""
+    random, letters = Random(seed), "渡船港灯🚢þte"
+
+    def text(least, most, alphabet):
+        return "".join(random.choices(alphabet, k=random.randint(least, most)))
+
+    base = trained_pieces(model_type="bpe", byte_fallback=bool(seed % 2), **AS_IT_IS)
+    pieces = [text(2, 4, letters + "▁" * (seed % 3)) for _ in range(80)]
+    pieces += random.sample(letters, len(letters) if seed % 8 == 7 else 2)
+    scores = {
+        piece: random.choice([0, -50.5]) if seed % 4 > 1 else -7 * n - 0.5
+        for n, piece in enumerate(pieces)
+    }
+    content = extended(base, scores)
+    reference = sentencepiece.SentencePieceProcessor(model_proto=content)
+    ours = load(tmp_path, content)
+    saved = on_general_path(ours.to_json())
+    assert (ours.compiled, ours.vocab_size) == (True, len(reference))
+    for each in *(text(0, 20, letters + " ꙮ") for _ in range(40)), text(1500, 1500, letters):
+        assert list(ours.encode_ids(each)) == reference.encode(each), each
+        assert fields(ours.encode(each)) == fields(saved.encode(each)), each
+
+
+def test_scores_are_kept_only_where_merges_cannot_do_their_work(tmp_path):
+    content = packaged(*MISTRAL, "tokenizer.model.v1").read_bytes()
+    assert "scores" not in json.loads(load(tmp_path, content).to_json())["model"]
+    ours = load(tmp_path, extended(trained_pieces(model_type="bpe"), {"渡船": 0}))
+    assert ours.encode("渡船").tokens == ["▁", "渡船"]
+    theirs = tokenizers.Tokenizer.from_str(ours.to_json())
+    assert theirs.encode(PROSE[0]).ids == ours.encode(PROSE[0]).ids
+    retrained = ours.train(trainers.BpeTrainer(), ["tea"])
+    assert "scores" not in json.loads(retrained.to_json())["model"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"scores": {"b": 0}}, "needs a token"),
+        ({"scores": {"a": float("nan")}}, "finite"),
+        ({"scores": {}, "ignore_merges": True}, "cannot go with"),
+    ],
+)
+def test_scores_that_cannot_work_are_refused(settings, cause):
+    with pytest.raises(LoadError, match=cause):
+        models.BPE({"a": 0}, **settings)
 
 
 def test_paths_with_the_same_pieces_tie_as_in_sentencepiece():

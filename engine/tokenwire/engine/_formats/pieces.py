@@ -1,10 +1,13 @@
 """Scored pieces as SentencePiece runs them. Its own files hold them, and so do GGUF files."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
+
+from msgspec import UNSET
 
 from tokenwire.engine import decoders, normalizers, pre_tokenizers
 from tokenwire.engine._errors import LoadError
@@ -49,8 +52,14 @@ class Pieces(NamedTuple):
 
     def bpe(self, roster: Roster, *, merges: bool = True) -> BPE:
         falls_back = Kind.BYTE in self.kinds
-        model = BPE(roster.vocab, unk_token=self._unknown, fuse_unk=True, byte_fallback=falls_back)
         scores = dict(self.of_kind(Kind.NORMAL))
+        model = BPE(
+            roster.vocab,
+            unk_token=self._unknown,
+            fuse_unk=True,
+            byte_fallback=falls_back,
+            scores=scores if merges and _needs_scores(scores) else UNSET,
+        )
         return with_merges(model, list(scores), scores) if merges else model
 
     def unigram(self, roster: Roster, favoured: Iterable[tuple[str, float]] = ()) -> Unigram:
@@ -66,6 +75,18 @@ class Pieces(NamedTuple):
     @property
     def _unknown(self) -> str | None:
         return self.texts[self.kinds.index(Kind.UNKNOWN)] if Kind.UNKNOWN in self.kinds else None
+
+
+def _needs_scores(scores: Mapping[str, float]) -> bool:
+    """Whether a list of merges would give other ids than SentencePiece does.
+
+    That happens where pieces were added to a trained model. They may hold a character that is no
+    piece, and they often share one score. A list does handle ties among runs of one character.
+    """
+    if not scores.keys() >= set("".join(scores)):
+        return True
+    counts = Counter([score for text, score in scores.items() if len(text) > 1])
+    return any(counts[score] > 1 and len(set(text)) > 1 for text, score in scores.items())
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from tokenwire.engine._training.alphabet import WordCounts, room_left
@@ -42,6 +43,7 @@ def learn_model(
                 old if isinstance(old, BPE) else BPE(),
                 vocab=vocab,
                 merges=merges,
+                scores=UNSET,
                 unk_token=unknown,
                 byte_fallback=byte_fallback,
                 continuing_subword_prefix=trainer.continuing_subword_prefix,

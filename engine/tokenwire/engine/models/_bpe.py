@@ -1,5 +1,6 @@
 """Byte-pair encoding: start from characters, and keep applying the earliest merge that fits."""
 
+import math
 from array import array
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,6 +10,7 @@ from random import Random
 from typing import Any, Self
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from tokenwire.engine import _native
 from tokenwire.engine._budget import spend
@@ -17,6 +19,7 @@ from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
 from tokenwire.engine._slices import slices
 from tokenwire.engine.models._base import BaseModel, Token
+from tokenwire.engine.models._merges import possible_merges
 
 _MERGED_AWAY = -1
 # Rough microseconds, for a budget.
@@ -28,7 +31,13 @@ def _pairs(tokens: list[str | None], ids: "array[int]", /) -> list[tuple[Any, An
 
 
 class BPE(BaseModel, frozen=True):
-    """With the merges `t e` and `te a`, "teat" is `tea` `t`."""
+    """With the merges `t e` and `te a`, "teat" is `tea` `t`.
+
+    `scores` is our own addition to tokenizer.json, for a SentencePiece model that `merges` cannot
+    describe. If it is set, `merges` is only for other libraries, and merging goes as it does in
+    SentencePiece: the two neighbours that make the token with the highest score are joined first,
+    and the leftmost win a tie. A character can then be merged even if it has no token of its own.
+    """
 
     vocab: dict[str, Count] = {}  # noqa: RUF012 (msgspec copies an empty default)
     merges: list[tuple[str, str] | str] = []  # noqa: RUF012
@@ -39,6 +48,7 @@ class BPE(BaseModel, frozen=True):
     fuse_unk: bool | None = False
     byte_fallback: bool | None = False
     ignore_merges: bool | None = False
+    scores: dict[str, float] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         self._check_ids()
@@ -47,6 +57,16 @@ class BPE(BaseModel, frozen=True):
         ids = self._merge_ids
         if self._has_distinct_ids:
             self._take_merges(ids)
+        if self.scores is not UNSET:
+            self._check_scores(self.scores)
+
+    def _check_scores(self, scores: Mapping[str, float]) -> None:
+        if self.continuing_subword_prefix or self.end_of_word_suffix or self.ignore_merges:
+            raise LoadError("model.scores cannot go with a prefix, a suffix or ignore_merges")
+        for token, score in scores.items():
+            if token not in self.vocab or not math.isfinite(score):
+                raise LoadError(f"model.scores[{token!r}]: it needs a token and a finite score")
+        _ = self._applied_merges  # A token that is too long is refused now, and not at first use.
 
     def _take_merges(self, ids: "array[int]") -> Self:
         """Give a new model, whose ids are distinct, its merges as `_merge_ids` has them."""
@@ -90,17 +110,53 @@ class BPE(BaseModel, frozen=True):
         return ids
 
     @cached_property
+    def _stand_ins(self) -> dict[str, int]:
+        """Ids past the vocabulary's, for characters that have no token but are part of one.
+
+        They exist only during merging.
+        """
+        if self.scores is UNSET:
+            return {}
+        chars = sorted(set("".join(self.scores)).difference(self.vocab))
+        return {char: id for id, char in enumerate(chars, len(self._tokens))}
+
+    @cached_property
+    def _symbol_ids(self) -> Mapping[str, int]:
+        return self.vocab | self._stand_ins if self._stand_ins else self.vocab
+
+    @cached_property
+    def _applied_merges(self) -> "array[int]":
+        """The merges that encoding makes, laid out as `_merge_ids` is."""
+        if self.scores is UNSET:
+            return self._merge_ids
+        scores = dict.fromkeys("".join(self.scores), 0.0) | self.scores
+        return possible_merges({token: self._symbol_ids[token] for token in scores}, scores)
+
+    @cached_property
+    def _tied_ranks(self) -> list[int] | None:
+        """For each applied merge, the place of the first that has its score. None if unscored."""
+        if self.scores is UNSET:
+            return None
+        scores = {self.vocab[token]: score for token, score in self.scores.items()}
+        firsts: dict[float, int] = {}
+        made = self._applied_merges[2::3]
+        return [firsts.setdefault(scores[id], rank) for rank, id in enumerate(made)]
+
+    @cached_property
     def _ranks(self) -> dict[tuple[int, int], tuple[int, int]]:
         """The rank and result of each pair. A pair that is listed twice takes its later rank."""
-        ids = self._merge_ids
-        spend(_RANK_COST * len(self.merges))
-        return dict(zip(zip(ids[0::3], ids[1::3], strict=True), enumerate(ids[2::3]), strict=True))
+        ids = self._applied_merges
+        spend(_RANK_COST * len(ids) / 3)
+        results = zip(self._tied_ranks or range(len(ids) // 3), ids[2::3], strict=True)
+        return dict(zip(zip(ids[0::3], ids[1::3], strict=True), results, strict=True))
 
     def _tokenize(self, word: str, random: Random | None = None) -> list[Token]:
         if self.ignore_merges and not self.dropout and word in self.vocab:
             return [(self.vocab[word], 0, len(word))]
         ids, sizes = self._symbols(word)
         self._merge(ids, sizes, random)
+        if self._stand_ins:
+            ids, sizes = self._without_stand_ins(ids, sizes)
         # The reference lays the sizes end to end in bytes, so a dropped character shifts the
         # offsets of the rest of its word.
         char_at = [index for index, char in enumerate(word) for _ in char.encode()]
@@ -117,12 +173,13 @@ class BPE(BaseModel, frozen=True):
         # As in the reference, an unknown token waits for the next known character, even past
         # characters that fall back to bytes.
         unknown: list[tuple[int, int]] = []
+        known = self._symbol_ids
         for index, char in enumerate(word):
             prefix = self.continuing_subword_prefix if index else None
             suffix = self.end_of_word_suffix if index == len(word) - 1 else None
             token, size = f"{prefix or ''}{char}{suffix or ''}", len(char.encode())
-            if token in self.vocab:
-                symbols += *unknown, (self.vocab[token], size)
+            if token in known:
+                symbols += *unknown, (known[token], size)
                 unknown = []
             elif self.byte_fallback and (byte_ids := self._byte_ids(token)):
                 symbols += ((id, 1) for id in byte_ids)
@@ -132,6 +189,26 @@ class BPE(BaseModel, frozen=True):
                 symbols += unknown
                 unknown = [(self._unknown_id(self.unk_token), size)]
         symbols += unknown
+        return [id for id, _ in symbols], [size for _, size in symbols]
+
+    @cached_property
+    def _stand_in_chars(self) -> dict[int, str]:
+        return {id: char for char, id in self._stand_ins.items()}
+
+    def _without_stand_ins(self, ids: list[int], sizes: list[int]) -> tuple[list[int], list[int]]:
+        """Turn each stand-in that no merge took into bytes, or else into the unknown token."""
+        symbols: list[tuple[int, int]] = []
+        unknown_id = None if self.unk_token is None else self.vocab.get(self.unk_token)
+        for id, size in zip(ids, sizes, strict=True):
+            if char := self._stand_in_chars.get(id):
+                if self.byte_fallback and (byte_ids := self._byte_ids(char)):
+                    symbols += ((byte_id, 1) for byte_id in byte_ids)
+                    continue
+                id = _MERGED_AWAY if self.unk_token is None else self._unknown_id(self.unk_token)
+            if self.fuse_unk and symbols and symbols[-1][0] == id == unknown_id:
+                size += symbols.pop()[1]
+            if id != _MERGED_AWAY:
+                symbols.append((id, size))
         return [id for id, _ in symbols], [size for _, size in symbols]
 
     def _merge(self, ids: list[int], sizes: list[int], random: Random | None) -> None:

@@ -13,7 +13,7 @@ from tokenwire.engine._shapes import Strings, numbers, padded, strings
 from tokenwire.engine._slices import slices
 from tokenwire.engine._text.byte_level import BYTE_CHARS, unspell
 from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
-from tokenwire.engine.models._base import BYTE_TOKENS
+from tokenwire.engine.models._base import BYTE_TOKENS, ID_LIMIT
 
 _NO_ID = kernel.NO_ID
 _NO_BYTE = re.compile(f"[^{re.escape(BYTE_CHARS)}]")
@@ -34,7 +34,7 @@ def model_tables(model: Model, alphabet: Alphabet, *, gets_whole_texts: bool) ->
         raise NotCompilable("two tokens have the same id")
     if isinstance(model, BPE):
         return _bpe(model, alphabet, gets_whole_texts)
-    tokens = _tokens(model, alphabet)
+    tokens = _tokens(model._tokens, alphabet)
     if isinstance(model, Unigram):
         return _unigram(model, tokens)
     unknown_id = model.vocab.get(model.unk_token, _NO_ID)
@@ -44,16 +44,16 @@ def model_tables(model: Model, alphabet: Alphabet, *, gets_whole_texts: bool) ->
     return ModelTables(kernel.WORD_PIECE, tokens, unknown_id, None, particular)
 
 
-def _tokens(model: Model, alphabet: Alphabet) -> Strings:
+def _tokens(by_id: list[str | None], alphabet: Alphabet) -> Strings:
     """A token that no word can hold is left empty."""
     if alphabet.space != " ":
         return strings(
             [
                 token.replace(alphabet.space, " ") if token and " " not in token else ""
-                for token in model._tokens
+                for token in by_id
             ]
         )
-    tokens = [token or "" for token in model._tokens]
+    tokens = [token or "" for token in by_id]
     if not alphabet.by_byte:
         return strings(tokens)
     text, ends = "".join(tokens), list(accumulate(map(len, tokens), initial=0))
@@ -82,9 +82,12 @@ def _unigram(model: Unigram, tokens: Strings) -> ModelTables:
 def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
     if model.dropout:
         raise NotCompilable("BPE dropout is random")
-    if len(model.merges) > kernel.NO_RANK:
+    merges, tied_ranks = model._applied_merges, model._tied_ranks
+    if len(merges) > 3 * kernel.NO_RANK:
         raise NotCompilable(f"the BPE model has more than {kernel.NO_RANK} merges")
     by_byte = alphabet.by_byte
+    if model._stand_ins and (by_byte or max(model._stand_ins.values()) >= ID_LIMIT):
+        raise NotCompilable("the BPE model merges characters that have no token")
     has_affixes = bool(model.continuing_subword_prefix or model.end_of_word_suffix)
     # An affix falls back on bytes with its character, which is left to the general path.
     fallback = [] if by_byte or has_affixes else _fallback_ids(model)
@@ -95,13 +98,14 @@ def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
         unknown_id = _NO_ID
     symbols = _symbols(model, alphabet, has_affixes)
     is_complete = _NO_ID not in symbols if by_byte else bool(fallback)
-    drops = model.unk_token is None and not (model.byte_fallback or has_affixes)
+    drops = model.unk_token is None and not (model.byte_fallback or has_affixes or model._stand_ins)
     particular = (
-        *(symbols.tobytes(), model._merge_ids.tobytes()),
+        *(symbols.tobytes(), merges.tobytes()),
         *(by_byte, has_affixes, is_complete, model.ignore_merges, model.fuse_unk, drops),
         *(gets_whole_texts, len(alphabet.space.encode())),
+        *(numbers(tied_ranks) if tied_ranks else None, len(model._tokens)),
     )
-    tokens = _tokens(model, alphabet)
+    tokens = _tokens([*model._tokens, *model._stand_ins], alphabet)
     return ModelTables(kernel.BPE, tokens, unknown_id, numbers(fallback) or None, particular)
 
 
@@ -113,15 +117,15 @@ def _symbols(model: BPE, alphabet: Alphabet, has_affixes: bool) -> "array[int]":
         chars = dict(enumerate(BYTE_CHARS))
     else:
         longest = len(prefix + suffix) + 1
-        found = "".join([token for token in model.vocab if len(token) <= longest])
+        found = "".join([token for token in model._symbol_ids if len(token) <= longest])
         chars = {ord(char): char for char in found} | {ord(" "): alphabet.space}
     size = max(chars) + 1
     symbols = array("I", [_NO_ID]) * (size * len(forms))
     for place, (before, after) in enumerate(forms):
         for code, char in chars.items():
-            symbols[place * size + code] = model.vocab.get(before + char + after, _NO_ID)
+            symbols[place * size + code] = model._symbol_ids.get(before + char + after, _NO_ID)
     return symbols
 
 
 def _merges_any(model: BPE, ids: list[int]) -> bool:
-    return _NO_ID not in ids and not all(map(set(ids).isdisjoint, slices(model._merge_ids)))
+    return _NO_ID not in ids and not all(map(set(ids).isdisjoint, slices(model._applied_merges)))
