@@ -12,6 +12,7 @@ from tiktoken_ext import openai_public
 
 from tests.engine.families import SPLITS, family_json
 from tests.engine.formats.samples import MISTRAL, packaged, tekken_file, texts, tiktoken_file
+from tests.engine.paths import on_general_path
 from tests.engine.tiktoken_files import FILES
 from tokenwire.engine import LoadError, Tokenizer
 from tokenwire.engine._formats.published import PUBLISHED
@@ -97,6 +98,16 @@ def test_another_vocabulary_needs_its_pattern_and_keeps_its_gaps(tmp_path):
     saved = tokenizers.Tokenizer.from_str(ours.add_tokens(["<new>"]).to_json())
     assert saved.encode("<end><más tarde><new>").ids == [270, 300, 301]
     assert ours.fingerprint != Tokenizer.from_file(path, pattern=WORDS).fingerprint
+
+
+def test_a_word_that_spells_a_special_token_is_plain_text(tmp_path):
+    (tmp_path / "ranks").write_bytes(tiktoken_file())
+    special = {"<end>": 270, "<last>": 300}
+    ours = Tokenizer.from_file(tmp_path / "ranks", pattern=WORDS, special_tokens=special)
+    assert_equal(ours, reference(tiktoken_file(), WORDS, special), special)
+    saved = on_general_path(ours.to_json())
+    assert saved.encode("<end>", split_special_tokens=True).ids == [*b"<end>"]
+    assert tokenizers.Tokenizer.from_str(ours.to_json()).encode("<end>").ids == [270]
 
 
 @pytest.mark.parametrize("special", [{}, {"<end>": 262}])

@@ -136,6 +136,16 @@ def test_scores_that_cannot_work_are_refused(settings, cause):
         models.BPE({"a": 0}, **settings)
 
 
+def test_a_control_piece_is_not_found_even_where_its_characters_are_unknown():
+    path = hf_hub_download(REPOSITORIES["t5"], "spiece.model")
+    ours, text = Tokenizer.from_file(path), "Was <s>$10</s> <pad> a<unk>b"
+    expected = sentencepiece.SentencePieceProcessor(model_file=path).encode(text)
+    saved = on_general_path(ours.to_json())
+    assert ours.encode(text).ids == saved.encode(text, split_special_tokens=True).ids == expected
+    theirs = tokenizers.Tokenizer.from_str(ours.to_json())
+    assert ours.encode(text, split_special_tokens=False).ids == theirs.encode(text).ids
+
+
 def test_paths_with_the_same_pieces_tie_as_in_sentencepiece():
     path = hf_hub_download(REPOSITORIES["t5"], "spiece.model")
     reference = sentencepiece.SentencePieceProcessor(model_file=path)

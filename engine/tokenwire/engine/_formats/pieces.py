@@ -15,6 +15,7 @@ from tokenwire.engine._forking import cached_property
 from tokenwire.engine._formats.merges import with_merges
 from tokenwire.engine._formats.roster import Roster
 from tokenwire.engine._options import AddedToken
+from tokenwire.engine._spec.vocabulary import filler
 from tokenwire.engine._text.ops import run_on_text
 from tokenwire.engine.models import BPE, Unigram
 from tokenwire.engine.models._unigram import tying
@@ -70,7 +71,14 @@ class Pieces(NamedTuple):
         scores.update(favoured)
         tied = tying([scores.get(text, unwanted) for text in roster.tokens])
         vocab = list(zip(roster.tokens, tied, strict=True))
-        return Unigram(vocab, roster.vocab.get(self._unknown or ""), Kind.BYTE in self.kinds)
+        # No score is low enough for a piece with an unknown character, as T5's `</s>` has.
+        unmatched = [
+            id
+            for id, text in enumerate(roster.tokens)
+            if text not in scores and text != filler(id) and not scores.keys() >= set(text)
+        ]
+        unknown_id = roster.vocab.get(self._unknown or "")
+        return Unigram(vocab, unknown_id, Kind.BYTE in self.kinds, unmatched or UNSET)
 
     @property
     def _unknown(self) -> str | None:

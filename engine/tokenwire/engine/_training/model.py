@@ -44,6 +44,7 @@ def learn_model(
                 vocab=vocab,
                 merges=merges,
                 scores=UNSET,
+                unmatched_ids=UNSET,
                 unk_token=unknown,
                 byte_fallback=byte_fallback,
                 continuing_subword_prefix=trainer.continuing_subword_prefix,

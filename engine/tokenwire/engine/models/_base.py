@@ -1,6 +1,6 @@
 """What every model offers the pipeline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from random import Random
 
 from tokenwire.engine._errors import InputError, LoadError
@@ -32,6 +32,17 @@ class BaseModel(Stage, frozen=True):
         for token, id in self._ids.items():
             tokens[id] = token
         return tokens
+
+    @property
+    def _unmatched(self) -> Sequence[int]:
+        """The ids of tokens that the model never finds in a word, though it has their text."""
+        return ()
+
+    @cached_property
+    def _matched_ids(self) -> Mapping[str, int]:
+        if not (unmatched := set(self._unmatched)):
+            return self._ids
+        return {token: id for token, id in self._ids.items() if id not in unmatched}
 
     @property
     def _size(self) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from heapq import heapify, heappop, heappush
 from itertools import accumulate, chain
@@ -37,6 +37,8 @@ class BPE(BaseModel, frozen=True):
     describe. If it is set, `merges` is only for other libraries, and merging goes as it does in
     SentencePiece: the two neighbours that make the token with the highest score are joined first,
     and the leftmost win a tie. A character can then be merged even if it has no token of its own.
+
+    `unmatched_ids` is ours too. It lists tokens that `ignore_merges` never takes a word for.
     """
 
     vocab: dict[str, Count] = {}  # noqa: RUF012 (msgspec copies an empty default)
@@ -49,6 +51,7 @@ class BPE(BaseModel, frozen=True):
     byte_fallback: bool | None = False
     ignore_merges: bool | None = False
     scores: dict[str, float] | UnsetType = UNSET
+    unmatched_ids: list[Count] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         self._check_ids()
@@ -57,6 +60,8 @@ class BPE(BaseModel, frozen=True):
         ids = self._merge_ids
         if self._has_distinct_ids:
             self._take_merges(ids)
+        if self._unmatched and not (self.ignore_merges and set(self._unmatched).isdisjoint(ids)):
+            raise LoadError("model.unmatched_ids needs ignore_merges, and tokens in no merge")
         if self.scores is not UNSET:
             self._check_scores(self.scores)
 
@@ -80,6 +85,10 @@ class BPE(BaseModel, frozen=True):
     @property
     def _ids(self) -> Mapping[str, int]:
         return self.vocab
+
+    @property
+    def _unmatched(self) -> Sequence[int]:
+        return () if self.unmatched_ids is UNSET else self.unmatched_ids
 
     @property
     def _is_random(self) -> bool:
@@ -151,7 +160,7 @@ class BPE(BaseModel, frozen=True):
         return dict(zip(zip(ids[0::3], ids[1::3], strict=True), results, strict=True))
 
     def _tokenize(self, word: str, random: Random | None = None) -> list[Token]:
-        if self.ignore_merges and not self.dropout and word in self.vocab:
+        if self.ignore_merges and not self.dropout and word in self._matched_ids:
             return [(self.vocab[word], 0, len(word))]
         ids, sizes = self._symbols(word)
         self._merge(ids, sizes, random)

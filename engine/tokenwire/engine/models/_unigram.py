@@ -1,11 +1,12 @@
 """SentencePiece's Unigram: the split of a word whose pieces' scores have the highest sum."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from random import Random
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from tokenwire.engine._errors import InputError, LoadError
 from tokenwire.engine._forking import cached_property
@@ -46,11 +47,16 @@ def tying(scores: list[float]) -> list[float]:
 
 
 class Unigram(BaseModel, frozen=True):
-    """`vocab` lists pieces with their log probabilities. A piece's id is its place in the list."""
+    """`vocab` lists pieces with their log probabilities. A piece's id is its place in the list.
+
+    `unmatched_ids` is our own addition to tokenizer.json. It lists pieces that are never found in a
+    word, as SentencePiece never finds `</s>`.
+    """
 
     vocab: list[tuple[str, float]] = []  # noqa: RUF012 (msgspec copies an empty default)
     unk_id: Count | None = None
     byte_fallback: bool = False
+    unmatched_ids: list[Count] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         self._check_ids()
@@ -66,6 +72,10 @@ class Unigram(BaseModel, frozen=True):
     @cached_property
     def _tokens(self) -> list[str | None]:
         return [piece for piece, _ in self.vocab]
+
+    @property
+    def _unmatched(self) -> Sequence[int]:
+        return () if self.unmatched_ids is UNSET else self.unmatched_ids
 
     @property
     def _size(self) -> int:
@@ -90,8 +100,8 @@ class Unigram(BaseModel, frozen=True):
         tokens: list[Token] = []
         for id, start, end in self._best_path(word):
             text = word[start:end]
-            if text in self._ids:
-                tokens.append((self._ids[text], start, end))
+            if text in self._matched_ids:
+                tokens.append((self._matched_ids[text], start, end))
             else:
                 byte_ids = self._byte_ids(text) if self.byte_fallback else None
                 tokens += ((byte_id, start, end) for byte_id in byte_ids or [id])
@@ -99,7 +109,7 @@ class Unigram(BaseModel, frozen=True):
 
     def _best_path(self, word: str) -> list[Token]:
         """Viterbi. The earliest start wins a tie, and neighbouring unknowns are one token."""
-        ids, scores = self._ids, self._scores
+        ids, scores = self._matched_ids, self._scores
         best = {0: (0.0, 0, 0)}  # by end: the score of the path, and its last piece's id and start
 
         def offer(id: int | None, score: float, start: int, end: int) -> None:

@@ -48,6 +48,8 @@ def _is_mark(text: str, model: Model) -> bool:
     """Whether the model has it as a token, and so never looks at its bytes."""
     if len(text) != 1 or text == " " or (id := model._id_of(text)) is None:
         return False
+    if id in model._unmatched:
+        return False
     if isinstance(model, Unigram):
         return model.unk_id is None or text not in (model._token_of(model.unk_id) or "")
     return (

@@ -3,6 +3,7 @@
 import re
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ def model_tables(model: Model, alphabet: Alphabet, *, gets_whole_texts: bool) ->
         raise NotCompilable("two tokens have the same id")
     if isinstance(model, BPE):
         return _bpe(model, alphabet, gets_whole_texts)
-    tokens = _tokens(model._tokens, alphabet)
+    tokens = _tokens(model, alphabet)
     if isinstance(model, Unigram):
         return _unigram(model, tokens)
     unknown_id = model.vocab.get(model.unk_token, _NO_ID)
@@ -44,8 +45,12 @@ def model_tables(model: Model, alphabet: Alphabet, *, gets_whole_texts: bool) ->
     return ModelTables(kernel.WORD_PIECE, tokens, unknown_id, None, particular)
 
 
-def _tokens(by_id: list[str | None], alphabet: Alphabet) -> Strings:
-    """A token that no word can hold is left empty."""
+def _tokens(model: Model, alphabet: Alphabet, more: Iterable[str] = ()) -> Strings:
+    """List the model's tokens and then `more`. One that is never found in a word is left empty."""
+    by_id = [*model._tokens, *more]
+    for id in model._unmatched:
+        if id < len(by_id):
+            by_id[id] = None
     if alphabet.space != " ":
         return strings(
             [
@@ -105,7 +110,7 @@ def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
         *(gets_whole_texts, len(alphabet.space.encode())),
         *(numbers(tied_ranks) if tied_ranks else None, len(model._tokens)),
     )
-    tokens = _tokens([*model._tokens, *model._stand_ins], alphabet)
+    tokens = _tokens(model, alphabet, model._stand_ins)
     return ModelTables(kernel.BPE, tokens, unknown_id, numbers(fallback) or None, particular)
 
 
