@@ -23,11 +23,23 @@ PyObject *column_of(const Buffer *buffer) {
     return column;
 }
 
+/* The constructor is the quicker way, but it takes a bytes object, and so copies twice. */
+#define MOST_TO_COPY_TWICE 4096
+
 PyObject *column_as(PyObject *type, const Buffer *buffer) {
-    PyObject *bytes = PyBytes_FromStringAndSize((char *)buffer->data, (Py_ssize_t)buffer->size);
-    if (bytes && PyErr_CheckSignals()) Py_CLEAR(bytes); /* a huge one is slow to make */
-    PyObject *column = bytes ? PyObject_CallFunctionObjArgs(type, typecode, bytes, NULL) : NULL;
-    Py_XDECREF(bytes);
+    char *data = (char *)buffer->data;
+    Py_ssize_t size = (Py_ssize_t)buffer->size;
+    bool is_small = size <= MOST_TO_COPY_TWICE;
+    PyObject *items = is_small ? PyBytes_FromStringAndSize(data, size)
+                               : PyMemoryView_FromMemory(data, size, PyBUF_READ);
+    if (!items) return NULL;
+    PyObject *column = PyObject_CallFunctionObjArgs(type, typecode, is_small ? items : NULL, NULL);
+    if (column && !is_small) {
+        PyObject *done = PyObject_CallMethod(column, "frombytes", "O", items);
+        if (!done) Py_CLEAR(column);
+        Py_XDECREF(done);
+    }
+    Py_DECREF(items);
     return column;
 }
 

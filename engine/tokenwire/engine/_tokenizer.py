@@ -264,7 +264,9 @@ class Tokenizer:
         """The fastest way to a text's ids: no object per token, and never cut or padded."""
         if unknown:
             refuse(unknown)
-        return self._id_encoder(add_special_tokens, split_special_tokens).ids(text)
+        # This is `_id_encoder` written out, since a call would show in the time for a short text.
+        split = None if split_special_tokens is None else bool(split_special_tokens)
+        return self._id_encoders[bool(add_special_tokens)][split].ids(text)
 
     def encode_chat(
         self,

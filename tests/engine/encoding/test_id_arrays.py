@@ -28,6 +28,7 @@ def test_every_array_converts_itself(tokenizer):
     cases = [
         (tokenizer.encode_ids("xy"), [*b"xy"]),
         (tokenizer.encode_ids(""), []),
+        (tokenizer.encode_ids("xy" * 600), [*b"xy"] * 600),
         (tokenizer.replace(post_processor=twice).encode_ids("xy"), [*b"xyxy"]),
         (flat, [*b"xyz"]),
         (lengths, [2, 1]),
