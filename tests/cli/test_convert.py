@@ -21,4 +21,6 @@ def test_a_tiktoken_file_takes_its_pattern_and_special_tokens(tokenwire, tmp_pat
     assert not (tmp_path / "out").exists()
     tokenwire("convert", "ranks", "out", "--special-token", "<end>", status=2)
     tokenwire("convert", "ranks", "out", "--pattern", r"\S+", "--special-token", "<a=b>=300")
-    assert list(Tokenizer.from_pretrained(tmp_path / "out").encode_ids("tea<a=b>")) == [258, 300]
+    saved = Tokenizer.from_pretrained(tmp_path / "out")
+    assert list(saved.encode_ids("tea<a=b>", split_special_tokens=False)) == [258, 300]
+    assert list(saved.encode_ids("tea<a=b>")) == [258, *b"<a=b>"]

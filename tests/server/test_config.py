@@ -189,5 +189,6 @@ def test_a_source_gives_a_tiktoken_file_its_pattern_and_special_tokens(tmp_path)
         letter = { source = "ranks.tiktoken", pattern = '.' }"""
     )
     with serving("--config", config) as server, Client(server.address) as client:
-        assert client.encode("tea tea<end>").ids == [258, 259, 261]
+        assert client.encode("tea tea<end>", split_special_tokens=False).ids == [258, 259, 261]
+        assert client.encode("tea tea<end>").ids == [258, 259, *b"<end>"]
         assert client.encode("tea<end>", tokenizer="letter").ids == [*b"tea<end>"]
