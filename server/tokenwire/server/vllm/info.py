@@ -13,11 +13,6 @@ def max_model_len(tokenizer: Tokenizer) -> int | None:
     return notes.max_positions or config.max_length
 
 
-def configured_truncation_side(tokenizer: Tokenizer) -> str | None:
-    _, notes = model_facts(tokenizer)
-    return notes.settings.get("truncation_side")
-
-
 def tokenizer_settings(tokenizer: Tokenizer) -> dict[str, Any]:
     config, notes = model_facts(tokenizer)
     settings = {

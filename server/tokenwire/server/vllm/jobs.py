@@ -16,7 +16,7 @@ from tokenwire.server.core.tasks import Job
 from tokenwire.server.errors import check_reply_size, over_limit, refusal
 from tokenwire.server.vllm import schema
 from tokenwire.server.vllm.chat import chat_ids
-from tokenwire.server.vllm.info import configured_truncation_side, max_model_len, tokenizer_settings
+from tokenwire.server.vllm.info import max_model_len, tokenizer_settings
 from tokenwire.server.vllm.sampling import settings_of
 
 _Json = dict[str, Any]
@@ -132,8 +132,7 @@ def _truncated(
                 "max_tokens", f"leaves no room for a prompt in the model's {length:,} tokens"
             )
     if most is not None and most < len(ids):
-        side = request.truncation_side or configured_truncation_side(tokenizer)
-        ids = ids[:most] if side == "right" else ids[len(ids) - most :]
+        ids = ids[:most] if request.truncation_side == "right" else ids[len(ids) - most :]
     if not ids:
         raise refusal("prompt", "must have at least one token")
     return ids
