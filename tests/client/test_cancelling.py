@@ -69,12 +69,15 @@ async def test_calls_that_time_out_together(web):
 async def test_the_blocking_client_replaces_its_connections_and_closes_the_old_ones(web):
     def connections():
         port = int(web[0].split(":")[1])
-        return sum(each.raddr[1:] == (port,) for each in psutil.Process().net_connections())
+        sockets = psutil.Process().net_connections()
+        return {each.laddr for each in sockets if each.raddr[1:] == (port,)}
 
+    # gRPC keeps the socket of a closed channel until the collector has freed its calls.
+    earlier = connections()
     with Client(web[0]) as client, client.decode_stream() as kept:
         assert kept.step(120) == "x"
         for _ in range(450):
             with client.decode_stream() as abandoned:
                 assert abandoned.step(120) == "x"
-        await until(lambda: web[1]("open_sequences") <= 1 and connections() <= 2)
+        await until(lambda: web[1]("open_sequences") <= 1 and len(connections() - earlier) <= 2)
         assert web[1]("open_sequences") == 1
