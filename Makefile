@@ -8,7 +8,10 @@ KERNEL := $(wildcard engine/kernel/*.[ch])
 PROJECT := pyproject.toml setup.py constraints.txt $(KERNEL)
 # Work stealing leaves neighbouring tests in one process, where they share servers and tokenizers.
 PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
-# The tests that speak gRPC to a server, and so run a second time on its HTTP port.
+# The tests that speak gRPC to a server run a second time on its HTTP port. Those of the transport
+# itself do so in `make test`, and all of them in the sweeps.
+TRANSPORT := tests/server/rpc/test_decode_streams.py tests/server/listeners/test_security.py \
+	tests/server/telemetry/test_failures.py tests/client/test_failover.py
 OVER_GRPC := tests/server tests/client --ignore tests/server/listeners/http --ignore tests/server/vllm
 OVER_GRPC_SLOWLY := $(addprefix tests/integration/test_,faults.py ghz.py go_example.py grpcurl.py limits.py)
 # The tests read only chat templates and vocabularies from these, whose dependencies are huge.
@@ -32,7 +35,7 @@ test test-sweeps: export PYTHONDONTWRITEBYTECODE :=
 
 test: $(VENV)/has-dev ## Run the quick tests, or all those named in ARGS
 	$(BIN)/pytest $(PARALLEL) $(or $(ARGS),-m "not sweep")
-	$(if $(ARGS),,TEST_PORT=http $(BIN)/pytest $(PARALLEL) -m "not sweep" $(OVER_GRPC))
+	$(if $(ARGS),,TEST_PORT=http $(BIN)/pytest $(PARALLEL) -m "not sweep" $(TRANSPORT))
 
 lint: $(VENV)/has-dev .tools/has-linters .tools/has-generator ## Check style, types, layers, the proto and its stubs (needs npm)
 	$(BIN)/ruff check
@@ -50,8 +53,9 @@ lint: $(VENV)/has-dev .tools/has-linters .tools/has-generator ## Check style, ty
 stubs: .tools/has-generator ## Generate the Python stubs from the proto
 	scripts/stubs.sh
 
-test-sweeps: $(VENV)/has-dev ## Run the long tests: every code point, and more random seeds
+test-sweeps: $(VENV)/has-dev ## Run the long tests: every code point, more seeds and cases, and slow servers
 	$(BIN)/pytest $(PARALLEL) -m sweep $(ARGS)
+	$(if $(ARGS),,TEST_PORT=http $(BIN)/pytest $(PARALLEL) $(OVER_GRPC))
 
 test-sanitized: $(VENV)/has-dev ## Test the C kernel under AddressSanitizer and UBSan
 	scripts/sanitize.sh $(PARALLEL)
@@ -61,7 +65,7 @@ test-floors: ## Install with the oldest dependencies that are allowed, and run t
 	.tools/floors/bin/pip install --quiet '.[otel]' $$($(PYTHON) scripts/floors.py) $(FLOOR_TESTERS)
 	.tools/floors/bin/pip install --quiet --no-deps $(SAMPLES)
 	rm -rf build
-	.tools/floors/bin/pytest $(PARALLEL) -m "not sweep" tests/server tests/client tests/cli
+	.tools/floors/bin/pytest $(PARALLEL) tests/server tests/client tests/cli
 
 test-integration: $(VENV)/has-integration .tools/has-linters $(PROGRAMS) ## Test installs, faults, a proxy, overload, other clients and the playground (needs Go, npm and micromamba)
 	$(BIN)/pytest $(or $(ARGS),tests/integration)

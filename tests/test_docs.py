@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from tests.serving import TOKENWIRE, free_address, metric, serving
+from tests.sweeps import sweeping
 from tokenwire.client import Client
 from tokenwire.engine import Tokenizer
 
@@ -50,9 +51,10 @@ def addressed(servers, page):
     return partial(re.sub, "|".join(addresses), lambda found: addresses[found[0]])
 
 
-@pytest.mark.parametrize(
-    "page", [name for name, text in PAGES.items() if SESSION.search(text) and name not in ELSEWHERE]
-)
+WITH_SESSIONS = [name for name in PAGES if SESSION.search(PAGES[name]) and name not in ELSEWHERE]
+
+
+@pytest.mark.parametrize("page", sweeping(WITH_SESSIONS, when=lambda name: name == "docs/cli.md"))
 def test_sessions_print_what_the_page_shows(page, addressed, tmp_path):
     sessions = "".join(SESSION.findall(PAGES[page]))
     # A reply over HTTP has no line end.
@@ -83,6 +85,7 @@ def test_examples_print_what_the_page_says(page, addressed, tmp_path):
     assert [text.rstrip("\n") for text in printed] == [text.rstrip("\n") for text in outputs]
 
 
+@pytest.mark.sweep
 def test_the_operators_command_and_config_file_serve_what_they_name(tmp_path, monkeypatch):
     blocks = dict(re.findall(r"(?ms)^```(sh|toml)\n(.*?)^```", PAGES["docs/operations.md"]))
     address, metrics = free_address(), free_address()

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from tests.engine.formats.samples import bpe_gguf, tiktoken_file
 from tokenwire.engine import Tokenizer
 
 
+@pytest.mark.sweep
 def test_a_gguf_file_becomes_a_folder(tokenwire, tmp_path):
     bpe_gguf(tmp_path / "model.gguf")
     assert tokenwire("convert", "model.gguf", "out").stdout == "out: BPE with 403 tokens\n"

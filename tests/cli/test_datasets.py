@@ -7,6 +7,7 @@ import pytest
 
 from tests.server.support import byte_model
 from tests.serving import serving
+from tests.sweeps import sampled
 
 CHAT = [{"role": "user", "content": "hi"}, {"role": "bot", "content": "yo"}]
 CHAT_IDS = [*b"user:hi", 258, *b"bot:yo", 258]
@@ -16,7 +17,7 @@ def lines(*records):
     return "".join(json.dumps(record) + "\n" for record in records).encode()
 
 
-@pytest.fixture(scope="module", params=["here", "on a server"])
+@pytest.fixture(scope="module", params=sampled(["here", "on a server"], every=2))
 def flags(request, tmp_path_factory):
     model = byte_model(tmp_path_factory.mktemp("model"))
     if request.param == "here":
@@ -26,6 +27,7 @@ def flags(request, tmp_path_factory):
             yield "--server", server.address
 
 
+@pytest.mark.sweep
 def test_count_gives_the_total_and_percentiles_over_many_blocks(tokenwire, flags):
     data = lines(*({"id": "é" * 9, "text": "x" * (n % 100 + 1)} for n in range(20_000)))
     shown = tokenwire("count", "--jsonl", *flags, stdin=data).stdout
@@ -67,17 +69,20 @@ def test_a_file_as_people_save_it_gives_the_same(tokenwire, flags):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [
-        (b'{"text": "tea"', "not JSON: Expecting"),
-        (b'{"text": "\xff"}', "UTF-8"),
-        (b'{"text": "\\ud800"}', "surrogate"),
-        (b'["tea"]', "not a JSON object"),
-        (b'{"body": "\\u001b"}', "no value for 'text' or 'messages'; its keys are 'body'"),
-        (b'{"text": 7}', "neither text nor"),
-        (b'{"messages": [{"from": "human", "value": "hi"}]}', "each have a role"),
-        (b'{"text": "a"}\r{"text": "b"}', "CR alone"),
-        (b'{"messages": [{"role": "cat"}]}', "Cats cannot chat"),
-    ],
+    sampled(
+        [
+            (b'{"text": "tea"', "not JSON: Expecting"),
+            (b'{"text": "\xff"}', "UTF-8"),
+            (b'{"text": "\\ud800"}', "surrogate"),
+            (b'["tea"]', "not a JSON object"),
+            (b'{"body": "\\u001b"}', "no value for 'text' or 'messages'; its keys are 'body'"),
+            (b'{"text": 7}', "neither text nor"),
+            (b'{"messages": [{"from": "human", "value": "hi"}]}', "each have a role"),
+            (b'{"text": "a"}\r{"text": "b"}', "CR alone"),
+            (b'{"messages": [{"role": "cat"}]}', "Cats cannot chat"),
+        ],
+        every=5,
+    ),
 )
 def test_a_bad_line_is_named_and_the_rest_go_on(tokenwire, flags, tmp_path, line, cause):
     (tmp_path / "a.jsonl").write_bytes(b'{"text": "x"}\n' + line + b'\n{"text": "yz"}')
@@ -89,6 +94,7 @@ def test_a_bad_line_is_named_and_the_rest_go_on(tokenwire, flags, tmp_path, line
     assert [json.loads(done.stdout)[key] for key in ("records", "total", "errors")] == [2, 3, 1]
 
 
+@pytest.mark.sweep
 def test_a_file_that_cannot_be_read_does_not_stop_the_others(tokenwire, flags, tmp_path):
     (tmp_path / "good").write_text('{"text": "x"}')
     (tmp_path / "wide").write_text('{"text": "x"}\n' * 3, "utf-16")
@@ -105,6 +111,7 @@ def test_a_file_that_cannot_be_read_does_not_stop_the_others(tokenwire, flags, t
         assert cause in done.stderr and done.stdout.startswith("records 1\n")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("flags", ["on a server"], indirect=True)
 def test_what_is_too_large_for_the_server_says_so(tokenwire, flags):
     data = lines({"text": "a"}, {"text": "x" * 2**20}, {"text": "b"})
@@ -140,6 +147,7 @@ def test_a_terminal_gets_progress_and_a_histogram(on_terminal, flags, tmp_path):
     ]
 
 
+@pytest.mark.sweep
 def test_chunk_gives_json_in_a_pipe_and_text_on_a_terminal(tokenwire, on_terminal, flags, tmp_path):
     (tmp_path / "a").write_text("Thé vert.\n\nNoir\x1b.", "utf-8")
     done = tokenwire("chunk", "a", "gone", "--max-tokens", 12, *flags, status=1)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.engine.chat.support import TRL, write_model
 from tests.hub import tokenizer_file
+from tests.sweeps import sampled
 from tokenwire.engine import AddedToken, Tokenizer, models, pre_tokenizers, processors
 
 HOSTILE = "\x1b]0;x\x07\x9b\u202e"
@@ -53,14 +54,17 @@ def test_a_terminal_shows_tokens_in_colour(on_terminal):
 
 @pytest.mark.parametrize(
     ("command", "escaped"),
-    [
-        (["encode", "-t", "t.json", HOSTILE], ESCAPED),
-        (["encode", "-t", "t.json", "--offsets", HOSTILE], ESCAPED),
-        (["decode", "-t", "t.json", "4"], ESCAPED),
-        (["count", "-t", "t.json", HOSTILE, HOSTILE + "absent"], ESCAPED),
-        (["train", "-o", "new.json", HOSTILE + "absent"], ESCAPED),
-        (["inspect", "t.json"], r"\x1b[2J"),
-    ],
+    sampled(
+        [
+            (["encode", "-t", "t.json", HOSTILE], ESCAPED),
+            (["encode", "-t", "t.json", "--offsets", HOSTILE], ESCAPED),
+            (["decode", "-t", "t.json", "4"], ESCAPED),
+            (["count", "-t", "t.json", HOSTILE, HOSTILE + "absent"], ESCAPED),
+            (["train", "-o", "new.json", HOSTILE + "absent"], ESCAPED),
+            (["inspect", "t.json"], r"\x1b[2J"),
+        ],
+        every=3,
+    ),
 )
 def test_control_characters_reach_a_terminal_only_as_escapes(
     on_terminal, tmp_path, command, escaped
@@ -72,7 +76,7 @@ def test_control_characters_reach_a_terminal_only_as_escapes(
 
 
 @pytest.mark.parametrize(
-    "given", [b"\xef\xbb\xbf1, 2\r\n\r\n3\r\n", b"[1,2,3]", b'{"ids":[1,2,3]}']
+    "given", sampled([b"\xef\xbb\xbf1, 2\r\n\r\n3\r\n", b"[1,2,3]", b'{"ids":[1,2,3]}'], every=3)
 )
 def test_decode_reads_ids_as_people_write_them(tokenwire, given):
     assert tokenwire("decode", "-t", "t.json", stdin=given).stdout == "tea 世界"
@@ -121,14 +125,17 @@ def test_inspect_says_why_a_tokenizer_is_not_compiled(tokenwire, monkeypatch):
 
 @pytest.mark.parametrize(
     ("command", "cause"),
-    [
-        (["encode", "-t", "absent.json", "tea"], "absent.json"),
-        (["encode", "-t", "t.json", "\udcff"], "surrogate"),
-        (["decode", "-t", "t.json", "2", "tea"], "'tea' is not a token id"),
-        (["decode", "-t", "t.json", "[1.5]"], "not a list of ids"),
-        (["count", "-t", "t.json", "."], "Is a directory"),
-        (["inspect", "x" * 300], "too long"),
-    ],
+    sampled(
+        [
+            (["encode", "-t", "absent.json", "tea"], "absent.json"),
+            (["encode", "-t", "t.json", "\udcff"], "surrogate"),
+            (["decode", "-t", "t.json", "2", "tea"], "'tea' is not a token id"),
+            (["decode", "-t", "t.json", "[1.5]"], "not a list of ids"),
+            (["count", "-t", "t.json", "."], "Is a directory"),
+            (["inspect", "x" * 300], "too long"),
+        ],
+        every=3,
+    ),
 )
 def test_an_error_is_one_line_that_names_its_cause(tokenwire, command, cause):
     done = tokenwire(*command, status=1)

@@ -7,6 +7,7 @@ import tokenizers
 
 from tests.engine.training.samples import LINES
 from tests.hub import tokenizer_file
+from tests.sweeps import sampled
 from tokenwire.engine import Tokenizer
 
 TEXT = "".join(LINES[:200])
@@ -17,7 +18,7 @@ def corpus(tmp_path):
     (tmp_path / "corpus.txt").write_text(TEXT)
 
 
-@pytest.mark.parametrize("model", ["bpe", "wordpiece", "wordlevel", "unigram"])
+@pytest.mark.parametrize("model", sampled(["bpe", "wordpiece", "wordlevel", "unigram"], every=4))
 def test_each_model_gives_a_file_that_the_reference_reads_alike(tokenwire, tmp_path, model):
     done = tokenwire("train", "--model", model, "--vocab-size", 300, "-o", "t.json", "corpus.txt")
     assert (done.stdout, done.stderr) == (f"t.json: {model} with 300 tokens\n", "")
@@ -38,12 +39,15 @@ def test_standard_input_with_a_bom_trains_as_a_clean_file(tokenwire, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "flags", "text"),
-    [
-        ("roberta", [], "Any text 🍵"),
-        ("roberta", ["--model", "unigram"], "Any text 🍵"),
-        ("bert", [], "unstated evaluations"),
-        ("bert", ["--model", "bpe"], "unstated evaluations"),
-    ],
+    sampled(
+        [
+            ("roberta", [], "Any text 🍵"),
+            ("roberta", ["--model", "unigram"], "Any text 🍵"),
+            ("bert", [], "unstated evaluations"),
+            ("bert", ["--model", "bpe"], "unstated evaluations"),
+        ],
+        every=4,
+    ),
 )
 def test_like_keeps_a_pipeline_that_still_decodes(tokenwire, tmp_path, name, flags, text):
     flags = ["--like", tokenizer_file(name), "--special-token", "<new>", *flags]
@@ -61,14 +65,17 @@ def test_a_terminal_shows_a_bar_for_each_step(on_terminal):
 
 @pytest.mark.parametrize(
     ("flags", "status", "cause"),
-    [
-        (["-o", "t.json", "absent.txt"], 1, "cannot read absent.txt"),
-        (["-o", "t.json", "--vocab-size", 100], 1, "need 257"),
-        (["-o", "absent/t.json"], 1, "cannot save absent/t.json"),
-        (["-o", "./corpus.txt"], 1, "part of the corpus"),
-        (["-o", "t.json", "--model", "unigram", "--min-frequency", 2], 2, "does not apply"),
-        (["-o", "t.json", "--like", "canine:hashed"], 2, "no vocabulary"),
-    ],
+    sampled(
+        [
+            (["-o", "t.json", "absent.txt"], 1, "cannot read absent.txt"),
+            (["-o", "t.json", "--vocab-size", 100], 1, "need 257"),
+            (["-o", "absent/t.json"], 1, "cannot save absent/t.json"),
+            (["-o", "./corpus.txt"], 1, "part of the corpus"),
+            (["-o", "t.json", "--model", "unigram", "--min-frequency", 2], 2, "does not apply"),
+            (["-o", "t.json", "--like", "canine:hashed"], 2, "no vocabulary"),
+        ],
+        every=6,
+    ),
 )
 def test_a_failure_names_its_cause_and_changes_no_file(tokenwire, tmp_path, flags, status, cause):
     (tmp_path / "t.json").write_text("old")

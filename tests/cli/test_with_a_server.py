@@ -8,6 +8,7 @@ import trustme
 
 from tests.hub import tokenizer_file
 from tests.serving import serving
+from tests.sweeps import sampled
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +30,22 @@ def flags(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "command",
-    [
-        ["encode", "Héllo 世界"],
-        ["encode", "--json", "--no-special-tokens", "Héllo 世界"],
-        ["decode", "--special-tokens", 101, 7592, 102],
-        ["count"],
-    ],
+    sampled(
+        [
+            ["encode", "Héllo 世界"],
+            ["encode", "--json", "--no-special-tokens", "Héllo 世界"],
+            ["decode", "--special-tokens", 101, 7592, 102],
+            ["count"],
+        ],
+        every=4,
+    ),
 )
 def test_a_server_gives_what_this_process_does(tokenwire, flags, command):
     local = tokenwire(*command, "-t", tokenizer_file("bert"), stdin=b"green tea").stdout
     assert tokenwire(*command, *flags, stdin=b"green tea").stdout == local
 
 
+@pytest.mark.sweep
 def test_inspect_has_the_same_facts_but_for_the_pipeline(tokenwire, flags):
     local = json.loads(tokenwire("inspect", tokenizer_file("bert"), "--json").stdout)
     del local["pipeline"], local["why_not_compiled"], local["reply_format"]

@@ -37,6 +37,7 @@ async def bystander(web):
         assert await stream.step(121) == "y"
 
 
+@pytest.mark.sweep
 async def test_streams_that_are_abandoned_one_by_one(web):
     async with bystander(web) as client:
         for _ in range(450):
@@ -50,6 +51,7 @@ async def test_streams_that_are_abandoned_together(web):
         assert await asyncio.gather(*(each.step(120) for each in streams)) == ["x"] * 450
 
 
+@pytest.mark.sweep
 async def test_calls_that_are_cancelled_together(web):
     async with bystander(web) as client:
         calls = [client.encode_chat(CHAT, template_kwargs=RUNAWAY) for _ in range(250)]
@@ -59,6 +61,7 @@ async def test_calls_that_are_cancelled_together(web):
         await asyncio.wait([together])
 
 
+@pytest.mark.sweep
 async def test_calls_that_time_out_together(web):
     async with bystander(web) as client:
         calls = [client.encode_chat(CHAT, template_kwargs=RUNAWAY, timeout=1) for _ in range(250)]
@@ -66,6 +69,7 @@ async def test_calls_that_time_out_together(web):
         assert set(map(type, errors)) == {DeadlineExceededError}
 
 
+@pytest.mark.sweep
 async def test_the_blocking_client_replaces_its_connections_and_closes_the_old_ones(web):
     def connections():
         port = int(web[0].split(":")[1])

@@ -71,9 +71,9 @@ def test_vllms_routes_split_as_the_config_says(served, name, ids):
 
 @pytest.mark.parametrize(
     ("name", "asked", "kept"),
-    [("usual", None, b"z"), ("right", None, b"x"), ("right", "left", b"z")],
+    [("usual", None, b"z"), ("right", None, b"z"), ("usual", "right", b"x")],
 )
-def test_vllms_routes_truncate_as_the_config_says(served, name, asked, kept):
+def test_vllms_routes_ignore_the_configs_truncation_side_as_vllm_does(served, name, asked, kept):
     request = {
         "model": name,
         "prompt": "xyz",

@@ -71,6 +71,7 @@ async def test_every_request_that_names_a_tokenizer_can_pin_it(start):
         assert [(each.sequence_id, each.error.code) for each in reply.finishes] == [(3, 9)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("version", "plain_goes_on"), [("edited", True), ("other", False)])
 async def test_a_sequence_resumes_only_on_files_that_read_it_alike(start, version, plain_goes_on):
     async def outcome(stream):
@@ -100,6 +101,7 @@ async def test_a_sequence_resumes_only_on_files_that_read_it_alike(start, versio
         ] * 2
 
 
+@pytest.mark.sweep
 async def test_a_pinned_call_finds_the_replica_that_has_its_version(start):
     addresses = [free_address() for _ in range(3)]
     lost = start("first", address=addresses[0])
@@ -120,6 +122,7 @@ async def test_a_pinned_call_finds_the_replica_that_has_its_version(start):
         assert {client.decode([32], fingerprint=fingerprint) for _ in range(4)} == {" "}
 
 
+@pytest.mark.sweep
 async def test_a_refused_pin_never_costs_a_batch_stream_its_other_sequences(tmp_path):
     with (
         serving("--tokenizer", byte_model(tmp_path)) as server,
@@ -173,6 +176,7 @@ async def test_a_replica_that_is_not_serving_gets_calls_only_if_no_other_is(star
     kill(leaving)
 
 
+@pytest.mark.sweep
 @pytest.mark.skipif(ON_HTTP_PORT, reason="the flag is for --listen")
 async def test_an_old_connection_is_replaced_and_its_streams_go_on(start):
     def callers():

@@ -235,6 +235,7 @@ async def test_an_interrupted_step_has_not_happened_and_a_cut_loses_nothing(
     assert joined(deltas) == joined(expected)
 
 
+@pytest.mark.sweep
 async def test_an_opening_too_large_for_the_server_spoils_no_later_one():
     async def opened(streams, length):
         async with streams.decode_stream(prompt_ids=[97] * length) as stream:

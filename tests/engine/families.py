@@ -49,6 +49,13 @@ SPLITS = {
 }
 FAMILIES = [*REPOSITORIES, *SPLITS, "mistral-style", "llama2-style"]
 
+
+def is_left_to_sweeps(name):
+    """Whether a family takes seconds to load, or differs little from one that `make test` runs."""
+    large = "llama4", "qwen", "xlm-roberta", "bert-multilingual"
+    return name in (*large, "whisper", "possessive-split", "thousands-split", "llama2-style")
+
+
 # How many special tokens follow the vocabulary, and the places of those that a text chat uses.
 # The others are given reserved names, which need not be the ones that their makers gave them.
 _BEGIN = "<|begin_of_text|>"

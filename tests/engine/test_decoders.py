@@ -34,6 +34,7 @@ def test_each_decoder_equals_the_reference(decoder):
     assert compare_with_reference(decoder, random.Random(1), 200) > 100
 
 
+@pytest.mark.sweep
 def test_random_chains_equal_the_reference():
     rng = random.Random(2)
     assert (

@@ -71,6 +71,7 @@ def test_hashed_canine_has_the_published_ids():
     assert canine.vocab_size == 16384
 
 
+@pytest.mark.sweep
 def test_code_point_canine_equals_transformers():
     canine, reference, random = Tokenizer.canine("codepoint"), CanineTokenizer(), Random(0)
     for _ in range(100):

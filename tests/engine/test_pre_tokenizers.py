@@ -17,6 +17,7 @@ def test_pre_tokenizer_gives_the_words_and_spans_of_the_reference(pre_tokenizer)
     assert_same_as_reference(random_texts(4, 200), pre_tokenizer=pre_tokenizer)
 
 
+@pytest.mark.sweep
 def test_random_pipelines_equal_the_reference():
     rng = random.Random(5)
     normalizers = [*(make() for make in REWRITERS.values()), *OTHER_NORMALIZERS]

@@ -10,21 +10,20 @@ import tokenizers
 from tests.engine.families import (
     FAMILIES,
     family_json,
+    is_left_to_sweeps,
     loaded,
     loaded_in_reference,
     loaded_on_general_path,
 )
 from tests.engine.paths import fields, on_general_path
 from tests.engine.random_specs import ADDED, random_spec
-from tests.engine.sweeps import seeds, sweeping
 from tests.engine.texts import PROSE, awkward
+from tests.sweeps import seeds, sweeping
 from tokenwire.engine import Tokenizer
-
-LARGEST = "llama4", "qwen", "xlm-roberta"
 
 
 @pytest.mark.parametrize("load", [loaded, loaded_on_general_path])
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", sweeping(FAMILIES, when=is_left_to_sweeps))
 def test_real_tokenizers_give_every_field_of_the_reference(name, load):
     ours, reference = load(name), loaded_in_reference(name)
     random, encode = Random(name), partial(ours.encode, use_file_settings=True)
@@ -46,7 +45,7 @@ def test_real_tokenizers_give_every_field_of_the_reference(name, load):
     assert ours.vocab_size == reference.get_vocab_size()
 
 
-@pytest.mark.parametrize("name", sweeping(FAMILIES, when=lambda name: name in LARGEST))
+@pytest.mark.parametrize("name", sweeping(FAMILIES, when=is_left_to_sweeps))
 def test_the_reference_loads_what_we_save(name):
     ours = loaded(name)
     saved = ours.to_json()
@@ -62,7 +61,7 @@ def is_ambiguous(tokenizer):
     return len(set(texts)) < len(texts) or not all(text.strip() for text in texts)
 
 
-@pytest.mark.parametrize("seed", seeds(150, quick=50))
+@pytest.mark.parametrize("seed", seeds(150, quick=25))
 def test_random_pipelines_equal_the_reference(seed):
     random = Random(seed)
     while is_ambiguous(general := on_general_path(spec := json.dumps(random_spec(random)))):
@@ -82,7 +81,10 @@ def test_random_pipelines_equal_the_reference(seed):
         assert best.decode(expected.ids, skip_special_tokens=False) == decoded
 
 
-@pytest.mark.parametrize("load", [Tokenizer.from_json, on_general_path])
+@pytest.mark.parametrize(
+    "load",
+    sweeping([Tokenizer.from_json, on_general_path], when=lambda load: load is on_general_path),
+)
 def test_stripping_a_long_text_with_a_long_gap(load):
     """Trying each space of the gap as the start of the text's tail would take hours."""
     spec = json.loads(family_json("bert"))

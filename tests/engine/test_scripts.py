@@ -5,13 +5,18 @@ import transformers
 
 from tests.engine.families import loaded
 from tests.hub import REPOSITORIES
+from tests.sweeps import sweeping
 from tokenwire.engine import InputError, Padding, Tokenizer, Truncation
 
 ROLES = [f"{role}_token{end}" for role in ("bos", "eos", "pad", "unk") for end in ("", "_id")]
 
 
 @pytest.mark.parametrize(
-    "name", ["smollm2", "minilm", "t5", "gpt2", "bert", "roberta", "xlm-roberta"]
+    "name",
+    sweeping(
+        ["smollm2", "minilm", "t5", "gpt2", "bert", "roberta", "xlm-roberta"],
+        when=lambda name: name not in ("smollm2", "minilm"),
+    ),
 )
 def test_named_tokens_are_those_of_transformers_and_last_a_save(name, tmp_path):
     ours = Tokenizer.from_pretrained(REPOSITORIES[name])

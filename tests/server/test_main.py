@@ -11,6 +11,7 @@ import pytest
 
 from tests.server.support import batch, failure, single, stub_for
 from tests.serving import TOKENWIRE, free_address, serving
+from tests.sweeps import sampled
 from tokenwire.server.sources import name_and_source
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -26,17 +27,20 @@ def refusal(*flags, **env):
 
 @pytest.mark.parametrize(
     ("flags", "named"),
-    [
-        (["--tokenizer", "missing.json"], "missing.json"),
-        (["--tokenizer", "canine:poodle"], "canine:hashed"),
-        (["--tokenizer", "a=canine:hashed", "--tokenizer", "a=canine:hashed"], "named a"),
-        (["--listen", "50051"], "HOST:PORT"),
-        (["--listen", "127.0.0.1..:0"], "not a host name"),
-        (["--listen", "unix:never-made.sock", "--processes", "2"], "--processes"),
-        (["--tls-cert", __file__], "--tls-key"),
-        (["--tls-cert", __file__, "--tls-key", __file__], "PEM"),
-        (["--token-file", "missing.txt"], "missing.txt"),
-    ],
+    sampled(
+        [
+            (["--tokenizer", "missing.json"], "missing.json"),
+            (["--tokenizer", "canine:poodle"], "canine:hashed"),
+            (["--tokenizer", "a=canine:hashed", "--tokenizer", "a=canine:hashed"], "named a"),
+            (["--listen", "50051"], "HOST:PORT"),
+            (["--listen", "127.0.0.1..:0"], "not a host name"),
+            (["--listen", "unix:never-made.sock", "--processes", "2"], "--processes"),
+            (["--tls-cert", __file__], "--tls-key"),
+            (["--tls-cert", __file__, "--tls-key", __file__], "PEM"),
+            (["--token-file", "missing.txt"], "missing.txt"),
+        ],
+        every=4,
+    ),
 )
 def test_a_bad_flag_is_one_line(flags, named):
     assert named in refusal(*flags)
@@ -55,13 +59,15 @@ def test_an_empty_token_does_not_turn_the_check_off():
     assert "TOKENWIRE_TOKEN" in refusal(TOKENWIRE_TOKEN=" ")
 
 
-@pytest.mark.parametrize("flag", ["--listen", "--http-listen", "--metrics-listen"])
+@pytest.mark.parametrize(
+    "flag", sampled(["--listen", "--http-listen", "--metrics-listen"], every=3)
+)
 def test_a_taken_port_is_one_line(server, flag):
     line = refusal(flag, server.address)
     assert line == f"tokenwire: cannot listen on {server.address}: Address already in use"
 
 
-@pytest.mark.parametrize("flag", ["--http-listen", "--metrics-listen"])
+@pytest.mark.parametrize("flag", sampled(["--http-listen", "--metrics-listen"], every=2))
 def test_two_listeners_on_one_port_is_one_line(flag):
     address = free_address()
     assert f"{flag} needs a port of its own" in refusal("--listen", address, flag, address)
@@ -109,6 +115,7 @@ async def test_variables_configure_a_server_and_ctrl_c_stops_it(model, tmp_path)
     assert [line.split()[-1] for line in rest[1:]] == ["draining", "stopped"]
 
 
+@pytest.mark.sweep
 async def test_a_unix_socket_replaces_a_dead_one_but_not_a_live_one(model, tmp_path_factory):
     path = tmp_path_factory.mktemp("unix") / "s"
     with socket.socket(socket.AF_UNIX) as dead:

@@ -11,6 +11,7 @@ import pytest
 
 from tests.server.support import PAIR, byte_model
 from tests.serving import free_address, metric, serving, until, workers_of
+from tests.sweeps import sampled
 from tokenwire.client import Client, FailedPreconditionError, NotFoundError
 from tokenwire.server import loading, reloading
 from tokenwire.server.errors import StartError
@@ -65,7 +66,7 @@ def in_a_worker(client, **options):
     return list(ids)
 
 
-@pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.parametrize("processes", sampled([1, 2], every=2))
 async def test_a_changed_file_adds_replaces_and_removes_and_old_sequences_go_on(
     start, model, processes
 ):
@@ -100,6 +101,7 @@ async def test_a_changed_file_adds_replaces_and_removes_and_old_sequences_go_on(
     assert metric(server.metrics, "worker_restarts_total") == 0
 
 
+@pytest.mark.sweep
 async def test_a_fault_is_logged_once_and_changes_nothing(start, model):
     server = start()
     faults = {
@@ -118,6 +120,7 @@ async def test_a_fault_is_logged_once_and_changes_nothing(start, model):
     await until(lambda: server.logged("these settings change only at a restart"))
 
 
+@pytest.mark.sweep
 async def test_a_broken_template_is_a_warning_at_start_and_never_replaces_a_good_one(
     start, tmp_path
 ):
@@ -132,6 +135,7 @@ async def test_a_broken_template_is_a_warning_at_start_and_never_replaces_a_good
     assert server.client.encode_chat(ASK).ids == [ord("7")]
 
 
+@pytest.mark.sweep
 async def test_sighup_reads_the_flags_sources_again_and_the_old_version_is_let_go(start, tmp_path):
     folder = byte_model(tmp_path / "model")
     server = start("--tokenizer", folder)
@@ -150,6 +154,7 @@ async def test_sighup_reads_the_flags_sources_again_and_the_old_version_is_let_g
         client.encode("a", fingerprint=pinned)
 
 
+@pytest.mark.sweep
 async def test_every_worker_lets_go_of_an_old_version_though_one_was_just_replaced(tmp_path):
     metrics = free_address()
     flags = "--tokenizer", byte_model(tmp_path), "--metrics-listen", metrics

@@ -7,8 +7,8 @@ import pytest
 import transformers
 
 from tests.engine.chat.support import FOREIGN, TRL, call, calls, parts, result, says, write_model
-from tests.engine.sweeps import sweeping
 from tests.hub import REPOSITORIES
+from tests.sweeps import sampled
 from tokenwire.engine import InputError, Tokenizer
 from tokenwire.engine.unstable import Budget
 
@@ -106,7 +106,7 @@ def test_no_template_is_missing():
 
 
 # The others are near copies: a later version, or one for training.
-NAMES = sweeping(TRL, when=lambda name: re.search(r"_training|_v\d", name))
+NAMES = sampled(TRL, every=20)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -162,7 +162,7 @@ TAGGED = [
 ]
 
 
-@pytest.mark.parametrize("name", sweeping(TAGGED, when=lambda name: TAGGED.index(name) % 4))
+@pytest.mark.parametrize("name", sampled(TAGGED, every=30))
 def test_spans_equal_the_assistant_masks_of_transformers(name, both):
     ours, theirs = both
     form = parts if name.startswith(TAKING_ONLY_PARTS) else str

@@ -9,6 +9,7 @@ from jinja2.ext import loopcontrols
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tests.engine.chat.support import ASK, chatting
+from tests.sweeps import sampled
 from tokenwire.engine import ChatFeatures, InputError
 from tokenwire.engine._chat.jinja.running import run
 from tokenwire.engine._chat.jinja.shadows import OTHER, marked
@@ -39,7 +40,7 @@ def in_jinja(source, **variables):
 @pytest.mark.parametrize(
     "value", ["a", ["a"], {"a": 1}, {"items": 1, "pop": 2, "_a": 3, "last": 4}, 1]
 )
-@pytest.mark.parametrize("access", ["x.NAME", "x['NAME']", "(x | attr('NAME'))"])
+@pytest.mark.parametrize("access", sampled(["x.NAME", "x['NAME']", "(x | attr('NAME'))"], every=3))
 def test_every_attribute_of_data_is_as_in_jinja(render, value, access):
     names = {"a", "_a", "last", "index0", "missing", *dir(value), *dir({})}
     tests = (f"{access} is defined, {access} is callable".replace("NAME", name) for name in names)

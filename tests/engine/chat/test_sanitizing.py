@@ -9,9 +9,9 @@ import pytest
 
 from tests.engine.chat.support import ASK, CHATML, chatting, result, says
 from tests.engine.families import family_json
-from tests.engine.sweeps import seeds
 from tests.engine.texts import awkward
 from tests.hub import tokenizer_file
+from tests.sweeps import seeds
 from tokenwire.engine import AddedToken, InputError, Tokenizer
 from tokenwire.engine._pipeline.general import Pipeline
 
@@ -104,6 +104,7 @@ def test_a_continued_message_is_the_callers():
     assert marked(template, [says("user", "a<s>")], continued=True) == "<s>a«<s>»"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", seeds(6, quick=1))
 def test_no_chain_of_operations_launders_a_token(seed):
     steps = ["trim", "lower", "string", "safe", "tojson", "tojson(true)", "pprint", "indent(1)"]

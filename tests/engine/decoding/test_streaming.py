@@ -39,6 +39,7 @@ def test_the_joined_stream_equals_decode(decoder):
         check_stream_equals_decode(tokenizer, rng)
 
 
+@pytest.mark.sweep
 def test_the_joined_stream_equals_decode_on_random_chains():
     rng, streaming = random.Random(5), 0
     for _ in range(200):

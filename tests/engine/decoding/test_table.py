@@ -10,6 +10,7 @@ import pytest
 
 from tests.engine.decoding import samples
 from tests.engine.decoding.samples import BYTE_LEVEL, LLAMA, byte_chars, byte_tokens, ids_of, ours
+from tests.sweeps import sampled
 from tokenwire.engine._decoding import table
 
 
@@ -49,7 +50,9 @@ def send_a_new_config(tokenizer, n):
     tokenizer.decode_stream(stop_strings=stops, stop_ids=[-n]).step(ids_of("aa") * 5)
 
 
-@pytest.mark.parametrize("send", [send_new_ids, send_a_huge_id, send_a_new_config])
+@pytest.mark.parametrize(
+    "send", sampled([send_new_ids, send_a_huge_id, send_a_new_config], every=3)
+)
 def test_memory_stays_within_the_budget(send, monkeypatch):
     monkeypatch.setattr(table, "_BUDGET", 200_000)
     tokenizer, sizes = ours(LLAMA), []

@@ -3,9 +3,14 @@ from random import Random
 
 import pytest
 
-from tests.engine.families import loaded, loaded_in_reference, loaded_on_general_path
-from tests.engine.sweeps import seeds
+from tests.engine.families import (
+    is_left_to_sweeps,
+    loaded,
+    loaded_in_reference,
+    loaded_on_general_path,
+)
 from tests.engine.texts import PROSE, awkward
+from tests.sweeps import sampled, seeds, sweeping
 from tokenwire.engine import Chunk, InputError, Tokenizer
 
 
@@ -15,8 +20,13 @@ def pieces(text, most, tokenizer=None, **options):
     return [text[start:end] for start, end, _ in found]
 
 
-@pytest.mark.parametrize("seed", seeds(20, quick=4))
-@pytest.mark.parametrize("name", ["gpt2", "llama3", "mistral-style", "bert", "t5", "xlm-roberta"])
+@pytest.mark.parametrize("seed", seeds(20, quick=2))
+@pytest.mark.parametrize(
+    "name",
+    sweeping(
+        ["gpt2", "llama3", "mistral-style", "bert", "t5", "xlm-roberta"], when=is_left_to_sweeps
+    ),
+)
 def test_every_chunk_fits_and_no_text_is_lost(name, seed):
     random, reference = Random(seed), loaded_in_reference(name)
     for _ in range(12):
@@ -76,7 +86,9 @@ def test_stored_truncation_and_the_general_path_change_nothing():
     assert loaded_on_general_path("bert").chunk(text, 50) == loaded("bert").chunk(text, 50)
 
 
-@pytest.mark.parametrize("unit", ["a", " ", "\x01", "a\n\n", "。", "\u0301", ". ", "\n"])
+@pytest.mark.parametrize(
+    "unit", sampled(["a", " ", "\x01", "a\n\n", "。", "\u0301", ". ", "\n"], every=4)
+)
 def test_a_million_repeats_are_cut_in_linear_time(unit):
     """Quadratic work here would take hours, so that this ends at all is the test of its cost."""
     text = "x" + unit * 1_000_000 + "x"

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.engine.formats import samples
-from tests.engine.sweeps import seeds
+from tests.sweeps import seeds
 from tokenwire.engine import InputError, LoadError, Tokenizer
 
 TEXT = "Green  tea <s>[CLS]<|im_end|> 茶の湯 1234\n"

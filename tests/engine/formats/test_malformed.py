@@ -15,6 +15,7 @@ import pytest
 from tests.engine.families import byte_level
 from tests.engine.paths import fields, on_general_path
 from tests.hub import tokenizer_file
+from tests.sweeps import sampled
 from tokenwire.engine import InputError, LoadError, Tokenizer, TokenwireError
 
 VOCAB = {"?": 0, "a": 1, "b": 2, "ab": 3}
@@ -184,7 +185,7 @@ STAGES = [
 ]
 
 
-@pytest.mark.parametrize(("key", "stage"), STAGES)
+@pytest.mark.parametrize(("key", "stage"), sampled(STAGES, every=3))
 def test_any_one_change_is_refused_by_path_or_leaves_a_usable_tokenizer(key, stage):
     usable = compiled = 0
     for mutant in mutants(stage):
@@ -211,11 +212,14 @@ def outcome(tokenizer, text):
 
 @pytest.mark.parametrize(
     ("name", "pre_tokenizer"),
-    [
-        *((name, split(" ")) for name in MODELS),
-        ("BPE", byte_level()),
-        ("whole words", byte_level()),
-    ],
+    sampled(
+        [
+            *((name, split(" ")) for name in MODELS),
+            ("BPE", byte_level()),
+            ("whole words", byte_level()),
+        ],
+        every=3,
+    ),
 )
 def test_the_kernel_runs_an_odd_model_as_the_general_path_does(name, pre_tokenizer):
     texts = ["", "a", "ab ba é", "aba é(? 🍵\0", "ab" * 200]

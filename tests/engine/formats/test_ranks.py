@@ -14,6 +14,7 @@ from tests.engine.families import SPLITS, family_json
 from tests.engine.formats.samples import MISTRAL, packaged, tekken_file, texts, tiktoken_file
 from tests.engine.paths import on_general_path
 from tests.engine.tiktoken_files import FILES
+from tests.sweeps import sampled
 from tokenwire.engine import LoadError, Tokenizer
 from tokenwire.engine._formats.published import PUBLISHED
 from tokenwire.engine._text.byte_level import BYTE_CHARS
@@ -40,11 +41,14 @@ def assert_equal(ours, theirs, samples):
 
 @pytest.mark.parametrize(
     ("name", "count", "known", "first"),
-    [
-        ("llama3", 256, {"<|eot_id|>": 128009, "<|python_tag|>": 128010}, [128000]),
-        ("llama4", 2048, {"<|patch|>": 200092, "<|reasoning_thinking_end|>": 201143}, [200000]),
-        ("qwen", 208, {"<|im_end|>": 151645}, []),
-    ],
+    sampled(
+        [
+            ("llama3", 256, {"<|eot_id|>": 128009, "<|python_tag|>": 128010}, [128000]),
+            ("llama4", 2048, {"<|patch|>": 200092, "<|reasoning_thinking_end|>": 201143}, [200000]),
+            ("qwen", 208, {"<|im_end|>": 151645}, []),
+        ],
+        every=3,
+    ),
 )
 def test_a_published_vocabulary_is_known(name, count, known, first):
     path = packaged(*FILES[name])

@@ -9,6 +9,7 @@ from transformers import AutoTokenizer
 
 from tests.engine.formats.samples import MISTRAL, bpe_gguf, packaged, tekken_file, texts
 from tests.hub import REPOSITORIES
+from tests.sweeps import sampled
 from tokenwire.engine import LoadError, Padding, Tokenizer
 
 TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}"
@@ -100,7 +101,10 @@ def test_a_file_that_was_read_alone_loses_nothing_beside_it(tmp_path):
 
 @pytest.mark.parametrize(
     "source",
-    ["dslim/bert-base-NER", *map(REPOSITORIES.get, ("t5", "bert", "roberta", "xlm-roberta"))],
+    sampled(
+        ["dslim/bert-base-NER", *map(REPOSITORIES.get, ("t5", "bert", "roberta", "xlm-roberta"))],
+        every=5,
+    ),
 )
 def test_what_a_class_or_config_json_implies_is_written_out(tmp_path, source):
     ours = Tokenizer.from_pretrained(source)

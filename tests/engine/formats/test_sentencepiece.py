@@ -13,9 +13,9 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tests.engine.formats.samples import MISTRAL, packaged, texts, trained_pieces
 from tests.engine.paths import fields, on_general_path
-from tests.engine.sweeps import seeds
 from tests.engine.texts import PROSE
 from tests.hub import REPOSITORIES, tokenizer_file
+from tests.sweeps import sampled, seeds
 from tokenwire.engine import LoadError, Tokenizer, models, trainers
 
 IDENTITY = {"normalization_rule_name": "identity"}
@@ -156,10 +156,13 @@ def test_paths_with_the_same_pieces_tie_as_in_sentencepiece():
 
 @pytest.mark.parametrize(
     ("name", "model", "text"),
-    [
-        ("t5", "spiece.model", "The <extra_id_0> is in the <extra_id_99>"),
-        ("xlm-roberta", "sentencepiece.bpe.model", "<s> tea"),
-    ],
+    sampled(
+        [
+            ("t5", "spiece.model", "The <extra_id_0> is in the <extra_id_99>"),
+            ("xlm-roberta", "sentencepiece.bpe.model", "<s> tea"),
+        ],
+        every=2,
+    ),
 )
 def test_a_class_that_renumbers_gives_the_ids_of_its_tokenizer_json(tmp_path, name, model, text):
     for file in model, "config.json":

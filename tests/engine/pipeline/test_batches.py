@@ -11,6 +11,7 @@ import pytest
 from tests.engine.families import loaded, loaded_on_general_path
 from tests.engine.paths import fields
 from tests.engine.texts import awkward
+from tests.sweeps import sampled
 from tokenwire.engine import InputError, Padding, Tokenizer, Truncation, models, processors
 from tokenwire.engine.unstable import OverBudget
 
@@ -41,7 +42,14 @@ def test_a_flat_batch_needs_neither_the_kernel_nor_a_usual_template():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"truncation": Truncation(30)}, {"padding": Padding(300), "split_special_tokens": True}],
+    sampled(
+        [
+            {},
+            {"truncation": Truncation(30)},
+            {"padding": Padding(300), "split_special_tokens": True},
+        ],
+        every=3,
+    ),
 )
 @pytest.mark.parametrize("mixed", [False, True])
 def test_a_batch_on_threads_is_each_inputs_encoding(options, mixed):

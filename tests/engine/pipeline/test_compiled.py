@@ -14,6 +14,7 @@ import tokenizers
 from tests.engine.families import (
     FAMILIES,
     family_json,
+    is_left_to_sweeps,
     loaded,
     loaded_in_reference,
     loaded_on_general_path,
@@ -21,8 +22,8 @@ from tests.engine.families import (
 )
 from tests.engine.paths import fields, on_general_path
 from tests.engine.random_specs import ADDED, BEHAVIORS, random_pattern, random_spec
-from tests.engine.sweeps import seeds
 from tests.engine.texts import PROSE, awkward
+from tests.sweeps import sampled, seeds, sweeping
 from tokenwire.engine import (
     AddedToken,
     InputError,
@@ -64,7 +65,7 @@ def assert_same(compiled, general, text):
     assert compiled.normalize(text) == general.normalize(text), text
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", sweeping(FAMILIES, when=is_left_to_sweeps))
 def test_every_common_family_is_compiled_and_equals_the_general_path(name):
     compiled, general = loaded(name), loaded_on_general_path(name)
     assert compiled.compiled, compiled.why_not_compiled
@@ -96,7 +97,7 @@ def test_any_pattern_cuts_where_a_backtracking_matcher_does(seed, either_loops):
     assert compared >= 10
 
 
-@pytest.mark.parametrize("name", ["llama3", "mistral-style", "bert", "t5"])
+@pytest.mark.parametrize("name", sampled(["llama3", "mistral-style", "bert", "t5"], every=2))
 def test_arbitrary_code_points_and_ids_are_safe(name, either_loops):
     # Not the shared one, whose cache would hold these words from the other kind of loops.
     compiled, general = Tokenizer.from_json(family_json(name)), loaded_on_general_path(name)
@@ -152,7 +153,9 @@ def test_a_word_of_many_windows_merges_as_a_whole(seed):
         assert (ours.ids, ours.offsets) == (theirs.ids, theirs.offsets)
 
 
-@pytest.mark.parametrize("name", ["llama3", "deepseek-split", "mistral-style", "bert", "t5"])
+@pytest.mark.parametrize(
+    "name", sampled(["llama3", "deepseek-split", "mistral-style", "bert", "t5"], every=3)
+)
 def test_a_text_of_many_stretches_equals_the_reference(name):
     random, special = Random(name), list(loaded(name).special_tokens)[:2]
     text = "".join(awkward(random, most=100) for _ in range(400))
@@ -162,7 +165,7 @@ def test_a_text_of_many_stretches_equals_the_reference(name):
 
 
 @pytest.mark.parametrize("opening", ["", "\ufeff", "\u200b", "\u0301", "\x01\x02é"])
-@pytest.mark.parametrize("name", ["bert", "xlm-roberta", "qwen"])
+@pytest.mark.parametrize("name", sweeping(["bert", "xlm-roberta", "qwen"], when=is_left_to_sweeps))
 def test_marks_and_deleted_characters_stay_in_the_kernel(name, opening):
     random = Random(name)
     marks = [*map(chr, range(0x300, 0x370)), *"\u200d\u094d\u0915\u1161\ufe0f\x01𝐀"]
@@ -174,7 +177,7 @@ def test_marks_and_deleted_characters_stay_in_the_kernel(name, opening):
     assert normalized == loaded_in_reference(name).normalizer.normalize_str(text)
 
 
-@pytest.mark.parametrize("behavior", BEHAVIORS)
+@pytest.mark.parametrize("behavior", sampled(BEHAVIORS, every=5))
 @pytest.mark.parametrize("pattern", ["", r"(?=(\d{3})+(?!\d))", r"\d*", r"\b"])
 def test_a_split_at_empty_matches_is_compiled(pattern, behavior):
     text = "In 2026 it took 1234567 cups of 茶, 12 a day."
@@ -291,13 +294,16 @@ def test_what_cannot_be_compiled_says_why(stages, reason):
 
 @pytest.mark.parametrize(
     "stages",
-    [
-        {"pre_tokenizer": pre_tokenizers.UnicodeScripts()},
-        {"pre_tokenizer": pre_tokenizers.Split({"Regex": r"(?<=\d\d)(?=\d)"})},
-        {"normalizer": normalizers.Replace({"Regex": "(?<=te)a"}, "茶")},
-        {"normalizer": normalizers.Replace({"Regex": "a*"}, "-")},
-        {"normalizer": normalizers.Replace({"Regex": "a*"}, "")},
-    ],
+    sampled(
+        [
+            {"pre_tokenizer": pre_tokenizers.UnicodeScripts()},
+            {"pre_tokenizer": pre_tokenizers.Split({"Regex": r"(?<=\d\d)(?=\d)"})},
+            {"normalizer": normalizers.Replace({"Regex": "(?<=te)a"}, "茶")},
+            {"normalizer": normalizers.Replace({"Regex": "a*"}, "-")},
+            {"normalizer": normalizers.Replace({"Regex": "a*"}, "")},
+        ],
+        every=4,
+    ),
 )
 def test_the_stages_after_one_that_cannot_be_compiled_stay_in_the_kernel(stages):
     gpt2 = loaded("gpt2")

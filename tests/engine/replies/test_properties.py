@@ -8,6 +8,7 @@ import pytest
 
 from tests.engine.chat.support import ASK, TRL, call, chatting, real
 from tests.engine.replies.support import EOS, TOOLS, ids_of, joined, meaning, model, stepped
+from tests.sweeps import sampled
 from tokenwire.engine.unstable import reply_format
 
 WORDS = [
@@ -70,7 +71,7 @@ def mangled(ids, rng, size):
     return ids
 
 
-@pytest.mark.parametrize("name", EOS)
+@pytest.mark.parametrize("name", sampled(EOS, every=4))
 def test_a_message_survives_rendering_and_reading(name):
     rng = random.Random(name)
     for _ in range(40):
@@ -81,7 +82,7 @@ def test_a_message_survives_rendering_and_reading(name):
         assert set(again.omitted) <= {"tools"}
 
 
-@pytest.mark.parametrize("name", EOS)
+@pytest.mark.parametrize("name", sampled(EOS, every=4))
 def test_grouping_resuming_and_earlier_streams_change_nothing(name):
     rng, tokenizer = random.Random(name), model(name)
     for _ in range(25):
@@ -108,7 +109,7 @@ def test_grouping_resuming_and_earlier_streams_change_nothing(name):
         assert grouped.finish == resumed.finish == stream.finish
 
 
-@pytest.mark.parametrize("name", EOS)
+@pytest.mark.parametrize("name", sampled(EOS, every=4))
 def test_a_mangled_reply_gives_only_valid_calls_and_streams_as_it_decodes(name):
     rng, tokenizer = random.Random(name), model(name)
     for _ in range(60):
@@ -124,7 +125,7 @@ def test_a_mangled_reply_gives_only_valid_calls_and_streams_as_it_decodes(name):
         assert (content, reasoning) == (content.strip(), reasoning.strip())
 
 
-@pytest.mark.parametrize("name", EOS)
+@pytest.mark.parametrize("name", sampled(EOS, every=4))
 def test_wherever_a_reply_is_cut_only_whole_calls_are_valid(name):
     rng = random.Random(name)
     prompt, ids, (_, _, calls) = next(t for t in iter(lambda: turn(name, rng), None) if t[2][2])

@@ -18,6 +18,7 @@ from tests.engine.replies.support import (
     stepped,
     tool,
 )
+from tests.sweeps import sampled
 from tokenwire.engine import Finish, InputError, Tokenizer, UnsupportedError
 from tokenwire.engine.unstable import prime, size_of
 
@@ -352,14 +353,17 @@ def work(text):
 
 @pytest.mark.parametrize(
     ("start", "unit"),
-    [
-        ("a", "\n"),
-        ("", "<tool_call>"),
-        ("", '<tool_call>{"arguments":{"a":"'),
-        ('<tool_call>{"arguments":{"a":"', "x"),
-        ("<think>", "</thin"),
-        ("", BREW),
-    ],
+    sampled(
+        [
+            ("a", "\n"),
+            ("", "<tool_call>"),
+            ("", '<tool_call>{"arguments":{"a":"'),
+            ('<tool_call>{"arguments":{"a":"', "x"),
+            ("<think>", "</thin"),
+            ("", BREW),
+        ],
+        every=3,
+    ),
 )
 def test_work_grows_no_faster_than_the_text(start, unit):
     assert work(start + unit * 800) < 5 * work(start + unit * 200) + 10_000

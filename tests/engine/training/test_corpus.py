@@ -143,6 +143,7 @@ for name in "BpeTrainer", "WordPieceTrainer", "WordLevelTrainer", "UnigramTraine
 """
 
 
+@pytest.mark.sweep
 def test_a_script_without_a_guard_gets_the_same_file_under_any_hash_seed_order_and_cores(file):
     script = file(UNGUARDED_SCRIPT.encode(), "script.py")
 

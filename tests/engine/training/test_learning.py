@@ -8,6 +8,7 @@ import pytest
 import tokenizers
 
 from tests.engine.training.samples import LINES, UNSEEN, split_on_spaces
+from tests.sweeps import sampled
 from tokenwire.engine import InputError, Tokenizer, TrainingError, models, pre_tokenizers, trainers
 from tokenwire.engine._training.lattice import LONGEST_WORD, Lattice
 from tokenwire.engine.trainers import BpeTrainer, UnigramTrainer, WordLevelTrainer, WordPieceTrainer
@@ -57,11 +58,14 @@ def test_wordlevel_learns_the_references_words():
 
 @pytest.mark.parametrize(
     ("model", "name", "options"),
-    [
-        (models.BPE(unk_token="[UNK]"), "BpeTrainer", {"end_of_word_suffix": "</w>"}),
-        (models.WordPiece(), "WordPieceTrainer", {}),
-        (models.Unigram([("[UNK]", 0.0)], 0), "UnigramTrainer", {"unk_token": "[UNK]"}),
-    ],
+    sampled(
+        [
+            (models.BPE(unk_token="[UNK]"), "BpeTrainer", {"end_of_word_suffix": "</w>"}),
+            (models.WordPiece(), "WordPieceTrainer", {}),
+            (models.Unigram([("[UNK]", 0.0)], 0), "UnigramTrainer", {"unk_token": "[UNK]"}),
+        ],
+        every=3,
+    ),
 )
 def test_unseen_text_takes_as_few_tokens_and_the_reference_gives_our_ids(model, name, options):
     base = Tokenizer(model, pre_tokenizer=pre_tokenizers.Metaspace())
@@ -75,7 +79,7 @@ def test_unseen_text_takes_as_few_tokens_and_the_reference_gives_our_ids(model, 
     assert sum(map(len, ids)) <= 1.01 * sum(map(len, theirs.encode_batch(UNSEEN)))
 
 
-@pytest.mark.parametrize(("lines", "size"), [(300, 500), (1500, 1000)])
+@pytest.mark.parametrize(("lines", "size"), sampled([(300, 500), (1500, 1000)], every=2))
 def test_unigram_keeps_short_pieces_when_most_words_would_fit_whole(lines, size):
     base = Tokenizer(models.Unigram(), pre_tokenizer=pre_tokenizers.Metaspace())
     ours, theirs = train_both(

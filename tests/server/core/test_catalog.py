@@ -8,6 +8,7 @@ import pytest
 
 from tests.hub import tokenizer_file
 from tests.server.support import PAIR, byte_model, chat, single
+from tests.sweeps import sampled
 from tokenwire.engine import AddedToken, Tokenizer, decoders
 from tokenwire.engine.unstable import load
 from tokenwire.server.core import parcels
@@ -70,7 +71,7 @@ def test_plain_text_is_pinned_only_to_what_it_depends_on(tmp_path):
     assert len({entry(each).decoding_key for each in (first, *others)}) == 6
 
 
-@pytest.mark.parametrize("name", ["bytes", "roberta", "t5"])
+@pytest.mark.parametrize("name", sampled(["bytes", "roberta", "t5"], every=3))
 def test_a_used_catalog_leaves_nothing_for_the_collector(model, name, no_collector):
     tokenizer = (
         Tokenizer.from_pretrained(model)

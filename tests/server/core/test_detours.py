@@ -10,11 +10,12 @@ import tokenizers
 from tests.hub import tokenizer_file
 from tests.server.support import single, stub_for
 from tests.serving import free_address, metric, serving, until, workers_of
+from tests.sweeps import sampled
 
 
 @pytest.mark.parametrize(
     ("name", "alphabet", "size"),
-    [("smollm2", "\x04!?.,;: ", 8000), ("gpt2", "teapot", 19_000)],
+    sampled([("smollm2", "\x04!?.,;: ", 8000), ("gpt2", "teapot", 19_000)], every=2),
     ids=["handed back to Python", "one long word"],
 )
 async def test_a_short_text_that_costs_much_goes_to_a_worker(name, alphabet, size, tmp_path):

@@ -16,6 +16,7 @@ def health(*flags):
     return done.returncode, done.stdout
 
 
+@pytest.mark.sweep
 async def test_tls_with_a_token_from_a_file(model, tmp_path):
     cert, key, ca = pem_files(tmp_path, "127.0.0.1")
     (token := tmp_path / "token").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
@@ -41,6 +42,7 @@ def test_mutual_tls_admits_only_the_authoritys_clients(model, tmp_path):
         assert health("--server", address, *tls) == (0, "SERVING\n")
 
 
+@pytest.mark.sweep
 def test_health_goes_round_a_proxy_and_names_a_junk_file(server, tmp_path, monkeypatch):
     for name in "https_proxy", "http_proxy", "grpc_proxy":
         monkeypatch.setenv(name, f"http://{free_address()}")

@@ -10,6 +10,7 @@ import pytest
 
 from tests.server.support import LONG, LONG_TEXT, channel_to, exchange, failure, stub_for
 from tests.serving import free_address, metric, serving, until
+from tests.sweeps import sampled
 from tests.web import ask
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -50,13 +51,16 @@ async def deaf_call(address, method):
 
 @pytest.mark.parametrize(
     ("port", "method"),
-    [
-        ("grpc", "Decode"),
-        ("grpc", "DecodeStream"),
-        ("http", "Decode"),
-        ("http", "DecodeStream"),
-        ("http", "/detokenize"),
-    ],
+    sampled(
+        [
+            ("grpc", "Decode"),
+            ("grpc", "DecodeStream"),
+            ("http", "Decode"),
+            ("http", "DecodeStream"),
+            ("http", "/detokenize"),
+        ],
+        every=2,
+    ),
 )
 async def test_an_unread_response_holds_its_room_until_its_caller_leaves(server, port, method):
     large = pb.DecodeRequest(ids=IDS)

@@ -7,6 +7,7 @@ import grpc
 import pytest
 
 from tests.server.support import END, channel_to, exchange, failure
+from tests.sweeps import sampled
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest
@@ -166,11 +167,14 @@ async def test_messages_of_many_slices_decode_as_small_ones_do(stub):
 # Ids that never repeat, so that the decoder has remembered nothing that would speed them up.
 @pytest.mark.parametrize(
     "request_",
-    [
-        One(tokenizer="gpt2", config={"prompt_ids": range(-50_000, 50_000)}),
-        One(tokenizer="gpt2", config={"resume_ids": range(100_000), "stop_strings": ["\0\0a"]}),
-        One(tokenizer="gpt2", config={"stop_strings": ["\0\0b"]}, ids=range(100_000)),
-    ],
+    sampled(
+        [
+            One(tokenizer="gpt2", config={"prompt_ids": range(-50_000, 50_000)}),
+            One(tokenizer="gpt2", config={"resume_ids": range(100_000), "stop_strings": ["\0\0a"]}),
+            One(tokenizer="gpt2", config={"stop_strings": ["\0\0b"]}, ids=range(100_000)),
+        ],
+        every=3,
+    ),
     ids=["prompt", "resume", "ids"],
 )
 async def test_100_000_ids_do_not_stall_another_stream(stub, request_):

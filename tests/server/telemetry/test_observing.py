@@ -114,6 +114,7 @@ async def test_health_knows_no_other_service(server):
         assert watched.status == watched.SERVICE_UNKNOWN
 
 
+@pytest.mark.sweep
 async def test_frequent_keepalive_pings_do_not_close_the_connection(server):
     """In bare HTTP/2, to see each answer. By default gRPC hangs up at the fourth such ping."""
     settings, ping, goaway, ack = 4, 6, 7, 1

@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 
 from tests.server.support import batch, failure, single, stub_for
 from tests.serving import free_address, serving
+from tests.sweeps import sampled
 from tokenwire.server.telemetry.tracing import tracer_from_environment
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -59,7 +60,7 @@ def over_grpc(address, received):
         server.stop(0)
 
 
-@pytest.mark.parametrize("receiving", [over_http, over_grpc])
+@pytest.mark.parametrize("receiving", sampled([over_http, over_grpc], every=2))
 async def test_a_calls_span_joins_its_callers_trace_with_queue_and_work(model, receiving):
     receiver, received = free_address(), []
     with receiving(receiver, received) as env:

@@ -90,6 +90,7 @@ def test_a_caller_that_sends_all_of_a_large_body_still_reads_the_refusal(web):
     assert web.ask("/tokenize", LARGE * 8).body["error"]["code"] == 413
 
 
+@pytest.mark.sweep
 async def test_slow_headers_and_bodies_time_out(model):
     async def dripping():
         reader, writer = await asyncio.open_connection(*address.split(":"))
@@ -121,6 +122,7 @@ async def test_bodies_that_are_still_arriving_share_the_queues_room(model):
         await until(lambda: ask(address, "/tokenize", LARGE).status == 200)
 
 
+@pytest.mark.sweep
 async def test_a_caller_that_stops_reading_is_cut_off(model):
     body = json.dumps({"prompt": "x" * 8_000_000}).encode()
     with (
@@ -138,6 +140,7 @@ def test_one_header_may_take_nearly_all_of_their_room(web):
     assert web.ask("/health", cookie="x" * 60_000).status == 200
 
 
+@pytest.mark.sweep
 def test_times_may_be_endless(model):
     flags = [f"--{name}-timeout=inf" for name in ("idle", "drain", "task", "chat")]
     with serving("--tokenizer", model, *flags, http=True) as (address, process):

@@ -112,6 +112,7 @@ def test_nulls_are_unset_fields_and_both_spellings_are_known(web):
     assert len(reply.body["encodings"][0]["ids"]) == 2
 
 
+@pytest.mark.sweep
 async def test_a_call_that_is_cheap_in_protobuf_needs_no_worker_in_json(model):
     metrics, text = free_address(), "tea, " * 600
     flags = "--tokenizer", model, "--metrics-listen", metrics, "--max-queue-bytes", 1

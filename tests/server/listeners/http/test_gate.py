@@ -48,6 +48,7 @@ def test_mutual_tls_holds_for_http_1_with_files_as_windows_saves_them(model, tmp
                 ask(address, "/health", tls=context(signer))
 
 
+@pytest.mark.sweep
 async def test_a_full_queue_is_a_429_for_large_requests_alone(model):
     metrics = free_address()
     flags = "--tokenizer", model, "--max-queue-bytes", 1, "--metrics-listen", metrics
@@ -85,6 +86,7 @@ async def test_a_drain_says_503_and_lets_a_call_finish(model, tmp_path):
     ]
 
 
+@pytest.mark.sweep
 async def test_a_call_that_outlasts_the_drain_is_told_to_go_elsewhere(model, tmp_path):
     metrics, log = free_address(), tmp_path / "log"
     flags = "--tokenizer", model, "--metrics-listen", metrics, "--drain-timeout", 0.1
@@ -96,6 +98,7 @@ async def test_a_call_that_outlasts_the_drain_is_told_to_go_elsewhere(model, tmp
     assert "Traceback" not in log.read_text()
 
 
+@pytest.mark.sweep
 async def test_a_caller_that_never_reads_cannot_hold_the_exit_past_the_drain(model):
     body = json.dumps({"prompt": "x" * 8_000_000}).encode()
     head = b"POST /tokenize HTTP/1.1\r\nhost: a\r\ncontent-length: %d\r\n\r\n" % len(body)
@@ -109,6 +112,7 @@ async def test_a_caller_that_never_reads_cannot_hold_the_exit_past_the_drain(mod
         assert process.wait(30) == 0
 
 
+@pytest.mark.sweep
 def test_processes_share_the_port(model):
     metrics = free_address()
     flags = "--tokenizer", model, "--processes", 2, "--metrics-listen", metrics

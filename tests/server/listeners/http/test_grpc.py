@@ -1,4 +1,4 @@
-"""gRPC over ASGI. All the server's other tests run on this port too, with TEST_PORT=http."""
+"""gRPC over ASGI. The server's other tests run on this port too, with TEST_PORT=http."""
 
 import asyncio
 import struct
@@ -99,6 +99,7 @@ async def test_a_stream_of_100_000_messages_survives(web):
     assert pb.DecodeStreamResponse.FromString(last).finish.token_count == 100_000
 
 
+@pytest.mark.sweep
 async def test_a_stream_survives_idling_with_keepalive_pings(web):
     pings = ("grpc.keepalive_time_ms", 100), ("grpc.http2.max_pings_without_data", 0)
     async with stub_for(web.address, *pings, ("grpc.keepalive_timeout_ms", 1000)) as stub:
@@ -108,6 +109,7 @@ async def test_a_stream_survives_idling_with_keepalive_pings(web):
         assert (await exchange(call, pb.DecodeStreamRequest(ids=b"y"))).text == "y"
 
 
+@pytest.mark.sweep
 async def test_a_thousand_streams_share_one_connection(web):
     async with stub_for(web.address) as stub:
         calls = [stub.DecodeStream() for _ in range(1000)]

@@ -7,6 +7,7 @@ import struct
 import pytest
 
 from tests.serving import free_address, metric, serving, until
+from tests.sweeps import sampled
 from tests.web import RPC, ask
 
 MESSAGES = [{"role": "user", "content": "hi"}]
@@ -43,7 +44,9 @@ def reset(link):
 
 
 @pytest.mark.parametrize("path", RUNAWAYS)
-@pytest.mark.parametrize(("leave", "padding"), [(socket.socket.close, 0), (reset, 25_000)])
+@pytest.mark.parametrize(
+    ("leave", "padding"), sampled([(socket.socket.close, 0), (reset, 25_000)], every=2)
+)
 async def test_the_work_is_dropped_and_counts_as_cancelled(server, path, leave, padding):
     address, read = server
     cancelled, answered = (read("calls_total", status=each) for each in ("CANCELLED", "OK"))
