@@ -277,7 +277,7 @@ class FakeHub(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, self.path.partition("?")[0]
         hub.requests.append((path, self.headers["Authorization"]))
-        if hub.hang:
+        if hub.hang and hub.hanging in path:
             self.hang(hub.hang)
         elif hub.failing and hub.failing in path:
             self.reply(403)
@@ -329,7 +329,7 @@ def etag(data):
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), FakeHub) as server:
         server.requests, server.failing, server.commit = [], None, COMMIT
-        server.hang, server.ended = None, threading.Event()
+        server.hang, server.hanging, server.ended = None, "/", threading.Event()
         server.files = {
             "tokenizer.json": json.dumps(TOKENIZER).encode(),
             "additional_chat_templates/rag.jinja": b"rag",
@@ -430,6 +430,24 @@ def test_a_hub_that_hangs_is_waited_for_once_and_only_until_the_timeout(hub, mon
     assert len(hub.requests) <= 1
     with pytest.raises(LoadError, match=r"^org/uncached: .*no answer within HF_HUB_ETAG_TIMEOUT"):
         read_pretrained("org/uncached")
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+@pytest.mark.parametrize("path", ["/tree/", "chat_template.jinja"])
+def test_a_newer_commit_that_does_not_arrive_leaves_the_cache_whole(
+    hub, monkeypatch, caplog, path, hangs
+):
+    first = read_pretrained("org/model")
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1)
+    hub.commit, hub.files["chat_template.jinja"] = "d" * 40, b"new"
+    if hangs:
+        hub.hang, hub.hanging = b".", path
+    else:
+        hub.failing = path
+    assert read_pretrained("org/model") == first
+    assert f"the newer {hub.commit} did not arrive" in caplog.text
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert read_pretrained("org/model") == first
 
 
 def test_a_path_object_is_never_a_hub_id(hub):

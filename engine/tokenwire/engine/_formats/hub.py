@@ -3,17 +3,19 @@
 import fnmatch
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import Thread
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._forking import IMPORTING
 
 _log = logging.getLogger(__name__)
+_T = TypeVar("_T")
 
 # After a Hub has failed to answer in time, cached repositories load without it for this many
 # seconds. So a server with several of them waits once, and not once for each.
@@ -89,18 +91,51 @@ def _cached(repository: str, revision: str | None) -> Snapshot:
 def _up_to_date(
     repository: str, patterns: Sequence[str], revision: str | None, token: str | None
 ) -> Snapshot:
-    """Fetch the files, unless the cache has them all and the Hub names no newer commit."""
-    from huggingface_hub import errors, list_repo_files, snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    """Fetch the latest files. If the cache has a whole version, wait only briefly for a newer."""
+    from huggingface_hub import constants, errors, repo_info
+
+    seconds = constants.HF_HUB_ETAG_TIMEOUT
+    deadline, fetch = time.monotonic() + seconds, partial(_fetch, repository, patterns, token)
+
+    def latest_commit() -> str | None:
+        named = revision or constants.DEFAULT_REVISION
+        # This limit only ends the thread, so it must not come before the deadline.
+        return repo_info(repository, revision=named, token=token, timeout=seconds + 1).sha
+
+    def update(commit: str) -> Snapshot:
+        # A fetch by name points the cache at the new commit before its files have come. So they
+        # are fetched by commit first, and a failure leaves the cache whole.
+        fetch(commit)
+        return fetch(revision)
 
     cached = None
     with suppress(errors.LocalEntryNotFoundError):
         cached = _cached(repository, revision)
     if cached is None or not cached.listed or cached.missing(patterns):
         # The download has no time limit for its first request, so find out whether the Hub answers.
-        _latest_commit(repository, revision, token)
-    elif not _is_outdated(cached, repository, revision, token):
+        _before(deadline, latest_commit)
+        return fetch(revision)
+    commit = latest = cached.folder.name
+    if revision == commit or time.monotonic() < _quiet_until.get(constants.ENDPOINT, 0):
         return cached
+    try:
+        if (latest := _before(deadline, latest_commit) or commit) != commit:
+            return _before(deadline, partial(update, latest))
+    except errors.RevisionNotFoundError:
+        raise
+    except Exception:  # A Hub that fails or hangs never keeps a cached model from loading.
+        if latest != commit:
+            message = "%s: using the cached commit %s, since the newer %s did not arrive in time"
+            _log.warning(message, repository, commit, latest)
+    return cached
+
+
+def _fetch(
+    repository: str, patterns: Sequence[str], token: str | None, revision: str | None
+) -> Snapshot:
+    from huggingface_hub import errors, list_repo_files, snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
     with disable_progress_bars():
         wanted = list(patterns)
         folder = Path(
@@ -115,47 +150,28 @@ def _up_to_date(
     )
 
 
-def _is_outdated(
-    cached: Snapshot, repository: str, revision: str | None, token: str | None
-) -> bool:
-    """Whether the Hub has a newer commit. A Hub that fails or hangs is taken to have none."""
-    from huggingface_hub import constants, errors
-
-    commit = cached.folder.name
-    if revision == commit or time.monotonic() < _quiet_until.get(constants.ENDPOINT, 0):
-        return False
-    try:
-        return _latest_commit(repository, revision, token) != commit
-    except errors.RevisionNotFoundError:
-        raise
-    except Exception:
-        return False
-
-
-def _latest_commit(repository: str, revision: str | None, token: str | None) -> str | None:
-    """Ask the Hub which commit a revision means, and wait for at most HF_HUB_ETAG_TIMEOUT.
+def _before(deadline: float, request: Callable[[], _T]) -> _T:
+    """Return what a request to the Hub returns, or raise TimeoutError at the deadline.
 
     The HTTP client's own limit starts anew for each address of a host and for each byte that
     arrives, and leaves out looking up the host. So the request runs in a thread that can be left.
     """
-    from huggingface_hub import constants, repo_info
+    from huggingface_hub import constants
 
-    seconds, answer = constants.HF_HUB_ETAG_TIMEOUT, Future[str | None]()
-    named = revision or constants.DEFAULT_REVISION
+    answer = Future[_T]()
 
-    def ask() -> None:
+    def run() -> None:
         try:
-            # This limit only ends the thread, so it must not come before the one below.
-            info = repo_info(repository, revision=named, token=token, timeout=seconds + 1)
-            answer.set_result(info.sha)
+            answer.set_result(request())
         except Exception as error:
             answer.set_exception(error)
 
-    Thread(target=ask, daemon=True).start()
+    Thread(target=run, daemon=True).start()
     try:
-        return answer.result(seconds)
+        return answer.result(deadline - time.monotonic())
     except TimeoutError:
         _quiet_until[constants.ENDPOINT] = time.monotonic() + _QUIET_PERIOD
+        seconds = constants.HF_HUB_ETAG_TIMEOUT
         raise TimeoutError(f"no answer within HF_HUB_ETAG_TIMEOUT, {seconds:g} s") from None
 
 
