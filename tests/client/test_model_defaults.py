@@ -62,10 +62,13 @@ def test_every_call_splits_special_tokens_or_not(connect, served, name, asked, i
     assert client.encode_chat(CHAT, **option).ids == [*b"user:", *ids, END, *b"bot:"]
 
 
-@pytest.mark.parametrize(("name", "ids"), [("usual", [END]), ("own", SPELT)])
-def test_vllms_routes_split_as_the_config_says(served, name, ids):
-    assert ask(served.web, "/tokenize", {"model": name, "prompt": "<end>"}).body["tokens"] == ids
-    rendered = ask(served.web, RENDER, {"model": name, "messages": CHAT}).body["token_ids"]
+@pytest.mark.parametrize(("name", "asked", "ids"), SPLITS)
+def test_vllms_routes_split_as_the_request_or_else_the_config_says(served, name, asked, ids):
+    head = {"model": name, "split_special_tokens": asked}
+    assert ask(served.web, "/tokenize", head | {"prompt": "<end>"}).body["tokens"] == ids
+    (completion,) = ask(served.web, "/v1/completions/render", head | {"prompt": "<end>"}).body
+    assert completion["token_ids"] == ids
+    rendered = ask(served.web, RENDER, head | {"messages": CHAT}).body["token_ids"]
     assert rendered == [*b"user:", *ids, END, *b"bot:"]
 
 

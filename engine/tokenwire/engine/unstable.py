@@ -194,15 +194,16 @@ def encode_verbatim(
     add_generation_prompt: bool,
     continue_final_message: bool,
     add_special_tokens: bool,
+    split_special_tokens: bool | None,
 ) -> "array[int]":
     """Encode what a template writes for JSON values.
 
     Nothing is adapted but content in parts where the template takes none. Nothing is sanitized,
-    except that special tokens in the messages are plain text if the model splits them.
+    except that special tokens in the messages are plain text if they are to be split.
     """
     continued = "content" if continue_final_message else None
     text, plain = tokenizer._prompter.verbatim(
-        messages, variables, add_generation_prompt, continued
+        messages, variables, add_generation_prompt, continued, split_special_tokens
     )
     spend_on_text(tokenizer, text)
     layout = tokenizer._id_encoder(add_special_tokens, None).single

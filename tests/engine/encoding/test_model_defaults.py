@@ -7,8 +7,10 @@ import pytest
 import tokenizers
 from transformers import AutoTokenizer
 
+from tests.engine.formats.samples import tiktoken_file
 from tests.server.support import END, byte_model
-from tokenwire.engine import LoadError, Padding, Tokenizer, Truncation
+from tokenwire.engine import AddedToken, LoadError, Padding, Tokenizer, Truncation
+from tokenwire.engine.trainers import BpeTrainer
 
 TEXTS = ["x", "x y z w"]
 SPELT = [*b"<end>"]
@@ -53,6 +55,13 @@ def test_a_class_may_imply_the_side_for_padding(tmp_path, kind, stored_side):
     assert ("right", "left")[mask[0, -1]] == AutoTokenizer.from_pretrained(tmp_path).padding_side
 
 
+@pytest.mark.parametrize("model_type", ["gemma3n", "cohere2", "qwen2"])
+def test_a_model_type_may_imply_the_side_for_padding(tmp_path, model_type):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
+    mask = configured(tmp_path).encode_padded(TEXTS)[1]
+    assert ("right", "left")[mask[0, -1]] == AutoTokenizer.from_pretrained(tmp_path).padding_side
+
+
 def test_the_callers_side_comes_first(tmp_path):
     ours = configured(tmp_path, padding_side="left", truncation_side="left")
     cut, fill = Truncation(2, direction="right"), Padding(direction="right")
@@ -94,3 +103,22 @@ def test_a_changed_tokenizer_keeps_the_settings_and_its_fingerprint_shows_them(t
     )
     assert (plain.encode("<end>").ids, splitting.encode("<end>").ids) == ([END], SPELT)
     assert plain.fingerprint != splitting.fingerprint
+
+
+def test_a_special_token_that_the_user_adds_is_found_unless_a_config_splits_it(tmp_path):
+    (tmp_path / "ranks.tiktoken").write_bytes(tiktoken_file())
+    lone = Tokenizer.from_file(
+        tmp_path / "ranks.tiktoken", pattern=r" ?\S+", special_tokens={"<end>": 261}
+    )
+    cup = AddedToken("<cup>", special=True)
+    for same in lone, lone.add_tokens(["<cup>"]), lone.replace(added_tokens=lone.added_tokens):
+        assert same.encode("<end>").tokens == [*"<end>"]
+    trained = lone.train(BpeTrainer(vocab_size=300, special_tokens=["<cup>"]), ["tea"])
+    for changed in lone.add_tokens([cup]), trained:
+        changed.save_pretrained(tmp_path / "saved")
+        for each in changed, Tokenizer.from_pretrained(tmp_path / "saved"):
+            assert each.encode("<cup>").tokens == ["<cup>"]
+
+    folder = byte_model(tmp_path / "model")
+    (folder / "tokenizer_config.json").write_text('{"split_special_tokens": true}')
+    assert Tokenizer.from_pretrained(folder).add_tokens([cup]).encode("<cup>").tokens == [*"<cup>"]

@@ -67,8 +67,6 @@ class Prompter:
         generates = not continued if add_generation_prompt is None else add_generation_prompt
         most = None if max_tokens is None else integer("max_tokens", max_tokens, 0)
         config, dialect = self.spec.config, template.learner.dialect
-        if split_special_tokens is None:
-            split_special_tokens = self.spec.defaults.split_special_tokens
         call = _Call(
             self,
             template,
@@ -77,7 +75,7 @@ class Prompter:
             ),
             read_messages(messages),
             sanitizes=bool(sanitize_control_tokens) or config.sanitize_control_tokens,
-            splits=bool(split_special_tokens),
+            splits=self.spec.defaults.splits(split_special_tokens),
         )
         if earlier := _id_array(after_ids):
             draft = call.following(earlier, most)
@@ -102,6 +100,7 @@ class Prompter:
         variables: dict[str, Any],
         generates: bool,
         continued: str | None,
+        split_special_tokens: bool | None,
     ) -> tuple[str, Plain]:
         """Render messages without adapting them. Also return the spans that must be plain text."""
         template = self.templates.choose(None, has_tools=variables["tools"] is not None)
@@ -109,7 +108,7 @@ class Prompter:
         if dialect.content and any(type(each["content"]) is list for each in messages):
             messages = dialect.adapt(messages)
         renderer = Renderer(template.source, dialect, tokens, variables, generates, continued)
-        splits = self.spec.defaults.split_special_tokens
+        splits = self.spec.defaults.splits(split_special_tokens)
         text = renderer.render_verbatim(messages, traced=splits).text
         plain = template.sanitizer.plain_spans(text, only_special=True) if splits else ()
         return str.__str__(text), plain

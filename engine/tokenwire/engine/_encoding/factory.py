@@ -69,9 +69,7 @@ class EncoderFactory:
         if use_file_settings:
             truncation, padding = truncation or spec.truncation, padding or spec.padding
         wrapped = bos_id is not None or eos_id is not None
-        if split_special_tokens is None:
-            split_special_tokens = spec.defaults.split_special_tokens
-        plain = ALL_PLAIN if split_special_tokens else ()
+        plain = ALL_PLAIN if spec.defaults.splits(split_special_tokens) else ()
         return Encoder(
             Reading(self._pipeline, self._margins, plain, offset_unit, aligned),
             self._wrapping(bos_id, eos_id) if wrapped and add else self._layouts[1, add],

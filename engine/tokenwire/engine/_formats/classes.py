@@ -33,7 +33,10 @@ _WITH_TYPE_IDS = (
     *(each for each in BERT if each != "distilbert"),
     *("ernie", "deberta", "debertav2", "fnet", "megatronbert", "nomicbert"),
 )
-_PADDED_ON_THE_LEFT = "llama", "codellama", *GEMMA, "cohere", "ergo", "siglip2", "xlnet"
+_PADDED_ON_THE_LEFT = (
+    *(*GEMMA, "gemma3n", "gemma3ntext"),
+    *("llama", "codellama", "cohere", "cohere2", "ergo", "siglip2", "xlnet"),
+)
 
 
 def key(kind: str) -> str:

@@ -72,6 +72,9 @@ class _Reading:
 
     def spec(self, file: BinaryIO) -> Spec:
         spec = self._by_content(file)
+        if spec.defaults.split_special_tokens:
+            # A replica that finds special tokens in the same files must not match its pin.
+            spec = replace(spec, fingerprint=digest(f"{spec.fingerprint} split".encode()))
         return replace(spec, notes=replace(spec.notes, unread_folder=self._unread))
 
     def _by_content(self, file: BinaryIO) -> Spec:

@@ -38,6 +38,10 @@ class Defaults:
     # The side of the tokenizer's class in `transformers`. It counts only if no file names one.
     class_padding_side: Direction = "right"
 
+    def splits(self, chosen: bool | None) -> bool:
+        """Whether to split special tokens, given the caller's choice or None."""
+        return self.split_special_tokens if chosen is None else bool(chosen)
+
     def contents(self) -> list[bytes]:
         """For a fingerprint. The usual defaults add nothing to one."""
         return [] if self == Defaults() else [msgspec.json.encode(self)]

@@ -58,7 +58,12 @@ class Spec:
     def changed(self, **values: Any) -> Self:
         # Ids in the model's other files mean nothing under another vocabulary.
         config = replace(self.config, eos_ids=()) if "model" in values else self.config
-        return replace(self, **values, config=config, fingerprint=None)
+        # Whoever adds a special token wants it found, whatever the file's format would do.
+        defaults, added = self.defaults, values.get("added_tokens", ())
+        is_new = any(each.special and each.content not in self.vocabulary.special for each in added)
+        if is_new and "split_special_tokens" not in self.notes.settings:
+            defaults = replace(defaults, split_special_tokens=False)
+        return replace(self, **values, config=config, defaults=defaults, fingerprint=None)
 
     @cached_property
     def normalizer_ops(self) -> list[Op]:

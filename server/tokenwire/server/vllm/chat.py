@@ -60,6 +60,7 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
         add_generation_prompt=not continues and request.add_generation_prompt is not False,
         continue_final_message=continues,
         add_special_tokens=bool(request.add_special_tokens),
+        split_special_tokens=request.split_special_tokens,
     )
 
 

@@ -51,7 +51,7 @@ def _if_named(operate: Any, entry: Entry, request: Any, context: Context) -> tup
 def _tokenize(entry: Entry, request: schema.Tokenize, _: Context) -> tuple[_Json, int]:
     tokenizer = entry.tokenizer
     if request.prompt is not None:
-        ids = _text_ids(tokenizer, request.prompt, request.add_special_tokens is not False)
+        ids = _text_ids(tokenizer, request.prompt, request)
     elif request.messages is not None:
         ids = chat_ids(tokenizer, request)
     else:
@@ -97,7 +97,7 @@ def _render_completions(
     tokenizer, replies, encoded = entry.tokenizer, [], 0
     for index, prompt in enumerate(prompts):
         if isinstance(prompt, str):
-            ids = _text_ids(tokenizer, prompt, request.add_special_tokens)
+            ids = _text_ids(tokenizer, prompt, request)
             encoded += len(ids)
         else:
             ids = array("i", prompt)
@@ -115,9 +115,15 @@ def _prompts(request: schema.Completion) -> list[Any]:
     return list(prompt) if kinds - {int} else [prompt]
 
 
-def _text_ids(tokenizer: Tokenizer, text: str, add_special_tokens: bool) -> "array[int]":
+def _text_ids(
+    tokenizer: Tokenizer, text: str, request: schema.Tokenize | schema.Completion
+) -> "array[int]":
     spend_on_text(tokenizer, text)
-    return tokenizer.encode_ids(text, add_special_tokens=add_special_tokens)
+    return tokenizer.encode_ids(
+        text,
+        add_special_tokens=request.add_special_tokens is not False,
+        split_special_tokens=request.split_special_tokens,
+    )
 
 
 def _truncated(

@@ -66,6 +66,7 @@ class Chat(Named, kw_only=True):
     add_generation_prompt: bool | None = None
     continue_final_message: bool = False
     add_special_tokens: bool | None = None
+    split_special_tokens: bool | None = None  # ours, and not vLLM's
     chat_template: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
@@ -145,3 +146,4 @@ ChatCompletion = defstruct(
 class Completion(Generation, kw_only=True):
     prompt: str | list[str | Id | list[Id]]
     add_special_tokens: bool = True
+    split_special_tokens: bool | None = None
