@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+from unittest import mock
 
+import grpc
 import psutil
 import pytest
 
 from tests.server.support import byte_model
 from tests.serving import free_address, metric, serving, until
-from tokenwire.client import AsyncClient, Client, DeadlineExceededError
+from tokenwire.client import AsyncClient, Client, DeadlineExceededError, FailedPreconditionError
 
 CHAT = [{"role": "user", "content": "hi"}]
 RUNAWAY = {"spin": 99999}
+MODULE = "tokenwire.client._connections"
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +88,25 @@ async def test_the_blocking_client_replaces_its_connections_and_closes_the_old_o
                 assert abandoned.step(120) == "x"
         await until(lambda: web[1]("open_sequences") <= 1 and len(connections() - earlier) <= 2)
         assert web[1]("open_sequences") == 1
+
+
+def test_old_cancellations_are_forgotten(web, monkeypatch):
+    opened = mock.Mock(wraps=grpc.insecure_channel)
+    monkeypatch.setattr(grpc, "insecure_channel", opened)
+    monkeypatch.setattr(f"{MODULE}._MOST_CANCELLATIONS", 10)
+    with Client(web[0]) as client, client.decode_stream() as kept:
+        assert kept.step(120) == "x"
+        for minute in range(3):
+            monkeypatch.setattr(f"{MODULE}.monotonic", lambda minute=minute: 60 * minute)
+            for _ in range(8):
+                with client.decode_stream() as abandoned:
+                    assert abandoned.step(120) == "x"
+    assert opened.call_count == 1
+
+
+def test_a_call_that_races_the_close_says_that_the_client_is_closed(web, monkeypatch):
+    client = Client(web[0])
+    # That is the last moment before the call starts.
+    monkeypatch.setattr(f"{MODULE}.Place.__enter__", lambda place: client.close() or place)
+    with pytest.raises(FailedPreconditionError, match="the client is closed"):
+        client.decode([120])

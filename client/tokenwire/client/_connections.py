@@ -3,12 +3,13 @@
 The server's HTTP port closes a connection, with all the calls on it, at the 201st cancellation in
 ten seconds. Other HTTP/2 servers and proxies have such a guard too. A client cannot hold back its
 cancellations, since gRPC sends one whenever a deadline passes. So it keeps this rule instead: on
-one connection, the calls that are open and the calls that were cancelled are at most 180 together.
+one connection, the calls that are open and those cancelled lately are at most 180 together.
 """
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import monotonic
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +21,8 @@ from ._channel import Endpoint
 from ._errors import FailedPreconditionError
 
 _MOST_CANCELLATIONS = 180
+# They are forgotten after this many seconds without one, which allows for a server that lags.
+_MEMORY = 30.0
 # Each is a socket for every replica. Past this many, calls share them and the rule gives way.
 _MOST_CONNECTIONS = 16
 _CANCELLING = StatusCode.CANCELLED, StatusCode.DEADLINE_EXCEEDED
@@ -32,9 +35,12 @@ class _Connection:
     anywhere: bool
     open: int = 0
     cancelled: int = 0
+    last_cancelled: float = 0.0
 
     def load(self) -> int:
         """How many cancellations it will have had if all of its open calls are cancelled."""
+        if self.cancelled and monotonic() > self.last_cancelled + _MEMORY:
+            self.cancelled = 0
         return self.open + self.cancelled
 
 
@@ -66,13 +72,19 @@ class Connections:
         """Count a call's end. A connection that has used up half its cancellations is replaced."""
         with self._lock:
             connection.open -= 1
-            connection.cancelled += code in _CANCELLING
+            if code in _CANCELLING:
+                connection.cancelled += 1
+                connection.last_cancelled = monotonic()
             if connection.open or connection.cancelled < _MOST_CANCELLATIONS // 2:
                 return
             if not self._pools:  # it was closed with the client
                 return
             self._pools[connection.anywhere].remove(connection)
         self._close_channel(connection.channel)
+
+    def check_open(self) -> None:
+        if not self._pools:
+            raise FailedPreconditionError("the client is closed") from None
 
     def close(self) -> None:
         with self._lock:
@@ -82,9 +94,8 @@ class Connections:
                 self._close_channel(connection.channel)
 
     def _choose(self, anywhere: bool) -> _Connection:
-        if (pool := self._pools.get(anywhere)) is None:
-            raise FailedPreconditionError("the client is closed")
-        for connection in pool:
+        self.check_open()
+        for connection in (pool := self._pools[anywhere]):
             if connection.load() < _MOST_CANCELLATIONS:
                 return connection
         if len(pool) >= _MOST_CONNECTIONS:
@@ -104,7 +115,11 @@ class Place:
 
     def start(self, method: str, request: object, timeout: float | None) -> Any:
         call = getattr(self._connection.stub, method)
-        return call(request, timeout=timeout, metadata=self._connections.metadata)
+        try:
+            return call(request, timeout=timeout, metadata=self._connections.metadata)
+        except ValueError:  # gRPC raises this if another thread has just closed the channel
+            self._connections.check_open()
+            raise
 
     def end(self, code: StatusCode) -> None:
         """Give the place back, with the status that its call ended with. The first end counts."""
