@@ -138,6 +138,8 @@ async def test_a_config_file_overrides_everything_that_the_image_sets(image, tmp
     with image.running(tmp_path / "log", TOKENWIRE_CONFIG=str(config)), Client(address) as client:
         await until(lambda: image.is_healthy(TOKENWIRE_CONFIG=str(config)))
         assert client.get_tokenizer().name == "own"
+        config.write_text("\n".join([*lines, 'own = { source = "a", chat_template = "gone" }']))
+        assert image.is_healthy(TOKENWIRE_CONFIG=str(config))
         with pytest.raises(ConnectionRefusedError):
             ask(image.http, "/")
     assert " info serving " in (tmp_path / "log").read_text()

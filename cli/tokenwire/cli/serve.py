@@ -1,6 +1,5 @@
 """`tokenwire serve`. Its flags and their variables are made from the server's settings."""
 
-import contextlib
 import os
 import signal
 from inspect import Parameter, Signature, signature
@@ -9,7 +8,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from tokenwire.server.config import default_settings, read_config
+from tokenwire.server.config import default_settings, listen_address, read_config
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import Settings, checked
 
@@ -25,12 +24,9 @@ def serve(**given: Any) -> None:
 
 def configured_address() -> str:
     """Return where `serve` listens in this environment if it has no flags or `TOKENWIRE_LISTEN`."""
-    settings: dict[str, Any] = default_settings()
-    # A running server outlives a mistake in its config file, and so must its health check.
-    with contextlib.suppress(StartError):
-        if path := os.environ.get("TOKENWIRE_CONFIG"):
-            settings |= read_config(Path(path)).settings
-    return str(settings.get("listen", Settings.listen))
+    path = os.environ.get("TOKENWIRE_CONFIG")
+    in_file = listen_address(Path(path)) if path else None
+    return in_file or default_settings().get("listen", Settings.listen)
 
 
 def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:

@@ -50,6 +50,14 @@ def read_config(path: Path, paths: Paths | None = None) -> Config:
         raise StartError(f"{path}: {error}") from None
 
 
+def listen_address(path: Path) -> str | None:
+    """Return the file's `listen`, whatever is wrong with its other keys. None if it has none."""
+    try:
+        return str(tomllib.loads(_text_of(path))["listen"])
+    except (StartError, tomllib.TOMLDecodeError, KeyError):
+        return None
+
+
 def default_settings() -> dict[str, str]:
     """Return the settings that have `TOKENWIRE_DEFAULT_` variables, as text, by their names.
 
