@@ -62,7 +62,7 @@ async def test_a_flooded_port_leaves_descriptors_for_old_callers_and_new_workers
         large = batch(["x" * 1000] * 100)
         await stub.EncodeBatch(large)
         with idling(ports[flooded], 400):
-            await until(lambda: psutil.Process(process.pid).num_fds() > 200)
+            await until(lambda: psutil.Process(process.pid).num_fds() > 110)
             workers_of(process)[0].kill()
             await until(lambda: metric(ports["metrics-listen"], "worker_restarts_total"))
             assert len((await stub.EncodeBatch(large)).encodings) == 100
@@ -70,10 +70,21 @@ async def test_a_flooded_port_leaves_descriptors_for_old_callers_and_new_workers
     assert " error " not in (tmp_path / "log").read_text()
 
 
+async def test_floods_on_both_ports_close_neither(start, tmp_path):
+    ports, process = start(256, 256)
+    with idling(ports["listen"], 300), idling(ports["http-listen"], 300):
+        await until(lambda: psutil.Process(process.pid).num_fds() > 200)
+    await until(lambda: answers(ports["http-listen"]) and is_serving(ports["listen"]))
+    assert " error " not in (tmp_path / "log").read_text()
+
+
 async def test_a_port_that_finds_no_descriptor_is_reopened(start, tmp_path):
-    ports, _ = start(256, 256)
-    with idling(ports["listen"], 150), idling(ports["http-listen"], 150):
-        await until(lambda: "a port has closed" in (tmp_path / "log").read_text())
+    ports, process = start(256, 256)
+    with idling(ports["http-listen"], 50):
+        starve(psutil.Process(process.pid))
+        with idling(ports["http-listen"], 1):
+            await until(lambda: "a port has closed" in (tmp_path / "log").read_text())
+    psutil.Process(process.pid).rlimit(resource.RLIMIT_NOFILE, (256, 256))
     await until(lambda: answers(ports["http-listen"]) and is_serving(ports["listen"]))
     lines = (tmp_path / "log").read_text().splitlines()
     assert any("the port is open again" in line for line in lines)

@@ -3,6 +3,8 @@
 import contextlib
 import resource
 
+from tokenwire.server.settings import Settings
+
 # A forked child closes every possible descriptor, and old C libraries do that one at a time.
 _ENOUGH = 2**17
 # Kept for the ports themselves, the event loops, child processes and a reload's files.
@@ -18,7 +20,8 @@ def raise_descriptor_limit() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def connection_limit(workers: int) -> int:
-    """How many connections one port may have, so that the server can still replace a worker."""
+def connection_limit(settings: Settings) -> int:
+    """How many connections each port may have, so that the server can still replace a worker."""
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return max(soft - _RESERVED - workers, soft // 2)
+    ports = 2 if settings.http_listen else 1
+    return max(soft - _RESERVED - settings.pool_size, soft // 2) // ports

@@ -48,7 +48,7 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.server_max_unrequested_time_in_server", _NO_LIMIT),
         # It only tells a caller to make new calls elsewhere: open streams go on.
         ("grpc.max_connection_age_ms", round(min(age * 1000, _NO_LIMIT)) if age else _NO_LIMIT),
-        ("grpc.max_allowed_incoming_connections", connection_limit(settings.pool_size)),
+        ("grpc.max_allowed_incoming_connections", connection_limit(settings)),
         ("grpc.so_reuseport", settings.processes > 1),
         ("grpc.max_receive_message_length", settings.max_request_bytes),
         ("grpc.enable_channelz", False),  # its counters are not served, and cost every message

@@ -117,7 +117,7 @@ def _options(settings: Settings) -> dict[str, Any]:
         # One thread keeps up with one loop, and a second would only be woken for nothing.
         "runtime_threads": 1,
         # Further callers wait in the backlog.
-        "limit_connections": connection_limit(settings.pool_size),
+        "limit_connections": connection_limit(settings),
         "max_concurrent_streams": max(settings.max_open_sequences, 1024),
         # The application refuses a large body itself, in the caller's own protocol.
         "max_request_body_size": 0,
