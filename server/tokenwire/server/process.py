@@ -60,10 +60,11 @@ class ServingProcess:
         self._metrics, self._health, self._ledger = Metrics(), Health(), Ledger(settings)
         self._metrics.add_tokenizers(self._catalog.by_name)
         self._gate = Gate(settings, secrets.token, self._metrics, tracer_from_environment())
-        self._pool = Pool(settings, self._nursery.worker, self._health)
-        self._scheduler = Scheduler(settings, self._pool, self._gate.queue_bytes.queued)
+        stages = self._gate.queue_bytes
+        self._pool = Pool(settings, self._nursery.worker, self._health, stages.gathering)
+        self._scheduler = Scheduler(settings, self._pool, stages.queued)
         service = Service(self._gate, self._health, self._catalog, self._scheduler, self._ledger)
-        handlers = Handlers(service, self._gate.queue_bytes.arriving)
+        handlers = Handlers(service, self._gate)
         self._listeners: list[Listener] = [GrpcioListener(settings, secrets.tls, handlers)]
         self._hangups = Hangups()
         if settings.http_listen:

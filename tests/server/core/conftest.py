@@ -9,6 +9,7 @@ import pytest
 from tokenwire.server.core import gate
 from tokenwire.server.core.health import Health
 from tokenwire.server.core.pool import Pool
+from tokenwire.server.core.queue_bytes import QueueBytes
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.links import LinkClosedError
 
@@ -90,8 +91,9 @@ async def start_pool(clock):
                     worker.kill()
 
             farm.settings = Settings(workers=size, **settings)
+            gathering = QueueBytes(farm.settings.max_queue_bytes).gathering
             farm.pool = await stack.enter_async_context(
-                Pool(farm.settings, new_worker, farm.health)
+                Pool(farm.settings, new_worker, farm.health, gathering)
             )
             return farm
 

@@ -6,6 +6,7 @@ import json
 import socket
 from types import SimpleNamespace
 
+import grpc
 import pytest
 
 from tests.server.support import LONG, LONG_TEXT, channel_to, exchange, failure, stub_for
@@ -13,6 +14,7 @@ from tests.serving import free_address, metric, serving, until
 from tests.sweeps import sampled
 from tests.web import ask
 from tokenwire.v1 import tokenizer_pb2 as pb
+from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
 
 # Their text has 20 MB, which is more than sockets and flow-control windows take in.
 IDS = [LONG] * 100_000
@@ -89,10 +91,29 @@ async def test_a_response_that_has_been_read_holds_nothing(server, port):
     await until(lambda: server.unread() == 0)
 
 
-async def test_a_streams_waiting_responses_count_but_never_against_itself(server):
+async def test_a_stream_runs_ahead_of_its_reader_by_only_a_share_of_the_room(server):
     request = pb.EncodeStreamRequest(inputs=[{}], options={"padding": {"length": 5_000_000}})
     async with stub_for(server.grpc, NO_READING_AHEAD) as stub, asyncio.timeout(60):
         call = stub.EncodeStream(iter([request] * 3))
-        await until(lambda: server.unread() > 20_000_000)
-        assert [len(reply.encodings[0].ids) async for reply in call] == [5_000_000] * 3
+        for _ in range(3):
+            await until(server.unread)
+            await asyncio.sleep(0.2)
+            assert server.unread() < 21_000_000
+            assert len((await call.read()).encodings[0].ids) == 5_000_000
     await until(lambda: server.unread() == 0)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+@pytest.mark.parametrize("method", ["Decode", "DecodeStream"])
+async def test_a_caller_who_never_reads_is_cut_off_and_no_other_is(model, host, method):
+    metrics, address = free_address(), free_address().replace("127.0.0.1", host)
+    flags = "--tokenizer", model, "--metrics-listen", metrics, "--idle-timeout", 0.5
+    with serving(*flags, address=address, http=False):
+        async with channel_to(address) as channel:
+            decode = TokenizerServiceStub(channel).Decode
+            assert (await decode(pb.DecodeRequest(ids=IDS))).text == TEXT
+            async with deaf_call(address, method):
+                await until(lambda: metric(metrics, "unread_bytes") >= len(TEXT))
+                await until(lambda: metric(metrics, "unread_bytes") == 0)
+            assert channel.get_state() is grpc.ChannelConnectivity.READY

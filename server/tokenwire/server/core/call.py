@@ -81,7 +81,7 @@ class Call:
             self._unread.add(size)
 
     def release(self, response: bytes) -> None:
-        """Stop counting a response that a stream has written."""
+        """Stop counting a response that a stream has written or dropped."""
         if self._unread and len(response) > SMALL_MESSAGE:
             self._unread.remove(len(response))
 

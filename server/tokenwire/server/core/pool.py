@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from time import time_ns
 
 from tokenwire.server.core.health import Health
+from tokenwire.server.core.queue_bytes import Share, Stage
 from tokenwire.server.core.tasks import Result, Task
 from tokenwire.server.core.worker import Worker
 from tokenwire.server.errors import Code, StartError, StatusError, check_reply_size, over_limit
@@ -45,7 +46,9 @@ class Timeout:
 class _Call:
     """One call's tasks, and what has become of them."""
 
-    def __init__(self, tasks: Sequence[Task], timeout: Timeout, trace: Trace | None) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], timeout: Timeout, trace: Trace | None, gathered: Share
+    ) -> None:
         self.tasks, self.timeout, self.trace = tasks, timeout, trace
         self.queued_at = time_ns()
         self.waiting = deque(range(len(tasks)))
@@ -53,7 +56,8 @@ class _Call:
         self.retried: set[int] = set()
         self.results: dict[int, Result] = {}
         self.errors: dict[int, StatusError] = {}
-        self.reply_size = 0
+        # The bytes of its results so far.
+        self.gathered = gathered
         self.settled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
 
@@ -75,6 +79,7 @@ class Pool:
         settings: Settings,
         new_worker: Callable[[], AbstractAsyncContextManager[Worker]],
         health: Health,
+        gathering: Stage,
     ) -> None:
         self._settings, self._new_worker, self._health = settings, new_worker, health
         # Workers that were asked for before the last `refresh` are of an earlier generation.
@@ -82,8 +87,7 @@ class Pool:
         # Places in the pool whose last attempt to start a worker failed.
         self._vacancies = 0
         self._turns: deque[_Call] = deque()
-        # The sum of `reply_size` over the calls that are still in `run`.
-        self._gathered = 0
+        self._gathering = gathering
         self._idle: list[Worker] = []
         self._busy: dict[Worker, _Assignment] = {}
         self._keepers: list[asyncio.Task[None]] = []
@@ -114,7 +118,7 @@ class Pool:
         """The tasks' results in order, or the error of the first that fails."""
         if self._vacancies == self.size:
             raise StatusError(Code.UNAVAILABLE, _NO_WORKERS)
-        call = _Call(tasks, limit, trace)
+        call = _Call(tasks, limit, trace, Share(self._gathering))
         self._turns.append(call)
         self._dispatch()
         try:
@@ -123,7 +127,7 @@ class Pool:
             self._abandon(call)
             raise
         finally:
-            self._gathered -= call.reply_size
+            call.gathered.clear()
         if call.errors:
             raise call.errors.pop(min(call.errors))
         return [call.results[index] for index in range(len(tasks))]
@@ -155,10 +159,10 @@ class Pool:
 
     def _take_turn(self) -> _Call:
         """Remove the call whose task is to run next from the queue, and return it."""
-        if self._gathered <= self._settings.max_queue_bytes or len(self._turns[0].waiting) == 1:
+        if not self._gathering.is_over() or len(self._turns[0].waiting) == 1:
             return self._turns.popleft()
         self._turns.rotate(-1)
-        call = max(self._turns, key=lambda each: each.reply_size)
+        call = max(self._turns, key=lambda each: each.gathered.size)
         self._turns.remove(call)
         return call
 
@@ -222,9 +226,8 @@ class Pool:
         try:
             if isinstance(outcome, StatusError):
                 raise outcome
-            call.reply_size += len(outcome[0])
-            self._gathered += len(outcome[0])
-            check_reply_size(call.reply_size, self._settings.max_reply_bytes)
+            call.gathered.force(len(outcome[0]))
+            check_reply_size(call.gathered.size, self._settings.max_reply_bytes)
             call.results[assignment.index] = outcome
         except StatusError as error:
             call.errors[assignment.index] = error.with_traceback(None)

@@ -1,9 +1,9 @@
 """`--max-queue-bytes`: all counting of the messages that a serving process holds for its callers.
 
-A call's bytes pass through three stages: its request arrives, the request is queued for a worker,
-and the response waits to be read. The limit applies to each stage by itself. With one sum, a full
-queue would refuse the responses of its own finished work, and a few callers who never read would
-keep everyone else from the workers.
+A call's bytes pass through four stages: its request arrives, the request is queued for workers,
+their results are gathered, and the response waits to be read. The limit applies to each stage by
+itself. With one sum, a full queue would refuse the responses of its own finished work, and a few
+callers who never read would keep everyone else from the workers.
 """
 
 from tokenwire.server.errors import Code, StatusError
@@ -25,8 +25,11 @@ class Stage:
 
         A message that would be alone always fits, or it could be refused for ever as "busy".
         """
-        others = self.held - own
-        return not others or others + size <= self.limit
+        return self.held == own or not self.is_over(size - own)
+
+    def is_over(self, more: float = 0) -> bool:
+        """Whether the stage would be past its limit with that many more bytes."""
+        return self.held + more > self.limit
 
     def busy(self) -> StatusError:
         message = f"the server is busy, with --max-queue-bytes of {self._contents}: try again later"
@@ -45,6 +48,10 @@ class Share:
         """Count one more message, or raise RESOURCE_EXHAUSTED if other calls leave no room."""
         if not self._stage.has_room(size, own=self.size):
             raise self._stage.busy()
+        self.force(size)
+
+    def force(self, size: int) -> None:
+        """Count bytes that are too late to refuse."""
         self._stage.held += size
         self.size += size
 
@@ -57,9 +64,11 @@ class Share:
 
 
 class QueueBytes:
-    """The three stages of one serving process."""
+    """The four stages of one serving process."""
 
     def __init__(self, limit: int) -> None:
         self.arriving = Stage(limit, "requests arriving")
         self.queued = Stage(limit, "work waiting")
+        # It refuses nothing. When it is over its limit, the pool starts on no further batch.
+        self.gathering = Stage(limit, "results being gathered")
         self.unread = Stage(limit, "responses that callers have yet to read")

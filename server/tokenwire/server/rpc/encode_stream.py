@@ -7,15 +7,22 @@ from tokenwire.server.core.duplex import Duplex
 from tokenwire.server.core.scheduler import Scheduler
 from tokenwire.server.rpc.unary import UnaryCalls
 
+# The responses that one stream has waiting should fill only this much of `--max-queue-bytes`.
+_SHARE_OF_UNREAD = 1 / 4
+
 
 async def encode_stream(unary: UnaryCalls, scheduler: Scheduler, duplex: Duplex) -> None:
+    # How many batches may be under way. The first goes alone, to show how large responses are.
+    depth, room = 1, duplex.call.gate.queue_bytes.unread.limit * _SHARE_OF_UNREAD
+
     async def encode(raw: bytes, name: str) -> bytes:
+        nonlocal depth
         response = await unary.encode_batch(duplex.call, raw, name)
         duplex.call.hold(response)  # it may have to wait behind earlier ones
+        # One batch for each worker and one on its way is enough to keep them all busy.
+        depth = min(scheduler.pool.size + 1, 1 + int(room // (len(response) + 1)))
         return response
 
-    # One batch for each worker and one on its way is enough to keep them all busy.
-    depth = scheduler.pool.size + 1
     replies: deque[asyncio.Task[bytes]] = deque()
     reading = asyncio.create_task(duplex.read())
     name = None
@@ -41,4 +48,7 @@ async def encode_stream(unary: UnaryCalls, scheduler: Scheduler, duplex: Duplex)
     finally:
         for task in reading, *replies:
             task.cancel()
-        await asyncio.gather(reading, *replies, return_exceptions=True)
+        _, *unsent = await asyncio.gather(reading, *replies, return_exceptions=True)
+        for response in unsent:
+            if isinstance(response, bytes):
+                duplex.call.release(response)

@@ -24,7 +24,7 @@ class Arrivals:
     async def receive(self, read: Callable[[], Awaitable[bytes | None]]) -> bytes | None:
         """Read one request, or refuse it unread if too many bytes are already on their way in."""
         stage, count = self._stage, self._count
-        if count >= _ALWAYS_RECEIVED and stage.held + count * self._usual_size > stage.limit:
+        if count >= _ALWAYS_RECEIVED and stage.is_over(count * self._usual_size):
             if monotonic() < self._next_sample:
                 raise stage.busy()
             # With none read the estimate could never fall, and stalled callers would lock all out.

@@ -11,12 +11,13 @@ from typing import Any
 
 import grpc
 
-from tokenwire.server.core.gate import Caller, Stream, Unary, reason_for_leaving
-from tokenwire.server.core.queue_bytes import Stage
+from tokenwire.server.core.gate import Gate, Stream, Unary, reason_for_leaving
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.listeners.grpcio.arrivals import Arrivals
+from tokenwire.server.listeners.grpcio.deaf_callers import cut_off_if_unread
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.rpc.wire import SERVICE
+from tokenwire.server.settings import Settings
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -24,29 +25,35 @@ Context = grpc.aio.ServicerContext[Any, Any]
 class Handlers(grpc.GenericRpcHandler):
     """No method is registered: grpc.aio would look at a task for each one, on every call to any."""
 
-    def __init__(self, service: Service, arriving: Stage) -> None:
-        limited = partial(_LimitedCaller, Arrivals(arriving))
+    def __init__(self, service: Service, gate: Gate) -> None:
+        limited = partial(_LimitedCaller, Arrivals(gate.queue_bytes.arriving))
         self._by_path: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
         for path, unary in service.unary.items():
             # Health must answer a server that is flooded.
-            handler = _handler(unary, limited if path.startswith(f"/{SERVICE}/") else _Caller)
+            caller_of = limited if path.startswith(f"/{SERVICE}/") else _Caller
+            handler = _handler(unary, caller_of, gate.settings)
             # Client-streaming is the same on the wire, and leaves it to us whether to read.
             self._by_path[path] = grpc.stream_unary_rpc_method_handler(handler)
         for path, stream in service.streams.items():
-            self._by_path[path] = grpc.stream_stream_rpc_method_handler(_handler(stream, _Caller))
+            handler = _handler(stream, _Caller, gate.settings)
+            self._by_path[path] = grpc.stream_stream_rpc_method_handler(handler)
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
         return self._by_path.get(details.method)
 
 
 def _handler(
-    method: Unary | Stream, caller_of: Callable[[Context], Caller]
+    method: Unary | Stream, caller_of: "Callable[[Context], _Caller]", settings: Settings
 ) -> Callable[[object, Context], Any]:
     async def handle(_: object, context: Context) -> Any:
+        caller = caller_of(context)
         try:
-            return await method(caller_of(context))
+            return await method(caller)
         except StatusError as error:
             status = error.args
+        finally:
+            if caller.holds_responses:
+                cut_off_if_unread(context, settings)
         return await _abort(context, *status)
 
     return handle
@@ -62,11 +69,11 @@ async def _abort(context: Context, code: Code, message: str) -> Any:
 
 
 class _Caller:
-    __slots__ = ("_context", "_has_written")
+    __slots__ = ("_context", "_has_written", "holds_responses")
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._has_written = False
+        self._has_written = self.holds_responses = False
 
     def headers(self, name: str) -> Iterator[str]:
         metadata = self._context.invocation_metadata() or ()
@@ -101,6 +108,7 @@ class _Caller:
         return reason_for_leaving(self._context.time_remaining())
 
     def when_sent(self, callback: Callable[[], None]) -> None:
+        self.holds_responses = True
         # A call is done when its status has been sent, and that goes after its last response.
         self._context.add_done_callback(lambda _: callback())  # type: ignore[arg-type]
 
