@@ -68,11 +68,12 @@ def test_a_batch_on_threads_is_each_inputs_encoding(options, mixed):
 @pytest.mark.parametrize("method", ["encode_batch", "encode_flat"])
 @pytest.mark.parametrize("bad", ["\ud800", 7, None])
 def test_the_first_bad_input_is_named_and_no_thread_is_left(method, bad):
-    inputs, running = texts(2), threading.active_count()
+    tokenizer, inputs = loaded("gpt2"), texts(2)  # a first download leaves a thread of its own
+    running = set(threading.enumerate())
     inputs[400] = inputs[599] = bad
     with pytest.raises(InputError, match=r"^inputs\[400\]: "):
-        getattr(loaded("gpt2"), method)(inputs, threads=3)
-    assert threading.active_count() == running
+        getattr(tokenizer, method)(inputs, threads=3)
+    assert set(threading.enumerate()) <= running
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5, "2"])
