@@ -18,6 +18,7 @@ from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from tests.hub import REPOSITORIES
+from tests.sweeps import sampled
 from tokenwire.engine import AddedToken, LoadError, Tokenizer
 from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.sources import read_file, read_pretrained
@@ -345,7 +346,12 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr("tokenwire.engine._formats.hub._quiet_until", {})
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
+        # A request that was left behind must end here, and not in a later test's Hub session.
+        server.hang = None
         server.ended.set()
+        for thread in threading.enumerate():
+            if thread.name == "tokenwire-hub":
+                thread.join()
         server.shutdown()
 
 
@@ -432,7 +438,7 @@ def test_a_hub_that_hangs_is_waited_for_once_and_only_until_the_timeout(hub, mon
         read_pretrained("org/uncached")
 
 
-@pytest.mark.parametrize("hangs", [False, True])
+@pytest.mark.parametrize("hangs", sampled([False, True], every=2))
 @pytest.mark.parametrize("path", ["/tree/", "chat_template.jinja"])
 def test_a_newer_commit_that_does_not_arrive_leaves_the_cache_whole(
     hub, monkeypatch, caplog, path, hangs

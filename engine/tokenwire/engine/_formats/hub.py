@@ -166,7 +166,7 @@ def _before(deadline: float, request: Callable[[], _T]) -> _T:
         except Exception as error:
             answer.set_exception(error)
 
-    Thread(target=run, daemon=True).start()
+    Thread(target=run, name="tokenwire-hub", daemon=True).start()
     try:
         return answer.result(deadline - time.monotonic())
     except TimeoutError:
