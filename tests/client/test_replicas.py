@@ -153,6 +153,7 @@ def test_a_search_slows_after_its_quick_tries_if_it_has_the_time(client_server, 
             assert sleep.call_args_list.count(mock.call(0.04)) == pauses
 
 
+@pytest.mark.sweep
 async def test_a_replica_that_is_not_serving_gets_calls_only_if_no_other_is(start):
     metrics = free_address()
     leaving, staying = (

@@ -23,7 +23,11 @@ def test_known_ids(name, size, text, ids):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("llama3", 280_147), ("llama4", 439_802), ("qwen", 294_166)]
+    ("name", "count"),
+    sweeping(
+        [("llama3", 280_147), ("llama4", 439_802), ("qwen", 294_166)],
+        when=lambda case: is_left_to_sweeps(case[0]),
+    ),
 )
 def test_every_way_to_join_two_tokens_is_a_merge(name, count):
     assert len(loaded(name).model.merges) == count

@@ -18,7 +18,7 @@ from tests.engine.families import (
 from tests.engine.paths import fields, on_general_path
 from tests.engine.random_specs import ADDED, random_spec
 from tests.engine.texts import PROSE, awkward
-from tests.sweeps import seeds, sweeping
+from tests.sweeps import sampled, seeds, sweeping
 from tokenwire.engine import Tokenizer
 
 
@@ -45,7 +45,7 @@ def test_real_tokenizers_give_every_field_of_the_reference(name, load):
     assert ours.vocab_size == reference.get_vocab_size()
 
 
-@pytest.mark.parametrize("name", sweeping(FAMILIES, when=is_left_to_sweeps))
+@pytest.mark.parametrize("name", sampled(FAMILIES, every=4))
 def test_the_reference_loads_what_we_save(name):
     ours = loaded(name)
     saved = ours.to_json()

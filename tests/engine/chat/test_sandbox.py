@@ -185,7 +185,7 @@ BOMBS = [
 
 
 @pytest.mark.parametrize("sanitize", [False, True])
-@pytest.mark.parametrize("bomb", BOMBS)
+@pytest.mark.parametrize("bomb", sampled(BOMBS, every=3))
 def test_a_budget_stops_a_template_that_probes_found_harmless(bomb, sanitize):
     tokenizer = chatting(f"{{% if messages[0].content == 'now' %}}{bomb}{{% endif %}}tea")
     warm_chat(tokenizer)

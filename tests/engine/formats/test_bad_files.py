@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.engine.formats import samples
-from tests.sweeps import seeds
+from tests.sweeps import sampled, seeds
 from tokenwire.engine import InputError, LoadError, Tokenizer
 
 TEXT = "Green  tea <s>[CLS]<|im_end|> 茶の湯 1234\n"
@@ -72,7 +72,7 @@ def mutated(random, content):
 
 
 @pytest.mark.parametrize("seed", seeds(8, quick=1))
-@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("kind", sampled(FORMATS, every=2))
 def test_a_mutated_file_works_or_gets_a_load_error(tmp_path, contents, kind, seed):
     random, outcomes = Random(f"{kind}{seed}"), set()
     for _ in range(60):

@@ -146,6 +146,7 @@ def test_what_does_not_fit_is_named(tmp_path, content, given, cause):
         Tokenizer.from_file(tmp_path / "ranks", **{"pattern": WORDS} | given)
 
 
+@pytest.mark.sweep
 def test_tekken_gives_the_ids_of_mistral_common():
     path = packaged(*MISTRAL, "tekken_240911.json")
     ours, theirs = Tokenizer.from_file(path), Tekkenizer.from_file(path)

@@ -118,6 +118,7 @@ def test_what_a_class_or_config_json_implies_is_written_out(tmp_path, source):
     assert again._spec.notes.max_positions == ours._spec.notes.max_positions
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("settings", [{}, {"padding_side": "right"}])
 def test_the_side_for_padding_is_kept(tmp_path, settings):
     shutil.copy(packaged(*MISTRAL, "tokenizer.model.v1"), tmp_path / "tokenizer.model")

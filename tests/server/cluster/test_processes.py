@@ -5,6 +5,7 @@ import subprocess
 from unittest import mock
 
 import psutil
+import pytest
 
 from tests.server.support import exchange, failure, single, stub_for
 from tests.serving import TOKENWIRE, free_address, metric, serving
@@ -17,6 +18,7 @@ def connections(process):
     return [each for each in process.net_connections() if each.status == psutil.CONN_ESTABLISHED]
 
 
+@pytest.mark.sweep
 async def test_processes_share_a_port_one_view_of_the_metrics_and_the_drain(model):
     metrics = free_address()
     flags = "--tokenizer", model, "--processes", "2"

@@ -61,7 +61,7 @@ async def deaf_call(address, method):
             ("http", "DecodeStream"),
             ("http", "/detokenize"),
         ],
-        every=2,
+        every=4,
     ),
 )
 async def test_an_unread_response_holds_its_room_until_its_caller_leaves(server, port, method):
@@ -91,6 +91,7 @@ async def test_a_response_that_has_been_read_holds_nothing(server, port):
     await until(lambda: server.unread() == 0)
 
 
+@pytest.mark.sweep
 async def test_a_stream_runs_ahead_of_its_reader_by_only_a_share_of_the_room(server):
     request = pb.EncodeStreamRequest(inputs=[{}], options={"padding": {"length": 5_000_000}})
     async with stub_for(server.grpc, NO_READING_AHEAD) as stub, asyncio.timeout(60):

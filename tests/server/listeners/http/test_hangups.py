@@ -43,7 +43,7 @@ def reset(link):
     link.close()
 
 
-@pytest.mark.parametrize("path", RUNAWAYS)
+@pytest.mark.parametrize("path", sampled(RUNAWAYS, every=2))
 @pytest.mark.parametrize(
     ("leave", "padding"), sampled([(socket.socket.close, 0), (reset, 25_000)], every=2)
 )
