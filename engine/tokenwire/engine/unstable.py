@@ -20,7 +20,7 @@ from tokenwire.engine import (
     Tokenizer,
     UnsupportedError,
 )
-from tokenwire.engine._budget import Budget, OverBudget, spend
+from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding import chunking
 from tokenwire.engine._encoding.encoder import Encoder
@@ -60,6 +60,7 @@ __all__ = [
     "decoding_digest",
     "encode_verbatim",
     "encoder",
+    "is_limited",
     "load",
     "model_facts",
     "overflow_size",

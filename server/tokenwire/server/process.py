@@ -88,8 +88,9 @@ class ServingProcess:
             sweeping = keep_doing(self._gate.end_idle_calls, self._settings.idle_timeout / 10)
             await stack.enter_async_context(sweeping)
             await stack.enter_async_context(keep_doing(self._tidy, _TIDYING_INTERVAL))
-            watching = keep_doing(self._hangups.cancel_abandoned, POLLING_INTERVAL)
-            await stack.enter_async_context(watching)
+            if self._settings.http_listen:
+                watching = keep_doing(self._hangups.cancel_abandoned, POLLING_INTERVAL)
+                await stack.enter_async_context(watching)
             stack.push_async_callback(self._drain)
             async with keeping_open(self._listeners, partial(self._health.set, "closed port")):
                 yield

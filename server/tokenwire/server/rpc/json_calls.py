@@ -10,7 +10,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from tokenwire.engine import InputError
-from tokenwire.engine.unstable import spend
+from tokenwire.engine.unstable import is_limited, spend
 from tokenwire.server.core import costs
 from tokenwire.server.core.call import Answer, Call
 from tokenwire.server.core.catalog import Catalog, Entry
@@ -95,7 +95,8 @@ def _unknown_field(key: str, kind: Any, name: str) -> StatusError:
 
 def _to_fields(_: Entry, data: bytes, method: str) -> tuple[dict[str, Any], None]:
     message = getattr(pb, f"{method}Response").FromString(data)
-    _pay_for_writing(message)
+    if is_limited():  # A worker has no limit to keep to, so it skips this walk.
+        _pay_for_writing(message)
     return json_format.MessageToDict(message), None
 
 
