@@ -87,5 +87,5 @@ def opened(
     from tokenwire.client import TLS
 
     tls = TLS(where.tls_ca, where.client_cert, where.client_key, where.tls_server_name)
-    security = None if tls == TLS() else tls, where.token_file
-    return connected(where.server, source or "", *security, split_special_tokens)
+    given_tls = None if tls == TLS() else tls
+    return connected(where.server, source or "", given_tls, where.token_file, split_special_tokens)

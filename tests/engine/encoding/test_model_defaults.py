@@ -119,6 +119,5 @@ def test_a_special_token_that_the_user_adds_is_found_unless_a_config_splits_it(t
         for each in changed, Tokenizer.from_pretrained(tmp_path / "saved"):
             assert each.encode("<cup>").tokens == ["<cup>"]
 
-    folder = byte_model(tmp_path / "model")
-    (folder / "tokenizer_config.json").write_text('{"split_special_tokens": true}')
-    assert Tokenizer.from_pretrained(folder).add_tokens([cup]).encode("<cup>").tokens == [*"<cup>"]
+    splitting = configured(tmp_path / "model", split_special_tokens=True)
+    assert splitting.add_tokens([cup]).encode("<cup>").tokens == [*"<cup>"]

@@ -92,15 +92,11 @@ def _up_to_date(
     repository: str, patterns: Sequence[str], revision: str | None, token: str | None
 ) -> Snapshot:
     """Fetch the latest files. If the cache has a whole version, wait only briefly for a newer."""
-    from huggingface_hub import constants, errors, repo_info
+    from huggingface_hub import constants, errors
 
-    seconds = constants.HF_HUB_ETAG_TIMEOUT
-    deadline, fetch = time.monotonic() + seconds, partial(_fetch, repository, patterns, token)
-
-    def latest_commit() -> str | None:
-        named = revision or constants.DEFAULT_REVISION
-        # This limit only ends the thread, so it must not come before the deadline.
-        return repo_info(repository, revision=named, token=token, timeout=seconds + 1).sha
+    deadline = time.monotonic() + constants.HF_HUB_ETAG_TIMEOUT
+    latest_commit = partial(_latest_commit, repository, revision, token)
+    fetch = partial(_fetch, repository, patterns, token)
 
     def update(commit: str) -> Snapshot:
         # A fetch by name points the cache at the new commit before its files have come. So they
@@ -119,7 +115,8 @@ def _up_to_date(
     if revision == commit or time.monotonic() < _quiet_until.get(constants.ENDPOINT, 0):
         return cached
     try:
-        if (latest := _before(deadline, latest_commit) or commit) != commit:
+        latest = _before(deadline, latest_commit) or commit
+        if latest != commit:
             return _before(deadline, partial(update, latest))
     except errors.RevisionNotFoundError:
         raise
@@ -128,6 +125,16 @@ def _up_to_date(
             message = "%s: using the cached commit %s, since the newer %s did not arrive in time"
             _log.warning(message, repository, commit, latest)
     return cached
+
+
+def _latest_commit(repository: str, revision: str | None, token: str | None) -> str | None:
+    """Ask the Hub which commit a revision means."""
+    from huggingface_hub import constants, repo_info
+
+    named = revision or constants.DEFAULT_REVISION
+    # This limit only ends the thread of `_before`, so it must come after that one's deadline.
+    seconds = constants.HF_HUB_ETAG_TIMEOUT + 1
+    return repo_info(repository, revision=named, token=token, timeout=seconds).sha
 
 
 def _fetch(

@@ -100,13 +100,15 @@ class Exchange:
         return StatusError(self.why_gone(), "the caller has gone")
 
     async def respond(self, status: int, headers: Headers = (), body: bytes = b"") -> None:
-        is_large = len(body) > LARGE_BODY
-        if is_large:
-            headers = [*headers, (b"content-length", b"%d" % len(body))]
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
-        if is_large:
+        start = {"type": "http.response.start", "status": status, "headers": headers}
+        if len(body) <= LARGE_BODY:
+            await self._send(start)
+            await self._send({"type": "http.response.body", "body": body})
+        else:
+            length = b"content-length", b"%d" % len(body)
+            await self._send(start | {"headers": [*headers, length]})
             await self._send_in_pieces(body)
-        await self._send({"type": "http.response.body", "body": b"" if is_large else body})
+            await self._send({"type": "http.response.body", "body": b""})
 
     async def _send_in_pieces(self, data: bytes) -> None:
         """Send a part of the response's body, no faster than the caller reads it."""
