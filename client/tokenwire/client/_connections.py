@@ -3,7 +3,7 @@
 The server's HTTP port closes a connection, with all the calls on it, at the 201st cancellation in
 ten seconds. Other HTTP/2 servers and proxies have such a guard too. A client cannot hold back its
 cancellations, since gRPC sends one whenever a deadline passes. So it keeps this rule instead: on
-one connection, the calls that are open and those cancelled lately are at most 180 together.
+one connection, the calls that are open and those cancelled recently are at most 180 together.
 """
 
 import threading

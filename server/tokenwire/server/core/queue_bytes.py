@@ -69,6 +69,6 @@ class QueueBytes:
     def __init__(self, limit: int) -> None:
         self.arriving = Stage(limit, "requests arriving")
         self.queued = Stage(limit, "work waiting")
-        # It refuses nothing. When it is over its limit, the pool starts on no further batch.
+        # It refuses nothing. Past its limit, the pool finishes batches one at a time.
         self.gathering = Stage(limit, "results being gathered")
         self.unread = Stage(limit, "responses that callers have yet to read")

@@ -23,7 +23,7 @@ class Connection(NamedTuple):
 
     @classmethod
     def between(cls, peer: Sequence[Any], own: Sequence[Any]) -> "Connection":
-        """From two socket addresses. An IPv4 peer of an IPv6 socket gets its IPv4 address."""
+        """Make one from two socket addresses. "::ffff:10.0.0.1" becomes "10.0.0.1"."""
         return cls(peer[0].removeprefix("::ffff:"), peer[1], own[1])
 
 
