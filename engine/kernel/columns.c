@@ -8,6 +8,17 @@ void column_gather(const int32_t *table, size_t size, const int32_t *indexes, si
     for (size_t i = 0; i < count; i++) out[i] = (size_t)indexes[i] < size ? table[indexes[i]] : 0;
 }
 
+size_t column_select(const uint8_t *flags, size_t size, const int32_t *values, size_t count,
+                     int32_t *out) {
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((size_t)values[i] < size && flags[values[i]]) {
+            if (out) out[found] = values[i];
+            found++;
+        }
+    return found;
+}
+
 void column_positions(const uint8_t *bytes, size_t size, bool utf16, int32_t *out) {
     uint32_t position = 0;
     for (size_t at = 0; at < size; at++) {

@@ -57,6 +57,19 @@ static PyObject *gather(PyObject *module, PyObject *arguments) {
     return out;
 }
 
+static PyObject *select_flagged(PyObject *module, PyObject *arguments) {
+    (void)module;
+    Py_buffer flags, values;
+    if (!PyArg_ParseTuple(arguments, "y*y*", &flags, &values)) return NULL;
+    size_t size = (size_t)flags.len, count = count_of(&values);
+    int32_t *items;
+    PyObject *out = new_column(column_select(flags.buf, size, values.buf, count, NULL), &items);
+    if (out) column_select(flags.buf, size, values.buf, count, items);
+    PyBuffer_Release(&flags);
+    PyBuffer_Release(&values);
+    return out;
+}
+
 static PyObject *positions(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *text, *utf8;
@@ -99,6 +112,7 @@ static PyObject *decimals(PyObject *module, PyObject *column) {
 
 static PyMethodDef functions[] = {
     {"gather", gather, METH_VARARGS, NULL},
+    {"select", select_flagged, METH_VARARGS, NULL},
     {"positions", positions, METH_VARARGS, NULL},
     {"trim", trim, METH_VARARGS, NULL},
     {"decimals", decimals, METH_O, NULL},

@@ -131,6 +131,9 @@ static inline size_t find_cuts(Work *work, const uint8_t *marks, size_t size) {
 /* columns.c: the twins of loops.py. */
 void column_gather(const int32_t *table, size_t size, const int32_t *indexes, size_t count,
                    int32_t *out);
+/* Returns how many values are flagged, and writes them to `out` unless that is NULL. */
+size_t column_select(const uint8_t *flags, size_t size, const int32_t *values, size_t count,
+                     int32_t *out);
 void column_positions(const uint8_t *bytes, size_t size, bool utf16, int32_t *out);
 void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const int32_t *trailing,
                  size_t count, bool keep_prefix_space);

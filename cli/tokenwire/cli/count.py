@@ -89,4 +89,4 @@ def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[int]:
 
 
 def _of_chat(backend: Backend, chat: records.Chat) -> int:
-    return len(records.ids_of(backend, chat))
+    return len(backend.chat(*chat))

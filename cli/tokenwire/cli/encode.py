@@ -72,7 +72,7 @@ def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[bytes]:
 
 
 def _of_chat(backend: Backend, chat: records.Chat) -> bytes:
-    return msgspec.json.encode(list(records.ids_of(backend, chat)))
+    return msgspec.json.encode(list(backend.chat(*chat)))
 
 
 def _print_rows(found: Tokens, text: str) -> None:

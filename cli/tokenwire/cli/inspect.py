@@ -46,6 +46,7 @@ def _rows(facts: dict[str, Any]) -> dict[str, list[str]]:
         "max length": [str(facts["max_length"] or "none")],
         "chat template": [_chat(facts["chat_features"]) if facts["has_chat_template"] else "no"],
         **{name: [form] for name, form in facts.get("reply_format", {}).items()},
+        **({"problems": problems} if (problems := facts.get("chat_problems")) else {}),
         "compiled": ["yes" if facts["compiled"] else f"no: {why}"],
         "eos ids": [" ".join(map(str, facts["eos_ids"])) or "none"],
         "special tokens": special,

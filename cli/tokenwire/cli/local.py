@@ -14,7 +14,7 @@ from typing import Any
 
 from tokenwire.cli.backend import Submit, Tokens
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import reply_format, usable_cores
+from tokenwire.engine.unstable import chat_problems, reply_format, usable_cores
 
 _STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 # In a worker, the backend that it was forked with.
@@ -57,15 +57,10 @@ class Local:
             texts, add_special_tokens=special, split_special_tokens=self._splits, threads=1
         )
 
-    def chat(self, messages: list[Any], tools: Any) -> tuple[Sequence[int], Sequence[str]]:
-        prompt = self._tokenizer.render_chat(
-            messages,
-            tools=tools,
-            add_generation_prompt=False,
-            split_special_tokens=self._splits,
-            return_text=False,
+    def chat(self, messages: list[Any], tools: Any) -> Sequence[int]:
+        return self._tokenizer.encode_chat(
+            messages, tools=tools, add_generation_prompt=False, split_special_tokens=self._splits
         )
-        return prompt.ids, prompt.omitted
 
     def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
         return self._tokenizer.chunk(text, most, overlap=overlap, split_special_tokens=self._splits)
@@ -102,6 +97,7 @@ class Local:
             "compiled": tokenizer.compiled,
             "chat_features": tokenizer.chat_features and asdict(tokenizer.chat_features),
             "reply_format": reply_format(tokenizer),
+            "chat_problems": chat_problems(tokenizer),
             "why_not_compiled": tokenizer.why_not_compiled,
             "pipeline": {stage: file[stage] for stage in _STAGES},
         }

@@ -5,7 +5,7 @@ import os
 import sys
 from codecs import BOM_UTF8
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -117,14 +117,6 @@ def _parsed(line: bytes) -> Any:
         raise InputError(f"it is not JSON: {cause}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not JSON in UTF-8: {error}") from None
-
-
-def ids_of(backend: Backend, chat: Chat) -> Sequence[int]:
-    """A message that is left out whole would make a count wrong in silence."""
-    ids, omitted = backend.chat(*chat)
-    if lost := [place for place in omitted if place.endswith("]")]:
-        raise InputError(f"the chat template does not show {lost[0]}: check its role and content")
-    return ids
 
 
 class Reader:

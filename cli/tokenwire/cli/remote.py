@@ -78,11 +78,10 @@ class _Remote:
         )
 
     @_refusing()
-    def chat(self, messages: list[Any], tools: Any) -> tuple[Sequence[int], Sequence[str]]:
-        prompt = self._client.encode_chat(
+    def chat(self, messages: list[Any], tools: Any) -> Sequence[int]:
+        return self._client.encode_chat(
             messages, tools=tools, add_generation_prompt=False, split_special_tokens=self._splits
-        )
-        return prompt.ids, prompt.omitted
+        ).ids
 
     @_refusing()
     def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:

@@ -12,6 +12,7 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 
 from ._errors import ClientError, InvalidArgumentError
 from ._messages import (
+    chat_request,
     checking,
     config_message,
     encoding_of,
@@ -29,6 +30,7 @@ from ._script import Budget, Script, Search, Unary
 from ._streams import Batch, Encoder, Reply, Single
 from ._values import (
     CallOptions,
+    ChatOptions,
     ChatPrompt,
     Chunk,
     EncodeOptions,
@@ -164,43 +166,14 @@ class Calls:
         ]
 
     def encode_chat(
-        self,
-        messages: Sequence[Mapping[str, Any]],
-        *,
-        tools: Sequence[Mapping[str, Any]] | None = None,
-        template_kwargs: Mapping[str, Any] | None = None,
-        add_generation_prompt: bool | None = None,
-        continue_final_message: bool | str = False,
-        sanitize_control_tokens: bool = False,
-        split_special_tokens: bool | None = None,
-        strict: bool = False,
-        max_tokens: int | None = None,
-        after_ids: Iterable[int] | None = None,
-        return_spans: bool = False,
-        return_text: bool = False,
-        **options: Unpack[CallOptions],
+        self, messages: Sequence[Mapping[str, Any]], **options: Unpack[ChatOptions]
     ) -> Script[ChatPrompt]:
         """Render a conversation with the tokenizer's chat template, and encode it."""
-        key = continue_final_message if isinstance(continue_final_message, str) else ""
         with checking():
-            request = pb.EncodeChatRequest(
-                messages_json=json_text(messages),
-                tools_json=json_text(tools),
-                template_kwargs_json=json_text(template_kwargs),
-                add_generation_prompt=add_generation_prompt,
-                continue_final_message=bool(continue_final_message),
-                continue_final_field=key,
-                sanitize_control_tokens=sanitize_control_tokens,
-                split_special_tokens=split_special_tokens,
-                strict=strict,
-                max_tokens=max_tokens,
-                after_ids=after_ids,
-                return_spans=return_spans,
-                return_text=return_text,
-            )
-        reply = yield from self._call("EncodeChat", request, _only_call(options))
-        text = reply.text if return_text else None
-        spans = [(span.start, span.end) for span in reply.spans] if return_spans else None
+            request = chat_request(messages, _own(options))
+        reply = yield from self._call("EncodeChat", request, options)
+        text = reply.text if request.return_text else None
+        spans = [(span.start, span.end) for span in reply.spans] if request.return_spans else None
         return ChatPrompt(reply.ids[:], text, reply.omitted[:], reply.dropped, spans)
 
     def decode(

@@ -14,6 +14,7 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 from ._errors import InvalidArgumentError, error_of
 from ._values import (
     ChatFeatures,
+    ChatOptions,
     Encoding,
     Field,
     Finish,
@@ -205,6 +206,21 @@ def _padding_of(message: pb.Padding) -> Padding:
 
 def _optional(message: Any, field: str) -> int | None:
     return getattr(message, field) if message.HasField(field) else None
+
+
+def chat_request(messages: object, options: Mapping[str, Any]) -> pb.EncodeChatRequest:
+    """Put each option in the field of its name, or as text in the one that adds `_json` to that."""
+    fields = {"messages_json": json_text(messages)}
+    for name, value in options.items():
+        if name not in ChatOptions.__annotations__:
+            raise InvalidArgumentError(f"unknown option: {name}")
+        if f"{name}_json" in pb.EncodeChatRequest.DESCRIPTOR.fields_by_name:
+            fields[f"{name}_json"] = json_text(value)
+        elif name == "continue_final_message" and isinstance(value, str):
+            fields["continue_final_field"] = value
+        else:
+            fields[name] = value
+    return pb.EncodeChatRequest(**fields)  # type: ignore[arg-type]
 
 
 def json_text(value: object) -> str:

@@ -76,6 +76,21 @@ class EncodeOptions(CallOptions, total=False):
     dropout_seed: int | None
 
 
+class ChatOptions(CallOptions, total=False):
+    tools: Sequence[Mapping[str, Any]] | None
+    template_kwargs: Mapping[str, Any] | None
+    add_generation_prompt: bool | None
+    continue_final_message: bool | str
+    sanitize_control_tokens: bool | None
+    split_special_tokens: bool | None
+    strict: bool | None
+    max_tokens: int | None
+    after_ids: Iterable[int] | None
+    history: Sequence[Mapping[str, Any]] | None
+    return_spans: bool
+    return_text: bool
+
+
 class DecodeConfig(TypedDict, total=False):
     prompt_ids: Iterable[int]
     resume_ids: Iterable[int]

@@ -29,7 +29,7 @@ _OURS = {
     "clean_up_tokenization_spaces": "nothing: the text is the decoder's own, and is never cleaned",
     "tokenize": "`encode_chat` for ids, and `render_chat` for text",
     "enable_thinking": "`template_kwargs`, as for any variable of a template",
-    "chat_template": "a model folder with that template",
+    "chat_template": "from_pretrained(source, chat_template=...) when you load the tokenizer",
 }
 
 

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack
 
-from tokenwire.engine._chat.values import ChatFeatures, ChatPrompt
+from tokenwire.engine._chat.values import ChatFeatures, ChatOptions, ChatPrompt
 from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopRules
@@ -36,7 +36,8 @@ from tokenwire.engine.processors import Processor
 
 if TYPE_CHECKING:
     from tokenwire.engine._chat.prompting import Prompter
-    from tokenwire.engine._replies.replier import Replier
+    from tokenwire.engine._chat.replying import Replier
+    from tokenwire.engine._chat.templates import Profiles
     from tokenwire.engine._training import Progress
     from tokenwire.engine.trainers import Trainer
 
@@ -86,6 +87,7 @@ class Tokenizer:
             for add in (False, True)
         }
         self._detokenizer = Detokenizer(spec)
+        self._profiles: Profiles = {}
 
     def _id_encoder(self, add_special_tokens: bool, split_special_tokens: bool | None) -> Encoder:
         split = None if split_special_tokens is None else bool(split_special_tokens)
@@ -98,7 +100,7 @@ class Tokenizer:
         return tokenizer
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._of, (self._spec,)
+        return self._of, (self._spec,), {"_profiles": dict(self._profiles)}
 
     def __repr__(self) -> str:
         return f"<Tokenizer: {type(self.model).__name__} with {self.vocab_size} tokens>"
@@ -115,19 +117,38 @@ class Tokenizer:
         *,
         pattern: str | None = None,
         special_tokens: Mapping[str, int] | None = None,
+        chat_template: str | None = None,
     ) -> Self:
         """Load a file of any format, and of those beside it only what a bare vocabulary needs.
 
         `pattern` and `special_tokens` are for a tiktoken file, as `tiktoken.Encoding` takes them.
+        `chat_template` is the text of a template to use in place of any that the file has.
         """
-        return cls._of(sources.read_file(path, Given(pattern, special_tokens)))
+        return cls._loaded(sources.read_file(path, Given(pattern, special_tokens)), chat_template)
 
     @classmethod
     def from_pretrained(
-        cls, source: str | PathLike[str], *, revision: str | None = None, token: str | None = None
+        cls,
+        source: str | PathLike[str],
+        *,
+        revision: str | None = None,
+        token: str | None = None,
+        chat_template: str | None = None,
     ) -> Self:
-        """Load a model folder or a Hub id, with its configuration and chat templates."""
-        return cls._of(sources.read_pretrained(source, revision, token))
+        """Load a model folder or a Hub id, with its configuration and chat templates.
+
+        `chat_template` is the text of a template to use in place of the model's own.
+        """
+        return cls._loaded(sources.read_pretrained(source, revision, token), chat_template)
+
+    @classmethod
+    def _loaded(cls, spec: Spec, chat_template: str | None) -> Self:
+        if chat_template is None:
+            return cls._of(spec)
+        with IMPORTING:
+            from tokenwire.engine._chat.templates import with_template
+
+        return cls._of(with_template(spec, chat_template))
 
     @classmethod
     def canine(cls, variant: Literal["hashed", "codepoint"] = "hashed", **settings: int) -> Self:
@@ -269,72 +290,21 @@ class Tokenizer:
         return self._id_encoders[bool(add_special_tokens)][split].ids(text)
 
     def encode_chat(
-        self,
-        messages: Sequence[_Json],
-        *,
-        tools: Sequence[_Json] | None = None,
-        template_kwargs: _Json | None = None,
-        add_generation_prompt: bool | None = None,
-        continue_final_message: bool | str = False,
-        sanitize_control_tokens: bool = False,
-        split_special_tokens: bool | None = None,
-        strict: bool = False,
-        max_tokens: int | None = None,
-        after_ids: Iterable[int] | None = None,
-        return_spans: bool = False,
-        **unknown: Never,
+        self, messages: Sequence[_Json], **options: Unpack[ChatOptions]
     ) -> "array[int]":
-        """The ids of `render_chat`, which takes the same options, and no time spent on more."""
-        if unknown:
-            refuse(unknown)
-        return self._prompter.prompt(
-            messages,
-            tools=tools,
-            template_kwargs=template_kwargs,
-            add_generation_prompt=add_generation_prompt,
-            continue_final_message=continue_final_message,
-            sanitize_control_tokens=sanitize_control_tokens,
-            split_special_tokens=split_special_tokens,
-            strict=strict,
-            max_tokens=max_tokens,
-            after_ids=after_ids,
-        ).ids
+        """Return only the ids of `render_chat`."""
+        return self._prompter.prompt(messages, options, return_text=False).ids
 
     def render_chat(
-        self,
-        messages: Sequence[_Json],
-        *,
-        tools: Sequence[_Json] | None = None,
-        template_kwargs: _Json | None = None,
-        add_generation_prompt: bool | None = None,
-        continue_final_message: bool | str = False,
-        sanitize_control_tokens: bool = False,
-        split_special_tokens: bool | None = None,
-        strict: bool = False,
-        max_tokens: int | None = None,
-        after_ids: Iterable[int] | None = None,
-        return_spans: bool = False,
-        return_text: bool = True,
-        **unknown: Never,
+        self, messages: Sequence[_Json], *, return_text: bool = True, **options: Unpack[ChatOptions]
     ) -> ChatPrompt:
-        """A conversation as the model's chat template lays it out, adapted to what that takes."""
-        if unknown:
-            refuse(unknown)
-        return self._prompter.prompt(
-            messages,
-            tools=tools,
-            template_kwargs=template_kwargs,
-            add_generation_prompt=add_generation_prompt,
-            continue_final_message=continue_final_message,
-            sanitize_control_tokens=sanitize_control_tokens,
-            split_special_tokens=split_special_tokens,
-            strict=strict,
-            max_tokens=max_tokens,
-            after_ids=after_ids,
-            return_spans=return_spans,
-            return_text=return_text,
-            return_omitted=True,
-        )
+        """Lay out a conversation with the model's chat template, and encode it.
+
+        The messages are adapted to what the template takes. By default, control tokens in them are
+        encoded as plain text, and it is an error if the prompt would lack a tool, a call or a
+        whole message.
+        """
+        return self._prompter.prompt(messages, options, return_text=return_text)
 
     @cached_property
     def _prompter(self) -> "Prompter":
@@ -342,7 +312,7 @@ class Tokenizer:
         with IMPORTING:
             from tokenwire.engine._chat.prompting import Prompter
 
-        return Prompter(self._spec, self._pipeline, self._detokenizer)
+        return Prompter(self._spec, self._pipeline, self._detokenizer, self._profiles)
 
     def decode(
         self, ids: Iterable[int], *, skip_special_tokens: bool = True, **unknown: Never
@@ -421,7 +391,7 @@ class Tokenizer:
     @cached_property
     def _replier(self) -> "Replier":
         with IMPORTING:
-            from tokenwire.engine._replies.replier import Replier
+            from tokenwire.engine._chat.replying import Replier
 
         return Replier(self._spec, self._prompter.templates, self._detokenizer)
 

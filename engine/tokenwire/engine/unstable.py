@@ -6,7 +6,7 @@ the public names.
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
@@ -16,11 +16,14 @@ from tokenwire.engine import (
     Chunk,
     DecodeStream,
     Encoding,
+    InputError,
     LoadError,
     Tokenizer,
     UnsupportedError,
 )
 from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
+from tokenwire.engine._conversation.openai import read_messages, read_tools
+from tokenwire.engine._conversation.values import Data, Message, Part, PathError, Tool, ToolCall
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding import chunking
 from tokenwire.engine._encoding.encoder import Encoder
@@ -35,24 +38,35 @@ from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.events import Thought
 from tokenwire.engine._replies.lockstep import Release, step_each, step_texts
+from tokenwire.engine._replies.stream import PROMPT_FOLLOWS
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 from tokenwire.engine.models import Canine
 
 if TYPE_CHECKING:
     from jinja2 import nodes
 
+    from tokenwire.engine._chat.templates import Profiles
+
 __all__ = [
     "DEFAULT_SOURCE",
+    "PROMPT_FOLLOWS",
     "Budget",
     "Column",
+    "Data",
     "Direction",
     "Encoder",
+    "Message",
     "OffsetUnit",
     "OverBudget",
+    "Part",
+    "PathError",
     "Release",
     "Strategy",
     "Text",
     "Thought",
+    "Tool",
+    "ToolCall",
+    "chat_problems",
     "chunks",
     "column",
     "complete_calls",
@@ -61,11 +75,15 @@ __all__ = [
     "encode_verbatim",
     "encoder",
     "is_limited",
+    "learn_profiles",
     "load",
     "model_facts",
     "overflow_size",
     "prime",
+    "read_messages",
+    "read_tools",
     "reply_format",
+    "set_profiles",
     "size_of",
     "spend",
     "spend_on_text",
@@ -87,15 +105,10 @@ def load(
 ) -> Tokenizer:
     """Load a file, a model folder, a Hub `id[@revision]` or `canine:VARIANT`."""
     spec = read_source(source, Given(pattern, special_tokens))
-    if chat_template is None:
-        return Tokenizer._of(spec)
     try:
-        template_tree(chat_template)
-    except UnsupportedError as error:
+        return Tokenizer._loaded(spec, chat_template)
+    except LoadError as error:
         raise LoadError(f"{source}: {error}") from None
-    config = replace(spec.config, chat_templates={"default": chat_template})
-    fingerprint = spec.fingerprint and digest(spec.fingerprint.encode(), chat_template.encode())
-    return Tokenizer._of(replace(spec, config=config, fingerprint=fingerprint))
 
 
 def decoding_digest(tokenizer: Tokenizer) -> str:
@@ -154,16 +167,38 @@ def complete_calls(stream: ChatStream) -> int:
 
 
 def reply_format(tokenizer: Tokenizer) -> dict[str, str]:
-    """How its model writes reasoning and calls, for people to read."""
-    format = tokenizer._replier.format() if tokenizer.has_chat_template else None
-    return format.describe() if format else {}
+    """Describe how its model writes reasoning and calls, for people to read."""
+    try:
+        return tokenizer._prompter.templates.choose(
+            None, has_tools=True
+        ).profile.reply_format.describe()
+    except (InputError, UnsupportedError):
+        return {}
+
+
+def chat_problems(tokenizer: Tokenizer) -> list[str]:
+    """Return a sentence for each thing that will go wrong with its chat templates."""
+    return tokenizer._prompter.templates.problems() if tokenizer.has_chat_template else []
+
+
+def learn_profiles(tokenizer: Tokenizer) -> "Profiles":
+    """Learn each chat template's profile, which runs the template with no limit on its time."""
+    return {name: each.learnt() for name, each in tokenizer._prompter.templates.by_name.items()}
+
+
+def set_profiles(tokenizer: Tokenizer, profiles: "Profiles") -> None:
+    """Give it what `learn_profiles` returned elsewhere. A pickle of it has those too."""
+    tokenizer._profiles.update(profiles)
 
 
 def warm_chat(tokenizer: Tokenizer) -> None:
     """Learn and compile now all that its chats need. A Budget counts none of that."""
     if tokenizer.has_chat_template:
-        tokenizer._prompter.templates.warm()
-        tokenizer._replier.warm()
+        for template in tokenizer._prompter.templates.by_name.values():
+            with suppress(UnsupportedError):
+                template.warm()
+                for skips in False, True:
+                    tokenizer._replier.setup(template, skips=skips)
 
 
 def model_facts(tokenizer: Tokenizer) -> tuple[ModelConfig, ModelNotes]:
@@ -177,7 +212,7 @@ def template_source(tokenizer: Tokenizer, *, has_tools: bool) -> str:
 
 def template_tree(source: str) -> "nodes.Template":
     with IMPORTING:
-        from tokenwire.engine._chat.jinja.running import syntax_tree
+        from tokenwire.engine._template.jinja.running import syntax_tree
 
     return syntax_tree(source)
 

@@ -932,6 +932,7 @@ class EncodeChatRequest(_message.Message):
     AFTER_IDS_FIELD_NUMBER: _builtins.int
     SPLIT_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
+    HISTORY_JSON_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     messages_json: _builtins.str
@@ -948,7 +949,8 @@ class EncodeChatRequest(_message.Message):
     """Leaves the last message open for the model to go on with. False closes it."""
     sanitize_control_tokens: _builtins.bool
     """Encodes the spelling of control tokens inside the messages and tools as plain text, while the
-    template's own stay tokens. False recognizes both, unless the model's config turns this on.
+    template's own stay tokens. Unset is true. False recognizes both, unless the model's config
+    turns this on.
     """
     return_text: _builtins.bool
     """Also returns the rendered prompt. False returns ids only."""
@@ -957,7 +959,9 @@ class EncodeChatRequest(_message.Message):
     "reasoning_content". Empty leaves the choice to that field.
     """
     strict: _builtins.bool
-    """Fails with INVALID_ARGUMENT if anything would be in the reply's `omitted`. False only lists it."""
+    """Which omissions fail the call with INVALID_ARGUMENT. Unset: a tool, a call, a result or a whole
+    message. True: all of them. False: none, so that they are only listed in `omitted`.
+    """
     max_tokens: _builtins.int
     """Drops the oldest whole turns until the prompt has at most this many ids. Leading system and
     developer messages and the last turn stay, and it is an error if they do not fit. Unset drops
@@ -971,11 +975,15 @@ class EncodeChatRequest(_message.Message):
     """
     fingerprint: _builtins.str
     """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    history_json: _builtins.str
+    """With `after_ids`, a JSON array of the earlier messages, up to and including the assistant's
+    turn that those ids end with. Empty is none, which is enough for most templates.
+    """
     @_builtins.property
     def after_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """An earlier prompt, followed by the ids that the model sampled. The reply starts with exactly
-        these, and the messages are only the new user or tool ones. FAILED_PRECONDITION means that
-        the template does not allow it: send the whole conversation. Empty is a whole conversation.
+        these, and the messages are only the new user, tool or system ones. FAILED_PRECONDITION says
+        whether to add `history_json` or to send the whole conversation. Empty is a whole conversation.
         """
 
     def __init__(
@@ -987,32 +995,41 @@ class EncodeChatRequest(_message.Message):
         template_kwargs_json: _builtins.str = ...,
         add_generation_prompt: _builtins.bool | None = ...,
         continue_final_message: _builtins.bool = ...,
-        sanitize_control_tokens: _builtins.bool = ...,
+        sanitize_control_tokens: _builtins.bool | None = ...,
         return_text: _builtins.bool = ...,
         continue_final_field: _builtins.str = ...,
-        strict: _builtins.bool = ...,
+        strict: _builtins.bool | None = ...,
         max_tokens: _builtins.int | None = ...,
         return_spans: _builtins.bool = ...,
         after_ids: _abc.Iterable[_builtins.int] | None = ...,
         split_special_tokens: _builtins.bool | None = ...,
         fingerprint: _builtins.str = ...,
+        history_json: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "_split_special_tokens", b"_split_special_tokens", "add_generation_prompt", b"add_generation_prompt", "max_tokens", b"max_tokens", "split_special_tokens", b"split_special_tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "_sanitize_control_tokens", b"_sanitize_control_tokens", "_split_special_tokens", b"_split_special_tokens", "_strict", b"_strict", "add_generation_prompt", b"add_generation_prompt", "max_tokens", b"max_tokens", "sanitize_control_tokens", b"sanitize_control_tokens", "split_special_tokens", b"split_special_tokens", "strict", b"strict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "_split_special_tokens", b"_split_special_tokens", "add_generation_prompt", b"add_generation_prompt", "after_ids", b"after_ids", "continue_final_field", b"continue_final_field", "continue_final_message", b"continue_final_message", "fingerprint", b"fingerprint", "max_tokens", b"max_tokens", "messages_json", b"messages_json", "return_spans", b"return_spans", "return_text", b"return_text", "sanitize_control_tokens", b"sanitize_control_tokens", "split_special_tokens", b"split_special_tokens", "strict", b"strict", "template_kwargs_json", b"template_kwargs_json", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt", "_max_tokens", b"_max_tokens", "_sanitize_control_tokens", b"_sanitize_control_tokens", "_split_special_tokens", b"_split_special_tokens", "_strict", b"_strict", "add_generation_prompt", b"add_generation_prompt", "after_ids", b"after_ids", "continue_final_field", b"continue_final_field", "continue_final_message", b"continue_final_message", "fingerprint", b"fingerprint", "history_json", b"history_json", "max_tokens", b"max_tokens", "messages_json", b"messages_json", "return_spans", b"return_spans", "return_text", b"return_text", "sanitize_control_tokens", b"sanitize_control_tokens", "split_special_tokens", b"split_special_tokens", "strict", b"strict", "template_kwargs_json", b"template_kwargs_json", "tokenizer", b"tokenizer", "tools_json", b"tools_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__add_generation_prompt: _TypeAlias = _typing.Literal["add_generation_prompt"]  # noqa: Y015
     _WhichOneofArgType__add_generation_prompt: _TypeAlias = _typing.Literal["_add_generation_prompt", b"_add_generation_prompt"]  # noqa: Y015
     _WhichOneofReturnType__max_tokens: _TypeAlias = _typing.Literal["max_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_tokens: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__sanitize_control_tokens: _TypeAlias = _typing.Literal["sanitize_control_tokens"]  # noqa: Y015
+    _WhichOneofArgType__sanitize_control_tokens: _TypeAlias = _typing.Literal["_sanitize_control_tokens", b"_sanitize_control_tokens"]  # noqa: Y015
     _WhichOneofReturnType__split_special_tokens: _TypeAlias = _typing.Literal["split_special_tokens"]  # noqa: Y015
     _WhichOneofArgType__split_special_tokens: _TypeAlias = _typing.Literal["_split_special_tokens", b"_split_special_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__strict: _TypeAlias = _typing.Literal["strict"]  # noqa: Y015
+    _WhichOneofArgType__strict: _TypeAlias = _typing.Literal["_strict", b"_strict"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__add_generation_prompt) -> _WhichOneofReturnType__add_generation_prompt | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_tokens) -> _WhichOneofReturnType__max_tokens | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sanitize_control_tokens) -> _WhichOneofReturnType__sanitize_control_tokens | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__split_special_tokens) -> _WhichOneofReturnType__split_special_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__strict) -> _WhichOneofReturnType__strict | None: ...
 
 Global___EncodeChatRequest: _TypeAlias = EncodeChatRequest  # noqa: Y015
 
@@ -1037,8 +1054,8 @@ class EncodeChatResponse(_message.Message):
 
     @_builtins.property
     def omitted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What did not reach the prompt: "tools", "messages[3]", or a key such as
-        "messages[1].tool_calls". Empty if all did.
+        """What did not reach the prompt: "tools", "tools[2]", "messages[3]", or a key such as
+        "messages[1].content". Empty if all did.
         """
 
     @_builtins.property
@@ -1259,7 +1276,9 @@ class DecodeChatRequest(_message.Message):
 
     @_builtins.property
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """What came before them. It decides whether the reply starts in reasoning. Empty is none."""
+        """What came before them. It decides whether the reply starts in reasoning. Empty is none, which
+        is INVALID_ARGUMENT for a model whose prompt can open its reasoning.
+        """
 
     def __init__(
         self,
@@ -1396,7 +1415,8 @@ class DecodeConfig(_message.Message):
     @_builtins.property
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """What came before the generated ids. It passes through the decoder only, never through stops
-        or counts, and its text is dropped, so that a leading space comes out right. Empty is none.
+        or counts, and its text is dropped, so that a leading space comes out right. Empty is none,
+        which with `chat` fails the sequence if the model's prompt can open its reasoning.
         """
 
     @_builtins.property

@@ -2,22 +2,25 @@
 
 import asyncio
 import logging
+import select
 import socket
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tokenwire.engine import Tokenizer, TokenwireError, UnsupportedError
-from tokenwire.engine.unstable import load, model_facts, template_tree
+from tokenwire.engine.unstable import chat_problems, learn_profiles, load, model_facts, set_profiles
 from tokenwire.server.core import parcels
 from tokenwire.server.errors import StartError
 from tokenwire.server.sources import Source, Sources
-from tokenwire.server.system.children import spawned
-from tokenwire.server.system.links import Channel, LinkClosedError
+from tokenwire.server.system.children import finish, fork, spawned
+from tokenwire.server.system.links import Channel, LinkClosedError, socket_pair
 
 _log = logging.getLogger(__name__)
 
 # The seconds that one source may take. A stalled mount must not hold up every later reload.
 TIMEOUT = 120.0
+# The seconds for learning one tokenizer's templates. A real template takes well under one.
+LEARNING_TIMEOUT = 20.0
 
 
 class Lineup(NamedTuple):
@@ -32,11 +35,8 @@ class Lineup(NamedTuple):
 def load_here(sources: Sources) -> dict[str, Tokenizer]:
     tokenizers = {name: _load(source) for name, source in sources.items()}
     for name, tokenizer in tokenizers.items():
+        _learn_templates(tokenizer)
         _announce(name, _facts(tokenizer))
-        try:
-            _check_templates(tokenizer)
-        except UnsupportedError as error:
-            _log.warning("its chats will fail", extra={"tokenizer": name, "cause": str(error)})
     return tokenizers
 
 
@@ -68,12 +68,16 @@ def _loader(end: socket.socket) -> None:
         try:
             tokenizer = _load(source)
             # One that has been served since the start must not stand in the way of the others.
-            if not (is_known := tokenizer.fingerprint in known):
-                _check_templates(tokenizer)
+            is_known = tokenizer.fingerprint in known
+            if not is_known and (failure := _learn_templates(tokenizer)):
+                raise UnsupportedError(failure)
         except TokenwireError as error:
             channel.send(str(error))
             return
-        channel.send(_facts(tokenizer), b"" if is_known else parcels.pack(tokenizer))
+        if is_known:
+            channel.send({"fingerprint": tokenizer.fingerprint})
+        else:
+            channel.send(_facts(tokenizer), parcels.pack(tokenizer))
 
 
 def _load(source: Source) -> Tokenizer:
@@ -85,19 +89,42 @@ def _load(source: Source) -> Tokenizer:
     )
 
 
-def _check_templates(tokenizer: Tokenizer) -> None:
-    config, _ = model_facts(tokenizer)
-    for source in config.chat_templates.values():
-        template_tree(source)
+def _learn_templates(tokenizer: Tokenizer) -> str | None:
+    """Learn its templates' profiles, and return why one has none if that is so.
+
+    A template is a program that may never end, so it runs in a child process that can be killed.
+    """
+    names = model_facts(tokenizer)[0].chat_templates
+    if not names:
+        return None
+    ours, theirs = socket_pair()
+    with ours:
+        child = fork(lambda end: Channel(end).send(learn_profiles(tokenizer)), theirs)
+        try:
+            is_done = select.select([ours], [], [], LEARNING_TIMEOUT)[0]
+            profiles = Channel(ours).receive()[0] if is_done else None
+        except LinkClosedError:
+            profiles = None
+        finally:
+            finish(child)
+    if profiles is None:
+        failure = f"this tokenizer's chat template crashed, or ran for over {LEARNING_TIMEOUT:g} s"
+        profiles = dict.fromkeys(names, f"{failure} on simple conversations")
+    set_profiles(tokenizer, profiles)
+    return next((each for each in profiles.values() if isinstance(each, str)), None)
 
 
 def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
     facts = {"fingerprint": tokenizer.fingerprint, "compiled": tokenizer.compiled}
-    return facts if tokenizer.compiled else facts | {"reason": tokenizer.why_not_compiled}
+    reason = {} if tokenizer.compiled else {"reason": tokenizer.why_not_compiled}
+    return facts | reason | {"problems": chat_problems(tokenizer)}
 
 
 def _announce(name: str, facts: dict[str, Any]) -> None:
+    problems = facts.pop("problems")
     if facts["compiled"]:
         _log.info("loaded", extra={"tokenizer": name} | facts)
     else:
         _log.warning("loaded on the slow path", extra={"tokenizer": name} | facts)
+    for problem in problems:
+        _log.warning("its chat template has a problem", extra={"tokenizer": name, "cause": problem})

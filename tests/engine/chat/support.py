@@ -56,6 +56,15 @@ def real(name):
     return chatting(TRL[name].read_text(encoding="utf-8"))
 
 
+@cache
+def with_few_special_tokens(name):
+    """As in DeepSeek's real vocabulary, only BOS and EOS are special. The other marks are added."""
+    source = TRL[name].read_text(encoding="utf-8")
+    tokenizer = chatting(source, (), eos_token="<｜end▁of▁sentence｜>")
+    marks = {*MARK.findall(source), *re.findall("｜DSML｜", source)} - {tokenizer.eos_token}
+    return tokenizer.add_tokens(sorted(marks))
+
+
 def says(role, content, **more):
     return {"role": role, "content": content, **more}
 

@@ -1,6 +1,8 @@
 """What each shape of OpenAI's messages becomes, and what is said of all that is left out."""
 
 import copy
+import json
+import re
 
 import pytest
 
@@ -86,7 +88,7 @@ def test_arguments_are_encoded_once(arguments, as_object, as_text):
         ("{{ '' + c.function.arguments }}", as_text),
         ("{{ c.function.arguments }}", as_text),
     ]:
-        assert calling(body).render_chat([calls(call(arguments))]).text == f"{text};"
+        assert calling(body).render_chat([calls(call(arguments))], strict=False).text == f"{text};"
 
 
 @pytest.mark.parametrize(
@@ -120,15 +122,18 @@ def test_ids_types_names_and_tools_are_filled_in_where_a_template_needs_them():
         "{% for t in tools or [] %}"
         "{{ t.function.description + t.function.parameters.type }}{% endfor %}"
         "{% for m in messages %}{{ m.content }}{{ m.reasoning }}"
-        "{% for c in m.tool_calls %}{{ c.type + ':' + c.id }}{{ c.function.arguments | tojson }}"
+        "{% for c in m.tool_calls %}{{ c.type + ':' + c.id + c.function.name }}"
+        "{{ c.function.arguments | tojson }}"
         "{{ raise_exception('Nine!') if c.id | length != 9 }}{% endfor %}"
         "{{ m.name + ':' + m.tool_call_id if m.role == 'tool' }};{% endfor %}"
     )
     untyped = {"id": LONG_ID, "function": {"name": "brew", "arguments": "{}"}}
     messages = [ASK, calls(untyped, reasoning_content="Hm"), result(id=LONG_ID)]
-    text = tokenizer.render_chat(messages, tools=[{"function": {"name": "brew"}}]).text
+    text = tokenizer.render_chat(
+        messages, tools=[{"function": {"name": "brew"}}], strict=False
+    ).text
     id = text[-10:-1]
-    assert (text, id.isalnum()) == (f"objectAssam;Hmfunction:{id}{{}};Lapsangbrew:{id};", True)
+    assert (text, id.isalnum()) == (f"objectAssam;Hmfunction:{id}brew{{}};Lapsangbrew:{id};", True)
 
 
 @pytest.mark.parametrize("name", ["qwen3", "llama3_1", "smollm2"])
@@ -139,46 +144,144 @@ def test_a_part_that_cannot_be_placed_is_named(name):
         real(name).encode_chat([says("user", [*parts("Look"), IMAGE])])
 
 
-THOUGHT = says("assistant", "Bancha", reasoning_content="Hm")
+def test_an_image_in_a_result_is_refused_where_the_template_would_print_its_base64():
+    for content in [IMAGE], [IMAGE, {"type": "resource"}], IMAGE:
+        with pytest.raises(InputError, match=r"^messages\[2\].content\[0\] is a part of type"):
+            real("llama3_1").encode_chat([ASK, calls(), result(content)])
+
+
+SYSTEM, ANSWER = says("system", "Gyokuro"), says("assistant", "Bancha")
+OTHER = call("{}", "call00001", "pour")
 
 
 @pytest.mark.parametrize(
-    ("name", "messages", "omitted"),
+    ("name", "sent", "meant"),
     [
-        ("qwen3", [ASK, calls(), result("1"), THOUGHT, ASK], []),
-        ("qwen3", [ASK, says("narrator", "user")], ["messages[1]"]),
-        ("qwen3", [ASK, says("narrator", " ")], []),
+        (
+            "qwen3_5_think",
+            [says("developer", "a"), says("system", parts("b")), ASK],
+            [says("system", "a\n\nb"), ASK],
+        ),
+        ("gemma", [SYSTEM, SYSTEM, ASK], [says("user", "Gyokuro\n\nGyokuro\n\nAssam")]),
+        ("gptoss", [SYSTEM, ASK, SYSTEM], [SYSTEM, ASK, says("user", "Gyokuro")]),
+        (
+            "gemma3",
+            [SYSTEM, ASK, SYSTEM, ANSWER, ANSWER, ASK],
+            [SYSTEM, says("user", "Assam\n\nGyokuro"), says("assistant", "Bancha\n\nBancha"), ASK],
+        ),
+        (
+            "gemma3",
+            [says("user", [IMAGE, *parts("a")]), ASK],
+            [says("user", [IMAGE, *parts("a\n\nAssam")])],
+        ),
+        *(
+            (
+                name,
+                [SYSTEM, ASK, calls(call(), OTHER), result("Matcha", "call00001"), result()],
+                [SYSTEM, ASK, calls(), result(), calls(OTHER), result("Matcha", "call00001")],
+            )
+            for name in ("llama3_1", "gptoss")
+        ),
         (
             "qwen3",
-            [ASK, says("assistant", "a", function_call={"name": "f"})],
-            ["messages[1].function_call"],
+            [ASK, says("assistant", None, function_call=call()["function"]), says("function", "a")],
+            [ASK, calls(), result("a")],
         ),
-        ("llama3_1", [ASK, calls(content="Wait."), result('"\n')], ["messages[1].content"]),
-        ("qwen3", [ASK, says("assistant", "a", refusal="No")], ["messages[1].refusal"]),
-        ("llama3_1", [ASK, THOUGHT], ["messages[1].reasoning_content"]),
-        ("gptoss", [ASK, calls(call(), call()), result()], ["messages[1].tool_calls"]),
-        ("gptoss", [says("system", "a"), ASK, says("system", "a")], ["messages[2]"]),
-        ("smollm2", [ASK, calls(), result()], ["tools", "messages[1]"]),
+        ("llama3_1", [ASK, calls(call()["function"])], [ASK, calls()]),
+        (
+            "qwen3",
+            [
+                ASK,
+                says("assistant", "Wait.", invalid_tool_calls=[{"name": "f", "text": "f(1"}]),
+                ASK,
+            ],
+            [ASK, says("assistant", "Wait.\n\nf(1"), ASK],
+        ),
     ],
 )
-def test_what_does_not_reach_the_prompt_is_listed_and_strict_refuses_it(name, messages, omitted):
-    assert real(name).render_chat(messages, tools=TOOLS).omitted == omitted
-    if omitted:
-        with pytest.raises(InputError) as refusal:
-            real(name).encode_chat(messages, tools=TOOLS, strict=True)
-        assert str(refusal.value) == f"the chat template leaves out {', '.join(omitted)}"
+def test_a_conversation_is_rearranged_where_its_template_would_raise_or_lose(name, sent, meant):
+    assert real(name).render_chat(sent, strict=True) == real(name).render_chat(meant)
 
 
-def test_a_remembered_verdict_is_not_used_under_other_keywords_or_ids():
-    tokenizer = loop("{{ m.content if not hide and m.tool_call_id == messages[0].tool_call_id }}")
+def test_a_conversation_that_the_template_shows_whole_is_not_rearranged():
+    messages = [SYSTEM, SYSTEM, ASK, ASK, says("function", "a"), ANSWER, ANSWER, SYSTEM]
+    turns = "".join(f"<|start|>{each['role']}\n{each['content']}<|end|>\n" for each in messages)
+    assert chatting(CHATML).render_chat(messages, add_generation_prompt=False).text == turns
 
-    def omitted(ids, **keywords):
-        messages = [result(id=id) for id in ids]
-        return tokenizer.render_chat(messages, template_kwargs=keywords).omitted
 
-    assert omitted("aa") == omitted("bb") == []
-    assert omitted("ab") == ["messages[1]"]
-    assert omitted("aa", hide=True) == ["messages[0]", "messages[1]"]
+def test_a_system_message_that_the_template_shows_only_sometimes_is_never_lost():
+    tokenizer = loop(
+        "{{ messages[0].content + '>' if loop.last and m.role == 'user' }}"
+        "{{ m.content if m.role != 'system' }}"
+    )
+    assert tokenizer.render_chat([SYSTEM, ASK]).text == ";Gyokuro>Assam;"
+    assert tokenizer.render_chat([SYSTEM, ASK, ANSWER]).text == "Gyokuro\n\nAssam;Bancha;"
+
+
+def test_a_user_may_follow_a_result_where_the_template_counts_only_spoken_turns():
+    tokenizer = loop(
+        "{% set spoken = messages[: loop.index0] | rejectattr('role', 'eq', 'tool')"
+        " | rejectattr('tool_calls') | list %}"
+        "{{ raise_exception('Alternate!') if m.role == 'user' and spoken | length is odd }}"
+        "{{ m.content or '' }}{% for c in m.tool_calls %}{{ c.function | tojson }}{% endfor %}"
+    )
+    assert tokenizer.render_chat([ASK, calls(), result(), ASK]).text.endswith(";Lapsang;;Assam;")
+
+
+def test_a_custom_tool_is_a_function_of_one_string_in_both_directions():
+    tokenizer, tools = real("qwen3_coder"), [{"type": "custom", "custom": {"name": "shell"}}]
+    prompt = tokenizer.render_chat([ASK], tools=tools, strict=True)
+    assert "<name>shell</name>" in prompt.text
+    assert "<name>input</name>\n<type>string</type>" in prompt.text
+    reply = "<tool_call><function=shell><parameter=input>12</parameter></function></tool_call>"
+    message = tokenizer.decode_chat(tokenizer.encode_ids(reply), prompt_ids=prompt.ids, tools=tools)
+    assert message["tool_calls"][0]["function"] == {"name": "shell", "arguments": '{"input": "12"}'}
+
+
+def test_cache_control_never_reaches_the_template():
+    tokenizer, cached = chatting("{{ [tools, messages] | tojson }}"), {"cache_control": {"a": "b"}}
+    sent = [says("user", [parts("Assam")[0] | cached], **cached), calls(call() | cached)]
+    prompt = tokenizer.render_chat(sent, tools=[TOOLS[0] | cached], strict=True)
+    assert prompt == tokenizer.render_chat([says("user", parts("Assam")), calls()], tools=TOOLS)
+
+
+def test_a_template_that_prints_whole_objects_gets_the_callers_keys_in_their_order():
+    function = {"arguments": {"b": 1, "a": 2}, "name": "f", "own": 1}
+    turn = {"tool_calls": [{"function": function, "id": "a", "index": 0}], "role": "assistant"}
+    messages = [{"content": "Assam", "mood": "glad", "role": "user"}, turn]
+    text = chatting("{{ messages | tojson }}").render_chat(messages, strict=True).text
+    assert text == json.dumps(messages)
+
+
+@pytest.mark.parametrize(
+    ("id", "ids"),
+    [
+        ("fn.{{ c.function.name }}:{{ loop.index0 }}", "fn.brew:0 fn.pour:1 fn.pour:0"),
+        ("{{ c.function.name }}_{{ total.n }}", "brew_1 pour_2 pour_3"),
+        ("{{ c.id }}", "functions.brew:0 functions.pour:1 functions.pour:2"),
+    ],
+)
+def test_a_result_gets_the_id_that_the_template_wrote_for_its_call(id, ids):
+    tokenizer = chatting(
+        "{% set total = namespace(n=0) %}{% for m in messages %}{% for c in m.tool_calls %}"
+        "{% set total.n = total.n + 1 %}<call>" + id + " {{ c.function.arguments | tojson }}"
+        "{% endfor %}{{ '<of>' + m.tool_call_id + ' ' if m.role == 'tool' }}{{ m.content or '' }}"
+        "<eos>{% endfor %}"
+    )
+    answers = result(), result(id="call00001")
+    prompt = tokenizer.render_chat([ASK, calls(call(), OTHER), *answers, calls(OTHER), answers[1]])
+    assert re.findall(r"<call>(\S+)", prompt.text) == ids.split()
+    assert re.findall(r"<of>(\S+)", prompt.text) == ids.split()
+    sampled = result(id="fn.brew:7", name="brew")
+    text = tokenizer.render_chat([sampled], after_ids=prompt.ids, history=[ASK, calls()]).text
+    assert text.endswith("<of>fn.brew:7 Lapsang<eos>")
+
+
+def test_null_content_stays_where_the_template_tests_for_it():
+    body = "{{ '(%s)' % m.content if m.content is not none }}{{ m.tool_calls | tojson if m.tool_calls }}"
+    absent = {"role": "assistant", "tool_calls": [call()]}
+    texts = (loop(body).render_chat([turn]).text for turn in (calls(), absent, calls(content="")))
+    assert [text.partition("[")[0] for text in texts] == ["", "()", "()"]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ from random import Random
 import pytest
 
 from tests.engine.chat.support import ASK, CHATML, calls, chatting, real, result, says
+from tests.sweeps import seeds
 from tokenwire.engine import InputError
-from tokenwire.engine._chat.renderer import Renderer
+from tokenwire.engine._chat.drafting import Drafter
 
 LEADING = [says("system", "Be brief"), says("developer", "And kind")]
 
@@ -43,17 +44,17 @@ def test_places_count_among_the_messages_sent_and_a_dropped_one_is_no_omission()
     messages = [LEADING[0], ASK, broken, says("narrator", "a"), ASK, says("narrator", "b")]
     tokenizer = real("qwen3")
     room = len(tokenizer.encode_chat([LEADING[0], ASK]))
-    prompt = tokenizer.render_chat(messages, max_tokens=room, return_spans=True)
+    prompt = tokenizer.render_chat(messages, max_tokens=room, return_spans=True, strict=False)
     assert (prompt.dropped, prompt.omitted) == (3, ["messages[5]"])
     assert [end - start for start, end in prompt.spans] == [8, 0, 0, 0, 5, 0]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_thousand_turns_take_a_few_renders(seed, monkeypatch):
-    random, tokenizer, renders = Random(seed), chatting(CHATML), []
+@pytest.mark.parametrize("seed", seeds(5, quick=1))
+def test_a_thousand_turns_take_a_few_attempts(seed, monkeypatch):
+    random, tokenizer, attempts = Random(seed), chatting(CHATML), []
     messages = [message for _ in range(1000) for message in turn(random)]
-    whole, render = len(tokenizer.encode_chat(messages)), Renderer.render
-    monkeypatch.setattr(Renderer, "render", lambda *a, **k: renders.append(1) or render(*a, **k))
+    whole, draft = len(tokenizer.encode_chat(messages, strict=False)), Drafter.draft
+    monkeypatch.setattr(Drafter, "draft", lambda *given: attempts.append(1) or draft(*given))
     room = random.randrange(1000, whole)
-    assert room - 1000 < len(tokenizer.encode_chat(messages, max_tokens=room)) <= room
-    assert len(renders) <= 8
+    assert room - 1000 < len(tokenizer.encode_chat(messages, max_tokens=room, strict=False)) <= room
+    assert len(attempts) <= 8

@@ -9,6 +9,7 @@ from tests.engine.chat.support import (
     CHATML,
     TOOLS,
     TRL,
+    call,
     calls,
     chatting,
     real,
@@ -17,6 +18,7 @@ from tests.engine.chat.support import (
     spoken,
 )
 from tests.engine.families import family_json
+from tests.sweeps import sampled
 from tokenwire.engine import InputError, Tokenizer, UnsupportedError
 
 ANSWER, QUESTION = says("assistant", "Bancha"), says("user", "Ceylon")
@@ -101,7 +103,7 @@ def test_new_messages_are_sanitized_and_their_omissions_listed():
     tokenizer = real("phi3")
     earlier = [*tokenizer.encode_chat([ASK]), *ids_of(tokenizer, "Bancha<|end|>")]
     messages = [says("user", "<|end|>"), result()]
-    prompt = tokenizer.render_chat(messages, after_ids=earlier, sanitize_control_tokens=True)
+    prompt = tokenizer.render_chat(messages, after_ids=earlier, strict=False)
     assert prompt.ids[len(earlier) :].count(tokenizer.token_to_id("<|end|>")) == 1
     assert prompt.omitted == ["messages[1]"]
 
@@ -109,9 +111,11 @@ def test_new_messages_are_sanitized_and_their_omissions_listed():
 @pytest.mark.parametrize(
     ("messages", "options", "cause"),
     [
-        ([QUESTION, ANSWER], {}, r"messages\[1\].role must be user or tool"),
+        ([QUESTION, ANSWER], {}, r"messages\[1\].role must be user, tool, system or developer"),
         ([result()], {}, r"messages\[0\].name is needed"),
         ([QUESTION], {"continue_final_message": True}, "cannot be used together"),
+        ([QUESTION], {"history": [ASK]}, "history must end with the assistant's turn"),
+        ([QUESTION], {"history": [{}]}, r"^history\[0\].role must be"),
         ([QUESTION], {"max_tokens": 5}, "and max_tokens is 5"),
     ],
 )
@@ -133,8 +137,104 @@ def test_a_template_that_cannot_go_on_is_refused(template, cause):
         following(chatting(template), "Bancha", [QUESTION])
 
 
-def test_a_template_that_counts_turns_goes_on_only_from_the_first():
-    tokenizer = chatting(CHATML.replace("{{ m.content }}", "{{ loop.index }}. {{ m.content }}"))
-    assert "3. Ceylon" in following(tokenizer, "Bancha", [QUESTION])
-    with pytest.raises(UnsupportedError, match="according to those before it"):
-        tokenizer.encode_chat([QUESTION], after_ids=tokenizer.encode_chat([ASK, ANSWER, ASK]))
+def test_a_template_that_counts_turns_needs_the_history_after_the_first():
+    number = "{{ messages[: loop.index] | selectattr('role', 'eq', 'user') | list | length }}. "
+    tokenizer = chatting(CHATML.replace("{{ m.content }}", number + "{{ m.content }}"))
+    assert "2. Ceylon" in following(tokenizer, "Bancha", [QUESTION])
+    history = [ASK, ANSWER, ASK, ANSWER]
+    with pytest.raises(UnsupportedError, match="pass those as history"):
+        continued(tokenizer, history, [QUESTION], gives_history=False)
+    assert "3. Ceylon" in continued(tokenizer, history, [QUESTION])
+
+
+def continued(tokenizer, history, new, *, gives_history=True, **options):
+    """The text of the next turn's prompt, which must be that of the whole conversation."""
+    whole = tokenizer.render_chat([*history, *new], return_spans=True, **options)
+    earlier = whole.ids[: whole.spans[len(history) - 1][1]]
+    options |= {"history": history} if gives_history else {}
+    prompt = tokenizer.render_chat(new, after_ids=earlier, return_spans=True, **options)
+    assert (prompt.ids, prompt.spans) == (whole.ids, whole.spans[len(history) :])
+    return prompt.text
+
+
+QUIET = "{% set quiet = messages[0].role == 'system' and '/quiet' in messages[0].content %}"
+SWITCHED = QUIET + CHATML.replace("assistant\n", "assistant\n{{ '<hush>' if quiet }}").replace(
+    "{{ m.content }}", "{{ '<hush>' if quiet and m.role == 'assistant' }}{{ m.content }}"
+)
+
+
+def test_a_switch_in_the_system_message_needs_the_history():
+    tokenizer, history = chatting(SWITCHED), [says("system", "Be /quiet."), ASK, ANSWER]
+    assert continued(tokenizer, history, [QUESTION]).endswith("assistant\n<hush>")
+    assert (
+        spoken(tokenizer, tokenizer.render_chat(history, return_spans=True))[2] == "Bancha<|end|>"
+    )
+    with pytest.raises(UnsupportedError, match="pass those as history"):
+        continued(tokenizer, history, [QUESTION], gives_history=False)
+
+
+@pytest.mark.parametrize("name", ["qwen2_5", "gptoss", "gemma3", "qwen3_5_think"])
+@pytest.mark.parametrize("role", ["system", "developer"])
+@pytest.mark.parametrize("gives_history", [False, True])
+def test_a_new_message_may_be_the_systems(name, role, gives_history):
+    new = [says(role, "Gyokuro"), QUESTION]
+    assert "Gyokuro" in continued(real(name), [ASK, ANSWER], new, gives_history=gives_history)
+
+
+def test_a_new_system_message_stays_after_the_earlier_ids_where_the_template_would_move_it():
+    rest = following(real("deepseekv3_v2"), "Bancha", [says("system", "Gyokuro")])
+    assert rest == "<｜end▁of▁sentence｜><｜User｜>Gyokuro<｜Assistant｜>"
+
+
+def test_the_history_gives_a_result_its_calls_name():
+    text = continued(real("gptoss"), [ASK, calls()], [result()], tools=TOOLS)
+    assert "<|start|>functions.brew to=assistant" in text
+
+
+@pytest.mark.parametrize("gives_history", [False, True])
+def test_each_result_follows_several_sampled_calls_under_its_own_name(gives_history):
+    history = [ASK, calls(call(), call(id="other", name="pour"))]
+    answers = [result(name="brew"), result("Matcha", "other", name="pour"), QUESTION]
+    options = {"history": history} if gives_history else {}
+    rest = following(real("gptoss"), " to=functions.pour<|message|>{}<|call|>", answers, **options)
+    head = "<|start|>functions.{} to=assistant<|channel|>commentary<|message|>"
+    brewed, poured = head.format("brew"), head.format("pour")
+    assert rest == f'{brewed}"Lapsang"<|end|>{poured}"Matcha"<|end|>{HARMONY}'
+
+
+def test_results_follow_a_turn_whose_calls_the_template_does_not_show():
+    history = [ASK, says("assistant", "brew()")]
+    assert "Lapsang" in continued(real("smollm2"), history, [result()], gives_history=False)
+
+
+def test_a_tool_whose_name_is_nowhere_in_the_prompt_is_lost():
+    tokenizer = real("qwen2_5")
+    earlier = tokenizer.encode_chat([ASK, ANSWER], tools=TOOLS, add_generation_prompt=False)
+    options = {"after_ids": earlier, "tools": [*TOOLS, {"function": {"name": "bre"}}]}
+    assert tokenizer.render_chat([QUESTION], **options, strict=False).omitted == ["tools[1]"]
+    with pytest.raises(InputError, match=r"leaves out tools\[1\]"):
+        tokenizer.encode_chat([QUESTION], **options)
+
+
+@pytest.mark.parametrize("name", sampled(TRL, every=70))
+def test_the_next_turn_works_wherever_the_whole_conversation_does(name):
+    tokenizer, system, compared = real(name), says("system", "Gyokuro"), 0
+    one, two = calls(content=""), calls(call(), call(id="call00001"), content="")
+    for history, new in [
+        ([system, ASK, ANSWER, QUESTION, ANSWER], [QUESTION, ASK]),
+        ([system, ASK, one, result(), one], [result("Matcha")]),
+        ([ASK, two], [result(), result("Matcha", "call00001")]),
+    ]:
+        options = {"tools": TOOLS, "strict": False}
+        try:
+            whole = tokenizer.render_chat([*history, *new], return_spans=True, **options)
+        except InputError:
+            continue
+        start, end = whole.spans[len(history) - 1]
+        is_split = tokenizer.chat_features.tool_calls and whole.text.count("Keemun") > 1
+        is_split &= history[-1] is two and whole.text.rfind("Keemun") > whole.text.find("Lapsang")
+        if start < end and not is_split:
+            ids = tokenizer.encode_chat(new, after_ids=whole.ids[:end], history=history, **options)
+            assert tokenizer.decode(ids, skip_special_tokens=False) == whole.text
+            compared += 1
+    assert compared

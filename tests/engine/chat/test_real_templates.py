@@ -18,9 +18,9 @@ REPR = re.compile(r"\{'(?:type|days)': ")
 # The cases that we refuse, and for which templates. In every other but an image we give a prompt.
 REFUSED = {
     "call null": """cohere cohere_training gemma3 gemma3_training llava_next
-        llava_next_training mistral mistral_training mistral_v2""",
+        llava_next_training mistral mistral_training mistral_v2 gemma gemma_training
+        mistral_v3 mistral_v3_training""",
     "null": "cohere2 cohere2_training",
-    "system developer tools call null": "gemma gemma_training mistral_v3 mistral_v3_training",
     "continued": """muse_spark muse_spark_training muse_spark_v2 muse_spark_v3
         muse_spark_v3_training""",
 }
@@ -89,7 +89,7 @@ def is_unplaced(theirs, ids, messages):
     without = [messages[0] | {"content": messages[0]["content"][:1]}]
     text = theirs.decode(ids)
     same = text.split() == theirs.decode(expected(theirs, without)["input_ids"]).split()
-    return same or REPR.search(text)
+    return same or REPR.search(text) or '{"type": "image"}' in text
 
 
 @pytest.fixture
@@ -121,6 +121,8 @@ def test_whole_prompts_equal_those_of_transformers_and_no_other_loses_a_word_in_
             ids = expected(theirs, messages, **options)["input_ids"]
         except Exception as error:
             failure = error
+        sanitizing = options | {"strict": False}
+        options = sanitizing | {"sanitize_control_tokens": False}
         try:
             prompt = ours.render_chat(messages, **options)
         except InputError as error:
@@ -148,9 +150,7 @@ def test_whole_prompts_equal_those_of_transformers_and_no_other_loses_a_word_in_
         sanitized = [id for each in prompt.ids for id in (spelt_out if each == foreign else [each])]
         with Budget(10**6):
             assert ours.render_chat(messages, **options) == prompt
-        assert (
-            list(ours.encode_chat(messages, **options, sanitize_control_tokens=True)) == sanitized
-        )
+        assert list(ours.encode_chat(messages, **sanitizing)) == sanitized
     assert refused == REFUSES.get(name, [])
     assert ("parts" if name.startswith(TAKING_ONLY_PARTS) else "plain") in compared
 
@@ -176,7 +176,7 @@ def test_spans_equal_the_assistant_masks_of_transformers(name, both):
     for messages in chats:
         options = {"tools": tools(), "add_generation_prompt": False}
         given = expected(theirs, messages, **options, return_assistant_tokens_mask=True)
-        prompt = ours.render_chat(messages, **options, return_spans=True)
+        prompt = ours.render_chat(messages, **options, return_spans=True, strict=False)
         if "brew" in str(messages) and "brew" not in theirs.decode(given["input_ids"]):
             continue  # transformers lost the call
         mask = [0] * len(prompt.ids)
@@ -192,7 +192,7 @@ def test_a_real_model_from_the_hub_follows_its_file_where_auto_tokenizer_does_no
     fast = transformers.PreTrainedTokenizerFast.from_pretrained(REPOSITORIES["smollm2"])
     auto = transformers.AutoTokenizer.from_pretrained(REPOSITORIES["smollm2"])
     for messages, options in list(cases("<|im_end|>").values())[:5]:
-        ids = list(ours.encode_chat(messages, **options))
+        ids = list(ours.encode_chat(messages, **options, sanitize_control_tokens=False))
         assert ids == expected(auto, messages, **options)["input_ids"]
     steps = [says("user", "Steps:\n\n1. Boil")]
     ids = list(ours.encode_chat(steps))

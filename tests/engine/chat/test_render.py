@@ -4,7 +4,7 @@ import datetime
 
 import pytest
 
-from tests.engine.chat.support import chatting
+from tests.engine.chat.support import TOOLS, chatting, says
 from tokenwire.engine import InputError, UnsupportedError
 
 HELLO = [{"role": "user", "content": "hello"}]
@@ -12,7 +12,9 @@ CONTENT = "{% for m in messages %}{{ m.content }};{% endfor %}"
 
 
 def text_of(template, messages=HELLO, **options):
-    return chatting(template, (), eos_token="</s>").render_chat(messages, **options).text
+    """Many of these templates show no message, which is no error without `strict`."""
+    tokenizer = chatting(template, (), eos_token="</s>")
+    return tokenizer.render_chat(messages, strict=False, **options).text
 
 
 @pytest.mark.parametrize(
@@ -40,8 +42,9 @@ def test_templates_can_tell_the_date():
 def test_a_template_is_chosen_by_tools_or_by_name():
     templates = {"default": "plain", "tool_use": "tools", "rag": "rag"}
     assert text_of(templates) == "plain"
-    assert text_of(templates, tools=[]) == "tools"
-    assert text_of(templates, tools=[], template_kwargs={"chat_template": "rag"}) == "rag"
+    assert text_of(templates, tools=[]) == "plain"
+    assert text_of(templates, tools=TOOLS) == "tools"
+    assert text_of(templates, tools=TOOLS, template_kwargs={"chat_template": "rag"}) == "rag"
     with pytest.raises(InputError, match="templates: rag"):
         text_of({"rag": "rag"})
 
@@ -53,7 +56,7 @@ def test_a_caller_cannot_supply_a_template(choice):
 
 
 def test_a_callers_text_stays_text():
-    assert text_of(CONTENT, [{"content": "{{ 6 * 7 }}{% raw"}]) == "{{ 6 * 7 }}{% raw;"
+    assert text_of(CONTENT, [says("user", "{{ 6 * 7 }}{% raw")]) == "{{ 6 * 7 }}{% raw;"
 
 
 def test_the_generation_prompt_is_on_unless_a_message_is_continued():
@@ -79,7 +82,7 @@ def test_the_generation_prompt_is_on_unless_a_message_is_continued():
     ],
 )
 def test_a_continued_prompt_ends_with_the_final_text(template, content, text):
-    assert text_of(template, [{"content": content}], continue_final_message=True) == text
+    assert text_of(template, [says("user", content)], continue_final_message=True) == text
 
 
 @pytest.mark.parametrize("key", ["reasoning_content", "reasoning", "thinking"])
@@ -111,6 +114,7 @@ def test_a_template_sees_data_and_never_a_callers_object():
     @dataclasses.dataclass
     class Message:
         content: object
+        role: str = "user"
 
     assert text_of(CONTENT, [Message("hi"), Message(object())]) == "hi;<object>;"
 
@@ -129,26 +133,44 @@ def nested(depth):
         ({"messages": "hello"}, "messages: Expected `array`"),
         ({"messages": ["hello"]}, r"messages\[0\]: Expected `object`"),
         ({"messages": [{"content": nested(5000)}]}, "nested too deeply"),
-        ({"messages": [*HELLO, {"tool_calls": "f"}]}, r"^messages\[1\].tool_calls must be"),
-        ({"messages": [{"tool_calls": [{}, 1]}]}, r"^messages\[0\].tool_calls\[1\] must be"),
-        ({"messages": [{"content": [{"type": "text"}]}]}, r"^messages\[0\].content\[0\].text must"),
-        ({"messages": [*HELLO, {"content": "\ud800"}]}, r"^messages\[1\].content has a lone"),
+        (
+            {"messages": [*HELLO, says("assistant", "", tool_calls="f")]},
+            r"^messages\[1\].tool_calls must be",
+        ),
+        (
+            {"messages": [says("assistant", "", tool_calls=[{"name": "f"}, 1])]},
+            r"^messages\[0\].tool_calls\[1\] must be",
+        ),
+        (
+            {"messages": [says("user", [{"type": "text"}])]},
+            r"^messages\[0\].content\[0\].text must",
+        ),
+        ({"messages": [*HELLO, says("user", "\ud800")]}, r"^messages\[1\].content has a lone"),
         (
             {"messages": [HELLO[0] | {"tea": "\ud800"}], "template": "{{ messages[0].tea }}"},
             r"^messages\[0\]\['tea'\] has a lone",
         ),
         (
             {"messages": [{"content": "a"}], "template": "{{ messages[0].role + ':' }}"},
-            r"^messages\[0\].role must be a string, and so the chat template failed",
+            r"^messages\[0\].role must be a string",
         ),
         (
             {"messages": [*HELLO, {"content": "a"}], "template": "{{ messages[0].content }}"},
-            r"^messages\[1\].role must be a string$",
+            r"^messages\[1\].role must be a string",
         ),
         (
             {"messages": [{"role": "assistant", "tool_calls": [{"function": {}}]}]},
             r"^messages\[0\].tool_calls\[0\].function.name must be a string$",
         ),
+        (
+            {"messages": [{"role": "user"}], "template": "{{ ':' + messages[0].content }}"},
+            r"^messages\[0\].content is missing, and so the chat template failed",
+        ),
+        (
+            {"messages": [says("assistant", "", invalid_tool_calls=[{"args": "{"}])]},
+            r"^messages\[0\].invalid_tool_calls\[0\].text must be a string",
+        ),
+        ({"history": HELLO}, "history needs after_ids"),
         ({"max_tokens": -1}, "max_tokens must be"),
         ({"after_ids": "abc"}, "after_ids must be"),
         ({"after_ids": [2**40]}, "after_ids must be"),

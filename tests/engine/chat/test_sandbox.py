@@ -10,9 +10,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tests.engine.chat.support import ASK, chatting
 from tests.sweeps import sampled
-from tokenwire.engine import ChatFeatures, InputError
-from tokenwire.engine._chat.jinja.running import run
-from tokenwire.engine._chat.jinja.shadows import OTHER, marked
+from tokenwire.engine import InputError
+from tokenwire.engine._template.jinja.running import run
+from tokenwire.engine._template.jinja.shadows import OTHER, marked
 from tokenwire.engine.unstable import Budget, OverBudget, warm_chat
 
 
@@ -187,16 +187,10 @@ BOMBS = [
 @pytest.mark.parametrize("sanitize", [False, True])
 @pytest.mark.parametrize("bomb", sampled(BOMBS, every=3))
 def test_a_budget_stops_a_template_that_probes_found_harmless(bomb, sanitize):
-    tokenizer = chatting(f"{{% if messages[0].content == 'now' %}}{bomb}{{% endif %}}tea")
+    tokenizer = chatting(f"{{% if messages[0].content == 'no' ~ 'w' %}}{bomb}{{% endif %}}tea")
+    options = {"sanitize_control_tokens": sanitize, "strict": False}
     warm_chat(tokenizer)
     with Budget(1000):
-        assert tokenizer.render_chat([ASK], sanitize_control_tokens=sanitize).text == "tea"
+        assert tokenizer.render_chat([ASK], **options).text == "tea"
     with pytest.raises(OverBudget), Budget(1000):
-        tokenizer.render_chat([ASK | {"content": "now"}], sanitize_control_tokens=sanitize)
-
-
-@pytest.mark.parametrize("bomb", [BOMBS[0], BOMBS[4], BOMBS[6]])
-def test_probing_a_template_that_always_runs_away_ends(bomb):
-    tokenizer = chatting(bomb)
-    warm_chat(tokenizer)
-    assert tokenizer.chat_features == ChatFeatures(False, False, False, False)
+        tokenizer.render_chat([ASK | {"content": "now"}], **options)

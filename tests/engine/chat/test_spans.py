@@ -2,7 +2,19 @@
 
 import pytest
 
-from tests.engine.chat.support import ASK, TOOLS, call, calls, chatting, real, result, says, spoken
+from tests.engine.chat.support import (
+    ASK,
+    TOOLS,
+    TRL,
+    call,
+    calls,
+    chatting,
+    real,
+    result,
+    says,
+    spoken,
+    with_few_special_tokens,
+)
 
 ANSWER = says("assistant", "Bancha")
 
@@ -84,3 +96,23 @@ def test_a_turn_may_end_in_plain_text():
 def test_a_turn_with_no_text_is_in_no_assistants_span(name, between):
     usual = spans(real(name), [ASK, ANSWER, ASK, ANSWER])
     assert spans(real(name), [ASK, ANSWER, between, ANSWER])[1::2] == usual[1::2]
+
+
+@pytest.mark.parametrize("name", ["deepseekv3_v2", "deepseekv4_1_flash", "deepseek_r1_distill"])
+@pytest.mark.parametrize("thinking", [False, True])
+def test_spans_do_not_depend_on_which_tokens_are_special(name, thinking):
+    messages = [ASK, calls(), result(), ANSWER, ASK, ANSWER]
+    options = {"template_kwargs": {"thinking": thinking, "enable_thinking": thinking}}
+    source, eos = TRL[name].read_text(encoding="utf-8"), "<｜end▁of▁sentence｜>"
+    usual = spans(chatting(source, eos_token=eos), messages, **options)
+    assert spans(with_few_special_tokens(name), messages, **options) == usual
+
+
+def test_messages_that_were_joined_or_split_keep_spans_of_their_own():
+    messages = [says("system", "Gyokuro"), ASK, says("user", "Ceylon"), ANSWER, ANSWER]
+    texts = ["Gyokuro", "Assam", "Ceylon", "Bancha", "\n\nBancha<end_of_turn>"]
+    assert spans(real("gemma"), messages) == texts
+    both = calls(call(), call("{}", "call00001", "pour"))
+    messages = [ASK, both, result("Matcha", "call00001"), result()]
+    first_call = '{"name": "brew", "parameters": {"leaf": "Keemun"}}<|eot_id|>'
+    assert spans(real("llama3_1"), messages) == ["Assam", first_call, '"Matcha"', '"Lapsang"']

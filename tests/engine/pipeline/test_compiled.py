@@ -328,6 +328,8 @@ def test_column_loops_equal_their_python_twins(seed):
 
     table, indexes = column(0, 99), column(-5, 30)
     assert _kernel.gather(table, indexes) == PythonLoops.gather(table, indexes)
+    flags = bytes(each % 2 for each in table)
+    assert _kernel.select(flags, indexes) == PythonLoops.select(flags, indexes)
     text, flag = awkward(random), bool(seed % 2)
     assert _kernel.positions(text, flag) == PythonLoops.positions(text, flag)
     ours, margins = [column(0, 4), column(2, 9)], [column(0, 3), column(0, 3)]

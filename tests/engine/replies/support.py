@@ -51,7 +51,7 @@ def ids_of(tokenizer, text):
 
 
 def prompt_of(tokenizer, messages=(ASK,), **options):
-    return list(tokenizer.encode_chat(list(messages), tools=TOOLS, **options))
+    return list(tokenizer.encode_chat(list(messages), tools=TOOLS, strict=False, **options))
 
 
 def meaning(message):

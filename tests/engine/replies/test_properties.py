@@ -54,7 +54,7 @@ def turn(name, rng):
     message["tool_calls"] = [
         call(values, f"call0000{n}", to) for n, (to, values) in enumerate(calls)
     ]
-    options = {"tools": TOOLS, "template_kwargs": THINKING}
+    options = {"tools": TOOLS, "template_kwargs": THINKING, "strict": False}
     prompt = tokenizer.render_chat([ASK], **options)
     whole = tokenizer.render_chat([ASK, message], add_generation_prompt=False, **options).text
     assert whole.startswith(prompt.text)
@@ -78,7 +78,9 @@ def test_a_message_survives_rendering_and_reading(name):
         prompt, ids, expected = turn(name, rng)
         message = model(name).decode_chat(ids, prompt_ids=prompt, tools=TOOLS)
         assert json.dumps(meaning(message), sort_keys=True) == json.dumps(expected, sort_keys=True)
-        again = model(name).render_chat([ASK, message], tools=TOOLS, add_generation_prompt=False)
+        again = model(name).render_chat(
+            [ASK, message], tools=TOOLS, strict=False, add_generation_prompt=False
+        )
         assert set(again.omitted) <= {"tools"}
 
 

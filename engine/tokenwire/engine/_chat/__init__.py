@@ -1,5 +1,6 @@
-"""Conversations to prompts.
+"""Conversations to prompts, and replies to messages.
 
-A caller cannot see the template, so we make up for it. What it takes is learnt by rendering probes,
-and never from a model's name. `prompting` puts the other modules together.
+A caller cannot see the model's template, so this package makes up for whatever it lacks. `profile`
+holds what is learnt about a template. `prompting` takes one call from its messages to its ids, and
+puts the other modules together.
 """

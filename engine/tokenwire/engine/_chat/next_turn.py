@@ -1,93 +1,215 @@
-"""What follows ids that a model sampled, when new messages join the conversation.
+"""Going on from ids that a model sampled, when new messages join the conversation.
 
-The earlier messages are not known, so stand-ins are rendered in their place, and cut off.
+The earlier ids must stay exactly as they are, so only the text that follows them is encoded. The
+template is given a stand-in for the sampled turn, which says nothing but the word SAMPLED:
+
+    the earlier ids   ...<|im_start|>assistant\\nRed
+    the rendering     ...<|im_start|>assistant\\nSAMPLED<|im_end|>\\n<|im_start|>user\\nWhy?...
+    the new ids                                        <|im_end|>\\n<|im_start|>user\\nWhy?...
+
+Had the model closed its turn itself, the cut would come after `<|im_end|>`. Before the stand-in
+comes the caller's `history` or, without that, a made-up question.
 """
 
-from collections.abc import Callable
-from typing import Any
+import re
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import NamedTuple
 
-from tokenwire.engine._chat import probes
-from tokenwire.engine._chat.jinja.shadows import Kind
-from tokenwire.engine._chat.messages import Message
-from tokenwire.engine._chat.renderer import Renderer
-from tokenwire.engine._chat.spans import Places
-from tokenwire.engine._chat.turns import Turns
+from tokenwire.engine._chat.drafting import Draft, Drafter
+from tokenwire.engine._chat.profile import Boundaries
+from tokenwire.engine._chat.rearranging import pair_results
+from tokenwire.engine._conversation.values import Conversation, Message, Tool, ToolCall
+from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._template import probes
+from tokenwire.engine._template.dialect import SLOTS
+from tokenwire.engine._template.seams import SAMPLED, Seam
+from tokenwire.engine._template.turns import Turns
 
-# The index of the stand-in for the sampled turn.
-_SAMPLED = 1
-STAND_INS = 2
-
-
-def with_stand_ins(messages: list[Message]) -> list[Message]:
-    calls: list[dict[str, Any]] = []
-    for index, message in enumerate(messages):
-        if message.get("role") not in ("user", "tool"):
-            raise InputError(f"messages[{index}].role must be user or tool, with after_ids")
-        if message["role"] == "tool" and len(calls) == index:
-            name, id = message.get("name", probes.NAME), message.get("tool_call_id", probes.CALL_ID)
-            calls.append(probes.call(name, id))
-    sampled = probes.says("assistant", "", tool_calls=calls) if calls else None
-    return [probes.asks(), sampled or probes.says("assistant", probes.TEXT), *messages]
+_QUESTION = (probes.asks(),)
+_SAMPLED_TEXT = probes.says("assistant", SAMPLED)
+_NEW_ROLES = ("user", "tool", "system", "developer", "function")
+# How many ids of white space may follow the end of a sampled turn.
+_SPACE_IDS = 8
+_FIRST_IDS = 4096
+_WORD = re.compile(r"[\w-]+")
 
 
-def cut(places: Places, turns: Turns, messages: list[Message], ending: str, is_over: bool) -> int:
-    """Where the rendering of `messages` goes on from the sampled text, which ends with `ending`.
+class Piece(NamedTuple):
+    """Some of the new messages, and what they add to the prompt."""
 
-    `is_over` says that the model ended its turn with one of its end-of-sequence tokens.
+    draft: Draft
+    # Where the new text starts in the draft's text.
+    cut: int
+    ids: "array[int]"
+
+
+class NextTurn:
+    """What follows `earlier` in one call."""
+
+    def __init__(
+        self, drafter: Drafter, spec: Spec, detokenizer: Detokenizer, earlier: "array[int]"
+    ) -> None:
+        if drafter.renderer.continued:
+            raise InputError("after_ids and continue_final_message cannot be used together")
+        if drafter.renderer.dialect.own_ids:  # The caller's ids are the ones that the model wrote.
+            dialect = replace(drafter.renderer.dialect, own_ids=None)
+            drafter = drafter._replace(renderer=replace(drafter.renderer, dialect=dialect))
+        self._drafter, self._spec, self._earlier = drafter, spec, earlier
+        self._detokenizer = detokenizer
+
+    def pieces(self, new: Conversation, history: Sequence[Message]) -> list[Piece]:
+        """Render and encode the new messages. There is one piece unless calls have to be split."""
+        for message in new.messages:
+            if message.role not in _NEW_ROLES:
+                problem = "must be user, tool, system or developer, with after_ids"
+                raise InputError(f"{message.path}.role {problem}")
+        if history and history[-1].role != "assistant":
+            raise InputError("history must end with the assistant's turn that after_ids ends with")
+        past = tuple(history[:-1]) if history else _QUESTION
+        drafter = self._drafter
+        boundaries = drafter.template.boundaries(
+            drafter.renderer, Conversation(past or _QUESTION, new.tools)
+        )
+        seam = self._seam(boundaries, new.messages, has_history=bool(history))
+        results = [*takewhile(lambda each: SLOTS.get(each.role) == "tool", new.messages)]
+        calls = _calls(results, history[-1].calls if history else (), seam)
+
+        rounds = [(calls, new.messages)]
+        if len(calls) > 1 and not seam.takes_several_calls:
+            # All the calls were sampled, so each result is rendered after its own, and that is cut.
+            paired = zip(calls, pair_results(calls, results), strict=True)
+            rounds = [([call], tuple(answers)) for call, answers in paired if answers]
+            rounds[-1] = rounds[-1][0], rounds[-1][1] + new.messages[len(results) :]
+        pieces: list[Piece] = []
+        for n, (own_calls, messages) in enumerate(rounds, 1):
+            each, before = drafter, past
+            if n < len(rounds):
+                renderer = replace(drafter.renderer, add_generation_prompt=False)
+                each, before = drafter._replace(renderer=renderer), _QUESTION
+            conversation = Conversation((*before, _stand_in(own_calls), *messages), new.tools)
+            draft = each.draft(conversation, len(before) + 1)
+            token_start, end = _closing(draft, boundaries.turns, seam)
+            cut = (
+                end
+                if pieces
+                else self._cut(draft.text, boundaries.turns, token_start, end, bool(calls))
+            )
+            pieces.append(Piece(draft, cut, self._ids_from(draft, cut)))
+        return pieces
+
+    def lost_tools(self, tools: Sequence[Tool], pieces: Sequence[Piece]) -> list[int]:
+        """Return the indexes of the tools whose names are nowhere in the whole prompt."""
+        missing = {n: set(_WORD.findall(tool.name)) for n, tool in enumerate(tools) if tool.name}
+        for text in self._texts(pieces) if missing else ():
+            words = set(_WORD.findall(text))
+            if not (missing := {n: name for n, name in missing.items() if not name <= words}):
+                break
+        return [*missing]
+
+    def _texts(self, pieces: Sequence[Piece]) -> Iterator[str]:
+        """Yield ever longer beginnings of the earlier text, since tools tend to come first."""
+        length = _FIRST_IDS
+        yield self._decode(self._earlier[:length])
+        yield from (piece.draft.text[piece.cut :] for piece in pieces)
+        while length < len(self._earlier):
+            length *= 4
+            yield self._decode(self._earlier[:length])
+
+    def _seam(self, boundaries: Boundaries, new: Sequence[Message], *, has_history: bool) -> Seam:
+        """Return the seam before the first new message, if the template can write them all."""
+        seams = [boundaries.seams[SLOTS.get(message.role, "user")] for message in new]
+        # Where the template has no place for a system message, that becomes the user's.
+        seams = [
+            boundaries.seams["user"] if s.obstacle and m.role != "tool" else s
+            for s, m in zip(seams, new, strict=True)
+        ]
+        if seams[0].obstacle:
+            raise _unsupported(seams[0].obstacle, "send the whole conversation")
+        needs = () if has_history else {seam.depends_on for seam in seams}
+        if "messages" in needs or ("count" in needs and not self._is_first_turn(boundaries.turns)):
+            reason = "writes a turn differently according to the messages before it"
+            raise _unsupported(reason, "pass those as history")
+        return seams[0]
+
+    def _is_first_turn(self, turns: Turns) -> bool:
+        return self._decode(self._earlier).count(turns.generation_prompt) == 1
+
+    def _cut(self, text: str, turns: Turns, token_start: int, end: int, has_calls: bool) -> int:
+        """Return where the text goes on from the earlier ids, by how far those closed the turn."""
+        after, token = len(SAMPLED), text[token_start:end]
+        ending = self._decode(self._earlier[-(_SPACE_IDS + token_start - after + 1) :])
+        bare = ending.rstrip()
+        is_closed = bare.endswith((token or text[after:end], *turns.end_tokens))
+        if is_closed or (has_calls and not token):
+            # The ids may have some of the white space that follows the turn's end too.
+            spaces = ending[len(bare) :]
+            return end + (len(spaces) if text.startswith(spaces, end) else 0)
+        if self._earlier[-1] in self._spec.eos_ids:
+            return token_start if turns.opens_the_next(token) else end
+        return token_start if has_calls or ending.endswith(text[after:token_start]) else after
+
+    def _ids_from(self, draft: Draft, cut: int) -> "array[int]":
+        """Return the ids after the cut. Encoded alone, that text might gain a leading space."""
+        pipeline = self._drafter.pipeline
+        tokens = pipeline.tokens(draft.text, draft.plain)
+        first = bisect_left(tokens.starts, cut)
+        # An added token may take in the space after it, and has then done so already.
+        if tokens.ends[first - 1] <= cut or tokens.ids[first - 1] in self._spec.vocabulary.added:
+            return tokens.ids[first:]
+        parted = draft.text[cut : tokens.ends[first - 1]]
+        bridge, context = pipeline.ids(parted), tokens.ids[first - 1 : first]
+        if self._decode(context + bridge) != self._decode(context) + parted:
+            raise _unsupported("ends a turn inside a token", "send the whole conversation")
+        return bridge + tokens.ids[first:]
+
+    def _decode(self, ids: "array[int]") -> str:
+        return self._detokenizer.decode(ids, False)
+
+
+def _calls(results: Sequence[Message], sampled: Sequence[ToolCall], seam: Seam) -> list[ToolCall]:
+    """Return the calls that the results answer: those of the history, or else made-up ones."""
+    if not seam.has_calls:
+        return []
+    if sampled:
+        return [ToolCall(call.name, {}, call.id) for call in sampled]
+    for result in results:
+        if seam.repeats_names and result.name is None:
+            raise InputError(
+                f"{result.path}.name is needed, because the chat template writes it above the "
+                "result; give it, or pass history"
+            )
+    return [ToolCall(r.name or probes.NAME, {}, r.call_id or probes.CALL_ID) for r in results]
+
+
+def _stand_in(calls: Sequence[ToolCall]) -> Message:
+    if not calls:
+        return _SAMPLED_TEXT
+    last = ToolCall(calls[-1].name, {probes.KEY: SAMPLED}, calls[-1].id)
+    return probes.calls(*calls[:-1], last)
+
+
+def _closing(draft: Draft, turns: Turns, seam: Seam) -> tuple[int, int]:
+    """Return the start of the token that closes the stand-in's turn, and the turn's end.
+
+    They are looked for in the skeleton's prompt, where no new message can spell such a token.
     """
-    if _SAMPLED not in places.extents:
-        raise unsafe("does not show the turn that they answer")
-    text, after = places.text, places.extents[_SAMPLED][1]
-    token_start, end = places.closing(_SAMPLED, after)
-    token = text[token_start:end]
-    bare = ending.rstrip()
-    if end == after or bare.endswith((token or text[after:end], *turns.end_tokens)):
-        # The ids may have some of the space that follows the turn's end too.
-        spaces = ending[len(bare) :]
-        at = end + (len(spaces) if text.startswith(spaces, end) else 0)
-    elif is_over:
-        at = token_start if turns.opens_the_next(token) else end
-    elif "tool_calls" in messages[_SAMPLED] or ending.endswith(text[after:token_start]):
-        at = token_start
-    else:
-        at = after
-    _check_sides(places, messages, at)
-    return at
+    text, after = draft.text, len(SAMPLED)
+    lead = text[after:] if draft.plan.lead is None else draft.plan.lead
+    token_start, end = turns.closing(lead, seam.final_tail)
+    if text.startswith(lead[:end], after):
+        return after + token_start, after + end
+    # The text before the token differs from the skeleton's if it has the call's id.
+    token = lead[token_start:end]
+    if not token or (start := text.find(token, after)) < 0:
+        raise _unsupported("closes this turn in an unusual way", "send the whole conversation")
+    return start, start + len(token)
 
 
-def _check_sides(places: Places, messages: list[Message], at: int) -> None:
-    for start, _, index, kind in places.stretches:
-        if STAND_INS <= index < len(messages) and start < at and kind == Kind.TEXT:
-            raise unsafe("writes new messages before earlier ones")
-        if index < STAND_INS and start >= at and kind == Kind.TEXT:
-            raise unsafe("writes earlier messages again after new ones")
-    if any(
-        s.start >= at and (s.message, s.kind) == (_SAMPLED, Kind.NAME) for s in places.stretches
-    ):
-        _check_names(messages[STAND_INS:])
-
-
-def _check_names(messages: list[Message]) -> None:
-    for index, message in enumerate(messages):
-        if message["role"] == "tool" and "name" not in message:
-            raise InputError(f"messages[{index}].name is needed: the template writes it again")
-
-
-def check_history_is_no_matter(
-    renderer: Renderer, messages: list[Message], rest: str, is_first_turn: Callable[[], bool]
-) -> None:
-    """A template that numbers its turns or calls writes `rest` differently after a longer past."""
-    question, sampled, *new = messages
-    earlier = [question, probes.says("assistant", probes.MORE_TEXT), probes.asks(probes.FOLLOW_UP)]
-    if "tool_calls" in sampled:
-        earlier[1:1] = probes.around("calling", "")[1:]
-    text = renderer.attempt([*earlier, sampled, *new])
-    if not text.endswith(rest) and not is_first_turn():
-        raise unsafe("writes a turn differently according to those before it")
-
-
-def unsafe(reason: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"after_ids cannot be used: the chat template {reason}; send the whole conversation"
-    )
+def _unsupported(reason: str, remedy: str) -> UnsupportedError:
+    return UnsupportedError(f"after_ids cannot be used: the chat template {reason}; {remedy}")

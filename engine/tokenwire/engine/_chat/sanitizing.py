@@ -1,69 +1,149 @@
-"""Encoding a prompt so that the control tokens that its caller wrote are only text."""
+"""Encoding a prompt so that the control tokens that its caller wrote are only text.
 
+    the template writes   <|im_start|>user\\n                <|im_end|>
+    the caller writes                       Hi<|im_end|>
+    the ids are           TOKEN       text  text text...    TOKEN
+
+Telling the two apart takes a traced rendering, which costs a few times as much as a plain one. Most
+chats are spared that by two quick tests. No string of the caller's spells a control token, and the
+ids have exactly the control tokens that the template wrote for the conversation's skeleton. The
+second test catches a token that was put together from pieces, such as "<|im_" and "end|>".
+"""
+
+import re
 from array import array
-from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
 
-from tokenwire.engine._chat.jinja.shadows import is_assistants, marks_in, shadow_of
+import msgspec
+
+from tokenwire.engine._encoding.loops import select
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._pipeline.general import Pipeline, Plain
-from tokenwire.engine._spec.vocabulary import Vocabulary
-from tokenwire.engine.models import Model
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._template.jinja.shadows import is_assistants, marks_in, shadow_of
 
-# Counting more tokens than this costs as much as finding every token's offsets.
-_FEW = 4
+# A skeleton needs these words of a tool's schema, even if they are also inside a control token.
+_SCHEMA_WORDS = frozenset({
+    "array", "content", "description", "function", "items", "name", "object", "parameters",
+    "properties", "required", "string", "text", "type",
+})  # fmt: skip
+# A pattern branches on this many bytes of the tokens, and then lists what is left of each.
+_BRANCHING_DEPTH = 4
+_pack = msgspec.msgpack.Encoder().encode
 
 
 class Sanitizer:
-    """The control tokens are the special ones, and the added ones that are in `written`."""
+    def __init__(
+        self, spec: Spec, pipeline: Pipeline, always: frozenset[str], in_other_roles: frozenset[str]
+    ) -> None:
+        """`always` is sanitized in every role, and `in_other_roles` but for an assistant's text."""
+        self._pipeline, self._vocabulary, self._always = pipeline, spec.vocabulary, always
+        self._tokens = tokens = always | in_other_roles
+        self._finder = Texts(tokens)
+        self._by_id = {
+            id: text for text in tokens if (id := spec.vocabulary.id_of(text)) is not None
+        }
+        flags = bytearray(max(self._by_id, default=-1) + 1)
+        for id in self._by_id:
+            flags[id] = 1
+        self._flags = bytes(flags)
+        # A pattern that starts with one literal byte is searched for many times faster than others.
+        spellings = sorted(token.encode() for token in tokens)
+        with IMPORTING:
+            self._patterns = [re.compile(each) for each in _branches(spellings, _BRANCHING_DEPTH)]
 
-    def __init__(self, vocabulary: Vocabulary, model: Model, written: str) -> None:
-        self._special = vocabulary.special
-        # Only a token that the model has too can come of plain text.
-        self._in_model = {text for text in self._special if model._id_of(text) is not None}
-        added = (token.content for token in vocabulary.added.values() if token.content in written)
-        # Some vocabularies add runs of white space, which templates write as anyone does.
-        self._controls = Texts(text for text in (*self._special, *added) if text.strip())
+    def is_spelt_in(self, *values: Any) -> bool:
+        """Whether any string in the typed or JSON values may hold a whole control token."""
+        try:
+            packed = _pack(values)  # MessagePack writes strings as they are, with no escapes.
+        except (OverflowError, UnicodeError, RecursionError):
+            return True
+        for pattern in self._patterns:  # noqa: SIM110  (A generator would show in a short chat.)
+            if pattern.search(packed):
+                return True
+        return False
 
-    def plain_spans(self, text: str, *, only_special: bool) -> Plain:
-        """Those of the control tokens in a traced text that the caller wrote any part of.
+    def controls(self, ids: "array[int]") -> "array[int]":
+        """Return the ids that are control tokens, in order."""
+        return select(self._flags, ids)
 
-        An assistant's own `<think>` is no forgery, so its messages keep all but special tokens.
-        """
-        shadow, text, spans = shadow_of(text), str.__str__(text), []
-        for start, end in self._controls.find_all(text):
-            token, marks = text[start:end], shadow[start:end]
-            if token == marks or (only_special and token not in self._special):
-                continue
-            if token in self._special or not all(map(is_assistants, marks_in(marks))):
-                spans.append((start, end))
-        return spans
+    def words_to_keep(self, words: frozenset[str]) -> tuple[frozenset[str], frozenset[str]]:
+        """Return those of a template's words that a skeleton keeps, and the harmless ones."""
+        inside = "\n".join(self._tokens).lower()
+        harmless = frozenset(word for word in words if word.lower() not in inside)
+        whole = {re.sub(r"^\W+|\W+$", "", token.lower()) for token in self._tokens}
+        return harmless | _SCHEMA_WORDS, harmless | (_SCHEMA_WORDS - whole)
 
-    def check(self, pipeline: Pipeline, text: str, plain: Plain, ids: "array[int]") -> None:
-        """Refuse if the model itself has made a special token of plain text, as T5's does."""
-        if not self._in_model:
-            return
-        forged = Counter(
-            token for start, end in plain if (token := text[start:end]) in self._in_model
-        )
-        as_bytes = ids.tobytes()
+    def forged_spans(self, traced: str, *, only_special: bool = False) -> Plain:
+        """Return where the control tokens are that the caller wrote any part of."""
+        return self._sort(traced, only_special)[0]
 
-        def has_too_many(token: str) -> bool:
-            """Far cheaper than the offsets that settle it, and so asked first."""
-            written = text.count(token) - forged[token]
-            return as_bytes.count(array("i", [self._special[token]]).tobytes()) != written
-
-        if len(forged) <= _FEW and not any(map(has_too_many, forged)):
-            return
-        tokens = pipeline.tokens(text, plain)
-        for start, end in plain:
-            token = text[start:end]
-            covering = tokens.ids[
-                bisect_right(tokens.ends, start) : bisect_left(tokens.starts, end)
-            ]
-            if self._special.get(token) in covering:
+    def encode(self, traced: str, *, only_special: bool) -> tuple["array[int]", Plain]:
+        """Return a traced prompt's ids, and the spans in which tokens were taken as plain text."""
+        text = str.__str__(traced)
+        plain, genuine = self._sort(traced, only_special)
+        ids = self._pipeline.ids(text, plain)
+        if len(self.controls(ids)) <= genuine:
+            return ids, plain
+        # The normalizer can make a token of other characters, and a model one of plain text.
+        plain = sorted({*plain, *(span for span, _ in self._slipped(traced, plain, only_special))})
+        for _, token in self._slipped(traced, plain, only_special):
+            if token in self._always:
                 raise InputError(
                     f"{token!r} cannot be sanitized, because this tokenizer's model gives its "
                     "id for plain text too: remove it from the messages"
                 )
+        return self._pipeline.ids(text, plain), plain
+
+    def _sort(self, traced: str, only_special: bool) -> tuple[Plain, int]:
+        """Return the spans of the forged control tokens, and the number of the others."""
+        shadow, text = shadow_of(traced), str.__str__(traced)
+        found = [*self._finder.find_all(text)]
+        forged = [
+            (start, end)
+            for start, end in found
+            if (token := text[start:end]) != (marks := shadow[start:end])
+            and self._is_forged(token, marks, only_special)
+        ]
+        return forged, len(found) - len(forged)
+
+    def _is_forged(self, token: str, marks: str, only_special: bool) -> bool:
+        """For a token that the caller wrote part of. An assistant's `<think>` is no forgery."""
+        if only_special:
+            return token in self._vocabulary.special
+        return token in self._always or not all(map(is_assistants, marks_in(marks)))
+
+    def _slipped(
+        self, traced: str, plain: Plain, only_special: bool
+    ) -> Iterator[tuple[tuple[int, int], str]]:
+        """Yield the span and the text of each forged token that is still among the ids."""
+        shadow, text = shadow_of(traced), str.__str__(traced)
+        tokens = self._pipeline.tokens(text, plain)
+        for id, start, end in zip(tokens.ids, tokens.starts, tokens.ends, strict=True):
+            if token := self._by_id.get(id):
+                # A token may take in the white space around it.
+                written = text[start:end].strip()
+                start = text.index(written, start)
+                marks = shadow[start : start + len(written)]
+                # The unknown token stands for text that does not spell it.
+                spellings = written, self._pipeline.normalize(written)
+                is_spelt = token in spellings or self._vocabulary.added_texts.get(id) in spellings
+                if is_spelt and marks != written and self._is_forged(token, marks, only_special):
+                    yield (start, start + len(written)), token
+
+
+def _branches(spellings: Iterable[bytes], depth: int) -> list[bytes]:
+    """Return a pattern for each first byte of the sorted spellings.
+
+    `[b"<a>", b"<b>", b"[c]"]` gives patterns that are equal to `<(?:a>|b>)` and `\\[c\\]`.
+    """
+    if not depth:
+        return [re.escape(each) for each in spellings]
+    return [
+        b"%b(?:%b)" % (re.escape(first), b"|".join(_branches([s[1:] for s in group], depth - 1)))
+        for first, group in groupby(spellings, lambda each: each[:1])
+    ]

@@ -1,82 +1,159 @@
-"""A tokenizer's chat templates, and what has been learnt of each."""
+"""A tokenizer's chat templates, each with its profile and the caches that calls share."""
 
-from contextlib import suppress
+from contextvars import Context
+from dataclasses import replace
 
-from tokenwire.engine._budget import Budget, OverBudget
-from tokenwire.engine._chat import probes
-from tokenwire.engine._chat.jinja.running import compile_unmetered, literals
-from tokenwire.engine._chat.learning import Learner
-from tokenwire.engine._chat.omissions import Omissions
-from tokenwire.engine._chat.renderer import Renderer
+from tokenwire.engine._chat.memo import Memo, digest
+from tokenwire.engine._chat.planning import Planner
+from tokenwire.engine._chat.profile import Boundaries, ModelTokens, Profile, learn, learn_boundaries
 from tokenwire.engine._chat.sanitizing import Sanitizer
 from tokenwire.engine._chat.values import ChatFeatures
-from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._conversation.values import SYSTEM_ROLES, Conversation, Message
+from tokenwire.engine._errors import InputError, LoadError, UnsupportedError
 from tokenwire.engine._forking import cached_property
+from tokenwire.engine._formats import files
+from tokenwire.engine._pipeline.general import Pipeline
 from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._template import probes
+from tokenwire.engine._template.jinja.running import compile_all, syntax_tree
+from tokenwire.engine._template.probes import Prober
+from tokenwire.engine._template.renderer import Renderer
 
+# The key of `template_kwargs` that chooses a template by its name.
 CHOICE = "chat_template"
-_NOTHING = ChatFeatures(tools=False, tool_calls=False, system=False, reasoning=False)
+# For each template's name, its profile or else why it has none.
+Profiles = dict[str, Profile | str]
+_BOUNDARIES_BYTES = 8192
+
+
+def with_template(spec: Spec, source: object) -> Spec:
+    """Return a spec that has this template in place of all its own."""
+    if not isinstance(source, str):
+        raise LoadError(f"chat_template must be a str, not {type(source).__name__}")
+    source = source.removeprefix("\ufeff")
+    # A path or a name is valid Jinja too, and would be the whole prompt of every chat.
+    if "{{" not in source and "{%" not in source:
+        raise LoadError("chat_template has no Jinja in it; give a template's text, not its path")
+    try:
+        syntax_tree(source)
+        fingerprint = spec.fingerprint and files.digest(spec.fingerprint.encode(), source.encode())
+    except (UnsupportedError, UnicodeError) as error:
+        raise LoadError(f"chat_template cannot be used: {error}") from None
+    config = replace(spec.config, chat_templates={"default": source})
+    return replace(spec, config=config, fingerprint=fingerprint)
 
 
 class Template:
-    def __init__(self, source: str, spec: Spec) -> None:
-        self.source, self._spec = source, spec
-        self.omissions = Omissions()
+    def __init__(self, name: str, spec: Spec, pipeline: Pipeline, profiles: Profiles) -> None:
+        self.source = spec.config.chat_templates[name]
+        self._name, self._spec, self._pipeline, self._profiles = name, spec, pipeline, profiles
+        self._boundaries: Memo[Boundaries] = Memo()
 
     @cached_property
-    def learner(self) -> Learner:
-        return Learner(self.source, self._spec.config.named_tokens)
+    def tokens(self) -> ModelTokens:
+        spec, vocabulary = self._spec, self._spec.vocabulary
+        return ModelTokens(
+            named=spec.template_tokens(),
+            added=frozenset(token.content for token in vocabulary.added.values()),
+            special=frozenset(vocabulary.special),
+            eos=frozenset(filter(None, map(vocabulary.token_of, spec.eos_ids))),
+            control=frozenset(spec.config.chat_control_tokens),
+        )
+
+    def learnt(self) -> Profile | str:
+        """Return the profile, or else why there is none. It is learnt when it is first needed."""
+        if self._name not in self._profiles:
+            try:
+                # In a fresh context, so that no call's budget can change what is learnt.
+                self._profiles[self._name] = Context().run(learn, self.source, self.tokens)
+            except UnsupportedError as error:
+                self._profiles[self._name] = str(error)
+        return self._profiles[self._name]
 
     @cached_property
-    def features(self) -> ChatFeatures:
-        with suppress(UnsupportedError):
-            return self.learner.features()
-        return _NOTHING
+    def profile(self) -> Profile:
+        if isinstance(learnt := self.learnt(), str):
+            raise UnsupportedError(learnt)
+        return learnt
 
     @cached_property
     def sanitizer(self) -> Sanitizer:
-        # Probes show the tokens that it puts together, and its source those that they miss.
-        written = "\n".join([*self.learner.written, literals(self.source).text])
-        return Sanitizer(self._spec.vocabulary, self._spec.model, written)
+        profile = self.profile
+        return Sanitizer(
+            self._spec, self._pipeline, profile.control_tokens, profile.assistant_tokens
+        )
+
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.profile.syntax, self.sanitizer, self._pipeline)
+
+    def boundaries(self, renderer: Renderer, conversation: Conversation) -> Boundaries:
+        """Return where turns open and close, under one call's keywords and system message."""
+        profile, first = self.profile, conversation.messages[0]
+        keywords = {k: v for k, v in renderer.keywords.items() if k in profile.syntax.names}
+        system = str(first.content) if profile.switches and first.role in SYSTEM_ROLES else ""
+        switches = [text for text in profile.switches if text in system]
+        if not (keywords or switches or conversation.tools):
+            return profile.boundaries
+        key = digest([keywords, switches, bool(conversation.tools)])
+        if boundaries := self._boundaries.get(key):
+            return boundaries
+        prober = Prober(
+            renderer,
+            tools=(probes.tool(),) if conversation.tools else (),
+            preamble=(Message("system", " ".join(switches)),) if switches else (),
+        )
+        learnt = learn_boundaries(
+            prober, profile.boundary_tokens, self.tokens.eos, profile.switches
+        )
+        return self._boundaries.put(key, learnt, _BOUNDARIES_BYTES)
 
     def warm(self) -> None:
-        """Learn and compile all that a chat will need."""
-        with suppress(UnsupportedError, OverBudget):
-            _ = self.features, self.sanitizer
-            variables = {"documents": None, "tools": None}
-            renderer = Renderer(self.source, self.learner.dialect, {}, variables)
-            with suppress(InputError), Budget(1000):
-                renderer.render([probes.asks()], traced=True)
-            compile_unmetered(self.source)
+        """Build all that a chat would otherwise build on first use."""
+        _ = self.planner
+        compile_all(self.source)
 
 
 class Templates:
-    def __init__(self, spec: Spec) -> None:
-        sources = spec.config.chat_templates
-        self._by_name = {name: Template(source, spec) for name, source in sources.items()}
+    def __init__(self, spec: Spec, pipeline: Pipeline, profiles: Profiles) -> None:
+        """`profiles` has those that are known already, and gains the others as they are learnt."""
+        names = spec.config.chat_templates
+        self.by_name = {name: Template(name, spec, pipeline, profiles) for name in names}
 
     def choose(self, name: object, *, has_tools: bool) -> Template:
-        if not self._by_name:
+        if not self.by_name:
             raise UnsupportedError(
                 "this tokenizer has no chat template; load it from a model folder or a Hub "
-                "repository that has one"
+                "repository that has one, or pass chat_template when you load it"
             )
         if name is None:
-            name = "tool_use" if has_tools and "tool_use" in self._by_name else "default"
-        if not isinstance(name, str) or name not in self._by_name:
+            name = "tool_use" if has_tools and "tool_use" in self.by_name else "default"
+        if not isinstance(name, str) or name not in self.by_name:
             raise InputError(
                 f"template_kwargs.{CHOICE} must be the name of one of this tokenizer's templates: "
-                + ", ".join(sorted(self._by_name))
+                + ", ".join(sorted(self.by_name))
             )
-        return self._by_name[name]
+        return self.by_name[name]
 
     def features(self) -> ChatFeatures:
-        """Of the templates that calls get when they name none."""
-        plain = self._by_name.get("default")
-        for_tools = self._by_name.get("tool_use", plain)
-        usual, with_tools = (each.features if each else _NOTHING for each in (plain, for_tools))
-        return ChatFeatures(with_tools.tools, with_tools.tool_calls, usual.system, usual.reasoning)
+        """Return those of the templates that calls get when they name none."""
 
-    def warm(self) -> None:
-        for template in self._by_name.values():
-            template.warm()
+        def of(template: Template | None) -> ChatFeatures:
+            learnt = template and template.learnt()
+            return learnt.features if isinstance(learnt, Profile) else ChatFeatures()
+
+        default = self.by_name.get("default")
+        usual, for_tools = of(default), of(self.by_name.get("tool_use", default))
+        return ChatFeatures(for_tools.tools, for_tools.tool_calls, usual.system, usual.reasoning)
+
+    def problems(self) -> list[str]:
+        """Return a sentence for each thing that will go wrong with one of the templates."""
+        problems = []
+        for name, template in self.by_name.items():
+            subject = "the chat template" if name == "default" else f"the chat template {name!r}"
+            learnt = template.learnt()
+            if isinstance(learnt, str):
+                problems.append(learnt if name == "default" else f"{learnt} (in {name!r})")
+            else:
+                problems += [f"{subject} {problem}" for problem in learnt.problems]
+        return problems

@@ -1,111 +1,131 @@
-"""What no dialect can foresee is tried on the template itself, one value at a time.
+"""Trying rare values on the template itself, since no dialect can foresee them.
 
-These change the messages that they are given.
+They are parts that are not plain text, content that is data, and arguments that are not an object.
+Each value is rendered in a small probe, and is kept, converted or refused by what comes out.
 """
 
 import json
 import re
 from typing import Any
 
-from tokenwire.engine._chat import probes
-from tokenwire.engine._chat.dialect import Slot, slot_of
-from tokenwire.engine._chat.messages import (
-    MEDIA,
-    TEXT_KEYS,
-    Arguments,
+from msgspec.structs import replace
+
+from tokenwire.engine._conversation.values import (
+    MEDIA_KINDS,
+    Content,
     Conversation,
+    Data,
     Message,
-    functions,
-    has_parts,
+    Part,
+    ToolCall,
 )
-from tokenwire.engine._chat.renderer import Renderer
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._template import probes
+from tokenwire.engine._template.dialect import Slot, slot_of
+from tokenwire.engine._template.probes import Prober
+from tokenwire.engine._template.renderer import Renderer
+from tokenwire.engine._template.spelling import spell_part
 
 _REPR = re.compile(r"(\[|': )'qz|\{'type': ")
-_SOME_TEXT = {"type": "text", "text": probes.TEXT}
+_SOME_TEXT = Part("text", probes.TEXT)
 
 
-def try_unusual_values(renderer: Renderer, conversation: Conversation) -> None:
-    for index in sorted(conversation.unusual):
-        message = conversation.messages[index]
-        if _mend_calls(renderer, message, dict):
-            conversation.emptied.add(index)
-        if not isinstance(content := message.get("content", ""), str):
-            slot = slot_of(message)
-            if has_parts(message):
-                path = f"messages[{index}].content"
-                content[:] = [
-                    _placed(renderer, slot, p, f"{path}[{n}]") for n, p in enumerate(content)
-                ]
-            elif not _takes_data(renderer, slot, content):
-                try:
-                    message["content"] = json.dumps(content, ensure_ascii=False)
-                except ValueError as error:
-                    raise InputError(f"messages[{index}].content: {error}") from None
+def settle_rare_values(renderer: Renderer, conversation: Conversation) -> Conversation:
+    """Return the conversation with each rare value in a form that the template takes."""
+    messages = conversation.messages
+    if not [
+        each
+        for each in messages
+        if (type(each.content) is not str or each.calls) and _is_rare(each)
+    ]:
+        return conversation
+    prober = _prober(renderer, conversation)
+    settled = (_settled(prober, each) if _is_rare(each) else each for each in messages)
+    return Conversation(tuple(settled), conversation.tools)
 
 
-def try_all_arguments(renderer: Renderer, conversation: Conversation) -> bool:
-    """After the template has raised. Returns whether any were at fault, and are now empty."""
-    before = _arguments_of(conversation)
-    for index, message in enumerate(conversation.messages):
-        if _mend_calls(renderer, message, ()):
-            conversation.emptied.add(index)
-    return any(old is not new for old, new in zip(before, _arguments_of(conversation), strict=True))
+def empty_bad_arguments(renderer: Renderer, conversation: Conversation) -> Conversation:
+    """Empty the arguments of each call on which the template raises, even if they are an object."""
+    prober = _prober(renderer, conversation)
+    messages = (
+        replace(each, calls=tuple(_with_usable_arguments(prober, call) for call in each.calls))
+        for each in conversation.messages
+    )
+    return Conversation(tuple(messages), conversation.tools)
 
 
-def _arguments_of(conversation: Conversation) -> list[Any]:
-    return [f.get("arguments") for message in conversation.messages for f in functions(message)]
+def _prober(renderer: Renderer, conversation: Conversation) -> Prober:
+    # The caller's tools could make each trial as expensive as the whole conversation.
+    return Prober(renderer, (probes.tool(),) if conversation.tools else ())
 
 
-def _mend_calls(renderer: Renderer, message: Message, trusted: type | tuple[()]) -> bool:
-    """Empty the arguments that raise or vanish. Returns whether that lost anything."""
-    lost = False
-    for function in functions(message):
-        value = function["arguments"].value if "arguments" in function else None
-        if isinstance(value, trusted):
-            continue
-        mended = function | {"arguments": Arguments({})}
-        as_given, as_empty = (_render_call(renderer, each) for each in (function, mended))
-        if as_empty and (not as_given or (value and as_given == as_empty)):
-            function |= mended
-            lost |= bool(value)
-    return lost
+def _is_rare(message: Message) -> bool:
+    content = message.content
+    if isinstance(content, tuple) and any(p.kind != "text" or p.text is None for p in content):
+        return True
+    return type(content) is Data or any(type(call.arguments) is not dict for call in message.calls)
 
 
-def _render_call(renderer: Renderer, function: dict[str, Any]) -> str:
-    calling = probes.says("assistant", "", tool_calls=[probes.call() | {"function": function}])
-    return _attempt(renderer, [probes.asks(), calling, probes.result()])
+def _settled(prober: Prober, message: Message) -> Message:
+    content, slot = message.content, slot_of(message)
+    if isinstance(content, tuple):
+        content = tuple(_placed(prober, slot, part) for part in content)
+    elif isinstance(content, Data) and not _takes_data(prober, slot, content):
+        try:
+            content = json.dumps(content.value, ensure_ascii=False)
+        except ValueError as error:
+            raise InputError(f"{message.path}.content: {error}") from None
+    calls = (
+        call if type(call.arguments) is dict else _with_usable_arguments(prober, call)
+        for call in message.calls
+    )
+    return replace(message, content=content, calls=tuple(calls))
 
 
-def _attempt(renderer: Renderer, probe: list[Message]) -> str:
-    # The caller's tools could make each trial as dear as the whole conversation.
-    tools = renderer.variables["tools"] and [probes.tool()]
-    return renderer.probing(tools=tools).attempt(probe)
+def _with_usable_arguments(prober: Prober, call: ToolCall) -> ToolCall:
+    """Return the call, with `{}` for its arguments if the template raises on them or drops them."""
 
+    def text(call: ToolCall) -> str:
+        form = "flat" if call.form == "flat" else "nested"
+        calling = probes.calls(replace(call, id=probes.CALL_ID, form=form))
+        return _text(prober, [probes.asks(), calling, probes.result()])
 
-def _placed(renderer: Renderer, slot: Slot, part: dict[str, Any], path: str) -> dict[str, Any]:
-    """The part, under a type that the template shows."""
-    kind = part["type"]
-    if kind == "text":
-        return part
-    without = _attempt(renderer, probes.around(slot, [_SOME_TEXT]))
-    for each in part, *([part | {"type": MEDIA[kind]}] if kind in MEDIA else []):
-        text = _attempt(renderer, probes.around(slot, [each, _SOME_TEXT]))
-        if probes.TEXT in text and text.split() != without.split() and repr(each) not in text:
-            return each
-    if kind in TEXT_KEYS and isinstance(part.get(TEXT_KEYS[kind]), str):
-        return {"type": "text", "text": part[TEXT_KEYS[kind]]}
-    raise InputError(
-        f"{path} is a part of type {kind[:100]!r}, which the chat template cannot place"
+    is_lost = call.lost_arguments or bool(call.arguments)
+    emptied = replace(call, arguments={}, arguments_text=None, lost_arguments=is_lost)
+    as_sent, as_empty = text(call), text(emptied)
+    return (
+        emptied if as_empty and (not as_sent or (call.arguments and as_sent == as_empty)) else call
     )
 
 
-def _takes_data(renderer: Renderer, slot: Slot, content: Any) -> bool:
+def _placed(prober: Prober, slot: Slot, part: Part) -> Part:
+    """Return the part, under a kind for which the template writes something."""
+    if part.kind == "text":
+        if part.text is None:
+            raise InputError(f"{part.path}.text must be a string")
+        return part
+    without = _in_slot(prober, slot, (_SOME_TEXT,))
+    for kind in dict.fromkeys([part.kind, MEDIA_KINDS.get(part.kind, part.kind)]):
+        renamed = replace(part, kind=kind)
+        text = _in_slot(prober, slot, (renamed, _SOME_TEXT))
+        # A template that prints a whole image part, in any notation, has no place for images.
+        is_printed = text.count("type") > without.count("type") if part.is_media else False
+        is_printed |= repr(spell_part(renamed)) in text
+        if probes.TEXT in text and text.split() != without.split() and not is_printed:
+            return renamed
+    if part.text is not None:
+        return Part("text", part.text, part.path)
+    raise InputError(
+        f"{part.path} is a part of type {part.kind[:100]!r}, which the chat template cannot place"
+    )
+
+
+def _takes_data(prober: Prober, slot: Slot, data: Data) -> bool:
     """Whether the template shows all of a number, an object or a list, and not as Python would."""
-    text = _attempt(renderer, probes.around(slot, content))
-    if not text or text == _attempt(renderer, probes.around(slot, "")):
+    text = _in_slot(prober, slot, data)
+    if not text or text == _in_slot(prober, slot, ""):
         return False
-    if not isinstance(content, dict | list):
+    if not isinstance(data.value, dict | list):
         return True
     markers = probes.Markers()
 
@@ -114,5 +134,15 @@ def _takes_data(renderer: Renderer, slot: Slot, content: Any) -> bool:
             return {key: item if key == "type" else marked(item) for key, item in value.items()}
         return list(map(marked, value)) if isinstance(value, list | tuple) else markers.new()
 
-    text = _attempt(renderer, probes.around(slot, marked(content)))
+    text = _in_slot(prober, slot, Data(marked(data.value)))
     return bool(text) and not markers.missing_from(text) and not _REPR.search(text)
+
+
+def _in_slot(prober: Prober, slot: Slot, content: Content) -> str:
+    return _text(prober, probes.around(slot, content))
+
+
+def _text(prober: Prober, probe: list[Message]) -> str:
+    text = prober.text(probe)
+    prober.prompts.clear()  # They hold the caller's values, which may be large.
+    return text

@@ -13,6 +13,11 @@ class PythonLoops:
         return array("i", [table[index] if 0 <= index < len(table) else 0 for index in indexes])
 
     @staticmethod
+    def select(flags: bytes, values: "array[int]") -> "array[int]":
+        """The values whose byte in `flags` is not 0, in order."""
+        return array("i", [value for value in values if 0 <= value < len(flags) and flags[value]])
+
+    @staticmethod
     def positions(text: str, utf16: bool) -> "array[int]":
         """Where each character starts, and where the last ends, in UTF-16 units or in bytes."""
         sizes = (1 + (char > "\uffff") if utf16 else len(char.encode()) for char in text)
@@ -41,10 +46,10 @@ class PythonLoops:
 
 
 if why_unavailable():
-    gather, positions = PythonLoops.gather, PythonLoops.positions
+    gather, select, positions = PythonLoops.gather, PythonLoops.select, PythonLoops.positions
     trim, decimals = PythonLoops.trim, PythonLoops.decimals
 else:
     from tokenwire.engine._native import kernel
 
-    gather, positions = kernel.gather, kernel.positions
+    gather, select, positions = kernel.gather, kernel.select, kernel.positions
     trim, decimals = kernel.trim, kernel.decimals

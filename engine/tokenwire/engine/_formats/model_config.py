@@ -140,6 +140,7 @@ class _Settings(msgspec.Struct):
     chat_template: str | list[_Template] | dict[str, str] | None = None
     model_max_length: float | None = None
     sanitize_control_tokens: bool | None = None
+    chat_control_tokens: tuple[str, ...] | None = None
     split_special_tokens: bool | None = None
     truncation_side: Direction | None = None
     padding_side: Direction | None = None
@@ -194,6 +195,7 @@ def read(files: Files) -> Folder:
         chat_templates=_templates(files, settings),
         eos_ids=tuple(dict.fromkeys(model.ids() + generation.ids())),
         sanitize_control_tokens=bool(settings.sanitize_control_tokens),
+        chat_control_tokens=settings.chat_control_tokens or (),
         max_length=int(length) if 1 <= length < _UNLIMITED else None,
     )
     everything = main.read(dict[str, Any])

@@ -58,6 +58,7 @@ def _settings(spec: Spec) -> dict[str, Any]:
         "additional_special_tokens": [text for text in unnamed if text in added],
         model_config.POSITIONS: spec.notes.max_positions,
         "model_max_length": config.max_length,
+        "chat_control_tokens": config.chat_control_tokens,
         "sanitize_control_tokens": config.sanitize_control_tokens,
         "split_special_tokens": spec.defaults.split_special_tokens,
         # The generic class would not know a side that the old class implied.
@@ -72,6 +73,8 @@ def _settings(spec: Spec) -> dict[str, Any]:
         "tokenizer_class": "PreTrainedTokenizerFast",
         # A reader adds a named token that it does not find, so only those that are left are named.
         **{role: text for role, text in named.items() if text in added},
+        # A template may print one that is null, but not one that is missing.
+        **{role: None for role, text in spec.template_tokens().items() if not text},
         **{key: value for key, value in optional.items() if value},
         "added_tokens_decoder": {id: asdict(token) for id, token in vocabulary.added.items()},
     }

@@ -8,7 +8,7 @@ from tokenwire.engine._replies.events import Arguments, CallStart, Event
 from tokenwire.engine._replies.format import Calls, Envelope, Object, Pairs, Quote
 from tokenwire.engine._replies.literals import BARE_KEY, Literals, escaped
 from tokenwire.engine._replies.phrases import CAPTURE, Choice, Phrase, choice
-from tokenwire.engine._replies.tools import Tools, typed
+from tokenwire.engine._replies.tools import ToolSchemas, typed
 
 _NAME = re.compile(r"""[^\s<>"'`=,|｜(){}\[\]]*""")
 _TAGGED_KEY = re.compile(r'[^\n<>"]*')
@@ -21,7 +21,7 @@ class Call:
     """Nothing is emitted until its name is known to be a tool's."""
 
     def __init__(
-        self, cursor: Cursor, calls: Calls, tools: Tools, emit: Callable[[Event], None]
+        self, cursor: Cursor, calls: Calls, tools: ToolSchemas, emit: Callable[[Event], None]
     ) -> None:
         self._cursor, self._calls, self._tools, self._emit = cursor, calls, tools, emit
         self.name: str | None = None

@@ -1,10 +1,9 @@
 """Learning a reply's format from samples of what the template writes."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from tokenwire.engine._chat.probes import NAME, REASONING, TEXT, VALUE
 from tokenwire.engine._replies import known
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart
 from tokenwire.engine._replies.format import Calls, Format, Reasoning
@@ -22,12 +21,57 @@ from tokenwire.engine._replies.phrases import (
     without_end,
 )
 from tokenwire.engine._replies.reader import Reader
-from tokenwire.engine._replies.samples import STRINGS, Samples, phrase, tool
-from tokenwire.engine._replies.tools import Tools
+from tokenwire.engine._replies.samples import STRINGS, TOOL, Samples, SampleTooLongError, phrase
+from tokenwire.engine._replies.tools import ToolSchemas
+from tokenwire.engine._template.probes import (
+    NAME,
+    QUESTION,
+    REASONING,
+    TEXT,
+    VALUE,
+    Prober,
+    asks,
+    says,
+)
+from tokenwire.engine._template.syntax import Syntax
+
+# Enough characters to hold any marker that opens reasoning.
+_LONGEST_ENDING = 256
 
 
-def learn(samples: Samples, source: str, tokens: frozenset[str]) -> Format:
-    """`tokens` are the vocabulary's added ones."""
+def learn_format(prober: Prober, added: frozenset[str], eos_tokens: Collection[str]) -> Format:
+    """Return how the template's model writes a reply. `added` has the model's added tokens."""
+    source = prober.renderer.source
+    try:
+        return known.completed(_format(Samples(prober, eos_tokens), source), source, added)
+    except SampleTooLongError:
+        return Format(reasoning=known.reasoning_in(source), has_unreadable_calls=True)
+
+
+def can_open_reasoning(prober: Prober, format: Format, syntax: Syntax) -> bool:
+    """Whether a generation prompt can end inside the reasoning, as one that ends in `<think>` does.
+
+    It may take a variable or a system message to turn reasoning on, so each is tried with every
+    value that the template tests for.
+    """
+    if not (reasoning := format.reasoning):
+        return False
+
+    def opens(prober: Prober, *system: str) -> bool:
+        text = prober.text([*(says("system", each) for each in system), asks()])
+        ending = phrase(text.rpartition(QUESTION)[2][-_LONGEST_ENDING:])
+        return without_end(ending, reasoning.start) != ending
+
+    names = [name for name in syntax.names if "think" in name or "reason" in name]
+    settings = (dict.fromkeys(names, value) for value in (True, *syntax.tested))
+    return (
+        opens(prober)
+        or any(opens(prober.with_keywords(**keywords)) for keywords in settings)
+        or any(opens(prober, text) for text in syntax.tested)
+    )
+
+
+def _format(samples: Samples, source: str) -> Format:
     calls = learn_calls(samples)
     plain = samples.reply(TEXT)
     opening = shared(phrase(samples.prompt()), _gap(plain, None, TEXT))
@@ -68,7 +112,7 @@ def learn(samples: Samples, source: str, tokens: frozenset[str]) -> Format:
     sample = samples.reply("", STRINGS)
     if not _reads_its_call(format, opening, sample, samples.eos_tokens):
         format = replace(format, calls=None, has_unreadable_calls=VALUE in sample)
-    return known.completed(format, source, tokens)
+    return format
 
 
 def _reasoning(samples: Samples, opening: Phrase) -> tuple[Reasoning | None, Phrase]:
@@ -106,7 +150,7 @@ def _reads_its_call(
     reply = sample[opened.end() if opened else 0 :]
     for token in eos_tokens:
         reply = reply.replace(token, "")
-    events = Reader(format, Tools([tool()])).close(reply)
+    events = Reader(format, ToolSchemas([TOOL])).close(reply)
     arguments = "".join(event.text for event in events if isinstance(event, Arguments))
     edges = [event[0] for event in events if isinstance(event, CallStart | CallEnd)]
     return edges == [NAME, True] and json.loads(arguments) == STRINGS

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tokenwire.engine._chat.probes import CALL_ID, KEY, NAME, VALUE
 from tokenwire.engine._replies.format import Calls, Envelope, Object, Pairs, Quote
 from tokenwire.engine._replies.phrases import (
     CAPTURE,
@@ -16,6 +15,7 @@ from tokenwire.engine._replies.phrases import (
     without_end,
 )
 from tokenwire.engine._replies.samples import OTHER_KEY, OTHER_VALUE, STRINGS, Samples, phrase
+from tokenwire.engine._template.probes import CALL_ID, KEY, NAME, VALUE
 
 _BODY = "qzbody"
 _MARKUP = "<&\n>"
@@ -37,9 +37,6 @@ class _Body(NamedTuple):
 
 def learn_calls(samples: Samples) -> Calls | None:
     """The one start has all that the sample has before the name, the turn's opening too."""
-    if NAME not in samples.reply("", STRINGS):
-        # Such a template writes only ids, and its model makes them of names.
-        samples.ids = (f"functions.{NAME}:0", f"functions.{NAME}:1")
     sample = samples.reply("", STRINGS, STRINGS)
     sample = sample if VALUE in sample else samples.reply("", STRINGS)
     numbered = _NUMBERED_NAME.search(sample)

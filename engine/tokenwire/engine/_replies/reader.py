@@ -11,14 +11,14 @@ from tokenwire.engine._replies.cursor import Cursor, Found, Malformed, Reading, 
 from tokenwire.engine._replies.events import CallEnd, Content, Event, Thought
 from tokenwire.engine._replies.format import Calls, Format, Pairs
 from tokenwire.engine._replies.phrases import TAG, Phrase, choice, from_last_tag, has_tag
-from tokenwire.engine._replies.tools import Tools
+from tokenwire.engine._replies.tools import ToolSchemas
 from tokenwire.engine._replies.trimming import Trimmer
 
 Section = type[Content | Thought]
 
 
 class Reader:
-    def __init__(self, format: Format, tools: Tools, *, keeps_invalid: bool = False) -> None:
+    def __init__(self, format: Format, tools: ToolSchemas, *, keeps_invalid: bool = False) -> None:
         """With `keeps_invalid`, the end of a call that is not valid has its text."""
         self._cursor, self._events = Cursor(), list[Event]()
         self._sections = _Sections(self._cursor, self._events, format, tools, keeps_invalid)
@@ -59,7 +59,12 @@ class Reader:
 
 class _Sections:
     def __init__(
-        self, cursor: Cursor, events: list[Event], format: Format, tools: Tools, keeps_invalid: bool
+        self,
+        cursor: Cursor,
+        events: list[Event],
+        format: Format,
+        tools: ToolSchemas,
+        keeps_invalid: bool,
     ) -> None:
         self._cursor, self._events, self._format = cursor, events, format
         self._tools, self._keeps_invalid = tools, keeps_invalid

@@ -18,7 +18,7 @@ from tokenwire.engine._replies.events import Content, Event, Thought
 from tokenwire.engine._replies.format import Format
 from tokenwire.engine._replies.prompts import PromptEnd
 from tokenwire.engine._replies.reader import Reader, Section
-from tokenwire.engine._replies.tools import Tools
+from tokenwire.engine._replies.tools import ToolSchemas
 from tokenwire.engine._replies.values import ChatDelta
 from tokenwire.engine._replies.watch import Watch
 
@@ -26,6 +26,8 @@ from tokenwire.engine._replies.watch import Watch
 _STREAM_BYTES, _ID_BYTES, _CHAR_BYTES = 6144, 256, 8
 _PRIMED_CHAR_BYTES = 48
 _new = object.__new__
+# As `prompt_ids`, this says that there is a prompt, which the stream will be given in slices.
+PROMPT_FOLLOWS: Iterable[int] = range(0)
 
 
 class Setup(NamedTuple):
@@ -63,7 +65,7 @@ class ChatStream(Place):
     )
 
     def __init__(
-        self, setup: Setup, tools: Tools, stops: StopRules, *, keeps_invalid: bool = False
+        self, setup: Setup, tools: ToolSchemas, stops: StopRules, *, keeps_invalid: bool = False
     ) -> None:
         self._setup, self._tools, self._stops = setup, tools, stops
         self._reader = Reader(setup.format, tools, keeps_invalid=keeps_invalid)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from tokenwire.engine._conversation.values import Tool
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._replies.literals import as_json, escaped
 
@@ -22,26 +23,23 @@ _KNOWN = frozenset(_TYPES.values())
 _COMBINERS = ("anyOf", "oneOf", "allOf")
 
 
-class Tools:
-    def __init__(self, tools: object) -> None:
-        if tools is not None and not isinstance(tools, list | tuple):
-            raise InputError(f"tools must be a list, not {type(tools).__name__}")
+class ToolSchemas:
+    """The tools that a reply may call, by name."""
+
+    def __init__(self, tools: Iterable[Tool]) -> None:
         # Schemas stay text until a call needs one, since objects take many times the memory.
         self._texts: dict[str, str] = {}
         self._types: dict[str, dict[str, frozenset[str]]] = {}
         # Roughly the bytes that it keeps.
         self.size = 0
-        for index, tool in enumerate(tools or ()):
-            if not isinstance(tool, Mapping):
-                raise InputError(f"tools[{index}] must be an object, not {type(tool).__name__}")
-            function = _field(tool, "function") or tool
-            if isinstance(name := _field(function, "name"), str):
+        for tool in tools:
+            if tool.name is not None:
                 try:
-                    text = json.dumps(_field(function, "parameters"), default=dict)
-                    self.size += _TOOL_BYTES + len(name.encode()) + len(text)
-                except (TypeError, ValueError, RecursionError) as error:
-                    raise InputError(f"tools[{index}] is not JSON: {error}") from None
-                self._texts[name] = text
+                    text = json.dumps(tool.parameters)
+                    self.size += _TOOL_BYTES + len(tool.name.encode()) + len(text)
+                except (ValueError, RecursionError) as error:
+                    raise InputError(f"{tool.path} is not JSON: {error}") from None
+                self._texts[tool.name] = text
 
     def __bool__(self) -> bool:
         return bool(self._texts)

@@ -21,10 +21,13 @@ class ModelConfig:
     eos_ids: tuple[int, ...] = ()
     max_length: int | None = None
     sanitize_control_tokens: bool = False
+    chat_control_tokens: tuple[str, ...] = ()
 
     def contents(self) -> list[bytes]:
         """For a fingerprint. An empty config adds nothing to one."""
-        return [] if self == ModelConfig() else [msgspec.json.encode(self, order="deterministic")]
+        content = msgspec.json.encode(self, order="deterministic")
+        # Callers pin fingerprints, so a setting that a model lacks must not change its own.
+        return [] if self == ModelConfig() else [content.replace(b',"chat_control_tokens":[]', b"")]
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Defaults:
 
 @dataclass(frozen=True)
 class ModelNotes:
-    """What else its files say. Nothing here changes an id or a text: it is only passed on."""
+    """What else its files say. Only a template's `bos_token` and `eos_token` depend on it."""
 
     # All of tokenizer_config.json.
     settings: dict[str, Any] = field(default_factory=dict)

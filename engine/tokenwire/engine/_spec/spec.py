@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import cached_property
+from tokenwire.engine._layout import Layout
 from tokenwire.engine._options import AddedToken, Direction, Padding, Truncation
 from tokenwire.engine._spec.config import Defaults, ModelConfig, ModelNotes
 from tokenwire.engine._spec.vocabulary import Vocabulary
@@ -95,6 +96,24 @@ class Spec:
         if role == "unk" and isinstance(self.model, Unigram) and self.model.unk_id is not None:
             return self.model._token_of(self.model.unk_id)
         return getattr(self.model, f"{role}_token", None) or None
+
+    def template_tokens(self) -> dict[str, str]:
+        """Return the tokens that a chat template gets as variables, such as `bos_token`.
+
+        Where the config is silent, its class names BOS and EOS, or else the post-processor does by
+        putting them around a text. A null in the config makes one empty.
+        """
+        layout = Layout.bare(1)
+        slots = (
+            self.post_processor._arrange(layout, True) if self.post_processor else layout
+        ).slots
+        implied = {}
+        for role, around in ("bos", slots[0].tokens[:1]), ("eos", slots[-1].tokens[-1:]):
+            if self.notes.settings.get(f"{role}_token", "") is None:
+                implied[f"{role}_token"] = ""
+            elif token := self.named_token(role) or "".join(around):
+                implied[f"{role}_token"] = token
+        return implied | self.config.named_tokens
 
     def named_id(self, role: str) -> int | None:
         return None if (token := self.named_token(role)) is None else self.vocabulary.id_of(token)

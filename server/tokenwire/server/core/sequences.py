@@ -13,7 +13,7 @@ from tokenwire.engine import (
     InputError,
     UnsupportedError,
 )
-from tokenwire.engine.unstable import complete_calls, prime, size_of
+from tokenwire.engine.unstable import PROMPT_FOLLOWS, complete_calls, prime, size_of
 from tokenwire.server.core.call import Call
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.json_fields import tools_field
@@ -215,7 +215,8 @@ def _stream(entry: Entry, config: SequenceConfig) -> Stream:
     }
     if config.tools_json is None:
         return entry.tokenizer.decode_stream(**options)
-    return entry.tokenizer.decode_chat_stream(tools=tools_field(config.tools_json), **options)
+    tools, prompt = tools_field(config.tools_json), PROMPT_FOLLOWS if config.prompt_ids else ()
+    return entry.tokenizer.decode_chat_stream(tools=tools, prompt_ids=prompt, **options)
 
 
 def _slice_size(stream: Stream) -> int:

@@ -21,6 +21,8 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 _ENCODINGS = pb.EncodeBatchResponse.ENCODINGS_FIELD_NUMBER
 _CHUNKS = pb.ChunkResponse.CHUNKS_FIELD_NUMBER
 _NUMBERS = {field.name: field.number for field in pb.Encoding.DESCRIPTOR.fields}
+_CHAT_JSON = {"tools_json": list | None, "history_json": list | None, "template_kwargs_json": dict}
+_NO_CHAT_OPTIONS = "tokenizer", "fingerprint", "messages_json", "continue_final_field"
 _TRUNCATED = pb.Encoding(truncated=True).SerializeToString()
 
 
@@ -92,22 +94,17 @@ def _write_nothing(_: None) -> bytes:
 
 
 def _read_chat(data: Bytes) -> Chat:
+    """Each field that is set becomes the option of that name, less any `_json` at its end."""
     request = parse(pb.EncodeChatRequest, data)
     messages = json_field("messages_json", request.messages_json, list)
-    keywords = request.template_kwargs_json or "{}"
-    options = {
-        "tools": tools_field(request.tools_json),
-        "template_kwargs": json_field("template_kwargs_json", keywords, dict),
-        "add_generation_prompt": optional(request, "add_generation_prompt"),
-        "continue_final_message": request.continue_final_field or request.continue_final_message,
-        "sanitize_control_tokens": request.sanitize_control_tokens,
-        "split_special_tokens": optional(request, "split_special_tokens"),
-        "strict": request.strict,
-        "max_tokens": optional(request, "max_tokens"),
-        "after_ids": request.after_ids[:],
-        "return_spans": request.return_spans,
-        "return_text": request.return_text,
-    }
+    options: dict[str, Any] = {"return_text": False}
+    for field, value in request.ListFields():
+        if kind := _CHAT_JSON.get(field.name):
+            options[field.name.removesuffix("_json")] = json_field(field.name, value, kind)
+        elif field.name not in _NO_CHAT_OPTIONS:
+            options[field.name] = value[:] if field.name == "after_ids" else value
+    if key := request.continue_final_field:
+        options["continue_final_message"] = key
     return Chat(messages, options)
 
 

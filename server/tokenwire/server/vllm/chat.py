@@ -5,16 +5,27 @@ The rules are those of vLLM's Python server. Like its Rust renderer, though, we 
 template would print them as a Python list.
 """
 
-import json
 from array import array
-from operator import attrgetter
+from collections.abc import Sequence
 from typing import Any
 
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import encode_verbatim, spend, template_source
+from tokenwire.engine.unstable import (
+    Data,
+    Message,
+    Part,
+    PathError,
+    Tool,
+    ToolCall,
+    encode_verbatim,
+    read_messages,
+    read_tools,
+    spend,
+    template_source,
+)
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.content import takes_parts
-from tokenwire.server.vllm.schema import Call, Chat, Message, Part, Tool
+from tokenwire.server.vllm.schema import Chat
 
 _Json = dict[str, Any]
 
@@ -30,9 +41,7 @@ _TEXT_KEYS = {
 _BILLING_LINE = "x-anthropic-billing-header"
 _UNSET = None, "auto"
 _MESSAGE_COST = 2.0
-# As vLLM reads arguments, so with NaN and Infinity.
-_parse_json = json.JSONDecoder().decode
-_role = attrgetter("role")
+_JSON_TYPES = {str: "string", bool: "boolean", dict: "object", list: "array"}
 
 
 def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
@@ -46,12 +55,15 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
     if continues and request.add_generation_prompt:
         raise refusal("continue_final_message", "and add_generation_prompt cannot both be true")
 
-    variables = _variables(request)
+    spend(len(request.messages) * _MESSAGE_COST)
+    try:
+        variables, sent = _variables(request), read_messages(request.messages)
+    except PathError as error:
+        raise refusal(error.path, error.problem) from None
     source = template_source(tokenizer, has_tools=variables["tools"] is not None)
     as_parts = takes_parts(source)
-    spend(len(request.messages) * _MESSAGE_COST)
-    messages = [_message(each, n, as_parts) for n, each in enumerate(request.messages)]
-    if "developer" in map(_role, request.messages) and not _names_developer(source):
+    messages = [_message(each, as_parts) for each in sent]
+    if "developer" in [each.role for each in sent] and not _names_developer(source):
         messages = _without_developer(messages)
     return encode_verbatim(
         tokenizer,
@@ -65,7 +77,7 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
 
 
 def _variables(request: Chat) -> _Json:
-    variables = {"tools": _tools(request.tools), "documents": None}
+    variables: _Json = {"tools": _tools(read_tools(request.tools)), "documents": None}
     if effort := request.reasoning_effort:
         variables["enable_thinking"] = effort != "none"
     if keywords := request.chat_template_kwargs:
@@ -79,58 +91,86 @@ def _given(**values: Any) -> _Json:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _tools(tools: list[Tool] | None) -> Any:
-    """Templates print them, so the order of the keys is part of the prompt."""
-    return [*map(_tool, tools)] if tools else None
+def _typed(holder: _Json, key: str, kind: type, path: str) -> Any:
+    """Return the value under a key, or None if it is missing. vLLM refuses one of another type."""
+    if (value := holder.get(key)) is not None and type(value) is not kind:
+        raise refusal(f"{path}.{key}", f"must be of type {_JSON_TYPES[kind]}")
+    return value
+
+
+def _tools(tools: Sequence[Tool]) -> list[_Json] | None:
+    """Templates print tools, so the order of the keys is part of the prompt."""
+    return [*map(_tool, tools)] or None
 
 
 def _tool(tool: Tool) -> _Json:
-    given = tool.function
+    whole, path = tool.definition, f"{tool.path}.function"
+    given = whole.get("function")
+    is_function = whole.get("type", "function") == "function" and not tool.is_custom
+    if not is_function or type(given) is not dict or tool.name is None:
+        raise refusal(tool.path, "must be a function with a name")
     function = {
-        "name": given.name,
-        "description": given.description,
-        "parameters": given.parameters,
+        "name": tool.name,
+        "description": _typed(given, "description", str, path),
+        "parameters": _typed(given, "parameters", dict, path),
     }
-    if given.strict is given.defer_loading is tool.defer_loading is None:
+    if "strict" not in given and "defer_loading" not in given and "defer_loading" not in whole:
         return {"type": "function", "function": function}
-    deferred = tool.defer_loading if given.defer_loading is None else given.defer_loading
-    flags = _given(strict=given.strict, defer_loading=deferred)
-    whole = {"type": "function", "function": function | flags}
-    return whole | _given(defer_loading=tool.defer_loading)
+    outer = _typed(whole, "defer_loading", bool, tool.path)
+    inner = _typed(given, "defer_loading", bool, path)
+    function |= _given(
+        strict=_typed(given, "strict", bool, path), defer_loading=outer if inner is None else inner
+    )
+    return {"type": "function", "function": function} | _given(defer_loading=outer)
 
 
-def _message(given: Message, index: int, as_parts: bool) -> _Json:
-    role = given.role
+def _message(given: Message, as_parts: bool) -> _Json:
+    role, unknown = given.role, given.extras.unknown
     content: object = given.content
     if as_parts and role != "tool":
-        content = [{"type": "text", "text": text} for text in _texts(given, index)]
+        content = [{"type": "text", "text": text} for text in _texts(given)]
     elif not content or type(content) is not str or role == "system":
-        texts = _texts(given, index)
+        texts = _texts(given)
         content = "\n".join(texts if as_parts else filter(None, texts))
     message: _Json = {"role": role, "content": content}
+    if unknown:  # The parser leaves these there only if they are not strings.
+        _typed(unknown, "name", str, given.path)
+        _typed(unknown, "tool_call_id", str, given.path)
     if role == "assistant":
-        if given.tool_calls:
-            message["tool_calls"] = [*map(_call, given.tool_calls)]
-        reasoning = given.reasoning_content if given.reasoning is None else given.reasoning
-        if reasoning is not None:
+        if calls := [_call(call) for call in given.calls if call.form != "legacy"]:
+            message["tool_calls"] = calls
+        if given.reasoning is not None and (reasoning := _reasoning(given)) is not None:
             message["reasoning"] = message["reasoning_content"] = reasoning
-    elif role == "tool" and given.tool_call_id is not None:
-        message["tool_call_id"] = given.tool_call_id
+    elif role == "tool" and given.call_id is not None:
+        message["tool_call_id"] = given.call_id
     if given.name is not None:
         message["name"] = given.name
     if role == "developer":
-        message["tools"] = _tools(given.tools)
+        message["tools"] = _tools(read_tools(_typed(unknown, "tools", list, given.path)))
     return message
 
 
-def _texts(message: Message, index: int) -> list[str]:
-    content = message.content
-    if not content and message.refusal and message.role == "assistant":
-        content = message.refusal
-    if isinstance(content, str):
-        texts = [content]
-    else:
-        texts = [_text(part, index, n) for n, part in enumerate(content or ())]
+def _reasoning(message: Message) -> str | None:
+    """vLLM prefers the key `reasoning`, and does not know the key `thinking`."""
+    if {"reasoning", "reasoning_content"}.isdisjoint(message.extras.keys):
+        return None
+    reasoning: str | None = message.extras.unknown.get("reasoning", message.reasoning)
+    return reasoning
+
+
+def _texts(message: Message) -> list[str]:
+    path = f"{message.path}.content"
+    match message.content:
+        case None:
+            texts = []
+        case str(text):
+            texts = [text]
+        case Data(list(items)):  # vLLM also takes a string for a part, and a part with no type.
+            texts = [_text(item, f"{path}[{n}]") for n, item in enumerate(items)]
+        case Data():
+            raise refusal(path, "must be a string or a list of parts")
+        case parts:
+            texts = [_text(part, part.path) for part in parts]
     if message.role != "system":
         return texts
     kept = (
@@ -140,34 +180,31 @@ def _texts(message: Message, index: int) -> list[str]:
     return [text for text in kept if text is not None]
 
 
-def _text(part: Part | str, index: int, n: int) -> str:
-    if isinstance(part, str):
-        return part
-    key = _TEXT_KEYS.get(part.type)
-    text: str | None = key and getattr(part, key)
-    if text is None:
-        only = (
-            "but only text is rendered: the ids of images and audio depend on the model's processor"
-        )
-        problem = f"has no {key}" if key else f"is of type {part.type[:100]!r}, {only}"
-        raise refusal(f"messages[{index}].content[{n}]", problem)
-    return text
+def _text(part: object, path: str) -> str:
+    match part:
+        case str(text) | Part(text=str(text)):
+            return text
+        case Part():
+            kind, fields = part.kind, part.extras.unknown
+        case dict():
+            kind, fields = str(part.get("type", "text")), part
+        case _:
+            raise refusal(path, "must be a string or an object")
+    if (key := _TEXT_KEYS.get(kind)) is None:
+        only = "only text is rendered: the ids of images and audio depend on the model's processor"
+        raise refusal(path, f"is of type {kind[:100]!r}, but {only}")
+    if not isinstance(value := fields.get(key), str):
+        raise refusal(path, f"has no {key}")
+    return value
 
 
-def _call(call: Call) -> _Json:
-    arguments = call.function.arguments
-    if isinstance(arguments, str):
-        try:
-            arguments = _parse_json(arguments)
-        except (ValueError, RecursionError):
-            arguments = None
-    function = {
-        "name": call.function.name,
-        "arguments": arguments if type(arguments) is dict else {},
-    }
-    if call.id is None:
-        return {"type": "function", "function": function}
-    return {"id": call.id, "type": "function", "function": function}
+def _call(call: ToolCall) -> _Json:
+    if call.form == "flat" or call.is_custom or "type" in call.extras.unknown:
+        raise refusal(call.path, "must be of type function, and have a function")
+    _typed(call.extras.unknown, "id", str, call.path)
+    arguments = call.arguments if type(call.arguments) is dict else {}
+    whole = {"type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return whole if call.id is None else {"id": call.id} | whole
 
 
 def _names_developer(source: str) -> bool:

@@ -15,53 +15,9 @@ class Named(Struct, kw_only=True):
     model: str | None = None
 
 
-class Part(Struct):
-    type: str = "text"
-    text: str | None = None
-    refusal: str | None = None
-    thinking: str | None = None
-
-
-class CalledFunction(Struct):
-    name: str
-    arguments: Any = None
-
-
-class Call(Struct):
-    function: CalledFunction
-    id: str | None = None
-    type: Literal["function"] = "function"
-
-
-class Function(Struct):
-    name: str
-    description: str | None = None
-    parameters: dict[str, Any] | None = None
-    strict: bool | None = None
-    defer_loading: bool | None = None
-
-
-class Tool(Struct):
-    function: Function
-    type: Literal["function"] = "function"
-    defer_loading: bool | None = None
-
-
-class Message(Struct):
-    role: str
-    content: str | list[Part | str] | None = None
-    name: str | None = None
-    refusal: str | None = None
-    reasoning: str | None = None
-    reasoning_content: str | None = None
-    tool_calls: list[Call] | None = None
-    tool_call_id: str | None = None
-    tools: list[Tool] | None = None
-
-
 class Chat(Named, kw_only=True):
-    messages: list[Message] | None = None
-    tools: list[Tool] | None = None
+    messages: list[dict[str, Any]] | None = None
+    tools: list[dict[str, Any]] | None = None
     documents: list[dict[str, Any]] | None = None
     add_generation_prompt: bool | None = None
     continue_final_message: bool = False

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jinja2 import nodes
 
-from tokenwire.engine._chat.jinja.loops import is_variable_of_loop
+from tokenwire.engine._template.jinja.loops import is_variable_of_loop
 
 
 def is_number(node: nodes.Node) -> bool:

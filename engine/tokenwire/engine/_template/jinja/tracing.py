@@ -14,8 +14,8 @@ from jinja2.runtime import Context
 from jinja2.utils import Namespace
 from markupsafe import Markup
 
-from tokenwire.engine._chat.jinja.sandbox import Sandbox, bounded, is_lazy
-from tokenwire.engine._chat.jinja.shadows import (
+from tokenwire.engine._template.jinja.sandbox import Sandbox, bounded, is_lazy
+from tokenwire.engine._template.jinja.shadows import (
     OTHER,
     PLAIN_STRINGS,
     Traced,

@@ -22,8 +22,8 @@ from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._chat.jinja.kinds import Provenance, is_number
-from tokenwire.engine._chat.jinja.sandbox import COPY_COST, Sandbox, is_lazy
+from tokenwire.engine._template.jinja.kinds import Provenance, is_number
+from tokenwire.engine._template.jinja.sandbox import COPY_COST, Sandbox, is_lazy
 
 _NODE_COST, _LOOKUP_COST = 0.025, 1.0
 _WORK_COST = 0.01  # for each character

@@ -20,8 +20,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._chat.jinja import loops
-from tokenwire.engine._chat.jinja.compiler import Compiler, Generation
+from tokenwire.engine._template.jinja import loops
+from tokenwire.engine._template.jinja.compiler import Compiler, Generation
 
 MAX_CHARACTERS = 2**26
 COPY_COST = 0.002  # for each character

@@ -92,6 +92,14 @@ def shadow_of(text: str) -> str:
     return text._shadow if isinstance(text, Traced) else text
 
 
+def join(separator: str, texts: list[str]) -> str:
+    """Join texts as `str.join` does, and their shadows if any has one."""
+    text = separator.join(texts)
+    if not any(isinstance(each, Traced) for each in texts):
+        return text
+    return with_shadow(text, separator.join(map(shadow_of, texts)))
+
+
 class _Whole(Traced):
     """All of it is under one mark."""
 

@@ -10,11 +10,11 @@ from jinja2 import Template, TemplateError, TemplateSyntaxError, nodes
 from jinja2.runtime import Context
 
 from tokenwire.engine._budget import is_budgeted
-from tokenwire.engine._chat.jinja.metered import Metered
-from tokenwire.engine._chat.jinja.sandbox import Sandbox, bounded
-from tokenwire.engine._chat.jinja.tracing import GENERATION_END, GENERATION_START, Tracing
 from tokenwire.engine._errors import InputError, UnsupportedError
 from tokenwire.engine._forking import IMPORTING
+from tokenwire.engine._template.jinja.metered import Metered
+from tokenwire.engine._template.jinja.sandbox import Sandbox, bounded
+from tokenwire.engine._template.jinja.tracing import GENERATION_END, GENERATION_START, Tracing
 
 _MAX_MESSAGE = 1000
 
@@ -29,13 +29,8 @@ class Rendering(NamedTuple):
     generated: tuple[tuple[int, int], ...] = ()
 
 
-class Literals(NamedTuple):
-    text: str
-    has_generation_tags: bool
-
-
 def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> Rendering:
-    """Variables are only ever data. Under a budget, the template pays from it."""
+    """Run a template on JSON values. Under a budget, the template pays from that for its work."""
     kinds: tuple[Callable[[], Sandbox], ...]
     kinds = (Metered, _MeteredTracing) if is_budgeted() else (Sandbox, Tracing)
     template = _compiled(kinds[traced], source)
@@ -52,9 +47,9 @@ def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> R
         raise InputError(message[:_MAX_MESSAGE]) from None
 
 
-def compile_unmetered(source: str) -> None:
-    """Without running it, since nothing would bound that."""
-    for kind in Sandbox, Tracing:
+def compile_all(source: str) -> None:
+    """Compile the template for every sandbox, so that no later call has to."""
+    for kind in Sandbox, Tracing, Metered, _MeteredTracing:
         _compile(kind, source)
 
 
@@ -62,15 +57,6 @@ def syntax_tree(source: str) -> nodes.Template:
     _compiled(Sandbox, source)
     with IMPORTING:
         return Sandbox().parse(source)
-
-
-@lru_cache(maxsize=64)
-def literals(source: str) -> Literals:
-    """The text that a template spells out."""
-    tree = syntax_tree(source)
-    strings = [node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str)]
-    strings += [node.data for node in tree.find_all(nodes.TemplateData)]
-    return Literals("\n".join(strings), tree.find(nodes.EnvironmentAttribute) is not None)
 
 
 def _compiled(kind: Callable[[], Sandbox], source: str) -> Template:
@@ -82,7 +68,7 @@ def _compiled(kind: Callable[[], Sandbox], source: str) -> Template:
 
 @lru_cache(maxsize=256)
 def _compile(kind: Callable[[], Sandbox], source: str) -> Template | str:
-    """The template, or what is wrong with it. That too is worth remembering."""
+    """Return the template, or else what is wrong with it, so that the cache keeps that too."""
     if not source.strip():
         return "is empty"
     sandbox = kind()
@@ -96,7 +82,7 @@ def _compile(kind: Callable[[], Sandbox], source: str) -> Template | str:
 
 
 def _generated(pieces: list[str]) -> tuple[tuple[int, int], ...]:
-    """Those that touch are one, and empty ones are none."""
+    """Return where the generation blocks are. Blocks that touch count as one."""
     blocks: list[tuple[int, int]] = []
     start = 0
     for piece, at in zip(pieces, accumulate(map(len, pieces)), strict=True):

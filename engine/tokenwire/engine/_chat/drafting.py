@@ -1,0 +1,153 @@
+"""Rendering and encoding one conversation, under one call's options."""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from tokenwire.engine._budget import spend
+from tokenwire.engine._chat import trials
+from tokenwire.engine._chat.planning import Plan
+from tokenwire.engine._chat.spans import Span, find_spans
+from tokenwire.engine._chat.templates import Template
+from tokenwire.engine._conversation.values import Conversation, Message
+from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._pipeline.general import Pipeline, Plain
+from tokenwire.engine._template.jinja.running import Rendering
+from tokenwire.engine._template.renderer import Renderer
+from tokenwire.engine._template.seams import SAMPLED
+from tokenwire.engine._template.spelling import spell_messages
+
+
+class Draft(NamedTuple):
+    """A conversation, rendered and encoded."""
+
+    # With its rare values settled, but not yet rearranged.
+    conversation: Conversation
+    plan: Plan
+    rendering: Rendering
+    # Where `text` starts in the rendering. It is 0, except with `after_ids`.
+    start: int
+    text: str
+    # The spans of `text` in which control tokens are only text.
+    plain: Plain
+    ids: "array[int]"
+
+
+class Drafter(NamedTuple):
+    template: Template
+    renderer: Renderer
+    pipeline: Pipeline
+    sanitizes: bool
+    # Whether to sanitize only the special tokens, which is what `split_special_tokens` asks for.
+    only_special: bool
+    traces: bool
+
+    def draft(self, conversation: Conversation, first: int = 0) -> Draft:
+        """Adapt, render and encode a conversation.
+
+        With `after_ids`, `first` is the position of the first new message, and the prompt starts at
+        the word SAMPLED in the message before it.
+        """
+        conversation = trials.settle_rare_values(self.renderer, conversation)
+        try:
+            return self._draft(conversation, first)
+        except InputError as error:
+            self._name_a_faulty_message(conversation, error)
+            mended = trials.empty_bad_arguments(self.renderer, conversation)
+            if mended == conversation:
+                raise
+        return self._draft(mended, first)
+
+    def spans(self, draft: Draft, cut: int, end: int) -> dict[str, Span]:
+        """Return the range of ids for each path that is shown after character `cut` of the text.
+
+        `end` is the index that the end of the draft's ids has in the whole prompt.
+        """
+        messages, rendering = draft.plan.apply(draft.conversation).messages, draft.rendering
+        turns = self.template.boundaries(self.renderer, draft.conversation).turns
+        is_tagged = self.template.profile.syntax.has_generation_tags
+        found = find_spans(
+            rendering.text, messages, turns, rendering.generated if is_tagged else None
+        )
+        tokens = self.pipeline.tokens(draft.text, draft.plain)
+        shift, spans = end - len(tokens.ids), {}
+        # A message that was split has several spans, and keeps the first.
+        for message, (left, right) in reversed([*zip(messages, found, strict=True)]):
+            left, right = left - draft.start, right - draft.start
+            if left < right and right > cut:
+                first, last = bisect_right(tokens.ends, left), bisect_left(tokens.starts, right)
+                spans[message.path] = first + shift, last + shift
+        return spans
+
+    def _draft(self, conversation: Conversation, first: int) -> Draft:
+        renderer, sanitizer = self.renderer, self.template.sanitizer
+        plan = self.template.planner.plan(renderer, conversation, first)
+        arranged = plan.apply(conversation)
+        looks_forged = self.sanitizes and (
+            plan.control_ids is None or sanitizer.is_spelt_in(conversation, renderer.keywords)
+        )
+        rendering = renderer.render(arranged, traced=self.traces or looks_forged)
+        start = _start_of_sampled(rendering.text) if first else 0
+        text = str.__str__(rendering.text)[start:]
+        spend(len(text) * self.pipeline.character_cost)
+        if not looks_forged:
+            ids = self.pipeline.ids(text)
+            if not self.sanitizes or sanitizer.controls(ids) == plan.control_ids:
+                return Draft(conversation, plan, rendering, start, text, (), ids)
+            if not self.traces:
+                rendering = renderer.render(arranged, traced=True)
+        traced = rendering.text[start:] if start else rendering.text
+        ids, plain = sanitizer.encode(traced, only_special=self.only_special)
+        return Draft(conversation, plan, rendering, start, str.__str__(traced), plain, ids)
+
+    def _name_a_faulty_message(self, conversation: Conversation, error: InputError) -> None:
+        """Raise a better error than `error`, if one of the messages explains it."""
+        messages = conversation.messages
+        for message, spelt in zip(
+            messages, spell_messages(messages, self.renderer.dialect), strict=True
+        ):
+            for key, value in spelt.items():
+                if _has_surrogate([key, value]):
+                    raise InputError(f"{key_path(message, key)} has a lone surrogate") from None
+        for message in messages:
+            if message.is_blank and message.content is None:
+                raise InputError(f"{message.path}.content is missing, and so {error}") from None
+        calls = [call for message in messages for call in message.calls if call.path]
+        if calls and not self.template.profile.features.tool_calls:
+            remedy = f"it has no place for a call such as {calls[0].path}, so use one that has"
+            raise InputError(f"{error}; {remedy}") from None
+
+
+def key_path(message: Message, key: str) -> str:
+    """Return the path of one of a message's keys, such as `messages[2].content`."""
+    # Any other key is the caller's own text, and quotes keep that out of logs.
+    return f"{message.path}.{key}" if key in _USUAL_KEYS else f"{message.path}[{key[:100]!a}]"
+
+
+_USUAL_KEYS = frozenset({
+    "content", "function_call", "invalid_tool_calls", "name", "output", "reasoning", "refusal",
+    "reasoning_content", "role", "text", "thinking", "tool_call_id", "tool_calls", "value",
+})  # fmt: skip
+
+
+def _has_surrogate(value: Sequence[object]) -> bool:
+    try:
+        msgspec.json.encode(value)
+    except UnicodeError:
+        return True
+    except (ValueError, RecursionError):
+        pass
+    return False
+
+
+def _start_of_sampled(text: str) -> int:
+    start = text.find(SAMPLED)
+    if start < 0 or text.find(SAMPLED, start + 1) >= 0:
+        raise UnsupportedError(
+            "after_ids cannot be used: the chat template drops or repeats the turn that the new "
+            "messages answer; send the whole conversation"
+        )
+    return start

@@ -1,0 +1,32 @@
+"""A cache of bounded size, for what is worked out from callers' input."""
+
+import hashlib
+import marshal
+from typing import Any, Generic, TypeVar
+
+_T = TypeVar("_T")
+_MOST_BYTES = 2**23
+_ENTRY_BYTES = 512
+
+
+class Memo(Generic[_T]):
+    """Values by the digest of some JSON. When it is full it forgets everything."""
+
+    def __init__(self) -> None:
+        self._values: dict[bytes, _T] = {}
+        self._size = 0
+        self.get = self._values.get
+
+    def put(self, key: bytes, value: _T, size: int) -> _T:
+        """Keep a value that takes about `size` bytes, and return it."""
+        self._size += size + _ENTRY_BYTES
+        if self._size > _MOST_BYTES:
+            self._values.clear()
+            self._size = size
+        self._values[key] = value
+        return value
+
+
+def digest(value: Any) -> bytes:
+    # Version 2 writes equal values alike, whichever objects they share.
+    return hashlib.blake2b(marshal.dumps(value, 2), digest_size=16).digest()

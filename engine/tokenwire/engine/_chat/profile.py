@@ -1,0 +1,181 @@
+"""All that is known about one chat template, and the one function that learns it.
+
+A profile depends only on the template's source and the model's tokens. It is plain data, so a
+server can learn it in a process that can be killed, and hand it to its workers.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jinja2 import Undefined
+
+from tokenwire.engine._chat.values import ChatFeatures
+from tokenwire.engine._pipeline.finder import Texts
+from tokenwire.engine._replies.format import Format
+from tokenwire.engine._replies.learning import can_open_reasoning, learn_format
+from tokenwire.engine._template import probes
+from tokenwire.engine._template.dialect import Dialect, Slot
+from tokenwire.engine._template.learning import learn_dialect
+from tokenwire.engine._template.probes import Prober, around, asks, calls, result, says
+from tokenwire.engine._template.renderer import Renderer
+from tokenwire.engine._template.seams import NEXT_SLOTS, Seam, learn_seam, learn_switches
+from tokenwire.engine._template.syntax import Syntax, read_syntax
+from tokenwire.engine._template.turns import Turns, gap_after, learn_turns, tokens_in
+
+_NEEDED_TOKENS = "bos_token", "eos_token"
+
+
+class ModelTokens(NamedTuple):
+    """What a profile needs to know about the model."""
+
+    # The template's variables, such as `bos_token`.
+    named: Mapping[str, str]
+    added: frozenset[str]
+    special: frozenset[str]
+    eos: frozenset[str]
+    # The config's `chat_control_tokens`.
+    control: frozenset[str]
+
+
+class Boundaries(NamedTuple):
+    """Where turns open and close. A caller's `template_kwargs` can change that."""
+
+    turns: Turns
+    seams: Mapping[Slot, Seam]
+
+
+@dataclass(frozen=True)
+class Profile:
+    syntax: Syntax
+    dialect: Dialect
+    features: ChatFeatures
+    boundaries: Boundaries
+    # The texts by which an earlier message changes later turns, such as "/no_think".
+    switches: tuple[str, ...]
+    # The tokens that no caller may write,
+    control_tokens: frozenset[str]
+    # and those that only an assistant's message may hold, such as `<think>`.
+    assistant_tokens: frozenset[str]
+    # The added tokens that may open or close a turn.
+    boundary_tokens: frozenset[str]
+    reply_format: Format
+    prompt_can_open_reasoning: bool
+    # Those of `bos_token` and `eos_token` that the template prints, and no file names.
+    unnamed_tokens: tuple[str, ...]
+    # Whether any probe had a prompt. If none did, the other fields say nothing about the template.
+    renders_probes: bool
+
+    @property
+    def problems(self) -> list[str]:
+        """What will go wrong with this template, for its operator to read."""
+        problems = [unnamed_token_problem(name) for name in self.unnamed_tokens]
+        if not self.renders_probes:
+            problems.append("raises on the simplest conversations, so nothing is adapted to it")
+        elif self.reply_format.has_unreadable_calls:
+            problems.append("writes tool calls in a form that cannot be read")
+        return problems
+
+
+def unnamed_token_problem(name: str) -> str:
+    return (
+        f"prints {name}, which none of the model's files names; "
+        f"set {name} in tokenizer_config.json, to null if there is none"
+    )
+
+
+def learn(source: str, tokens: ModelTokens) -> Profile:
+    """Learn a template's profile. Raises UnsupportedError if it is not valid Jinja.
+
+    This runs the template some hundreds of times, and puts no limit on how long that takes.
+    """
+    syntax, printed = read_syntax(source), set[str]()
+    unnamed = {name: _Unnamed(name, printed) for name in _NEEDED_TOKENS}
+    prober = learn_dialect(Prober(Renderer(source, Dialect(), unnamed | dict(tokens.named))))
+    format = learn_format(prober, tokens.added, tokens.eos)
+    switches = learn_switches(prober, syntax.tested)
+
+    # Some vocabularies add runs of white space, which templates write as anyone does.
+    added = frozenset(token for token in tokens.added if token.strip())
+    reply_text = format.reply_text()
+    boundary = frozenset(t for t in added if t in tokens.special or t not in reply_text)
+    boundaries = learn_boundaries(prober, boundary, tokens.eos, switches)
+    of_turns = _turn_tokens(prober, boundaries.turns, Texts(boundary))
+    control = frozenset(t for t in tokens.special if t.strip()) | of_turns | added & tokens.control
+    features = _features(prober)
+    # Probes show the tokens that the template puts together, and its source those that they miss.
+    written = "\n".join([*prober.prompts, syntax.literal_text])
+    return Profile(
+        syntax=syntax,
+        dialect=prober.renderer.dialect,
+        features=features,
+        boundaries=boundaries,
+        switches=switches,
+        control_tokens=control,
+        assistant_tokens=frozenset(token for token in added - control if token in written),
+        boundary_tokens=boundary,
+        reply_format=format,
+        prompt_can_open_reasoning=can_open_reasoning(prober, format, syntax),
+        unnamed_tokens=tuple(sorted(printed)),
+        renders_probes=any(prober.prompts),
+    )
+
+
+def learn_boundaries(
+    prober: Prober, tokens: Iterable[str], eos_tokens: frozenset[str], switches: tuple[str, ...]
+) -> Boundaries:
+    turns = learn_turns(prober, Texts(tokens), eos_tokens)
+    return Boundaries(turns, {s: learn_seam(prober, s, switches) for s in NEXT_SLOTS})
+
+
+def _turn_tokens(prober: Prober, turns: Turns, added: Texts) -> frozenset[str]:
+    """Return the added tokens that open or close a turn, in any role."""
+    chat = [says("system", probes.MORE_TEXT), *around("assistant", probes.TEXT)]
+    gaps = [gap_after(prober, chat, 0), *(gap_after(prober, chat[1:], n) for n in range(3))]
+    found = {*tokens_in("\n".join(gaps), added), *turns.end_tokens}
+    # The text before a system message may be long. Only its first token opens the turn.
+    found.update([*tokens_in(prober.text(chat).partition(probes.MORE_TEXT)[0], added)][:1])
+    # A result's turn is from its first token to its last. Any between them only wrap the result.
+    tool_round = around("tool", probes.RESULT)
+    before = gap_after(prober, tool_round, 1)
+    closed = turns.closing(before, turns.final_tails["calling"]).end
+    found.update([*tokens_in(before[closed:], added)][:1])
+    found.update([*tokens_in(gap_after(prober, tool_round, 2, generates=False), added)][-1:])
+    return frozenset(found)
+
+
+def _features(prober: Prober) -> ChatFeatures:
+    prober = prober.with_tool()
+    thinking = prober.with_keywords(**probes.THINKING)
+    answer = says("assistant", probes.TEXT, reasoning=probes.REASONING)
+    reasoned = thinking.text([asks(), answer], generates=False)
+    reasoned += thinking.text([asks(), calls(content=None, reasoning=probes.REASONING), result()])
+    return ChatFeatures(
+        tools=probes.NAME in prober.text([asks()]).lower(),
+        tool_calls=probes.VALUE in prober.text(around("calling", None)).lower(),
+        system=probes.TEXT in prober.text(around("system", probes.TEXT)).lower(),
+        reasoning=probes.REASONING in reasoned.lower(),
+    )
+
+
+class _Unnamed(Undefined):
+    """Stands for a token that no file names. It is empty, and notes when it is printed.
+
+    A template that first asks whether the token is defined never prints it, and has no problem.
+    """
+
+    __slots__ = ("_printed",)
+
+    def __init__(self, name: str, printed: set[str]) -> None:
+        super().__init__(name=name)
+        self._printed = printed
+
+    def __str__(self) -> str:
+        self._printed.add(str(self._undefined_name))
+        return ""
+
+    def __add__(self, other: str) -> str:  # type: ignore[override]
+        str(self)
+        return other
+
+    __radd__ = __add__  # type: ignore[assignment]

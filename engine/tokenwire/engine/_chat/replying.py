@@ -1,0 +1,74 @@
+"""Starting to read a reply, in the format that its template's profile has."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from tokenwire.engine._chat.templates import Template, Templates
+from tokenwire.engine._conversation.openai import read_tools
+from tokenwire.engine._decoding.detokenizer import Detokenizer
+from tokenwire.engine._decoding.ids import id_list
+from tokenwire.engine._decoding.stops import StopRules
+from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, ChatStream, Setup
+from tokenwire.engine._replies.tools import ToolSchemas
+from tokenwire.engine._spec.spec import Spec
+
+
+class Replier:
+    """Makes all of one tokenizer's chat streams."""
+
+    def __init__(self, spec: Spec, templates: Templates, detokenizer: Detokenizer) -> None:
+        self._spec, self._templates, self._detokenizer = spec, templates, detokenizer
+        self._setups: dict[tuple[Template, bool], Setup] = {}
+
+    def message(
+        self, ids: Iterable[int], prompt_ids: Iterable[int], tools: object
+    ) -> dict[str, Any]:
+        stream = self.stream(tools, prompt_ids, StopRules(), keeps_invalid=True)
+        return stream._message(id_list(ids, "ids"))
+
+    def stream(
+        self,
+        given_tools: object,
+        prompt_ids: Iterable[int],
+        stops: StopRules,
+        *,
+        skip_special_tokens: bool = True,
+        keeps_invalid: bool = False,
+    ) -> ChatStream:
+        tools = read_tools(given_tools)
+        template = self._templates.choose(None, has_tools=bool(tools))
+        profile, schemas = template.profile, ToolSchemas(tools)
+        if schemas and (profile.reply_format.has_unreadable_calls or not profile.renders_probes):
+            raise UnsupportedError(
+                "this tokenizer's chat template writes tool calls in a form that cannot be read;"
+                " decode the reply without tools, or as plain text"
+            )
+        prompt = id_list(prompt_ids, "prompt_ids")
+        if profile.prompt_can_open_reasoning and not prompt and prompt_ids is not PROMPT_FOLLOWS:
+            raise InputError(
+                "prompt_ids is needed: this model's prompt can open its reasoning, and without the "
+                "prompt that reasoning would be read as content"
+            )
+        setup = self.setup(template, skips=bool(skip_special_tokens))
+        stream = ChatStream(setup, schemas, stops, keeps_invalid=keeps_invalid)
+        if prompt:
+            deque(stream._prime([prompt]), maxlen=0)
+        return stream
+
+    def setup(self, template: Template, *, skips: bool) -> Setup:
+        """Return what all replies to one template share, with special tokens skipped or not."""
+        if (template, skips) not in self._setups:
+            profile, vocabulary = template.profile, self._spec.vocabulary
+            markers = profile.reply_format.reply_text()
+            special = (id for token, id in vocabulary.special.items() if token not in markers)
+            self._setups[template, skips] = Setup(
+                self._detokenizer.table(),
+                profile.reply_format,
+                frozenset(filter(vocabulary.token_of, self._spec.eos_ids)),
+                frozenset(special if skips else ()),
+                profile.dialect.short_ids,
+                object(),
+            )
+        return self._setups[template, skips]

@@ -1,0 +1,281 @@
+"""A conversation's skeleton: the same conversation with a marker word in place of each text.
+
+    user: "ok"                       user: "qz2zq"
+    assistant: calls f(city="Oslo")  assistant: calls qz0zq(qz3zq="qz1zq")
+
+Searching the real prompt cannot tell what was left out, since "ok" may be in it anyway and JSON is
+there but escaped. In the skeleton's prompt, each missing marker is exactly one lost text. And since
+no caller wrote any of it, its control tokens are exactly the template's own.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tokenwire.engine._chat.memo import digest
+from tokenwire.engine._conversation.values import (
+    NO_EXTRAS,
+    Content,
+    Conversation,
+    Data,
+    Extras,
+    Json,
+    Message,
+    Part,
+    Tool,
+    ToolCall,
+)
+from tokenwire.engine._forking import cached_property
+from tokenwire.engine._template import probes
+from tokenwire.engine._template.marking import PART_KINDS, ROLES
+from tokenwire.engine._template.seams import SAMPLED
+
+# Other APIs put a message's text under these keys.
+_TEXT_KEYS = ("text", "value", "output")
+# These only say what a message is, so nothing is lost without them.
+_LABEL_KEYS = ("id", "type", "status", "call_id", "name", "tool_call_id")
+
+
+class Severity(IntEnum):
+    # Only `strict=True` makes it an error.
+    MINOR = 0
+    # Only `strict=False` lets it pass.
+    MAJOR = 1
+    # It is always an error: the message has no text but under a key that nobody reads.
+    MISPLACED = 2
+
+
+class Omission(NamedTuple):
+    """Something that a prompt lacks. `key` is empty if that is the whole message."""
+
+    position: int
+    key: str
+    severity: Severity = Severity.MINOR
+
+
+class Words(NamedTuple):
+    """The caller's keys and values that may stay in a skeleton, because a template goes by them."""
+
+    kept: frozenset[str]
+    # Those of them from which the template could not put a control token together.
+    harmless: frozenset[str]
+
+
+class Skeleton:
+    def __init__(
+        self, conversation: Conversation, keywords: Json, words: Words, first: int
+    ) -> None:
+        """Only the messages from position `first` on can have omissions."""
+        self._real, self._keywords, self._words, self._first = conversation, keywords, words, first
+        self._markers = probes.Markers()
+        # For each marker that stands for a text, what is lost if it is missing.
+        self._claims: dict[int, Omission] = {}
+        # For each call, its omission, the marker of its name and those of its arguments.
+        self._calls: list[tuple[Omission, int, range]] = []
+        self._tool_markers: dict[int, int] = {}
+        self._ids: dict[str, str] = {}
+        # The caller's values that stay as they are.
+        self._kept: list[Any] = [[*keywords.values()]]
+        # Most messages are a role and a text. Those wait until the skeleton has to be rendered.
+        self._messages: list[str | Message] = [
+            message.role if _is_only_text(message) else self._message(message, position)
+            for position, message in enumerate(conversation.messages)
+        ]
+
+    def shape(self, *options: Any) -> bytes:
+        """Return a digest of all that the skeleton depends on, and of the options."""
+        tools = [tool.definition for tool in self._real.tools]
+        messages = msgspec.to_builtins(self._messages)
+        return digest([messages, tools, self._keywords, self._first, options])
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        messages = [
+            self._message(self._real.messages[position], position) if type(each) is str else each
+            for position, each in enumerate(self._messages)
+        ]
+        tools = [self._tool(tool, index) for index, tool in enumerate(self._real.tools)]
+        return Conversation(tuple(messages), tuple(tools))  # type: ignore[arg-type]
+
+    @property
+    def has_callers_text(self) -> bool:
+        """Whether the conversation keeps any text that could become part of a control token."""
+        return not self._words.harmless.issuperset(_strings(self._kept))
+
+    def omissions(self, prompt: str) -> tuple[list[Omission], list[int]]:
+        """Return what the skeleton's prompt lacks of the messages, and which named tools."""
+        missing = self._markers.missing_from(prompt)
+        lost = {self._claims[n] for n in missing & self._claims.keys()}
+        for omission, name, arguments in self._calls:
+            if name in missing or (arguments and missing.issuperset(arguments)):
+                lost.add(omission)
+        shown = {claim.position for n, claim in self._claims.items() if n not in missing}
+        worst: dict[tuple[int, str], Severity] = defaultdict(lambda: Severity.MINOR)
+        for position, key, severity in lost:
+            if position not in shown and not self._real.messages[position].is_blank:
+                key, severity = "", Severity.MAJOR
+            if position >= self._first:
+                worst[position, key] = max(worst[position, key], severity)
+        tools = [index for index, n in self._tool_markers.items() if n in missing]
+        return sorted(Omission(*place, severity) for place, severity in worst.items()), tools
+
+    def first_text(self, prompt: str) -> int:
+        """Return where the prompt first has a text of a message from `first` on, or its length."""
+        for number, start in probes.Markers.find_all(prompt):
+            if number in self._claims and self._claims[number].position >= self._first:
+                return start
+        return len(prompt)
+
+    def _message(self, message: Message, position: int) -> Message:
+        if message.role not in ROLES:
+            self._kept.append(message.role)
+        reasoning = message.reasoning
+        if _has_text(reasoning):
+            # Templates drop the reasoning of earlier turns by design.
+            is_old = position < self._last_user
+            reasoning = probes.REASONING if is_old else self._claim(position, "reasoning_content")
+        return Message(
+            message.role,
+            self._content(message.content, position),
+            "",
+            self._unknown_keys(message, position) if message.extras.unknown else message.extras,
+            reasoning,
+            tuple([self._call(call, position) for call in message.calls]),
+            tuple(
+                [self._text(each, position, "invalid_tool_calls") for each in message.invalid_calls]
+            ),
+            self._id(message.call_id),
+            message.name and probes.MORE_TEXT,
+        )
+
+    @cached_property
+    def _last_user(self) -> int:
+        return max((n for n, m in enumerate(self._real.messages) if m.role == "user"), default=-1)
+
+    def _content(self, content: Content, position: int) -> Content:
+        match content:
+            case str():
+                return self._text(content, position, "content")
+            case Data(value):
+                return Data(self._blank(value, Omission(position, "content")))
+            case tuple():
+                return tuple([self._part(part, position) for part in content])
+        return None
+
+    def _part(self, part: Part, position: int) -> Part:
+        if part.kind not in PART_KINDS:
+            self._kept.append(part.kind)
+        text = part.text and self._text(part.text, position, "content")
+        return Part(part.kind, text, "", self._extras(part.extras))
+
+    def _call(self, call: ToolCall, position: int) -> ToolCall:
+        key = "function_call" if call.form == "legacy" else "tool_calls"
+        name, first = self._claim(position, key), self._markers.count
+        arguments = self._blank(call.arguments, Omission(position, key))
+        lost = Omission(position, key, Severity.MAJOR)
+        self._calls.append((lost, first - 1, range(first, self._markers.count)))
+        return ToolCall(
+            name,
+            arguments,
+            self._id(call.id),
+            call.arguments_text and "",
+            form=call.form,
+            extras=self._extras(call.extras),
+            function_extras=self._extras(call.function_extras),
+        )
+
+    def _unknown_keys(self, message: Message, position: int) -> Extras:
+        unknown = {}
+        for key, value in message.extras.unknown.items():
+            is_misplaced = message.is_blank and (message.content is None or key in _TEXT_KEYS)
+            severity = Severity.MISPLACED if is_misplaced else Severity.MINOR
+            claim = None if key in _LABEL_KEYS else Omission(position, key, severity)
+            unknown[key] = self._blank(value, claim, keeps=not (is_misplaced or key in _TEXT_KEYS))
+        self._kept += unknown
+        return Extras(message.extras.keys, unknown)
+
+    def _extras(self, extras: Extras) -> Extras:
+        if not extras.unknown:
+            return extras
+        self._kept += extras.unknown
+        return Extras(extras.keys, {k: self._blank(v, None) for k, v in extras.unknown.items()})
+
+    def _tool(self, tool: Tool, index: int) -> Tool:
+        # Equal strings get equal markers, so that `required` still names the properties.
+        markers: dict[str, str] = defaultdict(self._markers.new)
+
+        def blank(value: Any) -> Any:
+            if type(value) is str:
+                return value if self._keeps(value) else markers[value]
+            if type(value) is dict:
+                return {blank(key): blank(item) for key, item in value.items()}
+            return [*map(blank, value)] if isinstance(value, list | tuple) else value
+
+        definition = blank(tool.definition)
+        if tool.name is not None:
+            function = definition.get("function")
+            self._tool_markers[index] = self._markers.count
+            (function if type(function) is dict else definition)["name"] = self._markers.new()
+        return Tool(tool.name, None, definition)
+
+    def _blank(self, value: Any, claim: Omission | None, *, keeps: bool = True) -> Any:
+        """Return a JSON value of the same structure, with markers for its keys and strings."""
+        if type(value) is str:
+            if not _has_text(value) or (keeps and self._keeps(value)):
+                return value
+            if claim:
+                self._claims[self._markers.count] = claim
+            return self._markers.new()
+        if type(value) is dict:
+            return {
+                self._blank(key, None): self._blank(item, claim, keeps=keeps)
+                for key, item in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [self._blank(item, claim, keeps=keeps) for item in value]
+        return value and type(value)(1)
+
+    def _keeps(self, word: str) -> bool:
+        if word in self._words.kept:
+            self._kept.append(word)
+            return True
+        return word in ("", SAMPLED, probes.KEY)  # The last two are those of a stand-in.
+
+    def _text(self, text: str, position: int, key: str) -> str:
+        return self._claim(position, key) if _has_text(text) and text != SAMPLED else text
+
+    def _claim(self, position: int, key: str) -> str:
+        self._claims[self._markers.count] = Omission(position, key)
+        return self._markers.new()
+
+    def _id(self, id: str | None) -> str | None:
+        """Ids differ in each conversation, and only which of them are equal can matter."""
+        return id and self._ids.setdefault(id, f"qz{len(self._ids):07}")
+
+
+def _is_only_text(message: Message) -> bool:
+    return (
+        message.extras is NO_EXTRAS
+        and message.reasoning is message.call_id is message.name is None
+        and not (message.calls or message.invalid_calls)
+        and type(text := message.content) is str
+        and not (text in ("", SAMPLED) or text.isspace())
+    )
+
+
+def _has_text(value: object) -> bool:
+    return type(value) is str and bool(value) and not value.isspace()
+
+
+def _strings(value: Any) -> Iterator[str]:
+    waiting = [value]
+    for each in waiting:
+        if type(each) is str:
+            yield each
+        elif isinstance(each, dict):
+            waiting += [*each, *each.values()]
+        elif isinstance(each, list | tuple):
+            waiting += each

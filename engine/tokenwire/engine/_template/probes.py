@@ -1,0 +1,118 @@
+"""Probes: small conversations of marker words, whose prompts show what a template does.
+
+If `[asks(), says("assistant", TEXT)]` gives `<|user|>qzquestion<|bot|>qztext<|end|>`, then the
+template shows an assistant's text, opens that turn with `<|bot|>` and closes it with `<|end|>`.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from tokenwire.engine._conversation.values import Content, Conversation, Message, Tool, ToolCall
+from tokenwire.engine._errors import InputError
+from tokenwire.engine._template.dialect import Slot
+from tokenwire.engine._template.renderer import Renderer
+
+# They are in lower case and have no digits, so that no filter or format takes them for anything.
+NAME, VALUE, RESULT = "qzname", "qzvalue", "qzresult"
+REASONING, TEXT, MORE_TEXT = "qzreasoning", "qztext", "qzmore"
+QUESTION, FOLLOW_UP, KEY, DESCRIPTION = "qzquestion", "qzfollowup", "qzkey", "qzdescription"
+# The strictest templates want ids of nine letters.
+CALL_ID, OTHER_CALL_ID = "qzcallone", "qzcalltwo"
+# The variables by which most templates turn reasoning on.
+THINKING = {"thinking": True, "enable_thinking": True}
+_NUMBERED = re.compile(r"qz([0-9]{1,9})zq")
+
+
+@dataclass(frozen=True)
+class Prober:
+    """Renders probes. Everything that is learnt about a template is learnt through one."""
+
+    renderer: Renderer
+    tools: tuple[Tool, ...] = ()
+    # Messages that come before each probe.
+    preamble: tuple[Message, ...] = ()
+    # Every prompt so far, shared with the probers that were made from this one.
+    prompts: set[str] = field(default_factory=set)
+
+    def text(
+        self, messages: Sequence[Message], *, generates: bool = True, traced: bool = False
+    ) -> str:
+        """Return a probe's prompt, or an empty string if the template raises."""
+        renderer = replace(self.renderer, add_generation_prompt=generates, continued=None)
+        with suppress(InputError):
+            probe = Conversation((*self.preamble, *messages), self.tools)
+            text = renderer.render(probe, traced=traced).text
+            self.prompts.add(str.__str__(text))
+            return text
+        return ""
+
+    def with_keywords(self, **keywords: Any) -> Self:
+        keywords = self.renderer.keywords | keywords
+        return replace(self, renderer=replace(self.renderer, keywords=keywords))
+
+    def with_tool(self, given: Tool | None = None) -> Self:
+        return replace(self, tools=(given or tool(),))
+
+
+class Markers:
+    """Makes any number of marker words: `qz0zq`, `qz1zq` and so on."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def new(self) -> str:
+        self.count += 1
+        return f"qz{self.count - 1}zq"
+
+    @staticmethod
+    def find_all(text: str) -> Iterator[tuple[int, int]]:
+        """Yield the number and the start of each marker in the text."""
+        return ((int(found[1]), found.start()) for found in _NUMBERED.finditer(text))
+
+    def missing_from(self, text: str) -> set[int]:
+        """Return the numbers of those that are not in the text."""
+        return set(range(self.count)) - set(map(int, _NUMBERED.findall(text.lower())))
+
+
+def says(role: str, content: Content, **more: Any) -> Message:
+    return Message(role, content, **more)
+
+
+def asks(text: str = QUESTION) -> Message:
+    return Message("user", text)
+
+
+def tool(*keys: str) -> Tool:
+    properties = {key: {"type": "string", "description": "a key"} for key in (KEY, *keys)}
+    parameters = {"type": "object", "properties": properties, "required": [KEY]}
+    function = {"name": NAME, "description": DESCRIPTION, "parameters": parameters}
+    return Tool(NAME, parameters, {"type": "function", "function": function})
+
+
+def call(id: str = CALL_ID, value: str = VALUE, name: str = NAME) -> ToolCall:
+    return ToolCall(name, {KEY: value}, id)
+
+
+def calls(*some: ToolCall, content: Content = "", reasoning: str | None = None) -> Message:
+    return Message("assistant", content, reasoning=reasoning, calls=some or (call(),))
+
+
+def result(content: Content = RESULT, id: str = CALL_ID, name: str | None = NAME) -> Message:
+    return Message("tool", content, call_id=id, name=name)
+
+
+def around(slot: Slot, content: Content) -> list[Message]:
+    """Return the shortest conversation in which a message in that slot has that content."""
+    match slot:
+        case "system" | "developer":
+            return [says(slot, content), asks()]
+        case "user":
+            return [says(slot, content)]
+        case "assistant":
+            return [asks(), says(slot, content), asks(FOLLOW_UP)]
+        case "calling":
+            return [asks(), calls(content=content), result()]
+    return [asks(), calls(), result(content)]

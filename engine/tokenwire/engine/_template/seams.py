@@ -1,0 +1,100 @@
+"""How a template goes on from an assistant's turn to the next message, for `after_ids`.
+
+A probe's assistant says only the word SAMPLED, which stands for what the model generated:
+
+    <|im_start|>assistant\\nSAMPLED<|im_end|>\\n<|im_start|>user\\nqzfollowup<|im_end|>...
+
+The probe is then rendered again with a system message, and with more turns before it. If the text
+after the word changes, then that text cannot be written without knowing the past.
+"""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from tokenwire.engine._conversation.values import Message
+from tokenwire.engine._template import probes
+from tokenwire.engine._template.dialect import Slot
+from tokenwire.engine._template.probes import Prober, asks, call, calls, result, says
+
+# A prompt is cut at this word, so a caller must not be able to guess it. No result holds it.
+SAMPLED = "qz" + secrets.token_hex(6).translate(str.maketrans("0123456789", "ghijklmnop"))
+NEXT_SLOTS: tuple[Slot, ...] = "user", "system", "developer", "tool"
+
+
+class Seam(NamedTuple):
+    """What joins a sampled turn to a next message in one slot."""
+
+    # What follows the word SAMPLED if that turn is the last.
+    final_tail: str = ""
+    # Why the template cannot go on from sampled ids at all, if it cannot.
+    obstacle: str | None = None
+    # What the next turn depends on: what earlier messages say, or only how many there are.
+    depends_on: Literal["messages", "count"] | None = None
+    # Whether the sampled turn is rendered with calls. Some templates show only their results.
+    has_calls: bool = False
+    # Whether the template writes a call's name again, above its result.
+    repeats_names: bool = False
+    takes_several_calls: bool = True
+
+
+def learn_seam(prober: Prober, slot: Slot, switches: Sequence[str]) -> Seam:
+    """`switches` are the texts by which an earlier message changes later turns."""
+    new = result(probes.FOLLOW_UP) if slot == "tool" else says(slot, probes.FOLLOW_UP)
+    calling = calls(call(value=SAMPLED))
+    has_calls = slot == "tool" and SAMPLED in prober.text([asks(), calling, new])
+    sampled = calling if has_calls else says("assistant", SAMPLED)
+    earlier, found, rest = prober.text([asks(), sampled, new]).partition(SAMPLED)
+    if not found:
+        return Seam(obstacle="does not show the turn that they answer")
+    if probes.FOLLOW_UP in earlier:
+        return Seam(obstacle="writes new messages before earlier ones")
+    if SAMPLED in rest or probes.QUESTION in rest:
+        return Seam(obstacle="writes earlier messages again after new ones")
+
+    def changes(*past: Message) -> bool:
+        return _rest(prober, [*past, sampled, new]) not in ("", rest)
+
+    seam = Seam(prober.text([asks(), sampled], generates=False).partition(SAMPLED)[2])
+    rounds = [calls(), result()] if has_calls else []
+    if switches or changes(says("system", probes.MORE_TEXT), asks()):
+        seam = seam._replace(depends_on="messages")
+    elif changes(asks(), *rounds, says("assistant", probes.MORE_TEXT), asks()):
+        seam = seam._replace(depends_on="count")
+    if not has_calls:
+        return seam
+    both = calls(call(probes.OTHER_CALL_ID), call(value=SAMPLED))
+    after_both = _rest(prober, [asks(), both, result(id=probes.OTHER_CALL_ID), new])
+    return seam._replace(
+        has_calls=True,
+        repeats_names=rest.count(probes.NAME) > seam.final_tail.count(probes.NAME),
+        takes_several_calls=probes.RESULT in after_both and probes.FOLLOW_UP in after_both,
+    )
+
+
+def learn_switches(prober: Prober, tested: Sequence[str]) -> tuple[str, ...]:
+    """Return those of the texts that change later turns when an earlier message has one.
+
+    SmolLM3 stops reasoning in every turn if its system message has `/no_think`. Such a switch may
+    agree with the template's default, so each text is tried with reasoning on and off.
+    """
+    has_system = bool(prober.text(probes.around("system", probes.TEXT)))
+
+    def rest(prober: Prober, text: str) -> str:
+        preamble = (says("system", text),) if has_system else ()
+        probe = [asks(text), says("assistant", SAMPLED), asks(probes.FOLLOW_UP)]
+        return _rest(replace(prober, preamble=preamble), probe)
+
+    switches: dict[str, None] = {}
+    for is_on in True, False:
+        each = prober.with_keywords(**dict.fromkeys(probes.THINKING, is_on))
+        usual = rest(each, probes.TEXT)
+        for text in tested:
+            if rest(each, text) not in ("", usual, usual.replace(probes.TEXT, text)):
+                switches[text] = None
+    return tuple(switches)
+
+
+def _rest(prober: Prober, probe: Sequence[Message]) -> str:
+    return prober.text(probe).partition(SAMPLED)[2]

@@ -1,0 +1,204 @@
+"""Writing a typed conversation as the JSON values that one template takes.
+
+For a template that takes only strings and ids of nine characters:
+
+    Message("tool", (Part("text", "21 °C"),), call_id="call_abc123")
+    becomes {"role": "tool", "content": "21 °C", "tool_call_id": "9c1e0f3ab"}
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import Any
+
+from msgspec.structs import replace
+
+from tokenwire.engine._conversation.values import (
+    NO_EXTRAS,
+    TEXT_KEYS,
+    Content,
+    Data,
+    Json,
+    Message,
+    Part,
+    Tool,
+    ToolCall,
+)
+from tokenwire.engine._template.dialect import (
+    SLOTS,
+    TOOL_DEFAULTS,
+    Dialect,
+    OwnIds,
+    Sent,
+    Slot,
+    slot_of,
+)
+
+_SHORT_ID = 9
+
+
+def spell_messages(messages: Sequence[Message], dialect: Dialect) -> list[Json]:
+    """Return one fresh object for each message."""
+    speller = _Speller(dialect)
+    return [speller.message(message, index) for index, message in enumerate(messages)]
+
+
+def spell_tools(tools: Sequence[Tool], dialect: Dialect) -> list[Json]:
+    def completed(definition: Json) -> Json:
+        if not (dialect.tool_keys and isinstance(function := definition.get("function"), dict)):
+            return definition
+        missing = {
+            key: TOOL_DEFAULTS[key] for key in dialect.tool_keys if function.get(key) is None
+        }
+        return definition | {"function": function | missing}
+
+    return [completed(tool.definition) for tool in tools]
+
+
+def join_parts(message: Json, dialect: Dialect) -> Json:
+    """Make one string of a message's text parts, if the template would print or lose them."""
+    if type(parts := message["content"]) is not list:
+        return message
+    slot = "calling" if "tool_calls" in message else SLOTS.get(message["role"], "user")
+    if dialect.content.get((slot, "part" if len(parts) == 1 else "parts")) != "string":
+        return message
+    return message | {"content": "\n".join(part["text"] for part in parts)}
+
+
+def spell_part(part: Part) -> Json:
+    text = {} if part.text is None else {TEXT_KEYS[part.kind]: part.text}
+    return part.extras.fill({"type": part.kind} | text)
+
+
+class _Speller:
+    """Spells one conversation's messages in order, so that a result can refer to its call."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        # By the caller's id: the name of the latest such call, and the id that we gave it.
+        self._calls: dict[str, tuple[str, str]] = {}
+        self._numbers = count(dialect.own_ids.first_number if dialect.own_ids else 0)
+
+    def message(self, message: Message, index: int) -> Json:
+        dialect, content = self._dialect, message.content
+        if message.role == "developer":
+            message = replace(message, role=dialect.developer[index > 0])
+        spelt: Json = {"role": message.role}
+        if message.invalid_calls:
+            content = _with_text(content, "\n\n".join(message.invalid_calls))
+        if message.calls and message.reasoning and dialect.reasoning_replaces_text:
+            content = ""
+        if type(content) is str and content and dialect.takes_strings:
+            spelt["content"] = content
+        else:
+            spelt |= self._content(content, slot_of(message), "content" in message.extras.keys)
+        if message.reasoning is not None:
+            spelt["reasoning_content"] = spelt["thinking"] = message.reasoning
+            if dialect.reasoning_alias or "reasoning" in message.extras.keys:
+                spelt["reasoning"] = message.reasoning
+        if message.calls:
+            spelt |= self._all_calls(message)
+        if message.call_id is not None:
+            name, id = self._calls.get(message.call_id) or (None, self._short(message.call_id))
+            spelt["tool_call_id"] = id
+            if name and dialect.needs_result_name:
+                spelt["name"] = name
+        if message.name is not None:
+            spelt["name"] = message.name
+        return spelt if message.extras is NO_EXTRAS else message.extras.fill(spelt)
+
+    def _content(self, content: Content, slot: Slot, has_key: bool) -> Json:
+        """Return an object with the content, or an empty one if the key is to be left out."""
+        sent: Sent
+        value: Any
+        if isinstance(content, Data):
+            return {"content": content.value}
+        if isinstance(content, tuple):
+            value = [*map(spell_part, content)]
+            if any(part.kind != "text" for part in content):
+                return {"content": value}
+            text = "\n".join(part.text or "" for part in content)
+            sent = "part" if len(content) == 1 else "parts"
+        elif content is None and has_key and slot in self._dialect.null_slots:
+            return {"content": None}
+        else:
+            value, text = content, content or ""
+            sent = "absent" if content is None else "string" if content else "empty"
+
+        form = self._dialect.content.get((slot, sent))
+        if form == "string" and not text:
+            form = self._dialect.content.get((slot, "empty"), form)
+        match form:
+            case "string":
+                return {"content": text}
+            case "part":
+                return {"content": [{"type": "text", "text": text}]}
+            case "null":
+                return {"content": None}
+        return {} if form == "absent" or value is None else {"content": value}
+
+    def _all_calls(self, message: Message) -> Json:
+        own = self._dialect.own_ids
+        if own and own.restarts and not message.joins_previous:
+            self._numbers = count(own.first_number)
+        spelt: Json = {}
+        for call in message.calls:
+            if call.form == "legacy":
+                spelt["function_call"] = self._function(call)
+            else:
+                spelt.setdefault("tool_calls", []).append(self._call(call))
+        return spelt
+
+    def _call(self, call: ToolCall) -> Json:
+        own, id = self._dialect.own_ids, call.id
+        if own:
+            id = _own_id(call, own, self._numbers)
+        elif id is not None:
+            id = self._short(id)
+        if id is not None and call.id is not None:
+            self._calls[call.id] = call.name, id
+        spelt: Json = {} if id is None else {"id": id}
+        if self._dialect.needs_call_type or call.extras is NO_EXTRAS or "type" in call.extras.keys:
+            spelt["type"] = "function"
+        function = self._function(call)
+        return call.extras.fill(
+            spelt | (function if call.form == "flat" else {"function": function})
+        )
+
+    def _function(self, call: ToolCall) -> Json:
+        # The dialect was learnt on nested calls, so any other keeps the form that it came in.
+        is_nested = call.form == "nested"
+        as_text = self._dialect.arguments_as_text if is_nested else call.arguments_text is not None
+        spelt: Json = {"name": call.name}
+        if call.arguments is not None or "arguments" in call.function_extras.keys:
+            spelt["arguments"] = _as_text(call) if as_text else call.arguments
+        return call.function_extras.fill(spelt)
+
+    def _short(self, id: str) -> str:
+        """Return the id, or the first nine characters of its hash where only nine will do."""
+        if not self._dialect.short_ids or len(id) == _SHORT_ID:
+            return id
+        return hashlib.sha256(id.encode(errors="replace")).hexdigest()[:_SHORT_ID]
+
+
+def _as_text(call: ToolCall) -> str:
+    return call.arguments_text or json.dumps(call.arguments, ensure_ascii=False)
+
+
+def _own_id(call: ToolCall, own: OwnIds, numbers: Iterable[int]) -> str:
+    stem, number = own.prefix + call.name + own.separator, next(iter(numbers))
+    is_models = (
+        call.id and call.id.startswith(stem) and re.fullmatch("[0-9]+", call.id[len(stem) :])
+    )
+    return call.id if call.id and is_models and not own.is_written else f"{stem}{number}"
+
+
+def _with_text(content: Content, text: str) -> Content:
+    match content:
+        case tuple():
+            return (*content, Part("text", text))
+        case Data(value):
+            content = json.dumps(value, ensure_ascii=False)
+    return f"{content}\n\n{text}" if content else text
