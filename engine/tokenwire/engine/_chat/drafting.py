@@ -87,7 +87,7 @@ class Drafter(NamedTuple):
         plan = self.template.planner.plan(renderer, conversation, first)
         arranged = plan.apply(conversation)
         looks_forged = self.sanitizes and (
-            plan.control_ids is None or sanitizer.is_spelt_in(conversation, renderer.keywords)
+            plan.control_ids is None or sanitizer.search.may_be_in(conversation, renderer.keywords)
         )
         rendering = renderer.render(arranged, traced=self.traces or looks_forged)
         start = _start_of_sampled(rendering.text) if first else 0

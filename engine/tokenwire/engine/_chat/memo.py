@@ -4,6 +4,8 @@ import hashlib
 import marshal
 from typing import Any, Generic, TypeVar
 
+import msgspec
+
 _T = TypeVar("_T")
 _MOST_BYTES = 2**23
 _ENTRY_BYTES = 512
@@ -28,5 +30,9 @@ class Memo(Generic[_T]):
 
 
 def digest(value: Any) -> bytes:
-    # Version 2 writes equal values alike, whichever objects they share.
-    return hashlib.blake2b(marshal.dumps(value, 2), digest_size=16).digest()
+    """Return a hash of some typed or JSON values."""
+    try:
+        packed = msgspec.msgpack.encode(value)
+    except (OverflowError, UnicodeError):  # A huge number, or half of a character.
+        packed = marshal.dumps(msgspec.to_builtins(value), 2)
+    return hashlib.blake2b(packed, digest_size=16).digest()

@@ -15,6 +15,7 @@ import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
@@ -37,7 +38,8 @@ _NEW_ROLES = ("user", "tool", "system", "developer", "function")
 # How many ids of white space may follow the end of a sampled turn.
 _SPACE_IDS = 8
 _FIRST_IDS = 4096
-_WORD = re.compile(r"[\w-]+")
+# Turns each byte that cannot be in a tool's name into a space.
+_TO_WORDS = re.sub(rb"[^\w-]", b" ", bytes(range(256)))
 
 
 class Piece(NamedTuple):
@@ -94,31 +96,29 @@ class NextTurn:
                 each, before = drafter._replace(renderer=renderer), _QUESTION
             conversation = Conversation((*before, _stand_in(own_calls), *messages), new.tools)
             draft = each.draft(conversation, len(before) + 1)
-            token_start, end = _closing(draft, boundaries.turns, seam)
-            cut = (
-                end
-                if pieces
-                else self._cut(draft.text, boundaries.turns, token_start, end, bool(calls))
-            )
-            pieces.append(Piece(draft, cut, self._ids_from(draft, cut)))
+            pieces.append(self._piece(draft, boundaries.turns, seam, is_first=not pieces))
         return pieces
 
     def lost_tools(self, tools: Sequence[Tool], pieces: Sequence[Piece]) -> list[int]:
         """Return the indexes of the tools whose names are nowhere in the whole prompt."""
-        missing = {n: set(_WORD.findall(tool.name)) for n, tool in enumerate(tools) if tool.name}
+        missing = {n: tool.name for n, tool in enumerate(tools) if tool.name}
         for text in self._texts(pieces) if missing else ():
-            words = set(_WORD.findall(text))
-            if not (missing := {n: name for n, name in missing.items() if not name <= words}):
+            words = set(_words(text))
+            missing = {
+                n: name
+                for n, name in missing.items()
+                if not (words.issuperset(_words(name)) and (name.isascii() or name in text))
+            }
+            if not missing:
                 break
         return [*missing]
 
     def _texts(self, pieces: Sequence[Piece]) -> Iterator[str]:
-        """Yield ever longer beginnings of the earlier text, since tools tend to come first."""
-        length = _FIRST_IDS
-        yield self._decode(self._earlier[:length])
+        """Yield the new text, and then ever more of the earlier one. Tools tend to come first."""
         yield from (piece.draft.text[piece.cut :] for piece in pieces)
+        length = 0
         while length < len(self._earlier):
-            length *= 4
+            length = 4 * length or _FIRST_IDS
             yield self._decode(self._earlier[:length])
 
     def _seam(self, boundaries: Boundaries, new: Sequence[Message], *, has_history: bool) -> Seam:
@@ -139,6 +139,17 @@ class NextTurn:
 
     def _is_first_turn(self, turns: Turns) -> bool:
         return self._decode(self._earlier).count(turns.generation_prompt) == 1
+
+    def _piece(self, draft: Draft, turns: Turns, seam: Seam, *, is_first: bool) -> Piece:
+        token_start, end = _closing(draft, turns, seam)
+        token_id = self._spec.vocabulary.id_of(draft.text[token_start:end])
+        is_closed = not is_first or token_id == self._earlier[-1]
+        cut = end if is_closed else self._cut(draft.text, turns, token_start, end, seam.has_calls)
+        # A cut is nearly always at the closing token, which takes no offsets to find.
+        if cut in (token_start, end) and token_id in self._spec.vocabulary.added:
+            with suppress(ValueError):
+                return Piece(draft, cut, draft.ids[draft.ids.index(token_id) + (cut == end) :])
+        return Piece(draft, cut, self._ids_from(draft, cut))
 
     def _cut(self, text: str, turns: Turns, token_start: int, end: int, has_calls: bool) -> int:
         """Return where the text goes on from the earlier ids, by how far those closed the turn."""
@@ -209,6 +220,10 @@ def _closing(draft: Draft, turns: Turns, seam: Seam) -> tuple[int, int]:
     if not token or (start := text.find(token, after)) < 0:
         raise _unsupported("closes this turn in an unusual way", "send the whole conversation")
     return start, start + len(token)
+
+
+def _words(text: str) -> list[bytes]:
+    return text.encode(errors="replace").translate(_TO_WORDS).split()
 
 
 def _unsupported(reason: str, remedy: str) -> UnsupportedError:

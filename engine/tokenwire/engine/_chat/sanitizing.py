@@ -12,16 +12,11 @@ second test catches a token that was put together from pieces, such as "<|im_" a
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterator
 
-import msgspec
-
+from tokenwire.engine._chat.token_search import TokenSearch
 from tokenwire.engine._encoding.loops import select
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._forking import IMPORTING
-from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._pipeline.general import Pipeline, Plain
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template.jinja.shadows import is_assistants, marks_in, shadow_of
@@ -31,9 +26,6 @@ _SCHEMA_WORDS = frozenset({
     "array", "content", "description", "function", "items", "name", "object", "parameters",
     "properties", "required", "string", "text", "type",
 })  # fmt: skip
-# A pattern branches on this many bytes of the tokens, and then lists what is left of each.
-_BRANCHING_DEPTH = 4
-_pack = msgspec.msgpack.Encoder().encode
 
 
 class Sanitizer:
@@ -43,7 +35,7 @@ class Sanitizer:
         """`always` is sanitized in every role, and `in_other_roles` but for an assistant's text."""
         self._pipeline, self._vocabulary, self._always = pipeline, spec.vocabulary, always
         self._tokens = tokens = always | in_other_roles
-        self._finder = Texts(tokens)
+        self.search = TokenSearch(tokens)
         self._by_id = {
             id: text for text in tokens if (id := spec.vocabulary.id_of(text)) is not None
         }
@@ -51,21 +43,6 @@ class Sanitizer:
         for id in self._by_id:
             flags[id] = 1
         self._flags = bytes(flags)
-        # A pattern that starts with one literal byte is searched for many times faster than others.
-        spellings = sorted(token.encode() for token in tokens)
-        with IMPORTING:
-            self._patterns = [re.compile(each) for each in _branches(spellings, _BRANCHING_DEPTH)]
-
-    def is_spelt_in(self, *values: Any) -> bool:
-        """Whether any string in the typed or JSON values may hold a whole control token."""
-        try:
-            packed = _pack(values)  # MessagePack writes strings as they are, with no escapes.
-        except (OverflowError, UnicodeError, RecursionError):
-            return True
-        for pattern in self._patterns:  # noqa: SIM110  (A generator would show in a short chat.)
-            if pattern.search(packed):
-                return True
-        return False
 
     def controls(self, ids: "array[int]") -> "array[int]":
         """Return the ids that are control tokens, in order."""
@@ -102,12 +79,12 @@ class Sanitizer:
     def _sort(self, traced: str, only_special: bool) -> tuple[Plain, int]:
         """Return the spans of the forged control tokens, and the number of the others."""
         shadow, text = shadow_of(traced), str.__str__(traced)
-        found = [*self._finder.find_all(text)]
+        found = [*self.search.find_all(text)]
         forged = [
-            (start, end)
-            for start, end in found
-            if (token := text[start:end]) != (marks := shadow[start:end])
-            and self._is_forged(token, marks, only_special)
+            span
+            for match in found
+            if not shadow.startswith(token := match[0], (span := match.span())[0])
+            and self._is_forged(token, shadow[span[0] : span[1]], only_special)
         ]
         return forged, len(found) - len(forged)
 
@@ -134,16 +111,3 @@ class Sanitizer:
                 is_spelt = token in spellings or self._vocabulary.added_texts.get(id) in spellings
                 if is_spelt and marks != written and self._is_forged(token, marks, only_special):
                     yield (start, start + len(written)), token
-
-
-def _branches(spellings: Iterable[bytes], depth: int) -> list[bytes]:
-    """Return a pattern for each first byte of the sorted spellings.
-
-    `[b"<a>", b"<b>", b"[c]"]` gives patterns that are equal to `<(?:a>|b>)` and `\\[c\\]`.
-    """
-    if not depth:
-        return [re.escape(each) for each in spellings]
-    return [
-        b"%b(?:%b)" % (re.escape(first), b"|".join(_branches([s[1:] for s in group], depth - 1)))
-        for first, group in groupby(spellings, lambda each: each[:1])
-    ]

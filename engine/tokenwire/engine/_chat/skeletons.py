@@ -13,8 +13,6 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import msgspec
-
 from tokenwire.engine._chat.memo import digest
 from tokenwire.engine._conversation.values import (
     NO_EXTRAS,
@@ -88,8 +86,7 @@ class Skeleton:
     def shape(self, *options: Any) -> bytes:
         """Return a digest of all that the skeleton depends on, and of the options."""
         tools = [tool.definition for tool in self._real.tools]
-        messages = msgspec.to_builtins(self._messages)
-        return digest([messages, tools, self._keywords, self._first, options])
+        return digest([self._messages, tools, self._keywords, self._first, options])
 
     @cached_property
     def conversation(self) -> Conversation:

@@ -32,7 +32,11 @@ class PathError(InputError):
         return f"{self.path} {self.problem}"
 
 
-class Extras(Struct, frozen=True, array_like=True):
+class _Value(Struct, frozen=True, array_like=True, gc=False):
+    """These are never part of a cycle, so the garbage collector need not follow them."""
+
+
+class Extras(_Value, frozen=True):
     """What the typed fields do not say about a JSON object that the caller sent.
 
     A template may print a whole object, or read a key that only its model has. So the order of the
@@ -54,7 +58,7 @@ class Extras(Struct, frozen=True, array_like=True):
 NO_EXTRAS = Extras()
 
 
-class Part(Struct, frozen=True, array_like=True):
+class Part(_Value, frozen=True):
     """One item of a message's content. An image's URL and the like are in the extras."""
 
     kind: str
@@ -67,7 +71,7 @@ class Part(Struct, frozen=True, array_like=True):
         return self.kind in MEDIA_KINDS or self.kind in MEDIA_KINDS.values()
 
 
-class Data(Struct, frozen=True, array_like=True):
+class Data(_Value, frozen=True):
     """Content that is a number, an object or a list of anything but parts, as a result may be."""
 
     value: Any
@@ -76,7 +80,7 @@ class Data(Struct, frozen=True, array_like=True):
 Content = str | tuple[Part, ...] | Data | None
 
 
-class ToolCall(Struct, frozen=True, array_like=True):
+class ToolCall(_Value, frozen=True):
     """An assistant's call to a tool."""
 
     name: str
@@ -95,7 +99,7 @@ class ToolCall(Struct, frozen=True, array_like=True):
     function_extras: Extras = NO_EXTRAS
 
 
-class Message(Struct, frozen=True, array_like=True):
+class Message(_Value, frozen=True):
     """One message. The role is as the caller sent it, since templates have roles of their own."""
 
     role: str
@@ -118,7 +122,7 @@ class Message(Struct, frozen=True, array_like=True):
         return not (self.content or self.reasoning or self.calls or self.invalid_calls)
 
 
-class Tool(Struct, frozen=True, array_like=True):
+class Tool(_Value, frozen=True):
     """A tool that the model may call. One that a provider hosts has no name."""
 
     name: str | None
@@ -131,6 +135,6 @@ class Tool(Struct, frozen=True, array_like=True):
     is_custom: bool = False
 
 
-class Conversation(Struct, frozen=True, array_like=True):
+class Conversation(_Value, frozen=True):
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()

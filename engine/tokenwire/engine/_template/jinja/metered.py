@@ -201,8 +201,7 @@ class Metered(Sandbox):
         self.tests = {name: _paying(name, each) for name, each in self.tests.items()} | free
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
-        provenance = Provenance(template)
-        _Tolls(provenance).visit(super().prepared(template))
+        _Tolls(Provenance(template)).visit(template)
         template.set_environment(self)
         return template
 

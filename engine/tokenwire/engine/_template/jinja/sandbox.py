@@ -20,7 +20,6 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._template.jinja import loops
 from tokenwire.engine._template.jinja.compiler import Compiler, Generation
 
 MAX_CHARACTERS = 2**26
@@ -137,7 +136,6 @@ class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = Compiler
     intercepted_binops = frozenset("+*%")
     generation_start = generation_end = ""
-    turns = staticmethod(loops.turns)
 
     def __init__(self, finalize: Callable[[Any], Any] | None = None) -> None:
         super().__init__(
@@ -157,9 +155,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         )
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
-        """A parsed template, as this sandbox needs it."""
-        loops.simplify(template)
-        template.set_environment(self)
+        """Return a parsed template as this sandbox needs it."""
         return template
 
     def getattr(self, obj: Any, attribute: str) -> Any:

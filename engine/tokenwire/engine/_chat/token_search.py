@@ -1,0 +1,51 @@
+"""Finding control tokens in a prompt, or in a caller's strings, with no Python run for each byte."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from tokenwire.engine._forking import IMPORTING
+
+# A pattern branches on this many characters of the tokens, and then lists what is left of each.
+_BRANCHING_DEPTH = 4
+_pack = msgspec.msgpack.Encoder().encode
+
+
+class TokenSearch:
+    def __init__(self, tokens: Collection[str]) -> None:
+        # Latin-1 has one character for each byte, so the same code can make patterns for bytes.
+        as_bytes = _branches(token.encode().decode("latin-1") for token in tokens)
+        with IMPORTING:
+            self._in_text = re.compile("|".join(_branches(tokens)) or "(?!)")
+            # A pattern that starts with one fixed byte is found many times faster than any other.
+            self._in_bytes = [re.compile(branch.encode("latin-1")) for branch in as_bytes]
+
+    def find_all(self, text: str) -> Iterator[re.Match[str]]:
+        """Find the tokens in a text: the leftmost first, and the longest there."""
+        return self._in_text.finditer(text)
+
+    def may_be_in(self, *values: Any) -> bool:
+        """Whether any string in the typed or JSON values may hold a whole token."""
+        try:
+            packed = _pack(values)  # MessagePack writes strings as they are, with no escapes.
+        except (OverflowError, UnicodeError, RecursionError):
+            return True
+        return any([pattern.search(packed) for pattern in self._in_bytes])  # noqa: C419
+
+
+def _branches(texts: Iterable[str], depth: int = _BRANCHING_DEPTH) -> list[str]:
+    """Return one pattern for each first character of the texts.
+
+    For `<a>`, `<b>` and `#c`, they match as `<(?:b>|a>)` and `#c` do.
+    """
+    # In this order a text comes before its own beginning, so the longest one matches.
+    ordered = sorted(texts, reverse=True)
+    if not depth:
+        return [*map(re.escape, ordered)]
+    return [
+        f"{re.escape(first)}(?:{'|'.join(_branches([text[1:] for text in group], depth - 1))})"
+        for first, group in groupby(ordered, lambda text: text[:1])
+    ]
