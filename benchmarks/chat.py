@@ -2,14 +2,17 @@
 
     python -m benchmarks.chat [TEXT] [--model SOURCE] [--template FILE]
 
-Each figure is CPU time, the best of several rounds, with a warm cache of words.
+Each figure is CPU time, the best of several rounds that take turns. Every call gets text that the
+process has not encoded before, if TEXT has 4.5 MB or more.
 """
 
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +22,8 @@ from benchmarks import texts
 from tokenwire.engine import Tokenizer
 
 Messages = list[dict[str, Any]]
-_MESSAGE_CHARS = 500
-_ROUNDS, _ROUND_SECONDS = 7, 0.05
+_MESSAGE_CHARS, _LINE_CHARS = 500, 40
+_ROUNDS, _ROUND_CHARS = 9, 20_000
 _PATH = {"type": "object", "properties": {"path": {"type": "string", "description": "A file"}}}
 TOOLS = [
     {
@@ -31,20 +34,20 @@ TOOLS = [
 ]
 
 
-def talk(text: str, count: int) -> Messages:
+def talk(text: str, length: int) -> Messages:
     """A user and an assistant in turn."""
     roles = ["user", "assistant"]
-    starts = range(0, count * _MESSAGE_CHARS, _MESSAGE_CHARS)
+    starts = range(0, length * _MESSAGE_CHARS, _MESSAGE_CHARS)
     return [
         {"role": roles[n % 2], "content": text[at : at + _MESSAGE_CHARS]}
         for n, at in enumerate(starts)
     ]
 
 
-def agent(text: str, count: int) -> Messages:
+def agent(text: str, length: int) -> Messages:
     """After each question, a call, its result and an answer."""
-    messages = talk(text, count)
-    for n in range(1, count - 1, 4):
+    messages = talk(text, length)
+    for n in range(1, length - 1, 4):
         function = {"name": "read_0", "arguments": {"path": f"notes/{n}.txt"}}
         call = {"id": f"call{n:05}", "type": "function", "function": function}
         messages[n] = {"role": "assistant", "content": "", "tool_calls": [call]}
@@ -52,15 +55,69 @@ def agent(text: str, count: int) -> Messages:
     return messages
 
 
-def microseconds(work: Callable[[], object]) -> float:
-    def one_round() -> float:
-        started, calls = time.process_time(), 0
-        while (spent := time.process_time() - started) < _ROUND_SECONDS:
-            work()
-            calls += 1
-        return 1e6 * spent / calls
+def microseconds(works: Sequence[Callable[[Any], object]], make: Callable[[], Any]) -> list[float]:
+    """Return the time that each of the works takes, on a fresh input from `make` for each call."""
+    size = len(str(make()))
+    best = [inf] * len(works)
+    for _ in range(_ROUNDS):
+        for index, work in enumerate(works):
+            inputs = [make() for _ in range(max(_ROUND_CHARS // size, 1))]
+            started = time.process_time()
+            for each in inputs:
+                work(each)
+            best[index] = min(best[index], 1e6 * (time.process_time() - started) / len(inputs))
+    return best
 
-    return min(one_round() for _ in range(_ROUNDS))
+
+def print_row(*cells: object) -> None:
+    print(
+        "|", " | ".join(f"{c:,.0f}" if isinstance(c, float | int) else str(c) for c in cells), "|"
+    )
+
+
+def time_chats(ours: Tokenizer, theirs: Any, fresh: Callable[[int], str]) -> None:
+    forgery, keys = ours.eos_token or next(iter(ours.special_tokens)), count()
+    names = "transformers", "Unsanitized", "`encode_chat`", "Forged", "New shape", "Spans"
+    print_row("Chat", "Tokens", *names)
+    print("|---" + "|--:" * (len(names) + 1) + "|")
+    chats = [("One message", talk, 1, None), ("Talk", talk, 65, None), ("Agent", agent, 65, TOOLS)]
+    for name, make, length, tools in chats:
+        encode = partial(ours.encode_chat, tools=tools)
+
+        def pair(make: Any = make, length: int = length) -> tuple[Messages, Messages]:
+            messages = make(fresh(length * _MESSAGE_CHARS), length)
+            return messages, [each | {"content": each["content"] + forgery} for each in messages]
+
+        apply = partial(theirs.apply_chat_template, tools=tools, add_generation_prompt=True)
+        works = [
+            partial(_on, 0, apply),
+            partial(_on, 0, partial(encode, sanitize_control_tokens=False)),
+            partial(_on, 0, encode),
+            partial(_on, 1, encode),
+            # A keyword is part of a conversation's shape, though the template never reads this one.
+            lambda chat, encode=encode: encode(chat[0], template_kwargs={"unused": next(keys)}),
+            partial(_on, 0, partial(ours.render_chat, tools=tools, return_spans=True)),
+        ]
+        print_row(name, len(encode(pair()[0])), *microseconds(works, pair))
+
+
+def time_next_turn(ours: Tokenizer, fresh: Callable[[int], str]) -> None:
+    def line() -> Messages:
+        return [{"role": "user", "content": fresh(_LINE_CHARS)}]
+
+    answered = [*line(), {"role": "assistant", "content": "Red."}]
+    prompt = ours.render_chat(answered, add_generation_prompt=False, return_spans=True)
+    assert prompt.spans
+    closed = prompt.ids[: prompt.spans[1][1]]
+    works = [partial(ours.encode_chat, after_ids=ids) for ids in (None, closed, closed[:-1])]
+    print(
+        "\n| A whole chat | After a closed turn | After a turn that was cut short |\n|--:|--:|--:|"
+    )
+    print_row(*microseconds(works, line))
+
+
+def _on(index: int, work: Callable[[Messages], object], pair: Sequence[Messages]) -> None:
+    work(pair[index])
 
 
 def main() -> None:
@@ -77,31 +134,15 @@ def main() -> None:
         theirs.save_pretrained(folder)
         ours = Tokenizer.from_pretrained(folder)
 
-    text, forgery = texts.read(arguments.text), next(iter(ours.special_tokens))
-    chats = [("One line", [{"role": "user", "content": "Name a colour."}], None)]
-    chats += [("Talk", talk(text, count), None) for count in (65, 641)]
-    chats += [("Agent", agent(text, count), TOOLS) for count in (65, 641)]
-    columns = (
-        "Chat",
-        "Tokens",
-        "transformers",
-        "`encode_chat`",
-        "`render_chat`",
-        "Sanitized",
-        "Spans",
-    )
-    print("|", " | ".join(columns), "|\n|---" + "|--:" * (len(columns) - 1) + "|")
-    for name, messages, tools in chats:
-        forged = [*messages[:-1], {"role": "user", "content": messages[-1]["content"] + forgery}]
-        works = [
-            partial(theirs.apply_chat_template, messages, tools, add_generation_prompt=True),
-            partial(ours.encode_chat, messages, tools=tools),
-            partial(ours.render_chat, messages, tools=tools),
-            partial(ours.encode_chat, forged, tools=tools, sanitize_control_tokens=True),
-            partial(ours.render_chat, messages, tools=tools, return_spans=True),
-        ]
-        figures = len(ours.encode_chat(messages, tools=tools)), *map(microseconds, works)
-        print("|", " | ".join([name, *(f"{each:,.0f}" for each in figures)]), "|", flush=True)
+    text, position = texts.read(arguments.text), 0
+
+    def fresh(length: int) -> str:
+        nonlocal position
+        position = length if position + length > len(text) else position + length
+        return text[position - length : position]
+
+    time_chats(ours, theirs, fresh)
+    time_next_turn(ours, fresh)
 
 
 if __name__ == "__main__":

@@ -31,9 +31,7 @@ class Gateway:
         if not isinstance(body, dict):
             raise InvalidArgumentError("the body must be a JSON object")
         tools, stop = body.get("tools"), body.get("stop") or []
-        prompt = await self.client.encode_chat(
-            body.get("messages"), tools=tools, sanitize_control_tokens=True
-        )
+        prompt = await self.client.encode_chat(body.get("messages"), tools=tools)
         # Whatever is wrong with a request raises by here, before any of the response is sent.
         async with (
             self.streams.decode_chat_stream(

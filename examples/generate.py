@@ -35,7 +35,7 @@ def main() -> None:
 
     with Client(args.server, tokenizer=MODEL) as client:
         messages = [{"role": "user", "content": args.question}]
-        prompt = client.encode_chat(messages, sanitize_control_tokens=True).ids
+        prompt = client.encode_chat(messages).ids
         eos_ids = client.get_tokenizer().eos_ids
         with client.decode_stream(
             prompt_ids=prompt, stop_strings=args.stop, stop_ids=eos_ids

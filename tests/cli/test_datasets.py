@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.server.support import byte_model
+from tests.server.support import END, byte_model
 from tests.serving import serving
 from tests.sweeps import sampled
 
@@ -131,8 +131,28 @@ def test_a_message_that_the_template_drops_is_a_bad_line(tokenwire, tmp_path):
         )
     )
     done = tokenwire("count", "--jsonl", "-t", tmp_path, stdin=data, status=1)
-    assert "line 2: the chat template does not show messages[0]" in done.stderr
+    assert "line 2: the chat template leaves out messages[0]" in done.stderr
     assert done.stdout.startswith("records 1\ntotal   2\n")
+    done = tokenwire("count", "--jsonl", "--no-strict", "-t", tmp_path, stdin=data)
+    assert done.stdout.startswith("records 2\ntotal   2\n")
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("given", "ids"), [([], [*b"<end>"]), (["--no-sanitize"], [END])])
+def test_a_chat_is_sanitized_unless_that_is_declined(tokenwire, tmp_path, given, ids):
+    (byte_model(tmp_path) / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    data = lines({"messages": [{"role": "user", "content": "<end>"}]})
+    done = tokenwire("encode", "--jsonl", *given, "-t", tmp_path, stdin=data)
+    assert json.loads(done.stdout)["ids"] == ids
+
+
+@pytest.mark.sweep
+def test_inspect_shows_a_templates_problems(tokenwire, tmp_path):
+    (byte_model(tmp_path) / "chat_template.jinja").write_text("{{ bos_token }}")
+    assert (
+        "problems        the chat template prints bos_token"
+        in tokenwire("inspect", tmp_path).stdout
+    )
 
 
 def test_a_terminal_gets_progress_and_a_histogram(on_terminal, flags, tmp_path):

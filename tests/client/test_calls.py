@@ -138,8 +138,10 @@ def test_chat_options_and_results_equal_the_librarys(client):
     messages = [question, {"role": "assistant", "content": "Yes"}] * 3
     tools = [{"type": "function", "function": {"name": "brew"}}]
     for sent, options in [
-        (messages, {"max_tokens": 50, "tools": tools, "continue_final_message": "content"}),
+        (messages, {"max_tokens": 50, "tools": tools, "strict": False}),
+        (messages, {"continue_final_message": "content", "template_kwargs": {"a": 1}}),
         ([question], {"after_ids": local.encode_chat(messages[:1]), "strict": True}),
+        ([question], {"after_ids": local.encode_chat(messages[:1]), "history": messages}),
     ]:
         expected = local.render_chat(sent, return_spans=True, **options)
         got = client.encode_chat(
@@ -147,7 +149,9 @@ def test_chat_options_and_results_equal_the_librarys(client):
         )
         assert got == ChatPrompt(**vars(expected) | {"ids": list(expected.ids)})
     with pytest.raises(InvalidArgumentError, match="leaves out tools"):
-        client.encode_chat(messages, tokenizer="smollm2", tools=tools, strict=True)
+        client.encode_chat(messages, tokenizer="smollm2", tools=tools)
+    with pytest.raises(InvalidArgumentError, match="unknown option: tools_json"):
+        client.encode_chat(messages, tools_json="[]")
     features = client.get_tokenizer(tokenizer="smollm2").chat_features
     assert (features, client.get_tokenizer().chat_features) == (
         ChatFeatures(False, False, True, False),

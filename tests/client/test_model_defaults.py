@@ -59,6 +59,7 @@ def test_every_call_splits_special_tokens_or_not(connect, served, name, asked, i
     # This one is large enough to be cut into parts for the workers.
     assert client.count_tokens(["<end>" * 999] * 99, **option) == [len(ids) * 999] * 99
     assert client.chunk("<end>", 9, **option)[0].token_count == len(ids)
+    option["sanitize_control_tokens"] = False
     assert client.encode_chat(CHAT, **option).ids == [*b"user:", *ids, END, *b"bot:"]
 
 

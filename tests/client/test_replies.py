@@ -37,7 +37,10 @@ def metrics():
 def address(tmp_path_factory, metrics):
     folder = tmp_path_factory.mktemp("qwen3")
     write_model(folder, TRL["qwen3"].read_text("utf-8"), eos_token="<|im_end|>")
+    thinker = tmp_path_factory.mktemp("thinker")
+    write_model(thinker, "{{ messages[0].content.split('</think>')[-1] }}<think>")
     flags = [f"--tokenizer={folder}", "--tokenizer=bare=canine:codepoint"]
+    flags += [f"--tokenizer=thinker={thinker}"]
     flags += [f"--max-sequence-bytes={4 << 20}", "--max-tools-bytes=5000"]
     flags += [f"--max-request-bytes={1 << 20}", f"--metrics-listen={metrics}"]
     with serving(*flags) as server:
@@ -116,6 +119,20 @@ def test_the_reasoning_column_is_whole_or_empty_and_a_close_releases_the_rest(ad
     assert second.texts == ["a"] * 300 + [""] * 604
     assert second.reasonings == [""] * 300 + ["a"] * 600 + [""] * 4
     assert [finish.reasoning for finish in last.finishes] == ["</th", ""]
+
+
+def test_a_reply_whose_prompt_can_open_the_reasoning_needs_that_prompt(connect, address):
+    client = connect(address, tokenizer="thinker")
+    prompt, ids = client.encode_chat([{"role": "user", "content": "a"}]).ids, client.encode("b").ids
+    with pytest.raises(InvalidArgumentError, match="prompt_ids is needed"):
+        client.decode_chat(ids)
+    with (
+        pytest.raises(InvalidArgumentError, match="prompt_ids"),
+        client.decode_chat_stream() as bad,
+    ):
+        bad.step(ids)
+    with client.decode_chat_stream(prompt_ids=prompt) as stream:
+        assert stream.step(ids).reasoning == "b"
 
 
 def test_a_reply_that_cannot_be_read_fails_alone(connect, address):

@@ -13,7 +13,9 @@ from tests.server.support import PAIR, byte_model
 from tests.serving import free_address, metric, serving, until, workers_of
 from tests.sweeps import sampled
 from tokenwire.client import Client, FailedPreconditionError, NotFoundError
-from tokenwire.server import loading, reloading
+from tokenwire.engine import UnsupportedError
+from tokenwire.server import loading, reloading, warming
+from tokenwire.server.core import parcels
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import Settings
 from tokenwire.server.sources import Source
@@ -86,7 +88,7 @@ async def test_a_changed_file_adds_replaces_and_removes_and_old_sequences_go_on(
             with Client(server.address) as other:
                 assert in_a_worker(other, add_special_tokens=False) == [97, 98]
                 assert in_a_worker(other, tokenizer="n") == [PAIR]
-                assert other.encode_chat(ASK, tokenizer="n").ids == [ord("7")]
+                assert other.encode_chat(ASK, tokenizer="n", strict=False).ids == [ord("7")]
 
         server.configure(f'n = "{model}"')
         await server.reloaded(count=2)
@@ -127,12 +129,12 @@ async def test_a_broken_template_is_a_warning_at_start_and_never_replaces_a_good
     template = byte_model(tmp_path / "model") / "chat_template.jinja"
     template.write_text("{% if %}")
     server = start("--tokenizer", template.parent)
-    assert "not valid Jinja" in server.logged("its chats will fail")[0]["cause"]
+    assert "not valid Jinja" in server.logged("its chat template has a problem")[0]["cause"]
     for text, *outcome in ("{% if %}", "ok", 1), ("7", "ok", 2), ("{% for %}", "failed", 1):
         template.write_text(text)
         server.process.send_signal(signal.SIGHUP)
         await server.reloaded(*outcome)
-    assert server.client.encode_chat(ASK).ids == [ord("7")]
+    assert server.client.encode_chat(ASK, strict=False).ids == [ord("7")]
 
 
 @pytest.mark.sweep
@@ -177,6 +179,18 @@ async def test_a_source_that_takes_too_long_is_given_up(model, monkeypatch):
     monkeypatch.setattr(loading, "TIMEOUT", 0)
     with pytest.raises(StartError, match="m: not loaded after 0 s"):
         await loading.load_apart({"m": Source(str(model))}, ())
+
+
+def test_a_template_that_never_ends_is_killed_and_the_rest_is_served(model, monkeypatch, caplog):
+    monkeypatch.setattr(loading, "LEARNING_TIMEOUT", 0.2)
+    endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    tokenizer = loading.load_here({"m": Source(str(model), endless)})["m"]
+    assert "ran for over 0.2 s" in caplog.records[-1].cause
+    served = warming.prepare(Settings(), parcels.unpack(parcels.pack(tokenizer))).tokenizer
+    assert list(served.encode_ids("ab")) == [PAIR]
+    for work in lambda: served.encode_chat(ASK), lambda: served.decode_chat([PAIR]):
+        with pytest.raises(UnsupportedError, match="ran for over"):
+            work()
 
 
 async def test_a_changed_file_is_tried_again_until_its_sources_load(tmp_path, monkeypatch):

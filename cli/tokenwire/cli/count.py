@@ -25,13 +25,16 @@ def count(
     split_special_tokens: connection.SplitSpecialTokens = None,
     jsonl: records.Jsonl = False,
     field: records.Field = None,
+    strict: records.Strict = None,
+    sanitize: records.Sanitize = True,
     as_json: terminal.Json = False,
 ) -> None:
     """Count the tokens of each file, or of each record. A bad one does not stop the others."""
     names = files or [terminal.STDIN]
     with connection.opened(source, where, split_special_tokens) as backend:
         if jsonl or field is not None:
-            _count_records(backend, names, field, special_tokens, as_json)
+            reading = records.Reading(field, special_tokens, strict, sanitize)
+            _count_records(backend, names, reading, as_json)
             return
         counts = _count_all(backend, names, special_tokens)
     total = sum(tokens for _, tokens in counts)
@@ -69,10 +72,10 @@ def _count_all(backend: Backend, names: list[str], special: bool) -> list[tuple[
 
 
 def _count_records(
-    backend: Backend, names: list[str], field: str | None, special: bool, as_json: bool
+    backend: Backend, names: list[str], reading: records.Reading, as_json: bool
 ) -> None:
     reader, lengths = records.Reader(backend, shows_progress=True), Counter[int]()
-    for block in reader.results(names, records.Job(field, special, _of_texts, _of_chat)):
+    for block in reader.results(names, records.Job(reading, _of_texts, _of_chat)):
         lengths.update(length for _, length in block)
     if as_json:
         terminal.print_json(summary(lengths) | {"errors": reader.faults})

@@ -34,6 +34,8 @@ def encode(
     split_special_tokens: connection.SplitSpecialTokens = None,
     jsonl: records.Jsonl = False,
     field: records.Field = None,
+    strict: records.Strict = None,
+    sanitize: records.Sanitize = True,
     as_json: terminal.Json = False,
 ) -> None:
     """Encode a text: coloured tokens on a terminal, ids in a pipe."""
@@ -42,7 +44,8 @@ def encode(
         raise typer.BadParameter("--offsets is for one text, and does not go with --jsonl")
     with connection.opened(source, where, split_special_tokens) as backend:
         if has_records:
-            _encode_records(backend, text or terminal.STDIN, field, special_tokens)
+            reading = records.Reading(field, special_tokens, strict, sanitize)
+            _encode_records(backend, text or terminal.STDIN, reading)
             return
         if text is None:
             text = terminal.read_text(terminal.STDIN)
@@ -59,9 +62,9 @@ def encode(
             typer.echo(" ".join(map(str, backend.ids([text], special_tokens)[0])))
 
 
-def _encode_records(backend: Backend, name: str, field: str | None, special: bool) -> None:
+def _encode_records(backend: Backend, name: str, reading: records.Reading) -> None:
     reader = records.Reader(backend, shows_progress=not sys.stdout.isatty())
-    for block in reader.results([name], records.Job(field, special, _of_texts, _of_chat)):
+    for block in reader.results([name], records.Job(reading, _of_texts, _of_chat)):
         typer.echo(b"".join(b'{"line":%d,"ids":%s}\n' % each for each in block), nl=False)
     if reader.faults:
         raise typer.Exit(1)

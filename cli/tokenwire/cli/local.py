@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -57,9 +57,9 @@ class Local:
             texts, add_special_tokens=special, split_special_tokens=self._splits, threads=1
         )
 
-    def chat(self, messages: list[Any], tools: Any) -> Sequence[int]:
+    def chat(self, messages: list[Any], options: Mapping[str, Any]) -> Sequence[int]:
         return self._tokenizer.encode_chat(
-            messages, tools=tools, add_generation_prompt=False, split_special_tokens=self._splits
+            messages, add_generation_prompt=False, split_special_tokens=self._splits, **options
         )
 
     def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:

@@ -28,6 +28,20 @@ Field = Annotated[
         "It implies --jsonl.",
     ),
 ]
+Strict = Annotated[
+    bool | None,
+    typer.Option(
+        "--strict/--no-strict",
+        help="Refuse a chat if its template leaves out anything, or never refuse one for that.",
+        show_default="refuse if it leaves out a tool, a call or a message",
+    ),
+]
+Sanitize = Annotated[
+    bool,
+    typer.Option(
+        "--sanitize/--no-sanitize", help="Encode control tokens in a chat's text as plain text."
+    ),
+]
 
 _BLOCK_BYTES = 1 << 18
 _USUAL_FIELDS = "text", "messages"
@@ -36,27 +50,36 @@ _R = TypeVar("_R")
 
 class Chat(NamedTuple):
     messages: list[Any]
-    tools: Any
+    # The keywords of `encode_chat`.
+    options: dict[str, Any]
+
+
+class Reading(NamedTuple):
+    """The flags that say how to read and encode a record."""
+
+    field: str | None
+    special: bool
+    strict: bool | None
+    sanitizes: bool
 
 
 @dataclass(frozen=True)
 class Job(Generic[_R]):
     """What to do with a block's records. It is pickled, so its functions have names."""
 
-    field: str | None
-    special: bool
+    reading: Reading
     of_texts: Callable[[Backend, list[str], bool], list[_R]]
     of_chat: Callable[[Backend, Chat], _R]
 
     def __call__(self, backend: Backend, lines: list[bytes]) -> list["_R | Fault | None"]:
         """An outcome for each line, which is None for an empty one."""
-        outcomes: list[Any] = [_attempt(_record, line, self.field) for line in lines]
+        outcomes: list[Any] = [_attempt(_record, line, self.reading) for line in lines]
         places = [at for at, each in enumerate(outcomes) if isinstance(each, str)]
         texts = [outcomes[at] for at in places]
         for at, each in enumerate(outcomes):
             if isinstance(each, Chat):
                 outcomes[at] = _attempt(self.of_chat, backend, each)
-        results = _attempt(self.of_texts, backend, texts, self.special)
+        results = _attempt(self.of_texts, backend, texts, self.reading.special)
         if isinstance(results, Fault):
             results = [_attempt(self._of_text, backend, text) for text in texts]
         for at, result in zip(places, results, strict=True):
@@ -64,7 +87,7 @@ class Job(Generic[_R]):
         return outcomes
 
     def _of_text(self, backend: Backend, text: str) -> _R:
-        return self.of_texts(backend, [text], self.special)[0]
+        return self.of_texts(backend, [text], self.reading.special)[0]
 
 
 class Fault(NamedTuple):
@@ -78,13 +101,13 @@ def _attempt(work: Callable[..., Any], *arguments: Any) -> Any:
         return Fault(str(error).removeprefix("inputs[0]: "))
 
 
-def _record(line: bytes, field: str | None) -> str | Chat | None:
+def _record(line: bytes, reading: Reading) -> str | Chat | None:
     if line.isspace() or not line:
         return None
     record = _parsed(line)
     if not isinstance(record, dict):
         raise InputError("it is not a JSON object")
-    fields = _USUAL_FIELDS if field is None else (field,)
+    fields = _USUAL_FIELDS if reading.field is None else (reading.field,)
     # A table's export has every column in every row, and null or nothing where one does not apply.
     if not (present := [each for each in fields if record.get(each) is not None]):
         keys = ", ".join(repr(key[:40]) for key in list(record)[:8]) or "none"
@@ -97,7 +120,8 @@ def _record(line: bytes, field: str | None) -> str | Chat | None:
         return value
     if not (isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)):
         raise InputError(f"{name!r} is neither text nor a list of messages that each have a role")
-    return Chat(value, _nested(record.get("tools") or None) or None)
+    options = {"strict": reading.strict, "sanitize_control_tokens": reading.sanitizes}
+    return Chat(value, options | {"tools": _nested(record.get("tools") or None) or None})
 
 
 def _nested(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """The text commands' questions, put to a server."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -78,9 +78,9 @@ class _Remote:
         )
 
     @_refusing()
-    def chat(self, messages: list[Any], tools: Any) -> Sequence[int]:
+    def chat(self, messages: list[Any], options: Mapping[str, Any]) -> Sequence[int]:
         return self._client.encode_chat(
-            messages, tools=tools, add_generation_prompt=False, split_special_tokens=self._splits
+            messages, add_generation_prompt=False, split_special_tokens=self._splits, **options
         ).ids
 
     @_refusing()

@@ -278,7 +278,8 @@ def test_a_result_gets_the_id_that_the_template_wrote_for_its_call(id, ids):
 
 
 def test_null_content_stays_where_the_template_tests_for_it():
-    body = "{{ '(%s)' % m.content if m.content is not none }}{{ m.tool_calls | tojson if m.tool_calls }}"
+    body = "{{ '(%s)' % m.content if m.content is not none }}"
+    body += "{{ m.tool_calls | tojson if m.tool_calls }}"
     absent = {"role": "assistant", "tool_calls": [call()]}
     texts = (loop(body).render_chat([turn]).text for turn in (calls(), absent, calls(content="")))
     assert [text.partition("[")[0] for text in texts] == ["", "()", "()"]

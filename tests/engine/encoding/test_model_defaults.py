@@ -93,6 +93,7 @@ def test_every_method_splits_special_tokens_as_transformers_does(tmp_path, setti
     assert [each.token_count for each in chunks] == ([5, 5] if ids == SPELT else [3])
     # Unlike in `transformers`, the template's own token stays a token.
     chat, prompt = [{"role": "user", "content": "<end>"}], [*b"user:", *ids, END, *b"bot:"]
+    option["sanitize_control_tokens"] = False
     assert list(ours.encode_chat(chat, **option)) == prompt
     assert list(ours.render_chat(chat, **option).ids) == prompt
 

@@ -18,7 +18,7 @@ def test_templates_end_ids_and_token_types_are_read(tmp_path):
     assert list(ours.encode_ids("<think>")) == [400, 402]
     chat, tool = [{"role": "user", "content": "a"}], {"type": "function", "function": {"name": "f"}}
     assert ours.render_chat(chat).text == "<|im_start|>a<|im_end|>"
-    assert ours.render_chat(chat, tools=[tool]).text == "tools"
+    assert ours.render_chat(chat, tools=[tool], strict=False).text == "tools"
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ async def test_arguments_reach_the_template(stub, fields, text):
     assert (await stub.EncodeChat(chat(return_text=True, **fields))).text == text
 
 
-@pytest.mark.parametrize(("sanitize", "ends"), [(False, 2), (True, 1)])
+@pytest.mark.parametrize(("sanitize", "ends"), [(False, 2), (True, 1), (None, 1)])
 async def test_sanitizing_keeps_only_the_templates_special_tokens(stub, sanitize, ends):
     reply = await stub.EncodeChat(chat("<end>", sanitize_control_tokens=sanitize))
     assert list(reply.ids).count(END) == ends
@@ -62,7 +62,7 @@ async def test_every_result_equals_the_librarys(stub, model, size):
         {"role": "user", "content": [{"type": "text", "text": "<end>" + "x" * size}]},
         {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "f"}}]},
     ]
-    options = {"max_tokens": size + 40, "return_spans": True, "sanitize_control_tokens": True}
+    options = {"max_tokens": size + 40, "return_spans": True, "strict": False}
     prompt = Tokenizer.from_pretrained(model).render_chat(messages, **options)
     assert (prompt.dropped, prompt.omitted) == (2, ["messages[3]"])
     request = pb.EncodeChatRequest(messages_json=json.dumps(messages), return_text=True, **options)
@@ -70,11 +70,10 @@ async def test_every_result_equals_the_librarys(stub, model, size):
     assert await stub.EncodeChat(request) == pb.EncodeChatResponse(
         **vars(prompt) | {"spans": spans}
     )
-    request.strict = True
-    assert await failure(stub.EncodeChat(request)) == (
-        "INVALID_ARGUMENT",
-        "the chat template leaves out messages[3]",
-    )
+    request.ClearField("strict")
+    code, message = await failure(stub.EncodeChat(request))
+    assert code == "INVALID_ARGUMENT"
+    assert message.startswith("the chat template leaves out messages[3];")
 
 
 async def test_a_next_turn_keeps_the_sampled_ids(stub):

@@ -138,6 +138,14 @@ def test_a_forged_token_stays_a_token_even_where_the_model_asks_to_sanitize():
             "messages[1].content[1]",
         ),
         ({"messages": [says("user", [{"type": "text"}])]}, "messages[0].content[0]"),
+        ({"messages": [says("user", 1)]}, "messages[0].content"),
+        ({"messages": [ASK | {"name": 1}]}, "messages[0].name"),
+        (
+            {"messages": [says("assistant", "", tool_calls=[{"name": "f"}])]},
+            "messages[0].tool_calls[0]",
+        ),
+        ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "tools[0]"),
+        ({"tools": [{"function": {"name": "f", "strict": 1}}]}, "tools[0].function.strict"),
         ({"continue_final_message": True, "add_generation_prompt": True}, "continue_final_message"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Finding control tokens in a prompt, or in a caller's strings, with no Python run for each byte."""
+"""Finding control tokens in a prompt, or in a caller's strings, by regular expressions."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator

@@ -21,10 +21,10 @@ LARGE = json.dumps({"prompt": "x" * 10**6}).encode()
     ("body", "encoding"),
     [
         (b"\xef\xbb\xbf" + BODY.replace(b" ", b"\r\n") + b"\r\n\r\n", "identity"),
-        (gzip.compress(BODY), "gzip"),
+        (gzip.compress(BODY, mtime=0), "gzip"),
         (zlib.compress(BODY), "deflate"),
-        (gzip.compress(BODY[:-1] + b" " * 900_000 + b"}"), "GZIP"),
-        (gzip.compress(BODY[:-1] + b" " * 900_000 + b"}", 0), "gzip"),
+        (gzip.compress(BODY[:-1] + b" " * 900_000 + b"}", mtime=0), "GZIP"),
+        (gzip.compress(BODY[:-1] + b" " * 900_000 + b"}", 0, mtime=0), "gzip"),
     ],
     ids=["as saved", "gzip", "deflate", "dense", "stored"],
 )
@@ -58,9 +58,9 @@ def test_bad_json_is_a_400_that_names_the_cause(web, path, body, cause):
 @pytest.mark.parametrize(
     ("body", "encoding", "status", "cause"),
     [
-        (gzip.compress(LARGE), "gzip", 413, "--max-request-bytes"),
-        (gzip.compress(BODY)[:-4], "gzip", 400, "cut short"),
-        (gzip.compress(BODY) + b"x", "gzip", 400, "after its end"),
+        (gzip.compress(LARGE, mtime=0), "gzip", 413, "--max-request-bytes"),
+        (gzip.compress(BODY, mtime=0)[:-4], "gzip", 400, "cut short"),
+        (gzip.compress(BODY, mtime=0) + b"x", "gzip", 400, "after its end"),
         (BODY, "gzip", 400, "corrupt"),
         (BODY, "br", 415, "gzip"),
     ],

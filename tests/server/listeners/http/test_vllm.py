@@ -127,7 +127,7 @@ def test_the_models_and_their_settings_are_told_without_paths(web):
         (RENDER, CHAT | {"model": "x"}, 404, "model", "there is bytes, gpt2"),
         (RENDER, CHAT | {"model": "gpt2"}, 400, None, "no chat template"),
         (RENDER, {"messages": "Tea"}, 400, "messages", "Expected `array"),
-        (RENDER, {"messages": [{"role": 1}]}, 400, "messages[0].role", "Expected `str`"),
+        (RENDER, {"messages": [{"role": 1}]}, 400, "messages[0].role", "must be a string"),
         (RENDER, {"messages": [{"role": "cat"}]}, 400, None, "Cats cannot chat"),
         (RENDER, CHAT | {"temperature": -1}, 400, "temperature", ">= 0"),
         (RENDER, CHAT | {"truncate_prompt_tokens": 0}, 400, "prompt", "at least one token"),
