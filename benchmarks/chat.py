@@ -3,7 +3,7 @@
     python -m benchmarks.chat [TEXT] [--model SOURCE] [--template FILE]
 
 Each figure is CPU time, the best of several rounds that take turns. Every call gets text that the
-process has not encoded before, if TEXT has 4.5 MB or more.
+process has not encoded before, until TEXT runs out.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from tokenwire.engine import Tokenizer
 
 Messages = list[dict[str, Any]]
 _MESSAGE_CHARS, _LINE_CHARS = 500, 40
-_ROUNDS, _ROUND_CHARS = 9, 20_000
+_ROUNDS, _ROUND_CHARS = 5, 20_000
 _PATH = {"type": "object", "properties": {"path": {"type": "string", "description": "A file"}}}
 TOOLS = [
     {
@@ -62,6 +62,7 @@ def microseconds(works: Sequence[Callable[[Any], object]], make: Callable[[], An
     for _ in range(_ROUNDS):
         for index, work in enumerate(works):
             inputs = [make() for _ in range(max(_ROUND_CHARS // size, 1))]
+            work(make())  # The work before it has left the CPU's caches cold.
             started = time.process_time()
             for each in inputs:
                 work(each)

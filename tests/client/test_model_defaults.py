@@ -103,5 +103,5 @@ def test_every_command_splits_special_tokens_or_not(served, name, asked, ids, is
     assert run("count").split()[0] == str(len(ids))
     assert json.loads(run("chunk", "--max-tokens", "9"))["token_count"] == len(ids)
     records = f"{json.dumps({'text': '<end>'})}\n{json.dumps({'messages': CHAT})}\n"
-    lines = run("encode", "--jsonl", text=records).splitlines()
+    lines = run("encode", "--jsonl", "--no-sanitize", text=records).splitlines()
     assert [json.loads(line)["ids"] for line in lines] == [ids, [*b"user:", *ids, END]]

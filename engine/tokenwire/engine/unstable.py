@@ -22,7 +22,7 @@ from tokenwire.engine import (
     UnsupportedError,
 )
 from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
-from tokenwire.engine._conversation.openai import read_messages, read_tools
+from tokenwire.engine._conversation.openai import parse_messages, parse_tools
 from tokenwire.engine._conversation.values import Data, Message, Part, PathError, Tool, ToolCall
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding import chunking
@@ -79,9 +79,9 @@ __all__ = [
     "load",
     "model_facts",
     "overflow_size",
+    "parse_messages",
+    "parse_tools",
     "prime",
-    "read_messages",
-    "read_tools",
     "reply_format",
     "set_profiles",
     "size_of",

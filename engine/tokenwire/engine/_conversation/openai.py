@@ -5,6 +5,8 @@ Each function takes the keys that it knows out of a fresh copy. Whatever is left
 """
 
 import json
+from collections.abc import Sequence
+from itertools import permutations
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,7 +14,9 @@ from msgspec.structs import replace
 from tokenwire.engine._conversation.copying import json_copy
 from tokenwire.engine._conversation.values import (
     MEDIA_KINDS,
+    NO_EXTRAS,
     TEXT_KEYS,
+    CallForm,
     Content,
     Data,
     Extras,
@@ -28,24 +32,32 @@ from tokenwire.engine._conversation.values import (
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _OBJECTS = list[Json]
 _PLAIN_KEYS = ("role", "content")
+_RESULT_EXTRAS = {keys: Extras(keys) for keys in permutations((*_PLAIN_KEYS, "tool_call_id"))}
+_CALL_KEYS = ("id", "type", "function")
+_FUNCTION_EXTRAS = Extras(("name", "arguments"))
 # It tells Anthropic's API what to cache, and means nothing to a model.
 _CACHE_CONTROL = "cache_control"
 _parse_json = json.JSONDecoder().decode
 
 
 def read_messages(given: Any, name: str = "messages") -> tuple[Message, ...]:
-    """Parse a list of messages, whose paths start with `name`."""
-    messages = json_copy(given, _OBJECTS, name)
+    """Parse a caller's list of messages, whose paths start with `name`."""
+    return parse_messages(json_copy(given, _OBJECTS, name), name)
+
+
+def read_tools(given: Any) -> tuple[Tool, ...]:
+    """Parse a caller's list of tools. None is the same as an empty list."""
+    return () if given is None else parse_tools(json_copy(given, _OBJECTS, "tools"))
+
+
+def parse_messages(messages: list[Json], name: str = "messages") -> tuple[Message, ...]:
+    """Parse JSON that nobody else holds. It is taken apart on the way."""
     if not messages:
         raise PathError(name, "is empty; give at least one")
     return tuple([_message(each, f"{name}[{index}]") for index, each in enumerate(messages)])
 
 
-def read_tools(given: Any) -> tuple[Tool, ...]:
-    """Parse a list of tools. None is the same as an empty list."""
-    if given is None:
-        return ()
-    tools = json_copy(given, _OBJECTS, "tools")
+def parse_tools(tools: list[Json]) -> tuple[Tool, ...]:
     return tuple([_tool(each, f"tools[{index}]") for index, each in enumerate(tools)])
 
 
@@ -53,33 +65,38 @@ def _message(sent: Json, path: str) -> Message:
     keys, role, content = tuple(sent), sent.pop("role", None), sent.pop("content", None)
     if type(role) is not str:
         raise PathError(f"{path}.role", "must be a string, such as user or assistant")
-    if keys == _PLAIN_KEYS and type(content) is str:
-        return Message(role, content, path)
-    # SDKs send a null for each key that is not set. Templates trip over those.
-    rest = {key: value for key, value in sent.items() if value is not None}
-    rest.pop(_CACHE_CONTROL, None)
-    if role == "assistant" and not content and rest.get("refusal"):
-        content = rest.pop("refusal")
+    # Nearly every message of a long chat is one of these two, so they skip all the rest.
+    if type(content) is str:
+        if keys == _PLAIN_KEYS:
+            return Message(role, content, path)
+        if keys in _RESULT_EXTRAS and type(call_id := sent["tool_call_id"]) is str:
+            return Message(role, content, path, _RESULT_EXTRAS[keys], None, (), (), call_id)
+    if None in sent.values():  # SDKs send a null for each key that is not set.
+        sent = {key: value for key, value in sent.items() if value is not None}
+    sent.pop(_CACHE_CONTROL, None)
+    if "refusal" in sent and role == "assistant" and not content and sent["refusal"]:
+        content = sent.pop("refusal")
     if content is not None and type(content) is not str:
         content = _content(content, role, path)
-    reasoning = None if rest.keys().isdisjoint(REASONING_KEYS) else _reasoning(rest, path)
-    calls = _calls(rest, path) if "tool_calls" in rest or "function_call" in rest else ()
-    invalid = _invalid_calls(rest, path) if "invalid_tool_calls" in rest else ()
-    call_id, name = _take_string(rest, "tool_call_id"), _take_string(rest, "name")
-    return Message(
-        role, content, path, Extras(keys, rest), reasoning, calls, invalid, call_id, name
-    )
+    calls = _calls(sent, path) if "tool_calls" in sent or "function_call" in sent else ()
+    if not sent:
+        return Message(role, content, path, Extras(keys), None, calls)
+    reasoning = None if sent.keys().isdisjoint(REASONING_KEYS) else _reasoning(sent, path)
+    invalid = _invalid_calls(sent, path) if "invalid_tool_calls" in sent else ()
+    call_id, name = _take_string(sent, "tool_call_id"), _take_string(sent, "name")
+    extras = Extras(keys, sent)
+    return Message(role, content, path, extras, reasoning, calls, invalid, call_id, name)
 
 
 def _take_string(sent: Json, key: str) -> str | None:
     return sent.pop(key) if type(sent.get(key)) is str else None
 
 
-def _take_list(sent: Json, key: str, path: str) -> list[Any]:
+def _take_list(sent: Json, key: str, path: str) -> Sequence[Any]:
     items = sent.pop(key, None) or []
-    if not isinstance(items, list | tuple):
+    if not isinstance(items, (list, tuple)):
         raise PathError(f"{path}.{key}", "must be a list")
-    return list(items)
+    return items
 
 
 def _content(value: Any, role: str, path: str) -> Content:
@@ -128,34 +145,37 @@ def _calls(sent: Json, path: str) -> tuple[ToolCall, ...]:
     listed = enumerate(_take_list(sent, "tool_calls", path))
     calls = [_call(each, f"{path}.tool_calls[{n}]") for n, each in listed]
     if legacy := sent.pop("function_call", None):
-        calls.append(replace(_function(legacy, f"{path}.function_call"), form="legacy"))
+        calls.append(_function(legacy, None, "legacy", f"{path}.function_call", NO_EXTRAS))
     return tuple(calls)
 
 
 def _call(sent: Any, path: str) -> ToolCall:
-    if not isinstance(sent, dict):
+    if type(sent) is not dict:
         raise PathError(path, "must be an object with a function")
-    custom = sent.get("custom")
-    if is_custom := sent.get("function") is None and isinstance(custom, dict):
+    if (
+        (keys := tuple(sent)) == _CALL_KEYS
+        and sent["type"] == "function"
+        and type(sent["id"]) is str
+    ):
+        return _function(sent["function"], sent["id"], "nested", path, NO_EXTRAS)
+    if sent.get("function") is None and type(custom := sent.get("custom")) is dict:
         function = {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
-        sent = _without(sent, "custom") | {"type": "function", "function": function}
+        as_function = _without(sent, "custom") | {"type": "function", "function": function}
+        return replace(_call(as_function, path), is_custom=True)
     sent.pop(_CACHE_CONTROL, None)
-    keys, id = tuple(sent), _take_string(sent, "id")
+    id = _take_string(sent, "id")
     if sent.get("type") == "function":
         del sent["type"]
     if "function" not in sent:
-        return replace(_function(sent, path), id=id, form="flat", extras=Extras(keys))
-    call = _function(sent.pop("function"), f"{path}.function")
-    return replace(call, id=id, is_custom=is_custom, path=path, extras=Extras(keys, sent))
+        return _function(sent, id, "flat", path, Extras(keys))
+    return _function(sent.pop("function"), id, "nested", path, Extras(keys, sent))
 
 
-def _function(sent: Any, path: str) -> ToolCall:
-    if not isinstance(sent, dict):
-        raise PathError(path, "must be an object")
-    keys, name = tuple(sent), _take_string(sent, "name")
-    if name is None:
-        raise PathError(f"{path}.name", "must be a string")
-    arguments, text, is_lost = sent.pop("arguments", None), None, False
+def _function(sent: Any, id: str | None, form: CallForm, path: str, extras: Extras) -> ToolCall:
+    """Return the call whose name and arguments are in `sent`."""
+    if type(sent) is not dict or type(name := sent.get("name")) is not str:
+        raise PathError(path + ".function" * (form == "nested") + ".name", "must be a string")
+    keys, arguments, text, is_lost = tuple(sent), sent.pop("arguments", None), None, False
     if type(arguments) is str:
         text = arguments
         try:
@@ -165,8 +185,9 @@ def _function(sent: Any, path: str) -> ToolCall:
         except (ValueError, RecursionError):
             # A call that the model cut short must not fail every later turn.
             arguments, text, is_lost = {}, "", bool(text.strip())
-    extras = Extras(keys, sent)
-    return ToolCall(name, arguments, None, text, is_lost, path=path, function_extras=extras)
+    del sent["name"]
+    own = _FUNCTION_EXTRAS if keys == _FUNCTION_EXTRAS.keys else Extras(keys, sent)
+    return ToolCall(name, arguments, id, text, is_lost, form, False, path, extras, own)
 
 
 def _invalid_calls(sent: Json, path: str) -> tuple[str, ...]:

@@ -77,6 +77,8 @@ class Data(_Value, frozen=True):
     value: Any
 
 
+# A flat call has no `function` around its name. A legacy one is a message's `function_call`.
+CallForm = Literal["nested", "flat", "legacy"]
 Content = str | tuple[Part, ...] | Data | None
 
 
@@ -90,8 +92,7 @@ class ToolCall(_Value, frozen=True):
     arguments_text: str | None = None
     # Whether `arguments` is an empty object in place of arguments that could not be used.
     lost_arguments: bool = False
-    # A flat call has no `function` around its name. A legacy one is a message's `function_call`.
-    form: Literal["nested", "flat", "legacy"] = "nested"
+    form: CallForm = "nested"
     # Whether it came as a call to a custom tool. Its one argument is then `input`.
     is_custom: bool = False
     path: str = ""

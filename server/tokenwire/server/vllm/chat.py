@@ -18,8 +18,8 @@ from tokenwire.engine.unstable import (
     Tool,
     ToolCall,
     encode_verbatim,
-    read_messages,
-    read_tools,
+    parse_messages,
+    parse_tools,
     spend,
     template_source,
 )
@@ -57,9 +57,10 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
 
     spend(len(request.messages) * _MESSAGE_COST)
     try:
-        variables, sent = _variables(request), read_messages(request.messages)
+        sent = parse_messages(request.messages)
     except PathError as error:
         raise refusal(error.path, error.problem) from None
+    variables = _variables(request)
     source = template_source(tokenizer, has_tools=variables["tools"] is not None)
     as_parts = takes_parts(source)
     messages = [_message(each, as_parts) for each in sent]
@@ -77,7 +78,7 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
 
 
 def _variables(request: Chat) -> _Json:
-    variables: _Json = {"tools": _tools(read_tools(request.tools)), "documents": None}
+    variables: _Json = {"tools": _tools(parse_tools(request.tools or [])), "documents": None}
     if effort := request.reasoning_effort:
         variables["enable_thinking"] = effort != "none"
     if keywords := request.chat_template_kwargs:
@@ -137,7 +138,7 @@ def _message(given: Message, as_parts: bool) -> _Json:
         _typed(unknown, "name", str, given.path)
         _typed(unknown, "tool_call_id", str, given.path)
     if role == "assistant":
-        if calls := [_call(call) for call in given.calls if call.form != "legacy"]:
+        if given.calls and (calls := [_call(c) for c in given.calls if c.form != "legacy"]):
             message["tool_calls"] = calls
         if given.reasoning is not None and (reasoning := _reasoning(given)) is not None:
             message["reasoning"] = message["reasoning_content"] = reasoning
@@ -146,7 +147,10 @@ def _message(given: Message, as_parts: bool) -> _Json:
     if given.name is not None:
         message["name"] = given.name
     if role == "developer":
-        message["tools"] = _tools(read_tools(_typed(unknown, "tools", list, given.path)))
+        tools = _typed(unknown, "tools", list, given.path) or []
+        if not all(type(tool) is dict for tool in tools):
+            raise refusal(f"{given.path}.tools", "must be a list of objects")
+        message["tools"] = _tools(parse_tools(tools))
     return message
 
 
@@ -159,16 +163,15 @@ def _reasoning(message: Message) -> str | None:
 
 
 def _texts(message: Message) -> list[str]:
-    path = f"{message.path}.content"
     match message.content:
         case None:
             texts = []
         case str(text):
             texts = [text]
         case Data(list(items)):  # vLLM also takes a string for a part, and a part with no type.
-            texts = [_text(item, f"{path}[{n}]") for n, item in enumerate(items)]
+            texts = [_text(item, f"{message.path}.content[{n}]") for n, item in enumerate(items)]
         case Data():
-            raise refusal(path, "must be a string or a list of parts")
+            raise refusal(f"{message.path}.content", "must be a string or a list of parts")
         case parts:
             texts = [_text(part, part.path) for part in parts]
     if message.role != "system":
@@ -199,9 +202,11 @@ def _text(part: object, path: str) -> str:
 
 
 def _call(call: ToolCall) -> _Json:
-    if call.form == "flat" or call.is_custom or "type" in call.extras.unknown:
+    unknown = call.extras.unknown
+    if call.form == "flat" or call.is_custom or "type" in unknown:
         raise refusal(call.path, "must be of type function, and have a function")
-    _typed(call.extras.unknown, "id", str, call.path)
+    if unknown:
+        _typed(unknown, "id", str, call.path)
     arguments = call.arguments if type(call.arguments) is dict else {}
     whole = {"type": "function", "function": {"name": call.name, "arguments": arguments}}
     return whole if call.id is None else {"id": call.id} | whole
