@@ -67,7 +67,7 @@ class Drafter(NamedTuple):
         `end` is the index that the end of the draft's ids has in the whole prompt.
         """
         messages, rendering = draft.plan.apply(draft.conversation).messages, draft.rendering
-        turns = self.template.boundaries(self.renderer, draft.conversation).turns
+        turns = self.template.boundaries.of(self.renderer, draft.conversation).turns
         is_tagged = self.template.profile.syntax.has_generation_tags
         found = find_spans(
             rendering.text, messages, turns, rendering.generated if is_tagged else None

@@ -20,10 +20,16 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
+from tokenwire.engine._chat.boundaries import Boundaries
 from tokenwire.engine._chat.drafting import Draft, Drafter
-from tokenwire.engine._chat.profile import Boundaries
 from tokenwire.engine._chat.rearranging import pair_results
-from tokenwire.engine._conversation.values import Conversation, Message, Tool, ToolCall
+from tokenwire.engine._conversation.values import (
+    SYSTEM_ROLES,
+    Conversation,
+    Message,
+    Tool,
+    ToolCall,
+)
 from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._errors import InputError, UnsupportedError
 from tokenwire.engine._spec.spec import Spec
@@ -75,7 +81,7 @@ class NextTurn:
             raise InputError("history must end with the assistant's turn that after_ids ends with")
         past = tuple(history[:-1]) if history else _QUESTION
         drafter = self._drafter
-        boundaries = drafter.template.boundaries(
+        boundaries = drafter.template.boundaries.of(
             drafter.renderer, Conversation(past or _QUESTION, new.tools)
         )
         seam = self._seam(boundaries, new.messages, has_history=bool(history))
@@ -123,12 +129,11 @@ class NextTurn:
 
     def _seam(self, boundaries: Boundaries, new: Sequence[Message], *, has_history: bool) -> Seam:
         """Return the seam before the first new message, if the template can write them all."""
-        seams = [boundaries.seams[SLOTS.get(message.role, "user")] for message in new]
-        # Where the template has no place for a system message, that becomes the user's.
-        seams = [
-            boundaries.seams["user"] if s.obstacle and m.role != "tool" else s
-            for s, m in zip(seams, new, strict=True)
-        ]
+        seams = [boundaries.seam(SLOTS.get(message.role, "user")) for message in new]
+        for n, message in enumerate(new):
+            # Where the template has no place for a system message, that becomes the user's.
+            if seams[n].obstacle and message.role in SYSTEM_ROLES:
+                seams[n] = boundaries.seam("user")
         if seams[0].obstacle:
             raise _unsupported(seams[0].obstacle, "send the whole conversation")
         needs = () if has_history else {seam.depends_on for seam in seams}

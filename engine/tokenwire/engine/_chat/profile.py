@@ -4,7 +4,7 @@ A profile depends only on the template's source and the model's tokens. It is pl
 server can learn it in a process that can be killed, and hand it to its workers.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,19 +38,14 @@ class ModelTokens(NamedTuple):
     control: frozenset[str]
 
 
-class Boundaries(NamedTuple):
-    """Where turns open and close. A caller's `template_kwargs` can change that."""
-
-    turns: Turns
-    seams: Mapping[Slot, Seam]
-
-
 @dataclass(frozen=True)
 class Profile:
     syntax: Syntax
     dialect: Dialect
     features: ChatFeatures
-    boundaries: Boundaries
+    turns: Turns
+    # For `after_ids`, how the template goes on to a next message in each slot.
+    seams: Mapping[Slot, Seam]
     # The texts by which an earlier message changes later turns, such as "/no_think".
     switches: tuple[str, ...]
     # The tokens that no caller may write,
@@ -89,9 +84,10 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
 
     This runs the template some hundreds of times, and puts no limit on how long that takes.
     """
-    syntax, printed = read_syntax(source), set[str]()
+    syntax, printed, prompts = read_syntax(source), set[str](), set[str]()
     unnamed = {name: _Unnamed(name, printed) for name in _NEEDED_TOKENS}
-    prober = learn_dialect(Prober(Renderer(source, Dialect(), unnamed | dict(tokens.named))))
+    renderer = Renderer(source, Dialect(), unnamed | dict(tokens.named))
+    prober = learn_dialect(Prober(renderer, prompts=prompts))
     format = learn_format(prober, tokens.added, tokens.eos)
     switches = learn_switches(prober, syntax.tested)
 
@@ -99,17 +95,19 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     added = frozenset(token for token in tokens.added if token.strip())
     reply_text = format.reply_text()
     boundary = frozenset(t for t in added if t in tokens.special or t not in reply_text)
-    boundaries = learn_boundaries(prober, boundary, tokens.eos, switches)
-    of_turns = _turn_tokens(prober, boundaries.turns, Texts(boundary))
+    turns = learn_turns(prober, finder := Texts(boundary), tokens.eos)
+    seams = {slot: learn_seam(prober, slot, switches) for slot in NEXT_SLOTS}
+    of_turns = _turn_tokens(prober, turns, finder)
     control = frozenset(t for t in tokens.special if t.strip()) | of_turns | added & tokens.control
     features = _features(prober)
     # Probes show the tokens that the template puts together, and its source those that they miss.
-    written = "\n".join([*prober.prompts, syntax.literal_text])
+    written = "\n".join([*prompts, syntax.literal_text])
     return Profile(
         syntax=syntax,
         dialect=prober.renderer.dialect,
         features=features,
-        boundaries=boundaries,
+        turns=turns,
+        seams=seams,
         switches=switches,
         control_tokens=control,
         assistant_tokens=frozenset(token for token in added - control if token in written),
@@ -117,15 +115,8 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
         reply_format=format,
         prompt_can_open_reasoning=can_open_reasoning(prober, format, syntax),
         unnamed_tokens=tuple(sorted(printed)),
-        renders_probes=any(prober.prompts),
+        renders_probes=any(prompts),
     )
-
-
-def learn_boundaries(
-    prober: Prober, tokens: Iterable[str], eos_tokens: frozenset[str], switches: tuple[str, ...]
-) -> Boundaries:
-    turns = learn_turns(prober, Texts(tokens), eos_tokens)
-    return Boundaries(turns, {s: learn_seam(prober, s, switches) for s in NEXT_SLOTS})
 
 
 def _turn_tokens(prober: Prober, turns: Turns, added: Texts) -> frozenset[str]:

@@ -3,27 +3,22 @@
 from contextvars import Context
 from dataclasses import replace
 
-from tokenwire.engine._chat.memo import Memo, digest
+from tokenwire.engine._chat.boundaries import BoundaryCache
 from tokenwire.engine._chat.planning import Planner
-from tokenwire.engine._chat.profile import Boundaries, ModelTokens, Profile, learn, learn_boundaries
+from tokenwire.engine._chat.profile import ModelTokens, Profile, learn
 from tokenwire.engine._chat.sanitizing import Sanitizer
 from tokenwire.engine._chat.values import ChatFeatures
-from tokenwire.engine._conversation.values import SYSTEM_ROLES, Conversation, Message
 from tokenwire.engine._errors import InputError, LoadError, UnsupportedError
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._formats import files
 from tokenwire.engine._pipeline.general import Pipeline
 from tokenwire.engine._spec.spec import Spec
-from tokenwire.engine._template import probes
 from tokenwire.engine._template.jinja.running import compile_all, syntax_tree
-from tokenwire.engine._template.probes import Prober
-from tokenwire.engine._template.renderer import Renderer
 
 # The key of `template_kwargs` that chooses a template by its name.
 CHOICE = "chat_template"
 # For each template's name, its profile or else why it has none.
 Profiles = dict[str, Profile | str]
-_BOUNDARIES_BYTES = 8192
 
 
 def with_template(spec: Spec, source: object) -> Spec:
@@ -47,7 +42,6 @@ class Template:
     def __init__(self, name: str, spec: Spec, pipeline: Pipeline, profiles: Profiles) -> None:
         self.source = spec.config.chat_templates[name]
         self._name, self._spec, self._pipeline, self._profiles = name, spec, pipeline, profiles
-        self._boundaries: Memo[Boundaries] = Memo()
 
     @cached_property
     def tokens(self) -> ModelTokens:
@@ -87,30 +81,13 @@ class Template:
     def planner(self) -> Planner:
         return Planner(self.profile.syntax, self.sanitizer, self._pipeline)
 
-    def boundaries(self, renderer: Renderer, conversation: Conversation) -> Boundaries:
-        """Return where turns open and close, under one call's keywords and system message."""
-        profile, first = self.profile, conversation.messages[0]
-        keywords = {k: v for k, v in renderer.keywords.items() if k in profile.syntax.names}
-        system = str(first.content) if profile.switches and first.role in SYSTEM_ROLES else ""
-        switches = [text for text in profile.switches if text in system]
-        if not (keywords or switches or conversation.tools):
-            return profile.boundaries
-        key = digest([keywords, switches, bool(conversation.tools)])
-        if boundaries := self._boundaries.get(key):
-            return boundaries
-        prober = Prober(
-            renderer,
-            tools=(probes.tool(),) if conversation.tools else (),
-            preamble=(Message("system", " ".join(switches)),) if switches else (),
-        )
-        learnt = learn_boundaries(
-            prober, profile.boundary_tokens, self.tokens.eos, profile.switches
-        )
-        return self._boundaries.put(key, learnt, _BOUNDARIES_BYTES)
+    @cached_property
+    def boundaries(self) -> BoundaryCache:
+        return BoundaryCache(self.profile)
 
     def warm(self) -> None:
         """Build all that a chat would otherwise build on first use."""
-        _ = self.planner
+        _ = self.planner, self.boundaries
         compile_all(self.source)
 
 

@@ -88,7 +88,7 @@ def _with_usable_arguments(prober: Prober, call: ToolCall) -> ToolCall:
     def text(call: ToolCall) -> str:
         form = "flat" if call.form == "flat" else "nested"
         calling = probes.calls(replace(call, id=probes.CALL_ID, form=form))
-        return _text(prober, [probes.asks(), calling, probes.result()])
+        return prober.text([probes.asks(), calling, probes.result()])
 
     is_lost = call.lost_arguments or bool(call.arguments)
     emptied = replace(call, arguments={}, arguments_text=None, lost_arguments=is_lost)
@@ -139,10 +139,4 @@ def _takes_data(prober: Prober, slot: Slot, data: Data) -> bool:
 
 
 def _in_slot(prober: Prober, slot: Slot, content: Content) -> str:
-    return _text(prober, probes.around(slot, content))
-
-
-def _text(prober: Prober, probe: list[Message]) -> str:
-    text = prober.text(probe)
-    prober.prompts.clear()  # They hold the caller's values, which may be large.
-    return text
+    return prober.text(probes.around(slot, content))

@@ -7,7 +7,7 @@ template shows an assistant's text, opens that turn with `<|bot|>` and closes it
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from tokenwire.engine._conversation.values import Content, Conversation, Message, Tool, ToolCall
@@ -34,8 +34,8 @@ class Prober:
     tools: tuple[Tool, ...] = ()
     # Messages that come before each probe.
     preamble: tuple[Message, ...] = ()
-    # Every prompt so far, shared with the probers that were made from this one.
-    prompts: set[str] = field(default_factory=set)
+    # If given, this gains every prompt, also from the probers that are made from this one.
+    prompts: set[str] | None = None
 
     def text(
         self, messages: Sequence[Message], *, generates: bool = True, traced: bool = False
@@ -45,7 +45,8 @@ class Prober:
         with suppress(InputError):
             probe = Conversation((*self.preamble, *messages), self.tools)
             text = renderer.render(probe, traced=traced).text
-            self.prompts.add(str.__str__(text))
+            if self.prompts is not None:
+                self.prompts.add(str.__str__(text))
             return text
         return ""
 

@@ -12,8 +12,6 @@ from tokenwire.engine._template.jinja.kinds import is_number
 
 # A sum's size is checked once, at its end, so this bounds how far past the limit it can get.
 _MOST_TERMS = 8
-# Of a real loop, these are numbers and truths, which need no check.
-_LOOP_FACTS = ("first", "index", "index0", "last")
 
 
 class Compiler(CodeGenerator):
@@ -21,11 +19,6 @@ class Compiler(CodeGenerator):
         # An attribute comes before a key, so `x.items` is the method whatever `x` holds.
         if hasattr(dict, node.attr):
             super().visit_Getattr(node, frame)
-        elif node.attr in _LOOP_FACTS:
-            name = self.temporary_identifier()
-            self.write(f"({name}.{node.attr} if type({name} := ")
-            self.visit(node.node, frame)
-            self.write(f") is LoopContext else environment.getattr({name}, {node.attr!r}))")
         else:
             self._key_or("getattr", node.node, node.attr, frame)
 

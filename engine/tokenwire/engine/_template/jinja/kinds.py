@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from jinja2 import nodes
 
+from tokenwire.engine._template.jinja.loops import is_variable_of_loop
+
 
 def is_number(node: nodes.Node) -> bool:
     """Adding it to anything, or comparing the two, fails or takes no time."""
@@ -12,7 +14,7 @@ def is_number(node: nodes.Node) -> bool:
             return True
         case nodes.Add() | nodes.Sub():
             return is_number(node.left) and is_number(node.right)
-    return False
+    return is_variable_of_loop(node)
 
 
 class Provenance:

@@ -201,7 +201,8 @@ class Metered(Sandbox):
         self.tests = {name: _paying(name, each) for name, each in self.tests.items()} | free
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
-        _Tolls(Provenance(template)).visit(template)
+        provenance = Provenance(template)
+        _Tolls(provenance).visit(super().prepared(template))
         template.set_environment(self)
         return template
 

@@ -20,6 +20,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from tokenwire.engine._budget import spend
+from tokenwire.engine._template.jinja import loops
 from tokenwire.engine._template.jinja.compiler import Compiler, Generation
 
 MAX_CHARACTERS = 2**26
@@ -136,6 +137,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = Compiler
     intercepted_binops = frozenset("+*%")
     generation_start = generation_end = ""
+    turns = staticmethod(loops.turns)
 
     def __init__(self, finalize: Callable[[Any], Any] | None = None) -> None:
         super().__init__(
@@ -155,7 +157,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
         )
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
-        """Return a parsed template as this sandbox needs it."""
+        """A parsed template, as this sandbox needs it."""
+        loops.simplify(template)
+        template.set_environment(self)
         return template
 
     def getattr(self, obj: Any, attribute: str) -> Any:

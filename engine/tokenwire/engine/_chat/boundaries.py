@@ -1,0 +1,69 @@
+"""Where a template's turns open and close in one call.
+
+The profile has that for a plain call. But `enable_thinking`, the tools or a switch in the system
+message can change the generation prompt, so for a call with those it is learnt again, and kept.
+"""
+
+from dataclasses import replace
+
+from tokenwire.engine._chat.memo import Memo, digest
+from tokenwire.engine._chat.profile import Profile
+from tokenwire.engine._conversation.values import SYSTEM_ROLES, Conversation, Message
+from tokenwire.engine._forking import cached_property
+from tokenwire.engine._pipeline.finder import Texts
+from tokenwire.engine._template import probes
+from tokenwire.engine._template.dialect import Slot
+from tokenwire.engine._template.probes import Prober
+from tokenwire.engine._template.renderer import Renderer
+from tokenwire.engine._template.seams import Seam, learn_seam
+from tokenwire.engine._template.turns import Turns, learn_turns
+
+_USUAL_BYTES = 8192
+
+
+class Boundaries:
+    """Each part is learnt when it is first needed. All at once, they would exceed a budget."""
+
+    def __init__(self, profile: Profile, tokens: Texts, prober: Prober | None) -> None:
+        """Without a prober, they are the profile's own."""
+        self._profile, self._prober, self._tokens = profile, prober, tokens
+        self._seams: dict[Slot, Seam] = {}
+
+    @cached_property
+    def turns(self) -> Turns:
+        if self._prober is None:
+            return self._profile.turns
+        return learn_turns(self._prober, self._tokens, self._profile.turns.eos_tokens)
+
+    def seam(self, slot: Slot) -> Seam:
+        if self._prober is None:
+            return self._profile.seams[slot]
+        if slot not in self._seams:
+            self._seams[slot] = learn_seam(self._prober, slot, self._profile.switches)
+        return self._seams[slot]
+
+
+class BoundaryCache:
+    def __init__(self, profile: Profile) -> None:
+        self._profile, self._tokens = profile, Texts(profile.boundary_tokens)
+        self._plain = Boundaries(profile, self._tokens, None)
+        self._others: Memo[Boundaries] = Memo()
+
+    def of(self, renderer: Renderer, conversation: Conversation) -> Boundaries:
+        profile, first = self._profile, conversation.messages[0]
+        if not (renderer.keywords or conversation.tools or profile.switches):
+            return self._plain
+        keywords = {k: v for k, v in renderer.keywords.items() if k in profile.syntax.names}
+        system = str(first.content) if profile.switches and first.role in SYSTEM_ROLES else ""
+        switches = " ".join(text for text in profile.switches if text in system)
+        key = digest([keywords, switches, bool(conversation.tools)])
+        if boundaries := self._others.get(key):
+            return boundaries
+        prober = Prober(
+            replace(renderer, keywords=keywords),
+            tools=(probes.tool(),) if conversation.tools else (),
+            preamble=(Message("system", switches),) if switches else (),
+        )
+        # As objects, the keywords take many times the bytes of their text.
+        size = _USUAL_BYTES + 16 * len(str(keywords))
+        return self._others.put(key, Boundaries(profile, self._tokens, prober), size)

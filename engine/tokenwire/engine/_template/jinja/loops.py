@@ -1,0 +1,90 @@
+"""Loops that need no `loop` object, which would cost more than the rest of most turns.
+
+Where a body asks `loop` only for numbers and truths, each becomes a plain variable:
+`for x in xs` with `loop.first` is `for x, first in zip(xs, [True, False, ...])`. This matters most
+under a budget, since a variable that is known to be a number needs no price.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
+from operator import not_
+from typing import Any
+
+from jinja2 import Undefined, nodes
+from jinja2.runtime import LoopContext
+from jinja2.visitor import NodeTransformer
+
+# Each one's values, for a loop of a given length.
+_FACTS: dict[str, Callable[[int], Iterable[int]]] = {
+    "index0": range,
+    "index": lambda length: range(1, length + 1),
+    "first": lambda length: map(not_, range(length)),
+    "last": lambda length: map(not_, range(length - 1, -1, -1)),
+    "length": repeat,
+}
+_PREFIX = "0"  # no template can spell a name that starts with it
+# These have scopes of their own, in which `loop` may mean something else.
+_SCOPES = nodes.Macro, nodes.CallBlock, nodes.Block, nodes.With, nodes.Include
+
+
+def turns(items_and_names: tuple[Any, tuple[str, ...]]) -> Iterable[tuple[Any, ...]]:
+    """Each item, with the facts of those names."""
+    items, names = items_and_names
+    if type(items) is list:
+        return zip(items, *[_FACTS[name](len(items)) for name in names], strict=False)
+    loop = LoopContext(items, Undefined)
+    return ((item, *[getattr(loop, name) for name in names]) for item, _ in loop)
+
+
+def simplify(template: nodes.Template) -> None:
+    for loop in list(template.find_all(nodes.For)):
+        if loop.recursive or loop.test or any(map(loop.find, _SCOPES)):
+            continue
+        own = [node for statement in loop.body for node in _outside_inner_loops(statement)]
+        facts: list[Any] = [node for node in own if _is_fact(node)]
+        # Looking ahead takes items from an iterator, which shows if the loop stops early.
+        looks_ahead = any(fact.attr in ("last", "length") for fact in facts)
+        if looks_ahead and any(isinstance(node, nodes.Break) for node in own):
+            continue
+        if facts and len(facts) == sum(map(_is_loop, own)):
+            _unroll_facts(loop, facts)
+
+
+def is_variable_of_loop(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Name) and node.name.startswith(_PREFIX)
+
+
+def _unroll_facts(loop: nodes.For, facts: list[Any]) -> None:
+    names = tuple(sorted({fact.attr for fact in facts}))
+    variables = _AsVariables(facts)
+    loop.body = [variables.visit(statement) for statement in loop.body]
+    loop.target = nodes.Tuple([loop.target, *(_variable(n, "store") for n in names)], "store")
+    arguments = nodes.Tuple([loop.iter, nodes.Const(names)], "load")
+    loop.iter = nodes.Call(nodes.EnvironmentAttribute("turns"), [arguments], [], None, None)
+
+
+class _AsVariables(NodeTransformer):
+    def __init__(self, facts: list[Any]) -> None:
+        self._facts = set(map(id, facts))
+
+    def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
+        return _variable(node.attr, "load") if id(node) in self._facts else self.generic_visit(node)
+
+
+def _variable(fact: str, use: str) -> nodes.Name:
+    return nodes.Name(_PREFIX + fact, use)
+
+
+def _outside_inner_loops(node: nodes.Node) -> Iterator[nodes.Node]:
+    """The node and all in it, but for the bodies of loops, which have a `loop` of their own."""
+    yield node
+    for child in node.iter_child_nodes(exclude=("body",) if isinstance(node, nodes.For) else None):
+        yield from _outside_inner_loops(child)
+
+
+def _is_loop(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Name) and node.name == "loop"
+
+
+def _is_fact(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Getattr) and _is_loop(node.node) and node.attr in _FACTS
