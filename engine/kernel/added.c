@@ -44,7 +44,10 @@ bool finder_next(Work *work, const Finder *finder, const Text *text, size_t *at,
         if (token == NO_ID) continue;
         uint8_t options = finder->options[token];
         if (options & SPECIAL && work->plain.all_special) continue;
-        if (work->plain.span_count && overlaps(&work->plain, text, start, end)) continue;
+        if (work->plain.span_count && overlaps(&work->plain, text, start, end)) {
+            *at = start + 1; /* A real token may start inside the one that is only text. */
+            continue;
+        }
         if (options & SINGLE_WORD &&
             (is_before(work, text, start, IS_WORD) || is_at(work, text, end, IS_WORD)))
             continue;

@@ -982,8 +982,9 @@ class EncodeChatRequest(_message.Message):
     @_builtins.property
     def after_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """An earlier prompt, followed by the ids that the model sampled. The reply starts with exactly
-        these, and the messages are only the new user, tool or system ones. FAILED_PRECONDITION says
-        whether to add `history_json` or to send the whole conversation. Empty is a whole conversation.
+        these, and the messages are only the new user, tool, system or developer ones.
+        FAILED_PRECONDITION says whether to add `history_json` or to send the whole conversation.
+        Empty is a whole conversation.
         """
 
     def __init__(
@@ -2067,7 +2068,9 @@ Global___TokenizerInfo: _TypeAlias = TokenizerInfo  # noqa: Y015
 
 @_typing.final
 class ChatFeatures(_message.Message):
-    """What a chat template puts in a prompt when it is given it. False is left out, or refused."""
+    """What a chat template has a place for. Without one, a system message becomes user text, and the
+    rest is an omission.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -21,6 +21,7 @@ from tests.engine.chat.support import (
 from tokenwire.engine import ChatFeatures, InputError, Tokenizer
 
 IMAGE = {"type": "image_url", "image_url": {"url": "tea.png"}}
+FILE = {"type": "file", "file": {"file_data": "QUJD"}}
 LONG_ID = "call_abcdefghijklmnopqrstuvwx"
 
 
@@ -145,7 +146,7 @@ def test_a_part_that_cannot_be_placed_is_named(name):
 
 
 def test_an_image_in_a_result_is_refused_where_the_template_would_print_its_base64():
-    for content in [IMAGE], [IMAGE, {"type": "resource"}], IMAGE:
+    for content in [IMAGE], [IMAGE, {"type": "resource"}], IMAGE, [IMAGE, "Tea"], [FILE]:
         with pytest.raises(InputError, match=r"^messages\[2\].content\[0\] is a part of type"):
             real("llama3_1").encode_chat([ASK, calls(), result(content)])
 
@@ -186,6 +187,14 @@ OTHER = call("{}", "call00001", "pour")
             "qwen3",
             [ASK, says("assistant", None, function_call=call()["function"]), says("function", "a")],
             [ASK, calls(), result("a")],
+        ),
+        *(
+            (
+                name,
+                [ASK, calls(), calls(OTHER), result(), result("Matcha", "call00001")],
+                [ASK, calls(), result(), calls(OTHER), result("Matcha", "call00001")],
+            )
+            for name in ("gptoss", "gemma4_v10")
         ),
         ("llama3_1", [ASK, calls(call()["function"])], [ASK, calls()]),
         (
@@ -317,3 +326,9 @@ def test_features_of_tools_are_those_of_the_template_for_tools():
 def test_a_message_that_cannot_be_adapted_is_named_with_its_key(message, cause):
     with pytest.raises(InputError, match=cause):
         real("qwen3").encode_chat([ASK, message])
+
+
+@pytest.mark.parametrize("tools", [None, []])
+def test_a_template_that_needs_a_list_of_tools_gets_an_empty_one(tools):
+    tokenizer = chatting("{{ tools | length }}{{ messages[0].content }}")
+    assert tokenizer.render_chat([ASK], tools=tools).text == "0Assam"

@@ -114,6 +114,11 @@ def test_new_messages_are_sanitized_and_their_omissions_listed():
         ([QUESTION, ANSWER], {}, r"messages\[1\].role must be user, tool, system or developer"),
         ([result()], {}, r"messages\[0\].name is needed"),
         ([QUESTION], {"continue_final_message": True}, "cannot be used together"),
+        (
+            [result(), QUESTION, result(id="b")],
+            {"history": [ASK, calls(call(), call(id="b"))]},
+            r"messages\[2\] must come with the other results",
+        ),
         ([QUESTION], {"history": [ASK]}, "history must end with the assistant's turn"),
         ([QUESTION], {"history": [{}]}, r"^history\[0\].role must be"),
         ([QUESTION], {"max_tokens": 5}, "and max_tokens is 5"),
@@ -200,6 +205,31 @@ def test_each_result_follows_several_sampled_calls_under_its_own_name(gives_hist
     head = "<|start|>functions.{} to=assistant<|channel|>commentary<|message|>"
     brewed, poured = head.format("brew"), head.format("pour")
     assert rest == f'{brewed}"Lapsang"<|end|>{poured}"Matcha"<|end|>{HARMONY}'
+
+
+@pytest.mark.parametrize("name", ["llama3_1", "qwen3_coder", "mistral_large_4"])
+@pytest.mark.parametrize("gives_history", [False, True])
+def test_a_result_in_openais_older_form_follows_its_call(name, gives_history):
+    history = [ASK, says("assistant", None, function_call=call()["function"])]
+    new = [says("function", "Lapsang", name="brew")]
+    assert "qz" not in continued(real(name), history, new, gives_history=gives_history, tools=TOOLS)
+
+
+def test_no_empty_turn_is_made_up_after_the_calls():
+    tokenizer = chatting(
+        "{% for m in messages %}{% if m.tool_calls %}{{ m.tool_calls | tojson }}<eos>{% endif %}"
+        "{% if m.content is not none %}{{ m.role }}:{{ m.content }}<eos>{% endif %}{% endfor %}"
+    )
+    assert following(tokenizer, "[]<eos>", [result()]) == "tool:Lapsang<eos>"
+
+
+def test_the_history_is_rearranged_as_the_whole_conversation_is():
+    source = SWITCHED.replace("m in messages", "m in messages if m.role != 'system'")
+    tokenizer = chatting("{{ messages[0].content.replace('/quiet', '') }}" + source)
+    history = [says("system", "Hi"), says("system", "Be /quiet"), ASK, ANSWER]
+    assert continued(tokenizer, history, [QUESTION]).endswith("assistant\n<hush>")
+    texts = spoken(tokenizer, tokenizer.render_chat(history, return_spans=True))
+    assert texts == ["Hi", "Be ", "Assam", "Bancha<|end|>"]
 
 
 def test_results_follow_a_turn_whose_calls_the_template_does_not_show():

@@ -48,6 +48,14 @@ def refused(tokenizer, messages, **options):
         ("qwen3", [ASK, says("assistant", "a", refusal="No")], [], ["messages[1].refusal"]),
         ("qwen3", [ASK | {"mood": "glad", "id": "1", "weight": 0}], [], ["messages[0]['mood']"]),
         ("qwen3", [ASK | {"text": "More"}], [], ["messages[0].text"]),
+        ("qwen3", [says("user", "", note="Hi")], ["messages[0]['note']"], []),
+        ("qwen3", [ASK, says("assistant", None, why="length"), ASK], [], ["messages[1]['why']"]),
+        (
+            "qwen3",
+            [ASK, says("assistant", None, reasoning="Hm", details=[{("a",): "Hm"}]), ASK],
+            [],
+            ["messages[1]['details']"],
+        ),
         ("llama3_1", [ASK, THOUGHT], [], ["messages[1].reasoning_content"]),
         ("smollm2", [ASK, calls(), result()], ["tools", "messages[1]"], []),
         ("smollm2", [ASK, calls(content="Wait.")], ["tools", "messages[1].tool_calls"], []),
@@ -204,3 +212,14 @@ def test_every_text_is_in_the_prompt_or_listed_or_old_reasoning_or_named_in_an_e
         major = [path for path in major if "invalid" not in path]
         assert refused(tokenizer, messages, tools=tools) == major, messages
     assert rendered >= 5
+
+
+def test_a_template_that_goes_by_what_texts_say_loses_nothing_in_silence():
+    tokenizer = chatting(
+        "{% for m in messages if m.role != 'narrator' %}{{ m.content }} {% for c in m.tool_calls %}"
+        "{{ raise_exception('Who?') if c.function.name != tools[0].function.name }}"
+        "{{ c.function | tojson }}{% endfor %}{% endfor %}"
+    )
+    messages = [ASK, says("narrator", "Gyokuro"), calls(), result("茶"), says("narrator", "水")]
+    tools = [*TOOLS, {"function": {"name": "pour"}}]
+    assert refused(tokenizer, messages, tools=tools) == ["tools[1]", "messages[1]", "messages[4]"]

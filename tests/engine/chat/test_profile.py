@@ -6,7 +6,17 @@ import shutil
 
 import pytest
 
-from tests.engine.chat.support import ASK, CHATML, TOOLS, TRL, chatting, parts, real, says
+from tests.engine.chat.support import (
+    ASK,
+    CHATML,
+    TOOLS,
+    TRL,
+    chatting,
+    parts,
+    real,
+    says,
+    write_model,
+)
 from tests.hub import REPOSITORIES, tokenizer_file
 from tokenwire.engine import InputError, LoadError, Tokenizer, UnsupportedError, processors
 from tokenwire.engine._chat import templates
@@ -33,6 +43,14 @@ def test_a_pickle_keeps_what_was_learnt(monkeypatch):
 def test_a_template_gets_the_tokens_that_the_models_class_implies():
     gpt2 = Tokenizer.from_pretrained(REPOSITORIES["gpt2"], chat_template=FRAMED + "{{ eos_token }}")
     assert gpt2.render_chat([ASK]).text == "<|endoftext|>Assam<|endoftext|>"
+
+
+def test_llamas_class_implies_its_bos(tmp_path):
+    write_model(tmp_path, FRAMED)
+    config = {"tokenizer_class": "LlamaTokenizer", "extra_special_tokens": ["<s>"]}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    llama = Tokenizer.from_pretrained(tmp_path, chat_template=FRAMED)
+    assert llama.render_chat([ASK]).text == "<s>Assam"
 
 
 def test_a_template_gets_the_token_that_the_post_processor_puts_first(tmp_path):

@@ -264,3 +264,23 @@ def test_sanitizing_stays_in_the_kernel_and_equals_the_general_path(family, tmp_
     monkeypatch.delattr(Pipeline, "_tokenize")
     assert [compiled.render_chat(chat, **options) for chat in chats] == expected
     assert {prompt.ids.count(compiled.token_to_id(tokens[0])) for prompt in expected} == {4}
+
+
+@pytest.mark.parametrize("is_compiled", [True, False])
+@pytest.mark.parametrize("text", ["Hi[e~", "[e~[ x[e~", "[e~[e~[e~", "e~["])
+def test_a_token_that_overlaps_the_templates_own_leaves_that_a_token(
+    text, is_compiled, monkeypatch
+):
+    if not is_compiled:
+        monkeypatch.setenv("TOKENWIRE_PURE_PYTHON", "1")
+    tokenizer = chatting("[e~[{{ messages[0].content }}[e~[", ["[e~["])
+    end, plain = (
+        tokenizer.token_to_id("[e~["),
+        tokenizer.encode_ids(text, split_special_tokens=True),
+    )
+    assert list(tokenizer.encode_chat([says("user", text)])) == [end, *plain, end]
+
+
+def test_the_templates_tokens_outlast_a_replacement_in_the_callers_text():
+    body = "{{ ('<s>' + a + '<s>').replace('/fast', '') }}"
+    assert marked(body, a="<s>/fast") == "<s>«<s>»<s>"

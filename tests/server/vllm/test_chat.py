@@ -87,6 +87,12 @@ def test_a_calls_arguments_are_always_an_object(arguments, value):
     ]
 
 
+def test_keys_that_only_our_parser_reads_change_nothing():
+    odd = {"thinking": "Hm", "reasoning": None, "function_call": {"name": None}}
+    turn = says("assistant", "a", **odd, invalid_tool_calls=[{"args": "{"}])
+    assert given("messages", messages=[turn]) == [says("assistant", "a")]
+
+
 def test_a_developer_becomes_the_system_unless_the_template_names_it():
     messages = [ASK, says("developer", "One."), says("system", "Two.")]
     assert given("messages", messages=messages) == [says("system", "One.\n\nTwo."), ASK]

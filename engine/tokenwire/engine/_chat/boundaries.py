@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from tokenwire.engine._chat.memo import Memo, digest
 from tokenwire.engine._chat.profile import Profile
-from tokenwire.engine._conversation.values import SYSTEM_ROLES, Conversation, Message
+from tokenwire.engine._chat.rearranging import leading_system_count
+from tokenwire.engine._conversation.values import Conversation, Message
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._template import probes
@@ -22,7 +23,10 @@ _USUAL_BYTES = 8192
 
 
 class Boundaries:
-    """Each part is learnt when it is first needed. All at once, they would exceed a budget."""
+    """The turn boundaries under one call's options.
+
+    Each part is learnt when it is first needed, since all at once they would exceed a budget.
+    """
 
     def __init__(self, profile: Profile, tokens: Texts, prober: Prober | None) -> None:
         """Without a prober, they are the profile's own."""
@@ -39,7 +43,7 @@ class Boundaries:
         if self._prober is None:
             return self._profile.seams[slot]
         if slot not in self._seams:
-            self._seams[slot] = learn_seam(self._prober, slot, self._profile.switches)
+            self._seams[slot] = learn_seam(self._prober, self.turns, slot, self._profile.switches)
         return self._seams[slot]
 
 
@@ -50,11 +54,12 @@ class BoundaryCache:
         self._others: Memo[Boundaries] = Memo()
 
     def of(self, renderer: Renderer, conversation: Conversation) -> Boundaries:
-        profile, first = self._profile, conversation.messages[0]
+        profile, messages = self._profile, conversation.messages
         if not (renderer.keywords or conversation.tools or profile.switches):
             return self._plain
         keywords = {k: v for k, v in renderer.keywords.items() if k in profile.syntax.names}
-        system = str(first.content) if profile.switches and first.role in SYSTEM_ROLES else ""
+        leading = messages[: leading_system_count(messages)] if profile.switches else ()
+        system = "".join([str(message.content) for message in leading])
         switches = " ".join(text for text in profile.switches if text in system)
         key = digest([keywords, switches, bool(conversation.tools)])
         if boundaries := self._others.get(key):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._chat import trials
+from tokenwire.engine._chat import rare_values
 from tokenwire.engine._chat.planning import Plan
 from tokenwire.engine._chat.spans import Span, find_spans
 from tokenwire.engine._chat.templates import Template
@@ -28,7 +28,9 @@ class Draft(NamedTuple):
     conversation: Conversation
     plan: Plan
     rendering: Rendering
-    # Where `text` starts in the rendering. It is 0, except with `after_ids`.
+    # These are 0, except with `after_ids`: the position of the first new message, and where `text`
+    # starts in the rendering.
+    first: int
     start: int
     text: str
     # The spans of `text` in which control tokens are only text.
@@ -43,7 +45,7 @@ class Drafter(NamedTuple):
     sanitizes: bool
     # Whether to sanitize only the special tokens, which is what `split_special_tokens` asks for.
     only_special: bool
-    traces: bool
+    returns_spans: bool
 
     def draft(self, conversation: Conversation, first: int = 0) -> Draft:
         """Adapt, render and encode a conversation.
@@ -51,12 +53,12 @@ class Drafter(NamedTuple):
         With `after_ids`, `first` is the position of the first new message, and the prompt starts at
         the word SAMPLED in the message before it.
         """
-        conversation = trials.settle_rare_values(self.renderer, conversation)
+        conversation = rare_values.settle_rare_values(self.renderer, conversation)
         try:
             return self._draft(conversation, first)
         except InputError as error:
             self._name_a_faulty_message(conversation, error)
-            mended = trials.empty_bad_arguments(self.renderer, conversation)
+            mended = rare_values.empty_bad_arguments(self.renderer, conversation)
             if mended == conversation:
                 raise
         return self._draft(mended, first)
@@ -89,19 +91,19 @@ class Drafter(NamedTuple):
         looks_forged = self.sanitizes and (
             plan.control_ids is None or sanitizer.search.may_be_in(conversation, renderer.keywords)
         )
-        rendering = renderer.render(arranged, traced=self.traces or looks_forged)
+        rendering = renderer.render(arranged, traced=self.returns_spans or looks_forged)
         start = _start_of_sampled(rendering.text) if first else 0
         text = str.__str__(rendering.text)[start:]
         spend(len(text) * self.pipeline.character_cost)
         if not looks_forged:
             ids = self.pipeline.ids(text)
-            if not self.sanitizes or sanitizer.controls(ids) == plan.control_ids:
-                return Draft(conversation, plan, rendering, start, text, (), ids)
-            if not self.traces:
+            if not self.sanitizes or sanitizer.are_all_genuine(text, ids, plan.control_ids):
+                return Draft(conversation, plan, rendering, first, start, text, (), ids)
+            if not self.returns_spans:
                 rendering = renderer.render(arranged, traced=True)
         traced = rendering.text[start:] if start else rendering.text
         ids, plain = sanitizer.encode(traced, only_special=self.only_special)
-        return Draft(conversation, plan, rendering, start, str.__str__(traced), plain, ids)
+        return Draft(conversation, plan, rendering, first, start, str.__str__(traced), plain, ids)
 
     def _name_a_faulty_message(self, conversation: Conversation, error: InputError) -> None:
         """Raise a better error than `error`, if one of the messages explains it."""

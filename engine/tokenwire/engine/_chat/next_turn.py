@@ -11,7 +11,6 @@ Had the model closed its turn itself, the cut would come after `<|im_end|>`. Bef
 comes the caller's `history` or, without that, a made-up question.
 """
 
-import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -22,7 +21,8 @@ from typing import NamedTuple
 
 from tokenwire.engine._chat.boundaries import Boundaries
 from tokenwire.engine._chat.drafting import Draft, Drafter
-from tokenwire.engine._chat.rearranging import pair_results
+from tokenwire.engine._chat.rearranging import modernize_calls, pair_results
+from tokenwire.engine._chat.word_search import WordSearch
 from tokenwire.engine._conversation.values import (
     SYSTEM_ROLES,
     Conversation,
@@ -35,7 +35,7 @@ from tokenwire.engine._errors import InputError, UnsupportedError
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import SLOTS
-from tokenwire.engine._template.seams import SAMPLED, Seam
+from tokenwire.engine._template.seams import SAMPLED, Seam, sampled_calls
 from tokenwire.engine._template.turns import Turns
 
 _QUESTION = (probes.asks(),)
@@ -44,8 +44,6 @@ _NEW_ROLES = ("user", "tool", "system", "developer", "function")
 # How many ids of white space may follow the end of a sampled turn.
 _SPACE_IDS = 8
 _FIRST_IDS = 4096
-# Turns each byte that cannot be in a tool's name into a space.
-_TO_WORDS = re.sub(rb"[^\w-]", b" ", bytes(range(256)))
 
 
 class Piece(NamedTuple):
@@ -73,35 +71,26 @@ class NextTurn:
 
     def pieces(self, new: Conversation, history: Sequence[Message]) -> list[Piece]:
         """Render and encode the new messages. There is one piece unless calls have to be split."""
-        for message in new.messages:
-            if message.role not in _NEW_ROLES:
-                problem = "must be user, tool, system or developer, with after_ids"
-                raise InputError(f"{message.path}.role {problem}")
-        if history and history[-1].role != "assistant":
-            raise InputError("history must end with the assistant's turn that after_ids ends with")
-        past = tuple(history[:-1]) if history else _QUESTION
-        drafter = self._drafter
-        boundaries = drafter.template.boundaries.of(
-            drafter.renderer, Conversation(past or _QUESTION, new.tools)
-        )
-        seam = self._seam(boundaries, new.messages, has_history=bool(history))
-        results = [*takewhile(lambda each: SLOTS.get(each.role) == "tool", new.messages)]
-        calls = _calls(results, history[-1].calls if history else (), seam)
+        _check_roles(new.messages, history)
+        drafter, messages = self._drafter, new.messages
+        so_far = Conversation(tuple(history or _QUESTION), new.tools)
+        boundaries = drafter.template.boundaries.of(drafter.renderer, so_far)
+        seam = self._seam(boundaries, messages, has_history=bool(history))
+        rounds: list[tuple[Message, Sequence[Message]]] = [(_SAMPLED_TEXT, messages)]
+        if seam.has_calls:
+            # The model wrote a call, so OpenAI's older form for one has to become a call too.
+            modern = modernize_calls([*history, *messages])
+            history, results = modern[: len(history)], modern[len(history) :]
+            rounds = _rounds(results, history[-1].calls if history else (), seam)
 
-        rounds = [(calls, new.messages)]
-        if len(calls) > 1 and not seam.takes_several_calls:
-            # All the calls were sampled, so each result is rendered after its own, and that is cut.
-            paired = zip(calls, pair_results(calls, results), strict=True)
-            rounds = [([call], tuple(answers)) for call, answers in paired if answers]
-            rounds[-1] = rounds[-1][0], rounds[-1][1] + new.messages[len(results) :]
         pieces: list[Piece] = []
-        for n, (own_calls, messages) in enumerate(rounds, 1):
-            each, before = drafter, past
-            if n < len(rounds):
+        for n, (sampled, following) in enumerate(rounds, 1):
+            each, past, tools = drafter, history[:-1] if history else _QUESTION, new.tools
+            if n < len(rounds):  # The history and the tools would make each round as long as all.
                 renderer = replace(drafter.renderer, add_generation_prompt=False)
-                each, before = drafter._replace(renderer=renderer), _QUESTION
-            conversation = Conversation((*before, _stand_in(own_calls), *messages), new.tools)
-            draft = each.draft(conversation, len(before) + 1)
+                each, past = drafter._replace(renderer=renderer), _QUESTION
+                tools = tools and (probes.tool(),)
+            draft = each.draft(Conversation((*past, sampled, *following), tools), len(past) + 1)
             pieces.append(self._piece(draft, boundaries.turns, seam, is_first=not pieces))
         return pieces
 
@@ -109,19 +98,15 @@ class NextTurn:
         """Return the indexes of the tools whose names are nowhere in the whole prompt."""
         missing = {n: tool.name for n, tool in enumerate(tools) if tool.name}
         for text in self._texts(pieces) if missing else ():
-            words = set(_words(text))
-            missing = {
-                n: name
-                for n, name in missing.items()
-                if not (words.issuperset(_words(name)) and (name.isascii() or name in text))
-            }
+            prompt = WordSearch(text)
+            missing = {n: name for n, name in missing.items() if name not in prompt}
             if not missing:
                 break
         return [*missing]
 
     def _texts(self, pieces: Sequence[Piece]) -> Iterator[str]:
         """Yield the new text, and then ever more of the earlier one. Tools tend to come first."""
-        yield from (piece.draft.text[piece.cut :] for piece in pieces)
+        yield " ".join([piece.draft.text[piece.cut :] for piece in pieces])
         length = 0
         while length < len(self._earlier):
             length = 4 * length or _FIRST_IDS
@@ -188,26 +173,44 @@ class NextTurn:
         return self._detokenizer.decode(ids, False)
 
 
-def _calls(results: Sequence[Message], sampled: Sequence[ToolCall], seam: Seam) -> list[ToolCall]:
-    """Return the calls that the results answer: those of the history, or else made-up ones."""
-    if not seam.has_calls:
-        return []
-    if sampled:
-        return [ToolCall(call.name, {}, call.id) for call in sampled]
-    for result in results:
-        if seam.repeats_names and result.name is None:
-            raise InputError(
-                f"{result.path}.name is needed, because the chat template writes it above the "
-                "result; give it, or pass history"
-            )
-    return [ToolCall(r.name or probes.NAME, {}, r.call_id or probes.CALL_ID) for r in results]
+def _check_roles(new: Sequence[Message], history: Sequence[Message]) -> None:
+    for message in new:
+        if message.role not in _NEW_ROLES:
+            problem = "must be user, tool, system or developer, with after_ids"
+            raise InputError(f"{message.path}.role {problem}")
+    if history and history[-1].role != "assistant":
+        raise InputError("history must end with the assistant's turn that after_ids ends with")
 
 
-def _stand_in(calls: Sequence[ToolCall]) -> Message:
-    if not calls:
-        return _SAMPLED_TEXT
-    last = ToolCall(calls[-1].name, {probes.KEY: SAMPLED}, calls[-1].id)
-    return probes.calls(*calls[:-1], last)
+def _rounds(
+    new: Sequence[Message], sampled: Sequence[ToolCall], seam: Seam
+) -> list[tuple[Message, Sequence[Message]]]:
+    """Return each stand-in for the sampled calls, with the new messages to render after it."""
+    results = [*takewhile(lambda each: each.role == "tool", new)]
+    rest = new[len(results) :]
+    calls = [ToolCall(call.name, {}, call.id) for call in sampled] or [
+        _call_of(result, seam) for result in results
+    ]
+    if len(calls) == 1 or seam.takes_several_calls:
+        return [(sampled_calls(calls, is_null=seam.has_null_content), new)]
+    # The template takes one call in a turn. So each result is rendered after its own call, which
+    # is then cut off like any stand-in, since the earlier ids have all the calls.
+    for message in rest:
+        if message.role == "tool":
+            raise InputError(f"{message.path} must come with the other results, right at the start")
+    paired = [pair for pair in zip(calls, pair_results(calls, results), strict=True) if pair[1]]
+    paired[-1][1].extend(rest)
+    return [(sampled_calls([call], is_null=seam.has_null_content), own) for call, own in paired]
+
+
+def _call_of(result: Message, seam: Seam) -> ToolCall:
+    """Make up the call that a result answers."""
+    if seam.repeats_names and result.name is None:
+        raise InputError(
+            f"{result.path}.name is needed, because the chat template writes it above the "
+            "result; give it, or pass history"
+        )
+    return ToolCall(result.name or probes.NAME, {}, result.call_id or probes.CALL_ID)
 
 
 def _closing(draft: Draft, turns: Turns, seam: Seam) -> tuple[int, int]:
@@ -225,10 +228,6 @@ def _closing(draft: Draft, turns: Turns, seam: Seam) -> tuple[int, int]:
     if not token or (start := text.find(token, after)) < 0:
         raise _unsupported("closes this turn in an unusual way", "send the whole conversation")
     return start, start + len(token)
-
-
-def _words(text: str) -> list[bytes]:
-    return text.encode(errors="replace").translate(_TO_WORDS).split()
 
 
 def _unsupported(reason: str, remedy: str) -> UnsupportedError:

@@ -1,9 +1,10 @@
 """Naming what a prompt leaves out, and deciding whether that is an error."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tokenwire.engine._chat.drafting import Draft, key_path
 from tokenwire.engine._chat.skeletons import Omission, Severity
+from tokenwire.engine._chat.word_search import WordSearch
 from tokenwire.engine._conversation.values import Tool
 from tokenwire.engine._errors import InputError
 
@@ -35,10 +36,33 @@ def omitted(
     return [*found]
 
 
+def tools_lost_from(draft: Draft) -> Sequence[int]:
+    """Return the indexes of the tools that a whole conversation's prompt lacks."""
+    if draft.plan.is_known:
+        return draft.plan.lost_tools
+    prompt, tools = WordSearch(draft.text), enumerate(draft.conversation.tools)
+    return [index for index, tool in tools if tool.name and tool.name not in prompt]
+
+
+def _searched_omissions(draft: Draft) -> Iterator[Omission]:
+    """Look for each text in the real prompt. It is all that is left if the skeleton had none."""
+    prompt = WordSearch(draft.text)
+    for position, message in enumerate(draft.conversation.messages[draft.first :], draft.first):
+        content = message.content
+        texts = [part.text for part in content] if isinstance(content, tuple) else [content]
+        is_shown = all(text in prompt for text in texts if isinstance(text, str))
+        if not is_shown:
+            major = Omission(position, "", Severity.MAJOR)
+            yield Omission(position, "content") if message.calls else major
+        if any(call.name not in prompt for call in message.calls):
+            yield Omission(position, "tool_calls", Severity.MAJOR)
+
+
 def _omissions(draft: Draft) -> Sequence[Omission]:
     """Return the plan's omissions, and one for each message whose calls have lost arguments."""
+    found = draft.plan.omissions if draft.plan.is_known else (*_searched_omissions(draft),)
     # With `after_ids`, the new messages have no calls and the earlier ones are not in the prompt.
-    messages = () if draft.start else draft.conversation.messages
+    messages = () if draft.first else draft.conversation.messages
     emptied = [
         Omission(position, "function_call" if call.form == "legacy" else "tool_calls")
         for position, message in enumerate(messages)
@@ -46,9 +70,9 @@ def _omissions(draft: Draft) -> Sequence[Omission]:
         if call.lost_arguments
     ]
     if not emptied:
-        return draft.plan.omissions
-    wholly_lost = {each.position for each in draft.plan.omissions if not each.key}
-    return sorted([*draft.plan.omissions, *(e for e in emptied if e.position not in wholly_lost)])
+        return found
+    wholly_lost = {each.position for each in found if not each.key}
+    return sorted([*found, *(each for each in emptied if each.position not in wholly_lost)])
 
 
 def _refusal(paths: Sequence[str]) -> InputError:

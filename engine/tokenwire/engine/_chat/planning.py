@@ -13,12 +13,13 @@ Conversations of one shape have one skeleton, so its plan is remembered.
 """
 
 from array import array
+from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
 from tokenwire.engine._budget import spend
 from tokenwire.engine._chat.memo import Memo
-from tokenwire.engine._chat.rearranging import STEPS, Step, rearranged
+from tokenwire.engine._chat.rearranging import STEPS, Step, move_results_to_calls, rearranged
 from tokenwire.engine._chat.sanitizing import Sanitizer
 from tokenwire.engine._chat.skeletons import Omission, Severity, Skeleton, Words
 from tokenwire.engine._conversation.values import Conversation, Tool
@@ -40,6 +41,8 @@ class Plan(NamedTuple):
     control_ids: "array[int] | None" = None
     # With `after_ids`, what the template writes from SAMPLED to the first new text.
     lead: str | None = None
+    # False if the template raises on the skeleton, so that nothing above is known but the steps.
+    is_known: bool = True
 
     def apply(self, conversation: Conversation) -> Conversation:
         if not self.steps:
@@ -66,7 +69,7 @@ class Planner:
             shape = skeleton.shape(renderer.add_generation_prompt, renderer.continued)
             if plan := self._plans.get(shape):
                 return plan
-            plan = self._make(_Search(renderer, skeleton, is_next_turn=bool(first)))
+            plan = self._make(_Search(renderer, skeleton, first))
         except (RecursionError, ValueError):  # marshal raises the second for the same cause
             raise InputError("messages, tools or template_kwargs are nested too deeply") from None
         size = 4 * len(plan.control_ids or ()) + _OMISSION_BYTES * len(plan.omissions)
@@ -75,22 +78,22 @@ class Planner:
     def _make(self, search: "_Search") -> Plan:
         best = search.best()
         if best.text is None:
-            # The template goes by what the texts mean. Only the real prompt can show more.
-            return Plan()
-        plan = best.plan._replace(lost_tools=search.with_nameless_tools(best))
-        if search.is_next_turn:
-            plan = plan._replace(
-                lead=best.text[len(SAMPLED) : search.skeleton.first_text(best.text)]
-            )
+            return Plan(best.plan.steps, is_known=False)
+        plan, text = best.plan, best.text[search.start_of(best.text) :]
+        if search.first:
+            # The earlier ids stand for the tools and for the messages before the new ones.
+            new = tuple(each for each in plan.omissions if each.position >= search.first)
+            lead = text[len(SAMPLED) : search.skeleton.first_text(text)]
+            plan = Plan(plan.steps, new, lead=lead)
+        else:
+            plan = plan._replace(lost_tools=search.lost_tools(best))
         if search.skeleton.has_callers_text:
             traced = search.render(plan.steps, traced=True)
             if traced is None or self._sanitizer.forged_spans(traced):
                 return plan
-        spend(len(best.text) * self._pipeline.character_cost)
+        spend(len(text) * self._pipeline.character_cost)
         try:
-            return plan._replace(
-                control_ids=self._sanitizer.controls(self._pipeline.ids(best.text))
-            )
+            return plan._replace(control_ids=self._sanitizer.controls(self._pipeline.ids(text)))
         except InputError:  # The real prompt will fail too, with a better message.
             return plan
 
@@ -105,67 +108,70 @@ class _Trial(NamedTuple):
 
 
 class _Search:
-    def __init__(self, renderer: Renderer, skeleton: Skeleton, *, is_next_turn: bool) -> None:
-        self._renderer, self.skeleton, self.is_next_turn = renderer, skeleton, is_next_turn
+    """Looks for the fewest steps with which one skeleton loses the least."""
+
+    def __init__(self, renderer: Renderer, skeleton: Skeleton, first: int) -> None:
+        self._renderer, self.skeleton, self.first = renderer, skeleton, first
         self._trials: dict[tuple[Step, ...], _Trial] = {}
+        # A result under the wrong name loses no marker, so the dialect asks for this step.
+        needed = [move_results_to_calls] if renderer.dialect.needs_adjacent_results else []
+        self._needed = self._applicable(needed)
 
     def best(self) -> _Trial:
-        as_sent = self._try(())
+        as_sent = self._try(self._needed)
         if not as_sent.losses:
             return as_sent
-        best = self._try(self._applicable_steps())
+        best = self._try(self._applicable([*self._needed, *STEPS]))
         # A step that was needed only because of a later one can go once that has gone.
-        for step in 2 * best.plan.steps[::-1]:
+        for step in 2 * best.plan.steps[len(self._needed) :][::-1]:
             fewer = self._try(tuple(each for each in best.plan.steps if each is not step))
             if fewer.losses <= best.losses and fewer.text is not None:
                 best = fewer
         return best if best.losses < as_sent.losses else as_sent
 
-    def with_nameless_tools(self, trial: _Trial) -> tuple[int, ...]:
-        """A tool with no name has no marker. It is lost if the prompt is the same without it."""
-        tools = self.skeleton.conversation.tools
+    def lost_tools(self, trial: _Trial) -> tuple[int, ...]:
+        """Return the indexes of the lost tools, including those that have no name.
+
+        Those have no marker either. They are lost if the prompt is the same without them.
+        """
+        tools, lost = self.skeleton.conversation.tools, trial.plan.lost_tools
         nameless = [index for index, tool in enumerate(tools) if tool.name is None]
         named = tuple(tool for tool in tools if tool.name is not None)
-        if self.is_next_turn or not nameless:
-            return trial.plan.lost_tools
-        others_lost = len(trial.plan.lost_tools) == len(named) > 0
-        is_shown = not others_lost and self.render(trial.plan.steps, named) != trial.text
-        return (
-            trial.plan.lost_tools if is_shown else (*sorted([*trial.plan.lost_tools, *nameless]),)
-        )
+        if nameless and (
+            len(lost) == len(named) > 0 or self.render(trial.plan.steps, named) == trial.text
+        ):
+            return tuple(sorted([*lost, *nameless]))
+        return lost
 
     def render(
-        self,
-        steps: tuple[Step, ...],
-        tools: tuple[Tool, ...] | None = None,
-        *,
-        traced: bool = False,
+        self, steps: Iterable[Step], tools: tuple[Tool, ...] | None = None, *, traced: bool = False
     ) -> str | None:
         """Return the skeleton's prompt, or None if the template raises."""
-        messages, all_tools = self.skeleton.conversation.messages, self.skeleton.conversation.tools
-        conversation = Conversation(
-            rearranged(messages, steps), all_tools if tools is None else tools
-        )
+        skeleton = self.skeleton.conversation
+        messages = rearranged(skeleton.messages, steps)
+        conversation = Conversation(messages, skeleton.tools if tools is None else tools)
         try:
-            text = self._renderer.render(conversation, traced=traced).text
+            return self._renderer.render(conversation, traced=traced).text
         except InputError:
             return None
-        start = text.find(SAMPLED) if self.is_next_turn else 0
-        return text[start:] if start >= 0 else None
+
+    def start_of(self, text: str) -> int:
+        """Return where the part of a prompt that is encoded starts, or -1 if it has none."""
+        return text.find(SAMPLED) if self.first else 0
 
     def _try(self, steps: tuple[Step, ...]) -> _Trial:
         if steps not in self._trials:
             self._trials[steps] = _Trial(inf, Plan(steps), None)
-            if (text := self.render(steps)) is not None:
-                omissions, tools = self.skeleton.omissions(text)
-                tools = [] if self.is_next_turn else tools  # The earlier ids have them.
+            if (text := self.render(steps)) is not None and (start := self.start_of(text)) >= 0:
+                omissions, tools = self.skeleton.omissions(text, start)
                 losses = sum(each.severity == Severity.MAJOR for each in omissions) + bool(tools)
                 self._trials[steps] = _Trial(losses, Plan(steps, (*omissions,), (*tools,)), text)
         return self._trials[steps]
 
-    def _applicable_steps(self) -> tuple[Step, ...]:
+    def _applicable(self, candidates: Iterable[Step]) -> tuple[Step, ...]:
+        """Return those of the steps that change the skeleton, when each follows the ones before."""
         messages, steps = [*self.skeleton.conversation.messages], []
-        for step in STEPS:
+        for step in candidates:
             if (changed := step(messages)) != messages:
                 messages = changed
                 steps.append(step)

@@ -96,7 +96,7 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     reply_text = format.reply_text()
     boundary = frozenset(t for t in added if t in tokens.special or t not in reply_text)
     turns = learn_turns(prober, finder := Texts(boundary), tokens.eos)
-    seams = {slot: learn_seam(prober, slot, switches) for slot in NEXT_SLOTS}
+    seams = {slot: learn_seam(prober, turns, slot, switches) for slot in NEXT_SLOTS}
     of_turns = _turn_tokens(prober, turns, finder)
     control = frozenset(t for t in tokens.special if t.strip()) | of_turns | added & tokens.control
     features = _features(prober)

@@ -7,7 +7,7 @@ from typing import Any
 from tokenwire.engine._chat import fitting
 from tokenwire.engine._chat.drafting import Draft, Drafter
 from tokenwire.engine._chat.next_turn import NextTurn, Piece
-from tokenwire.engine._chat.omissions import omitted
+from tokenwire.engine._chat.omissions import omitted, tools_lost_from
 from tokenwire.engine._chat.profile import unnamed_token_problem
 from tokenwire.engine._chat.spans import Span
 from tokenwire.engine._chat.templates import CHOICE, Profiles, Templates
@@ -63,7 +63,7 @@ class Prompter:
         else:
             draft = _fitted(drafter, sent, max_tokens)
             pieces, ids = [Piece(draft, 0, draft.ids)], IdArray("i", draft.ids)
-            lost_tools = draft.plan.lost_tools
+            lost_tools = tools_lost_from(draft)
             dropped = len(sent.messages) - len(draft.conversation.messages)
 
         drafts = [piece.draft for piece in pieces]
@@ -72,7 +72,7 @@ class Prompter:
         if return_text:
             text = self._detokenizer.decode(earlier, False) if earlier else ""
             text += "".join([piece.draft.text[piece.cut :] for piece in pieces])
-        if drafter.traces:
+        if drafter.returns_spans:
             spans = _spans(drafter, sent.messages, pieces, len(earlier or ()))
         return ChatPrompt(ids, text, paths, dropped, spans)
 
@@ -116,8 +116,10 @@ class Prompter:
         asked = options.get("sanitize_control_tokens")
         sanitizes = asked is None or bool(asked) or self._spec.config.sanitize_control_tokens
         splits = not sanitizes and self._spec.defaults.splits(options.get("split_special_tokens"))
-        traces = bool(options.get("return_spans"))
-        return Drafter(template, renderer, self._pipeline, sanitizes or splits, splits, traces)
+        returns_spans = bool(options.get("return_spans"))
+        return Drafter(
+            template, renderer, self._pipeline, sanitizes or splits, splits, returns_spans
+        )
 
 
 def _fitted(drafter: Drafter, sent: Conversation, max_tokens: int | None) -> Draft:

@@ -35,7 +35,7 @@ def leading_system_count(messages: Messages) -> int:
 def modernize_calls(messages: Messages) -> list[Message]:
     """Turn a `function_call` into a call, and a message of role `function` into its result."""
     numbers, modern = count(), []
-    last_id = None
+    last_id: str | None = "call00000"
 
     def nested(call: ToolCall) -> ToolCall:
         if call.form == "nested" or (call.arguments is None and call.function_extras.unknown):
@@ -52,6 +52,21 @@ def modernize_calls(messages: Messages) -> list[Message]:
             message = replace(message, role="tool", call_id=message.call_id or last_id)
         modern.append(message)
     return modern
+
+
+def move_results_to_calls(messages: Messages) -> list[Message]:
+    """Put each result right after the message with its call, if only other rounds are between."""
+    groups: list[list[Message]] = []
+    by_call: dict[str | None, list[Message]] = {}
+    for message in messages:
+        if message.role == "tool" and message.call_id in by_call:
+            by_call[message.call_id].append(message)
+            continue
+        groups.append([message])
+        if not message.calls:
+            by_call = {}
+        by_call |= {call.id: groups[-1] for call in message.calls if call.id}
+    return [message for group in groups for message in group]
 
 
 def split_calls(messages: Messages) -> list[Message]:

@@ -32,7 +32,7 @@ class Sanitizer:
     def __init__(
         self, spec: Spec, pipeline: Pipeline, always: frozenset[str], in_other_roles: frozenset[str]
     ) -> None:
-        """`always` is sanitized in every role, and `in_other_roles` but for an assistant's text."""
+        """`always` is sanitized everywhere, and `in_other_roles` except in an assistant's text."""
         self._pipeline, self._vocabulary, self._always = pipeline, spec.vocabulary, always
         self._tokens = tokens = always | in_other_roles
         self.search = TokenSearch(tokens)
@@ -57,18 +57,19 @@ class Sanitizer:
 
     def forged_spans(self, traced: str, *, only_special: bool = False) -> Plain:
         """Return where the control tokens are that the caller wrote any part of."""
-        return self._sort(traced, only_special)[0]
+        return self._find_forged(traced, only_special)[0]
 
     def encode(self, traced: str, *, only_special: bool) -> tuple["array[int]", Plain]:
         """Return a traced prompt's ids, and the spans in which tokens were taken as plain text."""
         text = str.__str__(traced)
-        plain, genuine = self._sort(traced, only_special)
+        plain, genuine = self._find_forged(traced, only_special)
         ids = self._pipeline.ids(text, plain)
         if len(self.controls(ids)) <= genuine:
             return ids, plain
         # The normalizer can make a token of other characters, and a model one of plain text.
-        plain = sorted({*plain, *(span for span, _ in self._slipped(traced, plain, only_special))})
-        for _, token in self._slipped(traced, plain, only_special):
+        found = (span for span, _ in self._forged_after_encoding(traced, plain, only_special))
+        plain = sorted({*plain, *found})
+        for _, token in self._forged_after_encoding(traced, plain, only_special):
             if token in self._always:
                 raise InputError(
                     f"{token!r} cannot be sanitized, because this tokenizer's model gives its "
@@ -76,25 +77,39 @@ class Sanitizer:
                 )
         return self._pipeline.ids(text, plain), plain
 
-    def _sort(self, traced: str, only_special: bool) -> tuple[Plain, int]:
-        """Return the spans of the forged control tokens, and the number of the others."""
+    def are_all_genuine(self, text: str, ids: "array[int]", expected: "array[int] | None") -> bool:
+        """Whether a prompt has just the control tokens that the template wrote for its skeleton."""
+        return self.controls(ids) == expected and not self.search.may_overlap_in(text)
+
+    def _find_forged(self, traced: str, only_special: bool) -> tuple[Plain, int]:
+        """Return the caller's part of each forged control token, and the number of other tokens."""
         shadow, text = shadow_of(traced), str.__str__(traced)
-        found = [*self.search.find_all(text)]
-        forged = [
-            span
-            for match in found
-            if not shadow.startswith(token := match[0], (span := match.span())[0])
-            and self._is_forged(token, shadow[span[0] : span[1]], only_special)
-        ]
-        return forged, len(found) - len(forged)
+        forged: list[tuple[int, int]] = []
+        genuine = position = 0
+        while match := self.search.find(text, position):
+            token, (start, end) = match[0], match.span()
+            marks = shadow[start:end]
+            if marks == token or not self._is_forged(token, marks, only_special):
+                genuine, position = genuine + 1, end
+                continue
+            # A token of the template's may start inside this one, and must stay a token.
+            position = start + 1
+            while shadow[start] == text[start]:
+                start += 1
+            while shadow[end - 1] == text[end - 1]:
+                end -= 1
+            if forged and start < forged[-1][1]:
+                start, end = forged[-1][0], max(end, forged.pop()[1])
+            forged.append((start, end))
+        return forged, genuine
 
     def _is_forged(self, token: str, marks: str, only_special: bool) -> bool:
-        """For a token that the caller wrote part of. An assistant's `<think>` is no forgery."""
+        """Whether a token that the caller wrote must be plain text. An assistant may write some."""
         if only_special:
             return token in self._vocabulary.special
         return token in self._always or not all(map(is_assistants, marks_in(marks)))
 
-    def _slipped(
+    def _forged_after_encoding(
         self, traced: str, plain: Plain, only_special: bool
     ) -> Iterator[tuple[tuple[int, int], str]]:
         """Yield the span and the text of each forged token that is still among the ids."""

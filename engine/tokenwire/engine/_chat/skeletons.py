@@ -1,7 +1,7 @@
 """A conversation's skeleton: the same conversation with a marker word in place of each text.
 
-    user: "ok"                       user: "qz2zq"
-    assistant: calls f(city="Oslo")  assistant: calls qz0zq(qz3zq="qz1zq")
+    user: "ok"                         user: "qz3zq"
+    assistant: calls f(city="Oslo")    assistant: calls qz0zq(qz1zq="qz2zq")
 
 Searching the real prompt cannot tell what was left out, since "ok" may be in it anyway and JSON is
 there but escaped. In the skeleton's prompt, each missing marker is exactly one lost text. And since
@@ -32,9 +32,9 @@ from tokenwire.engine._template.marking import PART_KINDS, ROLES
 from tokenwire.engine._template.seams import SAMPLED
 
 # Other APIs put a message's text under these keys.
-_TEXT_KEYS = ("text", "value", "output")
+_FOREIGN_TEXT_KEYS = ("text", "value", "output", "parts", "message")
 # These only say what a message is, so nothing is lost without them.
-_LABEL_KEYS = ("id", "type", "status", "call_id", "name", "tool_call_id")
+_DESCRIPTIVE_KEYS = ("id", "type", "status", "call_id", "name", "tool_call_id")
 
 
 class Severity(IntEnum):
@@ -66,7 +66,7 @@ class Skeleton:
     def __init__(
         self, conversation: Conversation, keywords: Json, words: Words, first: int
     ) -> None:
-        """Only the messages from position `first` on can have omissions."""
+        """With `after_ids`, `first` is the position of the first new message."""
         self._real, self._keywords, self._words, self._first = conversation, keywords, words, first
         self._markers = probes.Markers()
         # For each marker that stands for a text, what is lost if it is missing.
@@ -102,20 +102,27 @@ class Skeleton:
         """Whether the conversation keeps any text that could become part of a control token."""
         return not self._words.harmless.issuperset(_strings(self._kept))
 
-    def omissions(self, prompt: str) -> tuple[list[Omission], list[int]]:
-        """Return what the skeleton's prompt lacks of the messages, and which named tools."""
+    def omissions(self, prompt: str, start: int) -> tuple[list[Omission], list[int]]:
+        """Return what the skeleton's prompt lacks of the messages, and which named tools.
+
+        The messages from position `first` on count as shown only after `start`.
+        """
         missing = self._markers.missing_from(prompt)
+        if start:
+            late = self._markers.missing_from(prompt[start:]) & self._claims.keys()
+            missing |= {n for n in late if self._claims[n].position >= self._first}
         lost = {self._claims[n] for n in missing & self._claims.keys()}
         for omission, name, arguments in self._calls:
             if name in missing or (arguments and missing.issuperset(arguments)):
                 lost.add(omission)
         shown = {claim.position for n, claim in self._claims.items() if n not in missing}
-        worst: dict[tuple[int, str], Severity] = defaultdict(lambda: Severity.MINOR)
+        # A message is lost whole if none of it is shown, and it had text under a key that we know.
+        messages = self._real.messages
+        whole = {n for n, key, _ in lost if key not in messages[n].extras.unknown} - shown
+        worst = {(position, ""): Severity.MAJOR for position in whole}
         for position, key, severity in lost:
-            if position not in shown and not self._real.messages[position].is_blank:
-                key, severity = "", Severity.MAJOR
-            if position >= self._first:
-                worst[position, key] = max(worst[position, key], severity)
+            if position not in whole:
+                worst[position, key] = max(worst.get((position, key), severity), severity)
         tools = [index for index, n in self._tool_markers.items() if n in missing]
         return sorted(Omission(*place, severity) for place, severity in worst.items()), tools
 
@@ -187,10 +194,10 @@ class Skeleton:
     def _unknown_keys(self, message: Message, position: int) -> Extras:
         unknown = {}
         for key, value in message.extras.unknown.items():
-            is_misplaced = message.is_blank and (message.content is None or key in _TEXT_KEYS)
-            severity = Severity.MISPLACED if is_misplaced else Severity.MINOR
-            claim = None if key in _LABEL_KEYS else Omission(position, key, severity)
-            unknown[key] = self._blank(value, claim, keeps=not (is_misplaced or key in _TEXT_KEYS))
+            severity = _severity(message, key)
+            claim = None if key in _DESCRIPTIVE_KEYS else Omission(position, key, severity)
+            keeps = severity == Severity.MINOR and key not in _FOREIGN_TEXT_KEYS
+            unknown[key] = self._blank(value, claim, keeps=keeps)
         self._kept += unknown
         return Extras(message.extras.keys, unknown)
 
@@ -208,7 +215,7 @@ class Skeleton:
             if type(value) is str:
                 return value if self._keeps(value) else markers[value]
             if type(value) is dict:
-                return {blank(key): blank(item) for key, item in value.items()}
+                return {blank(str(key)): blank(item) for key, item in value.items()}
             return [*map(blank, value)] if isinstance(value, list | tuple) else value
 
         definition = blank(tool.definition)
@@ -228,7 +235,7 @@ class Skeleton:
             return self._markers.new()
         if type(value) is dict:
             return {
-                self._blank(key, None): self._blank(item, claim, keeps=keeps)
+                self._blank(str(key), None): self._blank(item, claim, keeps=keeps)
                 for key, item in value.items()
             }
         if isinstance(value, list | tuple):
@@ -249,8 +256,18 @@ class Skeleton:
         return self._markers.new()
 
     def _id(self, id: str | None) -> str | None:
-        """Ids differ in each conversation, and only which of them are equal can matter."""
+        """Return a stand-in for an id. Equal ids get equal ones, which is all that can matter."""
         return id and self._ids.setdefault(id, f"qz{len(self._ids):07}")
+
+
+def _severity(message: Message, key: str) -> Severity:
+    """Return how bad it is to lose the text under one of a message's unknown keys."""
+    if not message.is_blank:
+        return Severity.MINOR
+    if key in _FOREIGN_TEXT_KEYS or "content" not in message.extras.keys:
+        return Severity.MISPLACED
+    # An empty reply or result is usual, and so are keys such as `finish_reason` beside one.
+    return Severity.MINOR if message.role in ("assistant", "tool") else Severity.MAJOR
 
 
 def _is_only_text(message: Message) -> bool:

@@ -1,7 +1,7 @@
 """Finding control tokens in a prompt, or in a caller's strings, by regular expressions."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from itertools import groupby
 from typing import Any
 
@@ -22,10 +22,20 @@ class TokenSearch:
             self._in_text = re.compile("|".join(_branches(tokens)) or "(?!)")
             # A pattern that starts with one fixed byte is found many times faster than any other.
             self._in_bytes = [re.compile(branch.encode("latin-1")) for branch in as_bytes]
+        # With the token "[e~[", the text "[e~" just before it would take its first character.
+        prefixes = {token[:end] for token in tokens for end in range(1, len(token))}
+        heads = {t[:n] for t in tokens for n in range(1, len(t)) if t[n:] in prefixes}
+        overlap = f"(?:{'|'.join(_branches(heads))})(?={self._in_text.pattern})"
+        with IMPORTING:
+            self._overlap = re.compile(overlap) if heads else None
 
-    def find_all(self, text: str) -> Iterator[re.Match[str]]:
-        """Find the tokens in a text: the leftmost first, and the longest there."""
-        return self._in_text.finditer(text)
+    def find(self, text: str, position: int) -> re.Match[str] | None:
+        """Return the first token from that position on, and the longest that starts there."""
+        return self._in_text.search(text, position)
+
+    def may_overlap_in(self, text: str) -> bool:
+        """Whether the text may hold two tokens that share characters."""
+        return bool(self._overlap and self._overlap.search(text))
 
     def may_be_in(self, *values: Any) -> bool:
         """Whether any string in the typed or JSON values may hold a whole token."""

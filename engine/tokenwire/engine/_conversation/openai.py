@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from tokenwire.engine._conversation.copying import json_copy
 from tokenwire.engine._conversation.values import (
-    MEDIA_KINDS,
     NO_EXTRAS,
     TEXT_KEYS,
     CallForm,
@@ -74,8 +73,8 @@ def _message(sent: Json, path: str) -> Message:
     if None in sent.values():  # SDKs send a null for each key that is not set.
         sent = {key: value for key, value in sent.items() if value is not None}
     sent.pop(_CACHE_CONTROL, None)
-    if "refusal" in sent and role == "assistant" and not content and sent["refusal"]:
-        content = sent.pop("refusal")
+    if "refusal" in sent and role == "assistant" and not content:
+        content = _take_string(sent, "refusal") or content
     if content is not None and type(content) is not str:
         content = _content(content, role, path)
     calls = _calls(sent, path) if "tool_calls" in sent or "function_call" in sent else ()
@@ -100,23 +99,27 @@ def _take_list(sent: Json, key: str, path: str) -> Sequence[Any]:
 
 
 def _content(value: Any, role: str, path: str) -> Content:
-    if (
-        isinstance(value, dict)
-        and (kind := str(value.get("type"))) in MEDIA_KINDS
-        and kind in value
-    ):
-        value = [value]  # As data, an image would become a wall of base64.
-    if not isinstance(value, list | tuple):
-        return Data(value)
-    kinds = [each.get("type") if isinstance(each, dict) else None for each in value]
-    if not all(type(kind) is str for kind in kinds):
-        return Data(list(value))
-    parts = tuple(_part(dict(each), f"{path}.content[{n}]") for n, each in enumerate(value))
+    """Return the parts of a list, or else the value as data."""
+    items = value if isinstance(value, list | tuple) else [value]
+    parts = [
+        _part(dict(item), f"{path}.content[{n}]")
+        if isinstance(item, dict) and type(item.get("type")) is str
+        else None
+        for n, item in enumerate(items)
+    ]
+    # As data, an image would become a wall of base64, so whatever stands beside one is a part too.
+    if any(part and part.is_media and (items is value or part.kind in value) for part in parts):
+        return tuple(
+            part
+            or Part("text", item if type(item) is str else json.dumps(item, ensure_ascii=False))
+            for part, item in zip(parts, items, strict=True)
+        )
+    found = tuple(filter(None, parts))
     # A tool's list may well be its data, with a `type` in each record.
-    is_text = bool(parts) and all(part.text is not None for part in parts)
-    if role == "tool" and not is_text and not any(part.is_media for part in parts):
-        return Data(list(value))
-    return parts
+    are_parts = role != "tool" or (found and all(part.text is not None for part in found))
+    if items is value and len(found) == len(items) and are_parts:
+        return found
+    return Data(list(value) if items is value else value)
 
 
 def _part(sent: Json, path: str) -> Part:

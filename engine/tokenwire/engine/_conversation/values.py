@@ -68,10 +68,13 @@ class Part(_Value, frozen=True):
 
     @property
     def is_media(self) -> bool:
+        """Whether it is an image, a sound, a video or an attached file."""
+        if self.kind in ("file", "input_file"):  # A record in a tool's listing has neither key.
+            return not self.extras.unknown.keys().isdisjoint(("file", "file_data"))
         return self.kind in MEDIA_KINDS or self.kind in MEDIA_KINDS.values()
 
 
-class Data(_Value, frozen=True):
+class Data(_Value, frozen=True, tag=True):
     """Content that is a number, an object or a list of anything but parts, as a result may be."""
 
     value: Any

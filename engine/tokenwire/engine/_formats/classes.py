@@ -27,6 +27,8 @@ _ROLES: dict[tuple[str, ...], dict[str, str]] = {
     ),
     QWEN2: dict.fromkeys(("eos", "pad"), _END),
     ("clip",): dict.fromkeys(("eos", "unk", "pad"), _END) | {"bos": "<|startoftext|>"},
+    LLAMA: {"bos": "<s>", "eos": "</s>"},
+    GEMMA: {"bos": "<bos>", "eos": "<eos>"},
     T5: {"eos": "</s>"},
 }
 _WITH_TYPE_IDS = (

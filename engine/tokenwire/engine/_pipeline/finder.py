@@ -24,14 +24,18 @@ class Texts:
         heads = [f"[{alone}]"] * bool(alone) + [f"[{first}](?=[{second}])"] * bool(first)
         self._head = re.compile("|".join(heads) or "(?!)")
 
-    def find_all(self, text: str) -> Iterator[tuple[int, int]]:
+    def find_all(
+        self, text: str, skips: Callable[[int, int], bool] | None = None
+    ) -> Iterator[tuple[int, int]]:
+        """Yield the span of each. After one that `skips` refuses, the search goes on inside it."""
         position = 0
         while head := self._head.search(text, position):
             start, position = head.span()
             for length in self._lengths:
                 if (found := text[start : start + length]) in self._texts:
-                    position = start + len(found)
-                    yield start, position
+                    if not (skips and skips(start, start + len(found))):
+                        position = start + len(found)
+                        yield start, position
                     break
 
 
@@ -43,16 +47,17 @@ class Finder:
         self._texts = Texts(tokens)
 
     def split(
-        self, text: str, is_plain: Callable[[AddedToken, int, int], bool]
+        self, text: str, is_plain: Callable[[int, int], bool] | None, *, splits_special: bool
     ) -> Iterator[tuple[int, int, int | None]]:
         """Spans of the text, each with its token's id, or None for the text between tokens.
 
-        A token is passed over where `is_plain` holds for it and its span.
+        A token is only text where `is_plain` holds for its span, or if it is special and those
+        are to be split.
         """
         done = 0
-        for start, end in self._texts.find_all(text):
+        for start, end in self._texts.find_all(text, is_plain):
             id, token = self.tokens[text[start:end]]
-            if is_plain(token, start, end):
+            if splits_special and token.special:
                 continue
             if token.single_word and _touches_word(text, start, end):
                 continue

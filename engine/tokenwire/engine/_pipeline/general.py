@@ -14,7 +14,6 @@ from operator import itemgetter
 from random import Random
 
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._options import AddedToken
 from tokenwire.engine._pipeline.finder import Finder
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.ops import run, run_on_text
@@ -146,12 +145,12 @@ class Pipeline:
         """The added tokens with their ids, and the normalized text between them with None."""
 
         def split(finder: Finder, piece: Piece) -> Iterator[tuple[Piece, int | None]]:
-            def is_plain(token: AddedToken, start: int, end: int) -> bool:
-                if plain is ALL_PLAIN:
-                    return token.special
+            def is_plain(start: int, end: int) -> bool:
                 return _overlaps(plain, *piece.origin(start, end))
 
-            for start, end, id in finder.split(piece.text, is_plain):
+            is_all = plain is ALL_PLAIN
+            found = finder.split(piece.text, None if is_all else is_plain, splits_special=is_all)
+            for start, end, id in found:
                 yield piece.slice(start, end), id
 
         for piece, id in split(self.raw_finder, Piece.of(text)):

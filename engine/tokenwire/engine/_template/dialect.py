@@ -61,6 +61,10 @@ class Dialect:
     short_ids: bool = False
     own_ids: OwnIds | None = None
     needs_call_type: bool = False
+    # With no tools, the template raises unless it gets an empty list.
+    needs_tool_list: bool = False
+    # The template names a result after the call just before it, whatever the result's id says.
+    needs_adjacent_results: bool = False
     needs_result_name: bool = False
     # The keys of TOOL_DEFAULTS that the template cannot do without.
     tool_keys: tuple[str, ...] = ()

@@ -52,20 +52,28 @@ _IDS_WITH_NAMES = OwnIds("functions.", ":", 0, restarts=False, is_written=False)
 def learn_dialect(prober: Prober) -> Prober:
     """Return a prober that speaks the template's dialect, and has a tool if it insists on one."""
     learner = _Learner(prober)
-    if not (prober.text([asks()]) or prober.text([says("user", _SAMPLES["part"])])):
-        learner.prober = prober = prober.with_tool()
+    if not learner.can_ask():
+        learner.dialect = Dialect(needs_tool_list=True)
+    if not learner.can_ask():
+        learner.dialect, learner.prober = Dialect(), (prober := prober.with_tool())
     learner.learn_roles()
     learner.prober = prober.with_tool()
     learner.learn_calls()
     learner.learn_optional_keys()
     learner.learn_nulls()
     learner.learn_own_ids()
+    learner.learn_order_of_results()
     return replace(prober, renderer=replace(prober.renderer, dialect=learner.dialect))
 
 
 class _Learner:
     def __init__(self, prober: Prober) -> None:
         self.prober, self.dialect = prober, Dialect()
+
+    def can_ask(self) -> bool:
+        """Whether the template takes one question, as a string or as a part."""
+        forms = probes.QUESTION, _SAMPLES["part"]
+        return any(self._text([says("user", form)], self.dialect) for form in forms)
 
     def learn_roles(self) -> None:
         for slot in "user", "assistant", "system", "developer":
@@ -143,6 +151,16 @@ class _Learner:
             own = OwnIds(prefix, separator, int(first), restarts=first == later, is_written=True)
             self.dialect = self._with(own_ids=own)
 
+    def learn_order_of_results(self) -> None:
+        """Find out whether a result loses its call's name if another call comes between them."""
+        first, answer = calls(), result(name=None)
+        second = calls(call(probes.OTHER_CALL_ID, name=probes.MORE_TEXT))
+        other = result(id=probes.OTHER_CALL_ID, name=None)
+        apart = self._text([asks(), first, second, answer, other], self.dialect)
+        adjacent = self._text([asks(), first, answer, second, other], self.dialect)
+        if apart and apart.count(probes.NAME) < adjacent.count(probes.NAME):
+            self.dialect = self._with(needs_adjacent_results=True)
+
     def _learn_content(self, slot: Slot, length: int | None = None) -> None:
         # Beside calls, even text gives way if that is what makes the calls show.
         forms = get_args(Form) if slot == "calling" else ("string", "part")
@@ -155,6 +173,7 @@ class _Learner:
     def _learn(self, probe: Sequence[Message], others: Iterable[Dialect]) -> None:
         """Switch to the best of the other dialects, if it shows more of the probe."""
         merits = _merits(self._text(probe, self.dialect))
+        # The best possible text has each of the probe's marker words, and no quotes of a repr.
         if merits == _merits(str(probe).replace("'", "")):
             return
         texts = [(self._text(probe, each), each) for each in others]

@@ -93,8 +93,8 @@ def tool(*keys: str) -> Tool:
     return Tool(NAME, parameters, {"type": "function", "function": function})
 
 
-def call(id: str = CALL_ID, value: str = VALUE, name: str = NAME) -> ToolCall:
-    return ToolCall(name, {KEY: value}, id)
+def call(id: str = CALL_ID, name: str = NAME) -> ToolCall:
+    return ToolCall(name, {KEY: VALUE}, id)
 
 
 def calls(*some: ToolCall, content: Content = "", reasoning: str | None = None) -> Message:

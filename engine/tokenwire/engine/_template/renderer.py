@@ -39,7 +39,7 @@ class Renderer:
         The text of a traced rendering knows which message each of its characters came from.
         """
         keywords = self.keywords
-        if conversation.tools:
+        if conversation.tools or self.dialect.needs_tool_list:
             keywords = keywords | {"tools": spell_tools(conversation.tools, self.dialect)}
         messages = conversation.messages
         return self._run(spell_messages(messages, self.dialect), keywords, traced, messages)

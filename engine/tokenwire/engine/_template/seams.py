@@ -13,13 +13,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from tokenwire.engine._conversation.values import Message
+from tokenwire.engine._conversation.values import Extras, Message, ToolCall
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import Slot
 from tokenwire.engine._template.probes import Prober, asks, call, calls, result, says
+from tokenwire.engine._template.turns import Turns
 
 # A prompt is cut at this word, so a caller must not be able to guess it. No result holds it.
 SAMPLED = "qz" + secrets.token_hex(6).translate(str.maketrans("0123456789", "ghijklmnop"))
+_HAS_CONTENT = Extras(("role", "content", "tool_calls"))
 NEXT_SLOTS: tuple[Slot, ...] = "user", "system", "developer", "tool"
 
 
@@ -34,15 +36,27 @@ class Seam(NamedTuple):
     depends_on: Literal["messages", "count"] | None = None
     # Whether the sampled turn is rendered with calls. Some templates show only their results.
     has_calls: bool = False
+    # Whether the content beside those calls is null, and not empty.
+    has_null_content: bool = False
     # Whether the template writes a call's name again, above its result.
     repeats_names: bool = False
     takes_several_calls: bool = True
 
 
-def learn_seam(prober: Prober, slot: Slot, switches: Sequence[str]) -> Seam:
-    """`switches` are the texts by which an earlier message changes later turns."""
+def sampled_calls(calls: Sequence[ToolCall], *, is_null: bool) -> Message:
+    """Return a turn with these calls, in which the last argument is the word SAMPLED."""
+    made = (*calls[:-1], ToolCall(calls[-1].name, {probes.KEY: SAMPLED}, calls[-1].id))
+    return Message("assistant", None if is_null else "", extras=_HAS_CONTENT, calls=made)
+
+
+def learn_seam(prober: Prober, turns: Turns, slot: Slot, switches: Sequence[str]) -> Seam:
+    """Learn how the template goes on from a sampled turn to a message in `slot`.
+
+    `switches` are the texts by which an earlier message changes later turns.
+    """
     new = result(probes.FOLLOW_UP) if slot == "tool" else says(slot, probes.FOLLOW_UP)
-    calling = calls(call(value=SAMPLED))
+    is_null = slot == "tool" and _closes_null_content_sooner(prober, turns)
+    calling = sampled_calls([call()], is_null=is_null)
     has_calls = slot == "tool" and SAMPLED in prober.text([asks(), calling, new])
     sampled = calling if has_calls else says("assistant", SAMPLED)
     earlier, found, rest = prober.text([asks(), sampled, new]).partition(SAMPLED)
@@ -64,10 +78,11 @@ def learn_seam(prober: Prober, slot: Slot, switches: Sequence[str]) -> Seam:
         seam = seam._replace(depends_on="count")
     if not has_calls:
         return seam
-    both = calls(call(probes.OTHER_CALL_ID), call(value=SAMPLED))
+    both = sampled_calls([call(probes.OTHER_CALL_ID), call()], is_null=is_null)
     after_both = _rest(prober, [asks(), both, result(id=probes.OTHER_CALL_ID), new])
     return seam._replace(
         has_calls=True,
+        has_null_content=is_null,
         repeats_names=rest.count(probes.NAME) > seam.final_tail.count(probes.NAME),
         takes_several_calls=probes.RESULT in after_both and probes.FOLLOW_UP in after_both,
     )
@@ -94,6 +109,16 @@ def learn_switches(prober: Prober, tested: Sequence[str]) -> tuple[str, ...]:
             if rest(each, text) not in ("", usual, usual.replace(probes.TEXT, text)):
                 switches[text] = None
     return tuple(switches)
+
+
+def _closes_null_content_sooner(prober: Prober, turns: Turns) -> bool:
+    """Whether empty content beside calls becomes a second turn, which null content does not."""
+    null, empty = (
+        prober.text([asks(), sampled_calls([call()], is_null=is_null)], generates=False)
+        for is_null in (True, False)
+    )
+    ends = (*turns.end_tokens, *turns.eos_tokens)
+    return null != empty and empty.startswith(null) and null.rstrip().endswith(ends)
 
 
 def _rest(prober: Prober, probe: Sequence[Message]) -> str:

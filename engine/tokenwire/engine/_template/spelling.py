@@ -3,7 +3,7 @@
 For a template that takes only strings and ids of nine characters:
 
     Message("tool", (Part("text", "21 °C"),), call_id="call_abc123")
-    becomes {"role": "tool", "content": "21 °C", "tool_call_id": "9c1e0f3ab"}
+    becomes {"role": "tool", "content": "21 °C", "tool_call_id": "3d62e741f"}
 """
 
 import hashlib

@@ -85,7 +85,10 @@ class Turns:
 
 
 def learn_turns(prober: Prober, added: Texts, eos_tokens: Collection[str]) -> Turns:
-    """`added` finds the tokens that may open or close a turn, whether they are special or not."""
+    """Learn where the template opens and closes turns.
+
+    `added` finds the tokens that may do so, whether they are special or not.
+    """
 
     def tail(slot: Slot, *, generates: bool) -> str:
         probe = probes.around(slot, "" if slot == "calling" else probes.TEXT)

@@ -39,6 +39,8 @@ _TEXT_KEYS = {
 }
 # A line that one client changes in every request. vLLM drops it, to keep its prefix cache of use.
 _BILLING_LINE = "x-anthropic-billing-header"
+# Our parser reads these keys of a message, and vLLM does not.
+_IGNORED_KEYS = frozenset({"thinking", "function_call", "invalid_tool_calls"})
 _UNSET = None, "auto"
 _MESSAGE_COST = 2.0
 _JSON_TYPES = {str: "string", bool: "boolean", dict: "object", list: "array"}
@@ -57,7 +59,7 @@ def chat_ids(tokenizer: Tokenizer, request: Chat) -> "array[int]":
 
     spend(len(request.messages) * _MESSAGE_COST)
     try:
-        sent = parse_messages(request.messages)
+        sent = parse_messages([*map(_without_ignored_keys, request.messages)])
     except PathError as error:
         raise refusal(error.path, error.problem) from None
     variables = _variables(request)
@@ -90,6 +92,12 @@ def _variables(request: Chat) -> _Json:
 
 def _given(**values: Any) -> _Json:
     return {key: value for key, value in values.items() if value is not None}
+
+
+def _without_ignored_keys(message: _Json) -> _Json:
+    if _IGNORED_KEYS.isdisjoint(message):
+        return message
+    return {key: value for key, value in message.items() if key not in _IGNORED_KEYS}
 
 
 def _typed(holder: _Json, key: str, kind: type, path: str) -> Any:
@@ -135,12 +143,13 @@ def _message(given: Message, as_parts: bool) -> _Json:
         content = "\n".join(texts if as_parts else filter(None, texts))
     message: _Json = {"role": role, "content": content}
     if unknown:  # The parser leaves these there only if they are not strings.
-        _typed(unknown, "name", str, given.path)
-        _typed(unknown, "tool_call_id", str, given.path)
+        for key in "name", "refusal", "tool_call_id":
+            _typed(unknown, key, str, given.path)
     if role == "assistant":
-        if given.calls and (calls := [_call(c) for c in given.calls if c.form != "legacy"]):
-            message["tool_calls"] = calls
-        if given.reasoning is not None and (reasoning := _reasoning(given)) is not None:
+        if given.calls:
+            message["tool_calls"] = [*map(_call, given.calls)]
+        # If the two keys differ, vLLM prefers this one.
+        if (reasoning := unknown.get("reasoning", given.reasoning)) is not None:
             message["reasoning"] = message["reasoning_content"] = reasoning
     elif role == "tool" and given.call_id is not None:
         message["tool_call_id"] = given.call_id
@@ -152,14 +161,6 @@ def _message(given: Message, as_parts: bool) -> _Json:
             raise refusal(f"{given.path}.tools", "must be a list of objects")
         message["tools"] = _tools(parse_tools(tools))
     return message
-
-
-def _reasoning(message: Message) -> str | None:
-    """vLLM prefers the key `reasoning`, and does not know the key `thinking`."""
-    if {"reasoning", "reasoning_content"}.isdisjoint(message.extras.keys):
-        return None
-    reasoning: str | None = message.extras.unknown.get("reasoning", message.reasoning)
-    return reasoning
 
 
 def _texts(message: Message) -> list[str]:

@@ -95,9 +95,9 @@ def shadow_of(text: str) -> str:
 def join(separator: str, texts: list[str]) -> str:
     """Join texts as `str.join` does, and their shadows if any has one."""
     text = separator.join(texts)
-    if not any(isinstance(each, Traced) for each in texts):
+    if not any(isinstance(each, Traced) for each in (separator, *texts)):
         return text
-    return with_shadow(text, separator.join(map(shadow_of, texts)))
+    return with_shadow(text, shadow_of(separator).join(map(shadow_of, texts)))
 
 
 class _Whole(Traced):

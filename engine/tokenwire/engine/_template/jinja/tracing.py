@@ -19,6 +19,7 @@ from tokenwire.engine._template.jinja.shadows import (
     OTHER,
     PLAIN_STRINGS,
     Traced,
+    join,
     joint_mark,
     lines_up,
     marked,
@@ -116,6 +117,17 @@ def _parts(whole: str, parts: Iterable[str], gap: int) -> Iterator[str]:
         position = start + len(part) + gap
 
 
+def _is_plain_replace(*operands: Any) -> bool:
+    return (
+        len(operands) == 3 and PLAIN_STRINGS.issuperset(map(type, operands)) and operands[1] != ""
+    )
+
+
+def _replaced(whole: str, old: str, new: str) -> str:
+    """Do what `str.replace` does. Done to a shadow, it would not find `old` in a caller's text."""
+    return join(new, [*_parts(whole, str.split(whole, old), len(old))])
+
+
 def _text(value: Any) -> str:
     return str(value) if isinstance(value, str) else _follow(str, value)
 
@@ -128,7 +140,7 @@ class Tracing(Sandbox):
         self.safe_attributes |= dict.fromkeys(PLAIN_STRINGS, self.safe_attributes[str])
         tojson = self.filters["tojson"]
         self.filters = {name: _followed(function) for name, function in self.filters.items()}
-        join, trim = self.filters["join"], self.filters["trim"]
+        joining, trim = self.filters["join"], self.filters["trim"]
 
         def traced_trim(value: Any, chars: str | None = None) -> Any:
             return _trimmed(value, "strip", chars) if _is_traced(value) else trim(value, chars)
@@ -138,7 +150,9 @@ class Tracing(Sandbox):
             text, marks = tojson(value, *args, **kwargs), marks_within((value, args, kwargs))
             return marked(text, joint_mark(marks)) if marks else text
 
-        self.filters["join"] = wraps(join)(lambda *args, **kw: join(*map(_lasting, args), **kw))
+        self.filters["join"] = wraps(joining)(
+            lambda *args, **kw: joining(*map(_lasting, args), **kw)
+        )
         self.filters.update(trim=traced_trim, tojson=traced_json)
         self.globals["strftime_now"] = _followed(self.globals["strftime_now"])
 
@@ -164,6 +178,8 @@ class Tracing(Sandbox):
             return super().call(context, function, *args, **kwargs)
         if _is_traced(owner) and method.__name__ in _TRIMS and not kwargs:
             return _trimmed(owner, method.__name__, *args)
+        if method.__name__ == "replace" and _is_plain_replace(owner, *args) and not kwargs:
+            return _replaced(owner, *args)
 
         def invoke(text: str, /, *args: Any, **kwargs: Any) -> Any:
             return self.getattr(text, method.__name__)(*args, **kwargs)
