@@ -36,7 +36,11 @@ _FAMILIES = "gpt2", "llama3", "llama4", "qwen", "deepseek-style", "smollm2", "ge
 TOKENIZERS = [
     FOLDER / f"{name}.json" for name in (*_FAMILIES, "mistral", "bert", "t5", "xlm-roberta")
 ]
-CHAT_MODEL = FOLDER / "qwen3"
+# For each model folder, its vocabulary, its template and its config.
+CHAT_MODELS = {
+    "qwen3": ("qwen", "qwen3", {"eos_token": "<|im_end|>"}),
+    "mistral-chat": ("mistral", "mistral_large_4", {"bos_token": "<s>", "eos_token": "</s>"}),
+}
 
 
 def _handbook() -> dict[str, str]:
@@ -106,11 +110,11 @@ def build() -> None:
             text = makers[path.stem]() if path.stem in makers else family_json(path.stem)
             # As `tokenizers` saves it, since a file's layout counts in the time to load it.
             path.write_text(json.dumps(json.loads(text), ensure_ascii=False, indent=2), "utf-8")
-    if not CHAT_MODEL.exists():
-        CHAT_MODEL.mkdir()
-        shutil.copy(FOLDER / "qwen.json", CHAT_MODEL / "tokenizer.json")
-        shutil.copy(TRL["qwen3"], CHAT_MODEL / "chat_template.jinja")
-        (CHAT_MODEL / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>"}))
+    for name, (vocabulary, template, config) in CHAT_MODELS.items():
+        (folder := FOLDER / name).mkdir(exist_ok=True)
+        shutil.copy(FOLDER / f"{vocabulary}.json", folder / "tokenizer.json")
+        shutil.copy(TRL[template], folder / "chat_template.jinja")
+        (folder / "tokenizer_config.json").write_text(json.dumps(config))
 
 
 if __name__ == "__main__":
