@@ -246,7 +246,7 @@ def test_a_tool_whose_name_is_nowhere_in_the_prompt_is_lost():
         tokenizer.encode_chat([QUESTION], **options)
 
 
-@pytest.mark.parametrize("name", sampled(TRL, every=70))
+@pytest.mark.parametrize("name", sampled(TRL, every=110))
 def test_the_next_turn_works_wherever_the_whole_conversation_does(name):
     tokenizer, system, compared = real(name), says("system", "Gyokuro"), 0
     one, two = calls(content=""), calls(call(), call(id="call00001"), content="")

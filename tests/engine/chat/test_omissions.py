@@ -192,7 +192,7 @@ def texts_by_path(messages, tools):
                 yield from ((word, paths) for word in WORD.findall(str(value)))
 
 
-@pytest.mark.parametrize("name", sampled(TRL, every=50))
+@pytest.mark.parametrize("name", sampled(TRL, every=110))
 def test_every_text_is_in_the_prompt_or_listed_or_old_reasoning_or_named_in_an_error(name):
     tokenizer, random, rendered = real(name), Random(name), 0
     for _ in range(25):

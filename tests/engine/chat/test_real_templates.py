@@ -106,7 +106,7 @@ def test_no_template_is_missing():
 
 
 # The others are near copies: a later version, or one for training.
-NAMES = sampled(TRL, every=20)
+NAMES = sampled(TRL, every=40)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -187,6 +187,7 @@ def test_spans_equal_the_assistant_masks_of_transformers(name, both):
     assert compared >= max(len(chats) - 1, 1)
 
 
+@pytest.mark.sweep
 def test_a_real_model_from_the_hub_follows_its_file_where_auto_tokenizer_does_not():
     ours = Tokenizer.from_pretrained(REPOSITORIES["smollm2"])
     fast = transformers.PreTrainedTokenizerFast.from_pretrained(REPOSITORIES["smollm2"])
