@@ -45,7 +45,7 @@ def tools_lost_from(draft: Draft) -> Sequence[int]:
 
 
 def _searched_omissions(draft: Draft) -> Iterator[Omission]:
-    """Look for each text in the real prompt. It is all that is left if the skeleton had none."""
+    """Find omissions by searching the real prompt, for a template that raises on the skeleton."""
     prompt = WordSearch(draft.text)
     for position, message in enumerate(draft.conversation.messages[draft.first :], draft.first):
         content = message.content
@@ -64,7 +64,7 @@ def _omissions(draft: Draft) -> Sequence[Omission]:
     # With `after_ids`, the new messages have no calls and the earlier ones are not in the prompt.
     messages = () if draft.first else draft.conversation.messages
     emptied = [
-        Omission(position, "function_call" if call.form == "legacy" else "tool_calls")
+        Omission(position, call.key)
         for position, message in enumerate(messages)
         for call in message.calls
         if call.lost_arguments

@@ -176,7 +176,7 @@ class Skeleton:
         return Part(part.kind, text, "", self._extras(part.extras))
 
     def _call(self, call: ToolCall, position: int) -> ToolCall:
-        key = "function_call" if call.form == "legacy" else "tool_calls"
+        key = call.key
         name, first = self._claim(position, key), self._markers.count
         arguments = self._blank(call.arguments, Omission(position, key))
         lost = Omission(position, key, Severity.MAJOR)

@@ -102,6 +102,11 @@ class ToolCall(_Value, frozen=True):
     extras: Extras = NO_EXTRAS
     function_extras: Extras = NO_EXTRAS
 
+    @property
+    def key(self) -> str:
+        """The key of its message that it came under."""
+        return "function_call" if self.form == "legacy" else "tool_calls"
+
 
 class Message(_Value, frozen=True):
     """One message. The role is as the caller sent it, since templates have roles of their own."""

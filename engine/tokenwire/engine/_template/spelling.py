@@ -9,7 +9,7 @@ For a template that takes only strings and ids of nine characters:
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -154,7 +154,7 @@ class _Speller:
     def _call(self, call: ToolCall) -> Json:
         own, id = self._dialect.own_ids, call.id
         if own:
-            id = _own_id(call, own, self._numbers)
+            id = _own_id(call, own, next(self._numbers))
         elif id is not None:
             id = self._short(id)
         if id is not None and call.id is not None:
@@ -187,12 +187,11 @@ def _as_text(call: ToolCall) -> str:
     return call.arguments_text or json.dumps(call.arguments, ensure_ascii=False)
 
 
-def _own_id(call: ToolCall, own: OwnIds, numbers: Iterable[int]) -> str:
-    stem, number = own.prefix + call.name + own.separator, next(iter(numbers))
-    is_models = (
-        call.id and call.id.startswith(stem) and re.fullmatch("[0-9]+", call.id[len(stem) :])
-    )
-    return call.id if call.id and is_models and not own.is_written else f"{stem}{number}"
+def _own_id(call: ToolCall, own: OwnIds, number: int) -> str:
+    """Return the id that the model would give the call, or the caller's if that is one already."""
+    stem, id = own.prefix + call.name + own.separator, call.id or ""
+    is_models = id.startswith(stem) and re.fullmatch("[0-9]+", id[len(stem) :])
+    return id if is_models and not own.is_written else f"{stem}{number}"
 
 
 def _with_text(content: Content, text: str) -> Content:

@@ -124,7 +124,7 @@ def _is_plain_replace(*operands: Any) -> bool:
 
 
 def _replaced(whole: str, old: str, new: str) -> str:
-    """Do what `str.replace` does. Done to a shadow, it would not find `old` in a caller's text."""
+    """Replace `old` and keep the shadow, in which a caller's `old` could not be found."""
     return join(new, [*_parts(whole, str.split(whole, old), len(old))])
 
 
