@@ -5,6 +5,7 @@
 
 #define NOT_INLINE 0xFF
 #define GROUP 128
+#define DIGEST_FACTOR 0x5851F42D4C957F2Dull
 
 typedef struct {
     PyObject *release, *target; /* NULL in an empty slot */
@@ -24,6 +25,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *row;
     Py_ssize_t count;
+    unsigned long long digest; /* of the ids so far, in order */
 } Place;
 
 static PyTypeObject *moves_type, *place_type;
@@ -121,6 +123,7 @@ static void go(Place *place, const Move *move) {
     PyObject *left = place->row;
     place->row = Py_NewRef(move->target);
     place->count++;
+    place->digest = place->digest * DIGEST_FACTOR + (unsigned long long)move->id;
     Py_DECREF(left);
 }
 
@@ -281,6 +284,7 @@ static PyMethodDef place_methods[] = {
 static PyMemberDef place_members[] = {
     {"_row", T_OBJECT_EX, offsetof(Place, row), 0, NULL},
     {"_count", T_PYSSIZET, offsetof(Place, count), 0, NULL},
+    {"_digest", T_ULONGLONG, offsetof(Place, digest), 0, NULL},
     {0},
 };
 

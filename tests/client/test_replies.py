@@ -8,7 +8,7 @@ import grpc
 import pytest
 
 from tests.client.relay import Relay
-from tests.engine.chat.support import TRL, write_model
+from tests.engine.chat.support import FOREIGN, TRL, write_model
 from tests.engine.replies.support import TOOLS, hermes, ids_of, joined, model, prompt_of, stepped
 from tests.serving import free_address, metric, serving, until
 from tokenwire.client import (
@@ -19,13 +19,15 @@ from tokenwire.client import (
     NotFoundError,
     ResourceExhaustedError,
 )
+from tokenwire.engine.unstable import join_deltas
 from tokenwire.v1 import tokenizer_pb2 as pb
 from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
 
 TEA = hermes("brew", '{"leaf": "茶"}')
-TEXT = f"<think>\nBoil 🍵\n</think>\n\nOne moment.\n{TEA}\n{hermes('ring', '{}')}<|im_end|>"
-# A call whose name has yet to come, and so is all held back.
-HELD = '<tool_call>{"arguments": {"leaf": "' + "x" * 30_000
+TEXT = f"<think>\nBoil 🍵\n</think>\n\nOne moment.\n{TEA}\n{hermes('ring', '{}')}"
+TEXT += f"\n{hermes('brew', '{?')}<|im_end|>"
+# A call's text is kept until it ends, since it may turn out to be invalid.
+HELD = '<tool_call>{"name": "brew", "arguments": {"leaf": "' + FOREIGN * 30_000
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +43,7 @@ def address(tmp_path_factory, metrics):
     write_model(thinker, "{{ messages[0].content.split('</think>')[-1] }}<think>")
     flags = [f"--tokenizer={folder}", "--tokenizer=bare=canine:codepoint"]
     flags += [f"--tokenizer=thinker={thinker}"]
-    flags += [f"--max-sequence-bytes={4 << 20}", "--max-tools-bytes=5000"]
+    flags += [f"--max-sequence-bytes={1 << 20}", "--max-tools-bytes=5000"]
     flags += [f"--max-request-bytes={1 << 20}", f"--metrics-listen={metrics}"]
     with serving(*flags) as server:
         yield server.address
@@ -59,7 +61,7 @@ def config():
 
 @pytest.fixture(scope="module")
 def expected(ids, config):
-    return stepped(model("qwen3").decode_chat_stream(**config), ids)
+    return stepped(model("qwen3").decode_chat_stream(return_parts=True, **config), ids)
 
 
 @pytest.mark.parametrize("times", [1, 50])
@@ -74,7 +76,7 @@ def test_a_stream_loses_and_repeats_nothing_when_its_connection_is_cut(
 ):
     with (
         closing(Relay(address)) as relay,
-        connect(relay.address).decode_chat_stream(**config) as stream,
+        connect(relay.address).decode_chat_stream(return_parts=True, **config) as stream,
     ):
         deltas = []
         for count, id in enumerate(ids):
@@ -90,7 +92,7 @@ def test_a_stream_loses_and_repeats_nothing_when_its_connection_is_cut(
 def test_replies_and_plain_text_share_a_batch(connect, address, ids, config, expected, size):
     with closing(Relay(address)) as relay, connect(relay.address).decode_batch_stream() as batch:
         batch.open(1)
-        batch.open_chat(2, **config)
+        batch.open_chat(2, return_parts=True, **config)
         steps = []
         for at in range(0, len(ids), size):
             if at == 70:
@@ -98,9 +100,11 @@ def test_replies_and_plain_text_share_a_batch(connect, address, ids, config, exp
             steps.append(batch.step(dict.fromkeys((1, 2), ids[at : at + size])))
         steps.append(batch.close(1, 2))
     deltas = [
-        ChatDelta(s.texts[2], s.reasonings.get(2, ""), s.tool_calls.get(2, [])) for s in steps
+        ChatDelta(s.texts[2], s.reasonings.get(2, ""), s.tool_calls.get(2, []), s.parts.get(2, ()))
+        for s in steps
     ]
-    assert joined(deltas) == joined(expected)
+    assert join_deltas(deltas) == join_deltas(expected)
+    assert not any(1 in step.parts for step in steps)
     assert "".join(step.texts[1] for step in steps) == model("qwen3").decode(ids)
     assert [finish.complete_calls for finish in steps[-1].finishes.values()] == [0, 2]
 
@@ -172,7 +176,7 @@ async def test_held_text_counts_against_the_budget_and_is_refunded(address, metr
 
 
 async def generate(streams, ids, config):
-    async with streams.decode_chat_stream(**config) as stream:
+    async with streams.decode_chat_stream(return_parts=True, **config) as stream:
         return [*[await stream.step(id) for id in ids], await stream.close()]
 
 
@@ -226,7 +230,7 @@ async def test_one_tasks_fault_or_cancellation_touches_no_other(
             refused(streams, ResourceExhaustedError, prompt_ids=[1] * 300_000),
             *(cancelled(streams, turns) for turns in range(0, 60, 3)),
         )
-        assert joined(good) == joined(expected)
+        assert list(map(asdict, good)) == list(map(asdict, expected))
         await until(lambda: metric(metrics, "open_sequences") == 0)
 
 

@@ -24,6 +24,7 @@ from ._sync import ChatStream, Client, DecodeBatchStream, DecodeStream
 from ._values import (
     ChatDelta,
     ChatFeatures,
+    ChatPart,
     ChatPrompt,
     Chunk,
     Encoding,
@@ -45,6 +46,7 @@ __all__ = [
     "AsyncDecodeStream",
     "ChatDelta",
     "ChatFeatures",
+    "ChatPart",
     "ChatPrompt",
     "ChatStream",
     "Chunk",

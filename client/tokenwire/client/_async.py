@@ -28,6 +28,8 @@ from ._script import Action, Dial, Pause, Script, T, Turn, Unary
 from ._streams import Batch, Reply, Single, Stream
 from ._values import (
     CallOptions,
+    ChatConfig,
+    ChatStreamOptions,
     DecodeConfig,
     EncodeOptions,
     Encoding,
@@ -189,7 +191,7 @@ class AsyncDecodeBatchStream(_Stream[Batch]):
         self._core.open(sequence_id, config)
 
     def open_chat(
-        self, sequence_id: int, *, tools: Tools | None = None, **config: Unpack[DecodeConfig]
+        self, sequence_id: int, *, tools: Tools | None = None, **config: Unpack[ChatConfig]
     ) -> None:
         """As `open`, for a sequence that is read as a reply."""
         self._core.open_chat(sequence_id, tools, config)
@@ -249,7 +251,7 @@ class AsyncClient:
         return AsyncDecodeStream(self._core.single(options), self._driver.connections)
 
     def decode_chat_stream(
-        self, *, tools: Tools | None = None, **options: Unpack[StreamOptions]
+        self, *, tools: Tools | None = None, **options: Unpack[ChatStreamOptions]
     ) -> AsyncChatStream:
         """Start reading one reply: its content, reasoning and calls."""
         return AsyncChatStream(self._core.reply(tools, options), self._driver.connections)

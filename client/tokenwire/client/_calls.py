@@ -32,6 +32,7 @@ from ._values import (
     CallOptions,
     ChatOptions,
     ChatPrompt,
+    ChatStreamOptions,
     Chunk,
     EncodeOptions,
     Encoding,
@@ -249,7 +250,7 @@ class Calls:
         with checking():
             return Single(*self._stream(options), config_message(_own(options)))
 
-    def reply(self, tools: Tools | None, options: StreamOptions) -> Reply:
+    def reply(self, tools: Tools | None, options: ChatStreamOptions) -> Reply:
         with checking():
             return Reply(*self._stream(options), reply_config_message(tools, _own(options)))
 

@@ -15,6 +15,7 @@ from ._errors import InvalidArgumentError, error_of
 from ._values import (
     ChatFeatures,
     ChatOptions,
+    ChatPart,
     Encoding,
     Field,
     Finish,
@@ -51,6 +52,7 @@ class _Choices:
 
 _DIRECTIONS = _Choices(pb.Direction, "DIRECTION")
 _FIELDS = _Choices(pb.Field, "FIELD")
+_PART_KINDS = _Choices(pb.ChatPartKind, "CHAT_PART_KIND")
 _REASONS = _Choices(pb.FinishReason, "FINISH_REASON")
 _STRATEGIES = _Choices(pb.TruncationStrategy, "TRUNCATION_STRATEGY")
 _UNITS = _Choices(pb.OffsetUnit, "OFFSET_UNIT")
@@ -119,7 +121,9 @@ def config_message(config: Mapping[str, Any]) -> pb.DecodeConfig:
 
 
 def reply_config_message(tools: Tools | None, config: Mapping[str, Any]) -> pb.DecodeConfig:
-    return config_message({**config, "chat": pb.ChatConfig(tools_json=json_text(tools))})
+    rest = dict(config)
+    chat = pb.ChatConfig(tools_json=json_text(tools), return_parts=rest.pop("return_parts", False))
+    return config_message(rest | {"chat": chat})
 
 
 def encoding_of(message: pb.Encoding, fields: Collection[Field]) -> Encoding:
@@ -157,7 +161,13 @@ def finish_of(message: pb.Finish) -> Finish:
 
 def call_of(message: pb.ToolCallDelta) -> ToolCallDelta:
     id, name = message.id or None, message.name or None
-    return ToolCallDelta(message.index, id, name, message.arguments, message.complete)
+    invalid_text = message.invalid_text or None
+    return ToolCallDelta(message.index, id, name, message.arguments, message.complete, invalid_text)
+
+
+def part_of(message: pb.ChatPart) -> ChatPart:
+    kind = _PART_KINDS.name(message.kind)
+    return ChatPart(kind, message.text, message.token_count, message.index)
 
 
 def token_of(message: pb.TokenInfo) -> TokenInfo | None:

@@ -20,7 +20,7 @@ from ._errors import (
 from ._messages import checking, config_message, id_list, reply_config_message
 from ._script import Script, T
 from ._streams import Batch
-from ._values import ChatDelta, DecodeConfig, Finish, Ids, Step, Tools
+from ._values import ChatConfig, ChatDelta, DecodeConfig, Finish, Ids, Step, Tools
 
 _NO_STEP = Step({}, {}, [])
 
@@ -206,7 +206,7 @@ class Multiplexer:
             return MultiplexedStream(self._pump, config_message(config), _text)
 
     def decode_chat_stream(
-        self, *, tools: Tools | None = None, **config: Unpack[DecodeConfig]
+        self, *, tools: Tools | None = None, **config: Unpack[ChatConfig]
     ) -> MultiplexedStream[ChatDelta]:
         """Start reading one reply: its content, reasoning and calls."""
         with checking():
@@ -228,4 +228,5 @@ def _text(step: Step, key: int) -> str:
 
 
 def _delta(step: Step, key: int) -> ChatDelta:
-    return ChatDelta(_text(step, key), step.reasonings.get(key, ""), step.tool_calls.get(key, []))
+    calls, parts = step.tool_calls.get(key, []), step.parts.get(key, ())
+    return ChatDelta(_text(step, key), step.reasonings.get(key, ""), calls, parts)

@@ -31,11 +31,14 @@ from ._messages import (
     finish_of,
     id_list,
     input_messages,
+    part_of,
     reply_config_message,
 )
 from ._script import Budget, Dial, Script, Search, T, Turn, expect_reply
 from ._values import (
+    ChatConfig,
     ChatDelta,
+    ChatPart,
     DecodeConfig,
     Encoding,
     Field,
@@ -187,7 +190,8 @@ class Reply(_OneSequence):
 
 
 def _delta_of(reply: pb.DecodeStreamResponse) -> ChatDelta:
-    return ChatDelta(reply.text, reply.reasoning, list(map(call_of, reply.tool_calls)))
+    calls, parts = list(map(call_of, reply.tool_calls)), list(map(part_of, reply.parts))
+    return ChatDelta(reply.text, reply.reasoning, calls, parts or ())
 
 
 class Batch(Stream):
@@ -204,7 +208,7 @@ class Batch(Stream):
         with checking():
             self.add(sequence_id, config_message(config))
 
-    def open_chat(self, sequence_id: int, tools: Tools | None, config: DecodeConfig) -> None:
+    def open_chat(self, sequence_id: int, tools: Tools | None, config: ChatConfig) -> None:
         with checking():
             self.add(sequence_id, reply_config_message(tools, config))
 
@@ -254,11 +258,14 @@ class Batch(Stream):
             if finish.reasoning:
                 reasonings[key] = reasonings.get(key, "") + finish.reasoning
         calls: dict[int, list[ToolCallDelta]] = {}
-        for part in reply.tool_calls:
-            calls.setdefault(part.sequence_id, []).append(call_of(part))
+        for call in reply.tool_calls:
+            calls.setdefault(call.sequence_id, []).append(call_of(call))
+        parts: dict[int, list[ChatPart]] = {}
+        for part in reply.parts:
+            parts.setdefault(part.sequence_id, []).append(part_of(part))
         self._settle(reply)
         finishes, self._ended = self._ended, {}
-        return Step(texts, finishes, sorted(unknown), reasonings, calls)
+        return Step(texts, finishes, sorted(unknown), reasonings, calls, parts)
 
     def close(self, *sequence_ids: int) -> Script[Step]:
         """End these sequences. The step's texts are what they held back."""

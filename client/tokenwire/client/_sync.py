@@ -21,6 +21,8 @@ from ._script import Action, Dial, Pause, Script, T, Turn, Unary
 from ._streams import Batch, Reply, Single, Stream
 from ._values import (
     CallOptions,
+    ChatConfig,
+    ChatStreamOptions,
     DecodeConfig,
     EncodeOptions,
     Encoding,
@@ -163,7 +165,7 @@ class DecodeBatchStream(_Stream[Batch]):
             self._core.open(sequence_id, config)
 
     def open_chat(
-        self, sequence_id: int, *, tools: Tools | None = None, **config: Unpack[DecodeConfig]
+        self, sequence_id: int, *, tools: Tools | None = None, **config: Unpack[ChatConfig]
     ) -> None:
         """As `open`, for a sequence that is read as a reply."""
         with self._lock:
@@ -230,7 +232,7 @@ class Client:
         return DecodeStream(self._core.single(options), self._driver.connections)
 
     def decode_chat_stream(
-        self, *, tools: Tools | None = None, **options: Unpack[StreamOptions]
+        self, *, tools: Tools | None = None, **options: Unpack[ChatStreamOptions]
     ) -> ChatStream:
         """Start reading one reply: its content, reasoning and calls."""
         return ChatStream(self._core.reply(tools, options), self._driver.connections)

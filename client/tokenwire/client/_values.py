@@ -102,7 +102,15 @@ class DecodeConfig(TypedDict, total=False):
     fingerprint: str
 
 
+class ChatConfig(DecodeConfig, total=False):
+    return_parts: bool
+
+
 class StreamOptions(CallOptions, DecodeConfig, total=False):
+    pass
+
+
+class ChatStreamOptions(CallOptions, ChatConfig, total=False):
     pass
 
 
@@ -165,9 +173,10 @@ class ChatFeatures:
 
 @dataclass(frozen=True, slots=True)
 class ToolCallDelta:
-    """More of the call at `index`. Only its first part has an `id` and a `name`.
+    """More of the call at `index`. Only its first delta has an `id` and a `name`.
 
-    The `arguments` of its parts join to a JSON object if the last is `complete`.
+    If its last delta is `complete`, the `arguments` of its deltas join to a JSON object. If not,
+    the last one has in `invalid_text` all that the model wrote for the call.
     """
 
     index: int
@@ -175,15 +184,33 @@ class ToolCallDelta:
     name: str | None = None
     arguments: str = ""
     complete: bool = False
+    invalid_text: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ChatPart:
+    """A stretch of a reply that is all reasoning, all content or all of the call at `index`.
+
+    `text` is what it adds, and `token_count` is how many more of the reply's ids belong to it.
+    """
+
+    kind: Literal["reasoning", "content", "tool_call"]
+    text: str
+    token_count: int
+    index: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class ChatDelta:
-    """What some ids of a reply released. Any of it may be empty."""
+    """What some ids of a reply released. Any of it may be empty.
+
+    With `return_parts`, `parts` has the same in the order in which the model wrote it.
+    """
 
     content: str
     reasoning: str
     tool_calls: list[ToolCallDelta]
+    parts: Sequence[ChatPart] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,7 +231,7 @@ class Step:
 
     `texts` has all the text released, a stop's or a close's last text included. `unknown` lists
     the sequences that were named but not open, which is normal just after a stop. A reply's text
-    is its content, and `reasonings` and `tool_calls` have the replies that released any.
+    is its content, and `reasonings`, `tool_calls` and `parts` have the replies that released any.
     """
 
     texts: dict[int, str]
@@ -212,6 +239,7 @@ class Step:
     unknown: list[int]
     reasonings: dict[int, str] = field(default_factory=dict)
     tool_calls: dict[int, list[ToolCallDelta]] = field(default_factory=dict)
+    parts: dict[int, list[ChatPart]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,13 +15,14 @@ from tokenwire.engine._errors import (
 )
 from tokenwire.engine._options import AddedToken, Padding, Truncation
 from tokenwire.engine._replies.stream import ChatStream
-from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
+from tokenwire.engine._replies.values import ChatDelta, ChatPart, ToolCallDelta
 from tokenwire.engine._tokenizer import Tokenizer
 
 __all__ = [
     "AddedToken",
     "ChatDelta",
     "ChatFeatures",
+    "ChatPart",
     "ChatPrompt",
     "ChatStream",
     "Chunk",

@@ -373,11 +373,19 @@ class Tokenizer:
         stop_ids: Iterable[int] = (),
         include_stop: bool = False,
         min_tokens: int = 0,
+        return_parts: bool = False,
     ) -> ChatStream:
-        """Start reading one reply, id by id. Stop strings match only its content."""
+        """Start reading one reply, id by id. Stop strings match only its content.
+
+        With `return_parts`, each delta also lists its parts in order, each with a count of ids.
+        """
         stops = self._stops(stop_strings, stop_ids, include_stop, min_tokens, skip_special_tokens)
         stream = self._replier.stream(
-            tools, prompt_ids, stops, skip_special_tokens=skip_special_tokens
+            tools,
+            prompt_ids,
+            stops,
+            skip_special_tokens=skip_special_tokens,
+            return_parts=return_parts,
         )
         stream.step(id_list(resume_ids, "resume_ids"))
         return stream

@@ -22,7 +22,7 @@ from tokenwire.engine import (
     UnsupportedError,
 )
 from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
-from tokenwire.engine._conversation.openai import parse_messages, parse_tools
+from tokenwire.engine._conversation.openai import each_tool, parse_messages, parse_tools
 from tokenwire.engine._conversation.values import Data, Message, Part, PathError, Tool, ToolCall
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding import chunking
@@ -36,8 +36,10 @@ from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
+from tokenwire.engine._replies.deltas import join_deltas
 from tokenwire.engine._replies.events import Thought
 from tokenwire.engine._replies.lockstep import Release, step_each, step_texts
+from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 from tokenwire.engine.models import Canine
@@ -66,15 +68,19 @@ __all__ = [
     "Thought",
     "Tool",
     "ToolCall",
+    "ToolSchemas",
+    "call_opening",
     "chat_problems",
     "chunks",
     "column",
     "complete_calls",
     "decimals",
     "decoding_digest",
+    "each_tool",
     "encode_verbatim",
     "encoder",
     "is_limited",
+    "join_deltas",
     "learn_profiles",
     "load",
     "model_facts",
@@ -174,6 +180,14 @@ def reply_format(tokenizer: Tokenizer) -> dict[str, str]:
         ).profile.reply_format.describe()
     except (InputError, UnsupportedError):
         return {}
+
+
+def call_opening(tokenizer: Tokenizer, name: str | None = None) -> str:
+    """Return the text with which its model starts a call, to any tool or to the named one."""
+    calls = tokenizer._prompter.templates.choose(None, has_tools=True).profile.reply_format.calls
+    if not calls:
+        raise UnsupportedError("this tokenizer's chat template does not show how to write a call")
+    return calls[0].opening(name)
 
 
 def chat_problems(tokenizer: Tokenizer) -> list[str]:

@@ -151,6 +151,34 @@ FIELD_OVERFLOWING: Field.ValueType  # 8
 """`overflowing`."""
 Global___Field: _TypeAlias = Field  # noqa: Y015
 
+class _ChatPartKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ChatPartKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ChatPartKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CHAT_PART_KIND_UNSPECIFIED: _ChatPartKind.ValueType  # 0
+    """Never sent."""
+    CHAT_PART_KIND_REASONING: _ChatPartKind.ValueType  # 1
+    """Reasoning."""
+    CHAT_PART_KIND_CONTENT: _ChatPartKind.ValueType  # 2
+    """Content."""
+    CHAT_PART_KIND_TOOL_CALL: _ChatPartKind.ValueType  # 3
+    """A tool call."""
+
+class ChatPartKind(_ChatPartKind, metaclass=_ChatPartKindEnumTypeWrapper):
+    """What a part of a reply is."""
+
+CHAT_PART_KIND_UNSPECIFIED: ChatPartKind.ValueType  # 0
+"""Never sent."""
+CHAT_PART_KIND_REASONING: ChatPartKind.ValueType  # 1
+"""Reasoning."""
+CHAT_PART_KIND_CONTENT: ChatPartKind.ValueType  # 2
+"""Content."""
+CHAT_PART_KIND_TOOL_CALL: ChatPartKind.ValueType  # 3
+"""A tool call."""
+Global___ChatPartKind: _TypeAlias = ChatPartKind  # noqa: Y015
+
 class _FinishReason:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -1268,7 +1296,7 @@ class DecodeChatRequest(_message.Message):
     tokenizer: _builtins.str
     """A configured name. Empty is the first one configured."""
     tools_json: _builtins.str
-    """OpenAI's tools, as a JSON array. Only these can be called. Empty is none."""
+    """OpenAI's tools, as a JSON array. Empty is none, and then no text is read as a call."""
     fingerprint: _builtins.str
     """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
     @_builtins.property
@@ -1329,16 +1357,20 @@ class ChatConfig(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TOOLS_JSON_FIELD_NUMBER: _builtins.int
+    RETURN_PARTS_FIELD_NUMBER: _builtins.int
     tools_json: _builtins.str
-    """OpenAI's tools, as a JSON array. Only these can be called. Empty is none."""
+    """OpenAI's tools, as a JSON array. Empty is none, and then no text is read as a call."""
+    return_parts: _builtins.bool
+    """Whether responses also list the reply's `parts`."""
     def __init__(
         self,
         *,
         tools_json: _builtins.str = ...,
+        return_parts: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["tools_json", b"tools_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["return_parts", b"return_parts", "tools_json", b"tools_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1356,18 +1388,21 @@ class ToolCallDelta(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     COMPLETE_FIELD_NUMBER: _builtins.int
+    INVALID_TEXT_FIELD_NUMBER: _builtins.int
     sequence_id: _builtins.int
     """The sequence. Zero on DecodeStream."""
     index: _builtins.int
     """The call's place in its reply, from zero."""
     id: _builtins.str
-    """The call's id. Empty in all but its first part."""
+    """The call's id. Empty in all but its first delta."""
     name: _builtins.str
-    """The tool's name. Empty in all but its first part."""
+    """The tool's name, which the model may have made up. Empty in all but its first delta."""
     arguments: _builtins.str
     """The next piece of its arguments. May be empty."""
     complete: _builtins.bool
-    """Set on the last part of a whole, valid call. Its arguments then join to a JSON object."""
+    """Set on the last delta of a whole, valid call. Its arguments then join to a JSON object."""
+    invalid_text: _builtins.str
+    """On the last delta of any other call, all that the model wrote for it. Otherwise empty."""
     def __init__(
         self,
         *,
@@ -1377,14 +1412,55 @@ class ToolCallDelta(_message.Message):
         name: _builtins.str = ...,
         arguments: _builtins.str = ...,
         complete: _builtins.bool = ...,
+        invalid_text: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "complete", b"complete", "id", b"id", "index", b"index", "name", b"name", "sequence_id", b"sequence_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "complete", b"complete", "id", b"id", "index", b"index", "invalid_text", b"invalid_text", "name", b"name", "sequence_id", b"sequence_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ToolCallDelta: _TypeAlias = ToolCallDelta  # noqa: Y015
+
+@_typing.final
+class ChatPart(_message.Message):
+    """A stretch of a reply that is all reasoning, all content or all of one call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEQUENCE_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    TOKEN_COUNT_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    sequence_id: _builtins.int
+    """The sequence. Zero on DecodeStream."""
+    kind: Global___ChatPartKind.ValueType
+    """What it is."""
+    text: _builtins.str
+    """The reasoning, the content or the arguments that it adds. Empty if it has only markers."""
+    token_count: _builtins.int
+    """How many more of the reply's ids belong to it. The counts of a reply's parts, resumed ones too,
+    add up to `Finish.token_count`.
+    """
+    index: _builtins.int
+    """For a call, its `ToolCallDelta.index`. Otherwise zero."""
+    def __init__(
+        self,
+        *,
+        sequence_id: _builtins.int = ...,
+        kind: Global___ChatPartKind.ValueType = ...,
+        text: _builtins.str = ...,
+        token_count: _builtins.int = ...,
+        index: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["index", b"index", "kind", b"kind", "sequence_id", b"sequence_id", "text", b"text", "token_count", b"token_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChatPart: _TypeAlias = ChatPart  # noqa: Y015
 
 @_typing.final
 class DecodeConfig(_message.Message):
@@ -1594,6 +1670,7 @@ class DecodeStreamResponse(_message.Message):
     REASONING_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The text released. Empty while a character or a possible stop string is incomplete."""
     reasoning: _builtins.str
@@ -1608,7 +1685,11 @@ class DecodeStreamResponse(_message.Message):
 
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCallDelta]:
-        """The parts of calls released, in order. Empty for plain text."""
+        """The deltas of calls released, in order. Empty for plain text."""
+
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatPart]:
+        """With `return_parts`, what was released, in the order in which the model wrote it."""
 
     def __init__(
         self,
@@ -1618,10 +1699,11 @@ class DecodeStreamResponse(_message.Message):
         reasoning: _builtins.str = ...,
         tool_calls: _abc.Iterable[Global___ToolCallDelta] | None = ...,
         fingerprint: _builtins.str = ...,
+        parts: _abc.Iterable[Global___ChatPart] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "finish", b"finish", "reasoning", b"reasoning", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "finish", b"finish", "parts", b"parts", "reasoning", b"reasoning", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1723,6 +1805,7 @@ class DecodeBatchStreamResponse(_message.Message):
     REASONINGS_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
     FINGERPRINTS_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The text that each entry of `sequence_ids` released, a stop's last text included."""
@@ -1741,13 +1824,17 @@ class DecodeBatchStreamResponse(_message.Message):
 
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCallDelta]:
-        """The parts of calls that the entries and closes released, in order."""
+        """The deltas of calls that the entries and closes released, in order."""
 
     @_builtins.property
     def fingerprints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For each of `opens`, as `DecodeStreamResponse.fingerprint`. Each sequence gets the version that
         the tokenizer's name has when it opens, so after a reload they can differ.
         """
+
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatPart]:
+        """For the sequences with `return_parts`, what the entries and closes released, in order."""
 
     def __init__(
         self,
@@ -1758,10 +1845,11 @@ class DecodeBatchStreamResponse(_message.Message):
         reasonings: _abc.Iterable[_builtins.str] | None = ...,
         tool_calls: _abc.Iterable[Global___ToolCallDelta] | None = ...,
         fingerprints: _abc.Iterable[_builtins.str] | None = ...,
+        parts: _abc.Iterable[Global___ChatPart] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprints", b"fingerprints", "finishes", b"finishes", "reasonings", b"reasonings", "texts", b"texts", "tool_calls", b"tool_calls", "unknown_sequence_ids", b"unknown_sequence_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprints", b"fingerprints", "finishes", b"finishes", "parts", b"parts", "reasonings", b"reasonings", "texts", b"texts", "tool_calls", b"tool_calls", "unknown_sequence_ids", b"unknown_sequence_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

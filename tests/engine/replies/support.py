@@ -43,7 +43,7 @@ TOOLS = [
 
 @cache
 def model(name):
-    return chatting(TRL[name].read_text("utf-8"), eos_token=EOS[name])
+    return chatting(TRL[name].read_text("utf-8"), eos_token=EOS.get(name, "<|im_end|>"))
 
 
 def ids_of(tokenizer, text):
@@ -84,3 +84,8 @@ def stepped(stream, ids):
 
 def hermes(name, arguments):
     return f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
+
+
+def tagged(key, value, name="write"):
+    parameter = f"<parameter={key}>\n{value}\n</parameter>"
+    return f"<tool_call>\n<function={name}>\n{parameter}\n</function>\n</tool_call>"

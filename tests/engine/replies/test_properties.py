@@ -3,13 +3,14 @@
 import json
 import random
 import re
+from itertools import islice
 
 import pytest
 
 from tests.engine.chat.support import ASK, TRL, call, chatting, real
 from tests.engine.replies.support import EOS, TOOLS, ids_of, joined, meaning, model, stepped
-from tests.sweeps import sampled
-from tokenwire.engine.unstable import reply_format
+from tests.sweeps import sampled, seeds
+from tokenwire.engine.unstable import join_deltas, reply_format
 
 WORDS = [
     "tea",
@@ -29,6 +30,8 @@ WORDS = [
     "[1]",
 ]
 WORDS += [",", ")", "=", "null", "42", "END", "\t", "</", "<tool"]
+# A whole tag, the start of one that holds a name or a key, or the end of that.
+MARKER = re.compile(r'<[^<>=\n]{3,}>|\[/?[A-Z_]{4,}\]|<[^<>=\n]{3,}="?|"?>|call:|to=')
 THINKING = {"enable_thinking": True, "thinking": True}
 ONE_CALL = ("llama3_1", "gptoss")
 NO_REASONING = ("llama3_1", "qwen3_coder", "deepseekv3_v2", "olmo3_instruct")
@@ -54,12 +57,21 @@ def turn(name, rng):
     message["tool_calls"] = [
         call(values, f"call0000{n}", to) for n, (to, values) in enumerate(calls)
     ]
+    prompt, reply = written(name, message)
+    return prompt, ids_of(tokenizer, reply), (content, reasoning, calls)
+
+
+def written(name, message):
+    """Return a prompt's ids, and the text that the template writes after it for the message."""
     options = {"tools": TOOLS, "template_kwargs": THINKING, "strict": False}
-    prompt = tokenizer.render_chat([ASK], **options)
-    whole = tokenizer.render_chat([ASK, message], add_generation_prompt=False, **options).text
+    prompt = model(name).render_chat([ASK], **options)
+    whole = model(name).render_chat([ASK, message], add_generation_prompt=False, **options).text
     assert whole.startswith(prompt.text)
-    reply = "".join(whole[len(prompt.text) :].partition(EOS[name])[:2])
-    return list(prompt.ids), ids_of(tokenizer, reply), (content, reasoning, calls)
+    return list(prompt.ids), "".join(whole[len(prompt.text) :].partition(EOS[name])[:2])
+
+
+def turns_with_calls(name, rng):
+    return (each for each in iter(lambda: turn(name, rng), None) if each[2][2])
 
 
 def mangled(ids, rng, size):
@@ -94,6 +106,7 @@ def test_grouping_resuming_and_earlier_streams_change_nothing(name):
         config |= {
             "stop_strings": rng.choice([[], ["END", "\n\n"]]),
             "include_stop": rng.random() < 0.5,
+            "return_parts": True,
         }
         # It has remembered no move, so its reader sees nearly every id.
         first = tokenizer.replace().decode_chat_stream(**config) if rng.random() < 0.1 else None
@@ -105,7 +118,13 @@ def test_grouping_resuming_and_earlier_streams_change_nothing(name):
         cuts = sorted(rng.choices(range(len(ids) + 1), k=4))
         groups = [ids[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
         grouped = tokenizer.decode_chat_stream(**config)
-        assert joined(stepped(grouped, groups)) == joined(deltas)
+        in_groups = stepped(grouped, groups)
+        assert joined(in_groups) == joined(deltas)
+        parts = join_deltas(deltas).parts
+        assert join_deltas(in_groups).parts == parts
+        assert sum(part.token_count for part in parts) == stream.finish.token_count
+        for kind, text in zip(("content", "reasoning"), joined(deltas), strict=False):
+            assert "".join(part.text for part in parts if part.kind == kind) == text
         resumed = tokenizer.decode_chat_stream(resume_ids=ids[: cuts[1]], **config)
         assert stepped(resumed, ids[cuts[1] :]) == deltas[cuts[1] :]
         assert grouped.finish == resumed.finish == stream.finish
@@ -130,10 +149,29 @@ def test_a_mangled_reply_gives_only_valid_calls_and_streams_as_it_decodes(name):
 @pytest.mark.parametrize("name", sampled(EOS, every=4))
 def test_wherever_a_reply_is_cut_only_whole_calls_are_valid(name):
     rng = random.Random(name)
-    prompt, ids, (_, _, calls) = next(t for t in iter(lambda: turn(name, rng), None) if t[2][2])
+    prompt, ids, (_, _, calls) = next(turns_with_calls(name, rng))
     for end in range(len(ids)):
         _, _, found = meaning(model(name).decode_chat(ids[:end], prompt_ids=prompt, tools=TOOLS))
         assert found == calls[: len(found)]
+
+
+@pytest.mark.parametrize("name", sampled(EOS, every=4))
+@pytest.mark.parametrize("seed", seeds(8, quick=1))
+def test_deleting_one_marker_never_gives_a_call_with_other_arguments(name, seed):
+    rng, tokenizer = random.Random(f"{name} {seed}"), model(name)
+    plain = {"role": "assistant", "reasoning_content": "a", "tool_calls": [call()]}
+    markers = set(MARKER.findall(written(name, plain)[1]))
+    assert len(markers) > 1 or name == "llama3_1"
+    for prompt, ids, (_, _, calls) in islice(turns_with_calls(name, rng), 3):
+        text = tokenizer.decode(ids, skip_special_tokens=False)
+        for marker in (each for each in MARKER.finditer(text) if each[0] in markers):
+            rest = text[: marker.start()] + text[marker.end() :]
+            message = tokenizer.decode_chat(ids_of(tokenizer, rest), prompt_ids=prompt, tools=TOOLS)
+            if any(
+                each not in [original for _, original in calls] for _, each in meaning(message)[2]
+            ):
+                # The text that is left must be just what the template writes for that message.
+                assert written(name, message)[1].split() == rest.split(), marker
 
 
 @pytest.mark.sweep

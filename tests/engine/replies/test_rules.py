@@ -1,11 +1,11 @@
-"""The rules of docs/chat.md, and the ways in which parsers of replies tend to fail."""
+"""The rules of docs/replies.md, for replies that are written as their template would."""
 
 import json
 import sys
 
 import pytest
 
-from tests.engine.chat.support import ASK, CHATML, calls, chatting, result, says
+from tests.engine.chat.support import ASK, calls, result, says
 from tests.engine.replies.support import (
     TOOLS,
     hermes,
@@ -16,20 +16,16 @@ from tests.engine.replies.support import (
     prompt_of,
     read,
     stepped,
+    tagged,
     tool,
 )
 from tests.sweeps import sampled
 from tokenwire.engine import Finish, InputError, Tokenizer, UnsupportedError
-from tokenwire.engine.unstable import prime, size_of
+from tokenwire.engine.unstable import complete_calls, prime, size_of
 
 BREW = hermes("brew", '{"cups": 2}')
 BREWS = [("brew", {"cups": 2})]
 HARMONY = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>commentary"
-
-
-def tagged(key, value, name="write"):
-    parameter = f"<parameter={key}>\n{value}\n</parameter>"
-    return f"<tool_call>\n<function={name}>\n{parameter}\n</function>\n</tool_call>"
 
 
 def streamed(text, name="qwen3", **config):
@@ -46,7 +42,7 @@ def streamed(text, name="qwen3", **config):
         ("qwen3", f"<think>{BREW}</think>", ("", BREW, [])),
         ("qwen3", "Say <think>, or <tool_call> it.", ("Say <think>, or <tool_call> it.", "", [])),
         ("qwen3", f"A{BREW}B{BREW}\nC", ("AB\nC", "", BREWS * 2)),
-        ("qwen3", hermes("pour", "{}") + BREW, (hermes("pour", "{}"), "", BREWS)),
+        ("qwen3", hermes("pour", "{}") + BREW, ("", "", [("pour", {}), *BREWS])),
         ("qwen3", '<tool_call>{"arguments":{"cups":2},"name":"brew"}', ("", "", BREWS)),
         ("qwen3", '<tool_call>{"name": "ring"}</tool_call>', ("", "", [("ring", {})])),
         (
@@ -108,12 +104,26 @@ def test_json_arguments_are_the_models_own_text():
 
 @pytest.mark.parametrize(
     "arguments",
-    ['{"cups": 2,}', "{'cups': 2}", '{"cups": 02}', '{"leaf": "\\q"}', "[2]", '{"a":' + "[" * 300],
+    [
+        '{"cups": 2,,}',
+        "{,}",
+        "{cups: 2}",
+        '{"cups": (2)}',
+        '{"cups": 2 "leaf": "a"}',
+        '{"leaf": "C:\\temp\\docs"}',
+        "[2]",
+        '"[2]"',
+        '"{\\"cups\\": NaN}"',
+        '{"a":' + "[" * 300,
+    ],
 )
 def test_an_invalid_call_stands_apart_and_spoils_no_other(arguments):
     message = read(model("qwen3"), f"{hermes('brew', arguments)}\n{BREW}")
     assert message["invalid_tool_calls"] == [{"name": "brew", "text": hermes("brew", arguments)}]
     assert meaning(message) == ("", "", BREWS)
+    deltas, _ = streamed(f"{hermes('brew', arguments)}\n{BREW}")
+    texts = [call.invalid_text for delta in deltas for call in delta.tool_calls]
+    assert list(filter(None, texts)) == [hermes("brew", arguments)]
 
 
 @pytest.mark.parametrize(
@@ -132,12 +142,47 @@ def test_an_invalid_call_stands_apart_and_spoils_no_other(arguments):
         ({"enum": ["1", "2"]}, "1", "1"),
         ({"$ref": "#/properties/other"}, "1", "1"),
         ({"$ref": "#/properties/key"}, "1", 1),
+        ({"allOf": [{"$ref": "#/properties/other"}]}, "3.10", "3.10"),
+        ({"oneOf": [{"const": "3.10"}, {"const": "3.11"}]}, "3.10", "3.10"),
+        ({"type": "string", "nullable": True}, "null", None),
+        ({"type": "str"}, "7", "7"),
+        ("boolean", "TRUE", True),
+        ("boolean", "0", False),
+        ("integer", "04", 4),
+        ("number", ".25", 0.25),
+        ("array", "(1, 2,)", [1, 2]),
+        ("array", "[1] and more", "[1] and more"),
+        ({"type": ["string", "integer"]}, "007", "007"),
+        ({}, "007", "007"),
+        ({}, "TRUE", "TRUE"),
     ],
 )
 def test_a_bare_value_takes_its_type_from_the_schema(schema, written, value):
     tools = [tool("write", key=schema, other="string")]
     [call] = read(model("qwen3_coder"), tagged("key", written), tools=tools)["tool_calls"]
     assert call["function"]["arguments"] == json.dumps({"key": value})
+
+
+KEYED = {"properties": {"key": {"type": "string"}}}
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"allOf": [{"properties": {"other": {"type": "integer"}}}, KEYED]},
+        {"oneOf": [KEYED]},
+        {"$ref": "#/$defs/a~1b", "$defs": {"a/b": KEYED}},
+        {"$ref": "#/$defs/list/1", "$defs": {"list": [{}, KEYED]}},
+        {"additionalProperties": {"type": "string"}},
+        {"patternProperties": {"^k": {"type": "string"}}},
+        {"anyOf": [{"$ref": "#"}, KEYED]},
+    ],
+)
+@pytest.mark.parametrize("key", ["parameters", "input_schema"])
+def test_a_type_is_found_wherever_the_schema_gives_it(parameters, key):
+    tools = [{"name": "write", key: parameters}]
+    message = read(model("qwen3_coder"), tagged("key", "3.10"), tools=tools)
+    assert meaning(message)[2] == [("write", {"key": "3.10"})]
 
 
 @pytest.mark.parametrize(
@@ -160,6 +205,13 @@ def test_ids_depend_on_the_prompt_and_the_place_and_not_on_how_the_prompt_is_sli
     list(prime(sliced, ([id] for id in prompts[0])))
     assert len(set(ids)) == 4
     assert [call[0] for call in joined([sliced.step(ids_of(tokenizer, BREW * 2))])[2]] == ids[:2]
+
+
+def test_two_samples_of_one_prompt_get_different_ids_also_when_their_moves_are_known():
+    texts = ["ab" + BREW, "ba" + BREW, "ab" + hermes("ring", "{}")]
+    first, again = ([read(model("qwen3"), x)["tool_calls"][0]["id"] for x in texts] for _ in "12")
+    assert len(set(first)) == 3
+    assert first == again
 
 
 @pytest.mark.parametrize(
@@ -220,104 +272,10 @@ def test_a_stop_string_of_white_space_stops_at_once_but_not_before_the_content(
     assert (joined(deltas)[0], finish.token_count) == (content, 7)
 
 
-def test_a_value_that_is_left_unclosed_does_not_take_the_next_call_for_its_own():
-    text = tagged("body", "a").replace("</parameter>", "") + tagged("body", "b")
-    message = read(model("qwen3_coder"), text)
-    assert "tool_calls" not in message
-    assert message["invalid_tool_calls"] == [{"name": "write", "text": text}]
-
-
 def test_a_stop_id_stops_anywhere_and_releases_what_was_held():
     deltas, finish = streamed("<think>a </b", stop_ids=ids_of(model("qwen3"), "b"))
     assert joined(deltas) == ("", "a </", [])
     assert (finish.reason, finish.token_count) == ("stop_id", 6)
-
-
-def test_a_template_with_neither_reasoning_nor_calls_gives_plain_content():
-    tokenizer, text = chatting(CHATML, ["<|start|>", "<|end|>"]), f"<think>a</think>{BREW}"
-    assert read(tokenizer, text + "<|end|><eos>") == {"role": "assistant", "content": text}
-
-
-def writing(calls):
-    source = "{% for c in m.tool_calls or [] %}{% set f = c.function %}" + calls + "{% endfor %}"
-    return chatting(CHATML.replace("<|end|>", source + "<|end|>"), eos_token="<|end|>")
-
-
-@pytest.mark.parametrize(
-    ("calls", "text", "id"),
-    [
-        (
-            "<c>{{ c.id }}<a>{{ f.arguments | tojson }}</c>",
-            '<c>functions.brew:3<a>{"cups": 2}</c>',
-            "functions.brew:3",
-        ),
-        (
-            "[CALL]{{ f.name }}[ID]{{ c.id }}[ARGS]{{ f.arguments | tojson }}",
-            '[CALL]brew[ID]own[ARGS]{"cups": 2}',
-            "own",
-        ),
-        (
-            '<c>{{ {"to": f.name, "n": c.id, "with": f.arguments} | tojson }}</c>',
-            '<c>{"to": "brew", "n": "own", "with": {"cups": 2}}</c>',
-            "own",
-        ),
-        (
-            '<c id="{{ c.id }}" n="{{ loop.index }}" f="{{ f.name }}">'
-            "{% for k, v in f.arguments.items() %}<{{ k }}>{{ v }}</{{ k }}>{% endfor %}</c>",
-            '<c id="own" n="12" f="brew"><cups>2</cups></c>',
-            "own",
-        ),
-    ],
-)
-def test_a_format_that_nobody_has_is_learnt_with_the_models_own_id(calls, text, id):
-    message = read(writing(calls), text)
-    assert (meaning(message), message["tool_calls"][0]["id"]) == (("", "", BREWS), id)
-
-
-def test_a_quoted_value_that_its_template_does_not_escape_may_hold_anything():
-    value = """{{ v if v is number else "'" ~ v ~ "'" }}"""
-    pairs = "{% for k, v in f.arguments.items() %}{{ k }}=" + value + ";{% endfor %}"
-    tokenizer = writing("<c>{{ f.name }}(" + pairs + ")</c>")
-    message = read(tokenizer, "<c>brew(leaf='it's C:\\new';cups=2;)</c>")
-    assert meaning(message) == ("", "", [("brew", {"leaf": "it's C:\\new", "cups": 2})])
-
-
-def test_a_wrapper_round_markup_is_not_part_of_the_value():
-    value = "{{ '<![CDATA[' ~ v ~ ']]>' if v is string and '<' in v else v }}"
-    pairs = "{% for k, v in f.arguments.items() %}<p={{ k }}>" + value + "</p>{% endfor %}"
-    tokenizer = writing("<c={{ f.name }}>" + pairs + "</c>")
-    message = read(tokenizer, "<c=brew><p=leaf><![CDATA[a</p></c>]]></p></c>")
-    assert meaning(message) == ("", "", [("brew", {"leaf": "a</p></c>"})])
-
-
-@pytest.mark.parametrize(
-    ("asking", "text"),
-    [
-        ("Put name and arguments in <tool_call>", BREW),
-        (
-            "Write <|tool_call|> and a JSON list",
-            '<|tool_call|>[{"name": "brew", "arguments": {"cups": 2}}]',
-        ),
-    ],
-)
-def test_calls_that_a_template_only_asks_for_are_read(asking, text):
-    assert meaning(read(chatting(asking + CHATML), text)) == ("", "", BREWS)
-
-
-def test_an_end_of_sequence_token_before_a_call_is_in_no_result():
-    tokenizer = writing("<|end|>call<|is|>{{ f.name }}{{ f.arguments | tojson }}")
-    assert meaning(read(tokenizer, 'Tea<|end|>call<|is|>brew{"cups": 2}<|end|>')) == (
-        "Tea",
-        "",
-        BREWS,
-    )
-
-
-def test_calls_that_cannot_be_read_refuse_only_a_caller_with_tools():
-    tokenizer = writing("{{ f.arguments.values() | join }} to {{ f.name }}")
-    with pytest.raises(UnsupportedError, match="form that cannot be read"):
-        tokenizer.decode_chat_stream(tools=TOOLS)
-    assert tokenizer.decode_chat_stream().close().content == ""
 
 
 def test_bad_arguments_are_named():
@@ -334,10 +292,15 @@ def test_bad_arguments_are_named():
     assert stream.finish == Finish("closed", 0)
 
 
-def work(text):
-    """Counted in calls of functions, which no busy machine can change."""
-    tokenizer, count = model("qwen3"), 0
-    ids, stream = ids_of(tokenizer, text), tokenizer.decode_chat_stream(tools=TOOLS)
+def work(name, text):
+    return calls_made(
+        model(name).decode_chat_stream(tools=TOOLS, prompt_ids=[0]), ids_of(model(name), text)
+    )
+
+
+def calls_made(stream, ids):
+    """Count the calls of functions in one step, which no busy machine can change."""
+    count = 0
 
     def counting(*_):
         nonlocal count
@@ -351,31 +314,55 @@ def work(text):
     return count
 
 
+OPEN_VALUE = "<function=write>\n<parameter=body>\n"
+
+
 @pytest.mark.parametrize(
-    ("start", "unit"),
+    ("name", "start", "unit"),
     sampled(
         [
-            ("a", "\n"),
-            ("", "<tool_call>"),
-            ("", '<tool_call>{"arguments":{"a":"'),
-            ('<tool_call>{"arguments":{"a":"', "x"),
-            ("<think>", "</thin"),
-            ("", BREW),
+            ("qwen3", "a", "\n"),
+            ("qwen3", "", "<tool_call>"),
+            ("qwen3", "", '<tool_call>{"arguments":{"a":"'),
+            ("qwen3", '<tool_call>{"arguments":{"a":"', "x"),
+            ("qwen3", "<think>", "</thin"),
+            ("qwen3", "", BREW),
+            ("qwen3", "<think>", BREW),
+            ("qwen3", "a", '{"name": "'),
+            ("qwen3_coder", "a", OPEN_VALUE),
+            ("qwen3_coder", "<tool_call>" + OPEN_VALUE, "\n<parameter=force>"),
+            ("qwen3_coder", "<tool_call>" + OPEN_VALUE, "</function></tool_call>a"),
+            ("lfm2_2_5", "<|tool_call_start|>[write(body='", "')"),
         ],
-        every=3,
+        every=6,
     ),
 )
-def test_work_grows_no_faster_than_the_text(start, unit):
-    assert work(start + unit * 800) < 5 * work(start + unit * 200) + 10_000
+def test_work_grows_no_faster_than_the_text(name, start, unit):
+    # Both texts are longer than the reader looks ahead.
+    count = 3000 // len(ids_of(model(name), unit))
+    assert work(name, start + unit * 4 * count) < 8 * work(name, start + unit * count)
 
 
-def test_only_text_that_is_held_back_counts_as_kept():
+def test_one_step_does_little_work_however_long_an_array_is():
+    tokenizer = model("qwen3_coder")
+    stream = tokenizer.decode_chat_stream(tools=TOOLS)
+    start, end = tagged("lines", "[" + "1, " * 3000 + "@]").split("@")
+    stream.step(ids_of(tokenizer, start))
+    assert calls_made(stream, ids_of(tokenizer, end)) < 5000
+    assert stream.close().tool_calls == []
+    assert complete_calls(stream) == 1
+
+
+def test_only_a_call_and_text_that_is_held_back_count_as_kept():
     tokenizer = model("qwen3")
 
-    def kept(start):
+    def kept(start, unit="x", end=""):
         stream = tokenizer.decode_chat_stream(tools=TOOLS)
-        stream.step(ids_of(tokenizer, start + "x" * 5000))
+        stream.step(ids_of(tokenizer, start + unit * 5000 + end))
         return size_of(stream)
 
-    assert kept("") == kept('<tool_call>{"name":"brew","arguments":{"a":"') < 10_000
-    assert kept('<tool_call>{"arguments":{"a":"') > 5000 * 50
+    call = '<tool_call>{"name":"brew","arguments":{"a":"'
+    least = kept("")
+    assert kept(call, end='"}}</tool_call>a') == least < 12_000
+    for held in kept(call), kept('<tool_call>{"arguments":{"a":"'), kept("a", " "):
+        assert least + 5000 <= held < least + 5000 * 5

@@ -68,7 +68,7 @@ class Profile:
         if not self.renders_probes:
             problems.append("raises on the simplest conversations, so nothing is adapted to it")
         elif self.reply_format.has_unreadable_calls:
-            problems.append("writes tool calls in a form that cannot be read")
+            problems.append("has tool calls in a form that cannot be read")
         return problems
 
 
@@ -88,13 +88,12 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     unnamed = {name: _Unnamed(name, printed) for name in _NEEDED_TOKENS}
     renderer = Renderer(source, Dialect(), unnamed | dict(tokens.named))
     prober = learn_dialect(Prober(renderer, prompts=prompts))
-    format = learn_format(prober, tokens.added, tokens.eos)
+    format = learn_format(prober, syntax, tokens.added, tokens.eos)
     switches = learn_switches(prober, syntax.tested)
 
     # Some vocabularies add runs of white space, which templates write as anyone does.
     added = frozenset(token for token in tokens.added if token.strip())
-    reply_text = format.reply_text()
-    boundary = frozenset(t for t in added if t in tokens.special or t not in reply_text)
+    boundary = frozenset(t for t in added if t in tokens.special or t not in format.tokens)
     turns = learn_turns(prober, finder := Texts(boundary), tokens.eos)
     seams = {slot: learn_seam(prober, turns, slot, switches) for slot in NEXT_SLOTS}
     of_turns = _turn_tokens(prober, turns, finder)

@@ -10,8 +10,9 @@ from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._replies.deltas import as_message, join_deltas
+from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, ChatStream, Setup
-from tokenwire.engine._replies.tools import ToolSchemas
 from tokenwire.engine._spec.spec import Spec
 
 
@@ -25,24 +26,25 @@ class Replier:
     def message(
         self, ids: Iterable[int], prompt_ids: Iterable[int], tools: object
     ) -> dict[str, Any]:
-        stream = self.stream(tools, prompt_ids, StopRules(), keeps_invalid=True)
-        return stream._message(id_list(ids, "ids"))
+        stream = self.stream(tools, prompt_ids, StopRules())
+        return as_message(join_deltas([stream.step(id_list(ids, "ids")), stream.close()]))
 
     def stream(
         self,
-        given_tools: object,
+        tools: object,
         prompt_ids: Iterable[int],
         stops: StopRules,
         *,
         skip_special_tokens: bool = True,
-        keeps_invalid: bool = False,
+        return_parts: bool = False,
     ) -> ChatStream:
-        tools = read_tools(given_tools)
-        template = self._templates.choose(None, has_tools=bool(tools))
-        profile, schemas = template.profile, ToolSchemas(tools)
+        """A server gives `tools` as ToolSchemas, which it has made a little at a time."""
+        schemas = tools if isinstance(tools, ToolSchemas) else ToolSchemas.of(read_tools(tools))
+        template = self._templates.choose(None, has_tools=schemas.were_given)
+        profile = template.profile
         if schemas and (profile.reply_format.has_unreadable_calls or not profile.renders_probes):
             raise UnsupportedError(
-                "this tokenizer's chat template writes tool calls in a form that cannot be read;"
+                "this tokenizer's chat template has tool calls in a form that cannot be read;"
                 " decode the reply without tools, or as plain text"
             )
         prompt = id_list(prompt_ids, "prompt_ids")
@@ -52,7 +54,7 @@ class Replier:
                 "prompt that reasoning would be read as content"
             )
         setup = self.setup(template, skips=bool(skip_special_tokens))
-        stream = ChatStream(setup, schemas, stops, keeps_invalid=keeps_invalid)
+        stream = ChatStream(setup, schemas, stops, return_parts=bool(return_parts))
         if prompt:
             deque(stream._prime([prompt]), maxlen=0)
         return stream
@@ -61,13 +63,18 @@ class Replier:
         """Return what all replies to one template share, with special tokens skipped or not."""
         if (template, skips) not in self._setups:
             profile, vocabulary = template.profile, self._spec.vocabulary
-            markers = profile.reply_format.reply_text()
+            markers = profile.reply_format.tokens
             special = (id for token, id in vocabulary.special.items() if token not in markers)
+            added = [
+                *vocabulary.added_texts.items(),
+                *((n, t) for t, n in vocabulary.special.items()),
+            ]
             self._setups[template, skips] = Setup(
                 self._detokenizer.table(),
                 profile.reply_format,
                 frozenset(filter(vocabulary.token_of, self._spec.eos_ids)),
                 frozenset(special if skips else ()),
+                frozenset(id for id, text in added if any(each in text for each in markers)),
                 profile.dialect.short_ids,
                 object(),
             )

@@ -5,7 +5,7 @@ Each function takes the keys that it knows out of a fresh copy. Whatever is left
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 from typing import Any
 
@@ -57,7 +57,15 @@ def parse_messages(messages: list[Json], name: str = "messages") -> tuple[Messag
 
 
 def parse_tools(tools: list[Json]) -> tuple[Tool, ...]:
-    return tuple([_tool(each, f"tools[{index}]") for index, each in enumerate(tools)])
+    return tuple(each_tool(tools))
+
+
+def each_tool(tools: list[Any]) -> Iterator[Tool]:
+    """Parse JSON that nobody else holds, one tool at a time."""
+    for index, each in enumerate(tools):
+        if type(each) is not dict:
+            raise PathError(f"tools[{index}]", "must be an object")
+        yield _tool(each, f"tools[{index}]")
 
 
 def _message(sent: Json, path: str) -> Message:
@@ -209,7 +217,7 @@ def _tool(sent: Json, path: str) -> Tool:
     function = sent["function"] if type(sent.get("function")) is dict else sent
     function.pop(_CACHE_CONTROL, None)
     name = function["name"] if type(function.get("name")) is str else None
-    return Tool(name, function.get("parameters"), sent, path, is_custom)
+    return Tool(name, function.get("parameters", sent.get("input_schema")), sent, path, is_custom)
 
 
 def _custom_as_function(custom: Json) -> Json:

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tokenwire.engine._native import why_unavailable
 
-__all__ = ["Moves", "Place", "move_each"]
+__all__ = ["Moves", "Place", "digest_with", "move_each"]
+
+_DIGEST_FACTOR = 0x5851F42D4C957F2D
+
+
+def digest_with(digest: int, id: int) -> int:
+    """Return the 64-bit digest of some ids and one more. That of no ids is zero."""
+    return (digest * _DIGEST_FACTOR + id) % 2**64
 
 
 class PythonMoves:
@@ -27,16 +34,24 @@ class PythonMoves:
 
 
 class PythonPlace:
-    """Where a sequence is, and how many ids took it there."""
+    """Where a sequence is, and the count and the digest of the ids that took it there."""
 
-    __slots__ = ("_count", "_row")
+    __slots__ = ("_count", "_digest", "_row")
     _count: int
+    _digest: int
     _row: Any
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        place = super().__new__(cls)
+        place._digest = 0
+        return place
 
     def _move(self, id: int, /) -> Any:
         """Make a known move and return its release, or else do nothing and return None."""
         release, self._row = self._row._moves.get(id) or (None, self._row)
-        self._count += release is not None
+        if release is not None:
+            self._count += 1
+            self._digest = digest_with(self._digest, id)
         return release
 
     def _walk(self, ids: Iterable[int], otherwise: Callable[[int], str], /) -> str:

@@ -1,179 +1,188 @@
-"""Reading one call, from its name to the end of its arguments."""
+"""Reading one call, from its opening to the end of its arguments."""
 
 import re
 from collections.abc import Callable
 
+from tokenwire.engine._replies.arguments.keywords import KeywordReader
+from tokenwire.engine._replies.arguments.literals import Literals
+from tokenwire.engine._replies.arguments.nested import NestedReader
+from tokenwire.engine._replies.arguments.tags import TagReader
+from tokenwire.engine._replies.arguments.unwrapping import Unwrapper
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, discard
 from tokenwire.engine._replies.events import Arguments, CallStart, Event
-from tokenwire.engine._replies.format import Calls, Envelope, Object, Pairs, Quote
-from tokenwire.engine._replies.literals import BARE_KEY, Literals, escaped
-from tokenwire.engine._replies.phrases import CAPTURE, Choice, Phrase, choice
-from tokenwire.engine._replies.tools import ToolSchemas, typed
+from tokenwire.engine._replies.format import Calls, Envelope, Pairs
+from tokenwire.engine._replies.held import Held
+from tokenwire.engine._replies.markers import TAG, has_tag, has_text, leading
+from tokenwire.engine._replies.patterns import Choice, choice
+from tokenwire.engine._replies.schemas import ToolSchemas
 
 _NAME = re.compile(r"""[^\s<>"'`=,|｜(){}\[\]]*""")
-_TAGGED_KEY = re.compile(r'[^\n<>"]*')
+_LIKE_A_NAME = re.compile(r"\w[\w.:/-]{0,511}")
+_NAMESPACE = "functions."
 # Models mix these up, whichever their template writes.
 _ARGUMENTS_KEYS = ("arguments", "parameters")
-_NULLS = (("null",), ("None",))
+# An envelope may have these as well, as OpenAI's calls do.
+_HARMLESS_KEYS = ("type", "id")
+# After a tool's name, these show an attempt at arguments. Anything else there is prose.
+_SYNTAX = ("", "<", "[", "{", "(", '"')
 
 
-class Call:
-    """Nothing is emitted until its name is known to be a tool's."""
+class CallReader:
+    """Nothing is emitted until the call has begun: that is, until its head shows that it is one."""
 
     def __init__(
-        self, cursor: Cursor, calls: Calls, tools: ToolSchemas, emit: Callable[[Event], None]
+        self,
+        cursor: Cursor,
+        calls: Calls,
+        tools: ToolSchemas,
+        emit: Callable[[Event], None],
+        *,
+        is_marked: bool,
     ) -> None:
+        """Only a call that `is_marked` may have a name that is not in `tools`."""
         self._cursor, self._calls, self._tools, self._emit = cursor, calls, tools, emit
-        self.name: str | None = None
+        self._is_marked = is_marked
+        self._name = ""
         self._id: str | None = None
-        # Arguments that came before the name. None once the call has begun.
-        self._early: list[str] | None = []
+        self._unwrapper: Unwrapper | None = None
+        # Arguments that came before the name.
+        self._early = Held()
 
-    def read(self, id: str | None) -> Reading[None]:
-        """Raises Malformed where it stops being a call."""
-        self._id = id
-        match self._calls.arguments:
-            case Envelope() as envelope:
-                yield from self._envelope(envelope)
-            case Object(quote):
-                yield from self._head()
-                yield from Literals(self._cursor, quote).object(self._write)
-            case Pairs() as pairs:
-                yield from self._head()
-                yield from self._pairs(pairs)
+    @property
+    def has_begun(self) -> bool:
+        return self._unwrapper is not None
 
-    def begin(self) -> None:
-        if self.name is not None and self._early is not None:
-            self._emit(CallStart(self.name, self._id))
-            early, self._early = "".join(self._early), None
-            self._write(early)
+    def read(self, start: str, head: str, barrier: Choice | None) -> Reading[None]:
+        """Read the two markers that open it, and the call, which must end before `barrier`.
+
+        Raises Malformed where the text stops being a call.
+        """
+        opening = ""
+        for marker in start, head:
+            found = yield from self._cursor.accept_pieces(marker)
+            opening, self._id = opening + found.text, found.word or self._id
+        try:
+            with self._cursor.stopping_at(barrier):
+                if isinstance(self._calls.arguments, Envelope):
+                    yield from self._envelope(self._calls.arguments)
+                else:
+                    yield from self._name_and_arguments(opening)
+            self._begin().close()
+        finally:
+            if self._unwrapper:
+                self._unwrapper.flush()
+
+    def _begin(self) -> Unwrapper:
+        if not self._unwrapper:
+            self._emit(CallStart(self._name, self._id))
+            self._unwrapper = Unwrapper(self._tools[self._name], self._emit_arguments)
+            self._unwrapper.add(self._early.release())
+        return self._unwrapper
 
     def _write(self, text: str) -> None:
-        if self._early is not None:
-            self._early.append(text)
-        elif text:
+        (self._unwrapper or self._early).add(text)
+
+    def _emit_arguments(self, text: str) -> None:
+        if text:
             self._emit(Arguments(text))
 
-    def _named(self, name: str, *, id_follows: bool) -> None:
-        if self.name is not None or name not in self._tools:
+    def _set_name(self, name: str) -> None:
+        if name not in self._tools and name.removeprefix(_NAMESPACE) in self._tools:
+            name = name.removeprefix(_NAMESPACE)
+        is_allowed = name in self._tools or (self._is_marked and _LIKE_A_NAME.fullmatch(name))
+        if self._name or not name or not is_allowed:
             raise Malformed
-        self.name = name
-        if not id_follows:
-            self.begin()
+        self._name = name
 
-    def _head(self) -> Reading[None]:
-        cursor, calls = self._cursor, self._calls
+    def _name_and_arguments(self, head: str) -> Reading[None]:
+        cursor, calls, tools = self._cursor, self._calls, self._tools
+        is_spaced = (yield from cursor.peek()) == " "
         yield from cursor.space()
-        name = yield from cursor.word(_NAME)
+        name = yield from cursor.word(_NAME, None if head else tools.has_name_that_starts)
         if calls.id_prefix is not None and ":" in name:
-            self._id, name = calls.id_prefix + name, name.rpartition(":")[0]
-        self._named(name, id_follows=CAPTURE in calls.after_name)
-        self._id = (yield from cursor.expect(choice(calls.after_name))).word or self._id
-        self.begin()
+            self._id = calls.id_prefix + name if head.endswith(calls.id_prefix) else name
+            name = name.rpartition(":")[0]
+        self._set_name(name)
+        tail = yield from cursor.accept_pieces(calls.after_name)
+        self._id = tail.word or self._id
 
-    def _envelope(self, keys: Envelope) -> Reading[None]:
-        cursor, literals = self._cursor, Literals(self._cursor, None)
-        has_arguments = has_strays = False
-        found = yield from cursor.expect(choice(("{",)))
-        while found.phrase != ("}",):
-            key = yield from literals.string()
-            yield from cursor.expect(choice((":",)))
-            if key == keys.name:
-                name = yield from literals.string()
-                self._named(name, id_follows=bool(keys.id) and self._id is None)
+        is_known = self._name in tools
+        # In "between <tool_call> and </tool_call>", "and" is not a tool without arguments.
+        if arguments := (
+            yield from self._arguments(tail.text, may_be_empty=is_known or not is_spaced)
+        ):
+            self._begin()
+            yield from arguments
+            return
+        is_attempt = has_tag(tail.text) or (is_known and (yield from cursor.space()) in _SYNTAX)
+        if self._is_marked and head and is_attempt:
+            self._begin()  # so that it is an invalid call, and not text
+        raise Malformed
+
+    def _arguments(self, tail: str, *, may_be_empty: bool) -> Reading[Reading[None] | None]:
+        """Return a reader of the arguments, if what comes next starts them."""
+        cursor, calls, schema = self._cursor, self._calls, self._tools[self._name]
+        pairs = calls.arguments if isinstance(calls.arguments, Pairs) else None
+        if pairs and not pairs.is_tagged and (tail or not has_text(calls.after_name)):
+            return KeywordReader(cursor, calls, pairs, self._write).read(schema)
+        if (yield from cursor.sees(choice("{", '"' * has_tag(tail)))):
+            return self._object(pairs.end if pairs and pairs.is_tagged else "")
+        if not pairs or not pairs.is_tagged:
+            is_empty = may_be_empty and (yield from cursor.sees(choice(*TAG.findall(calls.end))))
+            return self._object("", is_empty=True) if is_empty else None
+        if not (yield from cursor.sees(choice(leading(pairs.key_start), pairs.end * may_be_empty))):
+            return None
+        if pairs.item_key:
+            return NestedReader(cursor, pairs, self._write).read(schema)
+        return TagReader(cursor, calls, pairs, self._write).read(schema)
+
+    def _object(self, end: str, *, is_empty: bool = False) -> Reading[None]:
+        if is_empty:
+            self._write("{}")
+        else:
+            yield from Literals(self._cursor).value(self._write)
+            yield from self._cursor.accept(choice(end))
+
+    def _envelope(self, keys: Envelope, *, is_inner: bool = False) -> Reading[None]:
+        """Read `{"name": NAME, "arguments": ARGUMENTS}`, with its keys in any order."""
+        cursor, literals = self._cursor, Literals(self._cursor)
+        has_arguments, strays = False, set[str]()
+        yield from cursor.expect(choice("{"))
+        while True:
+            key = yield from literals.text()
+            yield from cursor.expect(choice(":"))
+            next_char = yield from cursor.space()
+            if key == "function" and next_char == "{" and not (is_inner or has_arguments):
+                yield from self._envelope(keys, is_inner=True)
+                has_arguments = True
+            elif key in (keys.name, "name"):
+                self._set_name((yield from literals.text()))
+                if self._is_marked and (self._id or not keys.id):
+                    self._begin()
             elif key in (keys.arguments, *_ARGUMENTS_KEYS) and not has_arguments:
                 has_arguments = True
-                self.begin()
-                yield from literals.object(self._write)
-            elif key == keys.id and (yield from cursor.space()) == '"':
-                id = yield from literals.string()
+                if self._name:
+                    self._begin()
+                yield from literals.value(self._write)
+            elif key == keys.id and next_char == '"':
+                id = yield from literals.text()
                 self._id = id if id.isprintable() else None
             else:
-                has_strays = True
+                if key not in _HARMLESS_KEYS:
+                    strays.add(key)
+                # Without a marker, an object with other keys is data, such as a tool's definition.
+                if strays and not self._is_marked:
+                    raise Malformed
                 yield from literals.value(discard)
-            found = yield from cursor.expect(choice((",",), ("}",)))
-        # Strays may be the arguments, written in the wrong place.
-        if self.name is None or (has_strays and not has_arguments):
-            raise Malformed
-        self.begin()
-        self._write("" if has_arguments else "{}")
-
-    def _pairs(self, pairs: Pairs) -> Reading[None]:
-        cursor = self._cursor
-        last = (*pairs.value_end, *pairs.end)
-        follows = last, (*pairs.value_end, *pairs.separator, *pairs.key_start)
-        more = (yield from cursor.expect(choice(pairs.end, pairs.key_start))).phrase != pairs.end
-        self._write("{")
-        while more:
-            yield from cursor.space()
-            key = (yield from cursor.word(BARE_KEY if pairs.quote else _TAGGED_KEY)).strip()
-            if not key:
+            has_comma = yield from cursor.accept(choice(","))
+            if (yield from cursor.accept(choice("}"))):
+                break
+            if not has_comma:
                 raise Malformed
-            kind = (yield from cursor.expect(choice(pairs.assign))).word
-            self._write(f'"{escaped(key)}": ')
-            if pairs.quote:
-                more = (yield from self._literal_value(pairs.quote, follows)) != last
-            else:
-                types = self._types(key, kind, pairs.string_type)
-                more = (yield from self._bare_value(pairs, types, follows)) != last
-            self._write(", " if more else "")
-        self._write("}")
-
-    def _literal_value(self, quote: Quote, follows: tuple[Phrase, Phrase]) -> Reading[Phrase]:
-        """Returns which of the two follows it."""
-        cursor = self._cursor
-        if not quote.has_escapes and (yield from cursor.accept(choice((quote.mark,)))):
-            return (yield from self._quoted(quote.mark, follows))
-        yield from Literals(cursor, quote).value(self._write)
-        return (yield from cursor.expect(choice(*follows))).phrase
-
-    def _types(self, key: str, written: str | None, string_type: str | None) -> frozenset[str]:
-        if written:
-            return frozenset(["string"] if written == string_type else [])
-        return self._tools.types(self.name or "", key)
-
-    def _bare_value(
-        self, pairs: Pairs, types: frozenset[str], follows: tuple[Phrase, Phrase]
-    ) -> Reading[Phrase]:
-        """It ends only at a marker that another key or the call's end follows. Returns which."""
-        cursor, padding = self._cursor, pairs.padding
-        ends = choice(*follows, *self._overruns(), padding=padding[1])
-        if (yield from cursor.peek(len(padding[0]))) == padding[0]:
-            cursor.take(len(padding[0]))
-        if pairs.wrapper and (yield from cursor.accept(choice(pairs.wrapper[:1], padding=""))):
-            return (yield from self._quoted(pairs.wrapper[1], follows))
-        if types == {"string", "null"}:
-            nulls = choice(*(null + each for null in _NULLS for each in follows), padding="")
-            if found := (yield from cursor.accept(nulls)):
-                self._write("null")
-                return found.phrase[1:]
-        if types - {"null"} == {"string"}:
-            return (yield from self._string(ends))
-        pieces: list[str] = []
-        end = yield from self._through(ends, pieces.append)
-        self._write(typed("".join(pieces), types))
-        return end
-
-    def _quoted(self, mark: str, follows: tuple[Phrase, Phrase]) -> Reading[Phrase]:
-        """The text may hold its closing mark, so only what follows tells the last."""
-        end = yield from self._string(choice(*((mark, *each) for each in follows), padding=""))
-        return end[1:]
-
-    def _string(self, ends: Choice) -> Reading[Phrase]:
-        self._write('"')
-        end = yield from self._through(ends, lambda text: self._write(escaped(text)))
-        self._write('"')
-        return end
-
-    def _through(self, ends: Choice, sink: Callable[[str], None]) -> Reading[Phrase]:
-        found = yield from self._cursor.until(ends, sink)
-        if not found or found.phrase in self._overruns():
+        if not self._name or not (has_arguments or self._is_marked):
             raise Malformed
-        return found.phrase
-
-    def _overruns(self) -> list[Phrase]:
-        """One call's end and the next's start, which a value holds only if it was left unclosed."""
-        calls = self._calls
-        if isinstance(calls.arguments, Pairs) and calls.next:
-            return [(*calls.arguments.end, *calls.end, *calls.next)]
-        return []
+        self._begin()
+        # A stray key may be an argument that was written in the wrong place.
+        if any(not has_arguments or self._tools[self._name].declares(key) for key in strays):
+            raise Malformed
+        self._write("" if has_arguments else "{}")

@@ -1,14 +1,17 @@
 """Reading text that has not all come yet.
 
-A reader is a generator that yields when it needs more. Each method takes all that it can before it
-waits, so the text in hand stays short and no character is looked at more than a few times.
+A reader is a generator that yields when it needs more text. Each method takes all that it can
+before it waits, so the text in hand stays short and each character is looked at only a few times.
 """
 
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
-from tokenwire.engine._replies.phrases import Choice, Phrase
+from tokenwire.engine._replies.held import Held
+from tokenwire.engine._replies.markers import pieces
+from tokenwire.engine._replies.patterns import Choice, Pattern, choice
 
 _Result = TypeVar("_Result")
 Reading = Generator[None, None, _Result]
@@ -16,6 +19,8 @@ Sink = Callable[[str], object]
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LONGEST_WORD = 512
+# What was looked ahead at is read again in one step, which must stay short.
+_FURTHEST_LOOK = 2048
 
 
 class Malformed(Exception):
@@ -23,10 +28,12 @@ class Malformed(Exception):
 
 
 class Found(NamedTuple):
-    phrase: Phrase
+    marker: str
     text: str
-    # What stood where the phrase has CAPTURE.
-    word: str | None
+    # What stood where the marker has CAPTURE.
+    word: str | None = None
+    # Whether an added token in it was spelt out in ordinary tokens, so that it is only quoted.
+    is_spelt: bool = False
 
 
 def discard(_: str) -> None:
@@ -34,99 +41,198 @@ def discard(_: str) -> None:
 
 
 class Cursor:
-    __slots__ = ("_at", "_text", "ended", "is_idle", "record", "taken")
-
-    def __init__(self) -> None:
-        self._text, self._at = "", 0
+    def __init__(self, tokens: re.Pattern[str] | None = None) -> None:
+        """`tokens` finds the text of those added tokens that markers hold."""
+        self._tokens = tokens
+        # `_text[_at:_end]` is in hand. Text after `_end` is hidden by a barrier.
+        self._text, self._at, self._end = "", 0, 0
+        self._barrier: Choice | None = None
+        # Like `taken`, these count from the start of all the text.
+        self._token_starts: set[int] = set()
+        self._return_to: int | None = None
+        self.taken = 0
+        # Whether no more text will come, and whether the model chose to end there.
+        self.is_closed = self.is_whole = False
+        # Whether no more text will come before the barrier.
         self.ended = False
         # Whether `until` is waiting with nothing in hand.
         self.is_idle = False
-        # How many characters have been taken, and each piece since a record was started.
-        self.taken = 0
-        self.record: list[str] | None = None
+        # If not None, this gains all the text that is taken.
+        self.record: Held | None = None
 
     @property
     def rest(self) -> str:
-        return self._text[self._at :]
+        return self._text[self._at : self._end]
 
-    def add(self, text: str) -> None:
-        self._text, self._at = self.rest + text, 0
+    @property
+    def added(self) -> int:
+        """How many characters it has been given."""
+        return self.taken + len(self._text) - self._at
+
+    def add(self, text: str, *, is_token: bool = False) -> None:
+        """Give it more text. With `is_token`, the added tokens in that text are real ones."""
+        first = self.taken if self._return_to is None else self._return_to
+        if is_token and self._tokens:
+            new = (self.added + found.start() for found in self._tokens.finditer(text))
+            self._token_starts = {at for at in (*self._token_starts, *new) if at >= first}
+        dropped = self._at - (self.taken - first)
+        self._text = self._text[dropped:] + text
+        self._at -= dropped
+        self._end -= dropped
+        self._reveal()
+
+    def close(self, *, is_whole: bool = True) -> None:
+        self.is_closed, self.is_whole = True, is_whole
+        self._reveal()
+
+    @contextmanager
+    def stopping_at(self, barrier: Choice | None) -> Iterator[None]:
+        """Inside this block, the text seems to end at the first of these markers."""
+        self._barrier, self._end = barrier, self._at
+        self._reveal()
+        try:
+            yield
+        finally:
+            self._barrier = None
+            self._reveal()
+
+    @contextmanager
+    def looking_ahead(self) -> Iterator[None]:
+        """What is taken inside this block is given back at its end. `until` does not go far."""
+        start, record, outer = self.taken, self.record, self._return_to
+        self._return_to, self.record = start if outer is None else outer, None
+        try:
+            yield
+        finally:
+            self._at -= self.taken - start
+            self.taken, self.record, self._return_to = start, record, outer
 
     def take(self, count: int) -> str:
-        text = self._text[self._at : self._at + count]
+        text = self._text[self._at : min(self._at + count, self._end)]
         self._at += len(text)
         self.taken += len(text)
         if self.record is not None:
-            self.record.append(text)
+            self.record.add(text)
         return text
 
     def peek(self, count: int = 1) -> Reading[str]:
-        """Fewer only if the text ends."""
-        while len(self._text) - self._at < count and not self.ended:
+        """Return the next characters without taking them. There are fewer only at the end."""
+        while self._end - self._at < count and not self.ended:
             yield
-        return self._text[self._at : self._at + count]
+        return self._text[self._at : min(self._at + count, self._end)]
 
     def run(self, characters: re.Pattern[str], sink: Sink) -> Reading[str]:
-        """Pass on a run of any length, and peek at what follows it."""
+        """Pass on a run of any length, and return the character after it."""
         while True:
-            if found := characters.match(self._text, self._at):
-                sink(self.take(found.end() - self._at))
-            if self._at < len(self._text) or self.ended:
-                return self._text[self._at : self._at + 1]
+            if (found := characters.match(self._text, self._at, self._end)) and found[0]:
+                sink(self.take(len(found[0])))
+            if self._at < self._end:
+                return self._text[self._at]
+            if self.ended:
+                return ""
             yield
 
     def space(self, sink: Sink = discard) -> Reading[str]:
+        """Pass on white space, and return the character after it."""
         return self.run(_SPACE, sink)
 
-    def word(self, characters: re.Pattern[str]) -> Reading[str]:
-        """A short run, which something must follow: the text may have been cut inside it."""
-        while found := characters.match(self._text, self._at, self._at + _LONGEST_WORD + 1):
-            length = found.end() - self._at
-            if length > _LONGEST_WORD or (found.end() == len(self._text) and self.ended):
+    def word(
+        self, characters: re.Pattern[str], may_go_on: Callable[[str], bool] | None = None
+    ) -> Reading[str]:
+        """Take a short run, which may be empty. It is not waited for unless it `may_go_on`."""
+        while found := characters.match(self._text, self._at, self._end):
+            if len(found[0]) > _LONGEST_WORD:
                 break
-            if found.end() < len(self._text):
-                return self.take(length)
+            if found.end() < self._end or self.ended:
+                return self.take(len(found[0]))
+            if may_go_on and not may_go_on(found[0]):
+                break
             yield
         raise Malformed
 
-    def sees(self, choice: Choice) -> Reading[Found | None]:
-        """The phrase that comes next, if one does."""
-        for pattern in choice.patterns:
-            while not (found := pattern.whole.match(self._text, self._at)):
-                if self.ended or not pattern.begun.match(self._text, self._at):
+    def sees(self, markers: Choice, *, or_spelt: bool = False) -> Reading[Found | None]:
+        """Return the marker that comes next, if one does, without taking it."""
+        for pattern in markers.patterns:
+            while not (found := self._match(pattern, self._at, self._end)):
+                if self.ended or not pattern.begun.match(self._text, self._at, self._end):
                     break
                 yield
-            else:
-                return Found(pattern.phrase, found[0], found[1] if found.lastindex else None)
+            if found and (or_spelt or not found.is_spelt):
+                return found
         return None
 
-    def accept(self, choice: Choice) -> Reading[Found | None]:
-        if found := (yield from self.sees(choice)):
+    def accept(self, markers: Choice) -> Reading[Found | None]:
+        """Take the marker that comes next, if one does."""
+        if found := (yield from self.sees(markers)):
             self.take(len(found.text))
         return found
 
-    def expect(self, choice: Choice) -> Reading[Found]:
-        if found := (yield from self.accept(choice)):
+    def expect(self, markers: Choice) -> Reading[Found]:
+        if found := (yield from self.accept(markers)):
             return found
         raise Malformed
 
-    def ended_in(self, choice: Choice) -> bool:
-        """Whether the text has ended partway through one of the phrases."""
-        return self.ended and any(p.begun.match(self._text, self._at) for p in choice.patterns)
+    def accept_pieces(self, marker: str) -> Reading[Found]:
+        """Take whichever of a marker's pieces come next, in order. There may be none.
 
-    def until(self, choice: Choice, sink: Sink, *, leave: bool = False) -> Reading[Found | None]:
-        """Pass on the text up to a phrase, and take or `leave` that. None if the text ends."""
-        while True:
-            place = choice.scan.search(self._text, self._at)
+        The result's `marker` is the last piece that was there.
+        """
+        if whole := (yield from self.accept(choice(marker, is_word=True))):
+            return whole._replace(marker=pieces(marker)[-1])
+        last, text, word = "", "", None
+        for piece in pieces(marker):
+            if found := (yield from self.accept(choice(piece, is_word=True))):
+                last, text, word = piece, text + found.text, found.word or word
+        return Found(last, text, word)
+
+    def ended_in(self, markers: Choice) -> bool:
+        """Whether the text has ended partway through one of the markers."""
+        text, at, end = self._text, self._at, self._end
+        return self.ended and any(each.begun.match(text, at, end) for each in markers.patterns)
+
+    def until(
+        self, markers: Choice, sink: Sink, *, or_spelt: bool = False
+    ) -> Reading[Found | None]:
+        """Pass on the text up to a marker, and return that without taking it. None at the end."""
+        while self._return_to is None or self.taken - self._return_to < _FURTHEST_LOOK:
+            place = markers.scan.search(self._text, self._at, self._end)
             if place and place.start() > self._at:
                 sink(self.take(place.start() - self._at))
-            if self._at < len(self._text):
-                if found := (yield from (self.sees if leave else self.accept)(choice)):
+            if self._at < self._end:
+                if found := (yield from self.sees(markers, or_spelt=or_spelt)):
                     return found
                 sink(self.take(1))
             elif self.ended:
-                return None
+                break
             else:
                 self.is_idle = True
                 yield
                 self.is_idle = False
+        return None
+
+    def _match(self, pattern: Pattern, start: int, end: int) -> Found | None:
+        if not (found := pattern.whole.match(self._text, start, end)):
+            return None
+        is_spelt = False
+        if self._tokens:
+            offset = self.taken - self._at
+            tokens = self._tokens.finditer(self._text, start, found.end())
+            inside = {offset + token.start() for token in tokens}
+            real = {at for at in self._token_starts if start <= at - offset < found.end()}
+            if real - inside:  # it ends inside a token, as `[` does in `[CALLS]`
+                return None
+            is_spelt = real != inside
+        return Found(pattern.marker, found[0], found[1] if found.lastindex else None, is_spelt)
+
+    def _reveal(self) -> None:
+        """Bring into hand all the text that is known to come before the barrier."""
+        text, barrier = self._text, self._barrier
+        while barrier and (place := barrier.scan.search(text, self._end)) and place[0]:
+            self._end = at = place.start()
+            matches = (self._match(pattern, at, len(text)) for pattern in barrier.patterns)
+            self.ended = any(found and not found.is_spelt for found in matches)
+            is_begun = any(pattern.begun.match(text, at) for pattern in barrier.patterns)
+            if self.ended or (is_begun and not self.is_closed):
+                return
+            self._end += 1
+        self._end, self.ended = len(text), self.is_closed

@@ -2,9 +2,12 @@
 
 import hashlib
 import marshal
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Content, Event, Thought
+from tokenwire.engine._replies.parts import merged
 from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
 
 # A marshalled list starts with its type and its length.
@@ -13,7 +16,11 @@ _SHORT_ID = 9
 
 
 class Deltas:
-    """Numbers the calls, and gives an id to each that has none: a hash of the prompt and place."""
+    """Numbers the calls, and gives an id to each that has none.
+
+    That id is a hash of the prompt, the reply's ids so far and the call's index. So two samples of
+    one prompt get different ids, and a stream that resumes gets the same ones again.
+    """
 
     __slots__ = ("_begun", "_has_short_ids", "_prompt", "complete_calls")
 
@@ -25,49 +32,70 @@ class Deltas:
         # Version 2 writes equal values alike, whichever objects they share.
         self._prompt.update(marshal.dumps(ids, 2)[_LIST_HEAD:])
 
-    def of(self, events: list[Event]) -> ChatDelta:
-        content, reasoning = [], []
-        parts: dict[int, ToolCallDelta] = {}
-        arguments: dict[int, list[str]] = {}
+    def of(self, events: list[Event], ids_digest: int) -> ChatDelta:
+        """Return the delta for one id's events."""
+        delta = ChatDelta("", "", [])
+        calls = delta.tool_calls
         for event in events:
-            index = self._begun - 1
-            match event:
-                case Content():
-                    content.append(event.text)
-                case Thought():
-                    reasoning.append(event.text)
-                case Arguments():
-                    arguments.setdefault(index, []).append(event.text)
-                case CallStart(name, id):
-                    index, self._begun = self._begun, self._begun + 1
-                    parts[index] = ToolCallDelta(index, id or self._id(index), name)
-                case CallEnd(is_valid=True):
-                    parts.setdefault(index, ToolCallDelta(index)).complete = True
-                    self.complete_calls += 1
-        for index, texts in arguments.items():
-            parts.setdefault(index, ToolCallDelta(index)).arguments = "".join(texts)
-        return ChatDelta("".join(content), "".join(reasoning), [parts[n] for n in sorted(parts)])
+            if isinstance(event, Content):
+                delta.content += event.text
+            elif isinstance(event, Thought):
+                delta.reasoning += event.text
+            elif isinstance(event, CallStart):
+                id = event.id or self._id(ids_digest)
+                calls.append(ToolCallDelta(self._begun, id, event.name))
+                self._begun += 1
+            elif isinstance(event, Arguments | CallEnd):
+                calls += [] if calls else [ToolCallDelta(self._begun - 1)]
+                if isinstance(event, Arguments):
+                    calls[-1].arguments += event.text
+                else:
+                    calls[-1].invalid_text = event.invalid_text
+                    calls[-1].complete = event.invalid_text is None
+                    self.complete_calls += calls[-1].complete
+        return delta
 
-    def message(self, events: list[Event]) -> dict[str, Any]:
-        """`events` are all of a reply's."""
-        whole, calls, invalid = self.of(events), [], []
-        ends = (event for event in events if isinstance(event, CallEnd))
-        for call, end in zip(whole.tool_calls, ends, strict=True):
-            if end.is_valid:
-                function = {"name": call.name, "arguments": call.arguments}
-                calls.append({"id": call.id, "type": "function", "function": function})
-            else:
-                invalid.append({"name": call.name, "text": end.text})
-        more = {
-            "reasoning_content": whole.reasoning,
-            "tool_calls": calls,
-            "invalid_tool_calls": invalid,
-        }
-        message = {"role": "assistant", "content": whole.content}
-        return message | {key: value for key, value in more.items() if value}
-
-    def _id(self, index: int) -> str:
+    def _id(self, ids_digest: int) -> str:
         digest = self._prompt.copy()
-        digest.update(f"call {index}".encode())
+        digest.update(f"call {self._begun} after {ids_digest}".encode())
         digits = digest.hexdigest()
         return digits[:_SHORT_ID] if self._has_short_ids else f"call_{digits}"
+
+
+def join_deltas(deltas: Sequence[ChatDelta]) -> ChatDelta:
+    """Return one delta for several in a row, as if their ids had come in one step."""
+    if len(deltas) == 1:
+        return deltas[0]
+    calls = []
+    all_calls = (call for delta in deltas for call in delta.tool_calls)
+    for index, group in groupby(all_calls, lambda call: call.index):
+        run = list(group)
+        arguments = "".join(call.arguments for call in run)
+        first, last = run[0], run[-1]
+        calls.append(
+            ToolCallDelta(index, first.id, first.name, arguments, last.complete, last.invalid_text)
+        )
+    return ChatDelta(
+        "".join(delta.content for delta in deltas),
+        "".join(delta.reasoning for delta in deltas),
+        calls,
+        merged([part for delta in deltas for part in delta.parts]) or (),
+    )
+
+
+def as_message(reply: ChatDelta) -> dict[str, Any]:
+    """Return OpenAI's message for the delta of a whole reply."""
+    calls, invalid = [], []
+    for call in reply.tool_calls:
+        if call.complete:
+            function = {"name": call.name, "arguments": call.arguments}
+            calls.append({"id": call.id, "type": "function", "function": function})
+        else:
+            invalid.append({"name": call.name, "text": call.invalid_text})
+    more = {
+        "reasoning_content": reply.reasoning,
+        "tool_calls": calls,
+        "invalid_tool_calls": invalid,
+    }
+    message = {"role": "assistant", "content": reply.content}
+    return message | {key: value for key, value in more.items() if value}

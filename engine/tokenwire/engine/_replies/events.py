@@ -13,7 +13,7 @@ class Thought(NamedTuple):
 
 class CallStart(NamedTuple):
     name: str
-    # The model's own, if it wrote one before the arguments.
+    # The model's own id, if it wrote one before the arguments.
     id: str | None
 
 
@@ -22,9 +22,15 @@ class Arguments(NamedTuple):
 
 
 class CallEnd(NamedTuple):
-    is_valid: bool
-    # All that the model wrote for it, if it is not valid and the reader keeps that.
-    text: str = ""
+    # If the call is not valid, all that the model wrote for it.
+    invalid_text: str | None = None
 
 
-Event = Content | Thought | CallStart | Arguments | CallEnd
+class Claim(NamedTuple):
+    """The text up to `end`, markers included, belongs to a section of this kind."""
+
+    kind: type[Content | Thought | Arguments]
+    end: int
+
+
+Event = Content | Thought | CallStart | Arguments | CallEnd | Claim

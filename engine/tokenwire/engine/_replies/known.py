@@ -1,9 +1,18 @@
-"""What models write and probes cannot show, by markers that a template's text holds."""
+"""What models write and their templates do not show. Each fact goes by a template's own text."""
 
+import re
 from dataclasses import replace
 
-from tokenwire.engine._replies.format import Calls, Envelope, Format, Reasoning
-from tokenwire.engine._replies.phrases import ANYTHING, atoms
+from tokenwire.engine._replies.format import (
+    Calls,
+    Envelope,
+    Format,
+    Object,
+    Pairs,
+    Quote,
+    Reasoning,
+)
+from tokenwire.engine._replies.markers import ANYTHING, TAG, WORD, has_text
 
 # A template that strips reasoning names at least the marker that ends it.
 _REASONING = (
@@ -11,48 +20,75 @@ _REASONING = (
     ("<seed:think>", "</seed:think>"),
     ("[THINK]", "[/THINK]"),
     ("◁think▷", "◁/think▷"),
-    ("<|channel>thought", "<channel|>"),
+    ("<|channel>thought\n", "<channel|>"),
     ("<|inner_prefix|>", "<|inner_suffix|>"),
     ("<|START_THINKING|>", "<|END_THINKING|>"),
 )
-_ENVELOPE = Envelope("name", "arguments")
-_ONE, _LIST = atoms("<tool_call>"), atoms("<|tool_call|>[")
-# A template may ask for calls in its system prompt, and have no way to write one. By all it says:
-_ASKED = {
-    ("<tool_call>", "arguments"): Calls(
-        (_ONE,), _ENVELOPE, end=atoms("</tool_call>"), interruptions=(_ONE,)
+# Some templates only ask for calls, or fail when they try to write one. If such a template's text
+# has all of a key, its model writes calls that way.
+_ASKED_FOR = {
+    ("<tool_call>", "arguments"): Calls("<tool_call>", "\n", Envelope(), end="\n</tool_call>"),
+    ("<|tool_call|>", "JSON list"): Calls("<|tool_call|>", "[", Envelope(), next=", ", last="]"),
+    ("functools[",): Calls("functools[", "", Envelope(), next=", ", last="]"),
+    ("List of tools: ",): Calls(
+        "<|tool_call_start|>",
+        "[",
+        Pairs(quote=Quote('"', is_escaped=False)),
+        after_name="(",
+        next=", ",
+        last="]<|tool_call_end|>",
     ),
-    ("<|tool_call|>", "JSON list"): Calls(
-        (_LIST,), _ENVELOPE, next=(",",), last=("]",), interruptions=(_LIST,)
+    ("<|tool_calls_section_begin|>", "<|tool_call_argument_begin|>"): Calls(
+        "<|tool_calls_section_begin|>",
+        "<|tool_call_begin|>functions.",
+        Object(),
+        after_name="<|tool_call_argument_begin|>",
+        end="<|tool_call_end|>",
+        next="<|tool_call_begin|>functions.",
+        last="<|tool_calls_section_end|>",
+        id_prefix="functions.",
     ),
 }
+_TAG_AND_WORD = re.compile(rf"({TAG.pattern})\w+\s*")
 _PYTHON_TAG = "<|python_tag|>"
-_CHANNELS = ("<|channel|>analysis", "<|channel|>commentary")
+_CHANNEL, _MESSAGE = "<|channel|>", "<|message|>"
 
 
 def reasoning_in(source: str) -> Reasoning | None:
-    named = (pair for pair in _REASONING if any(marker in source for marker in pair))
-    return next((Reasoning(atoms(start), atoms(end)) for start, end in named), None)
+    """Return the markers of reasoning, if the template's text has a well-known one."""
+    named = (pair for pair in _REASONING if any(each.strip() in source for each in pair))
+    return next((Reasoning((start,), (end,)) for start, end in named), None)
 
 
-def completed(format: Format, source: str, tokens: frozenset[str]) -> Format:
-    """`tokens` are the vocabulary's added ones."""
+def completed(format: Format, source: str, added: frozenset[str]) -> Format:
+    """Return the format with all else that its model writes. `added` has its added tokens."""
     calls = format.calls
-    if not calls:
-        asked = (each for words, each in _ASKED.items() if all(word in source for word in words))
-        calls = None if format.has_unreadable_calls else next(asked, None)
-    elif calls.starts == ((),) and (_PYTHON_TAG in tokens or _PYTHON_TAG in source):
-        tag = atoms(_PYTHON_TAG)
-        calls = replace(calls, starts=((), tag), interruptions=(tag,), next=(";",))
-    elif all(channel in source for channel in _CHANNELS):
-        # Harmony lets the recipient follow the channel, and a constraint follow both.
-        recipient = calls.starts[0]
-        calls = replace(
-            calls,
-            starts=(recipient, *(atoms(channel) + recipient for channel in _CHANNELS)),
-            after_name=(ANYTHING, "<|message|>"),
-        )
-        preamble = atoms("<|channel|>commentary<|message|>")
-        final = atoms(f"<|channel|>final{ANYTHING}<|message|>")
-        format = replace(format, content_starts=(final, preamble))
-    return replace(format, calls=calls)
+    if not calls or not has_text(calls[0].start):
+        asked = [form for key, form in _ASKED_FOR.items() if all(word in source for word in key)]
+        if calls and (_PYTHON_TAG in added or _PYTHON_TAG in source):
+            calls += (replace(calls[0], start=_PYTHON_TAG),)
+        calls = (*asked[:1], *calls)
+    # A model may write the tag of `<|channel>thought` without the word.
+    starts, ends = format.reasoning
+    tags = (found[1] for each in starts if (found := _TAG_AND_WORD.fullmatch(each)))
+    format = replace(format, calls=calls, reasoning=Reasoning((*starts, *tags), ends))
+    is_harmony = all(f"{_CHANNEL}{each}" in source for each in ("analysis", "commentary"))
+    return _with_harmonys_headers(format) if calls and is_harmony else format
+
+
+def _with_harmonys_headers(format: Format) -> Format:
+    """A header has a channel, a recipient and a constraint in any order. Templates write one order.
+
+    So `<|channel|>commentary to=functions.brew <|constrain|>json<|message|>` opens a call too.
+    """
+    rest = ANYTHING + _MESSAGE
+    calls = replace(format.calls[0], after_name=rest)
+    return replace(
+        format,
+        reasoning=format.reasoning._replace(
+            starts=(*format.reasoning.starts, f"{_CHANNEL}analysis{rest}")
+        ),
+        content_starts=(*format.content_starts, _CHANNEL + rest, f"<|constrain|>{rest}", _MESSAGE),
+        fillers=(*format.fillers, "to=assistant", f"{_CHANNEL}{WORD} to=assistant"),
+        calls=(*format.calls, calls, replace(calls, start=f"{_CHANNEL}{ANYTHING} to=")),
+    )

@@ -1,85 +1,104 @@
-"""Learning how calls are written, from the gaps between the marker words of some samples."""
+"""Learning how calls are written, from the gaps between the marker words of a sample.
+
+The examples follow this sample of two calls, each with the arguments `qzkey` and `qzother`. It is
+shown with shorter tags than a real one has, and without its line breaks.
+
+    <calls><fn=qzname><arg=qzkey>qzvalue</arg><arg=qzother>qzmore</arg></fn><fn=qzname>...</fn></calls>
+"""
 
 import json
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tokenwire.engine._replies.format import Calls, Envelope, Object, Pairs, Quote
-from tokenwire.engine._replies.phrases import (
+from tokenwire.engine._replies.markers import (
     CAPTURE,
-    Phrase,
+    WORD,
+    atoms,
+    has_tag,
+    has_text,
     shared,
     shared_end,
     without,
     without_end,
 )
-from tokenwire.engine._replies.samples import OTHER_KEY, OTHER_VALUE, STRINGS, Samples, phrase
+from tokenwire.engine._replies.samples import OTHER_KEY, OTHER_VALUE, STRINGS, Samples, marker
 from tokenwire.engine._template.probes import CALL_ID, KEY, NAME, VALUE
+from tokenwire.engine._text.prefixes import shared_length
 
-_BODY = "qzbody"
 _MARKUP = "<&\n>"
 _NUMBERS = {KEY: 7310, OTHER_KEY: 7311}
 _NUMBERED_NAME = re.compile(rf"([\w.]*){NAME}:[0-9]+")
 _COUNT = re.compile(r"\b[0-9]+\b")
 _WORDS = re.compile(r"\w+|\W")
-_GAPS = re.compile(rf"{KEY}(.*?){VALUE}(.*?){OTHER_KEY}.*?{OTHER_VALUE}", re.DOTALL)
+_ARGUMENTS = re.compile(
+    rf"{KEY}(?P<assign>.*?){VALUE}(?P<between>.*?){OTHER_KEY}.*?{OTHER_VALUE}", re.DOTALL
+)
 
 
 class _Body(NamedTuple):
-    """The arguments in a sample, and what is left of their syntax on either side of that text."""
+    """The arguments of one call in a sample."""
 
+    # Their text, from the first key to the last value: `qzkey>qzvalue</arg><arg=qzother>qzmore`.
     text: str
     syntax: Object | Envelope | Pairs
-    before: Phrase = ()
-    after: Phrase = ()
+    # The rest of their syntax, on either side of that text: `<arg=` and `</arg></fn>`.
+    before: str = ""
+    after: str = ""
 
 
 def learn_calls(samples: Samples) -> Calls | None:
-    """The one start has all that the sample has before the name, the turn's opening too."""
+    """Return how calls are written. `head` has all before the name, the turn's opening too."""
     sample = samples.reply("", STRINGS, STRINGS)
-    sample = sample if VALUE in sample else samples.reply("", STRINGS)
+    if VALUE not in sample:  # the template takes only one call
+        sample = samples.reply("", STRINGS)
+    # The two calls must look alike, so `functions.qzname:1` becomes `functions.qzname`.
     numbered = _NUMBERED_NAME.search(sample)
     sample = _COUNT.sub("0", _NUMBERED_NAME.sub(rf"\1{NAME}", sample))
-    body = _object(sample) or _pairs(sample, samples)
-    if not body:
+    sample = sample.replace(repr(STRINGS), json.dumps(STRINGS))
+    if not (body := _json_body(sample) or _pairs_body(sample, samples)):
         return None
 
-    first, *gaps = sample.replace(body.text, _BODY).split(_BODY)
-    is_enveloped = isinstance(body.syntax, Envelope)
-    start, _, after_name = (first, "", "") if is_enveloped else first.partition(NAME)
-    end = without(phrase(gaps[-1]), body.after)
-    next, last = None, Phrase()
-    if len(gaps) > 1:
-        between = without(phrase(gaps[0].partition(NAME)[0]), body.after)
-        common = shared(between, end)
-        end, next, last = common, without(between, common), without(end, common)
-    return Calls(
-        starts=(phrase(start),),
-        arguments=body.syntax,
-        after_name=without_end(phrase(after_name), body.before),
-        end=end,
-        next=next,
-        last=last,
-        id_prefix=numbered[1] if numbered else None,
-    )
+    # `<calls><fn=qzname><arg=`, then `</arg></fn><fn=qzname><arg=` and `</arg></fn></calls>`.
+    first, *between, final = sample.split(body.text)
+    head, after_name = _around_name(first, body)
+    closing = without(marker(final), body.after)
+    calls = Calls("", head, body.syntax, after_name, id_prefix=numbered[1] if numbered else None)
+    if not between:
+        return replace(calls, end=closing)
+    # What follows both calls ends a call. Here that is nothing, which leaves `<fn=` and `</calls>`.
+    next_head = without(_around_name(between[0], body)[0], body.after)
+    end = shared(next_head, closing)
+    return replace(calls, end=end, next=without(next_head, end), last=without(closing, end))
 
 
-def _object(sample: str) -> _Body | None:
-    if repr(STRINGS) in sample:
-        return _Body(repr(STRINGS), Object(Quote("'")))
+def _around_name(gap: str, body: _Body) -> tuple[str, str]:
+    """Split the gap before some arguments: `<fn=qzname><arg=` gives `<fn=` and `>`."""
+    if isinstance(body.syntax, Envelope):
+        return marker(gap), ""
+    head, _, after_name = gap.rpartition(NAME)
+    return marker(head), without_end(marker(after_name), body.before)
+
+
+def _json_body(sample: str) -> _Body | None:
+    """Find `{"qzkey": "qzvalue", ...}`, and any object around it that holds the name too."""
     inner = max(sample.rfind("{", 0, sample.find(KEY)), 0)
     value, text = _json_at(sample, inner)
     if value != STRINGS:
         return None
-    outer = max(sample.rfind("{", 0, inner), 0)
-    holder, holder_text = _json_at(sample, outer)
-    if isinstance(holder, dict) and NAME not in sample[:outer]:
-        keys = {str(value): key for key, value in holder.items()}
-        if NAME in keys and str(STRINGS) in keys:
-            id = keys.get(CALL_ID) if CALL_ID in sample[:inner] else None
-            return _Body(holder_text, Envelope(keys[NAME], keys[str(STRINGS)], id))
-    return _Body(text, Object())
+    holder, holder_text = _json_at(sample, max(sample.rfind("{", 0, inner), 0))
+    keys = {str(each): key for key, each in holder.items()} if isinstance(holder, dict) else {}
+    if NAME not in keys or str(STRINGS) not in keys:
+        return _Body(text, Object())
+    # An id is of use to a stream only if it comes before the arguments.
+    id_key = keys.get(CALL_ID) if CALL_ID in sample[:inner] else None
+    before_name, has_name, after_name = holder_text.partition(text)[0].partition(NAME)
+    if not has_name:  # the arguments come first, which no opening can follow
+        before_name, after_name = f'{{"{keys[NAME]}": "', f'", "{keys[str(STRINGS)]}": '
+    spelling = marker(before_name), marker(after_name)
+    return _Body(holder_text, Envelope(keys[NAME], keys[str(STRINGS)], id_key, *spelling))
 
 
 def _json_at(text: str, start: int) -> tuple[Any, str]:
@@ -89,46 +108,76 @@ def _json_at(text: str, start: int) -> tuple[Any, str]:
     return None, ""
 
 
-def _pairs(sample: str, samples: Samples) -> _Body | None:
-    """What differs between strings and numbers is the quote, or a word for the type."""
-    numbers = samples.reply("", _NUMBERS)
+def _pairs_body(sample: str, samples: Samples) -> _Body | None:
+    """Find arguments that are written one by one."""
+    # The same call with numbers. Marker words are then put in their place, to find the same gaps.
+    numeric = samples.reply("", _NUMBERS)
     for key, number in _NUMBERS.items():
-        numbers = numbers.replace(str(number), STRINGS[key])
-    found, bare = _GAPS.search(sample), _GAPS.search(numbers)
-    if not found or not bare:
+        numeric = numeric.replace(str(number), STRINGS[key])
+    strings, numbers = _ARGUMENTS.search(sample), _ARGUMENTS.search(numeric)
+    if not strings or not numbers:
         return None
-    assign, between = bare[1], bare[2]
-    mark = found[1].removeprefix(assign)
-    quote = string_type = None
-    if mark and found[2] == mark + between:
-        has_escapes = f"{VALUE}\\\\" in samples.reply("", {KEY: f"{VALUE}\\"})
-        quote = Quote(mark, has_escapes)
-    elif found[1] != assign:
-        words = _WORDS.findall(found[1])
-        at = len(shared(tuple(words), tuple(_WORDS.findall(assign))))
+    pairs = _typing(strings, numbers, samples)
+    mark = pairs.quote.mark if pairs.quote else ""
+    text = strings[0] + mark
+
+    # Between two arguments stands `</arg><arg=`. Its start also follows the last value, and its
+    # end also comes before the first key. What is left of it is the separator.
+    between = marker(strings["between"].removeprefix(mark))
+    opening = marker(sample[: strings.start()])
+    closing = marker(sample[strings.start() + len(text) :])
+    value_end = shared(between, closing)
+    key_start = shared_end(without(between, value_end), opening).lstrip()
+    separator = without_end(without(between, value_end), key_start)
+    # The first atom after the last value ends the arguments: `</fn>`.
+    rest = without(closing, value_end)
+    if not (end := shared(rest, "".join(atoms(rest)[:1]))):
+        return None
+    pairs = replace(pairs, key_start=key_start, value_end=value_end, separator=separator, end=end)
+    if pairs.is_tagged:
+        item_key = _item_key(samples, pairs) if WORD in value_end else None
+        pairs = replace(pairs, wrapper=_wrapper(samples, strings), item_key=item_key)
+    return _Body(text, pairs, key_start, value_end + end)
+
+
+def _typing(strings: re.Match[str], numbers: re.Match[str], samples: Samples) -> Pairs:
+    """Learn `assign`, and how a string is told from a number, by comparing a sample of each."""
+    assign, between = numbers["assign"], numbers["between"]
+
+    # `qzkey="qzvalue",` and `qzkey=7310,`: only strings are quoted.
+    mark = strings["assign"].removeprefix(assign)
+    if mark and strings["between"] == mark + between:
+        is_escaped = f"{VALUE}\\\\" in samples.reply("", {KEY: f"{VALUE}\\"})
+        return Pairs(assign=marker(assign), quote=Quote(mark, is_escaped))
+
+    # `qzkey" string="true">qzvalue` and `qzkey" string="false">7310`: a word gives the type.
+    if strings["assign"] != assign:
+        words = _WORDS.findall(strings["assign"])
+        at = shared_length(words, _WORDS.findall(assign))
         string_type, words[at : at + 1] = "".join(words[at : at + 1]), [CAPTURE]
-        assign = "".join(words)
+        return Pairs(assign=marker("".join(words)), string_type=string_type)
 
-    text = found[0] + (mark if quote else "")
-    opening = phrase(sample[: found.start()])
-    closing = phrase(sample[found.start() + len(text) :])
-    value_end = shared(phrase(between), closing)
-    key_start = shared_end(opening, without(phrase(between), value_end))
-    separator = without_end(without(phrase(between), value_end), key_start)
-    end = without(closing, value_end)[:1]
-    padding = assign[len(assign.rstrip()) :], between[: len(between) - len(between.lstrip())]
-    wrapper = None if quote else _wrapper(samples, found[1], found[2])
-    pairs = Pairs(
-        key_start, phrase(assign), value_end, separator, end, quote, string_type, padding, wrapper
-    )
-    return _Body(text, pairs, key_start, value_end + end) if end else None
+    # `qzkey:<q>qzvalue<q>,` and `qzkey:<q>7310<q>,`: every value is quoted.
+    mark = "".join(atoms(assign)[1:][-1:])
+    is_quote = has_tag(mark) or mark in ('"', "'")
+    if is_quote and between.startswith(mark) and between[len(mark) :].strip() in ("", ","):
+        return Pairs(assign=marker(assign.removesuffix(mark)), quote=Quote(mark, False, True))
+    return Pairs(assign=marker(assign))
 
 
-def _wrapper(samples: Samples, assign: str, between: str) -> tuple[str, str] | None:
-    """What a string that holds markup gains, over the gaps on either side of a plain one."""
-    sample = samples.reply("", STRINGS | {KEY: VALUE + _MARKUP})
-    if (found := _GAPS.search(sample)) and found[2].startswith(_MARKUP):
-        start = found[1].removeprefix(assign)
-        end = found[2].removeprefix(_MARKUP).removesuffix(between)
-        return (start, end) if start and end else None
-    return None
+def _wrapper(samples: Samples, plain: re.Match[str]) -> tuple[str, str] | None:
+    """Return what a string gains if it holds markup, as in `<![CDATA[qzvalue<&>]]>`."""
+    found = _ARGUMENTS.search(samples.reply("", STRINGS | {KEY: VALUE + _MARKUP}))
+    if not found or not found["between"].startswith(_MARKUP):
+        return None
+    start = found["assign"].removeprefix(plain["assign"])
+    end = found["between"].removeprefix(_MARKUP).removesuffix(plain["between"])
+    return (start, end) if has_text(start) and has_text(end) else None
+
+
+def _item_key(samples: Samples, pairs: Pairs) -> str | None:
+    """Return `item`, if an array is written as in `<qzkey><item>qzvalue</item></qzkey>`."""
+    found = _ARGUMENTS.search(samples.reply("", STRINGS | {KEY: [VALUE]}))
+    inside = found["assign"].removeprefix(pairs.assign) if found else ""
+    key = inside.strip().removeprefix(pairs.key_start).removesuffix(pairs.assign.strip())
+    return key if key.isidentifier() else None

@@ -1,11 +1,12 @@
 """One step of many streams, plain and read. This is the server's hot loop."""
 
+from collections.abc import Collection
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from tokenwire.engine._decoding.moves import move_each
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._replies.events import Thought
-from tokenwire.engine._replies.stream import ChatStream
+from tokenwire.engine._replies.stream import ChatStream, known_delta
 from tokenwire.engine._replies.values import ChatDelta
 
 # A plain stream's is always text. A reply's text is content.
@@ -22,9 +23,21 @@ class Stepped(NamedTuple, Generic[_Releases]):
     deltas: list[int]
 
 
-def step_each(streams: _Streams, keys: list[int], ids: memoryview) -> Stepped[list[Release]]:
-    """Give `ids[i]`, which has 32 bits, to `streams[keys[i]]`, in order."""
-    return _step(streams, keys, ids, 0)
+def step_each(
+    streams: _Streams, keys: list[int], ids: memoryview, with_parts: Collection[int] = ()
+) -> Stepped[list[Release]]:
+    """Give `ids[i]`, which has 32 bits, to `streams[keys[i]]`, in order.
+
+    The streams whose keys are in `with_parts` always release a delta, which has their parts.
+    """
+    releases, ended, deltas = _step(streams, keys, ids, 0)
+    if with_parts:
+        for index, key in enumerate(keys):
+            if key in with_parts and type(releases[index]) is not ChatDelta:
+                releases[index] = known_delta([releases[index]], with_parts=True)
+                deltas.append(index)
+        deltas.sort()
+    return Stepped(releases, ended, deltas)
 
 
 def step_texts(streams: _Streams, keys: list[int], ids: memoryview, tag: int) -> Stepped[bytes]:

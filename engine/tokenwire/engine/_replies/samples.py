@@ -6,13 +6,13 @@ from itertools import product
 from typing import Any
 
 from tokenwire.engine._conversation.values import Message, ToolCall
-from tokenwire.engine._replies.phrases import CAPTURE, WORD, Phrase, atoms
+from tokenwire.engine._replies.markers import CAPTURE, TOOL_NAME, WORD
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.probes import Prober
 
 OTHER_KEY, OTHER_VALUE = "qzother", probes.MORE_TEXT
 STRINGS = {probes.KEY: probes.VALUE, OTHER_KEY: OTHER_VALUE}
-TOOL = probes.tool(OTHER_KEY)
+TOOL, _TOOL_OF_NUMBERS = probes.tool(OTHER_KEY), probes.tool(OTHER_KEY, type="integer")
 _IDS = (probes.CALL_ID, probes.OTHER_CALL_ID)
 _VARIES = re.compile(r"qz[a-z]+|\b[0-9]+\b")
 # A sample becomes patterns that run on every reply. No real one is a tenth as long as this.
@@ -23,9 +23,21 @@ class SampleTooLongError(Exception):
     """The template writes so much around a reply that no format can be made of it."""
 
 
-def phrase(text: str) -> Phrase:
-    """Return part of a sample as a phrase, with holes where it has marker words or counts."""
-    return atoms(_VARIES.sub(WORD, text.replace(probes.CALL_ID, CAPTURE)))
+def marker(text: str) -> str:
+    """Return part of a sample as a marker, with holes where it has marker words or counts."""
+    return _VARIES.sub(WORD, text.replace(probes.CALL_ID, CAPTURE).replace(probes.NAME, TOOL_NAME))
+
+
+def gap(sample: str, first: str | None, second: str | None, *, last: bool = False) -> str:
+    """Return the marker between two marker words, where None is the sample's start or end.
+
+    It is empty if a word is not there. With `last`, it runs to the last place of `second`.
+    """
+    if first:
+        sample = sample.partition(first)[2]
+    if second:
+        sample = sample[: max((sample.rfind if last else sample.find)(second), 0)]
+    return marker(sample)
 
 
 class Samples:
@@ -34,15 +46,22 @@ class Samples:
     For ChatML, `reply("qztext")` is `<|im_end|>\\n<|im_start|>assistant\\nqztext`.
     """
 
-    def __init__(self, prober: Prober, eos_tokens: Collection[str]) -> None:
-        self._prober = prober.with_tool(TOOL).with_keywords(**probes.THINKING)
+    def __init__(self, prober: Prober, eos_tokens: Collection[str], /, **keywords: Any) -> None:
+        self._prober = prober.with_tool(TOOL).with_keywords(**probes.THINKING | keywords)
         self.eos_tokens = eos_tokens
 
+    def shows_tools(self) -> bool:
+        return probes.NAME in self._prober.text([probes.asks()]).lower()
+
+    def outline(self) -> tuple[str, str]:
+        """Return two samples that have nearly every marker, to tell if a setting changes any."""
+        return self.prompt(), self.reply(probes.TEXT, STRINGS, reasons=True)
+
     def prompt(self) -> str:
-        return self._after(probes.QUESTION, [probes.asks()], generates=True)
+        return _after(probes.QUESTION, self._prober.text([probes.asks()]))
 
     def prompt_after_result(self) -> str:
-        return self._after(probes.RESULT, probes.around("tool", probes.RESULT), generates=True)
+        return _after(probes.RESULT, self._prober.text(probes.around("tool", probes.RESULT)))
 
     def reply(self, text: str = "", *calls: dict[str, Any], reasons: bool = False) -> str:
         """Return a reply up to the token that ends it. Each of `calls` is one call's arguments."""
@@ -50,16 +69,19 @@ class Samples:
         # Given one form of nothing, a template may raise, write an empty section or print "None".
         turns = product({text, text or None}, [probes.REASONING] if reasons else [None, ""])
         replies = (Message("assistant", each, reasoning=why, calls=made) for each, why in turns)
-        samples = (
-            self._after(probes.QUESTION, [probes.asks(), m], generates=False) for m in replies
-        )
+        # A template may take an argument's type from the schema.
+        has_numbers = any(isinstance(each[probes.KEY], int) for each in calls)
+        prober = self._prober.with_tool(_TOOL_OF_NUMBERS if has_numbers else TOOL)
+        texts = (prober.text([probes.asks(), each], generates=False) for each in replies)
+        samples = (_after(probes.QUESTION, each) for each in texts)
         sample = min(samples, key=lambda each: (not each, probes.KEY not in each, len(each), each))
         said = sample.find("qz")
         ends = (sample.find(token, said) for token in self.eos_tokens)
         return sample[: min((end for end in ends if end >= 0), default=None)].replace(*_IDS[::-1])
 
-    def _after(self, word: str, messages: list[Message], *, generates: bool) -> str:
-        _, found, after = self._prober.text(messages, generates=generates).rpartition(word)
-        if found and len(after) > _LONGEST:
-            raise SampleTooLongError
-        return after if found else ""
+
+def _after(word: str, text: str) -> str:
+    _, found, after = text.rpartition(word)
+    if found and len(after) > _LONGEST:
+        raise SampleTooLongError
+    return after if found else ""

@@ -7,24 +7,25 @@
 """
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, NamedTuple, SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 from tokenwire.engine._decoding.ids import one_or_more
-from tokenwire.engine._decoding.moves import Place
+from tokenwire.engine._decoding.moves import Place, digest_with
 from tokenwire.engine._decoding.stops import Finish, StopRules
 from tokenwire.engine._decoding.table import NOWHERE, Table
-from tokenwire.engine._replies.deltas import Deltas
-from tokenwire.engine._replies.events import Content, Event, Thought
+from tokenwire.engine._replies.deltas import Deltas, join_deltas
+from tokenwire.engine._replies.events import Claim, Content, Event, Thought
 from tokenwire.engine._replies.format import Format
+from tokenwire.engine._replies.parts import Parts, merged
 from tokenwire.engine._replies.prompts import PromptEnd
-from tokenwire.engine._replies.reader import Reader, Section
-from tokenwire.engine._replies.tools import ToolSchemas
-from tokenwire.engine._replies.values import ChatDelta
+from tokenwire.engine._replies.reader import Reader
+from tokenwire.engine._replies.schemas import ToolSchemas
+from tokenwire.engine._replies.sections import Section
+from tokenwire.engine._replies.values import ChatDelta, ChatPart
 from tokenwire.engine._replies.watch import Watch
 
-# What a stream keeps, in bytes: for itself, and for each id and character that it holds back.
-_STREAM_BYTES, _ID_BYTES, _CHAR_BYTES = 6144, 256, 8
-_PRIMED_CHAR_BYTES = 48
+# What a stream keeps for itself, in bytes, with the short text that its reader has in hand.
+_STREAM_BYTES = 8192
 _new = object.__new__
 # As `prompt_ids`, this says that there is a prompt, which the stream will be given in slices.
 PROMPT_FOLLOWS: Iterable[int] = range(0)
@@ -39,6 +40,8 @@ class Setup(NamedTuple):
     eos_ids: frozenset[int]
     # and nor do these, except inside a call.
     skipped_ids: frozenset[int]
+    # The added tokens that are markers, or parts of markers.
+    marker_ids: frozenset[int]
     has_short_ids: bool
     # Tells its rows from those of the table's other setups.
     name: Hashable
@@ -53,7 +56,8 @@ class ChatStream(Place):
     __slots__ = (
         "_deltas",
         "_finish",
-        "_held",
+        "_is_whole",
+        "_parts",
         "_reader",
         "_rules",
         "_section",
@@ -65,15 +69,17 @@ class ChatStream(Place):
     )
 
     def __init__(
-        self, setup: Setup, tools: ToolSchemas, stops: StopRules, *, keeps_invalid: bool = False
+        self, setup: Setup, tools: ToolSchemas, stops: StopRules, *, return_parts: bool = False
     ) -> None:
         self._setup, self._tools, self._stops = setup, tools, stops
-        self._reader = Reader(setup.format, tools, keeps_invalid=keeps_invalid)
+        self._reader, self._parts = Reader(setup.format, tools), Parts() if return_parts else None
         self._watch, self._deltas = Watch(stops), Deltas(has_short_ids=setup.has_short_ids)
-        self._rules = setup.name, bool(tools), stops.digest()
+        self._rules: Hashable = setup.name, bool(tools), stops.digest()
         self._row, self._state = NOWHERE, setup.table.chain.start
         self._section: Section | None = None
-        self._count = self._held = 0
+        self._count = 0
+        # Whether the last id that the reader got was one with which a model ends its reply.
+        self._is_whole = False
         self._finish: Finish | None = None
 
     @property
@@ -87,26 +93,30 @@ class ChatStream(Place):
         Ids that come after the finish are ignored.
         """
         if type(ids) is not int:
-            return self._deltas.of(self._events(one_or_more(ids)))
-        if (text := self._move(ids)) is not None:
-            # A call of __init__ would cost as much as all the rest.
-            delta = _new(ChatDelta)
-            delta.tool_calls = []
-            if type(text) is str:
-                delta.content, delta.reasoning = text, ""
-            else:
-                delta.content, delta.reasoning = "", text[0]
-            return delta
-        return self._advance(ids)
+            return join_deltas([*self._steps(one_or_more(ids))])
+        if (text := self._move(ids)) is None:
+            return self._advance(ids)
+        if self._parts:
+            return known_delta([text], with_parts=True)
+        # A call of __init__ would cost as much as all the rest.
+        delta = _new(ChatDelta)
+        delta.tool_calls, delta.parts = [], ()
+        if type(text) is str:
+            delta.content, delta.reasoning = text, ""
+        else:
+            delta.content, delta.reasoning = "", text[0]
+        return delta
 
     def close(self) -> ChatDelta:
         """End the reply, and return all that was held back."""
-        return self._deltas.of(self._closing())
+        self._wake()
+        return self._delta([] if self._finish else self._end([], Finish("closed", self._count)))
 
     @property
     def _size(self) -> int:
         """Roughly the bytes that it keeps. Only a move that is not in the table adds to them."""
-        return _STREAM_BYTES + self._tools.size + self._held
+        held = self._reader.size + self._watch.size + (self._parts.size if self._parts else 0)
+        return _STREAM_BYTES + self._tools.size + held
 
     def _prime(self, slices: Iterable[list[int]]) -> Iterator[None]:
         """Take the prompt, with a pause after each slice's worth of work. Once, before any step."""
@@ -119,90 +129,90 @@ class ChatStream(Place):
         self._state = table.chain.mute(self._state)
         for text in end.pieces:
             self._reader.prime(text)
-            self._held += _PRIMED_CHAR_BYTES * len(text)
-            if self._reader.resting_in:
-                self._held = 0
             yield
 
-    def _message(self, ids: list[int]) -> dict[str, Any]:
-        return self._deltas.message(self._events(ids) + self._closing())
-
-    def _events(self, ids: list[int]) -> list[Event]:
-        events: list[Event] = []
+    def _steps(self, ids: list[int]) -> Iterator[ChatDelta]:
+        """Yield a delta for each run of known moves, and for each other move."""
+        known: list[str | Thought] = []
         for token_id in ids:
             if (text := self._move(token_id)) is not None:
-                events.append(Content(text) if type(text) is str else text)
+                known.append(text)
             elif not self._finish:
-                events += self._work_out(token_id)
-        return events
+                if known:
+                    yield known_delta(known, with_parts=bool(self._parts))
+                    known = []
+                yield self._advance(token_id)
+        yield known_delta(known, with_parts=bool(self._parts))
 
     def _advance(self, token_id: int) -> ChatDelta:
         """Make a move that is not in the table."""
-        return self._deltas.of([] if self._finish else self._work_out(token_id))
+        return self._delta([] if self._finish else self._work_out(token_id))
+
+    def _delta(self, events: list[Event]) -> ChatDelta:
+        delta = self._deltas.of(events, self._digest)
+        if self._parts:
+            # Known moves count one id each, so none may be left waiting when they can come next.
+            if self._finish or self._section:
+                events.append(self._parts.claim_rest(events))
+            delta.parts = merged(self._parts.of(events)) or ()
+        return delta
 
     def _work_out(self, token_id: int) -> list[Event]:
-        table, stops = self._setup.table, self._stops
-        row, section = self._row, self._wake()
+        setup, stops, reader = self._setup, self._stops, self._reader
+        row, section, tries = self._row, self._wake(), reader.tries
         self._count += 1
+        self._digest = digest_with(self._digest, token_id)
+        if self._parts:
+            self._parts.add_id(reader.offset)
         is_stop_id = token_id in stops.ids
+        self._is_whole = is_stop_id or token_id in setup.eos_ids
         if is_stop_id and stops.apply(self._count):
-            text = self._text_of(token_id) if stops.include else ""
-            return self._end(text, stops.finish_at(token_id, self._count))
+            last = self._read(token_id) if stops.include else []
+            return self._end(last, stops.finish_at(token_id, self._count))
 
-        text = self._text_of(token_id)
-        events, has_match = self._watched(self._reader.feed(text))
-        self._held += _ID_BYTES + _CHAR_BYTES * len(text)
+        events, has_match = self._watched(self._read(token_id))
         if not self._finish:
-            self._rest(has_released=bool(events))
-        # Whether a stop counts depends on the count, which no row has.
-        if section and section is self._section and not has_match and not is_stop_id:
-            texts = [event.text for event in events if isinstance(event, section)]
-            if len(texts) == len(events):
-                text = "".join(texts)
-                table.remember(
-                    row, token_id, text if section is Content else Thought(text), self._row
-                )
+            self._rest()
+        # Whether a stop counts depends on the count, and a call on the tools. No row has either.
+        is_general = not (has_match or is_stop_id) and tries == reader.tries
+        if is_general and section and section == self._section:
+            kind = section.kind
+            if all((each.kind if type(each) is Claim else type(each)) is kind for each in events):
+                text = "".join(event.text for event in events if isinstance(event, kind))
+                release = text if kind is Content else Thought(text)
+                setup.table.remember(row, token_id, release, self._row)
         return events
 
-    def _text_of(self, token_id: int) -> str:
-        setup = self._setup
-        if token_id in setup.eos_ids or (
-            token_id in setup.skipped_ids and not self._reader.in_call
-        ):
-            return ""
-        self._state, text = setup.table.walk(False, self._state, (token_id,))
-        return text
+    def _read(self, token_id: int) -> list[Event]:
+        setup, text = self._setup, ""
+        is_skipped = token_id in setup.skipped_ids and not self._reader.in_call
+        if not is_skipped and token_id not in setup.eos_ids:
+            self._state, text = setup.table.walk(False, self._state, (token_id,))
+        return self._reader.feed(text, is_token=token_id in setup.marker_ids)
 
-    def _rest(self, *, has_released: bool) -> None:
+    def _rest(self) -> None:
         """Move the state into a row, if it fits in one."""
-        states = {kind: each.save() for kind, each in self._reader.trimmers.items()}
-        watched, section = self._watch.save(), self._reader.resting_in
-        if watched is None or None in states.values():
-            return
-        if section or has_released:
-            self._held = 0
-        if section:
-            rules, saved = (self._rules, section is Content), f"{states[section]}|{watched}"
-            self._row, self._section = self._setup.table.row(rules, self._state, saved), section
+        if section := self._reader.resting_in:
+            trimmed, watched = self._reader.trimmers[section.kind].save(), self._watch.save()
+            if trimmed is not None and watched is not None:
+                rules = self._rules, section.kind is Content, section.is_literal, section.in_fence
+                saved = f"{trimmed}|{watched}"
+                self._row, self._section = self._setup.table.row(rules, self._state, saved), section
 
     def _wake(self) -> Section | None:
         """Take the state back from the row. Returns the section in which it was resting."""
         row, section = self._row, self._section
         if section:
             trimmed, _, watched = row.tail.partition("|")
-            self._reader.trimmers[section].restore(trimmed)
+            self._reader.trimmers[section.kind].restore(trimmed)
             self._watch.restore(watched)
             self._state, self._row, self._section = row.state, NOWHERE, None
         return section
 
-    def _closing(self) -> list[Event]:
-        self._wake()
-        return [] if self._finish else self._end("", Finish("closed", self._count))
-
-    def _end(self, text: str, finish: Finish) -> list[Event]:
+    def _end(self, events: list[Event], finish: Finish) -> list[Event]:
         """End with `finish`, unless the last text completes a stop string."""
-        text += self._setup.table.chain.close(self._state, [])
-        events, _ = self._watched(self._reader.close(text))
+        events += self._reader.feed(self._setup.table.chain.close(self._state, []))
+        events, _ = self._watched(events + self._reader.close(is_whole=self._is_whole))
         if not self._finish:
             self._finish = finish
             events.append(Content(self._watch.close()))
@@ -217,5 +227,19 @@ class ChatStream(Place):
                 events[at], has_match = Content(text), has_match or bool(stop)
                 if stop and self._stops.apply(self._count):
                     self._finish = Finish("stop_string", self._count, stop_string=stop)
-                    return events[: at + 1], True
+                    # The claim makes content the last part, which gets the ids that are left.
+                    return [*events[: at + 1], Claim(Content, 0)], True
         return events, has_match
+
+
+def known_delta(releases: list[str | Thought], *, with_parts: bool) -> ChatDelta:
+    """Return the delta for known moves in a row, which all stay in one section."""
+    if releases and isinstance(releases[0], Thought):
+        text = "".join(each[0] for each in releases)
+        delta, part = ChatDelta("", text, []), ChatPart("reasoning", text, len(releases))
+    else:
+        text = "".join(map(str, releases))
+        delta, part = ChatDelta(text, "", []), ChatPart("content", text, len(releases))
+    if with_parts and releases:
+        delta.parts = [part]
+    return delta

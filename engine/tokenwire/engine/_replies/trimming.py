@@ -1,5 +1,7 @@
 """`str.strip` for text that comes in pieces."""
 
+from tokenwire.engine._replies.held import Held
+
 _SHORT = 48
 
 
@@ -8,32 +10,33 @@ class Trimmer:
 
     def __init__(self, *, begun: bool = False, trims_end: bool = True) -> None:
         self.begun, self._trims_end = begun, trims_end
-        self._held: list[str] = []
+        self._held = Held()
+
+    @property
+    def size(self) -> int:
+        """The bytes of white space that it holds."""
+        return len(self._held)
 
     def add(self, text: str) -> str:
-        """What the piece releases. White space waits until something follows it."""
+        """Return what the piece releases. White space waits until something follows it."""
         if not self.begun:
             text = text.lstrip()
             self.begun = bool(text)
         kept = text.rstrip() if self._trims_end else text
-        released = kept
-        if kept and self._held:
-            released = "".join(self._held) + kept
-            self._held.clear()
+        released = self._held.release() + kept if kept and self._held else kept
         if len(kept) < len(text):
-            self._held.append(text[len(kept) :])
+            self._held.add(text[len(kept) :])
         return released
 
     def flush(self) -> str:
-        held, self._held = self._held, []
-        return "".join(held)
+        return self._held.release()
 
     def save(self) -> str | None:
-        """Its state, with no "|" in it. None if it holds more white space than often recurs."""
-        if len(self._held) > _SHORT or sum(map(len, self._held)) > _SHORT:
+        """Return its state, with no "|" in it. None if it holds more white space than is usual."""
+        if len(self._held) > _SHORT:
             return None
-        return "".join(self._held) if self.begun else "-"
+        return str(self._held) if self.begun else "-"
 
     def restore(self, state: str) -> None:
         self.begun = state != "-"
-        self._held = [state] if state and self.begun else []
+        self._held = Held(state if self.begun else "")

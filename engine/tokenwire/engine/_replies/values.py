@@ -1,13 +1,18 @@
 """What a chat stream gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
+
+PartKind = Literal["reasoning", "content", "tool_call"]
 
 
 @dataclass(slots=True)
 class ToolCallDelta:
-    """More of the call at `index`. Only its first part has an `id` and a `name`.
+    """More of the call at `index`. Only its first delta has an `id` and a `name`.
 
-    The `arguments` of its parts join to a JSON object if the last is `complete`.
+    If its last delta is `complete`, the `arguments` of its deltas join to a JSON object. If not,
+    the last one has in `invalid_text` all that the model wrote for the call.
     """
 
     index: int
@@ -15,6 +20,20 @@ class ToolCallDelta:
     name: str | None = None
     arguments: str = ""
     complete: bool = False
+    invalid_text: str | None = None
+
+
+@dataclass(slots=True)
+class ChatPart:
+    """A stretch of a reply that is all reasoning, all content or all of one call."""
+
+    kind: PartKind
+    # The reasoning, the content or the arguments that it adds. A marker adds none.
+    text: str
+    # How many more of the reply's ids belong to it.
+    token_count: int
+    # For a call, its `ToolCallDelta.index`.
+    index: int = 0
 
 
 @dataclass(slots=True)
@@ -24,3 +43,5 @@ class ChatDelta:
     content: str
     reasoning: str
     tool_calls: list[ToolCallDelta]
+    # With `return_parts`, the same in the order in which the model wrote it.
+    parts: Sequence[ChatPart] = ()

@@ -12,6 +12,11 @@ class Watch:
         # What may be the start of a stop string, and the white space that would then end the text.
         self._tail, self._trimmer = "", Trimmer(begun=True)
 
+    @property
+    def size(self) -> int:
+        """The bytes of white space that it holds."""
+        return self._trimmer.size
+
     def add(self, text: str, count: int) -> tuple[str, str | None]:
         """The content that is let through, and the string that matched, be it too early to stop."""
         stops, seen, window = self._stops, len(self._tail), self._tail + text

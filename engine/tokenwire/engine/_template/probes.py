@@ -86,8 +86,8 @@ def asks(text: str = QUESTION) -> Message:
     return Message("user", text)
 
 
-def tool(*keys: str) -> Tool:
-    properties = {key: {"type": "string", "description": "a key"} for key in (KEY, *keys)}
+def tool(*keys: str, type: str = "string") -> Tool:
+    properties = {key: {"type": type, "description": "a key"} for key in (KEY, *keys)}
     parameters = {"type": "object", "properties": properties, "required": [KEY]}
     function = {"name": NAME, "description": DESCRIPTION, "parameters": parameters}
     return Tool(NAME, parameters, {"type": "function", "function": function})

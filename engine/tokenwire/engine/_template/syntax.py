@@ -9,6 +9,8 @@ from jinja2 import nodes
 from tokenwire.engine._template.jinja.running import syntax_tree
 
 _WORD = re.compile(r"[\w$.-]+")
+_CONVERSATION = frozenset(["messages", "tools"])
+_MOST_SETTINGS = 64
 
 
 class Syntax(NamedTuple):
@@ -18,6 +20,8 @@ class Syntax(NamedTuple):
     tested: tuple[str, ...]
     # The names of its variables.
     names: frozenset[str]
+    # Each variable that a caller may set, with each word that the template compares it with.
+    settings: tuple[tuple[str, str], ...]
     # The keys that it reads and its short strings. Other keys and values cannot steer it.
     words: frozenset[str]
     has_generation_tags: bool
@@ -32,12 +36,35 @@ def read_syntax(source: str) -> Syntax:
         "\n".join(literals),
         tuple(dict.fromkeys(text for test in tests for text in _strings(test) if text.strip())),
         frozenset(node.name for node in tree.find_all(nodes.Name)),
+        tuple(dict.fromkeys(_settings(tree)))[:_MOST_SETTINGS],
         frozenset(
             spelt for word in words if _WORD.fullmatch(word) for spelt in (word, word.lower())
         ),
         # Only a generation tag puts such a node into the tree.
         tree.find(nodes.EnvironmentAttribute) is not None,
     )
+
+
+def _settings(tree: nodes.Template) -> Iterator[tuple[str, str]]:
+    """Yield `("style", "xml")` for `{% set s = style | default("json") %}{% if s == "xml" %}`."""
+    sources = {
+        assign.target.name: source
+        for assign in tree.find_all(nodes.Assign)
+        if isinstance(assign.target, nodes.Name) and (source := _plain_name(assign.node))
+    }
+    own = {node.name for node in tree.find_all(nodes.Name) if node.ctx != "load"}
+    own = (own - {name for name, source in sources.items() if name == source}) | _CONVERSATION
+    for test in tree.find_all(nodes.Compare):
+        name = _plain_name(test.expr)
+        if (name := sources.get(name, name)) and name not in own:
+            yield from ((name, text) for text in _strings(test) if _WORD.fullmatch(text))
+
+
+def _plain_name(node: nodes.Node | None) -> str:
+    """Return the variable in `x`, `x | default("a")` or `x if x is defined else "a"`."""
+    while isinstance(node, nodes.Filter | nodes.CondExpr):
+        node = node.node if isinstance(node, nodes.Filter) else node.expr1
+    return node.name if isinstance(node, nodes.Name) else ""
 
 
 def _strings(tree: nodes.Node) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The limits on open sequences, which all calls share."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 
 from tokenwire.server.errors import Code, StatusError, over_limit
 from tokenwire.server.settings import Settings
@@ -13,6 +14,8 @@ class Ledger:
     settings: Settings
     count: int = 0
     size: int = 0
+    # Held while a long list of tools is read, which takes many times its size until it is charged.
+    reading_tools: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def charge(self, size: int, sequences: int = 1) -> None:
         limits = self.settings

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tokenwire.engine import (
@@ -13,7 +15,15 @@ from tokenwire.engine import (
     InputError,
     UnsupportedError,
 )
-from tokenwire.engine.unstable import PROMPT_FOLLOWS, complete_calls, prime, size_of
+from tokenwire.engine.unstable import (
+    PROMPT_FOLLOWS,
+    ToolSchemas,
+    complete_calls,
+    each_tool,
+    join_deltas,
+    prime,
+    size_of,
+)
 from tokenwire.server.core.call import Call
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.json_fields import tools_field
@@ -29,6 +39,9 @@ SEQUENCE_EFFORT = 16
 
 # This many take a reply's reader as long.
 _READING_SLICE = 32
+# A step of reading the tools takes about as long as one id.
+_SCHEMA_SLICE = 32
+_LONG_TOOLS = 2**16
 
 # What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
 # Python may store in four and the decoder may hold back a copy of.
@@ -50,6 +63,7 @@ class SequenceConfig(NamedTuple):
     min_tokens: int = 0
     # If not None, the sequence is read as a reply.
     tools_json: str | None = None
+    return_parts: bool = False
     fingerprint: str = ""
 
 
@@ -86,6 +100,8 @@ class Sequences:
         self.streams: dict[int, Stream] = {}
         # Whether any has been a reply, and so may release more than text.
         self.has_replies = False
+        # The keys of the open replies that return parts.
+        self.with_parts: set[int] = set()
         self._ledger = ledger
         self._holdings: dict[int, _Holding] = {}
         self._effort = 0
@@ -103,7 +119,7 @@ class Sequences:
     async def open(self, key: int, config: SequenceConfig) -> tuple[str, Finished | Failed | None]:
         """The fingerprint to resume it with, and its end if it ends there and then."""
         effort = len(config.stop_strings) + len(config.stop_ids) // 8
-        await self.pace(SEQUENCE_EFFORT + effort + len(config.tools_json or "") // 128)
+        await self.pace(SEQUENCE_EFFORT + effort)
         if key in self.streams:
             return "", self._fail(key, Code.INVALID_ARGUMENT, f"sequence {key} was already open")
         is_plain = config.tools_json is None
@@ -111,7 +127,8 @@ class Sequences:
             entry = self._catalog.find(self.call.counts.name)
             entry.check_pin(config.fingerprint, plain=is_plain)
             fixed = _weigh(config, self._ledger.settings)
-            stream = _stream(entry, config)
+            tools = None if config.tools_json is None else await self._tools(config.tools_json)
+            stream = _stream(entry, config, tools)
             reading = size_of(stream) if isinstance(stream, ChatStream) else 0
             self._ledger.charge(fixed + reading)
         except (InputError, StatusError, UnsupportedError) as error:
@@ -121,7 +138,18 @@ class Sequences:
             return "", self._fail(key, *status_of(error).args)
         self.streams[key], self._holdings[key] = stream, _Holding(entry, fixed, reading)
         self.has_replies |= bool(reading)
+        self.with_parts.update([key] if config.return_parts else [])
         return entry.decoding_key if is_plain else entry.key, await self._catch_up(key, config)
+
+    async def _tools(self, text: str) -> ToolSchemas:
+        """Read a reply's tools, with a pause after the parsing and after each slice of the rest."""
+        schemas = ToolSchemas()
+        async with self._ledger.reading_tools if len(text) > _LONG_TOOLS else nullcontext():
+            tools = tools_field(text) or []
+            await self.pace(len(text) // 128)
+            for _ in islice(schemas.add(each_tool(tools)), 0, None, _SCHEMA_SLICE):
+                await self.pace(_SCHEMA_SLICE)
+        return schemas
 
     async def _catch_up(self, key: int, config: SequenceConfig) -> Finished | Failed | None:
         stream = self.streams[key]
@@ -143,16 +171,10 @@ class Sequences:
             if stream.finish or not self._reweigh(key):
                 break
             size += len(delta.content) + len(delta.reasoning)
-            size += sum(len(part.arguments) for part in delta.tool_calls)
+            size += sum(len(call.arguments) for call in delta.tool_calls)
             check_reply_size(size, self._ledger.settings.max_reply_bytes)
             await self.pace(SLICE * len(some) // _slice_size(stream))
-        if len(deltas) == 1:
-            return deltas[0]
-        return ChatDelta(
-            "".join(delta.content for delta in deltas),
-            "".join(delta.reasoning for delta in deltas),
-            [part for delta in deltas for part in delta.tool_calls],
-        )
+        return join_deltas(deltas)
 
     def settle(self, key: int) -> Finished | Failed | None:
         """After a step: close a sequence that has stopped, or holds more than there is room for."""
@@ -176,6 +198,7 @@ class Sequences:
 
     def _free(self, key: int) -> Finished:
         stream, holding = self.streams.pop(key), self._holdings.pop(key)
+        self.with_parts.discard(key)
         self._ledger.refund(holding.fixed + holding.reading)
         held = as_delta(stream.close())
         assert stream.finish
@@ -205,7 +228,7 @@ def as_delta(release: str | ChatDelta) -> ChatDelta:
     return ChatDelta(release, "", []) if isinstance(release, str) else release
 
 
-def _stream(entry: Entry, config: SequenceConfig) -> Stream:
+def _stream(entry: Entry, config: SequenceConfig, tools: ToolSchemas | None) -> Stream:
     options: dict[str, Any] = {
         "skip_special_tokens": config.skip_special_tokens,
         "stop_strings": config.stop_strings[:],
@@ -213,10 +236,11 @@ def _stream(entry: Entry, config: SequenceConfig) -> Stream:
         "include_stop": config.include_stop,
         "min_tokens": config.min_tokens,
     }
-    if config.tools_json is None:
+    if tools is None:
         return entry.tokenizer.decode_stream(**options)
-    tools, prompt = tools_field(config.tools_json), PROMPT_FOLLOWS if config.prompt_ids else ()
-    return entry.tokenizer.decode_chat_stream(tools=tools, prompt_ids=prompt, **options)
+    prompt = PROMPT_FOLLOWS if config.prompt_ids else ()
+    options |= {"tools": tools, "prompt_ids": prompt, "return_parts": config.return_parts}
+    return entry.tokenizer.decode_chat_stream(**options)
 
 
 def _slice_size(stream: Stream) -> int:

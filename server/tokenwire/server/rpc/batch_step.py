@@ -7,7 +7,7 @@ from tokenwire.engine import ChatDelta, InputError
 from tokenwire.engine.unstable import Release, Thought, step_each, step_texts
 from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Failed, Finished, Sequences
 from tokenwire.server.errors import check_reply_size
-from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config
+from tokenwire.server.rpc.messages import add_calls_and_parts, finish_message, sequence_config
 from tokenwire.server.rpc.wire import header, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -131,7 +131,9 @@ class BatchStep:
     def feed_each(self, keys: list[int], ids: memoryview) -> None:
         sequences = self._sequences
         if sequences.has_replies:
-            releases, ended, worked_out = step_each(sequences.streams, keys, ids)
+            releases, ended, worked_out = step_each(
+                sequences.streams, keys, ids, sequences.with_parts
+            )
             self._add_mixed(keys, releases, worked_out)
         else:
             texts, ended, worked_out = step_texts(sequences.streams, keys, ids, _TEXTS_TAG)
@@ -148,7 +150,7 @@ class BatchStep:
         for index in worked_out:
             delta = cast("ChatDelta", releases[index])
             texts[index], reasonings[index] = delta.content, delta.reasoning
-            self._reply.tool_calls.extend(call_messages(keys[index], delta))
+            add_calls_and_parts(self._reply, keys[index], delta)
         self._add(texts, reasonings)
 
     def _add(self, texts: list[str], reasonings: list[str]) -> None:
@@ -165,8 +167,7 @@ class BatchStep:
                 delta = await sequences.feed(key, request.ids, start, start + count)
             start += count
             self._add([delta.content], [delta.reasoning])
-            if delta.tool_calls:
-                self._reply.tool_calls.extend(call_messages(key, delta))
+            add_calls_and_parts(self._reply, key, delta)
             self.settle(key)
             self._flush()
             await sequences.pace(1)
@@ -181,7 +182,7 @@ class BatchStep:
         finish = finish_message(end)
         if isinstance(end, Finished):
             finish.text, finish.reasoning = end.held.content, end.held.reasoning
-            self._reply.tool_calls.extend(call_messages(end.key, end.held))
+            add_calls_and_parts(self._reply, end.key, end.held)
         self._reply.finishes.append(finish)
 
     def _report_unknown(self, key: int) -> None:

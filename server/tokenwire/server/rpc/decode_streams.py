@@ -11,7 +11,7 @@ from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.sequences import Failed, Finished, Sequences, as_delta
 from tokenwire.server.errors import over_limit
 from tokenwire.server.rpc.batch_step import BatchStep, UsualSteps
-from tokenwire.server.rpc.messages import call_messages, finish_message, sequence_config
+from tokenwire.server.rpc.messages import add_calls_and_parts, finish_message, sequence_config
 from tokenwire.server.rpc.wire import has_more_values, header, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
 
@@ -109,12 +109,11 @@ class DecodeStreams:
 
 
 def _reply(delta: ChatDelta, end: Finished | Failed | None) -> bytes:
-    return pb.DecodeStreamResponse(
-        text=delta.content,
-        reasoning=delta.reasoning,
-        tool_calls=call_messages(_ONLY, delta),
-        finish=end and finish_message(end),
-    ).SerializeToString()
+    response = pb.DecodeStreamResponse(
+        text=delta.content, reasoning=delta.reasoning, finish=end and finish_message(end)
+    )
+    add_calls_and_parts(response, _ONLY, delta)
+    return response.SerializeToString()
 
 
 def _text_reply(text: str) -> bytes:

@@ -38,6 +38,11 @@ _COLUMNS: dict[pb.Field.ValueType, tuple[Column, ...]] = {
     pb.FIELD_ATTENTION_MASK: ("attention_mask",),
     pb.FIELD_OVERFLOWING: (),
 }
+_PART_KINDS = {
+    "reasoning": pb.CHAT_PART_KIND_REASONING,
+    "content": pb.CHAT_PART_KIND_CONTENT,
+    "tool_call": pb.CHAT_PART_KIND_TOOL_CALL,
+}
 _REASONS = {
     "closed": pb.FINISH_REASON_CLOSED,
     "stop_string": pb.FINISH_REASON_STOP_STRING,
@@ -118,6 +123,7 @@ def sequence_config(message: pb.DecodeConfig) -> SequenceConfig:
         include_stop=message.include_stop,
         min_tokens=message.min_tokens,
         tools_json=message.chat.tools_json if message.HasField("chat") else None,
+        return_parts=message.chat.return_parts,
         fingerprint=message.fingerprint,
     )
 
@@ -141,18 +147,27 @@ def finish_message(end: Finished | Failed) -> pb.Finish:
     )
 
 
-def call_messages(key: int, delta: ChatDelta) -> list[pb.ToolCallDelta]:
-    return [
-        pb.ToolCallDelta(
+def add_calls_and_parts(
+    response: pb.DecodeStreamResponse | pb.DecodeBatchStreamResponse, key: int, delta: ChatDelta
+) -> None:
+    for call in delta.tool_calls:
+        response.tool_calls.add(
             sequence_id=key,
-            index=part.index,
-            id=part.id or "",
-            name=part.name or "",
-            arguments=part.arguments,
-            complete=part.complete,
+            index=call.index,
+            id=call.id,
+            name=call.name,
+            arguments=call.arguments,
+            complete=call.complete,
+            invalid_text=call.invalid_text,
         )
-        for part in delta.tool_calls
-    ]
+    for part in delta.parts:
+        response.parts.add(
+            sequence_id=key,
+            kind=_PART_KINDS[part.kind],
+            text=part.text,
+            token_count=part.token_count,
+            index=part.index,
+        )
 
 
 def tokenizer_info(name: str, tokenizer: Tokenizer) -> pb.TokenizerInfo:

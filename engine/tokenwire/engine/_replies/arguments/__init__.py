@@ -1,0 +1,1 @@
+"""A call's arguments in any syntax, passed on as JSON while they come."""

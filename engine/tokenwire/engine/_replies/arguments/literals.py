@@ -1,0 +1,197 @@
+"""A literal as the model writes it, passed on as JSON while it is read.
+
+Valid JSON goes through unchanged, with its escapes and white space. What only Python allows, and
+what models get wrong, is rewritten.
+
+    {'on': True, "n": (04, .5,)}  gives  {"on": true, "n": [4, 0.5]}
+"""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+
+import msgspec
+
+from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
+from tokenwire.engine._replies.format import Quote
+from tokenwire.engine._replies.held import Held
+from tokenwire.engine._replies.patterns import choice
+
+# Python's own parser gives up on JSON that is much deeper.
+DEEPEST = 200
+JSON_SCALAR = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+
+_CLOSERS = {"[": "]", "{": "}", "(": ")"}
+_IN_JSON = {"(": "[", ")": "]"}
+_BARE_KEY = re.compile(r"""[^\n<>"'=:,(){}\[\]]*""")
+_SCALAR = re.compile(r"[\w.+-]*")
+_NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]+)?")
+_WORDS = {"true": "true", "false": "false", "null": "null", "none": "null"}
+_STRING_TEXT = {'"': re.compile(r'[^"\\]*'), "'": re.compile(r"[^'\\]*")}
+_JSON_ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})')
+_PYTHON_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})")
+_OCTAL_ESCAPE = re.compile(r"\\[0-7]{1,3}")
+_ESCAPE_LENGTHS = {"\\x": 4, "\\u": 6, "\\U": 10} | {f"\\{digit}": 4 for digit in range(8)}
+_OTHER_ESCAPES = {"\\'": "'", "\\a": "\a", "\\v": "\v", "\\\n": ""}
+Closes = Callable[[], Reading[bool]]
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def escaped(text: str) -> str:
+    """Return the text as it stands inside a JSON string."""
+    return _encode(text)[1:-1]
+
+
+def scalar(word: str) -> str | None:
+    """Return the JSON for a number, a boolean or null: `true` for `TRUE`, and `4` for `04`."""
+    if JSON_SCALAR.fullmatch(word):
+        return word
+    if number := _NUMBER.fullmatch(word):
+        sign, whole, fraction, exponent = number.groups("")
+        return f"{sign}{whole or 0}{f'.{fraction}' if fraction else ''}{exponent}"
+    return _WORDS.get(word.lower())
+
+
+class Literals:
+    def __init__(self, cursor: Cursor, quote: Quote | None = None) -> None:
+        """Without a `quote` the format is JSON, where keys need quotes and escapes are JSON's."""
+        self._cursor, self._is_json = cursor, quote is None
+        # A tag that the format has in place of quotes. Its model may also leave it out.
+        self._tag = quote.mark if quote and not quote.is_pythons else ""
+        self._unquoted = re.compile(r"[^\n<,{}\[\]]*") if self._tag else _SCALAR
+
+    def text(self, closes: Closes | None = None) -> Reading[str]:
+        """Read a string, and return its meaning. Half of a character is Malformed."""
+        held = Held()
+        yield from self._cursor.space()
+        if not (yield from self.string(held.add, closes)):
+            raise Malformed
+        try:
+            return msgspec.json.decode(str(held), type=str)
+        except msgspec.DecodeError:
+            raise Malformed from None
+
+    def key(self) -> Reading[str]:
+        """Read a key, and return it as JSON."""
+        held = Held()
+        yield from self._cursor.space()
+        if (yield from self.string(held.add)):
+            return str(held)
+        if self._is_json or not (key := (yield from self._cursor.word(_BARE_KEY)).strip()):
+            raise Malformed
+        return _encode(key)
+
+    def value(self, write: Sink) -> Reading[None]:
+        """Read any value. Nesting is kept in a list, so that depth does not slow each step."""
+        cursor = self._cursor
+        closers: list[str] = []
+        # The depths of the parentheses that have had no comma yet. `(1)` is not a tuple.
+        commaless: set[int] = set()
+        next_char = yield from cursor.space()
+        while len(closers) < DEEPEST:
+            if is_opened := next_char in _CLOSERS:
+                write(_IN_JSON.get(next_char, next_char))
+                closers.append(_CLOSERS[cursor.take(1)])
+            elif not (yield from self.string(write)):
+                write((yield from self._word()))
+            # A comma waits until it is known not to be a trailing one.
+            comma = Held()
+            while closers:
+                next_char = yield from cursor.space(comma.add if comma else write)
+                if next_char == "," and not comma and not is_opened:
+                    comma.add(cursor.take(1))
+                    commaless.discard(len(closers))
+                elif next_char == closers[-1] and len(closers) not in commaless:
+                    write(_IN_JSON.get(cursor.take(1), closers.pop()))
+                    comma, is_opened = Held(), False
+                else:
+                    break
+            if not closers:
+                return
+            if not comma and not is_opened:
+                raise Malformed
+            if is_opened and closers[-1] == ")":
+                commaless.add(len(closers))
+            write(str(comma))
+            if closers[-1] == "}":
+                write((yield from self.key()))
+                if (yield from cursor.space(write)) != ":":
+                    raise Malformed
+                write(cursor.take(1))
+                next_char = yield from cursor.space(write)
+        raise Malformed
+
+    def string(self, write: Sink, closes: Closes | None = None) -> Reading[bool]:
+        """Read a string if one comes next. If given, `closes` tells which quote is the last."""
+        cursor = self._cursor
+        if (quote := (yield from cursor.peek())) not in _STRING_TEXT:
+            if is_tagged := bool(self._tag and (yield from cursor.accept(choice(self._tag)))):
+                write('"')
+                yield from self.until_tag(lambda text: write(escaped(text)))
+                write('"')
+            return is_tagged
+        is_triple = (yield from cursor.peek(2)) == quote * 2
+        is_triple = is_triple and (yield from cursor.peek(3)) == quote * 3
+        mark = cursor.take(3 if is_triple else 1)
+        write('"')
+        while stop := (yield from cursor.run(_STRING_TEXT[quote], lambda t: write(escaped(t)))):
+            if stop == "\\":
+                write((yield from self._escape(is_json=self._is_json and quote == '"')))
+            elif (yield from cursor.peek(len(mark))) != mark:
+                write(escaped(cursor.take(1)))
+            elif cursor.take(len(mark)) and (is_triple or not closes or (yield from closes())):
+                write('"')
+                return True
+            else:
+                write(escaped(mark))
+        raise Malformed
+
+    def until_tag(self, sink: Sink) -> Reading[None]:
+        """Pass on a string's text, and take the tag that closes it.
+
+        The string has no escapes, and may hold pairs of its own tag. A tag that has no partner
+        means that one was left out, and then the string never ends.
+        """
+        cursor, is_inner = self._cursor, False
+        while (yield from cursor.until(choice(self._tag, is_spaced=False), sink)):
+            cursor.take(len(self._tag))
+            if not is_inner and (yield from cursor.sees(choice(*",:;)]}"))):
+                return
+            sink(self._tag)
+            is_inner = not is_inner
+        raise Malformed
+
+    def unquoted(self) -> Reading[str]:
+        """Read a value that has no quotes or brackets, and return its text."""
+        word = (yield from self._cursor.word(self._unquoted)).strip()
+        if not word or not (yield from self._cursor.peek()):  # the text may be cut inside it
+            raise Malformed
+        return word
+
+    def _word(self) -> Reading[str]:
+        word = yield from self.unquoted()
+        if value := scalar(word):
+            return value
+        if self._tag:
+            return _encode(word)
+        raise Malformed
+
+    def _escape(self, *, is_json: bool) -> Reading[str]:
+        """Read an escape, and return it as JSON."""
+        cursor = self._cursor
+        start = yield from cursor.peek(2)
+        escape = yield from cursor.peek(_ESCAPE_LENGTHS.get(start, 2))
+        if _JSON_ESCAPE.fullmatch(escape):
+            return cursor.take(len(escape))
+        # In `"C:\temp\docs"` the `\t` is no tab either, so the meaning cannot be recovered.
+        if is_json and start != "\\'":
+            raise Malformed
+        if start in _OTHER_ESCAPES:
+            return escaped(_OTHER_ESCAPES[cursor.take(2)])
+        if octal := _OCTAL_ESCAPE.match(escape):
+            return escaped(chr(int(cursor.take(octal.end())[1:], 8)))
+        if _PYTHON_ESCAPE.fullmatch(escape) and int(escape[2:], 16) <= sys.maxunicode:
+            return json.dumps(chr(int(cursor.take(len(escape))[2:], 16)))[1:-1]
+        # As in Python, a backslash that escapes nothing stands for itself.
+        return escaped(cursor.take(1))

@@ -1,0 +1,96 @@
+"""The ways in which a call may open, all of which follow from a format's own.
+
+If the template writes `<tool_call>\\n<function=`, then a model may also write
+
+- `<tool_call>` and a variant of the rest, or a JSON envelope. These are *sure* openings: a call
+  begins as soon as its head is read.
+- `<function=` alone. This is a *bare* opening, which prose may also hold. So the call is a draft
+  until what follows it shows that it was meant.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from tokenwire.engine._replies.format import Calls, Envelope
+from tokenwire.engine._replies.markers import (
+    TAG,
+    TOOL_NAME,
+    atoms,
+    has_tag,
+    joined,
+    leading,
+    open_tag,
+    starts_with_tag,
+)
+
+_AS_OBJECT = Calls("", "", Envelope())
+_AS_LIST = Calls("", "[", Envelope(), last="]")
+
+
+class Opening(NamedTuple):
+    calls: Calls
+    # The marker to look for. If it is blank, the call starts with its name.
+    sign: str
+    is_bare: bool = False
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether the opening has more than brackets, so that only a call would start this way."""
+        calls = self.calls
+        return any(map(str.isalpha, calls.start)) or has_tag(calls.head + calls.after_name)
+
+
+class Openings(NamedTuple):
+    # Those with the longest signs come first.
+    by_sign: dict[str, Opening]
+    # The one to try at the start of a section, when no sign is there.
+    unsigned: Opening | None
+    # What to look for in the middle of text: the starts of sure openings, and the other signs.
+    marked_starts: tuple[str, ...]
+    other_signs: tuple[str, ...]
+
+
+@lru_cache(maxsize=256)
+def openings_of(forms: tuple[Calls, ...], *, is_content_closed: bool) -> Openings:
+    """`is_content_closed` says that a marker ends content, so that no word needs looking for."""
+    found = [*(each for calls in forms for each in _slips(calls)), *map(_exact, forms)]
+    # Of those that look alike, the last one wins.
+    distinct = {tuple(atoms(each.sign)): each for each in found}
+    unsigned = distinct.pop((), None)
+    signed = [distinct[key] for key in sorted(distinct, key=len, reverse=True)]
+    starts = [each.calls.start for each in signed if each.is_marked and not each.is_bare]
+    tags = [each.removeprefix(TOOL_NAME) for each in starts]
+    marked = [each for each in tags if starts_with_tag(each) or (each and not is_content_closed)]
+    others = [each.sign for each in signed if each.is_bare or not each.is_marked]
+    return Openings(
+        {each.sign: each for each in signed},
+        unsigned,
+        tuple(dict.fromkeys(marked)),
+        tuple(sign for sign in others if not sign[0].isalnum()),
+    )
+
+
+def _exact(calls: Calls) -> Opening:
+    brace = "{" if isinstance(calls.arguments, Envelope) else ""
+    return Opening(calls, joined(calls.start, calls.head, brace))
+
+
+def _slips(calls: Calls) -> Iterator[Opening]:
+    is_enveloped = isinstance(calls.arguments, Envelope)
+    envelope = calls.arguments if is_enveloped else Envelope()
+    closers = "\n".join(TAG.findall(calls.end + calls.last))
+    if is_enveloped or starts_with_tag(calls.start):
+        for form in _AS_OBJECT, _AS_LIST:
+            form = replace(form, arguments=envelope, last=form.last + closers)
+            yield _exact(replace(form, start=calls.start))
+            if is_enveloped:
+                yield _exact(form)._replace(is_bare=True)
+    if any(map(str.isalpha, calls.start)):
+        yield Opening(calls, joined(calls.start))
+    if has_tag(calls.start):
+        for head in calls.head, open_tag(calls.head) or calls.head:
+            bare = replace(calls, start="", head=head)
+            sign = _exact(bare).sign if is_enveloped else leading(head).strip()
+            yield Opening(bare, sign, is_bare=True)

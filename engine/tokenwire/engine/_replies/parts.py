@@ -1,0 +1,70 @@
+"""Putting a reply's events in order as parts, and sharing its ids out among them.
+
+An id belongs to the part in which its text starts. It is counted as soon as that part is known,
+which is a later step if the reader holds its text back.
+"""
+
+from array import array
+from bisect import bisect_left
+from itertools import groupby
+
+from tokenwire.engine._replies.events import Arguments, CallStart, Claim, Content, Event, Thought
+from tokenwire.engine._replies.values import ChatPart, PartKind
+
+_KINDS: dict[type, PartKind] = {Thought: "reasoning", Content: "content", Arguments: "tool_call"}
+
+
+class Parts:
+    __slots__ = ("_index", "_last_kind", "_offsets")
+
+    def __init__(self) -> None:
+        # Where the text of each id that is not yet counted starts.
+        self._offsets = array("q")
+        self._index = -1
+        self._last_kind: type[Content | Thought | Arguments] = Content
+
+    @property
+    def size(self) -> int:
+        return self._offsets.itemsize * len(self._offsets)
+
+    def add_id(self, offset: int) -> None:
+        self._offsets.append(offset)
+
+    def claim_rest(self, events: list[Event]) -> Claim:
+        """Return a claim of all ids so far for the last part, which `events` may have begun."""
+        claims = (event.kind for event in reversed(events) if isinstance(event, Claim))
+        return Claim(next(claims, self._last_kind), self._offsets[-1] + 1 if self._offsets else 0)
+
+    def of(self, events: list[Event]) -> list[ChatPart]:
+        """Return the parts of one id's events. Those that follow each other are not joined."""
+        parts = []
+        for event in events:
+            kind: type[Content | Thought | Arguments] = Arguments
+            text, count = "", 0
+            match event:
+                case Claim():
+                    kind = self._last_kind = event.kind
+                    count = bisect_left(self._offsets, event.end)
+                    del self._offsets[:count]
+                case CallStart():
+                    self._index += 1
+                case Content() | Thought() | Arguments():
+                    kind, text = type(event), event.text
+            if text or count or not isinstance(event, Claim | Content | Thought):
+                index = self._index if kind is Arguments else 0
+                parts.append(ChatPart(_KINDS[kind], text, count, index))
+        return parts
+
+
+def merged(parts: list[ChatPart]) -> list[ChatPart]:
+    """Join the neighbours that are of one kind and, for calls, of one call."""
+    runs = (list(run) for _, run in groupby(parts, lambda part: (part.kind, part.index)))
+    return [
+        ChatPart(
+            run[0].kind,
+            "".join(part.text for part in run),
+            sum(part.token_count for part in run),
+            run[0].index,
+        )
+        for run in runs
+    ]

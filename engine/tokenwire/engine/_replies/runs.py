@@ -1,0 +1,215 @@
+"""Reading calls that follow one another, with the markers between and around them."""
+
+import re
+
+from tokenwire.engine._replies.call import CallReader
+from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, discard
+from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event
+from tokenwire.engine._replies.format import Calls, Envelope, Pairs
+from tokenwire.engine._replies.held import Held
+from tokenwire.engine._replies.markers import (
+    ANY_END_TAG,
+    TAG,
+    has_tag,
+    joined,
+    leading,
+    pieces,
+    without_end,
+)
+from tokenwire.engine._replies.openings import Opening, Openings
+from tokenwire.engine._replies.patterns import Choice, choice
+from tokenwire.engine._replies.schemas import ToolSchemas
+
+# Only a tag with one of these words is taken for a wrapper around a call.
+WRAPPER_WORDS = re.compile("tool|call|func|python", re.IGNORECASE)
+# A draft is released in one step, which must stay short.
+_MOST_DRAFTED_CALLS = 128
+_DRAFTED_CALL_BYTES = 1024
+
+
+class Draft:
+    """The events of calls that may yet turn out to be text."""
+
+    def __init__(self) -> None:
+        self._events: list[Event | Held] = []
+        self.names: list[str] = []
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Arguments):
+            if not isinstance(held := self._events[-1], Held):
+                self._events.append(held := Held())
+            held.add(event.text)
+            return
+        if isinstance(event, CallStart):
+            self.names.append(event.name)
+        if len(self.names) > _MOST_DRAFTED_CALLS:
+            raise Malformed
+        self._events.append(event)
+
+    def events(self) -> list[Event]:
+        return [Arguments(str(each)) if isinstance(each, Held) else each for each in self._events]
+
+
+class RunReader:
+    """Its methods raise Malformed for text that is no call. That text is in the cursor's record."""
+
+    def __init__(
+        self, cursor: Cursor, openings: Openings, tools: ToolSchemas, events: list[Event]
+    ) -> None:
+        self._cursor, self._openings, self._tools, self._events = cursor, openings, tools, events
+        self._signs = choice(*openings.by_sign)
+        self._call: CallReader | None = None
+        self._draft: Draft | None = None
+
+    @property
+    def in_call(self) -> bool:
+        """Whether a call has begun and not ended. It may be a draft."""
+        return bool(self._call and self._call.has_begun)
+
+    @property
+    def is_drafting(self) -> bool:
+        return self._draft is not None
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it keeps, other than text."""
+        return _DRAFTED_CALL_BYTES * len(self._draft.names) if self._draft else 0
+
+    def opening(self) -> Reading[Opening | None]:
+        """Return the opening that comes next, if one does, without taking it."""
+        found = yield from self._cursor.sees(self._signs)
+        return self._openings.by_sign[found.marker] if found else None
+
+    def read(self, opening: Opening, *, is_fenced: bool) -> Reading[None]:
+        """Read calls that are surely meant, and emit them as they come."""
+        following: Opening | None = opening
+        start = opening.calls.start
+        if TAG.fullmatch(start) and (yield from self._cursor.sees(choice(joined(start, start)))):
+            yield from self._cursor.accept(choice(start))  # the model wrote it twice
+            following = yield from self.opening()
+        while following and following.is_marked == opening.is_marked and not following.is_bare:
+            yield from self._run(following, None)
+            is_fenced = is_fenced and not (yield from self._cursor.accept(choice("```")))
+            yield from self._accept_wrapper_end()
+            self._end_of_call()
+            following = yield from self.opening()
+
+    def draft(
+        self, opening: Opening, barrier: Choice, *, is_fenced: bool, in_reasoning: bool
+    ) -> Reading[None]:
+        """Read calls that may be prose, and emit them only once they are known to be meant.
+
+        They are meant if they end the reply. Outside reasoning, they also are if their closing
+        wrapper or a sure call follows. A marker of `barrier` inside one makes it prose.
+        """
+        self._draft = draft = Draft()
+        try:
+            is_meant = yield from self._drafts(opening, barrier, is_fenced, in_reasoning)
+        finally:
+            self._draft = self._call = None
+        is_known = all(name in self._tools for name in draft.names)
+        if not is_meant and not (self._cursor.ended and (is_known or not opening.is_bare)):
+            raise Malformed
+        self._events += draft.events()
+        self._end_of_call()
+
+    def _drafts(
+        self, opening: Opening, barrier: Choice, is_fenced: bool, in_reasoning: bool
+    ) -> Reading[bool]:
+        """Return True if a marker shows that the calls are meant, or False at the reply's end."""
+        cursor = self._cursor
+        while True:
+            is_closed = yield from self._run(opening, barrier)
+            is_closed |= yield from self._accept_wrapper_end()
+            is_fenced = is_fenced and not (yield from cursor.accept(choice("```")))
+            if is_closed and not in_reasoning:
+                return True
+            if following := (yield from self.opening()):
+                if following.is_marked and not following.is_bare and not in_reasoning:
+                    return True
+                opening = following
+            elif (yield from cursor.space()):
+                raise Malformed
+            else:
+                return False
+
+    def _run(self, opening: Opening, barrier: Choice | None) -> Reading[bool]:
+        """Read the calls in one wrapper. Returns whether the wrapper's closing tag was there."""
+        cursor, calls = self._cursor, opening.calls
+        is_marked = opening.is_marked or opening.sign.startswith("<")
+        head, next_head = (calls.start, calls.head), calls.next.lstrip(" ,;")
+        while True:
+            yield from self._one(calls, head, barrier, is_marked=is_marked)
+            end = (yield from cursor.accept_pieces(calls.end)).text
+            self._end_of_call()
+            if has_tag(end) and not calls.last.strip():
+                return True
+            if not has_tag(end):
+                yield from cursor.accept(choice(",", ";"))
+            if not (yield from self._goes_on(calls, next_head)):
+                return has_tag((yield from self._accept_last(calls)))
+            head = "", next_head
+
+    def _one(
+        self, calls: Calls, head: tuple[str, str], barrier: Choice | None, *, is_marked: bool
+    ) -> Reading[None]:
+        cursor, emit = self._cursor, self._draft.add if self._draft else self._events.append
+        self._call = call = CallReader(cursor, calls, self._tools, emit, is_marked=is_marked)
+        try:
+            yield from call.read(*head, barrier)
+            emit(CallEnd())
+        except Malformed:
+            if self._draft or not call.has_begun:
+                raise
+            yield from self._skip_invalid(calls)
+            emit(CallEnd(str(cursor.record).strip()))
+        finally:
+            self._call = None
+
+    def _skip_invalid(self, calls: Calls) -> Reading[None]:
+        """Take the rest of an invalid call: up to its closing tag, or to where another starts."""
+        cursor = self._cursor
+        arguments_end = calls.arguments.end if isinstance(calls.arguments, Pairs) else ""
+        closing = TAG.findall(arguments_end + calls.end)[-1:]
+        later = *TAG.findall(calls.last)[:1], *filter(has_tag, [leading(calls.next)])
+        signs = choice(*closing, *later, *self._openings.marked_starts, is_spaced=False)
+        yield from cursor.until(signs, discard)
+        yield from cursor.accept(choice(*(closing or (() if has_tag(calls.next) else later))))
+
+    def _goes_on(self, calls: Calls, next_head: str) -> Reading[bool]:
+        """Tell whether another call follows inside the same wrapper."""
+        cursor = self._cursor
+        if next_head.strip():
+            is_new_wrapper = without_end(next_head, calls.start + calls.head) != next_head
+            if not is_new_wrapper and (yield from cursor.sees(choice(leading(next_head)))):
+                return True
+        if isinstance(calls.arguments, Envelope):
+            return bool((yield from cursor.sees(choice("{"))))
+        with cursor.looking_ahead():
+            is_listed = not next_head.strip() and bool(calls.last.strip())
+            return is_listed and (yield from cursor.space()).isidentifier()
+
+    def _accept_last(self, calls: Calls) -> Reading[str]:
+        """Take what closes the wrapper, or as much of that as the reply ends with."""
+        cursor = self._cursor
+        text = (yield from cursor.accept_pieces(calls.last)).text
+        if cursor.ended_in(choice(*pieces(calls.end), *pieces(calls.last))):
+            cursor.take(len(cursor.rest))
+        return text
+
+    def _accept_wrapper_end(self) -> Reading[bool]:
+        """Take a closing tag such as `</tools>`, which is not the format's own."""
+        found = yield from self._cursor.sees(choice(ANY_END_TAG))
+        if not found or not WRAPPER_WORDS.search(found.text) or not re.search("/|end", found.text):
+            return False
+        self._cursor.take(len(found.text))
+        return True
+
+    def _end_of_call(self) -> None:
+        """All that was taken so far belongs to a call. Unless that is a draft, it is not kept."""
+        claim = Claim(Arguments, self._cursor.taken)
+        if self._draft:
+            self._draft.add(claim)
+        else:
+            self._events.append(claim)
+            self._cursor.record = Held()
