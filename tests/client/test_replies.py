@@ -9,7 +9,16 @@ import pytest
 
 from tests.client.relay import Relay
 from tests.engine.chat.support import FOREIGN, TRL, write_model
-from tests.engine.replies.support import TOOLS, hermes, ids_of, joined, model, prompt_of, stepped
+from tests.engine.replies.support import (
+    TOOLS,
+    hermes,
+    ids_of,
+    joined,
+    model,
+    prompt_of,
+    stepped,
+    tagged,
+)
 from tests.serving import free_address, metric, serving, until
 from tokenwire.client import (
     AsyncClient,
@@ -173,6 +182,32 @@ async def test_held_text_counts_against_the_budget_and_is_refunded(address, metr
         with pytest.raises(ResourceExhaustedError, match="--max-sequence-bytes"):
             await stream.step(held[10_000:])
     await until(lambda: metric(metrics, "open_sequences") == 0)
+
+
+@pytest.fixture(scope="module")
+def coder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("coder")
+    write_model(folder, TRL["qwen3_coder"].read_text("utf-8"), eos_token="<|im_end|>")
+    with serving(f"--tokenizer={folder}", "--workers=1") as server:
+        yield server.address
+
+
+@pytest.mark.sweep
+def test_long_tools_are_read_a_level_at_a_time_and_give_the_same_types(connect, coder):
+    version = {"anyOf": [{"enum": ["3.9"]}, {"type": ["null"]}], "description": "x" * 70_000}
+    parameters = {
+        "allOf": [{"$ref": "#/$defs/In"}],
+        "$defs": {"In": {"properties": {"v": version}}},
+    }
+    tools = [*TOOLS, {"type": "function", "function": {"name": "use", "parameters": parameters}}]
+    ids = ids_of(model("qwen3_coder"), tagged("v", "3.10", "use"))
+    with connect(coder).decode_chat_stream(tools=tools) as stream:
+        assert stream.step(ids).tool_calls[0].arguments == '{"v": "3.10"}'
+    with (
+        pytest.raises(InvalidArgumentError, match=r"tools\[4\] must be an object"),
+        connect(coder).decode_chat_stream(tools=[*tools, 1]) as stream,
+    ):
+        stream.step(ids)
 
 
 async def generate(streams, ids, config):

@@ -38,6 +38,7 @@ from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.deltas import join_deltas
 from tokenwire.engine._replies.events import Thought
+from tokenwire.engine._replies.lazy_json import lazy_tools
 from tokenwire.engine._replies.lockstep import Release, step_each, step_texts
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS
@@ -81,6 +82,7 @@ __all__ = [
     "encoder",
     "is_limited",
     "join_deltas",
+    "lazy_tools",
     "learn_profiles",
     "load",
     "model_facts",

@@ -363,6 +363,6 @@ def test_only_a_call_and_text_that_is_held_back_count_as_kept():
 
     call = '<tool_call>{"name":"brew","arguments":{"a":"'
     least = kept("")
-    assert kept(call, end='"}}</tool_call>a') == least < 12_000
+    assert kept(call, end='"}}</tool_call>a') == least < 16_000
     for held in kept(call), kept('<tool_call>{"arguments":{"a":"'), kept("a", " "):
         assert least + 5000 <= held < least + 5000 * 5

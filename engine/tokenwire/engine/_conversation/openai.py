@@ -5,7 +5,7 @@ Each function takes the keys that it knows out of a fresh copy. Whatever is left
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import permutations
 from typing import Any
 
@@ -60,7 +60,7 @@ def parse_tools(tools: list[Json]) -> tuple[Tool, ...]:
     return tuple(each_tool(tools))
 
 
-def each_tool(tools: list[Any]) -> Iterator[Tool]:
+def each_tool(tools: Iterable[Any]) -> Iterator[Tool]:
     """Parse JSON that nobody else holds, one tool at a time."""
     for index, each in enumerate(tools):
         if type(each) is not dict:

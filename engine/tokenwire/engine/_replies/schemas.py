@@ -2,13 +2,17 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import chain
+from itertools import chain, islice
+from types import MappingProxyType
 from typing import Any, Self
+
+from msgspec import Raw
 
 from tokenwire.engine._conversation.values import Tool
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._replies.lazy_json import opened
 
 _TYPES_OF_VALUES = {
     str: "string",
@@ -29,7 +33,10 @@ _NESTING = frozenset(
 ) | {"items", "prefixItems"}
 # A look-up follows at most this many alternatives and references, so that it stays quick.
 _MOST_PARTS = 64
-_SCHEMA_BYTES, _ENTRY_BYTES = 500, 120
+# Only so many of the values in an `enum` or an `anyOf` are looked at, and of the steps in a `$ref`.
+_MOST_VALUES, _MOST_STEPS = 1024, 16
+_SCHEMA_BYTES, _ENTRY_BYTES = 320, 120
+_NO_PROPERTIES: Mapping[str, "Schema"] = MappingProxyType({})
 
 
 class Schema:
@@ -40,10 +47,11 @@ class Schema:
     def __init__(self, types: frozenset[str] = frozenset(), parts: Iterable["Schema"] = ()) -> None:
         self.own_types = types
         # Its alternatives and what it refers to. They may lead back to it.
-        self.parts = list(parts)
-        self.properties: dict[str, Schema] = {}
-        self.other_keys: list[Schema] = []
-        self.items: list[Schema] = []
+        self.parts = tuple(parts)
+        # Most of these stay empty, and then cost no memory and no work of the garbage collector's.
+        self.properties: Mapping[str, Schema] = _NO_PROPERTIES
+        self.other_keys: tuple[Schema, ...] = ()
+        self.items: tuple[Schema, ...] = ()
 
     @property
     def types(self) -> frozenset[str]:
@@ -60,11 +68,11 @@ class Schema:
     def of_key(self, key: str) -> "Schema":
         reached = self._reached()
         declared = [part.properties[key] for part in reached if key in part.properties]
-        others = (each for part in reached for each in part.other_keys[:_MOST_PARTS])
+        others = (each for part in reached for each in part.other_keys)
         return Schema(parts=declared or others)
 
     def of_items(self) -> "Schema":
-        return Schema(parts=(each for part in self._reached() for each in part.items[:_MOST_PARTS]))
+        return Schema(parts=(each for part in self._reached() for each in part.items))
 
     def _reached(self) -> list["Schema"]:
         reached = [self]
@@ -112,20 +120,21 @@ class ToolSchemas:
     def _names(self) -> list[str]:
         return sorted(self._schemas)
 
-    def add(self, tools: Iterable[Tool]) -> Iterator[None]:
-        """Add the tools, and yield after each small piece of work, so that a server can pause."""
+    def add(self, tools: Iterable[Tool]) -> Iterator[int]:
+        """Add the tools in small steps, and yield each one's effort, so that a server can pause.
+
+        A schema may hold JSON that is still text. One unit of effort takes some microseconds.
+        """
         for tool in tools:
             self.were_given = True
-            yield
             if tool.name is not None:
                 if not tool.name.isprintable():
                     raise InputError(f"{tool.path} has a name that is not printable")
                 builder = _SchemaBuilder(tool.parameters)
                 self._schemas[tool.name] = builder.schema_for(tool.parameters)
-                for size in builder.fill():
-                    self.size += size
-                    yield
-                self.size += _ENTRY_BYTES + len(tool.name)
+                yield from builder.fill()
+                self.size += _ENTRY_BYTES + len(tool.name) + builder.size
+            yield 1
 
 
 class _SchemaBuilder:
@@ -133,66 +142,87 @@ class _SchemaBuilder:
 
     def __init__(self, root: Any) -> None:
         self._root = root
+        # Both go by the identity of a JSON value. The second keeps all those values alive.
         self._made: dict[int, Schema] = {}
+        self._opened: dict[int, Any] = {}
         self._unfilled: list[tuple[Mapping[str, Any], Schema]] = []
+        self._parsed_bytes = self.size = 0
 
-    def schema_for(self, given: Any) -> Schema:
+    def schema_for(self, value: Any) -> Schema:
         """Return an object's schema. What is nested in it is left for `fill`."""
-        if not isinstance(given, dict):
+        if not (given := self._mapping(value)):
             return plain_schema()
         if id(given) not in self._made:
-            is_plain = _NESTING.isdisjoint(given)
-            schema = plain_schema(_types(given)) if is_plain else Schema(_types(given))
-            self._made[id(given)] = schema
+            is_plain, types = _NESTING.isdisjoint(given), self._types(given)
+            self._made[id(given)] = schema = plain_schema(types) if is_plain else Schema(types)
             self._unfilled += [] if is_plain else [(given, schema)]
         return self._made[id(given)]
 
     def fill(self) -> Iterator[int]:
-        """Fill in every nested schema, and yield the bytes that each step adds."""
+        """Fill in every nested schema, and yield each step's effort."""
+        yield self._effort()
         while self._unfilled:
             given, schema = self._unfilled.pop()
-            yield _SCHEMA_BYTES
-            for key, each in _mapping(given.get("properties")).items():
-                schema.properties[key] = self.schema_for(each)
-                yield _ENTRY_BYTES + len(key)
-            patterns = _mapping(given.get("patternProperties")).values()
-            for nested, sources in (
-                (schema.parts, [self._referred(given), *map(given.get, _COMBINERS)]),
-                (schema.other_keys, [given.get("additionalProperties"), list(patterns)]),
-                (schema.items, [given.get("items"), given.get("prefixItems")]),
-            ):
-                for each in chain.from_iterable(map(_listed, filter(None, sources))):
-                    if len(nested) < _MOST_PARTS and (made := self.schema_for(each)) not in nested:
-                        nested.append(made)
-                    yield 0
+            self.size += _SCHEMA_BYTES
+            if properties := self._mapping(given.get("properties")):
+                schema.properties = made = {}
+                for key, each in properties.items():
+                    yield self._effort()
+                    made[key] = self.schema_for(each)
+                    self.size += _ENTRY_BYTES + len(key)
+            patterns = islice(self._mapping(given.get("patternProperties")).values(), _MOST_VALUES)
+            other_keys = given.get("additionalProperties"), [*patterns]
+            schema.parts = yield from self._all(self._referred(given), *map(given.get, _COMBINERS))
+            schema.other_keys = yield from self._all(*other_keys)
+            schema.items = yield from self._all(given.get("items"), given.get("prefixItems"))
+            yield self._effort()
+
+    def _all(self, *sources: Any) -> Generator[int, None, tuple[Schema, ...]]:
+        """Return the distinct schemas in these values, each of which is one or a list of them."""
+        found: dict[Schema, None] = {}
+        for each in chain.from_iterable(map(self._listed, filter(None, sources))):
+            yield self._effort()
+            found[self.schema_for(each)] = None
+        return tuple(found)[:_MOST_PARTS]
+
+    def _effort(self) -> int:
+        effort, self._parsed_bytes = 1 + self._parsed_bytes // 256, 0
+        return effort
 
     def _referred(self, given: Mapping[str, Any]) -> Any:
         """Return what a `$ref` such as `#/$defs/Place` points at."""
-        if not isinstance(reference := given.get("$ref"), str):
+        if not isinstance(reference := self._open(given.get("$ref")), str):
             return None
         target = self._root
-        for step in reference.split("/", _MOST_PARTS)[1:]:
-            is_list = isinstance(target, list)
-            steps = {str(n): x for n, x in enumerate(target[:_MOST_PARTS])} if is_list else target
-            target = _mapping(steps).get(step.replace("~1", "/").replace("~0", "~"))
+        for step in reference.split("/", _MOST_STEPS)[1:]:
+            if isinstance(target := self._open(target), list):
+                target = {str(n): each for n, each in enumerate(target[:_MOST_PARTS])}
+            target = self._mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
         return target
 
+    def _types(self, given: Mapping[str, Any]) -> frozenset[str]:
+        """Return the types that an object names, or shows by its `enum` or `const`."""
+        names = map(self._open, self._listed(given.get("type")))
+        types = {_TYPES_BY_NAME.get(name.lower()) for name in names if isinstance(name, str)}
+        if not types:
+            values = [given["const"]] if "const" in given else self._listed(given.get("enum", ()))
+            types = {_TYPES_OF_VALUES.get(type(self._open(each))) for each in values}
+        if types and self._open(given.get("nullable")) is True:
+            types.add("null")
+        return frozenset(filter(None, types))
 
-def _types(given: Mapping[str, Any]) -> frozenset[str]:
-    """Return the types that an object names, or shows by its `enum` or `const`."""
-    names = (name for name in _listed(given.get("type"))[:_MOST_PARTS] if isinstance(name, str))
-    types = {_TYPES_BY_NAME.get(name.lower()) for name in names}
-    if not types:
-        values = [given["const"]] if "const" in given else _listed(given.get("enum", ()))
-        types = {_TYPES_OF_VALUES.get(kind) for kind in set(map(type, values))}
-    if types and given.get("nullable") is True:
-        types.add("null")
-    return frozenset(filter(None, types))
+    def _mapping(self, value: Any) -> Mapping[str, Any]:
+        value = self._open(value)
+        return value if isinstance(value, dict) else {}
 
+    def _listed(self, value: Any) -> Sequence[Any]:
+        value = self._open(value)
+        return value[:_MOST_VALUES] if isinstance(value, list | tuple) else [value]
 
-def _mapping(value: Any) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _listed(value: Any) -> list[Any] | tuple[Any, ...]:
-    return value if isinstance(value, list | tuple) else [value]
+    def _open(self, value: Any) -> Any:
+        if not isinstance(value, Raw):
+            return value
+        if id(value) not in self._opened:
+            self._opened[id(value)] = opened(value)
+            self._parsed_bytes += len(value)
+        return self._opened[id(value)]

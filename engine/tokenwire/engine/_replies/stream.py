@@ -25,7 +25,9 @@ from tokenwire.engine._replies.values import ChatDelta, ChatPart
 from tokenwire.engine._replies.watch import Watch
 
 # What a stream keeps for itself, in bytes, with the short text that its reader has in hand.
-_STREAM_BYTES = 8192
+_STREAM_BYTES = 12288
+# Many ids are stepped in slices, since a delta for each id would take much memory.
+_SLICE = 1024
 _new = object.__new__
 # As `prompt_ids`, this says that there is a prompt, which the stream will be given in slices.
 PROMPT_FOLLOWS: Iterable[int] = range(0)
@@ -93,7 +95,9 @@ class ChatStream(Place):
         Ids that come after the finish are ignored.
         """
         if type(ids) is not int:
-            return join_deltas([*self._steps(one_or_more(ids))])
+            many = one_or_more(ids)
+            slices = (many[at : at + _SLICE] for at in range(0, len(many), _SLICE))
+            return join_deltas([join_deltas([*self._steps(each)]) for each in slices])
         if (text := self._move(ids)) is None:
             return self._advance(ids)
         if self._parts:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 from tokenwire.engine import (
@@ -21,6 +20,7 @@ from tokenwire.engine.unstable import (
     complete_calls,
     each_tool,
     join_deltas,
+    lazy_tools,
     prime,
     size_of,
 )
@@ -39,8 +39,7 @@ SEQUENCE_EFFORT = 16
 
 # This many take a reply's reader as long.
 _READING_SLICE = 32
-# A step of reading the tools takes about as long as one id.
-_SCHEMA_SLICE = 32
+# A shorter `tools_json` is parsed at once, in a few milliseconds at most.
 _LONG_TOOLS = 2**16
 
 # What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
@@ -142,13 +141,13 @@ class Sequences:
         return entry.decoding_key if is_plain else entry.key, await self._catch_up(key, config)
 
     async def _tools(self, text: str) -> ToolSchemas:
-        """Read a reply's tools, with a pause after the parsing and after each slice of the rest."""
-        schemas = ToolSchemas()
-        async with self._ledger.reading_tools if len(text) > _LONG_TOOLS else nullcontext():
-            tools = tools_field(text) or []
+        """Read a reply's tools, a slice at a time."""
+        schemas, is_long = ToolSchemas(), len(text) > _LONG_TOOLS
+        async with self._ledger.reading_tools if is_long else nullcontext():
+            tools = lazy_tools(text) if is_long else tools_field(text) or []
             await self.pace(len(text) // 128)
-            for _ in islice(schemas.add(each_tool(tools)), 0, None, _SCHEMA_SLICE):
-                await self.pace(_SCHEMA_SLICE)
+            for effort in schemas.add(each_tool(tools)):
+                await self.pace(effort)
         return schemas
 
     async def _catch_up(self, key: int, config: SequenceConfig) -> Finished | Failed | None:
@@ -219,8 +218,9 @@ class Sequences:
     async def pace(self, effort: int) -> None:
         """Count work in ids, and yield to the loop after each slice's worth."""
         self._effort += effort
-        if self._effort >= SLICE:
-            self._effort = 0
+        # After a long step, another call needs several turns of the loop to be answered.
+        while self._effort >= SLICE:
+            self._effort -= SLICE
             await asyncio.sleep(0)
 
 
