@@ -7,10 +7,14 @@ from tests.engine.replies.support import TOOLS, hermes, ids_of, model, prompt_of
 BREW = hermes("brew", '{"cups": 2}')
 
 
-def parts_of(text, **config):
+def parts_of(text, begun="", **config):
     """Return each part's kind and text, and the text of its ids. All ids come in one step."""
     tokenizer = model("qwen3")
-    config |= {"tools": TOOLS, "prompt_ids": prompt_of(tokenizer), "return_parts": True}
+    config |= {
+        "tools": TOOLS,
+        "prompt_ids": prompt_of(tokenizer) + ids_of(tokenizer, begun),
+        "return_parts": True,
+    }
     stream, ids = tokenizer.decode_chat_stream(**config), ids_of(tokenizer, text)
     found, start = [], 0
     for part in [*stream.step(ids).parts, *stream.close().parts]:
@@ -42,6 +46,11 @@ def test_the_ids_of_a_draft_are_counted_once_it_is_known_what_they_are():
         ("tool_call", 0, '{"cups": 2}', f"{BREW}<|im_end|>"),
     ]
     assert parts_of(f"<think>{BREW}?") == [("reasoning", 0, f"{BREW}?", f"<think>{BREW}?")]
+
+
+def test_a_reply_that_its_prompt_began_starts_in_a_part_of_its_own():
+    assert parts_of("🍵", "<think>") == [("reasoning", 0, "🍵", "🍵")]
+    assert parts_of("</tool_call>", BREW[:-12]) == [("content", 0, "", "</tool_call>")]
 
 
 @pytest.mark.parametrize("config", [{"stop_strings": ["b"]}, {"stop_ids": [65]}])

@@ -26,10 +26,13 @@ class CallEnd(NamedTuple):
     invalid_text: str | None = None
 
 
+Claimant = type[Content | Thought | Arguments]
+
+
 class Claim(NamedTuple):
     """The text up to `end`, markers included, belongs to a section of this kind."""
 
-    kind: type[Content | Thought | Arguments]
+    kind: Claimant
     end: int
 
 

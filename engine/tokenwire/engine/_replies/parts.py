@@ -8,7 +8,15 @@ from array import array
 from bisect import bisect_left
 from itertools import groupby
 
-from tokenwire.engine._replies.events import Arguments, CallStart, Claim, Content, Event, Thought
+from tokenwire.engine._replies.events import (
+    Arguments,
+    CallStart,
+    Claim,
+    Claimant,
+    Content,
+    Event,
+    Thought,
+)
 from tokenwire.engine._replies.values import ChatPart, PartKind
 
 _KINDS: dict[type, PartKind] = {Thought: "reasoning", Content: "content", Arguments: "tool_call"}
@@ -21,7 +29,7 @@ class Parts:
         # Where the text of each id that is not yet counted starts.
         self._offsets = array("q")
         self._index = -1
-        self._last_kind: type[Content | Thought | Arguments] = Content
+        self._last_kind: Claimant = Content
 
     @property
     def size(self) -> int:
@@ -30,20 +38,26 @@ class Parts:
     def add_id(self, offset: int) -> None:
         self._offsets.append(offset)
 
-    def claim_rest(self, events: list[Event]) -> Claim:
-        """Return a claim of all ids so far for the last part, which `events` may have begun."""
+    def claim_rest(self, kind: Claimant) -> Claim:
+        """Return a claim of all the ids that are not yet counted."""
+        return Claim(kind, self._offsets[-1] + 1 if self._offsets else 0)
+
+    def last_kind(self, events: list[Event]) -> Claimant:
+        """Return the kind of the last part, which these new events may have begun."""
         claims = (event.kind for event in reversed(events) if isinstance(event, Claim))
-        return Claim(next(claims, self._last_kind), self._offsets[-1] + 1 if self._offsets else 0)
+        return next(claims, self._last_kind)
 
     def of(self, events: list[Event]) -> list[ChatPart]:
         """Return the parts of one id's events. Those that follow each other are not joined."""
         parts = []
         for event in events:
-            kind: type[Content | Thought | Arguments] = Arguments
+            kind: Claimant = Arguments
             text, count = "", 0
             match event:
                 case Claim():
-                    kind = self._last_kind = event.kind
+                    # The reply may start with the closing tags of a call that its prompt holds.
+                    has_no_call = event.kind is Arguments and self._index < 0
+                    kind = self._last_kind = Content if has_no_call else event.kind
                     count = bisect_left(self._offsets, event.end)
                     del self._offsets[:count]
                 case CallStart():

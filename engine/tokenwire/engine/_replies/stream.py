@@ -156,8 +156,10 @@ class ChatStream(Place):
         delta = self._deltas.of(events, self._digest)
         if self._parts:
             # Known moves count one id each, so none may be left waiting when they can come next.
-            if self._finish or self._section:
-                events.append(self._parts.claim_rest(events))
+            if self._section:
+                events.append(self._parts.claim_rest(self._section.kind))
+            elif self._finish:
+                events.append(self._parts.claim_rest(self._parts.last_kind(events)))
             delta.parts = merged(self._parts.of(events)) or ()
         return delta
 
