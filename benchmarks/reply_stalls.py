@@ -16,7 +16,7 @@ from tokenwire.engine import Tokenizer
 from tokenwire.v1 import tokenizer_pb2 as pb
 from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
 
-_MOST_TOOLS_BYTES = 1 << 20
+_MOST_TOOLS_BYTES, _SEQUENCES = 1 << 20, 64
 
 
 def filled(make):
@@ -53,29 +53,49 @@ def loads():
         ),
         "An array of 60,000 numbers": (usual, "</think>" + tagged("lines", array)),
         "That call, in unclosed reasoning": (usual, tagged("lines", array)),
-        "That array, in one more key": (
+        "14,000 arrays, in one more key": (
             usual,
-            "</think>" + tagged("arguments", f'{{"lines": {array}}}'),
+            "</think>" + tagged("arguments", f'{{"lines": {[[]] * 14_000}}}'),
         ),
     }
 
 
-async def longest_wait(address, config, ids):
-    """Read one reply, and return the longest that a small call took meanwhile, in milliseconds."""
+def alone(config, ids):
+    return [
+        pb.DecodeBatchStreamRequest(
+            opens=[{"config": config}], sequence_ids=[0], counts=[len(ids)], ids=ids
+        )
+    ]
+
+
+def in_lock_step(config, ids):
+    """Give the last id of many sequences in one step, so that all their work comes at once."""
+    keys = range(_SEQUENCES)
+    opens = [{"sequence_id": key, "config": config} for key in keys]
+    counts = [len(ids) - 1] * _SEQUENCES
+    return [
+        pb.DecodeBatchStreamRequest(
+            opens=opens, sequence_ids=keys, counts=counts, ids=ids[:-1] * _SEQUENCES
+        ),
+        pb.DecodeBatchStreamRequest(sequence_ids=keys, ids=ids[-1:] * _SEQUENCES),
+    ]
+
+
+async def longest_wait(address, steps):
+    """Send the steps, and return the longest that a small call took meanwhile, in milliseconds."""
     async with grpc.aio.insecure_channel(address) as one, grpc.aio.insecure_channel(address) as two:
         other, waits = TokenizerServiceStub(two), [0.0]
         await other.Decode(pb.DecodeRequest())
-        request = pb.DecodeStreamRequest(config=config, ids=ids)
 
         async def read():
-            return [each async for each in TokenizerServiceStub(one).DecodeStream([request])]
+            return [each async for each in TokenizerServiceStub(one).DecodeBatchStream(steps)]
 
         reading = asyncio.create_task(read())
         while not reading.done():
             start = time.perf_counter()
             await other.Decode(pb.DecodeRequest())
             waits.append(time.perf_counter() - start)
-        assert reading.result()[-1].finish.reason == pb.FINISH_REASON_CLOSED
+        assert reading.result()[-1].finishes[0].reason == pb.FINISH_REASON_CLOSED
         return max(waits) * 1000
 
 
@@ -87,7 +107,12 @@ async def measure(folder):
         for name, (tools, text) in loads().items():
             config = pb.DecodeConfig(prompt_ids=prompt, chat={"tools_json": tools})
             ids = tokenizer.encode_ids(text).tolist()
-            print(f"| {name} | {await longest_wait(address, config, ids):.0f} |")
+            print(f"| {name} | {await longest_wait(address, alone(config, ids)):.0f} |")
+        config = pb.DecodeConfig(prompt_ids=prompt, chat={"tools_json": json.dumps(TOOLS)})
+        text = "</think>" + tagged("body", "a" + "\n<parameter=force>" * 100 + "\n</parameter>@")
+        steps = in_lock_step(config, tokenizer.encode_ids(text.partition("@")[0] + "b").tolist())
+        name = f"{_SEQUENCES} files that each quote 100 keys"
+        print(f"| {name} | {await longest_wait(address, steps):.0f} |")
 
 
 def main():

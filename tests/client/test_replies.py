@@ -1,6 +1,7 @@
 """Replies through a server: every route gives what the library does."""
 
 import asyncio
+import json
 from contextlib import closing
 from dataclasses import asdict
 
@@ -208,6 +209,22 @@ def test_long_tools_are_read_a_level_at_a_time_and_give_the_same_types(connect, 
         connect(coder).decode_chat_stream(tools=[*tools, 1]) as stream,
     ):
         stream.step(ids)
+
+
+@pytest.mark.sweep
+def test_a_batch_whose_replies_all_look_far_ahead_is_fed_with_pauses_and_loses_nothing(
+    connect, coder
+):
+    body = "a\n<parameter=force>\n" + "b" * 300 + "\n</parameter>\nc"
+    keys, arguments = range(8), dict.fromkeys(range(8), "")
+    with connect(coder).decode_batch_stream() as batch:
+        for key in keys:
+            batch.open_chat(key, tools=TOOLS)
+        ids = ids_of(model("qwen3_coder"), tagged("body", body))
+        steps = [*(batch.step(dict.fromkeys(keys, id)) for id in ids), batch.close(*keys)]
+    for key, calls in (each for step in steps for each in step.tool_calls.items()):
+        arguments[key] += calls[0].arguments
+    assert arguments == dict.fromkeys(keys, json.dumps({"body": body}))
 
 
 async def generate(streams, ids, config):

@@ -70,6 +70,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolSchemas",
+    "backlog_of",
     "call_opening",
     "chat_problems",
     "chunks",
@@ -168,6 +169,11 @@ def prime(stream: DecodeStream | ChatStream, slices: Iterable[list[int]]) -> Ite
 def size_of(stream: ChatStream) -> int:
     """Roughly the bytes that it keeps. Of `step_each`'s releases, only a delta can add to them."""
     return stream._size
+
+
+def backlog_of(stream: ChatStream) -> int:
+    """Roughly how many characters' worth of work its next id may set off."""
+    return stream._reader.backlog
 
 
 def complete_calls(stream: ChatStream) -> int:

@@ -50,7 +50,7 @@ def test_the_ids_of_a_draft_are_counted_once_it_is_known_what_they_are():
 
 def test_a_reply_that_its_prompt_began_starts_in_a_part_of_its_own():
     assert parts_of("🍵", "<think>") == [("reasoning", 0, "🍵", "🍵")]
-    assert parts_of("</tool_call>", BREW[:-12]) == [("content", 0, "", "</tool_call>")]
+    assert parts_of("</tools>", BREW) == [("content", 0, "", "</tools>")]
 
 
 @pytest.mark.parametrize("config", [{"stop_strings": ["b"]}, {"stop_ids": [65]}])

@@ -21,7 +21,7 @@ from tests.engine.replies.support import (
 )
 from tests.sweeps import sampled
 from tokenwire.engine import Finish, InputError, Tokenizer, UnsupportedError
-from tokenwire.engine.unstable import complete_calls, prime, size_of
+from tokenwire.engine.unstable import backlog_of, complete_calls, prime, size_of
 
 BREW = hermes("brew", '{"cups": 2}')
 BREWS = [("brew", {"cups": 2})]
@@ -146,6 +146,9 @@ def test_an_invalid_call_stands_apart_and_spoils_no_other(arguments):
         ({"oneOf": [{"const": "3.10"}, {"const": "3.11"}]}, "3.10", "3.10"),
         ({"type": "string", "nullable": True}, "null", None),
         ({"type": "str"}, "7", "7"),
+        ({"anyOf": [{"type": "string"}, {"type": "integer"}]}, "3.10", "3.10"),
+        ({"anyOf": [{"type": "string"}, {"type": "number"}]}, "3", 3),
+        ({"allOf": [{"type": ["string", "number"]}, {"type": "string"}]}, "3.10", "3.10"),
         ("boolean", "TRUE", True),
         ("boolean", "0", False),
         ("integer", "04", 4),
@@ -171,7 +174,7 @@ KEYED = {"properties": {"key": {"type": "string"}}}
     [
         {"allOf": [{"properties": {"other": {"type": "integer"}}}, KEYED]},
         {"oneOf": [KEYED]},
-        {"$ref": "#/$defs/a~1b", "$defs": {"a/b": KEYED}},
+        {"$ref": "#/$defs/a~1b%20c", "$defs": {"a/b c": KEYED}},
         {"$ref": "#/$defs/list/1", "$defs": {"list": [{}, KEYED]}},
         {"additionalProperties": {"type": "string"}},
         {"patternProperties": {"^k": {"type": "string"}}},
@@ -341,6 +344,14 @@ def test_work_grows_no_faster_than_the_text(name, start, unit):
     # Both texts are longer than the reader looks ahead.
     count = 3000 // len(ids_of(model(name), unit))
     assert work(name, start + unit * 4 * count) < 8 * work(name, start + unit * count)
+
+
+def test_looking_ahead_holds_only_a_bounded_text():
+    tokenizer = model("qwen3_coder")
+    stream = tokenizer.decode_chat_stream(tools=TOOLS)
+    stream.step(ids_of(tokenizer, f"<tool_call>{OPEN_VALUE}a\n</parameter>" + " " * 6000))
+    assert backlog_of(stream) < 2100
+    assert size_of(stream) > 12_000 + 3000 * 4
 
 
 def test_one_step_does_little_work_however_long_an_array_is():

@@ -102,12 +102,16 @@ def test_reasoning_streams_again_once_a_draft_is_known_to_be_one():
         ("qwen3_coder", f"```py\nx\n```\n{TAGGED}", "```py\nx\n```", BREWS),
         ("qwen3_coder", f"<b>{TAGGED}", "<b>", BREWS),
         ("qwen3", f"So:\n```json\n{ENVELOPE}\n```", "So:", BREWS),
+        ("qwen3", f"```json\n{ENVELOPE}\n```\n```json\n{ENVELOPE}\n```", "", BREWS * 2),
+        ("qwen3", f"```json\n{ENVELOPE}\n```\n{BREW}", f"```json\n{ENVELOPE}\n```", BREWS),
+        ("qwen3", f"Not {ENVELOPE}\n{BREW}", f"Not {ENVELOPE}", BREWS),
+        ("qwen3_coder", f"I will. {BARE}\n</tool_call>", "I will.", BREWS),
         ("qwen3", f"<tools>{ENVELOPE}</tools>", "", BREWS),
-        ("llama3_1", f"So: [{ENVELOPE}, {ENVELOPE}]", "So:", BREWS * 2),
+        ("llama3_1", f"So:\n[{ENVELOPE}, {ENVELOPE}]", "So:", BREWS * 2),
         ("llama3_1", f"{ENVELOPE}; {ENVELOPE};", "", BREWS * 2),
         ("deepseekv4_1_flash", INVOKE.format(CUPS) + "\n</｜DSML｜ calls>", "", BREWS),
         ("mistral_large_4", 'brew[ARGS]{"cups": 2}', "", BREWS),
-        ("lfm2_2_5_v3", "</think>So: [brew(cups=2)]", "So:", BREWS),
+        ("lfm2_2_5_v3", "</think>So:\n[brew(cups=2)]", "So:", BREWS),
     ],
 )
 def test_a_call_needs_no_wrapper_and_loses_a_foreign_one(name, text, content, calls):
@@ -124,6 +128,10 @@ def test_a_call_needs_no_wrapper_and_loses_a_foreign_one(name, text, content, ca
         ("qwen3_coder", BARE.replace("brew", "pour")),
         ("qwen3", f"Like\n```json\n{ENVELOPE}\n```\nbut longer."),
         ("qwen3", '{"name": "brew"}'),
+        ("qwen3", f"Never send {ENVELOPE}"),
+        ("qwen3", 'It is:\n{"name": "brew", "parameters": {"type": "object", "properties": {}}}'),
+        ("qwen3_coder", f"It says:\n> {BARE}"),
+        ("glm4moe", "Write <tool_call>name</tool_call> around it."),
         ("qwen3", ENVELOPE.replace("brew", "pour")),
         ("llama3_1", ENVELOPE.replace("brew", "pour")),
         ("llama3_1", '{"name": "brew", "description": "Brews", "parameters": {"type": "object"}}'),
@@ -172,6 +180,7 @@ END = "</function>\n</tool_call>"
     ("name", "text", "content", "calls"),
     [
         ("qwen3_coder", f"{BODY}a\n{FORCE}{END}", "", write(body="a", force=True)),
+        ("qwen3_coder", f"{BODY}a{FORCE}{END}", "", write(body="a", force=True)),
         ("qwen3_coder", f"{BODY}a\n{END}", "", write(body="a")),
         ("qwen3_coder", f"{BODY}a\n{END}\n{TAGGED}", "", write(body="a") + BREWS),
         ("qwen3_coder", f"{BODY}a\n{END}\nDone<|im_end|>", "Done", write(body="a")),
@@ -201,6 +210,11 @@ def test_a_missing_closing_tag_is_supplied(name, text, content, calls):
         "a\n</function>\nb",
         f"For example:\n{TAGGED}\n{TAGGED}\nand so on",
         TAGGED,
+        "<function=a>x</function>\n<function=b>y</function>",
+        f"{END}\nand then <tool_call> again",
+        "Start with <function=brew><parameter=cups> and go on",
+        f"Like {BARE.replace(chr(10), '')} this",
+        "<parameter=heat>1</parameter>\n<parameter=colour>red</parameter>\n</config>",
     ],
 )
 def test_a_file_that_holds_tags_is_read_whole(body):
@@ -217,6 +231,17 @@ def test_a_key_in_a_file_is_text_if_the_call_has_it_next():
     [
         ("qwen3_coder", f"{BODY}a\n{END}\nand the file goes o"),
         ("qwen3_coder", f"{BODY}a\n</function>"),
+        (
+            "qwen3_coder",
+            f"{BODY}a\n<parameter=owner>\n{'b' * 2100}\n</parameter>\nc\n</parameter>\n{END}",
+        ),
+        (
+            "qwen3_coder",
+            f'{BODY}a\n</parameter>\n<parameter name="force">\ntrue\n</parameter>\n{END}',
+        ),
+        ("qwen3", '<tool_call>{"name": "write", "arguments": {"heat": 1}}, "force": true}'),
+        ("qwen3", '<tool_call>{"name": "write", "parameters": {}, "arguments": {"heat": 1}}'),
+        ("gemma4", "<|tool_call>call:write{body:Hello, note: hi}<tool_call|>"),
         ("qwen3_coder", f"{BODY}a\n{TAGGED}"),
         ("qwen3", '<tool_call>{"name": "write", "arguments": {"owner": {"id": 7}}</tool_call>'),
         ("qwen3", '<tool_call>{"name": "write", "arguments": {"heat": 1}, "force": true}'),
@@ -260,6 +285,8 @@ def test_after_a_marker_a_name_that_is_no_tools_is_still_a_call(name, text):
         ("qwen3", hermes("functions.brew", '{"cups": 2}')),
         ("qwen3", f"<tool_call>[{ENVELOPE}]</tool_call>"),
         ("qwen3", f'<tool_call>{{"type": "function", "function": {ENVELOPE}}}</tool_call>'),
+        ("qwen3", f"<tool_call>\n```json\n{ENVELOPE}\n```\n</tool_call>"),
+        ("qwen3", '<tool_call>brew{"cups": 2}</tool_call>'),
         ("qwen3_coder", BREW),
         ("glm4moe", '<tool_call>brew\n{"cups": 2}\n</tool_call>'),
         ("glm4moe", "<tool_call>brew<arg_key>cups</arg_key>2</arg_value></tool_call>"),
@@ -298,6 +325,8 @@ def test_arguments_are_unwrapped_and_mended(arguments):
         ({}, '{"input": {"cups": 2}}', {"input": {"cups": 2}}),
         ({"cups": "integer"}, '{"input": {"cups": 2}, "a": 1}', {"input": {"cups": 2}, "a": 1}),
         ({"cups": "integer"}, '{"input": "two"}', {"input": "two"}),
+        ({"cups": "integer"}, '{"input": 1, "input": {}}', {"input": {}}),
+        ({}, '{"properties": {}}', {"properties": {}}),
     ],
 )
 def test_a_key_that_may_be_the_tools_own_is_not_unwrapped(types, written, arguments):
@@ -317,6 +346,8 @@ def test_a_key_that_may_be_the_tools_own_is_not_unwrapped(types, written, argume
         ("lfm2_2_5", r"(body='a\n\'\0\\b', heat=.25)", {"body": "a\n'\0\\b", "heat": 0.25}),
         ("lfm2_2_5", '(body="""a\n"b" c""")', {"body": 'a\n"b" c'}),
         ("lfm2_2_5", "(body='print('a', 'b')', heat=1)", {"body": "print('a', 'b')", "heat": 1}),
+        ("lfm2_2_5", "(body='f('a', end='')')", {"body": "f('a', end='')"}),
+        ("lfm2_2_5", "(body='[f('a')]', heat=1)", {"body": "[f('a')]", "heat": 1}),
         ("gemma4", "{body:3.10,lines:[a b,'c',2]}", {"body": "3.10", "lines": ["a b", "c", 2]}),
         ("gemma4", '{owner:{first name:<|"|>A<|"|>}}', {"owner": {"first name": "A"}}),
     ],
@@ -329,12 +360,21 @@ def test_loose_literals_have_their_values(name, text, arguments):
     assert reading(name, around.get(name, "%s") % text) == ("", "", write(**arguments))
 
 
+def test_unquoted_strings_inside_an_array_or_an_object_follow_the_schema():
+    tools = [tool("use", of={"properties": {"versions": {"items": {"type": "string"}}}})]
+    text = "<|tool_call>call:use{of:{versions:[3.10,007],n:07}}<tool_call|>"
+    arguments = {"of": {"versions": ["3.10", "007"], "n": 7}}
+    assert reading("gemma4", text, tools=tools)[2] == [("use", arguments)]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "content", "reasoning"),
     [
         ("qwen3_5_think", "<think>\nHm\n</think>\n</think>Tea</think>", "Tea", "Hm"),
         ("qwen3", "<think><think> hm</think>Tea<think></think>", "Tea", "hm"),
-        ("qwen3", "<think>A</think>Tea\n<think>B</think>now", "Tea\nnow", "A\nB"),
+        ("qwen3", "<think>A</think><think>B</think>Tea\n</think>\nnow", "Tea\n\nnow", "A\nB"),
+        ("gemma4", "Tea<|channel>thought\nHm<channel|> now", "Tea now", "Hm"),
+        ("gptoss", "<|channel|>final to=user<|message|>{}", "{}", ""),
         ("gemma4", "<|channel>Hm<channel|>Tea<channel|>", "Tea", "Hm"),
         ("gptoss", "<|channel|>final to=assistant<|channel|>analysis x<|message|>Hm", "", "Hm"),
     ],
@@ -349,7 +389,11 @@ def test_a_stray_reasoning_marker_is_dropped(name, text, content, reasoning):
         "It ends with </think> and then answers.",
         'Use `<think>` and split("</think>").',
         "Like this:\n```\n<think>\nHm\n</think>\n```",
+        "Like this:\n\n    <think>\n    Hm\n    </think>\n",
+        "Use `<think></think>`, or **<think>** and **</think>**. What is <think>? The end.",
+        're.sub(r"<think>.*?</think>$", "", text)',
+        "模型在<think>标签中思考在</think>之后回答。",
     ],
 )
 def test_a_reasoning_marker_that_is_mentioned_stays(text):
-    assert reading("qwen3", text) == (text, "", [])
+    assert reading("qwen3", text) == (text.strip(), "", [])

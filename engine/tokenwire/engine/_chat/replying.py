@@ -38,7 +38,7 @@ class Replier:
         skip_special_tokens: bool = True,
         return_parts: bool = False,
     ) -> ChatStream:
-        """A server gives `tools` as ToolSchemas, which it has made a little at a time."""
+        """Open a stream. `tools` are a caller's, or ToolSchemas that a server made in slices."""
         schemas = tools if isinstance(tools, ToolSchemas) else ToolSchemas.of(read_tools(tools))
         template = self._templates.choose(None, has_tools=schemas.were_given)
         profile = template.profile

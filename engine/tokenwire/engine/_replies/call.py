@@ -12,7 +12,7 @@ from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, discard
 from tokenwire.engine._replies.events import Arguments, CallStart, Event
 from tokenwire.engine._replies.format import Calls, Envelope, Pairs
 from tokenwire.engine._replies.held import Held
-from tokenwire.engine._replies.markers import TAG, has_tag, has_text, leading
+from tokenwire.engine._replies.markers import TAG, WORD, has_tag, has_text, leading
 from tokenwire.engine._replies.patterns import Choice, choice
 from tokenwire.engine._replies.schemas import ToolSchemas
 
@@ -20,15 +20,16 @@ _NAME = re.compile(r"""[^\s<>"'`=,|｜(){}\[\]]*""")
 _LIKE_A_NAME = re.compile(r"\w[\w.:/-]{0,511}")
 _NAMESPACE = "functions."
 # Models mix these up, whichever their template writes.
-_ARGUMENTS_KEYS = ("arguments", "parameters")
+_ARGUMENTS_KEYS = ("arguments", "parameters", "args")
 # An envelope may have these as well, as OpenAI's calls do.
 _HARMLESS_KEYS = ("type", "id")
 # After a tool's name, these show an attempt at arguments. Anything else there is prose.
 _SYNTAX = ("", "<", "[", "{", "(", '"')
+_STRAY_KEYS = (f',"{WORD}":', f",{WORD}:")
 
 
 class CallReader:
-    """Nothing is emitted until the call has begun: that is, until its head shows that it is one."""
+    """Reads one call. It emits nothing until its head shows that it is a call, and not prose."""
 
     def __init__(
         self,
@@ -38,10 +39,11 @@ class CallReader:
         emit: Callable[[Event], None],
         *,
         is_marked: bool,
+        in_sentence: bool,
     ) -> None:
         """Only a call that `is_marked` may have a name that is not in `tools`."""
         self._cursor, self._calls, self._tools, self._emit = cursor, calls, tools, emit
-        self._is_marked = is_marked
+        self._is_marked, self._in_sentence = is_marked, in_sentence
         self._name = ""
         self._id: str | None = None
         self._unwrapper: Unwrapper | None = None
@@ -51,6 +53,11 @@ class CallReader:
     @property
     def has_begun(self) -> bool:
         return self._unwrapper is not None
+
+    @property
+    def unparsed_bytes(self) -> int:
+        """The size of the arguments that it holds back, which may be parsed again at the end."""
+        return self._unwrapper.size if self._unwrapper else len(self._early)
 
     def read(self, start: str, head: str, barrier: Choice | None) -> Reading[None]:
         """Read the two markers that open it, and the call, which must end before `barrier`.
@@ -67,6 +74,10 @@ class CallReader:
                     yield from self._envelope(self._calls.arguments)
                 else:
                     yield from self._name_and_arguments(opening)
+            # Such a key shows that a bracket closed too early, and left arguments outside.
+            has_closers = has_text(self._calls.end + self._calls.last)
+            if has_closers and (yield from self._cursor.sees(choice(*_STRAY_KEYS))):
+                raise Malformed
             self._begin().close()
         finally:
             if self._unwrapper:
@@ -108,9 +119,8 @@ class CallReader:
 
         is_known = self._name in tools
         # In "between <tool_call> and </tool_call>", "and" is not a tool without arguments.
-        if arguments := (
-            yield from self._arguments(tail.text, may_be_empty=is_known or not is_spaced)
-        ):
+        may_be_empty = is_known or not (is_spaced or self._in_sentence)
+        if arguments := (yield from self._arguments(tail.text, may_be_empty=may_be_empty)):
             self._begin()
             yield from arguments
             return
@@ -123,25 +133,29 @@ class CallReader:
         """Return a reader of the arguments, if what comes next starts them."""
         cursor, calls, schema = self._cursor, self._calls, self._tools[self._name]
         pairs = calls.arguments if isinstance(calls.arguments, Pairs) else None
-        if pairs and not pairs.is_tagged and (tail or not has_text(calls.after_name)):
-            return KeywordReader(cursor, calls, pairs, self._write).read(schema)
-        if (yield from cursor.sees(choice("{", '"' * has_tag(tail)))):
-            return self._object(pairs.end if pairs and pairs.is_tagged else "")
-        if not pairs or not pairs.is_tagged:
-            is_empty = may_be_empty and (yield from cursor.sees(choice(*TAG.findall(calls.end))))
-            return self._object("", is_empty=True) if is_empty else None
-        if not (yield from cursor.sees(choice(leading(pairs.key_start), pairs.end * may_be_empty))):
+        tags = pairs if pairs and pairs.is_tagged else None
+        if pairs and not tags and (tail or not has_text(calls.after_name)):
+            return KeywordReader(cursor, calls, pairs, schema, self._write).read()
+        next_char = yield from cursor.space()
+        if next_char == "{" or (next_char == '"' and has_tag(tail)):
+            return self._json(tags.end if tags else "")
+        ends = [tags.end] if tags else TAG.findall(calls.end)
+        is_empty = may_be_empty and (yield from cursor.sees(choice(*ends)))
+        if not tags:
+            return self._no_arguments() if is_empty else None
+        if not is_empty and not (yield from cursor.sees(choice(leading(tags.key_start)))):
             return None
-        if pairs.item_key:
-            return NestedReader(cursor, pairs, self._write).read(schema)
-        return TagReader(cursor, calls, pairs, self._write).read(schema)
+        if tags.item_key:
+            return NestedReader(cursor, tags, self._write).read(schema)
+        return TagReader(cursor, calls, tags, schema, self._write).read()
 
-    def _object(self, end: str, *, is_empty: bool = False) -> Reading[None]:
-        if is_empty:
-            self._write("{}")
-        else:
-            yield from Literals(self._cursor).value(self._write)
-            yield from self._cursor.accept(choice(end))
+    def _json(self, end: str) -> Reading[None]:
+        yield from Literals(self._cursor).value(self._write)
+        yield from self._cursor.accept(choice(end))
+
+    def _no_arguments(self) -> Reading[None]:
+        self._write("{}")
+        yield from ()
 
     def _envelope(self, keys: Envelope, *, is_inner: bool = False) -> Reading[None]:
         """Read `{"name": NAME, "arguments": ARGUMENTS}`, with its keys in any order."""
@@ -159,7 +173,9 @@ class CallReader:
                 self._set_name((yield from literals.text()))
                 if self._is_marked and (self._id or not keys.id):
                     self._begin()
-            elif key in (keys.arguments, *_ARGUMENTS_KEYS) and not has_arguments:
+            elif key in (keys.arguments, *_ARGUMENTS_KEYS):
+                if has_arguments:
+                    raise Malformed
                 has_arguments = True
                 if self._name:
                     self._begin()
@@ -185,4 +201,5 @@ class CallReader:
         # A stray key may be an argument that was written in the wrong place.
         if any(not has_arguments or self._tools[self._name].declares(key) for key in strays):
             raise Malformed
-        self._write("" if has_arguments else "{}")
+        if not has_arguments:
+            self._write("{}")

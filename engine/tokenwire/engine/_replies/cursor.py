@@ -41,6 +41,8 @@ def discard(_: str) -> None:
 
 
 class Cursor:
+    """A place in a text that is still growing. Its methods take or look at what comes next."""
+
     def __init__(self, tokens: re.Pattern[str] | None = None) -> None:
         """`tokens` finds the text of those added tokens that markers hold."""
         self._tokens = tokens
@@ -51,8 +53,8 @@ class Cursor:
         self._token_starts: set[int] = set()
         self._return_to: int | None = None
         self.taken = 0
-        # Whether no more text will come, and whether the model chose to end there.
-        self.is_closed = self.is_whole = False
+        # Whether no more text will come, and whether that is because the model ended its reply.
+        self._is_closed = self.is_whole = False
         # Whether no more text will come before the barrier.
         self.ended = False
         # Whether `until` is waiting with nothing in hand.
@@ -69,6 +71,11 @@ class Cursor:
         """How many characters it has been given."""
         return self.taken + len(self._text) - self._at
 
+    @property
+    def looked_ahead(self) -> int:
+        """How many characters will have to be read again."""
+        return 0 if self._return_to is None else self.taken - self._return_to
+
     def add(self, text: str, *, is_token: bool = False) -> None:
         """Give it more text. With `is_token`, the added tokens in that text are real ones."""
         first = self.taken if self._return_to is None else self._return_to
@@ -82,7 +89,7 @@ class Cursor:
         self._reveal()
 
     def close(self, *, is_whole: bool = True) -> None:
-        self.is_closed, self.is_whole = True, is_whole
+        self._is_closed, self.is_whole = True, is_whole
         self._reveal()
 
     @contextmanager
@@ -98,20 +105,23 @@ class Cursor:
 
     @contextmanager
     def looking_ahead(self) -> Iterator[None]:
-        """What is taken inside this block is given back at its end. `until` does not go far."""
-        start, record, outer = self.taken, self.record, self._return_to
-        self._return_to, self.record = start if outer is None else outer, None
+        """What is taken inside this block is given back at its end.
+
+        After `_FURTHEST_LOOK` characters, `until` gives up and returns None, and a run stops.
+        """
+        start, outer = self.taken, self._return_to
+        self._return_to = start if outer is None else outer
         try:
             yield
         finally:
             self._at -= self.taken - start
-            self.taken, self.record, self._return_to = start, record, outer
+            self.taken, self._return_to = start, outer
 
     def take(self, count: int) -> str:
         text = self._text[self._at : min(self._at + count, self._end)]
         self._at += len(text)
         self.taken += len(text)
-        if self.record is not None:
+        if self.record is not None and self._return_to is None:
             self.record.add(text)
         return text
 
@@ -128,8 +138,8 @@ class Cursor:
                 sink(self.take(len(found[0])))
             if self._at < self._end:
                 return self._text[self._at]
-            if self.ended:
-                return ""
+            if self.ended or self.looked_ahead >= _FURTHEST_LOOK:
+                return "" if self.ended else self._text[self._at - 1]
             yield
 
     def space(self, sink: Sink = discard) -> Reading[str]:
@@ -194,7 +204,7 @@ class Cursor:
         self, markers: Choice, sink: Sink, *, or_spelt: bool = False
     ) -> Reading[Found | None]:
         """Pass on the text up to a marker, and return that without taking it. None at the end."""
-        while self._return_to is None or self.taken - self._return_to < _FURTHEST_LOOK:
+        while self.looked_ahead < _FURTHEST_LOOK:
             place = markers.scan.search(self._text, self._at, self._end)
             if place and place.start() > self._at:
                 sink(self.take(place.start() - self._at))
@@ -232,7 +242,7 @@ class Cursor:
             matches = (self._match(pattern, at, len(text)) for pattern in barrier.patterns)
             self.ended = any(found and not found.is_spelt for found in matches)
             is_begun = any(pattern.begun.match(text, at) for pattern in barrier.patterns)
-            if self.ended or (is_begun and not self.is_closed):
+            if self.ended or (is_begun and not self._is_closed):
                 return
             self._end += 1
-        self._end, self.ended = len(text), self.is_closed
+        self._end, self.ended = len(text), self._is_closed

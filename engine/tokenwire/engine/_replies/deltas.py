@@ -46,7 +46,8 @@ class Deltas:
                 calls.append(ToolCallDelta(self._begun, id, event.name))
                 self._begun += 1
             elif isinstance(event, Arguments | CallEnd):
-                calls += [] if calls else [ToolCallDelta(self._begun - 1)]
+                if not calls:
+                    calls.append(ToolCallDelta(self._begun - 1))
                 if isinstance(event, Arguments):
                     calls[-1].arguments += event.text
                 else:

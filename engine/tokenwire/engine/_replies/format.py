@@ -6,14 +6,11 @@ A reply is made of sections: reasoning, content and calls. The examples in this 
     <tool_call>\\n<function=brew>\\n<parameter=cups>\\n2\\n</parameter>\\n</function>\\n</tool_call>
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple
 
-from tokenwire.engine._replies.markers import HOLES, TOOL_NAME, has_text, joined, shown
-
-_HOLE = re.compile(f"[{HOLES}]")
+from tokenwire.engine._replies.markers import HOLE, TOOL_NAME, has_text, joined, shown
 
 
 class Quote(NamedTuple):
@@ -98,10 +95,10 @@ class Calls:
         elif self.id_prefix is not None:
             after = ":"
         if name is None:
-            return _HOLE.split(before)[0]
+            return HOLE.split(before)[0]
         # An id or a number that comes before the name cannot be left to the model.
-        parts = (_HOLE.sub("0", part) for part in before.split(TOOL_NAME))
-        return name.join(parts) + name + _HOLE.split(after)[0]
+        parts = (HOLE.sub("0", part) for part in before.split(TOOL_NAME))
+        return name.join(parts) + name + HOLE.split(after)[0]
 
 
 class Reasoning(NamedTuple):

@@ -83,12 +83,16 @@ def _with_harmonys_headers(format: Format) -> Format:
     """
     rest = ANYTHING + _MESSAGE
     calls = replace(format.calls[0], after_name=rest)
+    # A message to the user is content, with any channel or none.
+    channel = _CHANNEL + WORD
+    to_user = f"{channel} to=user{_MESSAGE}", f"to=user{channel}{rest}", f"to=user{_MESSAGE}"
+    starts = _CHANNEL + rest, f"<|constrain|>{rest}", _MESSAGE, *to_user
     return replace(
         format,
         reasoning=format.reasoning._replace(
             starts=(*format.reasoning.starts, f"{_CHANNEL}analysis{rest}")
         ),
-        content_starts=(*format.content_starts, _CHANNEL + rest, f"<|constrain|>{rest}", _MESSAGE),
-        fillers=(*format.fillers, "to=assistant", f"{_CHANNEL}{WORD} to=assistant"),
+        content_starts=(*format.content_starts, *starts),
+        fillers=(*format.fillers, "to=assistant", f"{channel} to=assistant"),
         calls=(*format.calls, calls, replace(calls, start=f"{_CHANNEL}{ANYTHING} to=")),
     )

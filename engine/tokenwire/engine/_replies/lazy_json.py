@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from tokenwire.engine._errors import InputError
 
-_ONE_LEVEL = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str | float | bool | None)
+_ONE_LEVEL = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str | int | float | bool | None)
 # What is needed of a tool to find its name and its schema.
 _TOOL_KEYS = ("type", "name", "function", "custom")
 
@@ -27,9 +27,9 @@ def opened(value: Any) -> Any:
 def lazy_tools(text: str) -> Iterator[Any]:
     """Return the tools in a JSON array. Each is parsed as it is reached, but not its schema."""
     tools = opened(Raw(text))
-    if not isinstance(tools, list):
+    if not isinstance(tools, list | None):
         raise InputError("tools_json must be a JSON array")
-    return (_opened_tool(tool, levels=2) for tool in tools)
+    return (_opened_tool(tool, levels=2) for tool in tools or ())
 
 
 def _opened_tool(value: Any, levels: int) -> Any:

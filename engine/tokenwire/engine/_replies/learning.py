@@ -1,6 +1,6 @@
 """Learning a reply's format from a chat template.
 
-1. The template writes `samples`: replies that are made of marker words.
+1. The template writes `samples`: replies that are made of placeholders, such as `qztext`.
 2. `learning_sections` and `learning_calls` take the markers from the gaps between those words.
 3. The format must read a sample back. If it cannot, what was learnt about calls is thrown away.
 4. `known` adds what models write and their templates do not show.
@@ -16,8 +16,15 @@ from typing import Any
 from tokenwire.engine._replies import known
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart
 from tokenwire.engine._replies.format import Format, Reasoning
-from tokenwire.engine._replies.learning_sections import distinct, learn_sections
-from tokenwire.engine._replies.markers import TAG, from_last_tag, shared, without, without_end
+from tokenwire.engine._replies.learning_sections import learn_sections
+from tokenwire.engine._replies.markers import (
+    TAG,
+    common_prefix,
+    distinct,
+    from_last_tag,
+    remove_prefix,
+    remove_suffix,
+)
 from tokenwire.engine._replies.reader import Reader
 from tokenwire.engine._replies.samples import STRINGS, TOOL, Samples, SampleTooLongError, marker
 from tokenwire.engine._replies.schemas import ToolSchemas
@@ -61,7 +68,7 @@ def can_open_reasoning(prober: Prober, format: Format, syntax: Syntax) -> bool:
     def opens(prober: Prober, *system: str) -> bool:
         text = prober.text([*(says("system", each) for each in system), asks()])
         ending = marker(text.rpartition(QUESTION)[2][-_LONGEST_ENDING:])
-        return any(without_end(ending, start) != ending for start in format.reasoning.starts)
+        return any(remove_suffix(ending, start) != ending for start in format.reasoning.starts)
 
     names = [name for name in syntax.names if "think" in name or "reason" in name]
     settings: list[dict[str, Any]] = [{name: value} for name, value in syntax.settings]
@@ -74,6 +81,7 @@ def can_open_reasoning(prober: Prober, format: Format, syntax: Syntax) -> bool:
 
 
 def _checked_format(samples: Samples, source: str) -> Format:
+    """Return the format that the samples show, without its calls if it cannot read them back."""
     format = learn_sections(samples, source)
     return format if _reads_call(format, samples) else replace(format, calls=())
 
@@ -81,8 +89,9 @@ def _checked_format(samples: Samples, source: str) -> Format:
 def _reads_call(format: Format, samples: Samples) -> bool:
     """Whether the format reads a sample call back, with its name and its arguments."""
     sample = samples.reply("", STRINGS)
-    opening = shared(samples.prompt(), samples.reply(TEXT))
-    reply = without(sample, shared(sample, opening))
+    # A model would write `<calls>...` of the sample `<end><bot><calls>...`.
+    header = common_prefix(samples.prompt(), samples.reply(TEXT))
+    reply = remove_prefix(sample, common_prefix(sample, header))
     for token in samples.eos_tokens:
         reply = reply.replace(token, "")
     reader = Reader(format, ToolSchemas.of([TOOL]))
@@ -94,7 +103,11 @@ def _reads_call(format: Format, samples: Samples) -> bool:
 
 
 def _with_variant(format: Format, usual: Samples, varied: Samples, source: str) -> Format:
-    """Add the markers that the template writes under another setting of one variable."""
+    """Add the markers that the template writes under another setting of one variable.
+
+    If `call_style="plain"` turns `<call>{"name": ...}` into `[CALL]qzname[ARGS]{...}`, then the
+    format reads both.
+    """
     other = _checked_format(varied, source)
     if other.cues[:1] != format.cues[:1]:  # the setting changes turns, and not just a reply
         return format
@@ -105,7 +118,8 @@ def _with_variant(format: Format, usual: Samples, varied: Samples, source: str) 
     if other.calls and not _reads_call(format, varied):
         both = replace(format, calls=format.calls + other.calls)
         # Two forms that open alike are both read as the later one, which must not lose the first.
-        if _reads_call(both, usual) == _reads_call(format, usual):
+        loses_usual_form = _reads_call(format, usual) and not _reads_call(both, usual)
+        if not loses_usual_form:
             return both
     return format
 

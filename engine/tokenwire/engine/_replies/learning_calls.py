@@ -1,4 +1,4 @@
-"""Learning how calls are written, from the gaps between the marker words of a sample.
+"""Learning how calls are written, from the gaps between the placeholders of a sample.
 
 The examples follow this sample of two calls, each with the arguments `qzkey` and `qzother`. It is
 shown with shorter tags than a real one has, and without its line breaks.
@@ -8,6 +8,7 @@ shown with shorter tags than a real one has, and without its line breaks.
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,12 +18,13 @@ from tokenwire.engine._replies.markers import (
     CAPTURE,
     WORD,
     atoms,
+    common_prefix,
+    common_suffix,
     has_tag,
     has_text,
-    shared,
-    shared_end,
-    without,
-    without_end,
+    leading,
+    remove_prefix,
+    remove_suffix,
 )
 from tokenwire.engine._replies.samples import OTHER_KEY, OTHER_VALUE, STRINGS, Samples, marker
 from tokenwire.engine._template.probes import CALL_ID, KEY, NAME, VALUE
@@ -49,8 +51,12 @@ class _Body(NamedTuple):
     after: str = ""
 
 
-def learn_calls(samples: Samples) -> Calls | None:
-    """Return how calls are written. `head` has all before the name, the turn's opening too."""
+def learn_calls(samples: Samples, call_opening: Callable[[str], str]) -> Calls | None:
+    """Return how calls are written, or None if their arguments have no syntax that is known.
+
+    `call_opening` takes all that stands before the first name, and returns the part that is the
+    call's own: `<calls><fn=`.
+    """
     sample = samples.reply("", STRINGS, STRINGS)
     if VALUE not in sample:  # the template takes only one call
         sample = samples.reply("", STRINGS)
@@ -63,15 +69,23 @@ def learn_calls(samples: Samples) -> Calls | None:
 
     # `<calls><fn=qzname><arg=`, then `</arg></fn><fn=qzname><arg=` and `</arg></fn></calls>`.
     first, *between, final = sample.split(body.text)
-    head, after_name = _around_name(first, body)
-    closing = without(marker(final), body.after)
-    calls = Calls("", head, body.syntax, after_name, id_prefix=numbered[1] if numbered else None)
+    before_name, after_name = _around_name(first, body)
+    opening = call_opening(before_name).lstrip()
+    for token in samples.eos_tokens:  # the reader never sees one
+        opening = opening.replace(token, "")
+    # A call is recognized by `<calls>`. The rest, `<fn=`, is its head.
+    start = leading(opening)
+    head, id_prefix = opening.lstrip().removeprefix(start), numbered[1] if numbered else None
+    calls = Calls(start, head, body.syntax, after_name, id_prefix=id_prefix)
+    closing = remove_prefix(marker(final), body.after)
     if not between:
         return replace(calls, end=closing)
     # What follows both calls ends a call. Here that is nothing, which leaves `<fn=` and `</calls>`.
-    next_head = without(_around_name(between[0], body)[0], body.after)
-    end = shared(next_head, closing)
-    return replace(calls, end=end, next=without(next_head, end), last=without(closing, end))
+    next_head = remove_prefix(_around_name(between[0], body)[0], body.after)
+    end = common_prefix(next_head, closing)
+    return replace(
+        calls, end=end, next=remove_prefix(next_head, end), last=remove_prefix(closing, end)
+    )
 
 
 def _around_name(gap: str, body: _Body) -> tuple[str, str]:
@@ -79,7 +93,7 @@ def _around_name(gap: str, body: _Body) -> tuple[str, str]:
     if isinstance(body.syntax, Envelope):
         return marker(gap), ""
     head, _, after_name = gap.rpartition(NAME)
-    return marker(head), without_end(marker(after_name), body.before)
+    return marker(head), remove_suffix(marker(after_name), body.before)
 
 
 def _json_body(sample: str) -> _Body | None:
@@ -117,7 +131,7 @@ def _pairs_body(sample: str, samples: Samples) -> _Body | None:
     strings, numbers = _ARGUMENTS.search(sample), _ARGUMENTS.search(numeric)
     if not strings or not numbers:
         return None
-    pairs = _typing(strings, numbers, samples)
+    pairs = _value_syntax(strings, numbers, samples)
     mark = pairs.quote.mark if pairs.quote else ""
     text = strings[0] + mark
 
@@ -126,12 +140,12 @@ def _pairs_body(sample: str, samples: Samples) -> _Body | None:
     between = marker(strings["between"].removeprefix(mark))
     opening = marker(sample[: strings.start()])
     closing = marker(sample[strings.start() + len(text) :])
-    value_end = shared(between, closing)
-    key_start = shared_end(without(between, value_end), opening).lstrip()
-    separator = without_end(without(between, value_end), key_start)
+    value_end = common_prefix(between, closing)
+    key_start = common_suffix(remove_prefix(between, value_end), opening).lstrip()
+    separator = remove_suffix(remove_prefix(between, value_end), key_start)
     # The first atom after the last value ends the arguments: `</fn>`.
-    rest = without(closing, value_end)
-    if not (end := shared(rest, "".join(atoms(rest)[:1]))):
+    rest = remove_prefix(closing, value_end)
+    if not (end := common_prefix(rest, "".join(atoms(rest)[:1]))):
         return None
     pairs = replace(pairs, key_start=key_start, value_end=value_end, separator=separator, end=end)
     if pairs.is_tagged:
@@ -140,7 +154,7 @@ def _pairs_body(sample: str, samples: Samples) -> _Body | None:
     return _Body(text, pairs, key_start, value_end + end)
 
 
-def _typing(strings: re.Match[str], numbers: re.Match[str], samples: Samples) -> Pairs:
+def _value_syntax(strings: re.Match[str], numbers: re.Match[str], samples: Samples) -> Pairs:
     """Learn `assign`, and how a string is told from a number, by comparing a sample of each."""
     assign, between = numbers["assign"], numbers["between"]
 
@@ -154,14 +168,17 @@ def _typing(strings: re.Match[str], numbers: re.Match[str], samples: Samples) ->
     if strings["assign"] != assign:
         words = _WORDS.findall(strings["assign"])
         at = shared_length(words, _WORDS.findall(assign))
-        string_type, words[at : at + 1] = "".join(words[at : at + 1]), [CAPTURE]
-        return Pairs(assign=marker("".join(words)), string_type=string_type)
+        with_hole = "".join([*words[:at], CAPTURE, *words[at + 1 :]])
+        return Pairs(assign=marker(with_hole), string_type="".join(words[at : at + 1]))
 
     # `qzkey:<q>qzvalue<q>,` and `qzkey:<q>7310<q>,`: every value is quoted.
-    mark = "".join(atoms(assign)[1:][-1:])
+    mark = atoms(assign)[-1] if len(atoms(assign)) > 1 else ""
     is_quote = has_tag(mark) or mark in ('"', "'")
     if is_quote and between.startswith(mark) and between[len(mark) :].strip() in ("", ","):
-        return Pairs(assign=marker(assign.removesuffix(mark)), quote=Quote(mark, False, True))
+        quote = Quote(mark, is_escaped=False, is_on_all=True)
+        return Pairs(assign=marker(assign.removesuffix(mark)), quote=quote)
+
+    # `qzkey>qzvalue</arg>` and `qzkey>7310</arg>`: only the schema tells them apart.
     return Pairs(assign=marker(assign))
 
 

@@ -18,17 +18,17 @@ ANYTHING = "\ue003"  # any short text without "="
 ANY_TAG = "\ue004"  # a tag such as `<tools>`
 ANY_END_TAG = "\ue005"  # a tag such as `</tools>` or `<|tools_end|>`
 FENCE = "\ue006"  # three backticks, and perhaps the name of a language
-HOLES = "\ue000-\ue006"
+_HOLES = "\ue000-\ue006"
 
-_HOLE = re.compile(f"[{HOLES}]")
+HOLE = re.compile(f"[{_HOLES}]")
 # A namespace is a token that some models write in front of every tag.
 _NAMESPACE = r"(?:\]<\]\w+\[>\[)?"
 TAG = re.compile(
     r"<\|(?:open|close)\|>\w+<\|sep\|>|\[/?[A-Z][A-Z_ ]+\]|◁/?\w+▷"
-    rf"|{_NAMESPACE}<(?!\|open\|>|\])[^<>\n{HOLES}]+>"
+    rf"|{_NAMESPACE}<(?!\|open\|>|\])[^<>\n{_HOLES}]+>"
 )
 _OPEN_TAG = re.compile(rf"{_NAMESPACE}<(?:\|open\|>)?[^<>]*\Z")
-_ALONE = rf"""{HOLES}\[\](){{}},:;"'"""
+_ALONE = rf"""{_HOLES}\[\](){{}},:;"'"""
 _ATOM = re.compile(
     rf"{TAG.pattern}|(?:{_NAMESPACE}<)?[^\s<>={_ALONE}]+=?|{_NAMESPACE}<|[{_ALONE}=]|>+"
 )
@@ -43,24 +43,37 @@ def joined(*markers: str) -> str:
     return "\n".join(marker.strip() for marker in markers if marker.strip())
 
 
+def distinct(*markers: str) -> tuple[str, ...]:
+    """Return the markers that have text. Of those that differ only in white space, the first."""
+    found: dict[tuple[str, ...], str] = {}
+    for each in filter(has_text, markers):
+        found.setdefault(tuple(atoms(each)), each)
+    return tuple(found.values())
+
+
+def padding(marker: str) -> str:
+    """Return the white space that a marker starts with."""
+    return marker[: len(marker) - len(marker.lstrip())]
+
+
 def shown(marker: str) -> str:
     """Return a marker on one line, for people to read."""
     marker = marker.replace(TOOL_NAME, "NAME").replace(ANYTHING, "...")
-    return " ".join(_HOLE.sub("WORD", marker).split())
+    return " ".join(HOLE.sub("WORD", marker).split())
 
 
-def shared(first: str, second: str) -> str:
+def common_prefix(first: str, second: str) -> str:
     """Return the start of `first` that `second` also starts with: `<a>` for `<a>b` and `<a>c`."""
     return first[: _offset(first, shared_length(atoms(first), atoms(second)))]
 
 
-def shared_end(first: str, second: str) -> str:
+def common_suffix(first: str, second: str) -> str:
     """Return the end of `first` that `second` also ends with: `<a>` for `b<a>` and `c<a>`."""
     own = atoms(first)
     return first[_offset(first, len(own) - shared_length(own[::-1], atoms(second)[::-1])) :]
 
 
-def without(marker: str, *starts: str) -> str:
+def remove_prefix(marker: str, *starts: str) -> str:
     """Remove each of `starts` in turn from the marker's start, if it is there."""
     for start in map(atoms, starts):
         if atoms(marker)[: len(start)] == start:
@@ -68,9 +81,9 @@ def without(marker: str, *starts: str) -> str:
     return marker
 
 
-def without_end(marker: str, end: str) -> str:
+def remove_suffix(marker: str, end: str) -> str:
     """Remove `end` from the marker's end, if it is there. White space before it stays."""
-    common = shared_end(marker, end).lstrip()
+    common = common_suffix(marker, end).lstrip()
     return marker.removesuffix(common) if atoms(common) == atoms(end) else marker
 
 
@@ -116,7 +129,7 @@ def pieces(marker: str) -> tuple[str, ...]:
     """
     found: list[str] = []
     for atom in atoms(marker):
-        is_attached = bool(found and _HOLE.fullmatch(atom))
+        is_attached = bool(found and HOLE.fullmatch(atom))
         if is_attached and found[-1] == '"' and found[1:]:
             atom = found.pop() + atom
         found.append(found.pop() + atom if is_attached else atom)
@@ -125,7 +138,7 @@ def pieces(marker: str) -> tuple[str, ...]:
 
 def has_text(marker: str) -> bool:
     """Whether it has more than holes and white space, which would match everywhere."""
-    return bool(_HOLE.sub("", marker).strip())
+    return bool(HOLE.sub("", marker).strip())
 
 
 def has_tag(marker: str) -> bool:

@@ -13,8 +13,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from tokenwire.engine._replies.format import Calls, Envelope
+from tokenwire.engine._replies.format import Calls, Envelope, Object
 from tokenwire.engine._replies.markers import (
+    FENCE,
     TAG,
     TOOL_NAME,
     atoms,
@@ -41,6 +42,10 @@ class Opening(NamedTuple):
         calls = self.calls
         return any(map(str.isalpha, calls.start)) or has_tag(calls.head + calls.after_name)
 
+    @property
+    def is_sure(self) -> bool:
+        return self.is_marked and not self.is_bare
+
 
 class Openings(NamedTuple):
     # Those with the longest signs come first.
@@ -54,16 +59,19 @@ class Openings(NamedTuple):
 
 @lru_cache(maxsize=256)
 def openings_of(forms: tuple[Calls, ...], *, is_content_closed: bool) -> Openings:
-    """`is_content_closed` says that a marker ends content, so that no word needs looking for."""
+    """Return every opening of these forms of call.
+
+    With `is_content_closed`, content has a closing marker, so no word in it can open a call.
+    """
     found = [*(each for calls in forms for each in _slips(calls)), *map(_exact, forms)]
     # Of those that look alike, the last one wins.
     distinct = {tuple(atoms(each.sign)): each for each in found}
     unsigned = distinct.pop((), None)
     signed = [distinct[key] for key in sorted(distinct, key=len, reverse=True)]
-    starts = [each.calls.start for each in signed if each.is_marked and not each.is_bare]
+    starts = [each.calls.start for each in signed if each.is_sure]
     tags = [each.removeprefix(TOOL_NAME) for each in starts]
     marked = [each for each in tags if starts_with_tag(each) or (each and not is_content_closed)]
-    others = [each.sign for each in signed if each.is_bare or not each.is_marked]
+    others = [each.sign for each in signed if not each.is_sure]
     return Openings(
         {each.sign: each for each in signed},
         unsigned,
@@ -87,8 +95,12 @@ def _slips(calls: Calls) -> Iterator[Opening]:
             yield _exact(replace(form, start=calls.start))
             if is_enveloped:
                 yield _exact(form)._replace(is_bare=True)
+    if starts_with_tag(calls.start):
+        yield _exact(Calls(calls.start, FENCE, envelope, last="```" + closers))
     if any(map(str.isalpha, calls.start)):
-        yield Opening(calls, joined(calls.start))
+        # If no envelope follows the marker, then a name may, and its arguments after it.
+        named = replace(calls, head="", arguments=Object()) if is_enveloped else calls
+        yield Opening(named, joined(calls.start))
     if has_tag(calls.start):
         for head in calls.head, open_tag(calls.head) or calls.head:
             bare = replace(calls, start="", head=head)

@@ -23,6 +23,8 @@ _KINDS: dict[type, PartKind] = {Thought: "reasoning", Content: "content", Argume
 
 
 class Parts:
+    """Turns one reply's events into parts."""
+
     __slots__ = ("_index", "_last_kind", "_offsets")
 
     def __init__(self) -> None:

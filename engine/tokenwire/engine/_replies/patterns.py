@@ -30,8 +30,7 @@ class Pattern:
         atoms = markers.atoms(marker)
         steps = [step for atom in atoms for step in (_SPACE, *_steps(atom))]
         if not is_spaced:
-            padding = marker[: len(marker) - len(marker.lstrip())]
-            steps[:1] = [f"{re.escape(char)}?" for char in padding]
+            steps[:1] = [f"{re.escape(char)}?" for char in markers.padding(marker)]
         if _WORD in steps[-1]:
             steps.append(_WORD_END)
         elif is_word and atoms[-1][-1].isalnum():

@@ -1,7 +1,7 @@
 """One reader for every format: a reply's text in, events out. No I/O, and no text makes it raise.
 
-It never goes back. What was taken for a call and was none is passed on as text, and reading goes on
-from there, so time is in proportion to the text.
+It looks only a bounded distance ahead. What was taken for a call and was none is passed on as text,
+and reading goes on from there. So time is in proportion to the text.
 """
 
 import re
@@ -10,18 +10,23 @@ from functools import lru_cache
 from tokenwire.engine._replies.cursor import Cursor
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event
 from tokenwire.engine._replies.format import Format
-from tokenwire.engine._replies.runs import Draft
+from tokenwire.engine._replies.runs import HeldCalls
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.sections import Section, SectionReader
 
+# Parsing or copying this many bytes at once takes about as long as reading one character.
+_PARSED_BYTES, _COPIED_BYTES = 16, 2048
+
 
 class Reader:
+    """Reads one reply, from text that comes in pieces."""
+
     def __init__(self, format: Format, tools: ToolSchemas) -> None:
-        self._cursor, self._events = Cursor(token_finder(format.tokens)), list[Event]()
+        self._cursor, self._events = Cursor(_token_finder(format.tokens)), list[Event]()
         self._sections = SectionReader(self._cursor, format, tools, self._events)
         self._reading = self._sections.read()
         self.trimmers = self._sections.trimmers
-        self._open_call = Draft()
+        self._open_call = HeldCalls()
 
     @property
     def resting_in(self) -> Section | None:
@@ -48,6 +53,12 @@ class Reader:
         spaces = sum(trimmer.size for trimmer in self.trimmers.values())
         return 4 * len(self._cursor.record or ()) + spaces + self._sections.runs.size
 
+    @property
+    def backlog(self) -> int:
+        """Roughly how many characters' worth of work the next id may set off."""
+        to_parse, to_copy = self._sections.runs.unparsed_bytes, len(self._cursor.record or ())
+        return self._cursor.looked_ahead + to_parse // _PARSED_BYTES + to_copy // _COPIED_BYTES
+
     def prime(self, text: str) -> None:
         """Take some of the reply that the prompt holds.
 
@@ -58,7 +69,7 @@ class Reader:
         next(self._reading, None)
         for event in self._events:
             if isinstance(event, CallEnd):
-                self._open_call = Draft()
+                self._open_call = HeldCalls()
             elif isinstance(event, CallStart | Arguments):
                 self._open_call.add(event)
         self._events.clear()
@@ -70,7 +81,7 @@ class Reader:
         events, runs = self._events.copy(), self._sections.runs
         self._events.clear()
         if self._open_call.names:
-            events[:0], self._open_call = self._open_call.events(), Draft()
+            events[:0], self._open_call = self._open_call.events(), HeldCalls()
         if runs.in_call and not runs.is_drafting:
             events.append(Claim(Arguments, self._cursor.taken))
         return events
@@ -82,6 +93,6 @@ class Reader:
 
 
 @lru_cache(maxsize=256)
-def token_finder(tokens: frozenset[str]) -> re.Pattern[str] | None:
+def _token_finder(tokens: frozenset[str]) -> re.Pattern[str] | None:
     longest_first = sorted(tokens, key=len, reverse=True)
     return re.compile("|".join(map(re.escape, longest_first))) if tokens else None

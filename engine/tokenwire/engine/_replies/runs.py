@@ -1,6 +1,7 @@
 """Reading calls that follow one another, with the markers between and around them."""
 
 import re
+from typing import NamedTuple
 
 from tokenwire.engine._replies.call import CallReader
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, discard
@@ -9,12 +10,13 @@ from tokenwire.engine._replies.format import Calls, Envelope, Pairs
 from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.markers import (
     ANY_END_TAG,
+    FENCE,
     TAG,
+    before,
     has_tag,
     joined,
     leading,
     pieces,
-    without_end,
 )
 from tokenwire.engine._replies.openings import Opening, Openings
 from tokenwire.engine._replies.patterns import Choice, choice
@@ -25,10 +27,21 @@ WRAPPER_WORDS = re.compile("tool|call|func|python", re.IGNORECASE)
 # A draft is released in one step, which must stay short.
 _MOST_DRAFTED_CALLS = 128
 _DRAFTED_CALL_BYTES = 1024
+_FENCE_END = "```"
 
 
-class Draft:
-    """The events of calls that may yet turn out to be text."""
+class Place(NamedTuple):
+    """Where in a reply's text an opening stands."""
+
+    in_reasoning: bool = False
+    # Whether it is in the middle of a line, after a space or a quote.
+    in_sentence: bool = False
+    # Whether it comes right after the start of a code block.
+    is_fenced: bool = False
+
+
+class HeldCalls:
+    """The events of calls that are held back, with each call's arguments in one piece."""
 
     def __init__(self) -> None:
         self._events: list[Event | Held] = []
@@ -51,7 +64,10 @@ class Draft:
 
 
 class RunReader:
-    """Its methods raise Malformed for text that is no call. That text is in the cursor's record."""
+    """Reads the calls that start at an opening.
+
+    Its methods raise Malformed for text that is no call, which is then in the cursor's record.
+    """
 
     def __init__(
         self, cursor: Cursor, openings: Openings, tools: ToolSchemas, events: list[Event]
@@ -59,7 +75,7 @@ class RunReader:
         self._cursor, self._openings, self._tools, self._events = cursor, openings, tools, events
         self._signs = choice(*openings.by_sign)
         self._call: CallReader | None = None
-        self._draft: Draft | None = None
+        self._draft: HeldCalls | None = None
 
     @property
     def in_call(self) -> bool:
@@ -75,71 +91,87 @@ class RunReader:
         """Roughly the bytes that it keeps, other than text."""
         return _DRAFTED_CALL_BYTES * len(self._draft.names) if self._draft else 0
 
+    @property
+    def unparsed_bytes(self) -> int:
+        return self._call.unparsed_bytes if self._call else 0
+
     def opening(self) -> Reading[Opening | None]:
         """Return the opening that comes next, if one does, without taking it."""
         found = yield from self._cursor.sees(self._signs)
         return self._openings.by_sign[found.marker] if found else None
 
-    def read(self, opening: Opening, *, is_fenced: bool) -> Reading[None]:
+    def read(self, opening: Opening, place: Place) -> Reading[None]:
         """Read calls that are surely meant, and emit them as they come."""
+        cursor, start = self._cursor, opening.calls.start
         following: Opening | None = opening
-        start = opening.calls.start
-        if TAG.fullmatch(start) and (yield from self._cursor.sees(choice(joined(start, start)))):
-            yield from self._cursor.accept(choice(start))  # the model wrote it twice
+        if TAG.fullmatch(start) and (yield from cursor.sees(choice(joined(start, start)))):
+            yield from cursor.accept(choice(start))  # the model wrote it twice
             following = yield from self.opening()
         while following and following.is_marked == opening.is_marked and not following.is_bare:
-            yield from self._run(following, None)
-            is_fenced = is_fenced and not (yield from self._cursor.accept(choice("```")))
+            yield from self._run(following, None, place)
+            if place.is_fenced and (yield from cursor.accept(choice(_FENCE_END))):
+                place = Place()
             yield from self._accept_wrapper_end()
             self._end_of_call()
             following = yield from self.opening()
 
-    def draft(
-        self, opening: Opening, barrier: Choice, *, is_fenced: bool, in_reasoning: bool
-    ) -> Reading[None]:
+    def draft(self, opening: Opening, barrier: Choice, place: Place) -> Reading[None]:
         """Read calls that may be prose, and emit them only once they are known to be meant.
 
-        They are meant if they end the reply. Outside reasoning, they also are if their closing
-        wrapper or a sure call follows. A marker of `barrier` inside one makes it prose.
+        A marker of `barrier` inside one of them makes them prose.
         """
-        self._draft = draft = Draft()
+        self._draft = draft = HeldCalls()
         try:
-            is_meant = yield from self._drafts(opening, barrier, is_fenced, in_reasoning)
+            if not (yield from self._is_meant(opening, barrier, place, draft)):
+                raise Malformed
         finally:
-            self._draft = self._call = None
-        is_known = all(name in self._tools for name in draft.names)
-        if not is_meant and not (self._cursor.ended and (is_known or not opening.is_bare)):
-            raise Malformed
+            self._draft = None
         self._events += draft.events()
         self._end_of_call()
 
-    def _drafts(
-        self, opening: Opening, barrier: Choice, is_fenced: bool, in_reasoning: bool
+    def _is_meant(
+        self, opening: Opening, barrier: Choice, place: Place, draft: HeldCalls
     ) -> Reading[bool]:
-        """Return True if a marker shows that the calls are meant, or False at the reply's end."""
-        cursor = self._cursor
-        while True:
-            is_closed = yield from self._run(opening, barrier)
-            is_closed |= yield from self._accept_wrapper_end()
-            is_fenced = is_fenced and not (yield from cursor.accept(choice("```")))
-            if is_closed and not in_reasoning:
-                return True
-            if following := (yield from self.opening()):
-                if following.is_marked and not following.is_bare and not in_reasoning:
-                    return True
-                opening = following
-            elif (yield from cursor.space()):
-                raise Malformed
-            else:
-                return False
+        """Read drafted calls, up to what shows whether they are meant.
 
-    def _run(self, opening: Opening, barrier: Choice | None) -> Reading[bool]:
+        They are if they end the reply. Outside reasoning, they also are if their closing wrapper or
+        a sure call follows. In a sentence, a call with no marker needs that closing wrapper.
+        """
+        cursor, first, in_fence = self._cursor, opening, place.is_fenced
+        while True:
+            is_closed = yield from self._run(opening, barrier, place)
+            is_closed |= yield from self._accept_wrapper_end()
+            if is_closed and not place.in_reasoning:
+                return True
+            if place.in_sentence and not first.is_sure:
+                return False
+            if in_fence and (yield from cursor.accept(choice(_FENCE_END))):
+                # A code block is only an example if anything but another such block follows it.
+                in_fence = bool((yield from cursor.accept(choice(FENCE))))
+                if not in_fence:
+                    break
+            if not (following := (yield from self.opening())):
+                break
+            if following.is_sure and not place.in_reasoning:
+                return True
+            opening = following
+        is_known = all(name in self._tools for name in draft.names)
+        return (is_known or first.is_sure) and not (yield from cursor.space())
+
+    def _run(self, opening: Opening, barrier: Choice | None, place: Place) -> Reading[bool]:
         """Read the calls in one wrapper. Returns whether the wrapper's closing tag was there."""
         cursor, calls = self._cursor, opening.calls
         is_marked = opening.is_marked or opening.sign.startswith("<")
         head, next_head = (calls.start, calls.head), calls.next.lstrip(" ,;")
         while True:
-            yield from self._one(calls, head, barrier, is_marked=is_marked)
+            emit = self._draft.add if self._draft else self._events.append
+            self._call = CallReader(
+                cursor, calls, self._tools, emit, is_marked=is_marked, in_sentence=place.in_sentence
+            )
+            try:
+                emit((yield from self._one(self._call.read(*head, barrier), calls)))
+            finally:
+                self._call = None
             end = (yield from cursor.accept_pieces(calls.end)).text
             self._end_of_call()
             if has_tag(end) and not calls.last.strip():
@@ -150,21 +182,16 @@ class RunReader:
                 return has_tag((yield from self._accept_last(calls)))
             head = "", next_head
 
-    def _one(
-        self, calls: Calls, head: tuple[str, str], barrier: Choice | None, *, is_marked: bool
-    ) -> Reading[None]:
-        cursor, emit = self._cursor, self._draft.add if self._draft else self._events.append
-        self._call = call = CallReader(cursor, calls, self._tools, emit, is_marked=is_marked)
+    def _one(self, reading: Reading[None], calls: Calls) -> Reading[CallEnd]:
+        """Read one call to its end. If it turns invalid once it has begun, it is still a call."""
         try:
-            yield from call.read(*head, barrier)
-            emit(CallEnd())
+            yield from reading
         except Malformed:
-            if self._draft or not call.has_begun:
+            if self._draft or not self.in_call:
                 raise
             yield from self._skip_invalid(calls)
-            emit(CallEnd(str(cursor.record).strip()))
-        finally:
-            self._call = None
+            return CallEnd(str(self._cursor.record).strip())
+        return CallEnd()
 
     def _skip_invalid(self, calls: Calls) -> Reading[None]:
         """Take the rest of an invalid call: up to its closing tag, or to where another starts."""
@@ -179,15 +206,15 @@ class RunReader:
     def _goes_on(self, calls: Calls, next_head: str) -> Reading[bool]:
         """Tell whether another call follows inside the same wrapper."""
         cursor = self._cursor
-        if next_head.strip():
-            is_new_wrapper = without_end(next_head, calls.start + calls.head) != next_head
-            if not is_new_wrapper and (yield from cursor.sees(choice(leading(next_head)))):
-                return True
+        starts = (each.calls.start for each in self._openings.by_sign.values() if each.is_sure)
+        is_new_wrapper = any(before(next_head, start) != next_head for start in starts)
+        if not is_new_wrapper and (yield from cursor.sees(choice(leading(next_head)))):
+            return True
         if isinstance(calls.arguments, Envelope):
             return bool((yield from cursor.sees(choice("{"))))
+        # Until the wrapper closes, a word is taken for the next name.
         with cursor.looking_ahead():
-            is_listed = not next_head.strip() and bool(calls.last.strip())
-            return is_listed and (yield from cursor.space()).isidentifier()
+            return bool(calls.last.strip()) and (yield from cursor.space()).isidentifier()
 
     def _accept_last(self, calls: Calls) -> Reading[str]:
         """Take what closes the wrapper, or as much of that as the reply ends with."""

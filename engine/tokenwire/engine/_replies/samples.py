@@ -1,4 +1,4 @@
-"""What a template writes for replies that are made of marker words."""
+"""What a template writes for replies that are made of placeholders."""
 
 import re
 from collections.abc import Collection
@@ -24,12 +24,12 @@ class SampleTooLongError(Exception):
 
 
 def marker(text: str) -> str:
-    """Return part of a sample as a marker, with holes where it has marker words or counts."""
+    """Return part of a sample as a marker, with holes where it has placeholders or counts."""
     return _VARIES.sub(WORD, text.replace(probes.CALL_ID, CAPTURE).replace(probes.NAME, TOOL_NAME))
 
 
 def gap(sample: str, first: str | None, second: str | None, *, last: bool = False) -> str:
-    """Return the marker between two marker words, where None is the sample's start or end.
+    """Return the marker between two placeholders, where None is the sample's start or end.
 
     It is empty if a word is not there. With `last`, it runs to the last place of `second`.
     """
@@ -41,7 +41,7 @@ def gap(sample: str, first: str | None, second: str | None, *, last: bool = Fals
 
 
 class Samples:
-    """Each starts after the last marker word of its prompt, so it has the turn's opening too.
+    """Each starts after the last placeholder of its prompt, so it has the turn's opening too.
 
     For ChatML, `reply("qztext")` is `<|im_end|>\\n<|im_start|>assistant\\nqztext`.
     """
@@ -74,10 +74,17 @@ class Samples:
         prober = self._prober.with_tool(_TOOL_OF_NUMBERS if has_numbers else TOOL)
         texts = (prober.text([probes.asks(), each], generates=False) for each in replies)
         samples = (_after(probes.QUESTION, each) for each in texts)
-        sample = min(samples, key=lambda each: (not each, probes.KEY not in each, len(each), each))
+        sample = min(samples, key=_rank)
         said = sample.find("qz")
         ends = (sample.find(token, said) for token in self.eos_tokens)
-        return sample[: min((end for end in ends if end >= 0), default=None)].replace(*_IDS[::-1])
+        sample = sample[: min((end for end in ends if end >= 0), default=None)]
+        # Two calls must look alike, but a template may refuse two with one id.
+        return sample.replace(probes.OTHER_CALL_ID, probes.CALL_ID)
+
+
+def _rank(sample: str) -> tuple[bool, bool, int, str]:
+    """Order samples so that the best comes first: the shortest of those that lose nothing."""
+    return not sample, probes.KEY not in sample, len(sample), sample
 
 
 def _after(word: str, text: str) -> str:

@@ -1,12 +1,12 @@
 """What a reader needs of the caller's tools: their names, and the types of their arguments."""
 
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import chain, islice
 from types import MappingProxyType
 from typing import Any, Self
+from urllib.parse import unquote
 
 from msgspec import Raw
 
@@ -17,7 +17,7 @@ from tokenwire.engine._replies.lazy_json import opened
 _TYPES_OF_VALUES = {
     str: "string",
     bool: "boolean",
-    int: "number",
+    int: "integer",
     float: "number",
     list: "array",
     tuple: "array",
@@ -25,16 +25,14 @@ _TYPES_OF_VALUES = {
     type(None): "null",
 }
 # Schemas that were written by hand often have Python's names for types.
-_TYPES_BY_NAME = {name: name for name in _TYPES_OF_VALUES.values()} | {"integer": "number"}
+_TYPES_BY_NAME = {name: name for name in _TYPES_OF_VALUES.values()}
 _TYPES_BY_NAME |= {kind.__name__: name for kind, name in _TYPES_OF_VALUES.items()}
-_COMBINERS = ("anyOf", "oneOf", "allOf")
-_NESTING = frozenset(
-    [*_COMBINERS, "$ref", "properties", "additionalProperties", "patternProperties"]
-) | {"items", "prefixItems"}
+_NESTING = frozenset(["anyOf", "oneOf", "allOf", "$ref", "items", "prefixItems", "properties"])
+_NESTING |= {"additionalProperties", "patternProperties"}
 # A look-up follows at most this many alternatives and references, so that it stays quick.
-_MOST_PARTS = 64
+_MOST_SUBSCHEMAS = 64
 # Only so many of the values in an `enum` or an `anyOf` are looked at, and of the steps in a `$ref`.
-_MOST_VALUES, _MOST_STEPS = 1024, 16
+_MOST_VALUES, _MOST_STEPS, _LONGEST_REFERENCE = 1024, 16, 1024
 _SCHEMA_BYTES, _ENTRY_BYTES = 320, 120
 _NO_PROPERTIES: Mapping[str, "Schema"] = MappingProxyType({})
 
@@ -42,12 +40,13 @@ _NO_PROPERTIES: Mapping[str, "Schema"] = MappingProxyType({})
 class Schema:
     """The part of a JSON schema that tells types. Descriptions and constraints are left out."""
 
-    __slots__ = ("items", "other_keys", "own_types", "parts", "properties")
+    __slots__ = ("is_choice", "items", "other_keys", "own_types", "properties", "subschemas")
 
-    def __init__(self, types: frozenset[str] = frozenset(), parts: Iterable["Schema"] = ()) -> None:
+    def __init__(self, types: frozenset[str] = frozenset()) -> None:
         self.own_types = types
-        # Its alternatives and what it refers to. They may lead back to it.
-        self.parts = tuple(parts)
+        # A value must fit all of these or, in a choice, any one. They may lead back to this schema.
+        self.subschemas: tuple[Schema, ...] = ()
+        self.is_choice = False
         # Most of these stay empty, and then cost no memory and no work of the garbage collector's.
         self.properties: Mapping[str, Schema] = _NO_PROPERTIES
         self.other_keys: tuple[Schema, ...] = ()
@@ -56,7 +55,13 @@ class Schema:
     @property
     def types(self) -> frozenset[str]:
         """The JSON types that a value may have. There are none if the schema does not say."""
-        return frozenset().union(*(part.own_types for part in self._reached()))
+        found: dict[Schema, frozenset[str]] = {}
+        for schema in reversed(self._reached()):
+            given = [schema.own_types, *map(found.get, schema.subschemas)]
+            combine = frozenset.union if schema.is_choice else frozenset.intersection
+            named = [each for each in given if each]
+            found[schema] = combine(*named) if named else frozenset()
+        return found[self]
 
     @property
     def declares_keys(self) -> bool:
@@ -69,20 +74,27 @@ class Schema:
         reached = self._reached()
         declared = [part.properties[key] for part in reached if key in part.properties]
         others = (each for part in reached for each in part.other_keys)
-        return Schema(parts=declared or others)
+        return _any_of(declared or others)
 
     def of_items(self) -> "Schema":
-        return Schema(parts=(each for part in self._reached() for each in part.items))
+        return _any_of(each for part in self._reached() for each in part.items)
 
     def _reached(self) -> list["Schema"]:
         reached = [self]
         for schema in reached:
-            reached += [p for p in schema.parts[: _MOST_PARTS - len(reached)] if p not in reached]
+            more = schema.subschemas[: _MOST_SUBSCHEMAS - len(reached)]
+            reached += [each for each in more if each not in reached]
         return reached
 
 
+def _any_of(schemas: Iterable[Schema]) -> Schema:
+    choice = Schema()
+    choice.subschemas, choice.is_choice = tuple(dict.fromkeys(schemas)), True
+    return choice
+
+
 @cache
-def plain_schema(types: frozenset[str] = frozenset()) -> Schema:
+def _plain_schema(types: frozenset[str] = frozenset()) -> Schema:
     """Return the one schema that has these types and nothing more."""
     return Schema(types)
 
@@ -99,7 +111,9 @@ class ToolSchemas:
 
     @classmethod
     def of(cls, tools: Iterable[Tool]) -> Self:
-        deque((schemas := cls()).add(tools), maxlen=0)
+        schemas = cls()
+        for _ in schemas.add(tools):
+            pass
         return schemas
 
     def __bool__(self) -> bool:
@@ -110,7 +124,7 @@ class ToolSchemas:
 
     def __getitem__(self, name: str) -> Schema:
         """Return a tool's schema. That of an unknown tool says nothing."""
-        return self._schemas.get(name) or plain_schema()
+        return self._schemas.get(name) or _plain_schema()
 
     def has_name_that_starts(self, start: str) -> bool:
         at = bisect_left(self._names, start)
@@ -151,11 +165,12 @@ class _SchemaBuilder:
     def schema_for(self, value: Any) -> Schema:
         """Return an object's schema. What is nested in it is left for `fill`."""
         if not (given := self._mapping(value)):
-            return plain_schema()
+            return _plain_schema()
         if id(given) not in self._made:
             is_plain, types = _NESTING.isdisjoint(given), self._types(given)
-            self._made[id(given)] = schema = plain_schema(types) if is_plain else Schema(types)
-            self._unfilled += [] if is_plain else [(given, schema)]
+            self._made[id(given)] = schema = _plain_schema(types) if is_plain else Schema(types)
+            if not is_plain:
+                self._unfilled.append((given, schema))
         return self._made[id(given)]
 
     def fill(self) -> Iterator[int]:
@@ -172,7 +187,10 @@ class _SchemaBuilder:
                     self.size += _ENTRY_BYTES + len(key)
             patterns = islice(self._mapping(given.get("patternProperties")).values(), _MOST_VALUES)
             other_keys = given.get("additionalProperties"), [*patterns]
-            schema.parts = yield from self._all(self._referred(given), *map(given.get, _COMBINERS))
+            schema.subschemas = yield from self._all(self._referred(given), given.get("allOf"))
+            if choices := (yield from self._all(given.get("anyOf"), given.get("oneOf"))):
+                schema.subschemas += (_any_of(choices),)
+                self.size += _SCHEMA_BYTES
             schema.other_keys = yield from self._all(*other_keys)
             schema.items = yield from self._all(given.get("items"), given.get("prefixItems"))
             yield self._effort()
@@ -183,7 +201,7 @@ class _SchemaBuilder:
         for each in chain.from_iterable(map(self._listed, filter(None, sources))):
             yield self._effort()
             found[self.schema_for(each)] = None
-        return tuple(found)[:_MOST_PARTS]
+        return tuple(found)[:_MOST_SUBSCHEMAS]
 
     def _effort(self) -> int:
         effort, self._parsed_bytes = 1 + self._parsed_bytes // 256, 0
@@ -194,9 +212,9 @@ class _SchemaBuilder:
         if not isinstance(reference := self._open(given.get("$ref")), str):
             return None
         target = self._root
-        for step in reference.split("/", _MOST_STEPS)[1:]:
+        for step in unquote(reference[:_LONGEST_REFERENCE]).split("/", _MOST_STEPS)[1:]:
             if isinstance(target := self._open(target), list):
-                target = {str(n): each for n, each in enumerate(target[:_MOST_PARTS])}
+                target = {str(n): each for n, each in enumerate(target[:_MOST_SUBSCHEMAS])}
             target = self._mapping(target).get(step.replace("~1", "/").replace("~0", "~"))
         return target
 
@@ -207,6 +225,8 @@ class _SchemaBuilder:
         if not types:
             values = [given["const"]] if "const" in given else self._listed(given.get("enum", ()))
             types = {_TYPES_OF_VALUES.get(type(self._open(each))) for each in values}
+        if "number" in types:
+            types.add("integer")
         if types and self._open(given.get("nullable")) is True:
             types.add("null")
         return frozenset(filter(None, types))

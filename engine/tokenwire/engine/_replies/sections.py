@@ -9,16 +9,16 @@ from tokenwire.engine._replies.cursor import Cursor, Found, Malformed, Reading
 from tokenwire.engine._replies.events import Claim, Content, Event, Thought
 from tokenwire.engine._replies.format import Format
 from tokenwire.engine._replies.held import Held
-from tokenwire.engine._replies.markers import ANY_TAG, FENCE, TAG, has_tag, starts_with_tag
+from tokenwire.engine._replies.markers import ANY_TAG, FENCE, TAG, atoms, has_tag, starts_with_tag
 from tokenwire.engine._replies.openings import Opening, openings_of
 from tokenwire.engine._replies.patterns import choice
-from tokenwire.engine._replies.runs import WRAPPER_WORDS, RunReader
+from tokenwire.engine._replies.runs import WRAPPER_WORDS, Place, RunReader
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.trimming import Trimmer
 
 Kind = type[Content | Thought]
-# After a reasoning marker, this shows that a sentence only mentions it.
-_MENTION = re.compile(r"""[`'",.;:)]| [a-z(]""")
+# Only this follows a reasoning marker that is out of place. Other text shows a mention of it.
+_AFTER_STRAY = re.compile(r"[\sA-Za-z0-9]|\Z")
 
 
 class Section(NamedTuple):
@@ -28,9 +28,13 @@ class Section(NamedTuple):
     # Whether it holds no bare calls: a marker opened it as content, or it quotes a call's marker.
     is_literal: bool = False
     in_fence: bool = False
+    # Whether it mentions the marker that opens reasoning, and so may mention the other one too.
+    mentions_reasoning: bool = False
 
 
 class SectionReader:
+    """Reads a whole reply from a cursor, and adds what it finds to a list of events."""
+
     def __init__(
         self, cursor: Cursor, format: Format, tools: ToolSchemas, events: list[Event]
     ) -> None:
@@ -74,14 +78,14 @@ class SectionReader:
         if not (opening := (yield from self.runs.opening()) or self._openings.unsigned):
             return False
         self._cursor.record = Held()
-        return (yield from self._calls(Section(Content), opening, is_sure=not opening.is_bare))
+        return (yield from self._calls(opening, Place(), is_sure=not opening.is_bare))
 
     def _text(self, section: Section) -> Reading[None]:
         """Read reasoning or content, until a marker or a call ends it."""
         cursor, format, openings = self._cursor, self._format, self._openings
         ends, others = self._ends(section.kind), _tagged(format.fillers + format.content_starts)
         strays = _tagged(format.reasoning.starts + format.reasoning.ends)
-        wrappers = [FENCE] * bool(strays or openings.by_sign) + [ANY_TAG] * bool(openings.by_sign)
+        wrappers = [FENCE, ANY_TAG] if openings.by_sign else [FENCE] if strays else []
         calls = *openings.marked_starts, *openings.other_signs
         signs = choice(*ends, *others, *strays, *calls, *wrappers, is_spaced=False)
         say = partial(self._say, section.kind)
@@ -100,35 +104,45 @@ class SectionReader:
                 return self._claim(section.kind)
             elif found.marker in others:
                 return
-            elif found.marker in strays:
-                if (yield from self._stray(section, found)):
-                    return
-            elif after := (yield from self._wrapper_or_call(section, found)):
-                section = after
             else:
-                return
+                read = self._stray if found.marker in strays else self._wrapper_or_call
+                if not (same := (yield from read(section, found))):
+                    return
+                section = same
 
     def _ends(self, kind: Kind) -> list[str]:
         ends = self._format.reasoning.ends if kind is Thought else self._format.content_ends
         return [marker.strip() for marker in ends]
 
-    def _stray(self, section: Section, found: Found) -> Reading[bool]:
+    def _stray(self, section: Section, found: Found) -> Reading[Section | None]:
         """Drop a reasoning marker that is out of place, unless the text only mentions it.
 
-        Returns True, and leaves the marker, if it opens reasoning in the middle of content.
+        Returns the section to go on in, or None if the marker does open reasoning.
         """
-        cursor = self._cursor
+        cursor, trimmer = self._cursor, self.trimmers[section.kind]
+        starts, ends = map(_tagged, self._format.reasoning)
+        is_start = found.marker in starts
+        is_quoted = section.in_fence or section.mentions_reasoning or trimmer.in_sentence
+        # Prose has no use for a header such as `<|channel>thought`, as it has for `<think>`.
+        if is_start and section.kind is Content and not is_quoted and len(atoms(found.marker)) > 1:
+            return None
         with cursor.looking_ahead():
-            cursor.take(len(found.text))
-            is_mentioned = _MENTION.match((yield from cursor.peek(2)))
-        if section.in_fence or (is_mentioned and self.trimmers[section.kind].begun):
-            self._say(section.kind, cursor.take(len(found.text)))
-        elif section.kind is Content and found.marker in _tagged(self._format.reasoning.starts):
-            return True
-        else:
-            cursor.take(len(found.text))
+            text = cursor.take(len(found.text))
+            if (
+                is_start
+                and section.kind is Content
+                and (end := (yield from cursor.accept(choice(*ends))))
+            ):
+                text, is_start = text + end.text, False
+            after = yield from cursor.peek()
+        # A start marker with text after it may open an example, unless it only repeats the first.
+        is_stray = not is_quoted and _AFTER_STRAY.match(after) and not (is_start and after)
+        cursor.take(len(text))
+        if is_stray or not trimmer.begun:
             self._claim(section.kind)
-        return False
+            return section
+        self._say(section.kind, text)
+        return section._replace(mentions_reasoning=section.mentions_reasoning or is_start)
 
     def _wrapper_or_call(self, section: Section, found: Found) -> Reading[Section | None]:
         """Read calls in the middle of text. If there are none, return the section to go on in."""
@@ -139,10 +153,11 @@ class SectionReader:
         opening = None
         if not (is_fence and section.in_fence) and (not is_tag or WRAPPER_WORDS.search(found.text)):
             opening = yield from self.runs.opening()
-        is_marked = bool(opening and opening.is_marked and not opening.is_bare)
-        if opening and (is_marked or not section.is_literal):
-            is_sure = is_marked and section.kind is Content
-            if (yield from self._calls(section, opening, is_sure=is_sure, is_fenced=is_fence)):
+        if opening and (opening.is_sure or not section.is_literal):
+            in_sentence = self.trimmers[section.kind].in_sentence and not is_fence
+            place = Place(section.kind is Thought, in_sentence, is_fence)
+            is_sure = opening.is_sure and not place.in_reasoning
+            if (yield from self._calls(opening, place, is_sure=is_sure)):
                 return None
         else:
             cursor.record = None
@@ -151,23 +166,20 @@ class SectionReader:
             self._say(section.kind, cursor.take(1))
         return section._replace(in_fence=section.in_fence ^ (str(record).count("```") % 2 == 1))
 
-    def _calls(
-        self, section: Section, opening: Opening, *, is_sure: bool, is_fenced: bool = False
-    ) -> Reading[bool]:
+    def _calls(self, opening: Opening, place: Place, *, is_sure: bool) -> Reading[bool]:
         """Read calls, and return whether that worked. If not, their text is passed on as text."""
-        cursor, in_reasoning = self._cursor, section.kind is Thought
+        cursor = self._cursor
+        kind: Kind = Thought if place.in_reasoning else Content
         self.tries += 1
         try:
             if is_sure:
-                yield from self.runs.read(opening, is_fenced=is_fenced)
+                yield from self.runs.read(opening, place)
             else:
                 starts = filter(has_tag, self._openings.marked_starts)
-                barrier = choice(*self._ends(section.kind), *starts, is_spaced=False)
-                yield from self.runs.draft(
-                    opening, barrier, is_fenced=is_fenced, in_reasoning=in_reasoning
-                )
+                barrier = choice(*self._ends(kind), *starts, is_spaced=False)
+                yield from self.runs.draft(opening, barrier, place)
         except Malformed:
-            self._say(section.kind, str(cursor.record))
+            self._say(kind, str(cursor.record))
             return False
         finally:
             cursor.record = None

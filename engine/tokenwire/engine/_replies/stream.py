@@ -201,7 +201,7 @@ class ChatStream(Place):
         if section := self._reader.resting_in:
             trimmed, watched = self._reader.trimmers[section.kind].save(), self._watch.save()
             if trimmed is not None and watched is not None:
-                rules = self._rules, section.kind is Content, section.is_literal, section.in_fence
+                rules = self._rules, section.kind is Content, section[1:]
                 saved = f"{trimmed}|{watched}"
                 self._row, self._section = self._setup.table.row(rules, self._state, saved), section
 

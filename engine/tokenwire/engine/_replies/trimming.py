@@ -3,14 +3,23 @@
 from tokenwire.engine._replies.held import Held
 
 _SHORT = 48
+# Where the text so far ends: at the start of a line, in a sentence, or right after a word.
+_LINE, _SENTENCE, _WORD = "LSW"
+# These quote or stress what comes next, as a space sets it in a sentence.
+_QUOTING = tuple("`*(\"'")
 
 
 class Trimmer:
-    __slots__ = ("_held", "_trims_end", "begun")
+    __slots__ = ("_held", "_place", "_trims_end", "begun")
 
     def __init__(self, *, begun: bool = False, trims_end: bool = True) -> None:
         self.begun, self._trims_end = begun, trims_end
-        self._held = Held()
+        self._held, self._place = Held(), _LINE
+
+    @property
+    def in_sentence(self) -> bool:
+        """Whether what comes next stands in the middle of a line, after a space or a quote."""
+        return self._place == _SENTENCE
 
     @property
     def size(self) -> int:
@@ -22,7 +31,12 @@ class Trimmer:
         if not self.begun:
             text = text.lstrip()
             self.begun = bool(text)
-        kept = text.rstrip() if self._trims_end else text
+        words = text.rstrip()
+        if "\n" in text[len(words) :]:
+            self._place = _LINE
+        elif words or (text and self._place == _WORD):
+            self._place = _WORD if words == text and not text.endswith(_QUOTING) else _SENTENCE
+        kept = words if self._trims_end else text
         released = self._held.release() + kept if kept and self._held else kept
         if len(kept) < len(text):
             self._held.add(text[len(kept) :])
@@ -35,8 +49,8 @@ class Trimmer:
         """Return its state, with no "|" in it. None if it holds more white space than is usual."""
         if len(self._held) > _SHORT:
             return None
-        return str(self._held) if self.begun else "-"
+        return self._place + str(self._held) if self.begun else ""
 
     def restore(self, state: str) -> None:
-        self.begun = state != "-"
-        self._held = Held(state if self.begun else "")
+        self.begun = bool(state)
+        self._place, self._held = state[:1] or _LINE, Held(state[1:])

@@ -17,6 +17,7 @@ from tokenwire.engine import (
 from tokenwire.engine.unstable import (
     PROMPT_FOLLOWS,
     ToolSchemas,
+    backlog_of,
     complete_calls,
     each_tool,
     join_deltas,
@@ -39,6 +40,8 @@ SEQUENCE_EFFORT = 16
 
 # This many take a reply's reader as long.
 _READING_SLICE = 32
+# A backlog of this size takes about 10 ms, if every reply works its share off at once.
+_MOST_BACKLOG = 2048
 # A shorter `tools_json` is parsed at once, in a few milliseconds at most.
 _LONG_TOOLS = 2**16
 
@@ -88,6 +91,7 @@ class _Holding:
     entry: Entry
     fixed: int
     reading: int
+    backlog: int = 0
 
 
 class Sequences:
@@ -101,6 +105,8 @@ class Sequences:
         self.has_replies = False
         # The keys of the open replies that return parts.
         self.with_parts: set[int] = set()
+        # The work that the replies' next ids may set off beyond their own, in characters.
+        self._backlog = 0
         self._ledger = ledger
         self._holdings: dict[int, _Holding] = {}
         self._effort = 0
@@ -114,6 +120,11 @@ class Sequences:
         self.call.counts.finishes["abandoned"] += len(self._holdings)
         self._holdings.clear()
         self.streams.clear()
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether one id for each sequence may be too much work to do without a pause."""
+        return self._backlog > _MOST_BACKLOG
 
     async def open(self, key: int, config: SequenceConfig) -> tuple[str, Finished | Failed | None]:
         """The fingerprint to resume it with, and its end if it ends there and then."""
@@ -137,7 +148,8 @@ class Sequences:
             return "", self._fail(key, *status_of(error).args)
         self.streams[key], self._holdings[key] = stream, _Holding(entry, fixed, reading)
         self.has_replies |= bool(reading)
-        self.with_parts.update([key] if config.return_parts else [])
+        if config.return_parts:
+            self.with_parts.add(key)
         return entry.decoding_key if is_plain else entry.key, await self._catch_up(key, config)
 
     async def _tools(self, text: str) -> ToolSchemas:
@@ -166,6 +178,7 @@ class Sequences:
         """Step through `ids[start:end]`, however many they are. `settle` must follow."""
         stream, deltas, size = self.streams[key], [], 0
         for some in _slices(ids, start, end, _slice_size(stream)):
+            await self.work_off(key)
             deltas.append(delta := as_delta(stream.step(some)))
             if stream.finish or not self._reweigh(key):
                 break
@@ -198,6 +211,7 @@ class Sequences:
     def _free(self, key: int) -> Finished:
         stream, holding = self.streams.pop(key), self._holdings.pop(key)
         self.with_parts.discard(key)
+        self._backlog -= holding.backlog
         self._ledger.refund(holding.fixed + holding.reading)
         held = as_delta(stream.close())
         assert stream.finish
@@ -207,13 +221,22 @@ class Sequences:
     def _reweigh(self, key: int) -> bool:
         """Charge a reply for what it keeps now. Returns whether there was room."""
         stream, holding = self.streams[key], self._holdings[key]
-        if isinstance(stream, ChatStream) and (size := size_of(stream)) != holding.reading:
+        if not isinstance(stream, ChatStream):
+            return True
+        backlog = backlog_of(stream)
+        self._backlog += backlog - holding.backlog
+        holding.backlog = backlog
+        if (size := size_of(stream)) != holding.reading:
             try:
                 self._ledger.charge(size - holding.reading, sequences=0)
             except StatusError:
                 return False
             holding.reading = size
         return True
+
+    async def work_off(self, key: int) -> None:
+        """Count the backlog of a sequence that is about to be stepped or closed."""
+        await self.pace(self._holdings[key].backlog // 8)
 
     async def pace(self, effort: int) -> None:
         """Count work in ids, and yield to the loop after each slice's worth."""

@@ -1,6 +1,7 @@
 """One message of DecodeBatchStream, applied a slice at a time."""
 
 from array import array
+from collections.abc import Sequence
 from typing import cast
 
 from tokenwire.engine import ChatDelta, InputError
@@ -27,6 +28,8 @@ class UsualSteps:
         self._head: bytes | None = None
 
     def __call__(self, raw: bytes) -> bytes | None:
+        if self._sequences.has_backlog:
+            return None
         start = len(raw) - 4 * len(self._keys)
         if start > 0 and raw[:start] == self._head:
             ids = memoryview(raw)[start:].cast("i")
@@ -87,11 +90,12 @@ class BatchStep:
                 self._report(end)
                 self._flush()
         if request.counts:
-            await self._feed_runs()
+            await self._feed_runs(request.sequence_ids, request.counts, 0)
         else:
             await self._feed_singles()
         for key in request.closes:
             if key in sequences.streams:
+                await sequences.work_off(key)
                 self._report(sequences.close(key))
             else:
                 self._report_unknown(key)
@@ -124,9 +128,12 @@ class BatchStep:
             if start:
                 await sequences.pace(SLICE)
             some = slice(start, start + SLICE)
-            ids = memoryview(array("i", request.ids[some]))
-            self.feed_each(request.sequence_ids[some], ids)
-            self._flush()
+            keys = request.sequence_ids[some]
+            if sequences.has_backlog:
+                await self._feed_runs(keys, [1] * len(keys), start)
+            else:
+                self.feed_each(keys, memoryview(array("i", request.ids[some])))
+                self._flush()
 
     def feed_each(self, keys: list[int], ids: memoryview) -> None:
         sequences = self._sequences
@@ -158,10 +165,10 @@ class BatchStep:
         self._reasonings += reasonings
         self._reasoning_size += len("".join(reasonings))
 
-    async def _feed_runs(self) -> None:
+    async def _feed_runs(self, keys: Sequence[int], counts: Sequence[int], start: int) -> None:
+        """Feed each entry on its own, with pauses. Their ids begin at `start`."""
         sequences, request = self._sequences, self._request
-        start = 0
-        for key, count in zip(request.sequence_ids, request.counts, strict=True):
+        for key, count in zip(keys, counts, strict=True):
             delta = ChatDelta("", "", [])
             if key in sequences.streams:
                 delta = await sequences.feed(key, request.ids, start, start + count)

@@ -3,6 +3,8 @@
 `3.10` gives `"3.10"` where the schema has a string, and `3.10` where it has a number.
 """
 
+from contextlib import suppress
+
 from tokenwire.engine._replies.arguments.literals import JSON_SCALAR, Literals, escaped, scalar
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
 from tokenwire.engine._replies.format import Quote
@@ -27,7 +29,7 @@ class BareValue:
         self._is_string = types - {"null"} == {"string"}
         # None once the string has begun to be written.
         self._text: Held | None = Held()
-        self._cursor, self._json = Cursor(), Held()
+        self._cursor, self._json = Cursor(), ""
         self._parsing = None if self._is_string else self._parse()
 
     def add(self, text: str) -> None:
@@ -57,22 +59,20 @@ class BareValue:
     def _may_be_null(self, text: str) -> bool:
         return "null" in self._types and any(null.startswith(text) for null in _NULLS)
 
-    def _parse(self) -> Reading[bool]:
+    def _parse(self) -> Reading[None]:
         """Parse an array, an object or a quoted string into `_json`, if that is all the text."""
-        cursor = self._cursor
-        try:
-            if (yield from cursor.space()) in ("[", "{", '"', "'", "(" * ("array" in self._types)):
-                yield from Literals(cursor, Quote('"')).value(self._json.add)
+        cursor, parsed = self._cursor, Held()
+        first = yield from cursor.space()
+        if first in ("[", "{", '"', "'") or (first == "(" and "array" in self._types):
+            with suppress(Malformed):
+                yield from Literals(cursor, Quote('"')).value(parsed.add)
                 if not (yield from cursor.space()):
-                    return True
-        except Malformed:
-            pass
-        self._json.release()
-        return False
+                    self._json = str(parsed)
+        self._parsing = None
 
     def _go_on(self) -> None:
-        if self._parsing and next(self._parsing, StopIteration):
-            self._parsing = None
+        if self._parsing:
+            next(self._parsing, None)
 
     def _typed(self, text: str) -> str | None:
         """Return the JSON for the text, or None if it is a string."""
@@ -84,10 +84,14 @@ class BareValue:
         # Where a string would do, `007` and `TRUE` are more likely to be strings than slips.
         takes_slips = types and "string" not in types
         is_scalar = takes_slips or word in _PYTHONS_WORDS or JSON_SCALAR.fullmatch(word)
-        value = str(self._json) or (scalar(word) if is_scalar else None)
-        if value and "string" in types and _TYPES.get(value[0], "number") not in types - {"string"}:
+        value = self._json or (scalar(word) if is_scalar else None)
+        if value and "string" in types and _type_of(value) not in types - {"string"}:
             return None
         return value
+
+
+def _type_of(value: str) -> str:
+    return _TYPES.get(value[0]) or ("integer" if value.lstrip("-").isdigit() else "number")
 
 
 def bare_json(text: str, types: frozenset[str]) -> str:

@@ -7,7 +7,7 @@ from tokenwire.engine._replies.arguments.bare import BareValue, bare_json
 from tokenwire.engine._replies.arguments.literals import Literals
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
 from tokenwire.engine._replies.format import Calls, Pairs, Quote
-from tokenwire.engine._replies.markers import WORD, joined, pieces
+from tokenwire.engine._replies.markers import CAPTURE, WORD, has_tag, joined
 from tokenwire.engine._replies.patterns import choice
 from tokenwire.engine._replies.schemas import Schema
 
@@ -17,12 +17,19 @@ _LONGEST_QUOTED = 2048
 
 
 class KeywordReader:
-    def __init__(self, cursor: Cursor, calls: Calls, pairs: Pairs, write: Sink) -> None:
-        self._cursor, self._calls, self._pairs, self._write = cursor, calls, pairs, write
+    """Reads one call's arguments, and writes them as JSON."""
+
+    def __init__(
+        self, cursor: Cursor, calls: Calls, pairs: Pairs, schema: Schema, write: Sink
+    ) -> None:
+        self._cursor, self._calls, self._pairs = cursor, calls, pairs
+        self._schema, self._write = schema, write
         self._literals = Literals(cursor, pairs.quote or Quote('"'))
         self._follows = pairs.value_end, pairs.separator, pairs.end
+        # Whether the last value's end is a guess: it is a string with no quotes, or inner ones.
+        self._is_in_doubt = False
 
-    def read(self, schema: Schema) -> Reading[None]:
+    def read(self) -> Reading[None]:
         """Read all the arguments, and the marker that ends them."""
         cursor, pairs, comma = self._cursor, self._pairs, ""
         self._write("{")
@@ -30,30 +37,42 @@ class KeywordReader:
             yield from cursor.accept_pieces(pairs.key_start)
             key = yield from self._literals.key()
             yield from cursor.expect(choice(pairs.assign))
+            if not self._may_follow(json.loads(key)):
+                raise Malformed
+            self._is_in_doubt = False
             self._write(f"{comma}{key}: ")
-            yield from self._value(schema.of_key(json.loads(key)).types)
+            yield from self._value(self._schema.of_key(json.loads(key)))
+            # Anything else means that the value went on, and so was read wrongly.
+            if not (yield from cursor.sees(choice(*self._follows))):
+                raise Malformed
             yield from cursor.accept_pieces(joined(pairs.value_end, pairs.separator))
             comma = ", "
         self._write("}")
 
-    def _value(self, types: frozenset[str]) -> Reading[None]:
+    def _may_follow(self, key: str) -> bool:
+        """In `body:Hello, note: hi`, an unknown key is more likely to be part of the string."""
+        schema = self._schema
+        return not self._is_in_doubt or schema.declares(key) or not schema.declares_keys
+
+    def _value(self, schema: Schema) -> Reading[None]:
         cursor, quote, literals = self._cursor, self._pairs.quote, self._literals
-        has_tag = bool(quote and not quote.is_pythons)
+        is_pythons = quote and quote.is_pythons
         next_char = yield from cursor.space()
-        if quote and has_tag and (yield from cursor.accept(choice(quote.mark))):
-            value = BareValue(types if quote.is_on_all else frozenset(["string"]), self._write)
+        if quote and not is_pythons and (yield from cursor.accept(choice(quote.mark))):
+            value = BareValue(
+                schema.types if quote.is_on_all else frozenset(["string"]), self._write
+            )
             yield from literals.until_tag(value.add)
             value.close()
         elif next_char in _QUOTES:
-            yield from self._string(types)
-        elif next_char in _BRACKETS or (quote and not has_tag):
-            yield from literals.value(self._write)
+            yield from self._string(schema.types)
+        elif next_char in _BRACKETS or is_pythons:
+            yield from literals.value(self._write, None if is_pythons else schema)
         else:
-            text = yield from (literals.unquoted() if has_tag else self._unquoted())
-            self._write(bare_json(text.strip(), types))
-        # Anything else means that the value went on, and so was read wrongly.
-        if not (yield from cursor.sees(choice(*self._follows))):
-            raise Malformed
+            text = yield from (literals.unquoted() if quote else self._unquoted())
+            written = bare_json(text.strip(), schema.types)
+            self._is_in_doubt = written.startswith('"')
+            self._write(written)
 
     def _string(self, types: frozenset[str]) -> Reading[None]:
         quote = self._pairs.quote
@@ -76,16 +95,22 @@ class KeywordReader:
 
         It does if another key or the call's end follows, so `'print('hi')')]` is read whole.
         """
+        with self._cursor.looking_ahead():
+            closes = yield from self._is_at_value_end()
+        self._is_in_doubt |= not closes
+        return closes
+
+    def _is_at_value_end(self) -> Reading[bool]:
         cursor, calls, pairs = self._cursor, self._calls, self._pairs
-        with cursor.looking_ahead():
-            between = yield from cursor.accept_pieces(joined(pairs.value_end, pairs.separator))
-            next_key = choice(joined(pairs.key_start, WORD, pairs.assign))
-            if between.text and (yield from cursor.sees(next_key)):
-                return True
-            if not (yield from cursor.accept(choice(pairs.end))):
-                return False
-            next_call = joined(calls.end, calls.next, WORD, calls.after_name)
-            ends = *pieces(calls.end), *pieces(calls.last), joined(calls.next, calls.last)
-            return bool((yield from cursor.sees(choice(next_call, *ends)))) or (
-                not (yield from cursor.peek())
-            )
+        between = yield from cursor.accept_pieces(joined(pairs.value_end, pairs.separator))
+        key = yield from cursor.sees(choice(joined(pairs.key_start, CAPTURE, pairs.assign)))
+        if between.text and key:
+            return self._may_follow(key.word or "")
+        if not (yield from cursor.accept(choice(pairs.end))):
+            return False
+        if (yield from cursor.sees(choice(joined(calls.end, calls.next, WORD, calls.after_name)))):
+            return True
+        closing = (yield from cursor.accept_pieces(joined(calls.end, ",", calls.last))).text
+        # After `'x = [f('a')]`, a bracket alone does not show that the call is over.
+        is_closed = has_tag(closing) or (closing.strip(" ,") and not self._is_in_doubt)
+        return bool(is_closed) or not (yield from cursor.space())

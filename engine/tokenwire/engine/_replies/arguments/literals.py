@@ -17,6 +17,7 @@ from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
 from tokenwire.engine._replies.format import Quote
 from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.patterns import choice
+from tokenwire.engine._replies.schemas import Schema
 
 # Python's own parser gives up on JSON that is much deeper.
 DEEPEST = 200
@@ -54,6 +55,8 @@ def scalar(word: str) -> str | None:
 
 
 class Literals:
+    """Reads literals from a cursor."""
+
     def __init__(self, cursor: Cursor, quote: Quote | None = None) -> None:
         """Without a `quote` the format is JSON, where keys need quotes and escapes are JSON's."""
         self._cursor, self._is_json = cursor, quote is None
@@ -82,9 +85,14 @@ class Literals:
             raise Malformed
         return _encode(key)
 
-    def value(self, write: Sink) -> Reading[None]:
-        """Read any value. Nesting is kept in a list, so that depth does not slow each step."""
+    def value(self, write: Sink, schema: Schema | None = None) -> Reading[None]:
+        """Read any value. Where strings may lack their quotes, `schema` tells which are strings.
+
+        Nesting is kept in lists, so that depth does not slow each step.
+        """
         cursor = self._cursor
+        # For each array and object that is open, its schema and its closing bracket.
+        schemas: list[Schema | None] = []
         closers: list[str] = []
         # The depths of the parentheses that have had no comma yet. `(1)` is not a tuple.
         commaless: set[int] = set()
@@ -93,8 +101,9 @@ class Literals:
             if is_opened := next_char in _CLOSERS:
                 write(_IN_JSON.get(next_char, next_char))
                 closers.append(_CLOSERS[cursor.take(1)])
+                schemas.append(schema)
             elif not (yield from self.string(write)):
-                write((yield from self._word()))
+                write((yield from self._word(schema)))
             # A comma waits until it is known not to be a trailing one.
             comma = Held()
             while closers:
@@ -103,7 +112,9 @@ class Literals:
                     comma.add(cursor.take(1))
                     commaless.discard(len(closers))
                 elif next_char == closers[-1] and len(closers) not in commaless:
-                    write(_IN_JSON.get(cursor.take(1), closers.pop()))
+                    cursor.take(1)
+                    write(_IN_JSON.get(next_char, next_char))
+                    del closers[-1], schemas[-1]
                     comma, is_opened = Held(), False
                 else:
                     break
@@ -114,12 +125,17 @@ class Literals:
             if is_opened and closers[-1] == ")":
                 commaless.add(len(closers))
             write(str(comma))
+            outer = schemas[-1]
             if closers[-1] == "}":
-                write((yield from self.key()))
+                key = yield from self.key()
+                write(key)
                 if (yield from cursor.space(write)) != ":":
                     raise Malformed
                 write(cursor.take(1))
                 next_char = yield from cursor.space(write)
+                schema = outer and outer.of_key(json.loads(key))
+            else:
+                schema = outer and outer.of_items()
         raise Malformed
 
     def string(self, write: Sink, closes: Closes | None = None) -> Reading[bool]:
@@ -138,13 +154,13 @@ class Literals:
         while stop := (yield from cursor.run(_STRING_TEXT[quote], lambda t: write(escaped(t)))):
             if stop == "\\":
                 write((yield from self._escape(is_json=self._is_json and quote == '"')))
-            elif (yield from cursor.peek(len(mark))) != mark:
-                write(escaped(cursor.take(1)))
-            elif cursor.take(len(mark)) and (is_triple or not closes or (yield from closes())):
+                continue
+            is_mark = (yield from cursor.peek(len(mark))) == mark
+            taken = cursor.take(len(mark) if is_mark else 1)
+            if is_mark and (is_triple or not closes or (yield from closes())):
                 write('"')
                 return True
-            else:
-                write(escaped(mark))
+            write(escaped(taken))
         raise Malformed
 
     def until_tag(self, sink: Sink) -> Reading[None]:
@@ -169,11 +185,12 @@ class Literals:
             raise Malformed
         return word
 
-    def _word(self) -> Reading[str]:
+    def _word(self, schema: Schema | None) -> Reading[str]:
         word = yield from self.unquoted()
-        if value := scalar(word):
+        is_string = schema and schema.types == {"string"}
+        if not is_string and (value := scalar(word)):
             return value
-        if self._tag:
+        if self._tag or is_string:
             return _encode(word)
         raise Malformed
 

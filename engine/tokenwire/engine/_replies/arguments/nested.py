@@ -27,6 +27,8 @@ class _Open(NamedTuple):
 
 
 class NestedReader:
+    """Reads one call's arguments, and writes them as JSON."""
+
     def __init__(self, cursor: Cursor, pairs: Pairs, write: Sink) -> None:
         self._cursor, self._pairs, self._write = cursor, pairs, write
         self._closer = pairs.value_end.replace(WORD, CAPTURE).strip()
@@ -47,7 +49,8 @@ class NestedReader:
             # In an object, a second value for one key would hide the first.
             if (key := (yield from self._key())) in outer.keys:
                 raise Malformed
-            outer.keys.update([] if outer.is_array else [key])
+            if not outer.is_array:
+                outer.keys.add(key)
             self._write(comma if outer.is_array else f'{comma}"{escaped(key)}": ')
             inner = outer.schema.of_items() if outer.is_array else outer.schema.of_key(key)
             if (is_array := (yield from self._is_array(inner))) is None:

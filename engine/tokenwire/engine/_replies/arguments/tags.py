@@ -1,10 +1,11 @@
 """Arguments that are bare text between tags: `<parameter=cups>\\n2\\n</parameter>\\n</function>`.
 
-Nothing in a value is escaped, so a tag in it may be text, or may show that the model left out the
-value's closing tag. What follows the tag decides which it is.
+Nothing in a value is escaped. So a tag in it may be part of a file that the model is writing, or
+may show that the model left out the value's closing tag. What follows the tag decides which it is.
 """
 
 import re
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -12,17 +13,22 @@ from tokenwire.engine._replies.arguments.bare import BareValue
 from tokenwire.engine._replies.arguments.literals import escaped
 from tokenwire.engine._replies.cursor import Cursor, Found, Malformed, Reading, Sink, discard
 from tokenwire.engine._replies.format import Calls, Pairs
-from tokenwire.engine._replies.markers import TAG, WORD, has_tag, joined, leading, open_tag, pieces
+from tokenwire.engine._replies.markers import (
+    TAG,
+    WORD,
+    has_tag,
+    joined,
+    leading,
+    open_tag,
+    padding,
+    pieces,
+)
 from tokenwire.engine._replies.patterns import choice
 from tokenwire.engine._replies.schemas import Schema
 
-_KEY = re.compile(r"""[^\n<>="']*""")
+_KEY, _ATTRIBUTE_KEY = re.compile(r'[^\n<>"]*'), re.compile(r"""[^\n<>="']*""")
+_TAG_NAME_END = re.compile(r"[= ]")
 _STRING = frozenset(["string"])
-
-
-class _Next(Enum):
-    KEY = auto()
-    END = auto()
 
 
 class Key(NamedTuple):
@@ -36,37 +42,60 @@ class Key(NamedTuple):
 def read_key(cursor: Cursor, pairs: Pairs) -> Reading[Key]:
     """Read a key with the markers around it, as in `<parameter name="cups" type="int">`."""
     yield from cursor.accept_pieces(pairs.key_start)
-    key = (yield from cursor.word(_KEY)).strip()
+    name = (yield from cursor.word(_ATTRIBUTE_KEY if '"' in pairs.assign else _KEY)).strip()
     assign = yield from cursor.accept_pieces(pairs.assign)
-    if not key or not (has_tag(assign.text) or assign.marker == pieces(pairs.assign)[-1]):
+    if not name or not (has_tag(assign.text) or assign.marker == pieces(pairs.assign)[-1]):
         raise Malformed
-    padding = _padding(pairs.assign.rpartition(assign.marker)[2])
-    is_padded = (yield from cursor.peek(len(padding))) == padding and cursor.take(len(padding))
-    return Key(key, assign.word, bool(is_padded))
+    space = padding(pairs.assign.rpartition(assign.marker)[2])
+    is_padded = bool(space) and (yield from cursor.peek(len(space))) == space
+    if is_padded:
+        cursor.take(len(space))
+    return Key(name, assign.word, is_padded)
+
+
+class _Next(Enum):
+    KEY = auto()
+    END = auto()
+
+
+@dataclass(slots=True)
+class _Text:
+    """What has been seen so far in one value's text."""
+
+    key: Key
+    # How many of the calls that it quotes at the start of a line are open. Their tags are text.
+    depth: int = 0
+    # Whether it quotes a key, so that a closing tag may belong to the quotation.
+    quotes_key: bool = False
+    holds_tags: bool = False
+    is_at_line_start: bool = True
 
 
 class TagReader:
-    def __init__(self, cursor: Cursor, calls: Calls, pairs: Pairs, write: Sink) -> None:
-        self._cursor, self._calls, self._pairs, self._write = cursor, calls, pairs, write
-        self._keys: set[str] = set()
-        self._key_sign = leading(pairs.key_start)
-        self._inner_head = open_tag(calls.head) or calls.head.strip() or calls.start
-        self._inner_call = leading(self._inner_head)
-        # The tag that follows the one which ends the arguments, and what may open the next call.
-        self._outer_end = "".join(TAG.findall(calls.end + calls.last)[:1])
-        openings = calls.start, self._inner_call, leading(calls.next)
-        self._next_calls = [each for each in openings if has_tag(each) or open_tag(each)]
-        # Where a closing tag is missing, the white space that goes with it is not in the value.
-        padding = _padding(pairs.value_end)
-        self._closer = pairs.value_end.rstrip()
-        self._early_key = padding + _padding(pairs.separator + pairs.key_start) + self._key_sign
-        self._early_end = padding + pairs.end.rstrip()
-        signs = self._closer, self._early_end, self._early_key, self._inner_call
-        self._signs = choice(*signs, is_spaced=False)
-        # Whether a key that interrupts the current value counts only at the start of a line.
-        self._needs_new_line = False
+    """Reads one call's arguments, and writes them as JSON."""
 
-    def read(self, schema: Schema) -> Reading[None]:
+    def __init__(
+        self, cursor: Cursor, calls: Calls, pairs: Pairs, schema: Schema, write: Sink
+    ) -> None:
+        self._cursor, self._calls, self._pairs = cursor, calls, pairs
+        self._schema, self._write = schema, write
+        self._keys: set[str] = set()
+        # Whether a value was closed with nothing in sight to confirm it.
+        self._has_guessed = False
+
+        self._head = open_tag(calls.head) or calls.head.strip() or calls.start  # <function=
+        self._outer_end = "".join(TAG.findall(calls.end + calls.last)[:1])  # </tool_call>
+        # `<parameter` shows a key, however the rest of the tag is spelt.
+        self._key_sign = joined(pairs.separator, _TAG_NAME_END.split(pairs.key_start)[0])
+
+        # The four things to look for in a value. Each has the white space that is not the value's.
+        space = padding(pairs.value_end)
+        self._closer = pairs.value_end.rstrip()
+        self._early_end = space + pairs.end.rstrip()
+        self._early_key = space + padding(pairs.separator) + leading(pairs.key_start)
+        self._quoted_call = leading(self._head)
+
+    def read(self) -> Reading[None]:
         """Read all the arguments, and the tag that ends them if it is there."""
         cursor, pairs, comma = self._cursor, self._pairs, ""
         self._write("{")
@@ -74,31 +103,16 @@ class TagReader:
             yield from cursor.accept_pieces(pairs.separator)
             yield from cursor.space()
             key = yield from read_key(cursor, pairs)
+            if self._has_guessed and key.name in self._keys:
+                raise Malformed
             self._keys.add(key.name)
-            self._needs_new_line = key.is_padded or not schema.declares_keys
             self._write(f'{comma}"{escaped(key.name)}": ')
-            yield from self._value(key, schema)
+            yield from self._value(key)
             comma = ", "
         yield from cursor.accept(choice(pairs.end))
         self._write("}")
 
-    def _types(self, key: Key, schema: Schema) -> frozenset[str]:
-        """Return the types that a value may have. The tool gets no string that it cannot take."""
-        types = schema.of_key(key.name).types
-        if not key.type_word:
-            return types
-        if key.type_word != self._pairs.string_type:
-            return types - _STRING
-        return _STRING if "string" in types or not types else types
-
-    def _next(self) -> Reading[_Next | None]:
-        """Tell whether another key or the end of the arguments comes next."""
-        key = joined(self._pairs.separator, self._key_sign)
-        ends = self._pairs.end, self._outer_end, *self._next_calls
-        found = yield from self._cursor.sees(choice(*ends, key))
-        return found and (_Next.KEY if found.marker == key else _Next.END)
-
-    def _value(self, key: Key, schema: Schema) -> Reading[None]:
+    def _value(self, key: Key) -> Reading[None]:
         cursor, wrapper = self._cursor, self._pairs.wrapper
         if wrapper and (yield from cursor.accept(choice(wrapper[0]))):
             value = BareValue(_STRING, self._write)
@@ -107,91 +121,152 @@ class TagReader:
             yield from cursor.expect(end)
             value.close()
             return
-        types = self._types(key, schema)
+        types, text = self._types(key), _Text(key)
         value = BareValue(types, self._write)
-        holds_tags = yield from self._text(value.add, schema)
+        yield from self._text(text, value.add)
         is_string = value.close()
         # Only a file holds such tags. In anything else they show that a tag was misread.
-        if holds_tags and is_string and "string" not in types and (types or key.type_word):
+        if text.holds_tags and is_string and "string" not in types and (types or key.type_word):
             raise Malformed
 
-    def _text(self, sink: Sink, schema: Schema) -> Reading[bool]:
-        """Pass on a value's text, and take its closing tag. Returns whether the text holds tags."""
-        cursor, holds_tags = self._cursor, False
-        # How many calls that the text quotes are open. Their tags close nothing of ours.
-        depth = 0
-        while found := (yield from cursor.until(self._signs, sink)):
+    def _types(self, key: Key) -> frozenset[str]:
+        """Return the types that a value may have. The tool gets no string that it cannot take."""
+        types = self._schema.of_key(key.name).types
+        if not key.type_word:
+            return types
+        if key.type_word != self._pairs.string_type:
+            return types - _STRING
+        return _STRING if "string" in types or not types else types
+
+    def _text(self, text: _Text, sink: Sink) -> Reading[None]:
+        """Pass on a value's text, and take its closing tag if it has one."""
+
+        def add(piece: str) -> None:
+            text.is_at_line_start = piece.rstrip(" \t").endswith("\n") or (
+                text.is_at_line_start and piece.isspace()
+            )
+            sink(piece)
+
+        cursor = self._cursor
+        signs = self._closer, self._early_end, self._early_key, self._quoted_call
+        while found := (yield from cursor.until(choice(*signs, is_spaced=False), add)):
             with cursor.looking_ahead():
-                if found.marker == self._inner_call:
-                    depth += yield from self._is_call()
-                elif depth:
-                    depth -= found.marker == self._early_end
-                elif (yield from self._ends_value(found, schema)):
-                    break
-            sink(cursor.take(len(found.text)))
-            holds_tags = True
-        else:
-            raise Malformed
-        cursor.take(len(found.text) if found.marker == self._closer else 0)
-        return holds_tags
+                ends = yield from self._ends_value(found, text)
+            if ends:
+                if found.marker == self._closer:
+                    cursor.take(len(found.text))
+                return
+            if self._has_guessed and found.marker == self._closer:
+                break  # the guess was wrong: this tag closes a key that a file quotes
+            add(cursor.take(len(found.text)))
+            text.holds_tags = True
+        raise Malformed
 
-    def _is_call(self) -> Reading[bool]:
-        """Tell whether a call's head comes next, with a key or the call's end after it."""
-        head = joined(self._inner_head, WORD, self._calls.after_name)
-        return bool((yield from self._cursor.accept(choice(head))) and (yield from self._next()))
+    # All that follows only looks ahead.
 
-    def _ends_value(self, found: Found, schema: Schema) -> Reading[bool]:
+    def _ends_value(self, found: Found, text: _Text) -> Reading[bool]:
+        """Tell whether the tag that comes next ends the value."""
+        if found.marker == self._quoted_call:
+            text.depth += text.is_at_line_start and (yield from self._is_call())
+            return False
+        if text.depth:
+            text.depth -= found.marker == self._early_end
+            return False
         if found.marker == self._early_key:
-            is_in_place = "\n" in found.text or not self._needs_new_line
-            return is_in_place and (yield from self._is_next_argument(schema))
+            is_own = yield from self._is_next_argument(text, starts_line="\n" in found.text)
+            text.quotes_key |= not is_own
+            return is_own
         self._cursor.take(len(found.text))
         if found.marker == self._early_end:
             return (yield from self._is_end_of_call())
-        if (yield from self._next()):
-            return True
-        # The next key may lack its opening tag.
-        yield from self._cursor.space()
-        return schema.declares_keys and (yield from self._is_next_argument(schema))
+        return (yield from self._is_own_closer(text))
 
-    def _is_next_argument(self, schema: Schema) -> Reading[bool]:
+    def _is_own_closer(self, text: _Text) -> Reading[bool]:
+        """Tell whether the closing tag that was just taken is the value's own."""
+        cursor, follows = self._cursor, (yield from self._next())
+        if follows and not text.quotes_key:
+            return True
+        if follows is _Next.END:
+            return not (yield from self._sees_closer_before_next_call())
+        # The next key must be the call's own. It may lack its opening tag.
+        yield from cursor.accept_pieces(self._pairs.separator)
+        yield from cursor.space()
+        key = yield from self._new_key()
+        return bool(key and (follows or self._schema.declares_keys))
+
+    def _is_next_argument(self, text: _Text, *, starts_line: bool) -> Reading[bool]:
         """Tell whether a key that interrupts a value is the call's next one.
 
-        It must be one that the call still lacks. And in a file that quotes it, the next closing
-        tag belongs to the quotation, so that text or the same key follows that tag.
+        It must be one that the call still lacks, and be laid out as the others are. In a file that
+        quotes it, the next closing tag is followed by more text, or by a key that cannot be next.
         """
         cursor = self._cursor
-        try:
-            key = (yield from read_key(cursor, self._pairs)).name
-            if key in self._keys or (schema.declares_keys and not schema.declares(key)):
-                return False
-            if not (closer := (yield from cursor.until(choice(self._closer), discard))):
-                return True
-            cursor.take(len(closer.text))
-            if (follows := (yield from self._next())) is _Next.KEY:
-                return (yield from read_key(cursor, self._pairs)).name != key
-        except Malformed:
+        if not (key := (yield from self._new_key())):
             return False
+        needs_line = text.key.is_padded or not self._schema.declares_keys
+        has_own_lines = key.is_padded and not (yield from cursor.sees(choice(self._closer)))
+        if needs_line and not starts_line and not has_own_lines:
+            return False
+        if not (closer := (yield from cursor.until(choice(self._closer), discard))):
+            self._has_guessed = True
+            return True
+        cursor.take(len(closer.text))
+        if (follows := (yield from self._next())) is _Next.KEY:
+            after = yield from self._new_key()
+            return bool(after and after.name != key.name)
         return follows is _Next.END
 
     def _is_end_of_call(self) -> Reading[bool]:
-        """Tell whether the tag that ends the arguments, which interrupts a value, ends the call.
+        """Tell whether the tag that ends the arguments, which was just taken, ends the call.
 
-        All the call's other closing tags must follow, and then no closing tag of the value's.
+        The next call must follow, or all the call's other closing tags and no tag of the value's.
         """
         cursor, calls = self._cursor, self._calls
-        if (yield from cursor.sees(choice(*self._next_calls))):
+        if (yield from self._is_call()):
             return True
         if self._outer_end and not (yield from cursor.sees(choice(self._outer_end))):
             return False
         yield from cursor.accept_pieces(calls.end + calls.last)
         if not (yield from cursor.space()):
             return True
-        signs = choice(self._closer, *self._next_calls)
-        if found := (yield from cursor.until(signs, discard)):
-            return found.marker != self._closer
+        if (yield from self._sees_closer_before_next_call()):
+            return False
         # A reply that was cut short may have been in the middle of the value.
-        return cursor.is_whole and not (yield from cursor.peek())
+        return (yield from self._is_call()) or (cursor.is_whole and not (yield from cursor.peek()))
 
+    def _sees_closer_before_next_call(self) -> Reading[bool]:
+        cursor = self._cursor
+        while found := (yield from cursor.until(choice(self._closer, self._quoted_call), discard)):
+            if found.marker == self._closer:
+                return True
+            if (yield from self._is_call()):
+                break
+            cursor.take(len(found.text))
+        return False
 
-def _padding(marker: str) -> str:
-    return marker[: len(marker) - len(marker.lstrip())]
+    def _next(self) -> Reading[_Next | None]:
+        """Tell whether another key or the end of the arguments comes next."""
+        ends = self._pairs.end, self._outer_end
+        found = yield from self._cursor.sees(choice(*ends, self._key_sign))
+        if (found and found.marker in ends) or (yield from self._is_call()):
+            return _Next.END
+        return _Next.KEY if found else None
+
+    def _is_call(self) -> Reading[bool]:
+        """Tell whether a call's head comes next, with a key or the call's end after it."""
+        cursor, calls = self._cursor, self._calls
+        heads = self._head, calls.next, calls.start + calls.head
+        whole = (joined(head, WORD, calls.after_name) for head in heads if head.strip())
+        with cursor.looking_ahead():
+            if not (yield from cursor.accept(choice(*whole))):
+                return False
+            return bool((yield from cursor.sees(choice(self._pairs.end, self._key_sign))))
+
+    def _new_key(self) -> Reading[Key | None]:
+        """Read a key, if one comes next that the call lacks and that its schema may have."""
+        try:
+            key = yield from read_key(self._cursor, self._pairs)
+        except Malformed:
+            return None
+        is_allowed = self._schema.declares(key.name) or not self._schema.declares_keys
+        return key if is_allowed and key.name not in self._keys else None

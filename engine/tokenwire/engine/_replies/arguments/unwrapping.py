@@ -12,7 +12,9 @@ from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.schemas import Schema
 
 _WRAPPING_KEYS = ("arguments", "parameters", "properties", "input")
-_LONGEST_START = 16
+_LONGEST_START = 24
+# What is held is parsed in one step, which must stay short. So it may have only so many values.
+_MOST_VALUES = 30_000
 
 
 class Unwrapper:
@@ -20,11 +22,19 @@ class Unwrapper:
 
     def __init__(self, schema: Schema, write: Sink) -> None:
         self._schema, self._write = schema, write
-        self._keys = [key for key in _WRAPPING_KEYS if not schema.declares(key)]
         # The first characters, without white space.
         self._start = ""
         # None once the arguments are known not to be wrapped.
         self._held: Held | None = Held()
+        # A tool that declares no keys may take any, so only an empty wrapper comes off.
+        self._keys = [key for key in _WRAPPING_KEYS if not schema.declares(key)]
+        starts = [f'{{"{key}"' for key in self._keys] if schema.declares_keys else []
+        self._starts = [*starts, '{"arguments":{}}', '{"type":"object"']
+
+    @property
+    def size(self) -> int:
+        """The bytes that it holds, and so will have to parse."""
+        return len(self._held or ())
 
     def add(self, text: str) -> None:
         if self._held is None:
@@ -32,10 +42,8 @@ class Unwrapper:
             return
         self._held.add(text)
         self._start = start = (self._start + "".join(text.split()))[:_LONGEST_START]
-        wrapped = (f'{{"{key}"' for key in self._keys)
-        if start[:1] == "{" and not any(
-            each[: len(start)] == start[: len(each)] for each in wrapped
-        ):
+        may_be_wrapped = any(start.startswith(s) or s.startswith(start) for s in self._starts)
+        if start.startswith("{") and not may_be_wrapped:
             self.flush()
 
     def flush(self) -> None:
@@ -45,19 +53,32 @@ class Unwrapper:
             self._held = None
 
     def close(self) -> None:
-        """Raises Malformed if what was given is not an object, and does not wrap one."""
+        """Pass on the arguments. Raises Malformed if what was given holds no arguments."""
         if self._held is None:
             return
-        text, arguments = _object_in(str(self._held))
-        if arguments is None:
+        text = str(self._held)
+        if sum(map(text.count, "[{,")) <= _MOST_VALUES:
+            self._held = Held(self._unwrapped(text))
+        elif not self._start.startswith("{"):
             raise Malformed
-        if len(arguments) == 1 and arguments.keys() <= set(self._keys):
-            inner_text, inner = _object_in(text.partition(":")[2].rpartition("}")[0].strip())
-            # A tool may take keys that it does not declare, so the inner ones must be its own.
-            if any(map(self._schema.declares, islice(inner or (), 16))) or {} in arguments.values():
-                text = inner_text
-        self._held = Held(text)
         self.flush()
+
+    def _unwrapped(self, text: str) -> str:
+        text, arguments = _object_in(text)
+        if arguments is None or self._is_schema(arguments):
+            raise Malformed
+        if len(arguments) > 1 or not any(key in arguments for key in self._keys):
+            return text
+        inner_text, inner = _object_in(text.partition(":")[2].rpartition("}")[0].strip())
+        if inner is None:
+            return text
+        has_own_keys = any(map(self._schema.declares, islice(inner, 16)))
+        return inner_text if has_own_keys or arguments == {"arguments": {}} else text
+
+    def _is_schema(self, arguments: dict[str, Any]) -> bool:
+        """A tool's definition looks like a call, with the tool's schema for its arguments."""
+        is_like_one = arguments.get("type") == "object" and "properties" in arguments
+        return is_like_one and not self._schema.declares("properties")
 
 
 def _object_in(text: str) -> tuple[str, dict[str, Any] | None]:
