@@ -300,6 +300,11 @@ def test_variants_of_a_head_are_read(name, text):
     assert reading(name, text) == ("", "", BREWS)
 
 
+def test_the_schema_overrules_a_tag_that_calls_a_string_something_else():
+    text = INVOKE.format(CUPS.replace("cups", "leaf").replace(">2<", ">3.10<"))
+    assert reading("deepseekv4_1_flash", text)[2] == [("brew", {"leaf": "3.10"})]
+
+
 def test_a_name_may_start_as_the_word_that_the_model_left_out():
     assert reading("gemma4", "<|tool_call>caller{}<tool_call|>")[2] == [("caller", {})]
 

@@ -45,7 +45,7 @@ class Deltas:
                 id = event.id or self._id(ids_digest)
                 calls.append(ToolCallDelta(self._begun, id, event.name))
                 self._begun += 1
-            elif isinstance(event, Arguments | CallEnd):
+            elif isinstance(event, (Arguments, CallEnd)):
                 if not calls:
                     calls.append(ToolCallDelta(self._begun - 1))
                 if isinstance(event, Arguments):

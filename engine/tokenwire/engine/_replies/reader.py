@@ -8,7 +8,7 @@ import re
 from functools import lru_cache
 
 from tokenwire.engine._replies.cursor import Cursor
-from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event
+from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event, Thought
 from tokenwire.engine._replies.format import Format
 from tokenwire.engine._replies.runs import HeldCalls
 from tokenwire.engine._replies.schemas import ToolSchemas
@@ -50,7 +50,7 @@ class Reader:
     @property
     def size(self) -> int:
         """Roughly the bytes that it keeps. A call's text may be held in four forms at once."""
-        spaces = sum(trimmer.size for trimmer in self.trimmers.values())
+        spaces = self.trimmers[Thought].size  # that of content is held by the stream
         return 4 * len(self._cursor.record or ()) + spaces + self._sections.runs.size
 
     @property

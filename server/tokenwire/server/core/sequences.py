@@ -236,7 +236,7 @@ class Sequences:
 
     async def work_off(self, key: int) -> None:
         """Count the backlog of a sequence that is about to be stepped or closed."""
-        await self.pace(self._holdings[key].backlog // 8)
+        await self.pace(self._holdings[key].backlog)
 
     async def pace(self, effort: int) -> None:
         """Count work in ids, and yield to the loop after each slice's worth."""

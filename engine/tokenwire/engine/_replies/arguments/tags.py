@@ -63,12 +63,12 @@ class _Text:
     """What has been seen so far in one value's text."""
 
     key: Key
+    is_at_line_start: bool
     # How many of the calls that it quotes at the start of a line are open. Their tags are text.
     depth: int = 0
     # Whether it quotes a key, so that a closing tag may belong to the quotation.
     quotes_key: bool = False
     holds_tags: bool = False
-    is_at_line_start: bool = True
 
 
 class TagReader:
@@ -121,7 +121,7 @@ class TagReader:
             yield from cursor.expect(end)
             value.close()
             return
-        types, text = self._types(key), _Text(key)
+        types, text = self._types(key), _Text(key, is_at_line_start=key.is_padded)
         value = BareValue(types, self._write)
         yield from self._text(text, value.add)
         is_string = value.close()
@@ -130,12 +130,12 @@ class TagReader:
             raise Malformed
 
     def _types(self, key: Key) -> frozenset[str]:
-        """Return the types that a value may have. The tool gets no string that it cannot take."""
+        """Return the types that a value may have. The schema overrules a word for the type."""
         types = self._schema.of_key(key.name).types
         if not key.type_word:
             return types
         if key.type_word != self._pairs.string_type:
-            return types - _STRING
+            return types | {"null"} if types - {"null"} == _STRING else types - _STRING
         return _STRING if "string" in types or not types else types
 
     def _text(self, text: _Text, sink: Sink) -> Reading[None]:
