@@ -105,7 +105,8 @@ async def test_variables_configure_a_server_and_ctrl_c_stops_it(model, tmp_path)
             assert "--max-batch-inputs" in (await failure(stub.EncodeBatch(batch("ab"))))[1]
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
-    first, _, settings, started, *rest = (tmp_path / "log").read_text().splitlines()
+    first, problem, _, settings, started, *rest = (tmp_path / "log").read_text().splitlines()
+    assert "tool calls in a form that cannot be read" in problem
     facts = f'tokenizer="one" fingerprint={json.dumps(listed[0].fingerprint)} compiled=false'
     assert f"warning loaded on the slow path {facts} reason=" in first
     assert "info serving listen=" in started

@@ -86,7 +86,9 @@ class CallReader:
     def _begin(self) -> Unwrapper:
         if not self._unwrapper:
             self._emit(CallStart(self._name, self._id))
-            self._unwrapper = Unwrapper(self._tools[self._name], self._emit_arguments)
+            self._unwrapper = Unwrapper(
+                self._tools[self._name], self._emit_arguments, is_marked=self._is_marked
+            )
             self._unwrapper.add(self._early.release())
         return self._unwrapper
 
@@ -137,7 +139,7 @@ class CallReader:
         if pairs and not tags and (tail or not has_text(calls.after_name)):
             return KeywordReader(cursor, calls, pairs, schema, self._write).read()
         next_char = yield from cursor.space()
-        if next_char == "{" or (next_char == '"' and has_tag(tail)):
+        if next_char == "{" or (next_char == '"' and tail):
             return self._json(tags.end if tags else "")
         ends = [tags.end] if tags else TAG.findall(calls.end)
         is_empty = may_be_empty and (yield from cursor.sees(choice(*ends)))
@@ -184,7 +186,7 @@ class CallReader:
                 id = yield from literals.text()
                 self._id = id if id.isprintable() else None
             else:
-                if key not in _HARMLESS_KEYS:
+                if key not in _HARMLESS_KEYS and f'"{key}"' not in keys.before_name:
                     strays.add(key)
                 # Without a marker, an object with other keys is data, such as a tool's definition.
                 if strays and not self._is_marked:

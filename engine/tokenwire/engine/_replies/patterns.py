@@ -1,8 +1,9 @@
 """Markers as regular expressions that can also tell a match that is not finished yet."""
 
 import re
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._replies import markers
 
 # Every step has a longest match, so the text that waits on a marker is bounded.

@@ -34,7 +34,7 @@ class Place(NamedTuple):
     """Where in a reply's text an opening stands."""
 
     in_reasoning: bool = False
-    # Whether it is in the middle of a line, after a space or a quote.
+    # Whether it follows a space or a quote.
     in_sentence: bool = False
     # Whether it comes right after the start of a code block.
     is_fenced: bool = False
@@ -142,7 +142,7 @@ class RunReader:
             is_closed = yield from self._run(opening, barrier, place)
             is_closed |= yield from self._accept_wrapper_end()
             if is_closed and not place.in_reasoning:
-                return True
+                return not place.in_sentence or (yield from cursor.peek()) != "`"
             if place.in_sentence and not first.is_sure:
                 return False
             if in_fence and (yield from cursor.accept(choice(_FENCE_END))):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain, islice
 from types import MappingProxyType
 from typing import Any, Self
@@ -12,6 +12,7 @@ from msgspec import Raw
 
 from tokenwire.engine._conversation.values import Tool
 from tokenwire.engine._errors import InputError
+from tokenwire.engine._forking import cached_property
 from tokenwire.engine._replies.lazy_json import opened
 
 _TYPES_OF_VALUES = {

@@ -135,8 +135,9 @@ class SectionReader:
             ):
                 text, is_start = text + end.text, False
             after = yield from cursor.peek()
-        # A start marker with text after it may open an example, unless it only repeats the first.
-        is_stray = not is_quoted and _AFTER_STRAY.match(after) and not (is_start and after)
+        # A start marker with text after it may open an example, except on a line of reasoning.
+        may_open_example = is_start and after and not (section.kind is Thought and after == "\n")
+        is_stray = not is_quoted and _AFTER_STRAY.match(after) and not may_open_example
         cursor.take(len(text))
         if is_stray or not trimmer.begun:
             self._claim(section.kind)
@@ -150,11 +151,14 @@ class SectionReader:
         cursor.record = record = Held()
         is_fence, is_tag = found.marker == FENCE, found.marker == ANY_TAG
         cursor.take(len(found.text) if is_fence or is_tag else 0)
+        in_sentence = self.trimmers[section.kind].in_sentence and not is_fence
         opening = None
-        if not (is_fence and section.in_fence) and (not is_tag or WRAPPER_WORDS.search(found.text)):
+        if is_tag:
+            if WRAPPER_WORDS.search(found.text) and not in_sentence:
+                opening = (yield from self.runs.opening()) or self._openings.unsigned
+        elif not (is_fence and section.in_fence):
             opening = yield from self.runs.opening()
         if opening and (opening.is_sure or not section.is_literal):
-            in_sentence = self.trimmers[section.kind].in_sentence and not is_fence
             place = Place(section.kind is Thought, in_sentence, is_fence)
             is_sure = opening.is_sure and not place.in_reasoning
             if (yield from self._calls(opening, place, is_sure=is_sure)):

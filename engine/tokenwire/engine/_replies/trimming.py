@@ -18,7 +18,7 @@ class Trimmer:
 
     @property
     def in_sentence(self) -> bool:
-        """Whether what comes next stands in the middle of a line, after a space or a quote."""
+        """Whether what comes next follows a space or a quote, and so may only be mentioned."""
         return self._place == _SENTENCE
 
     @property
@@ -32,9 +32,9 @@ class Trimmer:
             text = text.lstrip()
             self.begun = bool(text)
         words = text.rstrip()
-        if "\n" in text[len(words) :]:
+        if text.endswith("\n"):
             self._place = _LINE
-        elif words or (text and self._place == _WORD):
+        elif text:
             self._place = _WORD if words == text and not text.endswith(_QUOTING) else _SENTENCE
         kept = words if self._trims_end else text
         released = self._held.release() + kept if kept and self._held else kept

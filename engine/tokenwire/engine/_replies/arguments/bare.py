@@ -3,6 +3,7 @@
 `3.10` gives `"3.10"` where the schema has a string, and `3.10` where it has a number.
 """
 
+import re
 from contextlib import suppress
 
 from tokenwire.engine._replies.arguments.literals import JSON_SCALAR, Literals, escaped, scalar
@@ -10,6 +11,7 @@ from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
 from tokenwire.engine._replies.format import Quote
 from tokenwire.engine._replies.held import Held
 
+_FIRST_WORD = re.compile(r"\A(?:[\w.+-]+|.?)")
 _NULLS = ("null", "None")
 _PYTHONS_WORDS = ("True", "False", "None")
 _DIGIT_BOOLEANS = {"0": "false", "1": "true"}
@@ -92,6 +94,14 @@ class BareValue:
 
 def _type_of(value: str) -> str:
     return _TYPES.get(value[0]) or ("integer" if value.lstrip("-").isdigit() else "number")
+
+
+def may_start(text: str, types: frozenset[str]) -> bool:
+    """Tell whether the text starts as a value of one of these types does."""
+    if not types or "string" in types:
+        return True
+    first = _FIRST_WORD.findall(text.lstrip())[0]
+    return first in ("[", "{", "(") or scalar(first) is not None
 
 
 def bare_json(text: str, types: frozenset[str]) -> str:

@@ -67,7 +67,7 @@ class KeywordReader:
         elif next_char in _QUOTES:
             yield from self._string(schema.types)
         elif next_char in _BRACKETS or is_pythons:
-            yield from literals.value(self._write, None if is_pythons else schema)
+            yield from literals.value(self._write, schema)
         else:
             text = yield from (literals.unquoted() if quote else self._unquoted())
             written = bare_json(text.strip(), schema.types)
@@ -90,11 +90,12 @@ class KeywordReader:
         stops = "\n(){}[]" + "".join(marker.strip()[:1] for marker in self._follows)
         return self._cursor.word(re.compile(f"[^{re.escape(stops)}]*"))
 
-    def _closes(self) -> Reading[bool]:
+    def _closes(self, is_after_backslash: bool) -> Reading[bool]:
         """Tell whether a quote closes its string, where the template does not escape quotes.
 
         It does if another key or the call's end follows, so `'print('hi')')]` is read whole.
         """
+        self._is_in_doubt |= is_after_backslash
         with self._cursor.looking_ahead():
             closes = yield from self._is_at_value_end()
         self._is_in_doubt |= not closes

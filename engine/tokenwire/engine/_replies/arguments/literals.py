@@ -34,8 +34,10 @@ _JSON_ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})')
 _PYTHON_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})")
 _OCTAL_ESCAPE = re.compile(r"\\[0-7]{1,3}")
 _ESCAPE_LENGTHS = {"\\x": 4, "\\u": 6, "\\U": 10} | {f"\\{digit}": 4 for digit in range(8)}
+_USUAL_ESCAPES = frozenset("\\" + char for char in "nrtux'\"\\")
 _OTHER_ESCAPES = {"\\'": "'", "\\a": "\a", "\\v": "\v", "\\\n": ""}
-Closes = Callable[[], Reading[bool]]
+# Tells whether the quote just taken closes its string. It is told of a backslash before it.
+Closes = Callable[[bool], Reading[bool]]
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -152,15 +154,25 @@ class Literals:
         mark = cursor.take(3 if is_triple else 1)
         write('"')
         while stop := (yield from cursor.run(_STRING_TEXT[quote], lambda t: write(escaped(t)))):
-            if stop == "\\":
+            escape = (yield from cursor.peek(2)) if stop == "\\" else ""
+            # A template that escapes nothing also writes `\frac`, and a path that ends in `\`.
+            if closes and escape == "\\" + mark:
+                cursor.take(2)
+                if (yield from closes(True)):
+                    write('\\\\"')
+                    return True
+                write(escaped(mark))
+            elif closes and escape and escape not in _USUAL_ESCAPES:
+                write(escaped(cursor.take(1)))
+            elif escape:
                 write((yield from self._escape(is_json=self._is_json and quote == '"')))
-                continue
-            is_mark = (yield from cursor.peek(len(mark))) == mark
-            taken = cursor.take(len(mark) if is_mark else 1)
-            if is_mark and (is_triple or not closes or (yield from closes())):
-                write('"')
-                return True
-            write(escaped(taken))
+            else:
+                is_mark = (yield from cursor.peek(len(mark))) == mark
+                taken = cursor.take(len(mark) if is_mark else 1)
+                if is_mark and (is_triple or not closes or (yield from closes(False))):
+                    write('"')
+                    return True
+                write(escaped(taken))
         raise Malformed
 
     def until_tag(self, sink: Sink) -> Reading[None]:
@@ -187,11 +199,12 @@ class Literals:
 
     def _word(self, schema: Schema | None) -> Reading[str]:
         word = yield from self.unquoted()
-        is_string = schema and schema.types == {"string"}
-        if not is_string and (value := scalar(word)):
-            return value
-        if self._tag or is_string:
+        value, is_string = scalar(word), schema and schema.types == {"string"}
+        # Python's `None` and `True` are no slips, and its other bare words are variables.
+        if is_string and (self._tag or (value and value[0] not in "ntf")):
             return _encode(word)
+        if value or self._tag:
+            return value or _encode(word)
         raise Malformed
 
     def _escape(self, *, is_json: bool) -> Reading[str]:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from tokenwire.engine._replies.arguments.bare import BareValue
+from tokenwire.engine._replies.arguments.bare import BareValue, may_start
 from tokenwire.engine._replies.arguments.literals import escaped
 from tokenwire.engine._replies.cursor import Cursor, Found, Malformed, Reading, Sink, discard
 from tokenwire.engine._replies.format import Calls, Pairs
+from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.markers import (
     TAG,
     WORD,
@@ -27,7 +28,9 @@ from tokenwire.engine._replies.patterns import choice
 from tokenwire.engine._replies.schemas import Schema
 
 _KEY, _ATTRIBUTE_KEY = re.compile(r'[^\n<>"]*'), re.compile(r"""[^\n<>="']*""")
-_TAG_NAME_END = re.compile(r"[= ]")
+# This is what `<parameter name="cups">` has in common with `<parameter=cups>`.
+_TAG_NAME, _LAST_WORD = re.compile(r"[^= ]*"), re.compile(r"([\w-]+)\W*\Z")
+_REST_OF_TAG = re.compile(r"[^\n>]{0,128}")
 _STRING = frozenset(["string"])
 
 
@@ -69,6 +72,7 @@ class _Text:
     # Whether it quotes a key, so that a closing tag may belong to the quotation.
     quotes_key: bool = False
     holds_tags: bool = False
+    is_after_backtick: bool = False
 
 
 class TagReader:
@@ -85,8 +89,7 @@ class TagReader:
 
         self._head = open_tag(calls.head) or calls.head.strip() or calls.start  # <function=
         self._outer_end = "".join(TAG.findall(calls.end + calls.last)[:1])  # </tool_call>
-        # `<parameter` shows a key, however the rest of the tag is spelt.
-        self._key_sign = joined(pairs.separator, _TAG_NAME_END.split(pairs.key_start)[0])
+        self._key_sign = joined(pairs.separator, leading(pairs.key_start))  # <parameter=
 
         # The four things to look for in a value. Each has the white space that is not the value's.
         space = padding(pairs.value_end)
@@ -145,6 +148,7 @@ class TagReader:
             text.is_at_line_start = piece.rstrip(" \t").endswith("\n") or (
                 text.is_at_line_start and piece.isspace()
             )
+            text.is_after_backtick = piece.endswith("`")
             sink(piece)
 
         cursor = self._cursor
@@ -184,30 +188,51 @@ class TagReader:
     def _is_own_closer(self, text: _Text) -> Reading[bool]:
         """Tell whether the closing tag that was just taken is the value's own."""
         cursor, follows = self._cursor, (yield from self._next())
+        if follows is _Next.END:
+            # A file's own tags may look like the value's, but the call's wrapper does not follow.
+            yield from cursor.accept(choice(self._pairs.end))
+            is_wrapped = not self._outer_end or (yield from cursor.sees(choice(self._outer_end)))
+            if is_wrapped and not text.quotes_key:
+                return True
+            return not (yield from self._sees_closer_before_next_call())
         if follows and not text.quotes_key:
             return True
-        if follows is _Next.END:
-            return not (yield from self._sees_closer_before_next_call())
-        # The next key must be the call's own. It may lack its opening tag.
+        # The next key must be the call's own. Its opening tag may be missing or misspelt.
         yield from cursor.accept_pieces(self._pairs.separator)
         yield from cursor.space()
+        if not follows and (yield from self._is_misspelt_key()):
+            return True
         key = yield from self._new_key()
         return bool(key and (follows or self._schema.declares_keys))
+
+    def _is_misspelt_key(self) -> Reading[bool]:
+        """Tell whether a tag like a key's comes next, and names a key that the call lacks."""
+        cursor, tag_name = self._cursor, _TAG_NAME.findall(self._pairs.key_start)[0]
+        with cursor.looking_ahead():
+            if not (yield from cursor.accept(choice(tag_name))):
+                return False
+            key = _LAST_WORD.search((yield from cursor.word(_REST_OF_TAG)))
+        return bool(key and self._schema.declares(key[1]) and key[1] not in self._keys)
 
     def _is_next_argument(self, text: _Text, *, starts_line: bool) -> Reading[bool]:
         """Tell whether a key that interrupts a value is the call's next one.
 
-        It must be one that the call still lacks, and be laid out as the others are. In a file that
-        quotes it, the next closing tag is followed by more text, or by a key that cannot be next.
+        It must be one that the call still lacks, be laid out as the others are, and have a value of
+        its type. In a file that quotes it, the next closing tag is followed by more text, or by a
+        key that cannot be next.
         """
         cursor = self._cursor
-        if not (key := (yield from self._new_key())):
+        if text.is_after_backtick or not (key := (yield from self._new_key())):
             return False
         needs_line = text.key.is_padded or not self._schema.declares_keys
         has_own_lines = key.is_padded and not (yield from cursor.sees(choice(self._closer)))
         if needs_line and not starts_line and not has_own_lines:
             return False
-        if not (closer := (yield from cursor.until(choice(self._closer), discard))):
+        value = Held()
+        closer = yield from cursor.until(choice(self._closer), value.add)
+        if not may_start(str(value), self._types(key)):
+            return False
+        if not closer:
             self._has_guessed = True
             return True
         cursor.take(len(closer.text))
@@ -250,7 +275,12 @@ class TagReader:
         found = yield from self._cursor.sees(choice(*ends, self._key_sign))
         if (found and found.marker in ends) or (yield from self._is_call()):
             return _Next.END
-        return _Next.KEY if found else None
+        if found:
+            return _Next.KEY
+        # The model may end its reply without the call's closing tags. A limit may too, anywhere.
+        with self._cursor.looking_ahead():
+            is_over = not (yield from self._cursor.space()) and self._cursor.is_whole
+        return _Next.END if is_over else None
 
     def _is_call(self) -> Reading[bool]:
         """Tell whether a call's head comes next, with a key or the call's end after it."""

@@ -20,8 +20,10 @@ _MOST_VALUES = 30_000
 class Unwrapper:
     """Passes on the arguments' JSON as it comes, unless its start shows that it may be wrapped."""
 
-    def __init__(self, schema: Schema, write: Sink) -> None:
+    def __init__(self, schema: Schema, write: Sink, *, is_marked: bool) -> None:
+        """A call that is not marked may be a tool's definition, with a schema for its arguments."""
         self._schema, self._write = schema, write
+        self._may_be_definition = not is_marked and not schema.declares("properties")
         # The first characters, without white space.
         self._start = ""
         # None once the arguments are known not to be wrapped.
@@ -29,7 +31,9 @@ class Unwrapper:
         # A tool that declares no keys may take any, so only an empty wrapper comes off.
         self._keys = [key for key in _WRAPPING_KEYS if not schema.declares(key)]
         starts = [f'{{"{key}"' for key in self._keys] if schema.declares_keys else []
-        self._starts = [*starts, '{"arguments":{}}', '{"type":"object"']
+        self._starts = [*starts, '{"arguments":{}}']
+        if self._may_be_definition:
+            self._starts += '{"type":"object"', '{"properties"'
 
     @property
     def size(self) -> int:
@@ -76,9 +80,8 @@ class Unwrapper:
         return inner_text if has_own_keys or arguments == {"arguments": {}} else text
 
     def _is_schema(self, arguments: dict[str, Any]) -> bool:
-        """A tool's definition looks like a call, with the tool's schema for its arguments."""
         is_like_one = arguments.get("type") == "object" and "properties" in arguments
-        return is_like_one and not self._schema.declares("properties")
+        return is_like_one and self._may_be_definition
 
 
 def _object_in(text: str) -> tuple[str, dict[str, Any] | None]:
