@@ -128,11 +128,9 @@ class SectionReader:
             return None
         with cursor.looking_ahead():
             text = cursor.take(len(found.text))
-            if (
-                is_start
-                and section.kind is Content
-                and (end := (yield from cursor.accept(choice(*ends))))
-            ):
+            # In content, an empty reasoning counts as one marker.
+            pair_ends = ends if is_start and section.kind is Content else []
+            if end := (yield from cursor.accept(choice(*pair_ends))):
                 text, is_start = text + end.text, False
             after = yield from cursor.peek()
         # A start marker with text after it may open an example, except on a line of reasoning.
