@@ -89,3 +89,7 @@ def hermes(name, arguments):
 def tagged(key, value, name="write"):
     parameter = f"<parameter={key}>\n{value}\n</parameter>"
     return f"<tool_call>\n<function={name}>\n{parameter}\n</function>\n</tool_call>"
+
+
+# One call as Hermes' format has it, and what it means.
+BREW, BREWS = hermes("brew", '{"cups": 2}'), [("brew", {"cups": 2})]

@@ -4,9 +4,10 @@ import pytest
 
 from tests.engine.chat.support import ASK, CHATML, call, calls, chatting
 from tests.engine.replies.support import (
+    BREW,
+    BREWS,
     EOS,
     TOOLS,
-    hermes,
     meaning,
     model,
     prompt_of,
@@ -16,9 +17,6 @@ from tests.engine.replies.support import (
 from tests.sweeps import sampled
 from tokenwire.engine import InputError, UnsupportedError
 from tokenwire.engine.unstable import call_opening
-
-BREW = hermes("brew", '{"cups": 2}')
-BREWS = [("brew", {"cups": 2})]
 
 
 def test_a_template_with_neither_reasoning_nor_calls_gives_plain_content():

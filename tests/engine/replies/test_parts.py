@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.engine.replies.support import TOOLS, hermes, ids_of, model, prompt_of
-
-BREW = hermes("brew", '{"cups": 2}')
+from tests.engine.replies.support import BREW, TOOLS, ids_of, model, prompt_of
 
 
 def parts_of(text, begun="", **config):

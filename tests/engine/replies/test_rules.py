@@ -7,6 +7,8 @@ import pytest
 
 from tests.engine.chat.support import ASK, calls, result, says
 from tests.engine.replies.support import (
+    BREW,
+    BREWS,
     TOOLS,
     hermes,
     ids_of,
@@ -23,8 +25,6 @@ from tests.sweeps import sampled
 from tokenwire.engine import Finish, InputError, Tokenizer, UnsupportedError
 from tokenwire.engine.unstable import backlog_of, complete_calls, prime, size_of
 
-BREW = hermes("brew", '{"cups": 2}')
-BREWS = [("brew", {"cups": 2})]
 HARMONY = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>commentary"
 
 

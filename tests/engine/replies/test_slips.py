@@ -3,6 +3,8 @@
 import pytest
 
 from tests.engine.replies.support import (
+    BREW,
+    BREWS,
     TOOLS,
     hermes,
     ids_of,
@@ -16,9 +18,8 @@ from tests.engine.replies.support import (
     tool,
 )
 
-BREWS = [("brew", {"cups": 2})]
 ENVELOPE = '{"name": "brew", "arguments": {"cups": 2}}'
-BREW, TAGGED = hermes("brew", '{"cups": 2}'), tagged("cups", "2", "brew")
+TAGGED = tagged("cups", "2", "brew")
 BARE = TAGGED.removeprefix("<tool_call>\n").removesuffix("\n</tool_call>")
 INVOKE = '<｜DSML｜ invoke name="brew">\n{}\n</｜DSML｜ invoke>'
 CUPS = '<｜DSML｜ parameter name="cups" string="false">2</｜DSML｜ parameter>'
