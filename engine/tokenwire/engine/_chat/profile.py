@@ -141,7 +141,7 @@ def _features(prober: Prober) -> ChatFeatures:
     reasoned = thinking.text([asks(), answer], generates=False)
     reasoned += thinking.text([asks(), calls(content=None, reasoning=probes.REASONING), result()])
     return ChatFeatures(
-        tools=probes.NAME in prober.text([asks()]).lower(),
+        tools=prober.shows_tool(),
         tool_calls=probes.VALUE in prober.text(around("calling", None)).lower(),
         system=probes.TEXT in prober.text(around("system", probes.TEXT)).lower(),
         reasoning=probes.REASONING in reasoned.lower(),

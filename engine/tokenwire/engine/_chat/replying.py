@@ -11,6 +11,7 @@ from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._errors import InputError, UnsupportedError
 from tokenwire.engine._replies.deltas import as_message, join_deltas
+from tokenwire.engine._replies.reader import Reader
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, ChatStream, Setup
 from tokenwire.engine._spec.spec import Spec
@@ -54,7 +55,8 @@ class Replier:
                 "prompt that reasoning would be read as content"
             )
         setup = self.setup(template, skips=bool(skip_special_tokens))
-        stream = ChatStream(setup, schemas, stops, return_parts=bool(return_parts))
+        reader = Reader(setup.format, schemas)
+        stream = ChatStream(setup, reader, schemas, stops, return_parts=bool(return_parts))
         if prompt:
             deque(stream._prime([prompt]), maxlen=0)
         return stream

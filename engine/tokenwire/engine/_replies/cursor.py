@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
+from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.markers import pieces
 from tokenwire.engine._replies.patterns import Choice, Pattern, choice
@@ -43,7 +44,7 @@ def discard(_: str) -> None:
 class Cursor:
     """A place in a text that is still growing. Its methods take or look at what comes next."""
 
-    def __init__(self, tokens: re.Pattern[str] | None = None) -> None:
+    def __init__(self, tokens: Texts | None = None) -> None:
         """`tokens` finds the text of those added tokens that markers hold."""
         self._tokens = tokens
         # `_text[_at:_end]` is in hand. Text after `_end` is hidden by a barrier.
@@ -80,7 +81,7 @@ class Cursor:
         """Give it more text. With `is_token`, the added tokens in that text are real ones."""
         first = self.taken if self._return_to is None else self._return_to
         if is_token and self._tokens:
-            new = (self.added + found.start() for found in self._tokens.finditer(text))
+            new = (self.added + start for start, _ in self._tokens.find_all(text))
             self._token_starts = {at for at in (*self._token_starts, *new) if at >= first}
         dropped = self._at - (self.taken - first)
         self._text = self._text[dropped:] + text
@@ -226,8 +227,7 @@ class Cursor:
         is_spelt = False
         if self._tokens:
             offset = self.taken - self._at
-            tokens = self._tokens.finditer(self._text, start, found.end())
-            inside = {offset + token.start() for token in tokens}
+            inside = {offset + start + at for at, _ in self._tokens.find_all(found[0])}
             real = {at for at in self._token_starts if start <= at - offset < found.end()}
             if real - inside:  # it ends inside a token, as `[` does in `[CALLS]`
                 return None

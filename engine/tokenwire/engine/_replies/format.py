@@ -84,6 +84,11 @@ class Calls:
     # If not None, the name is written as the call's id: this prefix, the name, ":" and a number.
     id_prefix: str | None = None
 
+    @property
+    def next_head(self) -> str:
+        """What opens a further call, without the comma or semicolon before it."""
+        return self.next.lstrip(" ,;")
+
     def opening(self, name: str | None = None) -> str:
         """Return the text with which a model starts a call, to any tool or to the named one.
 

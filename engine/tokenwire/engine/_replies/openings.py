@@ -19,6 +19,7 @@ from tokenwire.engine._replies.markers import (
     TAG,
     TOOL_NAME,
     atoms,
+    before,
     has_tag,
     joined,
     leading,
@@ -55,6 +56,8 @@ class Openings(NamedTuple):
     # What to look for in the middle of text: the starts of sure openings, and the other signs.
     marked_starts: tuple[str, ...]
     other_signs: tuple[str, ...]
+    # By a form's `next`, the sign of a further call. It is blank if that call has a new wrapper.
+    next_signs: dict[str, str]
 
 
 @lru_cache(maxsize=256)
@@ -77,7 +80,13 @@ def openings_of(forms: tuple[Calls, ...], *, is_content_closed: bool) -> Opening
         unsigned,
         tuple(dict.fromkeys(marked)),
         tuple(sign for sign in others if not sign[0].isalnum()),
+        {each.calls.next: _next_sign(each.calls, starts) for each in found},
     )
+
+
+def _next_sign(calls: Calls, sure_starts: list[str]) -> str:
+    is_new_wrapper = any(before(calls.next_head, start) != calls.next_head for start in sure_starts)
+    return "" if is_new_wrapper else leading(calls.next_head)
 
 
 def _exact(calls: Calls) -> Opening:

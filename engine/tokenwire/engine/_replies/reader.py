@@ -4,9 +4,9 @@ It looks only a bounded distance ahead. What was taken for a call and was none i
 and reading goes on from there. So time is in proportion to the text.
 """
 
-import re
 from functools import lru_cache
 
+from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._replies.cursor import Cursor
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event, Thought
 from tokenwire.engine._replies.format import Format
@@ -50,7 +50,7 @@ class Reader:
     @property
     def size(self) -> int:
         """Roughly the bytes that it keeps. A call's text may be held in four forms at once."""
-        spaces = self.trimmers[Thought].size  # that of content is held by the stream
+        spaces = self.trimmers[Thought].size  # the stream's Watch holds those of content
         return 4 * len(self._cursor.record or ()) + spaces + self._sections.runs.size
 
     @property
@@ -93,6 +93,5 @@ class Reader:
 
 
 @lru_cache(maxsize=256)
-def _token_finder(tokens: frozenset[str]) -> re.Pattern[str] | None:
-    longest_first = sorted(tokens, key=len, reverse=True)
-    return re.compile("|".join(map(re.escape, longest_first))) if tokens else None
+def _token_finder(tokens: frozenset[str]) -> Texts | None:
+    return Texts(tokens) if tokens else None

@@ -12,7 +12,6 @@ from tokenwire.engine._replies.markers import (
     ANY_END_TAG,
     FENCE,
     TAG,
-    before,
     has_tag,
     joined,
     leading,
@@ -162,7 +161,7 @@ class RunReader:
         """Read the calls in one wrapper. Returns whether the wrapper's closing tag was there."""
         cursor, calls = self._cursor, opening.calls
         is_marked = opening.is_marked or opening.sign.startswith("<")
-        head, next_head = (calls.start, calls.head), calls.next.lstrip(" ,;")
+        head = calls.start, calls.head
         while True:
             emit = self._draft.add if self._draft else self._events.append
             self._call = CallReader(
@@ -178,9 +177,9 @@ class RunReader:
                 return True
             if not has_tag(end):
                 yield from cursor.accept(choice(",", ";"))
-            if not (yield from self._goes_on(calls, next_head)):
+            if not (yield from self._goes_on(calls)):
                 return has_tag((yield from self._accept_last(calls)))
-            head = "", next_head
+            head = "", calls.next_head
 
     def _one(self, reading: Reading[None], calls: Calls) -> Reading[CallEnd]:
         """Read one call to its end. If it turns invalid once it has begun, it is still a call."""
@@ -203,12 +202,10 @@ class RunReader:
         yield from cursor.until(signs, discard)
         yield from cursor.accept(choice(*(closing or (() if has_tag(calls.next) else later))))
 
-    def _goes_on(self, calls: Calls, next_head: str) -> Reading[bool]:
+    def _goes_on(self, calls: Calls) -> Reading[bool]:
         """Tell whether another call follows inside the same wrapper."""
         cursor = self._cursor
-        starts = (each.calls.start for each in self._openings.by_sign.values() if each.is_sure)
-        is_new_wrapper = any(before(next_head, start) != next_head for start in starts)
-        if not is_new_wrapper and (yield from cursor.sees(choice(leading(next_head)))):
+        if (yield from cursor.sees(choice(self._openings.next_signs[calls.next]))):
             return True
         if isinstance(calls.arguments, Envelope):
             return bool((yield from cursor.sees(choice("{"))))
@@ -233,7 +230,7 @@ class RunReader:
         return True
 
     def _end_of_call(self) -> None:
-        """All that was taken so far belongs to a call. Unless that is a draft, it is not kept."""
+        """Count the text so far as a call's, and stop keeping it unless the call is a draft."""
         claim = Claim(Arguments, self._cursor.taken)
         if self._draft:
             self._draft.add(claim)

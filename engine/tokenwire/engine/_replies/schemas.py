@@ -48,7 +48,7 @@ class Schema:
         # A value must fit all of these or, in a choice, any one. They may lead back to this schema.
         self.subschemas: tuple[Schema, ...] = ()
         self.is_choice = False
-        # Most of these stay empty, and then cost no memory and no work of the garbage collector's.
+        # These are usually empty. Shared empty values cost no memory and no garbage collection.
         self.properties: Mapping[str, Schema] = _NO_PROPERTIES
         self.other_keys: tuple[Schema, ...] = ()
         self.items: tuple[Schema, ...] = ()
@@ -66,19 +66,23 @@ class Schema:
 
     @property
     def declares_keys(self) -> bool:
-        return any(part.properties for part in self._reached())
+        return any(schema.properties for schema in self._reached())
 
     def declares(self, key: str) -> bool:
-        return any(key in part.properties for part in self._reached())
+        return any(key in schema.properties for schema in self._reached())
+
+    def may_have(self, key: str) -> bool:
+        """Whether it declares the key, or declares none and so may take any."""
+        return self.declares(key) or not self.declares_keys
 
     def of_key(self, key: str) -> "Schema":
         reached = self._reached()
-        declared = [part.properties[key] for part in reached if key in part.properties]
-        others = (each for part in reached for each in part.other_keys)
+        declared = [schema.properties[key] for schema in reached if key in schema.properties]
+        others = (each for schema in reached for each in schema.other_keys)
         return _any_of(declared or others)
 
     def of_items(self) -> "Schema":
-        return _any_of(each for part in self._reached() for each in part.items)
+        return _any_of(each for schema in self._reached() for each in schema.items)
 
     def _reached(self) -> list["Schema"]:
         reached = [self]
@@ -105,7 +109,7 @@ class ToolSchemas:
 
     def __init__(self) -> None:
         self._schemas: dict[str, Schema] = {}
-        # Whether there were any tools, if only those that a provider hosts, which have no name.
+        # Whether the caller gave any tools. Those that a provider hosts count, but have no name.
         self.were_given = False
         # Roughly the bytes that it keeps.
         self.size = 0
@@ -157,7 +161,7 @@ class _SchemaBuilder:
 
     def __init__(self, root: Any) -> None:
         self._root = root
-        # Both go by the identity of a JSON value. The second keeps all those values alive.
+        # Both are keyed by the id() of a JSON value, which the root or `_opened` keeps alive.
         self._made: dict[int, Schema] = {}
         self._opened: dict[int, Any] = {}
         self._unfilled: list[tuple[Mapping[str, Any], Schema]] = []

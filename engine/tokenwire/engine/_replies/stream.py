@@ -7,7 +7,7 @@
 """
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 from tokenwire.engine._decoding.ids import one_or_more
 from tokenwire.engine._decoding.moves import Place, digest_with
@@ -15,14 +15,17 @@ from tokenwire.engine._decoding.stops import Finish, StopRules
 from tokenwire.engine._decoding.table import NOWHERE, Table
 from tokenwire.engine._replies.deltas import Deltas, join_deltas
 from tokenwire.engine._replies.events import Claim, Content, Event, Thought
-from tokenwire.engine._replies.format import Format
 from tokenwire.engine._replies.parts import Parts, merged
 from tokenwire.engine._replies.prompts import PromptEnd
-from tokenwire.engine._replies.reader import Reader
-from tokenwire.engine._replies.schemas import ToolSchemas
-from tokenwire.engine._replies.sections import Section
 from tokenwire.engine._replies.values import ChatDelta, ChatPart
 from tokenwire.engine._replies.watch import Watch
+
+# Every user of the engine imports this file, and only those who read replies need the reader.
+if TYPE_CHECKING:
+    from tokenwire.engine._replies.format import Format
+    from tokenwire.engine._replies.reader import Reader
+    from tokenwire.engine._replies.schemas import ToolSchemas
+    from tokenwire.engine._replies.sections import Section
 
 # What a stream keeps for itself, in bytes, with the short text that its reader has in hand.
 _STREAM_BYTES = 12288
@@ -37,7 +40,7 @@ class Setup(NamedTuple):
     """What replies read alike share."""
 
     table: Table
-    format: Format
+    format: "Format"
     # These give no text,
     eos_ids: frozenset[int]
     # and nor do these, except inside a call.
@@ -71,10 +74,16 @@ class ChatStream(Place):
     )
 
     def __init__(
-        self, setup: Setup, tools: ToolSchemas, stops: StopRules, *, return_parts: bool = False
+        self,
+        setup: Setup,
+        reader: "Reader",
+        tools: "ToolSchemas",
+        stops: StopRules,
+        *,
+        return_parts: bool = False,
     ) -> None:
         self._setup, self._tools, self._stops = setup, tools, stops
-        self._reader, self._parts = Reader(setup.format, tools), Parts() if return_parts else None
+        self._reader, self._parts = reader, Parts() if return_parts else None
         self._watch, self._deltas = Watch(stops), Deltas(has_short_ids=setup.has_short_ids)
         self._rules: Hashable = setup.name, bool(tools), stops.digest()
         self._row, self._state = NOWHERE, setup.table.chain.start
@@ -205,7 +214,7 @@ class ChatStream(Place):
                 saved = f"{trimmed}|{watched}"
                 self._row, self._section = self._setup.table.row(rules, self._state, saved), section
 
-    def _wake(self) -> Section | None:
+    def _wake(self) -> "Section | None":
         """Take the state back from the row. Returns the section in which it was resting."""
         row, section = self._row, self._section
         if section:
@@ -240,12 +249,9 @@ class ChatStream(Place):
 
 def known_delta(releases: list[str | Thought], *, with_parts: bool) -> ChatDelta:
     """Return the delta for known moves in a row, which all stay in one section."""
-    if releases and isinstance(releases[0], Thought):
-        text = "".join(each[0] for each in releases)
-        delta, part = ChatDelta("", text, []), ChatPart("reasoning", text, len(releases))
-    else:
-        text = "".join(map(str, releases))
-        delta, part = ChatDelta(text, "", []), ChatPart("content", text, len(releases))
+    is_reasoning = bool(releases) and isinstance(releases[0], Thought)
+    text = "".join(each[0] for each in releases) if is_reasoning else "".join(map(str, releases))
+    delta = ChatDelta("", text, []) if is_reasoning else ChatDelta(text, "", [])
     if with_parts and releases:
-        delta.parts = [part]
+        delta.parts = [ChatPart("reasoning" if is_reasoning else "content", text, len(releases))]
     return delta

@@ -5,7 +5,7 @@ from tokenwire.engine._replies.held import Held
 _SHORT = 48
 # Where the text so far ends: at the start of a line, in a sentence, or right after a word.
 _LINE, _SENTENCE, _WORD = "LSW"
-# These quote or stress what comes next, as a space sets it in a sentence.
+# Text after one of these is quoted or stressed, and so counts as part of a sentence.
 _QUOTING = tuple("`*(\"'")
 
 

@@ -50,6 +50,10 @@ class Prober:
             return text
         return ""
 
+    def shows_tool(self) -> bool:
+        """Whether a prompt has the name of this prober's tool."""
+        return NAME in self.text([asks()]).lower()
+
     def with_keywords(self, **keywords: Any) -> Self:
         keywords = self.renderer.keywords | keywords
         return replace(self, renderer=replace(self.renderer, keywords=keywords))

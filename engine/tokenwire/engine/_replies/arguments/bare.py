@@ -11,6 +11,8 @@ from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
 from tokenwire.engine._replies.format import Quote
 from tokenwire.engine._replies.held import Held
 
+STRING = frozenset(["string"])
+
 _FIRST_WORD = re.compile(r"\A(?:[\w.+-]+|.?)")
 _NULLS = ("null", "None")
 _PYTHONS_WORDS = ("True", "False", "None")
@@ -28,7 +30,7 @@ class BareValue:
 
     def __init__(self, types: frozenset[str], write: Sink) -> None:
         self._types, self._write = types, write
-        self._is_string = types - {"null"} == {"string"}
+        self._is_string = is_string_or_null(types)
         # None once the string has begun to be written.
         self._text: Held | None = Held()
         self._cursor, self._json = Cursor(), ""
@@ -90,6 +92,10 @@ class BareValue:
         if value and "string" in types and _type_of(value) not in types - {"string"}:
             return None
         return value
+
+
+def is_string_or_null(types: frozenset[str]) -> bool:
+    return types - {"null"} == STRING
 
 
 def _type_of(value: str) -> str:

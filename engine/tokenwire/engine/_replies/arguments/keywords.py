@@ -3,7 +3,7 @@
 import json
 import re
 
-from tokenwire.engine._replies.arguments.bare import BareValue, bare_json
+from tokenwire.engine._replies.arguments.bare import STRING, BareValue, bare_json
 from tokenwire.engine._replies.arguments.literals import Literals
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
 from tokenwire.engine._replies.format import Calls, Pairs, Quote
@@ -37,11 +37,12 @@ class KeywordReader:
             yield from cursor.accept_pieces(pairs.key_start)
             key = yield from self._literals.key()
             yield from cursor.expect(choice(pairs.assign))
-            if not self._may_follow(json.loads(key)):
+            name = json.loads(key)
+            if not self._may_follow(name):
                 raise Malformed
             self._is_in_doubt = False
             self._write(f"{comma}{key}: ")
-            yield from self._value(self._schema.of_key(json.loads(key)))
+            yield from self._value(self._schema.of_key(name))
             # Anything else means that the value went on, and so was read wrongly.
             if not (yield from cursor.sees(choice(*self._follows))):
                 raise Malformed
@@ -50,18 +51,15 @@ class KeywordReader:
         self._write("}")
 
     def _may_follow(self, key: str) -> bool:
-        """In `body:Hello, note: hi`, an unknown key is more likely to be part of the string."""
-        schema = self._schema
-        return not self._is_in_doubt or schema.declares(key) or not schema.declares_keys
+        """Tell whether a key can be the next one. In `body:Hello, note: hi`, `note` may be text."""
+        return not self._is_in_doubt or self._schema.may_have(key)
 
     def _value(self, schema: Schema) -> Reading[None]:
         cursor, quote, literals = self._cursor, self._pairs.quote, self._literals
         is_pythons = quote and quote.is_pythons
         next_char = yield from cursor.space()
         if quote and not is_pythons and (yield from cursor.accept(choice(quote.mark))):
-            value = BareValue(
-                schema.types if quote.is_on_all else frozenset(["string"]), self._write
-            )
+            value = BareValue(schema.types if quote.is_on_all else STRING, self._write)
             yield from literals.until_tag(value.add)
             value.close()
         elif next_char in _QUOTES:

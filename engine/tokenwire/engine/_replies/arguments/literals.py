@@ -36,7 +36,7 @@ _OCTAL_ESCAPE = re.compile(r"\\[0-7]{1,3}")
 _ESCAPE_LENGTHS = {"\\x": 4, "\\u": 6, "\\U": 10} | {f"\\{digit}": 4 for digit in range(8)}
 _USUAL_ESCAPES = frozenset("\\" + char for char in "nrtux'\"\\")
 _OTHER_ESCAPES = {"\\'": "'", "\\a": "\a", "\\v": "\v", "\\\n": ""}
-# Tells whether the quote just taken closes its string. It is told of a backslash before it.
+# Tells whether the quote just taken closes its string. Its argument is true after a backslash.
 Closes = Callable[[bool], Reading[bool]]
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 

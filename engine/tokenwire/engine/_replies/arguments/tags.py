@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from tokenwire.engine._replies.arguments.bare import BareValue, may_start
+from tokenwire.engine._replies.arguments.bare import STRING, BareValue, is_string_or_null, may_start
 from tokenwire.engine._replies.arguments.literals import escaped
 from tokenwire.engine._replies.cursor import Cursor, Found, Malformed, Reading, Sink, discard
 from tokenwire.engine._replies.format import Calls, Pairs
@@ -31,7 +31,6 @@ _KEY, _ATTRIBUTE_KEY = re.compile(r'[^\n<>"]*'), re.compile(r"""[^\n<>="']*""")
 # This is what `<parameter name="cups">` has in common with `<parameter=cups>`.
 _TAG_NAME, _LAST_WORD = re.compile(r"[^= ]*"), re.compile(r"([\w-]+)\W*\Z")
 _REST_OF_TAG = re.compile(r"[^\n>]{0,128}")
-_STRING = frozenset(["string"])
 
 
 class Key(NamedTuple):
@@ -118,7 +117,7 @@ class TagReader:
     def _value(self, key: Key) -> Reading[None]:
         cursor, wrapper = self._cursor, self._pairs.wrapper
         if wrapper and (yield from cursor.accept(choice(wrapper[0]))):
-            value = BareValue(_STRING, self._write)
+            value = BareValue(STRING, self._write)
             end = choice(joined(wrapper[1], self._closer), is_spaced=False)
             yield from cursor.until(end, value.add)
             yield from cursor.expect(end)
@@ -138,8 +137,8 @@ class TagReader:
         if not key.type_word:
             return types
         if key.type_word != self._pairs.string_type:
-            return types | {"null"} if types - {"null"} == _STRING else types - _STRING
-        return _STRING if "string" in types or not types else types
+            return types | {"null"} if is_string_or_null(types) else types - STRING
+        return STRING if "string" in types or not types else types
 
     def _text(self, text: _Text, sink: Sink) -> Reading[None]:
         """Pass on a value's text, and take its closing tag if it has one."""
@@ -166,7 +165,7 @@ class TagReader:
             text.holds_tags = True
         raise Malformed
 
-    # All that follows only looks ahead.
+    # The methods below run inside `looking_ahead`, so what they take is given back.
 
     def _ends_value(self, found: Found, text: _Text) -> Reading[bool]:
         """Tell whether the tag that comes next ends the value."""
@@ -298,5 +297,4 @@ class TagReader:
             key = yield from read_key(self._cursor, self._pairs)
         except Malformed:
             return None
-        is_allowed = self._schema.declares(key.name) or not self._schema.declares_keys
-        return key if is_allowed and key.name not in self._keys else None
+        return key if self._schema.may_have(key.name) and key.name not in self._keys else None
