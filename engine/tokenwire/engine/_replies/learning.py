@@ -50,7 +50,7 @@ def learn_format(
     for name, value in syntax.settings:
         varied = Samples(prober, eos_tokens, **{name: value})
         with suppress(SampleTooLongError):
-            if (outline := varied.outline()) not in seen and varied.prompt:
+            if (outline := varied.outline()) not in seen and varied.prompt():
                 seen.add(outline)
                 format = _with_variant(format, samples, varied, source)
     return replace(format, has_unreadable_calls=needs_calls and not format.calls).with_tokens(added)
@@ -90,7 +90,7 @@ def _reads_call(format: Format, samples: Samples) -> bool:
     """Whether the format reads a sample call back, with its name and its arguments."""
     sample = samples.reply("", STRINGS)
     # A model would write `<calls>...` of the sample `<end><bot><calls>...`.
-    header = common_prefix(samples.prompt, samples.reply(TEXT))
+    header = common_prefix(samples.prompt(), samples.reply(TEXT))
     reply = remove_prefix(sample, common_prefix(sample, header))
     for token in samples.eos_tokens:
         reply = reply.replace(token, "")
@@ -112,7 +112,7 @@ def _with_variant(format: Format, usual: Samples, varied: Samples, source: str) 
     if other.cues[:1] != format.cues[:1]:  # the setting changes turns, and not just a reply
         return format
     starts, ends = format.reasoning
-    for more in other.reasoning, _prompted_reasoning(format.reasoning, varied.prompt):
+    for more in other.reasoning, _prompted_reasoning(format.reasoning, varied.prompt()):
         starts, ends = distinct(*starts, *more.starts), distinct(*ends, *more.ends)
     format = replace(format, reasoning=Reasoning(starts, ends))
     if other.calls and not _reads_call(format, varied):

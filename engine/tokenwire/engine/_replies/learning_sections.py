@@ -38,7 +38,7 @@ def learn_sections(samples: Samples, source: str) -> Format:
     """Return the format that the samples show. Nothing has checked yet that it reads them."""
     plain = samples.reply(TEXT)
     # The header is what the prompt and a reply both start with: `<end><bot>`.
-    header = common_prefix(marker(samples.prompt), gap(plain, None, TEXT))
+    header = common_prefix(marker(samples.prompt()), gap(plain, None, TEXT))
     reasoning, filler = _learn_reasoning(samples, header)
     reasoning = reasoning or known.reasoning_in(source) or Reasoning()
     header = _before_reasoning(header, reasoning)
@@ -105,7 +105,7 @@ def _reasoning_start(samples: Samples, before_reasoning: str, header: str, end: 
     if in_reply.strip():
         return in_reply
     # Some templates write it only at the end of the prompt.
-    in_prompt = remove_prefix(marker(samples.prompt), header)
+    in_prompt = remove_prefix(marker(samples.prompt()), header)
     if in_prompt.strip():
         return in_prompt
     # Where even a plain reply has `<think></think>`, the marker was taken for part of the header.

@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any
 
 from tokenwire.engine._conversation.values import Message, ToolCall
-from tokenwire.engine._forking import cached_property
 from tokenwire.engine._replies.markers import CAPTURE, TOOL_NAME, WORD
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.probes import Prober
@@ -42,7 +41,7 @@ def gap(sample: str, first: str | None, second: str | None, *, last: bool = Fals
 
 
 class Samples:
-    """Has a template write prompts and replies. Each sample is written once, and then remembered.
+    """Has a template write prompts and replies.
 
     A sample starts where the user's text ends, so it has the turn's header too. For ChatML,
     `reply("qztext")` is `<|im_end|>\\n<|im_start|>assistant\\nqztext`.
@@ -51,16 +50,14 @@ class Samples:
     def __init__(self, prober: Prober, eos_tokens: Collection[str], /, **keywords: Any) -> None:
         self._prober = prober.with_tool(TOOL).with_keywords(**probes.THINKING | keywords)
         self.eos_tokens = eos_tokens
-        self._replies: dict[str, str] = {}
 
     def shows_tools(self) -> bool:
         return self._prober.shows_tool()
 
     def outline(self) -> tuple[str, str]:
         """Return two samples that have nearly every marker, to tell if a setting changes any."""
-        return self.prompt, self.reply(probes.TEXT, STRINGS, reasons=True)
+        return self.prompt(), self.reply(probes.TEXT, STRINGS, reasons=True)
 
-    @cached_property
     def prompt(self) -> str:
         return _after(probes.QUESTION, self._prober.text([probes.asks()]))
 
@@ -69,12 +66,6 @@ class Samples:
 
     def reply(self, text: str = "", *calls: dict[str, Any], reasons: bool = False) -> str:
         """Return a reply up to the token that ends it. Each of `calls` is one call's arguments."""
-        key = repr((text, calls, reasons))
-        if key not in self._replies:
-            self._replies[key] = self._write(text, calls, reasons=reasons)
-        return self._replies[key]
-
-    def _write(self, text: str, calls: tuple[dict[str, Any], ...], *, reasons: bool) -> str:
         made = tuple(ToolCall(probes.NAME, each, id) for each, id in zip(calls, _IDS, strict=False))
         # Given one form of nothing, a template may raise, write an empty section or print "None".
         turns = product({text, text or None}, [probes.REASONING] if reasons else [None, ""])
