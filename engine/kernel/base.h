@@ -46,11 +46,15 @@ typedef struct {
 bool buffer_reserve(Buffer *buffer, size_t capacity);
 void buffer_free(Buffer *buffer);
 
-/* Where `size` more bytes can be written. Earlier pointers into the buffer become invalid. */
-static inline void *buffer_room(Escape *escape, Buffer *buffer, size_t size) {
+/* Makes room for `size` more bytes, if it can. Earlier pointers into the buffer become invalid. */
+static inline bool buffer_has_room(Buffer *buffer, size_t size) {
     size_t needed = buffer->size + size + SLACK;
-    if (!LIKELY(needed <= buffer->capacity) && !buffer_reserve(buffer, needed))
-        fail(escape, OUT_OF_MEMORY);
+    return LIKELY(needed <= buffer->capacity) || buffer_reserve(buffer, needed);
+}
+
+/* Where `size` more bytes can be written. */
+static inline void *buffer_room(Escape *escape, Buffer *buffer, size_t size) {
+    if (!buffer_has_room(buffer, size)) fail(escape, OUT_OF_MEMORY);
     return buffer->data + buffer->size;
 }
 

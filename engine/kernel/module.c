@@ -1,11 +1,18 @@
 /* The module. */
 #include "py.h"
+#include "stream.h"
 
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
     bool is_added = type && !PyModule_AddType(module, type);
     Py_XDECREF((PyObject *)type);
     return is_added ? type : NULL;
+}
+
+void free_object(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF(type);
 }
 
 static PyObject *use_vectors(PyObject *module, PyObject *wanted) {
@@ -16,8 +23,7 @@ static PyObject *use_vectors(PyObject *module, PyObject *wanted) {
 static PyMethodDef functions[] = {{"use_vectors", use_vectors, METH_O, NULL}, {0}};
 
 /* All that the tables' makers must know, so that each number is written once. */
-#define CONSTANT(name)                                                                             \
-    { #name, name }
+#define CONSTANT(name) {#name, name}
 
 static const struct {
     const char *name;
@@ -34,6 +40,9 @@ static const struct {
     CONSTANT(SPECIAL), CONSTANT(SINGLE_WORD), CONSTANT(LSTRIP), CONSTANT(RSTRIP),
     CONSTANT(IS_SPACE), CONSTANT(IS_WORD),
     CONSTANT(BPE), CONSTANT(WORD_PIECE), CONSTANT(WORD_LEVEL), CONSTANT(UNIGRAM),
+    CONSTANT(AS_TEXT), CONSTANT(AS_ALPHABET), CONSTANT(AS_BYTE_TOKENS),
+    CONSTANT(WATCHES_STOPS), CONSTANT(KEEPS_TEXT), CONSTANT(TRIMS_END), CONSTANT(ESCAPES_TEXT),
+    CONSTANT(IS_SILENT),
     // clang-format on
 };
 
@@ -43,7 +52,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1,
 PyMODINIT_FUNC PyInit__kernel(void) {
     scanner_choose(true);
     PyObject *module = PyModule_Create(&definition);
-    bool (*const parts[])(PyObject *) = {add_kernel, add_loops, add_merges, add_moves};
+    bool (*const parts[])(PyObject *) = {add_kernel, add_loops, add_merges, add_decoding,
+                                         add_streams};
     for (size_t i = 0; module && i < COUNT(parts); i++)
         if (!parts[i](module)) Py_CLEAR(module);
     for (size_t i = 0; module && i < COUNT(constants); i++)

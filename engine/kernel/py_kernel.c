@@ -56,9 +56,7 @@ static void kernel_dealloc(Kernel *self) {
     }
     program_free(&self->program);
     Py_XDECREF(self->arguments);
-    PyTypeObject *type = Py_TYPE((PyObject *)self);
-    PyObject_Free(self);
-    Py_DECREF(type);
+    free_object((PyObject *)self);
 }
 
 /* Calling back. Nothing may unwind while the GIL and an answer are held. */
@@ -211,11 +209,6 @@ static Status run(Kernel *self, Work *work) {
     return status;
 }
 
-static Bytes bytes_of(PyObject *value) {
-    if (!value || !PyBytes_Check(value)) return (Bytes){0};
-    return (Bytes){(uint8_t *)PyBytes_AsString(value), (size_t)PyBytes_Size(value)};
-}
-
 static Work *borrow_work(Kernel *self) {
     Work *work = self->idle;
     if (work)
@@ -278,8 +271,7 @@ static PyObject *words(PyObject *self, PyObject *const *given, Py_ssize_t count)
     return encode_one(self, given, count, WORDS);
 }
 
-#define METHOD(name)                                                                               \
-    { #name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL }
+#define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
     METHOD(ids), METHOD(wrapped_ids), METHOD(flat_ids), METHOD(tokens), METHOD(words), {0},

@@ -13,6 +13,12 @@ int as_strings(PyObject *pair, Strings *strings) {
     return 1;
 }
 
+int as_ids(PyObject *bytes, Ids *ids) {
+    const char *values = PyBytes_AsString(bytes);
+    if (values) *ids = (Ids){(const int32_t *)values, bytes_of(bytes).size / sizeof(int32_t), 0};
+    return values != NULL;
+}
+
 static int as_machine(PyObject *tables, Machine *machine) {
     return PyArg_ParseTuple(tables, "O&O&O&", as_table, &machine->classes, as_table,
                             &machine->backward, as_table, &machine->forward);

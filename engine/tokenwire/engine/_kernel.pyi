@@ -42,6 +42,14 @@ BPE: int
 WORD_PIECE: int
 WORD_LEVEL: int
 UNIGRAM: int
+AS_TEXT: int
+AS_ALPHABET: int
+AS_BYTE_TOKENS: int
+WATCHES_STOPS: int
+KEEPS_TEXT: int
+TRIMS_END: int
+ESCAPES_TEXT: int
+IS_SILENT: int
 
 class Kernel:
     """Each method returns None for what it leaves to the general path: that includes anything
@@ -81,10 +89,35 @@ def trim(
 ) -> None: ...
 def decimals(values: _Column, /) -> bytes: ...
 
-# As their twins in _decoding/moves.py.
-Moves: Any
-Place: Any
-move_each: Any
+class ByteTable:
+    """Each id's bytes. A token in bytes is taken as it is, and one in a str as `reading` says."""
+
+    def __new__(
+        cls,
+        tokens: list[str | bytes | None],
+        first_tokens: list[str | bytes | None] | None,
+        special_ids: bytes,
+        reading: int,
+        space_mark: bytes,
+        stripped_byte: int,
+        strip_count: int,
+        /,
+    ) -> ByteTable: ...
+    def decode(self, ids: object, skip_special: bool, /) -> str | None:
+        """Returns None unless the ids are a list of int, or a flat array of 32 or 64 bits each."""
+
+    def start(self) -> int: ...
+    def feed(
+        self, state: int, ids: list[int], skip_special: bool, settles: bool, /
+    ) -> tuple[int, str]: ...
+    def token_bytes(self, id: int, /) -> bytes | None: ...
+
+class Matcher:
+    def __new__(cls, *strings: bytes) -> Matcher: ...
+
+# _decoding/fast_path.py describes these.
+FastPath: Any
+take_each: Any
 
 def listed_merges(vocabulary: Buffer, count: int, merges: Buffer, /) -> _Column | None: ...
 def merge_pairs(tokens: list[str | None], ids: Buffer, /) -> list[tuple[str, str]]: ...

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack
 
 from tokenwire.engine._chat.values import ChatFeatures, ChatOptions, ChatPrompt
-from tokenwire.engine._decoding.detokenizer import Detokenizer
+from tokenwire.engine._decoding.compiled import best_detokenizer
 from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._decoding.stream import DecodeStream
@@ -86,7 +86,7 @@ class Tokenizer:
             }
             for add in (False, True)
         }
-        self._detokenizer = Detokenizer(spec)
+        self._detokenizer = best_detokenizer(spec)
         self._profiles: Profiles = {}
 
     def _id_encoder(self, add_special_tokens: bool, split_special_tokens: bool | None) -> Encoder:
@@ -346,8 +346,7 @@ class Tokenizer:
     ) -> DecodeStream:
         """Start decoding one generation, id by id."""
         stops = self._stops(stop_strings, stop_ids, include_stop, min_tokens, skip_special_tokens)
-        table = self._detokenizer.table()
-        stream = DecodeStream(table, stops, skip_special_tokens=skip_special_tokens)
+        stream = DecodeStream(self._detokenizer, stops, skip_special_tokens=skip_special_tokens)
         stream._prime(prompt_ids)
         stream.step(id_list(resume_ids, "resume_ids"))
         return stream
@@ -411,7 +410,7 @@ class Tokenizer:
 
     def token_bytes(self, id: int) -> bytes | None:
         """What an id adds in mid-text, with its leading space. It may be part of a character."""
-        return self._detokenizer.token_bytes(id)
+        return self._detokenizer.token_bytes(id if type(id) is int else integer("id", id))
 
     def get_vocab(self) -> dict[str, int]:
         return self._vocabulary.as_dict()

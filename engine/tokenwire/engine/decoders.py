@@ -143,9 +143,10 @@ class Replace(Stage, frozen=True):
         Pattern.of(self.pattern)  # a bad pattern fails the load, and not the first decode
 
     def _transducers(self) -> _Transducers:
-        if literal := self.pattern.get("String"):
-            return [rewriting.Replace(literal, self.content)]
-        return [substitution.Substitute(Pattern.of(self.pattern), self.content)]
+        pattern, [source] = Pattern.of(self.pattern), self.pattern.values()
+        if source and pattern == Pattern.literal(source):
+            return [rewriting.Replace(source, self.content)]
+        return [substitution.Substitute(pattern, self.content)]
 
 
 class Sequence(Stage, frozen=True):

@@ -37,11 +37,10 @@ from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.deltas import join_deltas
-from tokenwire.engine._replies.events import Thought
 from tokenwire.engine._replies.lazy_json import lazy_tools
 from tokenwire.engine._replies.lockstep import Release, step_each, step_texts
 from tokenwire.engine._replies.schemas import ToolSchemas
-from tokenwire.engine._replies.stream import PROMPT_FOLLOWS
+from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, REASONING
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 from tokenwire.engine.models import Canine
 
@@ -53,6 +52,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DEFAULT_SOURCE",
     "PROMPT_FOLLOWS",
+    "REASONING",
     "Budget",
     "Column",
     "Data",
@@ -66,7 +66,6 @@ __all__ = [
     "Release",
     "Strategy",
     "Text",
-    "Thought",
     "Tool",
     "ToolCall",
     "ToolSchemas",

@@ -148,7 +148,7 @@ def test_any_stops_grouping_and_resume_point_follow_a_naive_model():
             "".join(rng.choices("aab水", k=rng.randint(1, 6))) for _ in range(rng.randrange(4))
         ]
         stop_ids = rng.sample(range(len(pieces)), rng.choice([0, 0, 1]))
-        for _ in range(15):  # these share their moves, whatever their `min_tokens`
+        for _ in range(15):
             config = {"stop_strings": stops, "stop_ids": stop_ids}
             config |= {"include_stop": rng.random() < 0.3, "min_tokens": rng.choice([0, 0, 2, 6])}
             ids = rng.choices(range(len(pieces)), k=rng.randrange(12))
@@ -191,6 +191,5 @@ def test_resuming_inside_a_character_or_a_stop_loses_and_repeats_nothing():
 def test_a_string_that_spells_a_special_token_stops_at_that_token(config, text, finish):
     model, end = models.WordLevel({"a": 0, "b": 1}), AddedToken("<end>", special=True)
     tokenizer = Tokenizer(model, decoder=decoders.Fuse(), added_tokens=[end])
-    for _ in range(2):  # the second finds its moves in the table
-        stream = tokenizer.decode_stream(stop_strings=["<end>", "bb"], **config)
-        assert (stream.step([0, 1, 2, 0, 2]), stream.finish) == (text, finish)
+    stream = tokenizer.decode_stream(stop_strings=["<end>", "bb"], **config)
+    assert (stream.step([0, 1, 2, 0, 2]), stream.finish) == (text, finish)

@@ -20,6 +20,7 @@ from tests.engine.decoding.samples import (
     replace,
     streamed,
 )
+from tests.engine.paths import on_general_path
 from tokenwire.engine import Finish, InputError, UnsupportedError
 from tokenwire.engine.unstable import prime, step_each
 
@@ -199,13 +200,33 @@ def test_a_bad_config_names_its_field(config):
 
 def test_step_each_applies_entries_in_order_and_points_out_the_unusual():
     tokenizer = ours(FUSE)
-    for _ in ("cold", "warm"):
-        streams = {7: tokenizer.decode_stream(stop_strings=["ab"]), 8: tokenizer.decode_stream()}
-        keys, ids = [7, 8, 9, 7, 7, 8], ids_of("aa", "a", "a", "b", "a", "b")
-        assert step_each(streams, keys, memoryview(array("i", ids))) == (
-            ["a", "a", "", "", "", "b"],
-            [2, 3, 4],
-            [],
-        )
-        assert streams[7].finish == Finish("stop_string", 2, stop_string="ab")
-        assert streams[8].finish is None
+    streams = {7: tokenizer.decode_stream(stop_strings=["ab"]), 8: tokenizer.decode_stream()}
+    keys, ids = [7, 8, 9, 7, 7, 8], ids_of("aa", "a", "a", "b", "a", "b")
+    assert step_each(streams, keys, memoryview(array("i", ids))) == (
+        ["a", "a", "", "", "", "b"],
+        [2, 3, 4],
+        [],
+    )
+    assert streams[7].finish == Finish("stop_string", 2, stop_string="ab")
+    assert streams[8].finish is None
+
+
+@pytest.mark.parametrize(
+    ("decoder", "cycle"),
+    [
+        (BYTE_LEVEL, byte_chars(b"\xff")),
+        (BYTE_LEVEL, byte_chars(b"\xf0\x9f")),
+        (LLAMA, byte_tokens(b"\x80")),
+        (LLAMA, byte_tokens("🍵".encode())),
+        (LLAMA, ids_of("</s>")),
+        (LLAMA, ids_of("a")),
+        (chain(FUSE, samples.strip(0, 2, "a")), ids_of("a")),
+        (chain(FUSE, replace("", Regex="(?<=a)ab")), ids_of("a")),
+    ],
+)
+def test_a_long_run_goes_round_a_few_states(decoder, cycle):
+    tokenizer = on_general_path(samples.file_text(decoder))
+    stream = tokenizer.decode_stream(stop_strings=["aaab", "��!"])
+    stream.step(cycle * 1000)
+    assert stream.finish is None
+    assert tokenizer._detokenizer._feed_one.cache_info().currsize < 20

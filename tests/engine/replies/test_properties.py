@@ -108,11 +108,7 @@ def test_grouping_resuming_and_earlier_streams_change_nothing(name):
             "include_stop": rng.random() < 0.5,
             "return_parts": True,
         }
-        # It has remembered no move, so its reader sees nearly every id.
-        first = tokenizer.replace().decode_chat_stream(**config) if rng.random() < 0.1 else None
         deltas = stepped(stream := tokenizer.decode_chat_stream(**config), ids)
-        if first:
-            assert stepped(first, ids) == deltas
         assert stepped(tokenizer.decode_chat_stream(**config), ids) == deltas
 
         cuts = sorted(rng.choices(range(len(ids) + 1), k=4))

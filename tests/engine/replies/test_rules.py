@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.engine.chat.support import ASK, calls, result, says
+from tests.engine.paths import copy_on_general_path
 from tests.engine.replies.support import (
     BREW,
     BREWS,
@@ -296,9 +297,9 @@ def test_bad_arguments_are_named():
 
 
 def work(name, text):
-    return calls_made(
-        model(name).decode_chat_stream(tools=TOOLS, prompt_ids=[0]), ids_of(model(name), text)
-    )
+    """Without the kernel, which takes a share of the ids that depends on the text's length."""
+    stream = copy_on_general_path(model(name)).decode_chat_stream(tools=TOOLS, prompt_ids=[0])
+    return calls_made(stream, ids_of(model(name), text))
 
 
 def calls_made(stream, ids):
@@ -374,6 +375,6 @@ def test_only_a_call_and_text_that_is_held_back_count_as_kept():
 
     call = '<tool_call>{"name":"brew","arguments":{"a":"'
     least = kept("")
-    assert kept(call, end='"}}</tool_call>a') == least < 16_000
+    assert kept(call, end='"}}</tool_call>a') == least < 19_000
     for held in kept(call), kept('<tool_call>{"arguments":{"a":"'), kept("a", " "):
         assert least + 5000 <= held < least + 5000 * 5

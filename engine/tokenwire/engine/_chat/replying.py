@@ -64,6 +64,7 @@ class Replier:
     def setup(self, template: Template, *, skips: bool) -> Setup:
         """Return what all replies to one template share, with special tokens skipped or not."""
         if (template, skips) not in self._setups:
+            self._detokenizer.check_streams()
             profile, vocabulary = template.profile, self._spec.vocabulary
             markers = profile.reply_format.tokens
             special = (id for token, id in vocabulary.special.items() if token not in markers)
@@ -72,12 +73,11 @@ class Replier:
                 *((n, t) for t, n in vocabulary.special.items()),
             ]
             self._setups[template, skips] = Setup(
-                self._detokenizer.table(),
+                self._detokenizer,
                 profile.reply_format,
                 frozenset(filter(vocabulary.token_of, self._spec.eos_ids)),
                 frozenset(special if skips else ()),
                 frozenset(id for id, text in added if any(each in text for each in markers)),
                 profile.dialect.short_ids,
-                object(),
             )
         return self._setups[template, skips]

@@ -1,4 +1,5 @@
 """Ids to text, all at once or as a stream.
 
-`table` remembers the moves of a decoder's transducers, and `stream` adds the stop rules.
+`detokenizer` runs a decoder's transducers, and `compiled` does the same in the kernel. `stream`
+adds the stop rules, and leaves the ids that meet none of them to `fast_path`.
 """

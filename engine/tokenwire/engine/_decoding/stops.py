@@ -1,11 +1,8 @@
 """What stops a sequence, and finding stop strings in text that arrives in pieces.
 
-All that must be kept between pieces is the longest tail that could start a stop string. Nothing is
-built beforehand, so opening a sequence costs no more than sorting its stop strings.
+All that must be kept between pieces is the longest tail that could start a stop string.
 """
 
-import hashlib
-import marshal
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -47,7 +44,7 @@ class StopStrings:
 
     def first_match(self, text: str, searched: int) -> tuple[str, int] | None:
         """The string that ends first past `text[:searched]`, and where. List order breaks ties."""
-        for end in range(searched + 1, len(text) + 1):
+        for end in range(searched + 1, len(text) + 1) if self.strings else ():
             # A search would study each string anew, at a cost that grows with its length.
             if text[end - 1] in self._finals and text.endswith(self.strings, 0, end):
                 return next(each for each in self.strings if text.endswith(each, 0, end)), end
@@ -87,14 +84,6 @@ class StopRules(StopStrings):
         self.ids: dict[int, str | None] = spelt | dict.fromkeys(id_list(ids, "stop_ids"))
         self.include = bool(include)
         self._min_tokens = integer("min_tokens", min_tokens, 0)
-
-    def digest(self) -> bytes:
-        """A name for the rules, so that the table neither keeps nor compares callers' lists."""
-        if not self.strings and not self.ids:
-            return b""
-        # Version 2 writes equal values alike, whichever objects they share.
-        rules = marshal.dumps((self.include, self.strings, sorted(self.ids)), 2)
-        return hashlib.blake2b(rules, digest_size=32).digest()
 
     def apply(self, count: int) -> bool:
         """Whether a stop counts, when that many ids have come."""

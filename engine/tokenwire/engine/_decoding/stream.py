@@ -2,40 +2,47 @@
 
 - What has been released depends on the ids consumed, and not on how they were grouped.
 - Text is never retracted, and is held only while a later id could change it or make it a stop.
-- A move that meets a stop is never put in the table. So whether a stop counts, which depends on
-  `min_tokens` and the count, is decided off the hot path.
+- The kernel declines every id that meets a stop. So whether that stop counts, which depends on
+  `min_tokens` and the count, is decided here.
 """
 
 from collections.abc import Iterable
-from typing import Self, SupportsIndex
+from typing import TYPE_CHECKING, Self, SupportsIndex
 
+from tokenwire.engine import _native
+from tokenwire.engine._decoding.detokenizer import Detokenizer
+from tokenwire.engine._decoding.fast_path import FastPath, attach
 from tokenwire.engine._decoding.ids import id_list, one_or_more
-from tokenwire.engine._decoding.moves import Place
 from tokenwire.engine._decoding.stops import Finish, StopRules
-from tokenwire.engine._decoding.table import NOWHERE, Table
 
 
-class DecodeStream(Place):
+class DecodeStream(FastPath):
     """Turns one sequence's ids into text as they come. Made by `Tokenizer.decode_stream`.
 
     Streams may run in different threads, each in one thread at a time.
     """
 
-    __slots__ = ("_finish", "_rules", "_skip_special", "_stops", "_table")
+    __slots__ = ("_detokenizer", "_finish", "_skip_special", "_state", "_stops", "_tail")
 
-    def __init__(self, table: Table, stops: StopRules, *, skip_special_tokens: bool) -> None:
-        self._table, self._stops = table, stops
+    def __init__(
+        self, detokenizer: Detokenizer, stops: StopRules, *, skip_special_tokens: bool
+    ) -> None:
+        detokenizer.check_streams()
+        self._detokenizer, self._stops = detokenizer, stops
         self._skip_special = bool(skip_special_tokens)
-        digest = stops.digest()
-        self._rules = (self._skip_special, digest) if digest else self._skip_special
-        self._row = table.row(self._rules, table.chain.start)
-        self._count = 0
+        # The decoder's state, and the text's end that may start a stop string. Both are out of
+        # date while the kernel has the stream.
+        self._state, self._tail = detokenizer.start, ""
         self._finish: Finish | None = None
+        attach(self, detokenizer, stops, skips_special=self._skip_special)
+        self._rest()
 
     def __copy__(self) -> Self:
         """The default cannot see the kernel's fields."""
-        twin = type(self).__new__(type(self))
-        for name in "_row", "_count", *self.__slots__:
+        twin = type(self)(self._detokenizer, self._stops, skip_special_tokens=self._skip_special)
+        twin._wake()
+        self._wake()
+        for name in "_count", "_finish", "_state", "_tail":
             setattr(twin, name, getattr(self, name))
         return twin
 
@@ -44,71 +51,74 @@ class DecodeStream(Place):
         """Why the sequence ended, or None while it is open."""
         return self._finish
 
-    def step(self, ids: SupportsIndex | Iterable[SupportsIndex]) -> str:
-        """Consume one id or several, and return the text that they release, which may be "".
+    if TYPE_CHECKING:  # It is the base class's, so that most ids run no Python code.
 
-        Ids that come after the finish are ignored.
-        """
-        if type(ids) is int:
-            return self._advance(ids)
-        return "".join(map(self._advance, one_or_more(ids)))
+        def step(self, ids: SupportsIndex | Iterable[SupportsIndex]) -> str:
+            """Consume one id or several, and return the text that they release, which may be "".
+
+            Ids that come after the finish are ignored.
+            """
 
     def close(self) -> str:
         """End the sequence, and return all the text that was held back."""
         if self._finish:
             return ""
-        rest = self._table.chain.close(self._row.state, [])
-        return self._flush(rest, Finish("closed", self._count))
+        self._wake()
+        return self._flush(self._detokenizer.close(self._state), Finish("closed", self._count))
 
     def _prime(self, ids: Iterable[SupportsIndex]) -> None:
         """Take more of the prompt. Only before the first step."""
         if prompt := id_list(ids, "prompt_ids"):
-            table = self._table
-            state, _ = table.walk(self._skip_special, self._row.state, prompt)
-            self._row = table.row(self._rules, table.chain.mute(state))
+            self._wake()
+            state, _ = self._detokenizer.feed(self._state, prompt, self._skip_special)
+            self._state = self._detokenizer.mute(state)
+            self._rest()
 
-    def _advance(self, token_id: int) -> str:
-        text: str | None = self._move(token_id)
-        if text is not None:
-            return text
-        return "" if self._finish else self._work_out(token_id)
-
-    def _work_out(self, token_id: int) -> str:
-        """Make a move that is not in the table."""
-        table, row = self._table, self._row
+    def _step(self, ids: SupportsIndex | Iterable[SupportsIndex]) -> str:
+        """Consume several ids, or one that the kernel has declined."""
+        if type(ids) is not int:
+            return "".join(map(self.step, one_or_more(ids)))
+        if self._finish:
+            return ""
+        self._wake()
         self._count += 1
-        is_stop_id = token_id in self._stops.ids
-        if is_stop_id and self._stops.apply(self._count):
-            return self._stop_at_id(token_id)
+        stops = self._stops
+        if ids in stops.ids and stops.apply(self._count):
+            return self._stop_at_id(ids)
 
-        state, text = table.walk(self._skip_special, row.state, [token_id])
-        window = row.tail + text
-        match = self._stops.first_match(window, len(row.tail))
-        if match and self._stops.apply(self._count):
+        self._state, text = self._detokenizer.feed(self._state, [ids], self._skip_special)
+        window = self._tail + text
+        if (match := stops.first_match(window, len(self._tail))) and stops.apply(self._count):
             return self._stop_at_string(window, *match)
+        self._tail = stops.open_tail(window)
+        self._rest()
+        return text if stops.include else window[: len(window) - len(self._tail)]
 
-        tail = self._stops.open_tail(window)
-        released = text if self._stops.include else window[: len(window) - len(tail)]
-        self._row = table.row(self._rules, state, tail)
-        # With no stops, the walk has remembered it.
-        if not match and not is_stop_id and self._rules is not self._skip_special:
-            table.remember(row, token_id, released, self._row)
-        return released
+    def _rest(self) -> None:
+        """Hand the stream to the kernel, unless it holds text."""
+        if self._detokenizer.table and not self._tail:
+            self._hand_over(self._state, _native.kernel.WATCHES_STOPS)
+
+    def _wake(self) -> None:
+        """Take the stream back from the kernel."""
+        if taken := self._take_back():
+            self._state, text, _ = taken
+            self._tail = self._stops.open_tail(text)
 
     def _stop_at_id(self, token_id: int) -> str:
-        chain = self._table.chain
-        state, rest = chain.settle(self._row.state)
+        detokenizer = self._detokenizer
+        state, rest = detokenizer.settle(self._state)
         finish = self._stops.finish_at(token_id, self._count)
-        text = self._flush(rest + chain.close(state, []), finish)
+        text = self._flush(rest + detokenizer.close(state), finish)
         if self._stops.include and self._finish is finish:
-            token = self._table.tokens_of(token_id, self._skip_special)
-            text += chain.close(chain.mute(state), token)
+            state, last = detokenizer.feed(detokenizer.mute(state), [token_id], self._skip_special)
+            text += last + detokenizer.close(state)
         return text
 
     def _flush(self, rest: str, finish: Finish) -> str:
         """End with `finish`, unless the decoder's last text completes a stop string."""
-        window = self._row.tail + rest
-        match = self._stops.first_match(window, len(self._row.tail))
+        window = self._tail + rest
+        match = self._stops.first_match(window, len(self._tail))
         if match and self._stops.apply(self._count):
             return self._stop_at_string(window, *match)
         return self._end(window, finish)
@@ -118,7 +128,6 @@ class DecodeStream(Place):
         return self._end(window[:cut], Finish("stop_string", self._count, stop_string=stop))
 
     def _end(self, window: str, finish: Finish) -> str:
+        self._finish = finish
         # With `include_stop` the tail is watched but not held: it has been released already.
-        text = window[len(self._row.tail) :] if self._stops.include else window
-        self._row, self._finish = NOWHERE, finish
-        return text
+        return window[len(self._tail) :] if self._stops.include else window

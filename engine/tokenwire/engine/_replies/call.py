@@ -92,12 +92,13 @@ class CallReader:
             self._unwrapper.add(self._early.release())
         return self._unwrapper
 
-    def _write(self, text: str) -> None:
-        (self._unwrapper or self._early).add(text)
+    def _write(self, text: str) -> bool | None:
+        return (self._unwrapper or self._early).add(text)
 
-    def _emit_arguments(self, text: str) -> None:
+    def _emit_arguments(self, text: str) -> bool:
         if text:
             self._emit(Arguments(text))
+        return True
 
     def _set_name(self, name: str) -> None:
         if name not in self._tools and name.removeprefix(_NAMESPACE) in self._tools:

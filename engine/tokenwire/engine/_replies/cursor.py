@@ -16,7 +16,9 @@ from tokenwire.engine._replies.patterns import Choice, Pattern, choice
 
 _Result = TypeVar("_Result")
 Reading = Generator[None, None, _Result]
-Sink = Callable[[str], object]
+# Takes a piece of text. It returns True only if it will pass on all later text as it comes: as
+# reasoning, as content, or as the inside of a JSON string. The kernel may then do that for it.
+Sink = Callable[[str], bool | None]
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LONGEST_WORD = 512
@@ -35,6 +37,22 @@ class Found(NamedTuple):
     word: str | None = None
     # Whether an added token in it was spelt out in ordinary tokens, so that it is only quoted.
     is_spelt: bool = False
+
+
+class Literal(NamedTuple):
+    """What interrupts the text of a string literal."""
+
+    quote: str
+    # A backslash does too, unless one of these characters follows it.
+    escapes: str
+
+
+class Wait(NamedTuple):
+    """A cursor's wait for text that it will only pass to a sink."""
+
+    sink: Sink
+    marker_starts: tuple[str, ...] = ()
+    literal: Literal | None = None
 
 
 def discard(_: str) -> None:
@@ -60,6 +78,8 @@ class Cursor:
         self.ended = False
         # Whether `until` is waiting with nothing in hand.
         self.is_idle = False
+        # Set during a wait whose sink has returned True.
+        self._wait: Wait | None = None
         # If not None, this gains all the text that is taken.
         self.record: Held | None = None
 
@@ -76,6 +96,22 @@ class Cursor:
     def looked_ahead(self) -> int:
         """How many characters will have to be read again."""
         return 0 if self._return_to is None else self.taken - self._return_to
+
+    @property
+    def wait(self) -> Wait | None:
+        """What it is waiting for, if text that holds none of that may be given to `skip`."""
+        wait, barrier = self._wait, self._barrier
+        if not wait or self._at < len(self._text) or self._return_to is not None:
+            return None
+        if barrier:
+            wait = wait._replace(marker_starts=wait.marker_starts + barrier.starts)
+        return None if "" in wait.marker_starts else wait
+
+    def skip(self, text: str) -> None:
+        """Pass on text as its `wait` would, without searching it."""
+        assert self._wait
+        self._text, self._at, self._end = text, 0, len(text)
+        self._wait.sink(self.take(len(text)))
 
     def add(self, text: str, *, is_token: bool = False) -> None:
         """Give it more text. With `is_token`, the added tokens in that text are real ones."""
@@ -132,16 +168,24 @@ class Cursor:
             yield
         return self._text[self._at : min(self._at + count, self._end)]
 
-    def run(self, characters: re.Pattern[str], sink: Sink) -> Reading[str]:
-        """Pass on a run of any length, and return the character after it."""
+    def run(
+        self, characters: re.Pattern[str], sink: Sink, literal: Literal | None = None
+    ) -> Reading[str]:
+        """Pass on a run of any length, and return the character after it.
+
+        If the run is the text of a string literal, `literal` says the same as `characters`.
+        """
+        is_steady = None
         while True:
             if (found := characters.match(self._text, self._at, self._end)) and found[0]:
-                sink(self.take(len(found[0])))
+                is_steady = sink(self.take(len(found[0])))
             if self._at < self._end:
                 return self._text[self._at]
             if self.ended or self.looked_ahead >= _FURTHEST_LOOK:
                 return "" if self.ended else self._text[self._at - 1]
+            self._wait = Wait(sink, (), literal) if is_steady and literal else None
             yield
+            self._wait = None
 
     def space(self, sink: Sink = discard) -> Reading[str]:
         """Pass on white space, and return the character after it."""
@@ -205,10 +249,11 @@ class Cursor:
         self, markers: Choice, sink: Sink, *, or_spelt: bool = False
     ) -> Reading[Found | None]:
         """Pass on the text up to a marker, and return that without taking it. None at the end."""
+        is_steady = None
         while self.looked_ahead < _FURTHEST_LOOK:
             place = markers.scan.search(self._text, self._at, self._end)
             if place and place.start() > self._at:
-                sink(self.take(place.start() - self._at))
+                is_steady = sink(self.take(place.start() - self._at))
             if self._at < self._end:
                 if found := (yield from self.sees(markers, or_spelt=or_spelt)):
                     return found
@@ -216,9 +261,9 @@ class Cursor:
             elif self.ended:
                 break
             else:
-                self.is_idle = True
+                self.is_idle, self._wait = True, Wait(sink, markers.starts) if is_steady else None
                 yield
-                self.is_idle = False
+                self.is_idle, self._wait = False, None
         return None
 
     def _match(self, pattern: Pattern, start: int, end: int) -> Found | None:

@@ -28,6 +28,10 @@ class Deltas:
         self._has_short_ids, self._prompt = has_short_ids, hashlib.blake2b(digest_size=12)
         self._begun = self.complete_calls = 0
 
+    @property
+    def last_index(self) -> int:
+        return self._begun - 1
+
     def prime(self, ids: list[int]) -> None:
         # Version 2 writes equal values alike, whichever objects they share.
         self._prompt.update(marshal.dumps(ids, 2)[_LIST_HEAD:])
@@ -47,7 +51,7 @@ class Deltas:
                 self._begun += 1
             elif isinstance(event, (Arguments, CallEnd)):
                 if not calls:
-                    calls.append(ToolCallDelta(self._begun - 1))
+                    calls.append(ToolCallDelta(self.last_index))
                 if isinstance(event, Arguments):
                     calls[-1].arguments += event.text
                 else:

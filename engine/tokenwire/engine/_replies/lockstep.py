@@ -1,16 +1,15 @@
 """One step of many streams, plain and read. This is the server's hot loop."""
 
-from collections.abc import Collection
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from tokenwire.engine._decoding.moves import move_each
+from tokenwire.engine._decoding.fast_path import take_each
 from tokenwire.engine._decoding.stream import DecodeStream
-from tokenwire.engine._replies.events import Thought
-from tokenwire.engine._replies.stream import ChatStream, known_delta
+from tokenwire.engine._replies.stream import ChatStream
 from tokenwire.engine._replies.values import ChatDelta
 
-# A plain stream's is always text. A reply's text is content.
-Release = str | Thought | ChatDelta
+# A str is a plain stream's text or a reply's content. A pair is REASONING or a call's index, with
+# more of that reasoning or of that call's arguments.
+Release = str | tuple[int, str] | ChatDelta
 _Streams = dict[int, DecodeStream | ChatStream]
 _Releases = TypeVar("_Releases")
 
@@ -23,21 +22,9 @@ class Stepped(NamedTuple, Generic[_Releases]):
     deltas: list[int]
 
 
-def step_each(
-    streams: _Streams, keys: list[int], ids: memoryview, with_parts: Collection[int] = ()
-) -> Stepped[list[Release]]:
-    """Give `ids[i]`, which has 32 bits, to `streams[keys[i]]`, in order.
-
-    The streams whose keys are in `with_parts` always release a delta, which has their parts.
-    """
-    releases, ended, deltas = _step(streams, keys, ids, 0)
-    if with_parts:
-        for index, key in enumerate(keys):
-            if key in with_parts and type(releases[index]) is not ChatDelta:
-                releases[index] = known_delta([releases[index]], with_parts=True)
-                deltas.append(index)
-        deltas.sort()
-    return Stepped(releases, ended, deltas)
+def step_each(streams: _Streams, keys: list[int], ids: memoryview) -> Stepped[list[Release]]:
+    """Give `ids[i]`, which has 32 bits, to `streams[keys[i]]`, in order."""
+    return _step(streams, keys, ids, 0)
 
 
 def step_texts(streams: _Streams, keys: list[int], ids: memoryview, tag: int) -> Stepped[bytes]:
@@ -48,13 +35,13 @@ def step_texts(streams: _Streams, keys: list[int], ids: memoryview, tag: int) ->
 def _step(streams: _Streams, keys: list[int], ids: memoryview, tag: int) -> Stepped[Any]:
     ended, deltas = [], []
 
-    def work_out(index: int) -> Release:
+    def step_alone(index: int) -> Release:
         stream = streams.get(keys[index])
-        release = stream._advance(ids[index]) if stream else ""
+        release = stream.step(ids[index]) if stream else ""
         if not stream or stream._finish:
             ended.append(index)
         if type(release) is ChatDelta:
             deltas.append(index)
         return release
 
-    return Stepped(move_each(streams, keys, ids, work_out, tag), ended, deltas)
+    return Stepped(take_each(streams, keys, ids, step_alone, tag), ended, deltas)

@@ -49,6 +49,14 @@ class Parts:
         claims = (event.kind for event in reversed(events) if isinstance(event, Claim))
         return next(claims, self._last_kind)
 
+    def of_passage(self, kind: Claimant, text: str, taken: int, added: int) -> list[ChatPart]:
+        """Return what `of` would for an id that the kernel took. The numbers count characters."""
+        is_resting = taken == added and kind is not Arguments
+        count = len(self._offsets) if is_resting else bisect_left(self._offsets, taken)
+        del self._offsets[:count]
+        index = self._index if kind is Arguments else 0
+        return [ChatPart(_KINDS[kind], text, count, index)] if text or count else []
+
     def of(self, events: list[Event]) -> list[ChatPart]:
         """Return the parts of one id's events. Those that follow each other are not joined."""
         parts = []

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import product, takewhile
 
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._replies import markers
@@ -10,6 +11,8 @@ from tokenwire.engine._replies import markers
 _SPACE = r"\s{0,64}+"
 _WORD, _TAG_NAME = r"[\w.:/-]{0,128}", r"[\w:|｜▁-]{1,40}"
 _WORD_END = r"(?=[^\w.:/-])"
+# Each character of padding may be left out, so each doubles the ways in which a marker can start.
+_MOST_SPELT_PADDING = 8
 _STEPS = {
     markers.CAPTURE: [f"({_WORD})"],
     markers.WORD: [_WORD],
@@ -27,7 +30,7 @@ class Pattern:
     """One marker. Its expressions are compiled when they are first needed."""
 
     def __init__(self, marker: str, *, is_spaced: bool, is_word: bool) -> None:
-        self.marker = marker
+        self.marker, self._is_spaced = marker, is_spaced
         atoms = markers.atoms(marker)
         steps = [step for atom in atoms for step in (_SPACE, *_steps(atom))]
         if not is_spaced:
@@ -49,6 +52,20 @@ class Pattern:
         """Matches a text that ends inside the marker."""
         return re.compile(self.partial + r"\Z")
 
+    def starts(self) -> set[str]:
+        """Return texts, one of which starts every match: `</a>` and `\\n</a>` for `\\n</a> b`.
+
+        Whatever starts one of those texts is a match that has begun. One may be empty.
+        """
+        padding, steps = markers.padding(self.marker), _steps(markers.atoms(self.marker)[0])
+        if self._is_spaced:
+            return {""}
+        fixed = takewhile(lambda step: step == re.escape(step[-1]), steps)
+        text = "".join(step[-1] for step in fixed)
+        if len(padding) > _MOST_SPELT_PADDING:
+            return {*padding, text}
+        return {"".join(kept) + text for kept in product(*((char, "") for char in padding))}
+
 
 class Choice:
     """Some markers, of which the first that matches wins."""
@@ -60,6 +77,11 @@ class Choice:
     def scan(self) -> re.Pattern[str]:
         """Finds the next place where a marker stands or has begun, or else the text's end."""
         return re.compile("|".join([*(each.partial for each in self.patterns), r"\Z"]))
+
+    @cached_property
+    def starts(self) -> tuple[str, ...]:
+        """Texts, one of which starts every match of any of the markers."""
+        return tuple(sorted({start for each in self.patterns for start in each.starts()}))
 
 
 @lru_cache(maxsize=4096)

@@ -10,9 +10,10 @@ from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._replies.cursor import Cursor
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event, Thought
 from tokenwire.engine._replies.format import Format
+from tokenwire.engine._replies.passages import Passage
 from tokenwire.engine._replies.runs import HeldCalls
 from tokenwire.engine._replies.schemas import ToolSchemas
-from tokenwire.engine._replies.sections import Section, SectionReader
+from tokenwire.engine._replies.sections import Kind, SectionReader
 
 # Parsing or copying this many bytes at once takes about as long as reading one character.
 _PARSED_BYTES, _COPIED_BYTES = 16, 2048
@@ -25,22 +26,28 @@ class Reader:
         self._cursor, self._events = Cursor(_token_finder(format.tokens)), list[Event]()
         self._sections = SectionReader(self._cursor, format, tools, self._events)
         self._reading = self._sections.read()
-        self.trimmers = self._sections.trimmers
         self._open_call = HeldCalls()
 
     @property
-    def resting_in(self) -> Section | None:
-        """The section that it is in, if that and the section's trimmer are all its state."""
-        return self._sections.current if self._cursor.is_idle else None
+    def resting_in(self) -> Kind | None:
+        """The kind of section that it is in, if all the text so far belongs to that or earlier."""
+        section = self._sections.current
+        return section.kind if section and self._cursor.is_idle else None
+
+    @property
+    def passage(self) -> Passage | None:
+        """What it will do with its next text, if it holds none back and the kernel can do that."""
+        if not (wait := self._cursor.wait):
+            return None
+        kind = self.resting_in
+        if kind and self._sections.trimmers[kind].size:
+            return None
+        is_draft = self._sections.runs.is_drafting
+        return Passage(kind or Arguments, wait.marker_starts, wait.literal, is_draft)
 
     @property
     def in_call(self) -> bool:
         return self._sections.runs.in_call
-
-    @property
-    def tries(self) -> int:
-        """How often it has tried to read a call. Only those tries depend on the tools."""
-        return self._sections.tries
 
     @property
     def offset(self) -> int:
@@ -50,7 +57,8 @@ class Reader:
     @property
     def size(self) -> int:
         """Roughly the bytes that it keeps. A call's text may be held in four forms at once."""
-        spaces = self.trimmers[Thought].size  # the stream's Watch holds those of content
+        # The stream's Watch holds the white space of content.
+        spaces = self._sections.trimmers[Thought].size
         return 4 * len(self._cursor.record or ()) + spaces + self._sections.runs.size
 
     @property
@@ -85,6 +93,14 @@ class Reader:
         if runs.in_call and not runs.is_drafting:
             events.append(Claim(Arguments, self._cursor.taken))
         return events
+
+    def catch_up(self, passed: str, held: str) -> None:
+        """Take the text of a passage, whose events the kernel has already released."""
+        if passed:
+            self._cursor.skip(passed)
+            self._events.clear()
+        if held:
+            self.feed(held)
 
     def close(self, *, is_whole: bool = True) -> list[Event]:
         """End the reply. It `is_whole` if the model ended it, and not a limit."""

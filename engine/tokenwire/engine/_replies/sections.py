@@ -46,7 +46,6 @@ class SectionReader:
         self.trimmers: dict[Kind, Trimmer] = {Content: Trimmer(trims_end=False), Thought: Trimmer()}
         # None between sections, and while anything but plain text is being read.
         self.current: Section | None = None
-        self.tries = 0
         # How many characters at the start are the prompt's.
         self.muted = 0
 
@@ -172,7 +171,6 @@ class SectionReader:
         """Read calls, and return whether that worked. If not, their text is passed on as text."""
         cursor = self._cursor
         kind: Kind = Thought if place.in_reasoning else Content
-        self.tries += 1
         try:
             if is_sure:
                 yield from self.runs.read(opening, place)
@@ -187,8 +185,8 @@ class SectionReader:
             cursor.record = None
         return True
 
-    def _say(self, kind: Kind, text: str) -> None:
-        """Pass on text, which must be what the cursor took last."""
+    def _say(self, kind: Kind, text: str) -> bool:
+        """Pass on text, which must be what the cursor took last. This is a Sink."""
         trimmer = self.trimmers[kind]
         if (muted := self.muted - (self._cursor.taken - len(text))) > 0:
             trimmer.begun = trimmer.begun or bool(text[:muted].strip())
@@ -197,6 +195,7 @@ class SectionReader:
             self._events.append(kind(released))
         if text:
             self._claim(kind)
+        return trimmer.begun
 
     def _claim(self, kind: Kind) -> None:
         self._events.append(Claim(kind, self._cursor.taken))

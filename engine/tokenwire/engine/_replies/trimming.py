@@ -2,7 +2,6 @@
 
 from tokenwire.engine._replies.held import Held
 
-_SHORT = 48
 # Where the text so far ends: at the start of a line, in a sentence, or right after a word.
 _LINE, _SENTENCE, _WORD = "LSW"
 # Text after one of these is quoted or stressed, and so counts as part of a sentence.
@@ -44,13 +43,3 @@ class Trimmer:
 
     def flush(self) -> str:
         return self._held.release()
-
-    def save(self) -> str | None:
-        """Return its state, with no "|" in it. None if it holds more white space than is usual."""
-        if len(self._held) > _SHORT:
-            return None
-        return self._place + str(self._held) if self.begun else ""
-
-    def restore(self, state: str) -> None:
-        self.begun = bool(state)
-        self._place, self._held = state[:1] or _LINE, Held(state[1:])

@@ -17,27 +17,26 @@ class Watch:
         """The bytes of white space that it holds."""
         return self._trimmer.size
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._tail and not self._trimmer.size
+
     def add(self, text: str, count: int) -> tuple[str, str | None]:
-        """The content that is let through, and the string that matched, be it too early to stop."""
+        """Return the content that is let through, and the stop string if one ends it."""
         stops, seen, window = self._stops, len(self._tail), self._tail + text
-        if not stops.strings:
-            return self._trimmer.add(text), None
-        stop, end = stops.first_match(window, seen) or (None, 0)
-        if stop and stops.apply(count):
-            if stops.include:
-                return self._trimmer.flush() + window[seen:end], stop
-            return self._trimmer.add(window[: end - len(stop)]), stop
-        self._tail = stops.open_tail(window)
-        free = text if stops.include else window[: len(window) - len(self._tail)]
-        return self._trimmer.add(free), stop
+        if not (match := stops.first_match(window, seen)) or not stops.apply(count):
+            return self.let_through(text), None
+        stop, end = match
+        if stops.include:
+            return self._trimmer.flush() + window[seen:end], stop
+        return self._trimmer.add(window[: end - len(stop)]), stop
+
+    def let_through(self, text: str) -> str:
+        """Take text in which no stop string counts, and return the content that is let through."""
+        window = self._tail + text
+        self._tail = self._stops.open_tail(window)
+        free = text if self._stops.include else window[: len(window) - len(self._tail)]
+        return self._trimmer.add(free)
 
     def close(self) -> str:
         return "" if self._stops.include else self._trimmer.add(self._tail)
-
-    def save(self) -> str | None:
-        held = self._trimmer.save()
-        return None if held is None else f"{held}|{self._tail}"
-
-    def restore(self, state: str) -> None:
-        held, _, self._tail = state.partition("|")
-        self._trimmer.restore(held)

@@ -28,7 +28,7 @@ class Shape(enum.Enum):
 class Transducer(ABC, Generic[State]):
     """A pure function from a state and a fragment to the next state and some fragments.
 
-    States are immutable and hashable, so that moves can be remembered, and bounded in size.
+    States are immutable and hashable, so that steps can be remembered, and bounded in size.
     """
 
     start: ClassVar[Any] = None

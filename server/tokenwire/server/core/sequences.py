@@ -32,8 +32,7 @@ from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
 from tokenwire.server.settings import Settings
 
-# This many ids take the decoder a few milliseconds if it has seen none before.
-# Then other calls get a turn.
+# This many ids take a few milliseconds if the kernel declines them. Then other calls get a turn.
 SLICE = 256
 # Opening or closing a sequence takes about as long as this many ids.
 SEQUENCE_EFFORT = 16
@@ -48,7 +47,8 @@ _LONG_TOOLS = 2**16
 # What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
 # Python may store in four and the decoder may hold back a copy of.
 _SEQUENCE_BYTES, _STOP_BYTES, _STOP_STRING_GROWTH = 1024, 96, 8
-
+# The kernel's automaton has a node of 16 bytes for each of the first 32 bytes of a stop string.
+_NODE_BYTES, _MOST_NODES = 16, 32
 
 Stream = DecodeStream | ChatStream
 
@@ -103,8 +103,6 @@ class Sequences:
         self.streams: dict[int, Stream] = {}
         # Whether any has been a reply, and so may release more than text.
         self.has_replies = False
-        # The keys of the open replies that return parts.
-        self.with_parts: set[int] = set()
         # The work that the replies' next ids may set off beyond their own, in characters.
         self._backlog = 0
         self._ledger = ledger
@@ -148,8 +146,6 @@ class Sequences:
             return "", self._fail(key, *status_of(error).args)
         self.streams[key], self._holdings[key] = stream, _Holding(entry, fixed, reading)
         self.has_replies |= bool(reading)
-        if config.return_parts:
-            self.with_parts.add(key)
         return entry.decoding_key if is_plain else entry.key, await self._catch_up(key, config)
 
     async def _tools(self, text: str) -> ToolSchemas:
@@ -210,7 +206,6 @@ class Sequences:
 
     def _free(self, key: int) -> Finished:
         stream, holding = self.streams.pop(key), self._holdings.pop(key)
-        self.with_parts.discard(key)
         self._backlog -= holding.backlog
         self._ledger.refund(holding.fixed + holding.reading)
         held = as_delta(stream.close())
@@ -292,4 +287,5 @@ def _weigh(config: SequenceConfig, limits: Settings) -> int:
         raise over_limit(
             what, limits.max_stop_string_bytes, "--max-stop-string-bytes", "shorten it"
         )
-    return _SEQUENCE_BYTES + _STOP_BYTES * (strings + ids) + _STOP_STRING_GROWTH * sum(sizes)
+    texts = sum(_STOP_STRING_GROWTH * size + _NODE_BYTES * min(size, _MOST_NODES) for size in sizes)
+    return _SEQUENCE_BYTES + _STOP_BYTES * (strings + ids) + texts

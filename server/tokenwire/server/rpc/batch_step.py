@@ -2,10 +2,9 @@
 
 from array import array
 from collections.abc import Sequence
-from typing import cast
 
 from tokenwire.engine import ChatDelta, InputError
-from tokenwire.engine.unstable import Release, Thought, step_each, step_texts
+from tokenwire.engine.unstable import REASONING, Release, step_each, step_texts
 from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Failed, Finished, Sequences
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc.messages import add_calls_and_parts, finish_message, sequence_config
@@ -138,10 +137,8 @@ class BatchStep:
     def feed_each(self, keys: list[int], ids: memoryview) -> None:
         sequences = self._sequences
         if sequences.has_replies:
-            releases, ended, worked_out = step_each(
-                sequences.streams, keys, ids, sequences.with_parts
-            )
-            self._add_mixed(keys, releases, worked_out)
+            releases, ended, worked_out = step_each(sequences.streams, keys, ids)
+            self._add_mixed(keys, releases)
         else:
             texts, ended, worked_out = step_texts(sequences.streams, keys, ids, _TEXTS_TAG)
             self._serialized += texts
@@ -151,13 +148,19 @@ class BatchStep:
             if keys[index] in sequences.streams:
                 self.settle(keys[index])
 
-    def _add_mixed(self, keys: list[int], releases: list[Release], worked_out: list[int]) -> None:
+    def _add_mixed(self, keys: list[int], releases: list[Release]) -> None:
         texts = [each if type(each) is str else "" for each in releases]
-        reasonings = [each.text if type(each) is Thought else "" for each in releases]
-        for index in worked_out:
-            delta = cast("ChatDelta", releases[index])
-            texts[index], reasonings[index] = delta.content, delta.reasoning
-            add_calls_and_parts(self._reply, keys[index], delta)
+        reasonings, add_call = [""] * len(texts), self._reply.tool_calls.add
+        for index, release in enumerate(releases):
+            if type(release) is tuple:
+                label, text = release
+                if label == REASONING:
+                    reasonings[index] = text
+                else:
+                    add_call(sequence_id=keys[index], index=label, arguments=text)
+            elif type(release) is ChatDelta:
+                texts[index], reasonings[index] = release.content, release.reasoning
+                add_calls_and_parts(self._reply, keys[index], release)
         self._add(texts, reasonings)
 
     def _add(self, texts: list[str], reasonings: list[str]) -> None:

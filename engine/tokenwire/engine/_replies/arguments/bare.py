@@ -36,10 +36,9 @@ class BareValue:
         self._cursor, self._json = Cursor(), ""
         self._parsing = None if self._is_string else self._parse()
 
-    def add(self, text: str) -> None:
+    def add(self, text: str) -> bool | None:
         if self._text is None:
-            self._write(escaped(text))
-            return
+            return self._write(escaped(text))
         self._text.add(text)
         if self._parsing:
             self._cursor.add(text)
@@ -47,6 +46,7 @@ class BareValue:
         elif self._is_string and not self._may_be_null(str(self._text)):
             self._write('"' + escaped(str(self._text)))
             self._text = None
+        return None
 
     def close(self) -> bool:
         """Write what is left of the value, and return whether it is the text as a string."""

@@ -10,10 +10,11 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 
 import msgspec
 
-from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
+from tokenwire.engine._replies.cursor import Cursor, Literal, Malformed, Reading, Sink
 from tokenwire.engine._replies.format import Quote
 from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.patterns import choice
@@ -29,7 +30,10 @@ _BARE_KEY = re.compile(r"""[^\n<>"'=:,(){}\[\]]*""")
 _SCALAR = re.compile(r"[\w.+-]*")
 _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]+)?")
 _WORDS = {"true": "true", "false": "false", "null": "null", "none": "null"}
-_STRING_TEXT = {'"': re.compile(r'[^"\\]*'), "'": re.compile(r"[^'\\]*")}
+_QUOTES = ('"', "'")
+# The characters after a backslash that make an escape of JSON's, and those of `_USUAL_ESCAPES`.
+_JSON_LETTERS, _USUAL_LETTERS = '"\\/bfnrtu', '"\\nrtu'
+_ESCAPE_OR_RAW = re.compile(r'(\\.)|["\0-\x1f]')
 _JSON_ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})')
 _PYTHON_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})")
 _OCTAL_ESCAPE = re.compile(r"\\[0-7]{1,3}")
@@ -44,6 +48,20 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 def escaped(text: str) -> str:
     """Return the text as it stands inside a JSON string."""
     return _encode(text)[1:-1]
+
+
+@cache
+def _text_of(literal: Literal) -> re.Pattern[str]:
+    """Return a pattern for the text of a literal, with the escapes that need no change."""
+    letters = re.escape(literal.escapes.replace("u", ""))
+    return re.compile(rf"(?:[^{literal.quote}\\]++|\\[{letters}]|\\u[0-9a-fA-F]{{4}})*+")
+
+
+def _as_json(text: str) -> str:
+    """Escape what is still raw in such a text: `a"b\\n` gives `a\\"b\\n`."""
+    if text.isprintable() and '"' not in text:
+        return text
+    return _ESCAPE_OR_RAW.sub(lambda found: found[1] or escaped(found[0]), text)
 
 
 def scalar(word: str) -> str | None:
@@ -143,7 +161,7 @@ class Literals:
     def string(self, write: Sink, closes: Closes | None = None) -> Reading[bool]:
         """Read a string if one comes next. If given, `closes` tells which quote is the last."""
         cursor = self._cursor
-        if (quote := (yield from cursor.peek())) not in _STRING_TEXT:
+        if (quote := (yield from cursor.peek())) not in _QUOTES:
             if is_tagged := bool(self._tag and (yield from cursor.accept(choice(self._tag)))):
                 write('"')
                 yield from self.until_tag(lambda text: write(escaped(text)))
@@ -153,7 +171,9 @@ class Literals:
         is_triple = is_triple and (yield from cursor.peek(3)) == quote * 3
         mark = cursor.take(3 if is_triple else 1)
         write('"')
-        while stop := (yield from cursor.run(_STRING_TEXT[quote], lambda t: write(escaped(t)))):
+        literal = Literal(quote, _USUAL_LETTERS.replace(quote, "") if closes else _JSON_LETTERS)
+        text = _text_of(literal)
+        while stop := (yield from cursor.run(text, lambda run: write(_as_json(run)), literal)):
             escape = (yield from cursor.peek(2)) if stop == "\\" else ""
             # A template that escapes nothing also writes `\frac`, and a path that ends in `\`.
             if closes and escape == "\\" + mark:

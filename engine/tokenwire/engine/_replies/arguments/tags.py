@@ -143,12 +143,11 @@ class TagReader:
     def _text(self, text: _Text, sink: Sink) -> Reading[None]:
         """Pass on a value's text, and take its closing tag if it has one."""
 
-        def add(piece: str) -> None:
-            text.is_at_line_start = piece.rstrip(" \t").endswith("\n") or (
-                text.is_at_line_start and piece.isspace()
-            )
+        def add(piece: str) -> bool | None:
+            _, newline, line = piece.rpartition("\n")
+            text.is_at_line_start = bool(newline or text.is_at_line_start) and not line.strip()
             text.is_after_backtick = piece.endswith("`")
-            sink(piece)
+            return sink(piece)
 
         cursor = self._cursor
         signs = self._closer, self._early_end, self._early_key, self._quoted_call

@@ -40,15 +40,15 @@ class Unwrapper:
         """The bytes that it holds, and so will have to parse."""
         return len(self._held or ())
 
-    def add(self, text: str) -> None:
+    def add(self, text: str) -> bool | None:
         if self._held is None:
-            self._write(text)
-            return
+            return self._write(text)
         self._held.add(text)
         self._start = start = (self._start + "".join(text.split()))[:_LONGEST_START]
         may_be_wrapped = any(start.startswith(s) or s.startswith(start) for s in self._starts)
         if start.startswith("{") and not may_be_wrapped:
             self.flush()
+        return None
 
     def flush(self) -> None:
         """Pass on all that is held, as it is."""
