@@ -18,10 +18,12 @@ void matcher_add(Matcher *matcher, Bytes string) {
             nodes[child] = (Prefix){.sibling = nodes[node].child, .byte = byte, .depth = depth};
             nodes[node].child = child;
         }
-        if (!node) matcher->first_bytes[byte / 64] |= (uint64_t)1 << byte % 64;
+        if (depth <= 2) matcher->places[byte] |= depth == 1 ? CAN_BE_FIRST : CAN_BE_SECOND;
         node = child;
     }
     nodes[node].is_match = true;
+    for (size_t byte = 0; string.size == 1 && byte < 256; byte++)
+        matcher->places[byte] |= CAN_BE_SECOND;
 }
 
 /* A node's suffix is shorter than it is, so nodes are linked in order of depth. */

@@ -18,10 +18,13 @@ typedef struct {
     bool is_match;
 } Prefix;
 
+/* Where in a string a byte can be. After a string of one byte, any byte counts as the second. */
+enum { CAN_BE_FIRST = 1, CAN_BE_SECOND = 2 };
+
 typedef struct {
     Prefix *nodes;
     uint32_t count;
-    uint64_t first_bytes[4]; /* a bit for each child of node 0 */
+    uint8_t places[256]; /* by byte */
 } Matcher;
 
 /* `matcher_start` makes room for strings that have `size` counted bytes in all. After they are
@@ -37,19 +40,29 @@ static inline uint32_t matcher_child(const Matcher *matcher, uint32_t node, uint
 }
 
 static inline uint32_t matcher_next(const Matcher *matcher, uint32_t node, uint8_t byte) {
-    for (; node; node = matcher->nodes[node].suffix) {
-        uint32_t child = matcher_child(matcher, node, byte);
-        if (child) return child;
+    uint32_t child;
+    while (!(child = matcher_child(matcher, node, byte)) && node)
+        node = matcher->nodes[node].suffix;
+    return child;
+}
+
+/* Whether a string may start in a text. In most tokens none can. */
+static inline bool matcher_may_start(const Matcher *matcher, Bytes text) {
+    unsigned before = 0, found = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned places = matcher->places[text.at[i]];
+        found |= before & places / CAN_BE_SECOND;
+        before = places;
     }
-    return matcher->first_bytes[byte / 64] >> byte % 64 & 1 ? matcher_child(matcher, 0, byte) : 0;
+    return (found | before) & CAN_BE_FIRST;
 }
 
 /* Moves `node` over more text. Returns false if a string ends in it. */
 static inline bool matcher_run(const Matcher *matcher, uint32_t *node, const uint8_t *at,
                                const uint8_t *end) {
+    if (!*node && !matcher_may_start(matcher, (Bytes){at, (size_t)(end - at)})) return true;
     for (; at < end; at++)
-        if ((*node = matcher_next(matcher, *node, *at)) && matcher->nodes[*node].is_match)
-            return false;
+        if (matcher->nodes[ *node = matcher_next(matcher, *node, *at)].is_match) return false;
     return true;
 }
 

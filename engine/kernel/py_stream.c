@@ -18,13 +18,13 @@ typedef struct {
 
 typedef struct {
     PyObject_HEAD
-    Stream stream;
     Py_ssize_t count;
     unsigned long long digest; /* of the ids so far, in order */
     bool is_batched;           /* whether `take_each` may take its ids */
     /* The arguments of `_attach` and `_hand_over`, which own all that `stream` points to. The
      * second is NULL while Python has the stream. Neither can lead back to this object. */
     PyObject *attached, *handed;
+    Stream stream;
     PyObject *label; /* borrowed from `handed` */
 } FastPath;
 
@@ -114,7 +114,7 @@ static PyObject *path_take_back(FastPath *self, PyObject *nothing) {
     return result;
 }
 
-static bool take(FastPath *self, int32_t id, uint8_t *scratch, Bytes *released) {
+static ALWAYS_INLINE bool take(FastPath *self, int32_t id, uint8_t *scratch, Bytes *released) {
     if (!self->handed || !stream_take(&self->stream, id, scratch, released)) return false;
     self->count++;
     self->digest = self->digest * DIGEST_FACTOR + (unsigned long long)id;
@@ -153,7 +153,8 @@ static void path_dealloc(FastPath *self) {
 /* A step of many streams */
 
 typedef struct {
-    PyObject *streams, *keys, *otherwise;
+    PyObject *streams, *otherwise;
+    PyTypeObject *checked; /* the last type that was found to be a FastPath */
     Py_buffer ids;
     unsigned char tag;
     PyObject *list; /* the releases or, if it is NULL, */
@@ -166,14 +167,16 @@ static int32_t id_at(const Step *step, Py_ssize_t index) {
     return id;
 }
 
-/* A new reference, or NULL. */
-static FastPath *path_at(const Step *step, Py_ssize_t index) {
-    PyObject *key = PyList_GetItem(step->keys, index);
-    PyObject *path = key ? PyDict_GetItemWithError(step->streams, key) : NULL;
-    return path && PyObject_TypeCheck(path, path_type) ? (FastPath *)Py_NewRef(path) : NULL;
+/* NULL for anything but a FastPath. */
+static FastPath *path_at(Step *step, Py_ssize_t index) {
+    PyObject *path = PyTuple_GetItem(step->streams, index);
+    if (!Py_IS_TYPE(path, step->checked) && !PyObject_TypeCheck(path, path_type)) return NULL;
+    step->checked = Py_TYPE(path);
+    return (FastPath *)path;
 }
 
-static bool put_text(Step *step, Bytes text) {
+/* Most texts are short, and a block of fixed size is copied sooner. `readable` allows for that. */
+static inline bool put_text(Step *step, Bytes text, size_t readable) {
     Buffer *out = &step->texts;
     if (!buffer_has_room(out, text.size)) return PyErr_NoMemory();
     uint8_t *at = out->data + out->size;
@@ -181,7 +184,7 @@ static bool put_text(Step *step, Bytes text) {
     size_t rest = text.size;
     for (; rest >= 0x80; rest >>= 7) *at++ = (uint8_t)(rest | 0x80);
     *at++ = (uint8_t)rest;
-    memcpy(at, text.at, text.size);
+    memcpy(at, text.at, readable);
     out->size = (size_t)(at - out->data) + text.size;
     return true;
 }
@@ -194,7 +197,7 @@ static bool put_release(Step *step, PyObject *release) {
     } else if (release) {
         Py_ssize_t size;
         const char *text = PyUnicode_AsUTF8AndSize(release, &size);
-        is_put = text && put_text(step, (Bytes){(const uint8_t *)text, (size_t)size});
+        is_put = text && put_text(step, (Bytes){(const uint8_t *)text, (size_t)size}, (size_t)size);
     }
     Py_XDECREF(release);
     return is_put;
@@ -204,8 +207,9 @@ static bool step_one(Step *step, FastPath *path, Py_ssize_t index, uint8_t *scra
     Bytes text;
     int32_t id = id_at(step, index);
     if (!path || !path->is_batched || !take(path, id, scratch, &text))
-        return put_release(step, PyObject_CallFunction(step->otherwise, "n", index));
-    if (!step->list) return put_text(step, text);
+        return put_release(step, PyObject_CallFunction(step->otherwise, "ni", index, id));
+    if (!step->list)
+        return text.size <= 16 ? put_text(step, text, 16) : put_text(step, text, text.size);
     PyObject *release = released_str(path->stream.table, id, text);
     if (path->label != Py_None && text.size) release = Py_BuildValue("ON", path->label, release);
     return put_release(step, release);
@@ -213,32 +217,33 @@ static bool step_one(Step *step, FastPath *path, Py_ssize_t index, uint8_t *scra
 
 static bool step_all(Step *step) {
     uint8_t scratch[MOST_RELEASED];
-    bool is_good = true;
-    for (Py_ssize_t first = 0, total = step->ids.len / 4; is_good && first < total;
-         first += GROUP) {
+    for (Py_ssize_t first = 0, total = step->ids.len / 4; first < total; first += GROUP) {
         FastPath *paths[GROUP];
-        Py_ssize_t count = MIN(GROUP, total - first), i;
-        for (i = 0; is_good && i < count; i++) {
+        Py_ssize_t count = MIN(GROUP, total - first);
+        for (Py_ssize_t i = 0; i < count; i++) {
             FastPath *path = paths[i] = path_at(step, first + i);
-            is_good = path || !PyErr_Occurred();
-            if (path && path->handed) stream_prefetch(&path->stream, id_at(step, first + i));
+            if (path && path->handed)
+                __builtin_prefetch(
+                    table_entry(path->stream.table, path->stream.state, id_at(step, first + i)));
         }
-        for (count = i, i = 0; i < count; i++) {
-            is_good = is_good && step_one(step, paths[i], first + i, scratch);
-            Py_XDECREF((PyObject *)paths[i]);
-        }
+        for (Py_ssize_t i = 0; i < count; i++)
+            if (!step_one(step, paths[i], first + i, scratch)) return false;
     }
-    return is_good;
+    return true;
 }
 
 static PyObject *take_each(PyObject *module, PyObject *arguments) {
     (void)module;
     Step step = {0};
-    if (!PyArg_ParseTuple(arguments, "O!O!y*Ob", &PyDict_Type, &step.streams, &PyList_Type,
-                          &step.keys, &step.ids, &step.otherwise, &step.tag))
+    if (!PyArg_ParseTuple(arguments, "O!y*Ob", &PyTuple_Type, &step.streams, &step.ids,
+                          &step.otherwise, &step.tag))
         return NULL;
     PyObject *result = NULL;
-    if ((step.tag || (step.list = PyList_New(0))) && step_all(&step))
+    if (step.ids.len != 4 * PyTuple_Size(step.streams))
+        PyErr_SetString(PyExc_ValueError, "there must be one id for each stream");
+    else if (step.tag && !buffer_has_room(&step.texts, 2 * (size_t)step.ids.len))
+        PyErr_NoMemory();
+    else if ((step.tag || (step.list = PyList_New(0))) && step_all(&step))
         result = step.list ? Py_NewRef(step.list)
                            : PyBytes_FromStringAndSize((char *)step.texts.data,
                                                        (Py_ssize_t)step.texts.size);

@@ -2,9 +2,6 @@
 
 #include <ctype.h>
 
-/* Without KEEPS_TEXT, text that is no longer needed is dropped once there is this much. */
-#define LITTLE_TEXT 48
-
 void stream_begin(Stream *stream, DecoderState state, Passage passage, size_t offset) {
     stream->state = state;
     stream->passage = passage;
@@ -13,17 +10,10 @@ void stream_begin(Stream *stream, DecoderState state, Passage passage, size_t of
     stream->added_chars = stream->taken_chars = offset;
 }
 
-static bool is_among(Ids ids, int32_t id) {
-    const int32_t *at = ids.at;
-    for (size_t count = ids.count; count > 1; count -= count / 2)
-        if (at[count / 2] <= id) at += count / 2;
-    return ids.count && *at == id;
-}
-
 /* Keeps only what may start a stop string, which Python needs even if it has been released. */
 static void drop_old_text(Stream *stream) {
     size_t kept = matcher_held(stream->stops, stream->stop_node), old = stream->text.size - kept;
-    memmove(stream->text.data, stream->text.data + old, kept);
+    if (kept) memmove(stream->text.data, stream->text.data + old, kept);
     stream->text.size = stream->taken = kept;
     stream->released -= old;
 }
@@ -88,11 +78,11 @@ static size_t count_chars(const uint8_t *text, size_t start, size_t end) {
     return count;
 }
 
-bool stream_take(Stream *stream, int32_t id, uint8_t scratch[MOST_RELEASED], Bytes *released) {
+bool stream_take_entry(Stream *stream, const Entry *entry, uint8_t scratch[MOST_RELEASED],
+                       Bytes *released) {
     const Passage *passage = &stream->passage;
-    const Entry *entry = table_entry(stream->table, stream->state, id);
-    if (entry->traits & stream->declined || is_among(stream->declined_ids, id)) return false;
-    if (!(passage->options & KEEPS_TEXT) && stream->text.size > LITTLE_TEXT) drop_old_text(stream);
+    if (entry->traits & stream->declined) return false;
+    if (!(passage->options & KEEPS_TEXT)) drop_old_text(stream);
     size_t old_size = stream->text.size, room = most_text(stream->table, entry);
     if (old_size + room > MOST_KEPT || !buffer_has_room(&stream->text, room)) return false;
 

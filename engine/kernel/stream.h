@@ -37,17 +37,19 @@ typedef struct {
     const char *escapes;
 } Passage;
 
+/* The fields that most ids need come first, so that a step of many streams waits for less memory.
+ */
 typedef struct {
     const ByteTable *table;
     const Matcher *stops; /* or NULL */
-    bool holds_stops;     /* whether the start of a stop string is held back */
-    /* Entries with these traits give no text, or are declined. */
-    uint8_t skipped, declined;
-    Ids declined_ids; /* in ascending order */
-
-    Passage passage;
+    Ids declined_ids;     /* in ascending order */
     DecoderState state;
     uint32_t stop_node, marker_node;
+    Passage passage;
+
+    bool holds_stops; /* whether the start of a stop string is held back */
+    /* Entries with these traits give no text, or are declined. Each is IS_SPECIAL or 0. */
+    uint8_t skipped, declined;
     Buffer text;
     size_t taken, released;
     /* With KEEPS_TEXT, how many characters have come, and how many of those are taken. */
@@ -56,13 +58,30 @@ typedef struct {
 
 void stream_begin(Stream *stream, DecoderState state, Passage passage, size_t offset);
 
-/* Asks for the memory that taking this id will need. */
-static inline void stream_prefetch(const Stream *stream, int32_t id) {
-    __builtin_prefetch(table_entry(stream->table, stream->state, id));
-    __builtin_prefetch(stream->text.data);
-    __builtin_prefetch(stream->stops);
+/* As `stream_take`, for the entry of any id that is not among the declined ones. */
+bool stream_take_entry(Stream *stream, const Entry *entry, uint8_t scratch[MOST_RELEASED],
+                       Bytes *released);
+
+static inline bool ids_have(Ids ids, int32_t id) {
+    const int32_t *at = ids.at;
+    for (size_t count = ids.count; count > 1; count -= count / 2)
+        if (at[count / 2] <= id) at += count / 2;
+    return ids.count && *at == id;
 }
 
 /* Takes an id and gives the text that it releases, which may be in `scratch`. Or else declines,
- * changes nothing, and returns false. */
-bool stream_take(Stream *stream, int32_t id, uint8_t scratch[MOST_RELEASED], Bytes *released);
+ * changes nothing, and returns false. A block of 16 bytes may be read from the text's start. */
+static inline bool stream_take(Stream *stream, int32_t id, uint8_t scratch[MOST_RELEASED],
+                               Bytes *released) {
+    const Entry *entry = table_entry(stream->table, stream->state, id);
+    if (ids_have(stream->declined_ids, id)) return false;
+    /* Nearly every id of a plain stream releases its own bytes, and changes nothing. */
+    bool is_plain = stream->passage.options == WATCHES_STOPS;
+    bool is_at_rest = !stream->state.word && !stream->stop_node;
+    bool is_text = (entry->traits & (IS_TEXT | IS_SPECIAL)) == IS_TEXT;
+    if (LIKELY(is_plain && is_at_rest && is_text && entry->size != IS_LONG)) {
+        *released = (Bytes){entry->bytes, entry->size};
+        if (!stream->stops || !matcher_may_start(stream->stops, *released)) return true;
+    }
+    return stream_take_entry(stream, entry, scratch, released);
+}

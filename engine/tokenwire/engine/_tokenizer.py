@@ -348,7 +348,8 @@ class Tokenizer:
         stops = self._stops(stop_strings, stop_ids, include_stop, min_tokens, skip_special_tokens)
         stream = DecodeStream(self._detokenizer, stops, skip_special_tokens=skip_special_tokens)
         stream._prime(prompt_ids)
-        stream.step(id_list(resume_ids, "resume_ids"))
+        if resumed := id_list(resume_ids, "resume_ids"):
+            stream.step(resumed)
         return stream
 
     def decode_chat(

@@ -38,7 +38,7 @@ from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.deltas import join_deltas
 from tokenwire.engine._replies.lazy_json import lazy_tools
-from tokenwire.engine._replies.lockstep import Release, step_each, step_texts
+from tokenwire.engine._replies.lockstep import Lockstep, Release
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, REASONING
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
@@ -58,6 +58,7 @@ __all__ = [
     "Data",
     "Direction",
     "Encoder",
+    "Lockstep",
     "Message",
     "OffsetUnit",
     "OverBudget",
@@ -95,8 +96,6 @@ __all__ = [
     "size_of",
     "spend",
     "spend_on_text",
-    "step_each",
-    "step_texts",
     "template_source",
     "template_tree",
     "usable_cores",
@@ -166,7 +165,7 @@ def prime(stream: DecodeStream | ChatStream, slices: Iterable[list[int]]) -> Ite
 
 
 def size_of(stream: ChatStream) -> int:
-    """Roughly the bytes that it keeps. Of `step_each`'s releases, only a delta can add to them."""
+    """Roughly the bytes that it keeps. Of a Lockstep's releases, only a delta can add to them."""
     return stream._size
 
 

@@ -177,13 +177,12 @@ def test_a_step_of_many_streams_gives_what_each_would_alone(tag):
         for _ in range(20):
             keys = rng.choices(range(160), k=300)
             ids = array("i", rng.choices([*range(-1, 40), *range(len(VOCABULARY))[-6:]], k=300))
-            steps = [*zip(keys, ids, strict=True)]
+            chosen = tuple(map(streams.get, keys))
 
-            def alone(index, steps=steps):
-                key, id = steps[index]
-                return streams[key].step(id) if key in streams else ""
+            def alone(index, id, chosen=chosen):
+                return chosen[index].step(id) if chosen[index] else ""
 
-            seen.append(take(streams, keys, memoryview(ids), alone, tag))
+            seen.append(take(chosen, ids.tobytes(), alone, tag))
         return seen, [(stream.close(), stream.finish) for stream in streams.values()]
 
     tokenizer = ours(LLAMA, VOCABULARY)
@@ -192,7 +191,7 @@ def test_a_step_of_many_streams_gives_what_each_would_alone(tag):
 
 def test_an_error_in_the_middle_of_a_step_passes_through():
     with pytest.raises(ZeroDivisionError):
-        take_each({}, [1, 2], memoryview(array("i", [0, 0])), lambda at: str(1 / at), 10)
+        take_each((None, None), array("i", [1, 0]).tobytes(), lambda _, id: str(1 / id), 10)
 
 
 def test_a_copy_of_a_stream_goes_its_own_way():

@@ -22,7 +22,7 @@ from tests.engine.decoding.samples import (
 )
 from tests.engine.paths import on_general_path
 from tokenwire.engine import Finish, InputError, UnsupportedError
-from tokenwire.engine.unstable import prime, step_each
+from tokenwire.engine.unstable import Lockstep, prime
 
 
 def check_stream_equals_decode(tokenizer, rng):
@@ -198,15 +198,13 @@ def test_a_bad_config_names_its_field(config):
         ours(None).decode_stream(**config)
 
 
-def test_step_each_applies_entries_in_order_and_points_out_the_unusual():
+def test_a_lockstep_applies_entries_in_order_and_points_out_the_unusual():
     tokenizer = ours(FUSE)
     streams = {7: tokenizer.decode_stream(stop_strings=["ab"]), 8: tokenizer.decode_stream()}
     keys, ids = [7, 8, 9, 7, 7, 8], ids_of("aa", "a", "a", "b", "a", "b")
-    assert step_each(streams, keys, memoryview(array("i", ids))) == (
-        ["a", "a", "", "", "", "b"],
-        [2, 3, 4],
-        [],
-    )
+    lockstep = Lockstep(map(streams.get, keys))
+    assert lockstep.step(array("i", ids).tobytes()) == ["a", "a", "", "", "", "b"]
+    assert (lockstep.ended, lockstep.deltas) == ([2, 3, 4], [])
     assert streams[7].finish == Finish("stop_string", 2, stop_string="ab")
     assert streams[8].finish is None
 

@@ -22,7 +22,7 @@ from tests.engine.replies.test_properties import (
 from tests.sweeps import sampled, seeds
 from tokenwire.engine import ChatDelta
 from tokenwire.engine._replies.reader import Reader
-from tokenwire.engine.unstable import REASONING, size_of, step_each
+from tokenwire.engine.unstable import REASONING, Lockstep, size_of
 
 # Real tokens start and end anywhere: inside a marker, an escape or a run of white space.
 PIECES = ["\n</", '",', '"}', ' "', "\\n", "\\\\", '\\"', "a\\", "\\u00", "e9", ">\n", "\n\n", " <"]
@@ -101,14 +101,14 @@ def test_a_step_of_many_streams_labels_reasoning_and_arguments():
     tokenizer = model("qwen3")
     starts = "Tea", "<think>Hm", '<tool_call>{"name": "brew", "arguments": {"leaf": "Kee'
     config = {"tools": TOOLS, "prompt_ids": prompt_of(tokenizer)}
-    streams = {
-        key: tokenizer.decode_chat_stream(resume_ids=ids_of(tokenizer, start), **config)
-        for key, start in enumerate(starts)
-    }
-    ids = memoryview(array("i", ids_of(tokenizer, 'a\t\t ""')))
-    releases, ended, deltas = step_each(streams, [0, 1, 2, 0, 1, 2], ids)
+    streams = [
+        tokenizer.decode_chat_stream(resume_ids=ids_of(tokenizer, start), **config)
+        for start in starts
+    ]
+    lockstep = Lockstep(streams * 2)
+    releases = lockstep.step(array("i", ids_of(tokenizer, 'a\t\t ""')).tobytes())
     assert releases[:5] == ["a", "", (0, "\\t"), "", (REASONING, '\t"')]
-    assert (type(releases[5]), ended, deltas) == (ChatDelta, [], [5])
+    assert (type(releases[5]), lockstep.ended, lockstep.deltas) == (ChatDelta, [], [5])
 
 
 def test_a_call_is_counted_as_kept_while_the_kernel_reads_it():

@@ -7,7 +7,7 @@ engine/kernel/stream.h has the kernel's half.
 """
 
 from array import array
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from tokenwire.engine import _native
@@ -100,19 +100,18 @@ def matcher(strings: tuple[str, ...]) -> object:
 
 
 def decline_each(
-    streams: Mapping[int, NoFastPath],
-    keys: list[int],
-    ids: memoryview,
-    otherwise: Callable[[int], Any],
+    streams: tuple[NoFastPath | None, ...],
+    ids: bytes,
+    otherwise: Callable[[int, int], Any],
     tag: int,
     /,
 ) -> Any:
-    """Give `ids[i]` to `streams[keys[i]]` in turn. `otherwise(i)` stands in for a declined id.
+    """Give each stream its 32-bit id in turn. `otherwise(index, id)` stands in for a declined one.
 
     Returns a list of the releases, where the text of a passage with a label is `(label, text)`.
     Given a tag, it returns bytes instead: each text after the tag and its size.
     """
-    releases = list(map(otherwise, range(len(ids))))
+    releases = list(map(otherwise, range(len(streams)), array("i", ids)))
     return b"".join(_delimited(tag, text.encode()) for text in releases) if tag else releases
 
 

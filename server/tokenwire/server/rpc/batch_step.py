@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Sequence
 
 from tokenwire.engine import ChatDelta, InputError
-from tokenwire.engine.unstable import REASONING, Release, step_each, step_texts
+from tokenwire.engine.unstable import REASONING, Lockstep, Release
 from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Failed, Finished, Sequences
 from tokenwire.server.errors import check_reply_size
 from tokenwire.server.rpc.messages import add_calls_and_parts, finish_message, sequence_config
@@ -25,32 +25,37 @@ class UsualSteps:
         # The last step's keys, and all that came before its ids. Most steps repeat those.
         self._keys: list[int] = []
         self._head: bytes | None = None
+        # The streams with those keys, if they are plain and none has opened or closed since.
+        self._lockstep: Lockstep | None = None
 
     def __call__(self, raw: bytes) -> bytes | None:
-        if self._sequences.has_backlog:
+        sequences, lockstep, self._lockstep = self._sequences, self._lockstep, None
+        if sequences.has_replies and sequences.has_backlog:
             return None
         start = len(raw) - 4 * len(self._keys)
         if start > 0 and raw[:start] == self._head:
-            ids = memoryview(raw)[start:].cast("i")
+            ids = raw[start:]
         elif (read := self._read(raw)) is None:
             return None
         else:
-            ids = read
-        sequences = self._sequences
-        sequences.call.counts.decoded += len(ids)
+            ids, lockstep = read, None
+        sequences.call.counts.decoded += len(self._keys)
         if sequences.has_replies:
             step = BatchStep(sequences, _NO_REQUEST)
             step.feed_each(self._keys, ids)
             return step.finished()
-        texts, ended, _ = step_texts(sequences.streams, self._keys, ids, _TEXTS_TAG)
-        if not ended:
+        lockstep = lockstep or Lockstep(map(sequences.streams.get, self._keys))
+        texts = lockstep.step_texts(ids, _TEXTS_TAG)
+        if not lockstep.ended:
+            self._lockstep = lockstep
             return texts
         step = BatchStep(sequences, _NO_REQUEST)
-        for index in ended:
+        for index in lockstep.ended:
             step.settle(self._keys[index])
         return texts + step.finished()
 
-    def _read(self, raw: bytes) -> memoryview | None:
+    def _read(self, raw: bytes) -> bytes | None:
+        """Return the ids of a usual step, and keep its keys."""
         if len(raw) > _SMALL_STEP:
             return None
         request = parse(pb.DecodeBatchStreamRequest, raw)
@@ -64,7 +69,7 @@ class UsualSteps:
         is_usual = request.SerializeToString() == raw
         self._keys = request.sequence_ids[:]
         self._head = raw[: len(raw) - 4 * count] if is_usual else None
-        return memoryview(array("i", request.ids[:]))
+        return array("i", request.ids[:]).tobytes()
 
 
 class BatchStep:
@@ -131,21 +136,21 @@ class BatchStep:
             if sequences.has_backlog:
                 await self._feed_runs(keys, [1] * len(keys), start)
             else:
-                self.feed_each(keys, memoryview(array("i", request.ids[some])))
+                self.feed_each(keys, array("i", request.ids[some]).tobytes())
                 self._flush()
 
-    def feed_each(self, keys: list[int], ids: memoryview) -> None:
-        sequences = self._sequences
-        if sequences.has_replies:
-            releases, ended, worked_out = step_each(sequences.streams, keys, ids)
-            self._add_mixed(keys, releases)
+    def feed_each(self, keys: list[int], ids: bytes) -> None:
+        """Give each sequence its id, from a packed column."""
+        streams = self._sequences.streams
+        lockstep = Lockstep(map(streams.get, keys))
+        if self._sequences.has_replies:
+            self._add_mixed(keys, lockstep.step(ids))
         else:
-            texts, ended, worked_out = step_texts(sequences.streams, keys, ids, _TEXTS_TAG)
-            self._serialized += texts
-        for index in ended:
+            self._serialized += lockstep.step_texts(ids, _TEXTS_TAG)
+        for index in lockstep.ended:
             self.settle(keys[index])
-        for index in worked_out:
-            if keys[index] in sequences.streams:
+        for index in lockstep.deltas:
+            if keys[index] in streams:
                 self.settle(keys[index])
 
     def _add_mixed(self, keys: list[int], releases: list[Release]) -> None:
