@@ -85,7 +85,7 @@ static void run_ops(Work *work, size_t first, size_t last, Text *text, Store sto
         case CHARSMAP: op_rewrite(work, op, text, spare); break;
         case REPLACE: op_replace(work, op, text, spare); break;
         case PREFIX: op_prefix(work, op, text, spare); break;
-        case SPLIT: machine_run(work, &op->machine, text, text->marks); break;
+        case SPLIT: op_split(work, op, text); break;
         case SPELL: op_spell(work, op, text, spare); break;
         case ASKED_REPLACE:
         case ASKED_SPLIT: op_asked(work, op, text, spare); break;

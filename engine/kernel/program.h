@@ -50,11 +50,22 @@ typedef enum {
 /* What follows each piece in such a question. No UTF-8 has it. */
 #define END_OF_PIECE 0xFF
 
+/* How a split treats ASCII, if its pattern is of the family that split_ascii.c knows. */
+enum {
+    HAS_CONTRACTIONS = 1,
+    HAS_LINE_RULES = 2, /* it is later than GPT-2's, and may have the rules below */
+    GROUPS_DIGITS = 4,  /* in threes, and not one by one */
+    CUTS_AT_CAPITALS = 8,
+    ATTACHES_SLASHES = 16,
+    ISOLATES_DIGITS = 32, /* an earlier split has cut them off */
+};
+
 /* The twin of an operation in ops.py. */
 typedef struct {
     OpKind kind;
     Rewrite rewrite;                 /* the first three kinds */
     Machine machine;                 /* REPLACE, SPLIT */
+    int ascii_rules;                 /* SPLIT: 0 if it has none */
     Bytes literal;                   /* REPLACE: the pattern, if it is only a text */
     Bytes content;                   /* REPLACE, ASKED_REPLACE, PREFIX */
     bool unless_present, first_only; /* PREFIX */

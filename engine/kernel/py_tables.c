@@ -62,7 +62,7 @@ static int as_op(PyObject *tables, Op *op) {
     case PREFIX:
         return PyArg_ParseTuple(rest, "O&O&O&", as_padded, &op->content, as_flag,
                                 &op->unless_present, as_flag, &op->first_only);
-    case SPLIT: return as_machine(rest, &op->machine);
+    case SPLIT: return PyArg_ParseTuple(rest, "O&i", as_machine, &op->machine, &op->ascii_rules);
     case SPELL: return PyArg_ParseTuple(rest, "O&", as_strings, &op->spellings);
     case ASKED_REPLACE:
     case ASKED_SPLIT: return PyArg_ParseTuple(rest, "|O&", as_padded, &op->content);

@@ -95,6 +95,9 @@ bool finder_next(Work *work, const Finder *finder, const Text *text, size_t *at,
 /* split.c: marks the text anew. `marks` may be the text's own. */
 void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks);
 
+/* split_ascii.c: runs a SPLIT's machine, or a shortcut that gives the same cuts. */
+void op_split(Work *work, const Op *op, const Text *text);
+
 /* rewrite.c and edit.c: an op that changes the text writes to `store`, and points it there. */
 void rewrite_prepare(Work *work, Rewrite *rewrite);
 void op_rewrite(Work *work, const Op *op, Text *text, Store *store);

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.tables import NotCompilable
+from tokenwire.engine._pipeline.tables.ascii_rules import ascii_rules
 from tokenwire.engine._pipeline.tables.automaton import automata
 from tokenwire.engine._pipeline.tables.machines import Automata, chained, machine
 from tokenwire.engine._pipeline.tables.rewrites import rewrite_tables
@@ -27,7 +28,7 @@ def op_tables(ops: Sequence[Op]) -> list[OpTables]:
     """Splits in a row make one pass over the text, as far as their automata stay small."""
     tables: list[OpTables] = []
     last: Automata | None = None
-    for op in ops:
+    for index, op in enumerate(ops):
         if not isinstance(op, Split):
             tables.append(_tables(op))
             last = None
@@ -41,7 +42,10 @@ def op_tables(ops: Sequence[Op]) -> list[OpTables]:
         if both := last and chained(last, own):
             tables.pop()
         last = both or own
-        tables.append(OpTables(op, kernel.SPLIT, machine(last)))
+        is_first = all(each.kind not in (kernel.SPLIT, kernel.ASKED_SPLIT) for each in tables)
+        splits = [each for each in ops[: index + 1] if isinstance(each, Split)]
+        rules = ascii_rules(splits) if is_first else 0
+        tables.append(OpTables(op, kernel.SPLIT, (machine(last), rules)))
     return tables
 
 
