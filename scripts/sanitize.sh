@@ -19,4 +19,5 @@ sanitized=(env PYTHONPATH="$copy" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=
     LD_PRELOAD="$(gcc -print-file-name=libasan.so)" "$python")
 "${sanitized[@]}" -c 'import tokenwire.engine._kernel as k; print(k.__file__)' | grep -qF "$copy"
 "${sanitized[@]}" -m pytest --capture=sys tests/engine/pipeline \
+    tests/engine/decoding/test_{compiled,stops}.py tests/engine/replies/test_passages.py \
     tests/engine/formats/test_{malformed,bad_files}.py "$@"

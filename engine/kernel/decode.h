@@ -21,6 +21,9 @@ enum {
     NEEDS_CONTEXT = 16, /* joining its bytes to its neighbours' may give valid but wrong text */
 };
 
+/* What Python says of a token when a table is built, beside IS_SPECIAL. */
+enum { IS_ABSENT = 1, IS_VERBATIM = 4 /* it is text, whatever the table's reading */ };
+
 #define IS_LONG 0xFF
 
 /* One id's bytes. A long entry has two 32-bit numbers in their place: an offset and a size. */
@@ -53,6 +56,9 @@ typedef union {
         uint8_t place, left_to_strip;
     };
 } DecoderState;
+
+/* Reads a token in ByteLevel's alphabet. Returns false if it has any other character. */
+bool unspell(Bytes token, uint8_t *out, size_t *size);
 
 /* Fills an entry from a token's UTF-8. Returns false if there is no memory. */
 bool table_set(ByteTable *table, Entry *entry, Bytes token, Reading reading);

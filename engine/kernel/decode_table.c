@@ -4,21 +4,29 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-/* The byte that a character of ByteLevel's alphabet stands for, or -1. Visible bytes stand for
- * themselves, and the others have the characters from U+0100 on, in order. */
-static int alphabet_byte(uint32_t c) {
-    if (c < 0x100) return (0x21 <= c && c < 0x7F) || (c >= 0xA1 && c != 0xAD) ? (int)c : -1;
-    int spare = (int)c - 0x100;
-    return spare <= 0x20 ? spare : spare < 67 ? spare - 0x21 + 0x7F : spare == 67 ? 0xAD : -1;
+#define ALPHABET_END (0x100 + 68)
+
+/* By character, one more than the byte that it stands for in ByteLevel's alphabet, or 0. Visible
+ * bytes stand for themselves, and the others have the characters from U+0100 on, in order. */
+static uint16_t alphabet[ALPHABET_END + 1];
+
+__attribute__((constructor)) static void list_alphabet(void) {
+    for (uint16_t byte = 0, spare = 0x100; byte < 256; byte++) {
+        bool is_visible = (0x21 <= byte && byte < 0x7F) || (byte >= 0xA1 && byte != 0xAD);
+        alphabet[is_visible ? byte : spare++] = byte + 1;
+    }
 }
 
-/* Returns false if the token has a character that is not in the alphabet. */
-static bool unspell(Bytes token, uint8_t *out, size_t *size) {
+bool unspell(Bytes token, uint8_t *out, size_t *size) {
     size_t count = 0;
-    for (size_t at = 0; at < token.size; at += char_size(token.at[at])) {
-        int byte = alphabet_byte(char_at(token.at + at));
-        if (byte < 0) return false;
-        out[count++] = (uint8_t)byte;
+    for (size_t at = 0; at < token.size; count++) {
+        /* Read as two bytes, a longer character is past the alphabet too. */
+        uint32_t lead = token.at[at], wide = (lead & 0x3F) << 6 | (token.at[at + 1] & 0x3F);
+        uint32_t is_wide = lead >> 7, c = lead ^ ((lead ^ wide) & -is_wide);
+        uint16_t found = alphabet[MIN(c, ALPHABET_END)];
+        if (!found) return false;
+        out[count] = (uint8_t)(found - 1);
+        at += 1 + is_wide;
     }
     *size = count;
     return true;

@@ -43,6 +43,7 @@ static const struct {
     CONSTANT(IS_SPACE), CONSTANT(IS_WORD),
     CONSTANT(BPE), CONSTANT(WORD_PIECE), CONSTANT(WORD_LEVEL), CONSTANT(UNIGRAM),
     CONSTANT(AS_TEXT), CONSTANT(AS_ALPHABET), CONSTANT(AS_BYTE_TOKENS),
+    CONSTANT(IS_ABSENT), CONSTANT(IS_SPECIAL), CONSTANT(IS_VERBATIM),
     CONSTANT(WATCHES_STOPS), CONSTANT(KEEPS_TEXT), CONSTANT(TRIMS_END), CONSTANT(ESCAPES_TEXT),
     CONSTANT(IS_SILENT),
     // clang-format on
@@ -54,8 +55,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1,
 PyMODINIT_FUNC PyInit__kernel(void) {
     scanner_choose(true);
     PyObject *module = PyModule_Create(&definition);
-    bool (*const parts[])(PyObject *) = {add_kernel, add_loops, add_merges, add_decoding,
-                                         add_streams};
+    bool (*const parts[])(PyObject *) = {add_kernel,   add_loops,   add_merges,
+                                         add_decoding, add_streams, add_vocabulary};
     for (size_t i = 0; module && i < COUNT(parts); i++)
         if (!parts[i](module)) Py_CLEAR(module);
     for (size_t i = 0; module && i < COUNT(constants); i++)

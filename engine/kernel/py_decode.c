@@ -29,25 +29,19 @@ PyObject *released_str(const ByteTable *table, int32_t id, Bytes text) {
 
 /* Building */
 
-static bool set_entry(ByteTable *table, Entry *entry, PyObject *token) {
-    if (token == Py_None) return true;
-    /* A copy, since the UTF-8 that a str lends would stay with it for good. */
-    bool is_bytes = PyBytes_Check(token);
-    PyObject *utf8 = is_bytes ? Py_NewRef(token) : PyUnicode_AsUTF8String(token);
-    if (!utf8) return false;
-    bool is_set = table_set(table, entry, bytes_of(utf8), is_bytes ? AS_TEXT : table->reading);
-    Py_DECREF(utf8);
-    return is_set || PyErr_NoMemory();
-}
-
-static bool set_entries(ByteTable *table, Entry **entries, PyObject *tokens, Ids special) {
-    if (!(*entries = table_or_null((table->count + 1) * sizeof(Entry)))) return PyErr_NoMemory();
-    for (size_t id = 0; id < table->count; id++) {
-        PyObject *token = PyList_GetItem(tokens, (Py_ssize_t)id);
-        if (!token || !set_entry(table, *entries + id, token)) return false;
+static bool set_entries(ByteTable *table, Entry **entries, PyObject *column) {
+    Strings tokens;
+    const uint8_t *kinds;
+    if (!PyArg_ParseTuple(column, "O&O&", as_strings, &tokens, as_table, &kinds)) return false;
+    if (!(*entries = table_or_null((tokens.count + 1) * sizeof(Entry)))) return PyErr_NoMemory();
+    table->count = tokens.count;
+    for (size_t id = 0; id < tokens.count; id++) {
+        if (kinds[id] & IS_ABSENT) continue;
+        Bytes token = {string_at(&tokens, id), string_size(&tokens, id)};
+        Reading reading = kinds[id] & IS_VERBATIM ? AS_TEXT : table->reading;
+        if (!table_set(table, *entries + id, token, reading)) return PyErr_NoMemory();
+        (*entries)[id].traits |= kinds[id] & IS_SPECIAL;
     }
-    for (size_t i = 0; i < special.count; i++)
-        if ((uint32_t)special.at[i] < table->count) (*entries)[special.at[i]].traits |= IS_SPECIAL;
     return true;
 }
 
@@ -57,20 +51,16 @@ static PyObject *table_create(PyTypeObject *type, PyObject *arguments, PyObject 
     if (!self) return NULL;
     ByteTable *table = &self->table;
     PyObject *tokens, *first_tokens, *mark;
-    Ids special;
-    bool is_built = PyArg_ParseTuple(arguments, "O!OO&iSbb", &PyList_Type, &tokens, &first_tokens,
-                                     as_ids, &special, &table->reading, &mark,
-                                     &table->stripped_byte, &table->strip_count);
+    bool is_built = PyArg_ParseTuple(arguments, "OOiSbb", &tokens, &first_tokens, &table->reading,
+                                     &mark, &table->stripped_byte, &table->strip_count);
     if (is_built) {
         size_t mark_size = MIN(bytes_of(mark).size, sizeof self->space_mark);
         table->space_mark.at = memcpy(self->space_mark, bytes_of(mark).at, mark_size);
         table->space_mark.size = mark_size;
-        table->count = (size_t)PyList_Size(tokens);
-        self->texts = calloc(table->count + 1, sizeof *self->texts);
-        is_built = (self->texts || PyErr_NoMemory()) &&
-                   set_entries(table, &table->entries, tokens, special) &&
-                   (first_tokens == Py_None ||
-                    set_entries(table, &table->first_entries, first_tokens, special));
+        is_built =
+            set_entries(table, &table->entries, tokens) &&
+            (first_tokens == Py_None || set_entries(table, &table->first_entries, first_tokens)) &&
+            ((self->texts = calloc(table->count + 1, sizeof *self->texts)) || PyErr_NoMemory());
     }
     if (!is_built) Py_CLEAR(self);
     return (PyObject *)self;

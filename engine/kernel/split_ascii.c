@@ -36,7 +36,8 @@ AVX2 static inline uint64_t bits_in(const __m256i halves[2], char least, char mo
 }
 
 AVX2 static inline Classes classes_of(const uint8_t *bytes, uint64_t inside) {
-    const __m256i halves[] = {_mm256_loadu_si256((const __m256i *)bytes), _mm256_loadu_si256((const __m256i *)bytes + 1)};
+    const __m256i halves[] = {_mm256_loadu_si256((const __m256i *)bytes),
+                              _mm256_loadu_si256((const __m256i *)bytes + 1)};
     Classes is = {.lower = bits_in(halves, 'a', 'z') & inside};
     is.letters = is.lower | (bits_in(halves, 'A', 'Z') & inside);
     is.digits = bits_in(halves, '0', '9') & inside;
@@ -92,7 +93,8 @@ static size_t contraction_size(int rules, const uint8_t *bytes, size_t left) {
     uint8_t fold = rules & HAS_LINE_RULES ? 0x20 : 0;
     uint8_t first = left > 1 ? bytes[1] | fold : 0, second = left > 2 ? bytes[2] | fold : 0;
     if (first == 's' || first == 't' || first == 'm' || first == 'd') return 2;
-    return ((first == 'r' || first == 'v') && second == 'e') || (first == 'l' && second == 'l') ? 3 : 0;
+    return ((first == 'r' || first == 'v') && second == 'e') || (first == 'l' && second == 'l') ? 3
+                                                                                                : 0;
 }
 
 /* `last_end` is where the last contraction ended. */
@@ -100,13 +102,15 @@ static void settle_apostrophe(int rules, const Text *text, size_t at, size_t *la
     size_t size = contraction_size(rules, text->bytes + at, text->size - at);
     /* It either ends the word before it, or is a piece of its own. */
     bool ends_word = rules & CUTS_AT_CAPITALS;
-    bool can_be_here = ends_word ? at && at != *last_end && is_letter(text->bytes[at - 1]) : text->marks[at];
+    bool can_be_here =
+        ends_word ? at && at != *last_end && is_letter(text->bytes[at - 1]) : text->marks[at];
     if (!size || !can_be_here) return;
     memset(text->marks + at + !ends_word, 0, size - !ends_word);
     if ((*last_end = at + size) < text->size) text->marks[at + size] = CUT;
 }
 
-static ALWAYS_INLINE void settle(int rules, const Text *text, size_t start, Doubts doubts, size_t *last_end) {
+static ALWAYS_INLINE void settle(int rules, const Text *text, size_t start, Doubts doubts,
+                                 size_t *last_end) {
     uint8_t *marks = text->marks;
     for (uint64_t bits = doubts.later_digits; bits; bits &= bits - 1) {
         size_t at = start + (size_t)__builtin_ctzll(bits);
@@ -122,7 +126,8 @@ static ALWAYS_INLINE void settle(int rules, const Text *text, size_t start, Doub
 }
 
 AVX2 static inline void write_marks(uint64_t cuts, uint8_t *marks) {
-    const __m256i spread = _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303);
+    const __m256i spread =
+        _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303);
     const __m256i bits = _mm256_set1_epi64x((long long)0x8040201008040201u);
     for (int i = 0; i < 2; i++) {
         __m256i bytes = _mm256_shuffle_epi8(_mm256_set1_epi32((int)(cuts >> 32 * i)), spread);

@@ -11,12 +11,14 @@ typedef struct {
 } Pending;
 
 typedef struct {
+    uint64_t head; /* the first eight bytes as a number that sorts as they do */
     const uint8_t *bytes;
     uint32_t size, index;
 } Entry;
 
 static int compare(const void *left, const void *right) {
     const Entry *a = left, *b = right;
+    if (a->head != b->head) return a->head < b->head ? -1 : 1;
     int order = memcmp(a->bytes, b->bytes, MIN(a->size, b->size));
     if (order) return order;
     return a->size != b->size ? (a->size < b->size ? -1 : 1) : (a->index < b->index ? -1 : 1);
@@ -24,9 +26,12 @@ static int compare(const void *left, const void *right) {
 
 static size_t sort_keys(const Strings *keys, const uint8_t *wanted, Entry *entries) {
     size_t count = 0;
-    for (uint32_t i = 0; i < keys->count; i++)
-        if (string_size(keys, i) && (!wanted || wanted[i]))
-            entries[count++] = (Entry){string_at(keys, i), (uint32_t)string_size(keys, i), i};
+    for (uint32_t i = 0; i < keys->count; i++) {
+        size_t size = string_size(keys, i);
+        if (!size || (wanted && !wanted[i])) continue;
+        uint64_t head = load64(string_at(keys, i)) & UINT64_MAX >> (64 - 8 * MIN(size, 8));
+        entries[count++] = (Entry){__builtin_bswap64(head), string_at(keys, i), (uint32_t)size, i};
+    }
     qsort(entries, count, sizeof *entries, compare);
     return count;
 }

@@ -1,12 +1,13 @@
 """The C kernel. Its sources are in engine/kernel, and `_pipeline` makes its tables."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from typing_extensions import Buffer
 
 _Column = array[int]
+_Strings = tuple[bytes, bytes]
 _Plain = Literal[True] | bytes | None
 
 # The headers say what these mean.
@@ -51,6 +52,9 @@ UNIGRAM: int
 AS_TEXT: int
 AS_ALPHABET: int
 AS_BYTE_TOKENS: int
+IS_ABSENT: int
+IS_SPECIAL: int
+IS_VERBATIM: int
 WATCHES_STOPS: int
 KEEPS_TEXT: int
 TRIMS_END: int
@@ -96,13 +100,12 @@ def trim(
 def decimals(values: _Column, /) -> bytes: ...
 
 class ByteTable:
-    """Each id's bytes. A token in bytes is taken as it is, and one in a str as `reading` says."""
+    """Each id's bytes. Tokens come with a byte for each: IS_ABSENT, IS_SPECIAL and IS_VERBATIM."""
 
     def __new__(
         cls,
-        tokens: list[str | bytes | None],
-        first_tokens: list[str | bytes | None] | None,
-        special_ids: bytes,
+        tokens: tuple[_Strings, bytes],
+        first_tokens: tuple[_Strings, bytes] | None,
         reading: int,
         space_mark: bytes,
         stripped_byte: int,
@@ -125,6 +128,14 @@ class Matcher:
 FastPath: Any
 take_each: Any
 
+def strings(texts: Sequence[str | None], /) -> _Strings:
+    """The texts' UTF-8 end to end and padded, and their offsets. None counts as empty."""
+
+def replaced(texts: _Strings, old: bytes, new: bytes, /) -> _Strings: ...
+def unspelt(texts: _Strings, /) -> _Strings:
+    """Each text as the bytes that it stands for, or empty unless it is in ByteLevel's alphabet."""
+
+def reread_scores(json: bytes, scores: array[float], powers_of_ten: array[float], /) -> None: ...
 def listed_merges(vocabulary: Buffer, count: int, merges: Buffer, /) -> _Column | None: ...
 def merge_pairs(tokens: list[str | None], ids: Buffer, /) -> list[tuple[str, str]]: ...
 def possible_merges(tokens: tuple[bytes, bytes], ids: bytes, ranks: bytes | None, /) -> _Column: ...

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from tokenwire.engine import _native
@@ -23,9 +22,16 @@ def padded(content: bytes) -> bytes:
     return content + bytes(_native.kernel.PADDING)
 
 
-def strings(texts: Sequence[str]) -> Strings:
-    offsets = list(accumulate(map(len, map(str.encode, texts)), initial=0))
-    return Strings(padded("".join(texts).encode()), numbers(offsets))
+def strings(texts: Sequence[str | None]) -> Strings:
+    """None counts as an empty text."""
+    return Strings(*_native.kernel.strings(texts))
+
+
+def replaced(texts: Strings, old: str, new: str) -> Strings:
+    """Do `str.replace` on each of the texts. `old` must not be empty."""
+    if old.encode() not in texts.joined:
+        return texts
+    return Strings(*_native.kernel.replaced(texts, old.encode(), new.encode()))
 
 
 def bits_by_code_point(sets: Mapping[int, CharSet]) -> bytes:

@@ -74,6 +74,7 @@ class Tokenizer:
         )
         self._assemble(Spec(**values))
 
+    @files.without_collection()
     def _assemble(self, spec: Spec) -> None:
         self._spec, self._vocabulary = spec, spec.vocabulary
         self._pipeline, self._why_not_compiled = best_pipeline(spec)

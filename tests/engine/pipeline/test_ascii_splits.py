@@ -29,18 +29,8 @@ OTHERS = [
     [split("[0-9]"), split(splits.GPT2)],
     [split(splits.LLAMA3.replace("{1,3}", "{1,2}"))],
 ]
-PIECES = [
-    *"aaZsStdmlLrve''  \t\n\n\r/.07",
-    "'re",
-    "'LL",
-    "'ve",
-    "it's",
-    "    ",
-    "1234",
-    ";\n",
-    "\n ",
-]
-PIECES += ["a ", "Tea", "x" * 60, " " * 70, "\n" * 65, "/" * 64, "9" * 66]
+PIECES = [*"aaZsStdmlLrve''  \t\n\n\r/.07", "'re", "'LL", "'ve", "it's", "    ", "1234", ";\n"]
+PIECES += ["\n ", "a ", "Tea", "x" * 60, " " * 70, "\n" * 65, "/" * 64, "9" * 66]
 OTHER_CHARS = [*"é茶ſ\x00\x0b\x1f\x7f\x85\xa0\u3000٣“", "e\u0301"]
 
 

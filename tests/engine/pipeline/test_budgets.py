@@ -21,6 +21,8 @@ def test_only_the_first_time_is_over_budget(name, work):
     spec = json.loads(family_json(name))
     # With this, a word that has a byte with no token goes to the general path.
     spec["model"]["unk_token"] = "!"
+    # So does all decoding with this.
+    spec["decoder"] = {"type": "BPEDecoder", "suffix": "</w>"}
     tokenizer = Tokenizer.from_json(json.dumps(spec))
     with pytest.raises(OverBudget), Budget(2500):
         work(tokenizer)

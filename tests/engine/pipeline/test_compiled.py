@@ -4,7 +4,7 @@ import json
 import signal
 from array import array
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from random import Random
 from unittest import mock
 
@@ -35,8 +35,10 @@ from tokenwire.engine import (
 )
 from tokenwire.engine._encoding.loops import PythonLoops
 from tokenwire.engine._pipeline.compiled import CompiledPipeline
+from tokenwire.engine._shapes import replaced, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Rewrite
+from tokenwire.engine.models._unigram import _as_the_reference_reads
 
 
 @pytest.fixture(params=["vector", "portable"])
@@ -345,3 +347,27 @@ def test_the_kernel_writes_every_length_of_number(count):
     spread = range(0, 7 * count, 7)
     for values in array("i", [-(2**31), 2**31 - 1, *edges][:count]), array("i", spread):
         assert _kernel.decimals(values) == PythonLoops.decimals(values)
+
+
+def test_the_kernel_rereads_scores_as_python_does(monkeypatch):
+    random = Random(0)
+    scores = [0.0, -0.0, 1.0, -5e-324, 1e308, 1e16, 123456789012345678.0, -1.5e-7, 1e-308]
+    scores += [array("f", [random.uniform(-30, 0)])[0] for _ in range(2000)]
+    scores += [random.uniform(-1, 1) * 10.0 ** random.randint(-320, 300) for _ in range(2000)]
+    in_kernel = _as_the_reference_reads(scores)
+    monkeypatch.setenv("TOKENWIRE_PURE_PYTHON", "1")
+    assert in_kernel.tobytes() == _as_the_reference_reads(scores).tobytes()
+    assert in_kernel.tolist() != scores
+    assert not _as_the_reference_reads([])
+
+
+def test_the_kernel_rewrites_a_vocabulary_as_python_does():
+    random = Random(0)
+    texts = ["".join(random.choices("aab▁Ġÿń\0 🍵", k=random.randrange(6))) for _ in range(2000)]
+    for old, new in ("a", ""), ("aa", "b"), ("▁", " "), ("\0", "茶茶"), ("z", "y"):
+        assert replaced(strings(texts), old, new) == strings([t.replace(old, new) for t in texts])
+    spelt = [*texts, *map(chr, range(0x900)), None]
+    joined, offsets = _kernel.unspelt(strings(spelt))
+    for text, (start, end) in zip(spelt, pairwise(array("I", offsets)), strict=True):
+        is_spelt = text and set(text) <= set(BYTE_CHARS)
+        assert joined[start:end] == (bytes(map(BYTE_CHARS.index, text)) if is_spelt else b"")

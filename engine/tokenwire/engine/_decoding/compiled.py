@@ -2,7 +2,7 @@
 
 Such a decoder does these things in this order, and may leave out any of them.
 
-1. It rewrites each token alone, as `Replace`, `Metaspace` and `WordPiece` do. The first token of a
+1. It rewrites each token alone, as `WordPiece`, `Replace` and `Metaspace` do. The first token of a
    text may have a rule of its own.
 2. It reads the tokens as bytes, with `ByteLevel` or `ByteFallback`.
 3. It joins the tokens, and after `ByteFallback` it may still turn one mark into a space.
@@ -16,8 +16,9 @@ from typing import Any, SupportsIndex
 from tokenwire.engine import _native
 from tokenwire.engine._decoding.detokenizer import Detokenizer, transducers_of
 from tokenwire.engine._decoding.ids import id_list
-from tokenwire.engine._shapes import numbers
+from tokenwire.engine._shapes import Strings, replaced, strings
 from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._spec.vocabulary import FILLER_START, filler
 from tokenwire.engine._text.pattern import Pattern
 from tokenwire.engine._transducers.base import Transducer
 from tokenwire.engine._transducers.boundaries import Fuse, Spaces
@@ -26,7 +27,7 @@ from tokenwire.engine._transducers.substitution import Substitute
 from tokenwire.engine._transducers.utf8 import ByteAlphabet, ByteTokens
 from tokenwire.engine.models import Canine
 
-_Rewrite = Replace | Unmark | Spaces
+_Rewrite = Replace | Unmark
 _Tokens = list[str | None]
 # Some files spell `Strip` as a pattern that matches only a space at the start of the text.
 _LEADING_SPACE = (r"\A ", r"(?<!\n)^ ")
@@ -44,19 +45,20 @@ def best_detokenizer(spec: Spec) -> Detokenizer:
 class _Plan:
     """A decoder as the four steps."""
 
+    spaces: Spaces | None
     rewrites: list[_Rewrite]
     reader: ByteAlphabet | ByteTokens | None
-    late_rewrite: Replace | Unmark | None
+    late_rewrite: _Rewrite | None
     strip: Trim
 
     @property
     def has_first_rule(self) -> bool:
-        return any(isinstance(each, Unmark | Spaces) for each in self.rewrites)
+        rewrites = *self.rewrites, self.late_rewrite
+        return bool(self.spaces) or any(isinstance(each, Unmark) for each in rewrites)
 
     @property
     def space_mark(self) -> str:
-        late = self.late_rewrite
-        return late.old if isinstance(late, Replace) else late.mark if late else ""
+        return _change(self.late_rewrite)[0] if self.late_rewrite else ""
 
 
 def _plan(transducers: list[Transducer[Any]]) -> _Plan | None:
@@ -66,7 +68,8 @@ def _plan(transducers: list[Transducer[Any]]) -> _Plan | None:
     def take(*kinds: type) -> Any:
         return rest.pop(0) if rest and isinstance(rest[0], kinds) else None
 
-    while rewrite := take(Replace, Unmark, Spaces):
+    spaces = take(Spaces)
+    while rewrite := take(Replace, Unmark):
         rewrites.append(rewrite)
     reader = take(ByteAlphabet, ByteTokens)
     has_byte_tokens = isinstance(reader, ByteTokens)
@@ -78,12 +81,14 @@ def _plan(transducers: list[Transducer[Any]]) -> _Plan | None:
         if strip.new or strip.pattern not in map(Pattern.regex, _LEADING_SPACE):
             return None
         strip = Trim(" ", 1, 0)
-    plan = _Plan(rewrites, reader, late, strip)
-    if rest or strip.trailing or strip.leading > _MOST_STRIPPED or not strip.char.isascii():
+    plan = _Plan(spaces, rewrites, reader, late, strip)
+    if rest or not all(_change(each)[0] for each in rewrites):
+        return None
+    if strip.trailing or strip.leading > _MOST_STRIPPED or not strip.char.isascii():
         return None
     # The kernel looks for the mark only among the characters that it puts together from bytes.
     is_mark = len(mark := plan.space_mark) == 1 and not mark.isascii() and mark != "\ufffd"
-    if late and (plan.has_first_rule or not is_mark or getattr(late, "new", " ") != " "):
+    if late and (spaces or rewrites or not is_mark or _change(late)[1] != " "):
         return None
     return plan
 
@@ -93,13 +98,14 @@ class CompiledDetokenizer(Detokenizer):
 
     def __init__(self, spec: Spec, plan: _Plan) -> None:
         super().__init__(spec)
-        kernel, tokens = _native.kernel, spec.vocabulary.all_decoded()
+        kernel, tokens = _native.kernel, spec.vocabulary.all_tokens()
         readings = {ByteAlphabet: kernel.AS_ALPHABET, ByteTokens: kernel.AS_BYTE_TOKENS}
-        has_first = plan.has_first_rule or isinstance(plan.late_rewrite, Unmark)
+        texts = strings(tokens)
+        kinds = self._kinds(tokens, plan, has_fillers=FILLER_START.encode() in texts.joined)
+        later = strings([_spaced(token, plan.spaces) for token in tokens]) if plan.spaces else texts
         self.table = self._table = kernel.ByteTable(
-            self._spelt(tokens, plan, is_first=False),
-            self._spelt(tokens, plan, is_first=True) if has_first else None,
-            numbers(self._special_ids),
+            (_rewritten(later, plan, is_first=False), kinds),
+            (_rewritten(texts, plan, is_first=True), kinds) if plan.has_first_rule else None,
             readings[type(plan.reader)] if plan.reader else kernel.AS_TEXT,
             plan.space_mark.encode(),
             ord(plan.strip.char),
@@ -107,20 +113,23 @@ class CompiledDetokenizer(Detokenizer):
         )
         self.start = self._table.start()
 
-    def _spelt(self, tokens: _Tokens, plan: _Plan, *, is_first: bool) -> list[str | bytes | None]:
-        """Return each id's token for the table. The plan's reader does not see those in bytes."""
-        for rewrite in plan.rewrites:
-            tokens = _rewritten(tokens, rewrite, is_first=is_first)
-        spelt: list[str | bytes | None] = list(tokens)
+    def _kinds(self, tokens: _Tokens, plan: _Plan, *, has_fillers: bool) -> bytes:
+        """Return a byte for each id, which says how the table is to take its token."""
+        kernel, kinds = _native.kernel, bytearray(len(tokens))
+        if has_fillers or None in tokens:
+            absent = (token in (None, filler(id)) for id, token in enumerate(tokens))
+            kinds = bytearray(kernel.IS_ABSENT * is_absent for is_absent in absent)
+        for id in self._special_ids:
+            kinds[id] |= kernel.IS_SPECIAL
         if isinstance(plan.reader, ByteAlphabet):
             for id in self._added_ids:
-                spelt[id] = (token := tokens[id]) and token.encode()
-        if plan.late_rewrite:
-            rewritten = _rewritten(tokens, plan.late_rewrite, is_first=is_first)
-            for id, token in enumerate(rewritten):
-                if token is not None and token != tokens[id]:
-                    spelt[id] = token.encode()
-        return spelt
+                kinds[id] |= kernel.IS_VERBATIM
+        elif isinstance(plan.late_rewrite, Unmark):
+            # The bytes are read first, so dropping the mark from `▁<0x41>` makes no byte token.
+            for id, token in enumerate(tokens):
+                if token and plan.space_mark in token:
+                    kinds[id] |= kernel.IS_VERBATIM
+        return bytes(kinds)
 
     def decode(self, ids: Iterable[SupportsIndex], skip_special: bool) -> str:
         text = self._table.decode(ids, skip_special)
@@ -142,19 +151,22 @@ class CompiledDetokenizer(Detokenizer):
         return state
 
 
-def _rewritten(tokens: _Tokens, rewrite: _Rewrite, *, is_first: bool) -> _Tokens:
-    """Return what a transducer makes of each token, as the first of a text or as a later one."""
-    match rewrite:
-        case Spaces() if is_first:
-            return tokens
-        case Spaces(prefix):
-            return [None if token is None else _spaced(token, prefix) for token in tokens]
-        case Unmark(mark):
-            old, new = mark, "" if is_first else " "
-        case Replace():
-            old, new = rewrite.old, rewrite.new
-    return [None if token is None else token.replace(old, new) for token in tokens]
+def _rewritten(texts: Strings, plan: _Plan, *, is_first: bool) -> Strings:
+    """Return what the plan makes of each token, as the first of a text or as a later one."""
+    for rewrite in filter(None, [*plan.rewrites, plan.late_rewrite]):
+        texts = replaced(texts, *_change(rewrite, is_first=is_first))
+    return texts
 
 
-def _spaced(token: str, prefix: str | None) -> str:
-    return token[len(prefix) :] if prefix is not None and token.startswith(prefix) else " " + token
+def _change(rewrite: _Rewrite, *, is_first: bool = False) -> tuple[str, str]:
+    """Return the text that a rewrite replaces, and what it puts there."""
+    if isinstance(rewrite, Unmark):
+        return rewrite.mark, "" if is_first else " "
+    return rewrite.old, rewrite.new
+
+
+def _spaced(token: str | None, spaces: Spaces) -> str | None:
+    """Return a token as it is after the first: `pot` for `##pot`, and ` tea` for `tea`."""
+    if token is None or (spaces.prefix is not None and token.startswith(spaces.prefix)):
+        return token and token.removeprefix(spaces.prefix or "")
+    return " " + token

@@ -6,12 +6,12 @@ from tokenwire.engine._options import AddedToken
 from tokenwire.engine._text.ops import Op, run_on_text
 from tokenwire.engine.models import Model
 
-_FILLER_START = "<no token "
+FILLER_START = "<no token "
 
 
 def filler(id: int) -> str:
     """What holds a gap among a model's ids. No word that reaches such a model has a space in it."""
-    return f"{_FILLER_START}{id}>"
+    return f"{FILLER_START}{id}>"
 
 
 class Vocabulary:
@@ -40,14 +40,12 @@ class Vocabulary:
         text = self.added_texts[id] if id in self.added_texts else self._model._decodes_to(id)
         return None if text == filler(id) else text
 
-    def all_decoded(self) -> list[str | None]:
-        """Return `decodes_to` for every id, quickly. The model must have a list of its tokens."""
+    def all_tokens(self) -> list[str | None]:
+        """Return `token_of` for every id, quickly. The model must have a list of its tokens."""
         texts = self._model._tokens.copy()
         texts += [None] * (max(self.added_texts, default=0) + 1 - len(texts))
         for id, text in self.added_texts.items():
             texts[id] = text
-        if _FILLER_START in "".join(filter(None, texts)):
-            return [None if text == filler(id) else text for id, text in enumerate(texts)]
         return texts
 
     def as_dict(self) -> dict[str, int]:

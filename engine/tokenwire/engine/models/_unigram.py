@@ -1,30 +1,37 @@
 """SentencePiece's Unigram: the split of a word whose pieces' scores have the highest sum."""
 
 import math
+from array import array
 from collections.abc import Mapping, Sequence
+from itertools import count
 from operator import itemgetter
 from random import Random
+from typing import cast
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from tokenwire.engine import _native
 from tokenwire.engine._errors import InputError, LoadError
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import BaseModel, Token
 
 _UNKNOWN_PENALTY = 10.0
-_TENS = [float(10**places) for places in range(309)]
+_TENS = array("d", [10**places for places in range(309)])
 
 
-def _as_the_reference_reads(scores: list[float]) -> list[float]:
+def _as_the_reference_reads(scores: list[float]) -> "array[float]":
     """Its JSON parser rounds the digits, then their quotient, and the last bit can break a tie."""
-    read = []
-    for text in msgspec.json.encode(scores, enc_hook=float)[1:-1].split(b",") if scores else ():
+    read, written = array("d", scores), msgspec.json.encode(scores, enc_hook=float)
+    if not _native.why_unavailable():
+        _native.kernel.reread_scores(written, read, _TENS)
+        return read
+    for index, text in enumerate(written[1:-1].split(b",")):
         mantissa, _, exponent = text.partition(b"e")
         whole, _, fraction = mantissa.partition(b".")
-        places = len(fraction) - int(exponent) if exponent else len(fraction)
-        read.append(float(whole + fraction) / _TENS[places] if 0 < places <= 308 else float(text))
+        if 0 < (places := len(fraction) - int(exponent or 0)) < len(_TENS):
+            read[index] = float(whole + fraction) / _TENS[places]
     return read
 
 
@@ -67,11 +74,11 @@ class Unigram(BaseModel, frozen=True):
 
     @cached_property
     def _ids(self) -> Mapping[str, int]:
-        return {piece: id for id, (piece, _) in enumerate(self.vocab)}
+        return dict(zip(cast("list[str]", self._tokens), count()))
 
     @cached_property
     def _tokens(self) -> list[str | None]:
-        return [piece for piece, _ in self.vocab]
+        return list(map(itemgetter(0), self.vocab))
 
     @property
     def _unmatched(self) -> Sequence[int]:
@@ -82,8 +89,8 @@ class Unigram(BaseModel, frozen=True):
         return len(self.vocab)
 
     @cached_property
-    def _scores(self) -> list[float]:
-        return _as_the_reference_reads([score for _, score in self.vocab])
+    def _scores(self) -> "array[float]":
+        return _as_the_reference_reads(list(map(itemgetter(1), self.vocab)))
 
     @cached_property
     def _unknown_score(self) -> float:

@@ -5,7 +5,7 @@ Patterns are compared by what they do to ASCII, so `\\p{L}` and `[\\p{L}\\p{M}]`
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 
 from tokenwire.engine._native import kernel
@@ -18,7 +18,7 @@ from tokenwire.engine._text.tree import Chars, Concat, Either, Node, can_be_empt
 _Options = tuple[Node, ...]
 
 # The characters that the shortcut takes.
-_PLAIN = CharSet.of("\t\n\r" + "".join(map(chr, range(0x20, 0x7F))))
+_PLAIN = "\t\n\r" + "".join(map(chr, range(0x20, 0x7F)))
 _SYMBOL, _LEAD = r"[!-/:-@\[-`{-~]", r"[^\r\nA-Za-z0-9]?"
 _ENDING = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
 _SPACES = r"[\t\n\r ]+(?![!-~])|[\t\n\r ]+"
@@ -33,7 +33,9 @@ def ascii_rules(ops: Sequence[Split]) -> int:
     keeps_matches = [(op.behavior, op.invert) for op in ops] == [("Removed", True)]
     if not keeps_matches and any(op.behavior != "Isolated" for op in ops):
         return 0
-    return _known().get(tuple(filter(None, (_options(op.pattern.tree) for op in ops))), 0)
+    patterns = tuple(filter(None, (_options(op.pattern.tree) for op in ops)))
+    # Most other splits have one alternative, and need not pay for the known ones to be parsed.
+    return _known().get(patterns, 0) if patterns and len(patterns[-1]) > 1 else 0
 
 
 @cache
@@ -73,10 +75,11 @@ def _options(node: Node) -> _Options:
     return (plain,) if has_chars or can_be_empty(node) else ()
 
 
+@lru_cache(maxsize=256)
 def _on_plain_text(node: Node) -> Node:
     match node:
         case Chars(chars):
-            return Chars(chars & _PLAIN)
+            return Chars(CharSet.of(filter(chars.__contains__, _PLAIN)))
         case Concat(items):
             return Concat(tuple(map(_on_plain_text, items)))
         case Either(options):

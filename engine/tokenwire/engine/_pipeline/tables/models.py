@@ -1,23 +1,19 @@
 """A model as the kernel's tables."""
 
-import re
 from array import array
-from bisect import bisect_right
 from collections.abc import Iterable
-from itertools import accumulate
 from typing import NamedTuple
 
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._pipeline.tables.alphabets import Alphabet
-from tokenwire.engine._shapes import Strings, numbers, padded, strings
+from tokenwire.engine._shapes import Strings, numbers, padded, replaced, strings
 from tokenwire.engine._slices import slices
-from tokenwire.engine._text.byte_level import BYTE_CHARS, unspell
+from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
 from tokenwire.engine.models._base import BYTE_TOKENS, ID_LIMIT
 
 _NO_ID = kernel.NO_ID
-_NO_BYTE = re.compile(f"[^{re.escape(BYTE_CHARS)}]")
 
 
 class ModelTables(NamedTuple):
@@ -51,22 +47,12 @@ def _tokens(model: Model, alphabet: Alphabet, more: Iterable[str] = ()) -> Strin
     for id in model._unmatched:
         if id < len(by_id):
             by_id[id] = None
-    if alphabet.space != " ":
-        return strings(
-            [
-                token.replace(alphabet.space, " ") if token and " " not in token else ""
-                for token in by_id
-            ]
-        )
-    tokens = [token or "" for token in by_id]
-    if not alphabet.by_byte:
-        return strings(tokens)
-    text, ends = "".join(tokens), list(accumulate(map(len, tokens), initial=0))
-    if strangers := {bisect_right(ends, found.start()) - 1 for found in _NO_BYTE.finditer(text)}:
-        for id in strangers:
-            tokens[id] = ""
-        text, ends = "".join(tokens), list(accumulate(map(len, tokens), initial=0))
-    return Strings(padded(unspell(text)), numbers(ends))
+    tokens = strings(by_id)
+    if alphabet.space == " ":
+        return Strings(*kernel.unspelt(tokens)) if alphabet.by_byte else tokens
+    if b" " in tokens.joined:
+        tokens = strings([None if token and " " in token else token for token in by_id])
+    return replaced(tokens, alphabet.space, " ")
 
 
 def _fallback_ids(model: BPE | Unigram) -> list[int]:
@@ -80,7 +66,7 @@ def _unigram(model: Unigram, tokens: Strings) -> ModelTables:
     if model.byte_fallback and not fallback:
         raise NotCompilable("the model falls back on bytes, but lacks some")
     unknown_id = _NO_ID if model.unk_id is None else model.unk_id
-    particular = array("d", model._scores).tobytes(), model._unknown_score
+    particular = model._scores.tobytes(), model._unknown_score
     return ModelTables(kernel.UNIGRAM, tokens, unknown_id, fallback, particular)
 
 

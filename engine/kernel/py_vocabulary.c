@@ -1,0 +1,142 @@
+/* The loops over a whole vocabulary that would take most of a load in Python. */
+#include "py.h"
+
+#include <stdlib.h>
+
+/* Strings that are being made. */
+typedef struct {
+    Buffer bytes, offsets;
+} Made;
+
+static bool add_bytes(Made *made, const uint8_t *bytes, size_t size) {
+    if (!buffer_has_room(&made->bytes, size)) return PyErr_NoMemory();
+    memcpy(made->bytes.data + made->bytes.size, bytes, size);
+    made->bytes.size += size;
+    return true;
+}
+
+/* Notes where the next string starts, which is also where the last one ends. */
+static bool add_offset(Made *made) {
+    if (made->bytes.size > UINT32_MAX || !buffer_has_room(&made->offsets, sizeof(uint32_t)))
+        return PyErr_NoMemory();
+    ((uint32_t *)made->offsets.data)[value_count(&made->offsets)] = (uint32_t)made->bytes.size;
+    made->offsets.size += sizeof(uint32_t);
+    return true;
+}
+
+/* Returns the pair that `as_strings` reads, and frees the buffers. */
+static PyObject *finish(Made *made, bool is_good) {
+    PyObject *pair = NULL;
+    if (is_good && add_offset(made) && add_bytes(made, (uint8_t[PADDING]){0}, PADDING))
+        pair = Py_BuildValue("y#y#", made->bytes.data, (Py_ssize_t)made->bytes.size,
+                             made->offsets.data, (Py_ssize_t)made->offsets.size);
+    buffer_free(&made->bytes);
+    buffer_free(&made->offsets);
+    return pair;
+}
+
+/* Uses up the reference, which is NULL after an error. */
+static bool add_text(Made *made, PyObject *text) {
+    /* A copy, since the UTF-8 that a str lends would stay with it for good. */
+    PyObject *utf8 = text && text != Py_None ? PyUnicode_AsUTF8String(text) : NULL;
+    Bytes bytes = bytes_of(utf8);
+    bool is_added = utf8 ? add_bytes(made, bytes.at, bytes.size) : text == Py_None;
+    Py_XDECREF(utf8);
+    Py_XDECREF(text);
+    return is_added;
+}
+
+static PyObject *strings(PyObject *module, PyObject *texts) {
+    (void)module;
+    Made made = {0};
+    Py_ssize_t count = PySequence_Size(texts);
+    bool is_good = count >= 0;
+    for (Py_ssize_t i = 0; is_good && i < count; i++)
+        is_good = add_offset(&made) && add_text(&made, PySequence_GetItem(texts, i));
+    return finish(&made, is_good);
+}
+
+static bool add_replaced(Made *made, const uint8_t *at, const uint8_t *end, Bytes old, Bytes new) {
+    for (const uint8_t *found = at; (size_t)(end - found) >= old.size;) {
+        if (*found != *old.at || memcmp(found, old.at, old.size)) {
+            found++;
+            continue;
+        }
+        if (!add_bytes(made, at, (size_t)(found - at)) || !add_bytes(made, new.at, new.size))
+            return false;
+        at = found += old.size;
+    }
+    return add_bytes(made, at, (size_t)(end - at));
+}
+
+static PyObject *replaced(PyObject *module, PyObject *arguments) {
+    (void)module;
+    Strings texts;
+    PyObject *old, *new;
+    if (!PyArg_ParseTuple(arguments, "O&SS", as_strings, &texts, &old, &new)) return NULL;
+    Bytes from = bytes_of(old), to = bytes_of(new);
+    if (!from.size) return PyErr_Format(PyExc_ValueError, "there is nothing to replace");
+    Made made = {0};
+    bool is_good = true;
+    for (size_t i = 0; is_good && i < texts.count; i++)
+        is_good = add_offset(&made) &&
+                  add_replaced(&made, string_at(&texts, i), string_at(&texts, i + 1), from, to);
+    return finish(&made, is_good);
+}
+
+static PyObject *unspelt(PyObject *module, PyObject *pair) {
+    (void)module;
+    Strings texts;
+    if (!as_strings(pair, &texts)) return NULL;
+    Made made = {0};
+    bool is_good = buffer_has_room(&made.bytes, texts.offsets[texts.count]) || PyErr_NoMemory();
+    for (size_t i = 0; is_good && i < texts.count; i++) {
+        size_t size = 0;
+        is_good = add_offset(&made);
+        Bytes text = {string_at(&texts, i), string_size(&texts, i)};
+        if (unspell(text, made.bytes.data + made.bytes.size, &size)) made.bytes.size += size;
+    }
+    return finish(&made, is_good);
+}
+
+/* The twin of `_as_the_reference_reads` in models/_unigram.py, for one number. A float has 17 digits
+ * at most, but zeros may follow them. */
+static double read_score(const char **text, double exact, const double *tens, size_t ten_count) {
+    const char *at = *text;
+    __uint128_t digits = 0;
+    long places = 0;
+    bool is_negative = *at == '-', is_fraction = false;
+    for (at += is_negative; *at == '.' || ('0' <= *at && *at <= '9'); at++) {
+        if (*at != '.') digits = digits * 10 + (unsigned)(*at - '0');
+        places += is_fraction;
+        is_fraction |= *at == '.';
+    }
+    if (*at == 'e') places -= strtol(at + 1, (char **)&at, 10);
+    *text = at;
+    if (places <= 0 || (size_t)places >= ten_count) return exact;
+    return (is_negative ? -(double)digits : (double)digits) / tens[places];
+}
+
+static PyObject *reread_scores(PyObject *module, PyObject *arguments) {
+    (void)module;
+    Py_buffer scores, tens;
+    const char *at;
+    if (!PyArg_ParseTuple(arguments, "yw*y*", &at, &scores, &tens)) return NULL;
+    double *values = scores.buf;
+    /* Each number follows a bracket or a comma. */
+    for (size_t i = 0; i < (size_t)scores.len / sizeof *values && *at++; i++)
+        values[i] = read_score(&at, values[i], tens.buf, (size_t)tens.len / sizeof(double));
+    PyBuffer_Release(&scores);
+    PyBuffer_Release(&tens);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"strings", strings, METH_O, NULL},
+    {"replaced", replaced, METH_VARARGS, NULL},
+    {"unspelt", unspelt, METH_O, NULL},
+    {"reread_scores", reread_scores, METH_VARARGS, NULL},
+    {0},
+};
+
+bool add_vocabulary(PyObject *module) { return !PyModule_AddFunctions(module, functions); }
