@@ -76,6 +76,7 @@ load: $(VENV)/has-tokenwire .tools/bin/ghz ## Load a local server and print a ta
 
 bench: $(VENV)/has-dev .tools/peers ## Fetch or build texts and tokenizers, and time the engine beside its peers (needs apt-get)
 	$(BIN)/python -m benchmarks.engine $(TEXT)
+	$(BIN)/python -m benchmarks.engine.decoding $(TEXT)
 	$(if $(TEXT),,$(BIN)/python -m benchmarks.extremes)
 	$(if $(TEXT),,$(BIN)/python -m benchmarks.everyday)
 

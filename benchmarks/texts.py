@@ -14,3 +14,8 @@ def read(path: Path | None) -> str:
 
 def documents(text: str) -> list[str]:
     return [text[at : at + DOCUMENT_CHARS] for at in range(0, len(text), DOCUMENT_CHARS)]
+
+
+def stop_strings(number: int) -> list[str]:
+    """Return four stop strings that no other number has. Text often starts one, and ends none."""
+    return [f"\nUser {number}:", f"</answer{number}>", f"<|end{number}|>", f" Step {number} said:"]

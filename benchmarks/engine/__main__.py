@@ -1,27 +1,22 @@
-"""Times the engine beside its peers, prints tables, and draws a chart.
+"""Times encoding beside its peers, prints tables, and draws a chart.
 
-Each figure is the best of six fresh processes. A peer counts only where it loads the file and
-gives the ids, or the text, of tokenizers 0.23.3.
+Each figure is the best of four fresh processes. A peer counts only where it loads the file and
+gives the ids of tokenizers 0.23.3.
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import material
 from benchmarks.engine import chart, trial
 from benchmarks.engine.contenders import ALL, OURS, OURS_ALIGNED, REFERENCE, fastest_peer
+from benchmarks.engine.tables import print_table
 
-_ROUNDS = 6
+_ROUNDS = 4
 _CHARTED_TEXTS = 3
 _Trials = dict[str, list[trial.Trial]]
-
-
-def _table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
-    heading = list(heading)
-    for cells in [], heading, ["---", *["--:"] * (len(heading) - 1)], *rows:
-        print(f"| {' | '.join(cells)} |" if cells else "")
 
 
 def _trials(tokenizer: Path, files: list[Path]) -> _Trials:
@@ -29,7 +24,7 @@ def _trials(tokenizer: Path, files: list[Path]) -> _Trials:
     trials: _Trials = {engine: [] for engine in ALL}
     for _ in range(_ROUNDS):
         for engine in list(trials):
-            if result := trial.run(engine, tokenizer, files):
+            if result := trial.in_fresh_process(trial.measure, engine, tokenizer, files):
                 trials[engine].append(result)
             else:
                 del trials[engine]
@@ -54,7 +49,6 @@ def _details(trials: _Trials) -> list[str]:
     loads = (min(trials[engine]) for engine in (OURS, REFERENCE))
     return [
         f"{first[OURS_ALIGNED]:.0f}, {first[REFERENCE]:.1f}",
-        *(_lead(_speeds(trials, lambda t, n=n: t.decoding[n])) for n in range(2)),
         *(f"{best.load_seconds:.2f} s, {best.megabytes_held:.0f} MB" for best in loads),
     ]
 
@@ -79,9 +73,9 @@ def main() -> None:
         leads.append([path.stem, *map(_lead, row), peers])
         details.append([path.stem, *_details(trials)])
 
-    _table(["Tokenizer", *(file.stem for file in arguments.text), "Fastest peers"], leads)
-    heading = "With offsets: ours, theirs", "Decoding", "Again", "Our load", "Their load"
-    _table(["Tokenizer", *heading], details)
+    print_table(["Tokenizer", *(file.stem for file in arguments.text), "Fastest peers"], leads)
+    heading = "With offsets: ours, theirs", "Our load", "Their load"
+    print_table(["Tokenizer", *heading], details)
     arguments.chart.parent.mkdir(parents=True, exist_ok=True)
     arguments.chart.write_text(chart.draw(by_text))
     print(f"\nThe chart is in {arguments.chart}")

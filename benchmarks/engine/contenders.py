@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ PEER_FOLDER = str(Path(__file__).parents[2] / ".tools" / "peers")
 class Loaded(NamedTuple):
     run: Callable[[list[str]], object]
     ids: Callable[[str], Sequence[int]]
-    decode: Callable[[list[int]], str | bytes]
+    decode: Callable[[list[int]], str]
+    # Opens a stream, and returns its step. Only ours takes stop strings.
+    stream: Callable[..., Callable[[int], str | None]] | None = None
 
 
 def _ours(aligned: bool) -> Callable[[str], Loaded]:
@@ -33,7 +36,10 @@ def _ours(aligned: bool) -> Callable[[str], Loaded]:
             return [unstable.column(encoding, name) for name in ("offset_starts", "offset_ends")]
 
         return Loaded(
-            lambda texts: list(map(offsets if aligned else ids, texts)), ids, tokenizer.decode
+            lambda texts: list(map(offsets if aligned else ids, texts)),
+            ids,
+            tokenizer.decode,
+            lambda *stops: tokenizer.decode_stream(stop_strings=stops).step,
         )
 
     return load
@@ -47,10 +53,17 @@ def _tokenizers() -> Callable[[str], Loaded]:
         if hasattr(engine, "compile"):
             tokenizers.set_max_threads(1)
             engine = engine.compile()
+
+        def stream() -> Callable[[int], str | None]:
+            if hasattr(engine, "decode_stream"):
+                return engine.decode_stream().step
+            return partial(tokenizers.decoders.DecodeStream(skip_special_tokens=True).step, engine)
+
         return Loaded(
             lambda texts: engine.encode_batch(texts, add_special_tokens=False),
             lambda text: engine.encode(text, add_special_tokens=False).ids,
             engine.decode,
+            stream,
         )
 
     return load
@@ -58,10 +71,16 @@ def _tokenizers() -> Callable[[str], Loaded]:
 
 def _fastokens() -> Callable[[str], Loaded]:
     from fastokens import Tokenizer
+    from fastokens._native import DecodeStream
 
     def load(path: str) -> Loaded:
         engine = Tokenizer.from_file(path)
-        return Loaded(engine.encode_batch_flat, lambda text: engine.encode(text).ids, engine.decode)
+        return Loaded(
+            engine.encode_batch_flat,
+            lambda text: engine.encode(text).ids,
+            engine.decode,
+            lambda: partial(DecodeStream().step, engine),
+        )
 
     return load
 
@@ -75,7 +94,7 @@ def _gigatoken() -> Callable[[str], Loaded]:
         return Loaded(
             lambda texts: list(map(encode, texts)),
             lambda text: encode(text).tolist(),
-            engine.decode,
+            lambda ids: engine.decode(ids).decode(),
         )
 
     return load
@@ -96,7 +115,7 @@ def _tokie() -> Callable[[str], Loaded]:
 
 
 PEERS = {
-    "tokenizers 1.0.0": _tokenizers,
+    "tokenizers 1.0.1": _tokenizers,
     "fastokens": _fastokens,
     "gigatoken": _gigatoken,
     "tokie": _tokie,

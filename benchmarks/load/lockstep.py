@@ -5,21 +5,20 @@ token, and checks every sequence's text against `Decode`.
 """
 
 import asyncio
+import itertools
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from pathlib import Path
 
+from benchmarks import texts
 from tokenwire.client import AsyncClient
 
 from .ghz import Report
 
 TOKENS = 128  # a generation
 CONNECTIONS = 8
-STOPS = ["\n\nUser:", "</answer>"]  # the text comes near them, but holds neither
-TEXT = "Answer:\n\nUse a </b> tag 🍵, 日本語でも. " + Path(asyncio.tasks.__file__).read_text(
-    "utf-8"
-)
+_NUMBERS = itertools.count()
+TEXT = "Answer:\n\nUse a </b> tag 🍵, 日本語でも. " + texts.read(None)[:3_000_000]
 
 # Decodes some sequences, noting each step's seconds in the list, and returns their texts.
 Generate = Callable[[AsyncClient, list[list[int]], list[float]], Awaitable[list[str]]]
@@ -29,7 +28,7 @@ async def alone(client: AsyncClient, sequences: list[list[int]], steps: list[flo
     """One sequence on a DecodeStream."""
     (ids,) = sequences
     text = ""
-    async with client.decode_stream(stop_strings=STOPS) as stream:
+    async with client.decode_stream(stop_strings=texts.stop_strings(next(_NUMBERS))) as stream:
         await stream.step([])  # opening is not a token's cost
         for token in ids:
             start = time.perf_counter()
@@ -45,7 +44,7 @@ async def together(
     async with client.decode_batch_stream() as batch:
         keys = range(len(sequences))
         for key in keys:
-            batch.open(key, stop_strings=STOPS)
+            batch.open(key, stop_strings=texts.stop_strings(next(_NUMBERS)))
         await batch.step({})
         replies = []
         for column in zip(*sequences, strict=True):
@@ -66,18 +65,21 @@ async def lockstep(
             for _ in range(min(streams, CONNECTIONS))
         ]
         ids = (await clients[0].encode(TEXT)).ids
-        sequences = [ids[start : start + TOKENS] for start in range(width)]
-        expected = await clients[0].decode_batch(sequences)
+        starts = itertools.cycle(range(0, len(ids) - TOKENS, TOKENS))
+        generated: list[tuple[list[list[int]], list[str]]] = []
         steps: list[float] = []
         start = time.perf_counter()
 
         async def repeat(client: AsyncClient) -> None:
             while time.perf_counter() - start < seconds:
-                if await generate(client, sequences, steps) != expected:
-                    raise RuntimeError("a stream's text differs from Decode's")
+                sequences = [ids[at : at + TOKENS] for at in itertools.islice(starts, width)]
+                generated.append((sequences, await generate(client, sequences, steps)))
 
         async with asyncio.TaskGroup() as group:
             for index in range(streams):
                 group.create_task(repeat(clients[index % len(clients)]))
         elapsed = time.perf_counter() - start
+        for sequences, streamed in generated:
+            if streamed != await clients[0].decode_batch(sequences):
+                raise RuntimeError("a stream's text differs from Decode's")
     return Report({"OK": len(steps)}, len(steps) * width / elapsed, steps)

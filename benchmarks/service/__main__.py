@@ -26,14 +26,14 @@ from tokenwire.engine import Tokenizer
 from tokenwire.v1 import tokenizer_pb2_grpc as rpc
 
 _ROUNDS = 3
-_NEWEST = "tokenizers 1.0.0"
+_NEWEST = "tokenizers 1.0.1"
 # Each load, and the engine of the server that it is compared with.
 _COSTS = {
     "EncodeBatch, ids": (loads.batches, _NEWEST),
     "EncodeBatch, offsets": (partial(loads.batches, options=loads.OFFSETS), REFERENCE),
     "Encode of 200 characters": (loads.prompts, _NEWEST),
     "DecodeStream, one id a message": (loads.generations, _NEWEST),
-    "DecodeBatchStream, 256 sequences with four stop strings": (loads.steps, _NEWEST),
+    "DecodeBatchStream, 1,000 steps of 256 sequences": (loads.steps, _NEWEST),
 }
 
 
@@ -66,13 +66,24 @@ def _floor(tokenizer: str, engine: str):
 
 
 async def costs(tokenizer: str, material: Material) -> None:
-    print("| Load | Tokenwire, CPU ms | Other server, CPU ms | Ratio |\n|---|--:|--:|--:|")
-    shares = [material._replace(documents=material.documents[n::_ROUNDS]) for n in range(_ROUNDS)]
+    print("| Load | `--listen` | `--http-listen` | The other server |\n|---|--:|--:|--:|")
+    size = len(material.ids) // _ROUNDS
+    shares = [
+        Material(material.documents[n::_ROUNDS], material.ids[n * size : (n + 1) * size])
+        for n in range(_ROUNDS)
+    ]
     for name, (load, engine) in _COSTS.items():
-        with serving("--tokenizer", tokenizer) as ours, _floor(tokenizer, engine) as other:
-            rounds = [[await _cost(s, load, share) for s in (ours, other)] for share in shares]
-        mine, theirs = map(min, zip(*rounds, strict=True))
-        print(f"| {name} | {mine * 1e3:.0f} | {theirs * 1e3:.0f} | {mine / theirs:.2f} |")
+        http = free_address()
+        with (
+            serving("--tokenizer", tokenizer) as grpcio,
+            serving("--tokenizer", tokenizer, "--http-listen", http) as (_, process),
+            _floor(tokenizer, engine) as other,
+        ):
+            servers = grpcio, (http, process), other
+            rounds = [[await _cost(each, load, share) for each in servers] for share in shares]
+        *ours, theirs = map(min, zip(*rounds, strict=True))
+        cells = " | ".join(f"{cost * 1e3:.0f} ({cost / theirs:.2f})" for cost in ours)
+        print(f"| {name} | {cells} | {theirs * 1e3:.0f} |")
 
 
 async def scaling(tokenizer: str, material: Material) -> None:
@@ -127,7 +138,7 @@ def main() -> None:
     tokenizer = arguments.tokenizer or hf_hub_download("openai-community/gpt2", "tokenizer.json")
     columns = [texts.documents(texts.read(file)) for file in arguments.text or [None]]
     documents = [text for row in zip(*columns, strict=False) for text in row]
-    ids = Tokenizer.from_file(tokenizer).encode_ids("".join(documents[:120])).tolist()
+    ids = Tokenizer.from_file(tokenizer).encode_ids("".join(documents)).tolist()
     for measure in costs, scaling, stalls:
         uvloop.run(measure(tokenizer, Material(documents, ids)))
 
