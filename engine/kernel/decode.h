@@ -22,7 +22,7 @@ enum {
 };
 
 /* What Python says of a token when a table is built, beside IS_SPECIAL. */
-enum { IS_ABSENT = 1, IS_VERBATIM = 4 /* it is text, whatever the table's reading */ };
+enum { IS_ABSENT = 32, IS_VERBATIM = 64 /* it is text, whatever the table's reading */ };
 
 #define IS_LONG 0xFF
 
@@ -57,7 +57,8 @@ typedef union {
     };
 } DecoderState;
 
-/* Reads a token in ByteLevel's alphabet. Returns false if it has any other character. */
+/* Reads a token in ByteLevel's alphabet. Returns false if it has any other character.
+ * It reads one byte past the token, so that must be one of some Strings, which are padded. */
 bool unspell(Bytes token, uint8_t *out, size_t *size);
 
 /* Fills an entry from a token's UTF-8. Returns false if there is no memory. */

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+/* 68 bytes are not visible characters. */
 #define ALPHABET_END (0x100 + 68)
 
 /* By character, one more than the byte that it stands for in ByteLevel's alphabet, or 0. Visible
@@ -22,6 +23,7 @@ bool unspell(Bytes token, uint8_t *out, size_t *size) {
     for (size_t at = 0; at < token.size; count++) {
         /* Read as two bytes, a longer character is past the alphabet too. */
         uint32_t lead = token.at[at], wide = (lead & 0x3F) << 6 | (token.at[at + 1] & 0x3F);
+        /* The choice is made with a mask, since a branch on it could not be predicted. */
         uint32_t is_wide = lead >> 7, c = lead ^ ((lead ^ wide) & -is_wide);
         uint16_t found = alphabet[MIN(c, ALPHABET_END)];
         if (!found) return false;

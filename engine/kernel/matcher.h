@@ -48,21 +48,23 @@ static inline uint32_t matcher_next(const Matcher *matcher, uint32_t node, uint8
 
 /* Whether a string may start in a text. In most tokens none can. */
 static inline bool matcher_may_start(const Matcher *matcher, Bytes text) {
-    unsigned before = 0, found = 0;
+    bool after_first = false, has_pair = false;
     for (size_t i = 0; i < text.size; i++) {
-        unsigned places = matcher->places[text.at[i]];
-        found |= before & places / CAN_BE_SECOND;
-        before = places;
+        uint8_t places = matcher->places[text.at[i]];
+        has_pair |= after_first & !!(places & CAN_BE_SECOND);
+        after_first = places & CAN_BE_FIRST;
     }
-    return (found | before) & CAN_BE_FIRST;
+    return has_pair | after_first;
 }
 
 /* Moves `node` over more text. Returns false if a string ends in it. */
 static inline bool matcher_run(const Matcher *matcher, uint32_t *node, const uint8_t *at,
                                const uint8_t *end) {
     if (!*node && !matcher_may_start(matcher, (Bytes){at, (size_t)(end - at)})) return true;
-    for (; at < end; at++)
-        if (matcher->nodes[ *node = matcher_next(matcher, *node, *at)].is_match) return false;
+    for (; at < end; at++) {
+        *node = matcher_next(matcher, *node, *at);
+        if (matcher->nodes[*node].is_match) return false;
+    }
     return true;
 }
 

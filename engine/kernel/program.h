@@ -53,8 +53,9 @@ typedef enum {
 /* How a split treats ASCII, if its pattern is of the family that split_ascii.c knows. */
 enum {
     HAS_CONTRACTIONS = 1,
-    HAS_LINE_RULES = 2, /* it is later than GPT-2's, and may have the rules below */
-    GROUPS_DIGITS = 4,  /* in threes, and not one by one */
+    IS_LIKE_LLAMA3 =
+        2, /* and not like GPT-2's. Contractions ignore case, and the rules below apply */
+    GROUPS_DIGITS = 4, /* in threes, and not one by one */
     CUTS_AT_CAPITALS = 8,
     ATTACHES_SLASHES = 16,
     ISOLATES_DIGITS = 32, /* an earlier split has cut them off */

@@ -110,6 +110,8 @@ static bool read_array(const Py_buffer *view, Buffer *ids) {
 /* Returns false if they are neither a list of int nor a flat array, or if it has raised. */
 static bool read_ids(PyObject *values, Buffer *ids) {
     if (PyList_CheckExact(values)) return read_list(values, ids);
+    /* The buffer of one of NumPy's masked arrays has the masked values too. */
+    if (PyObject_HasAttrString(values, "mask")) return false;
     Py_buffer view;
     if (PyObject_GetBuffer(values, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)) {
         PyErr_Clear();

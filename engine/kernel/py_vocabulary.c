@@ -3,44 +3,45 @@
 
 #include <stdlib.h>
 
-/* Strings that are being made. */
+/* Strings that are being built. */
 typedef struct {
     Buffer bytes, offsets;
-} Made;
+} Builder;
 
-static bool add_bytes(Made *made, const uint8_t *bytes, size_t size) {
-    if (!buffer_has_room(&made->bytes, size)) return PyErr_NoMemory();
-    memcpy(made->bytes.data + made->bytes.size, bytes, size);
-    made->bytes.size += size;
+static bool add_bytes(Builder *builder, const uint8_t *bytes, size_t size) {
+    if (!buffer_has_room(&builder->bytes, size)) return PyErr_NoMemory();
+    memcpy(builder->bytes.data + builder->bytes.size, bytes, size);
+    builder->bytes.size += size;
     return true;
 }
 
 /* Notes where the next string starts, which is also where the last one ends. */
-static bool add_offset(Made *made) {
-    if (made->bytes.size > UINT32_MAX || !buffer_has_room(&made->offsets, sizeof(uint32_t)))
+static bool add_offset(Builder *builder) {
+    if (builder->bytes.size > UINT32_MAX || !buffer_has_room(&builder->offsets, sizeof(uint32_t)))
         return PyErr_NoMemory();
-    ((uint32_t *)made->offsets.data)[value_count(&made->offsets)] = (uint32_t)made->bytes.size;
-    made->offsets.size += sizeof(uint32_t);
+    ((uint32_t *)builder->offsets.data)[value_count(&builder->offsets)] =
+        (uint32_t)builder->bytes.size;
+    builder->offsets.size += sizeof(uint32_t);
     return true;
 }
 
 /* Returns the pair that `as_strings` reads, and frees the buffers. */
-static PyObject *finish(Made *made, bool is_good) {
+static PyObject *finish(Builder *builder, bool is_good) {
     PyObject *pair = NULL;
-    if (is_good && add_offset(made) && add_bytes(made, (uint8_t[PADDING]){0}, PADDING))
-        pair = Py_BuildValue("y#y#", made->bytes.data, (Py_ssize_t)made->bytes.size,
-                             made->offsets.data, (Py_ssize_t)made->offsets.size);
-    buffer_free(&made->bytes);
-    buffer_free(&made->offsets);
+    if (is_good && add_offset(builder) && add_bytes(builder, (uint8_t[PADDING]){0}, PADDING))
+        pair = Py_BuildValue("y#y#", builder->bytes.data, (Py_ssize_t)builder->bytes.size,
+                             builder->offsets.data, (Py_ssize_t)builder->offsets.size);
+    buffer_free(&builder->bytes);
+    buffer_free(&builder->offsets);
     return pair;
 }
 
 /* Uses up the reference, which is NULL after an error. */
-static bool add_text(Made *made, PyObject *text) {
+static bool add_text(Builder *builder, PyObject *text) {
     /* A copy, since the UTF-8 that a str lends would stay with it for good. */
     PyObject *utf8 = text && text != Py_None ? PyUnicode_AsUTF8String(text) : NULL;
     Bytes bytes = bytes_of(utf8);
-    bool is_added = utf8 ? add_bytes(made, bytes.at, bytes.size) : text == Py_None;
+    bool is_added = utf8 ? add_bytes(builder, bytes.at, bytes.size) : text == Py_None;
     Py_XDECREF(utf8);
     Py_XDECREF(text);
     return is_added;
@@ -48,25 +49,22 @@ static bool add_text(Made *made, PyObject *text) {
 
 static PyObject *strings(PyObject *module, PyObject *texts) {
     (void)module;
-    Made made = {0};
+    Builder builder = {0};
     Py_ssize_t count = PySequence_Size(texts);
     bool is_good = count >= 0;
     for (Py_ssize_t i = 0; is_good && i < count; i++)
-        is_good = add_offset(&made) && add_text(&made, PySequence_GetItem(texts, i));
-    return finish(&made, is_good);
+        is_good = add_offset(&builder) && add_text(&builder, PySequence_GetItem(texts, i));
+    return finish(&builder, is_good);
 }
 
-static bool add_replaced(Made *made, const uint8_t *at, const uint8_t *end, Bytes old, Bytes new) {
-    for (const uint8_t *found = at; (size_t)(end - found) >= old.size;) {
-        if (*found != *old.at || memcmp(found, old.at, old.size)) {
-            found++;
-            continue;
-        }
-        if (!add_bytes(made, at, (size_t)(found - at)) || !add_bytes(made, new.at, new.size))
+static bool add_replaced(Builder *builder, const uint8_t *at, const uint8_t *end, Bytes old,
+                         Bytes new) {
+    for (const uint8_t *found; (found = memmem(at, (size_t)(end - at), old.at, old.size));) {
+        if (!add_bytes(builder, at, (size_t)(found - at)) || !add_bytes(builder, new.at, new.size))
             return false;
-        at = found += old.size;
+        at = found + old.size;
     }
-    return add_bytes(made, at, (size_t)(end - at));
+    return add_bytes(builder, at, (size_t)(end - at));
 }
 
 static PyObject *replaced(PyObject *module, PyObject *arguments) {
@@ -76,31 +74,33 @@ static PyObject *replaced(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&SS", as_strings, &texts, &old, &new)) return NULL;
     Bytes from = bytes_of(old), to = bytes_of(new);
     if (!from.size) return PyErr_Format(PyExc_ValueError, "there is nothing to replace");
-    Made made = {0};
+    Builder builder = {0};
     bool is_good = true;
     for (size_t i = 0; is_good && i < texts.count; i++)
-        is_good = add_offset(&made) &&
-                  add_replaced(&made, string_at(&texts, i), string_at(&texts, i + 1), from, to);
-    return finish(&made, is_good);
+        is_good = add_offset(&builder) &&
+                  add_replaced(&builder, string_at(&texts, i), string_at(&texts, i + 1), from, to);
+    return finish(&builder, is_good);
 }
 
+/* A text that is not in ByteLevel's alphabet becomes empty. */
 static PyObject *unspelt(PyObject *module, PyObject *pair) {
     (void)module;
     Strings texts;
     if (!as_strings(pair, &texts)) return NULL;
-    Made made = {0};
-    bool is_good = buffer_has_room(&made.bytes, texts.offsets[texts.count]) || PyErr_NoMemory();
+    Builder builder = {0};
+    bool is_good = buffer_has_room(&builder.bytes, texts.offsets[texts.count]) || PyErr_NoMemory();
     for (size_t i = 0; is_good && i < texts.count; i++) {
         size_t size = 0;
-        is_good = add_offset(&made);
+        is_good = add_offset(&builder);
         Bytes text = {string_at(&texts, i), string_size(&texts, i)};
-        if (unspell(text, made.bytes.data + made.bytes.size, &size)) made.bytes.size += size;
+        if (unspell(text, builder.bytes.data + builder.bytes.size, &size))
+            builder.bytes.size += size;
     }
-    return finish(&made, is_good);
+    return finish(&builder, is_good);
 }
 
-/* The twin of `_as_the_reference_reads` in models/_unigram.py, for one number. A float has 17 digits
- * at most, but zeros may follow them. */
+/* The twin of `_as_the_reference_reads` in models/_unigram.py, for one number. A float is written
+ * with 17 digits at most, but zeros may follow them. */
 static double read_score(const char **text, double exact, const double *tens, size_t ten_count) {
     const char *at = *text;
     __uint128_t digits = 0;

@@ -1,12 +1,13 @@
 /* A shortcut for the family of patterns that most byte-level tokenizers split with.
  *
- * In ASCII text their cuts follow from bitmaps of a few classes of character, 64 bytes at a time.
- * The pattern's automata define the result. They take all other text, and are the portable form. */
+ * It takes simple text: printable ASCII, tabs and line ends. There the cuts follow from bitmaps of
+ * a few classes of character, 64 bytes at a time. The pattern's automata define the result. They
+ * take all other text, and are the portable form. */
 #include "work.h"
 
 #ifdef __x86_64__
-/* Other text is left to the automata until this many plain bytes follow it. */
-#define PLAIN_RUN 64
+/* Other text is left to the automata until this many simple bytes follow it. */
+#define SIMPLE_RUN 64
 
 /* A bit for each byte of a block. */
 typedef struct {
@@ -15,10 +16,12 @@ typedef struct {
     uint64_t attached, first_symbols;
 } Classes;
 
-/* The places in a block where the bitmaps do not settle the cuts. */
+/* The places in a block whose cuts the bitmaps may have wrong, and which are fixed one by one. */
 typedef struct {
-    uint64_t apostrophes, later_digits, later_newlines;
-} Doubts;
+    uint64_t apostrophes;       /* each may start a contraction */
+    uint64_t fourth_digits;     /* the fourth and later digits of a run */
+    uint64_t indented_newlines; /* newlines that end a line of nothing but blanks */
+} Fixes;
 
 AVX2 static inline __m256i in_range(__m256i bytes, char least, char most) {
     __m256i shifted = _mm256_add_epi8(bytes, _mm256_set1_epi8((char)(127 - most)));
@@ -55,17 +58,18 @@ AVX2 static inline Classes classes_of(const uint8_t *bytes, uint64_t inside) {
 #define AFTER(class) AFTER_BY(1, class)
 
 /* ` ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`, as GPT-2 has it. */
-static inline uint64_t simple_cuts(const Classes *is, const Classes *before, uint64_t last_spaces) {
+static inline uint64_t gpt2_cuts(const Classes *is, const Classes *before, uint64_t last_spaces) {
     uint64_t runs = (is->letters & ~AFTER(letters)) | (is->digits & ~AFTER(digits)) |
                     (is->symbols & ~AFTER(symbols));
     uint64_t spaces = (is->blanks | is->newlines) & ~AFTER(blanks) & ~AFTER(newlines);
     return (runs & ~AFTER(space)) | spaces | last_spaces;
 }
 
-/* The later patterns. A word takes any one character before it, and lines end pieces. Adding a bit
- * to a run of ones carries it to the run's end, which is how a whole run is found at once. */
-static inline uint64_t line_cuts(int rules, Classes *is, const Classes *before,
-                                 uint64_t last_spaces, bool *in_indent, Doubts *doubts) {
+/* `[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`, as
+ * Llama 3 has it, with the changes that the rules ask for. Adding a bit to a run of ones carries it
+ * to the run's end, which is how a whole run is found at once. */
+static inline uint64_t llama3_cuts(int rules, Classes *is, const Classes *before,
+                                   uint64_t last_spaces, bool *in_indent, Fixes *fixes) {
     uint64_t attachable = is->newlines | (rules & ATTACHES_SLASHES ? is->slashes : 0);
     uint64_t seeds = (is->newlines & AFTER(symbols)) | (attachable & before->attached >> 63);
     is->attached = (((attachable + seeds) ^ attachable) & attachable) | seeds;
@@ -76,13 +80,13 @@ static inline uint64_t line_cuts(int rules, Classes *is, const Classes *before,
     uint64_t words = is->letters & ~AFTER(letters) & ~AFTER(blanks) & ~AFTER(first_symbols);
     if (rules & CUTS_AT_CAPITALS) words |= is->letters & ~is->lower & AFTER(lower);
     uint64_t numbers = rules & GROUPS_DIGITS ? is->digits & ~AFTER(digits) : is->digits;
-    doubts->later_digits = is->digits & AFTER(digits) & AFTER_BY(2, digits) & AFTER_BY(3, digits);
+    fixes->fourth_digits = is->digits & AFTER(digits) & AFTER_BY(2, digits) & AFTER_BY(3, digits);
 
     uint64_t spaces = (is->blanks | is->newlines) & ~AFTER(blanks) & ~AFTER(newlines);
     /* An indent starts a piece, unless another newline follows it. */
     uint64_t indents = is->blanks & AFTER(newlines), ends;
     *in_indent = __builtin_add_overflow(is->blanks, indents | *in_indent, &ends);
-    doubts->later_newlines = ends & is->newlines;
+    fixes->indented_newlines = ends & is->newlines;
     return is->first_symbols | words | numbers | spaces | indents | (last_spaces & is->blanks);
 }
 
@@ -90,7 +94,7 @@ static bool is_letter(uint8_t byte) { return (uint8_t)((byte | 0x20) - 'a') < 26
 
 /* The size of the `'s`, `'t`, `'re`, `'ve`, `'m`, `'ll` or `'d` at an apostrophe, or 0. */
 static size_t contraction_size(int rules, const uint8_t *bytes, size_t left) {
-    uint8_t fold = rules & HAS_LINE_RULES ? 0x20 : 0;
+    uint8_t fold = rules & IS_LIKE_LLAMA3 ? 0x20 : 0;
     uint8_t first = left > 1 ? bytes[1] | fold : 0, second = left > 2 ? bytes[2] | fold : 0;
     if (first == 's' || first == 't' || first == 'm' || first == 'd') return 2;
     return ((first == 'r' || first == 'v') && second == 'e') || (first == 'l' && second == 'l') ? 3
@@ -98,7 +102,7 @@ static size_t contraction_size(int rules, const uint8_t *bytes, size_t left) {
 }
 
 /* `last_end` is where the last contraction ended. */
-static void settle_apostrophe(int rules, const Text *text, size_t at, size_t *last_end) {
+static void fix_contraction(int rules, const Text *text, size_t at, size_t *last_end) {
     size_t size = contraction_size(rules, text->bytes + at, text->size - at);
     /* It either ends the word before it, or is a piece of its own. */
     bool ends_word = rules & CUTS_AT_CAPITALS;
@@ -109,20 +113,20 @@ static void settle_apostrophe(int rules, const Text *text, size_t at, size_t *la
     if ((*last_end = at + size) < text->size) text->marks[at + size] = CUT;
 }
 
-static ALWAYS_INLINE void settle(int rules, const Text *text, size_t start, Doubts doubts,
-                                 size_t *last_end) {
+static ALWAYS_INLINE void apply_fixes(int rules, const Text *text, size_t start, Fixes fixes,
+                                      size_t *last_end) {
     uint8_t *marks = text->marks;
-    for (uint64_t bits = doubts.later_digits; bits; bits &= bits - 1) {
+    for (uint64_t bits = fixes.fourth_digits; bits; bits &= bits - 1) {
         size_t at = start + (size_t)__builtin_ctzll(bits);
         marks[at] |= marks[at - 3];
     }
-    for (uint64_t bits = doubts.later_newlines; bits; bits &= bits - 1) {
+    for (uint64_t bits = fixes.indented_newlines; bits; bits &= bits - 1) {
         size_t at = start + (size_t)__builtin_ctzll(bits);
         while (text->bytes[at - 1] == ' ' || text->bytes[at - 1] == '\t') at--;
         marks[at] = 0;
     }
-    for (uint64_t bits = rules & HAS_CONTRACTIONS ? doubts.apostrophes : 0; bits; bits &= bits - 1)
-        settle_apostrophe(rules, text, start + (size_t)__builtin_ctzll(bits), last_end);
+    for (uint64_t bits = rules & HAS_CONTRACTIONS ? fixes.apostrophes : 0; bits; bits &= bits - 1)
+        fix_contraction(rules, text, start + (size_t)__builtin_ctzll(bits), last_end);
 }
 
 AVX2 static inline void write_marks(uint64_t cuts, uint8_t *marks) {
@@ -136,35 +140,36 @@ AVX2 static inline void write_marks(uint64_t cuts, uint8_t *marks) {
     }
 }
 
-/* Marks a text of plain bytes. It writes zeros up to a block past the end. */
-AVX2 static void split_plain(Work *work, int rules, const Text *text) {
+/* Marks a text of simple bytes. It writes zeros up to a block past the end. */
+AVX2 static void split_simple(Work *work, int rules, const Text *text) {
     Classes before = {0};
-    Doubts earlier = {0};
+    Fixes earlier = {0};
     bool in_indent = false;
     size_t last_end = 0, at = 0;
     for (; at < text->size; at += 64) {
         if (at % STRETCH == 0) work_charge(work, MIN(text->size - at, STRETCH) / 4);
         size_t left = text->size - at;
         Classes is = classes_of(text->bytes + at, _bzhi_u64(UINT64_MAX, (uint32_t)MIN(left, 64)));
-        /* White space leaves its last character to what follows, if that is of the same piece. */
+        /* A run of white space leaves its last character to the visible one after it. DeepSeek has
+         * split the digits off first, so there a run before a digit stays whole. */
         uint8_t next = left > 64 ? text->bytes[at + 64] : ' ';
         bool sees_digits = !(rules & ISOLATES_DIGITS);
         uint64_t visible = is.letters | is.symbols | (sees_digits ? is.digits : 0);
         uint64_t is_next_visible = next > ' ' && (sees_digits || next < '0' || next > '9');
         uint64_t last_spaces = (is.blanks | is.newlines) & (visible >> 1 | is_next_visible << 63);
-        Doubts doubts = {is.apostrophes & (is.letters >> 1 | (uint64_t)1 << 63), 0, 0};
-        write_marks(rules & HAS_LINE_RULES
-                        ? line_cuts(rules, &is, &before, last_spaces, &in_indent, &doubts)
-                        : simple_cuts(&is, &before, last_spaces),
+        Fixes fixes = {is.apostrophes & (is.letters >> 1 | (uint64_t)1 << 63), 0, 0};
+        write_marks(rules & IS_LIKE_LLAMA3
+                        ? llama3_cuts(rules, &is, &before, last_spaces, &in_indent, &fixes)
+                        : gpt2_cuts(&is, &before, last_spaces),
                     text->marks + at);
-        /* A contraction may reach into the next block, so doubts are settled a block late. */
-        settle(rules, text, at - 64, earlier, &last_end);
-        before = is, earlier = doubts;
+        /* A contraction may reach into the next block, so fixes are applied a block late. */
+        apply_fixes(rules, text, at - 64, earlier, &last_end);
+        before = is, earlier = fixes;
     }
-    settle(rules, text, at - 64, earlier, &last_end);
+    apply_fixes(rules, text, at - 64, earlier, &last_end);
 }
 
-/* All but printable ASCII, tabs and line ends. */
+/* The bytes that simple text lacks. */
 static ByteSet other_bytes;
 
 __attribute__((constructor)) static void list_other_bytes(void) {
@@ -173,9 +178,15 @@ __attribute__((constructor)) static void list_other_bytes(void) {
             byte_set_add(&other_bytes, (uint8_t)byte);
 }
 
-static size_t next_other(const Text *text, size_t at, size_t end) {
-    size_t found = scanner.find(&other_bytes, text->bytes, at, end);
-    return MIN(found, end);
+/* Where the first of those is from `at` on, or else `end`. */
+static size_t next_other(Work *work, const Text *text, size_t at, size_t end) {
+    for (size_t limit; at < end; at = limit) {
+        limit = MIN(at + STRETCH, end);
+        work_charge(work, (limit - at) / 16);
+        size_t found = scanner.find(&other_bytes, text->bytes, at, limit);
+        if (found < limit) return found;
+    }
+    return end;
 }
 
 /* Every one of the patterns cuts between a letter and a space, and no match looks across that. So
@@ -190,17 +201,17 @@ static Text part_of(const Text *text, size_t start, size_t end) {
 
 static void split_in_parts(Work *work, const Op *op, const Text *text) {
     for (size_t start = 0, size = text->size; start < size;) {
-        size_t other = next_other(text, start, size), end = other;
-        while (start < end && end < size && !is_border(text, end)) end--;
+        size_t other = next_other(work, text, start, size), end = other;
+        while (start < end && end < size && !is_border(text, end)) end--, work_charge(work, 1);
         Text part = part_of(text, start, end);
-        split_plain(work, op->ascii_rules, &part);
+        split_simple(work, op->ascii_rules, &part);
         if ((start = end) == size) break;
 
-        for (end = other + 1; end < size; end += PLAIN_RUN) {
-            size_t limit = MIN(end + PLAIN_RUN, size);
-            if (next_other(text, end, limit) == limit) break;
+        for (end = other + 1; end < size; end += SIMPLE_RUN) {
+            size_t limit = MIN(end + SIMPLE_RUN, size);
+            if (next_other(work, text, end, limit) == limit) break;
         }
-        for (end = MIN(end, size); end < size && !is_border(text, end);) end++;
+        for (end = MIN(end, size); end < size && !is_border(text, end); end++) work_charge(work, 1);
         part = part_of(text, start, end);
         *part.marks = CUT;
         machine_run(work, &op->machine, &part, part.marks);

@@ -84,7 +84,8 @@ bool stream_take_entry(Stream *stream, const Entry *entry, uint8_t scratch[MOST_
     if (entry->traits & stream->declined) return false;
     if (!(passage->options & KEEPS_TEXT)) drop_old_text(stream);
     size_t old_size = stream->text.size, room = most_text(stream->table, entry);
-    if (old_size + room > MOST_KEPT || !buffer_has_room(&stream->text, room)) return false;
+    size_t limit = passage->options & KEEPS_TEXT ? MOST_KEPT : MOST_PASSING;
+    if (old_size + room > limit || !buffer_has_room(&stream->text, room)) return false;
 
     DecoderState state = stream->state;
     uint32_t marker_node = stream->marker_node, stop_node = stream->stop_node;

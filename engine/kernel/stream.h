@@ -14,8 +14,9 @@
 #include "decode.h"
 #include "matcher.h"
 
-/* The buffer's limit, in bytes. Past it, the kernel declines. */
+/* The buffer's limits in bytes, with KEEPS_TEXT and without. Past them, the kernel declines. */
 #define MOST_KEPT 2048
+#define MOST_PASSING 288
 /* What one id can release. JSON spells a control character in six bytes. */
 #define MOST_RELEASED (6 * MOST_KEPT)
 

@@ -30,7 +30,7 @@ ASKED_REPLACE: int
 ASKED_SPLIT: int
 END_OF_PIECE: int
 HAS_CONTRACTIONS: int
-HAS_LINE_RULES: int
+IS_LIKE_LLAMA3: int
 GROUPS_DIGITS: int
 CUTS_AT_CAPITALS: int
 ATTACHES_SLASHES: int
@@ -60,6 +60,7 @@ KEEPS_TEXT: int
 TRIMS_END: int
 ESCAPES_TEXT: int
 IS_SILENT: int
+MATCHED_START: int
 
 class Kernel:
     """Each method returns None for what it leaves to the general path: that includes anything

@@ -23,7 +23,7 @@ def padded(content: bytes) -> bytes:
 
 
 def strings(texts: Sequence[str | None]) -> Strings:
-    """None counts as an empty text."""
+    """Lay texts end to end in UTF-8, with the offset of each. None counts as an empty text."""
     return Strings(*_native.kernel.strings(texts))
 
 

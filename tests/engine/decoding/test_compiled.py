@@ -30,7 +30,7 @@ from tests.engine.decoding.samples import (
 from tests.engine.families import FAMILIES, loaded, loaded_on_general_path
 from tests.engine.paths import on_general_path
 from tests.sweeps import seeds, sweeping
-from tokenwire.engine import Tokenizer
+from tokenwire.engine import InputError, Tokenizer
 from tokenwire.engine._decoding.fast_path import decline_each, take_each
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._text.byte_level import BYTE_CHARS
@@ -130,6 +130,12 @@ def test_so_does_every_id_of_a_real_tokenizer(name):
         assert compiled.token_bytes(some[0]) == general.token_bytes(some[0])
 
 
+def test_a_decoder_that_multiplies_text_makes_no_table():
+    tokenizer = ours(chain(*[replace("a" * 100, String="a")] * 5), ["a", "b"])
+    assert not is_compiled(tokenizer)
+    assert tokenizer.decode([1]) == "b"
+
+
 @pytest.mark.parametrize("include_stop", [False, True])
 def test_only_a_stop_leaves_the_kernel(include_stop, monkeypatch):
     tokenizer, declined = loaded("gpt2"), []
@@ -153,6 +159,11 @@ def test_only_a_stop_leaves_the_kernel(include_stop, monkeypatch):
 def test_decode_takes_ids_in_any_container(form):
     assert ours(LLAMA).decode(form(ids_of("▁a", "b", "▁a"))) == "ab a"
     assert ours(LLAMA).decode(form([])) == ""
+
+
+def test_a_masked_id_is_refused():
+    with pytest.raises(InputError, match="integers"):
+        ours(FUSE).decode(np.ma.array(ids_of("a", "b"), mask=[False, True]))
 
 
 def test_a_wide_id_is_not_taken_for_its_low_bits():

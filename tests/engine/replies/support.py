@@ -1,6 +1,7 @@
 """Short ways to read a reply's text, on tokenizers with one id a byte."""
 
 import json
+import sys
 from functools import cache
 
 from tests.engine.chat.support import ASK, TRL, chatting
@@ -80,6 +81,22 @@ def joined(deltas):
 
 def stepped(stream, ids):
     return [*map(stream.step, ids), stream.close()]
+
+
+def calls_made(stream, ids):
+    """Count the calls of functions in one step, which no busy machine can change."""
+    count = 0
+
+    def counting(*_):
+        nonlocal count
+        count += 1
+
+    sys.setprofile(counting)
+    try:
+        stream.step(ids)
+    finally:
+        sys.setprofile(None)
+    return count
 
 
 def hermes(name, arguments):

@@ -11,7 +11,19 @@ import pytest
 
 from tests.engine.chat.support import call
 from tests.engine.paths import copy_on_general_path
-from tests.engine.replies.support import EOS, TOOLS, ids_of, joined, model, prompt_of, stepped
+from tests.engine.replies.support import (
+    EOS,
+    TOOLS,
+    calls_made,
+    hermes,
+    ids_of,
+    joined,
+    meaning,
+    model,
+    prompt_of,
+    read,
+    stepped,
+)
 from tests.engine.replies.test_properties import (
     NO_REASONING,
     WORDS,
@@ -29,6 +41,7 @@ PIECES = ["\n</", '",', '"}', ' "', "\\n", "\\\\", '\\"', "a\\", "\\u00", "e9", 
 PIECES += ["tea", " \n", "``", "')", "param", "  ", "é\u3000", "N\nE", "ND ", "x" * 700]
 ODD = ["\\u00e9", "\\u12", "\\q", "\\'", "\x00", "\x1f", "\x7f", "\r\n", "\u3000", "\x85", "```"]
 ODD += ["\\n", '\\"', "<think>", "\n</think>", "\n</parameter>", "x" * 700, " " * 700, *PIECES]
+OPEN_STRING = '<tool_call>{"name": "brew", "arguments": {"leaf": "'
 CODE = 'def brew(leaf):\n    """Steep it."""\n\treturn "茶 🍵\\n" + leaf\n\n' * 100
 
 
@@ -97,6 +110,29 @@ def test_the_reader_sees_few_ids_of_long_texts(name, return_parts):
         assert [json.loads(each[2]) for each in found] == [{"body": body}] * (not content)
 
 
+@pytest.mark.parametrize(
+    ("start", "unit"), [("", "a"), *((OPEN_STRING, unit) for unit in ("\t", '\\"\\n\n'))]
+)
+def test_catching_up_with_the_kernel_is_little_work(start, unit):
+    tokenizer = model("qwen3")
+    stream = tokenizer.decode_chat_stream(tools=TOOLS, stop_strings=["ab" + "c" * 1000])
+    stream.step(ids_of(tokenizer, start + "xx"))
+    assert max(calls_made(stream, id) for id in ids_of(tokenizer, unit * 3000)) < 1000
+
+
+@pytest.mark.parametrize("quote", ["'", '"'])
+def test_a_string_keeps_its_meaning_however_its_escapes_and_raw_characters_mix(quote):
+    rng, other = random.Random(quote), "'\"".replace(quote, "")
+    meanings = {"\\\\": "\\", "\\n": "\n", '\\"': '"', "\\u00e9": "é", "\t": "\t", "n": "n"}
+    meanings[other] = other
+    for _ in range(100):
+        pieces = ["n", *rng.choices(list(meanings), k=12)]
+        text = hermes("brew", f'{{"leaf": {quote}{"".join(pieces)}{quote}}}')
+        expected = {"leaf": "".join(map(meanings.get, pieces))}
+        for tokenizer in both("qwen3"):
+            assert meaning(read(tokenizer, text))[2] == [("brew", expected)]
+
+
 def test_a_step_of_many_streams_labels_reasoning_and_arguments():
     tokenizer = model("qwen3")
     starts = "Tea", "<think>Hm", '<tool_call>{"name": "brew", "arguments": {"leaf": "Kee'
@@ -114,7 +150,7 @@ def test_a_step_of_many_streams_labels_reasoning_and_arguments():
 def test_a_call_is_counted_as_kept_while_the_kernel_reads_it():
     tokenizer = model("qwen3")
     stream = tokenizer.decode_chat_stream(tools=TOOLS)
-    stream.step(ids_of(tokenizer, '<tool_call>{"name": "brew", "arguments": {"leaf": "'))
+    stream.step(ids_of(tokenizer, OPEN_STRING))
     for size in range(1000, 30_000, 1000):
         stream.step(ids_of(tokenizer, "x" * 1000))
         assert size_of(stream) > 4 * size

@@ -1,7 +1,6 @@
 """The rules of docs/replies.md, for replies that are written as their template would."""
 
 import json
-import sys
 
 import pytest
 
@@ -11,6 +10,7 @@ from tests.engine.replies.support import (
     BREW,
     BREWS,
     TOOLS,
+    calls_made,
     hermes,
     ids_of,
     joined,
@@ -300,22 +300,6 @@ def work(name, text):
     """Without the kernel, which takes a share of the ids that depends on the text's length."""
     stream = copy_on_general_path(model(name)).decode_chat_stream(tools=TOOLS, prompt_ids=[0])
     return calls_made(stream, ids_of(model(name), text))
-
-
-def calls_made(stream, ids):
-    """Count the calls of functions in one step, which no busy machine can change."""
-    count = 0
-
-    def counting(*_):
-        nonlocal count
-        count += 1
-
-    sys.setprofile(counting)
-    try:
-        stream.step(ids)
-    finally:
-        sys.setprofile(None)
-    return count
 
 
 OPEN_VALUE = "<function=write>\n<parameter=body>\n"

@@ -82,7 +82,9 @@ def _plan(transducers: list[Transducer[Any]]) -> _Plan | None:
             return None
         strip = Trim(" ", 1, 0)
     plan = _Plan(spaces, rewrites, reader, late, strip)
-    if rest or not all(_change(each)[0] for each in rewrites):
+    # Rewrites that lengthen tokens multiply, and could make a huge table of a small file.
+    sizes = [[len(text.encode()) for text in _change(each)] for each in rewrites]
+    if rest or any(not old or new > old for old, new in sizes):
         return None
     if strip.trailing or strip.leading > _MOST_STRIPPED or not strip.char.isascii():
         return None
@@ -116,9 +118,11 @@ class CompiledDetokenizer(Detokenizer):
     def _kinds(self, tokens: _Tokens, plan: _Plan, *, has_fillers: bool) -> bytes:
         """Return a byte for each id, which says how the table is to take its token."""
         kernel, kinds = _native.kernel, bytearray(len(tokens))
-        if has_fillers or None in tokens:
-            absent = (token in (None, filler(id)) for id, token in enumerate(tokens))
-            kinds = bytearray(kernel.IS_ABSENT * is_absent for is_absent in absent)
+        if None in tokens:
+            kinds = bytearray(kernel.IS_ABSENT * (token is None) for token in tokens)
+        for id, token in enumerate(tokens if has_fillers else ()):
+            if token and token == filler(id):
+                kinds[id] = kernel.IS_ABSENT
         for id in self._special_ids:
             kinds[id] |= kernel.IS_SPECIAL
         if isinstance(plan.reader, ByteAlphabet):

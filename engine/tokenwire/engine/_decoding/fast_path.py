@@ -25,7 +25,10 @@ def digest_with(digest: int, id: int) -> int:
 
 
 class NoFastPath:
-    """What the kernel's `FastPath` offers, for an install without it. It declines every id."""
+    """Stands in for the kernel's `FastPath` where there is no kernel, and declines every id.
+
+    The docstrings say what the kernel's methods do.
+    """
 
     __slots__ = ("_count", "_digest")
     # How many ids the stream has consumed, and their digest. The kernel adds those that it takes.
@@ -106,10 +109,11 @@ def decline_each(
     tag: int,
     /,
 ) -> Any:
-    """Give each stream its 32-bit id in turn. `otherwise(index, id)` stands in for a declined one.
+    """Stand in for the kernel's `take_each`, which gives each stream its 32-bit id in turn.
 
-    Returns a list of the releases, where the text of a passage with a label is `(label, text)`.
-    Given a tag, it returns bytes instead: each text after the tag and its size.
+    `otherwise(index, id)` handles a declined id, and here that is every one. The result is a list
+    of the releases, where the text of a passage with a label is `(label, text)`. Given a tag, it is
+    bytes instead: each text after the tag and its size.
     """
     releases = list(map(otherwise, range(len(streams)), array("i", ids)))
     return b"".join(_delimited(tag, text.encode()) for text in releases) if tag else releases

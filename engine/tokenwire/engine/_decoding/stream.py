@@ -35,13 +35,13 @@ class DecodeStream(FastPath):
         self._state, self._tail = detokenizer.start, ""
         self._finish: Finish | None = None
         attach(self, detokenizer, stops, skips_special=self._skip_special)
-        self._rest()
+        self._go_to_kernel()
 
     def __copy__(self) -> Self:
         """The default cannot see the kernel's fields."""
         twin = type(self)(self._detokenizer, self._stops, skip_special_tokens=self._skip_special)
-        twin._wake()
-        self._wake()
+        twin._leave_kernel()
+        self._leave_kernel()
         for name in "_count", "_finish", "_state", "_tail":
             setattr(twin, name, getattr(self, name))
         return twin
@@ -63,16 +63,16 @@ class DecodeStream(FastPath):
         """End the sequence, and return all the text that was held back."""
         if self._finish:
             return ""
-        self._wake()
+        self._leave_kernel()
         return self._flush(self._detokenizer.close(self._state), Finish("closed", self._count))
 
     def _prime(self, ids: Iterable[SupportsIndex]) -> None:
         """Take more of the prompt. Only before the first step."""
         if prompt := id_list(ids, "prompt_ids"):
-            self._wake()
+            self._leave_kernel()
             state, _ = self._detokenizer.feed(self._state, prompt, self._skip_special)
             self._state = self._detokenizer.mute(state)
-            self._rest()
+            self._go_to_kernel()
 
     def _step(self, ids: SupportsIndex | Iterable[SupportsIndex]) -> str:
         """Consume several ids, or one that the kernel has declined."""
@@ -80,7 +80,7 @@ class DecodeStream(FastPath):
             return "".join(map(self.step, one_or_more(ids)))
         if self._finish:
             return ""
-        self._wake()
+        self._leave_kernel()
         self._count += 1
         stops = self._stops
         if ids in stops.ids and stops.apply(self._count):
@@ -91,15 +91,15 @@ class DecodeStream(FastPath):
         if (match := stops.first_match(window, len(self._tail))) and stops.apply(self._count):
             return self._stop_at_string(window, *match)
         self._tail = stops.open_tail(window)
-        self._rest()
+        self._go_to_kernel()
         return text if stops.include else window[: len(window) - len(self._tail)]
 
-    def _rest(self) -> None:
+    def _go_to_kernel(self) -> None:
         """Hand the stream to the kernel, unless it holds text."""
         if self._detokenizer.table and not self._tail:
             self._hand_over(self._state, _native.kernel.WATCHES_STOPS)
 
-    def _wake(self) -> None:
+    def _leave_kernel(self) -> None:
         """Take the stream back from the kernel."""
         if taken := self._take_back():
             self._state, text, _ = taken

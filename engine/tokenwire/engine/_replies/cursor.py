@@ -39,7 +39,7 @@ class Found(NamedTuple):
     is_spelt: bool = False
 
 
-class Literal(NamedTuple):
+class StringSyntax(NamedTuple):
     """What interrupts the text of a string literal."""
 
     quote: str
@@ -52,7 +52,7 @@ class Wait(NamedTuple):
 
     sink: Sink
     marker_starts: tuple[str, ...] = ()
-    literal: Literal | None = None
+    literal: StringSyntax | None = None
 
 
 def discard(_: str) -> None:
@@ -99,7 +99,7 @@ class Cursor:
 
     @property
     def wait(self) -> Wait | None:
-        """What it is waiting for, if text that holds none of that may be given to `skip`."""
+        """Its wait, if it has no text in hand and the kernel can look for what would end it."""
         wait, barrier = self._wait, self._barrier
         if not wait or self._at < len(self._text) or self._return_to is not None:
             return None
@@ -107,8 +107,8 @@ class Cursor:
             wait = wait._replace(marker_starts=wait.marker_starts + barrier.starts)
         return None if "" in wait.marker_starts else wait
 
-    def skip(self, text: str) -> None:
-        """Pass on text as its `wait` would, without searching it."""
+    def pass_on(self, text: str) -> None:
+        """Give text to the sink of its `wait`, unsearched. Nothing in it may end the wait."""
         assert self._wait
         self._text, self._at, self._end = text, 0, len(text)
         self._wait.sink(self.take(len(text)))
@@ -169,21 +169,21 @@ class Cursor:
         return self._text[self._at : min(self._at + count, self._end)]
 
     def run(
-        self, characters: re.Pattern[str], sink: Sink, literal: Literal | None = None
+        self, characters: re.Pattern[str], sink: Sink, literal: StringSyntax | None = None
     ) -> Reading[str]:
         """Pass on a run of any length, and return the character after it.
 
         If the run is the text of a string literal, `literal` says the same as `characters`.
         """
-        is_steady = None
+        passes_on = None
         while True:
             if (found := characters.match(self._text, self._at, self._end)) and found[0]:
-                is_steady = sink(self.take(len(found[0])))
+                passes_on = sink(self.take(len(found[0])))
             if self._at < self._end:
                 return self._text[self._at]
             if self.ended or self.looked_ahead >= _FURTHEST_LOOK:
                 return "" if self.ended else self._text[self._at - 1]
-            self._wait = Wait(sink, (), literal) if is_steady and literal else None
+            self._wait = Wait(sink, (), literal) if passes_on and literal else None
             yield
             self._wait = None
 
@@ -249,11 +249,11 @@ class Cursor:
         self, markers: Choice, sink: Sink, *, or_spelt: bool = False
     ) -> Reading[Found | None]:
         """Pass on the text up to a marker, and return that without taking it. None at the end."""
-        is_steady = None
+        passes_on = None
         while self.looked_ahead < _FURTHEST_LOOK:
             place = markers.scan.search(self._text, self._at, self._end)
             if place and place.start() > self._at:
-                is_steady = sink(self.take(place.start() - self._at))
+                passes_on = sink(self.take(place.start() - self._at))
             if self._at < self._end:
                 if found := (yield from self.sees(markers, or_spelt=or_spelt)):
                     return found
@@ -261,7 +261,7 @@ class Cursor:
             elif self.ended:
                 break
             else:
-                self.is_idle, self._wait = True, Wait(sink, markers.starts) if is_steady else None
+                self.is_idle, self._wait = True, Wait(sink, markers.starts) if passes_on else None
                 yield
                 self.is_idle, self._wait = False, None
         return None

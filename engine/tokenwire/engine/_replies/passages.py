@@ -13,7 +13,7 @@ from tokenwire.engine._decoding.fast_path import matcher
 from tokenwire.engine._replies.events import Arguments, Claimant, Content, Thought
 
 if TYPE_CHECKING:
-    from tokenwire.engine._replies.cursor import Literal
+    from tokenwire.engine._replies.cursor import StringSyntax
 
 
 class Passage(NamedTuple):
@@ -23,7 +23,7 @@ class Passage(NamedTuple):
     # Every marker that it is looking for starts with one of these texts.
     marker_starts: tuple[str, ...]
     # If it is in a string literal, how that ends.
-    literal: "Literal | None"
+    literal: "StringSyntax | None"
     # Whether the text is a draft's, which is released only once the call is confirmed.
     is_draft: bool
 

@@ -97,7 +97,7 @@ class Reader:
     def catch_up(self, passed: str, held: str) -> None:
         """Take the text of a passage, whose events the kernel has already released."""
         if passed:
-            self._cursor.skip(passed)
+            self._cursor.pass_on(passed)
             self._events.clear()
         if held:
             self.feed(held)

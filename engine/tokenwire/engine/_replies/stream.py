@@ -122,7 +122,7 @@ class ChatStream(FastPath):
 
     def close(self) -> ChatDelta:
         """End the reply, and return all that was held back."""
-        self._wake()
+        self._leave_kernel()
         return self._delta([] if self._finish else self._end([], Finish("closed", self._count)))
 
     @property
@@ -187,12 +187,12 @@ class ChatStream(FastPath):
                 events.append(self._parts.claim_rest(kind))
             delta.parts = merged(self._parts.of(events)) or ()
         if not self._finish:
-            self._rest()
+            self._go_to_kernel()
         return delta
 
     def _work_out(self, token_id: int) -> list[Event]:
         setup, stops = self._setup, self._stops
-        self._wake()
+        self._leave_kernel()
         self._count += 1
         self._digest = digest_with(self._digest, token_id)
         if self._parts:
@@ -211,7 +211,7 @@ class ChatStream(FastPath):
             self._state, text = setup.detokenizer.feed(self._state, [token_id], False)
         return self._reader.feed(text, is_token=token_id in setup.marker_ids)
 
-    def _rest(self) -> None:
+    def _go_to_kernel(self) -> None:
         """Hand the stream to the kernel, if the reader is in a passage and no text is held."""
         passage = self._reader.passage if self._setup.detokenizer.table else None
         if not passage or self._is_whole or (passage.kind is Content and not self._watch.is_empty):
@@ -221,13 +221,13 @@ class ChatStream(FastPath):
         label = None if passage.kind is Content else self._label
         self._hand_over(self._state, *passage.for_kernel(), label, self._reader.offset)
 
-    def _wake(self) -> None:
+    def _leave_kernel(self) -> None:
         """Take the stream back from the kernel."""
         if taken := self._take_back():
             self._state, passed, held = taken
             self._reader.catch_up(passed, held)
             if self._kind is Content:
-                self._watch.let_through(passed)
+                self._watch.catch_up(passed)
 
     def _end(self, events: list[Event], finish: Finish) -> list[Event]:
         """End with `finish`, unless the last text completes a stop string."""

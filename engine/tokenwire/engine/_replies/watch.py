@@ -1,5 +1,6 @@
 """The end of a reply's content: at a stop string, and without white space."""
 
+from tokenwire.engine import _native
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._replies.trimming import Trimmer
 
@@ -25,14 +26,21 @@ class Watch:
         """Return the content that is let through, and the stop string if one ends it."""
         stops, seen, window = self._stops, len(self._tail), self._tail + text
         if not (match := stops.first_match(window, seen)) or not stops.apply(count):
-            return self.let_through(text), None
+            return self._release(text), None
         stop, end = match
         if stops.include:
             return self._trimmer.flush() + window[seen:end], stop
         return self._trimmer.add(window[: end - len(stop)]), stop
 
-    def let_through(self, text: str) -> str:
-        """Take text in which no stop string counts, and return the content that is let through."""
+    def catch_up(self, text: str) -> None:
+        """Take the content that the kernel has read, and has released as far as it could."""
+        # The kernel holds only so much of a stop string, and searching the rest would take long.
+        start = max(len(text) - _native.kernel.MATCHED_START, 0)
+        self._trimmer.add(text[:start])
+        self._release(text[start:])
+
+    def _release(self, text: str) -> str:
+        """Take text that ends no stop string. Return the content that need not be held back."""
         window = self._tail + text
         self._tail = self._stops.open_tail(window)
         free = text if self._stops.include else window[: len(window) - len(self._tail)]

@@ -23,7 +23,8 @@ _TENS = array("d", [10**places for places in range(309)])
 
 def _as_the_reference_reads(scores: list[float]) -> "array[float]":
     """Its JSON parser rounds the digits, then their quotient, and the last bit can break a tie."""
-    read, written = array("d", scores), msgspec.json.encode(scores, enc_hook=float)
+    read = array("d", scores)
+    written = msgspec.json.encode(read.tolist())
     if not _native.why_unavailable():
         _native.kernel.reread_scores(written, read, _TENS)
         return read

@@ -46,7 +46,7 @@ _LONG_TOOLS = 2**16
 
 # What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
 # Python may store in four and the decoder may hold back a copy of.
-_SEQUENCE_BYTES, _STOP_BYTES, _STOP_STRING_GROWTH = 1024, 96, 8
+_SEQUENCE_BYTES, _STOP_BYTES, _STOP_STRING_GROWTH = 2048, 96, 8
 # The kernel's automaton has a node of 16 bytes for each of the first 32 bytes of a stop string.
 _NODE_BYTES, _MOST_NODES = 16, 32
 

@@ -18,9 +18,10 @@ from tokenwire.engine._text.tree import Chars, Concat, Either, Node, can_be_empt
 _Options = tuple[Node, ...]
 
 # The characters that the shortcut takes.
-_PLAIN = "\t\n\r" + "".join(map(chr, range(0x20, 0x7F)))
+_SIMPLE = "\t\n\r" + "".join(map(chr, range(0x20, 0x7F)))
 _SYMBOL, _LEAD = r"[!-/:-@\[-`{-~]", r"[^\r\nA-Za-z0-9]?"
-_ENDING = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+_CONTRACTION = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+_CASED_WORDS = _LEAD + "[A-Z]*[a-z]+{end}|" + _LEAD + "[A-Z]+[a-z]*{end}"
 _SPACES = r"[\t\n\r ]+(?![!-~])|[\t\n\r ]+"
 _LINES = rf"[\t\n\r ]*[\r\n]+|{_SPACES}"
 _GPT2 = rf"'s|'t|'re|'ve|'m|'ll|'d| ?[A-Za-z]+| ?[0-9]+| ?{_SYMBOL}+|{_SPACES}"
@@ -40,25 +41,26 @@ def ascii_rules(ops: Sequence[Split]) -> int:
 
 @cache
 def _known() -> dict[tuple[_Options, ...], int]:
-    lines, endings = kernel.HAS_LINE_RULES, kernel.HAS_CONTRACTIONS
+    """Return the rules for each known row of patterns."""
+    llama3, contractions = kernel.IS_LIKE_LLAMA3, kernel.HAS_CONTRACTIONS
     capitals, groups = kernel.CUTS_AT_CAPITALS, kernel.GROUPS_DIGITS
-    cased = f"{_LEAD}[A-Z]*[a-z]+@|{_LEAD}[A-Z]+[a-z]*@"
+    # A pattern like Llama 3's is one form of each of these three, in this order.
     words = {
-        _parsed(f"{_ENDING}|{_LEAD}[A-Za-z]+"): endings,
-        _parsed(cased.replace("@", f"{_ENDING}?")): endings | capitals,
-        _parsed(cased.replace("@", "")): capitals,
+        _parsed(f"{_CONTRACTION}|{_LEAD}[A-Za-z]+"): contractions,
+        _parsed(_CASED_WORDS.format(end=f"{_CONTRACTION}?")): contractions | capitals,
+        _parsed(_CASED_WORDS.format(end="")): capitals,
     }
     numbers = {_parsed("[0-9]"): 0, _parsed("[0-9]{1,3}"): groups}
-    rests = {
+    symbols = {
         _parsed(rf" ?{_SYMBOL}+[\r\n]*|{_LINES}"): 0,
         _parsed(rf" ?{_SYMBOL}+[\r\n/]*|{_LINES}"): kernel.ATTACHES_SLASHES,
     }
     known = {
-        (_parsed(_GPT2),): endings,
-        (_parsed("[0-9]{1,3}"), _parsed(_DEEPSEEK)): lines | groups | kernel.ISOLATES_DIGITS,
+        (_parsed(_GPT2),): contractions,
+        (_parsed("[0-9]{1,3}"), _parsed(_DEEPSEEK)): llama3 | groups | kernel.ISOLATES_DIGITS,
     }
-    for word, number, rest in product(words, numbers, rests):
-        known[(word + number + rest,)] = lines | words[word] | numbers[number] | rests[rest]
+    for word, number, symbol in product(words, numbers, symbols):
+        known[(word + number + symbol,)] = llama3 | words[word] | numbers[number] | symbols[symbol]
     return known
 
 
@@ -67,21 +69,21 @@ def _parsed(source: str) -> _Options:
 
 
 def _options(node: Node) -> _Options:
-    """Return a pattern's alternatives as they are on plain text, less those for other text only."""
+    """Return a pattern's alternatives on simple text, without those only for other text."""
     if isinstance(node, Either):
         return tuple(each for option in node.options for each in _options(option))
-    plain = _on_plain_text(node)
-    has_chars = any(isinstance(each, Chars) and each.chars for each in walk(plain))
-    return (plain,) if has_chars or can_be_empty(node) else ()
+    simple = _on_simple_text(node)
+    has_chars = any(isinstance(each, Chars) and each.chars for each in walk(simple))
+    return (simple,) if has_chars or can_be_empty(node) else ()
 
 
 @lru_cache(maxsize=256)
-def _on_plain_text(node: Node) -> Node:
+def _on_simple_text(node: Node) -> Node:
     match node:
         case Chars(chars):
-            return Chars(CharSet.of(filter(chars.__contains__, _PLAIN)))
+            return Chars(CharSet.of(filter(chars.__contains__, _SIMPLE)))
         case Concat(items):
-            return Concat(tuple(map(_on_plain_text, items)))
+            return Concat(tuple(map(_on_simple_text, items)))
         case Either(options):
-            return Either(tuple(map(_on_plain_text, options)))
-    return replace(node, item=_on_plain_text(node.item))
+            return Either(tuple(map(_on_simple_text, options)))
+    return replace(node, item=_on_simple_text(node.item))

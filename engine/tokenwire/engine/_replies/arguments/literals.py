@@ -14,7 +14,7 @@ from functools import cache
 
 import msgspec
 
-from tokenwire.engine._replies.cursor import Cursor, Literal, Malformed, Reading, Sink
+from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink, StringSyntax
 from tokenwire.engine._replies.format import Quote
 from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.patterns import choice
@@ -31,9 +31,9 @@ _SCALAR = re.compile(r"[\w.+-]*")
 _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]+)?")
 _WORDS = {"true": "true", "false": "false", "null": "null", "none": "null"}
 _QUOTES = ('"', "'")
-# The characters after a backslash that make an escape of JSON's, and those of `_USUAL_ESCAPES`.
-_JSON_LETTERS, _USUAL_LETTERS = '"\\/bfnrtu', '"\\nrtu'
-_ESCAPE_OR_RAW = re.compile(r'(\\.)|["\0-\x1f]')
+# After a backslash, these make escapes that JSON has too. The second are those that still count as
+# escapes where a template escapes nothing.
+_JSON_LETTERS, _USUAL_LETTERS = "\\/bfnrtu", "\\nrtu"
 _JSON_ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})')
 _PYTHON_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})")
 _OCTAL_ESCAPE = re.compile(r"\\[0-7]{1,3}")
@@ -51,17 +51,16 @@ def escaped(text: str) -> str:
 
 
 @cache
-def _text_of(literal: Literal) -> re.Pattern[str]:
+def _text_of(literal: StringSyntax) -> re.Pattern[str]:
     """Return a pattern for the text of a literal, with the escapes that need no change."""
     letters = re.escape(literal.escapes.replace("u", ""))
     return re.compile(rf"(?:[^{literal.quote}\\]++|\\[{letters}]|\\u[0-9a-fA-F]{{4}})*+")
 
 
-def _as_json(text: str) -> str:
-    """Escape what is still raw in such a text: `a"b\\n` gives `a\\"b\\n`."""
-    if text.isprintable() and '"' not in text:
-        return text
-    return _ESCAPE_OR_RAW.sub(lambda found: found[1] or escaped(found[0]), text)
+def _as_json(text: str, quote: str) -> str:
+    r"""Escape what is still raw in such a text, and keep its escapes: `a"b\n` gives `a\"b\n`."""
+    raw_quotes = text.replace('\\"', '"') if quote == '"' else text
+    return escaped(raw_quotes).replace("\\\\", "\\")
 
 
 def scalar(word: str) -> str | None:
@@ -171,9 +170,14 @@ class Literals:
         is_triple = is_triple and (yield from cursor.peek(3)) == quote * 3
         mark = cursor.take(3 if is_triple else 1)
         write('"')
-        literal = Literal(quote, _USUAL_LETTERS.replace(quote, "") if closes else _JSON_LETTERS)
+        letters = _JSON_LETTERS + '"' if quote == '"' else _JSON_LETTERS
+        literal = StringSyntax(quote, _USUAL_LETTERS if closes else letters)
         text = _text_of(literal)
-        while stop := (yield from cursor.run(text, lambda run: write(_as_json(run)), literal)):
+
+        def write_text(run: str) -> bool | None:
+            return write(_as_json(run, quote))
+
+        while stop := (yield from cursor.run(text, write_text, literal)):
             escape = (yield from cursor.peek(2)) if stop == "\\" else ""
             # A template that escapes nothing also writes `\frac`, and a path that ends in `\`.
             if closes and escape == "\\" + mark:
