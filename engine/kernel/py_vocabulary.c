@@ -59,10 +59,15 @@ static PyObject *strings(PyObject *module, PyObject *texts) {
 
 static bool add_replaced(Builder *builder, const uint8_t *at, const uint8_t *end, Bytes old,
                          Bytes new) {
-    for (const uint8_t *found; (found = memmem(at, (size_t)(end - at), old.at, old.size));) {
+    /* `old` is short, and so are most texts. For those, memmem takes longer to start than this. */
+    for (const uint8_t *found = at; (size_t)(end - found) >= old.size;) {
+        if (*found != *old.at || memcmp(found, old.at, old.size)) {
+            found++;
+            continue;
+        }
         if (!add_bytes(builder, at, (size_t)(found - at)) || !add_bytes(builder, new.at, new.size))
             return false;
-        at = found + old.size;
+        at = found += old.size;
     }
     return add_bytes(builder, at, (size_t)(end - at));
 }

@@ -28,7 +28,7 @@ def strings(texts: Sequence[str | None]) -> Strings:
 
 
 def replaced(texts: Strings, old: str, new: str) -> Strings:
-    """Do `str.replace` on each of the texts. `old` must not be empty."""
+    """Do `str.replace` on each of the texts. `old` must be short, and not empty."""
     if old.encode() not in texts.joined:
         return texts
     return Strings(*_native.kernel.replaced(texts, old.encode(), new.encode()))

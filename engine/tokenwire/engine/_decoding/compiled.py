@@ -31,7 +31,7 @@ _Rewrite = Replace | Unmark
 _Tokens = list[str | None]
 # Some files spell `Strip` as a pattern that matches only a space at the start of the text.
 _LEADING_SPACE = (r"\A ", r"(?<!\n)^ ")
-_MOST_STRIPPED = 255
+_MOST_STRIPPED, _LONGEST_REPLACED = 255, 32
 
 
 def best_detokenizer(spec: Spec) -> Detokenizer:
@@ -84,7 +84,7 @@ def _plan(transducers: list[Transducer[Any]]) -> _Plan | None:
     plan = _Plan(spaces, rewrites, reader, late, strip)
     # Rewrites that lengthen tokens multiply, and could make a huge table of a small file.
     sizes = [[len(text.encode()) for text in _change(each)] for each in rewrites]
-    if rest or any(not old or new > old for old, new in sizes):
+    if rest or any(not max(new, 1) <= old <= _LONGEST_REPLACED for old, new in sizes):
         return None
     if strip.trailing or strip.leading > _MOST_STRIPPED or not strip.char.isascii():
         return None

@@ -15,7 +15,7 @@ from tokenwire.engine import _native
 from tokenwire.engine._errors import InputError, LoadError
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
-from tokenwire.engine.models._base import BaseModel, Token
+from tokenwire.engine.models._base import ID_LIMIT, BaseModel, Token
 
 _UNKNOWN_PENALTY = 10.0
 _TENS = array("d", [10**places for places in range(309)])
@@ -67,7 +67,8 @@ class Unigram(BaseModel, frozen=True):
     unmatched_ids: list[Count] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        self._check_ids()
+        if len(self.vocab) > ID_LIMIT:  # or else every id is in range
+            self._check_ids()
         if self.unk_id is not None and self.unk_id >= len(self.vocab):
             raise LoadError(f"model.unk_id: {self.unk_id} is not in the vocabulary")
         if not all(map(math.isfinite, map(itemgetter(1), self.vocab))):

@@ -28,7 +28,7 @@ def decode(content: str | bytes) -> dict[str, Any]:
         # Whatever is wrong is said by the plain way.
         with suppress(msgspec.MsgspecError, RecursionError, UnicodeError):
             text = content.encode() if isinstance(content, str) else content
-            if document := _with_merge_ids(text.removeprefix(BOM_UTF8)):
+            if b'"merges"' in text and (document := _with_merge_ids(text.removeprefix(BOM_UTF8))):
                 return document
     return decode_json(content)
 
