@@ -1,4 +1,4 @@
-"""Times loading a file of each format, beside loading the tokenizer.json that it saves as.
+"""Times loading a file of each format.
 
     python -m benchmarks.formats [FILE...]
 
@@ -59,13 +59,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.formats", description=__doc__)
     parser.add_argument("file", nargs="*", type=Path, help="default: a real one of each format")
     given = {path.name: path for path in parser.parse_args().file}
-    print("| File | Seconds | As tokenizer.json | Ratio |\n|---|--:|--:|--:|")
+    print("| File | Seconds |\n|---|--:|")
     with tempfile.TemporaryDirectory() as scratch:
-        saved = Path(scratch, "tokenizer.json")
         for name, path in (given or _usual_files(Path(scratch))).items():
-            Tokenizer.from_file(path).save(saved)
-            own, as_json = _seconds(path), _seconds(saved)
-            print(f"| {name} | {own:.2f} | {as_json:.2f} | {own / as_json:.2f} |", flush=True)
+            print(f"| {name} | {_seconds(path):.2f} |", flush=True)
 
 
 if __name__ == "__main__":

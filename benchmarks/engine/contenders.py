@@ -126,6 +126,8 @@ ALL = [REFERENCE, *PEERS, OURS, OURS_ALIGNED]
 def loader(name: str) -> Callable[[str], Loaded]:
     """Import an engine. Call it once in a process, since two of them are named `tokenizers`."""
     if name in PEERS:
+        if "tokenizers" in sys.modules:
+            raise SystemExit(f"the reference is already imported, and would stand in for {name}")
         sys.path.insert(0, PEER_FOLDER)
         return PEERS[name]()
     return _tokenizers() if name == REFERENCE else _ours(aligned=name == OURS_ALIGNED)

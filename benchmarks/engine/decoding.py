@@ -9,7 +9,7 @@ import argparse
 import time
 from pathlib import Path
 
-from benchmarks import material, texts
+from benchmarks import texts
 from benchmarks.engine import contenders, trial
 from benchmarks.engine.contenders import OURS, PEERS, REFERENCE
 from benchmarks.engine.tables import print_table
@@ -29,6 +29,8 @@ def _measure(engine: str, tokenizer: Path, work: str, rows, expected) -> float |
         stops = texts.stop_strings(number) if work == _STOPS else []
         return "".join(filter(None, map(loaded.stream(*stops), ids)))
 
+    # A peer may import a module at its first call.
+    loaded.decode(rows[0][:2])
     start = time.process_time()
     if work == _WHOLE:
         decoded = list(map(loaded.decode, rows))
@@ -40,6 +42,12 @@ def _measure(engine: str, tokenizer: Path, work: str, rows, expected) -> float |
         if not right.startswith(text) or len(right) - len(text) > held:
             return None
     return seconds / sum(map(len, rows)) * 1e9
+
+
+def _may_be_fastest(costs: dict[tuple[str, str], list[float]], engine: str, work: str) -> bool:
+    """A peer that takes twice as long as another is not worth more rounds."""
+    peers = [min(each) for key, each in costs.items() if key[0] != OURS and key[1] == work]
+    return engine == OURS or min(costs[engine, work]) < 2 * min(peers)
 
 
 def _row(tokenizer: Path, documents: list[str]) -> list[str]:
@@ -54,6 +62,7 @@ def _row(tokenizer: Path, documents: list[str]) -> list[str]:
                 costs[engine, work].append(cost)
             else:
                 del costs[engine, work]
+        costs = {each: costs[each] for each in costs if _may_be_fastest(costs, *each)}
 
     cells, peers = [tokenizer.stem], []
     for ours, theirs in (_WHOLE, _WHOLE), (_STREAM, _STREAM), (_STOPS, _STREAM):
@@ -66,6 +75,9 @@ def _row(tokenizer: Path, documents: list[str]) -> list[str]:
 
 
 def main() -> None:
+    # Each fresh process imports this module, and must not get the reference along with it.
+    from benchmarks import material
+
     prog = "python -m benchmarks.engine.decoding"
     parser = argparse.ArgumentParser(prog=prog, description=__doc__)
     parser.add_argument("text", nargs="*", type=Path, default=material.TEXTS)

@@ -37,7 +37,8 @@ def in_fresh_process(function: Callable[..., _R], engine: str, *arguments: objec
     """Call `function(engine, *arguments)` on one core. A peer that fails gives None."""
     with ProcessPoolExecutor(1, get_context("spawn"), _confine, [engine]) as process:
         outcome = process.submit(function, engine, *arguments)
-        return None if engine in contenders.PEERS and outcome.exception() else outcome.result()
+        has_failed = not isinstance(outcome.exception(), SystemExit | None)
+        return None if engine in contenders.PEERS and has_failed else outcome.result()
 
 
 def _confine(engine: str) -> None:

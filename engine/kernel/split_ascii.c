@@ -6,8 +6,9 @@
 #include "work.h"
 
 #ifdef __x86_64__
-/* Other text is left to the automata until this many simple bytes follow it. */
-#define SIMPLE_RUN 64
+/* Other text is left to the automata until this many simple bytes follow it. Switching more
+ * often would slow down languages that have an accent every few words. */
+#define SIMPLE_RUN 256
 
 /* A bit for each byte of a block. */
 typedef struct {

@@ -53,7 +53,7 @@ def test_it_cuts_where_the_pattern_does(stages, seed):
     for _ in range(300):
         # A few pieces at a time meet each other far more often than all of them would.
         pieces = random.sample(PIECES, random.choice([3, 6, len(PIECES)]))
-        parts = random.choices(pieces, k=random.choice([1, 3, 40, 150]))
+        parts = random.choices(pieces, k=random.choice([1, 3, 40, 150, 400]))
         for _ in range(random.choice([0, 0, 1, 3])):
             parts.insert(random.randint(0, len(parts)), random.choice(OTHER_CHARS))
         text = "".join(parts)
