@@ -70,16 +70,17 @@ def _tokenizers() -> Callable[[str], Loaded]:
 
 
 def _fastokens() -> Callable[[str], Loaded]:
-    from fastokens import Tokenizer
-    from fastokens._native import DecodeStream
+    import fastokens
+
+    stream = fastokens._native.DecodeStream  # noqa: SLF001 (it has no public name)
 
     def load(path: str) -> Loaded:
-        engine = Tokenizer.from_file(path)
+        engine = fastokens.Tokenizer.from_file(path)
         return Loaded(
             engine.encode_batch_flat,
             lambda text: engine.encode(text).ids,
             engine.decode,
-            lambda: partial(DecodeStream().step, engine),
+            lambda: partial(stream().step, engine),
         )
 
     return load
