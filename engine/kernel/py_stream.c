@@ -29,6 +29,8 @@ typedef struct {
 } FastPath;
 
 static PyTypeObject *matcher_type, *path_type;
+/* Made once, since Python's cache of methods goes by the name's identity. */
+static PyObject *step_name;
 
 /* Matcher */
 
@@ -140,7 +142,7 @@ static PyObject *path_step(FastPath *self, PyObject *const *arguments, Py_ssize_
     PyObject *text = path_take(self, *arguments);
     if (text != Py_None) return text;
     Py_DECREF(text);
-    return PyObject_CallMethod((PyObject *)self, "_step", "(O)", *arguments);
+    return PyObject_CallMethodObjArgs((PyObject *)self, step_name, *arguments, NULL);
 }
 
 static void path_dealloc(FastPath *self) {
@@ -293,6 +295,7 @@ bool add_streams(PyObject *module) {
                            Py_TPFLAGS_DEFAULT, matcher_slots};
     PyType_Spec path = {"tokenwire.engine._kernel.FastPath", sizeof(FastPath), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, path_slots};
-    return (matcher_type = add_type(module, &matcher)) && (path_type = add_type(module, &path)) &&
+    return (step_name = PyUnicode_InternFromString("_step")) &&
+           (matcher_type = add_type(module, &matcher)) && (path_type = add_type(module, &path)) &&
            !PyModule_AddFunctions(module, functions);
 }
