@@ -8,6 +8,7 @@
 /* That macro asks for these. From Python 3.13 the headers ignore it, and what they build would then
  * fail on the 3.11 and 3.12 that its tag promises. */
 #define PyArg_ParseTuple _PyArg_ParseTuple_SizeT
+#define Py_BuildValue _Py_BuildValue_SizeT
 #define PyObject_CallFunction _PyObject_CallFunction_SizeT
 #define PyObject_CallMethod _PyObject_CallMethod_SizeT
 #include <Python.h>
