@@ -53,13 +53,13 @@ class Pattern:
         return re.compile(self.partial + r"\Z")
 
     def starts(self) -> set[str]:
-        """Return texts, one of which starts every match: `</a>` and `\\n</a>` for `\\n</a> b`.
+        """Return the texts that a match can start with: `</a>` and `\\n</a>` for `\\n</a> b`.
 
-        Whatever starts one of those texts is a match that has begun. One may be empty.
+        An empty text among them means that the start of a match is not a fixed text.
         """
-        padding, steps = markers.padding(self.marker), _steps(markers.atoms(self.marker)[0])
         if self._is_spaced:
             return {""}
+        padding, steps = markers.padding(self.marker), _steps(markers.atoms(self.marker)[0])
         fixed = takewhile(lambda step: step == re.escape(step[-1]), steps)
         text = "".join(step[-1] for step in fixed)
         if len(padding) > _MOST_SPELT_PADDING:

@@ -4,14 +4,14 @@ import json
 import re
 
 from tokenwire.engine._replies.arguments.bare import STRING, BareValue, bare_json
-from tokenwire.engine._replies.arguments.literals import Literals
+from tokenwire.engine._replies.arguments.literals import QUOTES, Literals
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink
 from tokenwire.engine._replies.format import Calls, Pairs, Quote
 from tokenwire.engine._replies.markers import CAPTURE, WORD, has_tag, joined
 from tokenwire.engine._replies.patterns import choice
 from tokenwire.engine._replies.schemas import Schema
 
-_QUOTES, _BRACKETS = ('"', "'"), ("[", "{", "(")
+_BRACKETS = ("[", "{", "(")
 # A quoted value that is not a string is parsed in one step, which must stay short.
 _LONGEST_QUOTED = 2048
 
@@ -62,7 +62,7 @@ class KeywordReader:
             value = BareValue(schema.types if quote.is_on_all else STRING, self._write)
             yield from literals.until_tag(value.add)
             value.close()
-        elif next_char in _QUOTES:
+        elif next_char in QUOTES:
             yield from self._string(schema.types)
         elif next_char in _BRACKETS or is_pythons:
             yield from literals.value(self._write, schema)

@@ -30,7 +30,7 @@ _BARE_KEY = re.compile(r"""[^\n<>"'=:,(){}\[\]]*""")
 _SCALAR = re.compile(r"[\w.+-]*")
 _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]+)?")
 _WORDS = {"true": "true", "false": "false", "null": "null", "none": "null"}
-_QUOTES = ('"', "'")
+QUOTES = ('"', "'")
 # After a backslash, these make escapes that JSON has too. The second are those that still count as
 # escapes where a template escapes nothing.
 _JSON_LETTERS, _USUAL_LETTERS = "\\/bfnrtu", "\\nrtu"
@@ -160,7 +160,7 @@ class Literals:
     def string(self, write: Sink, closes: Closes | None = None) -> Reading[bool]:
         """Read a string if one comes next. If given, `closes` tells which quote is the last."""
         cursor = self._cursor
-        if (quote := (yield from cursor.peek())) not in _QUOTES:
+        if (quote := (yield from cursor.peek())) not in QUOTES:
             if is_tagged := bool(self._tag and (yield from cursor.accept(choice(self._tag)))):
                 write('"')
                 yield from self.until_tag(lambda text: write(escaped(text)))
