@@ -138,7 +138,7 @@ $(VENV)/has-integration: $(VENV)/has-dev
 
 # vLLM's Rust renderer is one program in its wheel, and needs nothing else from there.
 .tools/bin/vllm-rs: | $(BIN)/pip
-	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest .tools/vllm vllm==0.35.0
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest .tools/vllm vllm==0.36.0
 	$(BIN)/python -c 'import sys, zipfile; zipfile.ZipFile(sys.argv[1]).extract("vllm/vllm-rs", ".tools/vllm")' .tools/vllm/*.whl
 	mkdir -p $(@D) && install .tools/vllm/vllm/vllm-rs $@ && rm -rf .tools/vllm
 

@@ -16,17 +16,13 @@ def as_model(folder):
 
 
 @contextlib.contextmanager
-def rendering(folder):
+def rendering(folder, *flags):
+    """Serve a folder under the name `m`."""
     address = free_address()
     host, port = address.split(":")
-    command = ["vllm-rs", "render", folder, "--host", host, "--port", port]
-    command += [
-        "--tool-call-parser",
-        "hermes",
-        "--reasoning-parser",
-        "none",
-        "--language-model-only",
-    ]
+    command = ["vllm-rs", "render", folder, "--served-model-name", "m", "--language-model-only"]
+    command += ["--tool-call-parser", "hermes", "--reasoning-parser", "none"]
+    command += ["--host", host, "--port", port, *flags]
     env = {"VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1", "VLLM_LOGGING_LEVEL": "ERROR"}
     with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL) as process:
         try:

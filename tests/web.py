@@ -6,6 +6,7 @@ from http.client import HTTPConnection, HTTPSConnection
 from typing import Any, NamedTuple
 
 RENDER = "/v1/chat/completions/render"
+MESSAGES, RESPONSES = "/v1/messages/render", "/v1/responses/render"
 RPC = "/tokenwire.v1.TokenizerService/"
 
 

@@ -17,7 +17,7 @@ from tokenwire.server.config import (
 )
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import checked
-from tokenwire.server.sources import Source
+from tokenwire.server.sources import Options, Source
 
 CLEAN = """workers = 2
 max-request-bytes = "64MiB"
@@ -54,6 +54,12 @@ def test_a_file_gives_settings_and_sources_with_paths_from_its_own_folder(read, 
         ("near", Source(str(tmp_path / "model"), "a\nb")),
         ("a/b.c", Source("canine:hashed", "{{ 1 }}")),
     ]
+
+
+def test_a_table_takes_an_engines_settings(read):
+    table = 'source = "org/x"\nmax-model-len = 9\naliases = ["a"]\ntemplate_kwargs.cups = 2'
+    expected = Source("org/x", template_kwargs={"cups": 2}, options=Options(9, ("a",)))
+    assert read(f"[tokenizers.m]\n{table}").sources == {"m": expected}
 
 
 def test_the_flags_own_key_names_tokenizers_too(read):
@@ -107,6 +113,9 @@ def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
         ('[tokenizers]\nm = { source = "a", template = "b" }', "the nearest is chat-template"),
         ('[tokenizers]\nm = { source = "a", chat_template = "gone" }', "cannot read gone"),
         ('[tokenizers]\nqwen2.5 = "a"', "in quotes"),
+        ('[tokenizers]\nm = { source = "a", max_model_len = 0 }', ">= 2 - at `max_model_len`"),
+        ('[tokenizers]\nm = { source = "a", aliases = "b" }', "got `str` - at `aliases`"),
+        ('[tokenizers]\nm = { source = "a", aliases = ["n"] }\nn = "b"', "'n' is there twice"),
         ("[tokenizers\n", "line 1"),
         ("workers = 2".encode("utf-16"), "not UTF-8"),
     ],

@@ -12,8 +12,9 @@ import pytest
 from tests.server.support import PAIR, byte_model
 from tests.serving import free_address, metric, serving, until, workers_of
 from tests.sweeps import sampled
+from tests.web import RENDER, ask
 from tokenwire.client import Client, FailedPreconditionError, NotFoundError
-from tokenwire.engine import UnsupportedError
+from tokenwire.engine import LoadError, UnsupportedError
 from tokenwire.server import loading, reloading, warming
 from tokenwire.server.core import parcels
 from tokenwire.server.errors import StartError
@@ -101,6 +102,43 @@ async def test_a_changed_file_adds_replaces_and_removes_and_old_sequences_go_on(
         metric(server.metrics, "tokenizer_info", tokenizer="n", fingerprint=info.fingerprint) == 1
     )
     assert metric(server.metrics, "worker_restarts_total") == 0
+
+
+@pytest.mark.parametrize("processes", sampled([1, 2], every=2))
+async def test_an_engines_settings_reload_and_only_keywords_change_the_fingerprint(
+    start, model, processes
+):
+    web = free_address()
+    server = start("--processes", processes, "--http-listen", web)
+    (before,) = server.client.list_tokenizers()
+    server.configure(f'm = {{ source = "{model}", max_model_len = 9, aliases = ["tuned"] }}')
+    await server.reloaded()
+    assert server.client.list_tokenizers() == [before]
+    assert list(server.client.encode("ab", tokenizer="tuned").ids) == [PAIR]
+    models = ask(web, "/v1/models").body["data"]
+    listed = [(each["id"], each.get("parent"), each["max_model_len"]) for each in models]
+    assert listed == [("m", None, 9), ("tuned", "m", 9)]
+    (reply,) = ask(
+        web, "/v1/completions/render", {"model": "tuned", "prompt": "ab", "max_tokens": 1}
+    ).body
+    assert (reply["model"], reply["token_ids"]) == ("tuned", [PAIR])
+    assert ask(web, RENDER, {"model": "tuned", "messages": ASK}).status == 400
+    assert metric(server.metrics, "calls_total", tokenizer="tuned") == 0
+
+    table = f'source = "{model}", chat_template = "{{{{ cups }}}}"'
+    server.configure(f"m = {{ {table} }}\nn = {{ {table}, template_kwargs.cups = 2 }}")
+    await server.reloaded(count=2)
+    assert len({each.fingerprint for each in server.client.list_tokenizers()}) == 2
+    for keywords, text in ({}, b"2"), ({"cups": 3}, b"3"):
+        own = server.client.encode_chat(ASK, tokenizer="n", template_kwargs=keywords, strict=False)
+        body = {"model": "n", "messages": ASK, "chat_template_kwargs": keywords}
+        assert list(own.ids) == ask(web, RENDER, body).body["token_ids"] == [*text]
+
+
+@pytest.mark.parametrize("name", ["messages", "chat_template"])
+def test_a_default_keyword_cannot_be_one_of_a_chats_own_arguments(model, name):
+    with pytest.raises(LoadError, match=f"template_kwargs cannot hold {name}"):
+        loading.load_here({"m": Source(str(model), template_kwargs={name: 1})})
 
 
 @pytest.mark.sweep
@@ -201,7 +239,7 @@ async def test_a_changed_file_is_tried_again_until_its_sources_load(tmp_path, mo
         return load.await_count
 
     fault, adopt = StartError("not there yet"), mock.AsyncMock()
-    load = mock.AsyncMock(side_effect=[fault] * 3 + [loading.Lineup({"m": "key"}, {})])
+    load = mock.AsyncMock(side_effect=[fault] * 3 + [loading.Lineup({"m": "key"}, {}, {})])
     monkeypatch.setattr(reloading, "load_apart", load)
     monkeypatch.setattr(reloading, "time", clock := mock.Mock())
     (config := tmp_path / "config").write_text('tokenizer = "m=./old"')

@@ -22,6 +22,7 @@ from tokenwire.engine import (
     UnsupportedError,
 )
 from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
+from tokenwire.engine._conversation import anthropic, responses
 from tokenwire.engine._conversation.openai import each_tool, parse_messages, parse_tools
 from tokenwire.engine._conversation.values import Data, Message, Part, PathError, Tool, ToolCall
 from tokenwire.engine._cores import usable_cores
@@ -35,22 +36,25 @@ from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
 from tokenwire.engine._formats.tiktoken import Given
+from tokenwire.engine._layout import Layout
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.deltas import join_deltas
 from tokenwire.engine._replies.lazy_json import lazy_tools
 from tokenwire.engine._replies.lockstep import Lockstep, Release
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, REASONING
-from tokenwire.engine._spec.config import ModelConfig, ModelNotes
+from tokenwire.engine._spec.config import MISTRAL_FORMAT, ModelConfig, ModelNotes
 from tokenwire.engine.models import Canine
 
 if TYPE_CHECKING:
     from jinja2 import nodes
 
     from tokenwire.engine._chat.templates import Profiles
+    from tokenwire.engine._chat.verbatim import Verbatim
 
 __all__ = [
     "DEFAULT_SOURCE",
+    "MISTRAL_FORMAT",
     "PROMPT_FOLLOWS",
     "REASONING",
     "Budget",
@@ -58,6 +62,7 @@ __all__ = [
     "Data",
     "Direction",
     "Encoder",
+    "Layout",
     "Lockstep",
     "Message",
     "OffsetUnit",
@@ -70,6 +75,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolSchemas",
+    "anthropic",
     "backlog_of",
     "call_opening",
     "chat_problems",
@@ -79,7 +85,6 @@ __all__ = [
     "decimals",
     "decoding_digest",
     "each_tool",
-    "encode_verbatim",
     "encoder",
     "is_limited",
     "join_deltas",
@@ -92,13 +97,16 @@ __all__ = [
     "parse_tools",
     "prime",
     "reply_format",
+    "responses",
+    "run_template",
     "set_profiles",
     "size_of",
+    "special_layout",
     "spend",
     "spend_on_text",
-    "template_source",
     "template_tree",
     "usable_cores",
+    "verbatim",
     "warm_chat",
 ]
 
@@ -107,12 +115,18 @@ def load(
     source: str,
     *,
     chat_template: str | None = None,
+    template_kwargs: Mapping[str, Any] | None = None,
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Tokenizer:
     """Load a file, a model folder, a Hub `id[@revision]` or `canine:VARIANT`."""
     spec = read_source(source, Given(pattern, special_tokens))
     try:
+        if template_kwargs:
+            with IMPORTING:
+                from tokenwire.engine._chat.prompting import with_template_kwargs
+
+            spec = with_template_kwargs(spec, template_kwargs)
         return Tokenizer._loaded(spec, chat_template)
     except LoadError as error:
         raise LoadError(f"{source}: {error}") from None
@@ -214,6 +228,7 @@ def set_profiles(tokenizer: Tokenizer, profiles: "Profiles") -> None:
 def warm_chat(tokenizer: Tokenizer) -> None:
     """Learn and compile now all that its chats need. A Budget counts none of that."""
     if tokenizer.has_chat_template:
+        tokenizer._prompter.verbatim.warm()
         for template in tokenizer._prompter.templates.by_name.values():
             with suppress(UnsupportedError):
                 template.warm()
@@ -225,9 +240,13 @@ def model_facts(tokenizer: Tokenizer) -> tuple[ModelConfig, ModelNotes]:
     return tokenizer._spec.config, tokenizer._spec.notes
 
 
-def template_source(tokenizer: Tokenizer, *, has_tools: bool) -> str:
-    """The chat template of a call that names none."""
-    return tokenizer._prompter.templates.choose(None, has_tools=has_tools).source
+def verbatim(tokenizer: Tokenizer) -> "Verbatim":
+    return tokenizer._prompter.verbatim
+
+
+def special_layout(tokenizer: Tokenizer, add_special_tokens: bool) -> Layout:
+    """Return where its post-processor puts special tokens around one text."""
+    return tokenizer._id_encoder(add_special_tokens, None).single
 
 
 def template_tree(source: str) -> "nodes.Template":
@@ -237,30 +256,14 @@ def template_tree(source: str) -> "nodes.Template":
     return syntax_tree(source)
 
 
+def run_template(source: str, variables: Mapping[str, Any]) -> str:
+    """Run a template with just these variables. It raises InputError if it fails."""
+    with IMPORTING:
+        from tokenwire.engine._template.jinja.running import run
+
+    return run(source, variables).text
+
+
 def spend_on_text(tokenizer: Tokenizer, text: str) -> None:
     """Pay from the Budget for encoding it."""
     spend(len(text) * tokenizer._pipeline.character_cost)
-
-
-def encode_verbatim(
-    tokenizer: Tokenizer,
-    messages: list[dict[str, Any]],
-    variables: dict[str, Any],
-    *,
-    add_generation_prompt: bool,
-    continue_final_message: bool,
-    add_special_tokens: bool,
-    split_special_tokens: bool | None,
-) -> "array[int]":
-    """Encode what a template writes for JSON values.
-
-    Nothing is adapted but content in parts where the template takes none. Nothing is sanitized,
-    except that special tokens in the messages are plain text if they are to be split.
-    """
-    continued = "content" if continue_final_message else None
-    text, plain = tokenizer._prompter.verbatim(
-        messages, variables, add_generation_prompt, continued, split_special_tokens
-    )
-    spend_on_text(tokenizer, text)
-    layout = tokenizer._id_encoder(add_special_tokens, None).single
-    return layout.wrap(tokenizer._pipeline.ids(text, plain))

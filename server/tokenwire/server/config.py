@@ -6,15 +6,18 @@ The file may have any flag as a key, and a table of tokenizers.
 import os
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
 
 from tokenwire.engine.unstable import DEFAULT_SOURCE
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import NAMES, checked
-from tokenwire.server.sources import Paths, Source, Sources, from_arguments
+from tokenwire.server.sources import Options, Paths, Source, Sources, from_arguments
 
 _PREFIX, _DEFAULT_PREFIX = "TOKENWIRE_", "TOKENWIRE_DEFAULT_"
 _FILE_KEYS = NAMES - {"config"}
@@ -23,8 +26,20 @@ _OTHER_VARIABLES = (
     *("TOKEN", "PURE_PYTHON", "SERVER"),
     *("TLS_CA", "TLS_SERVER_NAME", "CLIENT_CERT", "CLIENT_KEY"),
 )
-_SOURCE_KEYS = "source", "chat_template", "pattern", "special_tokens"
 _ADDRESS = re.compile(r"unix:.*|.*:\d+|")
+
+
+class _Table(msgspec.Struct):
+    """A tokenizer's table."""
+
+    source: str = ""
+    chat_template: str | None = None
+    pattern: str | None = None
+    # The loader checks these.
+    special_tokens: Any = None
+    template_kwargs: dict[str, Any] | None = None
+    max_model_len: Annotated[int, msgspec.Meta(ge=2, le=2**31 - 1)] | None = None
+    aliases: tuple[Annotated[str, msgspec.Meta(min_length=1)], ...] = ()
 
 
 class Config(NamedTuple):
@@ -135,6 +150,11 @@ def _sources(arguments: list[str] | None, listed: object, folder: Path, paths: P
             sources[name] = _source(given, folder, paths)
         except StartError as error:
             raise StartError(f"tokenizers.{name}: {error}") from None
+    names = Counter(
+        [*sources, *(alias for each in sources.values() for alias in each.options.aliases)]
+    )
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise StartError(f"{repeated[0]!r} is there twice among the names and aliases")
     return sources
 
 
@@ -152,14 +172,20 @@ def _is_setting(name: str, given: object) -> bool:
 
 
 def _source(given: Any, folder: Path, paths: Paths) -> Source:
-    if isinstance(given, dict) and given and not given.keys() & _SOURCE_KEYS:
+    keys = _Table.__struct_fields__
+    if isinstance(given, dict) and given and not {key.replace("-", "_") for key in given} & {*keys}:
         raise StartError("it has no source; if a dot is part of its name, put that in quotes")
-    table = _with_known_keys(given, _SOURCE_KEYS) if isinstance(given, dict) else {"source": given}
-    special_tokens = table.pop("special_tokens", None)
-    if not table.get("source") or not all(isinstance(value, str) for value in table.values()):
-        raise StartError("it must be a source, or a table of strings with a source")
-    location = paths.settle(_expanded(table["source"]), folder)
-    template = table.get("chat_template")
+    values = _with_known_keys(given, keys) if isinstance(given, dict) else {"source": given}
+    if not values.get("source") or not isinstance(values["source"], str):
+        raise StartError("it must be a source, or a table with a source")
+    try:
+        table = msgspec.convert(values, _Table)
+    except msgspec.ValidationError as error:
+        raise StartError(str(error).replace("`$.", "`")) from None
+    location, template = paths.settle(_expanded(table.source), folder), table.chat_template
     if template is not None and "{{" not in template and "{%" not in template:
         template = _text_of(folder / _expanded(template))
-    return Source(location, template, table.get("pattern"), special_tokens)
+    options = Options(table.max_model_len, table.aliases)
+    return Source(
+        location, template, table.pattern, table.special_tokens, table.template_kwargs, options
+    )

@@ -11,7 +11,7 @@ from tokenwire.engine import Tokenizer, TokenwireError, UnsupportedError
 from tokenwire.engine.unstable import chat_problems, learn_profiles, load, model_facts, set_profiles
 from tokenwire.server.core import parcels
 from tokenwire.server.errors import StartError
-from tokenwire.server.sources import Source, Sources
+from tokenwire.server.sources import Options, Source, Sources, options_of
 from tokenwire.server.system.children import finish, fork, spawned
 from tokenwire.server.system.links import Channel, LinkClosedError, socket_pair
 
@@ -30,6 +30,8 @@ class Lineup(NamedTuple):
     keys: dict[str, str]
     # By fingerprint, at least those that the receiver lacks.
     parcels: dict[str, bytes]
+    # By name.
+    options: dict[str, Options]
 
 
 def load_here(sources: Sources) -> dict[str, Tokenizer]:
@@ -42,7 +44,7 @@ def load_here(sources: Sources) -> dict[str, Tokenizer]:
 
 async def load_apart(sources: Sources, known: Collection[str]) -> Lineup:
     """Tokenizers with a `known` fingerprint get no parcel."""
-    lineup = Lineup({}, {})
+    lineup = Lineup({}, {}, options_of(sources))
     try:
         async with spawned(_loader) as child:
             child.link.send((sources, set(known)))
@@ -84,6 +86,7 @@ def _load(source: Source) -> Tokenizer:
     return load(
         source.location,
         chat_template=source.chat_template,
+        template_kwargs=source.template_kwargs,
         pattern=source.pattern,
         special_tokens=source.special_tokens,
     )

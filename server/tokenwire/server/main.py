@@ -18,6 +18,7 @@ from tokenwire.server.loading import load_here
 from tokenwire.server.process import ServingProcess
 from tokenwire.server.reloading import POLLING_INTERVAL, Reloader
 from tokenwire.server.settings import Settings
+from tokenwire.server.sources import options_of
 from tokenwire.server.system.addresses import check_free
 from tokenwire.server.system.chores import keep_doing
 from tokenwire.server.system.descriptors import raise_descriptor_limit
@@ -45,7 +46,8 @@ def serve(settings: Settings) -> None:
     tokenizers = load_here(reloader.sources)
     reloader.keys = {name: tokenizer.fingerprint for name, tokenizer in tokenizers.items()}
     kind = Supervisor if settings.processes > 1 else ServingProcess
-    uvloop.run(_run(settings, kind(settings, secrets, tokenizers), reloader))
+    server = kind(settings, secrets, tokenizers, options_of(reloader.sources))
+    uvloop.run(_run(settings, server, reloader))
 
 
 def _with_free_addresses(settings: Settings) -> Settings:

@@ -24,6 +24,7 @@ from tokenwire.server.listeners.http.host import HttpListener
 from tokenwire.server.loading import Lineup
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
+from tokenwire.server.sources import Options
 from tokenwire.server.system.chores import keep_doing
 from tokenwire.server.system.links import LinkClosedError
 from tokenwire.server.system.listening import Listener, keeping_open
@@ -45,10 +46,14 @@ class ServingProcess:
     """Make it before any loop or thread has started, since it forks. It empties `tokenizers`."""
 
     def __init__(
-        self, settings: Settings, secrets: Secrets, tokenizers: dict[str, Tokenizer]
+        self,
+        settings: Settings,
+        secrets: Secrets,
+        tokenizers: dict[str, Tokenizer],
+        options: dict[str, Options],
     ) -> None:
         self._settings = settings
-        self._catalog = _catalog_of(settings, tokenizers)
+        self._catalog = Catalog(_entries_of(settings, tokenizers), options)
         tokenizers.clear()  # a caller's frame would keep them after a reload
         # Otherwise each full collection walks the vocabularies, and writes to their shared pages.
         gc.collect()
@@ -106,7 +111,8 @@ class ServingProcess:
                 await self._nursery.update()
                 self._refresh()
             self._metrics.add_tokenizers(lineup.keys)
-            self._catalog.replace({name: entries[key] for name, key in lineup.keys.items()})
+            by_name = {name: entries[key] for name, key in lineup.keys.items()}
+            self._catalog.replace(by_name, lineup.options)
 
     @property
     def _is_stale(self) -> bool:
@@ -151,7 +157,7 @@ class ServingProcess:
         )
 
 
-def _catalog_of(settings: Settings, tokenizers: Mapping[str, Tokenizer]) -> Catalog:
+def _entries_of(settings: Settings, tokenizers: Mapping[str, Tokenizer]) -> dict[str, Entry]:
     distinct = {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers.values()}
     entries = {key: prepare(settings, tokenizer) for key, tokenizer in distinct.items()}
-    return Catalog({name: entries[each.fingerprint] for name, each in tokenizers.items()})
+    return {name: entries[each.fingerprint] for name, each in tokenizers.items()}

@@ -12,7 +12,7 @@ from tokenwire.server.config import Config, default_sources, read_config
 from tokenwire.server.errors import StartError
 from tokenwire.server.loading import Lineup, load_apart
 from tokenwire.server.settings import Settings
-from tokenwire.server.sources import Paths, Sources, from_arguments
+from tokenwire.server.sources import Paths, Sources, from_arguments, options_of
 from tokenwire.server.telemetry.metrics import Reading
 
 _log = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ class Reloader:
         }
         loaded = await load_apart(stale, self.keys.values())
         keys = {name: loaded.keys.get(name) or self.keys[name] for name in sources}
-        await adopt(Lineup(keys, loaded.parcels))
+        await adopt(Lineup(keys, loaded.parcels, options_of(sources)))
         self.sources, self.keys = sources, keys
         self._outcomes["ok"] += 1
         _log.info("reloaded", extra={"tokenizers": keys})

@@ -3,9 +3,18 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokenwire.server.errors import StartError
+
+
+class Options(NamedTuple):
+    """What belongs to a tokenizer's name and not to its files. None of it changes a fingerprint."""
+
+    # The length that its inference engine runs with.
+    max_model_len: int | None = None
+    # Other names for it.
+    aliases: tuple[str, ...] = ()
 
 
 class Source(NamedTuple):
@@ -16,9 +25,16 @@ class Source(NamedTuple):
     # For a tiktoken file.
     pattern: str | None = None
     special_tokens: dict[str, int] | None = None
+    # The defaults for the keywords of every chat.
+    template_kwargs: dict[str, Any] | None = None
+    options: Options = Options()
 
 
 Sources = dict[str, Source]
+
+
+def options_of(sources: Sources) -> dict[str, Options]:
+    return {name: source.options for name, source in sources.items()}
 
 
 class Paths:

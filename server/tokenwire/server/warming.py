@@ -8,8 +8,8 @@ from tokenwire.engine.unstable import OffsetUnit, warm_chat
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.rpc import jobs, json_calls
 from tokenwire.server.settings import Settings
-from tokenwire.server.vllm import content
 from tokenwire.server.vllm import jobs as vllm_jobs
+from tokenwire.server.vllm import renderers
 
 # Tasks name their jobs, and the first of each would otherwise wait for its import.
 _JOB_MODULES = jobs, json_calls, vllm_jobs
@@ -30,5 +30,5 @@ def prepare(settings: Settings, tokenizer: Tokenizer) -> Entry:
             _ = encoding.offsets, encoding.tokens
         tokenizer.encode_ids(_OFTEN_UNKNOWN)
     warm_chat(tokenizer)
-    content.warm(tokenizer)
+    renderers.warm(tokenizer)
     return entry

@@ -115,7 +115,7 @@ def test_what_a_class_or_config_json_implies_is_written_out(tmp_path, source):
     assert saved.special_tokens_map == theirs.special_tokens_map
     assert set(saved.all_special_ids) == set(theirs.all_special_ids)
     again = Tokenizer.from_pretrained(tmp_path)
-    assert again._spec.notes.max_positions == ours._spec.notes.max_positions
+    assert again._spec.notes.context_length == ours._spec.notes.context_length
 
 
 @pytest.mark.sweep

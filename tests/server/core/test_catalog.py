@@ -37,20 +37,20 @@ def no_collector():
 
 
 async def test_each_sequence_keeps_the_entry_that_it_opened_with(model, no_collector):
-    catalog = Catalog({"a": Entry(Tokenizer.from_pretrained(model), LIMIT)})
+    catalog = Catalog({"a": Entry(Tokenizer.from_pretrained(model), LIMIT)}, {})
     old = catalog.find("a").key
     gate = Gate(Settings(), None, Metrics())
     gate.metrics.add_tokenizers("a")
     (call := Call(gate, "Echo", mock.Mock(headers=lambda _: ()))).choose(catalog, "")
     with Sequences(Ledger(Settings()), catalog, call) as sequences:
         await sequences.open(1, SequenceConfig())
-        catalog.replace({"a": Entry(Tokenizer.canine("codepoint"), LIMIT)})
+        catalog.replace({"a": Entry(Tokenizer.canine("codepoint"), LIMIT)}, {})
         await sequences.open(2, SequenceConfig())
         assert [sequences.streams[key].step(PAIR) for key in (1, 2)] == ["ab", chr(PAIR)]
         assert old in catalog.live
         sequences.close(1)
         assert old not in catalog.live
-        catalog.replace({"b": catalog.find("a")})
+        catalog.replace({"b": catalog.find("a")}, {})
         assert (await sequences.open(3, SequenceConfig()))[1].code is Code.NOT_FOUND
 
 

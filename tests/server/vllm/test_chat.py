@@ -1,29 +1,21 @@
 """What a template is given on vLLM's routes. These templates print it."""
 
-import json
-from functools import cache
-
-import msgspec
 import pytest
 
 from tests.engine.chat.support import chatting
-from tokenwire.server.errors import StatusError
-from tokenwire.server.vllm.chat import chat_ids
-from tokenwire.server.vllm.schema import Chat
+from tests.server.vllm.support import answer, printing, prompt, refused_field, shown
+from tokenwire.server.vllm.jobs import RENDER_CHAT
 
 ASK = {"role": "user", "content": "Tea?"}
 PARTS = [{"type": "text", "text": "a"}, "b", {"type": "refusal", "refusal": "c"}]
-printing = cache(chatting)
 
 
 def rendered(source, **request):
-    tokenizer = printing(source)
-    ids = chat_ids(tokenizer, msgspec.convert({"messages": [ASK]} | request, Chat))
-    return tokenizer.decode(ids, skip_special_tokens=False)
+    return prompt(RENDER_CHAT, printing(source), {"messages": [ASK]} | request)
 
 
 def given(name, more="", **request):
-    return json.loads(rendered(f"{{{{ {name} | default('unset') | tojson }}}}{more}", **request))
+    return shown(RENDER_CHAT, name, {"messages": [ASK]} | request, more)
 
 
 def says(role, content, **more):
@@ -60,6 +52,15 @@ def test_parts_that_a_template_would_print_as_a_list_are_joined():
         "{% for p in m.content %}({{ p.text }}){% endfor %}{% endif %}{% endfor %}"
     )
     assert rendered(source, messages=[says("system", "Be brief."), ASK]) == "Be brief.(Tea?)"
+
+
+def test_a_template_that_writes_only_a_first_part_is_still_given_them_all():
+    source = (
+        "{% for m in messages %}{% if m.content is string %}{{ m.content }}"
+        "{% elif m.role == 'system' %}{{ m.content[0].text }}"
+        "{% else %}{% for p in m.content %}({{ p.text }}){% endfor %}{% endif %}{% endfor %}"
+    )
+    assert rendered(source, messages=[says("system", PARTS), ASK]) == "a(Tea?)"
 
 
 @pytest.mark.parametrize(
@@ -129,8 +130,8 @@ def test_the_prompt_ends_as_asked():
 
 def test_a_forged_token_stays_a_token_even_where_the_model_asks_to_sanitize():
     tokenizer = chatting("{{ messages[0].content }}", sanitize_control_tokens=True)
-    request = msgspec.convert({"messages": [says("user", "<eos>")]}, Chat)
-    assert list(chat_ids(tokenizer, request)) == [tokenizer.token_to_id("<eos>")]
+    reply = answer(RENDER_CHAT, tokenizer, {"messages": [says("user", "<eos>")]})
+    assert reply["token_ids"] == [tokenizer.token_to_id("<eos>")]
 
 
 @pytest.mark.parametrize(
@@ -156,6 +157,4 @@ def test_a_forged_token_stays_a_token_even_where_the_model_asks_to_sanitize():
     ],
 )
 def test_a_refusal_names_its_field(request_, field):
-    with pytest.raises(StatusError) as caught:
-        rendered("x", **request_)
-    assert caught.value.field == field
+    assert refused_field(RENDER_CHAT, {"messages": [ASK]} | request_) == field

@@ -1,6 +1,6 @@
 import pytest
 
-from tokenwire.server.vllm.content import takes_parts
+from tokenwire.server.vllm.renderers.content import takes_parts
 
 EACH = "{% for m in messages %}BODY{% endfor %}"
 LOOP = "{% for p in m.content %}{% endfor %}"

@@ -1,7 +1,9 @@
 """One call: from a caller's messages and options to a prompt."""
 
+import json
 from array import array
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tokenwire.engine._chat import fitting
@@ -12,18 +14,19 @@ from tokenwire.engine._chat.profile import unnamed_token_problem
 from tokenwire.engine._chat.spans import Span
 from tokenwire.engine._chat.templates import CHOICE, Profiles, Templates
 from tokenwire.engine._chat.values import ChatOptions, ChatPrompt
+from tokenwire.engine._chat.verbatim import Verbatim
 from tokenwire.engine._conversation.copying import json_copy
 from tokenwire.engine._conversation.openai import read_messages, read_tools
 from tokenwire.engine._conversation.values import Conversation, Json, Message
 from tokenwire.engine._decoding.detokenizer import Detokenizer
-from tokenwire.engine._errors import InputError, UnsupportedError
+from tokenwire.engine._errors import InputError, LoadError, UnsupportedError
+from tokenwire.engine._formats.files import digest
 from tokenwire.engine._id_array import IdArray
 from tokenwire.engine._keywords import refuse
 from tokenwire.engine._options import integer
-from tokenwire.engine._pipeline.general import Pipeline, Plain
+from tokenwire.engine._pipeline.general import Pipeline
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template.renderer import Renderer
-from tokenwire.engine._template.spelling import join_parts
 
 _OPTIONS = frozenset(ChatOptions.__annotations__)
 _OWN_VARIABLES = ("messages", "add_generation_prompt", "continue_final_message", "tools")
@@ -37,6 +40,7 @@ class Prompter:
     ) -> None:
         self._spec, self._pipeline, self._detokenizer = spec, pipeline, detokenizer
         self.templates = Templates(spec, pipeline, profiles)
+        self.verbatim = Verbatim(spec, pipeline, self.templates)
 
     def prompt(self, messages: Any, options: ChatOptions, *, return_text: bool) -> ChatPrompt:
         if not _OPTIONS.issuperset(options):
@@ -76,27 +80,10 @@ class Prompter:
             spans = _spans(drafter, sent.messages, pieces, len(earlier or ()))
         return ChatPrompt(ids, text, paths, dropped, spans)
 
-    def verbatim(
-        self,
-        messages: list[Json],
-        variables: Json,
-        generates: bool,
-        continued: str | None,
-        split_special_tokens: bool | None,
-    ) -> tuple[str, Plain]:
-        """Render messages without adapting them. Also return the spans that must be plain text."""
-        template = self.templates.choose(None, has_tools=variables["tools"] is not None)
-        dialect, tokens = template.profile.dialect, self._spec.config.named_tokens
-        if dialect.content:
-            messages = [join_parts(message, dialect) for message in messages]
-        renderer = Renderer(template.source, dialect, tokens, variables, generates, continued)
-        splits = self._spec.defaults.splits(split_special_tokens)
-        text = renderer.render_json(messages, traced=splits).text
-        plain = template.sanitizer.forged_spans(text, only_special=True) if splits else ()
-        return str.__str__(text), plain
-
     def _drafter(self, options: ChatOptions, *, has_tools: bool) -> Drafter:
         keywords = _keywords(options.get("template_kwargs"))
+        if defaults := self._spec.notes.template_kwargs:
+            keywords = defaults | keywords
         template = self.templates.choose(keywords.pop(CHOICE, None), has_tools=has_tools)
         profile = template.profile
         for name in profile.unnamed_tokens:
@@ -120,6 +107,20 @@ class Prompter:
         return Drafter(
             template, renderer, self._pipeline, sanitizes or splits, splits, returns_spans
         )
+
+
+def with_template_kwargs(spec: Spec, template_kwargs: Any) -> Spec:
+    """Return a spec whose chats have these keywords, unless a call sets them itself."""
+    try:
+        keywords = _keywords(template_kwargs)
+    except InputError as error:
+        raise LoadError(str(error)) from None
+    if CHOICE in keywords:
+        raise LoadError(f"template_kwargs cannot hold {CHOICE}, which is a setting of its own")
+    content = json.dumps(keywords, sort_keys=True).encode()
+    fingerprint = spec.fingerprint and digest(spec.fingerprint.encode(), content)
+    notes = replace(spec.notes, template_kwargs=keywords)
+    return replace(spec, notes=notes, fingerprint=fingerprint)
 
 
 def _fitted(drafter: Drafter, sent: Conversation, max_tokens: int | None) -> Draft:

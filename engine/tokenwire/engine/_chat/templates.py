@@ -35,7 +35,9 @@ def with_template(spec: Spec, source: object) -> Spec:
     except (UnsupportedError, UnicodeError) as error:
         raise LoadError(f"chat_template cannot be used: {error}") from None
     config = replace(spec.config, chat_templates={"default": source})
-    return replace(spec, config=config, fingerprint=fingerprint)
+    # It also replaces any format that the model's type implies.
+    notes = replace(spec.notes, model_type="")
+    return replace(spec, config=config, notes=notes, fingerprint=fingerprint)
 
 
 class Template:

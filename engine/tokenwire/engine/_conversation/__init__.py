@@ -1,4 +1,4 @@
-"""A conversation as a typed value, and the parser that makes one from OpenAI's JSON.
+"""A conversation as a typed value, and a parser that makes one from each API's JSON.
 
-Nothing here knows about a template or a model. Another API's shape needs only another parser.
+Nothing here knows about a template or a model.
 """

@@ -65,7 +65,21 @@ def each_tool(tools: Iterable[Any]) -> Iterator[Tool]:
     for index, each in enumerate(tools):
         if type(each) is not dict:
             raise PathError(f"tools[{index}]", "must be an object")
-        yield _tool(each, f"tools[{index}]")
+        yield parse_tool(each, f"tools[{index}]")
+
+
+def parse_arguments(text: str) -> tuple[Any, bool]:
+    """Return the value of a call's arguments, and whether they were lost because they are not JSON.
+
+    A call that the model cut short must not fail every later turn, so its value is an empty object.
+    """
+    try:
+        arguments = _parse_json(text)
+        if "\\u" in text:  # An escape can spell half a character.
+            json.dumps(arguments, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return {}, bool(text.strip())
+    return arguments, False
 
 
 def _message(sent: Json, path: str) -> Message:
@@ -189,13 +203,7 @@ def _function(sent: Any, id: str | None, form: CallForm, path: str, extras: Extr
     keys, arguments, text, is_lost = tuple(sent), sent.pop("arguments", None), None, False
     if type(arguments) is str:
         text = arguments
-        try:
-            arguments = _parse_json(text)
-            if "\\u" in text:  # An escape can spell half a character.
-                json.dumps(arguments, ensure_ascii=False).encode()
-        except (ValueError, RecursionError):
-            # A call that the model cut short must not fail every later turn.
-            arguments, text, is_lost = {}, "", bool(text.strip())
+        arguments, is_lost = parse_arguments(text)
     del sent["name"]
     own = _FUNCTION_EXTRAS if keys == _FUNCTION_EXTRAS.keys else Extras(keys, sent)
     return ToolCall(name, arguments, id, text, is_lost, form, False, path, extras, own)
@@ -209,7 +217,7 @@ def _invalid_calls(sent: Json, path: str) -> tuple[str, ...]:
     return tuple(call["text"] for call in calls)
 
 
-def _tool(sent: Json, path: str) -> Tool:
+def parse_tool(sent: Json, path: str) -> Tool:
     sent.pop(_CACHE_CONTROL, None)
     if is_custom := sent.get("type") == "custom" and "input_schema" not in sent:
         sent = _custom_as_function(sent["custom"] if type(sent.get("custom")) is dict else sent)

@@ -1,6 +1,6 @@
 """The typed conversation. Each part of it remembers its path in the caller's request."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
@@ -30,6 +30,13 @@ class PathError(InputError):
 
     def __str__(self) -> str:
         return f"{self.path} {self.problem}"
+
+
+def required_string(value: object, path: str, key: str) -> str:
+    """Return the value of a key of the object at `path`, which must be a string."""
+    if not isinstance(value, str):
+        raise PathError(f"{path}.{key}", "must be a string")
+    return value
 
 
 class _Value(Struct, frozen=True, array_like=True, gc=False):
@@ -91,7 +98,7 @@ class ToolCall(_Value, frozen=True):
     name: str
     arguments: Any
     id: str | None = None
-    # The caller's own JSON, if the arguments came as text. It is empty if it did not parse.
+    # The caller's own JSON, if the arguments came as text, whether or not it parsed.
     arguments_text: str | None = None
     # Whether `arguments` is an empty object in place of arguments that could not be used.
     lost_arguments: bool = False
@@ -142,6 +149,12 @@ class Tool(_Value, frozen=True):
     path: str = ""
     # Whether it came as a custom tool, which takes free text.
     is_custom: bool = False
+
+    @classmethod
+    def of_function(cls, path: str, name: str, **fields: Any) -> Self:
+        """Return a function in OpenAI's shape, with those of its fields that are not None."""
+        function = {"name": name} | {key: each for key, each in fields.items() if each is not None}
+        return cls(name, fields.get("parameters"), {"type": "function", "function": function}, path)
 
 
 class Conversation(_Value, frozen=True):

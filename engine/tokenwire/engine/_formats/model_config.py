@@ -10,7 +10,9 @@ import msgspec
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import classes
+from tokenwire.engine._formats.context_length import context_length
 from tokenwire.engine._formats.files import Files, text_of
+from tokenwire.engine._formats.own_templates import own_template
 from tokenwire.engine._options import AddedToken, Direction
 from tokenwire.engine._schema import TokenId
 from tokenwire.engine._spec.config import Defaults, ModelConfig, ModelNotes
@@ -118,15 +120,9 @@ class _Generation(msgspec.Struct):
     eos_token_id: int | list[int] | None = None
     # A multimodal model keeps its language model's settings one level down.
     text_config: "_Generation | None" = None
-    max_position_embeddings: Any = None
     tokenizer_class: Any = None
     model_type: Any = None
     vocab_size: Any = None
-
-    def positions(self) -> int | None:
-        own = self.max_position_embeddings
-        nested = self.text_config.positions() if self.text_config else None
-        return nested or (own if type(own) is int and own > 0 else None)
 
     def ids(self) -> list[int]:
         own = self.eos_token_id
@@ -184,27 +180,32 @@ def read(files: Files) -> Folder:
         ids = _JsonFile(files, "added_tokens.json").read(dict[str, TokenId])
         listed = {id_: _Token(text, special=text in special) for text, id_ in ids.items()}
 
-    model, generation = (
-        _JsonFile(files, name).read(_Generation) for name in ("config.json", GENERATION)
-    )
-    length = settings.model_max_length or 0
+    of_model = _JsonFile(files, "config.json")
+    model, generation = of_model.read(_Generation), _JsonFile(files, GENERATION).read(_Generation)
+    everything, length = main.read(dict[str, Any]), settings.model_max_length or 0
+    # A folder that we saved has no config.json, so its main file keeps the type and the length.
+    model_type = str(model.model_type or everything.get("model_type") or "")
+    own = own_template(model_type)
     config = ModelConfig(
         overriding=frozenset(t.content for t in (settings.added_tokens_decoder or {}).values()),
         added_tokens=_added_tokens(listed, named, unnamed),
         named_tokens={role: token.content for role, token in named.items()},
-        chat_templates=_templates(files, settings),
+        chat_templates=_templates(files, settings) or ({"default": own} if own else {}),
         eos_ids=tuple(dict.fromkeys(model.ids() + generation.ids())),
         sanitize_control_tokens=bool(settings.sanitize_control_tokens),
         chat_control_tokens=settings.chat_control_tokens or (),
         max_length=int(length) if 1 <= length < _UNLIMITED else None,
     )
-    everything = main.read(dict[str, Any])
     kinds = everything.get("tokenizer_class"), model.tokenizer_class, model.model_type
     kind = next((str(each) for each in kinds if each and each not in _GENERIC_CLASSES), "")
-    # A folder that we saved has no config.json, so its main file keeps the number.
-    saved = _Generation(max_position_embeddings=everything.get(POSITIONS))
-    positions = model.positions() or saved.positions()
-    notes = ModelNotes(everything, positions, kind, classes.named_tokens(kind, everything))
+    lengths = of_model.read(dict[str, Any]), {POSITIONS: everything.get(POSITIONS)}
+    notes = ModelNotes(
+        everything,
+        next(filter(None, (context_length(each, config.max_length) for each in lengths)), None),
+        model_type,
+        kind=kind,
+        implied_tokens=classes.named_tokens(kind, everything),
+    )
     size = model.vocab_size if type(model.vocab_size) is int else 0
     # A generic class pads on the right whatever the model's type is, as Llama 3's does.
     defaults = Defaults(

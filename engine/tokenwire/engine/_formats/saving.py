@@ -15,6 +15,7 @@ from tokenwire.engine._spec.spec import Spec
 # the former, and `transformers` would apply them on top of it.
 _OUTDATED = re.compile(
     r".*_(token|tokens|file|class)|added_tokens_decoder|auto_map|backend|chat_template|extra_ids"
+    r"|model_type"
     r"|add_prefix_space|do_lower_case|legacy|strip_accents|tokenize_chinese_chars|trim_offsets"
 )
 
@@ -56,7 +57,8 @@ def _settings(spec: Spec) -> dict[str, Any]:
     unnamed = [text for text in vocabulary.special if text not in named.values()]
     optional = {
         "additional_special_tokens": [text for text in unnamed if text in added],
-        model_config.POSITIONS: spec.notes.max_positions,
+        model_config.POSITIONS: spec.notes.context_length,
+        "model_type": spec.notes.model_type,
         "model_max_length": config.max_length,
         "chat_control_tokens": config.chat_control_tokens,
         "sanitize_control_tokens": config.sanitize_control_tokens,

@@ -3,11 +3,13 @@
 import fnmatch
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import hub, model_config, reading, tokenizer_json, vocabularies
 from tokenwire.engine._formats.tiktoken import Given
+from tokenwire.engine._spec.config import MISTRAL_FORMAT
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import Canine
 
@@ -23,6 +25,7 @@ _MAIN_FILES = (
 )
 # The later parts of a model, and its projector for images, hold no vocabulary.
 _NO_VOCABULARY = "*mmproj*", "*-0000[2-9]-of-*", "*-000[1-9][0-9]-of-*"
+_MISTRAL_VOCABULARIES = "tekken.json", "tokenizer.model.v*"
 _FILE_SUFFIXES = ".json", ".gguf", ".model", ".tiktoken", ".txt"
 
 
@@ -62,21 +65,28 @@ def read_pretrained(
     if os.path.isfile(name):  # noqa: PTH113  (a Path raises on too long a name)
         return reading.read(Path(name), name, given, with_folder=True)
     if os.path.isdir(name):  # noqa: PTH112  (Path("") would be the current folder)
-        path = Path(name, _main_file(name, _names_in(Path(name))))
+        names: Collection[str] = _names_in(Path(name))
+        path = Path(name, _main_file(name, names))
     elif isinstance(source, str):
-        path = _download(name, revision, token)
+        path, names = _download(name, revision, token)
     else:
         raise LoadError(f"{name}: no such file or folder; give a Hub id as a str, and not a path")
-    return reading.read(path, f"{name.rstrip('/')}/{path.name}", given, with_folder=True)
+    spec = reading.read(path, f"{name.rstrip('/')}/{path.name}", given, with_folder=True)
+    if _has_any(names, "consolidated*.safetensors") and _has_any(names, *_MISTRAL_VOCABULARIES):
+        return replace(spec, notes=replace(spec.notes, model_type=MISTRAL_FORMAT))
+    return spec
 
 
-def _download(repository: str, revision: str | None, token: str | None) -> Path:
-    """No other vocabulary is fetched where there is a tokenizer.json."""
+def _download(repository: str, revision: str | None, token: str | None) -> tuple[Path, set[str]]:
+    """Return the path of the vocabulary, and the names of all the repository's files.
+
+    No other vocabulary is fetched where there is a tokenizer.json.
+    """
     usual = tokenizer_json.FILE, *model_config.FILES
     folder, listed = hub.download(repository, usual, revision, token)
     names = {*listed, *(_names_in(folder) if folder.is_dir() else ())}
     small = names.difference(fnmatch.filter(names, _WEIGHTS))
-    if small != names and not any(fnmatch.filter(small, pattern) for pattern in _MAIN_FILES):
+    if small != names and not _has_any(small, *_MAIN_FILES):
         raise LoadError(
             f"{repository}: its tokenizer is only in GGUF files, and weights are never fetched; "
             "download one, and give its path"
@@ -85,7 +95,11 @@ def _download(repository: str, revision: str | None, token: str | None) -> Path:
     if main != tokenizer_json.FILE:
         wanted = [main, *[vocabularies.MERGES] * (main == vocabularies.MAP)]
         hub.download(repository, wanted, folder.name, token)
-    return folder / main
+    return folder / main, names
+
+
+def _has_any(names: Collection[str], *patterns: str) -> bool:
+    return any(fnmatch.filter(names, pattern) for pattern in patterns)
 
 
 def _names_in(folder: Path) -> list[str]:

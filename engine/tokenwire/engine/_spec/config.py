@@ -8,6 +8,9 @@ import msgspec
 
 from tokenwire.engine._options import AddedToken, Direction
 
+# The type of a model whose weights and vocabulary are in Mistral's own format.
+MISTRAL_FORMAT = "mistral-common"
+
 
 @dataclass(frozen=True)
 class ModelConfig:
@@ -52,12 +55,16 @@ class Defaults:
 
 @dataclass(frozen=True)
 class ModelNotes:
-    """What else its files say. Only a template's `bos_token` and `eos_token` depend on it."""
+    """What else is known of a model. Nothing but its chats and a server's limits depend on it."""
 
     # All of tokenizer_config.json.
     settings: dict[str, Any] = field(default_factory=dict)
-    # config.json's `max_position_embeddings`.
-    max_positions: int | None = None
+    # How many tokens the model takes.
+    context_length: int | None = None
+    # config.json's `model_type`, or else MISTRAL_FORMAT. It is empty if a template was given.
+    model_type: str = ""
+    # The operator's defaults for the keywords of every chat.
+    template_kwargs: dict[str, Any] = field(default_factory=dict)
     # The tokenizer's class in `transformers` or, for want of one, the model's type.
     kind: str = ""
     # The named tokens that the class has where the files are silent.

@@ -27,7 +27,6 @@ from tokenwire.engine._conversation.values import (
     ToolCall,
 )
 from tokenwire.engine._template.dialect import (
-    SLOTS,
     TOOL_DEFAULTS,
     Dialect,
     OwnIds,
@@ -55,16 +54,6 @@ def spell_tools(tools: Sequence[Tool], dialect: Dialect) -> list[Json]:
         return definition | {"function": function | missing}
 
     return [completed(tool.definition) for tool in tools]
-
-
-def join_parts(message: Json, dialect: Dialect) -> Json:
-    """Make one string of a message's text parts, if the template would print or lose them."""
-    if type(parts := message["content"]) is not list:
-        return message
-    slot = "calling" if "tool_calls" in message else SLOTS.get(message["role"], "user")
-    if dialect.content.get((slot, "part" if len(parts) == 1 else "parts")) != "string":
-        return message
-    return message | {"content": "\n".join(part["text"] for part in parts)}
 
 
 def spell_part(part: Part) -> Json:
@@ -184,7 +173,9 @@ class _Speller:
 
 
 def _as_text(call: ToolCall) -> str:
-    return call.arguments_text or json.dumps(call.arguments, ensure_ascii=False)
+    text = call.arguments_text
+    is_json = text and not (call.lost_arguments or text.isspace())
+    return text if text and is_json else json.dumps(call.arguments, ensure_ascii=False)
 
 
 def _own_id(call: ToolCall, own: OwnIds, number: int) -> str:

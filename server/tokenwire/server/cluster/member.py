@@ -19,8 +19,9 @@ def serve(end: socket.socket) -> None:
     configure_logs(settings)
     by_key = {key: parcels.unpack(parcel) for key, parcel in lineup.parcels.items()}
     tokenizers = {name: by_key[key] for name, key in lineup.keys.items()}
+    options = lineup.options
     del by_key, lineup, _
-    uvloop.run(_run(ServingProcess(settings, secrets, tokenizers), end))
+    uvloop.run(_run(ServingProcess(settings, secrets, tokenizers, options), end))
 
 
 async def _run(process: ServingProcess, end: socket.socket) -> None:

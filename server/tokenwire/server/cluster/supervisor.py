@@ -13,6 +13,7 @@ from tokenwire.server.core.parcels import pack
 from tokenwire.server.errors import StartError
 from tokenwire.server.loading import Lineup
 from tokenwire.server.settings import Settings
+from tokenwire.server.sources import Options
 from tokenwire.server.system.children import Child, spawned
 from tokenwire.server.system.chores import keep_doing
 from tokenwire.server.system.links import LinkClosedError
@@ -36,6 +37,7 @@ class _Member:
     child: Child
     # The tokenizers that it was last told to serve.
     keys: dict[str, str]
+    options: dict[str, Options]
     reading: Reading = field(default_factory=lambda: defaultdict(float))
     fresh: asyncio.Event = field(default_factory=asyncio.Event)
     # Clear while it is adopting a lineup.
@@ -47,11 +49,16 @@ class Supervisor:
     """It empties `tokenizers`, and keeps only their parcels."""
 
     def __init__(
-        self, settings: Settings, secrets: Secrets, tokenizers: dict[str, Tokenizer]
+        self,
+        settings: Settings,
+        secrets: Secrets,
+        tokenizers: dict[str, Tokenizer],
+        options: dict[str, Options],
     ) -> None:
         self._settings, self._secrets = settings, secrets
         keys = {name: tokenizer.fingerprint for name, tokenizer in tokenizers.items()}
-        self._lineup = Lineup(keys, {each.fingerprint: pack(each) for each in tokenizers.values()})
+        parcels = {each.fingerprint: pack(each) for each in tokenizers.values()}
+        self._lineup = Lineup(keys, parcels, options)
         tokenizers.clear()
         give_back_memory()
         self._members: set[_Member] = set()
@@ -81,7 +88,7 @@ class Supervisor:
 
     async def adopt(self, lineup: Lineup) -> None:
         known = self._lineup.parcels | lineup.parcels
-        self._lineup = Lineup(lineup.keys, {key: known[key] for key in lineup.keys.values()})
+        self._lineup = lineup._replace(parcels={key: known[key] for key in lineup.keys.values()})
         await asyncio.gather(*map(self._bring_in_step, self._members))
 
     async def read_metrics(self) -> Reading:
@@ -113,11 +120,12 @@ class Supervisor:
         await member.settled.wait()
 
     def _send_lineup(self, member: _Member) -> None:
-        keys, parcels = self._lineup
-        if member in self._members and list(member.keys.items()) != list(keys.items()):
+        keys, parcels, options = self._lineup
+        is_in_step = [*member.keys.items()] == [*keys.items()] and member.options == options
+        if member in self._members and not is_in_step:
             new = {key: parcels[key] for key in parcels.keys() - member.keys.values()}
-            member.child.link.send(Lineup(keys, new))
-            member.keys = keys
+            member.child.link.send(Lineup(keys, new, options))
+            member.keys, member.options = keys, options
             member.settled.clear()
 
     async def _keep_member(self, start: "asyncio.Future[None]") -> None:
@@ -126,7 +134,7 @@ class Supervisor:
             child = None
             try:
                 async with spawned(serve) as child:
-                    member = _Member(child, self._lineup.keys)
+                    member = _Member(child, self._lineup.keys, self._lineup.options)
                     child.link.send((self._settings, self._secrets, self._lineup))
                     greeting, _ = await child.link.receive()
                     if isinstance(greeting, StartError):

@@ -13,6 +13,7 @@ from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import decoding_digest
 from tokenwire.server.core.plan import Plan
 from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.sources import Options
 
 _CACHED_PLANS = 256
 
@@ -38,20 +39,24 @@ class Entry:
 
 
 class Catalog:
-    def __init__(self, entries: Mapping[str, Entry]) -> None:
+    def __init__(self, entries: Mapping[str, Entry], options: Mapping[str, Options]) -> None:
         # By key: those that are served, and those that something still holds.
         self.live: WeakValueDictionary[str, Entry] = WeakValueDictionary()
-        self.replace(entries)
+        self.replace(entries, options)
 
-    def replace(self, entries: Mapping[str, Entry]) -> None:
+    def replace(self, entries: Mapping[str, Entry], options: Mapping[str, Options]) -> None:
+        """Serve these from now on. Both are by name."""
         self.live.update({entry.key: entry for entry in entries.values()})
-        self.by_name = dict(entries)
+        self.by_name, self.options = dict(entries), options
+        # The configured name that each name and each alias means.
+        self.names = {name: name for name in entries}
+        self.names |= {alias: name for name, each in options.items() for alias in each.aliases}
         self._default = next(iter(entries), "")
 
     def name(self, asked: str) -> str:
         """The configured name that a request means. An empty one is the first."""
-        if asked in self.by_name:
-            return asked
+        if asked in self.names:
+            return self.names[asked]
         if not asked:
             return self._default
         names = ", ".join(self.by_name)

@@ -140,7 +140,7 @@ class Nursery:
 
 def _inherit(catalog: Catalog, end: socket.socket) -> None:
     entries = dict(catalog.live)
-    catalog.replace({})  # the parent's frames are still on this stack, and would keep them
+    catalog.replace({}, {})  # the parent's frames are still on this stack, and would keep them
     _obey(entries, Channel(end))
 
 

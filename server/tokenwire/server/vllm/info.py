@@ -4,13 +4,14 @@ from typing import Any
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import model_facts
+from tokenwire.server.vllm.lengths import Length
 
 _PATH_ENDINGS = "_file", "_path", "_dir"
 
 
-def max_model_len(tokenizer: Tokenizer) -> int | None:
+def max_model_len(tokenizer: Tokenizer, configured: int | None) -> Length:
     config, notes = model_facts(tokenizer)
-    return notes.max_positions or config.max_length
+    return Length(configured or notes.context_length or config.max_length, bool(configured))
 
 
 def tokenizer_settings(tokenizer: Tokenizer) -> dict[str, Any]:

@@ -8,20 +8,23 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import decimals, spend, spend_on_text
+from tokenwire.engine.unstable import PathError, decimals, special_layout, spend, spend_on_text
 from tokenwire.server.core import costs, operations
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import read_json, write_json
 from tokenwire.server.core.tasks import Job
 from tokenwire.server.errors import check_reply_size, over_limit, refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import chat_ids
+from tokenwire.server.vllm.apis import chat_completions, messages, responses
 from tokenwire.server.vllm.info import max_model_len, tokenizer_settings
-from tokenwire.server.vllm.sampling import settings_of
+from tokenwire.server.vllm.lengths import Prompt
+from tokenwire.server.vllm.renderers import chat_prompt, is_harmony
+from tokenwire.server.vllm.sampling import other_settings, sampling_params
 
 _Json = dict[str, Any]
 
 _COMPLETION_MAX_TOKENS = 16
+_ID_PREFIXES = {"chat": "chatcmpl-", "messages": "chatcmpl-", "responses": "resp_"}
 _PROMPT_COST = 10.0
 _LONGEST_NAME = 4096
 # A list's slot and the least that a str takes, while a token's spelling is in one.
@@ -31,12 +34,14 @@ _SPELLING_BYTES = 16
 class Context(NamedTuple):
     """What the loop knows of a call."""
 
-    # The name of the task's entry, which is a guess, and what a request means by none.
+    # The name or alias of the task's entry, which is a guess, and what a request means by none.
     model: str
     default_model: str
     # The caller's own id for it, from a header.
     request_id: str | None
     max_prompts: int
+    # As the operator configured it.
+    max_model_len: int | None
 
 
 def _if_named(operate: Any, entry: Entry, request: Any, context: Context) -> tuple[Any, int | str]:
@@ -44,16 +49,19 @@ def _if_named(operate: Any, entry: Entry, request: Any, context: Context) -> tup
     asked = request.model or context.default_model
     if asked != context.model:
         return None, asked[:_LONGEST_NAME]
-    outcome: tuple[Any, int] = operate(entry, request, context)
+    try:
+        outcome: tuple[Any, int] = operate(entry, request, context)
+    except PathError as error:
+        raise refusal(error.path, error.problem) from None
     return outcome
 
 
-def _tokenize(entry: Entry, request: schema.Tokenize, _: Context) -> tuple[_Json, int]:
+def _tokenize(entry: Entry, request: schema.Tokenize, context: Context) -> tuple[_Json, int]:
     tokenizer = entry.tokenizer
     if request.prompt is not None:
-        ids = _text_ids(tokenizer, request.prompt, request)
+        ids = _text_prompt(tokenizer, request.prompt, request).whole()
     elif request.messages is not None:
-        ids = chat_ids(tokenizer, request)
+        ids = chat_prompt(tokenizer, chat_completions.chat_of(request)).whole()
     else:
         raise refusal("prompt", "or messages must be given")
     spellings = None
@@ -61,7 +69,8 @@ def _tokenize(entry: Entry, request: schema.Tokenize, _: Context) -> tuple[_Json
         check_reply_size(len(ids) * _SPELLING_BYTES, entry.max_reply_bytes)
         spend(len(ids))
         spellings = [*map(tokenizer.id_to_token, ids)]
-    reply = {"count": len(ids), "max_model_len": max_model_len(tokenizer)}
+    length = max_model_len(tokenizer, context.max_model_len)
+    reply = {"count": len(ids), "max_model_len": length.tokens}
     return reply | {"tokens": _array(ids), "token_strs": spellings}, len(ids)
 
 
@@ -74,17 +83,32 @@ def _describe(entry: Entry, _: object, __: Context) -> tuple[_Json, int]:
     return tokenizer_settings(entry.tokenizer), 0
 
 
-def _render_chat(entry: Entry, request: Any, context: Context) -> tuple[_Json, int]:
-    ids, settings = chat_ids(entry.tokenizer, request), settings_of(request, None)
-    kept = _truncated(ids, entry.tokenizer, request, settings)
-    head = {"request_id": f"chatcmpl-{_request_id(request, context)}", "model": context.model}
-    return head | {"token_ids": _array(kept)} | settings, len(ids)
+def _render_chat(read: Any, entry: Entry, request: Any, context: Context) -> tuple[_Json, int]:
+    """`read` is that of the request's API."""
+    tokenizer = entry.tokenizer
+    chat, generation, choice = read(tokenizer, request)
+    sampling = sampling_params(generation)
+    has_format = "structured_outputs" in sampling
+    needs_grammar = choice.needs_grammar(chat.tools, has_format=has_format)
+    prompt, length = chat_prompt(tokenizer, chat), max_model_len(tokenizer, context.max_model_len)
+    count = len(prompt.ids) + prompt.layout.special_count
+    ids = length.fitted(prompt, generation, sampling.get("max_tokens"))
+    request_id = _ID_PREFIXES[chat.api] + _request_id(generation, context)
+    reply: _Json = {"request_id": request_id, "model": context.model, "token_ids": _array(ids)}
+    # An engine refuses a request without these, and so never samples with no grammar by mistake.
+    if not (needs_grammar or (has_format and is_harmony(tokenizer))):
+        reply["sampling_params"] = sampling
+    return reply | other_settings(generation), count
 
 
 def _render_completions(
     entry: Entry, request: schema.Completion, context: Context
 ) -> tuple[list[_Json], int]:
-    prompts, settings = _prompts(request), settings_of(request, _COMPLETION_MAX_TOKENS)
+    for name in "suffix", "prompt_embeds":
+        if getattr(request, name) is not None:
+            raise refusal(name, "is not supported")
+    prompts, sampling = _prompts(request), sampling_params(request, _COMPLETION_MAX_TOKENS)
+    settings = {"sampling_params": sampling} | other_settings(request)
     if len(prompts) > context.max_prompts:
         what = "the request has too many prompts"
         raise over_limit(what, context.max_prompts, "--max-batch-inputs", "split it")
@@ -95,14 +119,15 @@ def _render_completions(
     spend(len(prompts) * _PROMPT_COST + repeated * costs.PARSING.byte)
 
     tokenizer, replies, encoded = entry.tokenizer, [], 0
-    for index, prompt in enumerate(prompts):
-        if isinstance(prompt, str):
-            ids = _text_ids(tokenizer, prompt, request)
-            encoded += len(ids)
+    length = max_model_len(tokenizer, context.max_model_len)
+    for index, given in enumerate(prompts):
+        if isinstance(given, str):
+            prompt = _text_prompt(tokenizer, given, request)
+            encoded += len(prompt.ids) + prompt.layout.special_count
         else:
-            ids = array("i", prompt)
+            prompt = Prompt(array("i", given), special_layout(tokenizer, False))
         own_id = f"{request_id}-{index}" if len(prompts) > 1 else request_id
-        kept = _array(_truncated(ids, tokenizer, request, settings))
+        kept = _array(length.fitted(prompt, request, sampling["max_tokens"]))
         replies.append({"request_id": own_id, "model": context.model, "token_ids": kept} | settings)
     return replies, encoded
 
@@ -115,33 +140,13 @@ def _prompts(request: schema.Completion) -> list[Any]:
     return list(prompt) if kinds - {int} else [prompt]
 
 
-def _text_ids(
+def _text_prompt(
     tokenizer: Tokenizer, text: str, request: schema.Tokenize | schema.Completion
-) -> "array[int]":
+) -> Prompt:
     spend_on_text(tokenizer, text)
-    return tokenizer.encode_ids(
-        text,
-        add_special_tokens=request.add_special_tokens is not False,
-        split_special_tokens=request.split_special_tokens,
-    )
-
-
-def _truncated(
-    ids: "array[int]", tokenizer: Tokenizer, request: schema.Generation, settings: _Json
-) -> "array[int]":
-    most = request.truncate_prompt_tokens
-    if most == -1:  # as many as leave room for the reply
-        length = max_model_len(tokenizer)
-        most = length and length - settings["sampling_params"].get("max_tokens", 0)
-        if most is not None and most <= 0:
-            raise refusal(
-                "max_tokens", f"leaves no room for a prompt in the model's {length:,} tokens"
-            )
-    if most is not None and most < len(ids):
-        ids = ids[:most] if request.truncation_side == "right" else ids[len(ids) - most :]
-    if not ids:
-        raise refusal("prompt", "must have at least one token")
-    return ids
+    splits = request.split_special_tokens
+    ids = tokenizer.encode_ids(text, add_special_tokens=False, split_special_tokens=splits)
+    return Prompt(ids, special_layout(tokenizer, request.add_special_tokens is not False))
 
 
 def _request_id(request: schema.Generation, context: Context) -> str:
@@ -159,5 +164,7 @@ def _job(kind: Any, operate: Any) -> Job[Any, Any]:
 TOKENIZE = _job(schema.Tokenize, _tokenize)
 DETOKENIZE = _job(schema.Detokenize, _detokenize)
 DESCRIBE = _job(schema.Named, _describe)
-RENDER_CHAT = _job(schema.ChatCompletion, _render_chat)
+RENDER_CHAT = _job(schema.ChatCompletion, partial(_render_chat, chat_completions.read))
+RENDER_MESSAGES = _job(schema.Messages, partial(_render_chat, messages.read))
+RENDER_RESPONSES = _job(schema.Responses, partial(_render_chat, responses.read))
 RENDER_COMPLETIONS = _job(schema.Completion, _render_completions)

@@ -47,6 +47,8 @@ class Routes:
             "GET /tokenizer_info": run(jobs.DESCRIBE, _UNKNOWN_COST, usual),
             "POST /v1/chat/completions/render": run(jobs.RENDER_CHAT, costs.PARSING, chat),
             "POST /v1/completions/render": run(jobs.RENDER_COMPLETIONS, costs.PARSING, usual),
+            "POST /v1/messages/render": run(jobs.RENDER_MESSAGES, costs.PARSING, chat),
+            "POST /v1/responses/render": run(jobs.RENDER_RESPONSES, costs.PARSING, chat),
             "GET /v1/models": self._list_models,
         }
         self.by_path: dict[str, Route] = {}
@@ -70,8 +72,9 @@ class Routes:
             while isinstance(tally, str):
                 call.counts = self._gate.metrics.unnamed  # a wrong guess is not to be blamed
                 entry, default = call.choose(catalog, tally), catalog.name("")
+                length = catalog.options[call.counts.name].max_model_len
                 context = jobs.Context(
-                    call.counts.name, default, request_id, settings.max_batch_inputs
+                    tally or default, default, request_id, settings.max_batch_inputs, length
                 )
                 task = Task(job, entry, raw, (context,))
                 ((reply, tally),) = await ticket.run([task], rate.of(len(raw), 1), limit)
@@ -82,15 +85,18 @@ class Routes:
         return bytes(reply)
 
     def _guess_model(self, raw: bytes) -> str:
-        names = self._catalog.by_name
+        names = self._catalog.names
         if len(names) > 1 and (found := _MODEL.match(raw, max(raw.rfind(b'"model"'), 0))):
             return name if (name := found[1].decode(errors="replace")) in names else ""
         return ""
 
     async def _list_models(self, *_: object) -> bytes:
         facts = {"object": "model", "created": self._created, "owned_by": "tokenwire"}
-        models = [
-            {"id": name, **facts, "max_model_len": max_model_len(entry.tokenizer)}
-            for name, entry in self._catalog.by_name.items()
-        ]
+        catalog, models = self._catalog, []
+        for asked, name in catalog.names.items():
+            length = max_model_len(
+                catalog.find(name).tokenizer, catalog.options[name].max_model_len
+            )
+            parent = {} if asked == name else {"parent": name}
+            models.append({"id": asked, **facts, **parent, "max_model_len": length.tokens})
         return msgspec.json.encode({"object": "list", "data": models})

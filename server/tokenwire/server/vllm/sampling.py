@@ -8,10 +8,16 @@ from tokenwire.server.core.json_fields import write_json
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.schema import Generation, Sampling
 
-_PASSED_ON = "stream_options", "cache_salt", "kv_transfer_params"
+_Json = dict[str, Any]
+
+_PASSED_ON = "stream_options", "cache_salt", "kv_transfer_params", "ec_transfer_params"
+_CONSTRAINTS = "json", "json_object", "regex", "choice", "grammar", "structural_tag"
+# Below this temperature, vLLM samples greedily.
+_GREEDY = 1e-5
 
 
-def settings_of(request: Generation, default_max_tokens: int | None) -> dict[str, Any]:
+def sampling_params(request: Generation, default_max_tokens: int | None = None) -> _Json:
+    """Return the request's own settings for sampling, under vLLM's names."""
     # A struct's fields start with those of its base.
     given = zip(Sampling.__struct_fields__, structs.astuple(request), strict=False)
     sampling = {name: value for name, value in given if value is not None}
@@ -21,35 +27,73 @@ def settings_of(request: Generation, default_max_tokens: int | None) -> dict[str
     elif default_max_tokens:
         sampling.setdefault("max_tokens", default_max_tokens)
     if isinstance(request.stop, str):
-        sampling["stop"] = [request.stop]
+        sampling["stop"] = [request.stop] if request.stop else []
     if request.logprobs is not None and request.logprobs is not False:
         sampling = _logprobs(request) | sampling
-    if request.response_format:
-        sampling |= _structure(request.response_format)
+    if request.response_format or request.structured_outputs is not None:
+        sampling |= _structured_outputs(request)
+    _check(request, sampling)
+    return sampling
 
-    settings: dict[str, Any] = {"sampling_params": sampling, "stream": bool(request.stream)}
-    settings["priority"] = request.priority
+
+def other_settings(request: Generation) -> _Json:
+    settings: _Json = {"stream": bool(request.stream), "priority": request.priority}
     for name in _PASSED_ON:
         if value := getattr(request, name):
             settings[name] = value
+    if request.return_token_ids is not None:
+        settings["return_token_ids"] = request.return_token_ids
     return settings
 
 
-def _logprobs(request: Generation) -> dict[str, Any]:
+def _check(request: Generation, sampling: _Json) -> None:
+    """Refuse the settings that vLLM does not take together."""
+    max_tokens = sampling.get("max_tokens")
+    if request.use_beam_search:
+        raise refusal("use_beam_search", "is not supported by the render routes")
+    if max_tokens == 0 and not request.echo:
+        raise refusal("max_tokens", "must be at least 1")
+    if request.min_tokens and max_tokens is not None and request.min_tokens > max_tokens:
+        raise refusal("min_tokens", "must not be more than max_tokens")
+    if request.n and request.n > 1 and sampling.get("temperature", 1) < _GREEDY:
+        raise refusal("n", "must be 1 when the temperature is 0")
+    if request.stream_options and not request.stream:
+        raise refusal("stream_options", "needs stream to be true")
+    if request.prompt_logprobs and request.stream:
+        raise refusal("prompt_logprobs", "cannot be streamed")
+    if request.logprobs is None or request.logprobs is False:
+        for name in "top_logprobs", "logprob_token_ids":
+            if getattr(request, name):
+                raise refusal(name, "needs logprobs to be set")
+
+
+def _logprobs(request: Generation) -> _Json:
     count = (request.top_logprobs or 0) if request.logprobs is True else request.logprobs
     wanted = {"logprobs": not request.logprob_token_ids, "prompt_logprobs": request.echo}
     return {name: count for name, is_wanted in wanted.items() if is_wanted}
 
 
-def _structure(format: dict[str, Any]) -> dict[str, Any]:
+def _structured_outputs(request: Generation) -> _Json:
+    given = request.structured_outputs
+    from_format = _constraint(request.response_format) if request.response_format else {}
+    if given is None and not from_format:
+        return {}
+    both = (given or {}) | from_format
+    if sum(both.get(name) is not None for name in _CONSTRAINTS) != 1:
+        problem = f"and the response's format must come to exactly one of {', '.join(_CONSTRAINTS)}"
+        raise refusal("structured_outputs", problem)
+    return {"structured_outputs": both}
+
+
+def _constraint(format: _Json) -> _Json:
     match format:
         case {"type": "text"}:
             return {}
         case {"type": "json_object"}:
-            return {"structured_outputs": {"json_object": True}}
-        case {"type": "json_schema", "json_schema": {"schema": schema}}:
-            return {"structured_outputs": {"json": schema}}
+            return {"json_object": True}
+        case {"type": "json_schema", "json_schema": {"schema": schema}} if schema is not None:
+            return {"json": schema}
         case {"type": "structural_tag"}:
-            return {"structured_outputs": {"structural_tag": write_json(format).decode()}}
+            return {"structural_tag": write_json(format).decode()}
     kinds = "text, json_object, json_schema with a schema, or structural_tag"
     raise refusal("response_format", f"must be {kinds}")

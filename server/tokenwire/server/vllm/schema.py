@@ -1,14 +1,19 @@
-"""The requests of vLLM 0.35's routes, with its defaults. Unknown fields are passed over."""
+"""The requests of vLLM 0.36's routes, with its defaults. Unknown fields are ignored."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, defstruct, structs
+
+from tokenwire.engine.unstable import anthropic, responses
 
 Id = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 _Count = Annotated[int, Meta(ge=0)]
 _Positive = Annotated[int, Meta(ge=1)]
 _CountOrAll = Annotated[int, Meta(ge=-1)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
+_NotEmpty = Annotated[str, Meta(min_length=1)]
+_Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class Named(Struct, kw_only=True):
@@ -25,9 +30,7 @@ class Chat(Named, kw_only=True):
     split_special_tokens: bool | None = None  # ours, and not vLLM's
     chat_template: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
-        None
-    )
+    reasoning_effort: _Effort | None = None
 
 
 class Tokenize(Chat):
@@ -55,7 +58,7 @@ class Sampling(Struct, kw_only=True):
     presence_penalty: _Penalty | None = None
     repetition_penalty: Annotated[float, Meta(gt=0)] | None = None
     repetition_detection: dict[str, Any] | None = None
-    stop: str | list[str] | None = None
+    stop: str | list[_NotEmpty] | None = None
     stop_token_ids: list[Id] | None = None
     include_stop_str_in_output: bool | None = None
     ignore_eos: bool | None = None
@@ -63,23 +66,28 @@ class Sampling(Struct, kw_only=True):
     spaces_between_special_tokens: bool | None = None
     logit_bias: dict[str, float] | None = None
     allowed_token_ids: list[Id] | None = None
-    bad_words: list[str] | None = None
+    bad_words: list[_NotEmpty] | None = None
     prompt_logprobs: _CountOrAll | None = None
     logprob_token_ids: list[Id] | None = None
     structured_outputs: dict[str, Any] | None = None
+    stream_interval: _Positive | None = None
+    watermarking: bool | None = None
     vllm_xargs: dict[str, Any] | None = None
 
 
 class Generation(Sampling, kw_only=True):
-    """What both render routes take, beside their prompts."""
+    """What the render routes take, beside their prompts."""
 
     model: str | None = None
     request_id: str | None = None
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None
     priority: int = 0
-    cache_salt: str | None = None
+    cache_salt: _NotEmpty | None = None
     kv_transfer_params: dict[str, Any] | None = None
+    ec_transfer_params: dict[str, Any] | None = None
+    return_token_ids: bool | None = None
+    use_beam_search: bool = False
     truncate_prompt_tokens: _CountOrAll | None = None
     truncation_side: Literal["left", "right"] | None = None
     max_completion_tokens: _Count | None = None
@@ -93,7 +101,11 @@ class Generation(Sampling, kw_only=True):
 # A struct cannot have two bases with fields, and reading a large body twice would cost too much.
 ChatCompletion = defstruct(
     "ChatCompletion",
-    [(field.name, field.type, field.default) for field in structs.fields(Chat)],
+    [
+        *((field.name, field.type, field.default) for field in structs.fields(Chat)),
+        ("tool_choice", str | dict[str, Any] | None, None),
+        ("parallel_tool_calls", bool | None, None),
+    ],
     bases=(Generation,),
     kw_only=True,
 )
@@ -103,3 +115,61 @@ class Completion(Generation, kw_only=True):
     prompt: str | list[str | Id | list[Id]]
     add_special_tokens: bool = True
     split_special_tokens: bool | None = None
+    suffix: str | None = None
+    prompt_embeds: Any = None
+
+
+class _Format(Struct):
+    type: Literal["text", "json_object", "json_schema"] = "json_schema"
+    schema: dict[str, Any] | None = None
+
+
+class _Output(Struct):
+    """Anthropic's `output_config`, and the `reasoning` and `text` of Responses."""
+
+    effort: _Effort | None = None
+    format: _Format | None = None
+
+
+class _Thinking(Struct):
+    type: Literal["enabled", "adaptive", "disabled", "between_tools"]
+    budget_tokens: int = 0
+
+
+class AnthropicToolChoice(Struct):
+    type: Literal["auto", "any", "tool", "none"]
+    name: str | None = None
+    disable_parallel_tool_use: bool | None = None
+
+
+class Messages(Generation, kw_only=True):
+    messages: list[anthropic.Turn]
+    system: str | list[anthropic.Block] | None = None
+    tools: list[anthropic.ToolDefinition] | None = None
+    tool_choice: AnthropicToolChoice | None = None
+    thinking: _Thinking | None = None
+    output_config: _Output | None = None
+    stop_sequences: list[_NotEmpty] | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+
+
+class Responses(Generation, kw_only=True):
+    input: str | list[responses.Item]
+    instructions: str | None = None
+    tools: list[responses.ToolDefinition] | None = None
+    tool_choice: Literal["none", "auto", "required"] | dict[str, Any] = "auto"
+    parallel_tool_calls: bool | None = None
+    reasoning: _Output | None = None
+    text: _Output | None = None
+    max_output_tokens: _Positive | None = None
+    truncation: Literal["auto", "disabled"] | None = "disabled"
+    include: list[str] | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    previous_response_id: Any = None
+    previous_input_messages: Any = None
+    prompt: Any = None
+
+
+def only(request: Generation, names: Iterable[str]) -> Generation:
+    """Return the named settings of a request. vLLM ignores those that its API does not have."""
+    return Generation(**{name: getattr(request, name) for name in names})

@@ -82,7 +82,11 @@ def test_a_rendered_chat_carries_its_settings(web):
         ({"truncate_prompt_tokens": 3}, CHAT_IDS[-3:]),
         ({"truncate_prompt_tokens": 3, "truncation_side": "right"}, CHAT_IDS[:3]),
         ({"truncate_prompt_tokens": 99}, CHAT_IDS),
-        ({"truncate_prompt_tokens": -1, "max_tokens": 15}, CHAT_IDS[-5:]),
+        ({"truncate_prompt_tokens": -1, "max_tokens": 15}, CHAT_IDS),
+        (
+            {"messages": [{"role": "user", "content": "hi" * 9}]},
+            [*b"user:", *b"hi" * 9, *CHAT_IDS[-5:]],
+        ),
     ],
 )
 def test_a_prompt_is_cut_from_the_left_by_default(web, options, ids):
@@ -132,13 +136,6 @@ def test_the_models_and_their_settings_are_told_without_paths(web):
         (RENDER, CHAT | {"temperature": -1}, 400, "temperature", ">= 0"),
         (RENDER, CHAT | {"truncate_prompt_tokens": 0}, 400, "prompt", "at least one token"),
         (RENDER, CHAT | {"chat_template_kwargs": {"spin": 99999}}, 400, None, "--chat-timeout"),
-        (
-            RENDER,
-            CHAT | {"truncate_prompt_tokens": -1, "max_tokens": 20.0},
-            400,
-            "max_tokens",
-            "no room",
-        ),
         (RENDER, CHAT | {"response_format": {"type": "haiku"}}, 400, "response_format", "must be"),
         ("/tokenize", {}, 400, "prompt", "or messages"),
         ("/detokenize", {"tokens": [-1]}, 400, "tokens[0]", ">= 0"),

@@ -56,7 +56,7 @@ def _as_folder(values: dict[str, Any]) -> Folder:
     length = values.get(f"{kind}.context_length")
     length = length if type(length) is int and 0 < length < 2**31 else None
     config = ModelConfig(chat_templates=templates, max_length=length)
-    return Folder(config, ModelNotes(max_positions=length, kind=kind))
+    return Folder(config, ModelNotes(context_length=length, kind=kind))
 
 
 def _frame(

@@ -4,19 +4,11 @@ The ids must equal vLLM's, so this follows its reading of the syntax, blind spot
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 
 from jinja2 import nodes
 
-from tokenwire.engine import Tokenizer, TokenwireError
-from tokenwire.engine.unstable import template_source, template_tree
-
-
-def warm(tokenizer: Tokenizer) -> None:
-    for has_tools in False, True:
-        with suppress(TokenwireError):
-            takes_parts(template_source(tokenizer, has_tools=has_tools))
+from tokenwire.engine.unstable import template_tree
 
 
 @lru_cache(maxsize=256)

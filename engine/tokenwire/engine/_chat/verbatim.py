@@ -1,0 +1,120 @@
+"""Prompts of messages that are not adapted, for a caller who must match another renderer's ids."""
+
+from array import array
+from functools import cache, partial
+
+from tokenwire.engine._budget import spend
+from tokenwire.engine._chat.sanitizing import Sanitizer
+from tokenwire.engine._chat.templates import Templates
+from tokenwire.engine._conversation.values import Json
+from tokenwire.engine._formats.own_templates import own_template
+from tokenwire.engine._pipeline.general import Pipeline, Plain
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._template.dialect import SLOTS, Dialect
+from tokenwire.engine._template.jinja.running import compile_all, run
+from tokenwire.engine._template.jinja.shadows import OTHER, Kind, mark_of, marked
+from tokenwire.engine._template.renderer import Renderer
+
+# Text on its two sides is encoded apart. It is half a character, so no valid text holds it.
+_BOUNDARY = "\ud800"
+_ASSISTANTS = mark_of(0, Kind.TEXT, is_assistants=True)
+
+
+class Verbatim:
+    """Renders JSON messages as they are. The ids lack the post-processor's special tokens."""
+
+    def __init__(self, spec: Spec, pipeline: Pipeline, templates: Templates) -> None:
+        self._spec, self._pipeline, self._templates = spec, pipeline, templates
+        self._own_source = own_template(spec.notes.model_type) or ""
+        self._sanitizer = cache(partial(_sanitizer_of_added_tokens, spec, pipeline))
+
+    def warm(self) -> None:
+        if self._own_source:
+            compile_all(self._own_source)
+
+    def source(self, *, has_tools: bool) -> str:
+        """Return the source of the template that `ids` runs."""
+        return self._templates.choose(None, has_tools=has_tools).source
+
+    def ids(
+        self,
+        messages: list[Json],
+        variables: Json,
+        *,
+        generates: bool,
+        continues: bool,
+        split_special_tokens: bool | None,
+    ) -> "array[int]":
+        """Run the tokenizer's template. Text parts are joined only if it cannot write even one."""
+        template = self._templates.choose(None, has_tools=variables.get("tools") is not None)
+        dialect, tokens = template.profile.dialect, self._spec.config.named_tokens
+        if dialect.content:
+            messages = [_with_usable_content(message, dialect) for message in messages]
+        continued = "content" if continues else None
+        renderer = Renderer(template.source, dialect, tokens, variables, generates, continued)
+        if not self._spec.defaults.splits(split_special_tokens):
+            return self._encoded(renderer.render_json(messages).text, ())
+        text = renderer.render_json(messages, traced=True).text
+        return self._encoded(text, template.sanitizer.forged_spans(text, only_special=True))
+
+    def own_ids(
+        self,
+        messages: list[Json],
+        variables: Json,
+        *,
+        assistant_tokens: frozenset[str] | None,
+        split_special_tokens: bool | None,
+    ) -> "array[int]":
+        """Run our own template for the model's type, whatever templates the tokenizer has.
+
+        Unless `assistant_tokens` is None, each added token that the caller wrote is only text,
+        except for those tokens in an assistant's content or reasoning.
+        """
+        sanitizes = assistant_tokens is not None
+        sanitizer = self._sanitizer(assistant_tokens or frozenset())
+        traced = sanitizes or self._spec.defaults.splits(split_special_tokens)
+        if traced := traced and sanitizer.search.may_be_in(messages, variables):
+            messages, variables = [*map(_marked, messages)], marked(variables, OTHER)
+        variables = variables | {"messages": messages, "part_separator": _BOUNDARY}
+        text = run(self._own_source, variables, traced=traced).text
+        ids = array("i")
+        for start, end in _between_boundaries(text):
+            piece = text[start:end]
+            plain = sanitizer.forged_spans(piece, only_special=not sanitizes) if traced else ()
+            ids += self._encoded(piece, plain)
+        return ids
+
+    def _encoded(self, text: str, plain: Plain) -> "array[int]":
+        spend(len(text) * self._pipeline.character_cost)
+        return self._pipeline.ids(str.__str__(text), plain)
+
+
+def _with_usable_content(message: Json, dialect: Dialect) -> Json:
+    if type(parts := message["content"]) is not list:
+        return message
+    slot = "calling" if "tool_calls" in message else SLOTS.get(message["role"], "user")
+    if dialect.content.get((slot, "part")) != "string":
+        return message
+    return message | {"content": "\n".join(part["text"] for part in parts)}
+
+
+def _sanitizer_of_added_tokens(
+    spec: Spec, pipeline: Pipeline, assistant_tokens: frozenset[str]
+) -> Sanitizer:
+    added = frozenset(token.content for token in spec.vocabulary.added.values())
+    return Sanitizer(spec, pipeline, added - assistant_tokens, added & assistant_tokens)
+
+
+def _marked(message: Json) -> Json:
+    own = ("content", "reasoning_content") if message["role"] == "assistant" else ()
+    return {
+        key: marked(each, _ASSISTANTS if key in own else OTHER) for key, each in message.items()
+    }
+
+
+def _between_boundaries(text: str) -> list[tuple[int, int]]:
+    spans, start = [], 0
+    while (end := text.find(_BOUNDARY, start)) >= 0:
+        spans.append((start, end))
+        start = end + 1
+    return [*spans, (start, len(text))]

@@ -1,0 +1,126 @@
+"""Parsing the conversation of a request to Anthropic's Messages API.
+
+    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "21 °C"},
+                                 {"type": "text", "text": "Thanks"}]}
+
+becomes a tool's message and then a user's. The structs have the API's own names, so a server can
+decode a request straight into them. Keys that mean nothing to a model are ignored.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from tokenwire.engine._conversation.values import (
+    Json,
+    Message,
+    Part,
+    PathError,
+    Tool,
+    ToolCall,
+    required_string,
+)
+
+
+class Block(Struct, gc=False):
+    """One content block of any type. Each type uses a few of these fields."""
+
+    type: str
+    text: str | None = None
+    thinking: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Json | None = None
+    tool_use_id: str | None = None
+    content: "str | list[Block] | None" = None
+
+
+class Turn(Struct, gc=False):
+    """An item of `messages`."""
+
+    role: Literal["user", "assistant", "system"]
+    content: str | list[Block]
+
+
+class ToolDefinition(Struct, gc=False):
+    name: str | None = None
+    # Any type but "custom" is a tool that Anthropic defines.
+    type: str | None = None
+    description: str | None = None
+    input_schema: Json | None = None
+    strict: bool | None = None
+    defer_loading: bool | None = None
+
+
+def parse_messages(system: str | list[Block] | None, turns: Sequence[Turn]) -> tuple[Message, ...]:
+    """Return the messages, with `system` as the first. A block that is not text has no text."""
+    if not turns:
+        raise PathError("messages", "is empty; give at least one")
+    messages = [Message("system", _content(system, "system"), "system")] if system else []
+    for index, turn in enumerate(turns):
+        path = f"messages[{index}]"
+        if isinstance(turn.content, str):
+            messages.append(Message(turn.role, turn.content, path))
+        else:
+            messages += _of_blocks(turn.role, turn.content, path)
+    return tuple(messages)
+
+
+def parse_tools(tools: Sequence[ToolDefinition]) -> tuple[Tool, ...]:
+    """Return the tools in OpenAI's shape, which templates take. Anthropic's own have no name."""
+    return tuple(_tool(tool, f"tools[{index}]") for index, tool in enumerate(tools))
+
+
+def _of_blocks(role: str, blocks: list[Block], path: str) -> Iterator[Message]:
+    """Yield each tool's result, and then a message of all the other blocks."""
+    parts, calls, thoughts, has_results = [], [], [], False
+    for index, block in enumerate(blocks):
+        at = f"{path}.content[{index}]"
+        match role, block.type:
+            case "user", "tool_result":
+                has_results, id = True, required_string(block.tool_use_id, at, "tool_use_id")
+                yield Message(
+                    "tool", _content(block.content or "", f"{at}.content"), at, call_id=id
+                )
+            case "assistant", "tool_use":
+                name, id = (
+                    required_string(block.name, at, "name"),
+                    required_string(block.id, at, "id"),
+                )
+                calls.append(ToolCall(name, block.input or {}, id, path=at))
+            case "assistant", "thinking":
+                thoughts.append(required_string(block.thinking, at, "thinking"))
+            case "assistant", "redacted_thinking":
+                pass  # Only Anthropic can decrypt it.
+            case _:
+                parts.append(_part(block, at))
+    if parts or not has_results:
+        reasoning = "".join(thoughts) if thoughts else None
+        yield Message(role, tuple(parts) or None, path, reasoning=reasoning, calls=tuple(calls))
+
+
+def _content(content: str | list[Block], path: str) -> str | tuple[Part, ...]:
+    if isinstance(content, str):
+        return content
+    return tuple(_part(block, f"{path}[{index}]") for index, block in enumerate(content))
+
+
+def _part(block: Block, path: str) -> Part:
+    text = required_string(block.text, path, "text") if block.type == "text" else None
+    return Part(block.type, text, path)
+
+
+def _tool(tool: ToolDefinition, path: str) -> Tool:
+    if tool.type not in (None, "custom"):
+        return Tool(None, None, {"type": tool.type}, path)
+    if tool.input_schema is None:
+        raise PathError(f"{path}.input_schema", "must be an object")
+    return Tool.of_function(
+        path,
+        required_string(tool.name, path, "name"),
+        description=tool.description,
+        parameters=tool.input_schema,
+        strict=tool.strict,
+        defer_loading=tool.defer_loading,
+    )

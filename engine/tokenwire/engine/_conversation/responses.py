@@ -1,0 +1,178 @@
+"""Parsing the conversation of a request to OpenAI's Responses API.
+
+That API lists an assistant's reasoning, its text and each of its calls as separate items.
+`parse_items` makes a message of each item, and `merged` joins those of one turn:
+
+    reasoning, message, function_call, function_call_output  become  assistant, tool
+
+The structs have the API's own names, so a server can decode a request straight into them.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tokenwire.engine._conversation.openai import parse_arguments, parse_tool
+from tokenwire.engine._conversation.values import (
+    TEXT_KEYS,
+    Json,
+    Message,
+    Part,
+    PathError,
+    Tool,
+    ToolCall,
+    required_string,
+)
+
+_ROLES = "user", "assistant", "system", "developer"
+
+
+class ContentPart(Struct, gc=False):
+    type: str = "text"
+    text: str | None = None
+    refusal: str | None = None
+
+
+class Item(Struct, gc=False):
+    """One item of `input`, of any type. Each type uses a few of these fields."""
+
+    type: str = "message"
+    role: str | None = None
+    content: str | list[ContentPart] | None = None
+    status: str | None = None
+    summary: list[ContentPart] | None = None
+    encrypted_content: str | None = None
+    call_id: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    arguments: str | Json | None = None
+    input: str | None = None
+    output: str | list[ContentPart] | None = None
+
+
+class ToolDefinition(Struct, gc=False):
+    type: str
+    name: str | None = None
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+    defer_loading: bool | None = None
+    # What a custom tool's input must follow.
+    format: Json | None = None
+    # The members of a namespace.
+    tools: "list[ToolDefinition] | None" = None
+    # Who runs a search for tools: "client" or "server".
+    execution: str | None = None
+
+
+def parse_items(items: Sequence[Item]) -> list[Message]:
+    """Return one message for each item."""
+    return [_message(item, f"input[{index}]") for index, item in enumerate(items)]
+
+
+def merged(messages: Iterable[Message]) -> list[Message]:
+    """Join the messages of each assistant's turn. A second text or reasoning starts a new turn."""
+    turns: list[list[Message]] = []
+    has_text = has_reasoning = False
+    for each in messages:
+        is_text, is_reasoning = each.content is not None, each.reasoning is not None
+        repeats = (is_text and has_text) or (is_reasoning and has_reasoning)
+        if repeats or not (turns and each.role == turns[-1][0].role == "assistant"):
+            turns.append([])
+            has_text = has_reasoning = False
+        turns[-1].append(each)
+        has_text, has_reasoning = has_text or is_text, has_reasoning or is_reasoning
+    return [turn[0] if len(turn) == 1 else _as_one(turn) for turn in turns]
+
+
+def flat_tools(tools: Sequence[ToolDefinition]) -> Iterator[tuple[str, ToolDefinition]]:
+    """Yield each tool with its path. A namespace gives its members, as `namespace__member`."""
+    for index, tool in enumerate(tools):
+        path = f"tools[{index}]"
+        if tool.type != "namespace":
+            yield path, tool
+            continue
+        namespace = required_string(tool.name, path, "name")
+        for number, member in enumerate(tool.tools or ()):
+            at = f"{path}.tools[{number}]"
+            yield (
+                at,
+                replace(
+                    member, name=_full_name(namespace, required_string(member.name, at, "name"))
+                ),
+            )
+
+
+def parse_flat_tool(path: str, tool: ToolDefinition) -> Tool:
+    """Return a tool in the shape that templates take. One that OpenAI hosts has no name."""
+    if tool.type not in ("function", "custom"):
+        return Tool(None, None, {"type": tool.type}, path)
+    name = required_string(tool.name, path, "name")
+    if tool.type == "custom":
+        custom = {"name": name, "description": tool.description, "format": tool.format}
+        return parse_tool({"type": "custom", "custom": custom}, path)
+    return Tool.of_function(
+        path,
+        name,
+        description=tool.description,
+        parameters=tool.parameters,
+        strict=tool.strict,
+        defer_loading=tool.defer_loading,
+    )
+
+
+def _message(item: Item, path: str) -> Message:
+    match item.type:
+        case "message":
+            if item.role not in _ROLES:
+                raise PathError(f"{path}.role", f"must be one of {', '.join(_ROLES)}")
+            return Message(item.role, _content(item.content, f"{path}.content"), path)
+        case "reasoning":
+            if isinstance(item.content, str):
+                raise PathError(f"{path}.content", "must be a list of parts")
+            texts = [part.text or "" for part in item.content or item.summary or ()]
+            return Message("assistant", None, path, reasoning="\n".join(texts))
+        case "function_call" | "custom_tool_call":
+            return Message("assistant", None, path, calls=(_call(item, path),))
+        case "function_call_output" | "custom_tool_call_output":
+            id = required_string(item.call_id, path, "call_id")
+            return Message("tool", _content(item.output, f"{path}.output"), path, call_id=id)
+    raise PathError(path, f"is of type {item.type[:100]!r}, which is not supported")
+
+
+def _call(item: Item, path: str) -> ToolCall:
+    name = _full_name(item.namespace, required_string(item.name, path, "name"))
+    id = required_string(item.call_id, path, "call_id")
+    if item.type == "custom_tool_call":
+        return ToolCall(name, {"input": item.input or ""}, id, is_custom=True, path=path)
+    text = required_string(item.arguments, path, "arguments")
+    arguments, is_lost = parse_arguments(text)
+    return ToolCall(name, arguments, id, text, is_lost, path=path)
+
+
+def _as_one(turn: list[Message]) -> Message:
+    return replace(
+        turn[0],
+        content=next((each.content for each in turn if each.content is not None), None),
+        reasoning=next((each.reasoning for each in turn if each.reasoning is not None), None),
+        calls=tuple(call for each in turn for call in each.calls),
+    )
+
+
+def _content(content: str | list[ContentPart] | None, path: str) -> str | tuple[Part, ...]:
+    if content is None:
+        raise PathError(path, "must be a string or a list of parts")
+    if isinstance(content, str):
+        return content
+    return tuple(_part(part, f"{path}[{index}]") for index, part in enumerate(content))
+
+
+def _part(part: ContentPart, path: str) -> Part:
+    if not (key := TEXT_KEYS.get(part.type)):
+        return Part(part.type, None, path)
+    return Part(part.type, required_string(getattr(part, key), path, key), path)
+
+
+def _full_name(namespace: str | None, name: str) -> str:
+    return f"{namespace}__{name}" if namespace else name

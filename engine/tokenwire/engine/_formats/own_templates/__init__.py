@@ -1,0 +1,25 @@
+"""Chat templates of our own, for models whose makers publish their prompt format as code.
+
+A template is chosen by config.json's `model_type`. It takes OpenAI's messages, as any other does.
+With the variable `like_vllm`, it also repeats the places where vLLM departs from the makers.
+"""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+MODEL_TYPES = frozenset({"deepseek_v32", "deepseek_v4", "deepseek_v41", "gpt_oss"})
+
+_INCLUDE = re.compile(r'\{%- include "(\w+)\.jinja" %\}')
+
+
+def own_template(model_type: str) -> str | None:
+    """Return the source of our template for a model type, or None if we have none."""
+    return _source(model_type) if model_type in MODEL_TYPES else None
+
+
+@cache
+def _source(name: str) -> str:
+    """Return a template with each `include` written out, since a sandbox reads no files."""
+    text = files(__name__).joinpath(f"{name}.jinja").read_text("utf-8")
+    return _INCLUDE.sub(lambda found: _source(found[1]).rstrip(), text)

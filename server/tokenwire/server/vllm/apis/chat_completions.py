@@ -1,0 +1,61 @@
+"""OpenAI's Chat Completions, and the chat fields of `/tokenize`."""
+
+from typing import Any
+
+from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import parse_messages, parse_tools, spend
+from tokenwire.server.errors import refusal
+from tokenwire.server.vllm import schema
+from tokenwire.server.vllm.chat import MESSAGE_COST, Chat, Json, tool_json
+from tokenwire.server.vllm.tool_choice import ToolChoice
+
+# Our parser reads these keys of a message, and vLLM does not.
+_IGNORED_KEYS = frozenset({"thinking", "function_call", "invalid_tool_calls"})
+
+
+def read(_: Tokenizer, request: Any) -> tuple[Chat, schema.Generation, ToolChoice]:
+    return chat_of(request), request, _choice(request)
+
+
+def chat_of(request: schema.Chat) -> Chat:
+    if not request.messages:
+        raise refusal("messages", "must hold at least one message")
+    keywords, continues = request.chat_template_kwargs, request.continue_final_message
+    if request.chat_template or "chat_template" in (keywords or ()):
+        raise refusal(
+            "chat_template", "is refused: the server runs no template but the model's own"
+        )
+    if continues and request.add_generation_prompt:
+        raise refusal("continue_final_message", "and add_generation_prompt cannot both be true")
+    if request.documents is not None:
+        keywords = (keywords or {}) | {"documents": request.documents}
+    spend(len(request.messages) * MESSAGE_COST)
+    return Chat(
+        "chat",
+        parse_messages([*map(_without_ignored_keys, request.messages)]),
+        [*map(tool_json, parse_tools(request.tools))] if request.tools else None,
+        keywords,
+        request.reasoning_effort,
+        generates=not continues and request.add_generation_prompt is not False,
+        continues=continues,
+        add_special_tokens=bool(request.add_special_tokens),
+        split_special_tokens=request.split_special_tokens,
+    )
+
+
+def _without_ignored_keys(message: Json) -> Json:
+    if _IGNORED_KEYS.isdisjoint(message):
+        return message
+    return {key: value for key, value in message.items() if key not in _IGNORED_KEYS}
+
+
+def _choice(request: Any) -> ToolChoice:
+    is_parallel = request.parallel_tool_calls is not False
+    match request.tool_choice:
+        case None:
+            return ToolChoice("auto", None, is_parallel)
+        case "none" | "auto" | "required" as mode:
+            return ToolChoice(mode, None, is_parallel)
+        case {"function": {"name": str(name)}}:
+            return ToolChoice("required", name, is_parallel)
+    raise refusal("tool_choice", "must be none, auto, required, or a function with a name")

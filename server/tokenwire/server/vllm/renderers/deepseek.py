@@ -1,0 +1,110 @@
+"""What vLLM does with a chat for DeepSeek's models, around our templates of their formats."""
+
+from array import array
+from collections.abc import Sequence
+from itertools import groupby
+
+from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import Message, model_facts, verbatim
+from tokenwire.server.errors import refusal
+from tokenwire.server.vllm.chat import Chat, Json, texts_of, without_nulls
+from tokenwire.server.vllm.renderers.spelling import message_json
+
+_KEYWORDS = "thinking", "enable_thinking", "reasoning_effort", "drop_thinking"
+# V4.1 points at places in an image with these. They are the only tokens that an assistant keeps.
+_GROUNDING = frozenset(
+    f"<｜{slash}{name}｜>" for name in ("ref", "box", "point", "polygon") for slash in ("", "/")
+)
+
+
+def v32_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+    variables = _variables(tokenizer, chat)
+    _check_results(chat.messages)
+    if variables.get("thinking") or variables.get("enable_thinking"):
+        _check_reasoning(chat.messages)
+    messages = _messages(chat, as_parts=False)
+    for each in messages:
+        if each["role"] == "developer":
+            each.update(role="user", content=f"\n\n# The user's message is: {each['content']}")
+    # The tools come before the system's own message.
+    opening = [{"role": "system", "content": ""}] if chat.tools else []
+    return _ids(tokenizer, chat, opening + messages, variables)
+
+
+def v4_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+    # For this model, vLLM ignores how the caller wants the prompt to end.
+    ending = {"add_generation_prompt": True, "continue_final_message": False}
+    variables = _variables(tokenizer, chat) | ending
+    return _ids(tokenizer, chat, _messages(chat, as_parts=True), variables)
+
+
+def v41_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+    # vLLM gives this model the request's own parts, with none of them joined or dropped.
+    messages = [
+        each | {"content": "\n\n".join(texts_of(given))}
+        for each, given in zip(_messages(chat, as_parts=False), chat.messages, strict=True)
+    ]
+    functions = [without_nulls(**tool["function"]) for tool in chat.tools or ()]
+    tools = [{"function": each} for each in functions if not each.pop("defer_loading", False)]
+    if functions and not tools:
+        raise refusal("tools", "must hold at least one tool without defer_loading")
+    variables = _variables(tokenizer, chat) | {"tools": tools}
+    return _ids(tokenizer, chat, messages, variables, _GROUNDING)
+
+
+def _ids(
+    tokenizer: Tokenizer,
+    chat: Chat,
+    messages: list[Json],
+    variables: Json,
+    assistant_tokens: frozenset[str] | None = None,
+) -> "array[int]":
+    if variables["continue_final_message"] and messages[-1]["role"] != "assistant":
+        raise refusal("continue_final_message", "needs a final message of the assistant's")
+    return verbatim(tokenizer).own_ids(
+        messages,
+        variables,
+        assistant_tokens=assistant_tokens,
+        split_special_tokens=chat.split_special_tokens,
+    )
+
+
+def _variables(tokenizer: Tokenizer, chat: Chat) -> Json:
+    given = chat.variables(model_facts(tokenizer)[1].template_kwargs)
+    if given["tools"] is not chat.tools:
+        raise refusal("chat_template_kwargs", "cannot hold tools for this model")
+    return {name: given[name] for name in _KEYWORDS if name in given} | {
+        "tools": chat.tools,
+        "add_generation_prompt": chat.generates,
+        "continue_final_message": chat.continues,
+        "like_vllm": True,
+    }
+
+
+def _messages(chat: Chat, *, as_parts: bool) -> list[Json]:
+    messages = [message_json(each, as_parts=as_parts) for each in chat.messages]
+    for message, given in zip(messages, chat.messages, strict=True):
+        if "task" in message or given.extras.unknown.get("tools"):
+            raise refusal(given.path, "has a task or tools, which are not supported for this model")
+        if given.role == "developer" and not any(texts_of(given)):
+            raise refusal(f"{given.path}.content", "must not be empty")
+    return messages
+
+
+def _check_results(messages: Sequence[Message]) -> None:
+    """V3.2 tells whose a result is by its place alone."""
+    calls = 0
+    for is_result, group in groupby(messages, lambda each: each.role == "tool"):
+        run = [*group]
+        if is_result and len(run) != calls:
+            problem = "must be one of as many results as the message before them has calls"
+            raise refusal(run[0].path, problem)
+        calls = len(run[-1].calls)
+
+
+def _check_reasoning(messages: Sequence[Message]) -> None:
+    for message in reversed(messages):
+        if message.role in ("user", "developer"):
+            return
+        if message.role == "assistant" and not (message.reasoning or message.calls):
+            raise refusal(message.path, "must have reasoning or calls when the model is thinking")

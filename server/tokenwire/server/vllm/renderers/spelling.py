@@ -1,0 +1,63 @@
+"""A message as the JSON that vLLM gives to a template.
+
+Message("user", (Part("text", "Assam"), Part("text", "Ceylon")))
+becomes {"role": "user", "content": "Assam\\nCeylon"}, or keeps its parts
+"""
+
+from tokenwire.engine.unstable import Message, ToolCall, parse_tools
+from tokenwire.server.errors import refusal
+from tokenwire.server.vllm.chat import BILLING_LINE, Json, reasoning_of, texts_of, tool_json, typed
+
+
+def message_json(given: Message, *, as_parts: bool) -> Json:
+    role, unknown = given.role, given.extras.unknown
+    content: object = given.content
+    if as_parts and role != "tool":
+        content = [{"type": "text", "text": text} for text in _texts(given)]
+    elif not content or type(content) is not str or role == "system":
+        texts = _texts(given)
+        content = "\n".join(texts if as_parts else filter(None, texts))
+    message: Json = {"role": role, "content": content}
+    if role == "assistant":
+        if given.calls:
+            message["tool_calls"] = [*map(_call, given.calls)]
+        if (reasoning := reasoning_of(given)) is not None:
+            message["reasoning"] = message["reasoning_content"] = reasoning
+    elif role == "tool" and given.call_id is not None:
+        message["tool_call_id"] = given.call_id
+    if given.name is not None:
+        message["name"] = given.name
+    if unknown:
+        for key in "name", "refusal", "tool_call_id":  # The parser takes them if they are strings.
+            typed(unknown, key, str, given.path)
+        if type(task := unknown.get("task")) is str:
+            message["task"] = task
+    if role == "developer":
+        tools = typed(unknown, "tools", list, given.path) or []
+        if not all(type(tool) is dict for tool in tools):
+            raise refusal(f"{given.path}.tools", "must be a list of objects")
+        message["tools"] = [*map(tool_json, parse_tools(tools))] or None
+    return message
+
+
+def _texts(message: Message) -> list[str]:
+    texts = texts_of(message)
+    if message.role != "system":
+        return texts
+    kept = (
+        text.partition("\n")[2] or None if text.startswith(BILLING_LINE) else text for text in texts
+    )
+    return [text for text in kept if text is not None]
+
+
+def _call(call: ToolCall) -> Json:
+    unknown = call.extras.unknown
+    if call.form == "flat" or call.is_custom or "type" in unknown:
+        raise refusal(call.path, "must be of type function, and have a function")
+    if unknown:
+        typed(unknown, "id", str, call.path)
+    arguments = call.arguments if type(call.arguments) is dict else {}
+    function = {"name": call.name, "arguments": arguments}
+    if call.id is None:
+        return {"type": "function", "function": function}
+    return {"id": call.id, "type": "function", "function": function}

@@ -1,0 +1,71 @@
+"""What vLLM does with a chat before it runs the model's template."""
+
+from array import array
+from functools import lru_cache
+
+from jinja2 import Undefined
+
+from tokenwire.engine import InputError, Tokenizer
+from tokenwire.engine.unstable import model_facts, run_template, verbatim
+from tokenwire.server.vllm.chat import Chat, Json
+from tokenwire.server.vllm.renderers.content import takes_parts
+from tokenwire.server.vllm.renderers.spelling import message_json
+
+
+def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+    renderer = verbatim(tokenizer)
+    variables = chat.variables(model_facts(tokenizer)[1].template_kwargs)
+    source = renderer.source(has_tools=variables["tools"] is not None)
+    as_parts = takes_parts(source)
+    messages = [message_json(each, as_parts=as_parts) for each in chat.messages]
+    if "developer" in [each.role for each in chat.messages] and not _names_developer(source):
+        messages = _without_developer(messages)
+    return renderer.ids(
+        messages,
+        variables,
+        generates=chat.generates,
+        continues=chat.continues,
+        split_special_tokens=chat.split_special_tokens,
+    )
+
+
+def takes_later_system(tokenizer: Tokenizer) -> bool:
+    """Whether its templates render a system message that is not the first, as vLLM tests that."""
+    return all(map(_takes_later_system, _sources(tokenizer)))
+
+
+def warm(tokenizer: Tokenizer) -> None:
+    for source in _sources(tokenizer):
+        takes_parts(source)
+
+
+def _sources(tokenizer: Tokenizer) -> list[str]:
+    return [verbatim(tokenizer).source(has_tools=has_tools) for has_tools in (False, True)]
+
+
+@lru_cache(maxsize=256)
+def _takes_later_system(source: str) -> bool:
+    """vLLM's test runs in plain Jinja, so a template also fails it by needing what that lacks."""
+    messages = [{"role": role, "content": "t"} for role in ("system", "user") * 2]
+    variables = {"messages": messages, "add_generation_prompt": False, "strftime_now": Undefined()}
+    try:
+        run_template(source, variables)
+    except InputError:
+        return False
+    return "endgeneration" not in source
+
+
+def _names_developer(source: str) -> bool:
+    return '"developer"' in source or "'developer'" in source
+
+
+def _without_developer(messages: list[Json]) -> list[Json]:
+    """Its messages become the system's, and then all of those become one, which goes first."""
+    system = [message for message in messages if message["role"] in ("system", "developer")]
+    rest = [message for message in messages if message["role"] not in ("system", "developer")]
+    if len(system) == 1 and (first := messages[0]) is system[0]:
+        del first["tools"]
+        return [first | {"role": "system"}, *rest]
+    contents = (message["content"] for message in system)
+    texts = (c if isinstance(c, str) else "\n".join(part["text"] for part in c) for c in contents)
+    return [{"role": "system", "content": "\n\n".join(filter(None, texts))}, *rest]
