@@ -40,25 +40,39 @@ void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const i
     }
 }
 
+/* Up to three digits and a comma, as they lie in memory. */
+typedef struct {
+    char text[4];
+    uint32_t size;
+} Digits;
+
 size_t column_decimals(const int32_t *values, size_t count, char *out) {
-    /* Each number's three digits, with the first in the lowest byte. The GIL guards it. */
-    static uint32_t digits_of[1000];
-    if (!digits_of[1])
-        for (uint32_t n = 0; n < 1000; n++)
-            digits_of[n] = n / 100 | n / 10 % 10 << 8 | n % 10 << 16;
+    /* A number's thousands, and the rest of it without and with zeros before. The GIL guards them. */
+    static Digits thousands[1000], rests[2][1000];
+    for (int n = rests[1][999].size ? 1000 : 0; n < 1000; n++) {
+        char text[DECIMAL_SIZE];
+        for (int is_padded = 0; is_padded < 2; is_padded++) {
+            rests[is_padded][n].size = (uint32_t)sprintf(text, "%0*d,", is_padded ? 3 : 1, n);
+            memcpy(rests[is_padded][n].text, text, sizeof rests[0][0].text);
+        }
+        thousands[n] = rests[0][n];
+        thousands[n].size = n ? thousands[n].size - 1 : 0;
+    }
     char *at = out;
+    *at++ = '[';
     for (size_t i = 0; i < count; i++) {
         uint32_t value = (uint32_t)values[i];
-        if (value < 1000000) {
-            /* Ids are of every length, so a branch on that would mostly be mispredicted. */
-            uint64_t digits = digits_of[value / 1000] | (uint64_t)digits_of[value % 1000] << 24;
-            size_t zeros = (size_t)__builtin_ctzll(digits | 1ull << 40) / 8;
-            digits = (digits | 0x2C303030303030) >> 8 * zeros; /* with "000000," */
-            memcpy(at, &digits, sizeof digits);
-            at += 7 - zeros;
-        } else {
+        if (!LIKELY(value < 1000000)) {
             at += sprintf(at, "%d,", values[i]);
+            continue;
         }
+        /* Ids are of every length, so a branch on that would mostly be mispredicted. */
+        Digits high = thousands[value / 1000], low = rests[value >= 1000][value % 1000];
+        memcpy(at, high.text, sizeof high.text);
+        memcpy(at + high.size, low.text, sizeof low.text);
+        at += high.size + low.size;
     }
-    return count ? (size_t)(at - out) - 1 : 0;
+    at -= count > 0;
+    *at++ = ']';
+    return (size_t)(at - out);
 }

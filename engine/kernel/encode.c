@@ -161,6 +161,26 @@ static void encode_raw(Work *work, Text text) {
     split_added(work, &program->normalized, &text, encode_normalized);
 }
 
+/* As `encode_raw`, through the cache where the ids depend on nothing but the segment's bytes. */
+static void encode_segment(Work *work, Text text) {
+    bool may_be_plain = work->plain.span_count || work->plain.all_special;
+    if (text.size < SHORTEST_SEGMENT || text.opens_input ||
+        (may_be_plain && work->program->normalized.texts.count))
+        return encode_raw(work, text);
+    segments_prepare(&work->escape, &work->segments, work->segment_bytes);
+    Bytes bytes = {text.bytes, text.size};
+    uint64_t *slot = segments_slot(&work->segments, bytes);
+    work_charge(work, text.size / 4);
+    flush_waiting(work);
+    if (segments_get(&work->escape, &work->segments, *slot, bytes, &work->ids)) return;
+    size_t start = work->ids.size;
+    encode_raw(work, text);
+    flush_waiting(work);
+    if (start < work->ids.size)
+        segments_put(&work->segments, slot, bytes,
+                     (Bytes){work->ids.data + start, work->ids.size - start});
+}
+
 static void encode_text(Work *work, const uint8_t *bytes, size_t size) {
     Text text = {.bytes = bytes, .size = size, .opens_input = true};
     if (work->mode == ALIGNED || work->program->needs_origins || work->plain.span_count) {
@@ -172,7 +192,7 @@ static void encode_text(Work *work, const uint8_t *bytes, size_t size) {
         }
         text.origins = origins;
     }
-    split_added(work, &work->program->raw, &text, encode_raw);
+    split_added(work, &work->program->raw, &text, work->segment_bytes ? encode_segment : encode_raw);
     if (work->mode == IDS) flush_waiting(work);
 }
 
@@ -227,4 +247,5 @@ void work_free(Work *work) {
     work_trim(work, 0);
     cache_free(&work->caches[IDS]);
     cache_free(&work->caches[ALIGNED]);
+    segments_free(&work->segments);
 }

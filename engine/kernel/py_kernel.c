@@ -28,6 +28,7 @@ typedef struct {
     PyObject *input, *plain;
     PyObject *before, *after; /* the ids to put around each text's, as bytes */
     PyObject *type;           /* the subclass of array to return */
+    size_t segment_bytes;     /* the size of the cache of segments, or 0 to use none */
 } Request;
 
 static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
@@ -234,6 +235,7 @@ static PyObject *encode(PyObject *kernel, Request request) {
     work->mode = request.mode;
     work->plain = (Plain){request.plain == Py_True, (const uint32_t *)spans.at,
                           spans.size / (2 * sizeof(uint32_t))};
+    work->segment_bytes = request.segment_bytes;
     work->before = bytes_of(request.before);
     work->after = bytes_of(request.after);
     Status status = take_texts(work, request.input, request.is_batch);
@@ -253,14 +255,21 @@ static PyObject *ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
     return encode_one(self, given, count, IDS);
 }
 
+static PyObject *cached_ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+    if (count != 3) return wrong_arguments();
+    size_t size = PyLong_AsSize_t(given[2]);
+    if (PyErr_Occurred()) return NULL;
+    return encode(self, (Request){IDS, false, given[0], given[1], .segment_bytes = size});
+}
+
 static PyObject *wrapped_ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
     if (count != 5) return wrong_arguments();
-    return encode(self, (Request){IDS, false, given[4], given[1], given[2], given[3], given[0]});
+    return encode(self, (Request){IDS, false, given[4], given[1], given[2], given[3], given[0], 0});
 }
 
 static PyObject *flat_ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
     if (count != 4 || !PyTuple_Check(given[0])) return wrong_arguments();
-    return encode(self, (Request){IDS, true, given[0], given[1], given[2], given[3], NULL});
+    return encode(self, (Request){IDS, true, given[0], given[1], given[2], given[3], NULL, 0});
 }
 
 static PyObject *tokens(PyObject *self, PyObject *const *given, Py_ssize_t count) {
@@ -274,7 +283,7 @@ static PyObject *words(PyObject *self, PyObject *const *given, Py_ssize_t count)
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(ids), METHOD(wrapped_ids), METHOD(flat_ids), METHOD(tokens), METHOD(words), {0},
+    METHOD(ids), METHOD(cached_ids), METHOD(wrapped_ids), METHOD(flat_ids), METHOD(tokens), METHOD(words), {0},
 };
 
 static PyType_Slot slots[] = {

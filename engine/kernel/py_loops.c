@@ -102,12 +102,30 @@ static PyObject *decimals(PyObject *module, PyObject *column) {
     (void)module;
     Py_buffer values;
     if (PyObject_GetBuffer(column, &values, PyBUF_SIMPLE)) return NULL;
-    char *text = malloc(count_of(&values) * DECIMAL_SIZE + 1);
-    size_t size = text ? column_decimals(values.buf, count_of(&values), text) : 0;
-    PyObject *out = text ? PyBytes_FromStringAndSize(text, (Py_ssize_t)size) : PyErr_NoMemory();
-    free(text);
+    size_t count = count_of(&values), room = (count + 1) * DECIMAL_SIZE;
+    PyObject *out = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)room);
+    size_t size = out ? column_decimals(values.buf, count, PyByteArray_AsString(out)) : 0;
+    if (out && PyByteArray_Resize(out, (Py_ssize_t)size)) Py_CLEAR(out);
     PyBuffer_Release(&values);
     return out;
+}
+
+static PyObject *take_texts(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *texts, *text;
+    Py_ssize_t most, extra, size = 0;
+    if (!PyArg_ParseTuple(arguments, "Onn", &texts, &most, &extra)) return NULL;
+    if (!(texts = PyObject_GetIter(texts))) return NULL;
+    PyObject *taken = PyList_New(0);
+    while (taken && size <= most && (text = PyIter_Next(texts))) {
+        Py_ssize_t length = PyObject_Length(text);
+        if (length < 0 || PyList_Append(taken, text)) Py_CLEAR(taken);
+        size += length + extra;
+        Py_DECREF(text);
+    }
+    if (PyErr_Occurred()) Py_CLEAR(taken);
+    Py_DECREF(texts);
+    return taken ? Py_BuildValue("Nn", taken, size) : NULL;
 }
 
 static PyMethodDef functions[] = {
@@ -116,6 +134,7 @@ static PyMethodDef functions[] = {
     {"positions", positions, METH_VARARGS, NULL},
     {"trim", trim, METH_VARARGS, NULL},
     {"decimals", decimals, METH_O, NULL},
+    {"take_texts", take_texts, METH_VARARGS, NULL},
     {0},
 };
 

@@ -3,6 +3,7 @@
 
 #include "cache.h"
 #include "program.h"
+#include "segments.h"
 
 /* A long text is taken this much at a time, which stays in the processor's cache. */
 #define STRETCH (32 << 10)
@@ -49,6 +50,8 @@ typedef struct Work {
     size_t owed, credit; /* rough nanoseconds of work */
     void *caller;
     Cache caches[2]; /* of words, for IDS and for ALIGNED */
+    Segments segments;
+    size_t segment_bytes; /* IDS: the size of `segments`, or 0 if this call does not use them */
     uint32_t word_count;
     struct Work *next_idle;
     bool is_passing; /* it is one too many to keep, so it ends with its call */
@@ -140,6 +143,6 @@ size_t column_select(const uint8_t *flags, size_t size, const int32_t *values, s
 void column_positions(const uint8_t *bytes, size_t size, bool utf16, int32_t *out);
 void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const int32_t *trailing,
                  size_t count, bool keep_prefix_space);
-/* `out` has room for DECIMAL_SIZE bytes a value. Returns how many hold text. */
+/* `out` has room for DECIMAL_SIZE bytes a value, and for one value more. Returns how many hold text. */
 #define DECIMAL_SIZE sizeof "-2147483648,"
 size_t column_decimals(const int32_t *values, size_t count, char *out);

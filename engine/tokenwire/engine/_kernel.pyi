@@ -1,7 +1,7 @@
 """The C kernel. Its sources are in engine/kernel, and `_pipeline` makes its tables."""
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from typing_extensions import Buffer
@@ -79,6 +79,9 @@ class Kernel:
         /,
     ) -> Kernel: ...
     def ids(self, text: str, plain: _Plain, /) -> _Column | None: ...
+    def cached_ids(self, text: str, plain: _Plain, cache_bytes: int, /) -> _Column | None:
+        """The same, through a cache of the text between added tokens if `cache_bytes` is not 0."""
+
     def wrapped_ids(
         self, kind: type[_Column], plain: _Plain, before: bytes, after: bytes, text: str, /
     ) -> _Column | None:
@@ -98,7 +101,8 @@ def positions(text: str, utf16: bool) -> _Column: ...
 def trim(
     starts: _Column, ends: _Column, leading: _Column, trailing: _Column, keep_prefix_space: bool
 ) -> None: ...
-def decimals(values: _Column, /) -> bytes: ...
+def decimals(values: _Column, /) -> bytearray: ...
+def take_texts(texts: Iterable[str], most: int, extra: int, /) -> tuple[list[str], int]: ...
 
 class ByteTable:
     """Each id's bytes. Tokens come with a byte for each: IS_ABSENT, IS_SPECIAL and IS_VERBATIM."""

@@ -77,6 +77,7 @@ __all__ = [
     "ToolSchemas",
     "anthropic",
     "backlog_of",
+    "cache_prompts",
     "call_opening",
     "chat_problems",
     "chunks",
@@ -234,6 +235,11 @@ def warm_chat(tokenizer: Tokenizer) -> None:
                 template.warm()
                 for skips in False, True:
                     tokenizer._replier.setup(template, skips=skips)
+
+
+def cache_prompts(tokenizer: Tokenizer, size: int) -> None:
+    """Let its chats keep `size` bytes of recent text and ids, which need not be encoded again."""
+    tokenizer._pipeline.prompt_cache_bytes = size
 
 
 def model_facts(tokenizer: Tokenizer) -> tuple[ModelConfig, ModelNotes]:

@@ -4,7 +4,7 @@ import contextlib
 from typing import get_args
 
 from tokenwire.engine import Tokenizer, TokenwireError
-from tokenwire.engine.unstable import OffsetUnit, warm_chat
+from tokenwire.engine.unstable import OffsetUnit, cache_prompts, warm_chat
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.rpc import jobs, json_calls
 from tokenwire.server.settings import Settings
@@ -31,4 +31,5 @@ def prepare(settings: Settings, tokenizer: Tokenizer) -> Entry:
         tokenizer.encode_ids(_OFTEN_UNKNOWN)
     warm_chat(tokenizer)
     renderers.warm(tokenizer)
+    cache_prompts(tokenizer, settings.prompt_cache_bytes)
     return entry

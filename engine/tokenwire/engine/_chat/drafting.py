@@ -96,7 +96,7 @@ class Drafter(NamedTuple):
         text = str.__str__(rendering.text)[start:]
         spend(len(text) * self.pipeline.character_cost)
         if not looks_forged:
-            ids = self.pipeline.ids(text)
+            ids = self.pipeline.prompt_ids(text)
             if not self.sanitizes or sanitizer.are_all_genuine(text, ids, plan.control_ids):
                 return Draft(conversation, plan, rendering, first, start, text, (), ids)
             if not self.returns_spans:

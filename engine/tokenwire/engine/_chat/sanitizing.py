@@ -63,7 +63,7 @@ class Sanitizer:
         """Return a traced prompt's ids, and the spans in which tokens were taken as plain text."""
         text = str.__str__(traced)
         plain, genuine = self._find_forged(traced, only_special)
-        ids = self._pipeline.ids(text, plain)
+        ids = self._pipeline.prompt_ids(text, plain)
         if len(self.controls(ids)) <= genuine:
             return ids, plain
         # The normalizer can make a token of other characters, and a model one of plain text.

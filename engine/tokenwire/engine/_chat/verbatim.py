@@ -41,6 +41,7 @@ class Verbatim:
         messages: list[Json],
         variables: Json,
         *,
+        has_parts: bool,
         generates: bool,
         continues: bool,
         split_special_tokens: bool | None,
@@ -48,7 +49,7 @@ class Verbatim:
         """Run the tokenizer's template. Text parts are joined only if it cannot write even one."""
         template = self._templates.choose(None, has_tools=variables.get("tools") is not None)
         dialect, tokens = template.profile.dialect, self._spec.config.named_tokens
-        if dialect.content:
+        if has_parts and dialect.content:
             messages = [_with_usable_content(message, dialect) for message in messages]
         continued = "content" if continues else None
         renderer = Renderer(template.source, dialect, tokens, variables, generates, continued)
@@ -86,7 +87,7 @@ class Verbatim:
 
     def _encoded(self, text: str, plain: Plain) -> "array[int]":
         spend(len(text) * self._pipeline.character_cost)
-        return self._pipeline.ids(str.__str__(text), plain)
+        return self._pipeline.prompt_ids(str.__str__(text), plain)
 
 
 def _with_usable_content(message: Json, dialect: Dialect) -> Json:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import permutations
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from tokenwire.engine._conversation.copying import json_copy
@@ -31,12 +32,16 @@ from tokenwire.engine._conversation.values import (
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _OBJECTS = list[Json]
 _PLAIN_KEYS = ("role", "content")
-_RESULT_EXTRAS = {keys: Extras(keys) for keys in permutations((*_PLAIN_KEYS, "tool_call_id"))}
+_USUAL_EXTRAS = {_PLAIN_KEYS: NO_EXTRAS} | {
+    keys: Extras(keys)
+    for third in ("tool_call_id", "tool_calls")
+    for keys in permutations((*_PLAIN_KEYS, third))
+}
 _CALL_KEYS = ("id", "type", "function")
 _FUNCTION_EXTRAS = Extras(("name", "arguments"))
 # It tells Anthropic's API what to cache, and means nothing to a model.
 _CACHE_CONTROL = "cache_control"
-_parse_json = json.JSONDecoder().decode
+_parse_strict_json = msgspec.json.Decoder().decode
 
 
 def read_messages(given: Any, name: str = "messages") -> tuple[Message, ...]:
@@ -74,7 +79,11 @@ def parse_arguments(text: str) -> tuple[Any, bool]:
     A call that the model cut short must not fail every later turn, so its value is an empty object.
     """
     try:
-        arguments = _parse_json(text)
+        return _parse_strict_json(text), False
+    except (ValueError, RecursionError):
+        pass  # Python's own parser, which is slower, also takes NaN and numbers that overflow.
+    try:
+        arguments = json.loads(text)
         if "\\u" in text:  # An escape can spell half a character.
             json.dumps(arguments, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
@@ -83,15 +92,19 @@ def parse_arguments(text: str) -> tuple[Any, bool]:
 
 
 def _message(sent: Json, path: str) -> Message:
-    keys, role, content = tuple(sent), sent.pop("role", None), sent.pop("content", None)
+    keys, role, content = tuple(sent), sent.get("role"), sent.get("content")
     if type(role) is not str:
         raise PathError(f"{path}.role", "must be a string, such as user or assistant")
-    # Nearly every message of a long chat is one of these two, so they skip all the rest.
-    if type(content) is str:
-        if keys == _PLAIN_KEYS:
+    # Nearly every message of a long chat has one of three shapes, which skip all the rest.
+    if (extras := _USUAL_EXTRAS.get(keys)) and (content is None or type(content) is str):
+        if keys == _PLAIN_KEYS and content is not None:
             return Message(role, content, path)
-        if keys in _RESULT_EXTRAS and type(call_id := sent["tool_call_id"]) is str:
-            return Message(role, content, path, _RESULT_EXTRAS[keys], None, (), (), call_id)
+        if type(call_id := sent.get("tool_call_id")) is str:
+            return Message(role, content, path, extras, None, (), (), call_id)
+        if type(listed := sent.get("tool_calls")) is list and len(listed) == 1:
+            return Message(role, content, path, extras, None, (_call(listed[0], f"{path}.tool_calls[0]"),))
+    del sent["role"]
+    sent.pop("content", None)
     if None in sent.values():  # SDKs send a null for each key that is not set.
         sent = {key: value for key, value in sent.items() if value is not None}
     sent.pop(_CACHE_CONTROL, None)
@@ -177,13 +190,10 @@ def _calls(sent: Json, path: str) -> tuple[ToolCall, ...]:
 def _call(sent: Any, path: str) -> ToolCall:
     if type(sent) is not dict:
         raise PathError(path, "must be an object with a function")
-    if (
-        (keys := tuple(sent)) == _CALL_KEYS
-        and sent["type"] == "function"
-        and type(sent["id"]) is str
-    ):
-        return _function(sent["function"], sent["id"], "nested", path, NO_EXTRAS)
-    if sent.get("function") is None and type(custom := sent.get("custom")) is dict:
+    keys, function, id = tuple(sent), sent.get("function"), sent.get("id")
+    if keys == _CALL_KEYS and sent["type"] == "function" and type(id) is str:
+        return _function(function, id, "nested", path, NO_EXTRAS)
+    if function is None and type(custom := sent.get("custom")) is dict:
         function = {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
         as_function = _without(sent, "custom") | {"type": "function", "function": function}
         return replace(_call(as_function, path), is_custom=True)
@@ -200,12 +210,13 @@ def _function(sent: Any, id: str | None, form: CallForm, path: str, extras: Extr
     """Return the call whose name and arguments are in `sent`."""
     if type(sent) is not dict or type(name := sent.get("name")) is not str:
         raise PathError(path + ".function" * (form == "nested") + ".name", "must be a string")
-    keys, arguments, text, is_lost = tuple(sent), sent.pop("arguments", None), None, False
+    arguments, text, is_lost = sent.get("arguments"), None, False
     if type(arguments) is str:
         text = arguments
         arguments, is_lost = parse_arguments(text)
-    del sent["name"]
-    own = _FUNCTION_EXTRAS if keys == _FUNCTION_EXTRAS.keys else Extras(keys, sent)
+    own = _FUNCTION_EXTRAS
+    if (keys := tuple(sent)) != own.keys:
+        own = Extras(keys, {key: value for key, value in sent.items() if key not in own.keys})
     return ToolCall(name, arguments, id, text, is_lost, form, False, path, extras, own)
 
 

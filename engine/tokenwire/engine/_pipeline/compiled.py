@@ -78,6 +78,11 @@ class CompiledPipeline(Pipeline):
         ids = self._kernel.ids(text, _spans(plain) if plain else None)
         return super().ids(text, plain) if ids is None else ids
 
+    def prompt_ids(self, text: str, plain: Plain = ()) -> "array[int]":
+        spans = _spans(plain) if plain else None
+        ids = self._kernel.cached_ids(text, spans, self.prompt_cache_bytes)
+        return super().ids(text, plain) if ids is None else ids
+
     def shortcut(self, plain: Plain, before: "array[int]", after: "array[int]") -> Shortcut:
         # No Python runs between the caller and the kernel, which counts when a text is short.
         spans = _spans(plain) if plain else None

@@ -65,6 +65,8 @@ class Pipeline:
     # Rough microseconds, for a budget.
     character_cost = 2.0
     frees_the_gil = False
+    # The size of the cache for `prompt_ids`, for each thread. Only the compiled path has one.
+    prompt_cache_bytes = 0
 
     def __init__(self, spec: Spec) -> None:
         self.normalizer, self.pre_tokenizer = spec.normalizer_ops, spec.pre_tokenizer_ops
@@ -96,6 +98,10 @@ class Pipeline:
         for _, tokens, _ in self._tokenize(text, plain, random):
             ids.extend(map(itemgetter(0), tokens))
         return ids
+
+    def prompt_ids(self, text: str, plain: Plain = ()) -> "array[int]":
+        """Return the same as `ids`, for a chat's prompt, most of which is likely to come again."""
+        return self.ids(text, plain)
 
     def shortcut(self, plain: Plain, before: "array[int]", after: "array[int]") -> Shortcut | None:
         """Return a faster way to a text's ids between `before` and `after`, if there is one."""

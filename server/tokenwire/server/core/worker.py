@@ -1,8 +1,10 @@
 """A worker process, which runs one task at a time, and its serving process's hold on it."""
 
+import pickle
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.tasks import Result, Task
@@ -11,6 +13,9 @@ from tokenwire.server.system.children import Child, has_taken_its_children
 from tokenwire.server.system.links import Channel
 from tokenwire.server.system.usage import cpu_ticks
 
+# A job is a dozen names to look up, and there are few jobs.
+_pickled, _unpickled = lru_cache(pickle.dumps), lru_cache(pickle.loads)
+
 
 @dataclass(eq=False, kw_only=True)
 class Worker(Child):
@@ -18,7 +23,7 @@ class Worker(Child):
     parent: int | None
 
     def send(self, task: Task) -> None:
-        self.link.send((task.job, task.entry.key, task.arguments), task.data)
+        self.link.send((_pickled(task.job), task.entry.key, task.arguments), task.data)
 
     async def receive(self) -> Result | StatusError:
         """The outcome of the task that it has. Raises LinkClosedError once it is dead."""
@@ -40,7 +45,7 @@ def work(entries: Mapping[str, Entry], end: socket.socket) -> None:
     while True:
         (job, key, arguments), data = channel.receive()
         try:
-            reply, value = Task(job, entries[key], data, arguments).run()
+            reply, value = Task(_unpickled(job), entries[key], data, arguments).run()
         except Exception as error:
             reply, value = b"", status_of(error)
         channel.send(value, reply)

@@ -62,11 +62,12 @@ class Chat(Struct, gc=False):
 
 def tool_json(tool: Tool) -> Json:
     """Return a tool with vLLM's keys in vLLM's order. Templates print it, so that order counts."""
-    whole, path = tool.definition, f"{tool.path}.function"
+    whole = tool.definition
     given = whole.get("function")
     is_function = whole.get("type", "function") == "function" and not tool.is_custom
     if not is_function or type(given) is not dict or tool.name is None:
         raise refusal(tool.path, "must be a function with a name")
+    path = f"{tool.path}.function"
     function = {
         "name": tool.name,
         "description": typed(given, "description", str, path),

@@ -154,7 +154,7 @@ def _request_id(request: schema.Generation, context: Context) -> str:
 
 
 def _array(ids: "array[int]") -> msgspec.Raw:
-    return msgspec.Raw(b"[%b]" % decimals(ids))
+    return msgspec.Raw(decimals(ids))
 
 
 def _job(kind: Any, operate: Any) -> Job[Any, Any]:

@@ -1,5 +1,7 @@
 """What a rendered request passes on to an engine, beside its ids."""
 
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any
 
 from msgspec import structs
@@ -19,8 +21,9 @@ _GREEDY = 1e-5
 def sampling_params(request: Generation, default_max_tokens: int | None = None) -> _Json:
     """Return the request's own settings for sampling, under vLLM's names."""
     # A struct's fields start with those of its base.
-    given = zip(Sampling.__struct_fields__, structs.astuple(request), strict=False)
-    sampling = {name: value for name, value in given if value is not None}
+    values = structs.astuple(request)
+    is_given = map(is_not, values, repeat(None))
+    sampling = dict(compress(zip(Sampling.__struct_fields__, values, strict=False), is_given))
     sampling.setdefault("ignore_eos", False)
     if request.max_completion_tokens is not None:
         sampling["max_tokens"] = request.max_completion_tokens

@@ -8,32 +8,66 @@ from jinja2.compiler import CodeGenerator, Frame
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 
-from tokenwire.engine._template.jinja.kinds import is_number
+from tokenwire.engine._template.jinja.kinds import is_number, namespaces, stand_ins
 
 # A sum's size is checked once, at its end, so this bounds how far past the limit it can get.
 _MOST_TERMS = 8
+# A sum that is a string of fewer characters needs no check, and costs no more than its syntax.
+_SHORT_SUM = 4096
+# The usual tests, as the Python to write before their value and after it.
+_TESTS = {
+    "defined": ("(not isinstance(", ", Undefined))"),
+    "undefined": ("isinstance(", ", Undefined)"),
+    "string": ("isinstance(", ", str)"),
+    "none": ("(type(", ") is type(None))"),
+}
 
 
 class Compiler(CodeGenerator):
+    environment: Any
+
+    def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
+        self._namespaces, self._stand_ins = namespaces(node), stand_ins(node)
+        super().visit_Template(node, frame)
+
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
         # An attribute comes before a key, so `x.items` is the method whatever `x` holds.
         if hasattr(dict, node.attr):
             super().visit_Getattr(node, frame)
         else:
-            self._key_or("getattr", node.node, node.attr, frame)
+            self._key_or("getattr", node, node.attr, frame)
 
     def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
         if isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str):
-            self._key_or("getitem", node.node, node.arg.value, frame)
+            self._key_or("getitem", node, node.arg.value, frame)
         else:
             super().visit_Getitem(node, frame)
 
-    def _key_or(self, method: str, owner: nodes.Expr, key: str, frame: Frame) -> None:
-        """A plain dict's value is data, and needs no check. Anything else asks the sandbox."""
-        name = self.temporary_identifier()
-        self.write(f"({name}[{key!r}] if type({name} := ")
+    def _key_or(
+        self, method: str, node: nodes.Getattr | nodes.Getitem, key: str, frame: Frame
+    ) -> None:
+        """A value in a plain dict or a namespace needs no check. Anything else asks the sandbox."""
+        name, owner = self.temporary_identifier(), node.node
+        if isinstance(owner, nodes.Name) and owner.name in self._namespaces:
+            value = f"{name}.__dict__[{key!r}]"
+            is_usual = f"environment.namespace and {key!r} in {name}.__dict__"
+        elif id(node) in self._stand_ins and not hasattr(dict, key):
+            # Making an Undefined for a missing key would cost more than all the rest of a turn.
+            value, is_usual = f"{name}.get({key!r}, {self._stand_ins[id(node)]})", "dict"
+        else:
+            value, is_usual = f"{name}[{key!r}]", f"dict and {key!r} in {name}"
+        self.write(f"({value} if type({name} := ")
         self.visit(owner, frame)
-        self.write(f") is dict and {key!r} in {name} else environment.{method}({name}, {key!r}))")
+        self.write(f") is {is_usual} else environment.{method}({name}, {key!r}))")
+
+    def visit_Test(self, node: nodes.Test, frame: Frame) -> None:
+        if node.name not in _TESTS or node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:
+            super().visit_Test(node, frame)
+            return
+        before, after = _TESTS[node.name]
+        self.write(before)
+        self.visit(node.node, frame)
+        self.write(after)
 
     def visit_Add(self, node: nodes.BinExpr, frame: Frame) -> None:
         terms = [node.left, node.right]
@@ -42,7 +76,15 @@ class Compiler(CodeGenerator):
             return
         while isinstance(first := terms[0], nodes.Add) and len(terms) < _MOST_TERMS:
             terms[:1] = first.left, first.right
-        self._call("add", terms, frame)
+        if hasattr(self.environment, "add"):  # It needs to see the terms.
+            self._call("add", terms, frame)
+            return
+        total = self.temporary_identifier()
+        self.write(f"({total} if type({total} := ")
+        for index, term in enumerate(terms):
+            self.write(" + " if index else "")
+            self.visit(term, frame)
+        self.write(f") is str and len({total}) < {_SHORT_SUM} else environment.summed({total}))")
 
     def visit_Sub(self, node: nodes.BinExpr, frame: Frame) -> None:
         if is_number(node.right):
@@ -94,6 +136,13 @@ class Compiler(CodeGenerator):
         if not isinstance(node, nodes.Const | nodes.TemplateData):
             raise nodes.Impossible
         return super()._output_child_to_const(node, frame, finalize)
+
+    def pop_assign_tracking(self, frame: Frame) -> None:
+        """A loop need not keep a dict of its variables, since `signature` passes on none."""
+        if frame.loop_frame:
+            self._assign_stack.pop()
+        else:
+            super().pop_assign_tracking(frame)
 
     def signature(
         self, node: Any, frame: Frame, extra_kwargs: Mapping[str, Any] | None = None

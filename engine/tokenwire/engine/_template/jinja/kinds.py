@@ -17,6 +17,40 @@ def is_number(node: nodes.Node) -> bool:
     return is_variable_of_loop(node)
 
 
+def namespaces(template: nodes.Template) -> set[str]:
+    """Return the names that the template sets to a `namespace(...)` somewhere."""
+    return {
+        name.name
+        for name, value in _bindings(template)
+        if isinstance(value, nodes.Call) and getattr(value.node, "name", None) == "namespace"
+    }
+
+
+def stand_ins(template: nodes.Template) -> dict[int, str]:
+    """Find the values for which something cheaper than a new Undefined will do, if they are missing.
+
+    They are only tested, so nothing can show which it was. In `{% if message.tool_calls %}`, None
+    will do. Returns the Python for each stand-in, by the id of its node.
+    """
+    found: dict[int, str] = {}
+
+    def as_truth(node: nodes.Node) -> None:
+        found[id(node)] = "None"
+        if isinstance(node, nodes.And | nodes.Or):
+            as_truth(node.left)
+            as_truth(node.right)
+
+    for node in template.find_all(nodes.Node):
+        match node:
+            case nodes.If(test=value) | nodes.CondExpr(test=value) | nodes.Not(node=value):
+                as_truth(value)
+            case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const(value=str()))]):
+                found[id(node.expr)] = "None"
+            case nodes.Test(name="defined" | "undefined" | "none" | "string"):
+                found[id(node.node)] = "environment.nothing"
+    return found
+
+
 class Provenance:
     """Which values are pieces of the template's input, and not something that it built.
 

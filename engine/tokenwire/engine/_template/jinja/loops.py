@@ -6,6 +6,7 @@ under a budget, since a variable that is known to be a number needs no price.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import repeat
 from operator import not_
 from typing import Any
@@ -20,8 +21,10 @@ _FACTS: dict[str, Callable[[int], Iterable[int]]] = {
     "index": lambda length: range(1, length + 1),
     "first": lambda length: map(not_, range(length)),
     "last": lambda length: map(not_, range(length - 1, -1, -1)),
-    "length": repeat,
+    "length": lambda length: repeat(length, length),
 }
+# Most loops have no more turns than this, so their facts are worked out once and kept.
+_SHORT_LOOP = 16
 _PREFIX = "0"  # no template can spell a name that starts with it
 # These have scopes of their own, in which `loop` may mean something else.
 _SCOPES = nodes.Macro, nodes.CallBlock, nodes.Block, nodes.With, nodes.Include
@@ -31,9 +34,17 @@ def turns(items_and_names: tuple[Any, tuple[str, ...]]) -> Iterable[tuple[Any, .
     """Each item, with the facts of those names."""
     items, names = items_and_names
     if type(items) is list:
-        return zip(items, *[_FACTS[name](len(items)) for name in names], strict=False)
+        columns = _short_columns if len(items) <= _SHORT_LOOP else _columns
+        return zip(items, *columns(len(items), names))  # noqa: B905  (a keyword would cost too much)
     loop = LoopContext(items, Undefined)
     return ((item, *[getattr(loop, name) for name in names]) for item, _ in loop)
+
+
+def _columns(length: int, names: tuple[str, ...]) -> list[list[int]]:
+    return [[*_FACTS[name](length)] for name in names]
+
+
+_short_columns = cache(_columns)
 
 
 def simplify(template: nodes.Template) -> None:

@@ -8,7 +8,7 @@ recursion, or by one call such as `center(10**9)`.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from functools import wraps
 from math import inf
 from types import BuiltinMethodType
@@ -54,6 +54,9 @@ _FORMATTING = frozenset({"%", "format", "format_map", "strftime_now"})
 # In a format, a width that may be large: written out, or taken from an argument.
 _WIDTH = re.compile(r"\d{3}|\*|:[^{}]*\{")
 _JSON_OF_INPUT = "json of input"  # no template can spell it
+_SCOPES = (nodes.For, nodes.Macro, nodes.CallBlock, nodes.Block)
+# Looking inside a shorter string costs no more than the syntax that asks for it.
+_SHORT_STRING = 256
 _NOT_VALUES = (Environment, Context, nodes.EvalContext)
 
 
@@ -136,8 +139,8 @@ class _Tolls(NodeTransformer):
         self._provenance = provenance
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
-        if isinstance(node, nodes.For | nodes.Macro | nodes.CallBlock | nodes.Block):
-            cost = nodes.Const(_NODE_COST * (10 + sum(1 for _ in node.find_all(nodes.Node))))
+        if isinstance(node, _SCOPES) and not _is_paid_at_once(node):
+            cost = _cost_of_syntax(node)
             node.body.insert(0, nodes.ExprStmt(_toll("spend", cost), lineno=node.lineno))
             if isinstance(node, nodes.For) and node.test:
                 node.test = nodes.Or(_toll("spend", cost), node.test)
@@ -174,6 +177,21 @@ class _Tolls(NodeTransformer):
         return filter.name == "tojson" and not widens and self._provenance.is_input(filter.node)
 
 
+def _is_paid_at_once(node: nodes.Node) -> bool:
+    """Whether it is a loop that takes a turn for each of its items, and so can pay for all first."""
+    return isinstance(node, nodes.For) and not (node.recursive or node.test or node.find(nodes.Break))
+
+
+def _cost_of_syntax(node: nodes.Node) -> nodes.Const:
+    return nodes.Const(_NODE_COST * (10 + sum(1 for _ in node.find_all(nodes.Node))))
+
+
+def _paying_for_each(items: Iterable[Any], cost: float) -> Iterator[Any]:
+    for item in items:
+        spend(cost)
+        yield item
+
+
 def _toll(method: str, value: nodes.Expr) -> nodes.Expr:
     return nodes.Call(nodes.EnvironmentAttribute(method), [value], [], None, None)
 
@@ -202,17 +220,28 @@ class Metered(Sandbox):
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
         provenance = Provenance(template)
+        for loop in filter(_is_paid_at_once, [*template.find_all(nodes.For)]):
+            loop.iter = _toll("paid", nodes.Tuple([loop.iter, _cost_of_syntax(loop)], "load"))
         _Tolls(provenance).visit(super().prepared(template))
         template.set_environment(self)
         return template
 
     @staticmethod
     def weighed(value: Any) -> Any:
-        if type(value) is str:
-            spend(len(value) * COPY_COST)
-        else:
+        if type(value) is not str:
             _size(value)
+        elif len(value) > _SHORT_STRING:
+            spend(len(value) * COPY_COST)
         return value
+
+    @staticmethod
+    def paid(items_and_cost: tuple[Any, float]) -> Iterable[Any]:
+        """Return the items of a loop, having paid for all its turns if their number is known."""
+        items, cost = items_and_cost
+        if type(items) is not list:
+            return _paying_for_each(items, cost)
+        spend(len(items) * cost)
+        return items
 
     @staticmethod
     def sliced(value: Any) -> Any:
@@ -230,9 +259,10 @@ class Metered(Sandbox):
         return value if isinstance(value, dict) else self.weighed(value)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if function is self.namespace and not args:  # It only holds what it is given.
+            return function(**kwargs)
         call = super().call
-        # A macro's body pays, and a namespace only holds what it is given.
-        if type(function) is Macro or (function is self.globals["namespace"] and not args):
+        if type(function) is Macro:  # Its body pays.
             return call(context, function, *args, **kwargs)
         if type(function) is BuiltinMethodType and _is_quick(function, args) and not kwargs:
             spend(len(function.__self__) * _WORK_COST)  # type: ignore[arg-type]
@@ -247,9 +277,9 @@ class Metered(Sandbox):
     def concat(self, values: Iterable[Any]) -> str:
         return super().concat(map(self.weighed, values))
 
-    def add(self, terms: tuple[Any, ...]) -> Any:
+    def summed(self, total: Any) -> Any:
         """It pays afterwards: a few terms that are paid for cannot make much."""
-        total = super().add(terms)
+        super().summed(total)
         if type(total) is str:
             spend(len(total) * COPY_COST)
             return total

@@ -1,13 +1,15 @@
 """Compiling a template for the sandbox that a call needs, and running it."""
 
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
-from jinja2 import Template, TemplateError, TemplateSyntaxError, nodes
+from jinja2 import Environment, Template, TemplateError, TemplateSyntaxError, nodes
 from jinja2.runtime import Context
+from jinja2.utils import missing
 
 from tokenwire.engine._budget import is_budgeted
 from tokenwire.engine._errors import InputError, UnsupportedError
@@ -17,10 +19,21 @@ from tokenwire.engine._template.jinja.sandbox import Sandbox, bounded
 from tokenwire.engine._template.jinja.tracing import GENERATION_END, GENERATION_START, Tracing
 
 _MAX_MESSAGE = 1000
+_missing = repeat(missing).__next__
 
 
 class _MeteredTracing(Metered, Tracing):
     pass
+
+
+class _Context(Context):
+    """It looks a name up with no call to Python, since a loop may do that at every turn."""
+
+    def __init__(self, environment: Environment, variables: Mapping[str, Any], blocks: Any) -> None:
+        super().__init__(environment, {}, None, blocks)
+        self.vars = values = defaultdict(_missing, environment.globals)
+        values.update(variables)
+        self.resolve_or_missing = values.__getitem__  # type: ignore[method-assign, assignment]
 
 
 class Rendering(NamedTuple):
@@ -36,7 +49,7 @@ def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> R
     template = _compiled(kinds[traced], source)
     environment = template.environment
     try:
-        context = Context(environment, {**environment.globals, **variables}, None, template.blocks)
+        context = _Context(environment, variables, template.blocks)
         pieces = bounded(template.root_render_func(context))
         if not traced:
             return Rendering("".join(pieces))

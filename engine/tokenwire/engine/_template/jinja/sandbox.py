@@ -7,8 +7,7 @@ from the machine. It does not bound time: `metered` does, or a process that can 
 import json
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import cache, reduce
-from operator import add
+from functools import cache
 from types import BuiltinMethodType
 from typing import Any, NoReturn
 
@@ -20,6 +19,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from tokenwire.engine._budget import spend
+from tokenwire.engine._encoding.loops import take_texts
 from tokenwire.engine._template.jinja import loops
 from tokenwire.engine._template.jinja.compiler import Compiler, Generation
 
@@ -46,12 +46,9 @@ _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 def bounded(pieces: Iterable[str]) -> list[str]:
     """The pieces, if their sum is within the limit. None is made once it has been passed."""
-    kept, size = [], 0
-    for piece in pieces:
-        size += len(piece) + _PIECE_CHARACTERS
-        if size > MAX_CHARACTERS:
-            _refuse_size()
-        kept.append(piece)
+    kept, size = take_texts(pieces, MAX_CHARACTERS, _PIECE_CHARACTERS)
+    if size > MAX_CHARACTERS:
+        _refuse_size()
     spend(size * COPY_COST)
     return kept
 
@@ -71,7 +68,7 @@ class _Namespace(Namespace):
     __getattribute__ = object.__getattribute__
 
     def __init__(self, /, *args: Any, **kwargs: Any) -> None:
-        for name, value in dict(*args, **kwargs).items():
+        for name, value in (dict(*args, **kwargs) if args else kwargs).items():
             self[name] = value
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -138,6 +135,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset("+*%")
     generation_start = generation_end = ""
     turns = staticmethod(loops.turns)
+    namespace = _Namespace
+    # It stands for a missing value that is only tested.
+    nothing = Undefined()
 
     def __init__(self, finalize: Callable[[Any], Any] | None = None) -> None:
         super().__init__(
@@ -183,8 +183,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def concat(self, values: Iterable[Any]) -> str:
         return "".join(bounded(map(str, values)))
 
-    def add(self, terms: tuple[Any, ...]) -> Any:
-        total = reduce(add, terms)
+    def summed(self, total: Any) -> Any:
+        """Return the result of a `+`, if it is within the limit."""
         if isinstance(total, _SIZED) and len(total) > MAX_CHARACTERS:
             _refuse_size()
         return total

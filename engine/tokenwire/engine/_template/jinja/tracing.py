@@ -161,7 +161,7 @@ class Tracing(Sandbox):
         return with_shadow("".join(pieces), "".join(map(shadow_of, pieces)))
 
     def add(self, terms: tuple[Any, ...]) -> Any:
-        total, kinds = super().add(terms), set(map(type, terms))
+        total, kinds = self.summed(reduce(add, terms)), set(map(type, terms))
         if not isinstance(total, str) or kinds == {str}:
             return total
         if kinds <= PLAIN_STRINGS:

@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from tokenwire.server.core.queue_bytes import SMALL_MESSAGE
 from tokenwire.server.errors import Code, HttpError, StatusError
 from tokenwire.server.listeners.http.exchange import Exchange, Headers
 from tokenwire.server.listeners.http.inflation import Inflater
@@ -52,16 +53,19 @@ class PlainCaller(Exchange):
     async def _body(self) -> bytes:
         encoding = self.head.get(b"content-encoding")
         inflater = Inflater(encoding, self) if encoding and encoding != b"identity" else None
-        chunks, size = [], 0
+        chunks, size, checked = [], 0, 0
         while self.has_more:
-            chunk = self.take(await self._receive())
-            self.check_size(size := size + len(chunk))
+            size += len(chunk := self.take(await self._receive()))
             if inflater:
+                self.check_size(size)
                 await inflater.feed(chunk)
                 continue
             chunks.append(chunk)
-            if self.has_more:
+            # The host gives a body 8 KiB at a time, and counting each of those would be expensive.
+            if size - checked > SMALL_MESSAGE and self.has_more:
+                self.check_size(checked := size)
                 self.hold(size)
+        self.check_size(size)
         return inflater.result() if inflater else b"".join(chunks)
 
     async def write(self, reply: bytes) -> None:

@@ -29,10 +29,12 @@ def chat_of(request: schema.Chat) -> Chat:
         raise refusal("continue_final_message", "and add_generation_prompt cannot both be true")
     if request.documents is not None:
         keywords = (keywords or {}) | {"documents": request.documents}
-    spend(len(request.messages) * MESSAGE_COST)
+    spend(len(messages := request.messages) * MESSAGE_COST)
+    if not all(map(_IGNORED_KEYS.isdisjoint, messages)):
+        messages = [*map(_without_ignored_keys, messages)]
     return Chat(
         "chat",
-        parse_messages([*map(_without_ignored_keys, request.messages)]),
+        parse_messages(messages),
         [*map(tool_json, parse_tools(request.tools))] if request.tools else None,
         keywords,
         request.reasoning_effort,
@@ -44,8 +46,6 @@ def chat_of(request: schema.Chat) -> Chat:
 
 
 def _without_ignored_keys(message: Json) -> Json:
-    if _IGNORED_KEYS.isdisjoint(message):
-        return message
     return {key: value for key, value in message.items() if key not in _IGNORED_KEYS}
 
 

@@ -82,7 +82,7 @@ def _variables(tokenizer: Tokenizer, chat: Chat) -> Json:
 
 
 def _messages(chat: Chat, *, as_parts: bool) -> list[Json]:
-    messages = [message_json(each, as_parts=as_parts) for each in chat.messages]
+    messages = [message_json(each, as_parts) for each in chat.messages]
     for message, given in zip(messages, chat.messages, strict=True):
         if "task" in message or given.extras.unknown.get("tools"):
             raise refusal(given.path, "has a task or tools, which are not supported for this model")

@@ -9,19 +9,16 @@ from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.chat import BILLING_LINE, Json, reasoning_of, texts_of, tool_json, typed
 
 
-def message_json(given: Message, *, as_parts: bool) -> Json:
+def message_json(given: Message, as_parts: bool) -> Json:
     role, unknown = given.role, given.extras.unknown
     content: object = given.content
-    if as_parts and role != "tool":
-        content = [{"type": "text", "text": text} for text in _texts(given)]
-    elif not content or type(content) is not str or role == "system":
-        texts = _texts(given)
-        content = "\n".join(texts if as_parts else filter(None, texts))
+    if type(content) is not str or as_parts or (role == "system" and content.startswith(BILLING_LINE)):
+        content = _content(given, as_parts)
     message: Json = {"role": role, "content": content}
     if role == "assistant":
         if given.calls:
             message["tool_calls"] = [*map(_call, given.calls)]
-        if (reasoning := reasoning_of(given)) is not None:
+        if (reasoning := reasoning_of(given) if unknown else given.reasoning) is not None:
             message["reasoning"] = message["reasoning_content"] = reasoning
     elif role == "tool" and given.call_id is not None:
         message["tool_call_id"] = given.call_id
@@ -40,14 +37,14 @@ def message_json(given: Message, *, as_parts: bool) -> Json:
     return message
 
 
-def _texts(message: Message) -> list[str]:
+def _content(message: Message, as_parts: bool) -> str | list[Json]:
     texts = texts_of(message)
-    if message.role != "system":
-        return texts
-    kept = (
-        text.partition("\n")[2] or None if text.startswith(BILLING_LINE) else text for text in texts
-    )
-    return [text for text in kept if text is not None]
+    if message.role == "system":
+        kept = (t.partition("\n")[2] or None if t.startswith(BILLING_LINE) else t for t in texts)
+        texts = [text for text in kept if text is not None]
+    if as_parts and message.role != "tool":
+        return [{"type": "text", "text": text} for text in texts]
+    return "\n".join(texts if as_parts else filter(None, texts))
 
 
 def _call(call: ToolCall) -> Json:

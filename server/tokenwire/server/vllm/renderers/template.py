@@ -2,6 +2,8 @@
 
 from array import array
 from functools import lru_cache
+from itertools import repeat
+from operator import attrgetter
 
 from jinja2 import Undefined
 
@@ -11,18 +13,21 @@ from tokenwire.server.vllm.chat import Chat, Json
 from tokenwire.server.vllm.renderers.content import takes_parts
 from tokenwire.server.vllm.renderers.spelling import message_json
 
+_role_of = attrgetter("role")
+
 
 def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
     renderer = verbatim(tokenizer)
     variables = chat.variables(model_facts(tokenizer)[1].template_kwargs)
     source = renderer.source(has_tools=variables["tools"] is not None)
     as_parts = takes_parts(source)
-    messages = [message_json(each, as_parts=as_parts) for each in chat.messages]
-    if "developer" in [each.role for each in chat.messages] and not _names_developer(source):
+    messages = [*map(message_json, chat.messages, repeat(as_parts))]
+    if "developer" in map(_role_of, chat.messages) and not _names_developer(source):
         messages = _without_developer(messages)
     return renderer.ids(
         messages,
         variables,
+        has_parts=as_parts,
         generates=chat.generates,
         continues=chat.continues,
         split_special_tokens=chat.split_special_tokens,

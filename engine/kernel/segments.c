@@ -1,0 +1,60 @@
+#include "segments.h"
+
+#include <stdlib.h>
+
+/* An entry is this, then the text, then the ids. */
+typedef struct {
+    size_t text_size, ids_size;
+} Header;
+
+void segments_prepare(Escape *escape, Segments *segments, size_t size) {
+    if (segments->size) return;
+    size_t slot_count = size / SHORTEST_SEGMENT + 1;
+    uint64_t *slots = NULL;
+    if (!buffer_reserve(&segments->ring, size) || !(slots = calloc(slot_count, sizeof *slots)))
+        fail(escape, OUT_OF_MEMORY);
+    /* It starts two laps on, so that an empty slot looks like one that has been overwritten. */
+    *segments = (Segments){segments->ring, size, 2 * (uint64_t)size, slots, slot_count};
+}
+
+void segments_free(Segments *segments) {
+    buffer_free(&segments->ring);
+    free(segments->slots);
+}
+
+uint64_t *segments_slot(const Segments *segments, Bytes text) {
+    /* Two chains, because each multiplication has to wait for the one before it. */
+    const uint8_t *last = text.at + text.size - 32;
+    uint64_t a = mix(load64(last), load64(last + 8)), b = mix(load64(last + 16), load64(last + 24));
+    for (const uint8_t *at = text.at; at < last; at += 32) {
+        a = mix(a ^ load64(at), load64(at + 8));
+        b = mix(b ^ load64(at + 16), load64(at + 24));
+    }
+    return &segments->slots[mix(a, b) % segments->slot_count];
+}
+
+bool segments_get(Escape *escape, const Segments *segments, uint64_t slot, Bytes text,
+                  Buffer *out) {
+    if (segments->written - slot > segments->size) return false;
+    const uint8_t *entry = segments->ring.data + slot % segments->size;
+    Header header;
+    memcpy(&header, entry, sizeof header);
+    entry += sizeof header;
+    if (header.text_size != text.size || memcmp(entry, text.at, text.size)) return false;
+    buffer_add(escape, out, entry + text.size, header.ids_size);
+    return true;
+}
+
+void segments_put(Segments *segments, uint64_t *slot, Bytes text, Bytes ids) {
+    Header header = {text.size, ids.size};
+    size_t size = sizeof header + text.size + ids.size;
+    if (size > segments->size / 4) return; /* It would push out too many others. */
+    size_t room = segments->size - segments->written % segments->size;
+    if (size > room) segments->written += room;
+    uint8_t *entry = segments->ring.data + segments->written % segments->size;
+    memcpy(entry, &header, sizeof header);
+    memcpy(entry + sizeof header, text.at, text.size);
+    memcpy(entry + sizeof header + text.size, ids.at, ids.size);
+    *slot = segments->written;
+    segments->written += size;
+}
