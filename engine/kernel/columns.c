@@ -1,6 +1,4 @@
 /* Loops over an encoding's columns. */
-#include <stdio.h>
-
 #include "work.h"
 
 void column_gather(const int32_t *table, size_t size, const int32_t *indexes, size_t count,
@@ -40,37 +38,41 @@ void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const i
     }
 }
 
-/* Up to three digits and a comma, as they lie in memory. */
-typedef struct {
-    char text[4];
-    uint32_t size;
-} Digits;
+/* Numbers below this have up to six digits. With a comma and a size, those fit in one word. */
+#define KEPT_DECIMALS (1 << 18)
+
+/* Writes a number and a comma, and returns their size. */
+static size_t put_decimal(int32_t value, char *out) {
+    char text[DECIMAL_SIZE], *end = text + sizeof text, *start = end;
+    *--start = ',';
+    uint32_t rest = value < 0 ? -(uint32_t)value : (uint32_t)value;
+    do *--start = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (value < 0) *--start = '-';
+    memcpy(out, start, (size_t)(end - start));
+    return (size_t)(end - start);
+}
 
 size_t column_decimals(const int32_t *values, size_t count, char *out) {
-    /* A number's thousands, and the rest of it without and with zeros before. The GIL guards them. */
-    static Digits thousands[1000], rests[2][1000];
-    for (int n = rests[1][999].size ? 1000 : 0; n < 1000; n++) {
-        char text[DECIMAL_SIZE];
-        for (int is_padded = 0; is_padded < 2; is_padded++) {
-            rests[is_padded][n].size = (uint32_t)sprintf(text, "%0*d,", is_padded ? 3 : 1, n);
-            memcpy(rests[is_padded][n].text, text, sizeof rests[0][0].text);
-        }
-        thousands[n] = rests[0][n];
-        thousands[n].size = n ? thousands[n].size - 1 : 0;
-    }
+    /* Each number that was written before, with its size in the top byte. The GIL guards them. */
+    static uint64_t kept[KEPT_DECIMALS];
     char *at = out;
     *at++ = '[';
     for (size_t i = 0; i < count; i++) {
         uint32_t value = (uint32_t)values[i];
-        if (!LIKELY(value < 1000000)) {
-            at += sprintf(at, "%d,", values[i]);
+        uint64_t text = value < KEPT_DECIMALS ? kept[value] : 0;
+        if (LIKELY(text)) {
+            memcpy(at, &text, sizeof text);
+            at += text >> 56;
             continue;
         }
-        /* Ids are of every length, so a branch on that would mostly be mispredicted. */
-        Digits high = thousands[value / 1000], low = rests[value >= 1000][value % 1000];
-        memcpy(at, high.text, sizeof high.text);
-        memcpy(at + high.size, low.text, sizeof low.text);
-        at += high.size + low.size;
+        size_t size = put_decimal(values[i], at);
+        if (value < KEPT_DECIMALS) {
+            uint64_t word = 0;
+            memcpy(&word, at, size);
+            kept[value] = word | (uint64_t)size << 56;
+        }
+        at += size;
     }
     at -= count > 0;
     *at++ = ']';

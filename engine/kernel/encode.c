@@ -169,10 +169,11 @@ static void encode_segment(Work *work, Text text) {
         return encode_raw(work, text);
     segments_prepare(&work->escape, &work->segments, work->segment_bytes);
     Bytes bytes = {text.bytes, text.size};
-    uint64_t *slot = segments_slot(&work->segments, bytes);
     work_charge(work, text.size / 4);
+    Slot *slot = segments_note(&work->segments, bytes);
+    if (!slot) return encode_raw(work, text);
     flush_waiting(work);
-    if (segments_get(&work->escape, &work->segments, *slot, bytes, &work->ids)) return;
+    if (segments_get(&work->escape, &work->segments, slot, bytes, &work->ids)) return;
     size_t start = work->ids.size;
     encode_raw(work, text);
     flush_waiting(work);

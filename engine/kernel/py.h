@@ -27,7 +27,8 @@ int as_program(PyObject *tables, Program *program);
 
 /* Each adds what its file offers, and returns false if it has raised. */
 bool add_kernel(PyObject *module), add_loops(PyObject *module), add_merges(PyObject *module),
-    add_decoding(PyObject *module), add_streams(PyObject *module), add_vocabulary(PyObject *module);
+    add_decoding(PyObject *module), add_streams(PyObject *module), add_vocabulary(PyObject *module),
+    add_templates(PyObject *module);
 /* The type lives as long as the module. */
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
 /* The last step of deallocating an instance of such a type. */

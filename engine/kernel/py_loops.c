@@ -110,31 +110,12 @@ static PyObject *decimals(PyObject *module, PyObject *column) {
     return out;
 }
 
-static PyObject *take_texts(PyObject *module, PyObject *arguments) {
-    (void)module;
-    PyObject *texts, *text;
-    Py_ssize_t most, extra, size = 0;
-    if (!PyArg_ParseTuple(arguments, "Onn", &texts, &most, &extra)) return NULL;
-    if (!(texts = PyObject_GetIter(texts))) return NULL;
-    PyObject *taken = PyList_New(0);
-    while (taken && size <= most && (text = PyIter_Next(texts))) {
-        Py_ssize_t length = PyObject_Length(text);
-        if (length < 0 || PyList_Append(taken, text)) Py_CLEAR(taken);
-        size += length + extra;
-        Py_DECREF(text);
-    }
-    if (PyErr_Occurred()) Py_CLEAR(taken);
-    Py_DECREF(texts);
-    return taken ? Py_BuildValue("Nn", taken, size) : NULL;
-}
-
 static PyMethodDef functions[] = {
     {"gather", gather, METH_VARARGS, NULL},
     {"select", select_flagged, METH_VARARGS, NULL},
     {"positions", positions, METH_VARARGS, NULL},
     {"trim", trim, METH_VARARGS, NULL},
     {"decimals", decimals, METH_O, NULL},
-    {"take_texts", take_texts, METH_VARARGS, NULL},
     {0},
 };
 

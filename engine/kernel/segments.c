@@ -10,10 +10,10 @@ typedef struct {
 void segments_prepare(Escape *escape, Segments *segments, size_t size) {
     if (segments->size) return;
     size_t slot_count = size / SHORTEST_SEGMENT + 1;
-    uint64_t *slots = NULL;
+    Slot *slots = NULL;
     if (!buffer_reserve(&segments->ring, size) || !(slots = calloc(slot_count, sizeof *slots)))
         fail(escape, OUT_OF_MEMORY);
-    /* It starts two laps on, so that an empty slot looks like one that has been overwritten. */
+    /* It starts two laps on, so that a start of 0 looks like one that has been overwritten. */
     *segments = (Segments){segments->ring, size, 2 * (uint64_t)size, slots, slot_count};
 }
 
@@ -22,7 +22,7 @@ void segments_free(Segments *segments) {
     free(segments->slots);
 }
 
-uint64_t *segments_slot(const Segments *segments, Bytes text) {
+Slot *segments_note(Segments *segments, Bytes text) {
     /* Two chains, because each multiplication has to wait for the one before it. */
     const uint8_t *last = text.at + text.size - 32;
     uint64_t a = mix(load64(last), load64(last + 8)), b = mix(load64(last + 16), load64(last + 24));
@@ -30,13 +30,17 @@ uint64_t *segments_slot(const Segments *segments, Bytes text) {
         a = mix(a ^ load64(at), load64(at + 8));
         b = mix(b ^ load64(at + 16), load64(at + 24));
     }
-    return &segments->slots[mix(a, b) % segments->slot_count];
+    uint64_t hash = mix(a, b);
+    Slot *slot = &segments->slots[hash % segments->slot_count];
+    if (slot->hash == hash) return slot;
+    *slot = (Slot){hash, 0};
+    return NULL;
 }
 
-bool segments_get(Escape *escape, const Segments *segments, uint64_t slot, Bytes text,
+bool segments_get(Escape *escape, const Segments *segments, const Slot *slot, Bytes text,
                   Buffer *out) {
-    if (segments->written - slot > segments->size) return false;
-    const uint8_t *entry = segments->ring.data + slot % segments->size;
+    if (segments->written - slot->start > segments->size) return false;
+    const uint8_t *entry = segments->ring.data + slot->start % segments->size;
     Header header;
     memcpy(&header, entry, sizeof header);
     entry += sizeof header;
@@ -45,7 +49,7 @@ bool segments_get(Escape *escape, const Segments *segments, uint64_t slot, Bytes
     return true;
 }
 
-void segments_put(Segments *segments, uint64_t *slot, Bytes text, Bytes ids) {
+void segments_put(Segments *segments, Slot *slot, Bytes text, Bytes ids) {
     Header header = {text.size, ids.size};
     size_t size = sizeof header + text.size + ids.size;
     if (size > segments->size / 4) return; /* It would push out too many others. */
@@ -55,6 +59,6 @@ void segments_put(Segments *segments, uint64_t *slot, Bytes text, Bytes ids) {
     memcpy(entry, &header, sizeof header);
     memcpy(entry + sizeof header, text.at, text.size);
     memcpy(entry + sizeof header + text.size, ids.at, ids.size);
-    *slot = segments->written;
+    slot->start = segments->written;
     segments->written += size;
 }

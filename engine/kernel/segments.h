@@ -1,8 +1,9 @@
 /* A cache from the text between two added tokens to its ids.
  *
  * An agent sends its last prompt again with a little more, so most of its segments were encoded a
- * moment ago. Entries are written one after another around a ring, and the newest overwrite the
- * oldest. A hit compares the whole text, so a collision is only a miss. */
+ * moment ago. A segment is kept only when it comes for the second time, so one that never returns
+ * costs no copy and pushes out nothing. Entries are written one after another around a ring, and
+ * the newest overwrite the oldest. A hit compares the whole text, so a collision is only a miss. */
 #pragma once
 
 #include "base.h"
@@ -11,10 +12,15 @@
 #define SHORTEST_SEGMENT 512
 
 typedef struct {
+    uint64_t hash;  /* of the last segment that came here */
+    uint64_t start; /* the value of `written` where its entry starts, or 0 if it has none */
+} Slot;
+
+typedef struct {
     Buffer ring;
     size_t size;      /* of the ring, or 0 before its first use */
     uint64_t written; /* all the bytes that were ever put in the ring or skipped there */
-    uint64_t *slots;  /* by hash, the value of `written` at the start of an entry */
+    Slot *slots;
     size_t slot_count;
 } Segments;
 
@@ -22,8 +28,9 @@ typedef struct {
 void segments_prepare(Escape *escape, Segments *segments, size_t size);
 void segments_free(Segments *segments);
 
-/* Returns the slot for a text of at least SHORTEST_SEGMENT bytes. */
-uint64_t *segments_slot(const Segments *segments, Bytes text);
+/* Notes a text of at least SHORTEST_SEGMENT bytes. Returns its slot, or NULL if it is new. */
+Slot *segments_note(Segments *segments, Bytes text);
 /* Appends the text's ids to `out`, if the slot has them. */
-bool segments_get(Escape *escape, const Segments *segments, uint64_t slot, Bytes text, Buffer *out);
-void segments_put(Segments *segments, uint64_t *slot, Bytes text, Bytes ids);
+bool segments_get(Escape *escape, const Segments *segments, const Slot *slot, Bytes text,
+                  Buffer *out);
+void segments_put(Segments *segments, Slot *slot, Bytes text, Bytes ids);

@@ -23,7 +23,12 @@ from tokenwire.engine import (
 )
 from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
 from tokenwire.engine._conversation import anthropic, responses
-from tokenwire.engine._conversation.openai import each_tool, parse_messages, parse_tools
+from tokenwire.engine._conversation.openai import (
+    each_tool,
+    parse_arguments,
+    parse_message,
+    parse_tool,
+)
 from tokenwire.engine._conversation.values import Data, Message, Part, PathError, Tool, ToolCall
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding import chunking
@@ -94,8 +99,9 @@ __all__ = [
     "load",
     "model_facts",
     "overflow_size",
-    "parse_messages",
-    "parse_tools",
+    "parse_arguments",
+    "parse_message",
+    "parse_tool",
     "prime",
     "reply_format",
     "responses",

@@ -126,7 +126,8 @@ class Settings:
     max_open_sequences: Annotated[int, _limit("On all streams.")] = 65_536
     max_sequence_bytes: Annotated[int, _size("Memory for them all.")] = 256 * _MIB
     prompt_cache_bytes: Annotated[
-        int, _size("Recent chats' ids, for each tokenizer and worker. 0 is off.", least=0, most=2**32)
+        int,
+        _size("Recent chats' ids, for each tokenizer and worker. 0 is off.", least=0, most=2**32),
     ] = 32 * _MIB
 
     @property

@@ -46,23 +46,14 @@ _parse_strict_json = msgspec.json.Decoder().decode
 
 def read_messages(given: Any, name: str = "messages") -> tuple[Message, ...]:
     """Parse a caller's list of messages, whose paths start with `name`."""
-    return parse_messages(json_copy(given, _OBJECTS, name), name)
+    if not (messages := json_copy(given, _OBJECTS, name)):
+        raise PathError(name, "is empty; give at least one")
+    return tuple([parse_message(each, f"{name}[{index}]") for index, each in enumerate(messages)])
 
 
 def read_tools(given: Any) -> tuple[Tool, ...]:
     """Parse a caller's list of tools. None is the same as an empty list."""
-    return () if given is None else parse_tools(json_copy(given, _OBJECTS, "tools"))
-
-
-def parse_messages(messages: list[Json], name: str = "messages") -> tuple[Message, ...]:
-    """Parse JSON that nobody else holds. It is taken apart on the way."""
-    if not messages:
-        raise PathError(name, "is empty; give at least one")
-    return tuple([_message(each, f"{name}[{index}]") for index, each in enumerate(messages)])
-
-
-def parse_tools(tools: list[Json]) -> tuple[Tool, ...]:
-    return tuple(each_tool(tools))
+    return () if given is None else tuple(each_tool(json_copy(given, _OBJECTS, "tools")))
 
 
 def each_tool(tools: Iterable[Any]) -> Iterator[Tool]:
@@ -91,7 +82,8 @@ def parse_arguments(text: str) -> tuple[Any, bool]:
     return arguments, False
 
 
-def _message(sent: Json, path: str) -> Message:
+def parse_message(sent: Json, path: str) -> Message:
+    """Parse JSON that nobody else holds. It is taken apart on the way."""
     keys, role, content = tuple(sent), sent.get("role"), sent.get("content")
     if type(role) is not str:
         raise PathError(f"{path}.role", "must be a string, such as user or assistant")
@@ -102,7 +94,9 @@ def _message(sent: Json, path: str) -> Message:
         if type(call_id := sent.get("tool_call_id")) is str:
             return Message(role, content, path, extras, None, (), (), call_id)
         if type(listed := sent.get("tool_calls")) is list and len(listed) == 1:
-            return Message(role, content, path, extras, None, (_call(listed[0], f"{path}.tool_calls[0]"),))
+            return Message(
+                role, content, path, extras, None, (_call(listed[0], f"{path}.tool_calls[0]"),)
+            )
     del sent["role"]
     sent.pop("content", None)
     if None in sent.values():  # SDKs send a null for each key that is not set.

@@ -1,7 +1,6 @@
 """Loops over whole columns. The kernel has a twin of each, which makes no object per token."""
 
 from array import array
-from collections.abc import Iterable
 from itertools import accumulate
 
 from tokenwire.engine._native import why_unavailable
@@ -45,25 +44,12 @@ class PythonLoops:
         """The numbers as a JSON array."""
         return bytearray(f"[{','.join(map(str, values))}]".encode())
 
-    @staticmethod
-    def take_texts(texts: Iterable[str], most: int, extra: int, /) -> tuple[list[str], int]:
-        """List the texts until their size is over `most`, and return that size too.
-
-        Each counts for its length and `extra`.
-        """
-        taken, size = [], 0
-        for text in texts:
-            taken.append(text)
-            if (size := size + len(text) + extra) > most:
-                break
-        return taken, size
-
 
 if why_unavailable():
     gather, select, positions = PythonLoops.gather, PythonLoops.select, PythonLoops.positions
-    trim, decimals, take_texts = PythonLoops.trim, PythonLoops.decimals, PythonLoops.take_texts
+    trim, decimals = PythonLoops.trim, PythonLoops.decimals
 else:
     from tokenwire.engine._native import kernel
 
     gather, select, positions = kernel.gather, kernel.select, kernel.positions
-    trim, decimals, take_texts = kernel.trim, kernel.decimals, kernel.take_texts
+    trim, decimals = kernel.trim, kernel.decimals

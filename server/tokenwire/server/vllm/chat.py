@@ -5,14 +5,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tokenwire.engine.unstable import Data, Message, Part, Tool
+from tokenwire.engine.unstable import Data, Message, Part, Tool, parse_message, parse_tool
 from tokenwire.server.errors import refusal
+from tokenwire.server.vllm.shortcuts import usual_tool
 
 Json = dict[str, Any]
 
 MESSAGE_COST = 2.0
-# A line that one client changes in every request. vLLM drops it, to keep its prefix cache of use.
-BILLING_LINE = "x-anthropic-billing-header"
 # The types of part that hold text, and under which key.
 _TEXT_KEYS = {
     "text": "text",
@@ -21,6 +20,8 @@ _TEXT_KEYS = {
     "refusal": "refusal",
     "thinking": "thinking",
 }
+# Our parser reads these keys of a message, and vLLM does not.
+_IGNORED_KEYS = frozenset({"thinking", "function_call", "invalid_tool_calls"})
 _JSON_TYPES = {str: "string", bool: "boolean", dict: "object", list: "array"}
 # vLLM would give these to `apply_chat_template` itself, and not to the template.
 _RESERVED_KEYWORDS = frozenset({
@@ -31,7 +32,8 @@ _RESERVED_KEYWORDS = frozenset({
 
 class Chat(Struct, gc=False):
     api: Literal["chat", "messages", "responses"]
-    messages: Sequence[Message]
+    # Those of Chat Completions are still JSON, since most of them need no parsing.
+    messages: Sequence[Message | Json]
     # In the form that `tool_json` gives. Some templates tell an empty list from None.
     tools: list[Json] | None
     # The request's `chat_template_kwargs`.
@@ -41,6 +43,9 @@ class Chat(Struct, gc=False):
     continues: bool = False
     add_special_tokens: bool = False
     split_special_tokens: bool | None = None
+
+    def parsed(self) -> list[Message]:
+        return [parsed_message(each, index) for index, each in enumerate(self.messages)]
 
     def variables(self, defaults: Json) -> Json:
         """Return the template's variables, given the operator's defaults for them."""
@@ -58,6 +63,21 @@ class Chat(Struct, gc=False):
             if value not in (None, "auto") or (keeps_all and name != "tools"):
                 variables[name] = value
         return variables
+
+
+def parsed_message(given: Message | Json, index: int) -> Message:
+    if isinstance(given, Message):
+        return given
+    read = {key: value for key, value in given.items() if key not in _IGNORED_KEYS}
+    return parse_message(read, f"messages[{index}]")
+
+
+def tools_json(tools: list[Json], path: str) -> list[Json] | None:
+    """Return the tools of Chat Completions as `tool_json` does, or None if there are none."""
+    return [
+        usual_tool(each) or tool_json(parse_tool(each, f"{path}[{index}]"))
+        for index, each in enumerate(tools)
+    ] or None
 
 
 def tool_json(tool: Tool) -> Json:

@@ -3,7 +3,7 @@
 import random
 from array import array
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -31,7 +31,7 @@ _LONGEST_NAME = 4096
 _SPELLING_BYTES = 16
 
 
-class Context(NamedTuple):
+class Context(msgspec.Struct):
     """What the loop knows of a call."""
 
     # The name or alias of the task's entry, which is a guess, and what a request means by none.

@@ -1,14 +1,15 @@
 """Truncating a prompt as a request asks, and holding it to the model's length."""
 
 from array import array
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tokenwire.engine.unstable import Layout
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.schema import Generation
 
 
-class Prompt(NamedTuple):
+class Prompt(Struct):
     """A prompt's own ids, and the layout that puts special tokens around them."""
 
     ids: "array[int]"
@@ -19,7 +20,7 @@ class Prompt(NamedTuple):
         return self.layout.wrap(self.ids)
 
 
-class Length(NamedTuple):
+class Length(Struct):
     """A model's `max_model_len`."""
 
     tokens: int | None

@@ -1,12 +1,12 @@
 """Which tools a request lets the model call, and whether vLLM would enforce that by a grammar."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.chat import Json
 
 
-class ToolChoice(NamedTuple):
+class ToolChoice(Struct):
     # "none", "auto" or "required".
     mode: str
     # The one tool that is required, if it is named.

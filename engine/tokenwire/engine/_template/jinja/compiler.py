@@ -30,6 +30,12 @@ class Compiler(CodeGenerator):
         self._namespaces, self._stand_ins = namespaces(node), stand_ins(node)
         super().visit_Template(node, frame)
 
+    def write_commons(self) -> None:
+        super().write_commons()
+        self.writeline("ask_getattr, ask_getitem = environment.getattr, environment.getitem")
+        for name in "look_up", "namespace", "nothing":
+            self.writeline(f"{name} = environment.{name}")
+
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
         # An attribute comes before a key, so `x.items` is the method whatever `x` holds.
         if hasattr(dict, node.attr):
@@ -47,18 +53,19 @@ class Compiler(CodeGenerator):
         self, method: str, node: nodes.Getattr | nodes.Getitem, key: str, frame: Frame
     ) -> None:
         """A value in a plain dict or a namespace needs no check. Anything else asks the sandbox."""
-        name, owner = self.temporary_identifier(), node.node
+        owner = node.node
         if isinstance(owner, nodes.Name) and owner.name in self._namespaces:
-            value = f"{name}.__dict__[{key!r}]"
-            is_usual = f"environment.namespace and {key!r} in {name}.__dict__"
-        elif id(node) in self._stand_ins and not hasattr(dict, key):
-            # Making an Undefined for a missing key would cost more than all the rest of a turn.
-            value, is_usual = f"{name}.get({key!r}, {self._stand_ins[id(node)]})", "dict"
-        else:
-            value, is_usual = f"{name}[{key!r}]", f"dict and {key!r} in {name}"
-        self.write(f"({value} if type({name} := ")
+            name = self.temporary_identifier()
+            self.write(f"({name}.__dict__[{key!r}] if type({name} := ")
+            self.visit(owner, frame)
+            self.write(f") is namespace and {key!r} in {name}.__dict__")
+            self.write(f" else ask_{method}({name}, {key!r}))")
+            return
+        # Making an Undefined for a missing key would cost more than all the rest of a turn.
+        stand_in = "" if hasattr(dict, key) else self._stand_ins.get(id(node), "")
+        self.write("look_up(")
         self.visit(owner, frame)
-        self.write(f") is {is_usual} else environment.{method}({name}, {key!r}))")
+        self.write(f", {key!r}, ask_{method}, {stand_in})")
 
     def visit_Test(self, node: nodes.Test, frame: Frame) -> None:
         if node.name not in _TESTS or node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:

@@ -27,7 +27,7 @@ def namespaces(template: nodes.Template) -> set[str]:
 
 
 def stand_ins(template: nodes.Template) -> dict[int, str]:
-    """Find the values for which something cheaper than a new Undefined will do, if they are missing.
+    """Find the values that need no new Undefined if they are missing, but only a stand-in.
 
     They are only tested, so nothing can show which it was. In `{% if message.tool_calls %}`, None
     will do. Returns the Python for each stand-in, by the id of its node.
@@ -47,7 +47,7 @@ def stand_ins(template: nodes.Template) -> dict[int, str]:
             case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne", expr=nodes.Const(value=str()))]):
                 found[id(node.expr)] = "None"
             case nodes.Test(name="defined" | "undefined" | "none" | "string"):
-                found[id(node.node)] = "environment.nothing"
+                found[id(node.node)] = "nothing"
     return found
 
 

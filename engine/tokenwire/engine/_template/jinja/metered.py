@@ -178,8 +178,10 @@ class _Tolls(NodeTransformer):
 
 
 def _is_paid_at_once(node: nodes.Node) -> bool:
-    """Whether it is a loop that takes a turn for each of its items, and so can pay for all first."""
-    return isinstance(node, nodes.For) and not (node.recursive or node.test or node.find(nodes.Break))
+    """Whether it is a loop that takes a turn for every item, and so can pay for all first."""
+    return isinstance(node, nodes.For) and not (
+        node.recursive or node.test or node.find(nodes.Break)
+    )
 
 
 def _cost_of_syntax(node: nodes.Node) -> nodes.Const:

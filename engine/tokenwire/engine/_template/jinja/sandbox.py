@@ -19,9 +19,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._encoding.loops import take_texts
 from tokenwire.engine._template.jinja import loops
 from tokenwire.engine._template.jinja.compiler import Compiler, Generation
+from tokenwire.engine._template.jinja.steps import look_up, take_texts
 
 MAX_CHARACTERS = 2**26
 COPY_COST = 0.002  # for each character
@@ -135,6 +135,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset("+*%")
     generation_start = generation_end = ""
     turns = staticmethod(loops.turns)
+    look_up = staticmethod(look_up)
     namespace = _Namespace
     # It stands for a missing value that is only tested.
     nothing = Undefined()

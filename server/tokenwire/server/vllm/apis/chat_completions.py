@@ -3,14 +3,11 @@
 from typing import Any
 
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import parse_messages, parse_tools, spend
+from tokenwire.engine.unstable import spend
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import MESSAGE_COST, Chat, Json, tool_json
+from tokenwire.server.vllm.chat import MESSAGE_COST, Chat, tools_json
 from tokenwire.server.vllm.tool_choice import ToolChoice
-
-# Our parser reads these keys of a message, and vLLM does not.
-_IGNORED_KEYS = frozenset({"thinking", "function_call", "invalid_tool_calls"})
 
 
 def read(_: Tokenizer, request: Any) -> tuple[Chat, schema.Generation, ToolChoice]:
@@ -29,13 +26,11 @@ def chat_of(request: schema.Chat) -> Chat:
         raise refusal("continue_final_message", "and add_generation_prompt cannot both be true")
     if request.documents is not None:
         keywords = (keywords or {}) | {"documents": request.documents}
-    spend(len(messages := request.messages) * MESSAGE_COST)
-    if not all(map(_IGNORED_KEYS.isdisjoint, messages)):
-        messages = [*map(_without_ignored_keys, messages)]
+    spend(len(request.messages) * MESSAGE_COST)
     return Chat(
         "chat",
-        parse_messages(messages),
-        [*map(tool_json, parse_tools(request.tools))] if request.tools else None,
+        request.messages,
+        tools_json(request.tools, "tools") if request.tools else None,
         keywords,
         request.reasoning_effort,
         generates=not continues and request.add_generation_prompt is not False,
@@ -43,10 +38,6 @@ def chat_of(request: schema.Chat) -> Chat:
         add_special_tokens=bool(request.add_special_tokens),
         split_special_tokens=request.split_special_tokens,
     )
-
-
-def _without_ignored_keys(message: Json) -> Json:
-    return {key: value for key, value in message.items() if key not in _IGNORED_KEYS}
 
 
 def _choice(request: Any) -> ToolChoice:

@@ -9,8 +9,9 @@ from tokenwire.engine import InputError, Tokenizer
 from tokenwire.engine.unstable import Message, Part, Tool, anthropic, spend
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import BILLING_LINE, MESSAGE_COST, Chat, Json, texts_of, tool_json
+from tokenwire.server.vllm.chat import MESSAGE_COST, Chat, Json, texts_of, tool_json
 from tokenwire.server.vllm.renderers import chat_prompt, keeps_later_system
+from tokenwire.server.vllm.shortcuts import BILLING_LINE
 from tokenwire.server.vllm.tool_choice import ToolChoice
 
 _SETTINGS = (

@@ -18,11 +18,11 @@ _GROUNDING = frozenset(
 
 
 def v32_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
-    variables = _variables(tokenizer, chat)
-    _check_results(chat.messages)
+    given, variables = chat.parsed(), _variables(tokenizer, chat)
+    _check_results(given)
     if variables.get("thinking") or variables.get("enable_thinking"):
-        _check_reasoning(chat.messages)
-    messages = _messages(chat, as_parts=False)
+        _check_reasoning(given)
+    messages = [_message(each, as_parts=False) for each in given]
     for each in messages:
         if each["role"] == "developer":
             each.update(role="user", content=f"\n\n# The user's message is: {each['content']}")
@@ -35,14 +35,15 @@ def v4_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
     # For this model, vLLM ignores how the caller wants the prompt to end.
     ending = {"add_generation_prompt": True, "continue_final_message": False}
     variables = _variables(tokenizer, chat) | ending
-    return _ids(tokenizer, chat, _messages(chat, as_parts=True), variables)
+    messages = [_message(each, as_parts=True) for each in chat.parsed()]
+    return _ids(tokenizer, chat, messages, variables)
 
 
 def v41_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
     # vLLM gives this model the request's own parts, with none of them joined or dropped.
     messages = [
-        each | {"content": "\n\n".join(texts_of(given))}
-        for each, given in zip(_messages(chat, as_parts=False), chat.messages, strict=True)
+        _message(each, as_parts=False) | {"content": "\n\n".join(texts_of(each))}
+        for each in chat.parsed()
     ]
     functions = [without_nulls(**tool["function"]) for tool in chat.tools or ()]
     tools = [{"function": each} for each in functions if not each.pop("defer_loading", False)]
@@ -81,14 +82,13 @@ def _variables(tokenizer: Tokenizer, chat: Chat) -> Json:
     }
 
 
-def _messages(chat: Chat, *, as_parts: bool) -> list[Json]:
-    messages = [message_json(each, as_parts) for each in chat.messages]
-    for message, given in zip(messages, chat.messages, strict=True):
-        if "task" in message or given.extras.unknown.get("tools"):
-            raise refusal(given.path, "has a task or tools, which are not supported for this model")
-        if given.role == "developer" and not any(texts_of(given)):
-            raise refusal(f"{given.path}.content", "must not be empty")
-    return messages
+def _message(given: Message, *, as_parts: bool) -> Json:
+    message = message_json(given, as_parts)
+    if "task" in message or given.extras.unknown.get("tools"):
+        raise refusal(given.path, "has a task or tools, which are not supported for this model")
+    if given.role == "developer" and not any(texts_of(given)):
+        raise refusal(f"{given.path}.content", "must not be empty")
+    return message
 
 
 def _check_results(messages: Sequence[Message]) -> None:

@@ -17,7 +17,7 @@ def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
         tools=chat.tools, reasoning_effort=chat.effort, add_generation_prompt=True
     )
     return verbatim(tokenizer).own_ids(
-        [*spell(chat.messages)], variables, assistant_tokens=frozenset(), split_special_tokens=None
+        [*spell(chat.parsed())], variables, assistant_tokens=frozenset(), split_special_tokens=None
     )
 
 

@@ -4,21 +4,19 @@ Message("user", (Part("text", "Assam"), Part("text", "Ceylon")))
 becomes {"role": "user", "content": "Assam\\nCeylon"}, or keeps its parts
 """
 
-from tokenwire.engine.unstable import Message, ToolCall, parse_tools
+from tokenwire.engine.unstable import Message, ToolCall
 from tokenwire.server.errors import refusal
-from tokenwire.server.vllm.chat import BILLING_LINE, Json, reasoning_of, texts_of, tool_json, typed
+from tokenwire.server.vllm.chat import Json, reasoning_of, texts_of, tools_json, typed
+from tokenwire.server.vllm.shortcuts import BILLING_LINE
 
 
 def message_json(given: Message, as_parts: bool) -> Json:
     role, unknown = given.role, given.extras.unknown
-    content: object = given.content
-    if type(content) is not str or as_parts or (role == "system" and content.startswith(BILLING_LINE)):
-        content = _content(given, as_parts)
-    message: Json = {"role": role, "content": content}
+    message: Json = {"role": role, "content": _content(given, as_parts)}
     if role == "assistant":
         if given.calls:
             message["tool_calls"] = [*map(_call, given.calls)]
-        if (reasoning := reasoning_of(given) if unknown else given.reasoning) is not None:
+        if (reasoning := reasoning_of(given)) is not None:
             message["reasoning"] = message["reasoning_content"] = reasoning
     elif role == "tool" and given.call_id is not None:
         message["tool_call_id"] = given.call_id
@@ -33,17 +31,19 @@ def message_json(given: Message, as_parts: bool) -> Json:
         tools = typed(unknown, "tools", list, given.path) or []
         if not all(type(tool) is dict for tool in tools):
             raise refusal(f"{given.path}.tools", "must be a list of objects")
-        message["tools"] = [*map(tool_json, parse_tools(tools))] or None
+        message["tools"] = tools_json(tools, f"{given.path}.tools")
     return message
 
 
 def _content(message: Message, as_parts: bool) -> str | list[Json]:
+    if type(text := message.content) is str and not as_parts and message.role != "system":
+        return text
     texts = texts_of(message)
     if message.role == "system":
         kept = (t.partition("\n")[2] or None if t.startswith(BILLING_LINE) else t for t in texts)
-        texts = [text for text in kept if text is not None]
+        texts = [each for each in kept if each is not None]
     if as_parts and message.role != "tool":
-        return [{"type": "text", "text": text} for text in texts]
+        return [{"type": "text", "text": each} for each in texts]
     return "\n".join(texts if as_parts else filter(None, texts))
 
 

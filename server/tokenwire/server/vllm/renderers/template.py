@@ -2,18 +2,18 @@
 
 from array import array
 from functools import lru_cache
-from itertools import repeat
-from operator import attrgetter
+from operator import itemgetter
 
 from jinja2 import Undefined
 
 from tokenwire.engine import InputError, Tokenizer
 from tokenwire.engine.unstable import model_facts, run_template, verbatim
-from tokenwire.server.vllm.chat import Chat, Json
+from tokenwire.server.vllm.chat import Chat, Json, parsed_message
 from tokenwire.server.vllm.renderers.content import takes_parts
 from tokenwire.server.vllm.renderers.spelling import message_json
+from tokenwire.server.vllm.shortcuts import usual_message
 
-_role_of = attrgetter("role")
+_role_of = itemgetter("role")
 
 
 def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
@@ -21,8 +21,12 @@ def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
     variables = chat.variables(model_facts(tokenizer)[1].template_kwargs)
     source = renderer.source(has_tools=variables["tools"] is not None)
     as_parts = takes_parts(source)
-    messages = [*map(message_json, chat.messages, repeat(as_parts))]
-    if "developer" in map(_role_of, chat.messages) and not _names_developer(source):
+    messages = [
+        (type(each) is dict and usual_message(each, as_parts))
+        or message_json(parsed_message(each, index), as_parts)
+        for index, each in enumerate(chat.messages)
+    ]
+    if "developer" in map(_role_of, messages) and not _names_developer(source):
         messages = _without_developer(messages)
     return renderer.ids(
         messages,

@@ -1,0 +1,39 @@
+"""The two steps that a template takes most often. The kernel has a faster twin of each."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tokenwire.engine._native import why_unavailable
+
+
+class PythonSteps:
+    @staticmethod
+    def look_up(owner: Any, key: str, ask: Callable[[Any, str], Any], /, *stand_in: Any) -> Any:
+        """Return a plain dict's value for a key, or else `ask(owner, key)`.
+
+        If a stand-in is given, a plain dict that lacks the key gives that.
+        """
+        if type(owner) is dict and (stand_in or key in owner):
+            return owner.get(key, *stand_in)
+        return ask(owner, key)
+
+    @staticmethod
+    def take_texts(texts: Iterable[str], most: int, extra: int, /) -> tuple[list[str], int]:
+        """List the texts until their size is over `most`, and return that size too.
+
+        Each text counts for its length and `extra`.
+        """
+        taken, size = [], 0
+        for text in texts:
+            taken.append(text)
+            if (size := size + len(text) + extra) > most:
+                break
+        return taken, size
+
+
+if why_unavailable():
+    look_up, take_texts = PythonSteps.look_up, PythonSteps.take_texts
+else:
+    from tokenwire.engine._native import kernel
+
+    look_up, take_texts = kernel.look_up, kernel.take_texts

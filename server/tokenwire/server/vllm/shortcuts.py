@@ -1,0 +1,63 @@
+"""What vLLM makes of the messages and tools of the usual shapes, without parsing them first.
+
+Parsing a long chat and spelling it again would cost as much as encoding it. Each function here
+gives just what that general way gives, or else None, and then the general way is taken.
+"""
+
+from typing import Any
+
+from tokenwire.engine.unstable import parse_arguments
+
+_Json = dict[str, Any]
+
+# A line that one client changes in every request. vLLM drops it, to keep its prefix cache of use.
+BILLING_LINE = "x-anthropic-billing-header"
+_FUNCTION_KEYS = ("name", "description", "parameters")
+_ASSISTANT_KEYS = frozenset({"role", "content", "tool_calls", "reasoning_content"})
+
+
+def usual_message(sent: _Json, as_parts: bool) -> _Json | None:
+    """Return what `spelling.message_json` would for a message whose content is a string or null."""
+    role, text = sent.get("role"), sent.get("content")
+    if role == "tool":
+        id = sent.get("tool_call_id")
+        is_usual = len(sent) == 3 and type(text) is type(id) is str
+        return {"role": role, "content": text, "tool_call_id": id} if is_usual else None
+    if type(text) is str:
+        message = {"role": role, "content": [{"type": "text", "text": text}] if as_parts else text}
+    elif text is None and role == "assistant":
+        message = {"role": role, "content": [] if as_parts else ""}
+    else:
+        return None
+    if role != "assistant" or not _ASSISTANT_KEYS.issuperset(sent):
+        is_usual = role == "user" or (role == "system" and BILLING_LINE not in sent["content"])
+        return message if is_usual and len(sent) == 2 else None
+    if calls := sent.get("tool_calls"):
+        if type(calls) is not list or not all(calls := [*map(_usual_call, calls)]):
+            return None
+        message["tool_calls"] = calls
+    if (reasoning := sent.get("reasoning_content")) is not None:
+        message["reasoning"] = message["reasoning_content"] = reasoning
+    return message if reasoning is None or type(reasoning) is str else None
+
+
+def usual_tool(sent: _Json) -> _Json | None:
+    """Return what `chat.tool_json` would for a tool that has just vLLM's keys, in its order."""
+    if type(function := sent.get("function")) is not dict or tuple(function) != _FUNCTION_KEYS:
+        return None
+    kinds = tuple(map(type, function.values()))
+    is_usual = kinds == (str, str, dict) and len(sent) == 2 and sent.get("type") == "function"
+    return {"type": "function", "function": function} if is_usual else None
+
+
+def _usual_call(sent: Any) -> _Json | None:
+    try:
+        id, function = sent["id"], sent["function"]
+        name, text = function["name"], function["arguments"]
+        if sent["type"] != "function" or not type(id) is type(name) is type(text) is str:
+            return None
+    except (KeyError, TypeError):
+        return None
+    if type(arguments := parse_arguments(text)[0]) is not dict:
+        return None
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
