@@ -3,11 +3,13 @@
     python -m benchmarks.render [TEXT] [--model SOURCE] [--template FILE]
 
 Each figure is the CPU time of a whole server for one request, the best of several rounds that the
-two take in turn. No conversation is sent twice.
+two take in turn. No new conversation shares a message with another. The growing one gains four
+messages with each request.
 """
 
 import argparse
 import contextlib
+import itertools
 import json
 import tempfile
 from http.client import HTTPConnection
@@ -23,17 +25,22 @@ from tests.vllm_renderer import as_model, rendering
 from tests.web import RENDER
 
 _ROUNDS = 4
-# Messages in a conversation, and conversations in a round.
-_SIZES = (0, 1000), (65, 100), (641, 20)
+# For each row: its name, the messages in a conversation, and the requests in a round.
+_ROWS = ("Tiny", 0, 1000), ("New", 65, 100), ("New", 641, 20), ("Growing", 601, 20)
+_MOST_MESSAGES = 700
 
 
 def body(text: str, count: int, number: int) -> bytes:
+    """Return a request. With the same number, more messages only add to the conversation."""
     if not count:
         return json.dumps(
             {"messages": [{"role": "user", "content": f"Count to {number}"}]}
         ).encode()
-    start = number * 7919 % (len(text) - 500 * count)
+    start = number * 7919 % (len(text) - 500 * _MOST_MESSAGES)
     messages = agent(text[start : start + 500 * count], count)
+    for message in messages:
+        # The stretches of text overlap, and a message that came twice would be found in a cache.
+        message["content"] = message["content"] and f"{number} {message['content']}"
     for function in (call["function"] for each in messages for call in each.get("tool_calls", ())):
         function["arguments"] = json.dumps(function["arguments"])
     return json.dumps({"messages": messages, "tools": TOOLS}).encode()
@@ -50,16 +57,22 @@ def cost(server: Server, bodies: list[bytes]) -> tuple[float, list[int]]:
 
 
 def compare(text: str, servers: tuple[Server, Server]) -> None:
-    print("| Tokens | Tokenwire | `vllm-rs` | Ratio | Same ids |\n|--:|--:|--:|--:|---|")
-    for count, many in _SIZES:
+    print("| Chat | Tokens | Tokenwire | `vllm-rs` | Ratio | Same ids |\n|---|--:|--:|--:|--:|---|")
+    numbers = itertools.count()
+    for name, count, many in _ROWS:
         rounds = []
-        for start in range(0, _ROUNDS * many, many):
-            bodies = [body(text, count, number) for number in range(start, start + many)]
+        for _ in range(_ROUNDS):
+            if name == "Growing":
+                number = next(numbers)
+                bodies = [body(text, count + 4 * step, number) for step in range(many)]
+            else:
+                bodies = [body(text, count, next(numbers)) for _ in range(many)]
             rounds.append([cost(server, bodies) for server in servers])
         ours, theirs = (min(figure for figure, _ in each) for each in zip(*rounds, strict=True))
         same = "yes" if all(a == b for (_, a), (_, b) in rounds) else "no"
         tokens = len(rounds[-1][0][1])
-        print(f"| {tokens:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} | {same} |")
+        figures = f"{tokens:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f}"
+        print(f"| {name} | {figures} | {same} |")
 
 
 def main() -> None:

@@ -1,4 +1,6 @@
 /* Loops over an encoding's columns. */
+#include <stdio.h>
+
 #include "work.h"
 
 void column_gather(const int32_t *table, size_t size, const int32_t *indexes, size_t count,
@@ -38,43 +40,28 @@ void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const i
     }
 }
 
-/* Numbers below this have up to six digits. With a comma and a size, those fit in one word. */
-#define KEPT_DECIMALS (1 << 18)
-
-/* Writes a number and a comma, and returns their size. */
-static size_t put_decimal(int32_t value, char *out) {
-    char text[DECIMAL_SIZE], *end = text + sizeof text, *start = end;
-    *--start = ',';
-    uint32_t rest = value < 0 ? -(uint32_t)value : (uint32_t)value;
-    do *--start = (char)('0' + rest % 10);
-    while (rest /= 10);
-    if (value < 0) *--start = '-';
-    memcpy(out, start, (size_t)(end - start));
-    return (size_t)(end - start);
-}
-
 size_t column_decimals(const int32_t *values, size_t count, char *out) {
-    /* Each number that was written before, with its size in the top byte. The GIL guards them. */
-    static uint64_t kept[KEPT_DECIMALS];
+    /* Each number's three digits, with the first in the lowest byte. The GIL guards it. */
+    static uint32_t digits_of[1000];
+    if (!digits_of[1])
+        for (uint32_t n = 0; n < 1000; n++)
+            digits_of[n] = n / 100 | n / 10 % 10 << 8 | n % 10 << 16;
     char *at = out;
     *at++ = '[';
     for (size_t i = 0; i < count; i++) {
         uint32_t value = (uint32_t)values[i];
-        uint64_t text = value < KEPT_DECIMALS ? kept[value] : 0;
-        if (LIKELY(text)) {
-            memcpy(at, &text, sizeof text);
-            at += text >> 56;
-            continue;
+        if (value < 1000000) {
+            /* Ids are of every length, so a branch on that would mostly be mispredicted. */
+            uint64_t digits = digits_of[value / 1000] | (uint64_t)digits_of[value % 1000] << 24;
+            size_t zeros = (size_t)__builtin_ctzll(digits | 1ull << 40) / 8;
+            digits = (digits | 0x2C303030303030) >> 8 * zeros; /* with "000000," */
+            memcpy(at, &digits, sizeof digits);
+            at += 7 - zeros;
+        } else {
+            at += sprintf(at, "%d,", values[i]);
         }
-        size_t size = put_decimal(values[i], at);
-        if (value < KEPT_DECIMALS) {
-            uint64_t word = 0;
-            memcpy(&word, at, size);
-            kept[value] = word | (uint64_t)size << 56;
-        }
-        at += size;
     }
-    at -= count > 0;
+    at -= count > 0; /* the last comma */
     *at++ = ']';
     return (size_t)(at - out);
 }

@@ -193,7 +193,8 @@ static void encode_text(Work *work, const uint8_t *bytes, size_t size) {
         }
         text.origins = origins;
     }
-    split_added(work, &work->program->raw, &text, work->segment_bytes ? encode_segment : encode_raw);
+    split_added(work, &work->program->raw, &text,
+                work->segment_bytes ? encode_segment : encode_raw);
     if (work->mode == IDS) flush_waiting(work);
 }
 

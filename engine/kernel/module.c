@@ -55,8 +55,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_kernel", .m_size = -1,
 PyMODINIT_FUNC PyInit__kernel(void) {
     scanner_choose(true);
     PyObject *module = PyModule_Create(&definition);
-    bool (*const parts[])(PyObject *) = {add_kernel,   add_loops,   add_merges,
-                                         add_decoding, add_streams, add_vocabulary, add_templates};
+    bool (*const parts[])(PyObject *) = {add_kernel,  add_loops,      add_merges,   add_decoding,
+                                         add_streams, add_vocabulary, add_templates};
     for (size_t i = 0; module && i < COUNT(parts); i++)
         if (!parts[i](module)) Py_CLEAR(module);
     for (size_t i = 0; module && i < COUNT(constants); i++)

@@ -283,7 +283,13 @@ static PyObject *words(PyObject *self, PyObject *const *given, Py_ssize_t count)
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(ids), METHOD(cached_ids), METHOD(wrapped_ids), METHOD(flat_ids), METHOD(tokens), METHOD(words), {0},
+    METHOD(ids),
+    METHOD(cached_ids),
+    METHOD(wrapped_ids),
+    METHOD(flat_ids),
+    METHOD(tokens),
+    METHOD(words),
+    {0},
 };
 
 static PyType_Slot slots[] = {

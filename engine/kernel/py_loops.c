@@ -111,12 +111,9 @@ static PyObject *decimals(PyObject *module, PyObject *column) {
 }
 
 static PyMethodDef functions[] = {
-    {"gather", gather, METH_VARARGS, NULL},
-    {"select", select_flagged, METH_VARARGS, NULL},
-    {"positions", positions, METH_VARARGS, NULL},
-    {"trim", trim, METH_VARARGS, NULL},
-    {"decimals", decimals, METH_O, NULL},
-    {0},
+    {"gather", gather, METH_VARARGS, NULL},       {"select", select_flagged, METH_VARARGS, NULL},
+    {"positions", positions, METH_VARARGS, NULL}, {"trim", trim, METH_VARARGS, NULL},
+    {"decimals", decimals, METH_O, NULL},         {0},
 };
 
 bool add_loops(PyObject *module) {

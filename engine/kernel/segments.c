@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* About the least that a text and its ids take together. */
+#define SMALLEST_ENTRY (2 * SHORTEST_SEGMENT)
+
 /* An entry is this, then the text, then the ids. */
 typedef struct {
     size_t text_size, ids_size;
@@ -9,7 +12,7 @@ typedef struct {
 
 void segments_prepare(Escape *escape, Segments *segments, size_t size) {
     if (segments->size) return;
-    size_t slot_count = size / SHORTEST_SEGMENT + 1;
+    size_t slot_count = size / SMALLEST_ENTRY + 1;
     Slot *slots = NULL;
     if (!buffer_reserve(&segments->ring, size) || !(slots = calloc(slot_count, sizeof *slots)))
         fail(escape, OUT_OF_MEMORY);

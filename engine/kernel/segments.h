@@ -9,7 +9,7 @@
 #include "base.h"
 
 /* A shorter segment is encoded about as fast as it is looked up and kept. */
-#define SHORTEST_SEGMENT 512
+#define SHORTEST_SEGMENT 256
 
 typedef struct {
     uint64_t hash;  /* of the last segment that came here */

@@ -143,6 +143,7 @@ size_t column_select(const uint8_t *flags, size_t size, const int32_t *values, s
 void column_positions(const uint8_t *bytes, size_t size, bool utf16, int32_t *out);
 void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const int32_t *trailing,
                  size_t count, bool keep_prefix_space);
-/* `out` has room for DECIMAL_SIZE bytes a value, and for one value more. Returns how many hold text. */
+/* `out` has room for DECIMAL_SIZE bytes a value, and for one value more. Returns how many hold
+ * text. */
 #define DECIMAL_SIZE sizeof "-2147483648,"
 size_t column_decimals(const int32_t *values, size_t count, char *out);

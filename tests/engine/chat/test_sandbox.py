@@ -48,9 +48,30 @@ def test_every_attribute_of_data_is_as_in_jinja(render, value, access):
     assert render(source, x=value) == in_jinja(source, x=value)
 
 
+@pytest.mark.parametrize("value", ["a", {}, {"a": None}, {"a": "b"}, {"a": 0, "items": 0}])
+def test_a_value_that_is_only_tested_is_as_in_jinja(render, value):
+    tests = (
+        *("1 if X else 2", "not X", "X == 'b'", "X != ''", "X == none", "(X or 3) == 'b'"),
+        *("1 if X and X or not X else 2", "X or 3", "X and 3", "[X]", "X is none", "X is string"),
+        *("X is defined", "X is undefined", "X is not none", "X is mapping"),
+    )
+    values = "x.a", "x['a']", "x['items']", "n.a", "n.b", "n['a']", "m.a", "{'a': x.b}.a"
+    source = "{% set n = namespace(a=x.a) %}{% set m = namespace() %}{% set m = x %}" + "".join(
+        f"{{{{ {test.replace('X', each)} }}}};"
+        for test in tests
+        for each in values[:2] + values[3:]
+    )
+    source += "".join(f"{{{{ 1 if {each} else 2, {each} is defined }}}}" for each in values)
+    assert render(source, x=value) == in_jinja(source, x=value)
+
+
 @pytest.mark.parametrize(
     "source",
     [
+        "{{ 1 if x.missing.deeper }}",
+        "{% for a in 'a' %}{% set b = a %}{% block c scoped %}{{ b, d }}{% endblock %}{% endfor %}",
+        "{% for a in 'ab' %}{% set b = b ~ a %}{{ b }}{% endfor %}{{ b is defined }}",
+        "{% for a in range(40) | list %}{{ loop.last, loop.length }}{% endfor %}",
         "{{ x.items() | list }} {{ x['items'] }} {{ x.get('items') }} {{ x._a }}",
         "{{ x.pop('items') }}",
         "{{ x.update({}) }}",

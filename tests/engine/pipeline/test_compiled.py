@@ -3,6 +3,7 @@
 import json
 import signal
 from array import array
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 from random import Random
@@ -36,6 +37,7 @@ from tokenwire.engine import (
 from tokenwire.engine._encoding.loops import PythonLoops
 from tokenwire.engine._pipeline.compiled import CompiledPipeline
 from tokenwire.engine._shapes import replaced, strings
+from tokenwire.engine._template.jinja.steps import PythonSteps
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Rewrite
 from tokenwire.engine.models._unigram import _as_the_reference_reads
@@ -347,6 +349,18 @@ def test_the_kernel_writes_every_length_of_number(count):
     spread = range(0, 7 * count, 7)
     for values in array("i", [-(2**31), 2**31 - 1, *edges][:count]), array("i", spread):
         assert _kernel.decimals(values) == PythonLoops.decimals(values)
+
+
+def test_the_kernel_takes_a_templates_steps_as_python_does():
+    for owner in {"a": 1}, {}, OrderedDict(a=1), "a":
+        for arguments in (owner, "a", slice), (owner, "a", slice, None):
+            assert _kernel.look_up(*arguments) == PythonSteps.look_up(*arguments)
+    for most in range(12):
+        ours, theirs = (iter(["ab", "", "cde"]) for _ in range(2))
+        assert _kernel.take_texts(ours, most, 2) == PythonSteps.take_texts(theirs, most, 2)
+        assert [*ours] == [*theirs]
+    with pytest.raises(ZeroDivisionError):
+        _kernel.take_texts((str(1 / n) for n in (1, 0)), 99, 0)
 
 
 def test_the_kernel_rereads_scores_as_python_does(monkeypatch):

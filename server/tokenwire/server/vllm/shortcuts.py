@@ -12,6 +12,7 @@ _Json = dict[str, Any]
 
 # A line that one client changes in every request. vLLM drops it, to keep its prefix cache of use.
 BILLING_LINE = "x-anthropic-billing-header"
+_TOOL_KEYS = ("type", "function")
 _FUNCTION_KEYS = ("name", "description", "parameters")
 _ASSISTANT_KEYS = frozenset({"role", "content", "tool_calls", "reasoning_content"})
 
@@ -43,11 +44,12 @@ def usual_message(sent: _Json, as_parts: bool) -> _Json | None:
 
 def usual_tool(sent: _Json) -> _Json | None:
     """Return what `chat.tool_json` would for a tool that has just vLLM's keys, in its order."""
-    if type(function := sent.get("function")) is not dict or tuple(function) != _FUNCTION_KEYS:
+    if tuple(sent) != _TOOL_KEYS or sent["type"] != "function":
         return None
-    kinds = tuple(map(type, function.values()))
-    is_usual = kinds == (str, str, dict) and len(sent) == 2 and sent.get("type") == "function"
-    return {"type": "function", "function": function} if is_usual else None
+    if type(function := sent["function"]) is not dict or tuple(function) != _FUNCTION_KEYS:
+        return None
+    name, description, parameters = function.values()
+    return sent if type(name) is type(description) is str and type(parameters) is dict else None
 
 
 def _usual_call(sent: Any) -> _Json | None:
