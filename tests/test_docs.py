@@ -10,6 +10,7 @@ import re
 import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -87,9 +88,11 @@ def test_examples_print_what_the_page_says(page, addressed, tmp_path):
 
 @pytest.mark.sweep
 def test_the_operators_command_and_config_file_serve_what_they_name(tmp_path, monkeypatch):
-    blocks = dict(re.findall(r"(?ms)^```(sh|toml)\n(.*?)^```", PAGES["docs/operations.md"]))
+    blocks = defaultdict(str)
+    for kind, text in re.findall(r"(?ms)^```(sh|toml)\n(.*?)^```", PAGES["docs/operations.md"]):
+        blocks[kind] += text
     address, metrics = free_address(), free_address()
-    for name in "minilm", "tuned":
+    for name in "minilm", "tuned", "qwen":
         Tokenizer.from_pretrained("openai-community/gpt2").save_pretrained(
             tmp_path / "models" / name
         )
@@ -104,8 +107,10 @@ def test_the_operators_command_and_config_file_serve_what_they_name(tmp_path, mo
     with (
         serving("--config", "tokenwire.toml") as server,
         Client(server.address, tokenizer="tuned-1.5") as client,
+        Client(server.address, tokenizer="sql-adapter") as by_alias,
     ):
         assert client.encode_chat([{"role": "user", "content": "Hello"}]).ids == [15496, 0]
+        assert by_alias.encode("Hello").ids == [15496]
 
 
 @pytest.mark.parametrize("page", PAGES)

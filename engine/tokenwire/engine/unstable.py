@@ -29,7 +29,15 @@ from tokenwire.engine._conversation.openai import (
     parse_message,
     parse_tool,
 )
-from tokenwire.engine._conversation.values import Data, Message, Part, PathError, Tool, ToolCall
+from tokenwire.engine._conversation.values import (
+    TEXT_KEYS,
+    Data,
+    Message,
+    Part,
+    PathError,
+    Tool,
+    ToolCall,
+)
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding import chunking
 from tokenwire.engine._encoding.encoder import Encoder
@@ -62,6 +70,7 @@ __all__ = [
     "MISTRAL_FORMAT",
     "PROMPT_FOLLOWS",
     "REASONING",
+    "TEXT_KEYS",
     "Budget",
     "Column",
     "Data",
@@ -97,7 +106,8 @@ __all__ = [
     "lazy_tools",
     "learn_profiles",
     "load",
-    "model_facts",
+    "model_config",
+    "model_notes",
     "overflow_size",
     "parse_arguments",
     "parse_message",
@@ -248,8 +258,12 @@ def cache_prompts(tokenizer: Tokenizer, size: int) -> None:
     tokenizer._pipeline.prompt_cache_bytes = size
 
 
-def model_facts(tokenizer: Tokenizer) -> tuple[ModelConfig, ModelNotes]:
-    return tokenizer._spec.config, tokenizer._spec.notes
+def model_config(tokenizer: Tokenizer) -> ModelConfig:
+    return tokenizer._spec.config
+
+
+def model_notes(tokenizer: Tokenizer) -> ModelNotes:
+    return tokenizer._spec.notes
 
 
 def verbatim(tokenizer: Tokenizer) -> "Verbatim":

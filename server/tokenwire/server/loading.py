@@ -8,7 +8,13 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tokenwire.engine import Tokenizer, TokenwireError, UnsupportedError
-from tokenwire.engine.unstable import chat_problems, learn_profiles, load, model_facts, set_profiles
+from tokenwire.engine.unstable import (
+    chat_problems,
+    learn_profiles,
+    load,
+    model_config,
+    set_profiles,
+)
 from tokenwire.server.core import parcels
 from tokenwire.server.errors import StartError
 from tokenwire.server.sources import Options, Source, Sources, options_of
@@ -97,7 +103,7 @@ def _learn_templates(tokenizer: Tokenizer) -> str | None:
 
     A template is a program that may never end, so it runs in a child process that can be killed.
     """
-    names = model_facts(tokenizer)[0].chat_templates
+    names = model_config(tokenizer).chat_templates
     if not names:
         return None
     ours, theirs = socket_pair()

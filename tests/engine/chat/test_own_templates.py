@@ -1,6 +1,7 @@
 """Our own templates in the library. The integration tests hold them equal to their makers' code."""
 
 import json
+import re
 from random import Random
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from tests.coded_models import TOKENS, agent_chat, coded_model, write_coded_model
 from tests.engine.chat.support import ASK, CHATML, TOOLS, call, calls, result, says
 from tokenwire.engine import InputError, Tokenizer
-from tokenwire.engine.unstable import chat_problems, model_facts
+from tokenwire.engine.unstable import chat_problems, model_notes
 
 each_type = pytest.mark.parametrize("model_type", TOKENS)
 DEEPSEEK = [name for name in TOKENS if name.startswith("deepseek")]
@@ -122,4 +123,25 @@ def test_a_saved_folder_keeps_the_template_and_the_type(tmp_path):
     coded_model("deepseek_v41").save_pretrained(tmp_path)
     again = Tokenizer.from_pretrained(tmp_path)
     assert again.render_chat([ASK]).text == text("deepseek_v41", [ASK])
-    assert model_facts(again)[1].model_type == "deepseek_v41"
+    assert model_notes(again).model_type == "deepseek_v41"
+
+
+@pytest.mark.parametrize("model_type", DEEPSEEK)
+@pytest.mark.parametrize(("called", "answered"), [("aba", "aba"), ("abc", "abx")])
+def test_results_keep_their_order_if_their_ids_do_not_tell_it(model_type, called, answered):
+    results = [result(f"r{n}", id=id) for n, id in enumerate(answered)]
+    whole = text(model_type, [ASK, calls(*(call(id=id) for id in called)), *results])
+    assert re.findall(r"r\d", whole) == ["r0", "r1", "r2"]
+
+
+@each_type
+def test_a_tool_may_come_without_its_wrapper(model_type):
+    bare = [each["function"] for each in TOOLS]
+    assert text(model_type, [ASK], tools=bare) == text(model_type, [ASK], tools=TOOLS)
+
+
+def test_harmony_names_a_result_with_no_id_after_the_latest_call():
+    whole = text("gpt_oss", [ASK, calls(call()), says("tool", "Done")])
+    assert f"<|start|>functions.{call()['function']['name']}<|channel|>" in whole
+    with pytest.raises(InputError, match="needs a name, or a call"):
+        text("gpt_oss", [ASK, says("tool", "Done")])

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import tracemalloc
 
 import pytest
 from jinja2 import TemplateError
@@ -215,3 +216,14 @@ def test_a_budget_stops_a_template_that_probes_found_harmless(bomb, sanitize):
         assert tokenizer.render_chat([ASK], **options).text == "tea"
     with pytest.raises(OverBudget), Budget(1000):
         tokenizer.render_chat([ASK | {"content": "now"}], **options)
+
+
+def test_a_loop_that_breaks_at_once_builds_nothing_for_its_other_turns():
+    source = "{% for a in x %}{{ loop.index }}{% if loop.first %}{% break %}{% endif %}{% endfor %}"
+    run(source, {"x": [0]})
+    many = [0] * 100_000
+    tracemalloc.start()
+    text = run(source, {"x": many}).text
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (text, peak < len(many)) == ("1", True)

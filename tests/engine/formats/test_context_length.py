@@ -6,7 +6,7 @@ import pytest
 
 from tests.engine.chat.support import CHATML, write_model
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import model_facts
+from tokenwire.engine.unstable import model_notes
 
 SIZE = "max_position_embeddings"
 LINEAR = {"rope_type": "linear", "factor": 4.0}
@@ -46,4 +46,4 @@ def test_the_length_is_vllms_and_survives_saving(tmp_path, config, length):
     tokenizer = Tokenizer.from_pretrained(folder)
     tokenizer.save_pretrained(tmp_path / "saved")
     for each in tokenizer, Tokenizer.from_pretrained(tmp_path / "saved"):
-        assert model_facts(each)[1].context_length == length
+        assert model_notes(each).context_length == length

@@ -99,6 +99,35 @@ def test_harmony_takes_the_other_apis_as_they_came():
     )
 
 
+def test_harmony_takes_only_the_date_from_the_operators_keywords(tmp_path):
+    keywords = {"reasoning_effort": "high", "current_date": "1773-12-16"}
+    tokenizer = load(str(write_coded_model(tmp_path, "gpt_oss")), template_kwargs=keywords)
+    assert "1773-12-16\n\nReasoning: medium" in prompt(RENDER_CHAT, tokenizer, {"messages": [ASK]})
+
+
+def test_empty_instructions_keep_harmonys_developer_message_apart_from_the_tools():
+    body = {"input": [says("developer", "Brew"), ASK], "tools": [{"type": "function", "name": "f"}]}
+    for more, count in ({}, 1), ({"instructions": ""}, 2):
+        whole = prompt(RENDER_RESPONSES, coded_model("gpt_oss"), body | more)
+        assert whole.count("<|start|>developer") == count
+
+
+def test_an_architecture_outweighs_an_older_model_type(tmp_path):
+    config = {"model_type": "deepseek_v3", "architectures": ["DeepseekV32ForCausalLM"]}
+    (write_coded_model(tmp_path, "deepseek_v32") / "config.json").write_text(json.dumps(config))
+    assert prompt(RENDER_CHAT, load(str(tmp_path)), {"messages": [ASK]}) == text(
+        "deepseek_v32", ASK
+    )
+
+
+def test_one_type_of_model_gets_strings_though_its_template_loops_over_parts(tmp_path):
+    source = (
+        "{% for m in messages %}{% for p in m.content %}{% endfor %}{{ m.content }}{% endfor %}"
+    )
+    (write_model(tmp_path, source) / "config.json").write_text('{"model_type": "hy_v4_vl"}')
+    assert prompt(RENDER_CHAT, load(str(tmp_path)), {"messages": [ASK]}) == ASK["content"]
+
+
 def test_harmonys_structured_output_needs_a_grammar():
     body = {"messages": [ASK], "response_format": {"type": "json_object"}}
     assert "sampling_params" not in answer(RENDER_CHAT, coded_model("gpt_oss"), body)

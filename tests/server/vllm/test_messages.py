@@ -22,7 +22,8 @@ def test_blocks_become_reasoning_calls_and_results():
         *parts("", "On it."),
         {"type": "tool_use", "id": "a", "name": "brew", "input": {"cups": 2}},
     ]
-    result = {"type": "tool_result", "tool_use_id": "a", "content": parts("One", "", "Two")}
+    blocks = [*parts("One", ""), {"type": "document"}, *parts("Two")]
+    result = {"type": "tool_result", "tool_use_id": "a", "content": blocks}
     call = {"id": "a", "type": "function", "function": {"name": "brew", "arguments": {"cups": 2}}}
     messages = [says("assistant", turn), says("user", [*parts("Thanks"), result]), says("user", [])]
     assert given(messages=messages) == [

@@ -57,6 +57,13 @@ def test_a_second_text_or_reasoning_starts_a_message_and_only_first_parts_count(
     ]
 
 
+@pytest.mark.parametrize("content", [[], [{"type": "refusal", "refusal": "No"}]])
+def test_an_assistants_message_with_no_text_has_one_empty_part(content):
+    source = "{% for m in messages %}{% for p in m.content %}[{{ p.text }}]{% endfor %}{% endfor %}"
+    body = {"input": [ASK, says("assistant", content)]}
+    assert prompt(RENDER_RESPONSES, printing(source), body) == f"[{ASK['content']}][]"
+
+
 def test_every_tool_is_a_function_or_is_left_out():
     grammar = {"type": "grammar", "syntax": "regex", "definition": "a+"}
     tools = [NAMESPACE, {"type": "web_search"}, {"type": "custom", "name": "f", "format": grammar}]
@@ -110,6 +117,7 @@ def test_its_settings_get_vllms_names():
         ({"input": [thinks() | {"encrypted_content": "x"}]}, "input"),
         ({"tools": [{"type": "tool_search", "execution": "client"}]}, "tools[0]"),
         ({"tools": [NAMESPACE | {"tools": [{"type": "function"}]}]}, "tools[0].tools[0].name"),
+        ({"tools": [NAMESPACE | {"name": "n" * 257}]}, "tools[0].name"),
         ({"tool_choice": "required"}, "tool_choice"),
     ],
 )

@@ -73,8 +73,9 @@ class Verbatim:
         """
         sanitizes = assistant_tokens is not None
         sanitizer = self._sanitizer(assistant_tokens or frozenset())
-        traced = sanitizes or self._spec.defaults.splits(split_special_tokens)
-        if traced := traced and sanitizer.search.may_be_in(messages, variables):
+        has_plain_tokens = sanitizes or self._spec.defaults.splits(split_special_tokens)
+        traced = has_plain_tokens and sanitizer.search.may_be_in(messages, variables)
+        if traced:
             messages, variables = [*map(_marked, messages)], marked(variables, OTHER)
         variables = variables | {"messages": messages, "part_separator": _BOUNDARY}
         text = run(self._own_source, variables, traced=traced).text

@@ -79,15 +79,13 @@ def _of_blocks(role: str, blocks: list[Block], path: str) -> Iterator[Message]:
         at = f"{path}.content[{index}]"
         match role, block.type:
             case "user", "tool_result":
-                has_results, id = True, required_string(block.tool_use_id, at, "tool_use_id")
-                yield Message(
-                    "tool", _content(block.content or "", f"{at}.content"), at, call_id=id
-                )
+                id = required_string(block.tool_use_id, at, "tool_use_id")
+                content = _content(block.content or "", f"{at}.content")
+                yield Message("tool", content, at, call_id=id)
+                has_results = True
             case "assistant", "tool_use":
-                name, id = (
-                    required_string(block.name, at, "name"),
-                    required_string(block.id, at, "id"),
-                )
+                name = required_string(block.name, at, "name")
+                id = required_string(block.id, at, "id")
                 calls.append(ToolCall(name, block.input or {}, id, path=at))
             case "assistant", "thinking":
                 thoughts.append(required_string(block.thinking, at, "thinking"))

@@ -26,6 +26,8 @@ from tokenwire.engine._conversation.values import (
 )
 
 _ROLES = "user", "assistant", "system", "developer"
+# Each member's name repeats its namespace's, so a long one could take far more than the request.
+_LONGEST_NAMESPACE = 256
 
 
 class ContentPart(Struct, gc=False):
@@ -94,14 +96,12 @@ def flat_tools(tools: Sequence[ToolDefinition]) -> Iterator[tuple[str, ToolDefin
             yield path, tool
             continue
         namespace = required_string(tool.name, path, "name")
+        if len(namespace) > _LONGEST_NAMESPACE:
+            raise PathError(f"{path}.name", f"must have at most {_LONGEST_NAMESPACE} characters")
         for number, member in enumerate(tool.tools or ()):
             at = f"{path}.tools[{number}]"
-            yield (
-                at,
-                replace(
-                    member, name=_full_name(namespace, required_string(member.name, at, "name"))
-                ),
-            )
+            name = _full_name(namespace, required_string(member.name, at, "name"))
+            yield at, replace(member, name=name)
 
 
 def parse_flat_tool(path: str, tool: ToolDefinition) -> Tool:

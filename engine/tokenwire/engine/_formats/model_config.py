@@ -12,7 +12,7 @@ from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import classes
 from tokenwire.engine._formats.context_length import context_length
 from tokenwire.engine._formats.files import Files, text_of
-from tokenwire.engine._formats.own_templates import own_template
+from tokenwire.engine._formats.own_templates import own_template, type_of
 from tokenwire.engine._options import AddedToken, Direction
 from tokenwire.engine._schema import TokenId
 from tokenwire.engine._spec.config import Defaults, ModelConfig, ModelNotes
@@ -122,6 +122,7 @@ class _Generation(msgspec.Struct):
     text_config: "_Generation | None" = None
     tokenizer_class: Any = None
     model_type: Any = None
+    architectures: Any = None
     vocab_size: Any = None
 
     def ids(self) -> list[int]:
@@ -184,7 +185,9 @@ def read(files: Files) -> Folder:
     model, generation = of_model.read(_Generation), _JsonFile(files, GENERATION).read(_Generation)
     everything, length = main.read(dict[str, Any]), settings.model_max_length or 0
     # A folder that we saved has no config.json, so its main file keeps the type and the length.
-    model_type = str(model.model_type or everything.get("model_type") or "")
+    model_type = type_of(model.architectures) or str(
+        model.model_type or everything.get("model_type") or ""
+    )
     own = own_template(model_type)
     config = ModelConfig(
         overriding=frozenset(t.content for t in (settings.added_tokens_decoder or {}).values()),

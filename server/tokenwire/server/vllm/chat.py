@@ -5,7 +5,15 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tokenwire.engine.unstable import Data, Message, Part, Tool, parse_message, parse_tool
+from tokenwire.engine.unstable import (
+    TEXT_KEYS,
+    Data,
+    Message,
+    Part,
+    Tool,
+    parse_message,
+    parse_tool,
+)
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.shortcuts import usual_tool
 
@@ -13,13 +21,7 @@ Json = dict[str, Any]
 
 MESSAGE_COST = 2.0
 # The types of part that hold text, and under which key.
-_TEXT_KEYS = {
-    "text": "text",
-    "input_text": "text",
-    "output_text": "text",
-    "refusal": "refusal",
-    "thinking": "thinking",
-}
+_TEXT_KEYS = TEXT_KEYS | {"thinking": "thinking"}
 # Our parser reads these keys of a message, and vLLM does not.
 _IGNORED_KEYS = frozenset({"thinking", "function_call", "invalid_tool_calls"})
 _JSON_TYPES = {str: "string", bool: "boolean", dict: "object", list: "array"}
@@ -57,7 +59,8 @@ class Chat(Struct, gc=False):
         if self.effort:
             thinks = {"enable_thinking": self.effort != "none"}
             keywords = thinks | keywords | {"reasoning_effort": self.effort}
-        # Null and "auto" mean that a keyword is not set, except in this one case.
+        # vLLM drops a keyword that is null or "auto" when it merges the keywords with the defaults.
+        # For Responses it skips that merge if there are no defaults.
         keeps_all = self.api == "responses" and not defaults
         for name, value in keywords.items():
             if value not in (None, "auto") or (keeps_all and name != "tools"):

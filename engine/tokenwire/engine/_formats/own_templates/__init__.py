@@ -10,7 +10,22 @@ from importlib.resources import files
 
 MODEL_TYPES = frozenset({"deepseek_v32", "deepseek_v4", "deepseek_v41", "gpt_oss"})
 
+# Some converted models state an older type, so that `transformers` loads them.
+_ARCHITECTURES = {
+    "DeepseekV32ForCausalLM": "deepseek_v32",
+    "DeepseekV4ForCausalLM": "deepseek_v4",
+    "DeepseekV4ForConditionalGeneration": "deepseek_v4",
+    "DeepseekV41ForCausalLM": "deepseek_v41",
+}
 _INCLUDE = re.compile(r'\{%- include "(\w+)\.jinja" %\}')
+
+
+def type_of(architectures: object) -> str | None:
+    """Return the model type that config.json's `architectures` implies, if we have its template."""
+    match architectures:
+        case [str(first), *_]:
+            return _ARCHITECTURES.get(first)
+    return None
 
 
 def own_template(model_type: str) -> str | None:

@@ -19,6 +19,7 @@ _TESTS = {
     "defined": ("(not isinstance(", ", Undefined))"),
     "undefined": ("isinstance(", ", Undefined)"),
     "string": ("isinstance(", ", str)"),
+    # Python would warn of `"text" is None`, which a template may well amount to.
     "none": ("(type(", ") is type(None))"),
 }
 
@@ -83,7 +84,7 @@ class Compiler(CodeGenerator):
             return
         while isinstance(first := terms[0], nodes.Add) and len(terms) < _MOST_TERMS:
             terms[:1] = first.left, first.right
-        if hasattr(self.environment, "add"):  # It needs to see the terms.
+        if hasattr(self.environment, "add"):  # Only the tracing sandbox, which follows each term.
             self._call("add", terms, frame)
             return
         total = self.temporary_identifier()

@@ -40,11 +40,14 @@ def turns(items_and_names: tuple[Any, tuple[str, ...]]) -> Iterable[tuple[Any, .
     return ((item, *[getattr(loop, name) for name in names]) for item, _ in loop)
 
 
-def _columns(length: int, names: tuple[str, ...]) -> list[list[int]]:
-    return [[*_FACTS[name](length)] for name in names]
+def _columns(length: int, names: tuple[str, ...]) -> list[Iterable[int]]:
+    """These are lazy, because a loop that breaks early pays only for the turns that it took."""
+    return [_FACTS[name](length) for name in names]
 
 
-_short_columns = cache(_columns)
+@cache
+def _short_columns(length: int, names: tuple[str, ...]) -> list[Iterable[int]]:
+    return [[*column] for column in _columns(length, names)]
 
 
 def simplify(template: nodes.Template) -> None:

@@ -20,6 +20,7 @@ _SETTINGS = (
 )
 _USAGE = {"include_usage": True, "continuous_usage_stats": True}
 _EFFORTS = "low", "medium", "high", "xhigh", "max"
+_RESULT_BLOCKS = "text", "image", "tool_reference"
 _LEAST_BUDGET = 1024
 _least_efforts: WeakKeyDictionary[Tokenizer, str] = WeakKeyDictionary()
 
@@ -57,9 +58,16 @@ def _simplified(messages: Sequence[Message]) -> Iterator[Message]:
         elif isinstance(message.content, str):
             yield message
         elif message.role == "tool":
-            yield replace(message, content="\n".join(texts_of(message)))
+            yield replace(message, content=_result(message))
         elif (texts := [*filter(None, texts_of(message))]) or message.role == "assistant":
             yield replace(message, content=tuple(Part("text", text) for text in texts) or None)
+
+
+def _result(message: Message) -> str:
+    """Return the text of a tool's result. vLLM skips blocks that it does not know, such as PDFs."""
+    parts = message.content if isinstance(message.content, tuple) else ()
+    known = tuple(part for part in parts if part.kind in _RESULT_BLOCKS)
+    return "\n".join(texts_of(replace(message, content=known)))
 
 
 def _instructions(message: Message) -> str:

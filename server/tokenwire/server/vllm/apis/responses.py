@@ -20,6 +20,7 @@ _SETTINGS = (
     *("skip_special_tokens", "spaces_between_special_tokens", "stream", "priority", "request_id"),
     *("cache_salt", "kv_transfer_params", "ec_transfer_params", "vllm_xargs"),
 )
+_UNFINISHED = "in_progress", "incomplete"
 _STATEFUL = "previous_response_id", "previous_input_messages", "prompt"
 # Beside functions, these are the only tools that vLLM accepts for a model with Harmony's format.
 _HARMONY_TOOLS = "function", "web_search_preview", "code_interpreter", "container"
@@ -48,13 +49,10 @@ def read(
         messages = responses.parse_items([replace(item, summary=None) for item in items])
     else:
         messages = responses.merged(responses.parse_items([*map(_simplified, items)]))
-    if request.instructions:
+    if request.instructions or (request.instructions == "" and is_harmony(tokenizer)):
         messages.insert(0, Message("system", request.instructions, "instructions"))
     last = items[-1]
-    continues = last.type in ("message", "reasoning") and last.status in (
-        "in_progress",
-        "incomplete",
-    )
+    continues = last.type in ("message", "reasoning") and last.status in _UNFINISHED
     chat = Chat(
         "responses",
         messages,
@@ -75,9 +73,13 @@ def _simplified(item: responses.Item) -> responses.Item:
     if item.type == "custom_tool_call":
         arguments = json.dumps({"input": item.input or ""})
         return replace(item, type="function_call", arguments=arguments)
-    if (item.type != "reasoning" and item.role != "assistant") or isinstance(item.content, str):
+    if isinstance(item.content, str):
         return item
-    return replace(item, content=(item.content or [])[:1], summary=(item.summary or [])[:1])
+    if item.type == "reasoning":
+        return replace(item, content=(item.content or [])[:1], summary=(item.summary or [])[:1])
+    if item.role == "assistant":
+        return replace(item, content=(item.content[0].text or "") if item.content else "")
+    return item
 
 
 def _check_for_harmony(request: schema.Responses, items: list[responses.Item]) -> None:

@@ -7,7 +7,7 @@ The rules are those of vLLM's Python server.
 from contextlib import suppress
 
 from tokenwire.engine import Tokenizer, TokenwireError, UnsupportedError
-from tokenwire.engine.unstable import MISTRAL_FORMAT, Message, model_facts, special_layout
+from tokenwire.engine.unstable import MISTRAL_FORMAT, Message, model_notes, special_layout
 from tokenwire.server.vllm.chat import Chat
 from tokenwire.server.vllm.lengths import Prompt
 from tokenwire.server.vllm.renderers import deepseek, harmony, template
@@ -59,4 +59,4 @@ def warm(tokenizer: Tokenizer) -> None:
 
 
 def _model_type(tokenizer: Tokenizer) -> str:
-    return model_facts(tokenizer)[1].model_type
+    return model_notes(tokenizer).model_type

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import Message, model_facts, verbatim
+from tokenwire.engine.unstable import Message, model_notes, verbatim
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.chat import Chat, Json, texts_of, without_nulls
 from tokenwire.server.vllm.renderers.spelling import message_json
@@ -71,7 +71,7 @@ def _ids(
 
 
 def _variables(tokenizer: Tokenizer, chat: Chat) -> Json:
-    given = chat.variables(model_facts(tokenizer)[1].template_kwargs)
+    given = chat.variables(model_notes(tokenizer).template_kwargs)
     if given["tools"] is not chat.tools:
         raise refusal("chat_template_kwargs", "cannot hold tools for this model")
     return {name: given[name] for name in _KEYWORDS if name in given} | {

@@ -5,16 +5,20 @@ from array import array
 from collections.abc import Iterator, Sequence
 
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import Message, ToolCall, model_facts, verbatim
+from tokenwire.engine.unstable import Message, ToolCall, model_notes, verbatim
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.chat import Chat, Json, reasoning_of, texts_of, without_nulls
 
 
 def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
-    """vLLM ignores the request's keywords here, and always ends with a generation prompt."""
+    """vLLM ignores every keyword here, the operator's too, and always adds a generation prompt."""
     spell = _of_items if chat.api == "responses" else _of_chat
-    variables = model_facts(tokenizer)[1].template_kwargs | without_nulls(
-        tools=chat.tools, reasoning_effort=chat.effort, add_generation_prompt=True
+    variables = without_nulls(
+        tools=chat.tools,
+        reasoning_effort=chat.effort,
+        add_generation_prompt=True,
+        # An engine can be given a fixed date by a variable of its environment.
+        current_date=model_notes(tokenizer).template_kwargs.get("current_date"),
     )
     return verbatim(tokenizer).own_ids(
         [*spell(chat.parsed())], variables, assistant_tokens=frozenset(), split_special_tokens=None

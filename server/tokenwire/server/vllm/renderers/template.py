@@ -7,20 +7,22 @@ from operator import itemgetter
 from jinja2 import Undefined
 
 from tokenwire.engine import InputError, Tokenizer
-from tokenwire.engine.unstable import model_facts, run_template, verbatim
+from tokenwire.engine.unstable import model_notes, run_template, verbatim
 from tokenwire.server.vllm.chat import Chat, Json, parsed_message
 from tokenwire.server.vllm.renderers.content import takes_parts
 from tokenwire.server.vllm.renderers.spelling import message_json
 from tokenwire.server.vllm.shortcuts import usual_message
 
+# vLLM gives this type of model strings, whatever its template does with them.
+_ALWAYS_STRINGS = "hy_v4_vl"
 _role_of = itemgetter("role")
 
 
 def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
-    renderer = verbatim(tokenizer)
-    variables = chat.variables(model_facts(tokenizer)[1].template_kwargs)
+    renderer, notes = verbatim(tokenizer), model_notes(tokenizer)
+    variables = chat.variables(notes.template_kwargs)
     source = renderer.source(has_tools=variables["tools"] is not None)
-    as_parts = takes_parts(source)
+    as_parts = takes_parts(source) and notes.model_type != _ALWAYS_STRINGS
     messages = [
         (type(each) is dict and usual_message(each, as_parts))
         or message_json(parsed_message(each, index), as_parts)
