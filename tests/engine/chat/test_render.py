@@ -4,8 +4,9 @@ import datetime
 
 import pytest
 
-from tests.engine.chat.support import TOOLS, chatting, says
+from tests.engine.chat.support import TOOLS, chatting, says, write_model
 from tokenwire.engine import InputError, UnsupportedError
+from tokenwire.engine.unstable import load
 
 HELLO = [{"role": "user", "content": "hello"}]
 CONTENT = "{% for m in messages %}{{ m.content }};{% endfor %}"
@@ -205,3 +206,16 @@ def test_bad_input_is_refused_with_its_cause(options, message):
 def test_a_tokenizer_without_a_usable_template_says_so(templates, message):
     with pytest.raises(UnsupportedError, match=message):
         text_of(templates)
+
+
+def test_default_keywords_change_the_fingerprint_wherever_a_template_could_tell(tmp_path):
+    folder = str(write_model(tmp_path, "{{ a }}{{ b }}"))
+    first, reordered, other = (
+        load(folder, template_kwargs=keywords).fingerprint
+        for keywords in (
+            {"a": 1, "b": {"x": 1, "y": 2}},
+            {"b": {"x": 1, "y": 2}, "a": 1},
+            {"a": 1, "b": {"y": 2, "x": 1}},
+        )
+    )
+    assert first == reordered != other

@@ -117,7 +117,8 @@ def with_template_kwargs(spec: Spec, template_kwargs: Any) -> Spec:
         raise LoadError(str(error)) from None
     if CHOICE in keywords:
         raise LoadError(f"template_kwargs cannot hold {CHOICE}, which is a setting of its own")
-    content = json.dumps(keywords, sort_keys=True).encode()
+    # The order of the keywords means nothing, but a template may print the keys within a value.
+    content = json.dumps(sorted(keywords.items())).encode()
     fingerprint = spec.fingerprint and digest(spec.fingerprint.encode(), content)
     notes = replace(spec.notes, template_kwargs=keywords)
     return replace(spec, notes=notes, fingerprint=fingerprint)
