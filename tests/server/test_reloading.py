@@ -38,7 +38,7 @@ def start(model, tmp_path):
         lines = map(json.loads, (tmp_path / "log").read_text().splitlines())
         return [line for line in lines if line["message"] == message]
 
-    def start(*flags):
+    def start(*flags, **options):
         configure(f'm = "{model}"')
         (tmp_path / "config").symlink_to(tmp_path / "..data/config")
         metrics = free_address()
@@ -50,7 +50,7 @@ def start(model, tmp_path):
             "--log-format",
             "json",
         )
-        address, process = stack.enter_context(serving(*flags, log=tmp_path / "log"))
+        address, process = stack.enter_context(serving(*flags, log=tmp_path / "log", **options))
 
         async def reloaded(outcome="ok", count=1):
             await until(lambda: metric(metrics, "reloads_total", outcome=outcome) == count)
@@ -108,8 +108,8 @@ async def test_a_changed_file_adds_replaces_and_removes_and_old_sequences_go_on(
 async def test_an_engines_settings_reload_and_only_keywords_change_the_fingerprint(
     start, model, processes
 ):
-    web = free_address()
-    server = start("--processes", processes, "--http-listen", web)
+    server = start("--processes", processes, http=True)
+    web = server.address
     (before,) = server.client.list_tokenizers()
     server.configure(f'm = {{ source = "{model}", max_model_len = 9, aliases = ["tuned"] }}')
     await server.reloaded()
