@@ -164,20 +164,23 @@ async def test_messages_of_many_slices_decode_as_small_ones_do(stub):
     assert "".join((await replies(stub.DecodeBatchStream, step))[0].texts) == text
 
 
-# Ids that never repeat, so that the decoder has remembered nothing that would speed them up.
+# Enough to take as long as dozens of small exchanges, even on a busy machine.
+MANY_IDS = [*range(100_000)] * 5
+
+
 @pytest.mark.parametrize(
     "request_",
     sampled(
         [
-            One(tokenizer="gpt2", config={"prompt_ids": range(-50_000, 50_000)}),
-            One(tokenizer="gpt2", config={"resume_ids": range(100_000), "stop_strings": ["\0\0a"]}),
-            One(tokenizer="gpt2", config={"stop_strings": ["\0\0b"]}, ids=range(100_000)),
+            One(tokenizer="gpt2", config={"prompt_ids": MANY_IDS}),
+            One(tokenizer="gpt2", config={"resume_ids": MANY_IDS, "stop_strings": ["\0\0a"]}),
+            One(tokenizer="gpt2", config={"stop_strings": ["\0\0b"]}, ids=MANY_IDS),
         ],
         every=3,
     ),
     ids=["prompt", "resume", "ids"],
 )
-async def test_100_000_ids_do_not_stall_another_stream(stub, request_):
+async def test_half_a_million_ids_do_not_stall_another_stream(stub, request_):
     """A stalled loop would answer the neighbour once or twice at most before the large reply."""
     neighbour = stub.DecodeStream()
     await exchange(neighbour, One())
