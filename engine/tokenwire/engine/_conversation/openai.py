@@ -71,7 +71,7 @@ def parse_arguments(text: str) -> tuple[Any, bool]:
     """
     try:
         return _parse_strict_json(text), False
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         pass  # Python's own parser, which is slower, also takes NaN and numbers that overflow.
     try:
         arguments = json.loads(text)
