@@ -25,6 +25,10 @@ int as_strings(PyObject *pair, Strings *strings);
 int as_ids(PyObject *bytes, Ids *ids);
 int as_program(PyObject *tables, Program *program);
 
+static inline PyObject *wrong_arguments(void) {
+    return PyErr_Format(PyExc_TypeError, "wrong arguments");
+}
+
 /* Each adds what its file offers, and returns false if it has raised. */
 bool add_kernel(PyObject *module), add_loops(PyObject *module), add_merges(PyObject *module),
     add_decoding(PyObject *module), add_streams(PyObject *module), add_vocabulary(PyObject *module),

@@ -244,8 +244,6 @@ static PyObject *encode(PyObject *kernel, Request request) {
     return result;
 }
 
-static PyObject *wrong_arguments(void) { return PyErr_Format(PyExc_TypeError, "wrong arguments"); }
-
 static PyObject *encode_one(PyObject *self, PyObject *const *given, Py_ssize_t count, Mode mode) {
     if (count != 2) return wrong_arguments();
     return encode(self, (Request){.mode = mode, .input = given[0], .plain = given[1]});

@@ -3,7 +3,7 @@
 
 static PyObject *look_up(PyObject *module, PyObject *const *given, Py_ssize_t count) {
     (void)module;
-    if (count != 3 && count != 4) return PyErr_Format(PyExc_TypeError, "wrong arguments");
+    if (count != 3 && count != 4) return wrong_arguments();
     PyObject *owner = given[0], *key = given[1], *ask = given[2];
     if (PyDict_CheckExact(owner)) {
         PyObject *value = PyDict_GetItemWithError(owner, key);

@@ -174,8 +174,9 @@ class _Speller:
 
 def _as_text(call: ToolCall) -> str:
     text = call.arguments_text
-    is_json = text and not (call.lost_arguments or text.isspace())
-    return text if text and is_json else json.dumps(call.arguments, ensure_ascii=False)
+    if text and not (call.lost_arguments or text.isspace()):
+        return text
+    return json.dumps(call.arguments, ensure_ascii=False)
 
 
 def _own_id(call: ToolCall, own: OwnIds, number: int) -> str:

@@ -91,7 +91,7 @@ def _render_chat(read: Any, entry: Entry, request: Any, context: Context) -> tup
     has_format = "structured_outputs" in sampling
     needs_grammar = choice.needs_grammar(chat.tools, has_format=has_format)
     prompt, length = chat_prompt(tokenizer, chat), max_model_len(tokenizer, context.max_model_len)
-    count = len(prompt.ids) + prompt.layout.special_count
+    count = prompt.size
     ids = length.fitted(prompt, generation, sampling.get("max_tokens"))
     request_id = _ID_PREFIXES[chat.api] + _request_id(generation, context)
     reply: _Json = {"request_id": request_id, "model": context.model, "token_ids": _array(ids)}
@@ -123,7 +123,7 @@ def _render_completions(
     for index, given in enumerate(prompts):
         if isinstance(given, str):
             prompt = _text_prompt(tokenizer, given, request)
-            encoded += len(prompt.ids) + prompt.layout.special_count
+            encoded += prompt.size
         else:
             prompt = Prompt(array("i", given), special_layout(tokenizer, False))
         own_id = f"{request_id}-{index}" if len(prompts) > 1 else request_id

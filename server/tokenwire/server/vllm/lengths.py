@@ -15,6 +15,11 @@ class Prompt(Struct):
     ids: "array[int]"
     layout: Layout
 
+    @property
+    def size(self) -> int:
+        """How many ids it has, with the special tokens."""
+        return len(self.ids) + self.layout.special_count
+
     def whole(self) -> "array[int]":
         """Return all its ids. This uses the prompt up."""
         return self.layout.wrap(self.ids)
