@@ -3,9 +3,12 @@
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import tokenizers
+from huggingface_hub import hf_hub_download
 
 from tests.engine.families import family_json
 from tests.engine.formats.samples import (
@@ -16,6 +19,7 @@ from tests.engine.formats.samples import (
     trained_pieces,
     write_gguf,
 )
+from tests.integration.checkout import ROOT
 from tokenwire.engine import Tokenizer
 
 TEXT = (
@@ -82,3 +86,12 @@ def test_word_piece(tmp_path):
         for token, kind in zip(vocab, types, strict=True)
     ]
     assert_equal(write_gguf(tmp_path / "f", "bert", tokens, token_type=types))
+
+
+def test_a_converted_model_has_its_own_vocabulary(tmp_path):
+    model, path = "HuggingFaceTB/SmolLM2-135M-Instruct", tmp_path / "model.gguf"
+    subprocess.run([sys.executable, ROOT / "scripts/to_gguf.py", model, path], check=True)
+    assert list(tmp_path.iterdir()) == [path]
+    assert_equal(path)
+    reference = tokenizers.Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    assert list(Tokenizer.from_file(path).encode_ids(TEXT)) == reference.encode(TEXT).ids
