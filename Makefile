@@ -12,23 +12,29 @@ PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
 # itself do so in `make test`, and all of them in the sweeps.
 TRANSPORT := tests/server/rpc/test_decode_streams.py tests/server/listeners/test_security.py \
 	tests/server/telemetry/test_failures.py tests/client/test_failover.py
-OVER_GRPC := tests/server tests/client --ignore tests/server/listeners/http --ignore tests/server/vllm
+OVER_GRPC := tests/server tests/client --ignore tests/server/listeners/http --ignore tests/server/vllm \
+	--ignore tests/server/frontend
 OVER_GRPC_SLOWLY := $(addprefix tests/integration/test_,faults.py ghz.py go_example.py grpcurl.py limits.py)
 # The tests read only chat templates and vocabularies from these, whose dependencies are huge.
 SAMPLES := trl==1.20.0 llama-models==0.3.0 qwen-agent==0.0.34
 # What the tests at the floors need. The rest of the dev extra would raise the floors.
 FLOOR_TESTERS := gguf numpy psutil pytest pytest-asyncio pytest-xdist sentencepiece tokenizers==0.23.3 trustme
 PROGRAMS := $(addprefix .tools/bin/,chromium ghz grpcurl haproxy llama-server vllm-rs)
+DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+DEMO_GGUF := .tools/$(notdir $(DEMO_MODEL)).gguf
 export VENV
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(NODE_BIN):$(PATH):/usr/sbin
 
-.PHONY: help run test lint stubs test-sweeps test-sanitized test-floors test-integration load bench bench-render constraints clean
+.PHONY: help run demo test lint stubs test-sweeps test-sanitized test-floors test-integration load bench bench-render bench-frontend constraints clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
 
 run: $(VENV)/has-tokenwire ## Serve gpt2 on 127.0.0.1:50051 and http://127.0.0.1:8000/, or pass flags in ARGS
 	TOKENWIRE_HTTP_LISTEN=$${TOKENWIRE_HTTP_LISTEN-127.0.0.1:8000} $(BIN)/tokenwire serve $(ARGS)
+
+demo: $(VENV)/has-tokenwire .tools/bin/llama-server $(DEMO_GGUF) ## Chat with a small model on http://127.0.0.1:8000/v1 (needs micromamba and curl)
+	@scripts/demo.sh $(DEMO_MODEL) $(DEMO_GGUF) $(ARGS)
 
 # The tests start hundreds of processes, and without bytecode each would compile the project anew.
 test test-sweeps: export PYTHONDONTWRITEBYTECODE :=
@@ -83,6 +89,9 @@ bench: $(VENV)/has-dev .tools/peers ## Fetch or build texts and tokenizers, and 
 bench-render: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the render route beside vLLM's Rust renderer
 	$(BIN)/python -m benchmarks.render $(ARGS)
 
+bench-frontend: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the front end beside vLLM's Rust server
+	$(BIN)/python -m benchmarks.frontend $(ARGS)
+
 constraints: ## Pin the newest version of every Python dependency
 	$(PYTHON) -m venv --clear .tools/newest
 	.tools/newest/bin/pip install --quiet '.[dev,integration,otel]'
@@ -113,6 +122,14 @@ $(VENV)/has-integration: $(VENV)/has-dev
 	$(INSTALL) ".[integration]"
 	$(BIN)/pip install --quiet --no-deps lm-eval==0.4.13
 	@touch $@
+
+$(VENV)/has-converter: constraints.txt | $(VENV)/has-tokenwire
+	$(BIN)/pip install --quiet --constraint constraints.txt gguf numpy safetensors
+	@touch $@
+
+$(DEMO_GGUF): scripts/to_gguf.py | $(VENV)/has-converter
+	mkdir -p $(@D)
+	HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/python $< $(DEMO_MODEL) $@
 
 .tools/has-linters: Makefile
 	npm install --silent --no-save --prefix .tools @bufbuild/buf@1.76.0 dockerfile-utils@0.16.3
