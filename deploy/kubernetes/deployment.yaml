@@ -23,7 +23,7 @@ spec:
       # Kubernetes would set TOKENWIRE_* variables for the Service, among the server's own.
       enableServiceLinks: false
       # Longer than the drain delay and the drain timeout together.
-      terminationGracePeriodSeconds: 40
+      terminationGracePeriodSeconds: 620
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -43,10 +43,15 @@ spec:
               value: 0.0.0.0:9090
             - name: TOKENWIRE_DRAIN_DELAY # keep answering while the pod leaves the Service
               value: "5"
-            - name: TOKENWIRE_DRAIN_TIMEOUT
-              value: "25"
+            - name: TOKENWIRE_DRAIN_TIMEOUT # for long generations; an idle pod exits sooner
+              value: "600"
             - name: TOKENWIRE_MAX_CONNECTION_AGE # so that clients find the pods that scaling adds
               value: "300"
+            # To serve chat, name the inference server that runs the model:
+            # - name: TOKENWIRE_UPSTREAM
+            #   value: http://vllm:8000
+            # - name: TOKENWIRE_UPSTREAM_API
+            #   value: vllm
           ports:
             - name: grpc
               containerPort: 50051

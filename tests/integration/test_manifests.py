@@ -50,6 +50,7 @@ def test_the_service_reaches_every_port_that_the_image_opens():
 def test_a_pod_has_time_to_drain():
     drain = int(ENV["TOKENWIRE_DRAIN_DELAY"]) + int(ENV["TOKENWIRE_DRAIN_TIMEOUT"])
     assert drain < POD["spec"]["terminationGracePeriodSeconds"]
+    assert int(ENV["TOKENWIRE_DRAIN_TIMEOUT"]) >= 600, "a generation may be silent for this long"
 
 
 def test_the_server_reads_the_pods_environment():
@@ -57,6 +58,7 @@ def test_the_server_reads_the_pods_environment():
         server.process.terminate()
         with pytest.raises(subprocess.TimeoutExpired):  # the drain delay
             server.process.wait(int(ENV["TOKENWIRE_DRAIN_DELAY"]) / 2)
+        # An idle server does not wait for the drain timeout.
         assert server.process.wait(60) == 0
 
 

@@ -1,13 +1,22 @@
-"""Three replicas behind HAProxy are restarted in turn, and the client notices nothing."""
+"""HAProxy hides the restarts of three replicas, and carries streams and generations."""
 
 import asyncio
 import os
+import resource
 import socket
+import statistics
 import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import (
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
 
 import grpc
 import pytest
@@ -22,6 +31,9 @@ from tests.web import ask
 from tokenwire.client import AsyncClient
 from tokenwire.v1 import tokenizer_pb2 as pb
 from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
+
+CHAT = "/v1/chat/completions"
+STREAM_HEAD = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
 @contextmanager
@@ -179,3 +191,102 @@ async def test_the_proxy_ends_headers_that_trickle_in_but_not_a_quiet_stream():
             assert answer.startswith(b"HTTP/1.1 408 ")
             for stream in streams:
                 assert (await exchange(stream, pb.DecodeStreamRequest(ids=[15496]))).text == "Hello"
+
+
+@asynccontextmanager
+async def scripted_replicas():
+    """Run the proxy in front of three replicas whose part in a generation the test plays.
+
+    Yields `call(path)`, which posts to the proxy and returns the caller's reader and writer, and a
+    queue that gets the reader and writer of each replica that receives such a request.
+    """
+
+    async def relay(reader, writer):
+        with suppress(ConnectionError), closing(writer):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def accept(reader, writer):
+        stack.callback(writer.close)
+        with suppress(ConnectionError, asyncio.IncompleteReadError):
+            head = await reader.readuntil(b"\r\n\r\n")
+            if head.startswith(b"POST "):
+                await reader.readexactly(2)
+                arrivals.put_nowait((reader, writer))
+            else:
+                # The health checks speak HTTP/2, so a real server answers them.
+                back_reader, back_writer = await asyncio.open_connection(*real.address.split(":"))
+                back_writer.write(head)
+                await asyncio.gather(relay(reader, back_writer), relay(back_reader, writer))
+
+    async def call(path=CHAT):
+        reader, writer = await asyncio.open_connection(*env["HTTP_LISTEN"].split(":"))
+        stack.callback(writer.close)
+        writer.write(b"POST %s HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\n{}" % path.encode())
+        return reader, writer
+
+    env, arrivals = addresses(), asyncio.Queue()
+    async with AsyncExitStack() as stack:
+        real = stack.enter_context(serving(http=True))
+        for number in (1, 2, 3):
+            listener = await asyncio.start_server(accept, *env[f"HTTP_{number}"].split(":"))
+            stack.callback(listener.close)
+        stack.enter_context(proxying(env))
+        async with asyncio.timeout(60):
+            while not await asyncio.to_thread(is_serving, env["HTTP_LISTEN"]):  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            yield call, arrivals
+
+
+async def test_a_generation_is_retried_after_a_503_but_not_after_a_lost_connection():
+    async with scripted_replicas() as (call, arrivals):
+        for path in CHAT, "/v1/messages?beta=true", "/v1/responses":
+            caller, _ = await call(path)
+            _, refusing = await arrivals.get()
+            refusing.write(b"HTTP/1.1 503 Draining\r\ncontent-length: 0\r\n\r\n")
+            _, dying = await arrivals.get()
+            assert dying.get_extra_info("sockname") != refusing.get_extra_info("sockname")
+            dying.close()
+            assert (await caller.readline()).startswith(b"HTTP/1.1 502 ")
+            assert arrivals.empty()
+
+
+async def test_each_event_of_a_generation_is_passed_on_at_once():
+    async with scripted_replicas() as (call, arrivals):
+        caller, _ = await call()
+        _, generating = await arrivals.get()
+        generating.write(STREAM_HEAD)
+        delays = []
+        for _ in range(21):
+            start = time.monotonic()
+            generating.write(b"9\r\ndata: a\n\n\r\n")
+            await caller.readuntil(b"data: a\n\n")
+            delays.append(time.monotonic() - start)
+        # The kernel holds back a part of a packet for 200 ms, if the proxy lets it.
+        assert statistics.median(delays) < 0.1
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_replica_learns_that_the_caller_of_a_silent_generation_hung_up(streamed):
+    async with scripted_replicas() as (call, arrivals):
+        caller, hanging_up = await call()
+        request, generating = await arrivals.get()
+        if streamed:
+            generating.write(STREAM_HEAD)
+            await caller.readuntil(b"\r\n\r\n")
+        hanging_up.close()
+        with suppress(ConnectionResetError):
+            await asyncio.wait_for(request.read(), 5)
+        assert request.at_eof() or request.exception()
+
+
+async def test_the_proxy_carries_two_thousand_generations_at_once():
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 8192:
+        pytest.skip("this needs 8,192 file descriptors")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    async with scripted_replicas() as (call, arrivals):
+        generations = [(await call(), await arrivals.get()) for _ in range(2000)]
+        for (caller, _), (_, generating) in generations:
+            generating.write(STREAM_HEAD + b"0\r\n\r\n")
+            assert (await caller.readline()).startswith(b"HTTP/1.1 200 ")
