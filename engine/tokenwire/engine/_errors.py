@@ -19,3 +19,13 @@ class UnsupportedError(TokenwireError):
 
 class TrainingError(TokenwireError):
     """A corpus cannot be read, or cannot give the vocabulary that was asked for."""
+
+
+class OmissionError(InputError):
+    """A prompt would lack parts of its conversation. The one argument lists their paths."""
+
+    def __str__(self) -> str:
+        return (
+            f"the chat template leaves out {self.args[0]}; remove that, use a template that shows "
+            "it, or set strict to false to get the prompt without it"
+        )

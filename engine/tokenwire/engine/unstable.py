@@ -22,7 +22,9 @@ from tokenwire.engine import (
     UnsupportedError,
 )
 from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
+from tokenwire.engine._chat.values import ChatOptions
 from tokenwire.engine._conversation import anthropic, responses
+from tokenwire.engine._conversation.anthropic import BILLING_LINE
 from tokenwire.engine._conversation.openai import (
     each_tool,
     parse_arguments,
@@ -31,6 +33,7 @@ from tokenwire.engine._conversation.openai import (
 )
 from tokenwire.engine._conversation.values import (
     TEXT_KEYS,
+    Conversation,
     Data,
     Message,
     Part,
@@ -45,6 +48,7 @@ from tokenwire.engine._encoding.factory import EncodeOptions
 from tokenwire.engine._encoding.loops import decimals, positions
 from tokenwire.engine._encoding.runs import Column
 from tokenwire.engine._encoding.side import Text
+from tokenwire.engine._errors import OmissionError
 from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
@@ -56,16 +60,20 @@ from tokenwire.engine._replies.lazy_json import lazy_tools
 from tokenwire.engine._replies.lockstep import Lockstep, Release
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, REASONING
+from tokenwire.engine._replies.values import PartKind
 from tokenwire.engine._spec.config import MISTRAL_FORMAT, ModelConfig, ModelNotes
+from tokenwire.engine._text.byte_level import spell as spell_bytes
 from tokenwire.engine.models import Canine
 
 if TYPE_CHECKING:
     from jinja2 import nodes
 
+    from tokenwire.engine._chat.profile import Profile
     from tokenwire.engine._chat.templates import Profiles
     from tokenwire.engine._chat.verbatim import Verbatim
 
 __all__ = [
+    "BILLING_LINE",
     "DEFAULT_SOURCE",
     "MISTRAL_FORMAT",
     "PROMPT_FOLLOWS",
@@ -73,6 +81,7 @@ __all__ = [
     "TEXT_KEYS",
     "Budget",
     "Column",
+    "Conversation",
     "Data",
     "Direction",
     "Encoder",
@@ -80,8 +89,10 @@ __all__ = [
     "Lockstep",
     "Message",
     "OffsetUnit",
+    "OmissionError",
     "OverBudget",
     "Part",
+    "PartKind",
     "PathError",
     "Release",
     "Strategy",
@@ -92,11 +103,12 @@ __all__ = [
     "anthropic",
     "backlog_of",
     "cache_prompts",
-    "call_opening",
     "chat_problems",
+    "chat_profile",
     "chunks",
     "column",
     "complete_calls",
+    "conversation_ids",
     "decimals",
     "decoding_digest",
     "each_tool",
@@ -119,6 +131,7 @@ __all__ = [
     "set_profiles",
     "size_of",
     "special_layout",
+    "spell_bytes",
     "spend",
     "spend_on_text",
     "template_tree",
@@ -212,19 +225,21 @@ def complete_calls(stream: ChatStream) -> int:
 def reply_format(tokenizer: Tokenizer) -> dict[str, str]:
     """Describe how its model writes reasoning and calls, for people to read."""
     try:
-        return tokenizer._prompter.templates.choose(
-            None, has_tools=True
-        ).profile.reply_format.describe()
+        return chat_profile(tokenizer, has_tools=True).reply_format.describe()
     except (InputError, UnsupportedError):
         return {}
 
 
-def call_opening(tokenizer: Tokenizer, name: str | None = None) -> str:
-    """Return the text with which its model starts a call, to any tool or to the named one."""
-    calls = tokenizer._prompter.templates.choose(None, has_tools=True).profile.reply_format.calls
-    if not calls:
-        raise UnsupportedError("this tokenizer's chat template does not show how to write a call")
-    return calls[0].opening(name)
+def chat_profile(tokenizer: Tokenizer, *, has_tools: bool) -> "Profile":
+    """Return what was learnt about the template that such a chat gets."""
+    return tokenizer._prompter.templates.choose(None, has_tools=has_tools).profile
+
+
+def conversation_ids(
+    tokenizer: Tokenizer, conversation: Conversation, **options: Unpack[ChatOptions]
+) -> "array[int]":
+    """Return what `encode_chat` would, for messages and tools that are already parsed."""
+    return tokenizer._prompter.ids(conversation, options)
 
 
 def chat_problems(tokenizer: Tokenizer) -> list[str]:

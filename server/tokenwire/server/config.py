@@ -16,8 +16,8 @@ import msgspec
 
 from tokenwire.engine.unstable import DEFAULT_SOURCE
 from tokenwire.server.errors import StartError
-from tokenwire.server.settings import NAMES, checked
-from tokenwire.server.sources import Options, Paths, Source, Sources, from_arguments
+from tokenwire.server.settings import NAMES, UpstreamApi, checked
+from tokenwire.server.sources import Options, Paths, Source, Sources, from_arguments, upstream_of
 
 _PREFIX, _DEFAULT_PREFIX = "TOKENWIRE_", "TOKENWIRE_DEFAULT_"
 _FILE_KEYS = NAMES - {"config"}
@@ -40,6 +40,10 @@ class _Table(msgspec.Struct):
     template_kwargs: dict[str, Any] | None = None
     max_model_len: Annotated[int, msgspec.Meta(ge=2, le=2**31 - 1)] | None = None
     aliases: tuple[Annotated[str, msgspec.Meta(min_length=1)], ...] = ()
+    upstream: str | None = None
+    upstream_api: UpstreamApi | None = None
+    upstream_token_file: str | None = None
+    upstream_model: str | None = None
 
 
 class Config(NamedTuple):
@@ -168,6 +172,8 @@ def _is_setting(name: str, given: object) -> bool:
         checked(name, given)
     except StartError:
         return False
+    if name == "upstream":
+        return "://" in given
     return not name.endswith("listen") or bool(_ADDRESS.fullmatch(given))
 
 
@@ -185,7 +191,9 @@ def _source(given: Any, folder: Path, paths: Paths) -> Source:
     location, template = paths.settle(_expanded(table.source), folder), table.chat_template
     if template is not None and "{{" not in template and "{%" not in template:
         template = _text_of(folder / _expanded(template))
-    options = Options(table.max_model_len, table.aliases)
+    token_file = folder / _expanded(name) if (name := table.upstream_token_file) else None
+    upstream = upstream_of(table.upstream, table.upstream_api, token_file, table.upstream_model)
+    options = Options(table.max_model_len, table.aliases, upstream)
     return Source(
         location, template, table.pattern, table.special_tokens, table.template_kwargs, options
     )

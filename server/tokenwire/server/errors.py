@@ -32,22 +32,37 @@ class Code(IntEnum):
     UNAUTHENTICATED = 16
 
 
+# As Connect maps them. vLLM's own statuses agree.
+_HTTP_STATUSES = {
+    Code.CANCELLED: 499,
+    Code.INVALID_ARGUMENT: 400,
+    Code.DEADLINE_EXCEEDED: 504,
+    Code.NOT_FOUND: 404,
+    Code.RESOURCE_EXHAUSTED: 429,
+    Code.FAILED_PRECONDITION: 400,
+    Code.UNIMPLEMENTED: 501,
+    Code.INTERNAL: 500,
+    Code.UNAVAILABLE: 503,
+    Code.UNAUTHENTICATED: 401,
+}
+
+
 class StatusError(Exception):
     """An error as the caller is to see it."""
 
     def __init__(self, code: Code, message: str, field: str | None = None) -> None:
         """`field` is the part of the request that is at fault, for protocols that name it apart."""
-        self.code, self.field = code, field
+        self.code, self.field, self.http_status = code, field, _HTTP_STATUSES[code]
         self.message = message.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")
         super().__init__(code, self.message)
 
 
 class HttpError(StatusError):
-    """A fault in how a request was sent, for which HTTP has a more exact status than its code's."""
+    """An error for which HTTP has a more exact status than its code's."""
 
     def __init__(self, code: Code, message: str, status: int = 400) -> None:
         super().__init__(code, message)
-        self.status = status
+        self.http_status = status
 
 
 def refusal(field: str, problem: str) -> StatusError:

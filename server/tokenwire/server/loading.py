@@ -17,7 +17,7 @@ from tokenwire.engine.unstable import (
 )
 from tokenwire.server.core import parcels
 from tokenwire.server.errors import StartError
-from tokenwire.server.sources import Options, Source, Sources, options_of
+from tokenwire.server.sources import Options, Source, Sources
 from tokenwire.server.system.children import finish, fork, spawned
 from tokenwire.server.system.links import Channel, LinkClosedError, socket_pair
 
@@ -49,8 +49,8 @@ def load_here(sources: Sources) -> dict[str, Tokenizer]:
 
 
 async def load_apart(sources: Sources, known: Collection[str]) -> Lineup:
-    """Tokenizers with a `known` fingerprint get no parcel."""
-    lineup = Lineup({}, {}, options_of(sources))
+    """Tokenizers with a `known` fingerprint get no parcel. The options are left empty."""
+    lineup = Lineup({}, {}, {})
     try:
         async with spawned(_loader) as child:
             child.link.send((sources, set(known)))

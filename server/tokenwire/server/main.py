@@ -18,7 +18,6 @@ from tokenwire.server.loading import load_here
 from tokenwire.server.process import ServingProcess
 from tokenwire.server.reloading import POLLING_INTERVAL, Reloader
 from tokenwire.server.settings import Settings
-from tokenwire.server.sources import options_of
 from tokenwire.server.system.addresses import check_free
 from tokenwire.server.system.chores import keep_doing
 from tokenwire.server.system.descriptors import raise_descriptor_limit
@@ -43,10 +42,11 @@ def serve(settings: Settings) -> None:
     # Addresses first, since loading can take a while.
     settings, reloader = _with_free_addresses(settings), Reloader(settings)
     signal.signal(signal.SIGHUP, lambda *_: reloader.ask())
+    options = reloader.options_of(reloader.sources)
     tokenizers = load_here(reloader.sources)
     reloader.keys = {name: tokenizer.fingerprint for name, tokenizer in tokenizers.items()}
     kind = Supervisor if settings.processes > 1 else ServingProcess
-    server = kind(settings, secrets, tokenizers, options_of(reloader.sources))
+    server = kind(settings, secrets, tokenizers, options)
     uvloop.run(_run(settings, server, reloader))
 
 

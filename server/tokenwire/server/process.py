@@ -16,6 +16,8 @@ from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.nursery import Nursery
 from tokenwire.server.core.pool import Pool
 from tokenwire.server.core.scheduler import Scheduler
+from tokenwire.server.frontend.routes import FrontEnd
+from tokenwire.server.frontend.upstreams.client import UpstreamClient
 from tokenwire.server.listeners.grpcio.handlers import Handlers
 from tokenwire.server.listeners.grpcio.listener import GrpcioListener
 from tokenwire.server.listeners.http.app import Application
@@ -71,9 +73,11 @@ class ServingProcess:
         service = Service(self._gate, self._health, self._catalog, self._scheduler, self._ledger)
         handlers = Handlers(service, self._gate)
         self._listeners: list[Listener] = [GrpcioListener(settings, secrets.tls, handlers)]
-        self._hangups = Hangups()
+        self._hangups, self._upstreams = Hangups(), UpstreamClient(settings)
         if settings.http_listen:
-            routes = Routes(self._gate, self._catalog, self._scheduler)
+            shared = self._gate, self._catalog, self._scheduler
+            front_end = FrontEnd(*shared, self._ledger, self._upstreams)
+            routes = Routes(*shared).by_path | front_end.by_path
             application = Application(self._gate, service, routes, self._health, self._hangups)
             self._listeners.append(HttpListener(settings, secrets.tls, application))
         self._changing = asyncio.Lock()
@@ -88,6 +92,7 @@ class ServingProcess:
             if tracer := self._gate.tracer:
                 stack.push_async_callback(asyncio.to_thread, tracer.close)
             await stack.enter_async_context(self._pool)
+            await stack.enter_async_context(self._upstreams)
             for listener in self._listeners:
                 await listener.open()
             sweeping = keep_doing(self._gate.end_idle_calls, self._settings.idle_timeout / 10)

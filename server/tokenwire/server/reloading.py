@@ -12,7 +12,8 @@ from tokenwire.server.config import Config, default_sources, read_config
 from tokenwire.server.errors import StartError
 from tokenwire.server.loading import Lineup, load_apart
 from tokenwire.server.settings import Settings
-from tokenwire.server.sources import Paths, Sources, from_arguments, options_of
+from tokenwire.server.sources import Options, Paths, Sources, from_arguments, upstream_of
+from tokenwire.server.system.secrets import read_token_file
 from tokenwire.server.telemetry.metrics import Reading
 
 _log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ RETRY_INTERVAL = 15.0
 
 class Reloader:
     def __init__(self, settings: Settings) -> None:
-        self._path, self._paths = settings.config, Paths()
+        self._settings, self._path, self._paths = settings, settings.config, Paths()
         # The flag and its variable beat the file, as a whole.
         self._given = from_arguments(settings.tokenizer or ())
         self._at_start = config = self._read()
@@ -74,6 +75,21 @@ class Reloader:
         for name, key in self.keys.items():
             reading["tokenizer_info", "", (("tokenizer", name), ("fingerprint", key))] = 1
 
+    def options_of(self, sources: Sources) -> dict[str, Options]:
+        """Return each name's options, with the flags' upstream and with the upstreams' tokens."""
+        settings, options = self._settings, {name: each.options for name, each in sources.items()}
+        flags = settings.upstream, settings.upstream_api, settings.upstream_token_file
+        if upstream := upstream_of(*flags):
+            first = next(iter(options))
+            options[first] = options[first]._replace(upstream=upstream)
+        for name, each in options.items():
+            if (upstream := each.upstream) and not settings.http_listen:
+                raise StartError(f"{name} has an upstream, but the chat APIs need --http-listen")
+            if upstream and upstream.token_file:
+                token = read_token_file(upstream.token_file)
+                options[name] = each._replace(upstream=upstream._replace(token=token))
+        return options
+
     def _read(self) -> Config:
         return read_config(self._path, self._paths) if self._path else Config({}, {})
 
@@ -91,9 +107,10 @@ class Reloader:
         stale = {
             n: each for n, each in sources.items() if everything or each != self.sources.get(n)
         }
+        options = await asyncio.to_thread(self.options_of, sources)
         loaded = await load_apart(stale, self.keys.values())
         keys = {name: loaded.keys.get(name) or self.keys[name] for name in sources}
-        await adopt(Lineup(keys, loaded.parcels, options_of(sources)))
+        await adopt(Lineup(keys, loaded.parcels, options))
         self.sources, self.keys = sources, keys
         self._outcomes["ok"] += 1
         _log.info("reloaded", extra={"tokenizers": keys})

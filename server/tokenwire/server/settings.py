@@ -36,10 +36,17 @@ class About:
 
 
 _security = partial(About, group="Security")
+_upstream = partial(About, group="The inference server behind the first tokenizer")
 _monitoring = partial(About, group="Monitoring")
 _seconds = partial(About, group="Times", metavar="SECONDS", least=0.01)
 _limit = partial(About, group="Limits, for each process", metavar="N", least=1)
 _size = partial(_limit, metavar="SIZE")
+
+
+class UpstreamApi(StrEnum):
+    vllm = "vllm"
+    sglang = "sglang"
+    llama_cpp = "llama.cpp"
 
 
 class LogFormat(StrEnum):
@@ -61,7 +68,8 @@ class Settings:
     ] = None
     listen: Annotated[str, About("HOST:PORT or unix:PATH.")] = "127.0.0.1:50051"
     http_listen: Annotated[
-        str | None, About("Also serve vLLM's routes, Connect, gRPC and a playground here.")
+        str | None,
+        About("Also serve the chat APIs, vLLM's routes, Connect, gRPC and a playground here."),
     ] = None
     tokenizer: Annotated[
         list[str] | None,
@@ -81,6 +89,15 @@ class Settings:
         ),
     ] = None
     processes: Annotated[int, About("Serving processes, which share the ports.", least=1)] = 1
+
+    upstream: Annotated[
+        str | None,
+        _upstream("Serve OpenAI's and Anthropic's APIs in front of it.", metavar="URL"),
+    ] = None
+    upstream_api: Annotated[UpstreamApi | None, _upstream("Which server it is.")] = None
+    upstream_token_file: Annotated[Path | None, _upstream("Send it this file's bearer token.")] = (
+        None
+    )
 
     tls_cert: Annotated[Path | None, _security("The PEM certificate chain.")] = None
     tls_key: Annotated[Path | None, _security("Its PEM private key.")] = None
@@ -108,6 +125,9 @@ class Settings:
     )
     task_timeout: Annotated[float, _seconds("Kill a worker's task.")] = 120
     chat_timeout: Annotated[float, _seconds("Kill one that may run a chat template.")] = 10
+    upstream_timeout: Annotated[float, _seconds("Fail a generation whose upstream is silent.")] = (
+        600
+    )
     max_connection_age: Annotated[
         float | None,
         _seconds("Have clients of --listen reconnect, to find new replicas.", unset="never"),

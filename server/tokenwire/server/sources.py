@@ -4,8 +4,23 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from tokenwire.server.errors import StartError
+from tokenwire.server.settings import UpstreamApi
+
+
+class Upstream(NamedTuple):
+    """The inference server that generates for one tokenizer."""
+
+    # With no slash at its end.
+    url: str
+    api: UpstreamApi
+    token_file: Path | None = None
+    # Its own name for the model, which it needs only if it serves several.
+    model: str | None = None
+    # What `token_file` held at the start, or at the last reload.
+    token: str | None = None
 
 
 class Options(NamedTuple):
@@ -15,6 +30,7 @@ class Options(NamedTuple):
     max_model_len: int | None = None
     # Other names for it.
     aliases: tuple[str, ...] = ()
+    upstream: Upstream | None = None
 
 
 class Source(NamedTuple):
@@ -33,8 +49,26 @@ class Source(NamedTuple):
 Sources = dict[str, Source]
 
 
-def options_of(sources: Sources) -> dict[str, Options]:
-    return {name: source.options for name, source in sources.items()}
+def upstream_of(
+    url: str | None, api: UpstreamApi | None, token_file: Path | None, model: str | None = None
+) -> Upstream | None:
+    """Check the settings for an upstream. Returns None if none of them is given."""
+    if not (url or api or token_file or model):
+        return None
+    if not (url and api):
+        apis = ", ".join(UpstreamApi)
+        raise StartError(f"an upstream needs both upstream, its URL, and upstream-api: {apis}")
+    try:
+        parts = urlsplit(url)
+        is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_http = False
+    # The URL is logged, so it must hold no secret.
+    if not is_http or "@" in parts.netloc or "?" in url or "#" in url:
+        raise StartError(
+            "upstream must be a URL such as http://127.0.0.1:8080, with no password and no query"
+        )
+    return Upstream(url.rstrip("/"), api, token_file, model)
 
 
 class Paths:

@@ -16,7 +16,7 @@ from tests.engine.replies.support import (
 )
 from tests.sweeps import sampled
 from tokenwire.engine import InputError, UnsupportedError
-from tokenwire.engine.unstable import call_opening
+from tokenwire.engine.unstable import chat_profile
 
 
 def test_a_template_with_neither_reasoning_nor_calls_gives_plain_content():
@@ -214,6 +214,7 @@ def test_a_calls_opening_is_spelt_as_the_template_spells_it(name):
     tokenizer = model(name)
     options = {"tools": TOOLS, "add_generation_prompt": False, "strict": False}
     text = tokenizer.render_chat([ASK, calls()], **options).text.rpartition("Assam")[2]
-    assert call_opening(tokenizer, "brew") in text
-    assert call_opening(tokenizer, "brew").startswith(call_opening(tokenizer))
-    assert "brew" in call_opening(tokenizer, "brew")
+    opening = chat_profile(tokenizer, has_tools=True).reply_format.calls[0].opening
+    assert opening("brew") in text
+    assert opening("brew").startswith(opening())
+    assert "brew" in opening("brew")

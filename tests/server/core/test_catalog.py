@@ -42,7 +42,7 @@ async def test_each_sequence_keeps_the_entry_that_it_opened_with(model, no_colle
     gate = Gate(Settings(), None, Metrics())
     gate.metrics.add_tokenizers("a")
     (call := Call(gate, "Echo", mock.Mock(headers=lambda _: ()))).choose(catalog, "")
-    with Sequences(Ledger(Settings()), catalog, call) as sequences:
+    with Sequences(Ledger(Settings()), lambda: catalog.find("a"), call) as sequences:
         await sequences.open(1, SequenceConfig())
         catalog.replace({"a": Entry(Tokenizer.canine("codepoint"), LIMIT)}, {})
         await sequences.open(2, SequenceConfig())

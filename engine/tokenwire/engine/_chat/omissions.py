@@ -6,7 +6,7 @@ from tokenwire.engine._chat.drafting import Draft, key_path
 from tokenwire.engine._chat.skeletons import Omission, Severity
 from tokenwire.engine._chat.word_search import WordSearch
 from tokenwire.engine._conversation.values import Tool
-from tokenwire.engine._errors import InputError
+from tokenwire.engine._errors import InputError, OmissionError
 
 _MOST_NAMED = 10
 
@@ -32,7 +32,7 @@ def omitted(
     if found and (strict or strict is None):
         least = Severity.MINOR if strict else Severity.MAJOR
         if refused := [path for path, severity in found.items() if severity >= least]:
-            raise _refusal(refused)
+            raise OmissionError(_listed(refused))
     return [*found]
 
 
@@ -75,9 +75,5 @@ def _omissions(draft: Draft) -> Sequence[Omission]:
     return sorted([*found, *(each for each in emptied if each.position not in wholly_lost)])
 
 
-def _refusal(paths: Sequence[str]) -> InputError:
-    more = ", and more" if len(paths) > _MOST_NAMED else ""
-    return InputError(
-        f"the chat template leaves out {', '.join(paths[:_MOST_NAMED])}{more}; remove that, use a "
-        "template that shows it, or set strict to false to get the prompt without it"
-    )
+def _listed(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:_MOST_NAMED]) + (", and more" if len(paths) > _MOST_NAMED else "")

@@ -80,6 +80,13 @@ class Prompter:
             spans = _spans(drafter, sent.messages, pieces, len(earlier or ()))
         return ChatPrompt(ids, text, paths, dropped, spans)
 
+    def ids(self, sent: Conversation, options: ChatOptions) -> "array[int]":
+        """Return the ids of a whole conversation that is already parsed."""
+        drafter = self._drafter(options, has_tools=bool(sent.tools))
+        draft = _fitted(drafter, sent, options.get("max_tokens"))
+        omitted([draft], sent.tools, tools_lost_from(draft), options.get("strict"))
+        return draft.ids
+
     def _drafter(self, options: ChatOptions, *, has_tools: bool) -> Drafter:
         keywords = _keywords(options.get("template_kwargs"))
         if defaults := self._spec.notes.template_kwargs:

@@ -22,6 +22,10 @@ from tokenwire.engine._conversation.values import (
     required_string,
 )
 
+# Claude Code starts its system prompt with this line, and changes it in every request. It means
+# nothing to a model, and would keep an inference server from reusing any prefix.
+BILLING_LINE = "x-anthropic-billing-header"
+
 
 class Block(Struct, gc=False):
     """One content block of any type. Each type uses a few of these fields."""
@@ -29,11 +33,13 @@ class Block(Struct, gc=False):
     type: str
     text: str | None = None
     thinking: str | None = None
+    signature: str | None = None
     id: str | None = None
     name: str | None = None
     input: Json | None = None
     tool_use_id: str | None = None
     content: "str | list[Block] | None" = None
+    is_error: bool | None = None
 
 
 class Turn(Struct, gc=False):

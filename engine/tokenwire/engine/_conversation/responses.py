@@ -104,6 +104,17 @@ def flat_tools(tools: Sequence[ToolDefinition]) -> Iterator[tuple[str, ToolDefin
             yield at, replace(member, name=name)
 
 
+def members(tools: Sequence[ToolDefinition]) -> dict[str, tuple[str, str]]:
+    """Return the namespace and the own name of each member, by the name that `flat_tools` gives."""
+    return {
+        _full_name(tool.name, member.name): (tool.name, member.name)
+        for tool in tools
+        if tool.type == "namespace" and tool.name
+        for member in tool.tools or ()
+        if member.name
+    }
+
+
 def parse_flat_tool(path: str, tool: ToolDefinition) -> Tool:
     """Return a tool in the shape that templates take. One that OpenAI hosts has no name."""
     if tool.type not in ("function", "custom"):

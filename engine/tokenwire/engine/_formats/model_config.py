@@ -43,6 +43,10 @@ ROLES = (
     "cls_token",
     "mask_token",
 )
+_SAMPLING = (
+    *("temperature", "top_p", "top_k", "min_p"),
+    *("repetition_penalty", "frequency_penalty", "presence_penalty"),
+)
 # "No limit" is usually written as 1e30, and sometimes as the largest integer of some width.
 _UNLIMITED = 2**31 - 1
 
@@ -181,8 +185,8 @@ def read(files: Files) -> Folder:
         ids = _JsonFile(files, "added_tokens.json").read(dict[str, TokenId])
         listed = {id_: _Token(text, special=text in special) for text, id_ in ids.items()}
 
-    of_model = _JsonFile(files, "config.json")
-    model, generation = of_model.read(_Generation), _JsonFile(files, GENERATION).read(_Generation)
+    of_model, of_generation = _JsonFile(files, "config.json"), _JsonFile(files, GENERATION)
+    model, generation = of_model.read(_Generation), of_generation.read(_Generation)
     everything, length = main.read(dict[str, Any]), settings.model_max_length or 0
     # A folder that we saved has no config.json, so its main file keeps the type and the length.
     model_type = type_of(model.architectures) or str(
@@ -206,6 +210,7 @@ def read(files: Files) -> Folder:
         everything,
         next(filter(None, (context_length(each, config.max_length) for each in lengths)), None),
         model_type,
+        _sampling(of_generation.read(dict[str, Any])),
         kind=kind,
         implied_tokens=classes.named_tokens(kind, everything),
     )
@@ -219,6 +224,11 @@ def read(files: Files) -> Folder:
     )
     ids = {token.content: id_ for id_, token in listed.items()}
     return Folder(config, notes, ids, size, defaults)
+
+
+def _sampling(settings: dict[str, Any]) -> dict[str, float]:
+    """Return the settings that are numbers. Any other must not keep the tokenizer from loading."""
+    return {name: settings[name] for name in _SAMPLING if type(settings.get(name)) in (int, float)}
 
 
 def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:

@@ -118,6 +118,8 @@ class Format:
     # What a prompt has just before a reply, such as `<|im_start|>assistant`.
     cues: tuple[str, ...] = ()
     reasoning: Reasoning = Reasoning()  # noqa: RUF009, since it is immutable
+    # What the template writes between the end of the reasoning and the next section.
+    after_reasoning: str = ""  # \n\n
     content_starts: tuple[str, ...] = ()
     content_ends: tuple[str, ...] = ()
     # What means nothing between two sections.
@@ -128,6 +130,11 @@ class Format:
     has_unreadable_calls: bool = False
     # The added tokens that a reply's markers hold.
     tokens: frozenset[str] = frozenset()
+
+    @property
+    def content_opening(self) -> str:
+        """The text with which a model starts its content. In most formats there is none."""
+        return HOLE.split(self.content_starts[0])[0] if self.content_starts else ""
 
     def with_tokens(self, added: frozenset[str]) -> "Format":
         """Return this format, with those of the model's added tokens that its markers hold."""

@@ -24,6 +24,7 @@ from tokenwire.engine._replies.markers import (
     from_last_tag,
     has_tag,
     has_text,
+    padding,
     remove_prefix,
     remove_suffix,
     through_first_tag,
@@ -67,6 +68,7 @@ def learn_sections(samples: Samples, source: str) -> Format:
     return Format(
         cues=distinct(_cue(header), _cue(after_result) if has_tag(after_result) else ""),
         reasoning=reasoning,
+        after_reasoning=filler,
         content_starts=distinct(*starts),
         content_ends=distinct(*map(through_first_tag, ends)),
         fillers=distinct(*fillers, _between_messages(calls) if calls else ""),
@@ -75,7 +77,7 @@ def learn_sections(samples: Samples, source: str) -> Format:
 
 
 def _learn_reasoning(samples: Samples, header: str) -> tuple[Reasoning | None, str]:
-    """Return the markers `<think>` and `</think>`, and the filler `<pause>` that follows them."""
+    """Return the markers `<think>` and `</think>`, and the filler or space that follows them."""
     # Some templates show reasoning only before content, and some only before a call.
     answering = samples.reply(TEXT, reasons=True)
     calling = samples.reply("", STRINGS, reasons=True)
@@ -96,7 +98,8 @@ def _learn_reasoning(samples: Samples, header: str) -> tuple[Reasoning | None, s
         end_and_filler = remove_suffix(to_content, content_start)
     filler = remove_prefix(end_and_filler, common_prefix(end_and_filler, end))
     is_marked = has_text(start) and has_text(end)
-    return Reasoning((start.lstrip(),), (end,)) if is_marked else None, filler
+    reasoning = Reasoning((start.lstrip(),), (end,)) if is_marked else None
+    return reasoning, filler or padding(after.removeprefix(end))
 
 
 def _reasoning_start(samples: Samples, before_reasoning: str, header: str, end: str) -> str:

@@ -55,7 +55,7 @@ class Defaults:
 
 @dataclass(frozen=True)
 class ModelNotes:
-    """What else is known of a model. Nothing but its chats and a server's limits depend on it."""
+    """What else is known of a model. Only its chats and a server depend on it."""
 
     # All of tokenizer_config.json.
     settings: dict[str, Any] = field(default_factory=dict)
@@ -63,6 +63,8 @@ class ModelNotes:
     context_length: int | None = None
     # config.json's `model_type`, or else MISTRAL_FORMAT. It is empty if a template was given.
     model_type: str = ""
+    # generation_config.json's settings for sampling, such as `temperature`.
+    sampling: dict[str, float] = field(default_factory=dict)
     # The operator's defaults for the keywords of every chat.
     template_kwargs: dict[str, Any] = field(default_factory=dict)
     # The tokenizer's class in `transformers` or, for want of one, the model's type.

@@ -19,7 +19,7 @@ class Call:
     It is not a generator, which would cost as much as a short prompt does.
     """
 
-    __slots__ = ("_method", "_started", "_unread", "caller", "counts", "gate", "trace")
+    __slots__ = ("_method", "_unread", "caller", "counts", "gate", "started", "trace")
 
     def __init__(self, gate: Gate, method: str, caller: Caller) -> None:
         self.gate, self._method, self.caller = gate, method, caller
@@ -29,7 +29,7 @@ class Call:
         self._unread: Share | None = None
 
     def __enter__(self) -> "Call":
-        gate, self._started = self.gate, monotonic()
+        gate, self.started = self.gate, monotonic()
         gate.in_flight += 1
         if gate.tracer:
             self.trace = gate.tracer.start(self._method, self.caller.headers)
@@ -50,7 +50,7 @@ class Call:
         elif error:
             code = self.caller.why_gone()
             self.explain(code, "the call's deadline passed")
-        self.counts.methods[self._method].record(code, monotonic() - self._started)
+        self.counts.methods[self._method].record(code, monotonic() - self.started)
         if self.trace:
             self.trace.end(code, self.counts.name)
         gate.in_flight -= 1
@@ -109,6 +109,9 @@ def _authenticate(caller: Caller, token: bytes) -> None:
         scheme, _, offered = value.partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token):
             return
+    # Anthropic's clients send it here.
+    if any(hmac.compare_digest(value.encode(), token) for value in caller.headers("x-api-key")):
+        return
     raise StatusError(
         Code.UNAUTHENTICATED, "send the server's token as `authorization: Bearer ...`"
     )

@@ -60,9 +60,8 @@ class Catalog:
         if not asked:
             return self._default
         names = ", ".join(self.by_name)
-        raise StatusError(
-            Code.NOT_FOUND, f"no tokenizer is named {asked[:100]!r}; there is {names}"
-        )
+        message = f"no tokenizer is named {asked[:100]!r}; there is {names}"
+        raise StatusError(Code.NOT_FOUND, message, "model")
 
     def find(self, asked: str) -> Entry:
         return self.by_name[self.name(asked)]

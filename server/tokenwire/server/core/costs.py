@@ -36,6 +36,8 @@ READING = Rate(6.0, 100.0)
 LOOKING_UP = Rate(2.0, 0.0)
 # Of reading the messages. The template and the encoding are paid for as they run.
 CHAT = Rate(0.1, 50.0)
+# Of parsing one message.
+MESSAGE = 2.0
 # Of reading a body of JSON.
 PARSING = Rate(0.02, 0.0)
 # Of the bytes, when JSON is turned into protobuf or back. Values cost far more than bytes do, so

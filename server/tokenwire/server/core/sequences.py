@@ -1,7 +1,7 @@
 """The sequences open on one call, within the limits that all calls share."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ from tokenwire.engine.unstable import (
     size_of,
 )
 from tokenwire.server.core.call import Call
-from tokenwire.server.core.catalog import Catalog, Entry
+from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import tools_field
 from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
@@ -67,6 +67,8 @@ class SequenceConfig(NamedTuple):
     tools_json: str | None = None
     return_parts: bool = False
     fingerprint: str = ""
+    # What its owner keeps for it, which is charged with it.
+    extra_bytes: int = 0
 
 
 class Finished(NamedTuple):
@@ -97,9 +99,9 @@ class _Holding:
 class Sequences:
     """Leaving the `with` frees whatever is still open, however the call ends."""
 
-    def __init__(self, ledger: Ledger, catalog: Catalog, call: Call) -> None:
-        """The call has chosen a name. Each sequence gets what that means as it opens."""
-        self.call, self._catalog = call, catalog
+    def __init__(self, ledger: Ledger, find_entry: Callable[[], Entry], call: Call) -> None:
+        """Each sequence gets the entry that `find_entry` returns as it opens."""
+        self.call, self._find_entry = call, find_entry
         self.streams: dict[int, Stream] = {}
         # Whether any has been a reply, and so may release more than text.
         self.has_replies = False
@@ -132,7 +134,7 @@ class Sequences:
             return "", self._fail(key, Code.INVALID_ARGUMENT, f"sequence {key} was already open")
         is_plain = config.tools_json is None
         try:
-            entry = self._catalog.find(self.call.counts.name)
+            entry = self._find_entry()
             entry.check_pin(config.fingerprint, plain=is_plain)
             fixed = _weigh(config, self._ledger.settings)
             tools = None if config.tools_json is None else await self._tools(config.tools_json)
@@ -288,4 +290,4 @@ def _weigh(config: SequenceConfig, limits: Settings) -> int:
             what, limits.max_stop_string_bytes, "--max-stop-string-bytes", "shorten it"
         )
     texts = sum(_STOP_STRING_GROWTH * size + _NODE_BYTES * min(size, _MOST_NODES) for size in sizes)
-    return _SEQUENCE_BYTES + _STOP_BYTES * (strings + ids) + texts
+    return _SEQUENCE_BYTES + _STOP_BYTES * (strings + ids) + texts + config.extra_bytes

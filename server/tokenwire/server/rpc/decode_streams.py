@@ -85,7 +85,8 @@ class DecodeStreams:
 
     def _sequences(self, duplex: Duplex, name: str) -> Sequences:
         duplex.call.choose(self._catalog, name)
-        return Sequences(self._ledger, self._catalog, duplex.call)
+        find_entry = partial(self._catalog.find, duplex.call.counts.name)
+        return Sequences(self._ledger, find_entry, duplex.call)
 
     async def _read(
         self,

@@ -21,7 +21,10 @@ def raise_descriptor_limit() -> None:
 
 
 def connection_limit(settings: Settings) -> int:
-    """How many connections each port may have, so that the server can still replace a worker."""
+    """How many connections each port may have, and how many may go to upstreams.
+
+    Within these limits the server always has the descriptors to replace a worker.
+    """
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    ports = 2 if settings.http_listen else 1
-    return max(soft - _RESERVED - settings.pool_size, soft // 2) // ports
+    shares = 3 if settings.http_listen else 1
+    return max(soft - _RESERVED - settings.pool_size, soft // 2) // shares

@@ -60,11 +60,16 @@ def _read_tls(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tl
 def _read_token(file: Path | None) -> str | None:
     """There is no flag for the token itself, because any user can read a command line."""
     if file:
-        origin, token = str(file), _read_file(file).decode(errors="replace")
-    elif "TOKENWIRE_TOKEN" in os.environ:
-        origin, token = "TOKENWIRE_TOKEN", os.environ["TOKENWIRE_TOKEN"]
-    else:
-        return None
+        return read_token_file(file)
+    token = os.environ.get("TOKENWIRE_TOKEN")
+    return None if token is None else _checked_token(token, "TOKENWIRE_TOKEN")
+
+
+def read_token_file(file: Path) -> str:
+    return _checked_token(_read_file(file).decode(errors="replace"), str(file))
+
+
+def _checked_token(token: str, origin: str) -> str:
     token = token.strip()
     # An empty one must not quietly turn the check off.
     if not (token and token.isascii() and token.isprintable()):

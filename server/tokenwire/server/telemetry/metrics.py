@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from itertools import accumulate
+from typing import Literal, get_args
 
 from tokenwire.server.errors import Code
 
@@ -21,7 +22,9 @@ FAMILIES = {
     "call_seconds": ("histogram", "Time in the handler: for a stream, its whole life."),
     "tokens": ("counter", "Tokens encoded and decoded, without padding or decoders' prompts."),
     "finishes": ("counter", "Sequences that have ended, by reason."),
-    "open_sequences": ("gauge", "Sequences open on decode streams."),
+    "first_token_seconds": ("histogram", "Time from a chat request to its upstream's first id."),
+    "upstream_failures": ("counter", "Generations that their upstream failed, by cause."),
+    "open_sequences": ("gauge", "Sequences open on decode streams, and generations."),
     "queue_bytes": ("gauge", "Bytes of requests that wait for a worker or are with one."),
     "unread_bytes": ("gauge", "Bytes of large responses that their callers have yet to read."),
     "queue_tasks": ("gauge", "Tasks that wait for a worker."),
@@ -33,20 +36,35 @@ FAMILIES = {
 }
 # A sequence is abandoned if its call ends while it is open.
 _REASONS = "closed", "stop_string", "stop_id", "error", "abandoned"
+UpstreamFailure = Literal["unreachable", "busy", "error", "timeout"]
 # Statuses that come only before a call has chosen its tokenizer.
 _EARLY = Code.NOT_FOUND, Code.UNAUTHENTICATED
+
+
+class Histogram:
+    def __init__(self) -> None:
+        self.buckets = [0] * (len(_BOUNDS) + 1)
+        self.seconds = 0.0
+
+    def add(self, seconds: float) -> None:
+        self.buckets[bisect_left(_BOUNDS, seconds)] += 1
+        self.seconds += seconds
+
+    def write(self, reading: Reading, family: str, *labels: tuple[str, str]) -> None:
+        for bound, count in zip((*_BOUNDS, "+Inf"), accumulate(self.buckets), strict=True):
+            reading[family, "_bucket", (*labels, ("le", str(bound)))] = count
+        reading[family, "_count", labels] = sum(self.buckets)
+        reading[family, "_sum", labels] = self.seconds
 
 
 class MethodMetrics:
     def __init__(self, codes: Iterable[Code]) -> None:
         self.statuses: defaultdict[Code, int] = defaultdict(int, dict.fromkeys(codes, 0))
-        self.buckets = [0] * (len(_BOUNDS) + 1)
-        self.seconds = 0.0
+        self.times = Histogram()
 
     def record(self, code: Code, seconds: float) -> None:
         self.statuses[code] += 1
-        self.buckets[bisect_left(_BOUNDS, seconds)] += 1
-        self.seconds += seconds
+        self.times.add(seconds)
 
 
 class Counts:
@@ -57,6 +75,8 @@ class Counts:
         self.methods: dict[str, MethodMetrics] = {}
         self.encoded = self.decoded = 0
         self.finishes = dict.fromkeys(_REASONS, 0)
+        self.first_token = Histogram()
+        self.upstream_failures = dict.fromkeys(get_args(UpstreamFailure), 0)
 
     def add_methods(self, names: Iterable[str]) -> None:
         codes = [code for code in Code if not (self.name and code in _EARLY)]
@@ -69,16 +89,16 @@ class Counts:
                 reading["tokens", "_total", (("direction", direction), own)] = count
             for reason, count in self.finishes.items():
                 reading["finishes", "_total", (("reason", reason), own)] = count
+            for cause, count in self.upstream_failures.items():
+                reading["upstream_failures", "_total", (("cause", cause), own)] = count
+            if any(self.first_token.buckets):
+                self.first_token.write(reading, "first_token_seconds", own)
         for name, method in self.methods.items():
             label = "method", name
             for code, count in method.statuses.items():
                 reading["calls", "_total", (label, ("status", code.name), own)] = count
-            if self.name and not any(method.buckets):  # most methods are never used with most
-                continue
-            for bound, count in zip((*_BOUNDS, "+Inf"), accumulate(method.buckets), strict=True):
-                reading["call_seconds", "_bucket", (label, own, ("le", str(bound)))] = count
-            reading["call_seconds", "_count", (label, own)] = sum(method.buckets)
-            reading["call_seconds", "_sum", (label, own)] = method.seconds
+            if not self.name or any(method.times.buckets):  # most methods are never used with most
+                method.times.write(reading, "call_seconds", label, own)
 
 
 class Metrics:

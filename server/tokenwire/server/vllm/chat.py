@@ -19,7 +19,6 @@ from tokenwire.server.vllm.shortcuts import usual_tool
 
 Json = dict[str, Any]
 
-MESSAGE_COST = 2.0
 # The types of part that hold text, and under which key.
 _TEXT_KEYS = TEXT_KEYS | {"thinking": "thinking"}
 # Our parser reads these keys of a message, and vLLM does not.

@@ -1,17 +1,11 @@
-"""What vLLM tells of a model: its length, and its tokenizer's settings."""
+"""What vLLM tells of a model's tokenizer: its settings."""
 
 from typing import Any
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import model_config, model_notes
-from tokenwire.server.vllm.lengths import Length
 
 _PATH_ENDINGS = "_file", "_path", "_dir"
-
-
-def max_model_len(tokenizer: Tokenizer, configured: int | None) -> Length:
-    config, notes = model_config(tokenizer), model_notes(tokenizer)
-    return Length(configured or notes.context_length or config.max_length, bool(configured))
 
 
 def tokenizer_settings(tokenizer: Tokenizer) -> dict[str, Any]:

@@ -8,16 +8,17 @@ from typing import Any
 import msgspec
 
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import PathError, decimals, special_layout, spend, spend_on_text
+from tokenwire.engine.unstable import decimals, special_layout, spend, spend_on_text
 from tokenwire.server.core import costs, operations
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import read_json, write_json
+from tokenwire.server.core.routes import Context, max_model_len, model_job
 from tokenwire.server.core.tasks import Job
 from tokenwire.server.errors import check_reply_size, over_limit, refusal
 from tokenwire.server.vllm import schema
 from tokenwire.server.vllm.apis import chat_completions, messages, responses
-from tokenwire.server.vllm.info import max_model_len, tokenizer_settings
-from tokenwire.server.vllm.lengths import Prompt
+from tokenwire.server.vllm.info import tokenizer_settings
+from tokenwire.server.vllm.lengths import Length, Prompt
 from tokenwire.server.vllm.renderers import chat_prompt, is_harmony
 from tokenwire.server.vllm.sampling import other_settings, sampling_params
 
@@ -26,34 +27,8 @@ _Json = dict[str, Any]
 _COMPLETION_MAX_TOKENS = 16
 _ID_PREFIXES = {"chat": "chatcmpl-", "messages": "chatcmpl-", "responses": "resp_"}
 _PROMPT_COST = 10.0
-_LONGEST_NAME = 4096
 # A list's slot and the least that a str takes, while a token's spelling is in one.
 _SPELLING_BYTES = 16
-
-
-class Context(msgspec.Struct):
-    """What the loop knows of a call."""
-
-    # The name or alias of the task's entry, which is a guess, and what a request means by none.
-    model: str
-    default_model: str
-    # The caller's own id for it, from a header.
-    request_id: str | None
-    max_prompts: int
-    # As the operator configured it.
-    max_model_len: int | None
-
-
-def _if_named(operate: Any, entry: Entry, request: Any, context: Context) -> tuple[Any, int | str]:
-    """If the request is for another model, the tally is that one's name."""
-    asked = request.model or context.default_model
-    if asked != context.model:
-        return None, asked[:_LONGEST_NAME]
-    try:
-        outcome: tuple[Any, int] = operate(entry, request, context)
-    except PathError as error:
-        raise refusal(error.path, error.problem) from None
-    return outcome
 
 
 def _tokenize(entry: Entry, request: schema.Tokenize, context: Context) -> tuple[_Json, int]:
@@ -70,7 +45,7 @@ def _tokenize(entry: Entry, request: schema.Tokenize, context: Context) -> tuple
         spend(len(ids))
         spellings = [*map(tokenizer.id_to_token, ids)]
     length = max_model_len(tokenizer, context.max_model_len)
-    reply = {"count": len(ids), "max_model_len": length.tokens}
+    reply = {"count": len(ids), "max_model_len": length}
     return reply | {"tokens": _array(ids), "token_strs": spellings}, len(ids)
 
 
@@ -90,7 +65,7 @@ def _render_chat(read: Any, entry: Entry, request: Any, context: Context) -> tup
     sampling = sampling_params(generation)
     has_format = "structured_outputs" in sampling
     needs_grammar = choice.needs_grammar(chat.tools, has_format=has_format)
-    prompt, length = chat_prompt(tokenizer, chat), max_model_len(tokenizer, context.max_model_len)
+    prompt, length = chat_prompt(tokenizer, chat), _length(tokenizer, context)
     count = prompt.size
     ids = length.fitted(prompt, generation, sampling.get("max_tokens"))
     request_id = _ID_PREFIXES[chat.api] + _request_id(generation, context)
@@ -119,7 +94,7 @@ def _render_completions(
     spend(len(prompts) * _PROMPT_COST + repeated * costs.PARSING.byte)
 
     tokenizer, replies, encoded = entry.tokenizer, [], 0
-    length = max_model_len(tokenizer, context.max_model_len)
+    length = _length(tokenizer, context)
     for index, given in enumerate(prompts):
         if isinstance(given, str):
             prompt = _text_prompt(tokenizer, given, request)
@@ -149,6 +124,10 @@ def _text_prompt(
     return Prompt(ids, special_layout(tokenizer, request.add_special_tokens is not False))
 
 
+def _length(tokenizer: Tokenizer, context: Context) -> Length:
+    return Length(max_model_len(tokenizer, context.max_model_len), bool(context.max_model_len))
+
+
 def _request_id(request: schema.Generation, context: Context) -> str:
     return context.request_id or request.request_id or f"{random.getrandbits(64):016x}"
 
@@ -158,7 +137,7 @@ def _array(ids: "array[int]") -> msgspec.Raw:
 
 
 def _job(kind: Any, operate: Any) -> Job[Any, Any]:
-    return Job(partial(read_json, schema=kind), partial(_if_named, operate), write_json)
+    return model_job(partial(read_json, schema=kind), operate, write_json)
 
 
 TOKENIZE = _job(schema.Tokenize, _tokenize)

@@ -1,40 +1,38 @@
-"""vLLM's routes behind the gate.
-
-Only a job parses a request, and yet its task needs the model's entry. So the loop guesses the
-model from the bytes, and the job says if the guess was wrong.
-"""
+"""vLLM's routes behind the gate, and its error bodies."""
 
 import math
-import re
 import time
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from tokenwire.server.core import costs
 from tokenwire.server.core.call import Answer, Call, serve_unary
 from tokenwire.server.core.catalog import Catalog
-from tokenwire.server.core.gate import Gate, Unary
+from tokenwire.server.core.gate import Gate
 from tokenwire.server.core.pool import Timeout
-from tokenwire.server.core.scheduler import Scheduler, Ticket
-from tokenwire.server.core.tasks import Job, Task
+from tokenwire.server.core.routes import Route, max_model_len, run_for_model
+from tokenwire.server.core.scheduler import Scheduler
+from tokenwire.server.core.tasks import Job
+from tokenwire.server.errors import StatusError
 from tokenwire.server.vllm import jobs
-from tokenwire.server.vllm.info import max_model_len
 
-_MODEL = re.compile(rb'"model" ?: ?"([^"]{0,256})"')
 # A model's settings can list thousands of tokens.
 _UNKNOWN_COST = costs.Rate(0.0, math.inf)
-
-
-class Route(NamedTuple):
-    verb: str
-    answer: Unary
+_ERROR_TYPES = {
+    400: "BadRequestError",
+    401: "AuthenticationError",
+    404: "NotFoundError",
+    429: "RateLimitError",
+    500: "InternalServerError",
+    503: "ServiceUnavailableError",
+}
 
 
 class Routes:
     def __init__(self, gate: Gate, catalog: Catalog, scheduler: Scheduler) -> None:
-        self._gate, self._catalog, self._scheduler = gate, catalog, scheduler
+        self._catalog, self._scheduler = catalog, scheduler
         self._created = int(time.time())
         usual, chat = scheduler.timeout, scheduler.chat_timeout
 
@@ -54,49 +52,30 @@ class Routes:
         self.by_path: dict[str, Route] = {}
         for name, answer in answers.items():
             verb, path = name.split()
-            self.by_path[path] = Route(verb, partial(serve_unary, gate, path, answer))
+            self.by_path[path] = Route(verb, partial(serve_unary, gate, path, answer), error_body)
         gate.metrics.add_methods(self.by_path)
 
     async def _run(
-        self,
-        job: Job[Any, Any],
-        rate: costs.Rate,
-        limit: Timeout,
-        call: Call,
-        raw: bytes,
+        self, job: Job[Any, Any], rate: costs.Rate, limit: Timeout, call: Call, raw: bytes
     ) -> bytes:
-        catalog, settings = self._catalog, self._gate.settings
-        request_id = next(iter(call.caller.headers("x-request-id")), None)
-        tally: int | str = self._guess_model(raw)
-        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
-            while isinstance(tally, str):
-                call.counts = self._gate.metrics.unnamed  # a wrong guess is not to be blamed
-                entry, default = call.choose(catalog, tally), catalog.name("")
-                length = catalog.options[call.counts.name].max_model_len
-                context = jobs.Context(
-                    tally or default, default, request_id, settings.max_batch_inputs, length
-                )
-                task = Task(job, entry, raw, (context,))
-                ((reply, tally),) = await ticket.run([task], rate.of(len(raw), 1), limit)
+        outcome = await run_for_model(self._catalog, self._scheduler, job, rate, limit, call, raw)
         if job is jobs.DETOKENIZE:
-            call.counts.decoded += tally
+            call.counts.decoded += outcome.tally
         else:
-            call.counts.encoded += tally
-        return bytes(reply)
-
-    def _guess_model(self, raw: bytes) -> str:
-        names = self._catalog.names
-        if len(names) > 1 and (found := _MODEL.match(raw, max(raw.rfind(b'"model"'), 0))):
-            return name if (name := found[1].decode(errors="replace")) in names else ""
-        return ""
+            call.counts.encoded += outcome.tally
+        return bytes(outcome.reply)
 
     async def _list_models(self, *_: object) -> bytes:
         facts = {"object": "model", "created": self._created, "owned_by": "tokenwire"}
         catalog, models = self._catalog, []
         for asked, name in catalog.names.items():
-            length = max_model_len(
-                catalog.find(name).tokenizer, catalog.options[name].max_model_len
-            )
+            configured = catalog.options[name].max_model_len
+            length = max_model_len(catalog.find(name).tokenizer, configured)
             parent = {} if asked == name else {"parent": name}
-            models.append({"id": asked, **facts, **parent, "max_model_len": length.tokens})
+            models.append({"id": asked, **facts, **parent, "max_model_len": length})
         return msgspec.json.encode({"object": "list", "data": models})
+
+
+def error_body(error: StatusError, status: int) -> object:
+    kind = _ERROR_TYPES.get(status, _ERROR_TYPES[400])
+    return {"error": {"message": error.message, "type": kind, "param": error.field, "code": status}}

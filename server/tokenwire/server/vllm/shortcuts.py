@@ -6,12 +6,10 @@ gives just what that general way gives, or else None, and then the general way i
 
 from typing import Any
 
-from tokenwire.engine.unstable import parse_arguments
+from tokenwire.engine.unstable import BILLING_LINE, parse_arguments
 
 _Json = dict[str, Any]
 
-# A line that one client changes in every request. vLLM drops it, to keep its prefix cache of use.
-BILLING_LINE = "x-anthropic-billing-header"
 _TOOL_KEYS = ("type", "function")
 _FUNCTION_KEYS = ("name", "description", "parameters")
 _ASSISTANT_KEYS = frozenset({"role", "content", "tool_calls", "reasoning_content"})

@@ -2,24 +2,29 @@
 
 from tokenwire.server.core.gate import Gate
 from tokenwire.server.core.health import Health
+from tokenwire.server.core.routes import Route
 from tokenwire.server.listeners.http import playground
 from tokenwire.server.listeners.http.connect import serve_connect
 from tokenwire.server.listeners.http.exchange import Event, Receive, Send
 from tokenwire.server.listeners.http.grpc import CONTENT_TYPES, GrpcCaller, serve_grpc
 from tokenwire.server.listeners.http.hangups import Hangups
 from tokenwire.server.listeners.http.plain import PlainCaller
-from tokenwire.server.listeners.http.vllm import refuse_path, refuse_verb, serve_route
+from tokenwire.server.listeners.http.routes import refuse_path, refuse_verb, serve_route
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.rpc.wire import SERVICE
-from tokenwire.server.vllm.routes import Routes
 
 
 class Application:
     def __init__(
-        self, gate: Gate, service: Service, routes: Routes, health: Health, hangups: Hangups
+        self,
+        gate: Gate,
+        service: Service,
+        routes: dict[str, Route],
+        health: Health,
+        hangups: Hangups,
     ) -> None:
         self._gate, self._service, self._health = gate, service, health
-        self._routes, self._hangups = routes.by_path, hangups
+        self._routes, self._hangups = routes, hangups
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

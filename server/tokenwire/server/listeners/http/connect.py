@@ -3,7 +3,7 @@
 from tokenwire.server.errors import Code, HttpError, StatusError
 from tokenwire.server.listeners.http.exchange import Headers
 from tokenwire.server.listeners.http.hangups import Hangups
-from tokenwire.server.listeners.http.plain import JSON, PlainCaller, http_status
+from tokenwire.server.listeners.http.plain import JSON, PlainCaller
 from tokenwire.server.rpc.service import Service
 
 _PROTO = ((b"content-type", b"application/proto"),)
@@ -17,7 +17,7 @@ async def serve_connect(
         with hangups.watching(caller.scope):
             headers, reply = await _answer(service, verb, path, caller)
     except StatusError as error:
-        status = http_status(error)
+        status = error.http_status
         code = "canceled" if error.code is Code.CANCELLED else error.code.name.lower()
         body = {"code": code, "message": error.message}
         await caller.fail(status, body, _ALLOWED if status in (405, 415) else ())

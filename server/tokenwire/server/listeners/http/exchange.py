@@ -32,6 +32,7 @@ class Exchange:
         "_when_sent",
         "has_more",
         "head",
+        "is_streaming",
         "scope",
     )
 
@@ -42,6 +43,8 @@ class Exchange:
         # The last value of each header.
         self.head = head
         self.has_more = True
+        # Whether the response has begun as server-sent events.
+        self.is_streaming = False
         self._deadline: float | None = None
         self._arriving: Share | None = None
         self._when_sent: Callable[[], None] | None = None

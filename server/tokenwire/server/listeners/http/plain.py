@@ -1,38 +1,27 @@
 """A caller whose whole request is its body or, for GET, its query."""
 
 import codecs
+from collections.abc import Awaitable
 from urllib.parse import parse_qsl
 
 import msgspec
 
 from tokenwire.server.core.queue_bytes import SMALL_MESSAGE
-from tokenwire.server.errors import Code, HttpError, StatusError
 from tokenwire.server.listeners.http.exchange import Exchange, Headers
 from tokenwire.server.listeners.http.inflation import Inflater
 
 JSON = ((b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff"))
+# The last header keeps nginx from buffering them.
+_EVENTS = (
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+)
 
-# As Connect maps them. vLLM's own statuses agree.
-_STATUSES = {
-    Code.CANCELLED: 499,
-    Code.INVALID_ARGUMENT: 400,
-    Code.DEADLINE_EXCEEDED: 504,
-    Code.NOT_FOUND: 404,
-    Code.RESOURCE_EXHAUSTED: 429,
-    Code.FAILED_PRECONDITION: 400,
-    Code.UNIMPLEMENTED: 501,
-    Code.INTERNAL: 500,
-    Code.UNAVAILABLE: 503,
-    Code.UNAUTHENTICATED: 401,
-}
 _ADVICE: dict[int, Headers] = {
     401: [(b"www-authenticate", b"Bearer")],
     429: [(b"retry-after", b"1")],
 }
-
-
-def http_status(error: StatusError) -> int:
-    return error.status if isinstance(error, HttpError) else _STATUSES[error.code]
 
 
 class PlainCaller(Exchange):
@@ -70,6 +59,18 @@ class PlainCaller(Exchange):
 
     async def write(self, reply: bytes) -> None:
         await self.respond(200, JSON, reply)
+
+    async def start_events(self) -> None:
+        """Begin a response of server-sent events."""
+        self.is_streaming = True
+        await self._send({"type": "http.response.start", "status": 200, "headers": _EVENTS})
+
+    def write_events(self, events: bytes) -> Awaitable[None]:
+        """Send some events. This waits while the caller is not reading."""
+        return self._send({"type": "http.response.body", "body": events, "more_body": True})
+
+    async def end_events(self, events: bytes) -> None:
+        await self._send({"type": "http.response.body", "body": events})
 
     async def fail(self, status: int, body: object, headers: Headers = ()) -> None:
         headers = [*JSON, *_ADVICE.get(status, ()), *headers]

@@ -4,9 +4,10 @@ from typing import Any
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import spend
+from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import MESSAGE_COST, Chat, tools_json
+from tokenwire.server.vllm.chat import Chat, tools_json
 from tokenwire.server.vllm.tool_choice import ToolChoice
 
 
@@ -26,7 +27,7 @@ def chat_of(request: schema.Chat) -> Chat:
         raise refusal("continue_final_message", "and add_generation_prompt cannot both be true")
     if request.documents is not None:
         keywords = (keywords or {}) | {"documents": request.documents}
-    spend(len(request.messages) * MESSAGE_COST)
+    spend(len(request.messages) * costs.MESSAGE)
     return Chat(
         "chat",
         request.messages,

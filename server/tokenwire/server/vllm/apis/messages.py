@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from tokenwire.engine import InputError, Tokenizer
-from tokenwire.engine.unstable import Message, Part, Tool, anthropic, spend
+from tokenwire.engine.unstable import BILLING_LINE, Message, Part, Tool, anthropic, spend
+from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import MESSAGE_COST, Chat, Json, texts_of, tool_json
+from tokenwire.server.vllm.chat import Chat, Json, texts_of, tool_json
 from tokenwire.server.vllm.renderers import chat_prompt, keeps_later_system
-from tokenwire.server.vllm.shortcuts import BILLING_LINE
 from tokenwire.server.vllm.tool_choice import ToolChoice
 
 _SETTINGS = (
@@ -28,7 +28,7 @@ _least_efforts: WeakKeyDictionary[Tokenizer, str] = WeakKeyDictionary()
 def read(
     tokenizer: Tokenizer, request: schema.Messages
 ) -> tuple[Chat, schema.Generation, ToolChoice]:
-    spend(len(request.messages) * MESSAGE_COST)
+    spend(len(request.messages) * costs.MESSAGE)
     messages = anthropic.parse_messages(request.system, request.messages)
     has_later_system = any(turn.role == "system" for turn in request.messages)
     if has_later_system and not keeps_later_system(tokenizer):

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import Message, responses, spend
+from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import MESSAGE_COST, Chat, Json, tool_json
+from tokenwire.server.vllm.chat import Chat, Json, tool_json
 from tokenwire.server.vllm.renderers import is_harmony
 from tokenwire.server.vllm.tool_choice import ToolChoice
 
@@ -43,7 +44,7 @@ def read(
     items = [responses.Item(role="user", content=given)] if isinstance(given, str) else given
     if not items:
         raise refusal("input", "must hold at least one item")
-    spend(len(items) * MESSAGE_COST)
+    spend(len(items) * costs.MESSAGE)
     if is_harmony(tokenizer):
         _check_for_harmony(request, items)
         messages = responses.parse_items([replace(item, summary=None) for item in items])

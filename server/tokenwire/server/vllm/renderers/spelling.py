@@ -4,10 +4,9 @@ Message("user", (Part("text", "Assam"), Part("text", "Ceylon")))
 becomes {"role": "user", "content": "Assam\\nCeylon"}, or keeps its parts
 """
 
-from tokenwire.engine.unstable import Message, ToolCall
+from tokenwire.engine.unstable import BILLING_LINE, Message, ToolCall
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.chat import Json, reasoning_of, texts_of, tools_json, typed
-from tokenwire.server.vllm.shortcuts import BILLING_LINE
 
 
 def message_json(given: Message, as_parts: bool) -> Json:

@@ -1,0 +1,107 @@
+"""Writing a response of Chat Completions."""
+
+import time
+
+from msgspec import Raw
+
+from tokenwire.server.errors import StatusError
+from tokenwire.server.frontend.apis.writer import Writer, encode
+from tokenwire.server.frontend.replies import Block, Reply, fresh_id
+from tokenwire.server.frontend.requests import Json, Prepared
+
+_KEYS = {"content": b"content", "reasoning": b"reasoning_content"}
+# Nearly every event is one of these, so it is not built as an object.
+_TEXT = b'%b{"index":%d,"delta":{"%b":%b},"finish_reason":null}]}\n\n'
+
+
+class ChatWriter(Writer):
+    def __init__(self, request: Prepared) -> None:
+        super().__init__(request)
+        self._head = {"id": fresh_id("chatcmpl-"), "created": int(time.time())}
+        self._head["model"] = request.model
+        self._chunk = self._head | {"object": "chat.completion.chunk"}
+        self._before_choice = b'data: %b,"choices":[' % encode(self._chunk)[:-1]
+        # For each choice, the index of its latest call.
+        self._call_indexes = [-1] * request.wishes.n
+
+    def whole(self, replies: list[Reply]) -> bytes:
+        rest = {"choices": [*map(self._choice, replies)], "usage": self._usage(replies)}
+        return encode(self._head | {"object": "chat.completion"} | rest)
+
+    def start(self) -> None:
+        for index in range(self.request.wishes.n):
+            self._delta(index, {"role": "assistant", "content": ""})
+
+    def open(self, reply: Reply, block: Block) -> None:
+        if block.kind == "tool_call":
+            self._call_indexes[reply.index] += 1
+            if not self.is_custom(block):
+                self._call_delta(reply, self._call(block))
+
+    def add(self, reply: Reply, block: Block, text: str, logprobs: list[Raw]) -> None:
+        if logprobs:
+            self._delta(reply.index, {"content": text}, logprobs={"content": logprobs})
+        elif key := _KEYS.get(block.kind):
+            self.events.append(_TEXT % (self._before_choice, reply.index, key, encode(text)))
+        elif not self.is_custom(block):
+            self._call_delta(reply, {"function": {"arguments": text}})
+
+    def close(self, reply: Reply, block: Block) -> None:
+        if self.is_custom(block):
+            self._call_delta(reply, self._call(block))
+
+    def finish(self, reply: Reply) -> None:
+        self._delta(reply.index, {}, finish_reason=_finish_reason(reply))
+
+    def end(self, replies: list[Reply]) -> None:
+        if self.request.style.include_usage:
+            self._event(self._chunk | {"choices": [], "usage": self._usage(replies)})
+        self.events.append(b"data: [DONE]\n\n")
+
+    def fail(self, error: StatusError) -> None:
+        self._event(self.error_body(error, error.http_status))
+
+    def _choice(self, reply: Reply) -> Json:
+        content, calls = reply.of_kind("content"), reply.of_kind("tool_call")
+        text = "".join(block.text for block in content)
+        message: Json = {"role": "assistant", "content": text if text or not calls else None}
+        if reasoning := reply.of_kind("reasoning"):
+            message["reasoning_content"] = "".join(block.text for block in reasoning)
+        if calls:
+            message["tool_calls"] = [*map(self._call, calls)]
+        logprobs = None
+        if self.request.wishes.top_logprobs is not None:
+            logprobs = {"content": [each for block in content for each in block.logprobs]}
+        choice = {"index": reply.index, "message": message, "logprobs": logprobs}
+        return choice | {"finish_reason": _finish_reason(reply)}
+
+    def _call(self, call: Block) -> Json:
+        if (text := self.custom_input(call)) is not None:
+            return {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": text}}
+        function = {"name": call.name, "arguments": call.text}
+        return {"id": call.id, "type": "function", "function": function}
+
+    def _usage(self, replies: list[Reply]) -> Json:
+        prompt, made = self.request.prompt_tokens, sum(reply.token_count for reply in replies)
+        reasoning = sum(reply.reasoning_tokens for reply in replies)
+        return {
+            "prompt_tokens": prompt,
+            "completion_tokens": made,
+            "total_tokens": prompt + made,
+            "completion_tokens_details": {"reasoning_tokens": reasoning},
+        }
+
+    def _call_delta(self, reply: Reply, call: Json) -> None:
+        numbered = {"index": self._call_indexes[reply.index]} | call
+        self._delta(reply.index, {"tool_calls": [numbered]})
+
+    def _delta(self, index: int, delta: Json, **more: object) -> None:
+        choice = {"index": index, "delta": delta, "finish_reason": None} | more
+        self.events.append(b"%b%b]}\n\n" % (self._before_choice, encode(choice)))
+
+    def _event(self, data: object) -> None:
+        self.events.append(b"data: %b\n\n" % encode(data))
+
+
+def _finish_reason(reply: Reply) -> str | None:
+    return "tool_calls" if reply.finish == "stop" and reply.of_kind("tool_call") else reply.finish

@@ -1,0 +1,89 @@
+"""The fields that every API takes, and the checks that their requests share."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from tokenwire.server.errors import refusal
+from tokenwire.server.frontend.requests import Json, ToolChoice, Wishes
+
+Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+NotEmpty = Annotated[str, Meta(min_length=1)]
+TopLogprobs = Annotated[int, Meta(ge=0, le=20)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+_Id = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+_Fraction = Annotated[float, Meta(ge=0, le=1)]
+_Penalty = Annotated[float, Meta(ge=-2, le=2)]
+
+
+class _Sampling(Struct, kw_only=True):
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: _Fraction | None = None
+    top_k: Annotated[int, Meta(ge=-1, le=2**31 - 1)] | None = None
+    min_p: _Fraction | None = None
+    seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    frequency_penalty: _Penalty | None = None
+    presence_penalty: _Penalty | None = None
+    repetition_penalty: Annotated[float, Meta(gt=0, le=1000)] | None = None
+    logit_bias: dict[_Id, Annotated[float, Meta(ge=-100, le=100)]] | None = None
+
+
+class Common(_Sampling, kw_only=True):
+    model: str | None = None
+    stream: bool | None = None
+    stop_token_ids: list[_Id] | None = None
+    chat_template_kwargs: Json | None = None
+    # These are vLLM's. Its users would expect them to work, so they are refused and not ignored.
+    allowed_token_ids: Any = None
+    bad_words: Any = None
+    cache_salt: Any = None
+    chat_template: Any = None
+    guided_choice: Any = None
+    guided_grammar: Any = None
+    guided_json: Any = None
+    guided_regex: Any = None
+    ignore_eos: Any = None
+    include_stop_str_in_output: Any = None
+    min_tokens: Any = None
+    structured_outputs: Any = None
+    truncate_prompt_tokens: Any = None
+    use_beam_search: Any = None
+
+    def refuse(self, *names: str) -> None:
+        """Refuse the request if it sets any of these fields, or one of vLLM's that we lack."""
+        for name in (*names, *_OF_VLLM):
+            if getattr(self, name) not in (None, False, [], ""):
+                raise refusal(name, "is not supported")
+
+    def wishes(self, tool_choice: ToolChoice, **more: Any) -> Wishes:
+        given = ((name, getattr(self, name)) for name in _Sampling.__struct_fields__)
+        sampling = {name: value for name, value in given if value not in (None, {})}
+        if sampling.get("top_p") == 0:  # vLLM and SGLang refuse this way to ask for the likeliest.
+            sampling |= {"top_p": 1, "top_k": 1}
+        return Wishes(
+            stream=bool(self.stream),
+            sampling=sampling,
+            stop_ids=self.stop_token_ids or [],
+            tool_choice=tool_choice,
+            **more,
+        )
+
+
+_OF_VLLM = Common.__struct_fields__[Common.__struct_fields__.index("allowed_token_ids") :]
+
+
+def json_schema(kind: str, schema: Json | None, path: str) -> Json | None:
+    """Return the schema that a response format asks for, or None if it asks for plain text."""
+    if kind == "json_schema" and schema is None:
+        raise refusal(path, "must have a schema")
+    return {"text": None, "json_object": {"type": "object"}, "json_schema": schema}[kind]
+
+
+def thinks_at(effort: str | None) -> bool | None:
+    """Return whether OpenAI's reasoning effort turns reasoning on, or None if there is none."""
+    return None if effort is None else effort != "none"
+
+
+def check_verbosity(verbosity: str | None, path: str) -> None:
+    if verbosity not in (None, "medium"):
+        raise refusal(path, "is not supported, except for its default, medium")

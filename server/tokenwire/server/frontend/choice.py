@@ -1,0 +1,227 @@
+"""One choice of a request: sampled ids in, a reply out. No I/O.
+
+A choice is generated in *legs*, each of which is one request to the upstream. Most have one leg.
+Another follows when the model writes what it must not, or has used up its budget for reasoning.
+Nothing is told to the listener until it is sure to stay.
+"""
+
+import math
+from enum import Enum, auto
+from itertools import zip_longest
+
+from tokenwire.engine import ChatDelta, ChatPart, ChatStream, Tokenizer, ToolCallDelta
+from tokenwire.server.frontend.errors import upstream_failure
+from tokenwire.server.frontend.logprobs import Logprobs
+from tokenwire.server.frontend.replies import Block, Listener, Reply, fresh_id, spoiler
+from tokenwire.server.frontend.requests import Prepared
+from tokenwire.server.frontend.steering import Steering
+from tokenwire.server.frontend.upstreams.protocol import Logprob, Step
+
+
+class _Halt(Enum):
+    """Why a leg is over."""
+
+    FINISHED = auto()
+    UNWANTED = auto()
+    OUT_OF_BUDGET = auto()
+
+
+class Choice:
+    def __init__(
+        self,
+        index: int,
+        tokenizer: Tokenizer,
+        request: Prepared,
+        listener: Listener,
+        max_reply_bytes: int,
+    ) -> None:
+        wishes = request.wishes
+        self.reply = Reply(index)
+        # The reply's ids so far, sampled and forced.
+        self.ids: list[int] = []
+        self.halt: _Halt | None = None
+        # Whether this leg is to follow the request's JSON schema.
+        self.follows_schema = False
+        self._tokenizer, self._listener, self._tool_choice = tokenizer, listener, wishes.tool_choice
+        self._limit = math.inf if request.limit is None else request.limit
+        self._budget = math.inf if wishes.reasoning_budget is None else wishes.reasoning_budget
+        self._logprobs = None
+        if wishes.top_logprobs is not None:
+            self._logprobs = Logprobs(tokenizer, wishes.top_logprobs, max_reply_bytes // wishes.n)
+        has_tools = bool(request.tools_json)
+        self._steering = Steering(tokenizer, request.prompt_end, has_tools=has_tools)
+        self._openings = iter(request.openings)
+        self._wants_content, self._is_forced, self._has_call = not request.openings, False, False
+        self._stream: ChatStream
+        self._block: Block | None = None
+        # Positions in `ids`: the end of those that belong to a part, and of those of reasoning.
+        self._placed = self._reasoned = 0
+        # Where the last cut left the reply, before any opening.
+        self._settled: int | None = None
+        # The ids that start the next leg.
+        self._opening: list[int] = []
+        # With nothing to write but JSON, a first leg without the schema would be wasted.
+        if wishes.schema is not None and not (has_tools or self._steering.can_reason):
+            self.halt = _Halt.UNWANTED
+            self.steer()
+
+    @property
+    def room(self) -> float:
+        """How many more ids the reply may have."""
+        return self._limit - self.reply.token_count
+
+    def begin(self, stream: ChatStream) -> None:
+        """Start a leg, whose ids this new stream is to read."""
+        self._stream, self._placed, self.halt = stream, len(self.ids), None
+        if self.room <= len(self._opening):
+            self._finish(is_cut=True)
+        else:
+            self.add(Step(self._opening))
+
+    def add(self, step: Step) -> None:
+        """Take what the upstream has sampled. Ids that come after the leg's end are ignored."""
+        reply, stream = self.reply, self._stream
+        reply.token_count += step.miscount
+        for id, logprob in zip_longest(step.ids, step.logprobs):
+            self.ids.append(id)
+            reply.token_count += 1
+            self._read(id, logprob)
+            if stream.finish or reply.token_count >= self._limit:
+                self._end(is_cut=not stream.finish)
+            if self.halt:
+                return
+        if step.finish:
+            # The reader must know that the model ended its reply, and the upstream's id for that
+            # may be missing, or may not be one of ours.
+            if step.finish == "stop" and (end_ids := self._tokenizer.eos_ids):
+                self._read(end_ids[0], None)
+            self._end(is_cut=step.finish == "length")
+
+    def steer(self) -> None:
+        """Cut the reply back after a leg that did not finish it, and choose how it goes on."""
+        reply, count = self.reply, len(self.ids)
+        if self._settled is None or self._reasoned > self._settled:
+            self.ids = self._steering.after_reasoning(self.ids, self._reasoned)
+            self._settled = len(self.ids)
+        del self.ids[self._settled :]
+        reply.token_count += len(self.ids) - count
+        if self._logprobs:
+            self._logprobs.forget()
+        if self.halt is _Halt.OUT_OF_BUDGET:
+            self._budget = math.inf
+            return
+        if (opening := next(self._openings, None)) is None:
+            raise upstream_failure("error", "did not go on with the call that it was made to start")
+        self._opening, self._is_forced = self._steering.opening(self.ids, opening), True
+        self._wants_content = self.follows_schema = self._tool_choice.mode != "required"
+
+    def _read(self, id: int, logprob: Logprob | None) -> None:
+        if self._logprobs:
+            self._logprobs.add(id, logprob)
+        self._take(self._stream.step(id))
+
+    def _take(self, delta: ChatDelta) -> None:
+        for part in delta.parts:
+            if self.halt:
+                return
+            self._placed += part.token_count
+            if self._logprobs:
+                self._logprobs.place(part.token_count, is_content=part.kind == "content")
+            if part.kind == "reasoning":
+                self._take_reasoning(part)
+            elif part.kind == "tool_call":
+                for call in delta.tool_calls:
+                    if call.index == part.index:
+                        self._take_call(call, part.text)
+            elif part.text and self._wants_content:
+                self._write(part)
+            elif part.text:
+                self._refuse()
+
+    def _take_reasoning(self, part: ChatPart) -> None:
+        if self._is_forced and not self._wants_content:
+            if part.text:
+                self._refuse()
+            return
+        self.reply.reasoning_tokens += part.token_count
+        self._reasoned = self._placed
+        if part.text and self._budget:
+            self._write(part)
+        is_spent = self.reply.reasoning_tokens >= self._budget
+        if is_spent and part.text and not self._stream.finish:
+            self.halt = _Halt.OUT_OF_BUDGET
+
+    def _take_call(self, call: ToolCallDelta, arguments: str) -> None:
+        allowed, block = self._tool_choice.names, self._block
+        if call.name is not None and not (block and block.kind == "tool_call"):
+            if allowed is not None and call.name not in allowed:
+                self._refuse()
+                return
+            self._has_call = True
+            block = self._open(Block("tool_call", id=fresh_id("call_"), name=call.name))
+        if not block or block.kind != "tool_call":
+            return
+        self._add(block, arguments)
+        if call.invalid_text is not None:
+            block.invalid_text = call.invalid_text
+            self._add(block, spoiler(block.text))
+        if call.complete or call.invalid_text is not None:
+            self._close()
+            if not self._tool_choice.is_parallel:
+                self._finish(is_cut=False)
+
+    def _refuse(self) -> None:
+        """Stop at something that the model must not write."""
+        if self._has_call or self._wants_content:
+            self._finish(is_cut=False)
+        else:
+            self.halt = _Halt.UNWANTED
+
+    def _end(self, *, is_cut: bool) -> None:
+        """End the leg, because the model has ended it or a limit has cut it short."""
+        if self.halt is _Halt.FINISHED:
+            return
+        reasoned = self._reasoned
+        self._take(self._stream.close())
+        if is_cut:
+            self._finish(is_cut=True)
+        elif self._has_call or self._wants_content:
+            self._finish(is_cut=False)
+        else:
+            # The id that ended the reply is placed in the last part, and must not be kept.
+            self._reasoned, self.halt = min(reasoned, len(self.ids) - 1), _Halt.UNWANTED
+
+    def _finish(self, *, is_cut: bool) -> None:
+        if self.halt is not _Halt.FINISHED:
+            self._close()
+            self.reply.finish, self.halt = "length" if is_cut else "stop", _Halt.FINISHED
+            if ending := self._stream.finish:
+                self.reply.stop_string = ending.stop_string
+            self._listener.finish(self.reply)
+
+    def _write(self, part: ChatPart) -> None:
+        block = self._block
+        if not block or block.kind != part.kind:
+            block = self._open(Block(part.kind))
+        self._add(block, part.text)
+
+    def _open(self, block: Block) -> Block:
+        self._close()
+        self.reply.blocks.append(block)
+        self._block = block
+        self._listener.open(self.reply, block)
+        return block
+
+    def _add(self, block: Block, text: str) -> None:
+        if text:
+            logprobs = []
+            if self._logprobs and block.kind == "content":
+                logprobs = self._logprobs.release(text, is_first=not block.pieces)
+                block.logprobs += logprobs
+            block.pieces.append(text)
+            self._listener.add(self.reply, block, text, logprobs)
+
+    def _close(self) -> None:
+        if block := self._block:
+            self._block, block.is_closed = None, True
+            self._listener.close(self.reply, block)

@@ -1,0 +1,198 @@
+"""The generation loop, which takes one request from its prompt to its finished replies."""
+
+import asyncio
+import math
+from collections.abc import Awaitable
+from time import monotonic
+from typing import Protocol
+
+import msgspec
+from msgspec import Raw
+
+from tokenwire.engine import ChatStream, Tokenizer
+from tokenwire.server.core.gate import Caller
+from tokenwire.server.core.sequences import Failed, SequenceConfig, Sequences
+from tokenwire.server.errors import StatusError
+from tokenwire.server.frontend.apis.writer import Writer
+from tokenwire.server.frontend.choice import Choice
+from tokenwire.server.frontend.errors import PromptTooLongError
+from tokenwire.server.frontend.replies import Listener, Reply
+from tokenwire.server.frontend.requests import Prepared
+from tokenwire.server.frontend.upstreams.client import UpstreamClient
+from tokenwire.server.frontend.upstreams.protocol import Leg
+from tokenwire.server.sources import Upstream
+
+# A stream that has been quiet for this many seconds gets an event, so that no proxy closes it.
+KEEP_ALIVE = 15.0
+# After this many ids, a reply's memory is counted again and other calls may get a turn.
+_CHECK_EVERY = 32
+
+
+class EventSink(Caller, Protocol):
+    """A caller that can be sent server-sent events."""
+
+    is_streaming: bool
+
+    async def start_events(self) -> None: ...
+
+    def write_events(self, events: bytes) -> Awaitable[None]: ...
+
+    def gone(self) -> StatusError: ...
+
+
+class Generation:
+    def __init__(
+        self,
+        request: Prepared,
+        prompt: bytes,
+        tokenizer: Tokenizer,
+        sequences: Sequences,
+        client: UpstreamClient,
+        upstream: Upstream,
+        writer: Writer,
+        caller: EventSink,
+    ) -> None:
+        """`prompt` is a JSON array of ids."""
+        self._request, self._prompt, self._tokenizer = request, prompt, tokenizer
+        self._sequences, self._client, self._upstream = sequences, client, upstream
+        self._writer, self._caller = writer, caller
+        self._stop_ids = [*tokenizer.eos_ids, *request.wishes.stop_ids]
+        self._has_ids = False
+        self._sent_at = monotonic()
+        # The choices take turns to write, so that their events stay whole and in order.
+        self._is_writing, self._written = False, asyncio.Event()
+
+    async def run(self) -> list[Reply]:
+        """Generate every choice. If one fails, the others are stopped."""
+        wishes, settings = self._request.wishes, self._sequences.call.gate.settings
+        listener = self._writer if wishes.stream else Listener()
+        choices = [
+            Choice(index, self._tokenizer, self._request, listener, settings.max_reply_bytes)
+            for index in range(wishes.n)
+        ]
+        tasks = [asyncio.create_task(self._generate(choice)) for choice in choices]
+        try:
+            await self._supervise(set(tasks))
+        finally:
+            for task in tasks:
+                task.cancel()
+            self._sequences.call.counts.decoded += sum(each.reply.token_count for each in choices)
+            await asyncio.gather(*tasks, return_exceptions=True)
+        return [choice.reply for choice in choices]
+
+    async def _supervise(self, running: set[asyncio.Task[None]]) -> None:
+        """Wait for the choices, and meanwhile keep a quiet stream alive."""
+        is_streamed = self._request.wishes.stream
+        while running:
+            wait = self._sent_at + KEEP_ALIVE - monotonic() if is_streamed else None
+            if wait is not None and wait <= 0:
+                self._sent_at = monotonic()
+                if not self._is_writing:
+                    self._writer.keep_alive()
+                    await self._flush()
+                continue
+            done, running = await asyncio.wait(
+                running, timeout=wait, return_when=asyncio.FIRST_EXCEPTION
+            )
+            for task in done:
+                task.result()
+
+    async def _generate(self, choice: Choice) -> None:
+        while True:
+            choice.begin(await self._open(choice))
+            if not choice.halt:
+                await self._sample(choice)
+            self._sequences.close(choice.reply.index)
+            if choice.reply.finish:
+                break
+            choice.steer()
+        # The last events of the last choice go out with the end of the response.
+        if self._sequences.streams and self._writer.events:
+            await self._flush()
+
+    async def _open(self, choice: Choice) -> ChatStream:
+        """Open the stream that reads a leg. A later leg starts between two sections of a reply."""
+        request, key = self._request, choice.reply.index
+        is_first_leg = not choice.halt
+        last_id = (choice.ids or request.prompt_end)[-1:]
+        config = SequenceConfig(
+            prompt_ids=request.prompt_end if is_first_leg else last_id,
+            stop_strings=request.wishes.stop_strings,
+            stop_ids=self._stop_ids,
+            # JSON that looks like a call is still the content.
+            tools_json="" if choice.follows_schema else request.tools_json,
+            return_parts=True,
+            extra_bytes=len(self._prompt),
+        )
+        _raise_if_failed((await self._sequences.open(key, config))[1])
+        stream = self._sequences.streams[key]
+        assert isinstance(stream, ChatStream)
+        return stream
+
+    async def _sample(self, choice: Choice) -> None:
+        is_limited = self._request.wishes.max_tokens is not None
+        count = len(choice.ids)
+        try:
+            await self._follow(choice, self._leg(choice, choice.room if is_limited else math.inf))
+        except PromptTooLongError:
+            if not is_limited or len(choice.ids) > count:
+                raise
+            # SGLang also says this when only the limit does not fit. We count the ids ourselves.
+            await self._follow(choice, self._leg(choice, math.inf))
+
+    def _leg(self, choice: Choice, max_tokens: float) -> Leg:
+        wishes, prompt = self._request.wishes, self._prompt
+        if choice.ids:
+            prompt = b"%b,%b" % (prompt[:-1], msgspec.json.encode(choice.ids)[1:])
+        sampling = wishes.sampling
+        if "seed" in sampling:  # or else all the choices would be the same
+            sampling = sampling | {"seed": sampling["seed"] ^ choice.reply.index}
+        return Leg(
+            prompt=Raw(prompt),
+            sampling=sampling,
+            max_tokens=None if max_tokens == math.inf else int(max_tokens),
+            stop_ids=self._stop_ids,
+            top_logprobs=wishes.top_logprobs,
+            schema=wishes.schema if choice.follows_schema else None,
+        )
+
+    async def _follow(self, choice: Choice, leg: Leg) -> None:
+        """Feed a choice from the upstream until its leg is over. This runs for every token."""
+        events, checked = self._writer.events, len(choice.ids)
+        async with self._client.ask(self._upstream, self._tokenizer, leg) as response:
+            while not choice.halt:
+                for step in await response.read():
+                    if not self._has_ids and step.ids:
+                        self._has_ids, call = True, self._sequences.call
+                        call.counts.first_token.add(monotonic() - call.started)
+                    choice.add(step)
+                    if choice.halt:
+                        return  # at once, since the upstream generates until we hang up
+                    if (unchecked := len(choice.ids) - checked) >= _CHECK_EVERY:
+                        checked += unchecked
+                        _raise_if_failed(self._sequences.settle(choice.reply.index))
+                        await self._sequences.pace(unchecked)
+                # Some errors come as a stream's first event, so the status waits for an id.
+                if events and self._has_ids:
+                    await self._flush()
+
+    async def _flush(self) -> None:
+        """Send the writer's events. A slow caller holds up the choice, and so its upstream."""
+        while self._is_writing:
+            self._written.clear()
+            await self._written.wait()
+        self._is_writing = True
+        try:
+            if not self._caller.is_streaming:
+                await self._caller.start_events()
+            await self._caller.write_events(self._writer.take())
+        except OSError:
+            raise self._caller.gone() from None
+        finally:
+            self._is_writing, self._sent_at = False, monotonic()
+            self._written.set()
+
+
+def _raise_if_failed(end: object) -> None:
+    if isinstance(end, Failed):
+        raise StatusError(end.code, end.message)

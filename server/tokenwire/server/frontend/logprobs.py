@@ -1,0 +1,83 @@
+"""OpenAI's logprobs, which list the tokens of the content and no others."""
+
+from collections import deque
+
+import msgspec
+from msgspec import Raw
+
+from tokenwire.engine import Tokenizer
+from tokenwire.server.errors import over_limit
+from tokenwire.server.frontend.requests import Json
+from tokenwire.server.frontend.upstreams.protocol import Logprob
+
+# OpenAI's value for a token that cannot be sampled. JSON has no infinity.
+_LEAST = -9999.0
+
+
+class Logprobs:
+    """Takes one reply's ids with their logprobs, and gives entries as its content is released."""
+
+    def __init__(self, tokenizer: Tokenizer, top: int, max_bytes: int) -> None:
+        self._tokenizer, self._top, self._max_bytes = tokenizer, top, max_bytes
+        # The ids whose part of the reply is not yet known.
+        self._unplaced: deque[tuple[int, Logprob | None]] = deque()
+        # The tokens of content whose text is held back.
+        self._held: list[tuple[bytes, Logprob | None]] = []
+        self._size = 0
+
+    def add(self, id: int, logprob: Logprob | None) -> None:
+        self._unplaced.append((id, logprob))
+
+    def place(self, count: int, *, is_content: bool) -> None:
+        """Note that the next `count` ids belong to the content, or that they do not."""
+        placed = [self._unplaced.popleft() for _ in range(count)]
+        if is_content:
+            self._held += [(self._bytes(id), logprob) for id, logprob in placed]
+
+    def release(self, text: str, *, is_first: bool) -> list[Raw]:
+        """Return the entries that go with some content.
+
+        The first text of a block follows markers and white space, which get no entries.
+        """
+        held, self._held = self._held, []
+        if is_first:
+            start, missing = len(held), len(text.encode())
+            while start and missing > 0:
+                missing -= len(held[start := start - 1][0])
+            del held[:start]
+        entries, spelling = [], b""
+        for token, logprob in held:
+            spelling += token
+            # An id for which the upstream gave no logprob joins the next one.
+            if logprob:
+                entries.append(self._entry(spelling, logprob))
+                spelling = b""
+        return entries
+
+    def forget(self) -> None:
+        """Drop the ids that have no entry yet, because the reply was cut before them."""
+        self._unplaced.clear()
+        self._held.clear()
+
+    def _entry(self, token: bytes, logprob: Logprob) -> Raw:
+        # Some upstreams list the sampled id first, and then again among the likeliest.
+        likeliest = sorted(dict(logprob.top).items(), key=lambda each: -_finite(each[1]))
+        top = [_token(self._bytes(id), value) for id, value in likeliest[: self._top]]
+        entry = msgspec.json.encode(_token(token, logprob.value) | {"top_logprobs": top})
+        self._size += len(entry)
+        if self._size > self._max_bytes:
+            what, remedy = "a choice's logprobs are too large", "ask for fewer top_logprobs"
+            raise over_limit(what, self._max_bytes, "its share of --max-reply-bytes", remedy)
+        return Raw(entry)
+
+    def _bytes(self, id: int) -> bytes:
+        return self._tokenizer.token_bytes(id) or b""
+
+
+def _token(token: bytes, logprob: float | None) -> Json:
+    text = token.decode(errors="backslashreplace")
+    return {"token": text, "logprob": _finite(logprob), "bytes": list(token)}
+
+
+def _finite(logprob: float | None) -> float:
+    return _LEAST if logprob is None else max(logprob, _LEAST)

@@ -1,0 +1,85 @@
+"""A model's reply as a list of blocks, which each API then spells in its own way."""
+
+import secrets
+from typing import Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tokenwire.engine.unstable import PartKind
+
+# With this after them, no arguments parse.
+_BROKEN = " <broken call>"
+
+
+class Block(Struct):
+    """A stretch of reasoning, a stretch of content, or one call."""
+
+    kind: PartKind
+    # Its text, or a call's arguments.
+    pieces: list[str] = []
+    # OpenAI's entry for each token of content, if logprobs were asked for.
+    logprobs: list[Raw] = []
+    id: str = ""
+    name: str = ""
+    # For a call that is broken or was cut short, all that the model wrote for it.
+    invalid_text: str | None = None
+    is_closed: bool = False
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+    @property
+    def is_valid_call(self) -> bool:
+        return self.kind == "tool_call" and self.invalid_text is None
+
+
+class Reply(Struct):
+    """One of a request's choices."""
+
+    index: int
+    blocks: list[Block] = []
+    token_count: int = 0
+    reasoning_tokens: int = 0
+    # None until it has ended.
+    finish: Literal["stop", "length"] | None = None
+    stop_string: str | None = None
+
+    def of_kind(self, kind: PartKind) -> list[Block]:
+        return [block for block in self.blocks if block.kind == kind]
+
+
+class Listener:
+    """Is told of replies as they grow. This one does nothing, as suits a whole response.
+
+    Each block is opened, added to and closed before the reply's next one opens.
+    """
+
+    def open(self, reply: Reply, block: Block) -> None:
+        pass
+
+    def add(self, reply: Reply, block: Block, text: str, logprobs: list[Raw]) -> None:
+        pass
+
+    def close(self, reply: Reply, block: Block) -> None:
+        pass
+
+    def finish(self, reply: Reply) -> None:
+        pass
+
+
+def fresh_id(prefix: str) -> str:
+    return prefix + secrets.token_hex(12)
+
+
+def spoiler(arguments: str) -> str:
+    """Return what to add to the arguments of a broken call, so that no agent takes it for valid.
+
+    The part that was read may parse by itself, and many agents take no arguments for `{}`.
+    """
+    try:
+        msgspec.json.decode(arguments.strip() or "{}", type=Raw)
+    except msgspec.DecodeError:
+        return ""
+    return _BROKEN

@@ -1,0 +1,120 @@
+"""llama-server's `/completion`.
+
+Its stream has no event for an id whose text ends inside a character. The event that completes the
+character has only its own id, but all the text since the last event:
+
+    {"tokens": [229], "content": " 🍵", "tokens_predicted": 3}
+
+So the ids that are missing are spelt again from that text.
+"""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import msgspec
+from msgspec import Struct
+
+from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import spell_bytes
+from tokenwire.server.frontend.upstreams.protocol import (
+    Id,
+    Json,
+    Logprob,
+    Problem,
+    Protocol,
+    ReportedError,
+    Step,
+)
+
+# No token that ends inside a character has more bytes than this.
+_LONGEST_TOKEN = 32
+# Seeds have 32 bits, and the largest one asks for a random seed.
+_SEEDS = 2**32 - 1
+# These change nothing. Its own defaults would cut off unlikely tokens, which no caller asked for.
+_NEUTRAL = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0}
+
+
+class _Token(Struct, gc=False):
+    id: Id
+    logprob: float | None
+    top_logprobs: "list[_Token] | None" = None
+
+
+class _Event(Struct, gc=False):
+    tokens: list[Id] = []
+    content: str = ""
+    tokens_predicted: int = 0
+    stop: bool = False
+    stop_type: str = ""
+    completion_probabilities: list[_Token] | None = None
+    error: Problem | str | None = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class LlamaCpp(Protocol):
+    path = "/completion"
+    # It closes the connection after a stream without saying so, and the next request would be lost.
+    headers: ClassVar = {"connection": "close"}
+
+    def body(self) -> Json:
+        leg = self.leg
+        body: Json = _NEUTRAL | leg.sampling
+        body |= {"prompt": leg.prompt, "return_tokens": True, "stream": True}
+        body["n_predict"] = -1 if leg.max_tokens is None else leg.max_tokens
+        if "repetition_penalty" in body:
+            body["repeat_penalty"] = body.pop("repetition_penalty")
+        if "seed" in body:
+            body["seed"] %= _SEEDS
+        if "logit_bias" in body:
+            body["logit_bias"] = [(int(id), bias) for id, bias in body["logit_bias"].items()]
+        if leg.top_logprobs is not None:
+            body["n_probs"] = max(leg.top_logprobs, 1)
+        if leg.schema is not None:
+            body["json_schema"] = leg.schema
+        return body
+
+    def step(self, event: bytes) -> Step:
+        parsed = _decode(event)
+        if parsed.error is not None:
+            raise ReportedError(parsed.error)
+        new, self.count = parsed.tokens_predicted - self.count, parsed.tokens_predicted
+        if parsed.stop:
+            if parsed.stop_type not in ("eos", "word", "limit"):
+                raise ReportedError(parsed.stop_type)
+            return Step((), "length" if parsed.stop_type == "limit" else "stop", miscount=new)
+        step = Step(parsed.tokens)
+        if parsed.completion_probabilities:
+            step.logprobs = [*map(_logprob, parsed.completion_probabilities)]
+        if new > len(parsed.tokens):
+            sent = b"".join(self.tokenizer.token_bytes(id) or b"" for id in parsed.tokens)
+            missing = [*_ids_of(self.tokenizer, parsed.content.encode().removesuffix(sent))]
+            step.ids = missing + parsed.tokens
+            step.logprobs = [*[None] * len(missing), *step.logprobs]
+            step.miscount = new - len(step.ids)
+        return step
+
+
+def _logprob(token: _Token) -> Logprob:
+    return Logprob(token.logprob, [(each.id, each.logprob) for each in token.top_logprobs or ()])
+
+
+def _ids_of(tokenizer: Tokenizer, text: bytes) -> Iterator[int]:
+    """Yield ids that spell some bytes, each of them the longest token that fits."""
+    start = 0
+    while start < len(text):
+        for end in range(min(start + _LONGEST_TOKEN, len(text)), start, -1):
+            if (id := _id_of(tokenizer, text[start:end])) is not None:
+                break
+        else:
+            raise ReportedError("the text has a byte that the vocabulary lacks")
+        yield id
+        start = end
+
+
+def _id_of(tokenizer: Tokenizer, piece: bytes) -> int | None:
+    """Find a token by its bytes, in a vocabulary of bytes or in one that falls back on them."""
+    fallback = [f"<0x{piece[0]:02X}>"] if len(piece) == 1 else []
+    ids = map(tokenizer.token_to_id, [spell_bytes(piece), *fallback])
+    return next((id for id in ids if id is not None and tokenizer.token_bytes(id) == piece), None)

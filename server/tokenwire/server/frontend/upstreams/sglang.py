@@ -1,0 +1,93 @@
+"""SGLang's `/generate`.
+
+Each event repeats all the earlier ids and logprobs, unless the server was started with
+`--incremental-streaming-output`. Either way the new ones come last, and `completion_tokens` is a
+running count that says how many they are.
+"""
+
+from itertools import zip_longest
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tokenwire.server.frontend.upstreams.protocol import (
+    Id,
+    Json,
+    Logprob,
+    Problem,
+    Protocol,
+    ReportedError,
+    Step,
+)
+
+# A logprob, its id, and a text that we do not ask for.
+_Token = tuple[float | None, Id, Any]
+
+
+class _Finish(Struct, gc=False):
+    type: str
+    message: str | None = None
+    status_code: int | None = None
+
+
+class _Meta(Struct, gc=False):
+    completion_tokens: int = 0
+    finish_reason: _Finish | None = None
+    # Only the new ones are parsed.
+    output_token_logprobs: list[Raw] | None = None
+    output_top_logprobs: list[Raw] | None = None
+
+
+class _Event(Struct, gc=False):
+    output_ids: list[Id] = []
+    meta_info: _Meta = msgspec.field(default_factory=_Meta)
+    error: Problem | str | None = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+_decode_token = msgspec.json.Decoder(_Token).decode
+_decode_top = msgspec.json.Decoder(list[_Token] | None).decode
+
+
+class Sglang(Protocol):
+    path = "/generate"
+
+    def body(self) -> Json:
+        leg = self.leg
+        # A missing limit would be 128, and a null one is none.
+        sampling = leg.sampling | {"max_new_tokens": leg.max_tokens, "stop_token_ids": leg.stop_ids}
+        if "seed" in sampling:
+            sampling["sampling_seed"] = sampling.pop("seed")
+        if sampling.get("top_k") == 0:
+            sampling["top_k"] = -1
+        if leg.schema is not None:
+            sampling["json_schema"] = msgspec.json.encode(leg.schema).decode()
+        body = {"input_ids": leg.prompt, "sampling_params": sampling, "stream": True}
+        if leg.top_logprobs is not None:
+            body |= {"return_logprob": True, "top_logprobs_num": leg.top_logprobs}
+        return body
+
+    def step(self, event: bytes) -> Step:
+        parsed = _decode(event)
+        meta, end = parsed.meta_info, parsed.meta_info.finish_reason
+        if parsed.error is not None:
+            raise ReportedError(parsed.error)
+        if end and end.type not in ("stop", "length"):
+            raise ReportedError(Problem(end.message or "", end.status_code))
+        step = Step(())
+        if end:
+            step.finish = "stop" if end.type == "stop" else "length"
+        if (new := meta.completion_tokens - self.count) > 0:
+            if new > len(parsed.output_ids):
+                raise ReportedError("ids are missing")
+            self.count, step.ids = meta.completion_tokens, parsed.output_ids[-new:]
+            if tokens := meta.output_token_logprobs:
+                tops = (meta.output_top_logprobs or [])[-new:]
+                step.logprobs = [_logprob(*each) for each in zip_longest(tokens[-new:], tops)]
+        return step
+
+
+def _logprob(token: Raw, top: Raw | None) -> Logprob:
+    likeliest = _decode_top(top or b"null") or []
+    return Logprob(_decode_token(token)[0], [(id, value) for value, id, _ in likeliest])

@@ -1,0 +1,78 @@
+"""vLLM's route for ids, which its Python server and its Rust server both have."""
+
+import msgspec
+from msgspec import Struct
+
+from tokenwire.server.frontend.upstreams.protocol import (
+    Id,
+    Json,
+    Logprob,
+    Problem,
+    Protocol,
+    ReportedError,
+    Step,
+)
+
+
+class _Token(Struct, gc=False):
+    token_id: Id
+    logprob: float | None
+    top_logprobs: "list[_Token] | None" = None
+
+
+class _Logprobs(Struct, gc=False):
+    content: list[_Token] | None = None
+
+
+class _Choice(Struct, gc=False):
+    token_ids: list[Id] | None = None
+    finish_reason: str | None = None
+    logprobs: _Logprobs | None = None
+
+
+class _Event(Struct, gc=False):
+    choices: tuple[_Choice, ...] = ()
+    error: Problem | str | None = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class Vllm(Protocol):
+    path = "/inference/v1/generate"
+
+    def body(self) -> Json:
+        leg = self.leg
+        sampling: Json = leg.sampling | {"stop_token_ids": leg.stop_ids}
+        if sampling.get("top_k", 0) < 0:  # The Rust server takes only 0 for no limit.
+            sampling["top_k"] = 0
+        if leg.max_tokens is not None:
+            sampling["max_tokens"] = leg.max_tokens
+        if leg.top_logprobs is not None:
+            sampling["logprobs"] = leg.top_logprobs
+        body = {"token_ids": leg.prompt, "sampling_params": sampling, "stream": True}
+        if leg.schema is not None:
+            sampling["structured_outputs"] = {"json": leg.schema}
+            body["reasoning_ended"] = True
+        return body
+
+    def step(self, event: bytes) -> Step:
+        parsed = _decode(event)
+        if parsed.error is not None:
+            raise ReportedError(parsed.error)
+        if not parsed.choices:
+            return Step(())
+        choice = parsed.choices[0]
+        step = Step(choice.token_ids or ())
+        if (reason := choice.finish_reason) is not None:
+            if reason not in ("stop", "length"):
+                raise ReportedError(reason)
+            step.finish = "stop" if reason == "stop" else "length"
+        if choice.logprobs:
+            step.logprobs = [*map(_logprob, choice.logprobs.content or ())]
+        return step
+
+
+def _logprob(token: _Token) -> Logprob:
+    top = [(each.token_id, each.logprob) for each in token.top_logprobs or ()]
+    return Logprob(token.logprob, top)

@@ -1,0 +1,31 @@
+"""Serving a route of JSON: vLLM's, or one of the front end's."""
+
+from tokenwire.server.core.routes import Route
+from tokenwire.server.errors import Code, HttpError, StatusError
+from tokenwire.server.listeners.http.hangups import Hangups
+from tokenwire.server.listeners.http.plain import PlainCaller
+from tokenwire.server.vllm.routes import error_body
+
+
+async def serve_route(route: Route, verb: str, caller: PlainCaller, hangups: Hangups) -> None:
+    if verb != route.verb:
+        await refuse_verb(caller, route.verb)
+        return
+    try:
+        with hangups.watching(caller.scope):
+            body = await route.answer(caller)
+    except StatusError as error:
+        # A route tells of its own failure in mid-stream, so there this means that the caller left.
+        if not caller.is_streaming:
+            await caller.fail(error.http_status, route.error_body(error, error.http_status))
+    else:
+        await (caller.end_events(body) if caller.is_streaming else caller.write(body))
+
+
+async def refuse_verb(caller: PlainCaller, allowed: str) -> None:
+    error = HttpError(Code.UNIMPLEMENTED, f"this route takes {allowed}", 405)
+    await caller.fail(405, error_body(error, 405), [(b"allow", allowed.encode())])
+
+
+async def refuse_path(caller: PlainCaller) -> None:
+    await caller.fail(404, error_body(StatusError(Code.NOT_FOUND, "there is no such route"), 404))
