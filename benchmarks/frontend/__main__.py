@@ -8,18 +8,17 @@ import argparse
 import contextlib
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import psutil
 import uvloop
 
 from benchmarks import material
 from benchmarks.frontend.engine import Engine, scripted
 from benchmarks.frontend.loads import STREAMS, Exchange, Load, Loads, reply_text, send
 from benchmarks.frontend.peer import qwen3_model, vllm_serving
+from benchmarks.usage import cpu_seconds
 from tests.serving import Server, serving
 from tokenwire.engine import Tokenizer
 
@@ -43,16 +42,6 @@ def vllm(folder: Path, engine: Engine) -> contextlib.AbstractContextManager[Serv
 
 
 _CONTENDERS = {"tokenwire": tokenwire, "vllm-rs": vllm}
-
-
-def cpu_seconds(pid: int) -> float:
-    """Return the CPU time of a process and its descendants.
-
-    Unlike `benchmarks.usage`, this counts threads that have ended, as vllm-rs's idle ones do.
-    """
-    pids = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
-    # This is the clock that `clock_getcpuclockid` returns on Linux. Python lacks that function.
-    return sum(time.clock_gettime(~each << 3 | 2) for each in pids)
 
 
 def run(engine: Engine, server: Server, exchanges: list[Exchange], concurrent: bool) -> float:

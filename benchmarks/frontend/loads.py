@@ -59,13 +59,14 @@ class Loads:
         """An agent's conversation, which gains an answer, a question, a call and its result."""
         messages = self._conversation(_MESSAGES + 2 * _TURNS)
         lengths = range(_MESSAGES - 2 * _TURNS, len(messages) + 1, 4)
-        first, *rest = (self._turn(messages[:length]) for length in lengths)
+        tools = self._tools()
+        first, *rest = (self._turn(messages[:length], tools) for length in lengths)
         return Load([first], rest)
 
     def new(self) -> Load:
-        """Conversations of the same length that share only their tools."""
+        """Conversations of the same length that share nothing."""
         chats = [self._conversation(_MESSAGES) for _ in range(_NEW_CONVERSATIONS)]
-        return Load([], [self._turn(messages) for messages in chats])
+        return Load([], [self._turn(messages, self._tools()) for messages in chats])
 
     def _conversation(self, length: int) -> list[dict[str, Any]]:
         messages = agent(self._code.take(length * _MESSAGE_CHARS), length)
@@ -73,8 +74,13 @@ class Loads:
             call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
         return messages
 
-    def _turn(self, messages: list[dict[str, Any]]) -> Exchange:
-        return self._exchange({"messages": messages, "tools": TOOLS}, _SHORT_REPLY_CHARS)
+    def _tools(self) -> list[dict[str, Any]]:
+        """Tokenwire remembers the shapes of conversations. With a new tool, each shape is new."""
+        function = TOOLS[-1]["function"] | {"description": self._prose.take(_QUESTION_CHARS)}
+        return [*TOOLS[:-1], {"type": "function", "function": function}]
+
+    def _turn(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Exchange:
+        return self._exchange({"messages": messages, "tools": tools}, _SHORT_REPLY_CHARS)
 
     def _exchange(self, chat: dict[str, Any], reply_chars: int) -> Exchange:
         reasoning, content = (self._prose.take(reply_chars // 2).strip() for _ in range(2))

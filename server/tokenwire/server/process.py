@@ -101,6 +101,9 @@ class ServingProcess:
             if self._settings.http_listen:
                 watching = keep_doing(self._hangups.cancel_abandoned, POLLING_INTERVAL)
                 await stack.enter_async_context(watching)
+                interval = min(self._settings.upstream_timeout / 10, _TIDYING_INTERVAL)
+                timing = keep_doing(self._upstreams.end_silent_legs, interval)
+                await stack.enter_async_context(timing)
             stack.push_async_callback(self._drain)
             async with keeping_open(self._listeners, partial(self._health.set, "closed port")):
                 yield

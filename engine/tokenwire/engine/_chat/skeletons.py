@@ -54,6 +54,11 @@ class Omission(NamedTuple):
     severity: Severity = Severity.MINOR
 
 
+# The fields of an Omission. A long chat has a thousand of these, and plain tuples are made faster.
+_Claim = tuple[int, str, Severity]
+_MINOR, _MAJOR = Severity.MINOR, Severity.MAJOR
+
+
 class Words(NamedTuple):
     """The caller's keys and values that may stay in a skeleton, because a template goes by them."""
 
@@ -70,9 +75,9 @@ class Skeleton:
         self._real, self._keywords, self._words, self._first = conversation, keywords, words, first
         self._markers = probes.Markers()
         # For each marker that stands for a text, what is lost if it is missing.
-        self._claims: dict[int, Omission] = {}
+        self._claims: dict[int, _Claim] = {}
         # For each call, its omission, the marker of its name and those of its arguments.
-        self._calls: list[tuple[Omission, int, range]] = []
+        self._calls: list[tuple[_Claim, int, range]] = []
         self._tool_markers: dict[int, int] = {}
         self._ids: dict[str, str] = {}
         # The caller's values that stay as they are.
@@ -91,7 +96,7 @@ class Skeleton:
     @cached_property
     def conversation(self) -> Conversation:
         messages = [
-            self._message(self._real.messages[position], position) if type(each) is str else each
+            Message(each, self._claim(position, "content")) if type(each) is str else each
             for position, each in enumerate(self._messages)
         ]
         tools = [self._tool(tool, index) for index, tool in enumerate(self._real.tools)]
@@ -110,12 +115,14 @@ class Skeleton:
         missing = self._markers.missing_from(prompt)
         if start:
             late = self._markers.missing_from(prompt[start:]) & self._claims.keys()
-            missing |= {n for n in late if self._claims[n].position >= self._first}
+            missing |= {n for n in late if self._claims[n][0] >= self._first}
+        if not missing:
+            return [], []
         lost = {self._claims[n] for n in missing & self._claims.keys()}
         for omission, name, arguments in self._calls:
             if name in missing or (arguments and missing.issuperset(arguments)):
                 lost.add(omission)
-        shown = {claim.position for n, claim in self._claims.items() if n not in missing}
+        shown = {position for n, (position, _, _) in self._claims.items() if n not in missing}
         # A message is lost whole if none of it is shown, and it had text under a key that we know.
         messages = self._real.messages
         whole = {n for n, key, _ in lost if key not in messages[n].extras.unknown} - shown
@@ -129,15 +136,15 @@ class Skeleton:
     def first_text(self, prompt: str) -> int:
         """Return where the prompt first has a text of a message from `first` on, or its length."""
         for number, start in probes.Markers.find_all(prompt):
-            if number in self._claims and self._claims[number].position >= self._first:
+            if number in self._claims and self._claims[number][0] >= self._first:
                 return start
         return len(prompt)
 
     def _message(self, message: Message, position: int) -> Message:
         if message.role not in ROLES:
             self._kept.append(message.role)
-        reasoning = message.reasoning
-        if _has_text(reasoning):
+        reasoning, calls, invalid = message.reasoning, message.calls, message.invalid_calls
+        if reasoning and _has_text(reasoning):
             # Templates drop the reasoning of earlier turns by design.
             is_old = position < self._last_user
             reasoning = probes.REASONING if is_old else self._claim(position, "reasoning_content")
@@ -147,10 +154,9 @@ class Skeleton:
             "",
             self._unknown_keys(message, position) if message.extras.unknown else message.extras,
             reasoning,
-            tuple([self._call(call, position) for call in message.calls]),
-            tuple(
-                [self._text(each, position, "invalid_tool_calls") for each in message.invalid_calls]
-            ),
+            calls and tuple([self._call(call, position) for call in calls]),
+            invalid
+            and tuple([self._text(each, position, "invalid_tool_calls") for each in invalid]),
             self._id(message.call_id),
             message.name and probes.MORE_TEXT,
         )
@@ -160,11 +166,11 @@ class Skeleton:
         return max((n for n, m in enumerate(self._real.messages) if m.role == "user"), default=-1)
 
     def _content(self, content: Content, position: int) -> Content:
+        if isinstance(content, str):
+            return self._text(content, position, "content")
         match content:
-            case str():
-                return self._text(content, position, "content")
             case Data(value):
-                return Data(self._blank(value, Omission(position, "content")))
+                return Data(self._blank(value, (position, "content", _MINOR)))
             case tuple():
                 return tuple([self._part(part, position) for part in content])
         return None
@@ -178,8 +184,8 @@ class Skeleton:
     def _call(self, call: ToolCall, position: int) -> ToolCall:
         key = call.key
         name, first = self._claim(position, key), self._markers.count
-        arguments = self._blank(call.arguments, Omission(position, key))
-        lost = Omission(position, key, Severity.MAJOR)
+        arguments = self._blank(call.arguments, (position, key, _MINOR))
+        lost = position, key, _MAJOR
         self._calls.append((lost, first - 1, range(first, self._markers.count)))
         return ToolCall(
             name,
@@ -195,7 +201,7 @@ class Skeleton:
         unknown = {}
         for key, value in message.extras.unknown.items():
             severity = _severity(message, key)
-            claim = None if key in _DESCRIPTIVE_KEYS else Omission(position, key, severity)
+            claim = None if key in _DESCRIPTIVE_KEYS else (position, key, severity)
             keeps = severity == Severity.MINOR and key not in _FOREIGN_TEXT_KEYS
             unknown[key] = self._blank(value, claim, keeps=keeps)
         self._kept += unknown
@@ -225,7 +231,7 @@ class Skeleton:
             (function if type(function) is dict else definition)["name"] = self._markers.new()
         return Tool(tool.name, None, definition)
 
-    def _blank(self, value: Any, claim: Omission | None, *, keeps: bool = True) -> Any:
+    def _blank(self, value: Any, claim: _Claim | None, *, keeps: bool = True) -> Any:
         """Return a JSON value of the same structure, with markers for its keys and strings."""
         if type(value) is str:
             if not _has_text(value) or (keeps and self._keeps(value)):
@@ -252,12 +258,14 @@ class Skeleton:
         return self._claim(position, key) if _has_text(text) and text != SAMPLED else text
 
     def _claim(self, position: int, key: str) -> str:
-        self._claims[self._markers.count] = Omission(position, key)
+        self._claims[self._markers.count] = position, key, _MINOR
         return self._markers.new()
 
     def _id(self, id: str | None) -> str | None:
         """Return a stand-in for an id. Equal ids get equal ones, which is all that can matter."""
-        return id and self._ids.setdefault(id, f"qz{len(self._ids):07}")
+        if id and id not in self._ids:
+            self._ids[id] = f"qz{len(self._ids):07}"
+        return id and self._ids[id]
 
 
 def _severity(message: Message, key: str) -> Severity:
@@ -273,6 +281,7 @@ def _severity(message: Message, key: str) -> Severity:
 def _is_only_text(message: Message) -> bool:
     return (
         message.extras is NO_EXTRAS
+        and message.role in ROLES
         and message.reasoning is message.call_id is message.name is None
         and not (message.calls or message.invalid_calls)
         and type(text := message.content) is str

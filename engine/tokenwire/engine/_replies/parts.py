@@ -6,6 +6,7 @@ which is a later step if the reader holds its text back.
 
 from array import array
 from bisect import bisect_left
+from collections.abc import Sequence
 from itertools import groupby
 
 from tokenwire.engine._replies.events import (
@@ -49,13 +50,23 @@ class Parts:
         claims = (event.kind for event in reversed(events) if isinstance(event, Claim))
         return next(claims, self._last_kind)
 
-    def of_passage(self, kind: Claimant, text: str, taken: int, added: int) -> list[ChatPart]:
-        """Return what `of` would for an id that the kernel took. The numbers count characters."""
-        is_resting = taken == added and kind is not Arguments
-        count = len(self._offsets) if is_resting else bisect_left(self._offsets, taken)
-        del self._offsets[:count]
+    def of_passage(
+        self, kind: Claimant | None, text: str, offset: int, taken: int, added: int
+    ) -> Sequence[ChatPart]:
+        """Add an id that the kernel took, and return what `of` would for it.
+
+        The numbers count characters: before the id, read so far, and given so far.
+        """
+        offsets, is_resting = self._offsets, taken == added and kind is not Arguments
+        if kind and is_resting and not offsets:  # as for nearly every id
+            return [ChatPart(_KINDS[kind], text, 1, 0)]
+        offsets.append(offset)
+        if not kind:
+            return ()
+        count = len(offsets) if is_resting else bisect_left(offsets, taken)
+        del offsets[:count]
         index = self._index if kind is Arguments else 0
-        return [ChatPart(_KINDS[kind], text, count, index)] if text or count else []
+        return [ChatPart(_KINDS[kind], text, count, index)] if text or count else ()
 
     def of(self, events: list[Event]) -> list[ChatPart]:
         """Return the parts of one id's events. Those that follow each other are not joined."""

@@ -115,9 +115,7 @@ class ChatStream(FastPath):
             return self._step(ids)
         delta = self._passage_delta(text)
         if parts := self._parts:
-            parts.add_id(offset)
-            if self._kind:
-                delta.parts = parts.of_passage(self._kind, text, self._taken, self._added) or ()
+            delta.parts = parts.of_passage(self._kind, text, offset, self._taken, self._added)
         return delta
 
     def close(self) -> ChatDelta:

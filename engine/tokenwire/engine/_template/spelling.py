@@ -152,9 +152,8 @@ class _Speller:
         if self._dialect.needs_call_type or call.extras is NO_EXTRAS or "type" in call.extras.keys:
             spelt["type"] = "function"
         function = self._function(call)
-        return call.extras.fill(
-            spelt | (function if call.form == "flat" else {"function": function})
-        )
+        spelt |= function if call.form == "flat" else {"function": function}
+        return spelt if call.extras is NO_EXTRAS else call.extras.fill(spelt)
 
     def _function(self, call: ToolCall) -> Json:
         # The dialect was learnt on nested calls, so any other keeps the form that it came in.

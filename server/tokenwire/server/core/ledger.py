@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from tokenwire.engine.unstable import ToolSchemas
 from tokenwire.server.errors import Code, StatusError, over_limit
 from tokenwire.server.settings import Settings
 
@@ -16,6 +17,8 @@ class Ledger:
     size: int = 0
     # Held while a long list of tools is read, which takes many times its size until it is charged.
     reading_tools: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # The latest short lists of tools, by their JSON.
+    recent_tools: dict[str, ToolSchemas] = field(default_factory=dict)
 
     def charge(self, size: int, sequences: int = 1) -> None:
         limits = self.settings

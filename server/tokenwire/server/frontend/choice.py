@@ -7,15 +7,15 @@ Nothing is told to the listener until it is sure to stay.
 
 import math
 from enum import Enum, auto
-from itertools import zip_longest
 
 from tokenwire.engine import ChatDelta, ChatPart, ChatStream, Tokenizer, ToolCallDelta
+from tokenwire.engine.unstable import PartKind
 from tokenwire.server.frontend.errors import upstream_failure
 from tokenwire.server.frontend.logprobs import Logprobs
 from tokenwire.server.frontend.replies import Block, Listener, Reply, fresh_id, spoiler
 from tokenwire.server.frontend.requests import Prepared
 from tokenwire.server.frontend.steering import Steering
-from tokenwire.server.frontend.upstreams.protocol import Logprob, Step
+from tokenwire.server.frontend.upstreams.protocol import Step
 
 
 class _Halt(Enum):
@@ -82,10 +82,12 @@ class Choice:
         """Take what the upstream has sampled. Ids that come after the leg's end are ignored."""
         reply, stream = self.reply, self._stream
         reply.token_count += step.miscount
-        for id, logprob in zip_longest(step.ids, step.logprobs):
+        if self._logprobs:
+            self._logprobs.add(step)
+        for id in step.ids:
             self.ids.append(id)
             reply.token_count += 1
-            self._read(id, logprob)
+            self._take(stream.step(id))
             if stream.finish or reply.token_count >= self._limit:
                 self._end(is_cut=not stream.finish)
             if self.halt:
@@ -94,7 +96,7 @@ class Choice:
             # The reader must know that the model ended its reply, and the upstream's id for that
             # may be missing, or may not be one of ours.
             if step.finish == "stop" and (end_ids := self._tokenizer.eos_ids):
-                self._read(end_ids[0], None)
+                self._take(stream.step(end_ids[0]))
             self._end(is_cut=step.finish == "length")
 
     def steer(self) -> None:
@@ -115,11 +117,6 @@ class Choice:
         self._opening, self._is_forced = self._steering.opening(self.ids, opening), True
         self._wants_content = self.follows_schema = self._tool_choice.mode != "required"
 
-    def _read(self, id: int, logprob: Logprob | None) -> None:
-        if self._logprobs:
-            self._logprobs.add(id, logprob)
-        self._take(self._stream.step(id))
-
     def _take(self, delta: ChatDelta) -> None:
         for part in delta.parts:
             if self.halt:
@@ -134,7 +131,7 @@ class Choice:
                     if call.index == part.index:
                         self._take_call(call, part.text)
             elif part.text and self._wants_content:
-                self._write(part)
+                self._write("content", part.text)
             elif part.text:
                 self._refuse()
 
@@ -146,7 +143,7 @@ class Choice:
         self.reply.reasoning_tokens += part.token_count
         self._reasoned = self._placed
         if part.text and self._budget:
-            self._write(part)
+            self._write("reasoning", part.text)
         is_spent = self.reply.reasoning_tokens >= self._budget
         if is_spent and part.text and not self._stream.finish:
             self.halt = _Halt.OUT_OF_BUDGET
@@ -161,10 +158,11 @@ class Choice:
             block = self._open(Block("tool_call", id=fresh_id("call_"), name=call.name))
         if not block or block.kind != "tool_call":
             return
-        self._add(block, arguments)
         if call.invalid_text is not None:
             block.invalid_text = call.invalid_text
-            self._add(block, spoiler(block.text))
+            arguments += spoiler(block.text + arguments)
+        if arguments:
+            self._write("tool_call", arguments)
         if call.complete or call.invalid_text is not None:
             self._close()
             if not self._tool_choice.is_parallel:
@@ -199,12 +197,6 @@ class Choice:
                 self.reply.stop_string = ending.stop_string
             self._listener.finish(self.reply)
 
-    def _write(self, part: ChatPart) -> None:
-        block = self._block
-        if not block or block.kind != part.kind:
-            block = self._open(Block(part.kind))
-        self._add(block, part.text)
-
     def _open(self, block: Block) -> Block:
         self._close()
         self.reply.blocks.append(block)
@@ -212,14 +204,16 @@ class Choice:
         self._listener.open(self.reply, block)
         return block
 
-    def _add(self, block: Block, text: str) -> None:
-        if text:
-            logprobs = []
-            if self._logprobs and block.kind == "content":
-                logprobs = self._logprobs.release(text, is_first=not block.pieces)
-                block.logprobs += logprobs
-            block.pieces.append(text)
-            self._listener.add(self.reply, block, text, logprobs)
+    def _write(self, kind: PartKind, text: str) -> None:
+        """Add text to the open block, or to a new one if that is of another kind."""
+        block, logprobs = self._block, []
+        if not block or block.kind != kind:
+            block = self._open(Block(kind))
+        if self._logprobs and kind == "content":
+            logprobs = self._logprobs.release(text, is_first=not block.pieces)
+            block.logprobs += logprobs
+        block.pieces.append(text)
+        self._listener.add(self.reply, block, text, logprobs)
 
     def _close(self) -> None:
         if block := self._block:

@@ -161,7 +161,7 @@ class Generation:
         events, checked = self._writer.events, len(choice.ids)
         async with self._client.ask(self._upstream, self._tokenizer, leg) as response:
             while not choice.halt:
-                for step in await response.read():
+                for step in response.steps(await response.read()):
                     if not self._has_ids and step.ids:
                         self._has_ids, call = True, self._sequences.call
                         call.counts.first_token.add(monotonic() - call.started)
@@ -174,6 +174,9 @@ class Generation:
                         await self._sequences.pace(unchecked)
                 # Some errors come as a stream's first event, so the status waits for an id.
                 if events and self._has_ids:
+                    # The streams that the upstream stepped together then write together, which
+                    # wakes the host's thread once for them all.
+                    await asyncio.sleep(0)
                     await self._flush()
 
     async def _flush(self) -> None:
@@ -185,7 +188,8 @@ class Generation:
         try:
             if not self._caller.is_streaming:
                 await self._caller.start_events()
-            await self._caller.write_events(self._writer.take())
+            if events := self._writer.take():
+                await self._caller.write_events(events)
         except OSError:
             raise self._caller.gone() from None
         finally:

@@ -1,6 +1,7 @@
 """OpenAI's logprobs, which list the tokens of the content and no others."""
 
 from collections import deque
+from itertools import chain, repeat
 
 import msgspec
 from msgspec import Raw
@@ -8,7 +9,7 @@ from msgspec import Raw
 from tokenwire.engine import Tokenizer
 from tokenwire.server.errors import over_limit
 from tokenwire.server.frontend.requests import Json
-from tokenwire.server.frontend.upstreams.protocol import Logprob
+from tokenwire.server.frontend.upstreams.protocol import Logprob, Step
 
 # OpenAI's value for a token that cannot be sampled. JSON has no infinity.
 _LEAST = -9999.0
@@ -25,12 +26,12 @@ class Logprobs:
         self._held: list[tuple[bytes, Logprob | None]] = []
         self._size = 0
 
-    def add(self, id: int, logprob: Logprob | None) -> None:
-        self._unplaced.append((id, logprob))
+    def add(self, step: Step) -> None:
+        self._unplaced += zip(step.ids, chain(step.logprobs, repeat(None)), strict=False)
 
     def place(self, count: int, *, is_content: bool) -> None:
         """Note that the next `count` ids belong to the content, or that they do not."""
-        placed = [self._unplaced.popleft() for _ in range(count)]
+        placed = [self._unplaced.popleft() for _ in range(min(count, len(self._unplaced)))]
         if is_content:
             self._held += [(self._bytes(id), logprob) for id, logprob in placed]
 

@@ -1,21 +1,22 @@
 """Asking an upstream over HTTP, and turning what goes wrong there into the caller's errors."""
 
-import asyncio
 import contextlib
-import math
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
+from time import monotonic
 from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
 
 from tokenwire.engine import Tokenizer
+from tokenwire.server.core.gate import Wait
 from tokenwire.server.core.json_fields import write_json
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.frontend.errors import prompt_too_long, upstream_failure
 from tokenwire.server.frontend.upstreams.llama_cpp import LlamaCpp
-from tokenwire.server.frontend.upstreams.protocol import Leg, Problem, Protocol, ReportedError, Step
+from tokenwire.server.frontend.upstreams.protocol import Leg, Problem, Protocol, ReportedError
+from tokenwire.server.frontend.upstreams.response import Response
 from tokenwire.server.frontend.upstreams.sglang import Sglang
 from tokenwire.server.frontend.upstreams.vllm import Vllm
 from tokenwire.server.settings import Settings, UpstreamApi
@@ -30,9 +31,7 @@ _PROTOCOLS: dict[UpstreamApi, type[Protocol]] = {
 _CONNECT_TIMEOUT = 10.0
 # All three servers close a connection that is idle for 5 s, and a request must not race with that.
 _IDLE_CONNECTION = 2.0
-# The seconds for which the end of a finished stream is awaited, so that its connection is reused.
-_LAST_BYTES = 0.05
-_LONGEST_EVENT, _LONGEST_ERROR = 2**26, 2**16
+_LONGEST_ERROR = 2**16
 # They have no code for this, so their words must tell.
 _TOO_LONG = re.compile(r"(?i)context (length|size)|maximum (model|allowed) length")
 _ADDRESS = re.compile(r"\w+://\S+|\b\d+\.\d+\.\d+\.\d+(:\d+)?|\[[\da-fA-F]*:[\da-fA-F:.]+\](:\d+)?")
@@ -46,15 +45,16 @@ class UpstreamClient:
     """The connections of one serving process to all its upstreams. Use it in an `async with`."""
 
     def __init__(self, settings: Settings) -> None:
-        self._timeout, self._free = settings.upstream_timeout, connection_limit(settings)
+        self._timeout, self._most = settings.upstream_timeout, connection_limit(settings)
         self._session: aiohttp.ClientSession
+        # The legs share one timer, since resetting one for each token would be expensive.
+        self._waits: set[Wait] = set()
 
     async def __aenter__(self) -> None:
-        silence = None if math.isinf(self._timeout) else self._timeout
         # By default it would hold back the 101st request, and keep cookies from one for the next.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_CONNECTION),
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT, sock_read=silence),
+            timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"content-type": "application/json", "accept-encoding": "identity"},
         )
@@ -62,83 +62,53 @@ class UpstreamClient:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
+    async def end_silent_legs(self) -> None:
+        cutoff = monotonic() - self._timeout
+        for wait in self._waits:
+            if wait.since < cutoff:
+                wait.interrupt("was silent for --upstream-timeout", Code.DEADLINE_EXCEEDED)
+
     @contextlib.asynccontextmanager
     async def ask(
         self, upstream: Upstream, tokenizer: Tokenizer, leg: Leg
-    ) -> AsyncIterator["Response"]:
+    ) -> AsyncIterator[Response]:
         """Ask for a leg. Leaving the block before its end hangs up, which stops the upstream."""
-        if not self._free:
+        if len(self._waits) >= self._most:
             message = "the server has no file descriptors left: try again when others have finished"
             raise StatusError(Code.RESOURCE_EXHAUSTED, message)
         protocol, response = _PROTOCOLS[upstream.api](tokenizer, leg), None
-        self._free -= 1
         try:
-            async with await self._post(upstream, protocol) as http:
-                if http.status != 200:
-                    raise ReportedError(Problem(await _message_of(http), http.status))
-                yield (response := Response(http.content, protocol))
-                if response.is_finished and not http.content.is_eof():
-                    with contextlib.suppress(TimeoutError, aiohttp.ClientError):
-                        await asyncio.wait_for(http.content.wait_eof(), _LAST_BYTES)
+            with Wait(self._waits, monotonic(), drains=False) as silence:
+                async with await self._post(upstream, protocol) as http:
+                    if http.status != 200:
+                        raise ReportedError(Problem(await _message_of(http), http.status))
+                    yield (response := Response(http.content, protocol, silence))
+                    await response.release()
         except ReportedError as error:
             if response and response.has_ids:
                 raise upstream_failure("error", "failed while it was generating") from None
             raise _refusal(error, upstream, protocol.path) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             raise upstream_failure("unreachable", "could not be reached") from None
-        except TimeoutError:
-            raise upstream_failure("timeout", "was silent for --upstream-timeout") from None
         except aiohttp.ClientError:
             raise upstream_failure("error", "broke off its response") from None
         except (msgspec.DecodeError, UnicodeError):
             what = f"sent an event that is not one of {upstream.api}'s: check --upstream-api"
             raise upstream_failure("error", what) from None
-        finally:
-            self._free += 1
+        except StatusError as error:
+            if error.code is Code.DEADLINE_EXCEEDED:
+                raise upstream_failure("timeout", error.message) from None
+            raise
 
     async def _post(self, upstream: Upstream, protocol: Protocol) -> aiohttp.ClientResponse:
         body = protocol.body() | ({"model": upstream.model} if upstream.model else {})
         token = {"authorization": f"Bearer {upstream.token}"} if upstream.token else {}
-        # The session's own limit does not run while an upstream is not reading the request.
-        async with asyncio.timeout(self._session.timeout.sock_read):
-            return await self._session.post(
-                upstream.url + protocol.path,
-                data=write_json(body),
-                headers=protocol.headers | token,
-                allow_redirects=False,
-            )
-
-
-class Response:
-    """The server-sent events of one leg."""
-
-    def __init__(self, content: aiohttp.StreamReader, protocol: Protocol) -> None:
-        self._content, self._protocol = content, protocol
-        self.has_ids = self.is_finished = False
-        # The start of a line whose end has not come yet.
-        self._begun = bytearray()
-
-    async def read(self) -> Iterator[Step]:
-        """Wait for more events. Each is parsed as it is taken, so a failure follows the ids."""
-        if not (data := await self._content.readany()):
-            raise upstream_failure("error", "ended its response before the reply was finished")
-        *lines, rest = data.split(b"\n")
-        if lines and self._begun:
-            lines[0], self._begun = bytes(self._begun + lines[0]), bytearray()
-        if rest:
-            self._begun += rest
-            if len(self._begun) > _LONGEST_EVENT:
-                raise upstream_failure("error", "sent an event that is too long")
-        return self._steps(lines)
-
-    def _steps(self, lines: list[bytes]) -> Iterator[Step]:
-        for line in lines:
-            if line.startswith(b"data:") and not line.startswith(b"data: [DONE]"):
-                step = self._protocol.step(line[5:])
-                if len(step.logprobs) > len(step.ids):
-                    raise ReportedError("there are more logprobs than ids")
-                self.has_ids, self.is_finished = self.has_ids or bool(step.ids), bool(step.finish)
-                yield step
+        return await self._session.post(
+            upstream.url + protocol.path,
+            data=write_json(body),
+            headers=protocol.headers | token,
+            allow_redirects=False,
+        )
 
 
 async def _message_of(response: aiohttp.ClientResponse) -> str:
