@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -19,7 +18,7 @@ from tests.engine.formats.samples import (
     trained_pieces,
     write_gguf,
 )
-from tests.integration.checkout import ROOT
+from tests.integration.frontend import SMOLLM2, smollm2_gguf
 from tokenwire.engine import Tokenizer
 
 TEXT = (
@@ -88,10 +87,9 @@ def test_word_piece(tmp_path):
     assert_equal(write_gguf(tmp_path / "f", "bert", tokens, token_type=types))
 
 
-def test_a_converted_model_has_its_own_vocabulary(tmp_path):
-    model, path = "HuggingFaceTB/SmolLM2-135M-Instruct", tmp_path / "model.gguf"
-    subprocess.run([sys.executable, ROOT / "scripts/to_gguf.py", model, path], check=True)
-    assert list(tmp_path.iterdir()) == [path]
+def test_a_converted_model_has_its_own_vocabulary():
+    path = smollm2_gguf()
+    assert list(path.parent.iterdir()) == [path]
     assert_equal(path)
-    reference = tokenizers.Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    reference = tokenizers.Tokenizer.from_file(hf_hub_download(SMOLLM2, "tokenizer.json"))
     assert list(Tokenizer.from_file(path).encode_ids(TEXT)) == reference.encode(TEXT).ids

@@ -22,9 +22,11 @@ import grpc
 import pytest
 import tokenizers
 
+from benchmarks.frontend.engine import scripted
 from tests.client.generations import decode_alone, decode_together, generation
 from tests.hub import tokenizer_file
 from tests.integration.checkout import ROOT
+from tests.integration.frontend import ids_of, openai_client, qwen3_folder, user
 from tests.server.support import exchange, stub_for
 from tests.serving import free_address, is_serving, metric, serving, until
 from tests.web import ask
@@ -191,6 +193,25 @@ async def test_the_proxy_ends_headers_that_trickle_in_but_not_a_quiet_stream():
             assert answer.startswith(b"HTTP/1.1 408 ")
             for stream in streams:
                 assert (await exchange(stream, pb.DecodeStreamRequest(ids=[15496]))).text == "Hello"
+
+
+async def test_a_generation_streams_through_real_replicas_until_its_caller_hangs_up():
+    env = addresses()
+    with scripted([ids_of("tea " * 3000)], pace=0.02) as engine, ExitStack() as stack:
+        flags = "--tokenizer", f"m={qwen3_folder()}", "--upstream", engine.http_url
+        for number in (1, 2):
+            stack.enter_context(replica(env, number, *flags, "--upstream-api", "vllm"))
+        stack.enter_context(proxying(env))
+        await until(lambda: is_serving(env["HTTP_LISTEN"]))
+        client = stack.enter_context(openai_client(env["HTTP_LISTEN"]))
+        with client.chat.completions.stream(model="m", messages=user("Some tea?")) as stream:
+            assert any(
+                each.type == "content.delta" and "tea tea" in each.snapshot for each in stream
+            )
+            [request] = engine.requests
+            assert not request.ended.is_set()
+        assert request.ended.wait(60)
+        assert request.cancelled
 
 
 @asynccontextmanager
