@@ -79,7 +79,8 @@ Ready. Chat with the model from another terminal, and press Ctrl-C here to stop.
 curl http://127.0.0.1:$port/v1/chat/completions -H 'content-type: application/json' -d '{
   "model": "$model",
   "messages": [{"role": "user", "content": "What is the capital of France?"}],
-  "max_tokens": 100
+  "max_tokens": 100,
+  "temperature": 0.2
 }'
 
 EOF
