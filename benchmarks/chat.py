@@ -34,19 +34,16 @@ TOOLS = [
 ]
 
 
-def talk(text: str, length: int) -> Messages:
+def talk(text: str, length: int, chars: int = _MESSAGE_CHARS) -> Messages:
     """A user and an assistant in turn."""
     roles = ["user", "assistant"]
-    starts = range(0, length * _MESSAGE_CHARS, _MESSAGE_CHARS)
-    return [
-        {"role": roles[n % 2], "content": text[at : at + _MESSAGE_CHARS]}
-        for n, at in enumerate(starts)
-    ]
+    starts = range(0, length * chars, chars)
+    return [{"role": roles[n % 2], "content": text[at : at + chars]} for n, at in enumerate(starts)]
 
 
-def agent(text: str, length: int) -> Messages:
+def agent(text: str, length: int, chars: int = _MESSAGE_CHARS) -> Messages:
     """After each question, a call, its result and an answer."""
-    messages = talk(text, length)
+    messages = talk(text, length, chars)
     for n in range(1, length - 1, 4):
         function = {"name": "read_0", "arguments": {"path": f"notes/{n}.txt"}}
         call = {"id": f"call{n:05}", "type": "function", "function": function}

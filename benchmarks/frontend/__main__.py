@@ -16,7 +16,16 @@ import uvloop
 
 from benchmarks import material
 from benchmarks.frontend.engine import Engine, scripted
-from benchmarks.frontend.loads import STREAMS, Exchange, Load, Loads, reply_text, send
+from benchmarks.frontend.loads import (
+    FEW_MESSAGES,
+    MANY_MESSAGES,
+    STREAMS,
+    Exchange,
+    Load,
+    Loads,
+    reply_text,
+    send,
+)
 from benchmarks.frontend.peer import qwen3_model, vllm_serving
 from benchmarks.usage import cpu_seconds
 from tests.serving import Server, serving
@@ -26,8 +35,9 @@ _ROUNDS, _PACE = 3, 0.02
 # For each row: its title, and what makes a round of it.
 _ROWS = {
     "token": (f"A streamed token, of {STREAMS} streams", Loads.streams),
-    "turn": ("An agent's next turn", Loads.turns),
-    "new": ("A new conversation", Loads.new),
+    "turn": ("An agent's next turn, 99 messages", lambda loads: loads.turns(*FEW_MESSAGES)),
+    "many": ("An agent's next turn, 483 messages", lambda loads: loads.turns(*MANY_MESSAGES)),
+    "new": ("A new conversation, 483 messages", Loads.new),
 }
 
 

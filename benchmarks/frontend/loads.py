@@ -11,9 +11,10 @@ from tokenwire.engine import Tokenizer
 
 STREAMS = 64
 _LONG_REPLY_CHARS, _SHORT_REPLY_CHARS, _QUESTION_CHARS = 1800, 60, 100
-# This many messages come to about 50,000 tokens, and the last of them is a tool's result.
-_MESSAGES, _MESSAGE_CHARS = 483, 500
-_TURNS, _NEW_CONVERSATIONS = 8, 3
+# A count of messages, and the characters in each. Both come to about 50,000 tokens, and end with a
+# tool's result.
+MANY_MESSAGES, FEW_MESSAGES = (483, 500), (99, 2800)
+_TURNS, _NEW_CONVERSATIONS = 8, 2
 
 
 class Exchange(NamedTuple):
@@ -55,21 +56,21 @@ class Loads:
         chats = [{"messages": [{"role": "user", "content": each}]} for each in questions]
         return Load([], [self._exchange(chat, _LONG_REPLY_CHARS) for chat in chats], True)
 
-    def turns(self) -> Load:
+    def turns(self, count: int, chars: int) -> Load:
         """An agent's conversation, which gains an answer, a question, a call and its result."""
-        messages = self._conversation(_MESSAGES + 2 * _TURNS)
-        lengths = range(_MESSAGES - 2 * _TURNS, len(messages) + 1, 4)
+        messages = self._conversation(count + 2 * _TURNS, chars)
+        lengths = range(count - 2 * _TURNS, len(messages) + 1, 4)
         tools = self._tools()
         first, *rest = (self._turn(messages[:length], tools) for length in lengths)
         return Load([first], rest)
 
     def new(self) -> Load:
         """Conversations of the same length that share nothing."""
-        chats = [self._conversation(_MESSAGES) for _ in range(_NEW_CONVERSATIONS)]
+        chats = [self._conversation(*MANY_MESSAGES) for _ in range(_NEW_CONVERSATIONS)]
         return Load([], [self._turn(messages, self._tools()) for messages in chats])
 
-    def _conversation(self, length: int) -> list[dict[str, Any]]:
-        messages = agent(self._code.take(length * _MESSAGE_CHARS), length)
+    def _conversation(self, length: int, chars: int) -> list[dict[str, Any]]:
+        messages = agent(self._code.take(length * chars), length, chars)
         for call in (call for each in messages for call in each.get("tool_calls", ())):
             call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
         return messages

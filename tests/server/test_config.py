@@ -116,6 +116,13 @@ def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
         ('[tokenizers]\nm = { source = "a", max_model_len = 0 }', ">= 2 - at `max_model_len`"),
         ('[tokenizers]\nm = { source = "a", aliases = "b" }', "got `str` - at `aliases`"),
         ('[tokenizers]\nm = { source = "a", aliases = ["n"] }\nn = "b"', "'n' is there twice"),
+        ('[tokenizers]\nupstream = "http://a"', "must stand above [tokenizers]"),
+        ('[tokenizers]\nm = { source = "a", upstream = "http://a" }', "vllm, sglang, llama.cpp"),
+        ('[tokenizers]\nm = { source = "a", upstream_api = "tgi" }', "`upstream_api`"),
+        *(
+            (f'tokenizers.m = {{source = "a", upstream = "{url}", upstream_api = "vllm"}}', "a URL")
+            for url in ("a:80", "http://a:x", "http://me:secret@a", "http://a?key=1", "http://[")
+        ),
         ("[tokenizers\n", "line 1"),
         ("workers = 2".encode("utf-16"), "not UTF-8"),
     ],

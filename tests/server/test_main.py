@@ -38,6 +38,8 @@ def refusal(*flags, **env):
             (["--tls-cert", __file__], "--tls-key"),
             (["--tls-cert", __file__, "--tls-key", __file__], "PEM"),
             (["--token-file", "missing.txt"], "missing.txt"),
+            (["--upstream", "http://127.0.0.1:1"], "upstream-api"),
+            (["--upstream", "http://127.0.0.1:1", "--upstream-api", "vllm"], "--http-listen"),
         ],
         every=4,
     ),

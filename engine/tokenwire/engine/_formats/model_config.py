@@ -228,7 +228,9 @@ def read(files: Files) -> Folder:
 
 def _sampling(settings: dict[str, Any]) -> dict[str, float]:
     """Return the settings that are numbers. Any other must not keep the tokenizer from loading."""
-    return {name: settings[name] for name in _SAMPLING if type(settings.get(name)) in (int, float)}
+    given = {name: settings[name] for name in _SAMPLING if type(settings.get(name)) in (int, float)}
+    finite = {name: value for name, value in given.items() if abs(value) < _UNLIMITED}
+    return {name: int(value) if name == "top_k" else value for name, value in finite.items()}
 
 
 def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:

@@ -83,6 +83,8 @@ class Calls:
     last: str = ""
     # If not None, the name is written as the call's id: this prefix, the name, ":" and a number.
     id_prefix: str | None = None
+    # The white space that the template writes before the first call.
+    space: str = ""
 
     @property
     def next_head(self) -> str:
@@ -94,7 +96,7 @@ class Calls:
 
         It ends where the model must next choose, as in `<tool_call>\\n<function=brew>\\n`.
         """
-        before, after = self.start + self.head, self.after_name
+        before, after = self.space + self.start + self.head, self.after_name
         if isinstance(self.arguments, Envelope):
             before, after = before + self.arguments.before_name, self.arguments.after_name
         elif self.id_prefix is not None:
@@ -104,6 +106,13 @@ class Calls:
         # An id or a number that comes before the name cannot be left to the model.
         parts = (HOLE.sub("0", part) for part in before.split(TOOL_NAME))
         return name.join(parts) + name + HOLE.split(after)[0]
+
+    def past_name(self, *, has_arguments: bool) -> str:
+        """Return what ends a name if `after_name` is empty, as `<key>` does in `<call>f<key>`."""
+        if not isinstance(self.arguments, Pairs):
+            return "{"
+        text = self.arguments.key_start if has_arguments else self.arguments.end + self.end
+        return HOLE.split(text)[0]
 
 
 class Reasoning(NamedTuple):

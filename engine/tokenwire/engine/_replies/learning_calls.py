@@ -23,6 +23,7 @@ from tokenwire.engine._replies.markers import (
     has_tag,
     has_text,
     leading,
+    padding,
     remove_prefix,
     remove_suffix,
 )
@@ -70,13 +71,13 @@ def learn_calls(samples: Samples, call_opening: Callable[[str], str]) -> Calls |
     # `<calls><fn=qzname><arg=`, then `</arg></fn><fn=qzname><arg=` and `</arg></fn></calls>`.
     first, *between, final = sample.split(body.text)
     before_name, after_name = _around_name(first, body)
-    opening = call_opening(before_name).lstrip()
+    opening = call_opening(before_name)
     for token in samples.eos_tokens:  # the reader never sees one
         opening = opening.replace(token, "")
     # A call is recognized by `<calls>`. The rest, `<fn=`, is its head.
-    start = leading(opening)
+    start = leading(opening.lstrip())
     head, id_prefix = opening.lstrip().removeprefix(start), numbered[1] if numbered else None
-    calls = Calls(start, head, body.syntax, after_name, id_prefix=id_prefix)
+    calls = Calls(start, head, body.syntax, after_name, id_prefix=id_prefix, space=padding(opening))
     closing = remove_prefix(marker(final), body.after)
     if not between:
         return replace(calls, end=closing)

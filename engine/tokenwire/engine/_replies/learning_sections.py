@@ -12,6 +12,7 @@ Here `<end><bot>` is the turn's header, and `<pause>` is a filler: it means noth
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from tokenwire.engine._replies import known
 from tokenwire.engine._replies.format import Calls, Format, Reasoning
@@ -56,7 +57,9 @@ def learn_sections(samples: Samples, source: str) -> Format:
         empty_content = before_text, after_text, through_first_tag(after_text)
         return remove_prefix(without_header(text), *empty_content)
 
-    calls = learn_calls(samples, call_opening)
+    if calls := learn_calls(samples, call_opening):
+        # White space that stands before content too is the header's.
+        calls = replace(calls, space=calls.space.removeprefix(padding(before_text)))
     starts, ends = [before_text], [after_text if has_tag(after_text) else ""]
     if calls and (around := _content_before_call(samples, calls, without_header)):
         starts.append(around[0])

@@ -39,6 +39,8 @@ class Choice:
         self.reply = Reply(index)
         # The reply's ids so far, sampled and forced.
         self.ids: list[int] = []
+        # The ids that a stream must be given as its prompt, to read the next leg.
+        self.context = request.prompt_end
         self.halt: _Halt | None = None
         # Whether this leg is to follow the request's JSON schema.
         self.follows_schema = False
@@ -107,6 +109,8 @@ class Choice:
             self._settled = len(self.ids)
         del self.ids[self._settled :]
         reply.token_count += len(self.ids) - count
+        # The leg starts between two sections, so only the decoder needs anything of the past.
+        self.context = (self.ids or self.context)[-1:]
         if self._logprobs:
             self._logprobs.forget()
         if self.halt is _Halt.OUT_OF_BUDGET:

@@ -111,12 +111,10 @@ class Generation:
             await self._flush()
 
     async def _open(self, choice: Choice) -> ChatStream:
-        """Open the stream that reads a leg. A later leg starts between two sections of a reply."""
+        """Open the stream that reads a leg."""
         request, key = self._request, choice.reply.index
-        is_first_leg = not choice.halt
-        last_id = (choice.ids or request.prompt_end)[-1:]
         config = SequenceConfig(
-            prompt_ids=request.prompt_end if is_first_leg else last_id,
+            prompt_ids=choice.context,
             stop_strings=request.wishes.stop_strings,
             stop_ids=self._stop_ids,
             # JSON that looks like a call is still the content.

@@ -118,8 +118,13 @@ def _openings(tokenizer: Tokenizer, request: Request) -> tuple[str, ...]:
         raise refusal("tool_choice", "requires a call, so it needs a tool whose name is one word")
     if not format.calls:
         raise UnsupportedError("this tokenizer's chat template does not show how to write a call")
-    any_call, named = format.calls[0].opening(), format.calls[0].opening(first)
-    return (any_call, named) if len(names) > 1 else (named,)
+    calls = format.calls[0]
+    openings = [calls.opening()] * (len(names) > 1) + [named := calls.opening(first)]
+    if named.endswith(first):  # The model could go on to a longer name.
+        schema = next(tool.parameters for tool in request.tools if tool.name == first)
+        has_arguments = isinstance(schema, dict) and bool(schema.get("properties"))
+        openings.append(named + calls.past_name(has_arguments=has_arguments))
+    return tuple(openings)
 
 
 def _prompt(tokenizer: Tokenizer, request: Request, max_tokens: int | None = None) -> "array[int]":

@@ -34,22 +34,19 @@ class Steering:
         The first `reasoned` of `ids` are its reasoning, which is closed here if it is still open.
         """
         kept, (starts, ends) = ids[:reasoned], self._format.reasoning
-        text, last = self._ending(kept), self._decode(kept[-1:])
-        if kept:
-            overhang = _after_marker(ends, text, len(last))
-        else:
-            is_open = text.rstrip().endswith(tuple(start.strip() for start in starts))
-            overhang = None if is_open else ""
-        forced = self._format.after_reasoning if kept else ""
-        if overhang is None:
-            forced = ends[0] + self._format.after_reasoning
-            if text.endswith("\n"):
-                forced = forced.lstrip()
-        elif overhang.strip():  # one token holds both the marker's end and unwanted text
-            kept, forced = kept[:-1], last.removesuffix(overhang) + forced
-        elif (spaces := [*takewhile(self._is_space, ids[reasoned:])]) or overhang:
-            kept, forced = kept + spaces, forced.lstrip()
-        return kept + self._encode(forced)
+        text, last, gap = self._ending(kept), self._decode(kept[-1:]), self._format.after_reasoning
+        spaces = [*takewhile(self._is_space, ids[reasoned:])]
+        rest = _after_last(ends, text)
+        if rest is not None and gap.strip().startswith(rest.strip()):
+            # The reasoning is closed. The model's own white space is better than the template's.
+            missing = gap.strip().removeprefix(rest.strip()) if rest or spaces else gap
+            return kept + spaces + self._encode(missing)
+        if rest is not None and len(rest) < len(last):
+            # One token holds both the end of the marker and unwanted text.
+            return kept[:-1] + self._encode(last.removesuffix(rest) + gap)
+        if ends and (kept or text.rstrip().endswith(tuple(map(str.strip, starts)))):
+            return kept + self._encode((ends[0].lstrip() if text[-1:] == "\n" else ends[0]) + gap)
+        return spaces
 
     def opening(self, ids: list[int], text: str) -> list[int]:
         """Return the ids of a call's or the content's opening, as it follows a reply's ids."""
@@ -78,10 +75,7 @@ class Steering:
         return list(ids)
 
 
-def _after_marker(markers: tuple[str, ...], text: str, within: int) -> str | None:
-    """Return what follows a marker that ends in the last `within` characters, or else None."""
-    for marker in markers:
-        _, found, rest = text.rpartition(marker.strip())
-        if found and len(rest) < within:
-            return rest
-    return None
+def _after_last(markers: tuple[str, ...], text: str) -> str | None:
+    """Return what follows the last of the markers in a text, or None if it has none."""
+    parted = (text.rpartition(marker.strip()) for marker in markers)
+    return min((rest for _, found, rest in parted if found), key=len, default=None)
