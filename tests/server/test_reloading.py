@@ -239,7 +239,7 @@ async def test_a_changed_file_is_tried_again_until_its_sources_load(tmp_path, mo
         return load.await_count
 
     fault, adopt = StartError("not there yet"), mock.AsyncMock()
-    load = mock.AsyncMock(side_effect=[fault] * 3 + [loading.Lineup({"m": "key"}, {}, {})])
+    load = mock.AsyncMock(side_effect=[fault] * 3 + [({"m": "key"}, {})])
     monkeypatch.setattr(reloading, "load_apart", load)
     monkeypatch.setattr(reloading, "time", clock := mock.Mock())
     (config := tmp_path / "config").write_text('tokenizer = "m=./old"')

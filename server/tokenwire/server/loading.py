@@ -48,9 +48,12 @@ def load_here(sources: Sources) -> dict[str, Tokenizer]:
     return tokenizers
 
 
-async def load_apart(sources: Sources, known: Collection[str]) -> Lineup:
-    """Tokenizers with a `known` fingerprint get no parcel. The options are left empty."""
-    lineup = Lineup({}, {}, {})
+async def load_apart(
+    sources: Sources, known: Collection[str]
+) -> tuple[dict[str, str], dict[str, bytes]]:
+    """Return each name's fingerprint, and a parcel for each fingerprint that is not `known`."""
+    keys: dict[str, str] = {}
+    packed: dict[str, bytes] = {}
     try:
         async with spawned(_loader) as child:
             child.link.send((sources, set(known)))
@@ -58,15 +61,15 @@ async def load_apart(sources: Sources, known: Collection[str]) -> Lineup:
                 facts, parcel = await asyncio.wait_for(child.link.receive(), TIMEOUT)
                 if isinstance(facts, str):
                     raise StartError(f"{name}: {facts}")
-                lineup.keys[name] = key = facts["fingerprint"]
+                keys[name] = key = facts["fingerprint"]
                 if parcel:
-                    lineup.parcels[key] = bytes(parcel)
+                    packed[key] = bytes(parcel)
                     _announce(name, facts)
     except TimeoutError:
         raise StartError(f"{name}: not loaded after {TIMEOUT:g} s") from None
     except LinkClosedError:
         raise StartError(f"the process that loads tokenizers died: {child.fate}") from None
-    return lineup
+    return keys, packed
 
 
 def _loader(end: socket.socket) -> None:

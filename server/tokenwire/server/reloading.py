@@ -108,9 +108,9 @@ class Reloader:
             n: each for n, each in sources.items() if everything or each != self.sources.get(n)
         }
         options = await asyncio.to_thread(self.options_of, sources)
-        loaded = await load_apart(stale, self.keys.values())
-        keys = {name: loaded.keys.get(name) or self.keys[name] for name in sources}
-        await adopt(Lineup(keys, loaded.parcels, options))
+        loaded, parcels = await load_apart(stale, self.keys.values())
+        keys = {name: loaded.get(name) or self.keys[name] for name in sources}
+        await adopt(Lineup(keys, parcels, options))
         self.sources, self.keys = sources, keys
         self._outcomes["ok"] += 1
         _log.info("reloaded", extra={"tokenizers": keys})

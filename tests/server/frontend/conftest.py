@@ -1,4 +1,5 @@
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -45,4 +46,4 @@ def front(qwen, upstream, tmp_path_factory):
     flags = "--config", folder / "config", "--metrics-listen", metrics
     with serving(*flags, http=True, log=folder / "log") as server:
         yield SimpleNamespace(address=server.address, process=server.process, metrics=metrics)
-    assert "met a bug" not in (folder / "log").read_text()
+    assert not re.search("met a bug|ASGI|Traceback", (folder / "log").read_text())

@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import json
 import signal
+import socket
 from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import aiohttp
+import psutil
 import pytest
 
 from tests.server.frontend.support import (
@@ -23,7 +25,7 @@ from tests.server.frontend.support import (
     post,
     said,
 )
-from tests.server.frontend.upstream import DROP, END, WAIT, Refusal
+from tests.server.frontend.upstream import DROP, END, PAUSE, WAIT, Refusal
 from tests.serving import metric, serving, until
 from tests.sweeps import sweeping
 from tests.web import ask
@@ -68,6 +70,29 @@ def test_a_refusal_before_the_first_id_keeps_its_meaning(front, upstream, model,
         reply = post(front, CHAT, model=model, stream=stream)
         assert (reply.status, len(runs)) == (expected, 1)
         assert ".0.0.1" not in reply.body["error"]["message"]
+
+
+def test_a_refusal_shows_no_secret_and_may_be_long(front, upstream):
+    upstream.play(Refusal(400, "Bad schema; secret gpu-7.internal:8000 fe80::1 " + "a" * 50_000))
+    message = post(front, CHAT, model="keyed").body["error"]["message"]
+    assert message.startswith("the upstream refused it: 'Bad schema; ... ... ... aaa")
+
+
+@pytest.mark.parametrize(
+    ("model", "event", "fields"),
+    [
+        ("vllm", '{"choices": [{"token_ids": [1]}]}', {"logprobs": True}),
+        ("vllm", '{"a": ' + "[" * 10**5, {}),
+        ("sglang", '{"output_ids": [1]}', {}),
+        ("sglang", '{"output_ids": [1], "meta_info": {"completion_tokens": 2}}', {}),
+        ("llama.cpp", '{"tokens": [1], "tokens_predicted": -5}', {}),
+        ("llama.cpp", '{"stop": true, "stop_type": "eos", "tokens_predicted": 999}', {}),
+    ],
+    ids=range(6),
+)
+def test_an_event_that_makes_no_sense_is_a_failure(front, upstream, model, event, fields):
+    upstream.play([f"data: {event}\n\n".encode(), EOS])
+    assert post(front, CHAT, model=model, **fields).status == 502
 
 
 def test_an_upstream_that_is_down_is_a_502_and_is_counted(front):
@@ -116,6 +141,31 @@ async def test_a_caller_who_hangs_up_stops_every_choice(front, upstream, stream,
         await until(lambda: len(runs) == 2)
     await until(lambda: all(run.hung_up for run in runs))
     await until(lambda: metric(front.metrics, "open_sequences") == 0)
+
+
+async def test_a_caller_who_hangs_up_on_a_busy_stream_stops_it(front, upstream):
+    runs = upstream.play(["a", PAUSE] * 10**4)
+    with sent(front, model="long", stream=True) as connection, connection.getresponse() as events:
+        assert events.readline()
+    await until(lambda: runs[0].hung_up)
+
+
+@pytest.mark.sweep
+async def test_an_upstream_that_reads_nothing_is_hung_up_on_too(qwen, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        port = deaf.getsockname()[1]
+        table = f'source = "{qwen}", upstream = "http://127.0.0.1:{port}", upstream_api = "vllm"'
+        (tmp_path / "config").write_text(f"tokenizers.m = {{{table}, max_model_len = 9999999}}")
+        with serving("--config", tmp_path / "config", http=True) as front:
+
+            def connections():
+                own = psutil.Process(front.process.pid).net_connections()
+                return [each for each in own if each.raddr and each.raddr.port == port]
+
+            # This prompt is more than the sockets' buffers take.
+            with sent(front, messages=[{"role": "user", "content": "tea " * 10**6}]):
+                await until(connections)
+            await until(lambda: not connections())
 
 
 async def test_a_stop_string_or_one_choices_failure_stops_the_upstream(front, upstream):
@@ -177,10 +227,10 @@ def test_a_quiet_stream_is_kept_alive(front, upstream):
 
 
 async def test_the_flags_the_token_a_timeout_and_a_drain(qwen, upstream):
-    flags = "--upstream-timeout", 1, "--drain-timeout", 0.5
+    flags = "--upstream-timeout", 0.5, "--drain-timeout", 0.5
     proxy = {"http_proxy": "http://127.0.0.1:1", "no_proxy": ""}
     with by_flags(qwen, upstream, *flags, env=proxy | {"TOKENWIRE_TOKEN": "key"}) as front:
-        runs, body = upstream.play(WAIT), {"messages": HI}
+        runs, body = upstream.play([b": ping\n\n", PAUSE] * 10**4), {"messages": HI}
         refused = ask(front.address, MESSAGES, body, x_api_key="other")
         assert (refused.status, refused.body["error"]["type"]) == (401, "authentication_error")
         silent = ask(front.address, MESSAGES, body, x_api_key="key")

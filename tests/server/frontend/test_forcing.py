@@ -14,7 +14,7 @@ from tokenwire.server.core.tasks import Task
 from tokenwire.server.errors import StatusError
 from tokenwire.server.frontend import jobs
 from tokenwire.server.frontend.choice import Choice
-from tokenwire.server.frontend.replies import Listener
+from tokenwire.server.frontend.replies import ReplyListener
 from tokenwire.server.frontend.steering import Steering
 from tokenwire.server.frontend.upstreams.protocol import Step
 
@@ -26,7 +26,7 @@ def generate(tokenizer, go_on, **fields):
     body = json.dumps({"messages": [ASK], "tools": TOOLS} | fields).encode()
     context = Context("m", "m", None, 1, None)
     _, request = Task(jobs.CHAT_COMPLETIONS, Entry(tokenizer, 2**20), body, (context,)).run()
-    choice, starts = Choice(0, tokenizer, request, Listener(), 2**20), []
+    choice, starts = Choice(0, tokenizer, request, ReplyListener(), 2**20), []
     while not choice.reply.finish:
         if starts:
             choice.steer()

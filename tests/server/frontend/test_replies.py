@@ -85,11 +85,17 @@ def test_a_broken_call_can_never_be_run(front, upstream, stream, arguments):
     assert as_text == Said(text, finish="end_turn")
 
 
+ONE_CALL = {path: {"parallel_tool_calls": False} for path in PATHS}
+ONE_CALL[MESSAGES] = {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}
+
+
 @each_path
 @each_way
-def test_a_call_that_the_limit_cuts_short_finishes_for_length(front, upstream, path, stream):
+@pytest.mark.parametrize("is_parallel", [True, False])
+def test_a_call_that_is_cut_short_finishes_for_length(front, upstream, path, stream, is_parallel):
     upstream.play(BREW + EOS)
-    got = said(front, path, tools=OFFERED[path], stream=stream, **{LIMITS[path]: 38})
+    fields = {LIMITS[path]: 38} | ({} if is_parallel else ONE_CALL[path])
+    got = said(front, path, tools=OFFERED[path], stream=stream, **fields)
     assert got.finish == CUT[path]
     assert got.calls == (() if path == MESSAGES else (("brew", "{"),))
 
@@ -123,6 +129,16 @@ def test_logprobs_are_those_of_the_content(front, upstream, model, stream):
     top = [(each["token"], each["logprob"]) for each in entries[0]["top_logprobs"]]
     assert top == [("a", -first), ("!", -99)]
     assert answer(front, RESPONSES, **options)["output"][1]["content"][0]["logprobs"] == entries
+
+
+@pytest.mark.parametrize(
+    ("text", "content"), [(" a EN", "a EN"), ("a E END", "a E"), ("a<pad>b ```", "ab ```")]
+)
+def test_logprobs_spell_the_content_when_its_end_was_held_back(front, upstream, text, content):
+    upstream.play(text + EOS)
+    (choice,) = answer(front, CHAT, logprobs=True, stop="END", tools=OFFERED[CHAT])["choices"]
+    tokens = [entry["token"] for entry in choice["logprobs"]["content"]]
+    assert "".join(tokens) == choice["message"]["content"] == content
 
 
 @each_way

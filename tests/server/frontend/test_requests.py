@@ -21,7 +21,7 @@ from tests.server.frontend.support import (
     post,
     said,
 )
-from tests.server.frontend.upstream import Refusal
+from tests.server.frontend.upstream import WAIT, Refusal
 from tests.web import ask
 
 SCHEMA = {"type": "object", "required": ["cups"]}
@@ -30,7 +30,7 @@ ASKED = {"top_k": -1, "seed": -2, "repetition_penalty": 1.5, "logit_bias": {"7":
 SENT = {
     "vllm": ASKED | {"top_k": 0, "max_tokens": 9},
     "sglang": {"top_k": -1, "sampling_seed": -2, "logit_bias": {"7": -3}, "max_new_tokens": 9},
-    "llama.cpp": {"seed": 2**32 - 3, "repeat_penalty": 1.5, "logit_bias": [[7, -3]], "min_p": 0},
+    "llama.cpp": {"seed": 2**32 - 3, "repeat_penalty": 1.5, "logit_bias": {"7": -3}, "min_p": 0},
 }
 
 
@@ -130,6 +130,30 @@ def test_json_follows_the_reasoning_under_the_upstreams_schema(front, upstream, 
     assert runs[1].body.get("reasoning_ended", False) == (model == "vllm")
 
 
+@pytest.mark.parametrize("limit", [{}, {"max_tokens": 99}])
+def test_with_json_a_call_may_still_follow_a_preamble(front, upstream, limit):
+    options = {"response_format": FORMAT, "tools": OFFERED[CHAT]} | limit
+    upstream.play(f"Let me see.\n{BREW}{EOS}")
+    assert said(front, CHAT, **options) == Said("", "", (("brew", '{"cups": 2}'),), "tool_calls")
+    for prose in ["So" + EOS], ["So" * 200, WAIT], ["[1] is", WAIT]:
+        upstream.play(prose, "{}" + EOS)
+        assert said(front, CHAT, **options) == Said("{}", finish="stop")
+
+
+def test_the_callers_own_keywords_can_turn_reasoning_back_on(front, upstream):
+    upstream.play(f"{THINK}Tea{EOS}")
+    fields = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": True}}
+    assert said(front, CHAT, **fields).reasoning == "Hm"
+
+
+def test_a_response_with_text_after_its_call_comes_back_as_one_turn(front, upstream):
+    runs = upstream.play(f"Before\n{BREW}\nAfter{EOS}")
+    output = answer(front, RESPONSES, tools=OFFERED[RESPONSES])["output"]
+    result = {"type": "function_call_output", "call_id": output[1]["call_id"], "output": "Dry"}
+    answer(front, RESPONSES, [*HI, *output, result], tools=OFFERED[RESPONSES])
+    assert f"After\n{BREW}{EOS}\n<|im_start|>user\n<tool_response>" in runs[1].prompt
+
+
 def test_tools_that_may_not_be_called_are_neither_shown_nor_called(front, upstream):
     runs, tools = upstream.play(f"So\n{BREW}{RING}{EOS}"), OFFERED[CHAT]
     assert said(front, CHAT, tools=tools, tool_choice="none") == Said("So", finish="stop")
@@ -170,6 +194,21 @@ def test_the_upstream_gets_its_own_token_and_name_and_nothing_of_the_callers(fro
     assert "mine" not in str(runs)
 
 
+def test_a_deep_schema_passes_through_a_worker(front, upstream):
+    runs, schema = upstream.play("No", "{}" + EOS), json.loads('{"a":' * 600 + "1" + "}" * 600)
+    format = {"type": "json_schema", "json_schema": {"schema": schema}}
+    assert said(front, CHAT, response_format=format, user="x" * 10**5).content == "{}"
+    assert runs[1].sampling["structured_outputs"] == {"json": schema}
+
+
+def test_a_response_repeats_large_fields_and_refuses_those_that_are_not_text(front, upstream):
+    upstream.play(EOS)
+    metadata = {"note": "é" * 2**20}
+    assert answer(front, RESPONSES, metadata=metadata, stream=True)["metadata"] == metadata
+    refused = ask(front.address, RESPONSES, b'{"input": "Hi", "metadata": {"a": "\xff"}}')
+    assert refused.body["error"]["param"] == "metadata"
+
+
 IMAGE = [user([{"type": "image_url", "image_url": {"url": "data:,"}}])]
 BEGUN = [*HI, {"role": "assistant", "content": "Tea"}]
 MARKED = [{"type": "function", "function": {"name": f"a{EOS}"}}]
@@ -193,6 +232,7 @@ MARKED = [{"type": "function", "function": {"name": f"a{EOS}"}}]
         (CHAT, {"tool_choice": "required", "tools": MARKED}, "tool_choice"),
         (CHAT, {"tool_choice": {"function": {"name": "x"}}, "tools": OFFERED[CHAT]}, "tool_choice"),
         (CHAT, {"stop": [*map(str, range(65))]}, "--max-stop-strings"),
+        (CHAT, {"logit_bias": dict.fromkeys(range(10**5, 2 * 10**5), 1)}, "--max-tools-bytes"),
         (CHAT, {"model": "alone"}, "--upstream"),
         (MESSAGES, {"messages": IMAGE}, "messages[0].content[0]"),
         (MESSAGES, {"tools": [{"type": "web_search_20250305"}]}, "tools[0]"),

@@ -14,8 +14,10 @@ from tests.serving import free_address
 APIS = {"/inference/v1/generate": "vllm", "/generate": "sglang", "/completion": "llama.cpp"}
 _PROMPT_KEYS = {"vllm": "token_ids", "sglang": "input_ids", "llama.cpp": "prompt"}
 _LIMIT_KEYS = {"vllm": "max_tokens", "sglang": "max_new_tokens", "llama.cpp": "n_predict"}
-# In a script, these wait for `Upstream.go`, cut the connection, and end the stream with no finish.
-WAIT, DROP, END = object(), object(), object()
+# In a script, these wait for `Upstream.go` and for a moment.
+WAIT, PAUSE = object(), object()
+# These cut the connection, and end the stream with no finish.
+DROP, END = object(), object()
 
 
 @dataclass
@@ -108,6 +110,8 @@ class Upstream:
         for item in script:
             while item is WAIT and not go.is_set():  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
+            if item is PAUSE:
+                await asyncio.sleep(0.02)
             if item is END:
                 return
             if isinstance(item, Refusal | bytes) or item is DROP:

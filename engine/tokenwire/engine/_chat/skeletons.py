@@ -115,7 +115,7 @@ class Skeleton:
         missing = self._markers.missing_from(prompt)
         if start:
             late = self._markers.missing_from(prompt[start:]) & self._claims.keys()
-            missing |= {n for n in late if self._claims[n][0] >= self._first}
+            missing |= {n for n in late if self._is_new(n)}
         if not missing:
             return [], []
         lost = {self._claims[n] for n in missing & self._claims.keys()}
@@ -136,9 +136,14 @@ class Skeleton:
     def first_text(self, prompt: str) -> int:
         """Return where the prompt first has a text of a message from `first` on, or its length."""
         for number, start in probes.Markers.find_all(prompt):
-            if number in self._claims and self._claims[number][0] >= self._first:
+            if number in self._claims and self._is_new(number):
                 return start
         return len(prompt)
+
+    def _is_new(self, marker: int) -> bool:
+        """Whether a marker stands for a text of a message from `first` on."""
+        position, _, _ = self._claims[marker]
+        return position >= self._first
 
     def _message(self, message: Message, position: int) -> Message:
         if message.role not in ROLES:

@@ -9,6 +9,7 @@ The structs have the API's own names, so a server can decode a request straight 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -73,18 +74,23 @@ def parse_items(items: Sequence[Item]) -> list[Message]:
     return [_message(item, f"input[{index}]") for index, item in enumerate(items)]
 
 
-def merged(messages: Iterable[Message]) -> list[Message]:
-    """Join the messages of each assistant's turn. A second text or reasoning starts a new turn."""
+def merged(messages: Iterable[Message], *, keeps_calls_open: bool = False) -> list[Message]:
+    """Join the messages of each assistant's turn. A second text or reasoning starts a new turn.
+
+    With `keeps_calls_open` it does not once the turn has a call, which its result must follow.
+    """
     turns: list[list[Message]] = []
-    has_text = has_reasoning = False
+    has_text = has_reasoning = has_call = False
     for each in messages:
         is_text, is_reasoning = each.content is not None, each.reasoning is not None
         repeats = (is_text and has_text) or (is_reasoning and has_reasoning)
-        if repeats or not (turns and each.role == turns[-1][0].role == "assistant"):
+        is_same_role = turns and each.role == turns[-1][0].role == "assistant"
+        if not is_same_role or (repeats and not (has_call and keeps_calls_open)):
             turns.append([])
-            has_text = has_reasoning = False
+            has_text = has_reasoning = has_call = False
         turns[-1].append(each)
         has_text, has_reasoning = has_text or is_text, has_reasoning or is_reasoning
+        has_call = has_call or bool(each.calls)
     return [turn[0] if len(turn) == 1 else _as_one(turn) for turn in turns]
 
 
@@ -163,10 +169,15 @@ def _call(item: Item, path: str) -> ToolCall:
 
 
 def _as_one(turn: list[Message]) -> Message:
+    contents = [each.content for each in turn if each.content is not None]
+    if len(contents) > 1:
+        listed = (each if type(each) is tuple else [Part("text", str(each))] for each in contents)
+        contents = [tuple(chain.from_iterable(listed))]
+    thoughts = [each.reasoning for each in turn if each.reasoning is not None]
     return replace(
         turn[0],
-        content=next((each.content for each in turn if each.content is not None), None),
-        reasoning=next((each.reasoning for each in turn if each.reasoning is not None), None),
+        content=contents[0] if contents else None,
+        reasoning="\n".join(thoughts) if thoughts else None,
         calls=tuple(call for each in turn for call in each.calls),
     )
 

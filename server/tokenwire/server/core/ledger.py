@@ -1,7 +1,9 @@
 """The limits on open sequences, which all calls share."""
 
 import asyncio
+from collections import deque
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from tokenwire.engine.unstable import ToolSchemas
 from tokenwire.server.errors import Code, StatusError, over_limit
@@ -17,8 +19,9 @@ class Ledger:
     size: int = 0
     # Held while a long list of tools is read, which takes many times its size until it is charged.
     reading_tools: asyncio.Lock = field(default_factory=asyncio.Lock)
-    # The latest short lists of tools, by their JSON.
-    recent_tools: dict[str, ToolSchemas] = field(default_factory=dict)
+    # The tools that anything still holds, by a hash of their JSON, and the latest that were read.
+    tools: WeakValueDictionary[bytes, ToolSchemas] = field(default_factory=WeakValueDictionary)
+    recent_tools: deque[ToolSchemas] = field(default_factory=lambda: deque(maxlen=32))
 
     def charge(self, size: int, sequences: int = 1) -> None:
         limits = self.settings

@@ -37,8 +37,9 @@ class Route(NamedTuple):
 class Context(msgspec.Struct):
     """What the loop knows of a call."""
 
-    # The name or alias of the task's entry, which is a guess, and what a request means by none.
+    # The name or alias under which the task's entry was chosen. It may be a wrong guess.
     model: str
+    # The name that a request with no `model` means.
     default_model: str
     # The caller's own id for it, from a header.
     request_id: str | None
@@ -50,8 +51,9 @@ class Context(msgspec.Struct):
 class Outcome(NamedTuple):
     """A job's result, and the model that it was for."""
 
-    reply: Bytes
-    tally: Any
+    body: Bytes
+    # What the job tells the loop beside its bytes, such as a count of tokens.
+    value: Any
     entry: Entry
     options: Options
 

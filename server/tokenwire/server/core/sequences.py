@@ -1,6 +1,7 @@
 """The sequences open on one call, within the limits that all calls share."""
 
 import asyncio
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -43,8 +44,8 @@ _READING_SLICE = 32
 _MOST_BACKLOG = 2048
 # A shorter `tools_json` is parsed at once, in a few milliseconds at most.
 _LONG_TOOLS = 2**16
-# So many lists of tools are remembered once they are read, each of at most this size in memory.
-_KEPT_TOOLS, _KEPT_TOOLS_BYTES = 32, 2**17
+# Tools that take no more memory than this are kept for a while, for an agent's next turn.
+_KEPT_TOOLS_BYTES = 2**17
 
 # What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
 # Python may store in four and the decoder may hold back a copy of.
@@ -153,20 +154,19 @@ class Sequences:
         return entry.decoding_key if is_plain else entry.key, await self._catch_up(key, config)
 
     async def _tools(self, text: str) -> ToolSchemas:
-        """Read a reply's tools, a slice at a time. An agent sends the same ones in every turn."""
-        is_long, recent = len(text) > _LONG_TOOLS, self._ledger.recent_tools
-        if not is_long and text in recent:
-            return recent[text]
-        schemas = ToolSchemas()
-        async with self._ledger.reading_tools if is_long else nullcontext():
-            tools = lazy_tools(text) if is_long else tools_field(text) or []
+        """Read a reply's tools, a slice at a time, unless another sequence has had the same."""
+        ledger, is_long = self._ledger, len(text) > _LONG_TOOLS
+        key = hashlib.blake2b(text.encode(), digest_size=16).digest()
+        async with ledger.reading_tools if is_long else nullcontext():
+            if (schemas := ledger.tools.get(key)) is not None:
+                return schemas
+            schemas, tools = ToolSchemas(), lazy_tools(text) if is_long else tools_field(text) or []
             await self.pace(len(text) // 128)
             for effort in schemas.add(each_tool(tools)):
                 await self.pace(effort)
-        if not is_long and schemas.size <= _KEPT_TOOLS_BYTES:
-            if len(recent) >= _KEPT_TOOLS:
-                del recent[next(iter(recent))]
-            recent[text] = schemas
+            ledger.tools[key] = schemas
+        if schemas.size <= _KEPT_TOOLS_BYTES:
+            ledger.recent_tools.append(schemas)
         return schemas
 
     async def _catch_up(self, key: int, config: SequenceConfig) -> Finished | Failed | None:

@@ -3,7 +3,7 @@
 That server is the *upstream*. One request passes through these modules:
 
 1. `apis/*/request` parses it into the values of `requests`, which are the same for every API.
-2. `jobs` makes its prompt, on the loop or in a worker.
+2. `jobs` has `checking` tidy it and `prompts` render it, on the loop or in a worker.
 3. `generation` asks the upstream, through `upstreams`, for each of the request's choices.
 4. `choice` reads the ids into a `replies.Reply`. If the model must write something else, `steering`
    says how the reply goes on, and the upstream is asked again from there.

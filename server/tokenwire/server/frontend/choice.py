@@ -6,16 +6,26 @@ Nothing is told to the listener until it is sure to stay.
 """
 
 import math
+from array import array
 from enum import Enum, auto
 
 from tokenwire.engine import ChatDelta, ChatPart, ChatStream, Tokenizer, ToolCallDelta
 from tokenwire.engine.unstable import PartKind
 from tokenwire.server.frontend.errors import upstream_failure
 from tokenwire.server.frontend.logprobs import Logprobs
-from tokenwire.server.frontend.replies import Block, Listener, Reply, fresh_id, spoiler
+from tokenwire.server.frontend.replies import (
+    Block,
+    Reply,
+    ReplyListener,
+    fresh_id,
+    invalidating_suffix,
+)
 from tokenwire.server.frontend.requests import Prepared
 from tokenwire.server.frontend.steering import Steering
 from tokenwire.server.frontend.upstreams.protocol import Step
+
+# Where a model may call a tool in place of writing JSON, this many ids of prose may come first.
+_LONGEST_PREAMBLE = 256
 
 
 class _Halt(Enum):
@@ -27,29 +37,35 @@ class _Halt(Enum):
 
 
 class Choice:
+    """Drive it leg by leg: `begin`, then `add` until it halts, then `steer` unless it finished."""
+
     def __init__(
         self,
         index: int,
         tokenizer: Tokenizer,
         request: Prepared,
-        listener: Listener,
+        listener: ReplyListener,
         max_reply_bytes: int,
     ) -> None:
-        wishes = request.wishes
+        options = request.options
         self.reply = Reply(index)
         # The reply's ids so far, sampled and forced.
-        self.ids: list[int] = []
+        self.ids = array("i")
         # The ids that a stream must be given as its prompt, to read the next leg.
         self.context = request.prompt_end
         self.halt: _Halt | None = None
         # Whether this leg is to follow the request's JSON schema.
         self.follows_schema = False
-        self._tokenizer, self._listener, self._tool_choice = tokenizer, listener, wishes.tool_choice
-        self._limit = math.inf if request.limit is None else request.limit
-        self._budget = math.inf if wishes.reasoning_budget is None else wishes.reasoning_budget
+        self._tokenizer, self._listener, self._tool_choice = (
+            tokenizer,
+            listener,
+            options.tool_choice,
+        )
+        self._limit = request.limit
+        self._budget = math.inf if options.reasoning_budget is None else options.reasoning_budget
         self._logprobs = None
-        if wishes.top_logprobs is not None:
-            self._logprobs = Logprobs(tokenizer, wishes.top_logprobs, max_reply_bytes // wishes.n)
+        if options.top_logprobs is not None:
+            self._logprobs = Logprobs(tokenizer, options, max_reply_bytes // options.n)
         has_tools = bool(request.tools_json)
         self._steering = Steering(tokenizer, request.prompt_end, has_tools=has_tools)
         self._openings = iter(request.openings)
@@ -57,33 +73,38 @@ class Choice:
         self._stream: ChatStream
         self._block: Block | None = None
         # Positions in `ids`: the end of those that belong to a part, and of those of reasoning.
-        self._placed = self._reasoned = 0
+        self._parts_end = self._reasoning_end = 0
         # Where the last cut left the reply, before any opening.
-        self._settled: int | None = None
+        self._cut_at: int | None = None
         # The ids that start the next leg.
         self._opening: list[int] = []
+        may_call = has_tools and options.tool_choice.mode == "auto"
+        # How many more ids of unwanted content may be the preamble to a call.
+        self._patience = _LONGEST_PREAMBLE if options.schema and may_call else 0
+        self._is_in_preamble = self._is_cut = False
         # With nothing to write but JSON, a first leg without the schema would be wasted.
-        if wishes.schema is not None and not (has_tools or self._steering.can_reason):
+        if options.schema and not (has_tools or self._steering.can_reason):
             self.halt = _Halt.UNWANTED
             self.steer()
 
     @property
-    def room(self) -> float:
+    def room(self) -> int:
         """How many more ids the reply may have."""
         return self._limit - self.reply.token_count
 
     def begin(self, stream: ChatStream) -> None:
         """Start a leg, whose ids this new stream is to read."""
-        self._stream, self._placed, self.halt = stream, len(self.ids), None
+        self._stream, self._parts_end, self.halt = stream, len(self.ids), None
         if self.room <= len(self._opening):
-            self._finish(is_cut=True)
+            self._is_cut = True
+            self._finish()
         else:
             self.add(Step(self._opening))
 
     def add(self, step: Step) -> None:
         """Take what the upstream has sampled. Ids that come after the leg's end are ignored."""
         reply, stream = self.reply, self._stream
-        reply.token_count += step.miscount
+        reply.token_count += step.unreported_ids
         if self._logprobs:
             self._logprobs.add(step)
         for id in step.ids:
@@ -104,15 +125,17 @@ class Choice:
     def steer(self) -> None:
         """Cut the reply back after a leg that did not finish it, and choose how it goes on."""
         reply, count = self.reply, len(self.ids)
-        if self._settled is None or self._reasoned > self._settled:
-            self.ids = self._steering.after_reasoning(self.ids, self._reasoned)
-            self._settled = len(self.ids)
-        del self.ids[self._settled :]
+        if self._cut_at is None or self._reasoning_end > self._cut_at:
+            kept = self._steering.after_reasoning(self.ids.tolist(), self._reasoning_end)
+            self.ids = array("i", kept)
+            self._cut_at = len(self.ids)
+        del self.ids[self._cut_at :]
         reply.token_count += len(self.ids) - count
         # The leg starts between two sections, so only the decoder needs anything of the past.
-        self.context = (self.ids or self.context)[-1:]
+        self.context = self.ids[-1:].tolist() or self.context[-1:]
         if self._logprobs:
             self._logprobs.forget()
+        self._is_in_preamble = self._is_cut = False
         if self.halt is _Halt.OUT_OF_BUDGET:
             self._budget = math.inf
             return
@@ -125,7 +148,7 @@ class Choice:
         for part in delta.parts:
             if self.halt:
                 return
-            self._placed += part.token_count
+            self._parts_end += part.token_count
             if self._logprobs:
                 self._logprobs.place(part.token_count, is_content=part.kind == "content")
             if part.kind == "reasoning":
@@ -136,16 +159,23 @@ class Choice:
                         self._take_call(call, part.text)
             elif part.text and self._wants_content:
                 self._write("content", part.text)
-            elif part.text:
-                self._refuse()
+            elif part.text and not self._may_be_preamble(part):
+                self._stop_at_unwanted()
+
+    def _may_be_preamble(self, part: ChatPart) -> bool:
+        """Whether a call may still follow this prose, which is dropped either way."""
+        starts_answer = not self._is_in_preamble and part.text.startswith(("{", "[", "`"))
+        self._patience -= part.token_count
+        self._is_in_preamble = self._patience > 0 and not (starts_answer or self._has_call)
+        return self._is_in_preamble
 
     def _take_reasoning(self, part: ChatPart) -> None:
         if self._is_forced and not self._wants_content:
             if part.text:
-                self._refuse()
+                self._stop_at_unwanted()
             return
         self.reply.reasoning_tokens += part.token_count
-        self._reasoned = self._placed
+        self._reasoning_end = self._parts_end
         if part.text and self._budget:
             self._write("reasoning", part.text)
         is_spent = self.reply.reasoning_tokens >= self._budget
@@ -156,7 +186,7 @@ class Choice:
         allowed, block = self._tool_choice.names, self._block
         if call.name is not None and not (block and block.kind == "tool_call"):
             if allowed is not None and call.name not in allowed:
-                self._refuse()
+                self._stop_at_unwanted()
                 return
             self._has_call = True
             block = self._open(Block("tool_call", id=fresh_id("call_"), name=call.name))
@@ -164,18 +194,18 @@ class Choice:
             return
         if call.invalid_text is not None:
             block.invalid_text = call.invalid_text
-            arguments += spoiler(block.text + arguments)
+            arguments += invalidating_suffix(block.text + arguments)
         if arguments:
             self._write("tool_call", arguments)
         if call.complete or call.invalid_text is not None:
             self._close()
             if not self._tool_choice.is_parallel:
-                self._finish(is_cut=False)
+                self._finish()
 
-    def _refuse(self) -> None:
+    def _stop_at_unwanted(self) -> None:
         """Stop at something that the model must not write."""
         if self._has_call or self._wants_content:
-            self._finish(is_cut=False)
+            self._finish()
         else:
             self.halt = _Halt.UNWANTED
 
@@ -183,23 +213,28 @@ class Choice:
         """End the leg, because the model has ended it or a limit has cut it short."""
         if self.halt is _Halt.FINISHED:
             return
-        reasoned = self._reasoned
+        reasoning_end = self._reasoning_end
+        # Ids that will be discarded do not use up the limit.
+        is_discarded = self.halt is _Halt.UNWANTED or (self._is_in_preamble and not self._has_call)
+        self._is_cut = is_cut and not is_discarded
         self._take(self._stream.close())
-        if is_cut:
-            self._finish(is_cut=True)
-        elif self._has_call or self._wants_content:
-            self._finish(is_cut=False)
+        if self._is_cut or self._has_call or self._wants_content:
+            self._finish()
         else:
             # The id that ended the reply is placed in the last part, and must not be kept.
-            self._reasoned, self.halt = min(reasoned, len(self.ids) - 1), _Halt.UNWANTED
+            self._reasoning_end = min(reasoning_end, len(self.ids) - 1)
+            self.halt = _Halt.UNWANTED
 
-    def _finish(self, *, is_cut: bool) -> None:
-        if self.halt is not _Halt.FINISHED:
-            self._close()
-            self.reply.finish, self.halt = "length" if is_cut else "stop", _Halt.FINISHED
-            if ending := self._stream.finish:
-                self.reply.stop_string = ending.stop_string
-            self._listener.finish(self.reply)
+    def _finish(self) -> None:
+        if self.halt is _Halt.FINISHED:
+            return
+        if self._block:
+            self._block.is_cut = self._is_cut
+        self._close()
+        self.reply.finish, self.halt = "length" if self._is_cut else "stop", _Halt.FINISHED
+        if ending := self._stream.finish:
+            self.reply.stop_string = ending.stop_string
+        self._listener.finish(self.reply)
 
     def _open(self, block: Block) -> Block:
         self._close()
@@ -214,9 +249,9 @@ class Choice:
         if not block or block.kind != kind:
             block = self._open(Block(kind))
         if self._logprobs and kind == "content":
-            logprobs = self._logprobs.release(text, is_first=not block.pieces)
+            logprobs = self._logprobs.release(text, is_first=not block.data)
             block.logprobs += logprobs
-        block.pieces.append(text)
+        block.data += text.encode()
         self._listener.add(self.reply, block, text, logprobs)
 
     def _close(self) -> None:

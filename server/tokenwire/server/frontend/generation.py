@@ -1,7 +1,6 @@
 """The generation loop, which takes one request from its prompt to its finished replies."""
 
 import asyncio
-import math
 from collections.abc import Awaitable
 from time import monotonic
 from typing import Protocol
@@ -12,12 +11,12 @@ from msgspec import Raw
 from tokenwire.engine import ChatStream, Tokenizer
 from tokenwire.server.core.gate import Caller
 from tokenwire.server.core.sequences import Failed, SequenceConfig, Sequences
-from tokenwire.server.errors import StatusError
+from tokenwire.server.errors import StatusError, over_limit
 from tokenwire.server.frontend.apis.writer import Writer
 from tokenwire.server.frontend.choice import Choice
 from tokenwire.server.frontend.errors import PromptTooLongError
-from tokenwire.server.frontend.replies import Listener, Reply
-from tokenwire.server.frontend.requests import Prepared
+from tokenwire.server.frontend.replies import Reply, ReplyListener
+from tokenwire.server.frontend.requests import Json, Prepared
 from tokenwire.server.frontend.upstreams.client import UpstreamClient
 from tokenwire.server.frontend.upstreams.protocol import Leg
 from tokenwire.server.sources import Upstream
@@ -41,6 +40,8 @@ class EventSink(Caller, Protocol):
 
 
 class Generation:
+    """Runs a task for each of a request's choices, and streams their events if it asks for that."""
+
     def __init__(
         self,
         request: Prepared,
@@ -56,7 +57,7 @@ class Generation:
         self._request, self._prompt, self._tokenizer = request, prompt, tokenizer
         self._sequences, self._client, self._upstream = sequences, client, upstream
         self._writer, self._caller = writer, caller
-        self._stop_ids = [*tokenizer.eos_ids, *request.wishes.stop_ids]
+        self._stop_ids = [*tokenizer.eos_ids, *request.options.stop_ids]
         self._has_ids = False
         self._sent_at = monotonic()
         # The choices take turns to write, so that their events stay whole and in order.
@@ -64,14 +65,21 @@ class Generation:
 
     async def run(self) -> list[Reply]:
         """Generate every choice. If one fails, the others are stopped."""
-        wishes, settings = self._request.wishes, self._sequences.call.gate.settings
-        listener = self._writer if wishes.stream else Listener()
+        options, settings = self._request.options, self._sequences.call.gate.settings
+        listener = self._writer if options.stream else ReplyListener()
         choices = [
             Choice(index, self._tokenizer, self._request, listener, settings.max_reply_bytes)
-            for index in range(wishes.n)
+            for index in range(options.n)
         ]
-        tasks = [asyncio.create_task(self._generate(choice)) for choice in choices]
+        if (size := len(options.schema) + len(options.logit_bias)) > settings.max_tools_bytes:
+            what = f"the JSON schema and logit_bias have {size:,} bytes"
+            raise over_limit(what, settings.max_tools_bytes, "--max-tools-bytes", "send less")
+        tasks: list[asyncio.Task[None]] = []
         try:
+            for choice in choices:
+                if tasks:  # Each copies the prompt as it starts, so other calls get a turn between.
+                    await asyncio.sleep(0)
+                tasks.append(asyncio.create_task(self._generate(choice)))
             await self._supervise(set(tasks))
         finally:
             for task in tasks:
@@ -82,7 +90,7 @@ class Generation:
 
     async def _supervise(self, running: set[asyncio.Task[None]]) -> None:
         """Wait for the choices, and meanwhile keep a quiet stream alive."""
-        is_streamed = self._request.wishes.stream
+        is_streamed = self._request.options.stream
         while running:
             wait = self._sent_at + KEEP_ALIVE - monotonic() if is_streamed else None
             if wait is not None and wait <= 0:
@@ -115,12 +123,12 @@ class Generation:
         request, key = self._request, choice.reply.index
         config = SequenceConfig(
             prompt_ids=choice.context,
-            stop_strings=request.wishes.stop_strings,
+            stop_strings=request.options.stop_strings,
             stop_ids=self._stop_ids,
             # JSON that looks like a call is still the content.
             tools_json="" if choice.follows_schema else request.tools_json,
             return_parts=True,
-            extra_bytes=len(self._prompt),
+            extra_bytes=request.size,
         )
         _raise_if_failed((await self._sequences.open(key, config))[1])
         stream = self._sequences.streams[key]
@@ -128,30 +136,32 @@ class Generation:
         return stream
 
     async def _sample(self, choice: Choice) -> None:
-        is_limited = self._request.wishes.max_tokens is not None
+        is_limited = self._request.options.max_tokens is not None
         count = len(choice.ids)
         try:
-            await self._follow(choice, self._leg(choice, choice.room if is_limited else math.inf))
+            await self._follow(choice, self._leg(choice, choice.room if is_limited else None))
         except PromptTooLongError:
             if not is_limited or len(choice.ids) > count:
                 raise
             # SGLang also says this when only the limit does not fit. We count the ids ourselves.
-            await self._follow(choice, self._leg(choice, math.inf))
+            await self._follow(choice, self._leg(choice, None))
 
-    def _leg(self, choice: Choice, max_tokens: float) -> Leg:
-        wishes, prompt = self._request.wishes, self._prompt
+    def _leg(self, choice: Choice, max_tokens: int | None) -> Leg:
+        options, prompt = self._request.options, self._prompt
         if choice.ids:
-            prompt = b"%b,%b" % (prompt[:-1], msgspec.json.encode(choice.ids)[1:])
-        sampling = wishes.sampling
+            prompt = b"%b,%b" % (prompt[:-1], msgspec.json.encode(choice.ids.tolist())[1:])
+        sampling: Json = options.sampling
+        if options.logit_bias:
+            sampling = sampling | {"logit_bias": Raw(options.logit_bias)}
         if "seed" in sampling:  # or else all the choices would be the same
             sampling = sampling | {"seed": sampling["seed"] ^ choice.reply.index}
         return Leg(
             prompt=Raw(prompt),
             sampling=sampling,
-            max_tokens=None if max_tokens == math.inf else int(max_tokens),
+            max_tokens=max_tokens,
             stop_ids=self._stop_ids,
-            top_logprobs=wishes.top_logprobs,
-            schema=wishes.schema if choice.follows_schema else None,
+            top_logprobs=options.top_logprobs,
+            schema=Raw(options.schema) if choice.follows_schema else None,
         )
 
     async def _follow(self, choice: Choice, leg: Leg) -> None:

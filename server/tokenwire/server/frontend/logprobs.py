@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from tokenwire.engine import Tokenizer
 from tokenwire.server.errors import over_limit
-from tokenwire.server.frontend.requests import Json
+from tokenwire.server.frontend.requests import GenerationOptions, Json
 from tokenwire.server.frontend.upstreams.protocol import Logprob, Step
 
 # OpenAI's value for a token that cannot be sampled. JSON has no infinity.
@@ -18,12 +18,16 @@ _LEAST = -9999.0
 class Logprobs:
     """Takes one reply's ids with their logprobs, and gives entries as its content is released."""
 
-    def __init__(self, tokenizer: Tokenizer, top: int, max_bytes: int) -> None:
-        self._tokenizer, self._top, self._max_bytes = tokenizer, top, max_bytes
+    def __init__(self, tokenizer: Tokenizer, options: GenerationOptions, max_bytes: int) -> None:
+        self._tokenizer, self._top, self._max_bytes = tokenizer, options.top_logprobs, max_bytes
+        # These give no content.
+        self._silent = {*tokenizer.special_tokens.values(), *tokenizer.eos_ids, *options.stop_ids}
         # The ids whose part of the reply is not yet known.
         self._unplaced: deque[tuple[int, Logprob | None]] = deque()
         # The tokens of content whose text is held back.
-        self._held: list[tuple[bytes, Logprob | None]] = []
+        self._held: deque[tuple[bytes, Logprob | None]] = deque()
+        # The bytes of content that have no entry yet. Below zero, a token is partly held back.
+        self._owed = 0
         self._size = 0
 
     def add(self, step: Step) -> None:
@@ -33,21 +37,22 @@ class Logprobs:
         """Note that the next `count` ids belong to the content, or that they do not."""
         placed = [self._unplaced.popleft() for _ in range(min(count, len(self._unplaced)))]
         if is_content:
-            self._held += [(self._bytes(id), logprob) for id, logprob in placed]
+            self._held += [
+                (self._bytes(id), logprob) for id, logprob in placed if id not in self._silent
+            ]
 
     def release(self, text: str, *, is_first: bool) -> list[Raw]:
-        """Return the entries that go with some content.
-
-        The first text of a block follows markers and white space, which get no entries.
-        """
-        held, self._held = self._held, []
-        if is_first:
-            start, missing = len(held), len(text.encode())
-            while start and missing > 0:
-                missing -= len(held[start := start - 1][0])
-            del held[:start]
+        """Return the entries for some content. What a stop string or the end drops gets none."""
+        held, data = self._held, text.encode()
+        if is_first:  # Markers and white space may come before it.
+            self._owed = max(b"".join(token for token, _ in held).rfind(data), 0)
+            while held and len(held[0][0]) <= self._owed:
+                self._owed -= len(held.popleft()[0])
+        self._owed += len(data)
         entries, spelling = [], b""
-        for token, logprob in held:
+        while held and (self._owed > 0 or spelling):
+            token, logprob = held.popleft()
+            self._owed -= len(token)
             spelling += token
             # An id for which the upstream gave no logprob joins the next one.
             if logprob:

@@ -16,8 +16,8 @@ class Block(Struct):
     """A stretch of reasoning, a stretch of content, or one call."""
 
     kind: PartKind
-    # Its text, or a call's arguments.
-    pieces: list[str] = []
+    # Its text or a call's arguments, in UTF-8. A string for each token would take ten times more.
+    data: bytearray = msgspec.field(default_factory=bytearray)
     # OpenAI's entry for each token of content, if logprobs were asked for.
     logprobs: list[Raw] = []
     id: str = ""
@@ -25,10 +25,12 @@ class Block(Struct):
     # For a call that is broken or was cut short, all that the model wrote for it.
     invalid_text: str | None = None
     is_closed: bool = False
+    # Whether the token limit ended it.
+    is_cut: bool = False
 
     @property
     def text(self) -> str:
-        return "".join(self.pieces)
+        return self.data.decode()
 
     @property
     def is_valid_call(self) -> bool:
@@ -50,7 +52,7 @@ class Reply(Struct):
         return [block for block in self.blocks if block.kind == kind]
 
 
-class Listener:
+class ReplyListener:
     """Is told of replies as they grow. This one does nothing, as suits a whole response.
 
     Each block is opened, added to and closed before the reply's next one opens.
@@ -73,7 +75,7 @@ def fresh_id(prefix: str) -> str:
     return prefix + secrets.token_hex(12)
 
 
-def spoiler(arguments: str) -> str:
+def invalidating_suffix(arguments: str) -> str:
     """Return what to add to the arguments of a broken call, so that no agent takes it for valid.
 
     The part that was read may parse by itself, and many agents take no arguments for `{}`.

@@ -1,12 +1,13 @@
 """What a request asks for, whichever API it came in."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from tokenwire.engine.unstable import Message, Tool
 
 Json = dict[str, Any]
+Id = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 class ToolChoice(Struct):
@@ -16,21 +17,23 @@ class ToolChoice(Struct):
     is_parallel: bool = True
 
 
-class Wishes(Struct, kw_only=True):
+class GenerationOptions(Struct, kw_only=True):
     """How to generate, once there is a prompt."""
 
     stream: bool = False
     n: int = 1
     max_tokens: int | None = None
-    # Under vLLM's names, such as `temperature` and `logit_bias`.
-    sampling: Json = {}
+    # Under vLLM's names, such as `temperature` and `seed`.
+    sampling: dict[str, float] = {}
+    # This and `schema` may be large, so they are kept as JSON, which the loop only copies.
+    logit_bias: bytes = b""
     stop_strings: list[str] = []
     stop_ids: list[int] = []
     # How many of the likeliest tokens to list with each logprob. None asks for no logprobs.
     top_logprobs: int | None = None
     tool_choice: ToolChoice
     # The JSON schema that the content must follow.
-    schema: Json | None = None
+    schema: bytes = b""
     # After this many tokens, the model's reasoning is ended for it.
     reasoning_budget: int | None = None
 
@@ -38,7 +41,7 @@ class Wishes(Struct, kw_only=True):
 class Request(Struct, kw_only=True):
     messages: list[Message]
     tools: list[Tool]
-    wishes: Wishes
+    options: GenerationOptions
     # The caller's variables for the template.
     keywords: Json | None = None
     effort: str | None = None
@@ -49,14 +52,14 @@ class Request(Struct, kw_only=True):
     # Whether the oldest turns are dropped if the prompt is too long.
     truncates: bool = False
     # What the API's writer needs to know of the request.
-    style: Any = None
+    response_options: Any = None
 
 
 class Prepared(Struct, kw_only=True):
     """All that the loop needs of a request, beside its prompt."""
 
-    wishes: Wishes
-    style: Any
+    options: GenerationOptions
+    response_options: Any
     # The name or alias that it asked for.
     model: str
     prompt_tokens: int
@@ -66,6 +69,8 @@ class Prepared(Struct, kw_only=True):
     tools_json: str
     custom_tools: frozenset[str]
     # The most ids that a reply may have, by `max_tokens` and by the model's length.
-    limit: int | None
+    limit: int
     # The texts that can be forced on the model, in the order in which they are tried.
     openings: tuple[str, ...]
+    # Roughly the bytes that each choice keeps of all this and of the prompt.
+    size: int

@@ -1,4 +1,4 @@
-"""The front end's routes behind the gate."""
+"""The front end's routes: each admits a call, prepares its request and runs its generation."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,6 +39,8 @@ _NO_UPSTREAM = "this model has no inference server: the operator can give it one
 
 
 class FrontEnd:
+    """Holds the routes of the three APIs, in `by_path`."""
+
     def __init__(
         self,
         gate: Gate,
@@ -62,7 +64,7 @@ class FrontEnd:
         try:
             with Call(self._gate, api.path, caller) as call:
                 outcome = await self._run(api.job, call, await self._gate.receive(caller))
-                writer = api.writer(outcome.tally)
+                writer = api.writer(outcome.value)
                 return await self._generate(call, outcome, writer, caller)
         except StatusError as error:
             if not caller.is_streaming:
@@ -77,7 +79,7 @@ class FrontEnd:
         if not options.upstream:
             raise StatusError(Code.FAILED_PRECONDITION, _NO_UPSTREAM)
         call.counts.encoded += request.prompt_tokens
-        if request.wishes.stream:
+        if request.options.stream:
             writer.start()
         # A reload changes nothing for a request in flight, and a drain lets it finish if it can.
         with (
@@ -99,18 +101,19 @@ class FrontEnd:
             except UpstreamError as error:
                 call.counts.upstream_failures[error.cause] += 1
                 raise
-        if not request.wishes.stream:
+        if not request.options.stream:
             call.hold(body := writer.whole(replies))
             return body
         if not caller.is_streaming:
             await caller.start_events()
         writer.end(replies)
-        return writer.take()
+        call.hold(events := writer.take())
+        return events
 
     async def _count(self, call: Call, raw: bytes) -> bytes:
         outcome = await self._run(jobs.COUNT_TOKENS, call, raw)
-        call.counts.encoded += outcome.tally
-        return bytes(outcome.reply)
+        call.counts.encoded += outcome.value
+        return bytes(outcome.body)
 
     async def _run(self, job: Job[Any, Any], call: Call, raw: bytes) -> Outcome:
         catalog, scheduler, limit = self._catalog, self._scheduler, self._scheduler.chat_timeout

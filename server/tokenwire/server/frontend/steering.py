@@ -8,13 +8,45 @@ reasoning, and goes on with text of ours:
     forced                          <tool_call>\\n{"name": "
 """
 
+import re
+from collections.abc import Sequence
 from itertools import takewhile
 
-from tokenwire.engine import Tokenizer
+from tokenwire.engine import Tokenizer, UnsupportedError
 from tokenwire.engine.unstable import chat_profile
+from tokenwire.server.errors import refusal
+from tokenwire.server.frontend.prompts import ids_in_mid_text
+from tokenwire.server.frontend.requests import Request
 
 # Enough ids to spell any marker.
 _MARKER_IDS = 64
+# A forced name becomes part of the prompt, so it must not be able to spell a marker.
+_PLAIN_NAME = re.compile(r"\w[\w.:/-]{0,511}")
+
+
+def openings_for(tokenizer: Tokenizer, request: Request) -> tuple[str, ...]:
+    """Return the texts to force on the model, one after another, until it does as it must."""
+    choice = request.options.tool_choice
+    if choice.mode != "required" and not request.options.schema:
+        return ()
+    if request.continues:
+        raise refusal("messages", "cannot end in a reply to continue if a call or JSON is required")
+    format = chat_profile(tokenizer, has_tools=bool(request.tools)).reply_format
+    if choice.mode != "required":
+        return (format.content_opening,)
+    if not (names := choice.names):
+        raise refusal("tool_choice", "requires a call, but there are no tools")
+    if not (first := next(filter(_PLAIN_NAME.fullmatch, names), None)):
+        raise refusal("tool_choice", "requires a call, so it needs a tool whose name is one word")
+    if not format.calls:
+        raise UnsupportedError("this tokenizer's chat template does not show how to write a call")
+    calls = format.calls[0]
+    openings = [calls.opening()] * (len(names) > 1) + [named := calls.opening(first)]
+    if named.endswith(first):  # The model could go on to a longer name.
+        schema = next(tool.parameters for tool in request.tools if tool.name == first)
+        has_arguments = isinstance(schema, dict) and bool(schema.get("properties"))
+        openings.append(named + calls.past_name(has_arguments=has_arguments))
+    return tuple(openings)
 
 
 class Steering:
@@ -28,14 +60,16 @@ class Steering:
     def can_reason(self) -> bool:
         return bool(self._format.reasoning.starts)
 
-    def after_reasoning(self, ids: list[int], reasoned: int) -> list[int]:
+    def after_reasoning(self, ids: list[int], reasoning_end: int) -> list[int]:
         """Return a reply's ids up to where a call or content may start.
 
-        The first `reasoned` of `ids` are its reasoning, which is closed here if it is still open.
+        The reasoning is `ids[:reasoning_end]`, and is closed here if it is still open. So the ids
+        of `<think>Hm</think>No` and of `<think>Hm` both give `<think>Hm</think>`, followed by
+        whatever the template writes there.
         """
-        kept, (starts, ends) = ids[:reasoned], self._format.reasoning
+        kept, (starts, ends) = ids[:reasoning_end], self._format.reasoning
         text, last, gap = self._ending(kept), self._decode(kept[-1:]), self._format.after_reasoning
-        spaces = [*takewhile(self._is_space, ids[reasoned:])]
+        spaces = [*takewhile(self._is_space, ids[reasoning_end:])]
         rest = _after_last(ends, text)
         if rest is not None and gap.strip().startswith(rest.strip()):
             # The reasoning is closed. The model's own white space is better than the template's.
@@ -48,7 +82,7 @@ class Steering:
             return kept + self._encode((ends[0].lstrip() if text[-1:] == "\n" else ends[0]) + gap)
         return spaces
 
-    def opening(self, ids: list[int], text: str) -> list[int]:
+    def opening(self, ids: Sequence[int], text: str) -> list[int]:
         """Return the ids of a call's or the content's opening, as it follows a reply's ids."""
         before = self._ending(ids)[-1:]
         if before.isspace():
@@ -57,7 +91,7 @@ class Steering:
             text = f" {text}"
         return self._encode(text)
 
-    def _ending(self, ids: list[int]) -> str:
+    def _ending(self, ids: Sequence[int]) -> str:
         """Return the last text of the prompt with these ids after it."""
         return self._decode([*self._prompt_end[-_MARKER_IDS:], *ids[-_MARKER_IDS:]])
 
@@ -68,11 +102,8 @@ class Steering:
         return self._tokenizer.decode(ids, skip_special_tokens=False)
 
     def _encode(self, text: str) -> list[int]:
-        # A space belongs to the next token, which is the model's to choose.
-        ids = self._tokenizer.encode_ids(
-            text.rstrip(" "), add_special_tokens=False, split_special_tokens=False
-        )
-        return list(ids)
+        # A space at the end belongs to the next token, which is the model's to choose.
+        return ids_in_mid_text(self._tokenizer, text.rstrip(" "))
 
 
 def _after_last(markers: tuple[str, ...], text: str) -> str | None:

@@ -60,10 +60,10 @@ class Routes:
     ) -> bytes:
         outcome = await run_for_model(self._catalog, self._scheduler, job, rate, limit, call, raw)
         if job is jobs.DETOKENIZE:
-            call.counts.decoded += outcome.tally
+            call.counts.decoded += outcome.value
         else:
-            call.counts.encoded += outcome.tally
-        return bytes(outcome.reply)
+            call.counts.encoded += outcome.value
+        return bytes(outcome.body)
 
     async def _list_models(self, *_: object) -> bytes:
         facts = {"object": "model", "created": self._created, "owned_by": "tokenwire"}

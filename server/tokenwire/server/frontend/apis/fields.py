@@ -2,16 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
+from tokenwire.server.core.json_fields import write_json
 from tokenwire.server.errors import refusal
-from tokenwire.server.frontend.requests import Json, ToolChoice, Wishes
+from tokenwire.server.frontend.requests import GenerationOptions, Id, Json, ToolChoice
 
 Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 NotEmpty = Annotated[str, Meta(min_length=1)]
 TopLogprobs = Annotated[int, Meta(ge=0, le=20)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
-_Id = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 _Fraction = Annotated[float, Meta(ge=0, le=1)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
 
@@ -25,19 +25,21 @@ class _Sampling(Struct, kw_only=True):
     frequency_penalty: _Penalty | None = None
     presence_penalty: _Penalty | None = None
     repetition_penalty: Annotated[float, Meta(gt=0, le=1000)] | None = None
-    logit_bias: dict[_Id, Annotated[float, Meta(ge=-100, le=100)]] | None = None
 
 
 class Common(_Sampling, kw_only=True):
     model: str | None = None
     stream: bool | None = None
-    stop_token_ids: list[_Id] | None = None
+    stop_token_ids: list[Id] | None = None
     chat_template_kwargs: Json | None = None
-    # These are vLLM's. Its users would expect them to work, so they are refused and not ignored.
+    logit_bias: dict[Id, Annotated[float, Meta(ge=-100, le=100)]] | None = None
+    # The fields of type Any are vLLM's. Its users would expect them to work, so they are refused.
     allowed_token_ids: Any = None
     bad_words: Any = None
     cache_salt: Any = None
     chat_template: Any = None
+    documents: Any = None
+    echo: Any = None
     guided_choice: Any = None
     guided_grammar: Any = None
     guided_json: Any = None
@@ -45,6 +47,7 @@ class Common(_Sampling, kw_only=True):
     ignore_eos: Any = None
     include_stop_str_in_output: Any = None
     min_tokens: Any = None
+    prompt_logprobs: Any = None
     structured_outputs: Any = None
     truncate_prompt_tokens: Any = None
     use_beam_search: Any = None
@@ -55,28 +58,31 @@ class Common(_Sampling, kw_only=True):
             if getattr(self, name) not in (None, False, [], ""):
                 raise refusal(name, "is not supported")
 
-    def wishes(self, tool_choice: ToolChoice, **more: Any) -> Wishes:
+    def options(self, tool_choice: ToolChoice, **more: Any) -> GenerationOptions:
         given = ((name, getattr(self, name)) for name in _Sampling.__struct_fields__)
-        sampling = {name: value for name, value in given if value not in (None, {})}
+        sampling = {name: value for name, value in given if value is not None}
         if sampling.get("top_p") == 0:  # vLLM and SGLang refuse this way to ask for the likeliest.
             sampling |= {"top_p": 1, "top_k": 1}
-        return Wishes(
+        return GenerationOptions(
             stream=bool(self.stream),
             sampling=sampling,
+            logit_bias=write_json(self.logit_bias) if self.logit_bias else b"",
             stop_ids=self.stop_token_ids or [],
             tool_choice=tool_choice,
             **more,
         )
 
 
-_OF_VLLM = Common.__struct_fields__[Common.__struct_fields__.index("allowed_token_ids") :]
+_OF_VLLM = [field.name for field in structs.fields(Common) if field.type is Any]
 
 
-def json_schema(kind: str, schema: Json | None, path: str) -> Json | None:
-    """Return the schema that a response format asks for, or None if it asks for plain text."""
-    if kind == "json_schema" and schema is None:
+def json_schema(kind: str, schema: Json | None, path: str) -> bytes:
+    """Return the schema that a response format asks for, or nothing if it asks for plain text."""
+    if kind != "json_schema":
+        return b'{"type":"object"}' if kind == "json_object" else b""
+    if schema is None:
         raise refusal(path, "must have a schema")
-    return {"text": None, "json_object": {"type": "object"}, "json_schema": schema}[kind]
+    return write_json(schema)
 
 
 def thinks_at(effort: str | None) -> bool | None:

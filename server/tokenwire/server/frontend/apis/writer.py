@@ -6,7 +6,7 @@ import msgspec
 
 from tokenwire.server.errors import StatusError
 from tokenwire.server.frontend.errors import PromptTooLongError
-from tokenwire.server.frontend.replies import Block, Listener, Reply
+from tokenwire.server.frontend.replies import Block, Reply, ReplyListener
 from tokenwire.server.frontend.requests import Json, Prepared
 
 encode = msgspec.json.Encoder().encode
@@ -15,7 +15,7 @@ _OPENAI_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 _OPENAI_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 
 
-class Writer(Listener, ABC):
+class Writer(ReplyListener, ABC):
     """Writes one response: either `whole`, or as events from `start` to `end` or `fail`."""
 
     def __init__(self, request: Prepared) -> None:
@@ -27,6 +27,11 @@ class Writer(Listener, ABC):
         events = b"".join(self.events)
         self.events.clear()
         return events
+
+    def named_event(self, kind: str, /, **fields: object) -> None:
+        """Write an event whose name is also the `type` of its data."""
+        data = encode({"type": kind, **fields})
+        self.events.append(b"event: %b\ndata: %b\n\n" % (kind.encode(), data))
 
     def keep_alive(self) -> None:
         """Write an event that means nothing."""

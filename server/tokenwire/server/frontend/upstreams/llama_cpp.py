@@ -16,21 +16,20 @@ from msgspec import Struct
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import spell_bytes
+from tokenwire.server.frontend.requests import Id, Json
 from tokenwire.server.frontend.upstreams.protocol import (
-    Id,
-    Json,
     Logprob,
     Problem,
-    Protocol,
     ReportedError,
     Step,
+    UpstreamProtocol,
 )
 
 # No token that ends inside a character has more bytes than this.
 _LONGEST_TOKEN = 32
 # Seeds have 32 bits, and the largest one asks for a random seed.
 _SEEDS = 2**32 - 1
-# These change nothing. Its own defaults would cut off unlikely tokens, which no caller asked for.
+# Sampling from the model's whole distribution. llama-server's defaults would leave out rare tokens.
 _NEUTRAL = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0}
 
 
@@ -53,7 +52,7 @@ class _Event(Struct, gc=False):
 _decode = msgspec.json.Decoder(_Event).decode
 
 
-class LlamaCpp(Protocol):
+class LlamaCpp(UpstreamProtocol):
     path = "/completion"
     # It closes the connection after a stream without saying so, and the next request would be lost.
     headers: ClassVar = {"connection": "close"}
@@ -67,8 +66,6 @@ class LlamaCpp(Protocol):
             body["repeat_penalty"] = body.pop("repetition_penalty")
         if "seed" in body:
             body["seed"] %= _SEEDS
-        if "logit_bias" in body:
-            body["logit_bias"] = [(int(id), bias) for id, bias in body["logit_bias"].items()]
         if leg.top_logprobs is not None:
             body["n_probs"] = max(leg.top_logprobs, 1)
         if leg.schema is not None:
@@ -80,10 +77,13 @@ class LlamaCpp(Protocol):
         if parsed.error is not None:
             raise ReportedError(parsed.error)
         new, self.count = parsed.tokens_predicted - self.count, parsed.tokens_predicted
+        # Each id that was left out has a byte of the text, or of a character that was cut short.
+        if not 0 <= new <= 4 * len(parsed.content) + _LONGEST_TOKEN:
+            raise ReportedError("the count of ids is wrong")
         if parsed.stop:
             if parsed.stop_type not in ("eos", "word", "limit"):
                 raise ReportedError(parsed.stop_type)
-            return Step((), "length" if parsed.stop_type == "limit" else "stop", miscount=new)
+            return Step((), "length" if parsed.stop_type == "limit" else "stop", unreported_ids=new)
         step = Step(parsed.tokens)
         if parsed.completion_probabilities:
             step.logprobs = [*map(_logprob, parsed.completion_probabilities)]
@@ -92,7 +92,7 @@ class LlamaCpp(Protocol):
             missing = [*_ids_of(self.tokenizer, parsed.content.encode().removesuffix(sent))]
             step.ids = missing + parsed.tokens
             step.logprobs = [*[None] * len(missing), *step.logprobs]
-            step.miscount = new - len(step.ids)
+            step.unreported_ids = new - len(step.ids)
         return step
 
 

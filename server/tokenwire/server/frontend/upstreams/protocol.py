@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from tokenwire.engine import Tokenizer
-
-Id = Annotated[int, Meta(ge=0, le=2**31 - 1)]
-Json = dict[str, Any]
+from tokenwire.server.frontend.requests import Json
 
 
 class Leg(Struct, kw_only=True):
@@ -22,7 +20,7 @@ class Leg(Struct, kw_only=True):
     max_tokens: int | None
     stop_ids: list[int]
     top_logprobs: int | None
-    schema: Json | None
+    schema: Raw | None
 
 
 class Logprob(NamedTuple):
@@ -40,7 +38,7 @@ class Step(Struct, gc=False):
     finish: Literal["stop", "length"] | None = None
     logprobs: Sequence[Logprob | None] = ()
     # How many more ids were sampled than `ids` has, where the upstream sent text in their place.
-    miscount: int = 0
+    unreported_ids: int = 0
 
 
 class Problem(Struct):
@@ -59,7 +57,7 @@ class ReportedError(Exception):
         self.status = problem.code if isinstance(problem.code, int) else 500
 
 
-class Protocol(ABC):
+class UpstreamProtocol(ABC):
     """One server's way to be asked for a leg, and to stream it."""
 
     path: ClassVar[str]

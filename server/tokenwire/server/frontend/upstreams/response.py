@@ -10,7 +10,7 @@ import aiohttp
 
 from tokenwire.server.core.gate import Wait
 from tokenwire.server.frontend.errors import upstream_failure
-from tokenwire.server.frontend.upstreams.protocol import Protocol, Step
+from tokenwire.server.frontend.upstreams.protocol import Step, UpstreamProtocol
 
 # The seconds for which the end of a finished stream is awaited, so that its connection is reused.
 _LAST_BYTES = 0.05
@@ -20,15 +20,20 @@ _LONGEST_EVENT = 2**26
 class Response:
     """The events of one leg. Use it as `steps(await read())`."""
 
-    def __init__(self, content: aiohttp.StreamReader, protocol: Protocol, silence: Wait) -> None:
+    def __init__(
+        self, content: aiohttp.StreamReader, protocol: UpstreamProtocol, silence: Wait
+    ) -> None:
         self._content, self._protocol, self._silence = content, protocol, silence
         self.has_ids = self._is_finished = False
+        self._wants_logprobs = protocol.leg.top_logprobs is not None
+        # When we began to wait for the next id. It is None if one has just come.
+        self._waiting_since: float | None = silence.since
         # The start of a line whose end has not come yet.
         self._begun = bytearray()
 
     def read(self) -> Awaitable[bytes]:
-        """Wait for more of the response. Only this time counts as the upstream's silence."""
-        self._silence.since = monotonic()
+        """Wait for more of the response. The time until an id comes is the upstream's silence."""
+        self._silence.since = self._waiting_since = self._waiting_since or monotonic()
         return self._content.readany()
 
     def steps(self, data: bytes) -> Iterator[Step]:
@@ -43,7 +48,9 @@ class Response:
             if line and line.startswith(b"data:") and not line.startswith(b"data: [DONE]"):
                 step = self._protocol.step(line[5:])
                 if step.ids:
-                    self.has_ids = True
+                    self.has_ids, self._waiting_since = True, None
+                if self._wants_logprobs and len(step.logprobs) != len(step.ids):
+                    raise upstream_failure("error", "did not send a logprob for each id")
                 if step.finish:
                     self._is_finished = True
                 yield step
@@ -56,7 +63,7 @@ class Response:
                 await asyncio.wait_for(self._content.wait_eof(), _LAST_BYTES)
 
     def _carry_over(self, lines: list[bytes], rest: bytes) -> None:
-        """Put what was begun before the first of the lines, and keep the rest for the next."""
+        """Join the unfinished line from before to the first new one, and keep the new `rest`."""
         if lines:
             lines[0], self._begun = bytes(self._begun + lines[0]), bytearray()
         self._begun += rest

@@ -5,20 +5,19 @@ Each event repeats all the earlier ids and logprobs, unless the server was start
 running count that says how many they are.
 """
 
-from itertools import zip_longest
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from tokenwire.server.frontend.requests import Id, Json
 from tokenwire.server.frontend.upstreams.protocol import (
-    Id,
-    Json,
     Logprob,
     Problem,
-    Protocol,
     ReportedError,
     Step,
+    UpstreamProtocol,
 )
 
 # A logprob, its id, and a text that we do not ask for.
@@ -50,7 +49,7 @@ _decode_token = msgspec.json.Decoder(_Token).decode
 _decode_top = msgspec.json.Decoder(list[_Token] | None).decode
 
 
-class Sglang(Protocol):
+class Sglang(UpstreamProtocol):
     path = "/generate"
 
     def body(self) -> Json:
@@ -62,7 +61,7 @@ class Sglang(Protocol):
         if sampling.get("top_k") == 0:
             sampling["top_k"] = -1
         if leg.schema is not None:
-            sampling["json_schema"] = msgspec.json.encode(leg.schema).decode()
+            sampling["json_schema"] = bytes(leg.schema).decode()
         body = {"input_ids": leg.prompt, "sampling_params": sampling, "stream": True}
         if leg.top_logprobs is not None:
             body |= {"return_logprob": True, "top_logprobs_num": leg.top_logprobs}
@@ -78,13 +77,15 @@ class Sglang(Protocol):
         step = Step(())
         if end:
             step.finish = "stop" if end.type == "stop" else "length"
+        if parsed.output_ids and not meta.completion_tokens:
+            raise ReportedError("the ids are not counted")
         if (new := meta.completion_tokens - self.count) > 0:
             if new > len(parsed.output_ids):
                 raise ReportedError("ids are missing")
             self.count, step.ids = meta.completion_tokens, parsed.output_ids[-new:]
             if tokens := meta.output_token_logprobs:
-                tops = (meta.output_top_logprobs or [])[-new:]
-                step.logprobs = [_logprob(*each) for each in zip_longest(tokens[-new:], tops)]
+                tops = chain((meta.output_top_logprobs or [])[-new:], repeat(None))
+                step.logprobs = [*map(_logprob, tokens[-new:], tops)]
         return step
 
 

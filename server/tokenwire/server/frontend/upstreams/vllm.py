@@ -3,14 +3,13 @@
 import msgspec
 from msgspec import Struct
 
+from tokenwire.server.frontend.requests import Id, Json
 from tokenwire.server.frontend.upstreams.protocol import (
-    Id,
-    Json,
     Logprob,
     Problem,
-    Protocol,
     ReportedError,
     Step,
+    UpstreamProtocol,
 )
 
 
@@ -38,7 +37,7 @@ class _Event(Struct, gc=False):
 _decode = msgspec.json.Decoder(_Event).decode
 
 
-class Vllm(Protocol):
+class Vllm(UpstreamProtocol):
     path = "/inference/v1/generate"
 
     def body(self) -> Json:

@@ -14,7 +14,7 @@ async def serve_connect(
     service: Service, verb: str, path: str, caller: PlainCaller, hangups: Hangups
 ) -> None:
     try:
-        with hangups.watching(caller.scope):
+        with hangups.watching(caller):
             headers, reply = await _answer(service, verb, path, caller)
     except StatusError as error:
         status = error.http_status

@@ -31,6 +31,7 @@ class Exchange:
         "_send",
         "_when_sent",
         "has_more",
+        "has_written",
         "head",
         "is_streaming",
         "scope",
@@ -45,6 +46,8 @@ class Exchange:
         self.has_more = True
         # Whether the response has begun as server-sent events.
         self.is_streaming = False
+        # Whether any were sent since `Hangups` last looked.
+        self.has_written = False
         self._deadline: float | None = None
         self._arriving: Share | None = None
         self._when_sent: Callable[[], None] | None = None

@@ -13,7 +13,7 @@ from typing import Any
 
 from tokenwire.server.core.gate import Wait
 from tokenwire.server.errors import Code
-from tokenwire.server.listeners.http.exchange import Event
+from tokenwire.server.listeners.http.exchange import Exchange
 from tokenwire.server.system.sockets import Connection, hung_up_among
 
 # The seconds between two looks at the sockets.
@@ -22,9 +22,9 @@ _UNWATCHED = contextlib.nullcontext()
 
 
 class _WatchedCall(Wait):
-    __slots__ = ("scope",)
+    __slots__ = ("exchange",)
 
-    scope: Event
+    exchange: Exchange
 
 
 class Hangups:
@@ -33,21 +33,24 @@ class Hangups:
     def __init__(self) -> None:
         self._calls: set[Any] = set()
 
-    def watching(self, scope: Event) -> AbstractContextManager[object]:
+    def watching(self, exchange: Exchange) -> AbstractContextManager[object]:
         """A block that is cancelled, and raises CANCELLED, if the request's caller hangs up."""
+        scope = exchange.scope
         if sys.platform != "linux" or scope["http_version"] == "2" or not scope.get("client"):
             return _UNWATCHED
         call = _WatchedCall(self._calls, 0.0, drains=False)
-        call.scope = scope
+        call.exchange = exchange
         return call
 
     async def cancel_abandoned(self) -> None:
         """Cancel each call whose caller has closed its connection."""
         # Taken first: a call that starts later may have a socket that the search misses.
-        calls = {
-            call: Connection.between(call.scope["client"], call.scope["server"])
-            for call in self._calls
-        }
+        calls = {}
+        for call in self._calls:
+            # The host itself notices when a caller to whom it is writing has gone.
+            if not (exchange := call.exchange).has_written:
+                calls[call] = Connection.between(exchange.scope["client"], exchange.scope["server"])
+            exchange.has_written = False
         if not calls:
             return
         hung_up = await asyncio.to_thread(hung_up_among, set(calls.values()))

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from tokenwire.server.core.queue_bytes import SMALL_MESSAGE
-from tokenwire.server.listeners.http.exchange import Exchange, Headers
+from tokenwire.server.listeners.http.exchange import LARGE_BODY, Exchange, Headers
 from tokenwire.server.listeners.http.inflation import Inflater
 
 JSON = ((b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff"))
@@ -67,10 +67,14 @@ class PlainCaller(Exchange):
 
     def write_events(self, events: bytes) -> Awaitable[None]:
         """Send some events. This waits while the caller is not reading."""
+        self.has_written = True
+        if len(events) > LARGE_BODY:
+            return self._send_in_pieces(events)
         return self._send({"type": "http.response.body", "body": events, "more_body": True})
 
     async def end_events(self, events: bytes) -> None:
-        await self._send({"type": "http.response.body", "body": events})
+        await self.write_events(events)
+        await self._send({"type": "http.response.body", "body": b""})
 
     async def fail(self, status: int, body: object, headers: Headers = ()) -> None:
         headers = [*JSON, *_ADVICE.get(status, ()), *headers]

@@ -12,11 +12,13 @@ async def serve_route(route: Route, verb: str, caller: PlainCaller, hangups: Han
         await refuse_verb(caller, route.verb)
         return
     try:
-        with hangups.watching(caller.scope):
+        with hangups.watching(caller):
             body = await route.answer(caller)
     except StatusError as error:
         # A route tells of its own failure in mid-stream, so there this means that the caller left.
-        if not caller.is_streaming:
+        if caller.is_streaming:
+            await caller.end_events(b"")
+        else:
             await caller.fail(error.http_status, route.error_body(error, error.http_status))
     else:
         await (caller.end_events(body) if caller.is_streaming else caller.write(body))

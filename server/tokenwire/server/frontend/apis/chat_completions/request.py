@@ -11,7 +11,7 @@ from tokenwire.server.frontend.apis import fields
 from tokenwire.server.frontend.requests import Json, Request, ToolChoice
 
 
-class Style(Struct):
+class ResponseOptions(Struct):
     """The request's `stream_options`."""
 
     include_usage: bool | None = None
@@ -38,7 +38,7 @@ class Body(fields.Common, kw_only=True):
     stop: str | list[fields.NotEmpty] | None = None
     logprobs: bool | None = None
     top_logprobs: fields.TopLogprobs | None = None
-    stream_options: Style | None = None
+    stream_options: ResponseOptions | None = None
     reasoning_effort: fields.Effort | None = None
     # These three are vLLM's.
     thinking_token_budget: Annotated[int, Meta(ge=0)] | None = None
@@ -63,7 +63,7 @@ def read(body: Body) -> Request:
         raise refusal("add_generation_prompt", "can be false only with continue_final_message")
     format = body.response_format or _Format("text")
     schema = format.json_schema.schema if format.json_schema else None
-    wishes = body.wishes(
+    options = body.options(
         _tool_choice(body.tool_choice, body.parallel_tool_calls is not False),
         n=body.n or 1,
         max_tokens=body.max_completion_tokens or body.max_tokens,
@@ -76,12 +76,12 @@ def read(body: Body) -> Request:
     return Request(
         messages=[parse_message(each, f"messages[{n}]") for n, each in enumerate(body.messages)],
         tools=[*each_tool(body.tools or ())],
-        wishes=wishes,
+        options=options,
         keywords=body.chat_template_kwargs,
         effort=body.reasoning_effort,
         thinks=fields.thinks_at(body.reasoning_effort),
         continues=bool(body.continue_final_message),
-        style=body.stream_options or Style(),
+        response_options=body.stream_options or ResponseOptions(),
     )
 
 

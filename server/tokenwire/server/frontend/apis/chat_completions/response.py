@@ -22,14 +22,14 @@ class ChatWriter(Writer):
         self._chunk = self._head | {"object": "chat.completion.chunk"}
         self._before_choice = b'data: %b,"choices":[' % encode(self._chunk)[:-1]
         # For each choice, the index of its latest call.
-        self._call_indexes = [-1] * request.wishes.n
+        self._call_indexes = [-1] * request.options.n
 
     def whole(self, replies: list[Reply]) -> bytes:
         rest = {"choices": [*map(self._choice, replies)], "usage": self._usage(replies)}
         return encode(self._head | {"object": "chat.completion"} | rest)
 
     def start(self) -> None:
-        for index in range(self.request.wishes.n):
+        for index in range(self.request.options.n):
             self._delta(index, {"role": "assistant", "content": ""})
 
     def open(self, reply: Reply, block: Block) -> None:
@@ -54,7 +54,7 @@ class ChatWriter(Writer):
         self._delta(reply.index, {}, finish_reason=_finish_reason(reply))
 
     def end(self, replies: list[Reply]) -> None:
-        if self.request.style.include_usage:
+        if self.request.response_options.include_usage:
             self._event(self._chunk | {"choices": [], "usage": self._usage(replies)})
         self.events.append(b"data: [DONE]\n\n")
 
@@ -70,7 +70,7 @@ class ChatWriter(Writer):
         if calls:
             message["tool_calls"] = [*map(self._call, calls)]
         logprobs = None
-        if self.request.wishes.top_logprobs is not None:
+        if self.request.options.top_logprobs is not None:
             logprobs = {"content": [each for block in content for each in block.logprobs]}
         choice = {"index": reply.index, "message": message, "logprobs": logprobs}
         return choice | {"finish_reason": _finish_reason(reply)}

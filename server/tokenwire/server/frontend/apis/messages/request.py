@@ -8,14 +8,14 @@ from tokenwire.engine.unstable import BILLING_LINE, anthropic, spend
 from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.frontend.apis import fields
-from tokenwire.server.frontend.apis.sealing import unseal
+from tokenwire.server.frontend.apis.reasoning import decode_reasoning
 from tokenwire.server.frontend.requests import Json, Request, ToolChoice
 
 _Content = str | list[anthropic.Block] | None
 
 
-class Style(Struct):
-    # Whether the caller gets reasoning only sealed, in a block's signature.
+class ResponseOptions(Struct):
+    # Whether the caller gets reasoning only in a block's signature.
     omits_thinking: bool
 
 
@@ -73,28 +73,30 @@ def read(body: Body) -> Request:
         raise refusal("output_config.task_budget", "is not supported")
     _check_edits(body.context_management)
     format = output.format or body.output_format
-    wishes = body.wishes(
+    options = body.options(
         _tool_choice(body.tool_choice or _ToolChoice()),
         max_tokens=body.max_tokens,
         stop_strings=body.stop_sequences or [],
-        schema=format and format.schema,
+        schema=fields.json_schema(format.type, format.schema, "output_config") if format else b"",
         reasoning_budget=thinking and thinking.budget_tokens,
     )
     spend(len(body.messages) * costs.MESSAGE)
     for turn in body.messages:
         if not isinstance(turn.content, str):
-            _spell_out(turn.content)
+            _inline_fields(turn.content)
     messages = [*anthropic.parse_messages(_without_billing_line(body.system), body.messages)]
     last = messages[-1]
     return Request(
         messages=messages,
         tools=[*anthropic.parse_tools(body.tools or ())],
-        wishes=wishes,
+        options=options,
         keywords=body.chat_template_kwargs,
         effort=output.effort,
         thinks=None if thinking is None else thinking.type != "disabled",
         continues=last.role == "assistant" and bool(last.content) and not last.calls,
-        style=Style(omits_thinking=bool(thinking and thinking.display == "omitted")),
+        response_options=ResponseOptions(
+            omits_thinking=bool(thinking and thinking.display == "omitted")
+        ),
     )
 
 
@@ -122,11 +124,11 @@ def _without_billing_line(system: _Content) -> _Content:
     return system
 
 
-def _spell_out(blocks: list[anthropic.Block]) -> None:
+def _inline_fields(blocks: list[anthropic.Block]) -> None:
     """Put into each block's text what only its other fields say. This changes the blocks."""
     for block in blocks:
         if block.type == "thinking" and not block.thinking:
-            block.thinking = unseal(block.signature)
+            block.thinking = decode_reasoning(block.signature)
         elif block.is_error and isinstance(block.content, list) and block.content:
             if (first := block.content[0]).text is not None:
                 first.text = _as_error(first.text)

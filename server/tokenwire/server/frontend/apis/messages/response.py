@@ -7,7 +7,7 @@ only once it is whole, and a broken one is sent as its raw text.
 from msgspec import Raw
 
 from tokenwire.server.errors import StatusError
-from tokenwire.server.frontend.apis.sealing import seal
+from tokenwire.server.frontend.apis.reasoning import encode_reasoning
 from tokenwire.server.frontend.apis.writer import Writer, encode
 from tokenwire.server.frontend.replies import Block, Reply, fresh_id
 from tokenwire.server.frontend.requests import Json, Prepared
@@ -26,7 +26,7 @@ _ERROR_TYPES = {
 class MessagesWriter(Writer):
     def __init__(self, request: Prepared) -> None:
         super().__init__(request)
-        self._omits_thinking: bool = request.style.omits_thinking
+        self._omits_thinking: bool = request.response_options.omits_thinking
         self._index = -1
 
     @staticmethod
@@ -38,10 +38,10 @@ class MessagesWriter(Writer):
         return encode(self._message(replies[0]))
 
     def start(self) -> None:
-        self._event("message_start", message=self._message(Reply(0)))
+        self.named_event("message_start", message=self._message(Reply(0)))
 
     def keep_alive(self) -> None:
-        self._event("ping")
+        self.named_event("ping")
 
     def open(self, reply: Reply, block: Block) -> None:
         if block.kind == "content":
@@ -64,14 +64,14 @@ class MessagesWriter(Writer):
         elif block.kind == "tool_call":
             self._start_block({"type": "text", "text": ""})
             self._delta({"type": "text_delta", "text": block.invalid_text})
-        self._event("content_block_stop", index=self._index)
+        self.named_event("content_block_stop", index=self._index)
 
     def end(self, replies: list[Reply]) -> None:
-        self._event("message_delta", delta=_ending(replies[0]), usage=self._usage(replies[0]))
-        self._event("message_stop")
+        self.named_event("message_delta", delta=_ending(replies[0]), usage=self._usage(replies[0]))
+        self.named_event("message_stop")
 
     def fail(self, error: StatusError) -> None:
-        self._event("error", error=self.error_body(error, error.http_status)["error"])
+        self.named_event("error", error=self.error_body(error, error.http_status)["error"])
 
     def _message(self, reply: Reply) -> Json:
         head = {"id": fresh_id("msg_"), "type": "message", "role": "assistant"}
@@ -90,21 +90,17 @@ class MessagesWriter(Writer):
 
     def _signature(self, block: Block) -> str:
         """Clients drop a block that has no signature, so even one that shows its text gets one."""
-        return seal(block.text if self._omits_thinking else "")
+        return encode_reasoning(block.text if self._omits_thinking else "")
 
     def _usage(self, reply: Reply) -> Json:
         return {"input_tokens": self.request.prompt_tokens, "output_tokens": reply.token_count}
 
     def _start_block(self, block: Json) -> None:
         self._index += 1
-        self._event("content_block_start", index=self._index, content_block=block)
+        self.named_event("content_block_start", index=self._index, content_block=block)
 
     def _delta(self, delta: Json) -> None:
-        self._event("content_block_delta", index=self._index, delta=delta)
-
-    def _event(self, kind: str, **fields: object) -> None:
-        data = encode({"type": kind, **fields})
-        self.events.append(b"event: %b\ndata: %b\n\n" % (kind.encode(), data))
+        self.named_event("content_block_delta", index=self._index, delta=delta)
 
 
 def _ending(reply: Reply) -> Json:

@@ -10,11 +10,11 @@ from tokenwire.server.core.json_fields import read_json
 from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.errors import refusal
 from tokenwire.server.frontend.apis import fields
-from tokenwire.server.frontend.apis.sealing import unseal
+from tokenwire.server.frontend.apis.reasoning import decode_reasoning
 from tokenwire.server.frontend.requests import Json, Request, ToolChoice
 
 # A response repeats these fields of its request. The values stand for those that are not set.
-_ECHOED = {
+_REPEATED = {
     "instructions": b"null",
     "max_output_tokens": b"null",
     "metadata": b"{}",
@@ -30,12 +30,12 @@ _ECHOED = {
 _STATEFUL = "previous_response_id", "conversation", "prompt"
 
 
-class Style(Struct):
+class ResponseOptions(Struct):
     # The JSON of each field that the response repeats.
-    echo: dict[str, bytes]
+    repeated: dict[str, bytes]
     # The namespace and the own name of each tool that is a member of one, by its full name.
     members: dict[str, tuple[str, str]]
-    seals_reasoning: bool
+    encodes_reasoning: bool
 
 
 class _Reasoning(Struct):
@@ -73,15 +73,18 @@ class Body(fields.Common, kw_only=True):
     previous_response_id: Any = None
     prompt: Any = None
     # `parse` sets this, whatever the caller sent under its name.
-    echo: Any = None
+    repeated: Any = None
 
 
 def parse(raw: Bytes) -> Body:
     body: Body = read_json(raw, Body)
     sent = read_json(raw, dict[str, Raw])
-    given = {name: bytes(sent[name]) for name in _ECHOED if name in sent}
+    given = {name: bytes(sent[name]) for name in _REPEATED if name in sent}
+    for name, value in given.items():
+        if value.decode(errors="ignore").encode() != value:
+            raise refusal(name, "is not UTF-8")
     # An event is one line, and JSON has a line break only as white space.
-    body.echo = _ECHOED | {
+    body.repeated = _REPEATED | {
         name: value.translate(None, b"\r\n") for name, value in given.items() if value != b"null"
     }
     return body
@@ -98,7 +101,7 @@ def read(body: Body) -> Request:
     has_logprobs = body.top_logprobs or "message.output_text.logprobs" in include
     flat = [responses.parse_flat_tool(*each) for each in responses.flat_tools(body.tools or ())]
     members = responses.members(body.tools or ())
-    wishes = body.wishes(
+    options = body.options(
         _tool_choice(body, members),
         max_tokens=body.max_output_tokens,
         top_logprobs=(body.top_logprobs or 0) if has_logprobs else None,
@@ -108,12 +111,14 @@ def read(body: Body) -> Request:
         messages=_messages(body),
         # The tools that OpenAI hosts have no name, and Codex lists some in every request.
         tools=[tool for tool in flat if tool.name is not None],
-        wishes=wishes,
+        options=options,
         keywords=body.chat_template_kwargs,
         effort=effort,
         thinks=fields.thinks_at(effort),
         truncates=body.truncation == "auto",
-        style=Style(body.echo, members, "reasoning.encrypted_content" in include),
+        response_options=ResponseOptions(
+            body.repeated, members, "reasoning.encrypted_content" in include
+        ),
     )
 
 
@@ -121,7 +126,8 @@ def _messages(body: Body) -> list[Message]:
     given = body.input or []
     items = [responses.Item(role="user", content=given)] if isinstance(given, str) else given
     spend(len(items) * costs.MESSAGE)
-    messages = responses.merged(responses.parse_items([*map(_unsealed, items)]))
+    messages = responses.parse_items([*map(_with_reasoning, items)])
+    messages = responses.merged(messages, keeps_calls_open=True)
     if body.instructions:
         messages.insert(0, Message("system", body.instructions, "instructions"))
     if not messages:
@@ -129,8 +135,8 @@ def _messages(body: Body) -> list[Message]:
     return messages
 
 
-def _unsealed(item: responses.Item) -> responses.Item:
-    if not item.content and (reasoning := unseal(item.encrypted_content)):
+def _with_reasoning(item: responses.Item) -> responses.Item:
+    if not item.content and (reasoning := decode_reasoning(item.encrypted_content)):
         return structs.replace(item, content=[responses.ContentPart(text=reasoning)])
     return item
 

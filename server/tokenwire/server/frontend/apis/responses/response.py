@@ -6,7 +6,7 @@ from itertools import count
 from msgspec import Raw
 
 from tokenwire.server.errors import StatusError
-from tokenwire.server.frontend.apis.sealing import seal
+from tokenwire.server.frontend.apis.reasoning import encode_reasoning
 from tokenwire.server.frontend.apis.writer import Writer, encode
 from tokenwire.server.frontend.replies import Block, Reply, fresh_id
 from tokenwire.server.frontend.requests import Json, Prepared
@@ -111,27 +111,26 @@ class ResponsesWriter(Writer):
             "incomplete_details": None,
             "usage": None,
             "store": False,
-        } | {name: Raw(value) for name, value in self.request.style.echo.items()}
+        } | {name: Raw(value) for name, value in self.request.response_options.repeated.items()}
 
     def _item(self, block: Block, index: int) -> Json:
-        style, is_closed = self.request.style, block.is_closed
+        response_options, is_closed = self.request.response_options, block.is_closed
         item: Json = {"id": self._item_id(block, index)}
-        item["status"] = "completed" if is_closed else "in_progress"
+        is_whole = not block.is_cut and block.invalid_text is None
+        item["status"] = ("completed" if is_whole else "incomplete") if is_closed else "in_progress"
         if block.kind == "tool_call":
             return item | self._call(block)
         item["content"] = [_part(block)] if is_closed else []
         if block.kind == "content":
             return item | {"type": "message", "role": "assistant"}
-        if is_closed and style.seals_reasoning:
-            item["encrypted_content"] = seal(block.text)
+        if is_closed and response_options.encodes_reasoning:
+            item["encrypted_content"] = encode_reasoning(block.text)
         return item | {"type": "reasoning", "summary": []}
 
     def _call(self, call: Block) -> Json:
         item = {"call_id": call.id, "name": call.name}
-        if member := self.request.style.members.get(call.name):
+        if member := self.request.response_options.members.get(call.name):
             item["namespace"], item["name"] = member
-        if call.invalid_text is not None:
-            item["status"] = "incomplete"
         if (text := self.custom_input(call)) is not None:
             return item | {"type": "custom_tool_call", "input": text}
         return item | {"type": "function_call", "arguments": call.text}
@@ -143,8 +142,7 @@ class ResponsesWriter(Writer):
         self._write(f"response.{kind}", fields)
 
     def _write(self, kind: str, fields: Json) -> None:
-        data = encode({"type": kind, "sequence_number": next(self._numbers), **fields})
-        self.events.append(b"event: %b\ndata: %b\n\n" % (kind.encode(), data))
+        self.named_event(kind, sequence_number=next(self._numbers), **fields)
 
 
 def _part(block: Block) -> Json:

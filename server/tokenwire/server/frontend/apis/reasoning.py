@@ -9,15 +9,15 @@ import base64
 _PREFIX = "tokenwire:"
 
 
-def seal(reasoning: str) -> str:
+def encode_reasoning(reasoning: str) -> str:
     return _PREFIX + base64.b64encode(reasoning.encode()).decode()
 
 
-def unseal(sealed: str | None) -> str:
+def decode_reasoning(field: str | None) -> str:
     """Return the reasoning, or nothing if the field was written by another provider."""
-    if not sealed or not sealed.startswith(_PREFIX):
+    if not field or not field.startswith(_PREFIX):
         return ""
     try:
-        return base64.b64decode(sealed.removeprefix(_PREFIX)).decode()
+        return base64.b64decode(field.removeprefix(_PREFIX)).decode()
     except ValueError:
         return ""

@@ -1,0 +1,122 @@
+"""Rendering a request's prompt with the model's chat template."""
+
+from array import array
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+
+from tokenwire.engine import InputError, Tokenizer
+from tokenwire.engine.unstable import (
+    Conversation,
+    Message,
+    OmissionError,
+    Tool,
+    chat_profile,
+    conversation_ids,
+)
+from tokenwire.server.frontend.requests import Json, Request
+
+# The variables by which templates turn reasoning on and off.
+THINKING = "enable_thinking", "thinking"
+# From the most to the least.
+_EFFORTS = "max", "xhigh", "high", "medium", "low", "minimal"
+
+
+def prompt_of(
+    tokenizer: Tokenizer, request: Request, max_tokens: int | None = None
+) -> "array[int]":
+    """Return the prompt's ids. With `max_tokens`, its oldest turns are dropped until it fits."""
+    conversation = Conversation(tuple(request.messages), _shown_tools(request))
+    syntax = chat_profile(tokenizer, has_tools=bool(conversation.tools)).syntax
+    keywords = _keywords(request, syntax.names, syntax.tested)
+    render = partial(
+        conversation_ids,
+        tokenizer,
+        conversation,
+        continue_final_message=request.continues,
+        max_tokens=max_tokens,
+    )
+    try:
+        ids = render(template_kwargs=keywords or None)
+    except OmissionError as error:
+        raise InputError(f"this model's chat template has no place for {error.args[0]}") from None
+    except InputError:
+        # Each template has levels of effort of its own, and may refuse the others.
+        if not (effort := _nearest_effort(keywords.get("reasoning_effort"), syntax.tested)):
+            raise
+        ids = render(template_kwargs=(keywords := keywords | {"reasoning_effort": effort}))
+    if not request.continues and _ends_a_turn(tokenizer, ids):
+        opening = _generation_prompt(tokenizer, conversation, keywords)
+        if ids[-len(opening) :] != opening:
+            ids += opening
+    return ids
+
+
+def truncated(tokenizer: Tokenizer, request: Request, length: int) -> "array[int] | None":
+    """Return a prompt that leaves room for a reply, or None if even its last turn is too long."""
+    room = min(request.options.max_tokens or length // 8, length // 2)
+    with suppress(InputError):
+        return prompt_of(tokenizer, request, length - room)
+    return None
+
+
+def ids_in_mid_text(tokenizer: Tokenizer, text: str) -> list[int]:
+    """Encode a template's text, without the space that some vocabularies put at the start."""
+    encode = partial(tokenizer.encode_ids, add_special_tokens=False, split_special_tokens=False)
+    ids = encode(text).tolist()
+    if ids and not text.startswith(" ") and (tokenizer.token_bytes(ids[0]) or b"")[:1] == b" ":
+        lead, whole = encode("\n").tolist(), encode(f"\n{text}").tolist()
+        if whole[: len(lead)] == lead:
+            return whole[len(lead) :]
+    return ids
+
+
+def _shown_tools(request: Request) -> tuple[Tool, ...]:
+    """Unless a call is forced, only hiding a tool keeps the model from calling it."""
+    choice = request.options.tool_choice
+    if choice.mode == "required" or choice.names is None:
+        return tuple(request.tools)
+    allowed = set(choice.names)
+    return tuple(tool for tool in request.tools if tool.name in allowed)
+
+
+def _keywords(request: Request, variables: frozenset[str], words: Collection[str]) -> Json:
+    """Return the template's variables, given those that it reads and the words it tests for."""
+    keywords: Json = {} if request.thinks is None else dict.fromkeys(THINKING, request.thinks)
+    if request.thinks is False:
+        keywords["reasoning_effort"] = "none" if "none" in words else "low"
+    elif request.effort:
+        keywords["reasoning_effort"] = request.effort
+    elif request.thinks and "none" in words and variables.isdisjoint(THINKING):
+        keywords["reasoning_effort"] = "high"  # The effort is this template's only switch.
+    return keywords | (request.keywords or {})
+
+
+def _nearest_effort(asked: object, words: Collection[str]) -> str | None:
+    """Return the nearest level that a template names, or None if it names the one asked for."""
+    if asked not in _EFFORTS or asked in words:
+        return None
+    rank = _EFFORTS.index(asked)
+    known = (each for each in _EFFORTS if each in words)
+    return min(known, key=lambda each: abs(_EFFORTS.index(each) - rank), default=None)
+
+
+def _ends_a_turn(tokenizer: Tokenizer, ids: "array[int]") -> bool:
+    """Whether a prompt ends with an end token and perhaps white space, so that no reply is open.
+
+    Gemma 4's template ends so after a result, if the call came with text.
+    """
+    last = (id for id in reversed(ids[-4:]) if not (tokenizer.token_bytes(id) or b"").isspace())
+    return next(last, None) in tokenizer.eos_ids
+
+
+def _generation_prompt(
+    tokenizer: Tokenizer, conversation: Conversation, keywords: Json
+) -> "array[int]":
+    """Return the ids with which the template opens a reply to a user's message."""
+    question = Conversation((Message("user", "Hi"),), conversation.tools)
+    closed, opened = (
+        conversation_ids(tokenizer, question, template_kwargs=keywords, add_generation_prompt=opens)
+        for opens in (False, True)
+    )
+    return opened[len(closed) if opened[: len(closed)] == closed else len(opened) :]
