@@ -17,7 +17,13 @@ def qwen(tmp_path_factory):
     folder = tmp_path_factory.mktemp("qwen")
     write_model(folder, TRL["qwen3"].read_text("utf-8"), eos_token=EOS)
     (folder / "config.json").write_text(json.dumps({"max_position_embeddings": LENGTH}))
-    defaults = {"temperature": 0.6, "top_k": 20.0, "top_p": "high", "max_new_tokens": 2}
+    defaults = {
+        "temperature": "0.6",
+        "min_p": float("nan"),
+        "top_k": 20.0,
+        "top_p": "high",
+        "max_new_tokens": 2,
+    }
     (folder / "generation_config.json").write_text(json.dumps(defaults))
     return folder
 

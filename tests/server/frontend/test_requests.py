@@ -45,7 +45,7 @@ def test_settings_go_to_each_upstream_under_its_own_names(front, upstream, model
     answer(front, CHAT, model=model, max_tokens=9, temperature=0, **ASKED)
     defaults, asked = (run.sampling for run in runs)
     assert json.dumps([defaults["temperature"], defaults["top_k"]]) == "[0.6, 20]"
-    assert (defaults.get("top_p", 1), asked["temperature"]) == (1, 0)
+    assert (defaults.get("top_p", 1), defaults.get("min_p", 0), asked["temperature"]) == (1, 0, 0)
     assert SENT[model].items() <= asked.items()
     assert model != "sglang" or defaults["max_new_tokens"] is None
     assert model == "llama.cpp" or defaults["stop_token_ids"] == upstream.tokenizer.eos_ids

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import msgspec
 
@@ -54,6 +55,7 @@ _UNLIMITED = 2**31 - 1
 _GENERIC_CLASSES = "PreTrainedTokenizer", "PreTrainedTokenizerFast", "TokenizersBackend"
 
 _T = TypeVar("_T")
+_Finite = Annotated[float, msgspec.Meta(gt=-_UNLIMITED, lt=_UNLIMITED)]
 
 
 class BesideError(LoadError):
@@ -228,9 +230,12 @@ def read(files: Files) -> Folder:
 
 def _sampling(settings: dict[str, Any]) -> dict[str, float]:
     """Return the settings that are numbers. Any other must not keep the tokenizer from loading."""
-    given = {name: settings[name] for name in _SAMPLING if type(settings.get(name)) in (int, float)}
-    finite = {name: value for name, value in given.items() if abs(value) < _UNLIMITED}
-    return {name: int(value) if name == "top_k" else value for name, value in finite.items()}
+    found = {}
+    for name in _SAMPLING:
+        with suppress(msgspec.ValidationError):
+            value = msgspec.convert(settings.get(name), _Finite, strict=False)
+            found[name] = int(value) if name == "top_k" else value
+    return found
 
 
 def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:

@@ -108,8 +108,14 @@ class Generation:
     async def _generate(self, choice: Choice) -> None:
         while True:
             choice.begin(await self._open(choice))
-            if not choice.halt:
-                await self._sample(choice)
+            is_limited = self._request.options.max_tokens is not None
+            try:
+                await self._follow(choice, choice.room if is_limited else None)
+            except PromptTooLongError:
+                if not is_limited:
+                    raise
+                # SGLang also says this when only the limit does not fit. We count ids ourselves.
+                await self._follow(choice, None)
             self._sequences.close(choice.reply.index)
             if choice.reply.finish:
                 break
@@ -135,17 +141,6 @@ class Generation:
         assert isinstance(stream, ChatStream)
         return stream
 
-    async def _sample(self, choice: Choice) -> None:
-        is_limited = self._request.options.max_tokens is not None
-        count = len(choice.ids)
-        try:
-            await self._follow(choice, self._leg(choice, choice.room if is_limited else None))
-        except PromptTooLongError:
-            if not is_limited or len(choice.ids) > count:
-                raise
-            # SGLang also says this when only the limit does not fit. We count the ids ourselves.
-            await self._follow(choice, self._leg(choice, None))
-
     def _leg(self, choice: Choice, max_tokens: int | None) -> Leg:
         options, prompt = self._request.options, self._prompt
         if choice.ids:
@@ -164,11 +159,13 @@ class Generation:
             schema=Raw(options.schema) if choice.follows_schema else None,
         )
 
-    async def _follow(self, choice: Choice, leg: Leg) -> None:
+    async def _follow(self, choice: Choice, max_tokens: int | None) -> None:
         """Feed a choice from the upstream until its leg is over. This runs for every token."""
-        events, checked = self._writer.events, len(choice.ids)
+        if choice.halt:
+            return
+        leg, events, checked = self._leg(choice, max_tokens), self._writer.events, len(choice.ids)
         async with self._client.ask(self._upstream, self._tokenizer, leg) as response:
-            while not choice.halt:
+            while True:
                 for step in response.steps(await response.read()):
                     if not self._has_ids and step.ids:
                         self._has_ids, call = True, self._sequences.call

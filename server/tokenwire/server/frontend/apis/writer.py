@@ -20,7 +20,7 @@ class Writer(ReplyListener, ABC):
 
     def __init__(self, request: Prepared) -> None:
         self.request = request
-        # The events that have not been taken yet.
+        # The events that have not been taken yet, in pieces.
         self.events: list[bytes] = []
 
     def take(self) -> bytes:

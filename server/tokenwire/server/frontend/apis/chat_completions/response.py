@@ -10,8 +10,7 @@ from tokenwire.server.frontend.replies import Block, Reply, fresh_id
 from tokenwire.server.frontend.requests import Json, Prepared
 
 _KEYS = {"content": b"content", "reasoning": b"reasoning_content"}
-# Nearly every event is one of these, so it is not built as an object.
-_TEXT = b'%b{"index":%d,"delta":{"%b":%b},"finish_reason":null}]}\n\n'
+_AFTER_TEXT = b'},"finish_reason":null}]}\n\n'
 
 
 class ChatWriter(Writer):
@@ -23,6 +22,9 @@ class ChatWriter(Writer):
         self._before_choice = b'data: %b,"choices":[' % encode(self._chunk)[:-1]
         # For each choice, the index of its latest call.
         self._call_indexes = [-1] * request.options.n
+        # For each choice, how the events of its open block of text start. Nearly every event is one
+        # of those, so they are not built as objects.
+        self._before_text = [b""] * request.options.n
 
     def whole(self, replies: list[Reply]) -> bytes:
         rest = {"choices": [*map(self._choice, replies)], "usage": self._usage(replies)}
@@ -33,7 +35,10 @@ class ChatWriter(Writer):
             self._delta(index, {"role": "assistant", "content": ""})
 
     def open(self, reply: Reply, block: Block) -> None:
-        if block.kind == "tool_call":
+        if key := _KEYS.get(block.kind):
+            start = b'%b{"index":%d,"delta":{"%b":' % (self._before_choice, reply.index, key)
+            self._before_text[reply.index] = start
+        else:
             self._call_indexes[reply.index] += 1
             if not self.is_custom(block):
                 self._call_delta(reply, self._call(block))
@@ -41,8 +46,8 @@ class ChatWriter(Writer):
     def add(self, reply: Reply, block: Block, text: str, logprobs: list[Raw]) -> None:
         if logprobs:
             self._delta(reply.index, {"content": text}, logprobs={"content": logprobs})
-        elif key := _KEYS.get(block.kind):
-            self.events.append(_TEXT % (self._before_choice, reply.index, key, encode(text)))
+        elif block.kind != "tool_call":
+            self.events += self._before_text[reply.index], encode(text), _AFTER_TEXT
         elif not self.is_custom(block):
             self._call_delta(reply, {"function": {"arguments": text}})
 
