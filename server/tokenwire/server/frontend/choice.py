@@ -10,7 +10,7 @@ from array import array
 from enum import Enum, auto
 
 from tokenwire.engine import ChatDelta, ChatPart, ChatStream, Tokenizer, ToolCallDelta
-from tokenwire.engine.unstable import PartKind
+from tokenwire.server.frontend.building import ReplyBuilder
 from tokenwire.server.frontend.errors import upstream_failure
 from tokenwire.server.frontend.logprobs import Logprobs
 from tokenwire.server.frontend.replies import (
@@ -56,32 +56,31 @@ class Choice:
         self.halt: _Halt | None = None
         # Whether this leg is to follow the request's JSON schema.
         self.follows_schema = False
-        self._tokenizer, self._listener, self._tool_choice = (
-            tokenizer,
-            listener,
-            options.tool_choice,
-        )
+        self._tokenizer, self._tool_choice = tokenizer, options.tool_choice
         self._limit = request.limit
         self._budget = math.inf if options.reasoning_budget is None else options.reasoning_budget
         self._logprobs = None
         if options.top_logprobs is not None:
             self._logprobs = Logprobs(tokenizer, options, max_reply_bytes // options.n)
+        self._builder = ReplyBuilder(self.reply, listener, self._logprobs)
+
+        self._stream: ChatStream
+        # Positions in `ids`: the end of those that belong to a part, and of those of reasoning.
+        self._parts_end = self._reasoning_end = 0
+        self._has_call = self._is_cut = False
+
         has_tools = bool(request.tools_json)
         self._steering = Steering(tokenizer, request.prompt_end, has_tools=has_tools)
         self._openings = iter(request.openings)
-        self._wants_content, self._is_forced, self._has_call = not request.openings, False, False
-        self._stream: ChatStream
-        self._block: Block | None = None
-        # Positions in `ids`: the end of those that belong to a part, and of those of reasoning.
-        self._parts_end = self._reasoning_end = 0
-        # Where the last cut left the reply, before any opening.
+        self._wants_content, self._is_forced = not request.openings, False
+        # Where the last cut left the reply, and the forced ids that start the next leg from there.
         self._cut_at: int | None = None
-        # The ids that start the next leg.
         self._opening: list[int] = []
-        may_call = has_tools and options.tool_choice.mode == "auto"
         # How many more ids of unwanted content may be the preamble to a call.
-        self._patience = _LONGEST_PREAMBLE if options.schema and may_call else 0
-        self._is_in_preamble = self._is_cut = False
+        may_call = has_tools and options.tool_choice.mode == "auto"
+        self._preamble_room = _LONGEST_PREAMBLE if options.schema and may_call else 0
+        self._is_in_preamble = False
+
         # With nothing to write but JSON, a first leg without the schema would be wasted.
         if options.schema and not (has_tools or self._steering.can_reason):
             self.halt = _Halt.UNWANTED
@@ -158,15 +157,15 @@ class Choice:
                     if call.index == part.index:
                         self._take_call(call, part.text)
             elif part.text and self._wants_content:
-                self._write("content", part.text)
+                self._builder.write("content", part.text)
             elif part.text and not self._may_be_preamble(part):
                 self._stop_at_unwanted()
 
     def _may_be_preamble(self, part: ChatPart) -> bool:
         """Whether a call may still follow this prose, which is dropped either way."""
         starts_answer = not self._is_in_preamble and part.text.startswith(("{", "[", "`"))
-        self._patience -= part.token_count
-        self._is_in_preamble = self._patience > 0 and not (starts_answer or self._has_call)
+        self._preamble_room -= part.token_count
+        self._is_in_preamble = self._preamble_room > 0 and not (starts_answer or self._has_call)
         return self._is_in_preamble
 
     def _take_reasoning(self, part: ChatPart) -> None:
@@ -177,28 +176,28 @@ class Choice:
         self.reply.reasoning_tokens += part.token_count
         self._reasoning_end = self._parts_end
         if part.text and self._budget:
-            self._write("reasoning", part.text)
+            self._builder.write("reasoning", part.text)
         is_spent = self.reply.reasoning_tokens >= self._budget
         if is_spent and part.text and not self._stream.finish:
             self.halt = _Halt.OUT_OF_BUDGET
 
     def _take_call(self, call: ToolCallDelta, arguments: str) -> None:
-        allowed, block = self._tool_choice.names, self._block
+        allowed, block = self._tool_choice.names, self._builder.block
         if call.name is not None and not (block and block.kind == "tool_call"):
             if allowed is not None and call.name not in allowed:
                 self._stop_at_unwanted()
                 return
             self._has_call = True
-            block = self._open(Block("tool_call", id=fresh_id("call_"), name=call.name))
+            block = self._builder.open(Block("tool_call", id=fresh_id("call_"), name=call.name))
         if not block or block.kind != "tool_call":
             return
         if call.invalid_text is not None:
             block.invalid_text = call.invalid_text
             arguments += invalidating_suffix(block.text + arguments)
         if arguments:
-            self._write("tool_call", arguments)
+            self._builder.write("tool_call", arguments)
         if call.complete or call.invalid_text is not None:
-            self._close()
+            self._builder.close()
             if not self._tool_choice.is_parallel:
                 self._finish()
 
@@ -226,35 +225,6 @@ class Choice:
             self.halt = _Halt.UNWANTED
 
     def _finish(self) -> None:
-        if self.halt is _Halt.FINISHED:
-            return
-        if self._block:
-            self._block.is_cut = self._is_cut
-        self._close()
-        self.reply.finish, self.halt = "length" if self._is_cut else "stop", _Halt.FINISHED
-        if ending := self._stream.finish:
-            self.reply.stop_string = ending.stop_string
-        self._listener.finish(self.reply)
-
-    def _open(self, block: Block) -> Block:
-        self._close()
-        self.reply.blocks.append(block)
-        self._block = block
-        self._listener.open(self.reply, block)
-        return block
-
-    def _write(self, kind: PartKind, text: str) -> None:
-        """Add text to the open block, or to a new one if that is of another kind."""
-        block, logprobs = self._block, []
-        if not block or block.kind != kind:
-            block = self._open(Block(kind))
-        if self._logprobs and kind == "content":
-            logprobs = self._logprobs.release(text, is_first=not block.data)
-            block.logprobs += logprobs
-        block.data += text.encode()
-        self._listener.add(self.reply, block, text, logprobs)
-
-    def _close(self) -> None:
-        if block := self._block:
-            self._block, block.is_closed = None, True
-            self._listener.close(self.reply, block)
+        if self.halt is not _Halt.FINISHED:
+            self.halt, ending = _Halt.FINISHED, self._stream.finish
+            self._builder.finish(ending.stop_string if ending else None, is_cut=self._is_cut)

@@ -35,7 +35,7 @@ _PROTOCOLS: dict[UpstreamApi, type[UpstreamProtocol]] = {
     UpstreamApi.llama_cpp: LlamaCpp,
 }
 _CONNECT_TIMEOUT = 10.0
-# All three servers close a connection that is idle for 5 s, and a request must not race with that.
+# vLLM and SGLang close a connection that is idle for 5 s, and a request must not race with that.
 _IDLE_CONNECTION = 2.0
 
 
@@ -48,7 +48,7 @@ class _Body(aiohttp.BytesPayload):
         self._transport = writer.transport
         await super().write_with_length(writer, content_length)
 
-    def abort_if_unread(self) -> None:
+    def abort_if_closing(self) -> None:
         """aiohttp closes a connection only once all is sent, which a stuck upstream prevents."""
         if (transport := self._transport) and transport.is_closing():
             transport.abort()
@@ -64,7 +64,7 @@ class UpstreamClient:
         self._waits: set[Wait] = set()
 
     async def __aenter__(self) -> None:
-        # By default it would hold back the 101st request, and keep cookies from one for the next.
+        # By default aiohttp holds back the 101st request, and passes cookies from one to the next.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_CONNECTION),
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT),
@@ -115,7 +115,7 @@ class UpstreamClient:
                 raise upstream_failure("timeout", error.message) from None
             raise
         finally:
-            body.abort_if_unread()
+            body.abort_if_closing()
 
     async def _post(
         self, upstream: Upstream, protocol: UpstreamProtocol, body: _Body

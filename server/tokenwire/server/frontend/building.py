@@ -1,0 +1,43 @@
+"""Building a reply block by block, and telling a listener of each change."""
+
+from tokenwire.engine.unstable import PartKind
+from tokenwire.server.frontend.logprobs import Logprobs
+from tokenwire.server.frontend.replies import Block, Reply, ReplyListener
+
+
+class ReplyBuilder:
+    def __init__(self, reply: Reply, listener: ReplyListener, logprobs: Logprobs | None) -> None:
+        self._reply, self._listener, self._logprobs = reply, listener, logprobs
+        # The block that is open.
+        self.block: Block | None = None
+
+    def open(self, block: Block) -> Block:
+        self.close()
+        self._reply.blocks.append(block)
+        self.block = block
+        self._listener.open(self._reply, block)
+        return block
+
+    def write(self, kind: PartKind, text: str) -> None:
+        """Add text to the open block, or to a new one if that is of another kind."""
+        block, logprobs = self.block, []
+        if not block or block.kind != kind:
+            block = self.open(Block(kind))
+        if self._logprobs and kind == "content":
+            logprobs = self._logprobs.release(text, is_first=not block.data)
+            block.logprobs += logprobs
+        block.data += text.encode()
+        self._listener.add(self._reply, block, text, logprobs)
+
+    def close(self) -> None:
+        if block := self.block:
+            self.block, block.is_closed = None, True
+            self._listener.close(self._reply, block)
+
+    def finish(self, stop_string: str | None, *, is_cut: bool) -> None:
+        """End the reply. It `is_cut` if the token limit ended it."""
+        if self.block:
+            self.block.is_cut = is_cut
+        self.close()
+        self._reply.finish, self._reply.stop_string = "length" if is_cut else "stop", stop_string
+        self._listener.finish(self._reply)
