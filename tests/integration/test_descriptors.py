@@ -78,6 +78,16 @@ async def test_floods_on_both_ports_close_neither(start, tmp_path):
     assert " error " not in (tmp_path / "log").read_text()
 
 
+def test_generations_past_the_upstreams_share_are_refused(start, tmp_path):
+    with socket.create_server(("127.0.0.1", 0), backlog=128) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        ports, _ = start(256, 256, "--upstream", url, "--upstream-api", "vllm")
+        body = {"messages": [{"role": "user", "content": "x"}], "n": 70}
+        refused = ask(ports["http-listen"], "/v1/chat/completions", body)
+    assert (refused.status, "descriptors" in refused.body["error"]["message"]) == (429, True)
+    assert " error " not in (tmp_path / "log").read_text()
+
+
 async def test_a_port_that_finds_no_descriptor_is_reopened(start, tmp_path):
     ports, process = start(256, 256)
     with idling(ports["http-listen"], 50):

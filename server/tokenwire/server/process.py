@@ -28,6 +28,7 @@ from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
 from tokenwire.server.sources import Options
 from tokenwire.server.system.chores import keep_doing
+from tokenwire.server.system.descriptors import connection_limit
 from tokenwire.server.system.links import LinkClosedError
 from tokenwire.server.system.listening import Listener, keeping_open
 from tokenwire.server.system.malloc import give_back_memory
@@ -72,14 +73,16 @@ class ServingProcess:
         self._scheduler = Scheduler(settings, self._pool, stages.queued)
         service = Service(self._gate, self._health, self._catalog, self._scheduler, self._ledger)
         handlers = Handlers(service, self._gate)
-        self._listeners: list[Listener] = [GrpcioListener(settings, secrets.tls, handlers)]
-        self._hangups, self._upstreams = Hangups(), UpstreamClient(settings)
+        has_upstream = any(each.upstream for each in options.values())
+        limit = connection_limit(settings, has_upstream=has_upstream)
+        self._listeners: list[Listener] = [GrpcioListener(settings, secrets.tls, handlers, limit)]
+        self._hangups, self._upstreams = Hangups(), UpstreamClient(settings, limit)
         if settings.http_listen:
             shared = self._gate, self._catalog, self._scheduler
             front_end = FrontEnd(*shared, self._ledger, self._upstreams)
             routes = Routes(*shared).by_path | front_end.by_path
             application = Application(self._gate, service, routes, self._health, self._hangups)
-            self._listeners.append(HttpListener(settings, secrets.tls, application))
+            self._listeners.append(HttpListener(settings, secrets.tls, application, limit))
         self._changing = asyncio.Lock()
         # What the oldest worker may hold. The nursery cannot say, as each fork updates it.
         self._forked_with = set(self._catalog.live)

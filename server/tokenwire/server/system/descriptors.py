@@ -20,11 +20,11 @@ def raise_descriptor_limit() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def connection_limit(settings: Settings) -> int:
+def connection_limit(settings: Settings, *, has_upstream: bool) -> int:
     """How many connections each port may have, and how many may go to upstreams.
 
     Within these limits the server always has the descriptors to replace a worker.
     """
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    shares = 3 if settings.http_listen else 1
+    shares = 1 + bool(settings.http_listen) + has_upstream
     return max(soft - _RESERVED - settings.pool_size, soft // 2) // shares

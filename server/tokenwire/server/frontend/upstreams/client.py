@@ -27,7 +27,6 @@ from tokenwire.server.frontend.upstreams.sglang import Sglang
 from tokenwire.server.frontend.upstreams.vllm import Vllm
 from tokenwire.server.settings import Settings, UpstreamApi
 from tokenwire.server.sources import Upstream
-from tokenwire.server.system.descriptors import connection_limit
 
 _PROTOCOLS: dict[UpstreamApi, type[UpstreamProtocol]] = {
     UpstreamApi.vllm: Vllm,
@@ -57,8 +56,8 @@ class _Body(aiohttp.BytesPayload):
 class UpstreamClient:
     """The connections of one serving process to all its upstreams. Use it in an `async with`."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._timeout, self._max_connections = settings.upstream_timeout, connection_limit(settings)
+    def __init__(self, settings: Settings, max_connections: int) -> None:
+        self._timeout, self._max_connections = settings.upstream_timeout, max_connections
         self._session: aiohttp.ClientSession
         # The legs share one timer, since resetting one for each token would be expensive.
         self._waits: set[Wait] = set()

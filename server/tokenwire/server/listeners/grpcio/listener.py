@@ -8,21 +8,23 @@ import grpc
 from tokenwire.server.errors import StartError
 from tokenwire.server.listeners.grpcio.handlers import Handlers
 from tokenwire.server.settings import Settings
-from tokenwire.server.system.descriptors import connection_limit
 from tokenwire.server.system.secrets import Tls
 
 _NO_LIMIT = 2**31 - 1
 
 
 class GrpcioListener:
-    def __init__(self, settings: Settings, tls: Tls | None, handlers: Handlers) -> None:
-        self._settings, self._tls, self._handlers = settings, tls, handlers
+    def __init__(
+        self, settings: Settings, tls: Tls | None, handlers: Handlers, max_connections: int
+    ) -> None:
+        self._options = _options(settings, max_connections)
+        self._tls, self._handlers = tls, handlers
         self.address = settings.listen
         self._server: grpc.aio.Server
 
     async def open(self) -> None:
         logging.getLogger("grpc._cython.cygrpc").addFilter(_is_worth_logging)
-        self._server = grpc.aio.server(handlers=[self._handlers], options=_options(self._settings))
+        self._server = grpc.aio.server(handlers=[self._handlers], options=self._options)
         _bind(self._server, self.address, self._tls)
         await self._server.start()
 
@@ -39,7 +41,7 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
 
 
-def _options(settings: Settings) -> list[tuple[str, int]]:
+def _options(settings: Settings, max_connections: int) -> list[tuple[str, int]]:
     age = settings.max_connection_age
     return [
         # Past these gRPC drops calls as CANCELLED before any handler, and so any metric, sees them.
@@ -48,7 +50,7 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.server_max_unrequested_time_in_server", _NO_LIMIT),
         # It only tells a caller to make new calls elsewhere: open streams go on.
         ("grpc.max_connection_age_ms", round(min(age * 1000, _NO_LIMIT)) if age else _NO_LIMIT),
-        ("grpc.max_allowed_incoming_connections", connection_limit(settings)),
+        ("grpc.max_allowed_incoming_connections", max_connections),
         ("grpc.so_reuseport", settings.processes > 1),
         ("grpc.max_receive_message_length", settings.max_request_bytes),
         ("grpc.enable_channelz", False),  # its counters are not served, and cost every message

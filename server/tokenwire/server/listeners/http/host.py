@@ -17,7 +17,6 @@ from tokenwire.server.errors import StartError
 from tokenwire.server.listeners.http.app import Application
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.addresses import host_and_port
-from tokenwire.server.system.descriptors import connection_limit
 from tokenwire.server.system.secrets import Tls
 
 _MIB = 2**20
@@ -29,7 +28,10 @@ _LONGEST = 1e6
 
 
 class HttpListener:
-    def __init__(self, settings: Settings, tls: Tls | None, application: Application) -> None:
+    def __init__(
+        self, settings: Settings, tls: Tls | None, application: Application, max_connections: int
+    ) -> None:
+        self._options = _options(settings, max_connections)
         self._settings, self._tls, self._application = settings, tls, application
         self.address = str(settings.http_listen)
         # It stays open if the host ends, so callers wait in its backlog until the next one starts.
@@ -43,7 +45,7 @@ class HttpListener:
         logging.getLogger("asyncio").addFilter(_ONCE_FOR_EACH_ERROR)
         try:
             with _tls_options(self._tls) as tls:
-                config = Config(bind=(self._bind(),), **_options(self._settings), **tls)
+                config = Config(bind=(self._bind(),), **self._options, **tls)
                 self._server = Server(self._application, config)
                 self._serving = asyncio.create_task(self._server.serve())
                 try:
@@ -107,7 +109,7 @@ def _tcp_socket(address: str, settings: Settings) -> socket.socket:
     return listener
 
 
-def _options(settings: Settings) -> dict[str, Any]:
+def _options(settings: Settings, max_connections: int) -> dict[str, Any]:
     idle = min(settings.idle_timeout, _LONGEST)
     return {
         "grpc": True,
@@ -117,7 +119,7 @@ def _options(settings: Settings) -> dict[str, Any]:
         # One thread keeps up with one loop, and a second would only be woken for nothing.
         "runtime_threads": 1,
         # Further callers wait in the backlog.
-        "limit_connections": connection_limit(settings),
+        "limit_connections": max_connections,
         "max_concurrent_streams": max(settings.max_open_sequences, 1024),
         # The application refuses a large body itself, in the caller's own protocol.
         "max_request_body_size": 0,
