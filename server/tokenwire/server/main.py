@@ -88,6 +88,8 @@ async def _run(settings: Settings, server: ServingProcess | Supervisor, reloader
         await stop.wait()
         _log.info("draining")
     _log.info("stopped")
+    if isinstance(server, ServingProcess):
+        server.exit_if_stuck()
 
 
 def _url(settings: Settings) -> str | None:

@@ -111,6 +111,12 @@ class ServingProcess:
             async with keeping_open(self._listeners, partial(self._health.set, "closed port")):
                 yield
 
+    def exit_if_stuck(self) -> None:
+        """Call this last, once `running` has ended and nothing else is left to do."""
+        for listener in self._listeners:
+            if isinstance(listener, HttpListener):
+                listener.exit_if_still_running()
+
     async def adopt(self, lineup: Lineup) -> None:
         """Serve these from now on. Until all are ready, here and for workers, nothing changes."""
         async with self._changing:

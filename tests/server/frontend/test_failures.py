@@ -251,6 +251,18 @@ async def test_the_flags_the_token_a_timeout_and_a_drain(qwen, upstream):
                 assert b"shutting down" in events.read().splitlines()[-2]
 
 
+@pytest.mark.sweep
+async def test_callers_who_do_not_read_cannot_hold_the_exit_past_the_drain(qwen, upstream):
+    runs = upstream.play(["T", WAIT])
+    with (
+        by_flags(qwen, upstream, "--drain-timeout", 2) as front,
+        sent(front, RESPONSES, stream=True, metadata={"note": "x" * 10**7}),
+    ):
+        await until(lambda: runs)
+        front.process.terminate()
+        assert await asyncio.to_thread(front.process.wait, 30) == 0
+
+
 async def test_an_upstream_and_its_token_reload_and_a_generation_goes_on(qwen, upstream, tmp_path):
     def configure(api, token):
         (tmp_path / "key").write_text(token)

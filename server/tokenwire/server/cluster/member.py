@@ -33,6 +33,7 @@ async def _run(process: ServingProcess, end: socket.socket) -> None:
             # The supervisor goes on asking for readings through the drain.
             answering = asyncio.create_task(obey(process, link))
         answering.cancel()
+        process.exit_if_stuck()
     except StartError as error:
         link.send(error)
 

@@ -67,6 +67,14 @@ class HttpListener:
         if self._socket:
             self._socket.close()
 
+    def exit_if_still_running(self) -> None:
+        """End this process at once if the host has outlasted `close`, as a deaf caller can make it.
+
+        Closing the loop would cancel the host's tasks, and it can then spin for ever.
+        """
+        if not self._serving.done():
+            os._exit(0)
+
     def _bind(self) -> str:
         """Return the address in the host's terms, and open our socket for it if that is TCP."""
         if self.address.startswith("unix:"):
