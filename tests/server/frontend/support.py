@@ -3,6 +3,8 @@
 import json
 from typing import NamedTuple
 
+import pytest
+
 from tests.engine.replies.support import TOOLS, hermes
 from tests.web import ask
 
@@ -20,6 +22,10 @@ OFFERED = {
     RESPONSES: [{"type": "function"} | each for each in _FUNCTIONS],
 }
 LIMITS = {CHAT: "max_tokens", MESSAGES: "max_tokens", RESPONSES: "max_output_tokens"}
+
+each_path = pytest.mark.parametrize("path", PATHS)
+each_way = pytest.mark.parametrize("stream", [False, True])
+each_upstream = pytest.mark.parametrize("model", UPSTREAMS)
 
 
 class Said(NamedTuple):

@@ -20,8 +20,10 @@ from tests.server.frontend.support import (
     MESSAGES,
     PATHS,
     RESPONSES,
-    UPSTREAMS,
     body_for,
+    each_path,
+    each_upstream,
+    each_way,
     post,
     said,
 )
@@ -30,9 +32,6 @@ from tests.serving import metric, serving, until
 from tests.sweeps import sweeping
 from tests.web import ask
 
-each_path = pytest.mark.parametrize("path", PATHS)
-each_way = pytest.mark.parametrize("stream", [False, True])
-each_upstream = pytest.mark.parametrize("model", UPSTREAMS)
 LAST_EVENTS = {CHAT: [None], MESSAGES: ["error"], RESPONSES: ["error", "response.failed"]}
 
 

@@ -17,16 +17,15 @@ from tests.server.frontend.support import (
     RESPONSES,
     RING,
     THINK,
-    UPSTREAMS,
     Said,
     answer,
+    each_path,
+    each_upstream,
+    each_way,
     said,
 )
 from tests.web import ask
 
-each_path = pytest.mark.parametrize("path", PATHS)
-each_way = pytest.mark.parametrize("stream", [False, True])
-each_upstream = pytest.mark.parametrize("model", UPSTREAMS)
 STOPPED = {CHAT: "stop", MESSAGES: "end_turn", RESPONSES: "completed"}
 CALLED = {CHAT: "tool_calls", MESSAGES: "tool_use", RESPONSES: "completed"}
 CUT = {CHAT: "length", MESSAGES: "max_tokens", RESPONSES: "incomplete"}

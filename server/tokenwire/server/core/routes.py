@@ -30,8 +30,8 @@ class Route(NamedTuple):
     verb: str
     # Takes the caller, and returns the response's body or, if that is streamed, the end of it.
     answer: Callable[[Any], Awaitable[bytes]]
-    # Returns the JSON for an error that has this HTTP status.
-    error_body: Callable[[StatusError, int], object]
+    # Returns the JSON for an error.
+    error_body: Callable[[StatusError], object]
 
 
 class Context(msgspec.Struct):

@@ -71,6 +71,11 @@ def ids_in_mid_text(tokenizer: Tokenizer, text: str) -> list[int]:
     return ids
 
 
+def is_space(tokenizer: Tokenizer, id: int) -> bool:
+    """Whether a token is only white space."""
+    return (tokenizer.token_bytes(id) or b"").isspace()
+
+
 def _shown_tools(request: Request) -> tuple[Tool, ...]:
     """Unless a call is forced, only hiding a tool keeps the model from calling it."""
     choice = request.options.tool_choice
@@ -106,7 +111,7 @@ def _ends_a_turn(tokenizer: Tokenizer, ids: "array[int]") -> bool:
 
     Gemma 4's template ends so after a result, if the call came with text.
     """
-    last = (id for id in reversed(ids[-4:]) if not (tokenizer.token_bytes(id) or b"").isspace())
+    last = (id for id in reversed(ids[-4:]) if not is_space(tokenizer, id))
     return next(last, None) in tokenizer.eos_ids
 
 

@@ -10,12 +10,13 @@ reasoning, and goes on with text of ours:
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 
 from tokenwire.engine import Tokenizer, UnsupportedError
 from tokenwire.engine.unstable import chat_profile
 from tokenwire.server.errors import refusal
-from tokenwire.server.frontend.prompts import ids_in_mid_text
+from tokenwire.server.frontend.prompts import ids_in_mid_text, is_space
 from tokenwire.server.frontend.requests import Request
 
 # Enough ids to spell any marker.
@@ -69,7 +70,7 @@ class Steering:
         """
         kept, (starts, ends) = ids[:reasoning_end], self._format.reasoning
         text, last, gap = self._ending(kept), self._decode(kept[-1:]), self._format.after_reasoning
-        spaces = [*takewhile(self._is_space, ids[reasoning_end:])]
+        spaces = [*takewhile(partial(is_space, self._tokenizer), ids[reasoning_end:])]
         rest = _after_last(ends, text)
         if rest is not None and gap.strip().startswith(rest.strip()):
             # The reasoning is closed. The model's own white space is better than the template's.
@@ -94,9 +95,6 @@ class Steering:
     def _ending(self, ids: Sequence[int]) -> str:
         """Return the last text of the prompt with these ids after it."""
         return self._decode([*self._prompt_end[-_MARKER_IDS:], *ids[-_MARKER_IDS:]])
-
-    def _is_space(self, id: int) -> bool:
-        return (self._tokenizer.token_bytes(id) or b"").isspace()
 
     def _decode(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids, skip_special_tokens=False)

@@ -76,6 +76,7 @@ class Routes:
         return msgspec.json.encode({"object": "list", "data": models})
 
 
-def error_body(error: StatusError, status: int) -> object:
+def error_body(error: StatusError) -> object:
+    status = error.http_status
     kind = _ERROR_TYPES.get(status, _ERROR_TYPES[400])
     return {"error": {"message": error.message, "type": kind, "param": error.field, "code": status}}

@@ -50,8 +50,9 @@ class Writer(ReplyListener, ABC):
     def whole(self, replies: list[Reply]) -> bytes: ...
 
     @staticmethod
-    def error_body(error: StatusError, status: int) -> Json:
+    def error_body(error: StatusError) -> Json:
         """Return the JSON of an error. This is OpenAI's."""
+        status = error.http_status
         usual = "server_error" if status >= 500 else "invalid_request_error"
         is_too_long = isinstance(error, PromptTooLongError)
         described = {

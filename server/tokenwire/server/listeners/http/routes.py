@@ -19,15 +19,15 @@ async def serve_route(route: Route, verb: str, caller: PlainCaller, hangups: Han
         if caller.is_streaming:
             await caller.end_events(b"")
         else:
-            await caller.fail(error.http_status, route.error_body(error, error.http_status))
+            await caller.fail(error.http_status, route.error_body(error))
     else:
         await (caller.end_events(body) if caller.is_streaming else caller.write(body))
 
 
 async def refuse_verb(caller: PlainCaller, allowed: str) -> None:
     error = HttpError(Code.UNIMPLEMENTED, f"this route takes {allowed}", 405)
-    await caller.fail(405, error_body(error, 405), [(b"allow", allowed.encode())])
+    await caller.fail(405, error_body(error), [(b"allow", allowed.encode())])
 
 
 async def refuse_path(caller: PlainCaller) -> None:
-    await caller.fail(404, error_body(StatusError(Code.NOT_FOUND, "there is no such route"), 404))
+    await caller.fail(404, error_body(StatusError(Code.NOT_FOUND, "there is no such route")))

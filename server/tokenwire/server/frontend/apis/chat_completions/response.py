@@ -64,7 +64,7 @@ class ChatWriter(Writer):
         self.events.append(b"data: [DONE]\n\n")
 
     def fail(self, error: StatusError) -> None:
-        self._event(self.error_body(error, error.http_status))
+        self._event(self.error_body(error))
 
     def _choice(self, reply: Reply) -> Json:
         content, calls = reply.of_kind("content"), reply.of_kind("tool_call")

@@ -30,7 +30,8 @@ class MessagesWriter(Writer):
         self._index = -1
 
     @staticmethod
-    def error_body(error: StatusError, status: int) -> Json:
+    def error_body(error: StatusError) -> Json:
+        status = error.http_status
         described = {"type": _ERROR_TYPES.get(status, "api_error"), "message": error.message}
         return {"type": "error", "error": described}
 
@@ -71,7 +72,7 @@ class MessagesWriter(Writer):
         self.named_event("message_stop")
 
     def fail(self, error: StatusError) -> None:
-        self.named_event("error", error=self.error_body(error, error.http_status)["error"])
+        self.named_event("error", error=self.error_body(error)["error"])
 
     def _message(self, reply: Reply) -> Json:
         head = {"id": fresh_id("msg_"), "type": "message", "role": "assistant"}

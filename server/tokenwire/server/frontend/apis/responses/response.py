@@ -70,7 +70,7 @@ class ResponsesWriter(Writer):
         self._event(response["status"], response=response)
 
     def fail(self, error: StatusError) -> None:
-        described = self.error_body(error, error.http_status)["error"]
+        described = self.error_body(error)["error"]
         cause = {"code": described["code"] or "server_error", "message": error.message}
         # OpenAI's SDK raises on the first event, and Codex reads only the second.
         self._write("error", cause | {"param": error.field, "error": described})
