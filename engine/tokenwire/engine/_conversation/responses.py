@@ -77,7 +77,7 @@ def parse_items(items: Sequence[Item]) -> list[Message]:
 def merged(messages: Iterable[Message], *, keeps_calls_open: bool = False) -> list[Message]:
     """Join the messages of each assistant's turn. A second text or reasoning starts a new turn.
 
-    With `keeps_calls_open` it does not once the turn has a call, which its result must follow.
+    With `keeps_calls_open`, a turn that has a call is never split, so the call's result follows it.
     """
     turns: list[list[Message]] = []
     has_text = has_reasoning = has_call = False

@@ -37,7 +37,10 @@ async def message_of(response: aiohttp.ClientResponse) -> str:
 
 
 def callers_error(error: ReportedError, upstream: Upstream, path: str) -> StatusError:
-    """Only what it says of a bad request is passed on. Its other messages name its backends."""
+    """Return the caller's error for a refusal.
+
+    The upstream's message is passed on only for a bad request, since others may name its backends.
+    """
     match error.status:
         case 400 | 413 | 422:
             words = _without_secrets(error.message, upstream)

@@ -68,9 +68,10 @@ class HttpListener:
             self._socket.close()
 
     def exit_if_still_running(self) -> None:
-        """End this process at once if the host has outlasted `close`, as a deaf caller can make it.
+        """End this process at once if the host is still running after `close`.
 
-        Closing the loop would cancel the host's tasks, and it can then spin for ever.
+        A caller who does not read can cause that. Closing the loop would cancel the host's tasks,
+        and the host can then spin for ever.
         """
         if not self._serving.done():
             os._exit(0)
