@@ -16,6 +16,8 @@ from tokenwire.engine._errors import (
 from tokenwire.engine._options import AddedToken, Padding, Truncation
 from tokenwire.engine._replies.stream import ChatStream
 from tokenwire.engine._replies.values import ChatDelta, ChatPart, ToolCallDelta
+from tokenwire.engine._rollouts.rollout import Rollout, Turn
+from tokenwire.engine._rollouts.samples import Sample
 from tokenwire.engine._tokenizer import Tokenizer
 
 __all__ = [
@@ -33,10 +35,13 @@ __all__ = [
     "LoadError",
     "PaddedBatch",
     "Padding",
+    "Rollout",
+    "Sample",
     "Tokenizer",
     "TokenwireError",
     "ToolCallDelta",
     "TrainingError",
     "Truncation",
+    "Turn",
     "UnsupportedError",
 ]

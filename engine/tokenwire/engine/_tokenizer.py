@@ -25,7 +25,9 @@ from tokenwire.engine._formats.tiktoken import Given
 from tokenwire.engine._keywords import refuse
 from tokenwire.engine._options import AddedToken, Padding, Truncation, integer
 from tokenwire.engine._pipeline import best_pipeline
+from tokenwire.engine._replies.deltas import as_message
 from tokenwire.engine._replies.stream import ChatStream
+from tokenwire.engine._rollouts.rollout import Rollout
 from tokenwire.engine._spec.checking import checked
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.decoders import Decoder
@@ -361,7 +363,7 @@ class Tokenizer:
         tools: Sequence[_Json] | None = None,
     ) -> dict[str, Any]:
         """A reply as OpenAI's message, with its reasoning and its calls to any of `tools`."""
-        return self._replier.message(ids, prompt_ids, tools)
+        return as_message(self._replier.read(ids, prompt_ids, tools))
 
     def decode_chat_stream(
         self,
@@ -403,6 +405,10 @@ class Tokenizer:
             from tokenwire.engine._chat.replying import Replier
 
         return Replier(self._spec, self._prompter.templates, self._detokenizer)
+
+    def rollout(self) -> Rollout:
+        """Start recording an agent's episode as the ids that the model saw and sampled."""
+        return Rollout(self)
 
     def token_to_id(self, token: str) -> int | None:
         return self._vocabulary.id_of(token)

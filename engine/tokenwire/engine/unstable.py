@@ -25,6 +25,7 @@ from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
 from tokenwire.engine._chat.values import ChatOptions
 from tokenwire.engine._conversation import anthropic, responses
 from tokenwire.engine._conversation.anthropic import BILLING_LINE
+from tokenwire.engine._conversation.call_ids import fresh_call_id
 from tokenwire.engine._conversation.openai import (
     each_tool,
     parse_arguments,
@@ -61,6 +62,10 @@ from tokenwire.engine._replies.lockstep import Lockstep, Release
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, REASONING
 from tokenwire.engine._replies.values import PartKind
+from tokenwire.engine._rollouts import continuing
+from tokenwire.engine._rollouts.continuing import Origin, Past, TurnPrompt
+from tokenwire.engine._rollouts.keys import ReplyKeys
+from tokenwire.engine._rollouts.samples import TurnIds, leaves, sample_of
 from tokenwire.engine._spec.config import MISTRAL_FORMAT, ModelConfig, ModelNotes
 from tokenwire.engine._text.byte_level import spell as spell_bytes
 from tokenwire.engine.models import Canine
@@ -80,6 +85,7 @@ __all__ = [
     "REASONING",
     "TEXT_KEYS",
     "Budget",
+    "ChatOptions",
     "Column",
     "Conversation",
     "Data",
@@ -90,16 +96,21 @@ __all__ = [
     "Message",
     "OffsetUnit",
     "OmissionError",
+    "Origin",
     "OverBudget",
     "Part",
     "PartKind",
+    "Past",
     "PathError",
     "Release",
+    "ReplyKeys",
     "Strategy",
     "Text",
     "Tool",
     "ToolCall",
     "ToolSchemas",
+    "TurnIds",
+    "TurnPrompt",
     "anthropic",
     "backlog_of",
     "cache_prompts",
@@ -113,10 +124,12 @@ __all__ = [
     "decoding_digest",
     "each_tool",
     "encoder",
+    "fresh_call_id",
     "is_limited",
     "join_deltas",
     "lazy_tools",
     "learn_profiles",
+    "leaves",
     "load",
     "model_config",
     "model_notes",
@@ -128,6 +141,7 @@ __all__ = [
     "reply_format",
     "responses",
     "run_template",
+    "sample_of",
     "set_profiles",
     "size_of",
     "special_layout",
@@ -135,6 +149,7 @@ __all__ = [
     "spend",
     "spend_on_text",
     "template_tree",
+    "turn_prompt",
     "usable_cores",
     "verbatim",
     "warm_chat",
@@ -236,10 +251,20 @@ def chat_profile(tokenizer: Tokenizer, *, has_tools: bool) -> "Profile":
 
 
 def conversation_ids(
-    tokenizer: Tokenizer, conversation: Conversation, **options: Unpack[ChatOptions]
+    tokenizer: Tokenizer, conversation: Conversation, options: ChatOptions
 ) -> "array[int]":
-    """Return what `encode_chat` would, for messages and tools that are already parsed."""
+    """Return what `encode_chat` would for parsed messages and tools, without any empty reply."""
     return tokenizer._prompter.ids(conversation, options)
+
+
+def turn_prompt(
+    tokenizer: Tokenizer,
+    conversation: Conversation,
+    options: ChatOptions,
+    find: continuing.Find[int],
+) -> TurnPrompt[int]:
+    """Return the prompt for a rollout's next turn, given a way to find its recorded turns."""
+    return continuing.turn_prompt(tokenizer._prompter, conversation, options, find)
 
 
 def chat_problems(tokenizer: Tokenizer) -> list[str]:

@@ -35,7 +35,7 @@ from tokenwire.engine._errors import InputError, UnsupportedError
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import SLOTS
-from tokenwire.engine._template.seams import SAMPLED, Seam, sampled_calls
+from tokenwire.engine._template.seams import NEXT_SLOTS, SAMPLED, Seam, sampled_calls
 from tokenwire.engine._template.turns import Turns
 
 _QUESTION = (probes.asks(),)
@@ -61,18 +61,16 @@ class NextTurn:
     def __init__(
         self, drafter: Drafter, spec: Spec, detokenizer: Detokenizer, earlier: "array[int]"
     ) -> None:
-        if drafter.renderer.continued:
-            raise InputError("after_ids and continue_final_message cannot be used together")
-        if drafter.renderer.dialect.own_ids:  # The caller's ids are the ones that the model wrote.
-            dialect = replace(drafter.renderer.dialect, own_ids=None)
-            drafter = drafter._replace(renderer=replace(drafter.renderer, dialect=dialect))
         self._drafter, self._spec, self._earlier = drafter, spec, earlier
         self._detokenizer = detokenizer
 
     def pieces(self, new: Conversation, history: Sequence[Message]) -> list[Piece]:
         """Render and encode the new messages. There is one piece unless calls have to be split."""
-        _check_roles(new.messages, history)
         drafter, messages = self._drafter, new.messages
+        # A result has the id that the model wrote. Only a new call still needs one in that form.
+        if drafter.renderer.dialect.own_ids and not any(message.calls for message in messages):
+            dialect = replace(drafter.renderer.dialect, own_ids=None)
+            drafter = drafter._replace(renderer=replace(drafter.renderer, dialect=dialect))
         so_far = Conversation(tuple(history or _QUESTION), new.tools)
         boundaries = drafter.template.boundaries.of(drafter.renderer, so_far)
         seam = self._seam(boundaries, messages, has_history=bool(history))
@@ -87,7 +85,7 @@ class NextTurn:
         for n, (sampled, following) in enumerate(rounds, 1):
             each, past, tools = drafter, history[:-1] if history else _QUESTION, new.tools
             if n < len(rounds):  # The history and the tools would make each round as long as all.
-                renderer = replace(drafter.renderer, add_generation_prompt=False)
+                renderer = replace(drafter.renderer, add_generation_prompt=False, continued=None)
                 each, past = drafter._replace(renderer=renderer), _QUESTION
                 tools = tools and (probes.tool(),)
             draft = each.draft(Conversation((*past, sampled, *following), tools), len(past) + 1)
@@ -114,7 +112,8 @@ class NextTurn:
 
     def _seam(self, boundaries: Boundaries, new: Sequence[Message], *, has_history: bool) -> Seam:
         """Return the seam before the first new message, if the template can write them all."""
-        seams = [boundaries.seam(SLOTS.get(message.role, "user")) for message in new]
+        slots = [SLOTS.get(message.role, "user") for message in new] or ["user"]
+        seams = [boundaries.seam(slot if slot in NEXT_SLOTS else "user") for slot in slots]
         for n, message in enumerate(new):
             # Where the template has no place for a system message, that becomes the user's.
             if seams[n].obstacle and message.role in SYSTEM_ROLES:
@@ -132,6 +131,9 @@ class NextTurn:
 
     def _piece(self, draft: Draft, turns: Turns, seam: Seam, *, is_first: bool) -> Piece:
         token_start, end = _closing(draft, turns, seam)
+        following = draft.conversation.messages[draft.first : draft.first + 1]
+        if token_start == end and all(message.role == "assistant" for message in following):
+            raise _unsupported("runs two replies together", "send the whole conversation")
         token_id = self._spec.vocabulary.id_of(draft.text[token_start:end])
         is_closed = not is_first or token_id == self._earlier[-1]
         cut = end if is_closed else self._cut(draft.text, turns, token_start, end, seam.has_calls)
@@ -153,7 +155,12 @@ class NextTurn:
             return end + (len(spaces) if text.startswith(spaces, end) else 0)
         if self._earlier[-1] in self._spec.eos_ids:
             return token_start if turns.opens_the_next(token) else end
-        return token_start if has_calls or ending.endswith(text[after:token_start]) else after
+        if has_calls:
+            # The ids may stop between the token that closes a call and one that closes all calls.
+            last = self._spec.vocabulary.added_texts.get(self._earlier[-1])
+            at = text.rfind(last, after, token_start) if last else -1
+            return at + len(last) if last and at >= 0 else token_start
+        return token_start if ending.endswith(text[after:token_start]) else after
 
     def _ids_from(self, draft: Draft, cut: int) -> "array[int]":
         """Return the ids after the cut. Encoded alone, that text might gain a leading space."""
@@ -173,7 +180,8 @@ class NextTurn:
         return self._detokenizer.decode(ids, False)
 
 
-def _check_roles(new: Sequence[Message], history: Sequence[Message]) -> None:
+def check_after_ids(new: Sequence[Message], history: Sequence[Message]) -> None:
+    """Refuse what is most likely a caller's mistake, such as sending the sampled turn again."""
     for message in new:
         if message.role not in _NEW_ROLES:
             problem = "must be user, tool, system or developer, with after_ids"
@@ -195,7 +203,7 @@ def _rounds(
         return [(sampled_calls(calls, is_null=seam.has_null_content), new)]
     # The template takes one call in a turn. So each result is rendered after its own call, which
     # is then cut off like any stand-in, since the earlier ids have all the calls.
-    for message in rest:
+    for message in takewhile(lambda each: not each.calls, rest):
         if message.role == "tool":
             raise InputError(f"{message.path} must come with the other results, right at the start")
     paired = [pair for pair in zip(calls, pair_results(calls, results), strict=True) if pair[1]]

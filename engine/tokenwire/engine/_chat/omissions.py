@@ -61,11 +61,11 @@ def _searched_omissions(draft: Draft) -> Iterator[Omission]:
 def _omissions(draft: Draft) -> Sequence[Omission]:
     """Return the plan's omissions, and one for each message whose calls have lost arguments."""
     found = draft.plan.omissions if draft.plan.is_known else (*_searched_omissions(draft),)
-    # With `after_ids`, the new messages have no calls and the earlier ones are not in the prompt.
-    messages = () if draft.first else draft.conversation.messages
+    # With `after_ids`, the messages before the first new one are not in the prompt.
+    messages = draft.conversation.messages[draft.first :]
     emptied = [
         Omission(position, call.key)
-        for position, message in enumerate(messages)
+        for position, message in enumerate(messages, draft.first)
         for call in message.calls
         if call.lost_arguments
     ]

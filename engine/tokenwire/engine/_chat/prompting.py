@@ -8,7 +8,7 @@ from typing import Any
 
 from tokenwire.engine._chat import fitting
 from tokenwire.engine._chat.drafting import Draft, Drafter
-from tokenwire.engine._chat.next_turn import NextTurn, Piece
+from tokenwire.engine._chat.next_turn import NextTurn, Piece, check_after_ids
 from tokenwire.engine._chat.omissions import omitted, tools_lost_from
 from tokenwire.engine._chat.profile import unnamed_token_problem
 from tokenwire.engine._chat.spans import Span
@@ -38,7 +38,7 @@ class Prompter:
     def __init__(
         self, spec: Spec, pipeline: Pipeline, detokenizer: Detokenizer, profiles: Profiles
     ) -> None:
-        self._spec, self._pipeline, self._detokenizer = spec, pipeline, detokenizer
+        self._spec, self._pipeline, self.detokenizer = spec, pipeline, detokenizer
         self.templates = Templates(spec, pipeline, profiles)
         self.verbatim = Verbatim(spec, pipeline, self.templates)
 
@@ -54,8 +54,12 @@ class Prompter:
 
         lost_tools: Sequence[int]
         if earlier := after_ids is not None and _id_array(after_ids):
-            next_turn = NextTurn(drafter, self._spec, self._detokenizer, earlier)
-            pieces = next_turn.pieces(sent, read_messages(history, "history") if history else ())
+            if drafter.renderer.continued:
+                raise InputError("after_ids and continue_final_message cannot be used together")
+            past = read_messages(history, "history") if history else ()
+            check_after_ids(sent.messages, past)
+            next_turn = NextTurn(drafter, self._spec, self.detokenizer, earlier)
+            pieces = next_turn.pieces(sent, past)
             ids, lost_tools = IdArray("i", earlier), next_turn.lost_tools(tools, pieces)
             for piece in pieces:
                 ids += piece.ids
@@ -74,18 +78,31 @@ class Prompter:
         paths = omitted(drafts, tools, lost_tools, options.get("strict"))
         text = spans = None
         if return_text:
-            text = self._detokenizer.decode(earlier, False) if earlier else ""
+            text = self.detokenizer.decode(earlier, False) if earlier else ""
             text += "".join([piece.draft.text[piece.cut :] for piece in pieces])
         if drafter.returns_spans:
             spans = _spans(drafter, sent.messages, pieces, len(earlier or ()))
         return ChatPrompt(ids, text, paths, dropped, spans)
 
     def ids(self, sent: Conversation, options: ChatOptions) -> "array[int]":
-        """Return the ids of a whole conversation that is already parsed."""
+        """Return the ids of a whole conversation that is already parsed, without empty replies."""
         drafter = self._drafter(options, has_tools=bool(sent.tools))
-        draft = _fitted(drafter, sent, options.get("max_tokens"))
+        draft = _fitted(drafter, sent.without_empty_replies(), options.get("max_tokens"))
         omitted([draft], sent.tools, tools_lost_from(draft), options.get("strict"))
         return draft.ids
+
+    def ids_after(
+        self,
+        earlier: "array[int]",
+        history: Sequence[Message],
+        new: Conversation,
+        options: ChatOptions,
+    ) -> "array[int]":
+        """Return the earlier ids, which must show the tools, and then those of parsed messages."""
+        drafter = self._drafter(options, has_tools=bool(new.tools))
+        pieces = NextTurn(drafter, self._spec, self.detokenizer, earlier).pieces(new, history)
+        omitted([piece.draft for piece in pieces], new.tools, (), options.get("strict"))
+        return array("i", b"".join([earlier, *(piece.ids for piece in pieces)]))
 
     def _drafter(self, options: ChatOptions, *, has_tools: bool) -> Drafter:
         keywords = _keywords(options.get("template_kwargs"))

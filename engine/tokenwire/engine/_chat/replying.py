@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
 
 from tokenwire.engine._chat.templates import Template, Templates
 from tokenwire.engine._conversation.openai import read_tools
@@ -10,10 +9,11 @@ from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._errors import InputError, UnsupportedError
-from tokenwire.engine._replies.deltas import as_message, join_deltas
+from tokenwire.engine._replies.deltas import join_deltas
 from tokenwire.engine._replies.reader import Reader
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, ChatStream, Setup
+from tokenwire.engine._replies.values import ChatDelta
 from tokenwire.engine._spec.spec import Spec
 
 
@@ -24,11 +24,10 @@ class Replier:
         self._spec, self._templates, self._detokenizer = spec, templates, detokenizer
         self._setups: dict[tuple[Template, bool], Setup] = {}
 
-    def message(
-        self, ids: Iterable[int], prompt_ids: Iterable[int], tools: object
-    ) -> dict[str, Any]:
+    def read(self, ids: Iterable[int], prompt_ids: Iterable[int], tools: object) -> ChatDelta:
+        """Return a whole reply as one delta."""
         stream = self.stream(tools, prompt_ids, StopRules())
-        return as_message(join_deltas([stream.step(id_list(ids, "ids")), stream.close()]))
+        return join_deltas([stream.step(id_list(ids, "ids")), stream.close()])
 
     def stream(
         self,

@@ -137,6 +137,11 @@ class Message(_Value, frozen=True):
         """Whether it has nothing to show under any key that we know."""
         return not (self.content or self.reasoning or self.calls or self.invalid_calls)
 
+    @property
+    def is_empty_reply(self) -> bool:
+        """Whether it is the assistant's, and has nothing to show under any key at all."""
+        return self.role == "assistant" and self.is_blank and not any(self.extras.unknown.values())
+
 
 class Tool(_Value, frozen=True):
     """A tool that the model may call. One that a provider hosts has no name."""
@@ -160,3 +165,8 @@ class Tool(_Value, frozen=True):
 class Conversation(_Value, frozen=True):
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
+
+    def without_empty_replies(self) -> "Conversation":
+        """Drop the empty replies that an agent has sent back, since some templates refuse them."""
+        kept = [each for each in self.messages if each.content or not each.is_empty_reply]
+        return Conversation(tuple(kept), self.tools)

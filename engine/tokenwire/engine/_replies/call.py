@@ -45,7 +45,8 @@ class CallReader:
         self._cursor, self._calls, self._tools, self._emit = cursor, calls, tools, emit
         self._is_marked, self._in_sentence = is_marked, in_sentence
         self._name = ""
-        self._id: str | None = None
+        # The id that the model gave the call.
+        self.id: str | None = None
         self._unwrapper: Unwrapper | None = None
         # Arguments that came before the name.
         self._early = Held()
@@ -67,7 +68,7 @@ class CallReader:
         opening = ""
         for marker in start, head:
             found = yield from self._cursor.accept_pieces(marker)
-            opening, self._id = opening + found.text, found.word or self._id
+            opening, self.id = opening + found.text, found.word or self.id
         try:
             with self._cursor.stopping_at(barrier):
                 if isinstance(self._calls.arguments, Envelope):
@@ -85,7 +86,7 @@ class CallReader:
 
     def _begin(self) -> Unwrapper:
         if not self._unwrapper:
-            self._emit(CallStart(self._name, self._id))
+            self._emit(CallStart(self._name, self.id))
             self._unwrapper = Unwrapper(
                 self._tools[self._name], self._emit_arguments, is_marked=self._is_marked
             )
@@ -114,11 +115,11 @@ class CallReader:
         yield from cursor.space()
         name = yield from cursor.word(_NAME, None if head else tools.has_name_that_starts)
         if calls.id_prefix is not None and ":" in name:
-            self._id = calls.id_prefix + name if head.endswith(calls.id_prefix) else name
+            self.id = calls.id_prefix + name if head.endswith(calls.id_prefix) else name
             name = name.rpartition(":")[0]
         self._set_name(name)
         tail = yield from cursor.accept_pieces(calls.after_name)
-        self._id = tail.word or self._id
+        self.id = tail.word or self.id
 
         is_known = self._name in tools
         # In "between <tool_call> and </tool_call>", "and" is not a tool without arguments.
@@ -174,7 +175,7 @@ class CallReader:
                 has_arguments = True
             elif key in (keys.name, "name"):
                 self._set_name((yield from literals.text()))
-                if self._is_marked and (self._id or not keys.id):
+                if self._is_marked and (self.id or not keys.id):
                     self._begin()
             elif key in (keys.arguments, *_ARGUMENTS_KEYS):
                 if has_arguments:
@@ -185,7 +186,7 @@ class CallReader:
                 yield from literals.value(self._write)
             elif key == keys.id and next_char == '"':
                 id = yield from literals.text()
-                self._id = id if id.isprintable() else None
+                self.id = id if id.isprintable() else None
             else:
                 if key not in _HARMLESS_KEYS and f'"{key}"' not in keys.before_name:
                     strays.add(key)

@@ -3,16 +3,17 @@
 import hashlib
 import marshal
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from tokenwire.engine._conversation.call_ids import SHORT_ID
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Content, Event, Thought
 from tokenwire.engine._replies.parts import merged
 from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
 
 # A marshalled list starts with its type and its length.
 _LIST_HEAD = 5
-_SHORT_ID = 9
 
 
 class Deltas:
@@ -55,7 +56,7 @@ class Deltas:
                 if isinstance(event, Arguments):
                     calls[-1].arguments += event.text
                 else:
-                    calls[-1].invalid_text = event.invalid_text
+                    calls[-1].invalid_text, calls[-1].written_id = event
                     calls[-1].complete = event.invalid_text is None
                     self.complete_calls += calls[-1].complete
         return delta
@@ -64,7 +65,7 @@ class Deltas:
         digest = self._prompt.copy()
         digest.update(f"call {self._begun} after {ids_digest}".encode())
         digits = digest.hexdigest()
-        return digits[:_SHORT_ID] if self._has_short_ids else f"call_{digits}"
+        return digits[:SHORT_ID] if self._has_short_ids else f"call_{digits}"
 
 
 def join_deltas(deltas: Sequence[ChatDelta]) -> ChatDelta:
@@ -73,13 +74,10 @@ def join_deltas(deltas: Sequence[ChatDelta]) -> ChatDelta:
         return deltas[0]
     calls = []
     all_calls = (call for delta in deltas for call in delta.tool_calls)
-    for index, group in groupby(all_calls, lambda call: call.index):
+    for _, group in groupby(all_calls, lambda call: call.index):
         run = list(group)
         arguments = "".join(call.arguments for call in run)
-        first, last = run[0], run[-1]
-        calls.append(
-            ToolCallDelta(index, first.id, first.name, arguments, last.complete, last.invalid_text)
-        )
+        calls.append(replace(run[-1], id=run[0].id, name=run[0].name, arguments=arguments))
     return ChatDelta(
         "".join(delta.content for delta in deltas),
         "".join(delta.reasoning for delta in deltas),

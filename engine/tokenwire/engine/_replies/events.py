@@ -24,6 +24,8 @@ class Arguments(NamedTuple):
 class CallEnd(NamedTuple):
     # If the call is not valid, all that the model wrote for it.
     invalid_text: str | None = None
+    # The model's own id, wherever in the call it wrote one.
+    id: str | None = None
 
 
 Claimant = type[Content | Thought | Arguments]

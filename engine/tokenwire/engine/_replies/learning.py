@@ -97,9 +97,9 @@ def _reads_call(format: Format, samples: Samples) -> bool:
     reader = Reader(format, ToolSchemas.of([TOOL]))
     events = reader.feed(reply) + reader.close()
     names = [event.name for event in events if isinstance(event, CallStart)]
-    ends = [event for event in events if isinstance(event, CallEnd)]
+    ends = [event.invalid_text for event in events if isinstance(event, CallEnd)]
     arguments = "".join(event.text for event in events if isinstance(event, Arguments))
-    return names == [NAME] and ends == [CallEnd()] and json.loads(arguments) == STRINGS
+    return names == [NAME] and ends == [None] and json.loads(arguments) == STRINGS
 
 
 def _with_variant(format: Format, usual: Samples, varied: Samples, source: str) -> Format:

@@ -168,7 +168,8 @@ class RunReader:
                 cursor, calls, self._tools, emit, is_marked=is_marked, in_sentence=place.in_sentence
             )
             try:
-                emit((yield from self._one(self._call.read(*head, barrier), calls)))
+                invalid_text = yield from self._one(self._call.read(*head, barrier), calls)
+                emit(CallEnd(invalid_text, self._call.id))
             finally:
                 self._call = None
             end = (yield from cursor.accept_pieces(calls.end)).text
@@ -181,16 +182,16 @@ class RunReader:
                 return has_tag((yield from self._accept_last(calls)))
             head = "", calls.next_head
 
-    def _one(self, reading: Reading[None], calls: Calls) -> Reading[CallEnd]:
-        """Read one call to its end. If it turns invalid once it has begun, it is still a call."""
+    def _one(self, reading: Reading[None], calls: Calls) -> Reading[str | None]:
+        """Read one call to its end. If it turns invalid once it has begun, return its text."""
         try:
             yield from reading
         except Malformed:
             if self._draft or not self.in_call:
                 raise
             yield from self._skip_invalid(calls)
-            return CallEnd(str(self._cursor.record).strip())
-        return CallEnd()
+            return str(self._cursor.record).strip()
+        return None
 
     def _skip_invalid(self, calls: Calls) -> Reading[None]:
         """Take the rest of an invalid call: up to its closing tag, or to where another starts."""

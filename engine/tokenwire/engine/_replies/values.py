@@ -21,6 +21,9 @@ class ToolCallDelta:
     arguments: str = ""
     complete: bool = False
     invalid_text: str | None = None
+    # In the last delta, the id that the model itself wrote, if any. It differs from `id` where a
+    # format has it after the arguments.
+    written_id: str | None = None
 
 
 @dataclass(slots=True)

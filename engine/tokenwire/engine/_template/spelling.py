@@ -6,7 +6,6 @@ For a template that takes only strings and ids of nine characters:
     becomes {"role": "tool", "content": "21 °C", "tool_call_id": "3d62e741f"}
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tokenwire.engine._conversation.call_ids import shortened
 from tokenwire.engine._conversation.values import (
     NO_EXTRAS,
     TEXT_KEYS,
@@ -34,8 +34,6 @@ from tokenwire.engine._template.dialect import (
     Slot,
     slot_of,
 )
-
-_SHORT_ID = 9
 
 
 def spell_messages(messages: Sequence[Message], dialect: Dialect) -> list[Json]:
@@ -165,10 +163,7 @@ class _Speller:
         return call.function_extras.fill(spelt)
 
     def _short(self, id: str) -> str:
-        """Return the id, or the first nine characters of its hash where only nine will do."""
-        if not self._dialect.short_ids or len(id) == _SHORT_ID:
-            return id
-        return hashlib.sha256(id.encode(errors="replace")).hexdigest()[:_SHORT_ID]
+        return shortened(id) if self._dialect.short_ids else id
 
 
 def _as_text(call: ToolCall) -> str:
