@@ -17,6 +17,7 @@ from tokenwire.server.errors import StartError
 from tokenwire.server.loading import load_here
 from tokenwire.server.process import ServingProcess
 from tokenwire.server.reloading import POLLING_INTERVAL, Reloader
+from tokenwire.server.rollouts.database import check_database
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.addresses import check_free
 from tokenwire.server.system.chores import keep_doing
@@ -39,6 +40,7 @@ def serve(settings: Settings) -> None:
     configure_logs(settings)
     for facts in unknown_variables():
         _log.warning("unknown variable", extra=facts)
+    check_database(settings)
     # Addresses first, since loading can take a while.
     settings, reloader = _with_free_addresses(settings), Reloader(settings)
     signal.signal(signal.SIGHUP, lambda *_: reloader.ask())

@@ -15,8 +15,10 @@ from tokenwire.server.core.health import Health
 from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.nursery import Nursery
 from tokenwire.server.core.pool import Pool
+from tokenwire.server.core.routes import Route
 from tokenwire.server.core.scheduler import Scheduler
-from tokenwire.server.frontend.routes import FrontEnd
+from tokenwire.server.frontend.calls import Services
+from tokenwire.server.frontend.routes import api_routes
 from tokenwire.server.frontend.upstreams.client import UpstreamClient
 from tokenwire.server.listeners.grpcio.handlers import Handlers
 from tokenwire.server.listeners.grpcio.listener import GrpcioListener
@@ -24,6 +26,8 @@ from tokenwire.server.listeners.http.app import Application
 from tokenwire.server.listeners.http.hangups import POLLING_INTERVAL, Hangups
 from tokenwire.server.listeners.http.host import HttpListener
 from tokenwire.server.loading import Lineup
+from tokenwire.server.rollouts.routes import RolloutRoutes
+from tokenwire.server.rollouts.writing import DatabaseWriter
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
 from tokenwire.server.sources import Options
@@ -77,15 +81,24 @@ class ServingProcess:
         limit = connection_limit(settings, has_upstream=has_upstream)
         self._listeners: list[Listener] = [GrpcioListener(settings, secrets.tls, handlers, limit)]
         self._hangups, self._upstreams = Hangups(), UpstreamClient(settings, limit)
+        self._database = DatabaseWriter(settings.rollout_db) if settings.rollout_db else None
         if settings.http_listen:
-            shared = self._gate, self._catalog, self._scheduler
-            front_end = FrontEnd(*shared, self._ledger, self._upstreams)
-            routes = Routes(*shared).by_path | front_end.by_path
-            application = Application(self._gate, service, routes, self._health, self._hangups)
+            application = self._application(service)
             self._listeners.append(HttpListener(settings, secrets.tls, application, limit))
         self._changing = asyncio.Lock()
         # What the oldest worker may hold. The nursery cannot say, as each fork updates it.
         self._forked_with = set(self._catalog.live)
+
+    def _application(self, service: Service) -> Application:
+        shared = self._gate, self._catalog, self._scheduler
+        services = Services(*shared, self._ledger, self._upstreams)
+        routes = Routes(*shared).by_path | api_routes(services)
+        rollouts = RolloutRoutes(services, self._database, routes["/v1/models"])
+
+        def route_for(path: str) -> Route | None:
+            return routes.get(path) or rollouts.route_for(path)
+
+        return Application(self._gate, service, route_for, self._health, self._hangups)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -94,6 +107,9 @@ class ServingProcess:
             stack.push_async_callback(self._nursery.close)
             if tracer := self._gate.tracer:
                 stack.push_async_callback(asyncio.to_thread, tracer.close)
+            # It closes after the workers, since the last to close it empties SQLite's log.
+            if self._database:
+                await stack.enter_async_context(self._database)
             await stack.enter_async_context(self._pool)
             await stack.enter_async_context(self._upstreams)
             for listener in self._listeners:

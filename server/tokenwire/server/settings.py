@@ -99,6 +99,11 @@ class Settings:
         None
     )
 
+    rollout_db: Annotated[
+        Path | None,
+        About("Record the calls under /rollouts/ID/ in this SQLite file.", metavar="FILE"),
+    ] = None
+
     tls_cert: Annotated[Path | None, _security("The PEM certificate chain.")] = None
     tls_key: Annotated[Path | None, _security("Its PEM private key.")] = None
     tls_client_ca: Annotated[

@@ -7,6 +7,7 @@ import pytest
 
 from tests.engine.chat.support import ASK, call, calls, chatting, says
 from tests.engine.replies.support import EOS, TOOLS, ids_of, model
+from tests.server.frontend.support import CHAT
 from tests.sweeps import sampled
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.routes import Context
@@ -25,7 +26,7 @@ def generate(tokenizer, go_on, **fields):
     """Return a reply's blocks, and what each leg started from. `go_on` plays the model."""
     body = json.dumps({"messages": [ASK], "tools": TOOLS} | fields).encode()
     context = Context("m", "m", None, 1, None)
-    _, request = Task(jobs.CHAT_COMPLETIONS, Entry(tokenizer, 2**20), body, (context,)).run()
+    _, request = Task(jobs.PREPARE[CHAT], Entry(tokenizer, 2**20), body, (context,)).run()
     choice, starts = Choice(0, tokenizer, request, ReplyListener(), 2**20), []
     while not choice.reply.finish:
         if starts:
@@ -113,8 +114,8 @@ def test_a_token_that_holds_a_markers_end_and_unwanted_text_is_split():
     source = "{% for m in messages %}{{ m.content.split('</think>')[-1] }}{% endfor %}"
     tokenizer = chatting(source, ()).add_tokens([">No"])
     ids = ids_of(tokenizer, "<think>Hm</think>No")
-    kept = Steering(tokenizer, [], has_tools=False).after_reasoning(ids, len(ids))
-    assert tokenizer.decode(kept) == "<think>Hm</think>"
+    kept, added = Steering(tokenizer, [], has_tools=False).after_reasoning(ids, len(ids))
+    assert tokenizer.decode(ids[:kept] + added) == "<think>Hm</think>"
 
 
 def test_a_name_is_forced_too_if_no_call_follows_the_opening():

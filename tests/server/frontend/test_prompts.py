@@ -7,6 +7,7 @@ import tokenizers
 
 from tests.engine.chat.support import ASK, CHATML, TOOLS, calls, chatting, parts, result, says
 from tests.engine.replies.support import model
+from tests.server.frontend.support import CHAT, MESSAGES
 from tokenwire.engine import InputError, Tokenizer
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.routes import Context
@@ -21,7 +22,7 @@ LEVELS = (
 )
 
 
-def prompt(tokenizer, messages=(ASK,), job=jobs.CHAT_COMPLETIONS, **fields):
+def prompt(tokenizer, messages=(ASK,), job=jobs.PREPARE[CHAT], **fields):
     body, context = json.dumps({"messages": messages} | fields), Context("m", "m", None, 1, None)
     ids, _ = Task(job, Entry(tokenizer, 2**20), body.encode(), (context,)).run()
     return tokenizer.decode(json.loads(ids), skip_special_tokens=False)
@@ -48,7 +49,7 @@ def test_an_effort_that_the_template_refuses_becomes_its_nearest(asked, given):
 
 def test_thinking_is_turned_on_by_the_effort_if_that_is_the_only_switch():
     thinking = {"type": "adaptive"}
-    assert prompt(chatting(LEVELS), job=jobs.MESSAGES, thinking=thinking) == "high Assam"
+    assert prompt(chatting(LEVELS), job=jobs.PREPARE[MESSAGES], thinking=thinking) == "high Assam"
 
 
 def test_tools_that_the_template_cannot_show_are_refused():

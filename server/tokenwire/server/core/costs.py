@@ -29,6 +29,8 @@ class Rate(NamedTuple):
         return size * self.byte + items * self.item
 
 
+# For work that must never run on the loop.
+UNKNOWN = Rate(0.0, math.inf)
 # At the least. Small chunks and overlaps cost more, which is paid for as they run.
 CHUNKING = Rate(0.15, 50.0)
 DECODING = Rate(0.2, 5.0)

@@ -5,9 +5,9 @@ model from the bytes, and the job says if the guess was wrong.
 """
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple
 
 import msgspec
 
@@ -27,9 +27,9 @@ _LONGEST_NAME = 4096
 
 
 class Route(NamedTuple):
-    verb: str
-    # Takes the caller, and returns the response's body or, if that is streamed, the end of it.
-    answer: Callable[[Any], Awaitable[bytes]]
+    # For each verb, a function of the caller. It returns the response's body or, if that is
+    # streamed, the end of it.
+    answers: Mapping[str, Callable[[Any], Awaitable[bytes]]]
     # Returns the JSON for an error.
     error_body: Callable[[StatusError], object]
 
@@ -60,7 +60,7 @@ class Outcome(NamedTuple):
 
 def model_job(
     parse: Callable[[Bytes], Any],
-    operate: Callable[[Entry, Any, Context], tuple[Any, Any]],
+    operate: Callable[Concatenate[Entry, Any, Context, ...], tuple[Any, Any]],
     serialize: Callable[[Any], bytes],
 ) -> Job[Any, Any]:
     """Return a job for `run_for_model`. Its parsed request must have a `model`."""
@@ -75,8 +75,9 @@ async def run_for_model(
     limit: Timeout,
     call: Call,
     raw: bytes,
+    *more: object,
 ) -> Outcome:
-    """Run a job with the entry of the model that its request names."""
+    """Run a job with the entry of the model that its request names, a Context, and any `more`."""
     request_id = next(iter(call.caller.headers("x-request-id")), None)
     max_prompts = call.gate.settings.max_batch_inputs
     tally: Any = _guess_model(catalog, raw)
@@ -88,7 +89,7 @@ async def run_for_model(
             context = Context(
                 tally or default, default, request_id, max_prompts, options.max_model_len
             )
-            task = Task(job, entry, raw, (context,))
+            task = Task(job, entry, raw, (context, *more))
             ((reply, tally),) = await ticket.run([task], rate.of(len(raw), 1), limit)
     return Outcome(reply, tally, entry, options)
 
@@ -105,13 +106,15 @@ def _guess_model(catalog: Catalog, raw: bytes) -> str:
     return ""
 
 
-def _if_named(operate: Any, entry: Entry, request: Any, context: Context) -> tuple[Any, Any]:
+def _if_named(
+    operate: Any, entry: Entry, request: Any, context: Context, *more: object
+) -> tuple[Any, Any]:
     """Run the operation. If the request is for another model, return its name as the tally."""
     asked = request.model or context.default_model
     if asked != context.model:
         return None, asked[:_LONGEST_NAME]
     try:
-        outcome: tuple[Any, Any] = operate(entry, request, context)
+        outcome: tuple[Any, Any] = operate(entry, request, context, *more)
     except PathError as error:
         raise refusal(error.path, error.problem) from None
     return outcome

@@ -1,6 +1,6 @@
 """OpenAI's and Anthropic's APIs, in front of an inference server that takes and gives ids.
 
-That server is the *upstream*. One request passes through these modules:
+That server is the *upstream*. `calls` takes one request through these modules:
 
 1. `apis/*/request` parses it into the values of `requests`, which are the same for every API.
 2. `jobs` has `checking` tidy it and `prompts` render it, on the loop or in a worker.

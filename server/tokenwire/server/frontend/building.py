@@ -41,3 +41,13 @@ class ReplyBuilder:
         self.close()
         self._reply.finish, self._reply.stop_string = "length" if is_cut else "stop", stop_string
         self._listener.finish(self._reply)
+
+
+def replay(reply: Reply, listener: ReplyListener) -> None:
+    """Tell a listener of a finished reply, as if each of its blocks had come at once."""
+    for block in reply.blocks:
+        listener.open(reply, Block(block.kind, id=block.id, name=block.name))
+        if block.data:
+            listener.add(reply, block, block.text, block.logprobs)
+        listener.close(reply, block)
+    listener.finish(reply)

@@ -2,19 +2,19 @@
 
 from msgspec.structs import replace
 
-from tokenwire.engine.unstable import Message, Part, Tool
+from tokenwire.engine.unstable import Part, Tool
 from tokenwire.server.errors import refusal
 from tokenwire.server.frontend.requests import Request
 
 
 def checked(request: Request) -> Request:
     """Return the request, which is changed in place."""
-    simplified = (
+    request.messages = [
         replace(each, content=_text_of(each.content)) if type(each.content) is tuple else each
         for each in request.messages
-    )
-    # A reply may be empty, and an agent sends it back. Some templates refuse such a message.
-    request.messages = [each for each in simplified if each.content or not _is_empty_reply(each)]
+    ]
+    while request.messages and request.messages[-1].is_empty_reply:
+        request.messages.pop()
     if not request.messages:
         raise refusal("messages", "must hold some content")
     request.continues &= request.messages[-1].role == "assistant"
@@ -35,11 +35,6 @@ def _text_of(parts: tuple[Part, ...]) -> str:
         if part.text is None:
             raise refusal(part.path, f"is of type {part.kind[:100]!r}, but only text is supported")
     return "\n".join([part.text for part in parts if part.text])
-
-
-def _is_empty_reply(message: Message) -> bool:
-    has_more = any(message.extras.unknown.values())
-    return message.role == "assistant" and message.is_blank and not has_more
 
 
 def _name(tool: Tool) -> str:

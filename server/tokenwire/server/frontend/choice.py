@@ -7,9 +7,11 @@ Nothing is told to the listener until it is sure to stay.
 
 import math
 from array import array
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from tokenwire.engine import ChatDelta, ChatPart, ChatStream, Tokenizer, ToolCallDelta
+from tokenwire.engine.unstable import fresh_call_id
 from tokenwire.server.frontend.building import ReplyBuilder
 from tokenwire.server.frontend.errors import upstream_failure
 from tokenwire.server.frontend.logprobs import Logprobs
@@ -17,10 +19,10 @@ from tokenwire.server.frontend.replies import (
     Block,
     Reply,
     ReplyListener,
-    fresh_id,
     invalidating_suffix,
 )
 from tokenwire.server.frontend.requests import Prepared
+from tokenwire.server.frontend.sampled import SampledIds
 from tokenwire.server.frontend.steering import Steering
 from tokenwire.server.frontend.upstreams.protocol import Step
 
@@ -51,6 +53,7 @@ class Choice:
         self.reply = Reply(index)
         # The reply's ids so far, sampled and forced.
         self.ids = array("i")
+        self.sampled = SampledIds() if options.is_recorded else None
         # The ids that a stream must be given as its prompt, to read the next leg.
         self.context = request.prompt_end
         self.halt: _Halt | None = None
@@ -65,9 +68,12 @@ class Choice:
         self._builder = ReplyBuilder(self.reply, listener, self._logprobs)
 
         self._stream: ChatStream
-        # Positions in `ids`: the end of those that belong to a part, and of those of reasoning.
-        self._parts_end = self._reasoning_end = 0
+        # Positions in `ids`: the end of those that belong to a part, of those of reasoning, and of
+        # those that stay if something unwanted ends the reply.
+        self._parts_end = self._reasoning_end = self._wanted_end = 0
         self._has_call = self._is_cut = False
+        # Whether the reply has the only call that it may have. The model may still close that call.
+        self._is_full = False
 
         has_tools = bool(request.tools_json)
         self._steering = Steering(tokenizer, request.prompt_end, has_tools=has_tools)
@@ -93,15 +99,23 @@ class Choice:
 
     def begin(self, stream: ChatStream) -> None:
         """Start a leg, whose ids this new stream is to read."""
-        self._stream, self._parts_end, self.halt = stream, len(self.ids), None
+        self._stream, self.halt = stream, None
+        self._parts_end = self._wanted_end = len(self.ids)
         if self.room <= len(self._opening):
             self._is_cut = True
             self._finish()
-        else:
-            self.add(Step(self._opening))
+            return
+        if self.sampled:
+            self.sampled.add_forced(len(self.ids), len(self._opening))
+        self._read(Step(self._opening))
 
     def add(self, step: Step) -> None:
         """Take what the upstream has sampled. Ids that come after the leg's end are ignored."""
+        if self.sampled:
+            self.sampled.add_sampled(len(self.ids), step)
+        self._read(step)
+
+    def _read(self, step: Step) -> None:
         reply, stream = self.reply, self._stream
         reply.token_count += step.unreported_ids
         if self._logprobs:
@@ -123,13 +137,11 @@ class Choice:
 
     def steer(self) -> None:
         """Cut the reply back after a leg that did not finish it, and choose how it goes on."""
-        reply, count = self.reply, len(self.ids)
         if self._cut_at is None or self._reasoning_end > self._cut_at:
-            kept = self._steering.after_reasoning(self.ids.tolist(), self._reasoning_end)
-            self.ids = array("i", kept)
+            kept, closing = self._steering.after_reasoning(self.ids.tolist(), self._reasoning_end)
+            self._cut(kept, closing)
             self._cut_at = len(self.ids)
-        del self.ids[self._cut_at :]
-        reply.token_count += len(self.ids) - count
+        self._cut(self._cut_at)
         # The leg starts between two sections, so only the decoder needs anything of the past.
         self.context = self.ids[-1:].tolist() or self.context[-1:]
         if self._logprobs:
@@ -143,6 +155,13 @@ class Choice:
         self._opening, self._is_forced = self._steering.opening(self.ids, opening), True
         self._wants_content = self.follows_schema = self._tool_choice.mode != "required"
 
+    def _cut(self, kept: int, forced: Sequence[int] = ()) -> None:
+        """Keep only the first ids, and put others after them."""
+        self.reply.token_count += kept + len(forced) - len(self.ids)
+        self.ids[kept:] = array("i", forced)
+        if self.sampled:
+            self.sampled.add_forced(kept, len(forced))
+
     def _take(self, delta: ChatDelta) -> None:
         for part in delta.parts:
             if self.halt:
@@ -150,7 +169,9 @@ class Choice:
             self._parts_end += part.token_count
             if self._logprobs:
                 self._logprobs.place(part.token_count, is_content=part.kind == "content")
-            if part.kind == "reasoning":
+            if self._is_full and part.text:
+                self._stop_at_unwanted()
+            elif part.kind == "reasoning":
                 self._take_reasoning(part)
             elif part.kind == "tool_call":
                 for call in delta.tool_calls:
@@ -160,6 +181,9 @@ class Choice:
                 self._builder.write("content", part.text)
             elif part.text and not self._may_be_preamble(part):
                 self._stop_at_unwanted()
+            # A part with no text is markers. Those of a call or of the reasoning before it stay.
+            if part.text or part.kind == ("tool_call" if self._has_call else "reasoning"):
+                self._wanted_end = self._parts_end
 
     def _may_be_preamble(self, part: ChatPart) -> bool:
         """Whether a call may still follow this prose, which is dropped either way."""
@@ -184,11 +208,11 @@ class Choice:
     def _take_call(self, call: ToolCallDelta, arguments: str) -> None:
         allowed, block = self._tool_choice.names, self._builder.block
         if call.name is not None and not (block and block.kind == "tool_call"):
-            if allowed is not None and call.name not in allowed:
+            if self._is_full or (allowed is not None and call.name not in allowed):
                 self._stop_at_unwanted()
                 return
             self._has_call = True
-            block = self._builder.open(Block("tool_call", id=fresh_id("call_"), name=call.name))
+            block = self._builder.open(Block("tool_call", id=fresh_call_id(), name=call.name))
         if not block or block.kind != "tool_call":
             return
         if call.invalid_text is not None:
@@ -197,13 +221,13 @@ class Choice:
         if arguments:
             self._builder.write("tool_call", arguments)
         if call.complete or call.invalid_text is not None:
+            block.written_id, self._is_full = call.written_id, not self._tool_choice.is_parallel
             self._builder.close()
-            if not self._tool_choice.is_parallel:
-                self._finish()
 
     def _stop_at_unwanted(self) -> None:
         """Stop at something that the model must not write."""
         if self._has_call or self._wants_content:
+            self._cut(self._wanted_end)
             self._finish()
         else:
             self.halt = _Halt.UNWANTED
@@ -215,7 +239,7 @@ class Choice:
         reasoning_end = self._reasoning_end
         # Ids that will be discarded do not use up the limit.
         is_discarded = self.halt is _Halt.UNWANTED or (self._is_in_preamble and not self._has_call)
-        self._is_cut = is_cut and not is_discarded
+        self._is_cut = is_cut and not (is_discarded or self._is_full)
         self._take(self._stream.close())
         if self._is_cut or self._has_call or self._wants_content:
             self._finish()

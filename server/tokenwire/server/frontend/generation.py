@@ -15,7 +15,7 @@ from tokenwire.server.errors import StatusError, over_limit
 from tokenwire.server.frontend.apis.writer import Writer
 from tokenwire.server.frontend.choice import Choice
 from tokenwire.server.frontend.errors import PromptTooLongError
-from tokenwire.server.frontend.replies import Reply, ReplyListener
+from tokenwire.server.frontend.replies import ReplyListener
 from tokenwire.server.frontend.requests import Json, Prepared
 from tokenwire.server.frontend.upstreams.client import UpstreamClient
 from tokenwire.server.frontend.upstreams.protocol import Leg
@@ -34,7 +34,7 @@ class EventSink(Caller, Protocol):
 
     async def start_events(self) -> None: ...
 
-    def write_events(self, events: bytes) -> Awaitable[None]: ...
+    def write_stream(self, data: bytes) -> Awaitable[None]: ...
 
     def gone(self) -> StatusError: ...
 
@@ -63,7 +63,7 @@ class Generation:
         # The choices take turns to write, so that their events stay whole and in order.
         self._is_writing, self._written = False, asyncio.Event()
 
-    async def run(self) -> list[Reply]:
+    async def run(self) -> list[Choice]:
         """Generate every choice. If one fails, the others are stopped."""
         options, settings = self._request.options, self._sequences.call.gate.settings
         listener = self._writer if options.stream else ReplyListener()
@@ -86,7 +86,7 @@ class Generation:
                 task.cancel()
             self._sequences.call.counts.decoded += sum(each.reply.token_count for each in choices)
             await asyncio.gather(*tasks, return_exceptions=True)
-        return [choice.reply for choice in choices]
+        return choices
 
     async def _supervise(self, running: set[asyncio.Task[None]]) -> None:
         """Wait for the choices, and meanwhile keep a quiet stream alive."""
@@ -155,7 +155,10 @@ class Generation:
             sampling=sampling,
             max_tokens=max_tokens,
             stop_ids=self._stop_ids,
-            top_logprobs=options.top_logprobs,
+            top_logprobs=(options.top_logprobs or 0)
+            if options.is_recorded
+            else options.top_logprobs,
+            needs_every_id=options.is_recorded,
             schema=Raw(options.schema) if choice.follows_schema else None,
         )
 
@@ -194,7 +197,7 @@ class Generation:
             if not self._caller.is_streaming:
                 await self._caller.start_events()
             if events := self._writer.take():
-                await self._caller.write_events(events)
+                await self._caller.write_stream(events)
         except OSError:
             raise self._caller.gone() from None
         finally:

@@ -1,26 +1,22 @@
 """From a request's body to its prompt. These jobs run on the loop or in a worker."""
 
-from collections.abc import Callable
+from array import array
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from tokenwire.engine.unstable import decimals, model_notes
+from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import conversation_ids, decimals, model_notes
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.json_fields import read_json, write_json
+from tokenwire.server.core.json_fields import write_json
 from tokenwire.server.core.routes import Context, max_model_len, model_job
-from tokenwire.server.core.tasks import Job
-from tokenwire.server.frontend.apis.chat_completions import request as chat_completions
-from tokenwire.server.frontend.apis.messages import request as messages
-from tokenwire.server.frontend.apis.responses import request as responses
+from tokenwire.server.frontend.apis.table import APIS, MESSAGES, Api
 from tokenwire.server.frontend.checking import checked
 from tokenwire.server.frontend.errors import prompt_too_long
-from tokenwire.server.frontend.prompts import THINKING, prompt_of, truncated
+from tokenwire.server.frontend.prompts import Encode, must_end_reasoning, prompt_of, truncated
 from tokenwire.server.frontend.requests import Json, Prepared, Request
 from tokenwire.server.frontend.steering import openings_for
-
-_Read = Callable[[Any], Request]
 
 # Enough ids to hold any template's generation prompt.
 _PROMPT_END = 256
@@ -28,18 +24,19 @@ _PROMPT_END = 256
 _LONGEST_REPLY = 2**20
 
 
-def _prepare(read: _Read, entry: Entry, body: Any, context: Context) -> tuple[Any, Prepared]:
-    tokenizer, request = entry.tokenizer, checked(read(body))
+def prepare(
+    tokenizer: Tokenizer, request: Request, context: Context, encode: Encode
+) -> tuple["array[int]", bytearray, Prepared]:
+    """Return a checked request's prompt as ids and as JSON, and what the loop needs beside it."""
     options, openings = request.options, openings_for(tokenizer, request)
     options.sampling = model_notes(tokenizer).sampling | options.sampling
-    is_turned_on = any(map((request.keywords or {}).get, THINKING))
-    if request.thinks is False and not (is_turned_on or request.continues):
-        options.reasoning_budget = 0  # Some templates have no way to turn reasoning off.
+    if must_end_reasoning(tokenizer, request):
+        options.reasoning_budget = 0
 
-    ids, limit = prompt_of(tokenizer, request), options.max_tokens or _LONGEST_REPLY
+    ids, limit = prompt_of(tokenizer, request, encode), options.max_tokens or _LONGEST_REPLY
     if length := max_model_len(tokenizer, context.max_model_len):
         if request.truncates and len(ids) >= length:
-            ids = truncated(tokenizer, request, length) or ids
+            ids = truncated(tokenizer, request, encode, length) or ids
         if len(ids) >= length:
             raise prompt_too_long(f"{len(ids)} tokens > {length - 1} maximum")
         limit = min(limit, length - len(ids))
@@ -50,35 +47,44 @@ def _prepare(read: _Read, entry: Entry, body: Any, context: Context) -> tuple[An
     prompt = decimals(ids)
     # What a response repeats of its request is also in two of a stream's first events.
     repeated = 3 * len(msgspec.msgpack.encode(request.response_options))
-    return prompt, Prepared(
-        options=options,
-        response_options=request.response_options,
-        model=context.model,
-        prompt_tokens=len(ids),
-        prompt_end=ids[-_PROMPT_END - continued_ids :].tolist(),
-        tools_json=write_json(tools).decode() if tools else "",
-        custom_tools=frozenset(str(tool.name) for tool in request.tools if tool.is_custom),
-        limit=limit,
-        openings=openings,
-        size=len(prompt) + len(options.schema) + len(options.logit_bias) + repeated,
+    return (
+        ids,
+        prompt,
+        msgspec.structs.replace(
+            for_writer(request, context, len(ids)),
+            prompt_end=ids[-_PROMPT_END - continued_ids :].tolist(),
+            tools_json=write_json(tools).decode() if tools else "",
+            limit=limit,
+            openings=openings,
+            size=len(prompt) + len(options.schema) + len(options.logit_bias) + repeated,
+        ),
     )
 
 
-def _count(entry: Entry, body: messages.Body, _: Context) -> tuple[Json, int]:
-    count = len(prompt_of(entry.tokenizer, checked(messages.read(body))))
-    return {"input_tokens": count}, count
+def for_writer(request: Request, context: Context, prompt_tokens: int) -> Prepared:
+    """Return what is needed to write a request's response, but not to generate it."""
+    return Prepared(
+        options=request.options,
+        response_options=request.response_options,
+        model=context.model,
+        prompt_tokens=prompt_tokens,
+        custom_tools=frozenset(str(tool.name) for tool in request.tools if tool.is_custom),
+    )
 
 
-def _job(parse: Callable[..., Any], read: _Read) -> Job[Any, Any]:
-    return model_job(parse, partial(_prepare, read), _as_bytes)
-
-
-def _as_bytes(prompt: bytes | None) -> bytes:
+def as_bytes(prompt: bytes | None) -> bytes:
     """There is no prompt if the job was given another model than the request names."""
     return bytes(prompt or b"")
 
 
-CHAT_COMPLETIONS = _job(partial(read_json, schema=chat_completions.Body), chat_completions.read)
-MESSAGES = _job(partial(read_json, schema=messages.Body), messages.read)
-RESPONSES = _job(responses.parse, responses.read)
-COUNT_TOKENS = model_job(partial(read_json, schema=messages.Body), _count, write_json)
+def _prepare(api: Api, entry: Entry, body: Any, context: Context) -> tuple[bytearray, Prepared]:
+    return prepare(entry.tokenizer, checked(api.read(body)), context, conversation_ids)[1:]
+
+
+def _count(entry: Entry, body: Any, _: Context) -> tuple[Json, int]:
+    count = len(prompt_of(entry.tokenizer, checked(MESSAGES.read(body)), conversation_ids))
+    return {"input_tokens": count}, count
+
+
+PREPARE = {api.path: model_job(api.parse, partial(_prepare, api), as_bytes) for api in APIS}
+COUNT_TOKENS = model_job(MESSAGES.parse, _count, write_json)

@@ -1,12 +1,13 @@
 """Rendering a request's prompt with the model's chat template."""
 
 from array import array
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
 from tokenwire.engine import InputError, Tokenizer
 from tokenwire.engine.unstable import (
+    ChatOptions,
     Conversation,
     Message,
     OmissionError,
@@ -17,34 +18,33 @@ from tokenwire.engine.unstable import (
 from tokenwire.server.frontend.requests import Json, Request
 
 # The variables by which templates turn reasoning on and off.
-THINKING = "enable_thinking", "thinking"
+_THINKING = "enable_thinking", "thinking"
 # From the most to the least.
 _EFFORTS = "max", "xhigh", "high", "medium", "low", "minimal"
 
 
+# Turns a conversation into a prompt. A rollout has its own way, which starts from recorded ids.
+Encode = Callable[[Tokenizer, Conversation, ChatOptions], "array[int]"]
+
+
 def prompt_of(
-    tokenizer: Tokenizer, request: Request, max_tokens: int | None = None
+    tokenizer: Tokenizer, request: Request, encode: Encode, max_tokens: int | None = None
 ) -> "array[int]":
     """Return the prompt's ids. With `max_tokens`, its oldest turns are dropped until it fits."""
     conversation = Conversation(tuple(request.messages), _shown_tools(request))
     syntax = chat_profile(tokenizer, has_tools=bool(conversation.tools)).syntax
     keywords = _keywords(request, syntax.names, syntax.tested)
-    render = partial(
-        conversation_ids,
-        tokenizer,
-        conversation,
-        continue_final_message=request.continues,
-        max_tokens=max_tokens,
-    )
+    options = ChatOptions(continue_final_message=request.continues, max_tokens=max_tokens)
     try:
-        ids = render(template_kwargs=keywords or None)
+        ids = encode(tokenizer, conversation, options | {"template_kwargs": keywords or None})
     except OmissionError as error:
         raise InputError(f"this model's chat template has no place for {error.args[0]}") from None
     except InputError:
         # Each template has levels of effort of its own, and may refuse the others.
         if not (effort := _nearest_effort(keywords.get("reasoning_effort"), syntax.tested)):
             raise
-        ids = render(template_kwargs=(keywords := keywords | {"reasoning_effort": effort}))
+        keywords["reasoning_effort"] = effort
+        ids = encode(tokenizer, conversation, options | {"template_kwargs": keywords})
     if not request.continues and _ends_a_turn(tokenizer, ids):
         opening = _generation_prompt(tokenizer, conversation, keywords)
         if ids[-len(opening) :] != opening:
@@ -52,12 +52,26 @@ def prompt_of(
     return ids
 
 
-def truncated(tokenizer: Tokenizer, request: Request, length: int) -> "array[int] | None":
+def truncated(
+    tokenizer: Tokenizer, request: Request, encode: Encode, length: int
+) -> "array[int] | None":
     """Return a prompt that leaves room for a reply, or None if even its last turn is too long."""
     room = min(request.options.max_tokens or length // 8, length // 2)
     with suppress(InputError):
-        return prompt_of(tokenizer, request, length - room)
+        return prompt_of(tokenizer, request, encode, length - room)
     return None
+
+
+def must_end_reasoning(tokenizer: Tokenizer, request: Request) -> bool:
+    """Whether any reasoning is to be ended at once, since some templates cannot turn it off.
+
+    Where a template can, a rollout leaves the model alone. Its trainer must see if it disobeys.
+    """
+    is_turned_on = any(map((request.keywords or {}).get, _THINKING))
+    if request.thinks is not False or is_turned_on or request.continues:
+        return False
+    variables = chat_profile(tokenizer, has_tools=bool(request.tools)).syntax.names
+    return not request.options.is_recorded or variables.isdisjoint(_THINKING)
 
 
 def ids_in_mid_text(tokenizer: Tokenizer, text: str) -> list[int]:
@@ -77,9 +91,12 @@ def is_space(tokenizer: Tokenizer, id: int) -> bool:
 
 
 def _shown_tools(request: Request) -> tuple[Tool, ...]:
-    """Unless a call is forced, only hiding a tool keeps the model from calling it."""
+    """Unless a call is forced, only hiding a tool keeps the model from calling it.
+
+    A rollout hides none, because its turns share the ids in which the tools are shown.
+    """
     choice = request.options.tool_choice
-    if choice.mode == "required" or choice.names is None:
+    if choice.mode == "required" or choice.names is None or request.options.is_recorded:
         return tuple(request.tools)
     allowed = set(choice.names)
     return tuple(tool for tool in request.tools if tool.name in allowed)
@@ -87,12 +104,12 @@ def _shown_tools(request: Request) -> tuple[Tool, ...]:
 
 def _keywords(request: Request, variables: frozenset[str], words: Collection[str]) -> Json:
     """Return the template's variables, given those that it reads and the words it tests for."""
-    keywords: Json = {} if request.thinks is None else dict.fromkeys(THINKING, request.thinks)
+    keywords: Json = {} if request.thinks is None else dict.fromkeys(_THINKING, request.thinks)
     if request.thinks is False:
         keywords["reasoning_effort"] = "none" if "none" in words else "low"
     elif request.effort:
         keywords["reasoning_effort"] = request.effort
-    elif request.thinks and "none" in words and variables.isdisjoint(THINKING):
+    elif request.thinks and "none" in words and variables.isdisjoint(_THINKING):
         keywords["reasoning_effort"] = "high"  # The effort is this template's only switch.
     return keywords | (request.keywords or {})
 
@@ -121,7 +138,9 @@ def _generation_prompt(
     """Return the ids with which the template opens a reply to a user's message."""
     question = Conversation((Message("user", "Hi"),), conversation.tools)
     closed, opened = (
-        conversation_ids(tokenizer, question, template_kwargs=keywords, add_generation_prompt=opens)
+        conversation_ids(
+            tokenizer, question, {"template_kwargs": keywords, "add_generation_prompt": opens}
+        )
         for opens in (False, True)
     )
     return opened[len(closed) if opened[: len(closed)] == closed else len(opened) :]

@@ -1,4 +1,7 @@
-"""A model's reply as a list of blocks, which each API then spells in its own way."""
+"""A model's reply as a list of blocks, which each API then spells in its own way.
+
+A rollout stores replies as JSON, so the names of their fields are part of its database's format.
+"""
 
 import secrets
 from typing import Literal
@@ -12,7 +15,7 @@ from tokenwire.engine.unstable import PartKind
 _BROKEN = " <broken call>"
 
 
-class Block(Struct):
+class Block(Struct, omit_defaults=True):
     """A stretch of reasoning, a stretch of content, or one call."""
 
     kind: PartKind
@@ -22,6 +25,8 @@ class Block(Struct):
     logprobs: list[Raw] = []
     id: str = ""
     name: str = ""
+    # The id that the model itself gave the call, if it wrote one.
+    written_id: str | None = None
     # For a call that is broken or was cut short, all that the model wrote for it.
     invalid_text: str | None = None
     is_closed: bool = False
@@ -47,6 +52,11 @@ class Reply(Struct):
     # None until it has ended.
     finish: Literal["stop", "length"] | None = None
     stop_string: str | None = None
+
+    @property
+    def finish_reason(self) -> str | None:
+        """Why it ended, in the words of Chat Completions."""
+        return "tool_calls" if self.finish == "stop" and self.of_kind("tool_call") else self.finish
 
     def of_kind(self, kind: PartKind) -> list[Block]:
         return [block for block in self.blocks if block.kind == kind]

@@ -36,6 +36,8 @@ class GenerationOptions(Struct, kw_only=True):
     schema: bytes = b""
     # After this many tokens, the model's reasoning is ended for it.
     reasoning_budget: int | None = None
+    # Whether it is a turn of a rollout, which needs each sampled id and its logprob.
+    is_recorded: bool = False
 
 
 class Request(Struct, kw_only=True):
@@ -63,14 +65,16 @@ class Prepared(Struct, kw_only=True):
     # The name or alias that it asked for.
     model: str
     prompt_tokens: int
-    # The last ids of the prompt, which hold whatever it has of the reply.
-    prompt_end: list[int]
-    # The name and the schema of each tool, for reading calls. It is empty if there are no tools.
-    tools_json: str
     custom_tools: frozenset[str]
+
+    # The other fields are only for generating.
+    # The last ids of the prompt, which hold whatever it has of the reply.
+    prompt_end: list[int] = []
+    # The name and the schema of each tool, for reading calls. It is empty if there are no tools.
+    tools_json: str = ""
     # The most ids that a reply may have, by `max_tokens` and by the model's length.
-    limit: int
+    limit: int = 0
     # The texts that can be forced on the model, in the order in which they are tried.
-    openings: tuple[str, ...]
+    openings: tuple[str, ...] = ()
     # Roughly the bytes that each choice keeps of all this and of the prompt.
-    size: int
+    size: int = 0

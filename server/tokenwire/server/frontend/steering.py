@@ -61,8 +61,8 @@ class Steering:
     def can_reason(self) -> bool:
         return bool(self._format.reasoning.starts)
 
-    def after_reasoning(self, ids: list[int], reasoning_end: int) -> list[int]:
-        """Return a reply's ids up to where a call or content may start.
+    def after_reasoning(self, ids: list[int], reasoning_end: int) -> tuple[int, list[int]]:
+        """Return how many of a reply's ids to keep, and what to add before a call or content.
 
         The reasoning is `ids[:reasoning_end]`, and is closed here if it is still open. So the ids
         of `<think>Hm</think>No` and of `<think>Hm` both give `<think>Hm</think>`, followed by
@@ -75,13 +75,14 @@ class Steering:
         if rest is not None and gap.strip().startswith(rest.strip()):
             # The reasoning is closed. The model's own white space is better than the template's.
             missing = gap.strip().removeprefix(rest.strip()) if rest or spaces else gap
-            return kept + spaces + self._encode(missing)
+            return len(kept) + len(spaces), self._encode(missing)
         if rest is not None and len(rest) < len(last):
             # One token holds both the end of the marker and unwanted text.
-            return kept[:-1] + self._encode(last.removesuffix(rest) + gap)
+            return len(kept) - 1, self._encode(last.removesuffix(rest) + gap)
         if ends and (kept or text.rstrip().endswith(tuple(map(str.strip, starts)))):
-            return kept + self._encode((ends[0].lstrip() if text[-1:] == "\n" else ends[0]) + gap)
-        return spaces
+            end = ends[0].lstrip() if text[-1:] == "\n" else ends[0]
+            return len(kept), self._encode(end + gap)
+        return len(kept) + len(spaces), []
 
     def opening(self, ids: Sequence[int], text: str) -> list[int]:
         """Return the ids of a call's or the content's opening, as it follows a reply's ids."""

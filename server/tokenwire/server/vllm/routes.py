@@ -1,6 +1,5 @@
 """vLLM's routes behind the gate, and its error bodies."""
 
-import math
 import time
 from functools import partial
 from typing import Any
@@ -18,8 +17,6 @@ from tokenwire.server.core.tasks import Job
 from tokenwire.server.errors import StatusError
 from tokenwire.server.vllm import jobs
 
-# A model's settings can list thousands of tokens.
-_UNKNOWN_COST = costs.Rate(0.0, math.inf)
 _ERROR_TYPES = {
     400: "BadRequestError",
     401: "AuthenticationError",
@@ -42,7 +39,8 @@ class Routes:
         answers: dict[str, Answer] = {
             "POST /tokenize": run(jobs.TOKENIZE, costs.PARSING, chat),
             "POST /detokenize": run(jobs.DETOKENIZE, costs.DECODING, usual),
-            "GET /tokenizer_info": run(jobs.DESCRIBE, _UNKNOWN_COST, usual),
+            # A model's settings can list thousands of tokens.
+            "GET /tokenizer_info": run(jobs.DESCRIBE, costs.UNKNOWN, usual),
             "POST /v1/chat/completions/render": run(jobs.RENDER_CHAT, costs.PARSING, chat),
             "POST /v1/completions/render": run(jobs.RENDER_COMPLETIONS, costs.PARSING, usual),
             "POST /v1/messages/render": run(jobs.RENDER_MESSAGES, costs.PARSING, chat),
@@ -52,7 +50,7 @@ class Routes:
         self.by_path: dict[str, Route] = {}
         for name, answer in answers.items():
             verb, path = name.split()
-            self.by_path[path] = Route(verb, partial(serve_unary, gate, path, answer), error_body)
+            self.by_path[path] = Route({verb: partial(serve_unary, gate, path, answer)}, error_body)
         gate.metrics.add_methods(self.by_path)
 
     async def _run(
@@ -78,5 +76,5 @@ class Routes:
 
 def error_body(error: StatusError) -> object:
     status = error.http_status
-    kind = _ERROR_TYPES.get(status, _ERROR_TYPES[400])
+    kind = _ERROR_TYPES.get(status, _ERROR_TYPES[status // 100 * 100])
     return {"error": {"message": error.message, "type": kind, "param": error.field, "code": status}}

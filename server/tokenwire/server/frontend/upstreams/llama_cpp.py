@@ -5,11 +5,14 @@ character has only its own id, but all the text since the last event:
 
     {"tokens": [229], "content": " 🍵", "tokens_predicted": 3}
 
-So the ids that are missing are spelt again from that text.
+So the ids that are missing are spelt again from that text. Those may not be the ids that were
+sampled, so a rollout asks for a whole reply. That has every id, but still no logprob for these.
 """
 
+import re
+from collections import deque
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
@@ -27,6 +30,8 @@ from tokenwire.server.frontend.upstreams.protocol import (
 
 # No token that ends inside a character has more bytes than this.
 _LONGEST_TOKEN = 32
+# The server's own test for text that ends inside a character.
+_UNFINISHED = re.compile(rb"(?s)(?:[\xc0-\xdf]|[\xe0-\xef].?|[\xf0-\xf7].{0,2})\Z")
 # Seeds have 32 bits, and the largest one asks for a random seed.
 _SEEDS = 2**32 - 1
 # Sampling from the model's whole distribution. llama-server's defaults would leave out rare tokens.
@@ -57,10 +62,14 @@ class LlamaCpp(UpstreamProtocol):
     # It closes the connection after a stream without saying so, and the next request would be lost.
     headers: ClassVar = {"connection": "close"}
 
+    @property
+    def is_streamed(self) -> bool:
+        return not self.leg.needs_every_id
+
     def body(self) -> Json:
         leg = self.leg
         body: Json = _NEUTRAL | leg.sampling
-        body |= {"prompt": leg.prompt, "return_tokens": True, "stream": True}
+        body |= {"prompt": leg.prompt, "return_tokens": True, "stream": self.is_streamed}
         body["n_predict"] = -1 if leg.max_tokens is None else leg.max_tokens
         if "repetition_penalty" in body:
             body["repeat_penalty"] = body.pop("repetition_penalty")
@@ -76,14 +85,14 @@ class LlamaCpp(UpstreamProtocol):
         parsed = _decode(event)
         if parsed.error is not None:
             raise ReportedError(parsed.error)
+        if not self.is_streamed:
+            return self._whole(parsed)
         new, self.count = parsed.tokens_predicted - self.count, parsed.tokens_predicted
         # Each id that was left out has a byte of the text, or of a character that was cut short.
         if not 0 <= new <= 4 * len(parsed.content) + _LONGEST_TOKEN:
             raise ReportedError("the count of ids is wrong")
         if parsed.stop:
-            if parsed.stop_type not in ("eos", "word", "limit"):
-                raise ReportedError(parsed.stop_type)
-            return Step((), "length" if parsed.stop_type == "limit" else "stop", unreported_ids=new)
+            return Step((), _finish(parsed), unreported_ids=new)
         step = Step(parsed.tokens)
         if parsed.completion_probabilities:
             step.logprobs = [*map(_logprob, parsed.completion_probabilities)]
@@ -94,6 +103,29 @@ class LlamaCpp(UpstreamProtocol):
             step.logprobs = [*[None] * len(missing), *step.logprobs]
             step.unreported_ids = new - len(step.ids)
         return step
+
+    def _whole(self, reply: _Event) -> Step:
+        if len(reply.tokens) != reply.tokens_predicted:
+            raise ReportedError("ids are missing")
+        return Step(reply.tokens, _finish(reply), [*self._logprob_of_each(reply)])
+
+    def _logprob_of_each(self, reply: _Event) -> Iterator[Logprob | None]:
+        """Yield each id's logprob, or None where it has none.
+
+        The ids alone cannot tell which have one, since a character may hold the same id twice.
+        """
+        listed, ending = deque(reply.completion_probabilities or ()), b""
+        has_all = len(listed) == len(reply.tokens)
+        for id in reply.tokens:
+            ending = (ending + (self.tokenizer.token_bytes(id) or b""))[-3:]
+            has_one = has_all or not _UNFINISHED.search(ending)
+            yield _logprob(listed.popleft()) if has_one and listed and listed[0].id == id else None
+
+
+def _finish(last: _Event) -> Literal["stop", "length"]:
+    if last.stop_type not in ("eos", "word", "limit"):
+        raise ReportedError(last.stop_type)
+    return "length" if last.stop_type == "limit" else "stop"
 
 
 def _logprob(token: _Token) -> Logprob:

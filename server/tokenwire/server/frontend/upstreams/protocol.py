@@ -21,6 +21,8 @@ class Leg(Struct, kw_only=True):
     stop_ids: list[int]
     top_logprobs: int | None
     schema: Raw | None
+    # Whether the ids must be the very ones that were sampled, and not just spell the same text.
+    needs_every_id: bool
 
 
 class Logprob(NamedTuple):
@@ -67,6 +69,11 @@ class UpstreamProtocol(ABC):
         self.tokenizer, self.leg = tokenizer, leg
         # How many ids the upstream has reported, for protocols that give a running count.
         self.count = 0
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the response is server-sent events. If not, its whole body is the only event."""
+        return True
 
     @abstractmethod
     def body(self) -> Json:

@@ -1,4 +1,4 @@
-"""Reading an upstream's server-sent events."""
+"""Reading an upstream's response, which is nearly always server-sent events."""
 
 import asyncio
 import contextlib
@@ -26,6 +26,7 @@ class Response:
         self._content, self._protocol, self._silence = content, protocol, silence
         self.has_ids = self._is_finished = False
         self._wants_logprobs = protocol.leg.top_logprobs is not None
+        self._is_streamed = protocol.is_streamed
         # When we began to wait for the next id. It is None if one has just come.
         self._waiting_since: float | None = silence.since
         # The start of a line whose end has not come yet.
@@ -39,10 +40,11 @@ class Response:
     def steps(self, data: bytes) -> Iterator[Step]:
         """Yield the events that the data completes. A failure is raised after the ids before it."""
         self._silence.since = math.inf
-        if not data:
+        if not self._is_streamed and (data or self._begun):
+            lines = self._whole_body(data)
+        elif not data:
             raise upstream_failure("error", "ended its response before the reply was finished")
-        lines = data.split(b"\n")
-        if (rest := lines.pop()) or self._begun:
+        elif (rest := (lines := data.split(b"\n")).pop()) or self._begun:
             self._carry_over(lines, rest)
         for line in lines:
             if line and line.startswith(b"data:") and not line.startswith(b"data: [DONE]"):
@@ -61,6 +63,14 @@ class Response:
         if self._is_finished and not self._content.is_eof():
             with contextlib.suppress(TimeoutError, aiohttp.ClientError):
                 await asyncio.wait_for(self._content.wait_eof(), _LAST_BYTES)
+
+    def _whole_body(self, data: bytes) -> list[bytes]:
+        """Keep more of a response that is not streamed. At its end, return it as one event."""
+        if data:
+            self._carry_over([], data)
+            return []
+        line, self._begun = b"data:" + self._begun, bytearray()
+        return [line]
 
     def _carry_over(self, lines: list[bytes], rest: bytes) -> None:
         """Join the unfinished line from before to the first new one, and keep the new `rest`."""

@@ -1,5 +1,7 @@
 """The ASGI application: which protocol a request speaks."""
 
+from collections.abc import Callable
+
 from tokenwire.server.core.gate import Gate
 from tokenwire.server.core.health import Health
 from tokenwire.server.core.routes import Route
@@ -19,12 +21,12 @@ class Application:
         self,
         gate: Gate,
         service: Service,
-        routes: dict[str, Route],
+        route_for: Callable[[str], Route | None],
         health: Health,
         hangups: Hangups,
     ) -> None:
         self._gate, self._service, self._health = gate, service, health
-        self._routes, self._hangups = routes, hangups
+        self._route_for, self._hangups = route_for, hangups
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -47,7 +49,7 @@ class Application:
 
     async def _serve_plain(self, verb: str, path: str, caller: PlainCaller) -> None:
         verb = "GET" if verb == "HEAD" else verb  # the host leaves the body out
-        if route := self._routes.get(path):
+        if route := self._route_for(path):
             await serve_route(route, verb, caller, self._hangups)
         elif path.startswith(f"/{SERVICE}/"):
             await serve_connect(self._service, verb, path, caller, self._hangups)

@@ -44,9 +44,9 @@ class Exchange:
         # The last value of each header.
         self.head = head
         self.has_more = True
-        # Whether the response has begun as server-sent events.
+        # Whether the response has begun as a stream, such as one of server-sent events.
         self.is_streaming = False
-        # Whether any were sent since `Hangups` last looked.
+        # Whether any of that was sent since `Hangups` last looked.
         self.has_written = False
         self._deadline: float | None = None
         self._arriving: Share | None = None

@@ -62,18 +62,25 @@ class PlainCaller(Exchange):
 
     async def start_events(self) -> None:
         """Begin a response of server-sent events."""
+        await self._start_stream(_EVENTS)
+
+    async def start_json(self) -> None:
+        """Begin a response of JSON that is too large to make at once."""
+        await self._start_stream(JSON)
+
+    async def _start_stream(self, headers: Headers) -> None:
         self.is_streaming = True
-        await self._send({"type": "http.response.start", "status": 200, "headers": _EVENTS})
+        await self._send({"type": "http.response.start", "status": 200, "headers": headers})
 
-    def write_events(self, events: bytes) -> Awaitable[None]:
-        """Send some events. This waits while the caller is not reading."""
+    def write_stream(self, data: bytes) -> Awaitable[None]:
+        """Send more of the response that has begun. This waits while the caller is not reading."""
         self.has_written = True
-        if len(events) > LARGE_BODY:
-            return self._send_in_pieces(events)
-        return self._send({"type": "http.response.body", "body": events, "more_body": True})
+        if len(data) > LARGE_BODY:
+            return self._send_in_pieces(data)
+        return self._send({"type": "http.response.body", "body": data, "more_body": True})
 
-    async def end_events(self, events: bytes) -> None:
-        await self.write_events(events)
+    async def end_stream(self, data: bytes) -> None:
+        await self.write_stream(data)
         await self._send({"type": "http.response.body", "body": b""})
 
     async def fail(self, status: int, body: object, headers: Headers = ()) -> None:

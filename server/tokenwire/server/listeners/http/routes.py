@@ -1,4 +1,4 @@
-"""Serving a route of JSON: vLLM's, or one of the front end's."""
+"""Serving a route of JSON: vLLM's, the front end's or a rollout's."""
 
 from tokenwire.server.core.routes import Route
 from tokenwire.server.errors import Code, HttpError, StatusError
@@ -8,20 +8,20 @@ from tokenwire.server.vllm.routes import error_body
 
 
 async def serve_route(route: Route, verb: str, caller: PlainCaller, hangups: Hangups) -> None:
-    if verb != route.verb:
-        await refuse_verb(caller, route.verb)
+    if verb not in route.answers:
+        await refuse_verb(caller, ", ".join(route.answers))
         return
     try:
         with hangups.watching(caller):
-            body = await route.answer(caller)
+            body = await route.answers[verb](caller)
     except StatusError as error:
-        # A route tells of its own failure in mid-stream, so there this means that the caller left.
+        # Events tell of a failure themselves, and JSON that stops short does not parse.
         if caller.is_streaming:
-            await caller.end_events(b"")
+            await caller.end_stream(b"")
         else:
             await caller.fail(error.http_status, route.error_body(error))
     else:
-        await (caller.end_events(body) if caller.is_streaming else caller.write(body))
+        await (caller.end_stream(body) if caller.is_streaming else caller.write(body))
 
 
 async def refuse_verb(caller: PlainCaller, allowed: str) -> None:

@@ -56,7 +56,7 @@ class ChatWriter(Writer):
             self._call_delta(reply, self._call(block))
 
     def finish(self, reply: Reply) -> None:
-        self._delta(reply.index, {}, finish_reason=_finish_reason(reply))
+        self._delta(reply.index, {}, finish_reason=reply.finish_reason)
 
     def end(self, replies: list[Reply]) -> None:
         if self.request.response_options.include_usage:
@@ -78,7 +78,7 @@ class ChatWriter(Writer):
         if self.request.options.top_logprobs is not None:
             logprobs = {"content": [each for block in content for each in block.logprobs]}
         choice = {"index": reply.index, "message": message, "logprobs": logprobs}
-        return choice | {"finish_reason": _finish_reason(reply)}
+        return choice | {"finish_reason": reply.finish_reason}
 
     def _call(self, call: Block) -> Json:
         if (text := self.custom_input(call)) is not None:
@@ -106,7 +106,3 @@ class ChatWriter(Writer):
 
     def _event(self, data: object) -> None:
         self.events.append(b"data: %b\n\n" % encode(data))
-
-
-def _finish_reason(reply: Reply) -> str | None:
-    return "tool_calls" if reply.finish == "stop" and reply.of_kind("tool_call") else reply.finish

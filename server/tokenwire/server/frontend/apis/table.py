@@ -1,0 +1,41 @@
+"""The three APIs, each with its path, its reader and its writer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from tokenwire.server.core.json_fields import read_json
+from tokenwire.server.core.tasks import Bytes
+from tokenwire.server.frontend.apis.chat_completions import request as chat_completions
+from tokenwire.server.frontend.apis.chat_completions.response import ChatWriter
+from tokenwire.server.frontend.apis.messages import request as messages
+from tokenwire.server.frontend.apis.messages.response import MessagesWriter
+from tokenwire.server.frontend.apis.responses import request as responses
+from tokenwire.server.frontend.apis.responses.response import ResponsesWriter
+from tokenwire.server.frontend.apis.writer import Writer
+from tokenwire.server.frontend.requests import Request
+
+
+class Api(NamedTuple):
+    path: str
+    # From a request's bytes to the API's own struct, and from that to what all APIs share.
+    parse: Callable[[Bytes], Any]
+    read: Callable[[Any], Request]
+    writer: type[Writer]
+
+
+_CHAT_COMPLETIONS = Api(
+    "/v1/chat/completions",
+    partial(read_json, schema=chat_completions.Body),
+    chat_completions.read,
+    ChatWriter,
+)
+MESSAGES = Api(
+    "/v1/messages", partial(read_json, schema=messages.Body), messages.read, MessagesWriter
+)
+APIS = (
+    _CHAT_COMPLETIONS,
+    MESSAGES,
+    Api("/v1/responses", responses.parse, responses.read, ResponsesWriter),
+)
+COUNT_TOKENS_PATH = "/v1/messages/count_tokens"

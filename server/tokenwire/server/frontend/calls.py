@@ -1,0 +1,108 @@
+"""One call to an API: it is admitted, its request is prepared, and its replies are written."""
+
+from typing import Any, NamedTuple
+
+from tokenwire.server.core import costs
+from tokenwire.server.core.call import Call
+from tokenwire.server.core.catalog import Catalog
+from tokenwire.server.core.gate import Gate
+from tokenwire.server.core.ledger import Ledger
+from tokenwire.server.core.routes import Outcome, run_for_model
+from tokenwire.server.core.scheduler import Scheduler
+from tokenwire.server.core.sequences import Sequences
+from tokenwire.server.core.tasks import Job
+from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.frontend import jobs
+from tokenwire.server.frontend.apis.table import Api
+from tokenwire.server.frontend.apis.writer import Writer
+from tokenwire.server.frontend.choice import Choice
+from tokenwire.server.frontend.errors import UpstreamError
+from tokenwire.server.frontend.generation import EventSink, Generation
+from tokenwire.server.frontend.replies import Reply
+from tokenwire.server.frontend.upstreams.client import UpstreamClient
+
+_NO_UPSTREAM = "this model has no inference server: the operator can give it one with --upstream"
+
+
+class Services(NamedTuple):
+    """What the calls of one serving process share."""
+
+    gate: Gate
+    catalog: Catalog
+    scheduler: Scheduler
+    ledger: Ledger
+    client: UpstreamClient
+
+    async def run(
+        self, job: Job[Any, Any], rate: costs.Rate, call: Call, raw: bytes, *more: object
+    ) -> Outcome:
+        """Run a job that renders a chat for the model that its request names."""
+        limit = self.scheduler.chat_timeout
+        return await run_for_model(self.catalog, self.scheduler, job, rate, limit, call, raw, *more)
+
+
+class ApiCall:
+    """A rollout's call is a subclass, with its own `prepare` and `replies`."""
+
+    def __init__(self, services: Services, api: Api, caller: EventSink) -> None:
+        self.services, self.api, self.caller = services, api, caller
+
+    async def answer(self, method: str) -> bytes:
+        """Return a whole response, or else the last events of one that has been streamed."""
+        gate, caller = self.services.gate, self.caller
+        try:
+            with Call(gate, method, caller) as call:
+                outcome = await self.prepare(call, await gate.receive(caller))
+                writer = self.api.writer(outcome.value)
+                return await self._respond(call, outcome, writer)
+        except StatusError as error:
+            if not caller.is_streaming:
+                raise
+            writer.fail(error)
+            return writer.take()
+
+    async def prepare(self, call: Call, raw: bytes) -> Outcome:
+        """Return the prompt as the outcome's body, and a `Prepared` as its value."""
+        return await self.services.run(jobs.PREPARE[self.api.path], costs.PARSING, call, raw)
+
+    async def replies(self, call: Call, outcome: Outcome, writer: Writer) -> list[Reply]:
+        """Return the finished replies. A stream's writer has been told of them by then."""
+        return [choice.reply for choice in await self.generate(call, outcome, writer)]
+
+    async def generate(self, call: Call, outcome: Outcome, writer: Writer) -> list[Choice]:
+        services, (prompt, request, entry, options) = self.services, outcome
+        if not options.upstream:
+            raise StatusError(Code.FAILED_PRECONDITION, _NO_UPSTREAM)
+        call.counts.encoded += request.prompt_tokens
+        # A reload changes nothing for a request in flight, and a drain lets it finish if it can.
+        with (
+            Sequences(services.ledger, lambda: entry, call) as sequences,
+            services.gate.waiting(idles=False, drains=False),
+        ):
+            generation = Generation(
+                request,
+                bytes(prompt),
+                entry.tokenizer,
+                sequences,
+                services.client,
+                options.upstream,
+                writer,
+                self.caller,
+            )
+            try:
+                return await generation.run()
+            except UpstreamError as error:
+                call.counts.upstream_failures[error.cause] += 1
+                raise
+
+    async def _respond(self, call: Call, outcome: Outcome, writer: Writer) -> bytes:
+        if not writer.request.options.stream:
+            call.hold(body := writer.whole(await self.replies(call, outcome, writer)))
+            return body
+        writer.start()
+        replies = await self.replies(call, outcome, writer)
+        if not self.caller.is_streaming:
+            await self.caller.start_events()
+        writer.end(replies)
+        call.hold(events := writer.take())
+        return events

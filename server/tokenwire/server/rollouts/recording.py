@@ -1,0 +1,56 @@
+"""A call to one of the APIs that is a turn of a rollout."""
+
+import re
+
+import msgspec
+
+from tokenwire.server.core import costs
+from tokenwire.server.core.call import Call
+from tokenwire.server.core.routes import Outcome
+from tokenwire.server.errors import StatusError
+from tokenwire.server.frontend.apis.table import Api
+from tokenwire.server.frontend.apis.writer import Writer
+from tokenwire.server.frontend.building import replay
+from tokenwire.server.frontend.calls import ApiCall, Services
+from tokenwire.server.frontend.generation import EventSink
+from tokenwire.server.frontend.replies import Reply
+from tokenwire.server.rollouts import jobs
+from tokenwire.server.rollouts.writing import DatabaseWriter, NewTurn
+
+_ABOVE_ZERO = re.compile("0*[1-9][0-9]*")
+
+
+class RecordedCall(ApiCall):
+    def __init__(
+        self,
+        services: Services,
+        api: Api,
+        caller: EventSink,
+        database: DatabaseWriter,
+        rollout_id: str,
+    ) -> None:
+        super().__init__(services, api, caller)
+        self._database, self._place = database, jobs.Place(database.path, rollout_id)
+
+    async def prepare(self, call: Call, raw: bytes) -> Outcome:
+        # OpenAI's and Anthropic's SDKs count their attempts in this header.
+        is_retry = any(map(_ABOVE_ZERO.fullmatch, self.caller.headers("x-stainless-retry-count")))
+        job = jobs.PREPARE[self.api.path]
+        return await self.services.run(job, costs.UNKNOWN, call, raw, self._place, is_retry)
+
+    async def replies(self, call: Call, outcome: Outcome, writer: Writer) -> list[Reply]:
+        prepared: jobs.PreparedTurn = outcome.value
+        if prepared.to_store is None:
+            replies = msgspec.json.decode(outcome.body, type=list[Reply])
+            for reply in replies if prepared.options.stream else ():
+                replay(reply, writer)
+            return replies
+
+        choices = await self.generate(call, outcome, writer)
+        turns = [NewTurn(each.reply, each.sampled.of(each.ids)) for each in choices if each.sampled]
+        try:
+            await self._database.add(prepared.to_store, turns)
+        except StatusError:
+            writer.take()  # A stream's last events tell of a normal finish, and have not gone yet.
+            raise
+        return [choice.reply for choice in choices]

@@ -1,0 +1,128 @@
+"""The routes under `/rollouts`."""
+
+import math
+import re
+from functools import partial
+from typing import Any, Protocol
+
+from tokenwire.server.core import costs
+from tokenwire.server.core.call import Answer, Call, serve_unary
+from tokenwire.server.core.json_fields import write_json
+from tokenwire.server.core.routes import Route
+from tokenwire.server.core.scheduler import Ticket
+from tokenwire.server.core.tasks import Job, Task
+from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.frontend.apis.table import APIS, COUNT_TOKENS_PATH, MESSAGES, Api
+from tokenwire.server.frontend.calls import Services
+from tokenwire.server.frontend.generation import EventSink
+from tokenwire.server.rollouts import export, jobs
+from tokenwire.server.rollouts.recording import RecordedCall
+from tokenwire.server.rollouts.writing import DatabaseWriter
+from tokenwire.server.vllm.routes import error_body
+
+_PATH = re.compile(r"/rollouts(?:/(?P<id>[^/]*)(?P<rest>/.*)?)?")
+_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
+_APIS = {api.path: api for api in APIS}
+# The names of the routes in metrics, logs and traces, where no rollout's own ID may be.
+_LIST, _ONE, _DELETE = "/rollouts", "/rollouts/ID", "DELETE /rollouts/ID"
+_OFF = "this server records no rollouts: the operator can turn that on with --rollout-db"
+_BAD_ID = "a rollout's ID must be 1 to 128 letters, digits, dots, hyphens and underscores"
+
+
+class _Downloader(EventSink, Protocol):
+    async def start_json(self) -> None: ...
+
+
+class RolloutRoutes:
+    def __init__(self, services: Services, database: DatabaseWriter | None, models: Route) -> None:
+        """`models` is the route that lists them, which agents look for under their base URL."""
+        self._services, self._models = services, models
+        self._is_on = database is not None
+        if database:
+            self._database = database
+            below = [_ONE + path for path in (*_APIS, COUNT_TOKENS_PATH)]
+            services.gate.metrics.add_methods([_LIST, _ONE, _DELETE, *below])
+
+    def route_for(self, path: str) -> Route | None:
+        if not (match := _PATH.fullmatch(path)):
+            return None
+        id, rest = match["id"], match["rest"]
+        if not (route := self._route(id, rest)):
+            return None
+        if not self._is_on:
+            return _refusing(route, Code.NOT_FOUND, _OFF)
+        is_valid = id is None or _ID.fullmatch(id)
+        return route if is_valid else _refusing(route, Code.INVALID_ARGUMENT, _BAD_ID)
+
+    def _route(self, id: str | None, rest: str | None) -> Route | None:
+        def unary(method: str, answer: Answer) -> Any:
+            return partial(serve_unary, self._services.gate, method, answer)
+
+        if id is None:
+            return Route({"GET": unary(_LIST, self._list)}, error_body)
+        if rest is None:
+            delete = unary(_DELETE, partial(self._delete, id))
+            return Route({"GET": partial(self._export, id), "DELETE": delete}, error_body)
+        if api := _APIS.get(rest):
+            return Route({"POST": partial(self._record, api, id)}, api.writer.error_body)
+        if rest == COUNT_TOKENS_PATH:
+            count = unary(_ONE + rest, partial(self._count, id))
+            return Route({"POST": count}, MESSAGES.writer.error_body)
+        return self._models if rest == "/v1/models" else None
+
+    async def _record(self, api: Api, id: str, caller: EventSink) -> bytes:
+        call = RecordedCall(self._services, api, caller, self._database, id)
+        return await call.answer(_ONE + api.path)
+
+    async def _count(self, id: str, call: Call, raw: bytes) -> bytes:
+        place = jobs.Place(self._database.path, id)
+        outcome = await self._services.run(jobs.COUNT_TOKENS, costs.UNKNOWN, call, raw, place)
+        call.counts.encoded += outcome.value
+        return bytes(outcome.body)
+
+    async def _delete(self, id: str, *_: object) -> bytes:
+        await self._database.delete(id)
+        return write_json({"id": id, "deleted": True})
+
+    async def _list(self, call: Call, query: bytes) -> bytes:
+        with Ticket(self._services.scheduler, len(query), call.trace) as ticket:
+            return (await self._run(ticket, export.LIST, query, self._database.path))[0]
+
+    async def _export(self, id: str, caller: _Downloader) -> bytes:
+        """Return the rollout's JSON or, if it is large and has been streamed, the end of it."""
+        gate, place = self._services.gate, jobs.Place(self._database.path, id)
+        # One place in the queue and one share of memory serve for all batches, so that a busy
+        # server refuses an export before it begins and never in its middle.
+        with (
+            Call(gate, _ONE, caller) as call,
+            Ticket(self._services.scheduler, 0, call.trace) as ticket,
+        ):
+            head, (first, *batches) = await self._run(ticket, export.OUTLINE, b"", place)
+            samples, _ = await self._run(ticket, export.SAMPLES, b"", place, first)
+            call.hold(samples)
+            data = head + samples
+            if batches:
+                await caller.start_json()
+            for batch in batches:
+                with gate.waiting(drains=False):
+                    try:
+                        await caller.write_stream(data)
+                    except OSError:
+                        raise caller.gone() from None
+                data = b"," + (await self._run(ticket, export.SAMPLES, b"", place, batch))[0]
+            return data + b"]}"
+
+    async def _run(
+        self, ticket: Ticket, job: Job[Any, Any], data: bytes, *arguments: object
+    ) -> tuple[bytes, Any]:
+        """Run a job in a worker. It needs no tokenizer, so it is given the first."""
+        task = Task(job, self._services.catalog.find(""), data, arguments)
+        ((body, value),) = await ticket.run([task], math.inf)
+        return bytes(body), value
+
+
+def _refusing(route: Route, code: Code, message: str) -> Route:
+    async def refuse(_: object) -> bytes:
+        raise StatusError(code, message)
+
+    return route._replace(answers=dict.fromkeys(route.answers, refuse))
