@@ -112,6 +112,14 @@ def test_content_gives_way_to_calls(content):
     assert prompt.omitted == (["messages[1].content"] if content else [])
 
 
+def test_a_template_that_insists_on_reasoning_gets_an_empty_one():
+    tokenizer = loop(
+        "{{ m.content }}{% if m.role == 'assistant' %}({{ m.thinking + '' }}){% endif %}"
+    )
+    messages = [ASK, says("assistant", "A"), ASK, says("assistant", "B", reasoning_content="Hm")]
+    assert tokenizer.render_chat(messages).text == "Assam;A();Assam;B(Hm);"
+
+
 def test_reasoning_is_kept_where_it_cannot_stand_beside_text():
     messages = [ASK, calls(content="Wait.", reasoning_content="Boil."), result()]
     prompt = real("gptoss").render_chat(messages)

@@ -57,6 +57,8 @@ class Dialect:
     reasoning_replaces_text: bool = False
     # The template reads reasoning only under the key `reasoning`.
     reasoning_alias: bool = False
+    # The template raises on an assistant's message with no key for reasoning, even an empty one.
+    needs_reasoning: bool = False
     # The template takes only ids of nine characters, as Mistral's does.
     short_ids: bool = False
     own_ids: OwnIds | None = None

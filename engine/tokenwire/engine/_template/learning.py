@@ -76,6 +76,7 @@ class _Learner:
         return any(self._text([says("user", form)], self.dialect) for form in forms)
 
     def learn_roles(self) -> None:
+        self._learn(around("assistant", probes.TEXT), [self._with(needs_reasoning=True)])
         for slot in "user", "assistant", "system", "developer":
             self._learn_content(slot)
         opening = around("developer", probes.TEXT)

@@ -81,10 +81,12 @@ class _Speller:
             spelt["content"] = content
         else:
             spelt |= self._content(content, slot_of(message), "content" in message.extras.keys)
-        if message.reasoning is not None:
-            spelt["reasoning_content"] = spelt["thinking"] = message.reasoning
+        if message.reasoning is not None or (
+            dialect.needs_reasoning and message.role == "assistant"
+        ):
+            spelt["reasoning_content"] = spelt["thinking"] = reasoning = message.reasoning or ""
             if dialect.reasoning_alias or "reasoning" in message.extras.keys:
-                spelt["reasoning"] = message.reasoning
+                spelt["reasoning"] = reasoning
         if message.calls:
             spelt |= self._all_calls(message)
         if message.call_id is not None:
