@@ -184,7 +184,7 @@ class CallReader:
                 if self._name:
                     self._begin()
                 yield from literals.value(self._write)
-            elif key == keys.id and next_char == '"':
+            elif (key == keys.id or (key == "id" and self.has_begun)) and next_char == '"':
                 id = yield from literals.text()
                 self.id = id if id.isprintable() else None
             else:
