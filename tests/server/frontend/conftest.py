@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.engine.chat.support import TRL, write_model
-from tests.server.frontend.support import EOS, LENGTH, UPSTREAMS
+from tests.server.frontend.support import EOS, LENGTH, UPSTREAMS, write_config
 from tests.server.frontend.upstream import Upstream
 from tests.serving import free_address, serving
 from tokenwire.engine import Tokenizer
@@ -43,12 +43,7 @@ def front(qwen, upstream, tmp_path_factory):
     tables["keyed"] = tables["vllm"] | {"upstream_token_file": "key", "upstream_model": "lora"}
     tables["long"] = tables["vllm"] | {"max_model_len": 10**8}
     tables |= {"down": tables["vllm"] | {"upstream": f"http://{free_address()}/"}, "alone": {}}
-    lines = [
-        f'tokenizers."{name}".{key} = {json.dumps(value)}'
-        for name, table in tables.items()
-        for key, value in ({"source": str(qwen)} | table).items()
-    ]
-    (folder / "config").write_text("\n".join(lines))
+    write_config(folder / "config", {name: {"source": str(qwen)} | tables[name] for name in tables})
     flags = "--config", folder / "config", "--metrics-listen", metrics
     with serving(*flags, http=True, log=folder / "log") as server:
         yield SimpleNamespace(address=server.address, process=server.process, metrics=metrics)

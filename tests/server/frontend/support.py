@@ -37,13 +37,23 @@ class Said(NamedTuple):
     finish: str = ""
 
 
+def write_config(path, tables):
+    lines = (
+        f'tokenizers."{name}".{key} = {json.dumps(value)}'
+        for name, table in tables.items()
+        for key, value in table.items()
+    )
+    path.write_text("\n".join(lines))
+    return path
+
+
 def body_for(path, messages=HI, **fields):
     return {"input" if path == RESPONSES else "messages": messages} | fields
 
 
-def post(front, path, messages=HI, **fields):
-    """A stream's body is given as the list of its events."""
-    reply = ask(front.address, path, body_for(path, messages, **fields))
+def post(front, path, messages=HI, under="", headers=(), **fields):
+    """Call a path under a prefix. A stream's body is given as the list of its events."""
+    reply = ask(front.address, under + path, body_for(path, messages, **fields), **dict(headers))
     if reply.headers["content-type"] != "text/event-stream":
         return reply
     lines = (line for line in reply.body.split(b"\n") if line.startswith(b"data: {"))

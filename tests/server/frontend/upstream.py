@@ -44,6 +44,10 @@ class Run:
     def sampling(self):
         return self.body.get("sampling_params", self.body)
 
+    @property
+    def prompt_ids(self):
+        return self.body[_PROMPT_KEYS[self.api]]
+
 
 class Upstream:
     """Each request takes the next script, and the last one repeats.
@@ -85,8 +89,11 @@ class Upstream:
         self.runs.append(run := Run(api, headers, body, prompt))
         script = self._scripts.pop(0) if len(self._scripts) > 1 else self._scripts[0]
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        events = self._events(run, script if isinstance(script, list) else [script])
         try:
-            async for event in self._events(run, script if isinstance(script, list) else [script]):
+            if not body["stream"]:
+                return _whole(run, [event async for event in events])
+            async for event in events:
                 if isinstance(event, Refusal):
                     error = {"error": {"message": event.message, "code": event.status}}
                     if not event.is_event:
@@ -126,6 +133,17 @@ class Upstream:
                     yield _event(run, text, None)
                     text = ""
         yield _event(run, "", "stop")
+
+
+def _whole(run, events):
+    """Return llama-server's reply if it is not streamed. It has every id, but not every logprob."""
+    if isinstance(last := events[-1], Refusal):
+        return web.json_response({"error": {"message": last.message}}, status=last.status)
+    if isinstance(last, bytes):
+        return web.Response(body=last)
+    listed = [each for event in events for each in event.get("completion_probabilities", ())]
+    whole = last | {"tokens": run.sent, "completion_probabilities": listed}
+    return web.Response(text=json.dumps(whole, indent=1))
 
 
 def _event(run, text, finish):
