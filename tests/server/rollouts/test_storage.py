@@ -7,6 +7,7 @@ import sqlite3
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest import mock
 
 import psutil
 import pytest
@@ -110,6 +111,17 @@ def test_a_full_disk_is_a_507(tmp_path):
         ):
             connection.execute("INSERT INTO keys VALUES (1, zeroblob(100000), 1)")
     assert caught.value.http_status == 507
+
+
+def test_the_last_of_the_disk_is_kept_for_deleting(tmp_path):
+    check(path := tmp_path / "db")
+    usage = mock.Mock(return_value=mock.Mock(total=2**40, free=31 * 2**20))
+    with closing(database.connect(path)) as connection, mock.patch("shutil.disk_usage", usage):
+        connection.execute("INSERT INTO keys VALUES (1, zeroblob(2000000), 1)")
+        with pytest.raises(HttpError, match="is full"):
+            database.check_room(connection, path)
+        connection.execute("DELETE FROM keys")
+        database.check_room(connection, path)
 
 
 def test_after_a_reload_a_rollout_needs_its_own_tokenizer(recording, upstream, table, tmp_path):

@@ -5,6 +5,7 @@ Users keep these files, so a change to the tables, to the keys or to a stored st
 """
 
 import contextlib
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,6 +59,8 @@ CREATE TABLE keys ( -- the latest turn for each key of a conversation, and for e
 _BUSY_TIMEOUT = 60
 # After a burst, the write-ahead log is truncated to this size.
 _LOG_BYTES = 2**26
+# The bytes of the disk that new turns leave free.
+_RESERVE = 2**25
 
 
 def check_database(settings: Settings) -> None:
@@ -103,9 +106,19 @@ def reporting_failures() -> Iterator[None]:
         yield
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
-            message = "the disk of the rollout database is full, so nothing was stored"
-            raise HttpError(Code.RESOURCE_EXHAUSTED, message, 507) from None
+            raise _full() from None
         raise StatusError(Code.UNAVAILABLE, f"the rollout database failed: {error}") from None
+    except OSError as error:  # as when the file has been removed
+        message = f"the rollout database failed: {error.strerror}"
+        raise StatusError(Code.UNAVAILABLE, message) from None
+
+
+def check_room(connection: sqlite3.Connection, path: Path) -> None:
+    """Refuse to fill the last of the disk, since deleting a rollout needs some room too."""
+    query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+    (reusable,), disk = connection.execute(query).fetchone(), shutil.disk_usage(path)
+    if disk.free + reusable < min(_RESERVE, disk.total // 2):
+        raise _full()
 
 
 def number_of(
@@ -130,6 +143,11 @@ def not_found(id: str) -> StatusError:
     return StatusError(Code.NOT_FOUND, f"there is no rollout {id}")
 
 
+def _full() -> StatusError:
+    message = "the disk of the rollout database is full: delete some rollouts, or make room"
+    return HttpError(Code.RESOURCE_EXHAUSTED, message, 507)
+
+
 def _create_or_check(connection: sqlite3.Connection, path: Path) -> None:
     query = """
         SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
@@ -140,6 +158,7 @@ def _create_or_check(connection: sqlite3.Connection, path: Path) -> None:
         for statement in _TABLES.split(";"):
             connection.execute(statement)
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {_VERSION}")
     elif application != _APPLICATION_ID:
         raise StartError(f"--rollout-db: {path} is some other program's database")
     elif version > _VERSION:
@@ -147,5 +166,3 @@ def _create_or_check(connection: sqlite3.Connection, path: Path) -> None:
             f"--rollout-db: {path} has format version {version}, but this release reads only "
             f"up to version {_VERSION}: upgrade Tokenwire"
         )
-    # This write also shows now, and not at the first turn, that the file can be written.
-    connection.execute(f"PRAGMA user_version = {_VERSION}")

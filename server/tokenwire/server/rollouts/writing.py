@@ -14,6 +14,7 @@ from tokenwire.engine.unstable import Origin, ReplyKeys, TurnIds
 from tokenwire.server.errors import StartError
 from tokenwire.server.frontend.replies import Reply
 from tokenwire.server.rollouts.database import (
+    check_room,
     conflict,
     connect,
     not_found,
@@ -63,7 +64,12 @@ class DatabaseWriter:
 
     async def add(self, request: NewRequest, turns: list[NewTurn]) -> None:
         """Store a request and a turn for each choice. This returns once they are on disk."""
-        await self._commit(lambda: _add(self._connection, request, turns))
+
+        def write() -> None:
+            check_room(self._connection, self.path)
+            _add(self._connection, request, turns)
+
+        await self._commit(write)
 
     async def delete(self, rollout_id: str) -> None:
         await self._commit(lambda: _delete(self._connection, rollout_id))
