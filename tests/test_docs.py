@@ -31,7 +31,36 @@ PAGES = {
 END_OF_BLOCK = "\x1e"
 SESSION = re.compile(r"^```console\n(.*?)^```", re.M | re.S)
 COMMAND = re.compile(r"^[$>] (.*\n)", re.M)
-ELSEWHERE = {"docs/chat.md": "test_generate.py"}
+# The integration test that runs a page's blocks of one kind.
+ELSEWHERE = {
+    ("docs/chat.md", SESSION): "test_generate.py",
+    ("docs/rollouts.md", EXAMPLE): "test_rollouts_llama_cpp.py",
+}
+
+
+def pages_with(kind):
+    return [page for page in PAGES if kind.search(PAGES[page]) and (page, kind) not in ELSEWHERE]
+
+
+def replacing(addresses):
+    """Return a function that puts these addresses in place of a page's own."""
+    return partial(re.sub, "|".join(addresses), lambda found: addresses[found[0]])
+
+
+def assert_examples_print_what_it_says(page, addressed, folder):
+    blocks, outputs = zip(*EXAMPLE.findall(PAGES[page]), strict=True)
+    program = addressed(f"print(end={END_OF_BLOCK!r})\n".join(blocks))
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=folder,
+        env={**os.environ, "PYTHONUTF8": "1"},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    printed = done.stdout.split(END_OF_BLOCK)
+    assert [text.rstrip("\n") for text in printed] == [text.rstrip("\n") for text in outputs]
 
 
 @pytest.fixture(scope="module")
@@ -48,14 +77,10 @@ def servers():
 
 @pytest.fixture
 def addressed(servers, page):
-    addresses = servers[page == "README.md"]
-    return partial(re.sub, "|".join(addresses), lambda found: addresses[found[0]])
+    return replacing(servers[page == "README.md"])
 
 
-WITH_SESSIONS = [name for name in PAGES if SESSION.search(PAGES[name]) and name not in ELSEWHERE]
-
-
-@pytest.mark.parametrize("page", sweeping(WITH_SESSIONS, when=lambda name: name == "docs/cli.md"))
+@pytest.mark.parametrize("page", sweeping(pages_with(SESSION), lambda name: name == "docs/cli.md"))
 def test_sessions_print_what_the_page_shows(page, addressed, tmp_path):
     sessions = "".join(SESSION.findall(PAGES[page]))
     # A reply over HTTP has no line end.
@@ -69,21 +94,9 @@ def test_sessions_print_what_the_page_shows(page, addressed, tmp_path):
     assert shown == COMMAND.sub("", sessions)
 
 
-@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if EXAMPLE.search(text)])
+@pytest.mark.parametrize("page", pages_with(EXAMPLE))
 def test_examples_print_what_the_page_says(page, addressed, tmp_path):
-    blocks, outputs = zip(*EXAMPLE.findall(PAGES[page]), strict=True)
-    program = addressed(f"print(end={END_OF_BLOCK!r})\n".join(blocks))
-    done = subprocess.run(
-        [sys.executable, "-c", program],
-        cwd=tmp_path,
-        env={**os.environ, "PYTHONUTF8": "1"},
-        capture_output=True,
-        encoding="utf-8",
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    printed = done.stdout.split(END_OF_BLOCK)
-    assert [text.rstrip("\n") for text in printed] == [text.rstrip("\n") for text in outputs]
+    assert_examples_print_what_it_says(page, addressed, tmp_path)
 
 
 @pytest.mark.sweep

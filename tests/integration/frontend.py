@@ -13,6 +13,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from unittest import mock
 
+import agents
 import anthropic
 import openai
 import pytest
@@ -23,11 +24,15 @@ from tests.engine.chat.support import TRL
 from tests.hub import REPOSITORIES, tokenizer_file
 from tests.integration.checkout import ROOT
 from tests.serving import serving
+from tests.web import ask
 
 SMOLLM2 = REPOSITORIES["smollm2"]
 END = "<|im_end|>"
 
 streamed_or_whole = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
+each_agent_api = pytest.mark.parametrize(
+    "api", [agents.OpenAIResponsesModel, agents.OpenAIChatCompletionsModel]
+)
 
 
 def _lasting_folder():
@@ -72,6 +77,14 @@ def text_of(ids):
     return _reference().decode(ids, skip_special_tokens=False)
 
 
+def spelt_out(ids):
+    """Return ids of the same text that no tokenizer would give: one for each byte, or each tag."""
+    tokenizer = _reference()
+    tags = tokenizer.get_added_tokens_decoder()
+    pieces = ([tags[id].content] if id in tags else tokenizer.id_to_token(id) for id in ids)
+    return [tokenizer.token_to_id(each) for piece in pieces for each in piece]
+
+
 def reply(text, reasoning="Tea, then."):
     """Return the ids of a whole reply in Qwen3's format, for a scripted engine to send."""
     return ids_of(f"<think>\n{reasoning}\n</think>\n\n{text}{END}")
@@ -82,10 +95,23 @@ def call(name, **arguments):
     return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
 
 
-def front_end(model, upstream, api):
+def front_end(model, upstream, api, *flags):
     """Serve a model under the name `m`, in front of the upstream at a URL."""
-    flags = "--tokenizer", f"m={model}", "--upstream", upstream, "--upstream-api", api
+    flags += "--tokenizer", f"m={model}", "--upstream", upstream, "--upstream-api", api
     return serving(*flags, http=True)
+
+
+def recording(model, upstream, api):
+    """Serve as `front_end` does, with a new database of rollouts."""
+    return front_end(model, upstream, api, "--rollout-db", _lasting_folder() / "rollouts.db")
+
+
+def only_sample(address, rollout_id):
+    """Return the sample and the turns of a rollout that must not have forked."""
+    rollout = ask(address, f"/rollouts/{rollout_id}").body
+    assert rollout["forks"] == {}
+    [sample] = rollout["samples"]
+    return sample, rollout["turns"]
 
 
 def _client(kind, url, **options):
@@ -99,8 +125,9 @@ def _client(kind, url, **options):
         return kind(base_url=url, api_key="unused", **options)
 
 
-def openai_client(address, kind=openai.OpenAI):
-    return _client(kind, f"http://{address}/v1")
+def openai_client(address, kind=openai.OpenAI, rollout_id=None):
+    prefix = f"/rollouts/{rollout_id}" if rollout_id else ""
+    return _client(kind, f"http://{address}{prefix}/v1")
 
 
 def anthropic_client(address):
@@ -109,6 +136,10 @@ def anthropic_client(address):
 
 def user(text):
     return [{"role": "user", "content": text}]
+
+
+def following(schema):
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
 
 
 def chat(client, streamed, **request):
@@ -121,10 +152,21 @@ def chat(client, streamed, **request):
         return stream.until_done().current_completion_snapshot
 
 
+async def run_agent(agent, streamed, conversation):
+    """Run an agent of OpenAI's Agents SDK to its end, with no tracing, and return the result."""
+    agents.set_tracing_disabled(True)
+    if not streamed:
+        return await agents.Runner.run(agent, conversation)
+    run = agents.Runner.run_streamed(agent, conversation)
+    async for _ in run.stream_events():
+        pass
+    return run
+
+
 @contextmanager
 def unanswered_chat(client, **request):
     """Ask the client's server for a chat completion, read nothing, and hang up after the block."""
     body, headers = json.dumps({"model": "m"} | request), {"content-type": "application/json"}
     with closing(HTTPConnection(client.base_url.host, client.base_url.port)) as connection:
-        connection.request("POST", "/v1/chat/completions", body, headers)
+        connection.request("POST", f"{client.base_url.path}chat/completions", body, headers)
         yield

@@ -1,10 +1,7 @@
 """The front end with llama-server as its upstream, which runs SmolLM2 with its real weights."""
 
-import asyncio
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import openai
 import pytest
@@ -13,43 +10,21 @@ from tests.integration.frontend import (
     SMOLLM2,
     anthropic_client,
     chat,
+    following,
     front_end,
     openai_client,
-    smollm2_gguf,
     streamed_or_whole,
-    unanswered_chat,
     user,
 )
-from tests.serving import free_address, until
-from tests.web import ask
+from tests.integration.llama import (
+    SLOT_LENGTH,
+    SLOTS,
+    assert_a_hang_up_stops_it,
+    direct,
+)
 
 CAPITALS = {"France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Germany": "Berlin"}
 FRANCE = user("What is the capital of France?")
-SLOTS, SLOT_LENGTH = 2, 2048
-# With both end ids banned, only a limit or a hang-up ends a reply.
-ENDLESS = {"logit_bias": {"0": -100, "2": -100}}
-
-
-@pytest.fixture(scope="module")
-def llama():
-    address = free_address()
-    host, port = address.split(":")
-    command = ["llama-server", "--model", smollm2_gguf(), "--host", host, "--port", port]
-    command += ["--parallel", str(SLOTS), "--ctx-size", str(SLOTS * SLOT_LENGTH)]
-    command += ["--threads", "1", "--slots", "--offline"]
-
-    def is_ready():
-        assert process.poll() is None, "llama-server did not start"
-        with suppress(OSError):
-            return ask(address, "/health").status == 200
-        return False
-
-    with subprocess.Popen(command) as process:
-        try:
-            asyncio.run(until(is_ready))
-            yield address
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -64,18 +39,9 @@ def client(address):
         yield client
 
 
-def direct(llama, path, body=None):
-    """Ask llama-server itself, and return the JSON of its response."""
-    return json.loads(ask(llama, path, body).body)
-
-
 def greedy(client, streamed, messages=FRANCE, **request):
     request = {"temperature": 0, "max_tokens": 60} | request
     return chat(client, streamed, messages=messages, **request)
-
-
-def following(schema):
-    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
 
 
 def test_the_answer_is_alike_streamed_and_whole_and_is_llama_servers_own(llama, client):
@@ -167,15 +133,4 @@ def test_requests_in_a_row_and_at_once_each_get_their_own_answer(client, at_once
 
 @streamed_or_whole
 async def test_a_hang_up_frees_its_slot(llama, client, streamed):
-    def busy_slots():
-        return [slot for slot in direct(llama, "/slots") if slot["is_processing"]]
-
-    def generated(slot):
-        return slot["next_token"][0]["n_decoded"]
-
-    await until(lambda: not busy_slots())
-    with unanswered_chat(client, messages=FRANCE, stream=streamed, max_tokens=1500, **ENDLESS):
-        await until(lambda: any(generated(slot) > 20 for slot in busy_slots()))
-        [slot] = busy_slots()
-    await until(lambda: not busy_slots())
-    assert generated(slot) <= generated(direct(llama, "/slots")[slot["id"]]) < 1500
+    await assert_a_hang_up_stops_it(llama, client, streamed)

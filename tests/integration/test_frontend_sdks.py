@@ -9,16 +9,17 @@ import openai
 import pydantic
 import pytest
 
-from benchmarks.frontend.engine import scripted
 from tests.integration.frontend import (
     anthropic_client,
     call,
     chat,
+    each_agent_api,
     front_end,
     ids_of,
     openai_client,
     qwen3_folder,
     reply,
+    run_agent,
     streamed_or_whole,
     text_of,
     user,
@@ -35,12 +36,6 @@ FAILING = [*reply(ANSWER)[:-3], grpc.StatusCode.INTERNAL]
 class Order(pydantic.BaseModel):
     leaf: str
     cups: int
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with scripted() as engine:
-        yield engine
 
 
 @pytest.fixture(scope="module")
@@ -257,25 +252,19 @@ def test_the_events_of_a_failed_response_fit_the_sdks_types(engine, gpt):
 
 
 @streamed_or_whole
-@pytest.mark.parametrize("api", [agents.OpenAIResponsesModel, agents.OpenAIChatCompletionsModel])
+@each_agent_api
 async def test_an_agent_runs_a_tool_and_answers(engine, address, api, streamed):
     @agents.function_tool
     def brew(leaf: str) -> str:
         """Brew a pot of tea."""
         return f"A pot of {leaf}"
 
-    agents.set_tracing_disabled(True)
     engine.follow([BREWING, reply(ANSWER)])
     async with openai_client(address, openai.AsyncOpenAI) as client:
         agent = agents.Agent(
             "Host", instructions="Serve tea.", tools=[brew], model=api("m", client)
         )
-        if streamed:
-            run = agents.Runner.run_streamed(agent, "Some tea?")
-            async for _ in run.stream_events():
-                pass
-        else:
-            run = await agents.Runner.run(agent, "Some tea?")
+        run = await run_agent(agent, streamed, "Some tea?")
     assert run.final_output == ANSWER
     prompt = text_of(engine.requests[-1].prompt)
     assert call("brew", leaf="Assam") in prompt

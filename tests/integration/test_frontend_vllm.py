@@ -6,7 +6,6 @@ import grpc
 import openai
 import pytest
 
-from benchmarks.frontend.engine import scripted
 from benchmarks.frontend.peer import vllm_serving
 from tests.integration.frontend import (
     END,
@@ -27,12 +26,6 @@ from tests.serving import until
 ASK, ANSWER = user("Some tea?"), "Here is your tea 🍵."
 LEAF = {"type": "object", "properties": {"leaf": {"type": "string"}}, "required": ["leaf"]}
 REASONING = "<think>\nTea, then.\n</think>\n\n"
-
-
-@pytest.fixture(scope="module")
-def engine():
-    with scripted() as engine:
-        yield engine
 
 
 @pytest.fixture(scope="module")
