@@ -25,7 +25,7 @@ DEMO_GGUF := .tools/$(notdir $(DEMO_MODEL)).gguf
 export VENV
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(NODE_BIN):$(PATH):/usr/sbin
 
-.PHONY: help run demo test lint stubs test-sweeps test-sanitized test-floors test-integration load bench bench-render bench-frontend constraints clean
+.PHONY: help run demo test lint stubs test-sweeps test-sanitized test-floors test-integration load bench bench-render bench-frontend bench-rollouts constraints clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -91,6 +91,9 @@ bench-render: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the render route beside
 
 bench-frontend: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the front end beside vLLM's Rust server
 	$(BIN)/python -m benchmarks.frontend $(ARGS)
+
+bench-rollouts: $(VENV)/has-dev ## Time recorded turns beside plain ones, and measure the database and an export
+	$(BIN)/python -m benchmarks.rollouts $(ARGS)
 
 constraints: ## Pin the newest version of every Python dependency
 	$(PYTHON) -m venv --clear .tools/newest
