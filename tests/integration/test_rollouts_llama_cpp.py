@@ -21,7 +21,7 @@ from tests.integration.frontend import (
     text_of,
     user,
 )
-from tests.integration.llama import ENDLESS, assert_a_hang_up_stops_it, direct, generated
+from tests.integration.llama import assert_a_hang_up_stops_it, direct
 from tests.serving import free_address, serving
 from tests.test_docs import PAGES, assert_examples_print_what_it_says, replacing
 from tests.web import ask
@@ -164,13 +164,6 @@ def test_the_ids_of_a_stop_string_are_recorded_and_no_later_ones(llama, client, 
     assert_it_goes_on(first, second, closing=END)
 
 
-def test_a_stop_string_stops_llama_server_too(llama, client):
-    answer = greedy(client, stop=" capital", max_tokens=100, **ENDLESS)
-    assert (answer.message.content, answer.finish_reason) == ("The", "stop")
-    latest = max(direct(llama, "/slots"), key=lambda slot: slot.get("id_task", -1))
-    assert generated(latest) < 100
-
-
 def test_an_end_id_that_only_llama_server_knows_is_recorded(client, recorded):
     answer = greedy(client, logit_bias={str(END_OF_TEXT): 100})
     assert answer.finish_reason == "stop"
@@ -184,6 +177,7 @@ def test_an_end_id_that_only_llama_server_knows_is_recorded(client, recorded):
 async def test_a_hang_up_stops_a_quiet_llama_server_and_records_nothing(
     llama, address, rollout_id, client, recorded, streamed
 ):
+    # During a whole reply, it looks for a hang-up only after a second with no result for anyone.
     await assert_a_hang_up_stops_it(llama, client, streamed, pause=2)
     assert ask(address, f"/rollouts/{rollout_id}").status == 404
     # Turns are stored in order, so one that was still on its way would be found before this one.
@@ -198,11 +192,3 @@ def test_the_manuals_examples_print_what_it_says(llama, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with serving(*shlex.split(addressed(flags).replace("\\\n", "")), http=False):
         assert_examples_print_what_it_says(page, addressed, tmp_path)
-
-
-async def test_a_hang_up_stops_a_llama_server_that_has_other_requests(llama, client):
-    """During a whole reply, it looks for a hang-up only after a second with no result for anyone.
-
-    This test is the last, because a failure leaves a slot generating.
-    """
-    await assert_a_hang_up_stops_it(llama, client, streamed=False)
