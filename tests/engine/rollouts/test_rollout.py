@@ -256,3 +256,11 @@ def test_threads_can_share_a_rollout():
     with ThreadPoolExecutor(8) as pool:
         [*pool.map(talk, "abcdefgh")]
     assert [sum(sample.loss_mask) for sample in rollout.samples()] == [10] * 8
+
+
+def test_a_template_that_numbers_its_turns_is_given_the_whole_history():
+    episode = Episode(chatting(CHATML.replace("{{ m.role }}", "{{ loop.index }}{{ m.role }}")))
+    messages = [ASK]
+    for _ in range(3):
+        messages += episode.reply(messages, "Tea<|end|>"), WHY
+    assert episode.added(messages).startswith("\n<|start|>7user")

@@ -92,6 +92,22 @@ class NextTurn:
             pieces.append(self._piece(draft, boundaries.turns, seam, is_first=not pieces))
         return pieces
 
+    def needed_history(self, new: Conversation, history: Sequence[Message]) -> Sequence[Message]:
+        """Return a history that gives the same pieces. Mostly that is just the sampled turn.
+
+        Rendering the rest would take most of a long conversation's time.
+        """
+        own_results = {None, *(call.id for call in history[-1].calls)}
+        if any(
+            each.role == "assistant" or each.call_id not in own_results for each in new.messages
+        ):
+            return history
+        so_far = Conversation(tuple(history), new.tools)
+        boundaries = self._drafter.template.boundaries.of(self._drafter.renderer, so_far)
+        if any(seam.depends_on for seam in _seams(boundaries, new.messages)):
+            return history
+        return (*_QUESTION, history[-1])
+
     def lost_tools(self, tools: Sequence[Tool], pieces: Sequence[Piece]) -> list[int]:
         """Return the indexes of the tools whose names are nowhere in the whole prompt."""
         missing = {n: tool.name for n, tool in enumerate(tools) if tool.name}
@@ -112,12 +128,7 @@ class NextTurn:
 
     def _seam(self, boundaries: Boundaries, new: Sequence[Message], *, has_history: bool) -> Seam:
         """Return the seam before the first new message, if the template can write them all."""
-        slots = [SLOTS.get(message.role, "user") for message in new] or ["user"]
-        seams = [boundaries.seam(slot if slot in NEXT_SLOTS else "user") for slot in slots]
-        for n, message in enumerate(new):
-            # Where the template has no place for a system message, that becomes the user's.
-            if seams[n].obstacle and message.role in SYSTEM_ROLES:
-                seams[n] = boundaries.seam("user")
+        seams = _seams(boundaries, new)
         if seams[0].obstacle:
             raise _unsupported(seams[0].obstacle, "send the whole conversation")
         needs = () if has_history else {seam.depends_on for seam in seams}
@@ -188,6 +199,17 @@ def check_after_ids(new: Sequence[Message], history: Sequence[Message]) -> None:
             raise InputError(f"{message.path}.role {problem}")
     if history and history[-1].role != "assistant":
         raise InputError("history must end with the assistant's turn that after_ids ends with")
+
+
+def _seams(boundaries: Boundaries, new: Sequence[Message]) -> list[Seam]:
+    """Return the seam before each new message or, if there is none, before the next reply."""
+    slots = [SLOTS.get(message.role, "user") for message in new] or ["user"]
+    seams = [boundaries.seam(slot if slot in NEXT_SLOTS else "user") for slot in slots]
+    for n, message in enumerate(new):
+        # Where the template has no place for a system message, that becomes the user's.
+        if seams[n].obstacle and message.role in SYSTEM_ROLES:
+            seams[n] = boundaries.seam("user")
+    return seams
 
 
 def _rounds(

@@ -100,7 +100,8 @@ class Prompter:
     ) -> "array[int]":
         """Return the earlier ids, which must show the tools, and then those of parsed messages."""
         drafter = self._drafter(options, has_tools=bool(new.tools))
-        pieces = NextTurn(drafter, self._spec, self.detokenizer, earlier).pieces(new, history)
+        next_turn = NextTurn(drafter, self._spec, self.detokenizer, earlier)
+        pieces = next_turn.pieces(new, next_turn.needed_history(new, history))
         omitted([piece.draft for piece in pieces], new.tools, (), options.get("strict"))
         return array("i", b"".join([earlier, *(piece.ids for piece in pieces)]))
 

@@ -112,7 +112,7 @@ class Choice:
     def add(self, step: Step) -> None:
         """Take what the upstream has sampled. Ids that come after the leg's end are ignored."""
         if self.sampled:
-            self.sampled.add_sampled(len(self.ids), step)
+            self.sampled.add_sampled(step)
         self._read(step)
 
     def _read(self, step: Step) -> None:

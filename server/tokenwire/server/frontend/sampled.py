@@ -8,18 +8,20 @@ from tokenwire.server.frontend.upstreams.protocol import Step
 
 
 class SampledIds:
-    """Follows a choice's ids. New ids go to position `at`, and replace any from there on."""
+    """Follows a choice's ids. It may run ahead of them, by the ids after the end of a leg."""
 
     def __init__(self) -> None:
         self._mask, self._logprobs = bytearray(), array("d")
 
-    def add_sampled(self, at: int, step: Step) -> None:
-        values = [
-            each.value if each and each.value is not None else math.nan for each in step.logprobs
-        ]
-        self._mask[at:], self._logprobs[at:] = b"\x01" * len(values), array("d", values)
+    def add_sampled(self, step: Step) -> None:
+        for logprob in step.logprobs:
+            self._mask.append(1)
+            self._logprobs.append(
+                math.nan if not logprob or logprob.value is None else logprob.value
+            )
 
     def add_forced(self, at: int, count: int) -> None:
+        """Replace the ids from position `at` on with some that were forced."""
         self._mask[at:], self._logprobs[at:] = bytes(count), array("d", [0.0]) * count
 
     def of(self, ids: "array[int]") -> TurnIds:

@@ -55,7 +55,7 @@ class StoredRollout:
             SELECT turn, call_ids FROM keys JOIN turns ON number = turn
             WHERE keys.rollout = ? AND key = ?
         """
-        for turn, call_ids in self._rows(query, self.number, key):
+        for turn, call_ids in self._rows(query, self.number, key) if self.number else ():
             if path := self._path(turn, "requests.ids, turns.ids"):
                 ids = array("i", b"".join([piece for row in path for piece in row]))
                 return Past(turn, ids, msgspec.json.decode(call_ids))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 from msgspec import Raw, Struct
 
@@ -25,7 +25,7 @@ class Leg(Struct, kw_only=True):
     needs_every_id: bool
 
 
-class Logprob(NamedTuple):
+class Logprob(Struct, gc=False):
     """A sampled id's logprob, and the likeliest ids with theirs. None stands for minus infinity."""
 
     value: float | None
