@@ -63,7 +63,7 @@ from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, REASONING
 from tokenwire.engine._replies.values import PartKind
 from tokenwire.engine._rollouts import continuing
-from tokenwire.engine._rollouts.continuing import Origin, Past, TurnPrompt
+from tokenwire.engine._rollouts.continuing import Origin, RecordedTurn, TurnPrompt
 from tokenwire.engine._rollouts.keys import ReplyKeys
 from tokenwire.engine._rollouts.samples import TurnIds, leaves, sample_of
 from tokenwire.engine._spec.config import MISTRAL_FORMAT, ModelConfig, ModelNotes
@@ -100,8 +100,8 @@ __all__ = [
     "OverBudget",
     "Part",
     "PartKind",
-    "Past",
     "PathError",
+    "RecordedTurn",
     "Release",
     "ReplyKeys",
     "Strategy",

@@ -1,5 +1,6 @@
 """Which turn a conversation continues, what its prompt adds, and what `finish` takes."""
 
+import json
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.engine.chat.support import ASK, CHATML, call, calls, chatting, parts, result, says
+from tests.engine.chat.support import (
+    ASK,
+    CHATML,
+    TRL,
+    call,
+    calls,
+    chatting,
+    parts,
+    result,
+    says,
+    write_model,
+)
 from tests.engine.replies.support import BREW, TOOLS, ids_of, model
 from tests.episodes import starts_with
-from tokenwire.engine import InputError
+from tokenwire.engine import InputError, Tokenizer
 
 END, WHY = "<|im_end|>", says("user", "Why?")
 OPENING = "<|im_start|>assistant\n"
@@ -82,6 +94,7 @@ def test_of_two_like_replies_the_latest_is_continued_unless_the_other_goes_deepe
     hot = episode.reply([ASK, tea, WHY], f"Hot{END}")
     deep = episode.last
     episode.reply([ASK], f"<think>B</think>Tea{END}")
+    del tea["reasoning_content"]
     assert episode.added([ASK, tea, WHY]) == NEXT
     assert starts_with(episode.rollout.prompt([ASK, tea, WHY, hot, WHY]).ids, deep)
 
@@ -132,6 +145,7 @@ def test_where_the_template_joins_two_replies_the_turn_before_is_continued():
 
 # They write a call's id before its name, as Kimi's do, and after its arguments, as Nemo's do.
 ID_FIRST = "<c>{{ c.id }}<a>{{ c.function.arguments | tojson }}</c>"
+NUMBERED = ID_FIRST.replace("{{ c.id }}", "functions.{{ c.function.name }}:{{ loop.index0 }}")
 ID_LAST = (
     '<c>{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}, '
     '"id": "{{ c.id }}"}</c>'
@@ -151,6 +165,7 @@ def with_ids(call):
     ("source", "text", "own"),
     [
         (ID_FIRST, "<c>functions.ring:7<a>{}</c>", "functions.ring:7"),
+        (NUMBERED, "<c>functions.ring:7<a>{}</c>", "functions.ring:7"),
         (ID_LAST, '<c>{"name": "ring", "arguments": {}, "id": "bell"}</c>', "bell"),
     ],
 )
@@ -173,12 +188,53 @@ def test_a_short_id_that_the_model_wrote_also_shows_when_the_messages_are_render
     assert episode.tokenizer.render_chat(round, tools=TOOLS).text.count("Abc456xyz") == 2
 
 
-def test_a_turn_that_stops_after_a_call_gets_the_token_that_closes_all_calls():
-    episode, end = Episode(model("deepseekv3_v2")), "<｜tool▁call▁end｜>"
-    tokenizer = episode.tokenizer
-    whole = tokenizer.render_chat([ASK, calls(), result()]).text
-    earlier = ids_of(tokenizer, whole.partition(end)[0] + end)
-    assert tokenizer.render_chat([result()], after_ids=earlier).text == whole
+def test_a_template_that_numbers_results_by_their_calls_counts_the_earlier_ones():
+    numbering = (
+        "{% set ns = namespace(count=0, found=0) %}{% for each in messages %}"
+        "{% for c in each.tool_calls %}{% set ns.count = ns.count + 1 %}"
+        "{% if c.id == m.tool_call_id and not ns.found %}{% set ns.found = ns.count %}{% endif %}"
+        "{% endfor %}{% endfor %}{% if ns.found %}No. {{ ns.found }}: {% endif %}{{ m.content }}"
+        "{% for c in m.tool_calls %}<c>{{ c.function | tojson }}</c>{% endfor %}"
+    )
+    source = "{{ tools | tojson }}" + CHATML.replace("{{ m.content }}", numbering)
+    episode, messages = Episode(chatting(source, eos_token="<|end|>"), tools=TOOLS), [ASK]
+    for number in 1, 2, 3:
+        said = episode.reply(messages, '<c>{"name": "ring", "arguments": {}}</c><|end|>')
+        messages += said, result("Rung", said["tool_calls"][0]["id"])
+        assert f"No. {number}: Rung" in episode.added(messages)
+
+
+def test_a_result_is_opened_even_if_the_model_ended_its_call_with_another_token(tmp_path):
+    write_model(tmp_path, TRL["gemma4"].read_text("utf-8"), eos_token="<turn|>")
+    ends = [*map(Tokenizer.from_pretrained(tmp_path).token_to_id, ["<turn|>", "<|tool_response>"])]
+    (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": ends}))
+    episode = Episode(Tokenizer.from_pretrained(tmp_path), tools=TOOLS)
+    for end, opening in ("<turn|>", "<|tool_response>"), ("<|tool_response>", ""):
+        said = episode.reply([ASK], f"<|tool_call>call:ring{{}}<tool_call|>{end}")
+        added = episode.added([ASK, said, result("Rung", said["tool_calls"][0]["id"])])
+        assert added.startswith(f"{opening}response:ring")
+
+
+def test_an_empty_prefill_is_continued_in_the_assistants_turn():
+    episode, prefill = Episode(), says("assistant", "")
+    options = {"continue_final_message": True}
+    whole = episode.tokenizer.encode_chat([ASK, prefill], **options)
+    assert episode.rollout.prompt([ASK, prefill], **options).ids == whole
+    tea = episode.reply([ASK], f"Tea{END}")
+    assert episode.added([ASK, tea, WHY, prefill], **options).startswith(NEXT)
+    with pytest.raises(InputError, match="only the content"):
+        episode.rollout.prompt([ASK, prefill], continue_final_message="reasoning_content")
+
+
+@pytest.mark.parametrize("reply", ["<think>{}</think>4", BREW.replace("2", "{} x")])
+def test_like_replies_are_told_apart_by_their_reasoning_or_their_broken_calls(reply):
+    episode = Episode(tools=TOOLS)
+    said = episode.reply([ASK], reply.replace("{}", "1") + END)
+    first = episode.last
+    assert episode.reply([ASK], reply.replace("{}", "2") + END)["content"] == said["content"]
+    assert episode.added([ASK, says("assistant", said["content"]), WHY]) == NEXT
+    episode.last = first
+    assert episode.added([ASK, said, WHY]) == NEXT
 
 
 @pytest.mark.parametrize("apart", [False, True])
@@ -189,7 +245,7 @@ def test_a_prefill_is_context_and_its_reply_comes_back_joined_to_it_or_apart(apa
     assert episode.added(prefilled, continue_final_message=True).endswith("It is")
     rest = episode.reply(prefilled, f" hot{END}", continue_final_message=True)
     echo = [*prefilled, rest] if apart else [*talk, says("assistant", "It is" + rest["content"])]
-    assert episode.added([*echo, WHY]) == NEXT
+    assert episode.added([*echo, WHY]) == episode.added([*talk, rest, WHY]) == NEXT
 
 
 @pytest.mark.parametrize(("text", "added"), [("It is", ""), ("It is ", None), (f"It{END}", None)])
@@ -231,6 +287,20 @@ def test_bad_input_to_finish_records_nothing(ids, logprobs, problem):
     with pytest.raises(InputError, match=problem):
         rollout.prompt([ASK]).finish(ids, logprobs=logprobs)
     assert rollout.samples() == []
+
+
+def test_the_prompt_and_padding_are_not_taken_for_a_reply():
+    tokenizer = model("qwen3")
+    turn, end, pad = (
+        tokenizer.rollout().prompt([ASK]),
+        tokenizer.eos_token_id,
+        tokenizer.pad_token_id,
+    )
+    with pytest.raises(InputError, match="start with the prompt"):
+        turn.finish([*turn.ids, 1, end])
+    for padding in [end], [pad], [pad, pad]:
+        with pytest.raises(InputError, match="end in padding"):
+            turn.finish([1, end, *padding])
 
 
 def test_a_turn_can_be_pickled_with_its_rollout_however_deep_that_is():

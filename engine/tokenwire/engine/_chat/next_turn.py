@@ -36,6 +36,7 @@ from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import SLOTS
 from tokenwire.engine._template.seams import NEXT_SLOTS, SAMPLED, Seam, sampled_calls
+from tokenwire.engine._template.spelling import with_own_ids
 from tokenwire.engine._template.turns import Turns
 
 _QUESTION = (probes.asks(),)
@@ -67,8 +68,11 @@ class NextTurn:
     def pieces(self, new: Conversation, history: Sequence[Message]) -> list[Piece]:
         """Render and encode the new messages. There is one piece unless calls have to be split."""
         drafter, messages = self._drafter, new.messages
-        # A result has the id that the model wrote. Only a new call still needs one in that form.
-        if drafter.renderer.dialect.own_ids and not any(message.calls for message in messages):
+        # The results of the sampled calls have the model's ids already, and must keep them. But
+        # where only its id names a new call, the dialect stays, or that name would seem to be lost.
+        own = drafter.renderer.dialect.own_ids
+        if own and (own.is_written or not any(message.calls for message in messages)):
+            messages = (*with_own_ids(messages, own, sum(len(each.calls) for each in history)),)
             dialect = replace(drafter.renderer.dialect, own_ids=None)
             drafter = drafter._replace(renderer=replace(drafter.renderer, dialect=dialect))
         so_far = Conversation(tuple(history or _QUESTION), new.tools)
@@ -160,18 +164,17 @@ class NextTurn:
         ending = self._decode(self._earlier[-(_SPACE_IDS + token_start - after + 1) :])
         bare = ending.rstrip()
         is_closed = bare.endswith((token or text[after:end], *turns.end_tokens))
+        # Gemma 4's `<|tool_response>` ends a turn, but also opens the result, which still needs it.
+        is_needed = turns.opens_the_next(token) and not text.startswith((*turns.tokens,), end)
+        if is_closed and is_needed and not bare.endswith(token):
+            return token_start
         if is_closed or (has_calls and not token):
             # The ids may have some of the white space that follows the turn's end too.
             spaces = ending[len(bare) :]
             return end + (len(spaces) if text.startswith(spaces, end) else 0)
         if self._earlier[-1] in self._spec.eos_ids:
             return token_start if turns.opens_the_next(token) else end
-        if has_calls:
-            # The ids may stop between the token that closes a call and one that closes all calls.
-            last = self._spec.vocabulary.added_texts.get(self._earlier[-1])
-            at = text.rfind(last, after, token_start) if last else -1
-            return at + len(last) if last and at >= 0 else token_start
-        return token_start if ending.endswith(text[after:token_start]) else after
+        return token_start if has_calls or ending.endswith(text[after:token_start]) else after
 
     def _ids_from(self, draft: Draft, cut: int) -> "array[int]":
         """Return the ids after the cut. Encoded alone, that text might gain a leading space."""

@@ -167,6 +167,10 @@ class Conversation(_Value, frozen=True):
     tools: tuple[Tool, ...] = ()
 
     def without_empty_replies(self) -> "Conversation":
-        """Drop the empty replies that an agent has sent back, since some templates refuse them."""
-        kept = [each for each in self.messages if each.content or not each.is_empty_reply]
-        return Conversation(tuple(kept), self.tools)
+        """Drop the empty replies that an agent has sent back, since some templates refuse them.
+
+        The last message stays, because it may be one to continue.
+        """
+        # The test for content comes first since it is quick, and nearly always enough.
+        kept = [each for each in self.messages[:-1] if each.content or not each.is_empty_reply]
+        return Conversation((*kept, *self.messages[-1:]), self.tools)

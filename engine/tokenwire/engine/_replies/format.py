@@ -91,6 +91,12 @@ class Calls:
         """What opens a further call, without the comma or semicolon before it."""
         return self.next.lstrip(" ,;")
 
+    @property
+    def closing(self) -> str:
+        """What closes each call, such as `\\n</function>\\n</tool_call>`. It may be empty."""
+        pairs = self.arguments
+        return (pairs.end if isinstance(pairs, Pairs) and pairs.is_tagged else "") + self.end
+
     def opening(self, name: str | None = None) -> str:
         """Return the text with which a model starts a call, to any tool or to the named one.
 

@@ -12,43 +12,45 @@ from msgspec.structs import replace
 from tokenwire.engine._chat.values import ChatOptions
 from tokenwire.engine._conversation.values import Conversation, Message
 from tokenwire.engine._errors import InputError, UnsupportedError
-from tokenwire.engine._rollouts.keys import ConversationKeys, ReplyKeys, text_of
+from tokenwire.engine._rollouts.keys import ConversationKeys, ReplyKeys, detailed, text_of
 
 if TYPE_CHECKING:
     from tokenwire.engine._chat.prompting import Prompter
 
 _Turn = TypeVar("_Turn")
-_Obstacle = Literal["template", "truncation"]
-# If the template cannot go on from the last two turns that match, it can go on from none.
+_Hindrance = Literal["template", "truncation"]
+# The deepest match may be unusable because of what follows it, and then the one before will do. If
+# that fails too, the template is at fault, and each further attempt would waste a rendering.
 _MOST_ATTEMPTS = 2
-_ENDING_CHARACTERS = 32
+# The end of a reply that is compared with its ids, and enough ids to spell that.
+_ENDING_CHARACTERS, _ENDING_IDS = 32, 256
 
 
-class Past(NamedTuple, Generic[_Turn]):
+class RecordedTurn(NamedTuple, Generic[_Turn]):
     """A recorded turn, as the next prompt needs it."""
 
     turn: _Turn
     # Its whole prompt and its reply.
     ids: "array[int]"
-    # For the fresh id of each of its calls, the id that the model wrote, or else the fresh one.
+    # Maps each call's fresh id to the one that the model wrote, or to itself if it wrote none.
     call_ids: Mapping[str, str]
 
 
 # Returns the latest turn that was recorded under a key.
-Find = Callable[[bytes], Past[_Turn] | None]
+Find = Callable[[bytes], RecordedTurn[_Turn] | None]
 
 
 class Origin(Struct, frozen=True, array_like=True):
-    """What a turn was asked. Beside that of earlier turns, it shows why the turn forked."""
+    """What a turn was asked, as keys. Compared with those of earlier turns, they explain a fork."""
 
-    # These four are keys.
     tools: bytes
     keywords: bytes
     conversation: bytes
-    # Of the messages before the first new one that is the assistant's, if there is one.
+    # If the new messages hold a reply, the key of all that comes before it. An earlier turn with
+    # that key as its `conversation` has had its reply edited.
     before_unmatched_reply: bytes | None
-    # What kept it from going on from a turn that matched.
-    obstacle: _Obstacle | None
+    # Why it does not go on from a turn that matched, if that is so.
+    hindrance: _Hindrance | None
 
 
 class TurnPrompt(NamedTuple, Generic[_Turn]):
@@ -69,44 +71,58 @@ def turn_prompt(
     """
     messages, is_continued = conversation.messages, bool(options.get("continue_final_message"))
     keys = ConversationKeys(conversation, options.get("template_kwargs"))
-    prefixes = keys.prefixes
-    obstacle: _Obstacle | None = None if options.get("max_tokens") is None else "truncation"
+    ids, matched, parent, hindrance = _prompt_ids(prompter, conversation, options, keys, find)
+    replies = (n for n in range(matched, len(messages)) if messages[n].role == "assistant")
+    before_unmatched = next((keys.prefixes[n] for n in replies), None)
+    return TurnPrompt(
+        ids,
+        parent.turn if parent else None,
+        len(parent.ids) if parent else 0,
+        ReplyKeys(keys.prefixes[-1 - is_continued], text_of(messages[-1]) if is_continued else ""),
+        Origin(keys.tools, keys.keywords, keys.prefixes[-1], before_unmatched, hindrance),
+    )
 
-    def prompt(ids: "array[int]", matched: int, past: Past[_Turn] | None) -> TurnPrompt[_Turn]:
-        replies = (n for n in range(matched, len(messages)) if messages[n].role == "assistant")
-        unmatched = next((prefixes[n] for n in replies), None)
-        origin = Origin(keys.tools, keys.keywords, prefixes[-1], unmatched, obstacle)
-        prefill = text_of(messages[-1]) if is_continued else ""
-        reply_keys = ReplyKeys(prefixes[-1 - is_continued], prefill)
-        parent, inherited = (past.turn, len(past.ids)) if past else (None, 0)
-        return TurnPrompt(ids, parent, inherited, reply_keys, origin)
 
-    for matched, past in islice(
-        _matches(messages, prefixes, find), 0 if obstacle else _MOST_ATTEMPTS
-    ):
-        if is_continued and matched == len(messages):
-            if _stops_right_after(prompter, past.ids, text_of(messages[-1])):
-                return prompt(past.ids, matched, past)
+def _prompt_ids(
+    prompter: "Prompter",
+    conversation: Conversation,
+    options: ChatOptions,
+    keys: ConversationKeys,
+    find: Find[_Turn],
+) -> tuple["array[int]", int, RecordedTurn[_Turn] | None, _Hindrance | None]:
+    """Return the ids, how many messages their parent stands for, the parent, and any hindrance."""
+    if options.get("max_tokens") is not None:
+        return prompter.ids(conversation, options), 0, None, "truncation"
+    messages = conversation.messages
+    hindrance: _Hindrance | None = None
+    for matched, parent in islice(_matches(messages, keys.prefixes, find), _MOST_ATTEMPTS):
+        if options.get("continue_final_message") and matched == len(messages):
+            if _stops_right_after(prompter, parent.ids, text_of(messages[-1])):
+                return parent.ids, matched, parent, None
             continue
         # An error that is the caller's own comes again below, from the whole conversation.
         with suppress(InputError, UnsupportedError):
-            return prompt(_ids_after(prompter, conversation, options, matched, past), matched, past)
-        obstacle = "template"
-    return prompt(prompter.ids(conversation, options), 0, None)
+            ids = _ids_after(prompter, conversation, options, matched, parent)
+            return ids, matched, parent, hindrance
+        hindrance = "template"
+    return prompter.ids(conversation, options), 0, None, hindrance
 
 
 def _matches(
     messages: Sequence[Message], prefixes: Sequence[bytes], find: Find[_Turn]
-) -> Iterator[tuple[int, Past[_Turn]]]:
+) -> Iterator[tuple[int, RecordedTurn[_Turn]]]:
     """Yield each turn that matches, deepest first, with the number of messages up to its end."""
     for count in range(len(messages), 0, -1):
-        if messages[count - 1].role == "assistant" and (past := find(prefixes[count])):
-            yield count, past
+        if (reply := messages[count - 1]).role == "assistant":
+            key = prefixes[count]
+            details = () if reply.calls else (reply.reasoning or "", *reply.invalid_calls)
+            if turn := (any(details) and find(detailed(key, details))) or find(key):
+                yield count, turn
 
 
 def _stops_right_after(prompter: "Prompter", ids: "array[int]", text: str) -> bool:
     """Whether the ids end with the text, with no end token or white space after it."""
-    ending = prompter.detokenizer.decode(ids[-8 * _ENDING_CHARACTERS :], False)
+    ending = prompter.detokenizer.decode(ids[-_ENDING_IDS:], False)
     return bool(text) and ending.endswith(text[-_ENDING_CHARACTERS:])
 
 
@@ -115,15 +131,15 @@ def _ids_after(
     conversation: Conversation,
     options: ChatOptions,
     matched: int,
-    past: Past[_Turn],
+    parent: RecordedTurn[_Turn],
 ) -> "array[int]":
     *earlier, reply = conversation.messages[:matched]
     # The history is rendered but not encoded, and some templates refuse an empty reply in it.
     history = [replace(each, content="-") if each.is_empty_reply else each for each in earlier]
     new = Conversation(conversation.messages[matched:], conversation.tools).without_empty_replies()
-    sampled, *rest = (_with_sampled_ids(each, past.call_ids) for each in (reply, *new.messages))
+    sampled, *rest = (_with_sampled_ids(each, parent.call_ids) for each in (reply, *new.messages))
     return prompter.ids_after(
-        past.ids, [*history, sampled], replace(new, messages=(*rest,)), options
+        parent.ids, [*history, sampled], replace(new, messages=(*rest,)), options
     )
 
 

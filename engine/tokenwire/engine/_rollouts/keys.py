@@ -29,7 +29,7 @@ class ConversationKeys:
         self.tools = _extended(b"", _as_json([tool.definition for tool in conversation.tools]))
         self.keywords = _extended(b"", _as_json(keywords or {}))
         # Item n is the key of the first n messages.
-        texts = map(_essence, conversation.messages)
+        texts = map(_matched_text, conversation.messages)
         self.prefixes = [*accumulate(texts, _extended, initial=self.tools + self.keywords)]
 
 
@@ -41,17 +41,35 @@ class ReplyKeys(Struct, frozen=True):
     # The start of the reply, if the agent wrote that itself.
     prefill: str = ""
 
-    def of(self, texts: Iterable[str], call_ids: Sequence[str]) -> set[bytes]:
+    def for_reply(
+        self, texts: Sequence[str], call_ids: Sequence[str], details: Sequence[str]
+    ) -> set[bytes]:
         """Return a key for each way in which an agent may send a reply back.
 
-        A reply's texts come back as one string, as several parts, or each as a message.
+        Its texts come back as one string, as several parts, or each as a message, and with the
+        prefill or without. `details` are as for `detailed`.
         """
-        texts = [text for text in (self.prefill, *texts) if text]
-        apart = [*accumulate(map(_says, texts), _extended, initial=self.before)]
-        if call_ids:
-            return {_extended(key, _calls(call_ids)) for key in apart}
-        joined = {_extended(self.before, _says(gap.join(texts))) for gap in ("", "\n")}
-        return joined | {apart[-1]} if texts else joined
+        keys: set[bytes] = set()
+        for start in {self.prefill, ""}:
+            said = [text for text in (start, *texts) if text]
+            apart = [*accumulate(map(_says, said), _extended, initial=self.before)]
+            if call_ids:
+                keys |= {_extended(key, _calls(call_ids)) for key in apart}
+            else:
+                keys |= {_extended(self.before, _says(gap.join(said))) for gap in ("", "\n")}
+                keys |= {*apart[1:][-1:]}
+        return keys if call_ids else keys | {detailed(key, details) for key in keys}
+
+
+def detailed(key: bytes, details: Sequence[str]) -> bytes:
+    """Return a reply's key with its reasoning and the texts of its invalid calls, if it has any.
+
+    Many samples of one prompt may answer "4". An agent that sends their reasoning back shows
+    which of them it means.
+    """
+    return (
+        _extended(key, f"details {[each.strip() for each in details]!a}") if any(details) else key
+    )
 
 
 def text_of(message: Message) -> str:
@@ -68,7 +86,7 @@ def text_of(message: Message) -> str:
     return "\n".join(filter(None, texts))
 
 
-def _essence(message: Message) -> str:
+def _matched_text(message: Message) -> str:
     """Return all of a message that must be the same for it to match."""
     if message.role != "assistant":
         more = _as_json(unknown) if (unknown := message.extras.unknown) else ""

@@ -14,7 +14,7 @@ from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._id_array import IdArray
 from tokenwire.engine._replies.deltas import as_message
-from tokenwire.engine._rollouts.continuing import Past, TurnPrompt, turn_prompt
+from tokenwire.engine._rollouts.continuing import RecordedTurn, TurnPrompt, turn_prompt
 from tokenwire.engine._rollouts.samples import Sample, TurnIds, ancestry, leaves, sample_of
 
 if TYPE_CHECKING:
@@ -25,6 +25,12 @@ _Objects = Sequence[Mapping[str, Any]]
 
 
 class _Tokenizer(Protocol):
+    @property
+    def eos_ids(self) -> list[int]: ...
+
+    @property
+    def pad_token_id(self) -> int | None: ...
+
     @property
     def _prompter(self) -> "Prompter": ...
 
@@ -60,6 +66,8 @@ class Rollout:
         If that continues a recorded turn, the prompt starts with exactly that turn's ids. The
         keywords are those of `Tokenizer.encode_chat`.
         """
+        if isinstance(continue_final_message, str):
+            raise InputError("a rollout can continue only the content, so give True or False")
         conversation = Conversation(read_messages(messages), read_tools(tools))
         options = ChatOptions(
             template_kwargs=json_copy(template_kwargs, Json | None, "template_kwargs"),
@@ -78,14 +86,23 @@ class Rollout:
         parents = self._parents.copy()  # Another thread may finish a turn meanwhile.
         return [sample_of(self._path(leaf), trained) for leaf, trained in leaves(parents)]
 
+    def _add(
+        self, turn: TurnIds, parent: TurnIds | None, keys: set[bytes], call_ids: dict[str, str]
+    ) -> None:
+        # In this order, so that another thread never finds a turn which has no place in the tree.
+        self._parents[turn] = parent
+        self._by_key |= dict.fromkeys(keys, (turn, call_ids))
+
     def _path(self, turn: TurnIds) -> list[TurnIds]:
         return [*ancestry(self._parents, turn)][::-1]
 
-    def _find(self, key: bytes) -> Past[TurnIds] | None:
+    def _find(self, key: bytes) -> RecordedTurn[TurnIds] | None:
         if key not in self._by_key:
             return None
         turn, call_ids = self._by_key[key]
-        return Past(turn, array("i", b"".join([each.ids for each in self._path(turn)])), call_ids)
+        return RecordedTurn(
+            turn, array("i", b"".join([each.ids for each in self._path(turn)])), call_ids
+        )
 
 
 class Turn:
@@ -108,7 +125,8 @@ class Turn:
         The message is that of `Tokenizer.decode_chat`, with a fresh id for each call. To record
         several samples of one prompt, call this once for each.
         """
-        rollout, prompt, sampled = self._rollout, self._prompt, _sampled_ids(ids)
+        rollout, prompt = self._rollout, self._prompt
+        sampled = _sampled_ids(ids, prompt.ids, rollout._tokenizer)
         turn = TurnIds(
             prompt.ids[prompt.inherited :] + sampled,
             b"\x01" * len(sampled),
@@ -120,17 +138,28 @@ class Turn:
             call.id = fresh_call_id(call.written_id)
             if call.complete:
                 call_ids[call.id] = call.written_id or call.id
-        keys = prompt.reply_keys.of([reply.content], [*call_ids])
-        # In this order, so that another thread never finds a turn which has no place in the tree.
-        rollout._parents[turn] = prompt.parent
-        rollout._by_key |= dict.fromkeys(keys, (turn, call_ids))
+        invalid = [call.invalid_text for call in reply.tool_calls if call.invalid_text is not None]
+        keys = prompt.reply_keys.for_reply(
+            [reply.content], [*call_ids], [reply.reasoning, *invalid]
+        )
+        rollout._add(turn, prompt.parent, keys, call_ids)
         return as_message(reply)
 
 
-def _sampled_ids(ids: Iterable[int]) -> "array[int]":
+def _sampled_ids(ids: Iterable[int], prompt: "array[int]", tokenizer: _Tokenizer) -> "array[int]":
+    """Check a reply's ids. transformers' `generate` gives them after the prompt, and padded."""
     listed = id_list(ids, "ids")
     if listed and not 0 <= min(listed) <= max(listed) < 2**31:
         raise InputError("ids must be from 0 to 2**31 - 1, without any padding")
+    if prompt and listed[: len(prompt)] == prompt.tolist():
+        raise InputError("ids start with the prompt: give only those that were sampled")
+    padding = tokenizer.pad_token_id
+    match listed[-2:]:
+        case [before, last] if before in (padding, *tokenizer.eos_ids) and last in (
+            padding,
+            before,
+        ):
+            raise InputError("ids end in padding: give them only up to the end token")
     return array("i", listed)
 
 

@@ -71,7 +71,9 @@ def learn_seam(prober: Prober, turns: Turns, slot: Slot, switches: Sequence[str]
         return _rest(prober, [*past, sampled, new]) not in ("", rest)
 
     seam = Seam(prober.text([asks(), sampled], generates=False).partition(SAMPLED)[2])
-    rounds = [calls(), result()] if has_calls else []
+    # Under another id, since a template may number a result by the first call that has its id.
+    other = probes.OTHER_CALL_ID
+    rounds = [calls(call(other)), result(id=other)] if has_calls else []
     if switches or changes(says("system", probes.MORE_TEXT), asks()):
         seam = seam._replace(depends_on="messages")
     elif changes(asks(), *rounds, says("assistant", probes.MORE_TEXT), asks()):

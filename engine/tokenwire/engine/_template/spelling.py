@@ -54,6 +54,19 @@ def spell_tools(tools: Sequence[Tool], dialect: Dialect) -> list[Json]:
     return [completed(tool.definition) for tool in tools]
 
 
+def with_own_ids(messages: Sequence[Message], own: OwnIds, earlier_calls: int) -> list[Message]:
+    """Give the calls in some messages, and their results, the ids that the model would write."""
+    numbers, renamed = count(own.first_number + earlier_calls), []
+    ids: dict[str, str | None] = {}
+    for message in messages:
+        numbers = count(own.first_number) if own.restarts else numbers
+        calls = [replace(call, id=_own_id(call, own, next(numbers))) for call in message.calls]
+        ids |= {old.id: new.id for old, new in zip(message.calls, calls, strict=True) if old.id}
+        call_id = ids.get(message.call_id or "", message.call_id)
+        renamed.append(replace(message, calls=tuple(calls), call_id=call_id))
+    return renamed
+
+
 def spell_part(part: Part) -> Json:
     text = {} if part.text is None else {TEXT_KEYS[part.kind]: part.text}
     return part.extras.fill({"type": part.kind} | text)
