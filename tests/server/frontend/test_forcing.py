@@ -24,6 +24,11 @@ NAMED = {"type": "function", "function": {"name": "brew"}}
 
 def generate(tokenizer, go_on, **fields):
     """Return a reply's blocks, and what each leg started from. `go_on` plays the model."""
+    choice, starts = finished_choice(tokenizer, go_on, **fields)
+    return [(block.name or block.kind, block.text) for block in choice.reply.blocks], starts
+
+
+def finished_choice(tokenizer, go_on, **fields):
     body = json.dumps({"messages": [ASK], "tools": TOOLS} | fields).encode()
     context = Context("m", "m", None, 1, None)
     _, request = Task(jobs.PREPARE[CHAT], Entry(tokenizer, 2**20), body, (context,)).run()
@@ -41,7 +46,7 @@ def generate(tokenizer, go_on, **fields):
         starts.append(tokenizer.decode(choice.ids, skip_special_tokens=False))
         if not choice.halt:
             choice.add(Step(ids_of(tokenizer, go_on(starts[-1])), "stop"))
-    return [(block.name or block.kind, block.text) for block in choice.reply.blocks], starts
+    return choice, starts
 
 
 def written(tokenizer, message):
@@ -78,6 +83,18 @@ def test_what_is_forced_is_what_the_template_writes(name, fields):
     blocks, _ = generate(tokenizer, following(talk, written(tokenizer, wanted)), **asked)
     read = [(kind, text.replace(" ", "")) for kind, text in blocks]
     assert read == [("reasoning", "Hm")] * len(thought) + [expected]
+
+
+# The others' templates take one call in a turn, or show no tools.
+@pytest.mark.parametrize("name", sorted(EOS.keys() - {"deepseekv3_v2", "llama3_1", "gptoss"}))
+def test_a_reply_that_ends_at_a_forbidden_call_has_the_ids_of_the_calls_before_it(name):
+    tokenizer, thought = model(name), {"reasoning_content": "Hm"}
+    brew, ring = call('{"cups": 2}'), call("{}", "call00001", "ring")
+    one, both = (written(tokenizer, calls(*some, **thought)) for some in ([brew], [brew, ring]))
+    only_brew = {"allowed_tools": {"mode": "required", "tools": [NAMED]}}
+    choice, _ = finished_choice(tokenizer, lambda _: both, tool_choice=only_brew)
+    kept = tokenizer.decode(choice.ids, skip_special_tokens=False)
+    assert one.startswith(kept) and one.removeprefix(kept).strip() in ("", EOS[name])
 
 
 @pytest.mark.parametrize(

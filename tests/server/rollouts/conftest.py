@@ -41,7 +41,7 @@ def recording(table):
         flags += "--config", config, "--rollout-db", folder / "db", "--metrics-listen", metrics
         with serving(*flags, http=True, log=folder / "log", **options) as server:
             yield SimpleNamespace(**server._asdict(), metrics=metrics)
-        assert not re.search("met a bug|ASGI|Traceback", (folder / "log").read_text())
+        assert not re.search("met a bug|Traceback", (folder / "log").read_text())
 
     return recording
 

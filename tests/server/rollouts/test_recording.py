@@ -26,7 +26,7 @@ from tests.server.frontend.support import (
     each_way,
     post,
 )
-from tests.server.frontend.upstream import END, WAIT, Refusal
+from tests.server.frontend.upstream import END, PAUSE, WAIT, Refusal
 from tests.server.rollouts.support import RETRY, TEA, Agent, generation, marked, wait_until
 from tests.sweeps import seeds
 from tests.web import ask
@@ -102,6 +102,7 @@ def test_every_prompt_starts_a_sample_and_every_sampled_id_is_trained_once(
         ({"tool_choice": "required"}, [f"{THINK}{BREW}\nThere{EOS}"], f"«{THINK}{BREW}»{EOS}"),
         ({"parallel_tool_calls": False}, [CALLING], f"«{CALLING}»"),
         ({"parallel_tool_calls": False}, [f"{BREW}\n{RING}{EOS}"], f"«{BREW}»{EOS}"),
+        ({"parallel_tool_calls": False}, [BREW + " " * 99], f"«{BREW}{' ' * 64}»{EOS}"),
         ({"tool_choice": ONLY_BREW}, [f"{BREW}\n{RING}{EOS}"], f"«{BREW}»{EOS}"),
         ({"tool_choice": "none"}, [f"{THINK}Wait\n{BREW}{EOS}"], f"«{THINK}Wait»{EOS}"),
         ({"stop": "!"}, [f"{THINK}So! And{EOS}"], f"«{THINK}So!»{EOS}"),
@@ -202,6 +203,28 @@ def test_a_retry_gets_the_recorded_response(server, upstream, path, stream):
     assert without_ids(agent.ask()) != without_ids(first)
     agent.ask(headers=RETRY, temperature=0.5)
     assert len(runs) == 3 * count
+
+
+def test_the_retry_of_a_failure_does_not_get_the_reply_to_an_earlier_request(server, upstream):
+    upstream.play(f"A{EOS}", [Refusal(503)], TEA, f"B{EOS}")
+    (agent := Agent(server)).ask()
+    assert post(server, CHAT, **agent.fields).status == 503
+    Agent(server).ask()  # Writes are done in order, so this waits for the failure's.
+    assert agent.ask(headers=RETRY)["choices"][0]["message"]["content"] == "B"
+
+
+def test_no_choice_looks_finished_if_another_fails(server, upstream):
+    upstream.play(f"A{EOS}", ["B", *[PAUSE] * 5, Refusal(500, is_event=True)])
+    *chunks, last = post(server, CHAT, **Agent(server, n=2, stream=True).fields).body
+    assert "error" in last and {chunk["choices"][0]["finish_reason"] for chunk in chunks} == {None}
+
+
+def test_of_like_choices_the_one_whose_reasoning_comes_back_is_continued(server, upstream):
+    upstream.play(f"<think>A</think>4{EOS}", f"<think>B</think>4{EOS}")
+    first = (agent := Agent(server)).ask(n=2)["choices"][0]["message"]
+    agent.messages += first, says("user", "Sure?")
+    agent.ask()
+    assert agent.rollout()["turns"][2]["parent"] == 0
 
 
 @each_way

@@ -1,9 +1,8 @@
 """Fetching, listing and deleting rollouts."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from http.client import HTTPConnection
+from http.client import HTTPConnection, IncompleteRead
 
 import pytest
 
@@ -90,7 +89,7 @@ def test_a_deleted_rollout_starts_again_and_refuses_a_call_that_continued_it(ser
         assert ask(server.address, agent.url).status == 404
         agent.ask()
         upstream.go.set()
-        assert late.result().status == 409
+        assert (late.result().status, late.result().headers["x-should-retry"]) == (409, "false")
     assert "<think>" not in runs[3].prompt
     assert agent.rollout()["turn_count"] == bystander.rollout()["turn_count"] == 1
 
@@ -112,15 +111,15 @@ def test_a_large_rollout_is_sent_in_pieces(server, tokenizer, large):
     audit(rollout["samples"], [generation(run, tokenizer) for run in runs])
 
 
-def test_an_export_that_is_deleted_meanwhile_does_not_parse(server, large):
+def test_an_export_that_is_deleted_meanwhile_is_aborted(server, large):
     agent, _ = large
     agent.ask(n=64)
     with closing(HTTPConnection(server.address)) as link:
         link.request("GET", agent.url)
         response = link.getresponse()
         assert ask(server.address, agent.url, verb="DELETE").status == 200
-        with pytest.raises(json.JSONDecodeError):
-            json.loads(response.read())
+        with pytest.raises(IncompleteRead):
+            response.read()
 
 
 def test_each_route_takes_the_token(recording, tmp_path):

@@ -7,6 +7,7 @@ import sqlite3
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 from unittest import mock
 
 import psutil
@@ -94,6 +95,32 @@ def test_a_turn_that_cannot_be_written_fails_and_the_others_stay(
         agent.turn()
         [sample] = agent.rollout()["samples"]
     audit([sample], [generation(run, tokenizer) for run in stored + later])
+
+
+def test_a_write_that_waits_for_a_lock_is_dropped_if_its_caller_leaves(
+    recording, upstream, tmp_path
+):
+    with recording(tmp_path) as server, closing(database.connect(tmp_path / "db")) as other:
+        runs, agent = upstream.play(f"A{EOS}", f"B{EOS}"), Agent(server)
+        with database.transaction(other):
+            with closing(HTTPConnection(server.address)) as link:
+                link.request("POST", agent.url + CHAT, json.dumps({"messages": agent.messages}))
+                wait_until(lambda: runs and metric(server.metrics, "finishes_total") == 1)
+            wait_until(lambda: metric(server.metrics, "calls_total", status="CANCELLED") == 1)
+        agent.ask()
+        assert agent.rollout()["turn_count"] == 1
+
+
+def test_nothing_is_written_to_a_file_that_was_replaced(recording, upstream, tmp_path):
+    upstream.play(TEA)
+    with recording(tmp_path) as server:
+        Agent(server).ask()
+        for path in tmp_path.glob("db*"):
+            path.unlink()
+        assert post(server, CHAT, under="/rollouts/a").status == 503
+        check(tmp_path / "db")
+        status, body, _ = post(server, CHAT, under="/rollouts/a")
+        assert status == 503 and "was replaced" in body["error"]["message"]
 
 
 def check(path):

@@ -28,6 +28,8 @@ from tokenwire.server.frontend.upstreams.protocol import Step
 
 # Where a model may call a tool in place of writing JSON, this many ids of prose may come first.
 _LONGEST_PREAMBLE = 256
+# After the only call that it may make, a rollout's model gets this many ids to end its turn itself.
+_LONGEST_ENDING = 64
 
 
 class _Halt(Enum):
@@ -72,8 +74,7 @@ class Choice:
         # those that stay if something unwanted ends the reply.
         self._parts_end = self._reasoning_end = self._wanted_end = 0
         self._has_call = self._is_cut = False
-        # Whether the reply has the only call that it may have. The model may still close that call.
-        self._is_full = False
+        self._has_its_only_call = False
 
         has_tools = bool(request.tools_json)
         self._steering = Steering(tokenizer, request.prompt_end, has_tools=has_tools)
@@ -106,7 +107,7 @@ class Choice:
             self._finish()
             return
         if self.sampled:
-            self.sampled.add_forced(len(self.ids), len(self._opening))
+            self.sampled.replace_from(len(self.ids), len(self._opening))
         self._read(Step(self._opening))
 
     def add(self, step: Step) -> None:
@@ -139,9 +140,9 @@ class Choice:
         """Cut the reply back after a leg that did not finish it, and choose how it goes on."""
         if self._cut_at is None or self._reasoning_end > self._cut_at:
             kept, closing = self._steering.after_reasoning(self.ids.tolist(), self._reasoning_end)
-            self._cut(kept, closing)
+            self._replace_from(kept, closing)
             self._cut_at = len(self.ids)
-        self._cut(self._cut_at)
+        self._replace_from(self._cut_at)
         # The leg starts between two sections, so only the decoder needs anything of the past.
         self.context = self.ids[-1:].tolist() or self.context[-1:]
         if self._logprobs:
@@ -155,12 +156,12 @@ class Choice:
         self._opening, self._is_forced = self._steering.opening(self.ids, opening), True
         self._wants_content = self.follows_schema = self._tool_choice.mode != "required"
 
-    def _cut(self, kept: int, forced: Sequence[int] = ()) -> None:
+    def _replace_from(self, kept: int, forced: Sequence[int] = ()) -> None:
         """Keep only the first ids, and put others after them."""
         self.reply.token_count += kept + len(forced) - len(self.ids)
         self.ids[kept:] = array("i", forced)
         if self.sampled:
-            self.sampled.add_forced(kept, len(forced))
+            self.sampled.replace_from(kept, len(forced))
 
     def _take(self, delta: ChatDelta) -> None:
         for part in delta.parts:
@@ -169,7 +170,7 @@ class Choice:
             self._parts_end += part.token_count
             if self._logprobs:
                 self._logprobs.place(part.token_count, is_content=part.kind == "content")
-            if self._is_full and part.text:
+            if self._has_its_only_call and part.text:
                 self._stop_at_unwanted()
             elif part.kind == "reasoning":
                 self._take_reasoning(part)
@@ -181,8 +182,9 @@ class Choice:
                 self._builder.write("content", part.text)
             elif part.text and not self._may_be_preamble(part):
                 self._stop_at_unwanted()
-            # A part with no text is markers. Those of a call or of the reasoning before it stay.
-            if part.text or part.kind == ("tool_call" if self._has_call else "reasoning"):
+            # Markers have no text. They stay if they close a call or, before any, the reasoning.
+            closable = "tool_call" if self._has_call else "reasoning"
+            if part.text or part.kind == closable:
                 self._wanted_end = self._parts_end
 
     def _may_be_preamble(self, part: ChatPart) -> bool:
@@ -208,7 +210,7 @@ class Choice:
     def _take_call(self, call: ToolCallDelta, arguments: str) -> None:
         allowed, block = self._tool_choice.names, self._builder.block
         if call.name is not None and not (block and block.kind == "tool_call"):
-            if self._is_full or (allowed is not None and call.name not in allowed):
+            if self._has_its_only_call or (allowed is not None and call.name not in allowed):
                 self._stop_at_unwanted()
                 return
             self._has_call = True
@@ -221,13 +223,19 @@ class Choice:
         if arguments:
             self._builder.write("tool_call", arguments)
         if call.complete or call.invalid_text is not None:
-            block.written_id, self._is_full = call.written_id, not self._tool_choice.is_parallel
+            block.written_id = call.written_id
             self._builder.close()
+            if not self._tool_choice.is_parallel:
+                self._has_its_only_call = True
+                ending = _LONGEST_ENDING if self.sampled else 0
+                self._limit = min(self._limit, self.reply.token_count + ending)
 
     def _stop_at_unwanted(self) -> None:
         """Stop at something that the model must not write."""
         if self._has_call or self._wants_content:
-            self._cut(self._wanted_end)
+            self._replace_from(self._wanted_end)
+            if self._has_call and self.reply.blocks[-1].kind == "tool_call":
+                self._replace_from(*self._steering.after_calls(self.ids.tolist()))
             self._finish()
         else:
             self.halt = _Halt.UNWANTED
@@ -239,7 +247,7 @@ class Choice:
         reasoning_end = self._reasoning_end
         # Ids that will be discarded do not use up the limit.
         is_discarded = self.halt is _Halt.UNWANTED or (self._is_in_preamble and not self._has_call)
-        self._is_cut = is_cut and not (is_discarded or self._is_full)
+        self._is_cut = is_cut and not (is_discarded or self._has_its_only_call)
         self._take(self._stream.close())
         if self._is_cut or self._has_call or self._wants_content:
             self._finish()

@@ -150,14 +150,14 @@ class Generation:
             sampling = sampling | {"logit_bias": Raw(options.logit_bias)}
         if "seed" in sampling:  # or else all the choices would be the same
             sampling = sampling | {"seed": sampling["seed"] ^ choice.reply.index}
+        # A rollout needs each sampled id's logprob, even if the caller does not.
+        top_logprobs = (options.top_logprobs or 0) if options.is_recorded else options.top_logprobs
         return Leg(
             prompt=Raw(prompt),
             sampling=sampling,
             max_tokens=max_tokens,
             stop_ids=self._stop_ids,
-            top_logprobs=(options.top_logprobs or 0)
-            if options.is_recorded
-            else options.top_logprobs,
+            top_logprobs=top_logprobs,
             needs_every_id=options.is_recorded,
             schema=Raw(options.schema) if choice.follows_schema else None,
         )

@@ -78,7 +78,9 @@ def as_bytes(prompt: bytes | None) -> bytes:
 
 
 def _prepare(api: Api, entry: Entry, body: Any, context: Context) -> tuple[bytearray, Prepared]:
-    return prepare(entry.tokenizer, checked(api.read(body)), context, conversation_ids)[1:]
+    request = checked(api.read(body))
+    _, prompt, prepared = prepare(entry.tokenizer, request, context, conversation_ids)
+    return prompt, prepared
 
 
 def _count(entry: Entry, body: Any, _: Context) -> tuple[Json, int]:

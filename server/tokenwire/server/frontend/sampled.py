@@ -20,9 +20,9 @@ class SampledIds:
                 math.nan if not logprob or logprob.value is None else logprob.value
             )
 
-    def add_forced(self, at: int, count: int) -> None:
-        """Replace the ids from position `at` on with some that were forced."""
-        self._mask[at:], self._logprobs[at:] = bytes(count), array("d", [0.0]) * count
+    def replace_from(self, at: int, forced_count: int) -> None:
+        """Drop the ids from position `at` on, and add any that were forced."""
+        self._mask[at:], self._logprobs[at:] = bytes(forced_count), array("d", [0.0]) * forced_count
 
     def of(self, ids: "array[int]") -> TurnIds:
         """Return the record of a finished reply, which has these ids."""

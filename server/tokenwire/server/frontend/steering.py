@@ -84,6 +84,23 @@ class Steering:
             return len(kept), self._encode(end + gap)
         return len(kept) + len(spaces), []
 
+    def after_calls(self, ids: list[int]) -> tuple[int, list[int]]:
+        """Return how many of a reply's ids to keep, and what to add, to end it after its last call.
+
+        Some formats show that a call is whole only by the head of the next. So the ids of
+        `<calls><call>A</call><call name="B">` give `<calls><call>A</call>`, and then `</calls>`.
+        """
+        text, kept = self._decode(ids), len(ids)
+        if not (calls := next((c for c in self._format.calls if c.start.strip() in text), None)):
+            return kept, []
+        rest = _after_last((calls.closing,), text) if calls.closing.strip() else None
+        if rest and calls.next.strip() and rest.lstrip().startswith(calls.next.strip()):
+            extra, text = len(rest.encode()), text.removesuffix(rest)
+            while extra >= (size := len(self._tokenizer.token_bytes(ids[kept - 1]) or b"")):
+                extra, kept = extra - size, kept - 1
+        is_closed = not calls.last.strip() or text.rstrip().endswith(calls.last.strip())
+        return kept, [] if is_closed else self._encode(calls.last)
+
     def opening(self, ids: Sequence[int], text: str) -> list[int]:
         """Return the ids of a call's or the content's opening, as it follows a reply's ids."""
         before = self._ending(ids)[-1:]

@@ -55,8 +55,8 @@ CREATE TABLE keys ( -- the latest turn for each key of a conversation, and for e
     PRIMARY KEY (rollout, key)
 ) WITHOUT ROWID
 """
-# The seconds for which a write waits for that of another process.
-_BUSY_TIMEOUT = 60
+# The seconds for which anything waits for a lock that another process holds.
+LOCK_TIMEOUT = 30
 # After a burst, the write-ahead log is truncated to this size.
 _LOG_BYTES = 2**26
 # The bytes of the disk that new turns leave free.
@@ -84,7 +84,7 @@ def check_database(settings: Settings) -> None:
 def connect(path: Path) -> sqlite3.Connection:
     """Open a file that exists. Each statement outside a `transaction` is one by itself."""
     uri = f"{path.absolute().as_uri()}?mode=rw"
-    connection = sqlite3.connect(uri, _BUSY_TIMEOUT, isolation_level=None, uri=True)
+    connection = sqlite3.connect(uri, LOCK_TIMEOUT, isolation_level=None, uri=True)
     # With less than FULL, a power cut could take back a turn that its agent has already seen.
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
@@ -121,18 +121,20 @@ def check_room(connection: sqlite3.Connection, path: Path) -> None:
         raise _full()
 
 
-def number_of(
-    connection: sqlite3.Connection, id: str, fingerprint: str | None = None
-) -> int | None:
-    """Return a rollout's number if it exists. Raises if it was begun under another fingerprint."""
-    query = "SELECT number, fingerprint FROM rollouts WHERE id = ?"
-    number, recorded = connection.execute(query, (id,)).fetchone() or (None, fingerprint)
-    if fingerprint not in (None, recorded):
+def number_of(connection: sqlite3.Connection, id: str) -> int | None:
+    """Return a rollout's number, or None if it does not exist."""
+    row = connection.execute("SELECT number FROM rollouts WHERE id = ?", (id,)).fetchone()
+    return row[0] if row else None
+
+
+def check_fingerprint(connection: sqlite3.Connection, id: str, fingerprint: str) -> None:
+    """Refuse to continue a rollout that was begun with another tokenizer."""
+    query = "SELECT fingerprint FROM rollouts WHERE id = ? AND fingerprint != ?"
+    if row := connection.execute(query, (id, fingerprint)).fetchone():
         raise conflict(
-            f"this rollout was recorded with the tokenizer whose fingerprint is {recorded}, and "
+            f"this rollout was recorded with the tokenizer whose fingerprint is {row[0]}, and "
             f"this model's is {fingerprint}: start a new rollout"
         )
-    return number
 
 
 def conflict(message: str) -> StatusError:
@@ -155,7 +157,7 @@ def _create_or_check(connection: sqlite3.Connection, path: Path) -> None:
     """
     application, version, tables = connection.execute(query).fetchone()
     if not (application or version or tables):
-        for statement in _TABLES.split(";"):
+        for statement in _TABLES.split(";\n"):
             connection.execute(statement)
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {_VERSION}")

@@ -19,8 +19,8 @@ def fork_causes(turns: Iterable[TurnFacts]) -> Iterator[str | None]:
             yield None
         elif origin.conversation in conversations:
             yield "repeat"
-        elif origin.obstacle:
-            yield origin.obstacle
+        elif origin.hindrance:
+            yield origin.hindrance
         elif origin.tools not in tools:
             yield "tools"
         elif origin.keywords not in keywords:

@@ -19,7 +19,7 @@ from tokenwire.server.frontend.checking import checked
 from tokenwire.server.frontend.jobs import as_bytes, for_writer, prepare
 from tokenwire.server.frontend.prompts import prompt_of
 from tokenwire.server.frontend.requests import Json, Prepared, Request
-from tokenwire.server.rollouts.database import reporting_failures
+from tokenwire.server.rollouts.database import check_fingerprint, check_room, reporting_failures
 from tokenwire.server.rollouts.reading import StoredRollout
 from tokenwire.server.rollouts.writing import NewRequest
 
@@ -32,8 +32,9 @@ class Place(NamedTuple):
 
 
 class PreparedTurn(Prepared, kw_only=True):
-    # None for a retry of a recorded request. The job's bytes are then the replies, and no prompt.
-    to_store: NewRequest | None = None
+    """What the loop needs of a request that is to be generated and recorded."""
+
+    to_store: NewRequest
 
 
 class _Body(NamedTuple):
@@ -62,6 +63,12 @@ def _parse(api: Api, raw: Bytes) -> _Body:
     return _Body(parsed, parsed.model, hash.digest())
 
 
+def _to_continue(place: Place, entry: Entry) -> StoredRollout:
+    rollout = StoredRollout(*place)
+    check_fingerprint(rollout.connection, place.id, entry.key)
+    return rollout
+
+
 def _request(api: Api, parsed: Any) -> Request:
     request = checked(api.read(parsed))
     request.options.is_recorded = True
@@ -71,12 +78,14 @@ def _request(api: Api, parsed: Any) -> Request:
 @reporting_failures()
 def _prepare(
     api: Api, entry: Entry, body: _Body, context: Context, place: Place, is_retry: bool
-) -> tuple[bytes | bytearray, PreparedTurn]:
-    rollout, request = StoredRollout(*place, entry.key), _request(api, body.parsed)
+) -> tuple[bytes | bytearray, Prepared]:
+    """Return the prompt and a PreparedTurn or, for a retry, the replies and a plain Prepared."""
+    rollout, request = _to_continue(place, entry), _request(api, body.parsed)
     if is_retry and (response := rollout.response_to(body.hash)):
         prompt_tokens, replies = response
-        return replies, PreparedTurn(**asdict(for_writer(request, context, prompt_tokens)))
+        return replies, for_writer(request, context, prompt_tokens)
 
+    check_room(rollout.connection, place.path)  # now too, so that no generation is wasted
     encoder = _Encoder(rollout)
     ids, prompt, prepared = prepare(entry.tokenizer, request, context, encoder)
     to_store = NewRequest(
@@ -96,7 +105,7 @@ def _prepare(
 
 @reporting_failures()
 def _count(entry: Entry, body: Any, _: Context, place: Place) -> tuple[Json, int]:
-    encoder = _Encoder(StoredRollout(*place, entry.key))
+    encoder = _Encoder(_to_continue(place, entry))
     count = len(prompt_of(entry.tokenizer, _request(MESSAGES, body), encoder))
     return {"input_tokens": count}, count
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tokenwire.engine.unstable import Origin, Past, TurnIds
+from tokenwire.engine.unstable import Origin, RecordedTurn, TurnIds
 from tokenwire.server.frontend.requests import Json
 from tokenwire.server.rollouts.database import connect, number_of
 
@@ -45,11 +45,11 @@ class TurnFacts(NamedTuple):
 class StoredRollout:
     """One rollout's rows. If it does not exist, `number` is None and nothing is found."""
 
-    def __init__(self, path: Path, id: str, fingerprint: str | None = None) -> None:
-        self._connection = _connection(path)
-        self.number = number_of(self._connection, id, fingerprint)
+    def __init__(self, path: Path, id: str) -> None:
+        self.connection = _connection(path)
+        self.number = number_of(self.connection, id)
 
-    def find(self, key: bytes) -> Past[int] | None:
+    def find(self, key: bytes) -> RecordedTurn[int] | None:
         """Return the latest turn that has a key."""
         query = """
             SELECT turn, call_ids FROM keys JOIN turns ON number = turn
@@ -58,7 +58,7 @@ class StoredRollout:
         for turn, call_ids in self._rows(query, self.number, key) if self.number else ():
             if path := self._path(turn, "requests.ids, turns.ids"):
                 ids = array("i", b"".join([piece for row in path for piece in row]))
-                return Past(turn, ids, msgspec.json.decode(call_ids))
+                return RecordedTurn(turn, ids, msgspec.json.decode(call_ids))
         return None
 
     def response_to(self, request_hash: bytes) -> tuple[int, bytes] | None:
@@ -98,7 +98,7 @@ class StoredRollout:
         return self._rows(_PATH.format(columns), turn)[::-1]
 
     def _rows(self, query: str, *values: object) -> list[Any]:
-        return self._connection.execute(query, values).fetchall()
+        return self.connection.execute(query, values).fetchall()
 
 
 def summaries(path: Path, after: str, count: int) -> list[Json]:

@@ -7,11 +7,11 @@ import msgspec
 from tokenwire.server.core import costs
 from tokenwire.server.core.call import Call
 from tokenwire.server.core.routes import Outcome
-from tokenwire.server.errors import StatusError
 from tokenwire.server.frontend.apis.table import Api
 from tokenwire.server.frontend.apis.writer import Writer
 from tokenwire.server.frontend.building import replay
 from tokenwire.server.frontend.calls import ApiCall, Services
+from tokenwire.server.frontend.choice import Choice
 from tokenwire.server.frontend.generation import EventSink
 from tokenwire.server.frontend.replies import Reply
 from tokenwire.server.rollouts import jobs
@@ -39,18 +39,22 @@ class RecordedCall(ApiCall):
         return await self.services.run(job, costs.UNKNOWN, call, raw, self._place, is_retry)
 
     async def replies(self, call: Call, outcome: Outcome, writer: Writer) -> list[Reply]:
-        prepared: jobs.PreparedTurn = outcome.value
-        if prepared.to_store is None:
+        if not isinstance(prepared := outcome.value, jobs.PreparedTurn):
             replies = msgspec.json.decode(outcome.body, type=list[Reply])
             for reply in replies if prepared.options.stream else ():
                 replay(reply, writer)
             return replies
 
-        choices = await self.generate(call, outcome, writer)
-        turns = [NewTurn(each.reply, each.sampled.of(each.ids)) for each in choices if each.sampled]
         try:
-            await self._database.add(prepared.to_store, turns)
-        except StatusError:
-            writer.take()  # A stream's last events tell of a normal finish, and have not gone yet.
+            choices = await self.generate(call, outcome, writer)
+        except BaseException:
+            self._database.forget_response(prepared.to_store)
             raise
+        with self.services.gate.waiting(idles=False, drains=False):
+            await self._database.add(prepared.to_store, [*map(_turn, choices)])
         return [choice.reply for choice in choices]
+
+
+def _turn(choice: Choice) -> NewTurn:
+    assert choice.sampled
+    return NewTurn(choice.reply, choice.sampled.of(choice.ids))

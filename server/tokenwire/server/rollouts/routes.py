@@ -23,13 +23,15 @@ from tokenwire.server.vllm.routes import error_body
 _PATH = re.compile(r"/rollouts(?:/(?P<id>[^/]*)(?P<rest>/.*)?)?")
 _ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _APIS = {api.path: api for api in APIS}
-# The names of the routes in metrics, logs and traces, where no rollout's own ID may be.
-_LIST, _ONE, _DELETE = "/rollouts", "/rollouts/ID", "DELETE /rollouts/ID"
+# The routes' names as methods. With a rollout's own ID, the series of metrics would have no end.
+_LIST, _ROLLOUT, _DELETE = "/rollouts", "/rollouts/ID", "DELETE /rollouts/ID"
 _OFF = "this server records no rollouts: the operator can turn that on with --rollout-db"
 _BAD_ID = "a rollout's ID must be 1 to 128 letters, digits, dots, hyphens and underscores"
 
 
-class _Downloader(EventSink, Protocol):
+class _JsonSink(EventSink, Protocol):
+    """A caller that can be sent JSON in pieces."""
+
     async def start_json(self) -> None: ...
 
 
@@ -39,9 +41,10 @@ class RolloutRoutes:
         self._services, self._models = services, models
         self._is_on = database is not None
         if database:
+            # Only the answers use it, and with no database `route_for` replaces those.
             self._database = database
-            below = [_ONE + path for path in (*_APIS, COUNT_TOKENS_PATH)]
-            services.gate.metrics.add_methods([_LIST, _ONE, _DELETE, *below])
+            below = [_ROLLOUT + path for path in (*_APIS, COUNT_TOKENS_PATH)]
+            services.gate.metrics.add_methods([_LIST, _ROLLOUT, _DELETE, *below])
 
     def route_for(self, path: str) -> Route | None:
         if not (match := _PATH.fullmatch(path)):
@@ -66,13 +69,13 @@ class RolloutRoutes:
         if api := _APIS.get(rest):
             return Route({"POST": partial(self._record, api, id)}, api.writer.error_body)
         if rest == COUNT_TOKENS_PATH:
-            count = unary(_ONE + rest, partial(self._count, id))
+            count = unary(_ROLLOUT + rest, partial(self._count, id))
             return Route({"POST": count}, MESSAGES.writer.error_body)
         return self._models if rest == "/v1/models" else None
 
     async def _record(self, api: Api, id: str, caller: EventSink) -> bytes:
         call = RecordedCall(self._services, api, caller, self._database, id)
-        return await call.answer(_ONE + api.path)
+        return await call.answer(_ROLLOUT + api.path)
 
     async def _count(self, id: str, call: Call, raw: bytes) -> bytes:
         place = jobs.Place(self._database.path, id)
@@ -81,20 +84,21 @@ class RolloutRoutes:
         return bytes(outcome.body)
 
     async def _delete(self, id: str, *_: object) -> bytes:
-        await self._database.delete(id)
+        with self._services.gate.waiting(idles=False, drains=False):
+            await self._database.delete(id)
         return write_json({"id": id, "deleted": True})
 
     async def _list(self, call: Call, query: bytes) -> bytes:
         with Ticket(self._services.scheduler, len(query), call.trace) as ticket:
             return (await self._run(ticket, export.LIST, query, self._database.path))[0]
 
-    async def _export(self, id: str, caller: _Downloader) -> bytes:
+    async def _export(self, id: str, caller: _JsonSink) -> bytes:
         """Return the rollout's JSON or, if it is large and has been streamed, the end of it."""
         gate, place = self._services.gate, jobs.Place(self._database.path, id)
         # One place in the queue and one share of memory serve for all batches, so that a busy
         # server refuses an export before it begins and never in its middle.
         with (
-            Call(gate, _ONE, caller) as call,
+            Call(gate, _ROLLOUT, caller) as call,
             Ticket(self._services.scheduler, 0, call.trace) as ticket,
         ):
             head, (first, *batches) = await self._run(ticket, export.OUTLINE, b"", place)

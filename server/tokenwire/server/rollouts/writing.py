@@ -1,19 +1,24 @@
 """Writing the rollout database, on a thread of its own."""
 
 import asyncio
+import os
 import sqlite3
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from threading import Event
+from time import monotonic, time
 from typing import NamedTuple
 
 import msgspec
 
 from tokenwire.engine.unstable import Origin, ReplyKeys, TurnIds
-from tokenwire.server.errors import StartError
+from tokenwire.server.errors import Code, StartError, StatusError
 from tokenwire.server.frontend.replies import Reply
 from tokenwire.server.rollouts.database import (
+    LOCK_TIMEOUT,
+    check_fingerprint,
     check_room,
     conflict,
     connect,
@@ -22,6 +27,9 @@ from tokenwire.server.rollouts.database import (
     reporting_failures,
     transaction,
 )
+
+# A write waits for the lock in short attempts, so that it notices when its caller has left.
+_ATTEMPT_MILLISECONDS = 50
 
 
 class NewRequest(msgspec.Struct, kw_only=True):
@@ -49,16 +57,13 @@ class DatabaseWriter:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._thread = ThreadPoolExecutor(1, "rollouts")
-        self._connection: sqlite3.Connection
+        self._thread, self._closing = ThreadPoolExecutor(1, "rollouts"), Event()
 
     async def __aenter__(self) -> None:
-        try:
-            self._connection = await asyncio.wrap_future(self._thread.submit(connect, self.path))
-        except sqlite3.Error as error:
-            raise StartError(f"--rollout-db: cannot use {self.path}: {error}") from None
+        await asyncio.wrap_future(self._thread.submit(self._open))
 
     async def __aexit__(self, *_: object) -> None:
+        self._closing.set()
         await asyncio.wrap_future(self._thread.submit(self._connection.close))
         self._thread.shutdown()
 
@@ -74,12 +79,48 @@ class DatabaseWriter:
     async def delete(self, rollout_id: str) -> None:
         await self._commit(lambda: _delete(self._connection, rollout_id))
 
-    async def _commit(self, write: Callable[[], None]) -> None:
-        def run() -> None:
-            with reporting_failures(), transaction(self._connection):
-                write()
+    def forget_response(self, failed: NewRequest) -> None:
+        """Keep the retry of a failed request from getting the response to an earlier, equal one.
 
-        await asyncio.wrap_future(self._thread.submit(run))
+        Nobody waits for this, and it changes no turn.
+        """
+        statement = """
+            DELETE FROM keys WHERE rollout = (SELECT number FROM rollouts WHERE id = ?) AND key = ?
+        """
+        write = partial(self._connection.execute, statement, (failed.rollout_id, failed.hash))
+        if not self._closing.is_set():
+            self._thread.submit(self._write, write, self._closing, monotonic() + LOCK_TIMEOUT)
+
+    async def _commit(self, write: Callable[[], object]) -> None:
+        abandoned, deadline = Event(), monotonic() + LOCK_TIMEOUT
+        try:
+            await asyncio.wrap_future(self._thread.submit(self._write, write, abandoned, deadline))
+        finally:
+            abandoned.set()
+
+    def _open(self) -> None:
+        try:
+            self._connection, self._opened = connect(self.path), self.path.stat()
+            self._connection.execute(f"PRAGMA busy_timeout = {_ATTEMPT_MILLISECONDS}")
+        except (OSError, sqlite3.Error) as error:
+            raise StartError(f"--rollout-db: cannot use {self.path}: {error}") from None
+
+    @reporting_failures()
+    def _write(self, write: Callable[[], object], abandoned: Event, deadline: float) -> None:
+        """Run `write` in a transaction, unless its caller leaves while it waits for the lock."""
+        # SQLite would go on writing to a file that no longer has a name.
+        if not os.path.samestat(self._opened, self.path.stat()):
+            message = "the rollout database's file was replaced: the server must be restarted"
+            raise StatusError(Code.UNAVAILABLE, message)
+        while not abandoned.is_set():
+            try:
+                with transaction(self._connection):
+                    if not abandoned.is_set():
+                        write()
+                return
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or monotonic() > deadline:
+                    raise
 
 
 def _add(connection: sqlite3.Connection, request: NewRequest, turns: list[NewTurn]) -> None:
@@ -90,8 +131,9 @@ def _add(connection: sqlite3.Connection, request: NewRequest, turns: list[NewTur
     parent_query = "SELECT 1 FROM turns WHERE number = ?"
     if request.parent and not connection.execute(parent_query, (request.parent,)).fetchall():
         raise conflict("this rollout was deleted during the call")
-    rollout = number_of(connection, request.rollout_id, request.fingerprint) or insert(
-        "rollouts", request.rollout_id, request.model, request.fingerprint, int(time.time())
+    check_fingerprint(connection, request.rollout_id, request.fingerprint)
+    rollout = number_of(connection, request.rollout_id) or insert(
+        "rollouts", request.rollout_id, request.model, request.fingerprint, int(time())
     )
     origin = msgspec.msgpack.encode(request.origin)
     replies = msgspec.json.encode([turn.reply for turn in turns])
@@ -107,14 +149,20 @@ def _add(connection: sqlite3.Connection, request: NewRequest, turns: list[NewTur
 
 
 def _keys(keys: ReplyKeys, reply: Reply) -> set[bytes]:
-    """Return a reply's keys. OpenAI's APIs send a broken call as a call, and Messages as text."""
+    """Return a reply's keys. They differ by API if it has a broken call.
+
+    For the text "Wait" and then a broken call, OpenAI's APIs return the text and a call with an id.
+    Messages returns two texts, of which the second is all that the model wrote for the call.
+    """
     texts, calls = [block.text for block in reply.of_kind("content")], reply.of_kind("tool_call")
-    raw_texts = [
+    with_broken_calls = [
         block.text if block.kind == "content" else block.invalid_text or ""
         for block in reply.blocks
     ]
     valid_ids = [call.id for call in calls if call.is_valid_call]
-    return keys.of(texts, [call.id for call in calls]) | keys.of(raw_texts, valid_ids)
+    details = ["".join(block.text for block in reply.of_kind("reasoning"))]
+    in_messages = keys.for_reply(with_broken_calls, valid_ids, details)
+    return in_messages | keys.for_reply(texts, [call.id for call in calls], details)
 
 
 def _delete(connection: sqlite3.Connection, rollout_id: str) -> None:

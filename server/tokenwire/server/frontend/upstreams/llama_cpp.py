@@ -12,10 +12,11 @@ sampled, so a rollout asks for a whole reply. That has every id, but still no lo
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import ClassVar, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import spell_bytes
@@ -32,6 +33,7 @@ from tokenwire.server.frontend.upstreams.protocol import (
 _LONGEST_TOKEN = 32
 # The server's own test for text that ends inside a character.
 _UNFINISHED = re.compile(rb"(?s)(?:[\xc0-\xdf]|[\xe0-\xef].?|[\xf0-\xf7].{0,2})\Z")
+_STEP_IDS = 32
 # Seeds have 32 bits, and the largest one asks for a random seed.
 _SEEDS = 2**32 - 1
 # Sampling from the model's whole distribution. llama-server's defaults would leave out rare tokens.
@@ -50,11 +52,13 @@ class _Event(Struct, gc=False):
     tokens_predicted: int = 0
     stop: bool = False
     stop_type: str = ""
-    completion_probabilities: list[_Token] | None = None
+    # A whole reply has many, so each is parsed only when its turn comes.
+    completion_probabilities: list[Raw] | None = None
     error: Problem | str | None = None
 
 
 _decode = msgspec.json.Decoder(_Event).decode
+_decode_token = msgspec.json.Decoder(_Token).decode
 
 
 class LlamaCpp(UpstreamProtocol):
@@ -85,8 +89,6 @@ class LlamaCpp(UpstreamProtocol):
         parsed = _decode(event)
         if parsed.error is not None:
             raise ReportedError(parsed.error)
-        if not self.is_streamed:
-            return self._whole(parsed)
         new, self.count = parsed.tokens_predicted - self.count, parsed.tokens_predicted
         # Each id that was left out has a byte of the text, or of a character that was cut short.
         if not 0 <= new <= 4 * len(parsed.content) + _LONGEST_TOKEN:
@@ -104,10 +106,15 @@ class LlamaCpp(UpstreamProtocol):
             step.unreported_ids = new - len(step.ids)
         return step
 
-    def _whole(self, reply: _Event) -> Step:
-        if len(reply.tokens) != reply.tokens_predicted:
-            raise ReportedError("ids are missing")
-        return Step(reply.tokens, _finish(reply), [*self._logprob_of_each(reply)])
+    def whole(self, body: bytes) -> Iterator[Step]:
+        reply = _decode(body)
+        if reply.error is not None or len(reply.tokens) != reply.tokens_predicted:
+            raise ReportedError(reply.error or "ids are missing")
+        finish, logprobs = _finish(reply), self._logprob_of_each(reply)
+        for start in range(0, len(reply.tokens), _STEP_IDS):
+            ids = reply.tokens[start : start + _STEP_IDS]
+            yield Step(ids, logprobs=[*islice(logprobs, len(ids))])
+        yield Step((), finish)
 
     def _logprob_of_each(self, reply: _Event) -> Iterator[Logprob | None]:
         """Yield each id's logprob, or None where it has none.
@@ -118,8 +125,9 @@ class LlamaCpp(UpstreamProtocol):
         has_all = len(listed) == len(reply.tokens)
         for id in reply.tokens:
             ending = (ending + (self.tokenizer.token_bytes(id) or b""))[-3:]
-            has_one = has_all or not _UNFINISHED.search(ending)
-            yield _logprob(listed.popleft()) if has_one and listed and listed[0].id == id else None
+            has_one = listed and (has_all or not _UNFINISHED.search(ending))
+            is_next = has_one and _decode_token(listed[0]).id == id
+            yield _logprob(listed.popleft()) if is_next else None
 
 
 def _finish(last: _Event) -> Literal["stop", "length"]:
@@ -128,7 +136,8 @@ def _finish(last: _Event) -> Literal["stop", "length"]:
     return "length" if last.stop_type == "limit" else "stop"
 
 
-def _logprob(token: _Token) -> Logprob:
+def _logprob(entry: Raw) -> Logprob:
+    token = _decode_token(entry)
     return Logprob(token.logprob, [(each.id, each.logprob) for each in token.top_logprobs or ()])
 
 

@@ -1,7 +1,7 @@
 """What the front end asks of any upstream, and what it hears back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
 from msgspec import Raw, Struct
@@ -72,7 +72,7 @@ class UpstreamProtocol(ABC):
 
     @property
     def is_streamed(self) -> bool:
-        """Whether the response is server-sent events. If not, its whole body is the only event."""
+        """Whether the response is server-sent events. If not, `whole` reads it."""
         return True
 
     @abstractmethod
@@ -82,3 +82,7 @@ class UpstreamProtocol(ABC):
     @abstractmethod
     def step(self, event: bytes) -> Step:
         """Read the JSON of one event. Raises ReportedError if it tells of a failure."""
+
+    def whole(self, body: bytes) -> Iterator[Step]:
+        """Read a response that is not streamed, in steps short enough not to hold the loop."""
+        raise NotImplementedError

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from time import monotonic
 
 import aiohttp
@@ -41,10 +41,12 @@ class Response:
         """Yield the events that the data completes. A failure is raised after the ids before it."""
         self._silence.since = math.inf
         if not self._is_streamed and (data or self._begun):
-            lines = self._whole_body(data)
-        elif not data:
+            yield from self._steps_of_whole(data)
+            return
+        if not data:
             raise upstream_failure("error", "ended its response before the reply was finished")
-        elif (rest := (lines := data.split(b"\n")).pop()) or self._begun:
+        lines = data.split(b"\n")
+        if (rest := lines.pop()) or self._begun:
             self._carry_over(lines, rest)
         for line in lines:
             if line and line.startswith(b"data:") and not line.startswith(b"data: [DONE]"):
@@ -64,13 +66,10 @@ class Response:
             with contextlib.suppress(TimeoutError, aiohttp.ClientError):
                 await asyncio.wait_for(self._content.wait_eof(), _LAST_BYTES)
 
-    def _whole_body(self, data: bytes) -> list[bytes]:
-        """Keep more of a response that is not streamed. At its end, return it as one event."""
-        if data:
-            self._carry_over([], data)
-            return []
-        line, self._begun = b"data:" + self._begun, bytearray()
-        return [line]
+    def _steps_of_whole(self, data: bytes) -> Iterable[Step]:
+        """Keep more of a response that is not streamed. At its end, return its steps."""
+        self._carry_over([], data)
+        return () if data else self._protocol.whole(bytes(self._begun))
 
     def _carry_over(self, lines: list[bytes], rest: bytes) -> None:
         """Join the unfinished line from before to the first new one, and keep the new `rest`."""

@@ -21,6 +21,9 @@ _EVENTS = (
 _ADVICE: dict[int, Headers] = {
     401: [(b"www-authenticate", b"Bearer")],
     429: [(b"retry-after", b"1")],
+    # OpenAI's and Anthropic's SDKs would retry these, and so bring a deleted rollout back.
+    409: [(b"x-should-retry", b"false")],
+    507: [(b"x-should-retry", b"false")],
 }
 
 

@@ -15,9 +15,11 @@ async def serve_route(route: Route, verb: str, caller: PlainCaller, hangups: Han
         with hangups.watching(caller):
             body = await route.answers[verb](caller)
     except StatusError as error:
-        # Events tell of a failure themselves, and JSON that stops short does not parse.
+        # Events tell of a failure themselves. Any other stream is left unfinished, so that the
+        # host aborts it and no client takes it for whole.
         if caller.is_streaming:
-            await caller.end_stream(b"")
+            if error.code is Code.CANCELLED:
+                await caller.end_stream(b"")
         else:
             await caller.fail(error.http_status, route.error_body(error))
     else:

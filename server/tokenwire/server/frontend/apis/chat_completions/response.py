@@ -56,9 +56,13 @@ class ChatWriter(Writer):
             self._call_delta(reply, self._call(block))
 
     def finish(self, reply: Reply) -> None:
-        self._delta(reply.index, {}, finish_reason=reply.finish_reason)
+        if not self.request.options.is_recorded:
+            self._finish_chunk(reply)
 
     def end(self, replies: list[Reply]) -> None:
+        # No choice of a rollout may look finished until they are all stored.
+        for reply in replies if self.request.options.is_recorded else ():
+            self._finish_chunk(reply)
         if self.request.response_options.include_usage:
             self._event(self._chunk | {"choices": [], "usage": self._usage(replies)})
         self.events.append(b"data: [DONE]\n\n")
@@ -95,6 +99,9 @@ class ChatWriter(Writer):
             "total_tokens": prompt + made,
             "completion_tokens_details": {"reasoning_tokens": reasoning},
         }
+
+    def _finish_chunk(self, reply: Reply) -> None:
+        self._delta(reply.index, {}, finish_reason=reply.finish_reason)
 
     def _call_delta(self, reply: Reply, call: Json) -> None:
         numbered = {"index": self._call_indexes[reply.index]} | call
