@@ -33,7 +33,8 @@ from tokenwire.engine.unstable import join_deltas
 from tokenwire.v1 import tokenizer_pb2 as pb
 from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
 
-TEA = hermes("brew", '{"leaf": "茶"}')
+# The model gives this call an id after its arguments, which becomes its `written_id`.
+TEA = hermes("brew", '{"leaf": "茶"}, "id": "tea"')
 TEXT = f"<think>\nBoil 🍵\n</think>\n\nOne moment.\n{TEA}\n{hermes('ring', '{}')}"
 TEXT += f"\n{hermes('brew', '{?')}<|im_end|>"
 # A call's text is kept until it ends, since it may turn out to be invalid.

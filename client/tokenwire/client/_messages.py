@@ -161,8 +161,8 @@ def finish_of(message: pb.Finish) -> Finish:
 
 def call_of(message: pb.ToolCallDelta) -> ToolCallDelta:
     id, name = message.id or None, message.name or None
-    invalid_text = message.invalid_text or None
-    return ToolCallDelta(message.index, id, name, message.arguments, message.complete, invalid_text)
+    ending = message.complete, message.invalid_text or None, message.written_id or None
+    return ToolCallDelta(message.index, id, name, message.arguments, *ending)
 
 
 def part_of(message: pb.ChatPart) -> ChatPart:

@@ -185,6 +185,8 @@ class ToolCallDelta:
     arguments: str = ""
     complete: bool = False
     invalid_text: str | None = None
+    # In the last delta, the id that the model itself wrote, if any.
+    written_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

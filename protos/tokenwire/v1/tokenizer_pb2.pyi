@@ -1389,6 +1389,7 @@ class ToolCallDelta(_message.Message):
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     COMPLETE_FIELD_NUMBER: _builtins.int
     INVALID_TEXT_FIELD_NUMBER: _builtins.int
+    WRITTEN_ID_FIELD_NUMBER: _builtins.int
     sequence_id: _builtins.int
     """The sequence. Zero on DecodeStream."""
     index: _builtins.int
@@ -1403,6 +1404,10 @@ class ToolCallDelta(_message.Message):
     """Set on the last delta of a whole, valid call. Its arguments then join to a JSON object."""
     invalid_text: _builtins.str
     """On the last delta of any other call, all that the model wrote for it. Otherwise empty."""
+    written_id: _builtins.str
+    """On the last delta, the id that the model itself wrote. Empty if it wrote none. It differs from
+    `id` where a format has it after the arguments.
+    """
     def __init__(
         self,
         *,
@@ -1413,10 +1418,11 @@ class ToolCallDelta(_message.Message):
         arguments: _builtins.str = ...,
         complete: _builtins.bool = ...,
         invalid_text: _builtins.str = ...,
+        written_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "complete", b"complete", "id", b"id", "index", b"index", "invalid_text", b"invalid_text", "name", b"name", "sequence_id", b"sequence_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "complete", b"complete", "id", b"id", "index", b"index", "invalid_text", b"invalid_text", "name", b"name", "sequence_id", b"sequence_id", "written_id", b"written_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,7 +3,6 @@
 import hashlib
 import marshal
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -74,10 +73,12 @@ def join_deltas(deltas: Sequence[ChatDelta]) -> ChatDelta:
         return deltas[0]
     calls = []
     all_calls = (call for delta in deltas for call in delta.tool_calls)
-    for _, group in groupby(all_calls, lambda call: call.index):
+    for index, group in groupby(all_calls, lambda call: call.index):
         run = list(group)
         arguments = "".join(call.arguments for call in run)
-        calls.append(replace(run[-1], id=run[0].id, name=run[0].name, arguments=arguments))
+        first, last = run[0], run[-1]
+        ending = last.complete, last.invalid_text, last.written_id
+        calls.append(ToolCallDelta(index, first.id, first.name, arguments, *ending))
     return ChatDelta(
         "".join(delta.content for delta in deltas),
         "".join(delta.reasoning for delta in deltas),

@@ -25,6 +25,8 @@ _write_sorted = json.JSONEncoder(sort_keys=True).encode
 
 
 class ConversationKeys:
+    """The keys of a conversation's tools, of its keywords, and of each start of it."""
+
     def __init__(self, conversation: Conversation, keywords: object) -> None:
         self.tools = _extended(b"", _as_json([tool.definition for tool in conversation.tools]))
         self.keywords = _extended(b"", _as_json(keywords or {}))
@@ -57,7 +59,8 @@ class ReplyKeys(Struct, frozen=True):
                 keys |= {_extended(key, _calls(call_ids)) for key in apart}
             else:
                 keys |= {_extended(self.before, _says(gap.join(said))) for gap in ("", "\n")}
-                keys |= {*apart[1:][-1:]}
+                if said:
+                    keys.add(apart[-1])
         return keys if call_ids else keys | {detailed(key, details) for key in keys}
 
 
@@ -67,9 +70,9 @@ def detailed(key: bytes, details: Sequence[str]) -> bytes:
     Many samples of one prompt may answer "4". An agent that sends their reasoning back shows
     which of them it means.
     """
-    return (
-        _extended(key, f"details {[each.strip() for each in details]!a}") if any(details) else key
-    )
+    if not any(details):
+        return key
+    return _extended(key, f"details {[each.strip() for each in details]!a}")
 
 
 def text_of(message: Message) -> str:

@@ -159,6 +159,7 @@ def add_calls_and_parts(
             arguments=call.arguments,
             complete=call.complete,
             invalid_text=call.invalid_text,
+            written_id=call.written_id,
         )
     for part in delta.parts:
         response.parts.add(
