@@ -68,8 +68,9 @@ class NextTurn:
     def pieces(self, new: Conversation, history: Sequence[Message]) -> list[Piece]:
         """Render and encode the new messages. There is one piece unless calls have to be split."""
         drafter, messages = self._drafter, new.messages
-        # The results of the sampled calls have the model's ids already, and must keep them. But
-        # where only its id names a new call, the dialect stays, or that name would seem to be lost.
+        # Results of the sampled calls already have the model's ids, so the dialect must not number
+        # them again. But if a template shows a new call's name only within its id, the dialect has
+        # to make that id. Otherwise the check for omissions would find the name missing.
         own = drafter.renderer.dialect.own_ids
         if own and (own.is_written or not any(message.calls for message in messages)):
             messages = (*with_own_ids(messages, own, sum(len(each.calls) for each in history)),)

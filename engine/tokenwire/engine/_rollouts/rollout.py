@@ -147,18 +147,15 @@ class Turn:
 
 
 def _sampled_ids(ids: Iterable[int], prompt: "array[int]", tokenizer: _Tokenizer) -> "array[int]":
-    """Check a reply's ids. transformers' `generate` gives them after the prompt, and padded."""
+    """Check a reply's ids. transformers' `generate` also returns the prompt and padding."""
     listed = id_list(ids, "ids")
     if listed and not 0 <= min(listed) <= max(listed) < 2**31:
         raise InputError("ids must be from 0 to 2**31 - 1, without any padding")
     if prompt and listed[: len(prompt)] == prompt.tolist():
         raise InputError("ids start with the prompt: give only those that were sampled")
-    padding = tokenizer.pad_token_id
-    match listed[-2:]:
-        case [before, last] if before in (padding, *tokenizer.eos_ids) and last in (
-            padding,
-            before,
-        ):
+    if len(listed) > 1:
+        (before, last), padding = listed[-2:], tokenizer.pad_token_id
+        if before in (padding, *tokenizer.eos_ids) and last in (padding, before):
             raise InputError("ids end in padding: give them only up to the end token")
     return array("i", listed)
 

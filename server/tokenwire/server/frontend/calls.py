@@ -40,9 +40,17 @@ class Services(NamedTuple):
         limit = self.scheduler.chat_timeout
         return await run_for_model(self.catalog, self.scheduler, job, rate, limit, call, raw, *more)
 
+    async def count_tokens(
+        self, job: Job[Any, Any], rate: costs.Rate, call: Call, raw: bytes, *more: object
+    ) -> bytes:
+        """Run a job that counts a prompt's tokens, and return its response."""
+        outcome = await self.run(job, rate, call, raw, *more)
+        call.counts.encoded += outcome.value
+        return bytes(outcome.body)
+
 
 class ApiCall:
-    """A rollout's call is a subclass, with its own `prepare` and `replies`."""
+    """Answers one request. A rollout's subclass has its own `prepare` and `replies`."""
 
     def __init__(self, services: Services, api: Api, caller: EventSink) -> None:
         self.services, self.api, self.caller = services, api, caller

@@ -47,18 +47,12 @@ def prepare(
     prompt = decimals(ids)
     # What a response repeats of its request is also in two of a stream's first events.
     repeated = 3 * len(msgspec.msgpack.encode(request.response_options))
-    return (
-        ids,
-        prompt,
-        msgspec.structs.replace(
-            for_writer(request, context, len(ids)),
-            prompt_end=ids[-_PROMPT_END - continued_ids :].tolist(),
-            tools_json=write_json(tools).decode() if tools else "",
-            limit=limit,
-            openings=openings,
-            size=len(prompt) + len(options.schema) + len(options.logit_bias) + repeated,
-        ),
-    )
+    prepared = for_writer(request, context, len(ids))
+    prepared.prompt_end = ids[-_PROMPT_END - continued_ids :].tolist()
+    prepared.tools_json = write_json(tools).decode() if tools else ""
+    prepared.limit, prepared.openings = limit, openings
+    prepared.size = len(prompt) + len(options.schema) + len(options.logit_bias) + repeated
+    return ids, prompt, prepared
 
 
 def for_writer(request: Request, context: Context, prompt_tokens: int) -> Prepared:
@@ -72,8 +66,14 @@ def for_writer(request: Request, context: Context, prompt_tokens: int) -> Prepar
     )
 
 
+def count_tokens(tokenizer: Tokenizer, request: Request, encode: Encode) -> tuple[Json, int]:
+    """Return the response to `count_tokens` for a checked request, and the count in it."""
+    count = len(prompt_of(tokenizer, request, encode))
+    return {"input_tokens": count}, count
+
+
 def as_bytes(prompt: bytes | None) -> bytes:
-    """There is no prompt if the job was given another model than the request names."""
+    """Return a job's prompt as bytes. There is none if the loop guessed the wrong model."""
     return bytes(prompt or b"")
 
 
@@ -84,8 +84,7 @@ def _prepare(api: Api, entry: Entry, body: Any, context: Context) -> tuple[bytea
 
 
 def _count(entry: Entry, body: Any, _: Context) -> tuple[Json, int]:
-    count = len(prompt_of(entry.tokenizer, checked(MESSAGES.read(body)), conversation_ids))
-    return {"input_tokens": count}, count
+    return count_tokens(entry.tokenizer, checked(MESSAGES.read(body)), conversation_ids)
 
 
 PREPARE = {api.path: model_job(api.parse, partial(_prepare, api), as_bytes) for api in APIS}

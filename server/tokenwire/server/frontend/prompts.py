@@ -70,8 +70,9 @@ def must_end_reasoning(tokenizer: Tokenizer, request: Request) -> bool:
     is_turned_on = any(map((request.keywords or {}).get, _THINKING))
     if request.thinks is not False or is_turned_on or request.continues:
         return False
-    variables = chat_profile(tokenizer, has_tools=bool(request.tools)).syntax.names
-    return not request.options.is_recorded or variables.isdisjoint(_THINKING)
+    if not request.options.is_recorded:
+        return True
+    return chat_profile(tokenizer, has_tools=bool(request.tools)).syntax.names.isdisjoint(_THINKING)
 
 
 def ids_in_mid_text(tokenizer: Tokenizer, text: str) -> list[int]:
@@ -91,9 +92,10 @@ def is_space(tokenizer: Tokenizer, id: int) -> bool:
 
 
 def _shown_tools(request: Request) -> tuple[Tool, ...]:
-    """Unless a call is forced, only hiding a tool keeps the model from calling it.
+    """Return the tools to put in the prompt.
 
-    A rollout hides none, because its turns share the ids in which the tools are shown.
+    Unless a call is forced, only hiding a tool keeps the model from calling it. A rollout hides
+    none, because its turns share the ids in which the tools are shown.
     """
     choice = request.options.tool_choice
     if choice.mode == "required" or choice.names is None or request.options.is_recorded:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Call, serve_unary
+from tokenwire.server.core.call import serve_unary
 from tokenwire.server.core.routes import Route
 from tokenwire.server.frontend import jobs
 from tokenwire.server.frontend.apis.table import APIS, COUNT_TOKENS_PATH, MESSAGES, Api
@@ -17,14 +17,10 @@ def api_routes(services: Services) -> dict[str, Route]:
     async def answer(api: Api, caller: EventSink) -> bytes:
         return await ApiCall(services, api, caller).answer(api.path)
 
-    async def count(call: Call, raw: bytes) -> bytes:
-        outcome = await services.run(jobs.COUNT_TOKENS, costs.PARSING, call, raw)
-        call.counts.encoded += outcome.value
-        return bytes(outcome.body)
-
     routes = {
         api.path: Route({"POST": partial(answer, api)}, api.writer.error_body) for api in APIS
     }
+    count = partial(services.count_tokens, jobs.COUNT_TOKENS, costs.PARSING)
     counting = partial(serve_unary, services.gate, COUNT_TOKENS_PATH, count)
     routes[COUNT_TOKENS_PATH] = Route({"POST": counting}, MESSAGES.writer.error_body)
     services.gate.metrics.add_methods(routes)

@@ -63,6 +63,7 @@ def _outline(entry: Entry, _: bytes, place: Place) -> tuple[bytes, list[list[Lea
         }
         for turn, cause in zip(turns, causes, strict=True)
     ]
+    # The summary was read later, so its own count may include a turn that has just finished.
     more = {"turn_count": len(turns), "forks": Counter(filter(None, causes)), "turns": described}
     head = write_json(summary | more | {"samples": []}).removesuffix(b"]}")
     most_ids = min(_BATCH_IDS, entry.max_reply_bytes // _ID_BYTES)

@@ -16,8 +16,7 @@ from tokenwire.server.core.routes import Context, model_job
 from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.frontend.apis.table import APIS, MESSAGES, Api
 from tokenwire.server.frontend.checking import checked
-from tokenwire.server.frontend.jobs import as_bytes, for_writer, prepare
-from tokenwire.server.frontend.prompts import prompt_of
+from tokenwire.server.frontend.jobs import as_bytes, count_tokens, for_writer, prepare
 from tokenwire.server.frontend.requests import Json, Prepared, Request
 from tokenwire.server.rollouts.database import check_fingerprint, check_room, reporting_failures
 from tokenwire.server.rollouts.reading import StoredRollout
@@ -106,8 +105,7 @@ def _prepare(
 @reporting_failures()
 def _count(entry: Entry, body: Any, _: Context, place: Place) -> tuple[Json, int]:
     encoder = _Encoder(_to_continue(place, entry))
-    count = len(prompt_of(entry.tokenizer, _request(MESSAGES, body), encoder))
-    return {"input_tokens": count}, count
+    return count_tokens(entry.tokenizer, _request(MESSAGES, body), encoder)
 
 
 PREPARE = {

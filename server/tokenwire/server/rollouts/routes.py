@@ -79,9 +79,7 @@ class RolloutRoutes:
 
     async def _count(self, id: str, call: Call, raw: bytes) -> bytes:
         place = jobs.Place(self._database.path, id)
-        outcome = await self._services.run(jobs.COUNT_TOKENS, costs.UNKNOWN, call, raw, place)
-        call.counts.encoded += outcome.value
-        return bytes(outcome.body)
+        return await self._services.count_tokens(jobs.COUNT_TOKENS, costs.UNKNOWN, call, raw, place)
 
     async def _delete(self, id: str, *_: object) -> bytes:
         with self._services.gate.waiting(idles=False, drains=False):

@@ -15,13 +15,12 @@ async def serve_route(route: Route, verb: str, caller: PlainCaller, hangups: Han
         with hangups.watching(caller):
             body = await route.answers[verb](caller)
     except StatusError as error:
-        # Events tell of a failure themselves. Any other stream is left unfinished, so that the
-        # host aborts it and no client takes it for whole.
-        if caller.is_streaming:
-            if error.code is Code.CANCELLED:
-                await caller.end_stream(b"")
-        else:
+        # Events tell of a failure themselves. Any other stream that fails is left unfinished, so
+        # that the host aborts it and no client takes it for whole.
+        if not caller.is_streaming:
             await caller.fail(error.http_status, route.error_body(error))
+        elif error.code is Code.CANCELLED:  # The caller has left.
+            await caller.end_stream(b"")
     else:
         await (caller.end_stream(body) if caller.is_streaming else caller.write(body))
 
