@@ -20,6 +20,8 @@ SAMPLES := trl==1.20.0 llama-models==0.3.0 qwen-agent==0.0.34
 # What the tests at the floors need. The rest of the dev extra would raise the floors.
 FLOOR_TESTERS := gguf numpy psutil pytest pytest-asyncio pytest-xdist sentencepiece tokenizers==0.23.3 trustme
 PROGRAMS := $(addprefix .tools/bin/,chromium ghz grpcurl haproxy llama-server vllm-rs)
+# import-linter follows a package over several folders only if it is a namespace, so `top` is left out.
+PORTIONS := protos:engine:server:client:cli
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_GGUF := .tools/$(notdir $(DEMO_MODEL)).gguf
 export VENV
@@ -48,7 +50,7 @@ lint: $(VENV)/has-dev .tools/has-linters .tools/has-generator ## Check style, ty
 	$(BIN)/ruff check --preview --select import-private-name
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-logo --no-cache
+	PYTHONPATH=$(PORTIONS) $(BIN)/lint-imports --no-logo --no-cache
 	$(NODE_BIN)/buf lint
 	$(NODE_BIN)/dockerfile-utils lint Dockerfile
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && scripts/stubs.sh "$$fresh" && \
@@ -68,7 +70,7 @@ test-sanitized: $(VENV)/has-dev ## Test the C kernel under AddressSanitizer and 
 
 test-floors: ## Install with the oldest dependencies that are allowed, and run the server's and the clients' tests
 	$(PYTHON) -m venv --clear .tools/floors
-	.tools/floors/bin/pip install --quiet '.[otel]' $$($(PYTHON) scripts/floors.py) $(FLOOR_TESTERS)
+	.tools/floors/bin/pip install --quiet '.[data,otel]' $$($(PYTHON) scripts/floors.py) $(FLOOR_TESTERS)
 	.tools/floors/bin/pip install --quiet --no-deps $(SAMPLES)
 	rm -rf build
 	.tools/floors/bin/pytest $(PARALLEL) tests/server tests/client tests/cli
@@ -97,7 +99,7 @@ bench-rollouts: $(VENV)/has-dev ## Time recorded turns beside plain ones, and me
 
 constraints: ## Pin the newest version of every Python dependency
 	$(PYTHON) -m venv --clear .tools/newest
-	.tools/newest/bin/pip install --quiet '.[dev,integration,otel]'
+	.tools/newest/bin/pip install --quiet '.[data,dev,integration,otel]'
 	.tools/newest/bin/pip freeze --exclude tokenwire > constraints.txt
 	rm -rf .tools/newest build
 
@@ -117,7 +119,7 @@ $(VENV)/has-tokenwire: $(PROJECT) | $(BIN)/pip
 	@touch $@
 
 $(VENV)/has-dev: $(PROJECT) | $(BIN)/pip
-	$(INSTALL) ".[dev,otel]"
+	$(INSTALL) ".[data,dev,otel]"
 	$(BIN)/pip install --quiet --no-deps $(SAMPLES)
 	@touch $@ $(VENV)/has-tokenwire
 

@@ -1,0 +1,46 @@
+"""Tokenwire: a tokenization server and library for LLM serving stacks.
+
+    from tokenwire import Client, Tokenizer
+
+`Tokenizer` works in this process, and `Client` asks a server. The other names are in
+`tokenwire.engine` and `tokenwire.client`.
+
+Each name is imported when it is first used. So `import tokenwire` is quick, and it works where only
+the `tokenwire-client` package is installed.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tokenwire.client import AsyncClient, Client
+    from tokenwire.engine import Tokenizer
+
+__version__ = "0.1.0"
+__all__ = ["AsyncClient", "Client", "Tokenizer"]
+
+_HOMES = {
+    "AsyncClient": "tokenwire.client",
+    "Client": "tokenwire.client",
+    "Tokenizer": "tokenwire.engine",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+# A type checker that saw this would accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tokenwire' has no attribute {name!r}")
+        try:
+            return getattr(import_module(_HOMES[name]), name)
+        except ModuleNotFoundError as error:
+            if error.name != "tokenwire.engine":
+                raise
+            raise ImportError(
+                f"{name} needs the package tokenwire, and only tokenwire-client is installed"
+            ) from None
