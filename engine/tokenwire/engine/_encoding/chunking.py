@@ -1,39 +1,23 @@
 """Cutting a text into chunks that each fit a number of tokens when they are encoded alone.
 
 Tokens change when text is cut, so they only say how far a chunk may reach. What is cut is counted.
+Where a chunk ends within its reach is decided in `boundaries`.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import regex
-
 from tokenwire.engine._budget import spend
+from tokenwire.engine._encoding.boundaries import CONTEXT, Boundaries
 from tokenwire.engine._encoding.encoder import Encoder
+from tokenwire.engine._encoding.outline import after_spaces
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._options import integer
 from tokenwire.engine._pipeline.general import check_text
 
-_BREAK = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
-_STOP = r"""[.!?…؟।]["'”’»)\]]*"""
-_EASTERN = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
-# From the best. A chunk ends where a match does, less any white space before that.
-_BOUNDARIES = (
-    rf"{_BREAK}[^\S\r\n]*{_BREAK}|\u2029",
-    r"[\n\r\v\f\x85\u2028]",
-    rf"{_STOP}(?=\s+[^\s\p{{Ll}}]|{_EASTERN})"
-    r"|(?:[。！？｡]|．(?!\d))[」』”’）]*(?![。！？｡．」』”’）])",
-    rf"{_STOP}(?=\s)",
-    rf"[^\S\xa0\u2007\u202f]|[，、；：]|[,;:](?={_EASTERN})",
-    r"\p{Hiragana}(?=[\p{Han}\p{Katakana}])",
-)
-# No boundary needs to see further ahead than this, and no sane grapheme is longer.
-_CONTEXT = 32
 # Rough microseconds, for a budget.
-_CHUNK_COST, _SEARCHED_CHAR_COST = 40, 0.04
+_CHUNK_COST = 40
 
 
 class Chunk(NamedTuple):
@@ -44,24 +28,8 @@ class Chunk(NamedTuple):
     token_count: int
 
 
-class _Patterns(NamedTuple):
-    # These search from the right.
-    boundaries: list["regex.Pattern[str]"]
-    spaces: "regex.Pattern[str]"
-    word_start: "regex.Pattern[str]"
-    grapheme: "regex.Pattern[str]"
-
-
-@cache
-def _patterns() -> _Patterns:
-    with IMPORTING:
-        backwards = [regex.compile(each, regex.REVERSE) for each in _BOUNDARIES]
-        others = r"[\s\x1c-\x1f]*", r"(?<=[\s，、；：。！？])\S", r"\X"
-        return _Patterns(backwards, *map(regex.compile, others))
-
-
 def chunks(encoder: Encoder, text: str, max_tokens: int, overlap: int) -> Iterator[Chunk]:
-    """The encoder adds special tokens, and neither cuts nor pads."""
+    """Cut the text into chunks. The encoder must add special tokens, and not truncate or pad."""
     special = encoder.single.special_count
     max_tokens, overlap = integer("max_tokens", max_tokens), integer("overlap", overlap, 0)
     if max_tokens <= special + overlap:
@@ -77,30 +45,31 @@ class _Chunker:
     def __init__(self, encoder: Encoder, text: str, max_tokens: int) -> None:
         self._encoder, self._pipeline, self._text = encoder, encoder.reading.pipeline, text
         self._max_tokens, self._room = max_tokens, max_tokens - encoder.single.special_count
-        self._plain, self._patterns = encoder.reading.plain, _patterns()
+        self._plain, self._boundaries = encoder.reading.plain, Boundaries(text, self._fits)
         # How many characters to look at for a chunk, going by the last one.
         self._width = 4 * self._room
 
     def chunks(self, overlap: int) -> Iterator[Chunk]:
-        start = fresh = self._after_spaces(0)
+        # A chunk begins at `start`. Its text is new from `fresh` on, after any overlap.
+        start = fresh = after_spaces(self._text, 0)
         while fresh < len(self._text):
             reach, starts = self._reach(start)
-            if chunk := self._fit(start, fresh, reach):
-                yield chunk
-                fresh = self._after_spaces(chunk.end)
-                start = (overlap and self._overlapping(chunk, starts, overlap)) or fresh
-            elif start < fresh:
-                start = fresh  # nothing new fits beside the overlap
-            else:
+            chunk = self._fit(start, fresh, reach, self._boundaries.best_end)
+            if not chunk and start < fresh:
+                start = fresh  # what must stay whole does not fit beside the overlap
+                continue
+            # Not even one grapheme fits, so it is cut between its code points.
+            chunk = chunk or self._fit(start, fresh, reach, lambda _, reach: reach)
+            if not chunk:
                 raise InputError(f"the character at index {fresh} alone is over max_tokens")
-
-    def _after_spaces(self, at: int) -> int:
-        return self._patterns.spaces.match(self._text, at).end()  # type: ignore[union-attr]
+            yield chunk
+            fresh = after_spaces(self._text, chunk.end)
+            start = (overlap and self._overlapping(chunk, starts, overlap)) or fresh
 
     def _reach(self, start: int) -> tuple[int, Sequence[int]]:
         """Where the first token that has no room begins, and where each does from `start`."""
         while True:
-            window = self._text[start : start + self._width + _CONTEXT]
+            window = self._text[start : start + self._width + CONTEXT]
             spend(_CHUNK_COST + 3 * len(window) * self._pipeline.character_cost)
             starts = self._pipeline.tokens(window, self._plain).starts
             is_last = start + len(window) == len(self._text)
@@ -112,52 +81,40 @@ class _Chunker:
                 return len(self._text), starts
             self._width *= 2
 
-    def _fit(self, start: int, fresh: int, reach: int) -> Chunk | None:
-        """The best chunk from `start` that has the character at `fresh`."""
-        # A character may take fewer tokens alone than it did in the window.
-        reach, step = max(reach, fresh + 1), 1
-        while True:
-            end = start + len(self._text[start : self._boundary(fresh, reach)].rstrip())
-            if (count := len(self._encoder.ids(self._text[start:end]))) <= self._max_tokens:
-                return Chunk(start, end, count)
-            if end == fresh + 1:
-                return None
-            reach, step = max(end - step, fresh + 1), 2 * step
+    def _fits(self, start: int, end: int) -> bool:
+        """Return whether `text[start:end]` fits, without encoding all of a range that is huge."""
+        if end > after_spaces(self._text, self._reach(start)[0]) + CONTEXT:
+            return False
+        return len(self._encoder.ids(self._text[start:end])) <= self._max_tokens
 
-    def _boundary(self, fresh: int, reach: int) -> int:
-        """The last of the best kind past `fresh`, with nothing but white space past `reach`."""
-        text, limit = self._text, self._after_spaces(reach)
-        if limit == len(text):
-            return limit
-        for pattern in self._patterns.boundaries:
-            spend(_SEARCHED_CHAR_COST * (limit + _CONTEXT - fresh))
-            for found in pattern.finditer(text, fresh, limit + _CONTEXT):
-                if found.end() <= limit:
-                    return found.end()
-        graphemes = self._patterns.grapheme.finditer(text, max(fresh, reach - _CONTEXT), reach + 1)
-        ends = [found.end() for found in graphemes if found.end() <= reach]
-        return max(ends, default=reach)
+    def _fit(
+        self, start: int, fresh: int, reach: int, choose_end: Callable[[int, int], int]
+    ) -> Chunk | None:
+        """Return a chunk from `start` that has the character at `fresh`, if one fits.
+
+        While the chunk is too long, `choose_end(fresh, reach)` is asked again with less reach.
+        """
+        too_far, step = len(self._text) + 1, 1
+        while True:
+            # A character may take fewer tokens alone than it did in the window.
+            piece = self._text[start : choose_end(fresh, max(reach, fresh + 1))].rstrip()
+            if (end := start + len(piece)) >= too_far:
+                return None
+            if (count := len(self._encoder.ids(piece))) <= self._max_tokens:
+                return Chunk(start, end, count)
+            too_far, reach, step = end, end - step, 2 * step
 
     def _overlapping(self, chunk: Chunk, starts: Sequence[int], most: int) -> int | None:
-        """Where its longest tail of no more tokens than that begins, at a word if it has one."""
+        """Return where the next chunk starts, to repeat up to `most` tokens of this one."""
         text, count = self._text, bisect_left(starts, chunk.end - chunk.start)
         if count <= most:  # all of it again would be no overlap, and part of it a fragment
             return None
         at = chunk.start + max(starts[count - most], 1)
         while at < chunk.end:
-            word = self._patterns.word_start.search(text, at, chunk.end)
-            at = self._after_spaces(word.start() if word else self._grapheme_from(at, chunk.start))
-            if at >= chunk.end:
+            if (at := self._boundaries.overlap_start(at, chunk.end)) >= chunk.end:
                 break
             spend(len(tail := text[at : chunk.end]) * self._pipeline.character_cost)
             if (excess := len(self._pipeline.ids(tail, self._plain)) - most) <= 0:
                 return at
             at += excess
         return None
-
-    def _grapheme_from(self, at: int, floor: int) -> int:
-        """The first place from there at which one starts."""
-        found = self._patterns.grapheme.finditer(
-            self._text, max(floor, at - _CONTEXT), at + _CONTEXT
-        )
-        return next(each.end() for each in found if each.end() >= at)

@@ -1,0 +1,83 @@
+"""Telling a line break that only wraps a paragraph from one that ends a line of its own.
+
+One line says little: a wrapped line may well start with a capital, and a line of code with a word.
+So the lines around the break decide together.
+"""
+
+import re
+from functools import cache
+from itertools import pairwise, takewhile
+
+import regex
+
+from tokenwire.engine._budget import spend
+from tokenwire.engine._forking import IMPORTING
+
+LIST_MARKER = r"(?:[-*+•]|(?:\d{1,3}|#)[.)])[ \t]"
+# The letters of scripts that put no spaces between words.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Context}"
+
+# The most lines and characters that are read on each side of a break.
+_SAMPLE_LINES, _SAMPLE_CHARS = 5, 500
+# Rough microseconds, for a budget.
+_SAMPLE_COST = 40
+# Nobody wraps to fewer characters than this.
+_NARROWEST = 20
+# Above this width, lines may have been wrapped by hand, and the wider the more unevenly.
+_WIDEST_EVEN = 45
+
+# Not a blank line, a table's row, a heading, a comment, a fence or a rule.
+_TEXT_LINE = re.compile(r"[\s>]*+(?!\||#+\s|//|```|~~~|[-=+]{3})\S")
+_ITEM = re.compile(rf"[\s>]*+{LIST_MARKER}")
+_FIRST_WORD = re.compile(r"[\s>]*+(\S{0,20})")
+
+
+@cache
+def _run_on() -> "regex.Pattern[str]":
+    """Two lines, of which the second goes on with the sentence that the first leaves unfinished."""
+    unfinished = r"\s*+[^={}#|\t\n]*+(?<=[\w,，、་`*-])"  # it has none of the signs of code
+    lower_case_word = r"[\p{Ll}\p{Lo}][\p{L}\p{M}'’-]*+(?!:)\p{P}?(?!\S)"
+    inline_markup = r"[`*(“]|:[\w:]++`"
+    with IMPORTING:
+        return regex.compile(
+            rf"{unfinished}\n[\s>]*+(?:[{UNSPACED}]|{lower_case_word}|{inline_markup})"
+        )
+
+
+def is_wrap(text: str, at: int) -> bool:
+    """Return whether the line that starts at `at` only continues a hard-wrapped paragraph.
+
+    It does if most lines around it are full, and some run on into the next in mid-sentence. Code,
+    lists and verse have lines that are not full. The lines of a log or a table do not run on.
+    """
+    spend(_SAMPLE_COST)
+    pairs = [pair for pair in pairwise(_paragraph_around(text, at)) if not _ITEM.match(pair[1])]
+    if not pairs:
+        return False
+    # The upper quartile, since a long URL may stick out of the margin.
+    typical = sorted([line for line, _ in pairs], key=len)[len(pairs) * 3 // 4]
+    margin = min(len(typical), (len(typical) + _WIDEST_EVEN) // 2)
+    return (
+        len(typical.lstrip()) >= _NARROWEST
+        and sum(_is_full(*pair, margin) for pair in pairs) >= len(pairs) * 3 / 4
+        and sum(bool(_run_on().match("\n".join(pair))) for pair in pairs) >= len(pairs) / 5
+    )
+
+
+def _is_full(line: str, following: str, margin: int) -> bool:
+    """Return whether the line has no room for the first word of the following one."""
+    room = margin - len(line) - 1
+    return room < 0 or room < len(_FIRST_WORD.match(following)[1])  # type: ignore[index]
+
+
+def _paragraph_around(text: str, at: int) -> list[str]:
+    """Return the nearest lines of the paragraph that has lines on both sides of `at`, if any."""
+    if text[at - 1] != "\n":
+        return []
+    before = text[max(at - _SAMPLE_CHARS, 0) : at - 1].split("\n")
+    # The sample may start in the middle of a line. Of its last line, only the start matters.
+    before = before[1:] if at > _SAMPLE_CHARS else before
+    after = text[at : at + _SAMPLE_CHARS].split("\n")
+    above = list(takewhile(_TEXT_LINE.match, reversed(before[-_SAMPLE_LINES:])))
+    below = list(takewhile(_TEXT_LINE.match, after[:_SAMPLE_LINES]))
+    return [line.rstrip() for line in above[::-1] + below] if above and below else []
