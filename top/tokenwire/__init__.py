@@ -2,8 +2,8 @@
 
     from tokenwire import Client, Tokenizer
 
-`Tokenizer` works in this process, and `Client` asks a server. The other names are in
-`tokenwire.engine` and `tokenwire.client`.
+`Tokenizer` works in this process, and `Client` asks a server. `patch_transformers` speeds up code
+that uses `transformers`. The other names are in `tokenwire.engine` and `tokenwire.client`.
 
 Each name is imported when it is first used. So `import tokenwire` is quick, and it works where only
 the `tokenwire-client` package is installed.
@@ -14,15 +14,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tokenwire.client import AsyncClient, Client
-    from tokenwire.engine import Tokenizer
+    from tokenwire.engine import Tokenizer, patch_transformers, unpatch_transformers
 
 __version__ = "0.1.0"
-__all__ = ["AsyncClient", "Client", "Tokenizer"]
+__all__ = ["AsyncClient", "Client", "Tokenizer", "patch_transformers", "unpatch_transformers"]
 
 _HOMES = {
     "AsyncClient": "tokenwire.client",
     "Client": "tokenwire.client",
     "Tokenizer": "tokenwire.engine",
+    "patch_transformers": "tokenwire.engine",
+    "unpatch_transformers": "tokenwire.engine",
 }
 
 

@@ -19,6 +19,7 @@ from tokenwire.engine._replies.values import ChatDelta, ChatPart, ToolCallDelta
 from tokenwire.engine._rollouts.rollout import Rollout, Turn
 from tokenwire.engine._rollouts.samples import Sample
 from tokenwire.engine._tokenizer import Tokenizer
+from tokenwire.engine._transformers import patch_transformers, unpatch_transformers
 
 __all__ = [
     "AddedToken",
@@ -44,4 +45,6 @@ __all__ = [
     "Truncation",
     "Turn",
     "UnsupportedError",
+    "patch_transformers",
+    "unpatch_transformers",
 ]

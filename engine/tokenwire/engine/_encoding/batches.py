@@ -153,7 +153,14 @@ class _Uncut(Encoding):
         return len(self._ids) * len(layout.sequences) + layout.special_count
 
     def _column(self, name: Column) -> "array[int]":
-        return self._encoder.single.wrap(self._ids[:]) if name == "ids" else super()._column(name)
+        layout = self._encoder.single
+        if name == "ids":
+            return layout.wrap(self._ids[:])
+        if name == "attention_mask":
+            return array("i", [1]) * len(self)
+        if name == "type_ids" and not any(slot.type_id for slot in layout.slots):
+            return array("i", [0]) * len(self)
+        return super()._column(name)
 
 
 def _encodings(encoder: Encoder, first: int, items: list[Any]) -> list[Encoding]:

@@ -1,0 +1,111 @@
+"""Our pipeline and decoder, built from one state of a backend."""
+
+import os
+from array import array
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import msgspec
+
+from tokenwire.engine._decoding.compiled import CompiledDetokenizer, best_detokenizer
+from tokenwire.engine._encoding.batches import Input, encode_batch
+from tokenwire.engine._encoding.encoder import Encoder
+from tokenwire.engine._encoding.factory import EncoderFactory
+from tokenwire.engine._encoding.result import Encoding
+from tokenwire.engine._errors import TokenwireError, UnsupportedError
+from tokenwire.engine._formats import tokenizer_json
+from tokenwire.engine._formats.files import without_collection
+from tokenwire.engine._formats.tokenizer_json.version1 import spec_of
+from tokenwire.engine._options import Padding, Truncation
+from tokenwire.engine._pipeline import best_pipeline
+from tokenwire.engine._pipeline.general import Pipeline
+from tokenwire.engine._spec.spec import Spec
+from tokenwire.engine._transformers import differences
+from tokenwire.engine._transformers.encodings import Finisher, LazyEncodings
+from tokenwire.engine._transformers.settings import Settings
+from tokenwire.engine.models import Unigram
+
+# The values of TOKENIZERS_PARALLELISM that keep `tokenizers` to one thread.
+_OFF = "", "0", "f", "false", "n", "no", "off"
+
+
+class Engine:
+    """Answers calls as the backend would. A method returns None for a call that it cannot."""
+
+    @without_collection()
+    def __init__(self, backend: Any) -> None:
+        """Raises a TokenwireError if the engine would differ from the backend, or be slower."""
+        spec = _spec_of(backend)
+        pipeline, why_slow = best_pipeline(spec)
+        if reason := why_slow or differences.why_encoding_differs(backend, spec):
+            raise UnsupportedError(reason)
+        self._detokenizer = best_detokenizer(spec)
+        self._odd_ids = differences.ids_that_decode_differently(backend, spec, self._detokenizer)
+        self._has_unmarked_special = differences.has_unmarked_special_token(backend, spec)
+        factory_for = lru_cache(maxsize=8)(partial(_factory, spec, pipeline))
+        self._prepared = lru_cache(maxsize=64)(partial(_prepare, factory_for))
+
+    def encode(
+        self, inputs: list[Input], settings: Settings
+    ) -> tuple[list[Encoding], LazyEncodings] | None:
+        """Return our encodings of a batch, and the backend's, which are made only on request."""
+        if settings.split_special_tokens and self._has_unmarked_special:
+            return None
+        is_serial = os.environ.get("TOKENIZERS_PARALLELISM", "true").lower() in _OFF
+        try:
+            encoder, finisher = self._prepared(settings)
+            rows = encode_batch(encoder, inputs, 1 if is_serial else None)
+        except TokenwireError:
+            return None
+        # `BatchEncoding` reads this from the first encoding, and ours have no such field.
+        vars(rows[0])["n_sequences"] = finisher.n_sequences[isinstance(inputs[0], tuple)]
+        # Padding either has a fixed length or has made every row as long as the first.
+        length = encoder.padded_length(len(rows[0])) if encoder.padding else 0
+        return rows, LazyEncodings(inputs, partial(finisher.encoding, encoder, length))
+
+    def decode(self, ids: list[Any], skip_special_tokens: bool) -> str | None:
+        if not isinstance(self._detokenizer, CompiledDetokenizer):
+            return None
+        try:
+            # The backend refuses what does not fit this type, and the engine would ignore it.
+            checked = array("I", ids)
+        except (OverflowError, TypeError):
+            return None
+        if self._odd_ids and not self._odd_ids.isdisjoint(checked):
+            return None
+        text = self._detokenizer.decode(checked, skip_special_tokens)
+        # The two replace different parts of a run of invalid bytes.
+        return None if "\ufffd" in text else text
+
+
+def _spec_of(backend: Any) -> Spec:
+    """Read the backend's pipeline, without the settings that each call reads."""
+    try:
+        text = backend.to_str()
+    except Exception as error:  # `tokenizers` raises nothing narrower.
+        raise UnsupportedError(str(error)) from None
+    unset = dict.fromkeys(("truncation", "padding", "post_processor"))
+    spec = spec_of(tokenizer_json.decode(text) | unset)
+    if isinstance(spec.model, Unigram):
+        # We round a file's scores as `tokenizers` does when it reads them. These scores have been
+        # read already, and rounding them again could break a tie the other way.
+        vars(spec.model)["_scores"] = array("d", [score for _, score in spec.model.vocab])
+    return spec
+
+
+def _factory(spec: Spec, pipeline: Pipeline, processor: bytes) -> EncoderFactory:
+    document = {"model": {"vocab": {}}, "post_processor": msgspec.json.decode(processor)}
+    return EncoderFactory(replace(spec, post_processor=spec_of(document).post_processor), pipeline)
+
+
+def _prepare(factory_for: Any, settings: Settings) -> tuple[Encoder, Finisher]:
+    truncation, padding = dict(settings.truncation), dict(settings.padding)
+    multiple = padding.pop("pad_to_multiple_of", None) or 0
+    encoder = factory_for(settings.post_processor)(
+        add_special_tokens=settings.add_special_tokens,
+        split_special_tokens=settings.split_special_tokens,
+        truncation=Truncation(**truncation) if truncation else None,
+        padding=Padding(**padding, pad_to_multiple_of=multiple) if padding else None,
+    )
+    return encoder, Finisher(settings)

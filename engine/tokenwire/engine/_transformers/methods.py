@@ -1,0 +1,90 @@
+"""The methods of `transformers` and `tokenizers` that the patch replaces."""
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+from tokenwire.engine._transformers import tracking
+from tokenwire.engine._transformers.encodings import LazyEncodings
+from tokenwire.engine._transformers.stand_ins import TokenizerStandIn
+
+_Method = Callable[..., Any]
+# The backend answers a smaller call in about the time that it takes to reach the engine.
+_FEWEST_CHARACTERS, _FEWEST_IDS = 200, 32
+# By class and name, what was replaced. None means that the class inherited it.
+_originals: dict[tuple[type, str], Any] = {}
+
+
+def replace() -> None:
+    if _originals:
+        return
+    for owner, name, wrap in list(_replacements()):
+        _originals[owner, name] = vars(owner).get(name)
+        setattr(owner, name, wrap(getattr(owner, name)))
+    # A call that was running during the last `restore` may have left an engine behind.
+    tracking.forget_all()
+
+
+def restore() -> None:
+    while _originals:
+        (owner, name), original = _originals.popitem()
+        if original is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+    tracking.forget_all()
+
+
+def _replacements() -> Iterator[tuple[type, str, Callable[[Any], Any]]]:
+    """Yield each class, the name of its method, and a function that wraps the method.
+
+    The methods that report changes come first, so that no engine is ever in use without them.
+    """
+    # Importing it by name keeps the type checker from reading all of it.
+    transformers = import_module("transformers")
+    yield from tracking.hooks()
+    yield transformers.BatchEncoding, "encodings", _as_list
+    yield transformers.TokenizersBackend, "_encode_plus", _encoding
+    yield transformers.TokenizersBackend, "_decode", _decoding
+
+
+def _encoding(original: _Method) -> _Method:
+    @wraps(original)
+    def encode(self: Any, text: Any, text_pair: Any = None, *args: Any, **options: Any) -> Any:
+        if (
+            (type(text) is str and len(text) < _FEWEST_CHARACTERS and text_pair is None)
+            # The engine's overflow windows have other type ids. `args` might ask for them too.
+            or options.get("return_overflowing_tokens")
+            or args
+            # A subclass that converts encodings in its own way expects the backend's.
+            or type(self)._convert_encoding.__module__ != original.__module__
+        ):
+            return original(self, text, text_pair, *args, **options)
+        stand_in = TokenizerStandIn(self)
+        batch = original(stand_in, text, text_pair, **options)
+        if (encodings := stand_in._tokenizer.encodings) is not None:
+            batch._encodings = encodings
+        return batch
+
+    return encode
+
+
+def _decoding(original: _Method) -> _Method:
+    @wraps(original)
+    def decode(self: Any, token_ids: Any, *args: Any, **options: Any) -> Any:
+        is_long = type(token_ids) is list and len(token_ids) >= _FEWEST_IDS
+        return original(TokenizerStandIn(self) if is_long else self, token_ids, *args, **options)
+
+    return decode
+
+
+def _as_list(original: property) -> property:
+    """Keep `BatchEncoding.encodings` a real list."""
+
+    def encodings(self: Any) -> Any:
+        if isinstance(self._encodings, LazyEncodings):
+            self._encodings = list(self._encodings)
+        return original.__get__(self)
+
+    return property(encodings, doc=original.__doc__)
