@@ -13,51 +13,52 @@ import tokenwire
 from benchmarks import material, texts
 from tests.hub import REPOSITORIES
 
-_MODELS = "smollm2", "roberta", "bert", "t5", "xlm-roberta"
+_MODELS = "smollm2", "roberta", "bert", "t5"
 _ROUNDS = 5
 _TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ pad_token }}{% endfor %}"
 
 
-def _sentences(documents: list[str]) -> list[str]:
+def _documents(tok, documents: list[str]) -> list[str]:
+    return documents
+
+
+def _short_texts(tok, documents: list[str]) -> list[str]:
     return [each[at : at + 80] for each in documents for at in range(0, len(each), 80)]
 
 
-def _chat(documents: list[str]) -> list[dict[str, str]]:
+def _chat(tok, documents: list[str]) -> list[dict[str, str]]:
     turns = zip(cycle(("user", "assistant")), documents)
     return [{"role": role, "content": content} for role, content in turns]
 
 
-def _word_ids(batch) -> list:
-    return [batch.word_ids(row) for row in range(len(batch["input_ids"]))]
+def _ids(tok, documents: list[str]) -> list[list[int]]:
+    return tok(documents)["input_ids"]
 
 
-def _uses(tok) -> dict:
-    """For each use, what makes its input from documents, and the call that is timed."""
-    return {
-        "Batch of 4,000-character documents": (list, tok),
-        "Long chat": (_chat, lambda chat: tok.apply_chat_template(chat)),
-        "Documents with offsets": (list, lambda batch: tok(batch, return_offsets_mapping=True)),
-        "Documents with `word_ids`": (list, lambda batch: _word_ids(tok(batch))),
-        "Batch of 80-character texts": (_sentences, tok),
-        "The same, truncated and padded": (
-            _sentences,
-            lambda batch: tok(batch, truncation=True, max_length=128, padding=True),
-        ),
-        "The same, one call each": (_sentences, lambda batch: list(map(tok, batch))),
-        "The same, split into words": (
-            lambda documents: [each.split() for each in _sentences(documents)],
-            lambda batch: _word_ids(tok(batch, is_split_into_words=True)),
-        ),
-        "Decoding documents": (
-            lambda documents: tok(documents)["input_ids"],
-            lambda ids: tok.batch_decode(ids),
-        ),
-    }
+def _word_ids(tok, batch: list[str]) -> list:
+    return list(map(tok(batch).word_ids, range(len(batch))))
 
 
-def _seconds(work, given) -> float:
+# For each use, what makes its input from documents, and the call that is timed.
+_USES = {
+    "Batch of 4,000-character documents": (_documents, _ids),
+    "The same, with offsets": (_documents, lambda tok, x: tok(x, return_offsets_mapping=True)),
+    "The same, with `word_ids`": (_documents, _word_ids),
+    "Long chat": (_chat, lambda tok, chat: tok.apply_chat_template(chat)),
+    "Batch of 80-character texts": (_short_texts, _ids),
+    "The same, truncated and padded": (
+        _short_texts,
+        lambda tok, batch: tok(batch, truncation=True, max_length=128, padding=True),
+    ),
+    "The same, with `word_ids` for each": (_short_texts, _word_ids),
+    "The same, one call for each": (_short_texts, lambda tok, batch: list(map(tok, batch))),
+    "Decoding documents": (_ids, lambda tok, ids: tok.batch_decode(ids)),
+}
+
+
+def _seconds(work, *given) -> float:
     start = time.process_time()
-    work(given)
+    work(*given)
     return time.process_time() - start
 
 
@@ -69,11 +70,11 @@ def _load(name: str):
 
 def _times(name: str, rounds: list[list[str]]) -> dict[str, float]:
     """Each use gets a new tokenizer and each round new text, so no text is seen twice."""
-    times = {}
-    for use in _uses(None):
-        times["First call"] = _seconds(tok := _load(name), "tea")
-        prepare, work = _uses(tok)[use]
-        times[use] = min(_seconds(work, prepare(documents)) for documents in rounds)
+    times = {"First call": _seconds(_load(name), ["tea"])}
+    for use, (prepare, work) in _USES.items():
+        tok = _load(name)
+        tok(["tea"])
+        times[use] = min(_seconds(work, tok, prepare(tok, documents)) for documents in rounds)
     return times
 
 
@@ -85,7 +86,7 @@ def main() -> None:
     patched = [_times(name, rounds) for name in _MODELS]
     print("| Times as fast, in CPU time |", *(f"{name} |" for name in _MODELS))
     print("|---|" + "--:|" * len(_MODELS))
-    for use in _uses(None):
+    for use in _USES:
         ratios = (before[use] / after[use] for before, after in zip(original, patched, strict=True))
         print(f"| {use} |", *(f"{ratio:.1f} |" for ratio in ratios))
     print("| Building the engine, ms |", *(f"{each['First call'] * 1e3:.0f} |" for each in patched))

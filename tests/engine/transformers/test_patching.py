@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import tokenizers
-import transformers
 
 import tokenwire
 from tests.engine.texts import PROSE
@@ -63,10 +62,13 @@ def test_pickles_and_folders_show_no_sign_of_the_patch(tmp_path):
     assert pickle.loads(batch).tokens() == pickle.loads(expected[1]).tokens()
 
 
-@pytest.mark.parametrize(("package", "version"), [(transformers, "4.57.1"), (tokenizers, "1.0.0")])
+@pytest.mark.parametrize(
+    ("package", "version"),
+    [("transformers", "4.57.1"), ("tokenizers", "0.23.1"), ("tokenizers", "1.0.0rc1")],
+)
 def test_another_release_is_refused(package, version, monkeypatch):
-    monkeypatch.setattr(sys.modules[package.__name__], "__version__", version)
-    with pytest.raises(ImportError, match=f"needs {package.__name__} .* but {version} is"):
+    monkeypatch.setattr(sys.modules[package], "__version__", version)
+    with pytest.raises(ImportError, match=f"needs {package}>=.* but {version} is"):
         tokenwire.patch_transformers()
     assert not methods._originals
 
@@ -81,4 +83,4 @@ tokenwire.patch_transformers()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     last_line = done.stderr.splitlines()[-1]
-    assert last_line.startswith("ImportError: patch_transformers needs transformers 5.x, which is")
+    assert last_line.startswith("ImportError: patch_transformers needs transformers>=5,<6, which")

@@ -6,13 +6,15 @@ would be without the patch. An engine is a cache beside a backend. Any call that
 answer differently goes to the backend, which therefore raises every error too.
 """
 
+import re
 import sys
 from importlib import import_module
 
 from tokenwire.engine._forking import IMPORTING
 
-# The releases whose private methods and behavior the patch relies on.
-_NEEDED = {"transformers": "5.", "tokenizers": "0.23."}
+# For each package, the first release that can be patched and the first later one that cannot. The
+# patch relies on private methods of `transformers`. `tokenizers` 0.23.1 truncates differently.
+_RELEASES = {"transformers": ("5", "6"), "tokenizers": ("0.23.3", "0.24")}
 
 
 def patch_transformers() -> None:
@@ -22,10 +24,10 @@ def patch_transformers() -> None:
     already loaded, and a second call does nothing.
 
     Raises:
-        ImportError: `transformers` is missing, or is a release that cannot be patched.
+        ImportError: `transformers` or `tokenizers` is missing, or its release cannot be patched.
     """
-    for package, release in _NEEDED.items():
-        _require(package, release)
+    for package, (first, end) in _RELEASES.items():
+        _require(package, first, end)
     with IMPORTING:
         from tokenwire.engine._transformers import methods
 
@@ -40,9 +42,10 @@ def unpatch_transformers() -> None:
             methods.restore()
 
 
-def _require(package: str, release: str) -> None:
-    needed = f"patch_transformers needs {package} {release}x"
-    remedy = f"run pip install --upgrade transformers '{package}=={release}*'"
+def _require(package: str, first: str, end: str) -> None:
+    requirement = f"{package}>={first},<{end}"
+    needed = f"patch_transformers needs {requirement}"
+    remedy = f'run pip install --upgrade transformers "{requirement}"'
     try:
         with IMPORTING:
             version = import_module(package).__version__
@@ -50,5 +53,10 @@ def _require(package: str, release: str) -> None:
         if error.name != package:
             raise
         raise ImportError(f"{needed}, which is not installed: {remedy}") from None
-    if not version.startswith(release):
+    if not _numbers(first) <= _numbers(version) < _numbers(end):
         raise ImportError(f"{needed}, but {version} is installed: {remedy}")
+
+
+def _numbers(version: str) -> list[int]:
+    """Return `[5, 2, 0]` for `5.2.0rc1`."""
+    return list(map(int, re.findall(r"\d+", version)[:3]))
