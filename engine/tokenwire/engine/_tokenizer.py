@@ -28,6 +28,7 @@ from tokenwire.engine._pipeline import best_pipeline
 from tokenwire.engine._replies.deltas import as_message
 from tokenwire.engine._replies.stream import ChatStream
 from tokenwire.engine._rollouts.rollout import Rollout
+from tokenwire.engine._rollouts.samples import Sample
 from tokenwire.engine._spec.checking import checked
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.decoders import Decoder
@@ -308,6 +309,24 @@ class Tokenizer:
         whole message.
         """
         return self._prompter.prompt(messages, options, return_text=return_text)
+
+    def training_samples(
+        self,
+        messages: Sequence[_Json],
+        *,
+        tools: Sequence[_Json] | None = None,
+        template_kwargs: _Json | None = None,
+    ) -> list[Sample]:
+        """Turn a conversation into samples for fine-tuning, with the assistant's turns labelled.
+
+        Each turn is trained once and whole, after the prompt that it would have at inference. That
+        takes one sample, or several if the template rewrites earlier turns. A turn with
+        `"weight": 0` is only context.
+        """
+        with IMPORTING:
+            from tokenwire.engine._finetuning.samples import training_samples
+
+        return training_samples(self._prompter, messages, tools, template_kwargs)
 
     @cached_property
     def _prompter(self) -> "Prompter":

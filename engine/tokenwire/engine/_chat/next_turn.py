@@ -12,7 +12,6 @@ comes the caller's `history` or, without that, a made-up question.
 """
 
 from array import array
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +21,7 @@ from typing import NamedTuple
 from tokenwire.engine._chat.boundaries import Boundaries
 from tokenwire.engine._chat.drafting import Draft, Drafter
 from tokenwire.engine._chat.rearranging import modernize_calls, pair_results
+from tokenwire.engine._chat.tails import TailEncoder
 from tokenwire.engine._chat.word_search import WordSearch
 from tokenwire.engine._conversation.values import (
     SYSTEM_ROLES,
@@ -64,6 +64,7 @@ class NextTurn:
     ) -> None:
         self._drafter, self._spec, self._earlier = drafter, spec, earlier
         self._detokenizer = detokenizer
+        self._tails = TailEncoder(drafter.pipeline, spec.vocabulary, detokenizer)
 
     def pieces(self, new: Conversation, history: Sequence[Message]) -> list[Piece]:
         """Render and encode the new messages. There is one piece unless calls have to be split."""
@@ -157,7 +158,9 @@ class NextTurn:
         if cut in (token_start, end) and token_id in self._spec.vocabulary.added:
             with suppress(ValueError):
                 return Piece(draft, cut, draft.ids[draft.ids.index(token_id) + (cut == end) :])
-        return Piece(draft, cut, self._ids_from(draft, cut))
+        if (ids := self._tails.ids(draft.text, draft.plain, cut)) is None:
+            raise _unsupported("ends a turn inside a token", "send the whole conversation")
+        return Piece(draft, cut, ids)
 
     def _cut(self, text: str, turns: Turns, token_start: int, end: int, has_calls: bool) -> int:
         """Return where the text goes on from the earlier ids, by how far those closed the turn."""
@@ -176,20 +179,6 @@ class NextTurn:
         if self._earlier[-1] in self._spec.eos_ids:
             return token_start if turns.opens_the_next(token) else end
         return token_start if has_calls or ending.endswith(text[after:token_start]) else after
-
-    def _ids_from(self, draft: Draft, cut: int) -> "array[int]":
-        """Return the ids after the cut. Encoded alone, that text might gain a leading space."""
-        pipeline = self._drafter.pipeline
-        tokens = pipeline.tokens(draft.text, draft.plain)
-        first = bisect_left(tokens.starts, cut)
-        # An added token may take in the space after it, and has then done so already.
-        if tokens.ends[first - 1] <= cut or tokens.ids[first - 1] in self._spec.vocabulary.added:
-            return tokens.ids[first:]
-        parted = draft.text[cut : tokens.ends[first - 1]]
-        bridge, context = pipeline.ids(parted), tokens.ids[first - 1 : first]
-        if self._decode(context + bridge) != self._decode(context) + parted:
-            raise _unsupported("ends a turn inside a token", "send the whole conversation")
-        return bridge + tokens.ids[first:]
 
     def _decode(self, ids: "array[int]") -> str:
         return self._detokenizer.decode(ids, False)

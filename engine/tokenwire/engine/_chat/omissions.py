@@ -20,7 +20,7 @@ def omitted(
         paths = ["tools"] if len(lost_tools) == len(tools) else [tools[n].path for n in lost_tools]
         found |= dict.fromkeys(paths, Severity.MAJOR)
     for draft in drafts:
-        for position, key, severity in _omissions(draft):
+        for position, key, severity in omissions_in(draft):
             message = draft.conversation.messages[position]
             path = key_path(message, key) if key else message.path
             if severity == Severity.MISPLACED:
@@ -58,7 +58,7 @@ def _searched_omissions(draft: Draft) -> Iterator[Omission]:
             yield Omission(position, "tool_calls", Severity.MAJOR)
 
 
-def _omissions(draft: Draft) -> Sequence[Omission]:
+def omissions_in(draft: Draft) -> Sequence[Omission]:
     """Return the plan's omissions, and one for each message whose calls have lost arguments."""
     found = draft.plan.omissions if draft.plan.is_known else (*_searched_omissions(draft),)
     # With `after_ids`, the messages before the first new one are not in the prompt.

@@ -12,6 +12,7 @@ from tokenwire.engine._chat.next_turn import NextTurn, Piece, check_after_ids
 from tokenwire.engine._chat.omissions import omitted, tools_lost_from
 from tokenwire.engine._chat.profile import unnamed_token_problem
 from tokenwire.engine._chat.spans import Span
+from tokenwire.engine._chat.tails import TailEncoder
 from tokenwire.engine._chat.templates import CHOICE, Profiles, Templates
 from tokenwire.engine._chat.values import ChatOptions, ChatPrompt
 from tokenwire.engine._chat.verbatim import Verbatim
@@ -40,13 +41,14 @@ class Prompter:
     ) -> None:
         self._spec, self._pipeline, self.detokenizer = spec, pipeline, detokenizer
         self.templates = Templates(spec, pipeline, profiles)
+        self.tails = TailEncoder(pipeline, spec.vocabulary, detokenizer)
         self.verbatim = Verbatim(spec, pipeline, self.templates)
 
     def prompt(self, messages: Any, options: ChatOptions, *, return_text: bool) -> ChatPrompt:
         if not _OPTIONS.issuperset(options):
             refuse({name: None for name in options if name not in _OPTIONS})
         tools = read_tools(options.get("tools"))
-        drafter = self._drafter(options, has_tools=bool(tools))
+        drafter = self.drafter(options, has_tools=bool(tools))
         sent = Conversation(read_messages(messages), tools)
         if (max_tokens := options.get("max_tokens")) is not None:
             max_tokens = integer("max_tokens", max_tokens, 0)
@@ -86,7 +88,7 @@ class Prompter:
 
     def ids(self, sent: Conversation, options: ChatOptions) -> "array[int]":
         """Return the ids of a whole conversation that is already parsed, without empty replies."""
-        drafter = self._drafter(options, has_tools=bool(sent.tools))
+        drafter = self.drafter(options, has_tools=bool(sent.tools))
         draft = _fitted(drafter, sent.without_empty_replies(), options.get("max_tokens"))
         omitted([draft], sent.tools, tools_lost_from(draft), options.get("strict"))
         return draft.ids
@@ -99,13 +101,14 @@ class Prompter:
         options: ChatOptions,
     ) -> "array[int]":
         """Return the earlier ids, which must show the tools, and then those of parsed messages."""
-        drafter = self._drafter(options, has_tools=bool(new.tools))
+        drafter = self.drafter(options, has_tools=bool(new.tools))
         next_turn = NextTurn(drafter, self._spec, self.detokenizer, earlier)
         pieces = next_turn.pieces(new, next_turn.needed_history(new, history))
         omitted([piece.draft for piece in pieces], new.tools, (), options.get("strict"))
         return array("i", b"".join([earlier, *(piece.ids for piece in pieces)]))
 
-    def _drafter(self, options: ChatOptions, *, has_tools: bool) -> Drafter:
+    def drafter(self, options: ChatOptions, *, has_tools: bool) -> Drafter:
+        """Choose the template for a call, and set it up with the call's options."""
         keywords = _keywords(options.get("template_kwargs"))
         if defaults := self._spec.notes.template_kwargs:
             keywords = defaults | keywords

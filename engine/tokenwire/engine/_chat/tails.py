@@ -1,0 +1,41 @@
+"""Encoding the end of a text whose start already has its ids.
+
+Encoded alone, the end might gain a leading space. So the whole text is encoded, and the ids from
+the cut on are taken. If a token lies across the cut, its second part is encoded again:
+
+    the text       assistant\\n|\\nHi
+    its tokens     assistant  \\n\\n  Hi
+    the tail                    \\n  Hi
+"""
+
+from array import array
+from bisect import bisect_left
+
+from tokenwire.engine._decoding.detokenizer import Detokenizer
+from tokenwire.engine._pipeline.general import Pipeline, Plain
+from tokenwire.engine._spec.vocabulary import Vocabulary
+
+
+class TailEncoder:
+    def __init__(
+        self, pipeline: Pipeline, vocabulary: Vocabulary, detokenizer: Detokenizer
+    ) -> None:
+        self._pipeline, self._vocabulary, self._detokenizer = pipeline, vocabulary, detokenizer
+
+    def ids(self, text: str, plain: Plain, cut: int) -> "array[int] | None":
+        """Return the ids of `text[cut:]`, or None if the token across the cut cannot be split."""
+        tokens = self._pipeline.tokens(text, plain)
+        first = bisect_left(tokens.starts, cut)
+        # An added token may take in the space after it, and has then done so already.
+        if tokens.ends[first - 1] <= cut or tokens.ids[first - 1] in self._vocabulary.added:
+            return tokens.ids[first:]
+        parted, context = text[cut : tokens.ends[first - 1]], tokens.ids[first - 1 : first]
+        # After a line break, the part gains no leading space even from SentencePiece.
+        for before in "", "\n":
+            bridge = self._pipeline.ids(before + parted)[len(self._pipeline.ids(before)) :]
+            if self._decode(context + bridge) == self._decode(context) + parted:
+                return bridge + tokens.ids[first:]
+        return None
+
+    def _decode(self, ids: "array[int]") -> str:
+        return self._detokenizer.decode(ids, False)

@@ -1,0 +1,89 @@
+"""Reading and writing the markers around a turn's reasoning, such as `<think>` and `</think>`."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tokenwire.engine._chat.profile import Profile
+from tokenwire.engine._conversation.values import Message, PathError
+from tokenwire.engine._replies.markers import HOLE
+
+
+class Ending(NamedTuple):
+    """What a prompt says about reasoning at its very end. At most one field has text."""
+
+    # Such as `<think>\n`: the model goes on with its reasoning.
+    opening: str = ""
+    # Such as `<think></think>`: reasoning is off.
+    closing: str = ""
+
+
+class ReasoningMarkers:
+    """One template's markers. If its model does not reason, nothing matches them."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile, self._format = profile, profile.reply_format
+        start, end = map(_any_of, self._format.reasoning)
+        self._start, self._end = re.compile(rf"\s*{start}"), re.compile(end)
+        self._ending = re.compile(rf"({start}\s*)\Z|((?:{start}\s*)?{end}\s*)\Z")
+        self._empty = re.compile(rf"(?:\s*{start})?(?:\s*{end})?")
+
+    @property
+    def exist(self) -> bool:
+        return bool(self._format.reasoning.starts)
+
+    def ending_of(self, prompt: str) -> Ending:
+        found = self._ending.search(prompt)
+        return Ending(*found.groups("")) if found else Ending()
+
+    def is_closed_in(self, reply: str) -> bool:
+        return bool(self._end.search(reply))
+
+    def empty_length(self, reply: str) -> int:
+        """Return the length of an empty reasoning, or of one marker, at the start of a reply."""
+        return self._empty.match(reply).end()  # type: ignore[union-attr]  # it can match nothing
+
+    def around(self, ending: Ending) -> tuple[str, str]:
+        """Return what a model writes before and after its reasoning, after such a prompt."""
+        starts, ends = self._format.reasoning
+        closing = ends[0] + self._format.after_reasoning
+        if ending.opening.endswith("\n") and not closing.startswith("\n"):
+            # The template never writes reasoning, but its prompt shows the usual layout.
+            closing = "\n" + ends[0] + (self._format.after_reasoning or "\n\n")
+        return "" if ending.opening else starts[0], closing
+
+    def separated(self, message: Message) -> Message:
+        """Return an assistant's message with any inline reasoning moved out of its content.
+
+        `<think>Hm</think> Yes` becomes the reasoning `Hm` and the content `Yes`.
+        """
+        content = message.content
+        text = content[0].text if isinstance(content, tuple) and content else content
+        if not isinstance(text, str) or (message.reasoning or "").strip():
+            return message
+        start, end = self._start.match(text), self._end.search(text)
+        if start and not end:
+            raise PathError(f"{message.path}.content", "opens its reasoning and never closes it")
+        # A reply that was sampled after a prompt's own `<think>` has only the closing marker.
+        may_lack_start = self._profile.prompt_can_open_reasoning
+        if not end or not (start or (may_lack_start and not self._has_start(text[: end.start()]))):
+            return message
+        reasoning, rest = text[start.end() if start else 0 : end.start()], text[end.end() :]
+        for marker in self._format.after_reasoning, self._format.content_opening:
+            rest = rest.lstrip().removeprefix(marker.strip())
+        if isinstance(content, tuple):
+            content = (replace(content[0], text=rest.lstrip()), *content[1:])
+        else:
+            content = rest.lstrip()
+        return replace(message, content=content, reasoning=reasoning.strip() or None)
+
+    def _has_start(self, text: str) -> bool:
+        return any(marker.strip() in text for marker in self._format.reasoning.starts)
+
+
+def _any_of(markers: Iterable[str]) -> str:
+    """Return a pattern for the markers that have no holes, without their white space."""
+    exact = sorted((each.strip() for each in markers if not HOLE.search(each)), key=len)
+    return f"(?:{'|'.join(map(re.escape, reversed(exact))) or '(?!)'})"

@@ -1,0 +1,120 @@
+"""Joining a conversation's turns into samples.
+
+A turn joins the sample of the turn before it, if its prompt starts with that sample's text.
+Otherwise the template has rewritten an earlier turn, and a new sample starts:
+
+    Tea? <think>Hm</think>Yes            the first sample trains "<think>Hm</think>Yes"
+    Tea? Yes Hot? <think>Ah</think>No    the second has "Yes" as context
+
+To render each turn's whole prompt would take quadratic time. So in a long conversation the middle
+is left out while a sample grows, and the finished sample is compared with whole renderings. If
+they differ, as when a template numbers its calls, it is made again with nothing left out.
+"""
+
+import math
+from array import array
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from tokenwire.engine._chat.prompting import Prompter
+from tokenwire.engine._conversation.openai import read_messages, read_tools
+from tokenwire.engine._conversation.values import Conversation, Extras, Message, PathError
+from tokenwire.engine._errors import InputError
+from tokenwire.engine._finetuning.turns import TurnWriter, WrittenTurn
+from tokenwire.engine._rollouts.samples import Sample, TurnIds, sample_of
+from tokenwire.engine._template.jinja.shadows import MOST_MESSAGES
+
+# With more messages than this before a turn, some are left out.
+_MOST_RENDERED = 12
+
+
+def training_samples(
+    prompter: Prompter, given: Any, tools: Any, template_kwargs: Mapping[str, Any] | None
+) -> list[Sample]:
+    sent = Conversation(read_messages(given), read_tools(tools))
+    if len(sent.messages) > MOST_MESSAGES:
+        raise InputError(f"training_samples takes at most {MOST_MESSAGES:,} messages")
+    drafter = prompter.drafter({"template_kwargs": template_kwargs}, has_tools=bool(sent.tools))
+    writer = TurnWriter(drafter, prompter.tails)
+    trained = [n for n, message in enumerate(sent.messages) if _is_trained(message)]
+    if not trained:
+        raise PathError("messages", "has no assistant's turn to train")
+    messages = [
+        writer.markers.separated(each) if each.role == "assistant" else each
+        for each in map(_without_weight, sent.messages[: trained[-1] + 1])
+    ]
+    joiner, samples = _Joiner(writer, Conversation(tuple(messages), sent.tools)), []
+    while trained:
+        turns = joiner.sample(trained, shortens=True) or joiner.sample(trained, shortens=False)
+        samples.append(sample_of(turns, len(turns)))
+        del trained[: len(turns)]
+    return samples
+
+
+class _Joiner:
+    def __init__(self, writer: TurnWriter, conversation: Conversation) -> None:
+        self._writer, self._conversation = writer, conversation
+        roles = [message.role for message in conversation.messages]
+        # The messages before the first reply are never left out.
+        self._first_reply = roles.index("assistant")
+        # The turns on both sides of a sample's end are each asked for more than once.
+        self._written = lru_cache(4)(self._write)
+
+    def sample(self, positions: Sequence[int], *, shortens: bool) -> list[TurnIds]:
+        """Return the turns of the sample that starts with the message at the first position.
+
+        The list is empty if leaving messages out has changed the text.
+        """
+        resume, end = self._first_reply, positions[0]
+        last = self._written(resume, end)
+        turns, texts = [self._turn_ids(last.prompt.ids, last)], [last.whole.text]
+        for position in positions[1:]:
+            try:
+                if shortens and position - resume > _MOST_RENDERED:
+                    resume, last = end, self._written(end, end)
+                turn = self._written(resume, position)
+            except InputError:
+                self._written(self._first_reply, position)  # It raises if the turn is at fault.
+                return []
+            if not turn.prompt.text.startswith(last.whole.text):
+                break
+            context = self._writer.ids_after(last.whole, turn.prompt, turn.path)
+            turns.append(self._turn_ids(context, turn))
+            texts.append(turn.whole.text[len(last.whole.text) :])
+            last, end = turn, position
+        if resume == self._first_reply:
+            return turns
+        text, following = "".join(texts), positions[len(turns) : len(turns) + 1]
+        is_right = text == self._written(self._first_reply, end).whole.text
+        prompts = (self._written(self._first_reply, each).prompt.text for each in following)
+        ends_too_soon = any(prompt.startswith(text) for prompt in prompts)
+        return turns if is_right and not ends_too_soon else []
+
+    def _write(self, resume: int, position: int) -> WrittenTurn:
+        """Write the turn at `position`, without the messages from the first reply to `resume`."""
+        messages, tools = self._conversation.messages, self._conversation.tools
+        shown = messages[: self._first_reply] + messages[resume : position + 1]
+        return self._writer.write(Conversation(shown, tools))
+
+    def _turn_ids(self, context: "array[int]", turn: WrittenTurn) -> TurnIds:
+        reply = self._writer.ids_after(turn.prompt, turn.whole, turn.path)
+        return TurnIds(context + reply, b"\1" * len(reply), array("f", [math.nan]) * len(reply))
+
+
+def _is_trained(message: Message) -> bool:
+    weight = message.extras.unknown.get("weight", 1)
+    if message.role == "assistant" and weight not in (0, 1):
+        raise PathError(f"{message.path}.weight", "must be 0 or 1")
+    return message.role == "assistant" and weight == 1
+
+
+def _without_weight(message: Message) -> Message:
+    """The weight is no part of a prompt, even for a template that prints whole messages."""
+    keys, unknown = message.extras.keys, message.extras.unknown
+    if "weight" not in keys:
+        return message
+    kept = {key: value for key, value in unknown.items() if key != "weight"}
+    return replace(message, extras=Extras(tuple(key for key in keys if key != "weight"), kept))
