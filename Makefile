@@ -87,6 +87,8 @@ bench: $(VENV)/has-dev .tools/peers ## Fetch or build texts and tokenizers, and 
 	$(BIN)/python -m benchmarks.engine.decoding $(TEXT)
 	$(if $(TEXT),,$(BIN)/python -m benchmarks.extremes)
 	$(if $(TEXT),,$(BIN)/python -m benchmarks.everyday)
+	$(if $(TEXT),,$(BIN)/python -m benchmarks.prepare)
+	$(if $(TEXT),,$(BIN)/python -m benchmarks.patched)
 
 bench-render: $(VENV)/has-dev .tools/bin/vllm-rs ## Time the render route beside vLLM's Rust renderer
 	$(BIN)/python -m benchmarks.render $(ARGS)
@@ -125,7 +127,7 @@ $(VENV)/has-dev: $(PROJECT) | $(BIN)/pip
 
 $(VENV)/has-integration: $(VENV)/has-dev
 	$(INSTALL) ".[integration]"
-	$(BIN)/pip install --quiet --no-deps lm-eval==0.4.13
+	$(BIN)/pip install --quiet --no-deps lm-eval==0.4.13 datatrove==0.10.1
 	@touch $@
 
 $(VENV)/has-converter: constraints.txt | $(VENV)/has-tokenwire

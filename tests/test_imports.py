@@ -12,6 +12,7 @@ import pytest
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
+        ("tokenwire", {"tokenwire.engine", "tokenwire.client"}),
         ("tokenwire.engine", {"asyncio", "grpc", "google", "tokenwire.v1", "tokenwire.server"}),
         ("tokenwire.client", {"tokenwire.engine", "tokenwire.server"}),
         ("tokenwire.cli", {"asyncio", "grpc", "google"}),
@@ -23,4 +24,4 @@ def test_importing_loads_no_unwanted_package(module, unwanted):
     program = f"import sys; old = set(sys.modules); import {module}; print(*set(sys.modules) - old)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert module in loaded
-    assert not loaded & {*unwanted, "numpy"}
+    assert not loaded & {*unwanted, "numpy", "pyarrow", "transformers"}

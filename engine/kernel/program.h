@@ -5,7 +5,7 @@
 #include "trie.h"
 
 /* Goes up with every change to the shape of a table. _native.py refuses any version but its own. */
-#define TABLE_VERSION 13
+#define TABLE_VERSION 14
 
 /* A pattern as two automata. One reads the text from the right and the other reads its states from
  * the left; see automaton.py. A state is a byte written twice, and the next one is at the index

@@ -29,6 +29,7 @@ typedef struct {
     PyObject *before, *after; /* the ids to put around each text's, as bytes */
     PyObject *type;           /* the subclass of array to return */
     size_t segment_bytes;     /* the size of the cache of segments, or 0 to use none */
+    const Py_buffer *packed;  /* in place of `input`: UTF-8 texts, and where each starts and ends */
 } Request;
 
 static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
@@ -194,6 +195,25 @@ static Status take_texts(Work *work, PyObject *input, bool is_batch) {
     return status;
 }
 
+/* Copies texts that lie end to end, as in an Arrow array. Offsets that do not fit are declined. */
+static Status take_packed(Work *work, const Py_buffer *utf8, const Py_buffer *offsets) {
+    size_t size = (size_t)offsets->len, count = size / sizeof(uint32_t);
+    if (!count || size % sizeof(uint32_t)) return DECLINED;
+    if (!buffer_reserve(&work->text_offsets, size)) return OUT_OF_MEMORY;
+    uint32_t *own = memcpy(work->text_offsets.data, offsets->buf, work->text_offsets.size = size);
+    uint32_t first = own[0], end = first;
+    for (size_t i = 0; i < count; i++) {
+        if (own[i] < end || own[i] > INT32_MAX || (Py_ssize_t)own[i] > utf8->len) return DECLINED;
+        end = own[i];
+        own[i] -= first;
+    }
+    work->texts.size = 0;
+    if (!buffer_reserve(&work->texts, (size_t)(end - first) + SLACK)) return OUT_OF_MEMORY;
+    work->texts.size = end - first;
+    if (end > first) memcpy(work->texts.data, (const char *)utf8->buf + first, end - first);
+    return DONE;
+}
+
 static Status run(Kernel *self, Work *work) {
     bool is_long = work->texts.size >= LONG_TEXT;
     work->owed = 0;
@@ -238,7 +258,8 @@ static PyObject *encode(PyObject *kernel, Request request) {
     work->segment_bytes = request.segment_bytes;
     work->before = bytes_of(request.before);
     work->after = bytes_of(request.after);
-    Status status = take_texts(work, request.input, request.is_batch);
+    Status status = request.packed ? take_packed(work, &request.packed[0], &request.packed[1])
+                                   : take_texts(work, request.input, request.is_batch);
     PyObject *result = result_of(work, status == DONE ? run(self, work) : status, &request);
     return_work(self, work);
     return result;
@@ -262,12 +283,27 @@ static PyObject *cached_ids(PyObject *self, PyObject *const *given, Py_ssize_t c
 
 static PyObject *wrapped_ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
     if (count != 5) return wrong_arguments();
-    return encode(self, (Request){IDS, false, given[4], given[1], given[2], given[3], given[0], 0});
+    return encode(self, (Request){IDS, false, given[4], given[1], given[2], given[3],
+                                  .type = given[0]});
 }
 
 static PyObject *flat_ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
     if (count != 4 || !PyTuple_Check(given[0])) return wrong_arguments();
-    return encode(self, (Request){IDS, true, given[0], given[1], given[2], given[3], NULL, 0});
+    return encode(self, (Request){IDS, true, given[0], given[1], given[2], .after = given[3]});
+}
+
+static PyObject *packed_ids(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+    if (count != 5) return wrong_arguments();
+    Py_buffer views[2];
+    if (PyObject_GetBuffer(given[0], &views[0], PyBUF_SIMPLE)) return NULL;
+    PyObject *result = NULL;
+    if (!PyObject_GetBuffer(given[1], &views[1], PyBUF_SIMPLE)) {
+        Request request = {IDS, true, NULL, given[2], given[3], given[4], .packed = views};
+        result = encode(self, request);
+        PyBuffer_Release(&views[1]);
+    }
+    PyBuffer_Release(&views[0]);
+    return result;
 }
 
 static PyObject *tokens(PyObject *self, PyObject *const *given, Py_ssize_t count) {
@@ -285,6 +321,7 @@ static PyMethodDef methods[] = {
     METHOD(cached_ids),
     METHOD(wrapped_ids),
     METHOD(flat_ids),
+    METHOD(packed_ids),
     METHOD(tokens),
     METHOD(words),
     {0},

@@ -1,12 +1,14 @@
 """`--jsonl` and `chunk`, here and through a server."""
 
-import gzip
 import json
+import re
+import subprocess
 
 import pytest
 
+from tests.cli.datasets import write
 from tests.server.support import END, byte_model
-from tests.serving import serving
+from tests.serving import TOKENWIRE, serving
 from tests.sweeps import sampled
 
 CHAT = [{"role": "user", "content": "hi"}, {"role": "bot", "content": "yo"}]
@@ -75,9 +77,13 @@ def test_a_file_as_people_save_it_gives_the_same(tokenwire, flags):
             (b'{"text": "\xff"}', "UTF-8"),
             (b'{"text": "\\ud800"}', "surrogate"),
             (b'["tea"]', "not a JSON object"),
-            (b'{"body": "\\u001b"}', "no value for 'text' or 'messages'; its keys are 'body'"),
+            (
+                b'{"body": "\\u001b"}',
+                "for 'text' or 'messages' or 'conversations'; its keys are 'body'",
+            ),
             (b'{"text": 7}', "neither text nor"),
-            (b'{"messages": [{"from": "human", "value": "hi"}]}', "each have a role"),
+            (b'{"messages": [{"from": "cat", "value": "hi"}]}', "from must be one of"),
+            (b'{"messages": [{"content": "hi"}]}', "role must be a string"),
             (b'{"text": "a"}\r{"text": "b"}', "CR alone"),
             (b'{"messages": [{"role": "cat"}]}', "Cats cannot chat"),
         ],
@@ -98,13 +104,13 @@ def test_a_bad_line_is_named_and_the_rest_go_on(tokenwire, flags, tmp_path, line
 def test_a_file_that_cannot_be_read_does_not_stop_the_others(tokenwire, flags, tmp_path):
     (tmp_path / "good").write_text('{"text": "x"}')
     (tmp_path / "wide").write_text('{"text": "x"}\n' * 3, "utf-16")
-    (tmp_path / "packed").write_bytes(gzip.compress(lines(*range(9999))))
+    (tmp_path / "table").write_text("id,text\n" + "1,x\n" * 9999)
     (tmp_path / "whole").write_text(json.dumps([{"text": "x"}], indent=2))
     causes = {
         "wide": "UTF-16",
-        "packed": "compressed",
+        "table": "none of its 10,000 records",
         "whole": "array",
-        "gone": "cannot read gone",
+        "gone": "gone: cannot read it",
     }
     for name, cause in causes.items():
         done = tokenwire("count", name, "good", "--jsonl", *flags, status=1)
@@ -178,3 +184,27 @@ def test_chunk_gives_json_in_a_pipe_and_text_on_a_terminal(tokenwire, on_termina
     assert on_terminal("chunk", "a", "--max-tokens", 12, *flags).endswith("6 tokens\nNoir\\x1b.\n")
     refused = tokenwire("chunk", "a", "a", "--max-tokens", 2, "--overlap", 2, *flags, status=1)
     assert "no room" in refused.stderr
+
+
+@pytest.mark.parametrize("name", sampled(["a.parquet", "a.jsonl.gz", "a.jsonl.zst"], every=3))
+def test_each_command_reads_parquet_and_compressed_files(tokenwire, flags, tmp_path, name):
+    data = write(tmp_path / "in" / name, [{"text": "Thé. Noir."}, {"text": "x"}]).read_bytes()
+    shown = tokenwire("encode", "--jsonl", *flags, stdin=data).stdout
+    assert json.loads(shown.splitlines()[1]) == {"line": 2, "ids": [120]}
+    assert tokenwire("count", "--jsonl", "in", *flags).stdout.startswith("records 2\ntotal   12\n")
+    shown = tokenwire("chunk", "--jsonl", "in", "--max-tokens", 6, *flags).stdout
+    first, *rest = map(json.loads, shown.splitlines())
+    place = {"file": f"in/{name}", "line": 1, "start": 0, "end": 4}
+    assert first == place | {"token_count": 5, "text": "Thé."}
+    assert [(each["line"], each["text"]) for each in rest] == [(1, "Noir."), (2, "x")]
+
+
+def test_a_second_field_is_refused(tokenwire):
+    assert "--field" in tokenwire("count", "--field", "a", "--field", "b", status=2).stderr
+
+
+@pytest.mark.sweep
+def test_bad_lines_before_the_first_good_one_are_all_named():
+    data = lines(*[{"other": "x" * 200}] * 3000, {"text": "x"})
+    done = subprocess.run([TOKENWIRE, "count", "--jsonl"], input=data, capture_output=True)
+    assert [int(n) for n in re.findall(rb"line (\d+):", done.stderr)] == [*range(1, 3001)]

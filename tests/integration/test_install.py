@@ -52,6 +52,11 @@ def test_a_wheel_built_from_the_sdist_serves_on_the_compiled_path(dist, tmp_path
     (wheel,) = dist.glob("*-cp311-abi3-*.whl")
     compiled, log = install_and_serve(wheel, tmp_path)
     assert compiled, log
+    # Plain JSON Lines need no extra, and `prepare` says which one it needs.
+    program, record = tmp_path / "venv/bin/tokenwire", b'{"text": "Tea"}'
+    assert b"total   1" in subprocess.check_output([program, "count", "--jsonl"], input=record)
+    done = subprocess.run([program, "prepare", "a", "-o", "b", "-t", "c"], capture_output=True)
+    assert b"tokenwire[data]" in done.stderr
 
 
 @pytest.fixture(scope="module")
@@ -77,12 +82,14 @@ def test_the_client_installs_with_no_compiler(source, git_url, tmp_path, monkeyp
     subprocess.run(["venv/bin/pip", "check"], check=True)
     imports = "" if is_alone else "import transformers, tritonclient.grpc; "
     with serving() as server:
-        use = f"import tokenwire.client as c; print(c.Client('{server.address}').encode('a').ids)"
+        use = f"from tokenwire import Client; print(Client('{server.address}').encode('a').ids)"
         assert subprocess.check_output(["venv/bin/python", "-c", imports + use]) == b"[64]\n"
     if is_alone:
         listed = subprocess.check_output(["venv/bin/pip", "freeze"], text=True)
         names = set(re.findall(r"(?m)^[\w-]+", listed)) - {"typing_extensions"}
         assert names == {"grpcio", "protobuf", "tokenwire-client"}
+        line = ["venv/bin/python", "-c", "from tokenwire import Tokenizer"]
+        assert b"only tokenwire-client is" in subprocess.run(line, capture_output=True).stderr
 
 
 def test_with_no_compiler_it_serves_and_says_that_it_is_slow(dist, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""The manual's recipe for large corpora, run as written on a local Ray."""
+"""The manual's command for a cluster, run as written on a local Ray."""
 
 import os
 import re
@@ -6,25 +6,33 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pyarrow.parquet
 from huggingface_hub import constants
 
-from tests.engine.training.samples import LINES
-from tokenwire.engine import Tokenizer
+from tests.cli.datasets import ODD_TEXTS, write
+from tests.serving import TOKENWIRE
 
-MANUAL = Path(__file__).parents[2] / "docs" / "training.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "datasets.md"
+# It keeps Ray up while it runs a command, in which the address "auto" then finds it.
 START = """\
+import os, subprocess, sys
 import ray
 ray.init("local", num_cpus=3, num_gpus=0, include_dashboard=False, object_store_memory=200 << 20)
 assert ray.util.get_node_ip_address() == "127.0.0.1"
+os.environ["RAY_ADDRESS"] = ray.get_runtime_context().gcs_address
+sys.exit(subprocess.run(sys.argv[1:]).returncode)
 """
 
 
-def test_the_recipe_trains_on_a_sample_and_encodes_every_line(tmp_path):
-    [recipe] = re.findall(r"^```py\n(.*?)^```", MANUAL.read_text(), re.DOTALL | re.MULTILINE)
-    (tmp_path / "corpus").mkdir()
-    for part in range(3):
-        (tmp_path / "corpus" / f"{part}.txt").write_text("".join(LINES[part::3]))
+def shards_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*.parquet")}
+
+
+def test_a_cluster_makes_the_same_shards_and_names_the_same_faults(tmp_path):
+    [recipe] = re.findall(r"^```sh\ntokenwire (.*?)^```", MANUAL.read_text(), re.S | re.M)
+    records = [{"text": text} for text in ODD_TEXTS]
+    write(tmp_path / "corpus/a.parquet", records)
+    write(tmp_path / "corpus/b.jsonl.zst", records * 20_000)
+    write(tmp_path / "corpus/c.jsonl", [*records, "{"])
     # Unless its home holds this file, Ray asks cloud metadata services where it is running, even
     # with usage statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
@@ -35,18 +43,12 @@ def test_the_recipe_trains_on_a_sample_and_encodes_every_line(tmp_path):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray on loopback
     }
 
-    subprocess.run(
-        [sys.executable, "-c", START + recipe],
-        cwd=tmp_path,
-        env=os.environ | environment,
-        check=True,
-        timeout=300,
-    )
+    def run(*command):
+        options = {"capture_output": True, "text": True, "timeout": 300}
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | environment, **options)
+        assert done.returncode == 1 and "tokenwire: corpus/c.jsonl, line 7: " in done.stderr
+        return shards_in(tmp_path / "shards")
 
-    tokenizer = Tokenizer.from_file(tmp_path / "tokenizer.json")
-    rows = pyarrow.parquet.read_table(tmp_path / "encoded").to_pylist()
-    assert sorted(row["text"] for row in rows) == sorted(
-        line.removesuffix("\n") for line in LINES if line.strip()
-    )
-    assert all(tokenizer.decode(row["ids"]) == row["text"] for row in rows)
-    assert sum(len(row["ids"]) for row in rows) < sum(len(row["text"]) for row in rows) / 2
+    on_ray = run(sys.executable, "-c", START, TOKENWIRE, *recipe.split())
+    (tmp_path / "shards").rename(tmp_path / "from-ray")
+    assert len(on_ray) == 3 and on_ray == run(TOKENWIRE, *recipe.split()[:-2])

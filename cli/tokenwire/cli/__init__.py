@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tokenwire import __version__
 from tokenwire.cli import (
     chunk,
     convert,
@@ -14,6 +15,7 @@ from tokenwire.cli import (
     encode,
     health,
     inspect,
+    prepare,
     serve,
     terminal,
     train,
@@ -24,6 +26,7 @@ app = typer.Typer(
     help="A gRPC tokenization server, and tools for its tokenizers.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
 app.command(context_settings={"auto_envvar_prefix": "TOKENWIRE"})(serve.serve)
@@ -32,6 +35,7 @@ app.command()(encode.encode)
 app.command()(decode.decode)
 app.command()(count.count)
 app.command()(chunk.chunk)
+app.command()(prepare.prepare)
 app.command()(inspect.inspect)
 app.command()(convert.convert)
 app.command()(train.train)
@@ -39,9 +43,7 @@ app.command()(train.train)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"tokenwire {version('tokenwire')}")
+        typer.echo(f"tokenwire {__version__}")
         raise typer.Exit
 
 
@@ -58,7 +60,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a token may be outside the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        app(prog_name="tokenwire")
     except (TokenwireError, OSError) as error:
-        terminal.print_error(error)
+        terminal.warn(error)
         raise SystemExit(1) from None

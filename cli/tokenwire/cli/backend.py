@@ -1,12 +1,10 @@
 """What the text commands ask of a tokenizer."""
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-# Starts `work(backend, argument)` on some core.
-Submit = Callable[[Callable[["Backend", Any], Any], Any], Future[Any]]
+from tokenwire.cli.workers import Submit
 
 
 class Tokens(NamedTuple):

@@ -1,13 +1,33 @@
 """`tokenwire chunk`."""
 
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, NamedTuple, NoReturn
 
 import typer
 
 from tokenwire.cli import connection, terminal
+from tokenwire.cli.backend import Backend
+from tokenwire.cli.datasets import options
+from tokenwire.cli.datasets.chats import Chat
+from tokenwire.cli.datasets.inputs import files_in
+from tokenwire.cli.datasets.jobs import Job
+from tokenwire.cli.datasets.reader import Reader
 from tokenwire.cli.terminal import printable
 from tokenwire.engine import InputError
+
+
+class _Piece(NamedTuple):
+    """One chunk, with the fields that its line of JSON has."""
+
+    start: int
+    end: int
+    token_count: int
+    text: str
+
+
+_Show = Callable[[dict[str, Any], list[_Piece]], None]
 
 
 @connection.with_options
@@ -22,28 +42,72 @@ def chunk(
     ] = 0,
     source: connection.Source = None,
     split_special_tokens: connection.SplitSpecialTokens = None,
+    jsonl: options.Jsonl = False,
+    field: options.Field = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="On a terminal too, print a line of JSON a chunk.")
     ] = False,
 ) -> None:
-    """Cut each file into chunks that fit. One that cannot be cut does not stop the others."""
-    has_failed = False
+    """Cut each file or record into chunks that fit. A bad one does not stop the others."""
+    names, fields = files or [terminal.STDIN], options.fields_of(field)
+    show = _print_json if as_json or not sys.stdout.isatty() else _print_text
     with connection.opened(source, where, split_special_tokens) as backend:
         backend.chunks("", max_tokens, overlap)  # a wrong option is no file's fault
-        for name in files or [terminal.STDIN]:
-            try:
-                text = terminal.read_text(name)
-                with terminal.naming(name):
-                    chunks = backend.chunks(text, max_tokens, overlap)
-            except InputError as error:
-                terminal.print_error(error)
-                chunks, has_failed = [], True
-            for start, end, count in chunks:
-                if as_json or not sys.stdout.isatty():
-                    place = {"file": name, "start": start, "end": end}
-                    terminal.print_json(place | {"token_count": count, "text": text[start:end]})
-                else:
-                    typer.echo(f"── {printable(name)} {start}:{end}, {count} tokens")
-                    typer.echo(printable(text[start:end].replace("\r\n", "\n"), keep="\n\t"))
-    if has_failed:
+        cut = partial(_cut, most=max_tokens, overlap=overlap)
+        if jsonl or field:
+            faults = _chunk_records(backend, files_in(names), Job(fields, cut, _refuse), show)
+        else:
+            faults = _chunk_files(names, partial(cut, backend), show)
+    if faults:
         raise typer.Exit(1)
+
+
+def _chunk_files(
+    names: list[str], cut: Callable[[list[str]], list[list[_Piece]]], show: _Show
+) -> int:
+    """Show the chunks of each file, and return how many files were bad."""
+    faults = 0
+    for name in names:
+        try:
+            text = terminal.read_text(name)
+            with terminal.naming(name):
+                [pieces] = cut([text])
+        except InputError as error:
+            terminal.warn(error)
+            faults += 1
+        else:
+            show({"file": name}, pieces)
+    return faults
+
+
+def _chunk_records(backend: Backend, names: list[str], job: Job[list[_Piece]], show: _Show) -> int:
+    """Show the chunks of each record, and return how many records and files were bad."""
+    reader = Reader(backend, shows_progress=not sys.stdout.isatty())
+    for name, block in reader.results(names, job):
+        for number, pieces in block:
+            show({"file": name, "line": number}, pieces)
+    return reader.faults
+
+
+def _cut(backend: Backend, texts: list[str], most: int, overlap: int) -> list[list[_Piece]]:
+    def pieces(text: str) -> list[_Piece]:
+        found = backend.chunks(text, most, overlap)
+        return [_Piece(start, end, count, text[start:end]) for start, end, count in found]
+
+    return [*map(pieces, texts)]
+
+
+def _refuse(backend: Backend, chat: Chat) -> NoReturn:
+    raise InputError("it is a chat, and only text can be cut into chunks")
+
+
+def _print_json(place: dict[str, Any], pieces: list[_Piece]) -> None:
+    for piece in pieces:
+        terminal.print_json(place | piece._asdict())
+
+
+def _print_text(place: dict[str, Any], pieces: list[_Piece]) -> None:
+    label = printable(", line ".join(map(str, place.values())))
+    for start, end, count, text in pieces:
+        typer.echo(f"── {label} {start}:{end}, {count} tokens")
+        typer.echo(printable(text.replace("\r\n", "\n"), keep="\n\t"))

@@ -3,12 +3,18 @@
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
-from tokenwire.cli import connection, records, terminal
+from tokenwire.cli import connection, terminal
 from tokenwire.cli.backend import Backend
+from tokenwire.cli.datasets import options
+from tokenwire.cli.datasets.chats import Chat
+from tokenwire.cli.datasets.inputs import DATA_SUFFIX, files_in
+from tokenwire.cli.datasets.jobs import Job
+from tokenwire.cli.datasets.reader import Reader
 from tokenwire.cli.lengths import histogram, summary
 from tokenwire.engine import InputError
 from tokenwire.engine.unstable import usable_cores
@@ -23,18 +29,19 @@ def count(
         bool, typer.Option(help="Count the post-processor's tokens, such as BOS.")
     ] = True,
     split_special_tokens: connection.SplitSpecialTokens = None,
-    jsonl: records.Jsonl = False,
-    field: records.Field = None,
-    strict: records.Strict = None,
-    sanitize: records.Sanitize = True,
+    jsonl: options.Jsonl = False,
+    field: options.Field = None,
+    strict: options.Strict = None,
+    sanitize: options.Sanitize = True,
     as_json: terminal.Json = False,
 ) -> None:
     """Count the tokens of each file, or of each record. A bad one does not stop the others."""
-    names = files or [terminal.STDIN]
+    names, fields = files or [terminal.STDIN], options.fields_of(field)
     with connection.opened(source, where, split_special_tokens) as backend:
-        if jsonl or field is not None:
-            reading = records.Reading(field, special_tokens, strict, sanitize)
-            _count_records(backend, names, reading, as_json)
+        if jsonl or field:
+            of_texts = partial(_of_texts, special=special_tokens)
+            of_chat = partial(_of_chat, flags=options.chat_options(strict, sanitize))
+            _count_records(backend, files_in(names), Job(fields, of_texts, of_chat), as_json)
             return
         counts = _count_all(backend, names, special_tokens)
     total = sum(tokens for _, tokens in counts)
@@ -51,8 +58,8 @@ def count(
 
 def _count_all(backend: Backend, names: list[str], special: bool) -> list[tuple[str, int]]:
     def count_one(name: str) -> int:
-        if name.endswith((".jsonl", ".ndjson")):
-            terminal.print_error(InputError(f"{name}: counted as one text; --jsonl reads records"))
+        if DATA_SUFFIX.search(name):
+            terminal.warn(f"{name}: counted as one text; --jsonl reads records")
         text = terminal.read_text(name)
         with terminal.naming(name):
             return backend.counts([text], special)[0]
@@ -65,17 +72,15 @@ def _count_all(backend: Backend, names: list[str], special: bool) -> list[tuple[
             try:
                 counts.append((name, future.result()))
             except InputError as error:
-                terminal.print_error(error)
+                terminal.warn(error)
     finally:
         pool.shutdown(cancel_futures=True)
     return counts
 
 
-def _count_records(
-    backend: Backend, names: list[str], reading: records.Reading, as_json: bool
-) -> None:
-    reader, lengths = records.Reader(backend, shows_progress=True), Counter[int]()
-    for block in reader.results(names, records.Job(reading, _of_texts, _of_chat)):
+def _count_records(backend: Backend, names: list[str], job: Job[int], as_json: bool) -> None:
+    reader, lengths = Reader(backend, shows_progress=True), Counter[int]()
+    for _, block in reader.results(names, job):
         lengths.update(length for _, length in block)
     if as_json:
         terminal.print_json(summary(lengths) | {"errors": reader.faults})
@@ -91,5 +96,5 @@ def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[int]:
     return backend.counts(texts, special)
 
 
-def _of_chat(backend: Backend, chat: records.Chat) -> int:
-    return len(backend.chat(*chat))
+def _of_chat(backend: Backend, chat: Chat, flags: dict[str, Any]) -> int:
+    return len(backend.chat(chat.messages, chat.keywords | flags))

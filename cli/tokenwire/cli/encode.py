@@ -3,14 +3,19 @@
 import os
 import sys
 from collections.abc import Iterable
+from functools import partial
 from itertools import cycle
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from tokenwire.cli import connection, records, terminal
+from tokenwire.cli import connection, terminal
 from tokenwire.cli.backend import Backend, Tokens
+from tokenwire.cli.datasets import options
+from tokenwire.cli.datasets.chats import Chat
+from tokenwire.cli.datasets.jobs import Job
+from tokenwire.cli.datasets.reader import Reader
 from tokenwire.cli.terminal import printable
 
 _COLOURS = (153, 194, 223, 218, 183)  # pale, from the 256-colour palette, under black text
@@ -32,23 +37,26 @@ def encode(
         bool, typer.Option(help="Add the post-processor's tokens, such as BOS.")
     ] = True,
     split_special_tokens: connection.SplitSpecialTokens = None,
-    jsonl: records.Jsonl = False,
-    field: records.Field = None,
-    strict: records.Strict = None,
-    sanitize: records.Sanitize = True,
+    jsonl: options.Jsonl = False,
+    field: options.Field = None,
+    strict: options.Strict = None,
+    sanitize: options.Sanitize = True,
     as_json: terminal.Json = False,
 ) -> None:
     """Encode a text: coloured tokens on a terminal, ids in a pipe."""
-    has_records = jsonl or field is not None
+    has_records, fields = jsonl or field, options.fields_of(field)
     if has_records and offsets:
         raise typer.BadParameter("--offsets is for one text, and does not go with --jsonl")
     with connection.opened(source, where, split_special_tokens) as backend:
         if has_records:
-            reading = records.Reading(field, special_tokens, strict, sanitize)
-            _encode_records(backend, text or terminal.STDIN, reading)
+            of_texts = partial(_of_texts, special=special_tokens)
+            of_chat = partial(_of_chat, flags=options.chat_options(strict, sanitize))
+            _encode_records(backend, text or terminal.STDIN, Job(fields, of_texts, of_chat))
             return
         if text is None:
             text = terminal.read_text(terminal.STDIN)
+        elif os.path.isfile(text):  # noqa: PTH113, since Path raises for a text that is too long
+            terminal.warn(f"encoded the name {text}, not the file; send a file to standard input")
         if as_json:
             terminal.print_json(backend.tokens(text, special_tokens)._asdict())
         elif offsets:
@@ -62,9 +70,9 @@ def encode(
             typer.echo(" ".join(map(str, backend.ids([text], special_tokens)[0])))
 
 
-def _encode_records(backend: Backend, name: str, reading: records.Reading) -> None:
-    reader = records.Reader(backend, shows_progress=not sys.stdout.isatty())
-    for block in reader.results([name], records.Job(reading, _of_texts, _of_chat)):
+def _encode_records(backend: Backend, name: str, job: Job[bytes]) -> None:
+    reader = Reader(backend, shows_progress=not sys.stdout.isatty())
+    for _, block in reader.results([name], job):
         typer.echo(b"".join(b'{"line":%d,"ids":%s}\n' % each for each in block), nl=False)
     if reader.faults:
         raise typer.Exit(1)
@@ -74,8 +82,8 @@ def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[bytes]:
     return list(map(msgspec.json.encode, backend.ids(texts, special)))
 
 
-def _of_chat(backend: Backend, chat: records.Chat) -> bytes:
-    return msgspec.json.encode(list(backend.chat(*chat)))
+def _of_chat(backend: Backend, chat: Chat, flags: dict[str, Any]) -> bytes:
+    return msgspec.json.encode(list(backend.chat(chat.messages, chat.keywords | flags)))
 
 
 def _print_rows(found: Tokens, text: str) -> None:

@@ -16,10 +16,15 @@ _MOST_TOKENS = 20
 def inspect(
     where: connection.Connection,
     source: Annotated[str | None, typer.Argument(help=connection.SOURCE_HELP)] = None,
+    flagged: Annotated[
+        str | None, typer.Option("--tokenizer", "-t", metavar="SOURCE", help="The same, as a flag.")
+    ] = None,
     as_json: terminal.Json = False,
 ) -> None:
     """Show a tokenizer's pipeline and special tokens, and whether it is compiled."""
-    with connection.opened(source, where) as backend:
+    if source and flagged:
+        raise typer.BadParameter("name the tokenizer once, as an argument or with --tokenizer")
+    with connection.opened(source or flagged, where) as backend:
         facts = backend.describe()
     facts["special_tokens"] = dict(sorted(facts["special_tokens"].items(), key=lambda t: t[1]))
     if as_json:

@@ -1,38 +1,17 @@
 """The text commands' questions, put to a tokenizer in this process."""
 
 import json
-import os
-import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
-from multiprocessing import get_context, parent_process
-from multiprocessing.connection import wait
 from typing import Any
 
-from tokenwire.cli.backend import Submit, Tokens
+from tokenwire.cli.backend import Tokens
+from tokenwire.cli.workers import Submit, forked_workers
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import chat_problems, reply_format, usable_cores
+from tokenwire.engine.unstable import chat_problems, reply_format
 
 _STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
-# In a worker, the backend that it was forked with.
-_inherited: list["Local"] = []
-
-
-def _become_worker(backend: "Local") -> None:
-    def leave_with_parent() -> None:
-        wait([parent_process().sentinel])  # type: ignore[union-attr]  # a worker has one
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-    _inherited.append(backend)
-
-
-def _work(work: Callable[["Local", Any], Any], argument: Any) -> Any:
-    return work(_inherited[0], argument)
 
 
 class Local:
@@ -65,15 +44,8 @@ class Local:
     def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
         return self._tokenizer.chunk(text, most, overlap=overlap, split_special_tokens=self._splits)
 
-    @contextmanager
-    def workers(self) -> Iterator[Submit]:
-        """Processes, since JSON and templates hold the GIL. They share the tokenizer by forking."""
-        pool = ProcessPoolExecutor(usable_cores(), get_context("fork"), _become_worker, (self,))
-        try:
-            pool.submit(int).result()  # they fork now, before a progress bar starts its thread
-            yield lambda work, argument: pool.submit(_work, work, argument)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def workers(self) -> AbstractContextManager[Submit]:
+        return forked_workers(self)
 
     def decode(self, ids: list[int], special: bool) -> str:
         return self._tokenizer.decode(ids, skip_special_tokens=not special)

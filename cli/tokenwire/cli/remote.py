@@ -8,7 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tokenwire.cli.backend import Backend, Submit, Tokens
+from tokenwire.cli.backend import Backend, Tokens
+from tokenwire.cli.workers import Submit
 from tokenwire.client import (
     TLS,
     Client,

@@ -12,13 +12,22 @@ from tokenwire.server.config import default_settings, listen_address, read_confi
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import Settings, checked
 
+_Models = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[MODEL]...", help="What to serve, as --tokenizer takes it."),
+]
 
-def serve(**given: Any) -> None:
+
+def serve(context: typer.Context, models: _Models = None, **given: Any) -> None:
     """Serve tokenizers over gRPC and HTTP."""
     # The imports are slow, and until they are done nothing has been read that could be stale.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from tokenwire.server import main
 
+    if models:  # Like the flag, they replace any that a variable or the config file names.
+        source = context.get_parameter_source("tokenizer")
+        flagged = given["tokenizer"] if source and source.name == "COMMANDLINE" else []
+        given["tokenizer"] = [*models, *flagged]
     main.serve(Settings(**given))
 
 
@@ -59,5 +68,8 @@ def _as_flag(setting: Parameter) -> Parameter:
 
 
 serve.__signature__ = Signature(  # type: ignore[attr-defined]
-    [_as_flag(setting) for setting in signature(Settings).parameters.values()]
+    [
+        *[*signature(serve).parameters.values()][:-1],
+        *map(_as_flag, signature(Settings).parameters.values()),
+    ]
 )

@@ -18,7 +18,7 @@ Files = Annotated[
     list[str] | None, typer.Argument(help="UTF-8 files. Without any, or for -, standard input.")
 ]
 # Takes a phase, how much of it is done, and its size if that is known.
-Progress = Callable[[str, int, int | None], None]
+Progress = Callable[[str, float, float | None], None]
 
 # C0 and C1 controls, what breaks or reorders a line, and a file name's undecodable bytes.
 _UNSAFE = re.compile(
@@ -73,7 +73,7 @@ def bars(wanted: bool = True) -> Iterator[Progress]:
     with progress.Progress(console=console.Console(stderr=True), redirect_stdout=False) as shown:
         tasks: dict[str, progress.TaskID] = {}
 
-        def report(phase: str, done: int, total: int | None) -> None:
+        def report(phase: str, done: float, total: float | None) -> None:
             if phase not in tasks:
                 tasks[phase] = shown.add_task(markup.escape(phase), total=total)
             shown.update(tasks[phase], completed=done, total=total)
@@ -85,5 +85,6 @@ def print_json(value: object) -> None:
     typer.echo(json.dumps(value))
 
 
-def print_error(error: Exception) -> None:
-    print(f"tokenwire: {printable(str(error))}", file=sys.stderr)  # which bars make way for
+def warn(problem: Exception | str) -> None:
+    """Print one line on standard error."""
+    print(f"tokenwire: {printable(str(problem))}", file=sys.stderr)  # which bars make way for

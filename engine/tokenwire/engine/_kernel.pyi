@@ -90,6 +90,11 @@ class Kernel:
     def flat_ids(
         self, texts: tuple[str, ...], plain: _Plain, before: bytes, after: bytes, /
     ) -> tuple[_Column, _Column] | None: ...
+    def packed_ids(
+        self, utf8: memoryview, offsets: memoryview, plain: _Plain, before: bytes, after: bytes, /
+    ) -> tuple[_Column, _Column] | None:
+        """`flat_ids` for texts that lie end to end. It checks the offsets, and trusts the UTF-8."""
+
     def tokens(
         self, text: str, plain: _Plain, /
     ) -> tuple[_Column, _Column, _Column, _Column, dict[int, str]] | None: ...

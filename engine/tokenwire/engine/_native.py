@@ -7,7 +7,7 @@ __all__ = ["kernel", "why_unavailable"]
 
 # The version of the tables that this source makes. The kernel trusts their shapes, so it goes up
 # here and in engine/kernel/program.h with every change to one, or to a call's arguments.
-_TABLE_VERSION = 13
+_TABLE_VERSION = 14
 
 
 def _why_not_now() -> str | None:

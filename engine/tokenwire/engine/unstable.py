@@ -67,6 +67,8 @@ from tokenwire.engine._rollouts.continuing import Origin, RecordedTurn, TurnProm
 from tokenwire.engine._rollouts.keys import ReplyKeys
 from tokenwire.engine._rollouts.samples import TurnIds, leaves, sample_of
 from tokenwire.engine._spec.config import MISTRAL_FORMAT, ModelConfig, ModelNotes
+from tokenwire.engine._template.dialect import Dialect
+from tokenwire.engine._template.spelling import spell_messages
 from tokenwire.engine._text.byte_level import spell as spell_bytes
 from tokenwire.engine.models import Canine
 
@@ -89,6 +91,7 @@ __all__ = [
     "Column",
     "Conversation",
     "Data",
+    "Dialect",
     "Direction",
     "Encoder",
     "Layout",
@@ -134,6 +137,7 @@ __all__ = [
     "model_config",
     "model_notes",
     "overflow_size",
+    "packed_ids",
     "parse_arguments",
     "parse_message",
     "parse_tool",
@@ -146,6 +150,7 @@ __all__ = [
     "size_of",
     "special_layout",
     "spell_bytes",
+    "spell_messages",
     "spend",
     "spend_on_text",
     "template_tree",
@@ -206,6 +211,18 @@ def chunks(
         return found
     at = positions(text, unit == "utf16")
     return (Chunk(at[start], at[end], count) for start, end, count in found)
+
+
+def packed_ids(
+    tokenizer: Tokenizer, utf8: memoryview, offsets: memoryview
+) -> tuple["array[int]", "array[int]"] | None:
+    """Return what `encode_flat` gives with `split_special_tokens`, for an Arrow array's buffers.
+
+    The texts must be valid UTF-8, and the offsets of 32 bits. None means that the kernel cannot
+    encode these texts by itself.
+    """
+    ends = tokenizer._id_encoder(True, True).single.ends
+    return tokenizer._pipeline.packed_ids(utf8, offsets, *ends) if ends else None
 
 
 def column(encoding: Encoding, name: Column) -> "array[int]":

@@ -2,7 +2,8 @@
 
 import pickle
 import threading
-from itertools import chain
+from array import array
+from itertools import accumulate, chain
 from random import Random
 from unittest import mock
 
@@ -13,7 +14,7 @@ from tests.engine.paths import fields
 from tests.engine.texts import awkward
 from tests.sweeps import sampled
 from tokenwire.engine import InputError, Padding, Tokenizer, Truncation, models, processors
-from tokenwire.engine.unstable import OverBudget
+from tokenwire.engine.unstable import OverBudget, packed_ids
 
 
 def texts(seed, count=600):
@@ -29,6 +30,21 @@ def test_a_flat_batch_is_each_texts_ids_end_to_end(name, threads):
         rows = [tokenizer.encode_ids(text, add_special_tokens=add) for text in some]
         ids, lengths = tokenizer.encode_flat(iter(some), add_special_tokens=add, threads=threads)
         assert (list(ids), list(lengths)) == (list(chain(*rows)), list(map(len, rows)))
+
+
+@pytest.mark.parametrize("name", ["bert", "t5", "gpt2"])
+def test_texts_in_one_buffer_give_the_same_as_a_flat_batch(name):
+    tokenizer, some = loaded(name), texts(name)
+    utf8 = [text.encode() for text in some]
+    data, offsets = memoryview(b"".join(utf8)), array("i", accumulate(map(len, utf8), initial=0))
+    for start, end in (0, len(some)), (7, 9), (5, 5):
+        found = packed_ids(tokenizer, data, memoryview(offsets)[start : end + 1])
+        assert found == tokenizer.encode_flat(some[start:end], split_special_tokens=True)
+
+
+@pytest.mark.parametrize("offsets", [[], [0, 4], [2, 1], [-1, 2], [0, -1]])
+def test_offsets_that_do_not_fit_the_buffer_are_declined(offsets):
+    assert packed_ids(loaded("gpt2"), memoryview(b"tea"), memoryview(array("i", offsets))) is None
 
 
 def test_a_flat_batch_needs_neither_the_kernel_nor_a_usual_template():

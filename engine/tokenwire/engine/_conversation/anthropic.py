@@ -65,12 +65,15 @@ def parse_messages(system: str | list[Block] | None, turns: Sequence[Turn]) -> t
         raise PathError("messages", "is empty; give at least one")
     messages = [Message("system", _content(system, "system"), "system")] if system else []
     for index, turn in enumerate(turns):
-        path = f"messages[{index}]"
-        if isinstance(turn.content, str):
-            messages.append(Message(turn.role, turn.content, path))
-        else:
-            messages += _of_blocks(turn.role, turn.content, path)
+        messages += parse_turn(turn, f"messages[{index}]")
     return tuple(messages)
+
+
+def parse_turn(turn: Turn, path: str) -> list[Message]:
+    """Return a message for each tool's result in a turn, and then one for the rest of it."""
+    if isinstance(turn.content, str):
+        return [Message(turn.role, turn.content, path)]
+    return [*_of_blocks(turn.role, turn.content, path)]
 
 
 def parse_tools(tools: Sequence[ToolDefinition]) -> tuple[Tool, ...]:
@@ -79,7 +82,6 @@ def parse_tools(tools: Sequence[ToolDefinition]) -> tuple[Tool, ...]:
 
 
 def _of_blocks(role: str, blocks: list[Block], path: str) -> Iterator[Message]:
-    """Yield each tool's result, and then a message of all the other blocks."""
     parts, calls, thoughts, has_results = [], [], [], False
     for index, block in enumerate(blocks):
         at = f"{path}.content[{index}]"

@@ -95,6 +95,11 @@ class CompiledPipeline(Pipeline):
         flat = self._kernel.flat_ids(tuple(texts), spans, before.tobytes(), after.tobytes())
         return super().flat_ids(texts, plain, before, after) if flat is None else flat
 
+    def packed_ids(
+        self, utf8: memoryview, offsets: memoryview, before: "array[int]", after: "array[int]"
+    ) -> FlatIds | None:
+        return self._kernel.packed_ids(utf8, offsets, True, before.tobytes(), after.tobytes())
+
     def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
         columns = self._kernel.tokens(text, _spans(plain) if plain else None)
         return super().tokens(text, plain) if columns is None else Tokens(*columns)

@@ -117,6 +117,15 @@ class Pipeline:
             lengths.append(len(own))
         return ids, lengths
 
+    def packed_ids(
+        self, utf8: memoryview, offsets: memoryview, before: "array[int]", after: "array[int]"
+    ) -> FlatIds | None:
+        """Return `flat_ids` for texts that lie end to end, or None if that needs them as `str`.
+
+        The texts must be valid UTF-8, and every special token in them is plain text.
+        """
+        return None
+
     def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
         result = Tokens()
         for word, (piece, tokens, added) in enumerate(self._tokenize(text, plain, random)):

@@ -1,0 +1,1 @@
+"""Times `tokenwire prepare` beside the same job written by hand, with our engine and gigatoken."""

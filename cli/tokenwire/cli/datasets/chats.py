@@ -1,0 +1,128 @@
+"""Putting a dataset's chat in OpenAI's shape, which is what the library and the server take.
+
+Anthropic's blocks and ShareGPT's `{"from": "human", "value": "Hi"}` are converted. That is decided
+for each message and each tool, since datasets mix the shapes.
+"""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tokenwire.engine import InputError
+from tokenwire.engine.unstable import Dialect, anthropic, spell_messages
+
+_Json = dict[str, Any]
+# A key that only each of Anthropic's own blocks has, by the block's type.
+_ANTHROPIC_BLOCKS = {
+    "thinking": "thinking",
+    "redacted_thinking": "data",
+    "tool_use": "name",
+    "tool_result": "tool_use_id",
+}
+_SPEAKERS = {
+    **dict.fromkeys(["human", "user"], "user"),
+    **dict.fromkeys(["gpt", "assistant", "chatgpt", "model", "function_call"], "assistant"),
+    **dict.fromkeys(["observation", "tool"], "tool"),
+    "system": "system",
+}
+
+
+class Chat(NamedTuple):
+    messages: list[_Json]
+    tools: Any
+    template_kwargs: _Json
+
+    @property
+    def keywords(self) -> _Json:
+        """All but the messages, as keywords of `encode_chat`."""
+        return {"tools": self.tools, "template_kwargs": self.template_kwargs or None}
+
+
+def as_openai(given: list[_Json], tools: Any, system: Any, template_kwargs: Any) -> Chat:
+    """Return a record's chat. `system` becomes the first message, unless it is that already."""
+    messages: list[_Json] = []
+    sharegpt, has_sharegpt = _ShareGpt(), False
+    for index, message in enumerate(given):
+        if "role" not in message and "from" in message:
+            messages.append(sharegpt.message(message, f"conversations[{index}]"))
+            has_sharegpt = True
+        elif _has_anthropic_blocks(message):
+            messages += _from_anthropic(message, f"messages[{index}]")
+        else:
+            messages.append(message)
+    if system and [(m.get("role"), m.get("content")) for m in messages[:1]] != [("system", system)]:
+        messages.insert(0, {"role": "system", "content": system})
+    if isinstance(tools, list):
+        tools = [_tool(each, is_sharegpt=has_sharegpt) for each in tools]
+    if not isinstance(template_kwargs, dict | None):
+        raise InputError("chat_template_kwargs must be an object")
+    return Chat(messages, tools or None, template_kwargs or {})
+
+
+def _has_anthropic_blocks(message: _Json) -> bool:
+    content = message.get("content")
+    return isinstance(content, list) and any(
+        block.get("type") == kind and isinstance(block.get(key), str)
+        for block in content
+        if isinstance(block, dict)
+        for kind, key in _ANTHROPIC_BLOCKS.items()
+    )
+
+
+def _from_anthropic(message: _Json, path: str) -> list[_Json]:
+    try:
+        turn = msgspec.convert(message, anthropic.Turn)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+    *results, last = spell_messages(anthropic.parse_turn(turn, path), Dialect())
+    return [*results, last | _without(message, "role", "content")]
+
+
+def _tool(tool: Any, *, is_sharegpt: bool) -> Any:
+    if not isinstance(tool, dict) or "function" in tool:
+        return tool
+    if "input_schema" not in tool:
+        return {"type": "function", "function": tool} if is_sharegpt else tool
+    try:
+        return anthropic.parse_tools([msgspec.convert(tool, anthropic.ToolDefinition)])[
+            0
+        ].definition
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"tools: {error}") from None
+
+
+class _ShareGpt:
+    """Converts one chat's messages in order. ShareGPT has no ids, so results pair up by order."""
+
+    def __init__(self) -> None:
+        self._numbers, self._unanswered = count(), deque[str]()
+
+    def message(self, given: _Json, path: str) -> _Json:
+        speaker, value = given["from"], given.get("value")
+        if not isinstance(speaker, str) or speaker not in _SPEAKERS:
+            raise InputError(f"{path}.from must be one of {', '.join(_SPEAKERS)}")
+        if value is None:
+            raise InputError(f"{path}.value is missing")
+        message = {"role": _SPEAKERS[speaker], "content": value} | _without(given, "from", "value")
+        if speaker == "function_call":
+            message |= {"content": "", "tool_calls": (calls := [*self._calls(value, path)])}
+            self._unanswered = deque(call["id"] for call in calls)
+        elif message["role"] == "tool" and self._unanswered:
+            message["tool_call_id"] = self._unanswered.popleft()
+        return message
+
+    def _calls(self, value: Any, path: str) -> Iterator[_Json]:
+        try:
+            functions = json.loads(value) if isinstance(value, str) else value
+        except (ValueError, RecursionError):
+            raise InputError(f"{path}.value must be a call as JSON, or a list of calls") from None
+        for function in functions if isinstance(functions, list) else [functions]:
+            yield {"id": f"call{next(self._numbers):05}", "type": "function", "function": function}
+
+
+def _without(message: _Json, *keys: str) -> _Json:
+    return {key: value for key, value in message.items() if key not in keys}

@@ -1,0 +1,53 @@
+"""Finding the files that a command line names."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from tokenwire.cli import terminal
+from tokenwire.engine import InputError
+
+# A plain .json file in a dataset's folder is nearly always a description of the data.
+DATA_SUFFIX = re.compile(
+    r"\.(?:(?:parquet|jsonl|ndjson)(?:\.gz|\.zstd?)?|json\.(?:gz|zstd?))\Z", re.I
+)
+
+
+def files_in(names: Iterable[str], *, without: Path | None = None) -> list[str]:
+    """Return the names in order, with each folder replaced by its data files, sorted by path.
+
+    Any file may be named itself, whatever its suffix. The folder `without` is never searched.
+    """
+    files = []
+    for name in names:
+        files += _data_files(name, without) if Path(name).is_dir() else [name]
+    return files
+
+
+def _data_files(folder: str, without: Path | None) -> list[str]:
+    found = sorted(_visible_files(folder, without and without.resolve()))
+    data = [name for name in found if DATA_SUFFIX.search(name)]
+    if not data:
+        raise InputError(f"{folder} has no .parquet or .jsonl file; name any other file itself")
+    if others := sorted({*found} - {*data}):
+        more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+        terminal.warn(f"ignoring {others[0]}{more}: the name is not one of Parquet or JSON Lines")
+    return data
+
+
+def _visible_files(folder: str, without: Path | None) -> Iterator[str]:
+    """As in Arrow and Spark, a name that starts with a dot or an underscore is hidden."""
+    searched = {without}
+    for parent, folders, files in os.walk(folder, onerror=_refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in searched:  # A link may lead in a circle.
+            folders.clear()
+            continue
+        searched.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "_")))
+        yield from (str(Path(parent, name)) for name in files if not name.startswith((".", "_")))
+
+
+def _refuse(error: OSError) -> NoReturn:
+    raise InputError(f"cannot read {error.filename}: {error.strerror}")

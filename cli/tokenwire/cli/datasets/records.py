@@ -1,0 +1,93 @@
+"""Finding the text or the chat in a record."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from tokenwire.cli.datasets.chats import Chat, as_openai
+from tokenwire.engine import InputError
+
+# What a record may have beside its chat.
+_COMPANIONS = ("tools", "system", "chat_template_kwargs")
+
+
+def content_of(record: Any, fields: Sequence[str]) -> str | Chat:
+    """Return the text or the chat in the first of the fields that has one."""
+    if not isinstance(record, dict):
+        raise InputError("it is not a JSON object")
+    # A table's export has every column in every row, and null or nothing where one does not apply.
+    present = {name: value for name in fields if (value := _at(record, name)) is not None}
+    if not present:
+        raise InputError(lacks(fields, "keys", [*record]))
+    name = next(filter(present.get, present), next(iter(present)))
+    value = present[name]
+    if isinstance(value, str) and not is_chat_key(name):
+        return value
+    tools, system, keywords = (_beside(record, name, key) for key in _COMPANIONS)
+    messages = _objects(value)
+    if not (isinstance(messages, list) and all(isinstance(each, dict) for each in messages)):
+        raise InputError(f"{name!r} is neither text nor a list of messages")
+    return as_openai(messages, _objects(tools), system, _unquoted(keywords))
+
+
+def is_chat_key(name: str) -> bool:
+    """Whether a string under this name is no text, but a chat that was exported as JSON."""
+    return name.rpartition(".")[2] in ("messages", "conversations")
+
+
+def paths_read(fields: Sequence[str]) -> list[str]:
+    """Return the dotted name of all that `content_of` may look at."""
+    siblings = (_sibling(name, key) for name in fields for key in _COMPANIONS)
+    return [*dict.fromkeys([*fields, *siblings, *_COMPANIONS])]
+
+
+def lacks(fields: Sequence[str], kind: str, names: Sequence[str]) -> str:
+    """Say that none of the fields has a value, and which keys or columns there are instead."""
+    shown = ", ".join(repr(name[:40]) for name in names[:8]) or "none"
+    return f"it has no value for {' or '.join(map(repr, fields))}; its {kind} are {shown}"
+
+
+def parsed(line: bytes) -> Any:
+    """Parse JSON with Python's own parser, since datasets have the NaN that its writer puts out."""
+    try:
+        return json.loads(line.decode())
+    except json.JSONDecodeError as error:
+        is_several = b"}\r{" in line
+        cause = (
+            "its lines end in CR alone" if is_several else f"{error.msg} at column {error.colno}"
+        )
+        raise InputError(f"it is not JSON: {cause}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is not JSON in UTF-8: {error}") from None
+
+
+def _at(record: Any, name: str) -> Any:
+    """Return the value at a dotted name. A key that has the dots in it comes first."""
+    if name in record:
+        return record[name]
+    for key in name.split("."):
+        record = record.get(key) if isinstance(record, dict) else None
+    return record
+
+
+def _beside(record: Any, name: str, key: str) -> Any:
+    """For the chat at `body.messages`, return the value of `body.tools` or else of `tools`."""
+    return _at(record, _sibling(name, key)) or record.get(key) or None
+
+
+def _sibling(name: str, key: str) -> str:
+    return "".join(name.rpartition(".")[:2]) + key
+
+
+def _objects(value: Any) -> Any:
+    """An export may hold a list as JSON text, or each item of it."""
+    value = _unquoted(value)
+    return [*map(_unquoted, value)] if isinstance(value, list) and _are_quoted(value) else value
+
+
+def _are_quoted(items: list[Any]) -> bool:
+    return all(isinstance(each, str) and each.startswith("{") for each in items)
+
+
+def _unquoted(value: Any) -> Any:
+    return parsed(value.encode(errors="surrogatepass")) if isinstance(value, str) else value

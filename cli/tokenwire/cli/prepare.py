@@ -1,0 +1,104 @@
+"""`tokenwire prepare`."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from threading import Lock
+from typing import Annotated, Any
+
+import typer
+
+from tokenwire.cli import terminal
+from tokenwire.cli.datasets import options
+from tokenwire.cli.datasets.blocks import require_pyarrow
+from tokenwire.cli.datasets.inputs import files_in
+from tokenwire.cli.shards.folder import Counts, Shard, opened
+from tokenwire.cli.shards.plan import Format, Plan, plan_for
+from tokenwire.engine.unstable import load
+
+
+def prepare(
+    inputs: Annotated[
+        list[str], typer.Argument(help="Files or folders of Parquet or JSON Lines (.gz, .zst).")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the shards.")
+    ],
+    source: Annotated[
+        str,
+        typer.Option("--tokenizer", "-t", metavar="SOURCE", help="A model folder or a Hub id."),
+    ],
+    field: options.Field = None,
+    format: Annotated[Format, typer.Option(help="megatron is for text only.")] = Format.PARQUET,
+    template_kwargs: Annotated[
+        str, typer.Option(metavar="JSON", help="Variables for the chat template.")
+    ] = "{}",
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Make the shards on this Ray cluster.")
+    ] = None,
+    as_json: terminal.Json = False,
+) -> None:
+    """Tokenize a dataset into shards for training. Run it again to resume."""
+    fields, keywords = options.fields_of(field), _keywords(template_kwargs)
+    require_pyarrow("prepare")
+    names = files_in(inputs, without=output)
+    plan = plan_for(names, load(source), fields, format, keywords)
+    with opened(output, names, plan) as shards:
+        has_faults = _make(plan, shards, ray)
+        receipts = [receipt for shard in shards if (receipt := shard.receipt())]
+    total = sum((each.counts for each in receipts), Counts())
+    if as_json:
+        terminal.print_json({"shards": len(receipts), "inputs": len(shards)} | asdict(total))
+    else:
+        typer.echo(
+            f"{terminal.printable(str(output))}: {len(receipts):,} of {len(shards):,} shards, "
+            f"{total.rows:,} rows, {total.tokens:,} tokens, {total.errors:,} bad records"
+        )
+    if has_faults:
+        raise typer.Exit(1)
+
+
+def _make(plan: Plan, shards: list[Shard], ray: str | None) -> bool:
+    """Make the missing shards, and report the faults of all. Return whether there were any."""
+    # This imports pyarrow, which no other command should wait for.
+    from tokenwire.cli.shards.running import on_cluster, on_this_machine
+
+    missing = [shard for shard in shards if not shard.receipt()]
+    runner = on_cluster(plan, ray) if ray and missing else on_this_machine(plan)
+    has_faults = False
+    with runner as start, terminal.bars() as progress:
+        bar = _Bar(shards, progress)
+        waits = {shard: start(shard, partial(bar.advance, shard)) for shard in missing}
+        for shard in shards:
+            if shard in waits:
+                waits[shard].result()
+            bar.advance(shard, 1)
+            for message in shard.faults():
+                terminal.warn(message)
+                has_faults = True
+    return has_faults
+
+
+class _Bar:
+    """Shows how many of all the inputs' bytes have been read."""
+
+    def __init__(self, shards: list[Shard], progress: terminal.Progress) -> None:
+        self._sizes = {shard: shard.source.stat().st_size for shard in shards}
+        self._progress, self._total = progress, sum(self._sizes.values())
+        self._read, self._done, self._lock = dict.fromkeys(shards, 0), 0, Lock()
+
+    def advance(self, shard: Shard, share: float) -> None:
+        with self._lock:
+            read = round(share * self._sizes[shard])
+            self._done += read - self._read[shard]
+            self._read[shard] = read
+            self._progress("Tokenizing", self._done, self._total)
+
+
+def _keywords(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(keywords := json.loads(text), dict):
+            return keywords
+    raise typer.BadParameter('--template-kwargs takes a JSON object, such as {"thinking": true}')

@@ -1,0 +1,188 @@
+"""The output folder, which a killed run leaves in a state that the next run can resume.
+
+    _prepare.settings           the options and the list of shards
+    00000-web.parquet           a finished shard
+    _00000-web.done             its receipt: which input it was made from, and its counts
+    _00000-web.faults           a line for each of that input's bad records, if it has any
+    .00001-code.parquet.part    a shard that is being written
+
+A shard is finished once its receipt exists. Its files are on the disk by then, and only have to be
+renamed, which the next run does if this one cannot.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass
+from operator import add
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from tokenwire.cli.datasets.inputs import DATA_SUFFIX
+from tokenwire.cli.shards.plan import Plan
+from tokenwire.engine import InputError
+
+_T = TypeVar("_T")
+_SETTINGS, _LOCK = "_prepare.settings", "_prepare.lock"
+_REMEDY = "use another --output, or delete this one"
+
+
+@dataclass(frozen=True)
+class Counts:
+    records: int = 0
+    rows: int = 0
+    tokens: int = 0
+    errors: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*map(add, astuple(self), astuple(other)))
+
+
+@dataclass(frozen=True)
+class Receipt:
+    # While the input's stamp is the same, its hash need not be computed again.
+    stamp: tuple[int, ...]
+    sha256: str
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One input and the files that are made from it. The paths are absolute, for Ray's workers."""
+
+    # The input as messages name it.
+    place: str
+    source: Path
+    folder: Path
+    name: str
+    suffixes: tuple[str, ...]
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / f"{self.name}{suffix}" for suffix in self.suffixes]
+
+    @property
+    def parts(self) -> list[Path]:
+        """Where each of the files is written until all are whole."""
+        return [*map(_part_of, self.files)]
+
+    @property
+    def faults_file(self) -> Path:
+        return self.folder / f"_{self.name}.faults"
+
+    @property
+    def _receipt_file(self) -> Path:
+        return self.folder / f"_{self.name}.done"
+
+    def stamp(self) -> tuple[int, ...]:
+        """Return the input's size and times, of which any write changes at least one."""
+        status = self.source.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def sha256(self) -> str:
+        with self.source.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def receipt(self) -> Receipt | None:
+        return _read(self._receipt_file, Receipt)
+
+    def faults(self) -> Iterator[str]:
+        with suppress(FileNotFoundError), self.faults_file.open() as file:
+            yield from map(json.loads, file)
+
+    def finish(self, receipt: Receipt) -> None:
+        """Give the whole parts their real names."""
+        _write(self._receipt_file, receipt)
+        self._rename_parts()
+
+    def settle(self) -> None:
+        """Complete what a killed run left, and forget a shard whose files have been deleted."""
+        if self._receipt_file.exists():
+            self._rename_parts()
+            if not all(map(Path.exists, self.files)):
+                self._receipt_file.unlink()
+
+    def check_input(self) -> None:
+        receipt = self.receipt()
+        if receipt and receipt.stamp != self.stamp() and receipt.sha256 != self.sha256():
+            raise InputError(
+                f"{self.place} has changed since {self.files[0]} was made from it; "
+                f"delete that shard to make it again"
+            )
+
+    def _rename_parts(self) -> None:
+        for part, file in zip(self.parts, self.files, strict=True):
+            if part.exists() and not file.exists():
+                part.rename(file)
+
+
+@contextmanager
+def opened(output: Path, names: Sequence[str], plan: Plan) -> Iterator[list[Shard]]:
+    """Lock the folder, and return its shards. It must be new, or else from the same command."""
+    folder, width = output.absolute(), max(len(str(len(names) - 1)), 5)
+    shards = [
+        Shard(
+            name, Path(name).absolute(), folder, f"{n:0{width}}-{_stem(name)}", plan.format.suffixes
+        )
+        for n, name in enumerate(names)
+    ]
+    settings = {"version": 1, "list of inputs": [each.name for each in shards], **plan.settings()}
+    output.mkdir(parents=True, exist_ok=True)
+    with (output / _LOCK).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another prepare is writing to {output}") from None
+        _claim(output, settings)
+        for shard in shards:
+            shard.settle()
+            shard.check_input()
+        yield shards
+
+
+def _claim(output: Path, settings: dict[str, Any]) -> None:
+    """Record the settings, unless the folder has anything that was made with others."""
+    earlier = _read(output / _SETTINGS, dict[str, Any])
+    if earlier == settings:
+        return
+    if any(not path.name.startswith((".", "_")) for path in output.iterdir()):
+        if earlier is None:
+            raise InputError(f"{output} has files that prepare did not make; use an empty folder")
+        changed = next(key for key in settings | earlier if earlier.get(key) != settings.get(key))
+        raise InputError(f"{output} has shards that were made with another {changed}; {_REMEDY}")
+    for pattern in "_[0-9]*-*.done", "_[0-9]*-*.faults", ".[0-9]*-*.part":
+        for leftover in output.glob(pattern):
+            leftover.unlink()
+    _write(output / _SETTINGS, settings)
+
+
+def _stem(name: str) -> str:
+    """Return `web` for `data/web.jsonl.gz`, in characters that no shell or glob takes specially."""
+    return re.sub(r"[^\w.-]", "_", DATA_SUFFIX.sub("", Path(name).name))[:50]
+
+
+def _part_of(file: Path) -> Path:
+    return file.with_name(f".{file.name}.part")
+
+
+def _read(path: Path, kind: type[_T]) -> _T | None:
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), kind)
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}); {_REMEDY}") from None
+
+
+def _write(path: Path, value: object) -> None:
+    with _part_of(path).open("w") as file:
+        json.dump(msgspec.to_builtins(value), file)
+        file.flush()
+        os.fsync(file.fileno())
+    _part_of(path).replace(path)

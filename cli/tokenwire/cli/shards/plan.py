@@ -1,0 +1,102 @@
+"""All that decides what the shards of one run hold."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tokenwire.cli.datasets.blocks import read_blocks
+from tokenwire.cli.datasets.chats import Chat
+from tokenwire.cli.datasets.faults import UnreadableError, attempt
+from tokenwire.cli.datasets.records import content_of
+from tokenwire.engine import InputError, Tokenizer
+
+# This much of each input shows whether it has chats.
+_FIRST_BYTES, _FIRST_RECORDS = 1 << 18, 100
+# Megatron-LM stores ids in two bytes if the vocabulary is smaller than this.
+_SHORT_VOCABULARY = 65_500
+
+
+class Format(StrEnum):
+    PARQUET = "parquet"
+    MEGATRON = "megatron"
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return (".parquet",) if self is Format.PARQUET else (".bin", ".idx")
+
+
+@dataclass(frozen=True)
+class Plan:
+    tokenizer: Tokenizer
+    fields: tuple[str, ...]
+    format: Format
+    template_kwargs: dict[str, Any]
+    # Either every shard has labels or none has, since readers take the columns from the first.
+    has_labels: bool
+    # Whether Megatron's files take two bytes for an id, and not four.
+    has_short_ids: bool
+
+    def settings(self) -> dict[str, Any]:
+        """Return what must stay the same for a run to resume, under the names that errors show."""
+        return {
+            "--tokenizer": [self.tokenizer.fingerprint, self.tokenizer.eos_token_id],
+            "--field": [*self.fields],
+            "--format": self.format,
+            "--template-kwargs": self.template_kwargs,
+            "kind of record": "chat" if self.has_labels else "text",
+        }
+
+    def check_text(self) -> None:
+        if self.tokenizer.eos_token_id is None:
+            raise InputError(
+                "the tokenizer has no eos_token to end a text with; use a model folder whose "
+                "tokenizer_config.json names one"
+            )
+
+    def check_chat(self) -> None:
+        if self.format is Format.MEGATRON:
+            raise InputError("--format megatron has no place for a chat's labels; use parquet")
+        if not self.tokenizer.has_chat_template:
+            raise InputError("the tokenizer has no chat template; use a model that has one")
+        if not self.has_labels:
+            raise InputError("it is a chat, and every input starts with text; put a chat first")
+
+
+def plan_for(
+    names: Sequence[str],
+    tokenizer: Tokenizer,
+    fields: tuple[str, ...],
+    format: Format,
+    template_kwargs: dict[str, Any],
+) -> Plan:
+    """Look at the start of each input, and refuse at once what would fail for every record."""
+    for name in names:
+        if not Path(name).is_file():
+            problem = "is not a regular file" if Path(name).exists() else "does not exist"
+            raise InputError(f"{name} {problem}")
+    kinds = {kind for name in names for kind in _first_kinds(name, fields)}
+    has_short_ids = format is Format.MEGATRON and _has_short_ids(tokenizer)
+    plan = Plan(tokenizer, fields, format, template_kwargs, Chat in kinds, has_short_ids)
+    if Chat in kinds:
+        plan.check_chat()
+    elif str in kinds:
+        plan.check_text()
+    return plan
+
+
+def _first_kinds(name: str, fields: Sequence[str]) -> Iterator[type]:
+    with suppress(UnreadableError), closing(read_blocks(name, fields, _FIRST_BYTES)) as blocks:
+        for block, _ in islice(blocks, 1):
+            for _, value in islice(block.values(), _FIRST_RECORDS):
+                yield type(attempt(content_of, value, fields))
+
+
+def _has_short_ids(tokenizer: Tokenizer) -> bool:
+    """A vocabulary may have gaps, so its size alone does not say."""
+    return tokenizer.vocab_size < _SHORT_VOCABULARY and all(
+        id < 1 << 16 for id in (*tokenizer.get_vocab().values(), *tokenizer.encode_ids(""))
+    )

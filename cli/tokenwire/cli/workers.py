@@ -1,0 +1,46 @@
+"""A process for each core, for work that holds the GIL, such as JSON and templates."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context, parent_process
+from multiprocessing.connection import wait
+from typing import Any
+
+from tokenwire.engine import TokenwireError
+from tokenwire.engine.unstable import usable_cores
+
+# Starts `work(shared, argument)` on some core.
+Submit = Callable[[Callable[[Any, Any], Any], Any], Future[Any]]
+# In a worker, the object that it was forked with.
+_inherited: list[object] = []
+
+
+@contextmanager
+def forked_workers(shared: object) -> Iterator[Submit]:
+    """Fork the workers, which share an object such as a tokenizer without pickling it."""
+    pool = ProcessPoolExecutor(usable_cores(), get_context("fork"), _become_worker, (shared,))
+    try:
+        pool.submit(int).result()  # They fork now, before the caller starts any thread.
+        yield lambda work, argument: pool.submit(_work, work, argument)
+    except BrokenExecutor:
+        raise TokenwireError("a worker died, perhaps of a record too large for memory") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _become_worker(shared: object) -> None:
+    def leave_with_parent() -> None:
+        wait([parent_process().sentinel])  # type: ignore[union-attr]  # a worker has one
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    _inherited.append(shared)
+
+
+def _work(work: Callable[[Any, Any], Any], argument: Any) -> Any:
+    return work(_inherited[0], argument)
