@@ -1,6 +1,7 @@
 """`tokenwire prepare`."""
 
 import json
+import os
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -43,6 +44,8 @@ def prepare(
     """Tokenize a dataset into shards for training. Run it again to resume."""
     fields, keywords = options.fields_of(field), _keywords(template_kwargs)
     require_pyarrow("prepare")
+    # Otherwise NumPy starts a busy thread on each core, for algebra that we never do.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     names = files_in(inputs, without=output)
     plan = plan_for(names, load(source), fields, format, keywords)
     with opened(output, names, plan) as shards:

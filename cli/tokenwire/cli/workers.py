@@ -1,5 +1,6 @@
 """A process for each core, for work that holds the GIL, such as JSON and templates."""
 
+import gc
 import os
 import signal
 import threading
@@ -22,6 +23,7 @@ _inherited: list[object] = []
 @contextmanager
 def forked_workers(shared: object) -> Iterator[Submit]:
     """Fork the workers, which share an object such as a tokenizer without pickling it."""
+    gc.freeze()  # Collecting would go through the vocabulary, and copy its pages in each worker.
     pool = ProcessPoolExecutor(usable_cores(), get_context("fork"), _become_worker, (shared,))
     try:
         pool.submit(int).result()  # They fork now, before the caller starts any thread.

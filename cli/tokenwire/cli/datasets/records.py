@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from tokenwire.cli.datasets.chats import Chat, as_openai
@@ -15,12 +16,7 @@ def content_of(record: Any, fields: Sequence[str]) -> str | Chat:
     """Return the text or the chat in the first of the fields that has one."""
     if not isinstance(record, dict):
         raise InputError("it is not a JSON object")
-    # A table's export has every column in every row, and null or nothing where one does not apply.
-    present = {name: value for name in fields if (value := _at(record, name)) is not None}
-    if not present:
-        raise InputError(lacks(fields, "keys", [*record]))
-    name = next(filter(present.get, present), next(iter(present)))
-    value = present[name]
+    name, value = _first_value(record, fields)
     if isinstance(value, str) and not is_chat_key(name):
         return value
     tools, system, keywords = (_beside(record, name, key) for key in _COMPANIONS)
@@ -30,6 +26,7 @@ def content_of(record: Any, fields: Sequence[str]) -> str | Chat:
     return as_openai(messages, _objects(tools), system, _unquoted(keywords))
 
 
+@cache
 def is_chat_key(name: str) -> bool:
     """Whether a string under this name is no text, but a chat that was exported as JSON."""
     return name.rpartition(".")[2] in ("messages", "conversations")
@@ -59,6 +56,22 @@ def parsed(line: bytes) -> Any:
         raise InputError(f"it is not JSON: {cause}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"it is not JSON in UTF-8: {error}") from None
+
+
+def _first_value(record: dict[str, Any], fields: Sequence[str]) -> tuple[str, Any]:
+    """Return the first field that is not empty or, failing that, the first that is not null.
+
+    A table's export has every column in every row, and null or nothing where one does not apply.
+    """
+    empty = None
+    for name in fields:
+        if value := _at(record, name):
+            return name, value
+        if value is not None:
+            empty = empty or (name, value)
+    if empty is None:
+        raise InputError(lacks(fields, "keys", [*record]))
+    return empty
 
 
 def _at(record: Any, name: str) -> Any:

@@ -40,7 +40,7 @@ class Writer:
         self._rows = 0
 
     @staticmethod
-    def encode(plan: Plan, rows: Rows) -> bytes:
+    def encode(plan: Plan, rows: Rows) -> pyarrow.Buffer:
         """Return the rows as a whole Parquet file."""
         offsets = numpy.zeros(len(rows.lengths) + 1, numpy.int32)
         rows.lengths.cumsum(out=offsets[1:])
@@ -56,9 +56,9 @@ class Writer:
             write_statistics=False,
             write_page_index=False,
         )
-        return bytes(sink.getvalue().to_pybytes())
+        return sink.getvalue()
 
-    def append(self, encoded: bytes) -> None:
+    def append(self, encoded: pyarrow.Buffer) -> None:
         pages, footer = _split(encoded)
         if not footer[_NUM_ROWS].content:
             return
@@ -91,10 +91,11 @@ def _lists(ids: Ids, offsets: Ids) -> pyarrow.Array:
     return build(pyarrow.list_(kind), len(offsets) - 1, buffers, children=[values])
 
 
-def _split(file: bytes) -> tuple[memoryview, thrift.Struct]:
+def _split(buffer: pyarrow.Buffer) -> tuple[memoryview, thrift.Struct]:
     """Return a file's pages and its footer. It ends with the footer's length and the magic."""
+    file = memoryview(buffer)
     start = len(file) - 8 - int.from_bytes(file[-8:-4], "little")
-    return memoryview(file)[len(_MAGIC) : start], thrift.read(BytesIO(file[start:]))
+    return file[len(_MAGIC) : start], thrift.read(BytesIO(file[start:]))
 
 
 def _move(struct: thrift.Struct, number: int, shift: int) -> None:
