@@ -183,7 +183,7 @@ def test_every_shard_has_labels_if_any_input_has_chats(prepare, tmp_path, qwen):
     write(tmp_path / "in/a.jsonl", [])
     write(tmp_path / "in/b.jsonl", [{"text": "Tea"}])
     write(tmp_path / "in/c.jsonl", [{"text": "", "messages": [ASK, ANSWER]}])
-    prepare("in", t=qwen)
+    assert "in/a.jsonl has no records" in prepare("in", t=qwen).stderr
     ids = [*Tokenizer.from_pretrained(qwen).encode_ids("Tea<|im_end|>")]
     expected = [{"input_ids": ids, "labels": ids}, *samples_of(qwen, [ASK, ANSWER])]
     assert pyarrow.parquet.read_table(tmp_path / "out").to_pylist() == expected

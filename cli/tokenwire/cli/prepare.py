@@ -81,6 +81,8 @@ def _make(plan: Plan, shards: list[Shard], ray: str | None) -> bool:
             for message in shard.faults():
                 terminal.warn(message)
                 has_faults = True
+            if (receipt := shard.receipt()) and not receipt.counts.records:
+                terminal.warn(f"{shard.place} has no records, so its shard is empty")
     return has_faults
 
 

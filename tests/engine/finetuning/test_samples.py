@@ -201,6 +201,8 @@ def test_control_tokens_in_any_text_stay_text():
         ("qwen3", [ASK, answer("<think>Hm, and")], "never closes"),
         ("qwen3", [ASK, answer("Hot", weight=0.5)], r"messages\[1\].weight must be 0 or 1"),
         ("qwen3", [ASK, answer("Hot", weight=0)], "no assistant's turn"),
+        ("qwen3", [says("USER", "Tea?"), answer("Hot")], r"messages\[0\].role is 'USER'"),
+        ("gemma4", [ASK, says("model", "Hot"), MORE, answer("No")], "role is 'model'"),
         ("qwen3", [answer("Hot")], "has no prompt"),
         ("qwen3_5_nothink", [ASK, answer("Hot", "Hm")], "turn it on in template_kwargs"),
         ("phi3", [ASK, calls()], "leaves it out"),

@@ -26,6 +26,7 @@ from tokenwire.engine._errors import InputError
 from tokenwire.engine._finetuning.turns import TurnWriter, WrittenTurn
 from tokenwire.engine._rollouts.samples import Sample, TurnIds, sample_of
 from tokenwire.engine._template.jinja.shadows import MOST_MESSAGES
+from tokenwire.engine._template.marking import ROLES
 
 # With more messages than this before a turn, some are left out.
 _MOST_RENDERED = 12
@@ -39,6 +40,7 @@ def training_samples(
         raise InputError(f"training_samples takes at most {MOST_MESSAGES:,} messages")
     drafter = prompter.drafter({"template_kwargs": template_kwargs}, has_tools=bool(sent.tools))
     writer = TurnWriter(drafter, prompter.tails)
+    _check_roles(sent.messages, drafter.template.profile.syntax.words)
     trained = [n for n, message in enumerate(sent.messages) if _is_trained(message)]
     if not trained:
         raise PathError("messages", "has no assistant's turn to train")
@@ -102,6 +104,14 @@ class _Joiner:
     def _turn_ids(self, context: "array[int]", turn: WrittenTurn) -> TurnIds:
         reply = self._writer.ids_after(turn.prompt, turn.whole, turn.path)
         return TurnIds(context + reply, b"\1" * len(reply), array("f", [math.nan]) * len(reply))
+
+
+def _check_roles(messages: Sequence[Message], template_words: frozenset[str]) -> None:
+    """Many templates print any role, so a misspelt `Assistant` would be trained as context."""
+    for message in messages:
+        if message.role == "model" or not (message.role in ROLES or message.role in template_words):
+            problem = f"is {message.role[:40]!a}; use system, user, assistant or tool"
+            raise PathError(f"{message.path}.role", problem)
 
 
 def _is_trained(message: Message) -> bool:
