@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import random
 import struct
 
@@ -140,8 +141,10 @@ def test_each_shape_of_chat_gives_the_same_samples(prepare, tmp_path, qwen):
         ("gpt", "<think>Hm</think>Hot"),
     ]
     shared = [{"from": speaker, "value": value} for speaker, value in spoken]
+    with_nan = [*chat[:2], calls(made, content=math.nan), *chat[3:]]
     records = [
         {"messages": chat, "tools": TOOLS},
+        {"text": math.nan, "system": math.nan, "messages": with_nan, "tools": TOOLS},
         {"messages": chat, "tools": TOOLS, "system": "Be brief."},
         {"messages": json.dumps(chat), "tools": json.dumps(TOOLS)},
         {"messages": [*map(json.dumps, chat)], "tools": [*map(json.dumps, TOOLS)]},
@@ -182,7 +185,7 @@ def test_a_records_own_keywords_tools_and_weights_count(prepare, tmp_path, qwen)
 def test_every_shard_has_labels_if_any_input_has_chats(prepare, tmp_path, qwen):
     write(tmp_path / "in/a.jsonl", [])
     write(tmp_path / "in/b.jsonl", [{"text": "Tea"}])
-    write(tmp_path / "in/c.jsonl", [{"text": "", "messages": [ASK, ANSWER]}])
+    write(tmp_path / "in/part-0.json", [" " * 300_000, {"text": "", "messages": [ASK, ANSWER]}])
     assert "in/a.jsonl has no records" in prepare("in", t=qwen).stderr
     ids = [*Tokenizer.from_pretrained(qwen).encode_ids("Tea<|im_end|>")]
     expected = [{"input_ids": ids, "labels": ids}, *samples_of(qwen, [ASK, ANSWER])]

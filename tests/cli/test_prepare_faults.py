@@ -84,7 +84,9 @@ def test_a_truncated_file_gets_no_shard_until_it_is_mended(prepare, tmp_path, ou
 @pytest.mark.parametrize("name", sampled(["a.jsonl", "a.parquet"], every=2))
 def test_a_wrong_field_is_one_message_and_can_be_corrected(prepare, tmp_path, out, name):
     write(tmp_path / name, [X] * 50)
-    said = prepare(name, "--field", "flavour", status=1).stderr
+    done = prepare(name, "--field", "flavour", status=1)
+    said = done.stderr
+    assert name == "a.parquet" or done.stdout.endswith(" 50 bad records\n")
     assert "'flavour'" in said and "'text', 'title'" in said
     prepare(name)
     assert rows_in(out) == [[X_ROW] * 50]
@@ -98,6 +100,8 @@ def test_a_wrong_field_is_one_message_and_can_be_corrected(prepare, tmp_path, ou
             (["chat.jsonl", "-t", "openai-community/gpt2"], "no chat template"),
             (["text.jsonl", "-t", "google-bert/bert-base-uncased"], "no eos_token"),
             (["text.jsonl", "gone.jsonl"], "gone.jsonl does not exist"),
+            (["both.jsonl"], "choose with --field"),
+            (["text.jsonl", "-o", "text.jsonl"], "--output takes a folder"),
             (["model"], "model has no .parquet or .jsonl file"),
             (["text.jsonl", "-o", "model"], "files that prepare did not make"),
         ],
@@ -107,6 +111,7 @@ def test_a_wrong_field_is_one_message_and_can_be_corrected(prepare, tmp_path, ou
 def test_what_would_fail_for_every_record_is_refused_at_once(prepare, tmp_path, out, words, cause):
     write(tmp_path / "chat.jsonl", [CHAT] * 3)
     write(tmp_path / "text.jsonl", [X] * 3)
+    write(tmp_path / "both.jsonl", [X, X | CHAT])
     assert cause in prepare(*words, status=1).stderr
     assert not out.exists()
 
@@ -201,3 +206,38 @@ def test_an_output_within_the_input_is_no_input(prepare, tmp_path):
     for _ in range(2):
         assert "ignoring in/README.md" in prepare("in", "-o", "in/out").stderr
     assert rows_in(tmp_path / "in/out") == [[X_ROW]]
+
+
+@pytest.mark.parametrize(
+    "deleted", sampled(["00000-a.bin", "00000-a.idx", "_00000-a.done"], every=3)
+)
+def test_a_shard_that_is_made_again_keeps_no_old_file(prepare, tmp_path, out, deleted):
+    prepare(write(tmp_path / "a.jsonl", [X]), "--format", "megatron")
+    (out / deleted).unlink()
+    prepare(write(tmp_path / "a.jsonl", [X, X]), "--format", "megatron")
+    assert [path.stat().st_size for path in sorted(out.glob("[!_]*"))] == [2 * 4, 42 + 2 * 20]
+
+
+def test_a_foreign_file_is_refused_on_resuming_too(prepare, tmp_path, out):
+    prepare(write(tmp_path / "a.jsonl", [X]))
+    write(out / "00001-b.parquet", [X_ROW])
+    assert "such as 00001-b.parquet" in prepare("a.jsonl", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), sampled([(b"steep", b"stamp"), (b"text", b"t\xffxt")], every=2)
+)
+def test_a_damaged_page_or_footer_is_named(prepare, tmp_path, out, old, new):
+    table, path = pyarrow.table({"text": ["steep"]}), tmp_path / "a.parquet"
+    pyarrow.parquet.write_table(
+        table, path, compression="none", write_page_checksum=True, store_schema=False
+    )
+    path.write_bytes(path.read_bytes().replace(old, new))
+    assert "a.parquet: cannot read it" in prepare("a.parquet", status=1).stderr
+    assert rows_in(out) == []
+
+
+def test_a_fault_names_a_message_as_the_record_has_it(prepare, tmp_path):
+    spoken = [{"from": "human", "value": "hi"}, {"from": "gpt", "value": "yo", "weight": 2}]
+    write(tmp_path / "a.jsonl", [{"system": "Be brief.", "conversations": spoken}])
+    assert "line 1: conversations[1].weight must" in prepare("a.jsonl", status=1).stderr

@@ -88,8 +88,9 @@ def test_the_client_installs_with_no_compiler(source, git_url, tmp_path, monkeyp
         listed = subprocess.check_output(["venv/bin/pip", "freeze"], text=True)
         names = set(re.findall(r"(?m)^[\w-]+", listed)) - {"typing_extensions"}
         assert names == {"grpcio", "protobuf", "tokenwire-client"}
-        line = ["venv/bin/python", "-c", "from tokenwire import Tokenizer"]
-        assert b"only tokenwire-client is" in subprocess.run(line, capture_output=True).stderr
+        for words in ["-c", "from tokenwire import Tokenizer"], ["-m", "tokenwire"]:
+            done = subprocess.run(["venv/bin/python", *words], capture_output=True)
+            assert b"only tokenwire-client is installed" in done.stderr
 
 
 def test_with_no_compiler_it_serves_and_says_that_it_is_slow(dist, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ the `tokenwire-client` package is installed.
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _HOMES = {
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *(name for name, home in _HOMES.items() if find_spec(home))})
 
 
 # A type checker that saw this would accept any misspelt name.
@@ -38,11 +39,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'tokenwire' has no attribute {name!r}")
-        try:
-            return getattr(import_module(_HOMES[name]), name)
-        except ModuleNotFoundError as error:
-            if error.name != "tokenwire.engine":
-                raise
-            raise ImportError(
-                f"{name} needs the package tokenwire, and only tokenwire-client is installed"
-            ) from None
+        if not find_spec(_HOMES[name]):
+            raise ImportError(f"{name} needs tokenwire, and only tokenwire-client is installed")
+        return getattr(import_module(_HOMES[name]), name)

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from tokenwire import __version__
 from tokenwire.cli import (
     chunk,
     convert,
@@ -43,7 +42,9 @@ app.command()(train.train)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"tokenwire {__version__}")
+        from importlib.metadata import version
+
+        typer.echo(f"tokenwire {version('tokenwire')}")
         raise typer.Exit
 
 

@@ -49,41 +49,41 @@ def prepare(
     names = files_in(inputs, without=output)
     plan = plan_for(names, load(source), fields, format, keywords)
     with opened(output, names, plan) as shards:
-        has_faults = _make(plan, shards, ray)
-        receipts = [receipt for shard in shards if (receipt := shard.receipt())]
-    total = sum((each.counts for each in receipts), Counts())
+        total, has_faults = _make(plan, shards, ray)
+        made = sum(shard.receipt() is not None for shard in shards)
     if as_json:
-        terminal.print_json({"shards": len(receipts), "inputs": len(shards)} | asdict(total))
+        terminal.print_json({"shards": made, "inputs": len(shards)} | asdict(total))
     else:
         typer.echo(
-            f"{terminal.printable(str(output))}: {len(receipts):,} of {len(shards):,} shards, "
+            f"{terminal.printable(str(output))}: {made:,} of {len(shards):,} shards, "
             f"{total.rows:,} rows, {total.tokens:,} tokens, {total.errors:,} bad records"
         )
     if has_faults:
         raise typer.Exit(1)
 
 
-def _make(plan: Plan, shards: list[Shard], ray: str | None) -> bool:
-    """Make the missing shards, and report the faults of all. Return whether there were any."""
+def _make(plan: Plan, shards: list[Shard], ray: str | None) -> tuple[Counts, bool]:
+    """Make the missing shards, and report the faults of all. The bool says if there were any."""
     # This imports pyarrow, which no other command should wait for.
     from tokenwire.cli.shards.running import on_cluster, on_this_machine
 
     missing = [shard for shard in shards if not shard.receipt()]
     runner = on_cluster(plan, ray) if ray and missing else on_this_machine(plan)
-    has_faults = False
+    total, has_faults = Counts(), False
     with runner as start, terminal.bars() as progress:
         bar = _Bar(shards, progress)
         waits = {shard: start(shard, partial(bar.advance, shard)) for shard in missing}
         for shard in shards:
-            if shard in waits:
-                waits[shard].result()
+            errors = waits[shard].result() if shard in waits else 0
             bar.advance(shard, 1)
             for message in shard.faults():
                 terminal.warn(message)
                 has_faults = True
-            if (receipt := shard.receipt()) and not receipt.counts.records:
+            receipt = shard.receipt()
+            total += receipt.counts if receipt else Counts(errors=errors)
+            if receipt and not receipt.counts.records:
                 terminal.warn(f"{shard.place} has no records, so its shard is empty")
-    return has_faults
+    return total, has_faults
 
 
 class _Bar:

@@ -14,7 +14,7 @@ from tokenwire.server.settings import Settings, checked
 
 _Models = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[MODEL]...", help="What to serve, as --tokenizer takes it."),
+    typer.Argument(metavar="SOURCE", help="What to serve, as --tokenizer takes it."),
 ]
 
 
@@ -67,9 +67,11 @@ def _as_flag(setting: Parameter) -> Parameter:
     return setting.replace(annotation=Annotated[kind, option])
 
 
+_context, _models, _ = signature(serve).parameters.values()
 serve.__signature__ = Signature(  # type: ignore[attr-defined]
     [
-        *[*signature(serve).parameters.values()][:-1],
+        _context,
+        _models,
         *map(_as_flag, signature(Settings).parameters.values()),
     ]
 )

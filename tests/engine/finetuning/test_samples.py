@@ -174,6 +174,17 @@ def test_inline_reasoning_is_the_same_as_separate(form):
         assert tokenizer.training_samples(inline) == tokenizer.training_samples(separate)
 
 
+def test_reasoning_that_is_both_inline_and_separate_is_trained_once():
+    twice, once = answer("<think>Hm</think>Hot", "Hm"), answer("Hot", "Hm")
+    assert trained(model("qwen3"), [ASK, twice]) == trained(model("qwen3"), [ASK, once])
+
+
+def test_a_turn_of_only_reasoning_goes_on_to_the_token_that_stops_the_model():
+    tokenizer = chatting(TRL["gptoss"].read_text("utf-8"), eos_token="<|return|>")
+    [text] = trained(tokenizer, [ASK, answer("", "Hm")])
+    assert text.endswith("Hm<|end|><|start|>assistant<|channel|>final<|message|><|return|>")
+
+
 def test_a_turn_of_weight_zero_is_only_context():
     tokenizer = chatting(CHATML.replace("m.content", "m.content ~ m.weight"))
     messages = [ASK, answer("Hot", "Hm", weight=0), MORE, answer("No", weight=1, model="tea")]
@@ -203,6 +214,13 @@ def test_control_tokens_in_any_text_stay_text():
         ("qwen3", [ASK, answer("Hot", weight=0)], "no assistant's turn"),
         ("qwen3", [says("USER", "Tea?"), answer("Hot")], r"messages\[0\].role is 'USER'"),
         ("gemma4", [ASK, says("model", "Hot"), MORE, answer("No")], "role is 'model'"),
+        ("qwen3", [ASK, answer("<think>Ah</think>Hot", "Hm")], "another beside it"),
+        ("qwen3", [ASK, answer("Hot", reasoning_details=[{"text": "Hm"}])], "is not read"),
+        (
+            "phi3",
+            [ASK, calls(weight=0), ASK, answer("Hot")],
+            r"leaves messages\[1\] out of its prompt",
+        ),
         ("qwen3", [answer("Hot")], "has no prompt"),
         ("qwen3_5_nothink", [ASK, answer("Hot", "Hm")], "turn it on in template_kwargs"),
         ("phi3", [ASK, calls()], "leaves it out"),

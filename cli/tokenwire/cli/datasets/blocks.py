@@ -40,7 +40,7 @@ class Block(Protocol):
         """Yield each record's number, and its JSON value or else why it has none."""
 
 
-class Lines(NamedTuple):
+class LineBlock(NamedTuple):
     """A block of whole lines."""
 
     first: int
@@ -115,13 +115,13 @@ def require_pyarrow(purpose: str) -> None:
         raise TokenwireError(f"{purpose} needs the extra 'data': pip install 'tokenwire[data]'")
 
 
-def _line_blocks(file: IO[bytes], size: int) -> Iterator[Lines]:
+def _line_blocks(file: IO[bytes], size: int) -> Iterator[LineBlock]:
     first = 1
     while data := file.read(size):
         if first == 1:
             _check_start(data)
         data += file.readline()
-        yield (block := Lines(first, data, data.count(b"\n") + (not data.endswith(b"\n"))))
+        yield (block := LineBlock(first, data, data.count(b"\n") + (not data.endswith(b"\n"))))
         first += block.size
 
 

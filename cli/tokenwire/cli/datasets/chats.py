@@ -5,6 +5,8 @@ for each message and each tool, since datasets mix the shapes.
 """
 
 import json
+import math
+import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import count
@@ -35,6 +37,13 @@ class Chat(NamedTuple):
     messages: list[_Json]
     tools: Any
     template_kwargs: _Json
+    # For each message, its path in the record.
+    paths: list[str]
+
+    def in_own_terms(self, problem: str) -> str:
+        """Return an error's text with each `messages[N]` as the record itself has it."""
+        own = {f"messages[{n}]": path for n, path in enumerate(self.paths)}
+        return re.sub(r"messages\[\d+\]", lambda found: own.get(found[0], found[0]), problem)
 
     @property
     def keywords(self) -> _Json:
@@ -42,25 +51,34 @@ class Chat(NamedTuple):
         return {"tools": self.tools, "template_kwargs": self.template_kwargs or None}
 
 
-def as_openai(given: list[_Json], tools: Any, system: Any, template_kwargs: Any) -> Chat:
-    """Return a record's chat. `system` becomes the first message, unless it is that already."""
-    messages: list[_Json] = []
+def as_openai(key: str, given: list[_Json], tools: Any, system: Any, template_kwargs: Any) -> Chat:
+    """Return the chat under a key. `system` becomes its first message, unless it is already."""
+    found: list[tuple[_Json, str]] = []
     sharegpt, has_sharegpt = _ShareGpt(), False
-    for index, message in enumerate(given):
+    for index, sent in enumerate(given):
+        message = {name: none_for_nan(value) for name, value in sent.items()}
+        path = f"{key}[{index}]"
         if "role" not in message and "from" in message:
-            messages.append(sharegpt.message(message, f"conversations[{index}]"))
+            found.append((sharegpt.message(message, path), path))
             has_sharegpt = True
         elif _has_anthropic_blocks(message):
-            messages += _from_anthropic(message, f"messages[{index}]")
+            found += [(each, path) for each in _from_anthropic(message, path)]
         else:
-            messages.append(message)
-    if system and [(m.get("role"), m.get("content")) for m in messages[:1]] != [("system", system)]:
-        messages.insert(0, {"role": "system", "content": system})
+            found.append((message, path))
+    first = found[0][0] if found else {}
+    if system and not (first.get("role") == "system" and first.get("content") == system):
+        found.insert(0, ({"role": "system", "content": system}, "system"))
     if isinstance(tools, list):
         tools = [_tool(each, is_sharegpt=has_sharegpt) for each in tools]
     if not isinstance(template_kwargs, dict | None):
         raise InputError("chat_template_kwargs must be an object")
-    return Chat(messages, tools or None, template_kwargs or {})
+    messages, paths = [each for each, _ in found], [path for _, path in found]
+    return Chat(messages, tools or None, template_kwargs or {}, paths)
+
+
+def none_for_nan(value: Any) -> Any:
+    """pandas writes NaN for a missing value, and a template would print that."""
+    return None if type(value) is float and math.isnan(value) else value
 
 
 def _has_anthropic_blocks(message: _Json) -> bool:
@@ -88,11 +106,10 @@ def _tool(tool: Any, *, is_sharegpt: bool) -> Any:
     if "input_schema" not in tool:
         return {"type": "function", "function": tool} if is_sharegpt else tool
     try:
-        return anthropic.parse_tools([msgspec.convert(tool, anthropic.ToolDefinition)])[
-            0
-        ].definition
+        [parsed] = anthropic.parse_tools([msgspec.convert(tool, anthropic.ToolDefinition)])
     except (ValueError, RecursionError) as error:
         raise InputError(f"tools: {error}") from None
+    return parsed.definition
 
 
 class _ShareGpt:

@@ -1,6 +1,6 @@
 """Getting a block's texts as Arrow's buffers, which is several times as fast as reading records.
 
-This only takes a block for which `records.content_of` would give the same texts and no fault.
+It takes only a block in which every record has a text and no chat. Others are left to `records`.
 """
 
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import pyarrow
 import pyarrow.json
 
-from tokenwire.cli.datasets.blocks import Block, Lines
-from tokenwire.cli.datasets.parquet import Rows
+from tokenwire.cli.datasets.blocks import Block, LineBlock
+from tokenwire.cli.datasets.parquet import RowBlock
 from tokenwire.cli.datasets.records import is_chat_key
 
 _STRINGS = pyarrow.string(), pyarrow.large_string(), pyarrow.string_view()
@@ -19,7 +19,7 @@ def text_buffers(block: Block, fields: Sequence[str]) -> tuple[memoryview, memor
     """Return the texts' valid UTF-8 and their 32-bit offsets, or None if any record is unusual."""
     name, *others = fields
     try:
-        batch = block.batch if isinstance(block, Rows) else _parsed(block, name, others)
+        batch = block.batch if isinstance(block, RowBlock) else _parsed(block, name, others)
         if batch is None or is_chat_key(name) or any(_has_values(batch, each) for each in others):
             return None
         texts = _column(batch, name)
@@ -35,7 +35,7 @@ def text_buffers(block: Block, fields: Sequence[str]) -> tuple[memoryview, memor
 
 def _parsed(block: Block, name: str, others: Sequence[str]) -> pyarrow.RecordBatch | None:
     """Parse just the text of each line. Arrow raises if one of the other fields has a value."""
-    assert isinstance(block, Lines)
+    assert isinstance(block, LineBlock)
     root, *keys = name.split(".")
     kind = pyarrow.string()
     for key in reversed(keys):

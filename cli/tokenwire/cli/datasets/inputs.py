@@ -9,10 +9,11 @@ from typing import NoReturn
 from tokenwire.cli import terminal
 from tokenwire.engine import InputError
 
-# A plain .json file in a dataset's folder is nearly always a description of the data.
 DATA_SUFFIX = re.compile(
     r"\.(?:(?:parquet|jsonl|ndjson)(?:\.gz|\.zstd?)?|json\.(?:gz|zstd?))\Z", re.I
 )
+# Any other plain .json file in a dataset's folder is nearly always a description of the data.
+_SPARKS_JSON = re.compile(r"/part-[^/]*\.json\Z")
 
 
 def files_in(names: Iterable[str], *, without: Path | None = None) -> list[str]:
@@ -28,7 +29,7 @@ def files_in(names: Iterable[str], *, without: Path | None = None) -> list[str]:
 
 def _data_files(folder: str, without: Path | None) -> list[str]:
     found = sorted(_visible_files(folder, without and without.resolve()))
-    data = [name for name in found if DATA_SUFFIX.search(name)]
+    data = [name for name in found if DATA_SUFFIX.search(name) or _SPARKS_JSON.search(f"/{name}")]
     if not data:
         raise InputError(f"{folder} has no .parquet or .jsonl file; name any other file itself")
     if others := sorted({*found} - {*data}):

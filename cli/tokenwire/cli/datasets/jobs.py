@@ -37,7 +37,7 @@ class Job(Generic[_R]):
         }
         texts = {number: each for number, each in found.items() if isinstance(each, str)}
         chats = {number: each for number, each in found.items() if isinstance(each, Chat)}
-        found |= {number: attempt(self.of_chat, backend, chat) for number, chat in chats.items()}
+        found |= {number: self._of_chat(backend, chat) for number, chat in chats.items()}
         results: Any = attempt(self.of_texts, backend, [*texts.values()]) if texts else []
         if isinstance(results, Fault):
             results = [attempt(self._of_text, backend, text) for text in texts.values()]
@@ -46,6 +46,10 @@ class Job(Generic[_R]):
             [(number, each) for number, each in found.items() if not isinstance(each, Fault)],
             [(number, each) for number, each in found.items() if isinstance(each, Fault)],
         )
+
+    def _of_chat(self, backend: Any, chat: Chat) -> _R | Fault:
+        result = attempt(self.of_chat, backend, chat)
+        return Fault(chat.in_own_terms(result.cause)) if isinstance(result, Fault) else result
 
     def _of_text(self, backend: Any, text: str) -> _R:
         return self.of_texts(backend, [text])[0]

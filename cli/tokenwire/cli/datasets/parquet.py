@@ -11,11 +11,11 @@ from tokenwire.cli.datasets.records import lacks, paths_read
 from tokenwire.engine import InputError
 
 # Repeated values are stored once, so rows can be far larger than a file's own sizes say.
-_MOST_ROWS = 8192
+_MOST_ROWS = 1024
 _BUFFER_BYTES = 1 << 20
 
 
-class Rows(NamedTuple):
+class RowBlock(NamedTuple):
     """A block of rows, with only the columns that a command may look at."""
 
     first: int
@@ -30,11 +30,15 @@ class Rows(NamedTuple):
         return enumerate(records, self.first)
 
 
-def row_blocks(file: IO[bytes], fields: Sequence[str], size: int) -> Iterator[tuple[Rows, float]]:
+def row_blocks(
+    file: IO[bytes], fields: Sequence[str], size: int
+) -> Iterator[tuple[RowBlock, float]]:
     """Yield blocks of about `size` bytes, each with the share of the rows that has been read."""
     try:
         # With these options, even one huge row group is read a page at a time.
-        table = pyarrow.parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        table = pyarrow.parquet.ParquetFile(
+            file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+        )
         leaves = [table.schema.column(n).path for n in range(len(table.schema))]
         if not any(_is_within(leaf, fields) for leaf in leaves):
             raise UnreadableError(lacks(fields, "columns", table.schema_arrow.names))
@@ -45,9 +49,9 @@ def row_blocks(file: IO[bytes], fields: Sequence[str], size: int) -> Iterator[tu
             stored = sum(group.column(n).total_uncompressed_size for n in wanted)
             rows = min(size * group.num_rows // max(stored, 1) + 1, _MOST_ROWS)
             for batch in table.iter_batches(rows, [index], columns, use_threads=False):
-                yield Rows(first, batch), (first - 1 + len(batch)) / table.metadata.num_rows
+                yield RowBlock(first, batch), (first - 1 + len(batch)) / table.metadata.num_rows
                 first += len(batch)
-    except pyarrow.ArrowException as error:
+    except (pyarrow.ArrowException, UnicodeError) as error:
         raise UnreadableError(f"cannot read it as Parquet: {error}") from None
 
 

@@ -34,7 +34,7 @@ class Reader:
                         for unit, found, share in worked_on(blocks, partial(submit, job), most):
                             log.add(unit, len(found.results), found.faults)
                             yield name, found.results
-                            progress(terminal.printable(place), share or 0, share and 1)
+                            progress(terminal.printable(place), share or 0, 1 if share else None)
                 except UnreadableError as error:
                     terminal.warn(f"{place}: {error}")
                     self.faults += 1

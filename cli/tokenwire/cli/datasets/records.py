@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from tokenwire.cli.datasets.chats import Chat, as_openai
+from tokenwire.cli.datasets.chats import Chat, as_openai, none_for_nan
 from tokenwire.engine import InputError
 
 # What a record may have beside its chat.
@@ -23,7 +23,7 @@ def content_of(record: Any, fields: Sequence[str]) -> str | Chat:
     messages = _objects(value)
     if not (isinstance(messages, list) and all(isinstance(each, dict) for each in messages)):
         raise InputError(f"{name!r} is neither text nor a list of messages")
-    return as_openai(messages, _objects(tools), system, _unquoted(keywords))
+    return as_openai(name, messages, _objects(tools), system, _unquoted(keywords))
 
 
 @cache
@@ -77,15 +77,15 @@ def _first_value(record: dict[str, Any], fields: Sequence[str]) -> tuple[str, An
 def _at(record: Any, name: str) -> Any:
     """Return the value at a dotted name. A key that has the dots in it comes first."""
     if name in record:
-        return record[name]
+        return none_for_nan(record[name])
     for key in name.split("."):
         record = record.get(key) if isinstance(record, dict) else None
-    return record
+    return none_for_nan(record)
 
 
 def _beside(record: Any, name: str, key: str) -> Any:
     """For the chat at `body.messages`, return the value of `body.tools` or else of `tools`."""
-    return _at(record, _sibling(name, key)) or record.get(key) or None
+    return _at(record, _sibling(name, key)) or _at(record, key) or None
 
 
 def _sibling(name: str, key: str) -> str:

@@ -102,11 +102,13 @@ class Shard:
         self._rename_parts()
 
     def settle(self) -> None:
-        """Complete what a killed run left, and forget a shard whose files have been deleted."""
+        """Complete what a killed run left. If a file or the receipt is gone, delete the rest."""
         if self._receipt_file.exists():
             self._rename_parts()
-            if not all(map(Path.exists, self.files)):
-                self._receipt_file.unlink()
+        own = [self._receipt_file, *self.files]
+        if not all(map(Path.exists, own)):
+            for path in own:
+                path.unlink(missing_ok=True)
 
     def check_input(self) -> None:
         receipt = self.receipt()
@@ -118,8 +120,8 @@ class Shard:
 
     def _rename_parts(self) -> None:
         for part, file in zip(self.parts, self.files, strict=True):
-            if part.exists() and not file.exists():
-                part.rename(file)
+            if part.exists():
+                part.replace(file)
 
 
 @contextmanager
@@ -133,29 +135,35 @@ def opened(output: Path, names: Sequence[str], plan: Plan) -> Iterator[list[Shar
         for n, name in enumerate(names)
     ]
     settings = {"version": 1, "list of inputs": [each.name for each in shards], **plan.settings()}
+    if output.is_file():
+        raise InputError(f"{output} is a file, and --output takes a folder")
     output.mkdir(parents=True, exist_ok=True)
     with (output / _LOCK).open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"another prepare is writing to {output}") from None
-        _claim(output, settings)
+        _claim(output, settings, {file.name for shard in shards for file in shard.files})
         for shard in shards:
             shard.settle()
             shard.check_input()
         yield shards
 
 
-def _claim(output: Path, settings: dict[str, Any]) -> None:
+def _claim(output: Path, settings: dict[str, Any], own_names: set[str]) -> None:
     """Record the settings, unless the folder has anything that was made with others."""
     earlier = _read(output / _SETTINGS, dict[str, Any])
-    if earlier == settings:
-        return
-    if any(not path.name.startswith((".", "_")) for path in output.iterdir()):
-        if earlier is None:
-            raise InputError(f"{output} has files that prepare did not make; use an empty folder")
+    names = {path.name for path in output.iterdir() if not path.name.startswith((".", "_"))}
+    if names and earlier and earlier != settings:
         changed = next(key for key in settings | earlier if earlier.get(key) != settings.get(key))
         raise InputError(f"{output} has shards that were made with another {changed}; {_REMEDY}")
+    if foreign := names - own_names if earlier else names:
+        raise InputError(
+            f"{output} has files that prepare did not make, such as {min(foreign)}; "
+            "move them, or use another --output"
+        )
+    if earlier == settings:
+        return
     for pattern in "_[0-9]*-*.done", "_[0-9]*-*.faults", ".[0-9]*-*.part":
         for leftover in output.glob(pattern):
             leftover.unlink()

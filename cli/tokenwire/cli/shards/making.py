@@ -14,8 +14,8 @@ from tokenwire.cli.shards.folder import Counts, Receipt, Shard
 from tokenwire.cli.shards.plan import Plan
 from tokenwire.cli.shards.tokenizing import WRITERS, Part
 
-# A block is also a row group of the output.
-_BLOCK_BYTES = 1 << 20
+# A block is also a row group of the output. Chats take far more work and memory for each byte.
+_TEXT_BYTES, _CHAT_BYTES = 1 << 20, 1 << 17
 
 
 def make_shard(
@@ -24,10 +24,11 @@ def make_shard(
     tokenize: Callable[[Block], Future[Part]],
     ahead: int,
     progress: Callable[[float], None],
-) -> None:
+) -> int:
     """Write a shard and its faults, with `ahead` blocks being tokenized at a time.
 
-    An input that cannot be read to its end, or that has only bad records, gets faults and no shard.
+    It returns the number of bad records. An input that cannot be read to its end, or that has only
+    bad records, gets faults and no shard.
     """
     with ExitStack() as stack:
         stack.callback(_tidy, shard)
@@ -41,7 +42,8 @@ def make_shard(
         def report(message: str) -> None:
             print(json.dumps(message), file=faults)
 
-        blocks = read_blocks(str(shard.source), plan.fields, _BLOCK_BYTES)
+        size = _CHAT_BYTES if plan.has_labels else _TEXT_BYTES
+        blocks = read_blocks(str(shard.source), plan.fields, size)
         try:
             with FaultLog(shard.place, report) as log:
                 for unit, part, share in worked_on(blocks, tokenize, ahead):
@@ -51,7 +53,7 @@ def make_shard(
                     progress(share or 0)
         except UnreadableError as error:
             report(f"{shard.place}: {error}")
-            return
+            return counts.errors
         receipt = Receipt(stamp, digest.get(), counts)
         if shard.stamp() != stamp:
             report(f"{shard.place}: it changed while it was being read")
@@ -59,6 +61,7 @@ def make_shard(
             writer.finish()
             _sync(faults, *files)
             shard.finish(receipt)
+        return counts.errors
 
 
 def _sync(*files: IO[Any]) -> None:

@@ -34,9 +34,8 @@ class Writer:
     @staticmethod
     def encode(plan: Plan, rows: Rows) -> tuple[bytes, bytes]:
         """Return what the rows add to the ids and to the lengths."""
-        return rows.ids.astype(_type_of(plan), copy=False).tobytes(), rows.lengths.astype(
-            "<i4"
-        ).tobytes()
+        ids, lengths = rows.ids.astype(_type_of(plan), copy=False), rows.lengths.astype("<i4")
+        return ids.tobytes(), lengths.tobytes()
 
     def append(self, encoded: tuple[bytes, bytes]) -> None:
         self._ids.write(encoded[0])

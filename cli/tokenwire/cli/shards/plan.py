@@ -14,7 +14,7 @@ from tokenwire.cli.datasets.faults import UnreadableError, attempt
 from tokenwire.cli.datasets.records import content_of
 from tokenwire.engine import InputError, Tokenizer
 
-# This much of each input shows whether it has chats.
+# The first records of each input show whether it has chats.
 _FIRST_BYTES, _FIRST_RECORDS = 1 << 18, 100
 # Megatron-LM stores ids in two bytes if the vocabulary is smaller than this.
 _SHORT_VOCABULARY = 65_500
@@ -89,10 +89,16 @@ def plan_for(
 
 
 def _first_kinds(name: str, fields: Sequence[str]) -> Iterator[type]:
+    """Yield `str` or `Chat` for each of an input's first records that has one."""
     with suppress(UnreadableError), closing(read_blocks(name, fields, _FIRST_BYTES)) as blocks:
-        for block, _ in islice(blocks, 1):
-            for _, value in islice(block.values(), _FIRST_RECORDS):
-                yield type(attempt(content_of, value, fields))
+        values = (value for block, _ in blocks for _, value in block.values())
+        for value in islice(values, _FIRST_RECORDS):
+            found = [attempt(content_of, value, [field]) for field in fields]
+            has_text = any(isinstance(each, str) and each for each in found)
+            # Such a text is usually the chat in some template, and nobody means to train on both.
+            if has_text and any(isinstance(each, Chat) and each.messages for each in found):
+                raise InputError(f"{name} has records with a text and a chat; choose with --field")
+            yield type(attempt(content_of, value, fields))
 
 
 def _has_short_ids(tokenizer: Tokenizer) -> bool:

@@ -16,7 +16,7 @@ from tokenwire.engine import TokenwireError
 from tokenwire.engine.unstable import usable_cores
 
 # Starts making a shard. The function is told which share of its input has been read.
-Start = Callable[[Shard, Callable[[float], None]], Future[None]]
+Start = Callable[[Shard, Callable[[float], None]], Future[int]]
 # Each open input holds a block for every core, so this bounds the memory.
 _MOST_OPEN_INPUTS = 32
 
@@ -43,7 +43,7 @@ def on_this_machine(plan: Plan) -> Iterator[Start]:
         def tokenize(block: Block) -> Future[Part]:
             return threads.submit(part, block)
 
-        def start(shard: Shard, progress: Callable[[float], None]) -> Future[None]:
+        def start(shard: Shard, progress: Callable[[float], None]) -> Future[int]:
             return readers.submit(make_shard, plan, shard, tokenize, cores + 1, progress)
 
         yield start
@@ -71,9 +71,11 @@ def on_cluster(plan: Plan, address: str) -> Iterator[Start]:
         ray.shutdown()
 
 
-def _make_on_one_core(plan: Plan, shard: Shard) -> None:
+def _make_on_one_core(plan: Plan, shard: Shard) -> int:
     def part(block: Block) -> Part:
         return quick_part(plan, block) or careful_part(plan, block)
 
     with ThreadPoolExecutor(1) as thread:
-        make_shard(plan, shard, lambda block: thread.submit(part, block), 0, lambda share: None)
+        return make_shard(
+            plan, shard, lambda block: thread.submit(part, block), 0, lambda share: None
+        )

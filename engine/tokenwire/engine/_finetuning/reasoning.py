@@ -61,23 +61,27 @@ class ReasoningMarkers:
         """
         content = message.content
         text = content[0].text if isinstance(content, tuple) and content else content
-        if not isinstance(text, str) or (message.reasoning or "").strip():
+        if not isinstance(text, str):
             return message
+        given = (message.reasoning or "").strip()
         start, end = self._start.match(text), self._end.search(text)
         if start and not end:
             raise PathError(f"{message.path}.content", "opens its reasoning and never closes it")
         # A reply that was sampled after a prompt's own `<think>` has only the closing marker.
-        may_lack_start = self._profile.prompt_can_open_reasoning
+        may_lack_start = self._profile.prompt_can_open_reasoning and not given
         if not end or not (start or (may_lack_start and not self._has_start(text[: end.start()]))):
             return message
         reasoning, rest = text[start.end() if start else 0 : end.start()], text[end.end() :]
+        reasoning = reasoning.strip()
+        if given and reasoning not in ("", given):
+            raise PathError(message.path, "has one reasoning in its content and another beside it")
         for marker in self._format.after_reasoning, self._format.content_opening:
             rest = rest.lstrip().removeprefix(marker.strip())
         if isinstance(content, tuple):
             content = (replace(content[0], text=rest.lstrip()), *content[1:])
         else:
             content = rest.lstrip()
-        return replace(message, content=content, reasoning=reasoning.strip() or None)
+        return replace(message, content=content, reasoning=given or reasoning or None)
 
     def _has_start(self, text: str) -> bool:
         return any(marker.strip() in text for marker in self._format.reasoning.starts)

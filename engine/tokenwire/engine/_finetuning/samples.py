@@ -51,6 +51,7 @@ def training_samples(
     joiner, samples = _Joiner(writer, Conversation(tuple(messages), sent.tools)), []
     while trained:
         turns = joiner.sample(trained, shortens=True) or joiner.sample(trained, shortens=False)
+        assert turns is not None  # With nothing left out, nothing can differ.
         samples.append(sample_of(turns, len(turns)))
         del trained[: len(turns)]
     return samples
@@ -65,11 +66,12 @@ class _Joiner:
         # The turns on both sides of a sample's end are each asked for more than once.
         self._written = lru_cache(4)(self._write)
 
-    def sample(self, positions: Sequence[int], *, shortens: bool) -> list[TurnIds]:
+    def sample(self, positions: Sequence[int], *, shortens: bool) -> list[TurnIds] | None:
         """Return the turns of the sample that starts with the message at the first position.
 
-        The list is empty if leaving messages out has changed the text.
+        None means that leaving messages out changed the result, so it must be done without.
         """
+        # Where the rendered messages go on after those left out, and the sample's last turn so far.
         resume, end = self._first_reply, positions[0]
         last = self._written(resume, end)
         turns, texts = [self._turn_ids(last.prompt.ids, last)], [last.whole.text]
@@ -80,20 +82,22 @@ class _Joiner:
                 turn = self._written(resume, position)
             except InputError:
                 self._written(self._first_reply, position)  # It raises if the turn is at fault.
-                return []
+                return None
             if not turn.prompt.text.startswith(last.whole.text):
                 break
             context = self._writer.ids_after(last.whole, turn.prompt, turn.path)
             turns.append(self._turn_ids(context, turn))
             texts.append(turn.whole.text[len(last.whole.text) :])
             last, end = turn, position
-        if resume == self._first_reply:
-            return turns
-        text, following = "".join(texts), positions[len(turns) : len(turns) + 1]
-        is_right = text == self._written(self._first_reply, end).whole.text
+        following = positions[len(turns) : len(turns) + 1]
+        is_exact = resume == self._first_reply or self._is_exact("".join(texts), end, following)
+        return turns if is_exact else None
+
+    def _is_exact(self, text: str, end: int, following: Sequence[int]) -> bool:
+        """Whether whole renderings also give a sample this text, and end it at the same turn."""
         prompts = (self._written(self._first_reply, each).prompt.text for each in following)
-        ends_too_soon = any(prompt.startswith(text) for prompt in prompts)
-        return turns if is_right and not ends_too_soon else []
+        is_same = text == self._written(self._first_reply, end).whole.text
+        return is_same and not any(prompt.startswith(text) for prompt in prompts)
 
     def _write(self, resume: int, position: int) -> WrittenTurn:
         """Write the turn at `position`, without the messages from the first reply to `resume`."""

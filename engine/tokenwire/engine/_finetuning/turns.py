@@ -29,6 +29,7 @@ from tokenwire.engine._chat.omissions import omissions_in, omitted, tools_lost_f
 from tokenwire.engine._chat.tails import TailEncoder
 from tokenwire.engine._conversation.openai import REASONING_KEYS
 from tokenwire.engine._conversation.values import Conversation, Message, PathError
+from tokenwire.engine._errors import OmissionError
 from tokenwire.engine._finetuning.reasoning import Ending, ReasoningMarkers
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._pipeline.general import Plain
@@ -41,6 +42,8 @@ from tokenwire.engine._template.turns import Turns, gap_after, tokens_in
 _GENERATED_KEYS = frozenset(
     {"", "content", "tool_calls", "function_call", "invalid_tool_calls", *REASONING_KEYS}
 )
+# Gateways such as OpenRouter and LiteLLM put reasoning under these keys, mostly as a second copy.
+_FOREIGN_REASONING_KEYS = ("reasoning_details", "thinking_blocks")
 _ASSISTANTS = mark_of(0, Kind.TEXT, is_assistants=True)
 
 
@@ -72,7 +75,7 @@ class TurnWriter:
     def __init__(self, drafter: Drafter, tails: TailEncoder) -> None:
         self._prompting = drafter._replace(returns_spans=True)  # which makes it trace
         renderer = replace_fields(drafter.renderer, add_generation_prompt=False)
-        self._ending = self._prompting._replace(renderer=renderer)
+        self._completing = self._prompting._replace(renderer=renderer)
         self._template, self._tails = drafter.template, tails
         self.markers = ReasoningMarkers(drafter.template.profile)
 
@@ -81,8 +84,14 @@ class TurnWriter:
         *earlier, turn = conversation.messages
         if not earlier:
             raise PathError(turn.path, "has no prompt; put a message before it, or set weight to 0")
+        for key in _FOREIGN_REASONING_KEYS:
+            if turn.extras.unknown.get(key) and not turn.reasoning:
+                raise PathError(f"{turn.path}.{key}", "is not read; send it as reasoning_content")
         prompt = self._prompting.draft(Conversation(tuple(earlier), conversation.tools))
-        omitted([prompt], conversation.tools, tools_lost_from(prompt), None)
+        try:
+            omitted([prompt], conversation.tools, tools_lost_from(prompt), None)
+        except OmissionError as error:
+            raise _untrainable(turn.path, f"leaves {error.args[0]} out of its prompt") from None
         traced = join("", [prompt.rendering.text, self._reply(prompt, conversation)])
         ids, plain = self._template.sanitizer.encode(traced, only_special=False)
         return WrittenTurn(
@@ -132,7 +141,7 @@ class TurnWriter:
 
     def _as_written(self, conversation: Conversation, header: str, ending: Ending) -> _Reply:
         """Cut the last turn out of the conversation's text. `header` is how its prompt ends."""
-        draft, turn = self._ending.draft(conversation), conversation.messages[-1]
+        draft, turn = self._completing.draft(conversation), conversation.messages[-1]
         messages = _arranged(draft)
         if turn.calls and len(messages[-1].calls) < len(turn.calls):
             raise _untrainable(turn.path, "takes only one call in a turn")
@@ -155,7 +164,8 @@ class TurnWriter:
         at the token that opens the next turn.
         """
         slot, stops = slot_of(turn), Texts(turns.end_tokens | turns.eos_tokens)
-        for _, end in stops.find_all(tail):
+        # In Harmony, a token that ends a message may stand before the one that stops the model.
+        for _, end in (*Texts(turns.eos_tokens).find_all(tail), *stops.find_all(tail)):
             return tail[:end]
         prober = probes.Prober(self._prompting.renderer, (probes.tool(),) if turn.calls else ())
         for token in tokens_in(gap_after(prober, probes.around(slot, probes.TEXT), 1), stops):
