@@ -15,6 +15,8 @@ from tests.hub import REPOSITORIES
 
 _MODELS = "smollm2", "roberta", "bert", "t5"
 _ROUNDS = 5
+# A short call would go to the original backend, and build no engine.
+_WARM_UP = ["tea " * 100]
 _TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ pad_token }}{% endfor %}"
 
 
@@ -70,10 +72,10 @@ def _load(name: str):
 
 def _times(name: str, rounds: list[list[str]]) -> dict[str, float]:
     """Each use gets a new tokenizer and each round new text, so no text is seen twice."""
-    times = {"First call": _seconds(_load(name), ["tea"])}
+    times = {"First call": _seconds(_load(name), _WARM_UP)}
     for use, (prepare, work) in _USES.items():
         tok = _load(name)
-        tok(["tea"])
+        tok(_WARM_UP)
         times[use] = min(_seconds(work, tok, prepare(tok, documents)) for documents in rounds)
     return times
 

@@ -2,8 +2,12 @@
 
 import gc
 import json
+import os
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from threading import Event
 from unittest import mock
 
 import pytest
@@ -14,6 +18,7 @@ from tests.engine.texts import PROSE
 from tests.engine.transformers.support import (
     TEXTS,
     assert_same,
+    counting,
     counting_backend_calls,
     counting_builds,
     from_json,
@@ -135,6 +140,85 @@ def test_a_change_during_a_build_is_seen():
     assert first == second == tok.encode("pot")
 
 
+@pytest.mark.parametrize("make", [small, partial(load, "bert")], ids=["small", "bert"])
+@pytest.mark.parametrize("name", ["add_tokens", "add_special_tokens"])
+def test_a_token_from_a_method_that_was_bound_before_the_patch(make, name):
+    tok = make()
+    add = getattr(tok.backend_tokenizer, name)
+    with patched(), counting_backend_calls() as backend_calls:
+        tok.encode("tea")
+        for word in "teapot", "hello world":
+            add([word])
+            assert tok.encode(word, add_special_tokens=False) == [len(tok) - 1]
+    assert not backend_calls.called
+
+
+@contextmanager
+def building_in_a_thread(tok):
+    """Hold another thread in the middle of the tokenizer's first build."""
+    started, released, build = Event(), Event(), tracking.Engine
+
+    def held(backend):
+        started.set()
+        assert released.wait(60)
+        return build(backend)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            with mock.patch.object(tracking, "Engine", held):
+                call = pool.submit(tok, "tea")
+                assert started.wait(60)
+            yield
+        finally:
+            released.set()
+        call.result()
+
+
+def test_other_threads_use_the_backend_during_a_build():
+    tok = small()
+    expected = seen(tok)
+    with patched(), counting_builds() as builds, counting_backend_calls() as backend_calls:
+        with building_in_a_thread(tok):
+            assert seen(tok) == seen(tok) == expected
+        assert seen(tok) == expected
+    assert (builds.call_count, backend_calls.call_count) == (1, 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_process_that_is_forked_during_a_build_makes_its_own():
+    tok = small()
+    with patched(), counting_backend_calls() as backend_calls, building_in_a_thread(tok):
+        if not (child := os.fork()):
+            try:
+                tok("tea")
+                os._exit(backend_calls.call_count)
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+
+
+def test_an_interrupted_build_is_tried_again():
+    tok = small()
+    with patched(), counting_backend_calls() as backend_calls:
+        interrupting = mock.patch.object(tracking, "Engine", side_effect=KeyboardInterrupt)
+        with interrupting, pytest.raises(KeyboardInterrupt):
+            tok("tea")
+        assert tok("tea").tokens() == ["</s>", "▁", "tea", "</s>"]
+    assert not backend_calls.called
+
+
+def test_a_change_to_one_backend_has_no_other_described():
+    tok, other = small(), small()
+    with patched():
+        tok("tea")
+        with counting(tracking, "_describe") as descriptions:
+            other.add_tokens(["pot"])
+            other.backend_tokenizer.add_special_tokens(["<brew>"])
+            other.backend_tokenizer.normalizer = None
+            tok("tea")
+    assert not descriptions.called
+
+
 def test_settings_and_other_tokenizers_cause_no_build():
     tok = small()
     tok.pad_token, backend = "</s>", tok.backend_tokenizer
@@ -152,10 +236,12 @@ def test_settings_and_other_tokenizers_cause_no_build():
 def test_a_tokenizer_that_keeps_changing_is_built_only_for_much_text():
     tok = load("bert")
     with patched_as_shipped(), counting_builds() as builds:
-        for number in range(30):
-            tok.add_tokens([word := f"tea{number}pot"])
-            assert tok([word]).input_ids == [[101, len(tok) - 1, 102]]
+        with counting(tracking, "_describe") as descriptions:
+            for number in range(30):
+                tok.add_tokens([word := f"tea{number}pot"])
+                assert tok([word] * 40).input_ids == [[101, len(tok) - 1, 102]] * 40
         assert builds.call_count == tracking._IMMEDIATE_BUILDS
+        assert descriptions.call_count == tracking._IMMEDIATE_BUILDS + 1
         with counting_backend_calls() as backend_calls:
             assert tok([f"{word} " * 50_000], verbose=False).input_ids[0][1] == len(tok) - 1
     assert not backend_calls.called

@@ -3,20 +3,23 @@
 import json
 import logging
 from functools import partial
+from itertools import product
 
 import pytest
-from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import TokenizersBackend
 
 from tests.engine.transformers.support import (
     TEXTS,
     assert_same,
+    counting,
     from_json,
     load,
     outcome,
     patched,
     seen,
 )
+from tokenwire.engine._transformers import engine
 
 BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 
@@ -91,6 +94,45 @@ def test_a_model_that_is_made_random(name, option, caplog):
         setattr(tok.backend_tokenizer.model, option, None)
         assert tok.encode(text) == usual
     assert caplog.text.count("keeps its original backend") == 1
+
+
+TRIMMING = processors.ByteLevel(trim_offsets=True)
+BRACKETS = ("</s>", 2), ("<s>", 0)
+ADDING = [
+    processors.BertProcessing(*BRACKETS),
+    processors.RobertaProcessing(*BRACKETS),
+    processors.TemplateProcessing("<s> $A", "<s> $A </s> $B:1", list(BRACKETS)),
+]
+
+
+def post_processed(sequences, tok):
+    texts = ["one two three four five", " one  two"]
+    cuts = {}, {"truncation": True, "max_length": 7}
+    for steps in sequences:
+        tok.backend_tokenizer.post_processor = processors.Sequence(list(steps))
+        for side, pairs, cut, add in product(("left", "right"), (None, texts), cuts, (True, False)):
+            tok.truncation_side = side
+            yield outcome(seen, tok, texts, pairs, add_special_tokens=add, **cut)
+
+
+def test_a_post_processor_after_one_that_adds_tokens():
+    flat = list(product(ADDING, [TRIMMING, *ADDING]))
+    nested = [(processors.Sequence([TRIMMING, first]), second) for first, second in flat]
+    inner = [[processors.Sequence(list(steps))] for steps in flat]
+    assert_same(partial(load, "roberta"), partial(post_processed, flat + nested + inner))
+
+
+def test_tokens_that_the_last_post_processor_adds_stay_on_the_engine():
+    sequences = [[], *product([TRIMMING], ADDING), *product([TRIMMING], [TRIMMING], ADDING)]
+    assert_same(partial(load, "roberta"), partial(post_processed, sequences), on_engine=True)
+
+
+def test_a_post_processor_is_refused_only_once():
+    tok = load("bert")
+    tok.backend_tokenizer.post_processor = processors.Sequence([ADDING[0], TRIMMING])
+    with patched(), counting(engine, "_factory") as attempts:
+        assert tok.encode("tea") == tok.encode("tea") == [0, 5572, 2]
+    assert attempts.call_count == 1
 
 
 def test_an_added_token_in_the_byte_alphabet():

@@ -44,6 +44,27 @@ def test_short_calls_build_no_engine():
     assert not builds.called
 
 
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        lambda a, b: [a + b],
+        lambda a, b: [a, b],
+        lambda a, b: [[a, b]],
+        lambda a, b: [[a], (b,)],
+        lambda a, b: [[(a, b)]],
+        lambda a, b: [[*a, *b]],
+    ],
+    ids=["a text", "a pair", "a batch", "two batches", "a batch of pairs", "many texts"],
+)
+def test_all_of_a_calls_characters_decide_who_answers(inputs):
+    tok, first = load("bert"), "a" * (methods._FEWEST_CHARACTERS - 2)
+    with patched_as_shipped(), counting_builds() as builds, counting_backend_calls() as calls:
+        tok(*inputs(first, "b"))
+        assert (builds.call_count, calls.call_count) == (0, 1)
+        tok(*inputs(first, "bc"))
+        assert (builds.call_count, calls.call_count) == (1, 1)
+
+
 def test_pickles_and_folders_show_no_sign_of_the_patch(tmp_path):
     tok = load("t5")
 

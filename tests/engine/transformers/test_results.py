@@ -141,9 +141,12 @@ def test_bad_input_raises_the_same_errors():
         [("a", "b", "c")],
     )
     ids = [-1], [2**32], [2**31], [5.0], [5, None], ["5"], "tea", [], [True], [numpy.int64(2000)]
+    endless = []
+    endless.append(endless)
 
     def use(tok):
         yield from (outcome(seen, tok, each) for each in texts)
+        yield outcome(seen, tok, endless)
         yield outcome(seen, tok, ["tea"], [None])
         yield outcome(seen, tok, [numpy.str_("tea")])
         for option in "add_special_tokens", "is_split_into_words", "split_special_tokens":
@@ -183,6 +186,7 @@ def test_encodings_are_real_and_keep_what_the_call_saw():
 
 def test_threads_share_a_tokenizer():
     def use(tok):
+        yield seen(tok)
         with ThreadPoolExecutor(4) as pool:
             yield from pool.map(partial(seen, tok), [PROSE, TEXTS] * 8)
 

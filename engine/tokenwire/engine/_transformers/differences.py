@@ -11,6 +11,7 @@ from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._spec.vocabulary import FILLER_START
 from tokenwire.engine.models import BPE
+from tokenwire.engine.processors import ByteLevel, Processor, Sequence
 
 
 def why_encoding_differs(backend: Any, spec: Spec) -> str | None:
@@ -20,10 +21,11 @@ def why_encoding_differs(backend: Any, spec: Spec) -> str | None:
         return "its Unigram model samples at random"
     if model._size != backend.get_vocab_size(with_added_tokens=False):
         return "two of its tokens share an id"
-    has_affix = isinstance(model, BPE) and (
-        model.continuing_subword_prefix or model.end_of_word_suffix
-    )
-    if isinstance(model, BPE) and has_affix and model.byte_fallback:
+    if (
+        isinstance(model, BPE)
+        and model.byte_fallback
+        and (model.continuing_subword_prefix or model.end_of_word_suffix)
+    ):
         return "its BPE model falls back on bytes and has a prefix or a suffix"
     # The backend keeps its added tokens' ids under a new model, and keeps their normalized text
     # when the normalizer is changed in place.
@@ -34,6 +36,20 @@ def why_encoding_differs(backend: Any, spec: Spec) -> str | None:
     if not all(normalized) or len(set(normalized)) < len(normalized):
         return "its normalizer erases an added token, or makes two of them alike"
     return None
+
+
+def post_processing_differs(processor: Processor | None) -> bool:
+    """Whether a step follows one that adds tokens, as every kind but ByteLevel can.
+
+    The backend's later step takes the added tokens for part of the text, and ours does not.
+    """
+    return not all(isinstance(step, ByteLevel) for step in _steps(processor)[:-1])
+
+
+def _steps(processor: Processor | None) -> list[Processor | None]:
+    if isinstance(processor, Sequence):
+        return [step for each in processor.processors for step in _steps(each)]
+    return [processor]
 
 
 def ids_that_decode_differently(backend: Any, spec: Spec, detokenizer: Detokenizer) -> set[int]:

@@ -53,8 +53,10 @@ class Engine:
         if settings.split_special_tokens and self._has_unmarked_special:
             return None
         is_serial = os.environ.get("TOKENIZERS_PARALLELISM", "true").lower() in _OFF
+        if (prepared := self._prepared(settings)) is None:
+            return None
+        encoder, finisher = prepared
         try:
-            encoder, finisher = self._prepared(settings)
             rows = encode_batch(encoder, inputs, 1 if is_serial else None)
         except TokenwireError:
             return None
@@ -88,24 +90,29 @@ def _spec_of(backend: Any) -> Spec:
     unset = dict.fromkeys(("truncation", "padding", "post_processor"))
     spec = spec_of(tokenizer_json.decode(text) | unset)
     if isinstance(spec.model, Unigram):
-        # We round a file's scores as `tokenizers` does when it reads them. These scores have been
-        # read already, and rounding them again could break a tie the other way.
-        vars(spec.model)["_scores"] = array("d", [score for _, score in spec.model.vocab])
+        spec.model._keep_scores_exact()
     return spec
 
 
 def _factory(spec: Spec, pipeline: Pipeline, processor: bytes) -> EncoderFactory:
     document = {"model": {"vocab": {}}, "post_processor": msgspec.json.decode(processor)}
-    return EncoderFactory(replace(spec, post_processor=spec_of(document).post_processor), pipeline)
+    post_processor = spec_of(document).post_processor
+    if differences.post_processing_differs(post_processor):
+        raise UnsupportedError("a post-processor follows one that adds tokens")
+    return EncoderFactory(replace(spec, post_processor=post_processor), pipeline)
 
 
-def _prepare(factory_for: Any, settings: Settings) -> tuple[Encoder, Finisher]:
+def _prepare(factory_for: Any, settings: Settings) -> tuple[Encoder, Finisher] | None:
+    """Return None for settings that the engine cannot follow, so that a cache keeps that too."""
     truncation, padding = dict(settings.truncation), dict(settings.padding)
     multiple = padding.pop("pad_to_multiple_of", None) or 0
-    encoder = factory_for(settings.post_processor)(
-        add_special_tokens=settings.add_special_tokens,
-        split_special_tokens=settings.split_special_tokens,
-        truncation=Truncation(**truncation) if truncation else None,
-        padding=Padding(**padding, pad_to_multiple_of=multiple) if padding else None,
-    )
-    return encoder, Finisher(settings)
+    try:
+        encoder = factory_for(settings.post_processor)(
+            add_special_tokens=settings.add_special_tokens,
+            split_special_tokens=settings.split_special_tokens,
+            truncation=Truncation(**truncation) if truncation else None,
+            padding=Padding(**padding, pad_to_multiple_of=multiple) if padding else None,
+        )
+        return encoder, Finisher(settings)
+    except TokenwireError:
+        return None

@@ -53,7 +53,7 @@ def _encoding(original: _Method) -> _Method:
     @wraps(original)
     def encode(self: Any, text: Any, text_pair: Any = None, *args: Any, **options: Any) -> Any:
         if (
-            (type(text) is str and len(text) < _FEWEST_CHARACTERS and text_pair is None)
+            _characters_until_enough((text, text_pair)) < _FEWEST_CHARACTERS
             # The engine's overflow windows have other type ids. `args` might ask for them too.
             or options.get("return_overflowing_tokens")
             or args
@@ -68,6 +68,19 @@ def _encoding(original: _Method) -> _Method:
         return batch
 
     return encode
+
+
+def _characters_until_enough(texts: Any, depth: int = 2) -> int:
+    """Count the characters of texts, batches and batches of pairs, which are not yet checked."""
+    count = 0
+    for item in texts:
+        if isinstance(item, str):
+            count += len(item)
+        elif depth and isinstance(item, (list, tuple)):
+            count += _characters_until_enough(item, depth - 1)
+        if count >= _FEWEST_CHARACTERS:
+            break
+    return count
 
 
 def _decoding(original: _Method) -> _Method:

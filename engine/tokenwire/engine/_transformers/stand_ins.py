@@ -12,7 +12,8 @@ from tokenwire.engine._transformers import tracking
 from tokenwire.engine._transformers.encodings import LazyEncodings
 from tokenwire.engine._transformers.settings import Settings
 
-_CHARACTERS_PER_ID = 4
+# `tracking` measures a call in characters, and an id decodes to about this many.
+_TYPICAL_TOKEN_LENGTH = 4
 
 
 class _StandIn:
@@ -61,7 +62,7 @@ class BackendStandIn(_StandIn):
 
     def decode(self, ids: list[Any], skip_special_tokens: object) -> Any:
         if type(skip_special_tokens) is bool and self._is_plain("decode"):
-            engine = tracking.engine_of(self._real, lambda: _CHARACTERS_PER_ID * len(ids))
+            engine = tracking.engine_of(self._real, lambda: _TYPICAL_TOKEN_LENGTH * len(ids))
             if engine and (text := engine.decode(ids, skip_special_tokens)) is not None:
                 return text
         return self._real.decode(ids, skip_special_tokens=skip_special_tokens)

@@ -94,6 +94,14 @@ class Unigram(BaseModel, frozen=True):
     def _scores(self) -> "array[float]":
         return _as_the_reference_reads(list(map(itemgetter(1), self.vocab)))
 
+    def _keep_scores_exact(self) -> None:
+        """Use the scores of `vocab` as they are. Call it before the model is first used.
+
+        It is for scores that `tokenizers` has read already. Rounding them as it does a second time
+        could break a tie the other way.
+        """
+        vars(self)["_scores"] = array("d", map(itemgetter(1), self.vocab))
+
     @cached_property
     def _unknown_score(self) -> float:
         return min(self._scores, default=0) - _UNKNOWN_PENALTY
