@@ -14,6 +14,7 @@ from tests.engine.families import (
 from tests.engine.texts import PROSE, awkward
 from tests.sweeps import sampled, seeds, sweeping
 from tokenwire.engine import Chunk, InputError, Tokenizer
+from tokenwire.engine._encoding.outline import Outline
 from tokenwire.engine.unstable import Budget, OverBudget, chunks
 
 CODE = "```py\n# Boil. Then wait\nboil()\n\n\npour()\n```"
@@ -24,6 +25,13 @@ def pieces(text, most, tokenizer=None, **options):
     """CANINE has a token for each character, and two special ones."""
     found = (tokenizer or Tokenizer.canine()).chunk(text, most + 2 * (not tokenizer), **options)
     return [text[start:end] for start, end, _ in found]
+
+
+def cost(name, text):
+    budget = Budget(1e12)
+    with budget:
+        loaded(name).chunk(text, 100, overlap=10)
+    return 1e12 - budget.left
 
 
 @pytest.mark.parametrize("seed", seeds(20, quick=2))
@@ -67,6 +75,17 @@ def test_every_chunk_fits_and_no_text_is_lost(name, seed):
         (["It is hot.", "See No. 5, e.g. This"], [" "], 28),
         (["Boil it.", "2. Pour it out"], [" "], 16),
         (["1. Boil the", "water"], [" "], 12),
+        (["So did I.", "Then we all left"], [" "], 20),
+        (["Use plan B.", "Then we all left"], [" "], 20),
+        (["Total: 42.", "Then we all left"], [" "], 20),
+        (["(Use plan B.)", "Then we all left"], [" "], 22),
+        (["In the U.S.", "Then we all left"], [" "], 20),
+        (["it is hot.", "ask for J. Wu"], [" "], 22),
+        (["Ask Dr. Li or", "me"], [" "], 14),
+        (["Use e.g. Assam", "tea"], [" "], 15),
+        (["It has E. coli", "too"], [" "], 15),
+        (["By J. R. Wu or", "me"], [" "], 15),
+        (["A. Boil the", "water"], [" "], 12),
         (["It was 1990.", "Then we left"], [" "], 20),
         (["**It is hot.**", "So we wait"], [" "], 20),
         (["Il dit « Non. »", "Puis il part"], [" "], 22),
@@ -115,6 +134,10 @@ def test_every_sentence_terminator_beats_a_word():
         "Green tea\n===",
         "Tea\n---",
         "Green tea\n~~~~~~~~~",
+        "Parameters:\n~~~~~~~~~~~",
+        "New in 2.\n`````````",
+        "Green tea\n~~~~~",
+        "~~~~~\nTea:\n~~~~~",
         "*****\n Tea\n*****",
         "~~~~~\nTea\n~~~~~",
     ],
@@ -179,6 +202,50 @@ def test_a_fenced_block_that_fits_exactly_stays_whole(name):
     assert pieces(f"Tea.\n\n{CODE}\n\n\nDone.", most, loaded(name)) == ["Tea.", CODE, "Done."]
 
 
+def fenced(text):
+    outline = Outline(text)
+    blocks = sorted({outline.around(at) for at in range(len(text))} - {None})
+    return [text[block.start : block.end] for block in blocks if block.is_fenced]
+
+
+@pytest.mark.parametrize("mark", ["~~~", "~~~~", "```", "````"])
+@pytest.mark.parametrize("above", ["Or", "Code", "Run:", "Run it like this."])
+@pytest.mark.parametrize("code", ["a = 1\n\nb = 2", "a", "{\n\n}", "a = 1\n"])
+def test_a_closed_fence_under_text_opens_a_block(above, mark, code):
+    block = f"{mark}\n{code}\n{mark}"
+    assert fenced(f"{above}\n{block}\n\n# Next\n\nTea.\n\n" * 3) == [block] * 3
+
+
+@pytest.mark.parametrize("mark", ["~~~", "```"])
+def test_a_short_fence_may_have_a_blank_line_under_it(mark):
+    block = f"{mark}\n\na = 1\n{mark}"
+    assert fenced(f"Or\n{block}\n\nTea.") == [block]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize(
+    "section",
+    [
+        "Parameters:\n~~~~~~~~~~~\n\nTea.",
+        "Parameters:\n~~~~~~~~~~~\nTea.",
+        "New in 2.\n`````````\n\nTea.",
+        "API\n~~~\n\nTea.",
+        "API\n```\n\nTea.",
+        "Usage\n~~~~~\nTea.\n\nMore usage\n~~~~~~~~~~\nTea.",
+        "~~~ Tea ~~~\n\nTea.",
+    ],
+)
+def test_an_underline_or_a_banner_opens_no_block(section, count):
+    assert fenced(f"{section}\n\n" * count + CODE) == [CODE]
+
+
+@pytest.mark.parametrize(
+    "before", ["A long title\n~~~~~\n", "Tea.\nA pot.\n~~~", "Tea.\n\n~~~~~\n"]
+)
+def test_bare_tildes_that_are_never_closed_open_no_block(before):
+    assert fenced(f"{before}\nTea.\n\n{CODE}") == [CODE]
+
+
 def test_an_unclosed_fence_runs_to_the_end():
     block = CODE.removesuffix("\n```")
     assert pieces(f"Tea.\n\n{block}\n", len(block)) == ["Tea.", block]
@@ -203,16 +270,17 @@ def test_an_overlap_starts_after_a_block_or_at_a_line_of_code():
 
 @pytest.mark.parametrize("seed", seeds(20, quick=2))
 @pytest.mark.parametrize(("indent", "newline"), [("", "\n"), ("   ", "\r\n"), ("> ", "\r")])
-def test_hard_wrapped_text_is_cut_at_sentences(indent, newline, seed):
+@pytest.mark.parametrize("case", [str, str.upper])
+def test_hard_wrapped_text_is_cut_at_sentences(case, indent, newline, seed):
     random = Random(seed)
     model = "we pour the hot water over green leaves, and wait for `steep()` in Kyoto"
     words = model.split()
     sentences = (" ".join(random.choices(words, k=random.randint(3, 12))) for _ in range(40))
     prose = " ".join(f"Then {each} again." for each in sentences)
-    lines = textwrap.wrap(prose, random.choice([40, 60, 72, 100]))
+    lines = textwrap.wrap(case(prose), random.choice([40, 60, 72, 100]))
     text = newline.join(indent + line for line in lines)
     for most in 50, 80, 200:
-        assert {piece[-6:] for piece in pieces(text, most, loaded("gpt2"))} == {"again."}
+        assert {piece[-6:] for piece in pieces(text, most, loaded("gpt2"))} == {case("again.")}
 
 
 def test_hard_wrapped_chinese_is_cut_at_sentences():
@@ -233,11 +301,24 @@ def test_a_list_of_wrapped_items_is_cut_between_them():
         ["- Boil the water. Then let it cool a bit", "- warm the pot. Then add the green tea"],
         ["| green | It is mild. Steep it briefly |", "| black | It is dark. Steep it longer |"],
         ["12:00:01 INFO Kettle on. Heating the water", "12:00:09 WARN Too hot. Cooling the water"],
+        ["12:00:01 INFO KETTLE ON. HEATING THE WATER", "12:00:09 WARN TOO HOT. COOLING THE WATER"],
+        ["INFO Kettle on. Heating the water to 80 C", "WARN Too hot. Cooling the water to 80 C"],
         ["kettle: Switched on. Heating the water", "kettle: Far too hot. Cooling the water"],
         ["The kettle sings. The morning light is thin", "And steam goes up. We let the day begin"],
         ["the kettle sings. I wait", "and steam goes up. It is late in the long day", "so. Tea"],
     ],
-    ids=["comments", "code", "list", "table", "log", "syslog", "verse", "free verse"],
+    ids=[
+        "comments",
+        "code",
+        "list",
+        "table",
+        "log",
+        "capitals",
+        "levels",
+        "syslog",
+        "verse",
+        "free verse",
+    ],
 )
 def test_lines_of_their_own_beat_sentences(lines):
     text = "\n".join(lines * 8)
@@ -297,6 +378,7 @@ def test_a_million_repeats_are_cut_in_linear_time(unit):
         "a\n==\n",
         "```\n",
         "```a\n",
+        "a\n- ~~~\n",
         "a\n",
         "🇳🇴",
         ".”",
@@ -305,14 +387,16 @@ def test_a_million_repeats_are_cut_in_linear_time(unit):
     ],
 )
 def test_the_work_that_is_charged_grows_in_proportion(unit):
-    def cost(count):
-        budget = Budget(1e12)
-        with budget:
-            loaded("gpt2").chunk(unit * count, 100, overlap=10)
-        return 1e12 - budget.left
+    cost("gpt2", unit * 1000)  # the first call may pay for what is then remembered
+    assert 8 < cost("gpt2", unit * 10_000) / cost("gpt2", unit * 1000) < 12
 
-    cost(1000)  # the first call may pay for what is then remembered
-    assert 8 < cost(10_000) / cost(1000) < 12
+
+@pytest.mark.parametrize("name", ["gpt2", "bert"])
+@pytest.mark.parametrize(("first", "filler"), [("", "\n"), ("\nx", " "), ("\n", "x")])
+def test_a_fenced_block_is_not_measured_again_for_each_heading_above_it(name, first, filler):
+    few, many = ("## a b c\n\n" * n + f"```{first}{filler * 10 * n}y\n```" for n in (400, 4000))
+    cost(name, few)
+    assert cost(name, many) / cost(name, few) < 12
 
 
 def test_a_budget_stops_the_search_for_headings():

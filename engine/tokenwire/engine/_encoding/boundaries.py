@@ -2,7 +2,8 @@
 
 The time that a question takes depends on the range that it asks about, and not on the rest of the
 text. To keep it so, no pattern here may look ahead or behind without a bound. The headings, fenced
-blocks and runs of flags, which depend on all the text before them, are found once.
+blocks and runs of flags, which depend on all the text before them, are found once, and a fenced
+block is measured once.
 """
 
 from bisect import bisect_right
@@ -60,6 +61,11 @@ _SENTENCE = (
 )
 # Before lower case, a stop may be that of an abbreviation that is not listed here.
 _DOUBTFUL_SENTENCE = rf"(?:{_STOP}|၊){_CLOSERS}(?=\s)"
+# What looks like an initial or an item's number may end a sentence too: "So did I.", "Total: 42."
+_INITIAL_OR_SENTENCE = (
+    rf"(?<=\w\s[>\s]{{0,8}}(?:(?:\p{{Lu}}\.){{0,3}}\p{{LC}}|[ap]\.m|al|Jr)|: \d[\d.]{{0,8}})"
+    rf"\.{_CLOSERS}(?=\s[>\s]{{0,{CONTEXT}}}+\p{{Lu}}(?!\.))"
+)
 # What separates words where spaces do not: commas, the zero-width space, and the like.
 _SEPARATORS = "，、；：\u200b၊་፡"
 _WORD = rf"[^\S\xa0\u2007\u202f]|[{_SEPARATORS}](?!།)|[,;:](?={_HAN_OR_KANA})"
@@ -94,7 +100,7 @@ def _patterns() -> _Patterns:
         return _Patterns(
             structure=backwards(_PARAGRAPH, _ITEM),
             line=regex.compile(_LINE, regex.REVERSE),
-            sentences=backwards(_SENTENCE, _DOUBTFUL_SENTENCE),
+            sentences=backwards(_SENTENCE, _DOUBTFUL_SENTENCE, _INITIAL_OR_SENTENCE),
             words=backwards(_WORD, _KANA_WORD),
             code=backwards(*code_lines, _LINE, _WORD),
             word_start=regex.compile(
@@ -113,6 +119,7 @@ class Boundaries:
         # Patterns then need to know only one line ending, and every index stays as it was.
         self._text = text.replace("\r\n", " \n").replace("\r", "\n") if "\r" in text else text
         self._fits, self._outline, self._patterns = fits, Outline(self._text), _patterns()
+        self._fitting_fences: dict[Block, bool] = {}
 
     def best_end(self, fresh: int, reach: int) -> int:
         """Return the last boundary of the best kind after `fresh` and up to `reach`.
@@ -170,24 +177,41 @@ class Boundaries:
         """Return where to end a chunk that starts in a block, and has no boundary outside it."""
         if not (block := self._outline.around(fresh + 1)):
             return None
-        # Headings overlap a fenced block that is right under them.
-        fence = block if block.is_fenced else self._outline.around(block.end)
-        if fence and fresh <= fence.start and self._fits(fence.start, fence.end):
-            least_end = fence.end
-        elif fence and (end := self._last(self._patterns.code, max(fresh, fence.body), limit)):
+        if block.is_fenced:
+            end = self._best_in_fence(block, fresh, limit)
+        else:
+            end = self._best_under_headings(block, fresh, limit)
+        if end is None or end <= limit or self._fits(fresh, end):
             return end
-        elif block.body <= fresh or limit >= (least_end := self._first_word_end(fence or block)):
-            return None
-        if self._fits(fresh, least_end):
-            return least_end
         # Nothing fits beside the headings, or beside the opening fence, so they end the chunk.
         return self._best_in_prose(fresh, min(limit, block.body), keep_blocks=False)
 
-    def _first_word_end(self, block: Block) -> int:
-        """Return the end of the least text that may follow a heading or an opening fence."""
-        if word := self._patterns.short_word.match(self._text, block.body):
-            return word.end()
-        return self._last_grapheme_end(block.body, block.body)
+    def _best_under_headings(self, headings: Block, fresh: int, limit: int) -> int | None:
+        """Return the end that keeps some text with the headings, which may be beyond `limit`."""
+        # Headings overlap a fenced block that is right under them.
+        if fence := self._outline.around(headings.end):
+            return self._best_in_fence(fence, fresh, limit)
+        return self._first_word_end(headings, limit)
+
+    def _best_in_fence(self, fence: Block, fresh: int, limit: int) -> int | None:
+        """Return the best end in or after a fenced block, which may be beyond `limit`."""
+        if fresh <= fence.start and self._fits_alone(fence):
+            return fence.end
+        if end := self._last(self._patterns.code, max(fresh, fence.body), limit):
+            return end
+        return self._first_word_end(fence, limit) if fresh < fence.body else None
+
+    def _fits_alone(self, fence: Block) -> bool:
+        """Remember the answer, since every chunk of the headings above the block asks for it."""
+        if fence not in self._fitting_fences:
+            self._fitting_fences[fence] = self._fits(fence.start, fence.end)
+        return self._fitting_fences[fence]
+
+    def _first_word_end(self, block: Block, limit: int) -> int | None:
+        """Return the end of the least text that may start a block's body, if beyond `limit`."""
+        word = self._patterns.short_word.match(self._text, block.body)
+        end = word.end() if word else self._last_grapheme_end(block.body, block.body)
+        return end if end > limit else None
 
     def _last(
         self,

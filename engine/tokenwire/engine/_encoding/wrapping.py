@@ -60,8 +60,15 @@ def is_wrap(text: str, at: int) -> bool:
     return (
         len(typical.lstrip()) >= _NARROWEST
         and sum(_is_full(*pair, margin) for pair in pairs) >= len(pairs) * 3 / 4
-        and sum(bool(_run_on().match("\n".join(pair))) for pair in pairs) >= len(pairs) / 5
+        and sum(_runs_on(*pair) for pair in pairs) >= len(pairs) / 5
     )
+
+
+def _runs_on(line: str, following: str) -> bool:
+    """Return whether the following line goes on with a sentence of this one."""
+    both = f"{line}\n{following}"
+    # Where every letter is a capital, a capital is no sign that something new starts.
+    return bool(_run_on().match(both.lower() if both.isupper() else both))
 
 
 def _is_full(line: str, following: str, margin: int) -> bool:
