@@ -241,3 +241,12 @@ def test_a_fault_names_a_message_as_the_record_has_it(prepare, tmp_path):
     spoken = [{"from": "human", "value": "hi"}, {"from": "gpt", "value": "yo", "weight": 2}]
     write(tmp_path / "a.jsonl", [{"system": "Be brief.", "conversations": spoken}])
     assert "line 1: conversations[1].weight must" in prepare("a.jsonl", status=1).stderr
+
+
+@pytest.mark.sweep
+def test_the_status_stays_when_the_list_of_faults_is_deleted(prepare, tmp_path, out):
+    prepare(write(tmp_path / "a.jsonl", [X, "{"]), status=1)
+    (out / "_00000-a.faults").unlink()
+    line = [TOKENWIRE, "prepare", "a.jsonl", "-o", "out", "-t", "model"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 1 and done.stdout.endswith(b" 1 bad records\n")

@@ -58,7 +58,7 @@ def prepare(
             f"{terminal.printable(str(output))}: {made:,} of {len(shards):,} shards, "
             f"{total.rows:,} rows, {total.tokens:,} tokens, {total.errors:,} bad records"
         )
-    if has_faults:
+    if has_faults or total.errors:
         raise typer.Exit(1)
 
 
