@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -49,8 +49,7 @@ def prepare(
     names = files_in(inputs, without=output)
     plan = plan_for(names, load(source), fields, format, keywords)
     with opened(output, names, plan) as shards:
-        total, has_faults = _make(plan, shards, ray)
-        made = sum(shard.receipt() is not None for shard in shards)
+        made, total, has_faults = _make(plan, shards, ray)
     if as_json:
         terminal.print_json({"shards": made, "inputs": len(shards)} | asdict(total))
     else:
@@ -62,14 +61,21 @@ def prepare(
         raise typer.Exit(1)
 
 
-def _make(plan: Plan, shards: list[Shard], ray: str | None) -> tuple[Counts, bool]:
-    """Make the missing shards, and report the faults of all. The bool says if there were any."""
+class _Outcome(NamedTuple):
+    # How many shards are finished, including those of earlier runs.
+    made: int
+    total: Counts
+    has_faults: bool
+
+
+def _make(plan: Plan, shards: list[Shard], ray: str | None) -> _Outcome:
+    """Make the missing shards, and report the faults of all."""
     # This imports pyarrow, which no other command should wait for.
     from tokenwire.cli.shards.running import on_cluster, on_this_machine
 
     missing = [shard for shard in shards if not shard.receipt()]
     runner = on_cluster(plan, ray) if ray and missing else on_this_machine(plan)
-    total, has_faults = Counts(), False
+    made, total, has_faults = 0, Counts(), False
     with runner as start, terminal.bars() as progress:
         bar = _Bar(shards, progress)
         waits = {shard: start(shard, partial(bar.advance, shard)) for shard in missing}
@@ -80,10 +86,11 @@ def _make(plan: Plan, shards: list[Shard], ray: str | None) -> tuple[Counts, boo
                 terminal.warn(message)
                 has_faults = True
             receipt = shard.receipt()
+            made += receipt is not None
             total += receipt.counts if receipt else Counts(errors=errors)
             if receipt and not receipt.counts.records:
                 terminal.warn(f"{shard.place} has no records, so its shard is empty")
-    return total, has_faults
+    return _Outcome(made, total, has_faults)
 
 
 class _Bar:

@@ -69,9 +69,5 @@ def _as_flag(setting: Parameter) -> Parameter:
 
 _context, _models, _ = signature(serve).parameters.values()
 serve.__signature__ = Signature(  # type: ignore[attr-defined]
-    [
-        _context,
-        _models,
-        *map(_as_flag, signature(Settings).parameters.values()),
-    ]
+    [_context, _models, *map(_as_flag, signature(Settings).parameters.values())]
 )

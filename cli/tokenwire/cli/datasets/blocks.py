@@ -29,12 +29,8 @@ class Block(Protocol):
     """Some records that follow each other in a file. It can be pickled."""
 
     @property
-    def first(self) -> int:
-        """The number of its first line or row, counting from 1."""
-
-    @property
     def unit(self) -> str:
-        """What those numbers count: "line" or "row"."""
+        """What the records' numbers count, from 1: "line" or "row"."""
 
     def values(self) -> Iterator[tuple[int, Any | Fault]]:
         """Yield each record's number, and its JSON value or else why it has none."""

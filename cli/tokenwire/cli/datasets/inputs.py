@@ -27,6 +27,11 @@ def files_in(names: Iterable[str], *, without: Path | None = None) -> list[str]:
     return files
 
 
+def is_visible(name: str) -> bool:
+    """Whether readers such as Arrow and Spark look at a file of this name in a folder."""
+    return not name.startswith((".", "_"))
+
+
 def _data_files(folder: str, without: Path | None) -> list[str]:
     found = sorted(_visible_files(folder, without and without.resolve()))
     data = [name for name in found if DATA_SUFFIX.search(name) or _SPARKS_JSON.search(f"/{name}")]
@@ -39,15 +44,14 @@ def _data_files(folder: str, without: Path | None) -> list[str]:
 
 
 def _visible_files(folder: str, without: Path | None) -> Iterator[str]:
-    """As in Arrow and Spark, a name that starts with a dot or an underscore is hidden."""
     searched = {without}
     for parent, folders, files in os.walk(folder, onerror=_refuse, followlinks=True):
         if (real := Path(parent).resolve()) in searched:  # A link may lead in a circle.
             folders.clear()
             continue
         searched.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "_")))
-        yield from (str(Path(parent, name)) for name in files if not name.startswith((".", "_")))
+        folders[:] = sorted(name for name in folders if is_visible(name))
+        yield from (str(Path(parent, name)) for name in files if is_visible(name))
 
 
 def _refuse(error: OSError) -> NoReturn:

@@ -20,11 +20,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from operator import add
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 
-from tokenwire.cli.datasets.inputs import DATA_SUFFIX
+from tokenwire.cli.datasets.inputs import DATA_SUFFIX, is_visible
 from tokenwire.cli.shards.plan import Plan
 from tokenwire.engine import InputError
 
@@ -150,10 +150,17 @@ def opened(output: Path, names: Sequence[str], plan: Plan) -> Iterator[list[Shar
         yield shards
 
 
+def sync(*files: IO[Any]) -> None:
+    """Wait until all that was written to the files is on the disk."""
+    for file in files:
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _claim(output: Path, settings: dict[str, Any], own_names: set[str]) -> None:
     """Record the settings, unless the folder has anything that was made with others."""
     earlier = _read(output / _SETTINGS, dict[str, Any])
-    names = {path.name for path in output.iterdir() if not path.name.startswith((".", "_"))}
+    names = {path.name for path in output.iterdir() if is_visible(path.name)}
     if names and earlier and earlier != settings:
         changed = next(key for key in settings | earlier if earlier.get(key) != settings.get(key))
         raise InputError(f"{output} has shards that were made with another {changed}; {_REMEDY}")
@@ -191,6 +198,5 @@ def _read(path: Path, kind: type[_T]) -> _T | None:
 def _write(path: Path, value: object) -> None:
     with _part_of(path).open("w") as file:
         json.dump(msgspec.to_builtins(value), file)
-        file.flush()
-        os.fsync(file.fileno())
+        sync(file)
     _part_of(path).replace(path)

@@ -1,16 +1,14 @@
 """Making one shard. This is the function that runs for each input, here or on a Ray worker."""
 
 import json
-import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from multiprocessing.pool import ThreadPool
-from typing import IO, Any
 
 from tokenwire.cli.datasets.blocks import Block, read_blocks, worked_on
 from tokenwire.cli.datasets.faults import FaultLog, UnreadableError
-from tokenwire.cli.shards.folder import Counts, Receipt, Shard
+from tokenwire.cli.shards.folder import Counts, Receipt, Shard, sync
 from tokenwire.cli.shards.plan import Plan
 from tokenwire.cli.shards.tokenizing import WRITERS, Part
 
@@ -59,15 +57,9 @@ def make_shard(
             report(f"{shard.place}: it changed while it was being read")
         elif counts.records or not counts.errors:
             writer.finish()
-            _sync(faults, *files)
+            sync(faults, *files)
             shard.finish(receipt)
         return counts.errors
-
-
-def _sync(*files: IO[Any]) -> None:
-    for file in files:
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _tidy(shard: Shard) -> None:

@@ -74,11 +74,8 @@ class Writer:
         self._file.write(pages)
 
     def finish(self) -> None:
-        for number, content in (
-            (_NUM_ROWS, self._rows),
-            (_ROW_GROUPS, (thrift.STRUCT, self._groups)),
-        ):
-            self._footer[number] = self._footer[number]._replace(content=content)
+        _set(self._footer, _NUM_ROWS, self._rows)
+        _set(self._footer, _ROW_GROUPS, (thrift.STRUCT, self._groups))
         footer = thrift.write(self._footer)
         self._file.writelines([footer, len(footer).to_bytes(4, "little"), _MAGIC])
 
@@ -101,4 +98,9 @@ def _split(buffer: pyarrow.Buffer) -> tuple[memoryview, thrift.Struct]:
 def _move(struct: thrift.Struct, number: int, shift: int) -> None:
     """Move an offset, unless it is absent or 0, which both mean that there is none."""
     if (offset := struct.get(number)) and offset.content:
-        struct[number] = offset._replace(content=offset.content + shift)
+        _set(struct, number, offset.content + shift)
+
+
+def _set(struct: thrift.Struct, number: int, content: object) -> None:
+    """Give a field other content of the same type."""
+    struct[number] = struct[number]._replace(content=content)

@@ -93,12 +93,16 @@ def _first_kinds(name: str, fields: Sequence[str]) -> Iterator[type]:
     with suppress(UnreadableError), closing(read_blocks(name, fields, _FIRST_BYTES)) as blocks:
         values = (value for block, _ in blocks for _, value in block.values())
         for value in islice(values, _FIRST_RECORDS):
-            found = [attempt(content_of, value, [field]) for field in fields]
-            has_text = any(isinstance(each, str) and each for each in found)
-            # Such a text is usually the chat in some template, and nobody means to train on both.
-            if has_text and any(isinstance(each, Chat) and each.messages for each in found):
+            content = attempt(content_of, value, fields)
+            # A text beside a chat is usually that chat in some template, and not what is meant.
+            if isinstance(content, str) and content and _has_chat(value, fields):
                 raise InputError(f"{name} has records with a text and a chat; choose with --field")
-            yield type(attempt(content_of, value, fields))
+            yield type(content)
+
+
+def _has_chat(record: Any, fields: Sequence[str]) -> bool:
+    found = (attempt(content_of, record, [field]) for field in fields)
+    return any(isinstance(each, Chat) and each.messages for each in found)
 
 
 def _has_short_ids(tokenizer: Tokenizer) -> bool:

@@ -60,11 +60,15 @@ class NextTurn:
     """What follows `earlier` in one call."""
 
     def __init__(
-        self, drafter: Drafter, spec: Spec, detokenizer: Detokenizer, earlier: "array[int]"
+        self,
+        drafter: Drafter,
+        spec: Spec,
+        detokenizer: Detokenizer,
+        tails: TailEncoder,
+        earlier: "array[int]",
     ) -> None:
         self._drafter, self._spec, self._earlier = drafter, spec, earlier
-        self._detokenizer = detokenizer
-        self._tails = TailEncoder(drafter.pipeline, spec.vocabulary, detokenizer)
+        self._detokenizer, self._tails = detokenizer, tails
 
     def pieces(self, new: Conversation, history: Sequence[Message]) -> list[Piece]:
         """Render and encode the new messages. There is one piece unless calls have to be split."""

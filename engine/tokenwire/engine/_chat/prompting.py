@@ -60,7 +60,7 @@ class Prompter:
                 raise InputError("after_ids and continue_final_message cannot be used together")
             past = read_messages(history, "history") if history else ()
             check_after_ids(sent.messages, past)
-            next_turn = NextTurn(drafter, self._spec, self.detokenizer, earlier)
+            next_turn = NextTurn(drafter, self._spec, self.detokenizer, self.tails, earlier)
             pieces = next_turn.pieces(sent, past)
             ids, lost_tools = IdArray("i", earlier), next_turn.lost_tools(tools, pieces)
             for piece in pieces:
@@ -102,7 +102,7 @@ class Prompter:
     ) -> "array[int]":
         """Return the earlier ids, which must show the tools, and then those of parsed messages."""
         drafter = self.drafter(options, has_tools=bool(new.tools))
-        next_turn = NextTurn(drafter, self._spec, self.detokenizer, earlier)
+        next_turn = NextTurn(drafter, self._spec, self.detokenizer, self.tails, earlier)
         pieces = next_turn.pieces(new, next_turn.needed_history(new, history))
         omitted([piece.draft for piece in pieces], new.tools, (), options.get("strict"))
         return array("i", b"".join([earlier, *(piece.ids for piece in pieces)]))
