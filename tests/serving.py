@@ -109,7 +109,7 @@ def serving(
 
 
 def workers_of(process):
-    """Those of one serving process, which are the children of its nursery."""
+    """Those of one serving process, which are the children of its fork server."""
     workers = []
     for child in psutil.Process(process.pid).children():
         with contextlib.suppress(psutil.NoSuchProcess):

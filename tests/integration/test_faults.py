@@ -105,29 +105,29 @@ async def test_an_idle_worker_that_dies_is_replaced(start):
 
 
 @pytest.mark.parametrize("harm", ["kill", "suspend"])
-async def test_a_lost_nursery_is_replaced_with_the_same_tokenizer(start, tmp_path, harm):
+async def test_a_lost_fork_server_is_replaced_with_the_same_tokenizer(start, tmp_path, harm):
     server = await start()
     byte_model(tmp_path / "model", dropout=1.0)
-    (nursery,), (worker,) = server.children(), server.workers()
-    getattr(nursery, harm)()
+    (fork_server,), (worker,) = server.children(), server.workers()
+    getattr(fork_server, harm)()
     with contextlib.suppress(psutil.NoSuchProcess):
         worker.kill()
     assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
-    assert is_gone(nursery)
+    assert is_gone(fork_server)
 
 
-async def test_a_frozen_nursery_does_not_hold_up_a_reload(start, tmp_path):
+async def test_a_frozen_fork_server_does_not_hold_up_a_reload(start, tmp_path):
     server = await start()
-    (nursery,) = server.children()
-    nursery.suspend()
+    (fork_server,) = server.children()
+    fork_server.suspend()
     byte_model(tmp_path / "model", dropout=1.0)
     server.process.send_signal(signal.SIGHUP)
     await until(lambda: server.metric("reloads_total"))
-    assert (server.metric("reloads_total", outcome="ok"), is_gone(nursery)) == (1, True)
+    assert (server.metric("reloads_total", outcome="ok"), is_gone(fork_server)) == (1, True)
     assert (await server.stub.EncodeBatch(LARGE)).encodings[0].ids == [97, 98]
 
 
-async def test_a_call_is_not_blamed_for_workers_that_die_with_their_nursery(start):
+async def test_a_call_is_not_blamed_for_workers_that_die_with_their_fork_server(start):
     server = await start()
     call = server.stub.EncodeChat(runaway())
     (await busy_worker(server)).kill()

@@ -16,7 +16,7 @@ from tests.web import RENDER, ask
 from tokenwire.client import Client, FailedPreconditionError, NotFoundError
 from tokenwire.engine import LoadError, UnsupportedError
 from tokenwire.server import loading, reloading, warming
-from tokenwire.server.core import parcels
+from tokenwire.server.core import pickling
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import Settings
 from tokenwire.server.sources import Source
@@ -224,7 +224,7 @@ def test_a_template_that_never_ends_is_killed_and_the_rest_is_served(model, monk
     endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
     tokenizer = loading.load_here({"m": Source(str(model), endless)})["m"]
     assert "ran for over 0.2 s" in caplog.records[-1].cause
-    served = warming.prepare(Settings(), parcels.unpack(parcels.pack(tokenizer))).tokenizer
+    served = warming.prepare(Settings(), pickling.unpack(pickling.pack(tokenizer))).tokenizer
     assert list(served.encode_ids("ab")) == [PAIR]
     for work in lambda: served.encode_chat(ASK), lambda: served.decode_chat([PAIR]):
         with pytest.raises(UnsupportedError, match="ran for over"):

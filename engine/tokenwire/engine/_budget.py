@@ -1,4 +1,4 @@
-"""A limit on work whose cost no size foretells: detours out of the kernel, and chat templates.
+"""A limit on work whose cost no size foretells: fallbacks out of the kernel, and chat templates.
 
 Costs are rough microseconds, counted and never timed, so the same work gets the same verdict.
 """

@@ -21,7 +21,7 @@ from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import IMPORTING, cached_property
 from tokenwire.engine._formats import files, saving, sources, tokenizer_json
-from tokenwire.engine._formats.tiktoken import Given
+from tokenwire.engine._formats.tiktoken import TiktokenOptions
 from tokenwire.engine._keywords import refuse
 from tokenwire.engine._options import AddedToken, Padding, Truncation, integer
 from tokenwire.engine._pipeline import best_pipeline
@@ -128,7 +128,9 @@ class Tokenizer:
         `pattern` and `special_tokens` are for a tiktoken file, as `tiktoken.Encoding` takes them.
         `chat_template` is the text of a template to use in place of any that the file has.
         """
-        return cls._loaded(sources.read_file(path, Given(pattern, special_tokens)), chat_template)
+        return cls._loaded(
+            sources.read_file(path, TiktokenOptions(pattern, special_tokens)), chat_template
+        )
 
     @classmethod
     def from_pretrained(

@@ -53,7 +53,7 @@ from tokenwire.engine._errors import OmissionError
 from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
-from tokenwire.engine._formats.tiktoken import Given
+from tokenwire.engine._formats.tiktoken import TiktokenOptions
 from tokenwire.engine._layout import Layout
 from tokenwire.engine._options import Direction, OffsetUnit, Strategy
 from tokenwire.engine._replies.deltas import join_deltas
@@ -170,7 +170,7 @@ def load(
     special_tokens: Mapping[str, int] | None = None,
 ) -> Tokenizer:
     """Load a file, a model folder, a Hub `id[@revision]` or `canine:VARIANT`."""
-    spec = read_source(source, Given(pattern, special_tokens))
+    spec = read_source(source, TiktokenOptions(pattern, special_tokens))
     try:
         if template_kwargs:
             with IMPORTING:

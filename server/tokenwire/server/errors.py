@@ -74,7 +74,7 @@ def over_limit(what: str, limit: float, flag: str, remedy: str) -> StatusError:
     return StatusError(Code.INVALID_ARGUMENT, f"{what}, over {flag} ({limit:,}): {remedy}")
 
 
-def check_reply_size(size: int, limit: int) -> None:
+def check_response_size(size: int, limit: int) -> None:
     if size > limit:
         what = f"the reply needs at least {size:,} bytes"
         remedy = "send less at a time, or ask for less padding, overflow or fields"

@@ -15,7 +15,7 @@ from tokenwire.engine.unstable import (
     model_config,
     set_profiles,
 )
-from tokenwire.server.core import parcels
+from tokenwire.server.core import pickling
 from tokenwire.server.errors import StartError
 from tokenwire.server.sources import Options, Source, Sources
 from tokenwire.server.system.children import finish, fork, spawned
@@ -29,13 +29,13 @@ TIMEOUT = 120.0
 LEARNING_TIMEOUT = 20.0
 
 
-class Lineup(NamedTuple):
+class TokenizerSet(NamedTuple):
     """The tokenizers to serve, as they pass between processes."""
 
     # Each name's fingerprint. The first is the default.
     keys: dict[str, str]
     # By fingerprint, at least those that the receiver lacks.
-    parcels: dict[str, bytes]
+    pickles: dict[str, bytes]
     # By name.
     options: dict[str, Options]
 
@@ -51,19 +51,19 @@ def load_here(sources: Sources) -> dict[str, Tokenizer]:
 async def load_apart(
     sources: Sources, known: Collection[str]
 ) -> tuple[dict[str, str], dict[str, bytes]]:
-    """Return each name's fingerprint, and a parcel for each fingerprint that is not `known`."""
+    """Return each name's fingerprint, and a pickle for each fingerprint that is not `known`."""
     keys: dict[str, str] = {}
     packed: dict[str, bytes] = {}
     try:
         async with spawned(_loader) as child:
             child.link.send((sources, set(known)))
             for name in sources:
-                facts, parcel = await asyncio.wait_for(child.link.receive(), TIMEOUT)
+                facts, pickled = await asyncio.wait_for(child.link.receive(), TIMEOUT)
                 if isinstance(facts, str):
                     raise StartError(f"{name}: {facts}")
                 keys[name] = key = facts["fingerprint"]
-                if parcel:
-                    packed[key] = bytes(parcel)
+                if pickled:
+                    packed[key] = bytes(pickled)
                     _announce(name, facts)
     except TimeoutError:
         raise StartError(f"{name}: not loaded after {TIMEOUT:g} s") from None
@@ -88,7 +88,7 @@ def _loader(end: socket.socket) -> None:
         if is_known:
             channel.send({"fingerprint": tokenizer.fingerprint})
         else:
-            channel.send(_facts(tokenizer), parcels.pack(tokenizer))
+            channel.send(_facts(tokenizer), pickling.pack(tokenizer))
 
 
 def _load(source: Source) -> Tokenizer:

@@ -8,15 +8,15 @@ from collections.abc import AsyncIterator, Mapping
 from functools import partial
 
 from tokenwire.engine import Tokenizer
-from tokenwire.server.core import parcels
+from tokenwire.server.core import pickling
 from tokenwire.server.core.catalog import Catalog, Entry
+from tokenwire.server.core.fork_server import ForkServer
 from tokenwire.server.core.gate import DRAINING, Gate
 from tokenwire.server.core.health import Health
-from tokenwire.server.core.ledger import Ledger
-from tokenwire.server.core.nursery import Nursery
 from tokenwire.server.core.pool import Pool
 from tokenwire.server.core.routes import Route
 from tokenwire.server.core.scheduler import Scheduler
+from tokenwire.server.core.sequence_limits import SequenceLimits
 from tokenwire.server.frontend.calls import Services
 from tokenwire.server.frontend.routes import api_routes
 from tokenwire.server.frontend.upstreams.client import UpstreamClient
@@ -25,7 +25,7 @@ from tokenwire.server.listeners.grpcio.listener import GrpcioListener
 from tokenwire.server.listeners.http.app import Application
 from tokenwire.server.listeners.http.hangups import POLLING_INTERVAL, Hangups
 from tokenwire.server.listeners.http.host import HttpListener
-from tokenwire.server.loading import Lineup
+from tokenwire.server.loading import TokenizerSet
 from tokenwire.server.rollouts.routes import RolloutRoutes
 from tokenwire.server.rollouts.writing import DatabaseWriter
 from tokenwire.server.rpc.service import Service
@@ -66,16 +66,16 @@ class ServingProcess:
         gc.collect()
         gc.freeze()
         give_back_memory()
-        self._nursery = Nursery(settings, self._catalog, prepare)
+        self._fork_server = ForkServer(settings, self._catalog, prepare)
         sys.setswitchinterval(_SWITCH_INTERVAL)
 
-        self._metrics, self._health, self._ledger = Metrics(), Health(), Ledger(settings)
+        self._metrics, self._health, self._limits = Metrics(), Health(), SequenceLimits(settings)
         self._metrics.add_tokenizers(self._catalog.by_name)
         self._gate = Gate(settings, secrets.token, self._metrics, tracer_from_environment())
         stages = self._gate.queue_bytes
-        self._pool = Pool(settings, self._nursery.worker, self._health, stages.gathering)
+        self._pool = Pool(settings, self._fork_server.worker, self._health, stages.gathering)
         self._scheduler = Scheduler(settings, self._pool, stages.queued)
-        service = Service(self._gate, self._health, self._catalog, self._scheduler, self._ledger)
+        service = Service(self._gate, self._health, self._catalog, self._scheduler, self._limits)
         handlers = Handlers(service, self._gate)
         has_upstream = any(each.upstream for each in options.values())
         limit = connection_limit(settings, has_upstream=has_upstream)
@@ -86,12 +86,12 @@ class ServingProcess:
             application = self._application(service)
             self._listeners.append(HttpListener(settings, secrets.tls, application, limit))
         self._changing = asyncio.Lock()
-        # What the oldest worker may hold. The nursery cannot say, as each fork updates it.
+        # What the oldest worker may hold. The fork server cannot say, as each fork updates it.
         self._forked_with = set(self._catalog.live)
 
     def _application(self, service: Service) -> Application:
         shared = self._gate, self._catalog, self._scheduler
-        services = Services(*shared, self._ledger, self._upstreams)
+        services = Services(*shared, self._limits, self._upstreams)
         routes = Routes(*shared).by_path | api_routes(services)
         rollouts = RolloutRoutes(services, self._database, routes["/v1/models"])
 
@@ -104,7 +104,7 @@ class ServingProcess:
     async def running(self) -> AsyncIterator[None]:
         """Serve for the length of the block, and drain after it."""
         async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(self._nursery.close)
+            stack.push_async_callback(self._fork_server.close)
             if tracer := self._gate.tracer:
                 stack.push_async_callback(asyncio.to_thread, tracer.close)
             # It closes after the workers, since the last to close it empties SQLite's log.
@@ -133,37 +133,41 @@ class ServingProcess:
             if isinstance(listener, HttpListener):
                 listener.exit_if_still_running()
 
-    async def adopt(self, lineup: Lineup) -> None:
+    async def adopt(self, tokenizer_set: TokenizerSet) -> None:
         """Serve these from now on. Until all are ready, here and for workers, nothing changes."""
         async with self._changing:
             live = self._catalog.live
-            entries = {key: entry for key in lineup.keys.values() if (entry := live.get(key))}
-            for key in set(lineup.keys.values()) - entries.keys():
-                entries[key] = live[key] = await asyncio.to_thread(self._entry, lineup.parcels[key])
+            entries = {
+                key: entry for key in tokenizer_set.keys.values() if (entry := live.get(key))
+            }
+            for key in set(tokenizer_set.keys.values()) - entries.keys():
+                entries[key] = live[key] = await asyncio.to_thread(
+                    self._entry, tokenizer_set.pickles[key]
+                )
             if self._is_stale:
-                await self._nursery.update()
+                await self._fork_server.update()
                 self._refresh()
-            self._metrics.add_tokenizers(lineup.keys)
-            by_name = {name: entries[key] for name, key in lineup.keys.items()}
-            self._catalog.replace(by_name, lineup.options)
+            self._metrics.add_tokenizers(tokenizer_set.keys)
+            by_name = {name: entries[key] for name, key in tokenizer_set.keys.items()}
+            self._catalog.replace(by_name, tokenizer_set.options)
 
     @property
     def _is_stale(self) -> bool:
-        return not self._nursery.is_up_to_date or self._forked_with != set(self._catalog.live)
+        return not self._fork_server.is_up_to_date or self._forked_with != set(self._catalog.live)
 
     def _refresh(self) -> None:
         self._forked_with = set(self._catalog.live)
         self._pool.refresh()
 
-    def _entry(self, parcel: bytes) -> Entry:
-        return prepare(self._settings, parcels.unpack(parcel))
+    def _entry(self, pickled: bytes) -> Entry:
+        return prepare(self._settings, pickling.unpack(pickled))
 
     async def _tidy(self) -> None:
         """Once the last holder of an old entry has let go of it, so do the other processes."""
         async with self._changing:
             if self._is_stale:
                 with contextlib.suppress(LinkClosedError):  # it is logged, and tried again
-                    await self._nursery.update()
+                    await self._fork_server.update()
                 self._refresh()
                 await asyncio.to_thread(give_back_memory)
 
@@ -182,7 +186,7 @@ class ServingProcess:
 
     async def read_metrics(self) -> Reading:
         return self._metrics.read(
-            open_sequences=self._ledger.count,
+            open_sequences=self._limits.count,
             queue_bytes=self._gate.queue_bytes.queued.held,
             unread_bytes=self._gate.queue_bytes.unread.held,
             queue_tasks=self._pool.waiting_tasks,

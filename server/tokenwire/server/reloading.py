@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tokenwire.server.config import Config, default_sources, read_config
 from tokenwire.server.errors import StartError
-from tokenwire.server.loading import Lineup, load_apart
+from tokenwire.server.loading import TokenizerSet, load_apart
 from tokenwire.server.settings import Settings
 from tokenwire.server.sources import Options, Paths, Sources, from_arguments, upstream_of
 from tokenwire.server.system.secrets import read_token_file
@@ -44,7 +44,7 @@ class Reloader:
         """Read every source again, changed or not."""
         self._is_asked = True
 
-    async def poll(self, adopt: Callable[[Lineup], Awaitable[None]]) -> None:
+    async def poll(self, adopt: Callable[[TokenizerSet], Awaitable[None]]) -> None:
         is_asked, self._is_asked = self._is_asked, False
         if not (is_asked or self._path):
             return
@@ -101,16 +101,16 @@ class Reloader:
         }
 
     async def _reload(
-        self, config: Config, adopt: Callable[[Lineup], Awaitable[None]], *, everything: bool
+        self, config: Config, adopt: Callable[[TokenizerSet], Awaitable[None]], *, everything: bool
     ) -> None:
         sources = self._settled(self._wanted(config))
         stale = {
             n: each for n, each in sources.items() if everything or each != self.sources.get(n)
         }
         options = await asyncio.to_thread(self.options_of, sources)
-        loaded, parcels = await load_apart(stale, self.keys.values())
+        loaded, pickles = await load_apart(stale, self.keys.values())
         keys = {name: loaded.get(name) or self.keys[name] for name in sources}
-        await adopt(Lineup(keys, parcels, options))
+        await adopt(TokenizerSet(keys, pickles, options))
         self.sources, self.keys = sources, keys
         self._outcomes["ok"] += 1
         _log.info("reloaded", extra={"tokenizers": keys})

@@ -10,7 +10,7 @@ import pytest
 from tests.server.support import exchange, failure, single, stub_for
 from tests.serving import TOKENWIRE, free_address, metric, serving
 from tokenwire.server.cluster.member import obey
-from tokenwire.server.loading import Lineup
+from tokenwire.server.loading import TokenizerSet
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 
@@ -49,7 +49,7 @@ async def test_processes_share_a_port_one_view_of_the_metrics_and_the_drain(mode
 
 
 async def test_a_process_that_is_told_to_stop_does_not_wait_for_its_reload():
-    orders, begun = [Lineup({}, {}, {}), "stop"], asyncio.Event()
+    orders, begun = [TokenizerSet({}, {}, {}), "stop"], asyncio.Event()
 
     async def receive():
         if orders == ["stop"]:

@@ -40,7 +40,7 @@ class Worker:
     def __init__(self):
         self.tasks, self.killed = [], False
         self.is_frozen, self.ticks, self.fate = False, 0, {"signal": "SIGKILL"}
-        self.has_lost_its_nursery = False
+        self.has_lost_its_fork_server = False
         self._outcomes = asyncio.Queue()
 
     def send(self, task):
@@ -56,7 +56,7 @@ class Worker:
         return self.ticks
 
     def is_orphan(self):
-        return self.has_lost_its_nursery
+        return self.has_lost_its_fork_server
 
     def kill(self):
         self.killed = True

@@ -11,12 +11,12 @@ from tests.server.support import PAIR, byte_model, chat, single
 from tests.sweeps import sampled
 from tokenwire.engine import AddedToken, Tokenizer, decoders
 from tokenwire.engine.unstable import load
-from tokenwire.server.core import parcels
-from tokenwire.server.core.call import Call
+from tokenwire.server.core import pickling
+from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.gate import Gate
-from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.plan import Fields, PlanOptions
+from tokenwire.server.core.sequence_limits import SequenceLimits
 from tokenwire.server.core.sequences import SequenceConfig, Sequences
 from tokenwire.server.core.tasks import Task
 from tokenwire.server.errors import Code
@@ -41,8 +41,8 @@ async def test_each_sequence_keeps_the_entry_that_it_opened_with(model, no_colle
     old = catalog.find("a").key
     gate = Gate(Settings(), None, Metrics())
     gate.metrics.add_tokenizers("a")
-    (call := Call(gate, "Echo", mock.Mock(headers=lambda _: ()))).choose(catalog, "")
-    with Sequences(Ledger(Settings()), lambda: catalog.find("a"), call) as sequences:
+    (call := RpcCall(gate, "Echo", mock.Mock(headers=lambda _: ()))).choose(catalog, "")
+    with Sequences(SequenceLimits(Settings()), lambda: catalog.find("a"), call) as sequences:
         await sequences.open(1, SequenceConfig())
         catalog.replace({"a": Entry(Tokenizer.canine("codepoint"), LIMIT)}, {})
         await sequences.open(2, SequenceConfig())
@@ -56,7 +56,7 @@ async def test_each_sequence_keeps_the_entry_that_it_opened_with(model, no_colle
 
 def test_plain_text_is_pinned_only_to_what_it_depends_on(tmp_path):
     def entry(tokenizer):
-        return Entry(parcels.unpack(parcels.pack(tokenizer)), LIMIT)
+        return Entry(pickling.unpack(pickling.pack(tokenizer)), LIMIT)
 
     first = Tokenizer.from_pretrained(byte_model(tmp_path))
     alike = (

@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 from tokenwire.engine import InputError
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.duplex import Duplex
 from tokenwire.server.core.gate import Gate, reason_for_leaving
 from tokenwire.server.errors import Code, StatusError
@@ -57,7 +57,7 @@ class Server:
 
     def _start(self, handle, caller):
         async def run():
-            with Call(self.gate, "Echo", caller) as call:
+            with RpcCall(self.gate, "Echo", caller) as call:
                 return await handle(call)
 
         task = asyncio.create_task(run())
@@ -170,7 +170,7 @@ def test_a_failed_call_frees_its_request_without_the_collector(error):
         request = Caller()
         remains = weakref.ref(request)
         try:
-            with Call(Server().gate, "Echo", Caller()):
+            with RpcCall(Server().gate, "Echo", Caller()):
                 answer(request)
         except StatusError:
             del request

@@ -99,14 +99,16 @@ async def test_a_task_sent_to_a_worker_that_has_just_died_is_not_lost(start_pool
     assert (farm.workers[0].tasks, replies(unlucky)) == ([b"a"], [b"a"])
 
 
-async def test_workers_that_die_with_their_nursery_are_never_the_callers_fault(start_pool, clock):
+async def test_workers_that_die_with_their_fork_server_are_never_the_callers_fault(
+    start_pool, clock
+):
     farm = await start_pool(2)
     unlucky = call(farm, b"a")
     await clock.run()
     for _ in range(2):
         assert not unlucky.done()
         idle, busy = sorted(farm.workers[-2:], key=lambda each: each.tasks)
-        idle.has_lost_its_nursery = busy.has_lost_its_nursery = True
+        idle.has_lost_its_fork_server = busy.has_lost_its_fork_server = True
         for worker in busy, idle:
             worker.die()
             await clock.run()

@@ -8,7 +8,7 @@ from tokenwire.engine import Tokenizer, models
 from tokenwire.server.core import costs
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.queue_bytes import QueueBytes
-from tokenwire.server.core.scheduler import Scheduler, Ticket
+from tokenwire.server.core.scheduler import QueueSlot, Scheduler
 from tokenwire.server.core.tasks import Job, Task
 from tokenwire.server.errors import Code, StatusError
 
@@ -30,9 +30,9 @@ async def farm(start_pool):
     entry = Entry(Tokenizer(LETTERS), 2**20)
 
     async def run(size, cost, text):
-        with Ticket(farm.scheduler, size) as ticket:
+        with QueueSlot(farm.scheduler, size) as slot:
             task = Task(Job(bytes.decode, _encode, bytes), entry, text.encode())
-            [(reply, _)] = await ticket.run([task], cost)
+            [(reply, _)] = await slot.run([task], cost)
         return reply
 
     farm.call = lambda size, cost, text="a": asyncio.create_task(run(size, cost, text))
@@ -72,7 +72,7 @@ async def test_an_empty_queue_takes_a_request_over_its_limit(farm, clock):
     assert (huge.exception().message, farm.scheduler.queued.held) == ("no", 0)
 
 
-async def test_each_call_has_its_own_budget_for_detours(farm, clock):
+async def test_each_call_has_its_own_budget_for_fallbacks(farm, clock):
     calls = [farm.call(10, CHEAP, marks(*each)) for each in (("a", 200), ("e", 500), ("o", 200))]
     await clock.run()
     assert [call.done() for call in calls] == [True, False, True]
@@ -84,6 +84,6 @@ async def test_the_budget_binds_nothing_outside_the_scheduler(farm):
     tokenizer = Tokenizer(LETTERS)
     task = Task(Job(bytes.decode, _encode, bytes), Entry(tokenizer, 99), marks("a", 999).encode())
     asyncio.get_running_loop().call_soon(farm.workers[0].answer, (WORKERS_REPLY, None))
-    with Ticket(farm.scheduler, 10) as ticket:
-        assert await ticket.run([task], CHEAP) == [(WORKERS_REPLY, None)]
+    with QueueSlot(farm.scheduler, 10) as slot:
+        assert await slot.run([task], CHEAP) == [(WORKERS_REPLY, None)]
     assert task.run() == (bytes(4), None)

@@ -13,7 +13,7 @@ from tokenwire.engine import decoders, normalizers, pre_tokenizers
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._formats.merges import with_merges
-from tokenwire.engine._formats.roster import Roster
+from tokenwire.engine._formats.spec_builder import SpecBuilder
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._spec.vocabulary import filler
 from tokenwire.engine._text.ops import run_on_text
@@ -51,11 +51,11 @@ class Pieces(NamedTuple):
     def named(self, *kinds: Kind) -> list[str]:
         return [text for text, _ in self.of_kind(*kinds)]
 
-    def bpe(self, roster: Roster, *, merges: bool = True) -> BPE:
+    def bpe(self, builder: SpecBuilder, *, merges: bool = True) -> BPE:
         falls_back = Kind.BYTE in self.kinds
         scores = dict(self.of_kind(Kind.NORMAL))
         model = BPE(
-            roster.vocab,
+            builder.vocab,
             unk_token=self._unknown,
             fuse_unk=True,
             byte_fallback=falls_back,
@@ -63,21 +63,21 @@ class Pieces(NamedTuple):
         )
         return with_merges(model, list(scores), scores) if merges else model
 
-    def unigram(self, roster: Roster, favoured: Iterable[tuple[str, float]] = ()) -> Unigram:
+    def unigram(self, builder: SpecBuilder, favoured: Iterable[tuple[str, float]] = ()) -> Unigram:
         scores = dict(self.of_kind(Kind.NORMAL))
         if not all(map(math.isfinite, scores.values())):
             raise LoadError("a piece's score is not a finite number")
         unwanted = min(scores.values(), default=0) - _UNWANTED
         scores.update(favoured)
-        tied = tying([scores.get(text, unwanted) for text in roster.tokens])
-        vocab = list(zip(roster.tokens, tied, strict=True))
+        tied = tying([scores.get(text, unwanted) for text in builder.tokens])
+        vocab = list(zip(builder.tokens, tied, strict=True))
         # No score is low enough for a piece with an unknown character, as T5's `</s>` has.
         unmatched = [
             id
-            for id, text in enumerate(roster.tokens)
+            for id, text in enumerate(builder.tokens)
             if text not in scores and text != filler(id) and not scores.keys() >= set(text)
         ]
-        unknown_id = roster.vocab.get(self._unknown or "")
+        unknown_id = builder.vocab.get(self._unknown or "")
         return Unigram(vocab, unknown_id, Kind.BYTE in self.kinds, unmatched or UNSET)
 
     @property

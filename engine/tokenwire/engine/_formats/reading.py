@@ -28,7 +28,7 @@ from tokenwire.engine._formats.files import (
     without_collection,
 )
 from tokenwire.engine._formats.model_config import BesideError, Folder
-from tokenwire.engine._formats.tiktoken import Given
+from tokenwire.engine._formats.tiktoken import TiktokenOptions
 from tokenwire.engine._spec.spec import Spec
 
 # What is no tokenizer may be weights, so it is told by this much of its start.
@@ -52,11 +52,11 @@ def _cause(signs: dict[bytes, str], content: bytes) -> str | None:
 
 
 @without_collection()
-def read(path: Path, name: str, given: Given, *, with_folder: bool) -> Spec:
+def read(path: Path, name: str, tiktoken_options: TiktokenOptions, *, with_folder: bool) -> Spec:
     """Errors call it `name`. A bare vocabulary means nothing alone, so it always has its folder."""
     try:
         with path.open("rb") as file:
-            return _Reading(path, name, given, with_folder).spec(file)
+            return _Reading(path, name, tiktoken_options, with_folder).spec(file)
     except OSError as error:
         raise LoadError(f"{name}: {error.strerror}") from None
     except BesideError as error:
@@ -66,8 +66,15 @@ def read(path: Path, name: str, given: Given, *, with_folder: bool) -> Spec:
 
 
 class _Reading:
-    def __init__(self, path: Path, name: str, given: Given, with_folder: bool) -> None:
-        self._path, self._name, self._given, self._with_folder = path, name, given, with_folder
+    def __init__(
+        self, path: Path, name: str, tiktoken_options: TiktokenOptions, with_folder: bool
+    ) -> None:
+        self._path, self._name, self._tiktoken_options, self._with_folder = (
+            path,
+            name,
+            tiktoken_options,
+            with_folder,
+        )
         self._unread: Path | None = path.parent.resolve()
 
     def spec(self, file: BinaryIO) -> Spec:
@@ -102,7 +109,7 @@ class _Reading:
         return reader
 
     def _refuse_given(self) -> None:
-        if self._given != Given():
+        if self._tiktoken_options != TiktokenOptions():
             raise LoadError("only a tiktoken file takes a pattern or special tokens")
 
     def _gather(self, content: bytes, *needed: str) -> tuple[Files, Folder]:
@@ -120,7 +127,7 @@ class _Reading:
 
     def _tiktoken(self, content: bytes) -> Spec:
         files, folder = self._gather(content)
-        spec = tiktoken.read(content, folder, self._given)
+        spec = tiktoken.read(content, folder, self._tiktoken_options)
         said = msgspec.json.encode([spec.pre_tokenizer, spec.vocabulary.special])
         return replace(spec, fingerprint=digest(files.fingerprint.encode(), said))
 

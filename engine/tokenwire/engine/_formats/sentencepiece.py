@@ -12,7 +12,7 @@ from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import classes, protobuf
 from tokenwire.engine._formats.model_config import Folder
 from tokenwire.engine._formats.pieces import Kind, Pieces, Spacing
-from tokenwire.engine._formats.roster import Roster, special
+from tokenwire.engine._formats.spec_builder import SpecBuilder, special
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import Model
 from tokenwire.engine.processors import Processor
@@ -83,21 +83,21 @@ def read(content: bytes, folder: Folder) -> Spec:
     numbered = _extra_ids(pieces, folder.setting("extra_ids", kind.extra_ids))
     roles = _roles(pieces, trainer) | (folder.notes.implied_tokens if kind.is_fairseq else {})
     added += special(numbered)
-    roster = Roster(pieces.texts, folder, added=added, numbered=numbered, roles=roles)
+    builder = SpecBuilder(pieces.texts, folder, added=added, numbered=numbered, roles=roles)
 
     model: Model
     if algorithm == _UNIGRAM:
         # It has no rule for the user's pieces, but a score that beats every other path.
-        model = pieces.unigram(roster, ((text, 0.1 * (len(text.encode()) - 1)) for text in own))
+        model = pieces.unigram(builder, ((text, 0.1 * (len(text.encode()) - 1)) for text in own))
     else:
-        model = pieces.bpe(roster, merges=algorithm == _BPE)
+        model = pieces.bpe(builder, merges=algorithm == _BPE)
     frame: Processor | None
     if kind.is_fairseq:
-        frame = roster.frame("cls $A sep", "cls $A sep sep $B sep")
+        frame = builder.frame("cls $A sep", "cls $A sep sep $B sep")
     else:
-        frame = roster.ends(bos=kind.bos, eos=kind.eos)
+        frame = builder.ends(bos=kind.bos, eos=kind.eos)
     words = spacing.pre_tokenizer(pieces)
-    return roster.spec(model, spacing.normalizer, words, frame, spacing.decoder)
+    return builder.spec(model, spacing.normalizer, words, frame, spacing.decoder)
 
 
 def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import hub, model_config, reading, tokenizer_json, vocabularies
-from tokenwire.engine._formats.tiktoken import Given
+from tokenwire.engine._formats.tiktoken import TiktokenOptions
 from tokenwire.engine._spec.config import MISTRAL_FORMAT
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import Canine
 
 DEFAULT_SOURCE = "openai-community/gpt2"
 
-_NOTHING = Given()
+_NOTHING = TiktokenOptions()
 _WEIGHTS = "*.gguf"
 # A folder's tokenizer is in the first of these that it has.
 _MAIN_FILES = (
@@ -29,7 +29,7 @@ _MISTRAL_VOCABULARIES = "tekken.json", "tokenizer.model.v*"
 _FILE_SUFFIXES = ".json", ".gguf", ".model", ".tiktoken", ".txt"
 
 
-def read_source(source: str, given: Given = _NOTHING) -> Spec:
+def read_source(source: str, tiktoken_options: TiktokenOptions = _NOTHING) -> Spec:
     """What a SOURCE on a command line means: a path, a Hub `id[@revision]` or `canine:VARIANT`."""
     if source == "canine:hashed":
         return Spec.canine(Canine("hashed"))
@@ -39,23 +39,23 @@ def read_source(source: str, given: Given = _NOTHING) -> Spec:
         raise LoadError(f"{source}: the variants are canine:hashed and canine:codepoint")
     path = Path(source)
     if path.is_dir():
-        return read_pretrained(source, given=given)
+        return read_pretrained(source, tiktoken_options=tiktoken_options)
     # A mistyped path should fail as a path, and not be sent to the Hub as a name.
     if path.exists() or path.suffix in _FILE_SUFFIXES or source.startswith(("/", ".", "~")):
-        return read_file(path, given)
+        return read_file(path, tiktoken_options)
     name, _, revision = source.partition("@")
-    return read_pretrained(name, revision or None, given=given)
+    return read_pretrained(name, revision or None, tiktoken_options=tiktoken_options)
 
 
-def read_file(path: str | os.PathLike[str], given: Given = _NOTHING) -> Spec:
-    return reading.read(Path(path), os.fspath(path), given, with_folder=False)
+def read_file(path: str | os.PathLike[str], tiktoken_options: TiktokenOptions = _NOTHING) -> Spec:
+    return reading.read(Path(path), os.fspath(path), tiktoken_options, with_folder=False)
 
 
 def read_pretrained(
     source: str | os.PathLike[str],
     revision: str | None = None,
     token: str | None = None,
-    given: Given = _NOTHING,
+    tiktoken_options: TiktokenOptions = _NOTHING,
 ) -> Spec:
     """Read a model folder, one file with its folder, or else the Hub repository of that name.
 
@@ -63,7 +63,7 @@ def read_pretrained(
     """
     name = os.fspath(source)
     if os.path.isfile(name):  # noqa: PTH113  (a Path raises on too long a name)
-        return reading.read(Path(name), name, given, with_folder=True)
+        return reading.read(Path(name), name, tiktoken_options, with_folder=True)
     if os.path.isdir(name):  # noqa: PTH112  (Path("") would be the current folder)
         names: Collection[str] = _names_in(Path(name))
         path = Path(name, _main_file(name, names))
@@ -71,7 +71,7 @@ def read_pretrained(
         path, names = _download(name, revision, token)
     else:
         raise LoadError(f"{name}: no such file or folder; give a Hub id as a str, and not a path")
-    spec = reading.read(path, f"{name.rstrip('/')}/{path.name}", given, with_folder=True)
+    spec = reading.read(path, f"{name.rstrip('/')}/{path.name}", tiktoken_options, with_folder=True)
     if _has_any(names, "consolidated*.safetensors") and _has_any(names, *_MISTRAL_VOCABULARIES):
         return replace(spec, notes=replace(spec.notes, model_type=MISTRAL_FORMAT))
     return spec

@@ -10,7 +10,7 @@ from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import ranks
 from tokenwire.engine._formats.fancy_regex import to_oniguruma
 from tokenwire.engine._formats.model_config import Folder
-from tokenwire.engine._formats.roster import Roster, special
+from tokenwire.engine._formats.spec_builder import SpecBuilder, special
 from tokenwire.engine._schema import Count
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.byte_level import spell
@@ -65,7 +65,7 @@ def read(document: dict[str, Any], folder: Folder) -> Spec:
     _check_order(file.vocab, "vocab")
     ranked = [spell(token.token_bytes) for token in file.vocab[:count]]
     roles = {role: text for role, text in _ROLES.items() if text in reserved}
-    roster = Roster(
+    builder = SpecBuilder(
         [""] * len(reserved) + ranked,
         folder.with_special_text_plain(),
         added=special(reserved),
@@ -73,7 +73,7 @@ def read(document: dict[str, Any], folder: Folder) -> Spec:
         roles=roles,
     )
     pattern = to_oniguruma(file.config.pattern, "$.config.pattern")
-    return ranks.spec_of(roster, ranked, pattern, bos="bos_token" in roles)
+    return ranks.spec_of(builder, ranked, pattern, bos="bos_token" in roles)
 
 
 def _special_tokens(file: _File) -> dict[str, int]:

@@ -14,7 +14,7 @@ from tokenwire.engine._formats import ranks
 from tokenwire.engine._formats.fancy_regex import to_oniguruma
 from tokenwire.engine._formats.model_config import Folder
 from tokenwire.engine._formats.published import PUBLISHED, Published
-from tokenwire.engine._formats.roster import Roster, special
+from tokenwire.engine._formats.spec_builder import SpecBuilder, special
 from tokenwire.engine._schema import TokenId
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.byte_level import BYTE_CHARS, spell
@@ -24,20 +24,20 @@ OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[A-Za-z0-9+/]+=*|=) \d+\s")
 _EMPTY_TOKEN = b"="
 
 
-class Given(NamedTuple):
+class TiktokenOptions(NamedTuple):
     """What the caller says of a file, which holds neither. Each beats the published one."""
 
     pattern: str | None = None
     special_tokens: Mapping[str, int] | None = None
 
 
-def read(content: bytes, folder: Folder, given: Given) -> Spec:
+def read(content: bytes, folder: Folder, tiktoken_options: TiktokenOptions) -> Spec:
     lines = content.removeprefix(BOM_UTF8).splitlines()
     tokens = _tokens(lines)
     # The bytes that were published, however the lines now end.
     published = b"".join(line.strip() + b"\n" for line in lines if line.strip())
     known = PUBLISHED.get(hashlib.sha256(published).hexdigest()[:32])
-    pattern, numbered = _checked(given)
+    pattern, numbered = _checked(tiktoken_options)
     if not (known or pattern):
         raise LoadError(
             "this is no published tiktoken vocabulary, or it is cut short, and such a file holds "
@@ -48,18 +48,18 @@ def read(content: bytes, folder: Folder, given: Given) -> Spec:
     numbered = known.special_tokens if numbered is None else numbered
     roles = {role: text for role, text in known.roles().items() if text in numbered}
     folder = folder.with_special_text_plain()
-    roster = Roster(tokens, folder, added=special(numbered), numbered=numbered, roles=roles)
+    builder = SpecBuilder(tokens, folder, added=special(numbered), numbered=numbered, roles=roles)
     ranked = list(filter(None, tokens))
     if missing := set(BYTE_CHARS).difference(ranked):
         raise LoadError(f"it has no token for the byte {BYTE_CHARS.index(min(missing)):#04x}")
     split = to_oniguruma(pattern, "pattern") if pattern else known.pattern
-    return ranks.spec_of(roster, ranked, split, bos="bos_token" in roles, end_tokens=known.ends)
+    return ranks.spec_of(builder, ranked, split, bos="bos_token" in roles, end_tokens=known.ends)
 
 
-def _checked(given: Given) -> tuple[str | None, Mapping[str, int] | None]:
+def _checked(tiktoken_options: TiktokenOptions) -> tuple[str | None, Mapping[str, int] | None]:
     try:
-        pattern = msgspec.convert(given.pattern, str | None)
-        numbered = msgspec.convert(given.special_tokens, dict[str, TokenId] | None)
+        pattern = msgspec.convert(tiktoken_options.pattern, str | None)
+        numbered = msgspec.convert(tiktoken_options.special_tokens, dict[str, TokenId] | None)
         msgspec.json.encode([pattern, numbered])
     except (msgspec.ValidationError, UnicodeError) as error:
         raise LoadError(f"pattern is a str, and special_tokens maps str to ids: {error}") from None

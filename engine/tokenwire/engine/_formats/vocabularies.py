@@ -9,7 +9,7 @@ from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import classes, splits
 from tokenwire.engine._formats.files import Files, text_of
 from tokenwire.engine._formats.model_config import BesideError, Folder
-from tokenwire.engine._formats.roster import Roster
+from tokenwire.engine._formats.spec_builder import SpecBuilder
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import BPE, WordPiece
@@ -112,9 +112,9 @@ def _count_lost_merges(unmade: set[str], vocab: dict[str, int]) -> int:
 
 
 def _bert(tokens: list[str], folder: Folder) -> Spec:
-    roster = Roster(tokens, folder, roles=folder.notes.implied_tokens)
-    unknown, _ = roster.role("unk")
-    if unknown not in roster.vocab:
+    builder = SpecBuilder(tokens, folder, roles=folder.notes.implied_tokens)
+    unknown, _ = builder.role("unk")
+    if unknown not in builder.vocab:
         raise LoadError(f"it lacks the unknown token {unknown!r}")
     lowercase = folder.setting("do_lower_case", True)
     normalizer = normalizers.BertNormalizer(
@@ -122,55 +122,59 @@ def _bert(tokens: list[str], folder: Folder) -> Spec:
         strip_accents=folder.setting("strip_accents", lowercase),
         lowercase=lowercase,
     )
-    return word_piece_spec(roster, WordPiece(roster.vocab, unknown), normalizer)
+    return word_piece_spec(builder, WordPiece(builder.vocab, unknown), normalizer)
 
 
-def word_piece_spec(roster: Roster, model: WordPiece, normalizer: normalizers.Normalizer) -> Spec:
-    frame = roster.frame("cls $A sep", "cls $A sep $B:1 sep:1")
+def word_piece_spec(
+    builder: SpecBuilder, model: WordPiece, normalizer: normalizers.Normalizer
+) -> Spec:
+    frame = builder.frame("cls $A sep", "cls $A sep $B:1 sep:1")
     words = pre_tokenizers.BertPreTokenizer()
-    return roster.spec(model, normalizer, words, frame, decoders.WordPiece())
+    return builder.spec(model, normalizer, words, frame, decoders.WordPiece())
 
 
 def _gpt2(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
-    roster = Roster(tokens, folder, roles=folder.notes.implied_tokens)
+    builder = SpecBuilder(tokens, folder, roles=folder.notes.implied_tokens)
     words = pre_tokenizers.ByteLevel(folder.setting("add_prefix_space", False))
-    frame = roster.ends(bos=False, eos=False)
-    return roster.spec(BPE(roster.vocab, merges), None, words, frame, decoders.ByteLevel())
+    frame = builder.ends(bos=False, eos=False)
+    return builder.spec(BPE(builder.vocab, merges), None, words, frame, decoders.ByteLevel())
 
 
 def _roberta(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
     # A mask stands for a word, and so for the space before it too.
     mask = folder.config.named_tokens.get("mask_token") or "<mask>"
     added = [AddedToken(mask, special=True, lstrip=True)]
-    roster = Roster(tokens, folder, added=added, roles=folder.notes.implied_tokens)
+    builder = SpecBuilder(tokens, folder, added=added, roles=folder.notes.implied_tokens)
     prefix, trims = folder.setting("add_prefix_space", False), folder.setting("trim_offsets", True)
-    frame = processors.RobertaProcessing(roster.role("sep"), roster.role("cls"), trims, prefix)
+    frame = processors.RobertaProcessing(builder.role("sep"), builder.role("cls"), trims, prefix)
     words = pre_tokenizers.ByteLevel(prefix)
-    return roster.spec(BPE(roster.vocab, merges), None, words, frame, decoders.ByteLevel())
+    return builder.spec(BPE(builder.vocab, merges), None, words, frame, decoders.ByteLevel())
 
 
 def _qwen2(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
-    roster = Roster(tokens, folder, roles=folder.notes.implied_tokens)
+    builder = SpecBuilder(tokens, folder, roles=folder.notes.implied_tokens)
     prefix = folder.setting("add_prefix_space", False)
     words = splits.to_bytes(*splits.isolating(splits.QWEN), add_prefix_space=prefix)
-    model, frame = BPE(roster.vocab, merges), roster.ends(bos=False, eos=False)
-    return roster.spec(model, normalizers.NFC(), words, frame, decoders.ByteLevel())
+    model, frame = BPE(builder.vocab, merges), builder.ends(bos=False, eos=False)
+    return builder.spec(model, normalizers.NFC(), words, frame, decoders.ByteLevel())
 
 
 def _clip(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
-    roster = Roster(tokens, folder, roles=folder.notes.implied_tokens)
-    model = BPE(roster.vocab, merges, unk_token=roster.role("unk")[0], end_of_word_suffix=_WORD_END)
+    builder = SpecBuilder(tokens, folder, roles=folder.notes.implied_tokens)
+    model = BPE(
+        builder.vocab, merges, unk_token=builder.role("unk")[0], end_of_word_suffix=_WORD_END
+    )
     spaces = normalizers.Replace({"Regex": r"\s+"}, " ")
     normalizer = normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Lowercase()])
     words = pre_tokenizers.Sequence([splits.keeping(_CLIP_WORDS), pre_tokenizers.ByteLevel(False)])
-    frame = processors.RobertaProcessing(roster.role("eos"), roster.role("bos"), False, False)
+    frame = processors.RobertaProcessing(builder.role("eos"), builder.role("bos"), False, False)
     # "Ġ" is the space among byte-level characters. Strip would fail in `tokenizers` on no text.
     unmark, trim = (
         decoders.Replace({"String": _WORD_END}, "Ġ"),
         decoders.Replace({"Regex": r" \z"}, ""),
     )
     decoder = decoders.Sequence([unmark, decoders.ByteLevel(), trim])
-    return roster.spec(model, normalizer, words, frame, decoder)
+    return builder.spec(model, normalizer, words, frame, decoder)
 
 
 _WORD_PIECE_CLASSES = dict.fromkeys(classes.BERT, _bert)

@@ -24,8 +24,8 @@ from tokenwire.engine._text.pattern import Span
 from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import Model, WordLevel
 
-# A detour is a word that the kernel hands back to Python, which is hundreds of times slower.
-_DETOUR_COST, _DETOUR_BYTE_COST = 10, 4
+# A fallback is a word that the kernel hands back to Python, which is hundreds of times slower.
+_FALLBACK_COST, _FALLBACK_BYTE_COST = 10, 4
 _END_OF_PIECE = bytes([kernel.END_OF_PIECE])
 # The nanoseconds that the kernel may work between two reports, with a budget and without.
 _BUDGETED_CREDIT, _FREE_CREDIT = 100_000, 10_000_000
@@ -121,7 +121,7 @@ def _answer(ops: list[Op], model: Model, alphabet: Alphabet, index: int, content
     if isinstance(op, Replace | Split | SplitScripts):
         find = op.pattern.spans if isinstance(op, Replace) else op.kept
         return b"".join(_spans_in(piece, find) for piece in content.split(_END_OF_PIECE)[:-1])
-    spend(_DETOUR_COST + _DETOUR_BYTE_COST * len(content))
+    spend(_FALLBACK_COST + _FALLBACK_BYTE_COST * len(content))
     starts = range(len(content) + 1) if alphabet.by_byte else _byte_starts(content.decode())
     tokens = model._tokenize(alphabet.spell(content))
     return numbers(each for id, start, end in tokens for each in (id, starts[start], starts[end]))

@@ -57,7 +57,7 @@ class Reader:
     @property
     def size(self) -> int:
         """Roughly the bytes that it keeps. A call's text may be held in four forms at once."""
-        # The stream's Watch holds the white space of content.
+        # The stream's StopMatcher holds the white space of content.
         spaces = self._sections.trimmers[Thought].size
         return 4 * len(self._cursor.record or ()) + spaces + self._sections.runs.size
 

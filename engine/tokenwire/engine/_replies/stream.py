@@ -16,8 +16,8 @@ from tokenwire.engine._replies.deltas import Deltas, join_deltas
 from tokenwire.engine._replies.events import Arguments, Claim, Claimant, Content, Event, Thought
 from tokenwire.engine._replies.parts import Parts, merged
 from tokenwire.engine._replies.prompts import PromptEnd
+from tokenwire.engine._replies.stop_matcher import StopMatcher
 from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
-from tokenwire.engine._replies.watch import Watch
 
 # Every user of the engine imports this file, and only those who read replies need the reader.
 if TYPE_CHECKING:
@@ -66,9 +66,9 @@ class ChatStream(FastPath):
         "_reader",
         "_setup",
         "_state",
+        "_stop_matcher",
         "_stops",
         "_tools",
-        "_watch",
     )
 
     def __init__(
@@ -82,7 +82,10 @@ class ChatStream(FastPath):
     ) -> None:
         self._setup, self._tools, self._stops = setup, tools, stops
         self._reader, self._parts = reader, Parts() if return_parts else None
-        self._watch, self._deltas = Watch(stops), Deltas(has_short_ids=setup.has_short_ids)
+        self._stop_matcher, self._deltas = (
+            StopMatcher(stops),
+            Deltas(has_short_ids=setup.has_short_ids),
+        )
         # The decoder's state, which is out of date while the kernel has the stream.
         self._state = setup.detokenizer.start
         # What the kernel's passage releases, and its label. A draft's releases nothing.
@@ -126,7 +129,9 @@ class ChatStream(FastPath):
     @property
     def _size(self) -> int:
         """Roughly the bytes that it keeps. Only an id that the kernel declines adds to them."""
-        held = self._reader.size + self._watch.size + (self._parts.size if self._parts else 0)
+        held = (
+            self._reader.size + self._stop_matcher.size + (self._parts.size if self._parts else 0)
+        )
         return _STREAM_BYTES + self._tools.size + held
 
     def _prime(self, slices: Iterable[list[int]]) -> Iterator[None]:
@@ -212,7 +217,11 @@ class ChatStream(FastPath):
     def _go_to_kernel(self) -> None:
         """Hand the stream to the kernel, if the reader is in a passage and no text is held."""
         passage = self._reader.passage if self._setup.detokenizer.table else None
-        if not passage or self._is_whole or (passage.kind is Content and not self._watch.is_empty):
+        if (
+            not passage
+            or self._is_whole
+            or (passage.kind is Content and not self._stop_matcher.is_empty)
+        ):
             return
         self._kind = None if passage.is_draft else passage.kind
         self._label = self._deltas.last_index if passage.kind is Arguments else REASONING
@@ -225,7 +234,7 @@ class ChatStream(FastPath):
             self._state, passed, held = taken
             self._reader.catch_up(passed, held)
             if self._kind is Content:
-                self._watch.catch_up(passed)
+                self._stop_matcher.catch_up(passed)
 
     def _end(self, events: list[Event], finish: Finish) -> list[Event]:
         """End with `finish`, unless the last text completes a stop string."""
@@ -233,14 +242,14 @@ class ChatStream(FastPath):
         events = self._watched(events + self._reader.close(is_whole=self._is_whole))
         if not self._finish:
             self._finish = finish
-            events.append(Content(self._watch.close()))
+            events.append(Content(self._stop_matcher.close()))
         return events
 
     def _watched(self, events: list[Event]) -> list[Event]:
         """Return the events up to a stop string that counts."""
         for at, event in enumerate(events):
             if isinstance(event, Content):
-                text, stop = self._watch.add(event.text, self._count)
+                text, stop = self._stop_matcher.add(event.text, self._count)
                 events[at] = Content(text)
                 if stop:
                     self._finish = Finish("stop_string", self._count, stop_string=stop)

@@ -6,21 +6,21 @@ from weakref import WeakSet
 
 import uvloop
 
-from tokenwire.server.core import parcels
+from tokenwire.server.core import pickling
 from tokenwire.server.errors import StartError
-from tokenwire.server.loading import Lineup
+from tokenwire.server.loading import TokenizerSet
 from tokenwire.server.process import ServingProcess
 from tokenwire.server.system.links import Channel, Link
 from tokenwire.server.telemetry.logs import configure_logs
 
 
 def serve(end: socket.socket) -> None:
-    (settings, secrets, lineup), _ = Channel(end).receive()
+    (settings, secrets, tokenizer_set), _ = Channel(end).receive()
     configure_logs(settings)
-    by_key = {key: parcels.unpack(parcel) for key, parcel in lineup.parcels.items()}
-    tokenizers = {name: by_key[key] for name, key in lineup.keys.items()}
-    options = lineup.options
-    del by_key, lineup, _
+    by_key = {key: pickling.unpack(pickled) for key, pickled in tokenizer_set.pickles.items()}
+    tokenizers = {name: by_key[key] for name, key in tokenizer_set.keys.items()}
+    options = tokenizer_set.options
+    del by_key, tokenizer_set, _
     uvloop.run(_run(ServingProcess(settings, secrets, tokenizers, options), end))
 
 
@@ -39,15 +39,15 @@ async def _run(process: ServingProcess, end: socket.socket) -> None:
 
 
 async def obey(process: ServingProcess, link: Link) -> None:
-    async def adopt(lineup: Lineup) -> None:
-        """If it fails, so does this process, and its replacement starts with the new lineup."""
-        await process.adopt(lineup)
+    async def adopt(tokenizer_set: TokenizerSet) -> None:
+        """If it fails, so does this process, and its replacement starts with the new set."""
+        await process.adopt(tokenizer_set)
         link.send("adopted")
 
     async with asyncio.TaskGroup() as group:
         adoptions: WeakSet[asyncio.Task[None]] = WeakSet()
         while (order := (await link.receive())[0]) != "stop":
-            if isinstance(order, Lineup):
+            if isinstance(order, TokenizerSet):
                 adoptions.add(group.create_task(adopt(order)))
             else:
                 link.send(await process.read_metrics() if order == "read" else "alive")

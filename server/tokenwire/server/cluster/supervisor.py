@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from tokenwire.engine import Tokenizer
 from tokenwire.server.cluster.member import serve
-from tokenwire.server.core.parcels import pack
+from tokenwire.server.core.pickling import pack
 from tokenwire.server.errors import StartError
-from tokenwire.server.loading import Lineup
+from tokenwire.server.loading import TokenizerSet
 from tokenwire.server.settings import Settings
 from tokenwire.server.sources import Options
 from tokenwire.server.system.children import Child, spawned
@@ -40,13 +40,13 @@ class _Member:
     options: dict[str, Options]
     reading: Reading = field(default_factory=lambda: defaultdict(float))
     fresh: asyncio.Event = field(default_factory=asyncio.Event)
-    # Clear while it is adopting a lineup.
+    # Clear while it is adopting a tokenizer set.
     settled: asyncio.Event = field(default_factory=asyncio.Event)
     unanswered: int = 0
 
 
 class Supervisor:
-    """It empties `tokenizers`, and keeps only their parcels."""
+    """It empties `tokenizers`, and keeps only their pickles."""
 
     def __init__(
         self,
@@ -57,8 +57,8 @@ class Supervisor:
     ) -> None:
         self._settings, self._secrets = settings, secrets
         keys = {name: tokenizer.fingerprint for name, tokenizer in tokenizers.items()}
-        parcels = {each.fingerprint: pack(each) for each in tokenizers.values()}
-        self._lineup = Lineup(keys, parcels, options)
+        pickles = {each.fingerprint: pack(each) for each in tokenizers.values()}
+        self._tokenizer_set = TokenizerSet(keys, pickles, options)
         tokenizers.clear()
         give_back_memory()
         self._members: set[_Member] = set()
@@ -86,9 +86,11 @@ class Supervisor:
                 keeper.cancel()
             await asyncio.wait(keepers)
 
-    async def adopt(self, lineup: Lineup) -> None:
-        known = self._lineup.parcels | lineup.parcels
-        self._lineup = lineup._replace(parcels={key: known[key] for key in lineup.keys.values()})
+    async def adopt(self, tokenizer_set: TokenizerSet) -> None:
+        known = self._tokenizer_set.pickles | tokenizer_set.pickles
+        self._tokenizer_set = tokenizer_set._replace(
+            pickles={key: known[key] for key in tokenizer_set.keys.values()}
+        )
         await asyncio.gather(*map(self._bring_in_step, self._members))
 
     async def read_metrics(self) -> Reading:
@@ -116,15 +118,15 @@ class Supervisor:
 
     async def _bring_in_step(self, member: _Member) -> None:
         await member.settled.wait()
-        self._send_lineup(member)
+        self._send_tokenizer_set(member)
         await member.settled.wait()
 
-    def _send_lineup(self, member: _Member) -> None:
-        keys, parcels, options = self._lineup
+    def _send_tokenizer_set(self, member: _Member) -> None:
+        keys, pickles, options = self._tokenizer_set
         is_in_step = [*member.keys.items()] == [*keys.items()] and member.options == options
         if member in self._members and not is_in_step:
-            new = {key: parcels[key] for key in parcels.keys() - member.keys.values()}
-            member.child.link.send(Lineup(keys, new, options))
+            new = {key: pickles[key] for key in pickles.keys() - member.keys.values()}
+            member.child.link.send(TokenizerSet(keys, new, options))
             member.keys, member.options = keys, options
             member.settled.clear()
 
@@ -134,8 +136,8 @@ class Supervisor:
             child = None
             try:
                 async with spawned(serve) as child:
-                    member = _Member(child, self._lineup.keys, self._lineup.options)
-                    child.link.send((self._settings, self._secrets, self._lineup))
+                    member = _Member(child, self._tokenizer_set.keys, self._tokenizer_set.options)
+                    child.link.send((self._settings, self._secrets, self._tokenizer_set))
                     greeting, _ = await child.link.receive()
                     if isinstance(greeting, StartError):
                         raise greeting
@@ -157,7 +159,7 @@ class Supervisor:
         """Take the process's answers until it is gone."""
         self._members.add(member)
         member.settled.set()
-        self._send_lineup(member)  # a reload may have come while it was starting
+        self._send_tokenizer_set(member)  # a reload may have come while it was starting
         if self._stopping:
             member.child.link.send("stop")
         try:

@@ -8,12 +8,12 @@ from time import monotonic
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.gate import Caller, Gate
 from tokenwire.server.core.queue_bytes import SMALL_MESSAGE, Share
-from tokenwire.server.errors import Code, StatusError, check_reply_size, status_of
+from tokenwire.server.errors import Code, StatusError, check_response_size, status_of
 from tokenwire.server.telemetry.metrics import Counts
 from tokenwire.server.telemetry.traces import Trace
 
 
-class Call:
+class RpcCall:
     """The call is its `with` block. Any error leaves it as a StatusError, for the listener to send.
 
     It is not a generator, which would cost as much as a short prompt does.
@@ -28,7 +28,7 @@ class Call:
         self.trace: Trace | None = None
         self._unread: Share | None = None
 
-    def __enter__(self) -> "Call":
+    def __enter__(self) -> "RpcCall":
         gate, self.started = self.gate, monotonic()
         gate.in_flight += 1
         if gate.tracer:
@@ -73,7 +73,7 @@ class Call:
 
         It is counted until `release`, or else until the listener has sent it.
         """
-        check_reply_size(size := len(response), self.gate.settings.max_reply_bytes)
+        check_response_size(size := len(response), self.gate.settings.max_reply_bytes)
         if size > SMALL_MESSAGE:
             if not self._unread:
                 self._unread = Share(self.gate.queue_bytes.unread)
@@ -93,12 +93,12 @@ class Call:
 
 
 # What a unary method does with a call's request. It returns the response.
-Answer = Callable[[Call, bytes], Awaitable[bytes]]
+Answer = Callable[[RpcCall, bytes], Awaitable[bytes]]
 
 
 async def serve_unary(gate: Gate, method: str, answer: Answer, caller: Caller) -> bytes:
     """Take one unary call from its request to the response that its listener is to send."""
-    with Call(gate, method, caller) as call:
+    with RpcCall(gate, method, caller) as call:
         response = await answer(call, await gate.receive(caller))
         call.hold(response)
         return response

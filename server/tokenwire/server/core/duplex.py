@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import RpcCall
 
 
 class Duplex:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: RpcCall) -> None:
         self.call, self._gate, self._caller = call, call.gate, call.caller
 
     async def read(self, at_once: Callable[[bytes], bytes | None] | None = None) -> bytes | None:

@@ -13,7 +13,7 @@ from tokenwire.engine import ChatPrompt, InputError
 from tokenwire.engine.unstable import OffsetUnit, chunks
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.plan import Extent, Input, Plan, PlanOptions, Row
-from tokenwire.server.errors import check_reply_size
+from tokenwire.server.errors import check_response_size
 
 # Fewer ids than this decode to too little text to be worth weighing first.
 _MANY_IDS = 2**16
@@ -93,7 +93,7 @@ def chunk(
         try:
             for each in chunks(entry.tokenizer, text, *options):
                 row.extend(each)
-                check_reply_size(size := size + _CHUNK_BYTES, entry.max_reply_bytes)
+                check_response_size(size := size + _CHUNK_BYTES, entry.max_reply_bytes)
         except InputError as error:
             raise InputError(f"texts[{index}]: {error}") from None
     return rows, sum(sum(row[2::3]) for row in rows)
@@ -136,14 +136,14 @@ def _check_text_size(entry: Entry, ids: list[int], skip: bool) -> None:
         sizes = (
             counts[id] * len(tokenizer.token_bytes(id) or b"") for id in counts.keys() - skipped
         )
-        check_reply_size(sum(sizes), entry.max_reply_bytes)
+        check_response_size(sum(sizes), entry.max_reply_bytes)
 
 
 def look_up(
     entry: Entry, asked: Lookup
 ) -> tuple[tuple[Iterator[TokenInfo], Iterator[TokenInfo]], None]:
     """The answers by id, and by token."""
-    check_reply_size((len(asked.ids) + len(asked.tokens)) * _LOOKUP_BYTES, entry.max_reply_bytes)
+    check_response_size((len(asked.ids) + len(asked.tokens)) * _LOOKUP_BYTES, entry.max_reply_bytes)
     tokenizer = entry.tokenizer
     special = set(tokenizer.special_tokens.values())
 

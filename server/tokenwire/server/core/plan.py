@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, cast
 from tokenwire.engine import Encoding, InputError, Padding, Tokenizer, Truncation
 from tokenwire.engine.unstable import Column, OffsetUnit, Text, encoder, overflow_size
 from tokenwire.server.core import costs
-from tokenwire.server.errors import check_reply_size
+from tokenwire.server.errors import check_response_size
 
 # A text or words, and the second side if it is a pair.
 Input: TypeAlias = tuple[Text, Text | None]
@@ -107,7 +107,7 @@ class Plan:
         texts = [side for side in sides if isinstance(side, str)]
         if self._weighs_first and sum(map(len, texts)) * self._token_bytes > self.max_reply_bytes:
             tokens = sum(len(self._encoder.ids(text)) for text in texts)
-            check_reply_size(tokens * self._token_bytes, self.max_reply_bytes)
+            check_response_size(tokens * self._token_bytes, self.max_reply_bytes)
 
     def measure(self, rows: Sequence[Row]) -> Extent:
         lengths = list(map(len, rows))
@@ -121,7 +121,7 @@ class Plan:
         """Refuse a reply of `count` rows that cannot fit, before any of it is built."""
         padded = (count + extent.windows) * self._encoder.padded_length(extent.longest)
         size = max(extent.tokens, padded) * self._token_bytes + extent.windows * _WINDOW_BYTES
-        check_reply_size(size, self.max_reply_bytes)
+        check_response_size(size, self.max_reply_bytes)
 
     def finish(self, rows: list[Row], longest: int) -> int:
         """Refuse rows that cannot fit, and pad the others in place. Returns their tokens till then.
@@ -130,7 +130,7 @@ class Plan:
         """
         if not (self._pads or self.overflows):
             tokens = sum(map(len, rows))
-            check_reply_size(tokens * self._token_bytes, self.max_reply_bytes)
+            check_response_size(tokens * self._token_bytes, self.max_reply_bytes)
             return tokens
         extent = self.measure(rows)
         extent = extent._replace(longest=max(longest, extent.longest))

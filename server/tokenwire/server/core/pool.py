@@ -20,7 +20,7 @@ from tokenwire.server.core.health import Health
 from tokenwire.server.core.queue_bytes import Share, Stage
 from tokenwire.server.core.tasks import Result, Task
 from tokenwire.server.core.worker import Worker
-from tokenwire.server.errors import Code, StartError, StatusError, check_reply_size, over_limit
+from tokenwire.server.errors import Code, StartError, StatusError, check_response_size, over_limit
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.links import LinkClosedError
 from tokenwire.server.telemetry.traces import Trace
@@ -43,7 +43,7 @@ class Timeout:
     flag: str
 
 
-class _Call:
+class _CallTasks:
     """One call's tasks, and what has become of them."""
 
     def __init__(
@@ -63,7 +63,7 @@ class _Call:
 
 @dataclass
 class _Assignment:
-    call: _Call
+    call: _CallTasks
     index: int
     started_at: int
     timer: asyncio.TimerHandle
@@ -86,7 +86,7 @@ class Pool:
         self._generation = 0
         # Places in the pool whose last attempt to start a worker failed.
         self._vacancies = 0
-        self._turns: deque[_Call] = deque()
+        self._turns: deque[_CallTasks] = deque()
         self._gathering = gathering
         self._idle: list[Worker] = []
         self._busy: dict[Worker, _Assignment] = {}
@@ -118,7 +118,7 @@ class Pool:
         """The tasks' results in order, or the error of the first that fails."""
         if self._vacancies == self.size:
             raise StatusError(Code.UNAVAILABLE, _NO_WORKERS)
-        call = _Call(tasks, limit, trace, Share(self._gathering))
+        call = _CallTasks(tasks, limit, trace, Share(self._gathering))
         self._turns.append(call)
         self._dispatch()
         try:
@@ -157,7 +157,7 @@ class Pool:
             self._busy[worker] = _Assignment(call, index, time_ns(), self._next_look(worker, call))
             worker.send(call.tasks[index])
 
-    def _take_turn(self) -> _Call:
+    def _take_turn(self) -> _CallTasks:
         """Remove the call whose task is to run next from the queue, and return it."""
         if not self._gathering.is_over() or len(self._turns[0].waiting) == 1:
             return self._turns.popleft()
@@ -227,7 +227,7 @@ class Pool:
             if isinstance(outcome, StatusError):
                 raise outcome
             call.gathered.force(len(outcome[0]))
-            check_reply_size(call.gathered.size, self._settings.max_reply_bytes)
+            check_response_size(call.gathered.size, self._settings.max_reply_bytes)
             call.results[assignment.index] = outcome
         except StatusError as error:
             call.errors[assignment.index] = error.with_traceback(None)
@@ -261,7 +261,7 @@ class Pool:
         call.waiting.appendleft(index)
         self._dispatch()
 
-    def _next_look(self, worker: Worker, call: _Call) -> asyncio.TimerHandle:
+    def _next_look(self, worker: Worker, call: _CallTasks) -> asyncio.TimerHandle:
         return asyncio.get_running_loop().call_later(_interval(call.timeout), self._look, worker)
 
     def _look(self, worker: Worker) -> None:
@@ -287,7 +287,7 @@ class Pool:
         worker.kill()
         self._settle(worker, error)
 
-    def _abandon(self, call: _Call) -> None:
+    def _abandon(self, call: _CallTasks) -> None:
         self._drop_waiting(call)
         loop = asyncio.get_running_loop()
         for worker, assignment in self._busy.items():
@@ -296,7 +296,7 @@ class Pool:
                 unwanted = worker, "its caller has left", StatusError(Code.CANCELLED, "")
                 assignment.timer = loop.call_later(_ABANDONED_GRACE, self._kill, *unwanted)
 
-    def _drop_waiting(self, call: _Call) -> None:
+    def _drop_waiting(self, call: _CallTasks) -> None:
         if call.waiting:
             call.waiting.clear()
             self._turns.remove(call)

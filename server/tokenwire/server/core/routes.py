@@ -14,10 +14,10 @@ import msgspec
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import PathError, model_config, model_notes
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.pool import Timeout
-from tokenwire.server.core.scheduler import Scheduler, Ticket
+from tokenwire.server.core.scheduler import QueueSlot, Scheduler
 from tokenwire.server.core.tasks import Bytes, Job, Task
 from tokenwire.server.errors import StatusError, refusal
 from tokenwire.server.sources import Options
@@ -73,7 +73,7 @@ async def run_for_model(
     job: Job[Any, Any],
     rate: costs.Rate,
     limit: Timeout,
-    call: Call,
+    call: RpcCall,
     raw: bytes,
     *more: object,
 ) -> Outcome:
@@ -81,7 +81,7 @@ async def run_for_model(
     request_id = next(iter(call.caller.headers("x-request-id")), None)
     max_prompts = call.gate.settings.max_batch_inputs
     tally: Any = _guess_model(catalog, raw)
-    with Ticket(scheduler, len(raw), call.trace) as ticket:
+    with QueueSlot(scheduler, len(raw), call.trace) as slot:
         while isinstance(tally, str):
             call.counts = call.gate.metrics.unnamed  # a wrong guess is not to be blamed
             entry, default = call.choose(catalog, tally), catalog.name("")
@@ -90,7 +90,7 @@ async def run_for_model(
                 tally or default, default, request_id, max_prompts, options.max_model_len
             )
             task = Task(job, entry, raw, (context, *more))
-            ((reply, tally),) = await ticket.run([task], rate.of(len(raw), 1), limit)
+            ((reply, tally),) = await slot.run([task], rate.of(len(raw), 1), limit)
     return Outcome(reply, tally, entry, options)
 
 

@@ -27,7 +27,7 @@ class Scheduler:
         return self.queued.has_room(_charge(size))
 
 
-class Ticket:
+class QueueSlot:
     """The place in the queue of a request of `size` bytes, held for the length of a `with`.
 
     A large request takes its place before anything is spent on it. A small one takes it only if it
@@ -40,7 +40,7 @@ class Ticket:
         self._scheduler, self._size, self._trace = scheduler, size, trace
         self._share: Share | None = None
 
-    def __enter__(self) -> "Ticket":
+    def __enter__(self) -> "QueueSlot":
         if self._size > SMALL_MESSAGE:
             self._queue()
         return self
@@ -55,7 +55,7 @@ class Ticket:
         scheduler, trace = self._scheduler, self._trace
         if cost <= costs.LOOP:
             started = time_ns() if trace else 0
-            # No size foretells detours or templates, so those are counted as they come.
+            # No size foretells fallbacks or templates, so those are counted as they come.
             try:
                 with Budget(costs.OVERRUN):
                     return [*map(Task.run, tasks)]

@@ -26,11 +26,11 @@ from tokenwire.engine.unstable import (
     prime,
     size_of,
 )
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import tools_field
-from tokenwire.server.core.ledger import Ledger
-from tokenwire.server.errors import Code, StatusError, check_reply_size, over_limit, status_of
+from tokenwire.server.core.sequence_limits import SequenceLimits
+from tokenwire.server.errors import Code, StatusError, check_response_size, over_limit, status_of
 from tokenwire.server.settings import Settings
 
 # This many ids take a few milliseconds if the kernel declines them. Then other calls get a turn.
@@ -102,7 +102,9 @@ class _Holding:
 class Sequences:
     """Leaving the `with` frees whatever is still open, however the call ends."""
 
-    def __init__(self, ledger: Ledger, find_entry: Callable[[], Entry], call: Call) -> None:
+    def __init__(
+        self, limits: SequenceLimits, find_entry: Callable[[], Entry], call: RpcCall
+    ) -> None:
         """Each sequence gets the entry that `find_entry` returns as it opens."""
         self.call, self._find_entry = call, find_entry
         self.streams: dict[int, Stream] = {}
@@ -110,7 +112,7 @@ class Sequences:
         self.has_replies = False
         # The work that the replies' next ids may set off beyond their own, in characters.
         self._backlog = 0
-        self._ledger = ledger
+        self._limits = limits
         self._holdings: dict[int, _Holding] = {}
         self._effort = 0
 
@@ -119,7 +121,7 @@ class Sequences:
 
     def __exit__(self, *error: object) -> None:
         for holding in self._holdings.values():
-            self._ledger.refund(holding.fixed + holding.reading)
+            self._limits.refund(holding.fixed + holding.reading)
         self.call.counts.finishes["abandoned"] += len(self._holdings)
         self._holdings.clear()
         self.streams.clear()
@@ -139,11 +141,11 @@ class Sequences:
         try:
             entry = self._find_entry()
             entry.check_pin(config.fingerprint, plain=is_plain)
-            fixed = _weigh(config, self._ledger.settings)
+            fixed = _weigh(config, self._limits.settings)
             tools = None if config.tools_json is None else await self._tools(config.tools_json)
             stream = _stream(entry, config, tools)
             reading = size_of(stream) if isinstance(stream, ChatStream) else 0
-            self._ledger.charge(fixed + reading)
+            self._limits.charge(fixed + reading)
         except (InputError, StatusError, UnsupportedError) as error:
             # If even plain text cannot be streamed, no sequence of the call can.
             if isinstance(error, UnsupportedError) and is_plain:
@@ -155,18 +157,18 @@ class Sequences:
 
     async def _tools(self, text: str) -> ToolSchemas:
         """Read a reply's tools, a slice at a time, unless another sequence has had the same."""
-        ledger, is_long = self._ledger, len(text) > _LONG_TOOLS
+        limits, is_long = self._limits, len(text) > _LONG_TOOLS
         key = hashlib.blake2b(text.encode(), digest_size=16).digest()
-        async with ledger.reading_tools if is_long else nullcontext():
-            if (schemas := ledger.tools.get(key)) is not None:
+        async with limits.reading_tools if is_long else nullcontext():
+            if (schemas := limits.tools.get(key)) is not None:
                 return schemas
             schemas, tools = ToolSchemas(), lazy_tools(text) if is_long else tools_field(text) or []
             await self.pace(len(text) // 128)
             for effort in schemas.add(each_tool(tools)):
                 await self.pace(effort)
-            ledger.tools[key] = schemas
+            limits.tools[key] = schemas
         if schemas.size <= _KEPT_TOOLS_BYTES:
-            ledger.recent_tools.append(schemas)
+            limits.recent_tools.append(schemas)
         return schemas
 
     async def _catch_up(self, key: int, config: SequenceConfig) -> Finished | Failed | None:
@@ -191,7 +193,7 @@ class Sequences:
                 break
             size += len(delta.content) + len(delta.reasoning)
             size += sum(len(call.arguments) for call in delta.tool_calls)
-            check_reply_size(size, self._ledger.settings.max_reply_bytes)
+            check_response_size(size, self._limits.settings.max_reply_bytes)
             await self.pace(SLICE * len(some) // _slice_size(stream))
         return join_deltas(deltas)
 
@@ -218,7 +220,7 @@ class Sequences:
     def _free(self, key: int) -> Finished:
         stream, holding = self.streams.pop(key), self._holdings.pop(key)
         self._backlog -= holding.backlog
-        self._ledger.refund(holding.fixed + holding.reading)
+        self._limits.refund(holding.fixed + holding.reading)
         held = as_delta(stream.close())
         assert stream.finish
         calls = complete_calls(stream) if isinstance(stream, ChatStream) else 0
@@ -234,7 +236,7 @@ class Sequences:
         holding.backlog = backlog
         if (size := size_of(stream)) != holding.reading:
             try:
-                self._ledger.charge(size - holding.reading, sequences=0)
+                self._limits.charge(size - holding.reading, sequences=0)
             except StatusError:
                 return False
             holding.reading = size

@@ -19,7 +19,7 @@ _pickled, _unpickled = lru_cache(pickle.dumps), lru_cache(pickle.loads)
 
 @dataclass(eq=False, kw_only=True)
 class Worker(Child):
-    # The pid of its nursery.
+    # The pid of its fork server.
     parent: int | None
 
     def send(self, task: Task) -> None:
@@ -35,7 +35,7 @@ class Worker(Child):
         return cpu_ticks(self.pid)
 
     def is_orphan(self) -> bool:
-        """Whether it dies with its nursery, whatever its task."""
+        """Whether it dies with its fork server, whatever its task."""
         return self.parent is not None and has_taken_its_children(self.parent)
 
 

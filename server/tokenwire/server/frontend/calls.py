@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.gate import Gate
-from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.routes import Outcome, run_for_model
 from tokenwire.server.core.scheduler import Scheduler
+from tokenwire.server.core.sequence_limits import SequenceLimits
 from tokenwire.server.core.sequences import Sequences
 from tokenwire.server.core.tasks import Job
 from tokenwire.server.errors import Code, StatusError
@@ -30,18 +30,18 @@ class Services(NamedTuple):
     gate: Gate
     catalog: Catalog
     scheduler: Scheduler
-    ledger: Ledger
+    limits: SequenceLimits
     client: UpstreamClient
 
     async def run(
-        self, job: Job[Any, Any], rate: costs.Rate, call: Call, raw: bytes, *more: object
+        self, job: Job[Any, Any], rate: costs.Rate, call: RpcCall, raw: bytes, *more: object
     ) -> Outcome:
         """Run a job that renders a chat for the model that its request names."""
         limit = self.scheduler.chat_timeout
         return await run_for_model(self.catalog, self.scheduler, job, rate, limit, call, raw, *more)
 
     async def count_tokens(
-        self, job: Job[Any, Any], rate: costs.Rate, call: Call, raw: bytes, *more: object
+        self, job: Job[Any, Any], rate: costs.Rate, call: RpcCall, raw: bytes, *more: object
     ) -> bytes:
         """Run a job that counts a prompt's tokens, and return its response."""
         outcome = await self.run(job, rate, call, raw, *more)
@@ -59,7 +59,7 @@ class ApiCall:
         """Return a whole response, or else the last events of one that has been streamed."""
         gate, caller = self.services.gate, self.caller
         try:
-            with Call(gate, method, caller) as call:
+            with RpcCall(gate, method, caller) as call:
                 outcome = await self.prepare(call, await gate.receive(caller))
                 writer = self.api.writer(outcome.value)
                 return await self._respond(call, outcome, writer)
@@ -69,22 +69,22 @@ class ApiCall:
             writer.fail(error)
             return writer.take()
 
-    async def prepare(self, call: Call, raw: bytes) -> Outcome:
+    async def prepare(self, call: RpcCall, raw: bytes) -> Outcome:
         """Return the prompt as the outcome's body, and a `Prepared` as its value."""
         return await self.services.run(jobs.PREPARE[self.api.path], costs.PARSING, call, raw)
 
-    async def replies(self, call: Call, outcome: Outcome, writer: Writer) -> list[Reply]:
+    async def replies(self, call: RpcCall, outcome: Outcome, writer: Writer) -> list[Reply]:
         """Return the finished replies. A stream's writer has been told of them by then."""
         return [choice.reply for choice in await self.generate(call, outcome, writer)]
 
-    async def generate(self, call: Call, outcome: Outcome, writer: Writer) -> list[Choice]:
+    async def generate(self, call: RpcCall, outcome: Outcome, writer: Writer) -> list[Choice]:
         services, (prompt, request, entry, options) = self.services, outcome
         if not options.upstream:
             raise StatusError(Code.FAILED_PRECONDITION, _NO_UPSTREAM)
         call.counts.encoded += request.prompt_tokens
         # A reload changes nothing for a request in flight, and a drain lets it finish if it can.
         with (
-            Sequences(services.ledger, lambda: entry, call) as sequences,
+            Sequences(services.limits, lambda: entry, call) as sequences,
             services.gate.waiting(idles=False, drains=False),
         ):
             generation = Generation(
@@ -103,7 +103,7 @@ class ApiCall:
                 call.counts.upstream_failures[error.cause] += 1
                 raise
 
-    async def _respond(self, call: Call, outcome: Outcome, writer: Writer) -> bytes:
+    async def _respond(self, call: RpcCall, outcome: Outcome, writer: Writer) -> bytes:
         if not writer.request.options.stream:
             call.hold(body := writer.whole(await self.replies(call, outcome, writer)))
             return body

@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.routes import Outcome
 from tokenwire.server.frontend.apis.table import Api
 from tokenwire.server.frontend.apis.writer import Writer
@@ -32,13 +32,13 @@ class RecordedCall(ApiCall):
         super().__init__(services, api, caller)
         self._database, self._place = database, jobs.Place(database.path, rollout_id)
 
-    async def prepare(self, call: Call, raw: bytes) -> Outcome:
+    async def prepare(self, call: RpcCall, raw: bytes) -> Outcome:
         # OpenAI's and Anthropic's SDKs count their attempts in this header.
         is_retry = any(map(_ABOVE_ZERO.fullmatch, self.caller.headers("x-stainless-retry-count")))
         job = jobs.PREPARE[self.api.path]
         return await self.services.run(job, costs.UNKNOWN, call, raw, self._place, is_retry)
 
-    async def replies(self, call: Call, outcome: Outcome, writer: Writer) -> list[Reply]:
+    async def replies(self, call: RpcCall, outcome: Outcome, writer: Writer) -> list[Reply]:
         if not isinstance(prepared := outcome.value, jobs.PreparedTurn):
             replies = msgspec.json.decode(outcome.body, type=list[Reply])
             for reply in replies if prepared.options.stream else ():

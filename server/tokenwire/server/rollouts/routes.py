@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, Protocol
 
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Answer, Call, serve_unary
+from tokenwire.server.core.call import Answer, RpcCall, serve_unary
 from tokenwire.server.core.json_fields import write_json
 from tokenwire.server.core.routes import Route
-from tokenwire.server.core.scheduler import Ticket
+from tokenwire.server.core.scheduler import QueueSlot
 from tokenwire.server.core.tasks import Job, Task
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.frontend.apis.table import APIS, COUNT_TOKENS_PATH, MESSAGES, Api
@@ -77,7 +77,7 @@ class RolloutRoutes:
         call = RecordedCall(self._services, api, caller, self._database, id)
         return await call.answer(_ROLLOUT + api.path)
 
-    async def _count(self, id: str, call: Call, raw: bytes) -> bytes:
+    async def _count(self, id: str, call: RpcCall, raw: bytes) -> bytes:
         place = jobs.Place(self._database.path, id)
         return await self._services.count_tokens(jobs.COUNT_TOKENS, costs.UNKNOWN, call, raw, place)
 
@@ -86,9 +86,9 @@ class RolloutRoutes:
             await self._database.delete(id)
         return write_json({"id": id, "deleted": True})
 
-    async def _list(self, call: Call, query: bytes) -> bytes:
-        with Ticket(self._services.scheduler, len(query), call.trace) as ticket:
-            return (await self._run(ticket, export.LIST, query, self._database.path))[0]
+    async def _list(self, call: RpcCall, query: bytes) -> bytes:
+        with QueueSlot(self._services.scheduler, len(query), call.trace) as slot:
+            return (await self._run(slot, export.LIST, query, self._database.path))[0]
 
     async def _export(self, id: str, caller: _JsonSink) -> bytes:
         """Return the rollout's JSON or, if it is large and has been streamed, the end of it."""
@@ -96,11 +96,11 @@ class RolloutRoutes:
         # One place in the queue and one share of memory serve for all batches, so that a busy
         # server refuses an export before it begins and never in its middle.
         with (
-            Call(gate, _ROLLOUT, caller) as call,
-            Ticket(self._services.scheduler, 0, call.trace) as ticket,
+            RpcCall(gate, _ROLLOUT, caller) as call,
+            QueueSlot(self._services.scheduler, 0, call.trace) as slot,
         ):
-            head, (first, *batches) = await self._run(ticket, export.OUTLINE, b"", place)
-            samples, _ = await self._run(ticket, export.SAMPLES, b"", place, first)
+            head, (first, *batches) = await self._run(slot, export.OUTLINE, b"", place)
+            samples, _ = await self._run(slot, export.SAMPLES, b"", place, first)
             call.hold(samples)
             data = head + samples
             if batches:
@@ -111,15 +111,15 @@ class RolloutRoutes:
                         await caller.write_stream(data)
                     except OSError:
                         raise caller.gone() from None
-                data = b"," + (await self._run(ticket, export.SAMPLES, b"", place, batch))[0]
+                data = b"," + (await self._run(slot, export.SAMPLES, b"", place, batch))[0]
             return data + b"]}"
 
     async def _run(
-        self, ticket: Ticket, job: Job[Any, Any], data: bytes, *arguments: object
+        self, slot: QueueSlot, job: Job[Any, Any], data: bytes, *arguments: object
     ) -> tuple[bytes, Any]:
         """Run a job in a worker. It needs no tokenizer, so it is given the first."""
         task = Task(job, self._services.catalog.find(""), data, arguments)
-        ((body, value),) = await ticket.run([task], math.inf)
+        ((body, value),) = await slot.run([task], math.inf)
         return bytes(body), value
 
 

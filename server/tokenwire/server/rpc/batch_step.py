@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tokenwire.engine import ChatDelta, InputError
 from tokenwire.engine.unstable import REASONING, Lockstep, Release
 from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Failed, Finished, Sequences
-from tokenwire.server.errors import check_reply_size
+from tokenwire.server.errors import check_response_size
 from tokenwire.server.rpc.messages import add_calls_and_parts, finish_message, sequence_config
 from tokenwire.server.rpc.wire import header, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -209,4 +209,4 @@ class BatchStep:
         self._serialized += self._reply.SerializeToString()
         self._reply = pb.DecodeBatchStreamResponse()
         limit = self._sequences.call.gate.settings.max_reply_bytes
-        check_reply_size(len(self._serialized) + self._reasoning_size, limit)
+        check_response_size(len(self._serialized) + self._reasoning_size, limit)

@@ -7,7 +7,7 @@ from typing import TypeVar
 from tokenwire.engine import ChatDelta, InputError
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.ledger import Ledger
+from tokenwire.server.core.sequence_limits import SequenceLimits
 from tokenwire.server.core.sequences import Failed, Finished, Sequences, as_delta
 from tokenwire.server.errors import over_limit
 from tokenwire.server.rpc.batch_step import BatchStep, UsualSteps
@@ -28,8 +28,8 @@ _TEXT = pb.DecodeStreamResponse.TEXT_FIELD_NUMBER
 
 
 class DecodeStreams:
-    def __init__(self, catalog: Catalog, ledger: Ledger) -> None:
-        self._catalog, self._ledger = catalog, ledger
+    def __init__(self, catalog: Catalog, limits: SequenceLimits) -> None:
+        self._catalog, self._limits = catalog, limits
 
     async def single(self, duplex: Duplex) -> None:
         request = await self._read(duplex, pb.DecodeStreamRequest)
@@ -86,7 +86,7 @@ class DecodeStreams:
     def _sequences(self, duplex: Duplex, name: str) -> Sequences:
         duplex.call.choose(self._catalog, name)
         find_entry = partial(self._catalog.find, duplex.call.counts.name)
-        return Sequences(self._ledger, find_entry, duplex.call)
+        return Sequences(self._limits, find_entry, duplex.call)
 
     async def _read(
         self,
@@ -97,7 +97,7 @@ class DecodeStreams:
         if (raw := await duplex.read(at_once)) is None:
             return None
         if len(raw) > _LARGE_MESSAGE:
-            limit = self._ledger.settings.max_reply_bytes
+            limit = self._limits.settings.max_reply_bytes
             if await has_more_values(raw, kind.DESCRIPTOR, limit // _VALUE_BYTES):
                 what = f"the message has too many values, at {_VALUE_BYTES} bytes each"
                 raise over_limit(what, limit, "--max-reply-bytes", "split it")

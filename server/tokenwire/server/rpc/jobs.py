@@ -12,7 +12,7 @@ from tokenwire.server.core.json_fields import json_field, tools_field
 from tokenwire.server.core.operations import Chat, Encoded, Lookup, Reply, TokenInfo
 from tokenwire.server.core.plan import Input, Plan, Row
 from tokenwire.server.core.tasks import Bytes, Job
-from tokenwire.server.errors import check_reply_size
+from tokenwire.server.errors import check_response_size
 from tokenwire.server.rpc.messages import optional
 from tokenwire.server.rpc.wire import header, packed, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -63,7 +63,7 @@ def _frame(number: int, rows: Iterable[Row], plan: Plan) -> "list[bytes | array[
             continue
         fields = [packed(_NUMBERS[name], column(row, name)) for name in plan.fields.columns]
         if plan.fields.tokens:
-            check_reply_size(total + sum(map(len, row.tokens)), plan.max_reply_bytes)
+            check_response_size(total + sum(map(len, row.tokens)), plan.max_reply_bytes)
             fields.append(pb.Encoding(tokens=row.tokens).SerializeToString())
         if row.truncated:
             fields.append(_TRUNCATED)

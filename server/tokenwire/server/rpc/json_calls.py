@@ -12,12 +12,12 @@ from google.protobuf.message import Message
 from tokenwire.engine import InputError
 from tokenwire.engine.unstable import is_limited, spend
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Answer, Call
+from tokenwire.server.core.call import Answer, RpcCall
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.json_fields import read_json
-from tokenwire.server.core.scheduler import Scheduler, Ticket
+from tokenwire.server.core.scheduler import QueueSlot, Scheduler
 from tokenwire.server.core.tasks import Bytes, Job, Task
-from tokenwire.server.errors import StatusError, check_reply_size, refusal
+from tokenwire.server.errors import StatusError, check_response_size, refusal
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # Each value of a reply becomes an object on the way, which takes this many times its own bytes.
@@ -33,15 +33,15 @@ class JsonCall:
     catalog: Catalog
     scheduler: Scheduler
 
-    async def __call__(self, call: Call, raw: bytes) -> bytes:
+    async def __call__(self, call: RpcCall, raw: bytes) -> bytes:
         reply = await self.answer(call, await self._convert(call, _READ, raw))
-        check_reply_size(len(reply) * _GROWTH, call.gate.settings.max_reply_bytes)
+        check_response_size(len(reply) * _GROWTH, call.gate.settings.max_reply_bytes)
         return await self._convert(call, _WRITE, reply)
 
-    async def _convert(self, call: Call, job: Job[Any, Any], data: bytes) -> bytes:
-        with Ticket(self.scheduler, len(data), call.trace) as ticket:
+    async def _convert(self, call: RpcCall, job: Job[Any, Any], data: bytes) -> bytes:
+        with QueueSlot(self.scheduler, len(data), call.trace) as slot:
             task = Task(job, self.catalog.find(""), data, (self.method,))
-            ((converted, _),) = await ticket.run([task], costs.TRANSCODING.of(len(data), 1))
+            ((converted, _),) = await slot.run([task], costs.TRANSCODING.of(len(data), 1))
         return bytes(converted)
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from tokenwire.server.core.call import Answer, Call, serve_unary
+from tokenwire.server.core.call import Answer, RpcCall, serve_unary
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
 from tokenwire.server.core.gate import Caller, Gate, Stream, Unary
 from tokenwire.server.core.health import Health
-from tokenwire.server.core.ledger import Ledger
 from tokenwire.server.core.scheduler import Scheduler
+from tokenwire.server.core.sequence_limits import SequenceLimits
 from tokenwire.server.rpc.decode_streams import DecodeStreams
 from tokenwire.server.rpc.encode_stream import encode_stream
 from tokenwire.server.rpc.json_calls import JsonCall
@@ -22,10 +22,15 @@ _Converse = Callable[[Duplex], Awaitable[None]]
 
 class Service:
     def __init__(
-        self, gate: Gate, health: Health, catalog: Catalog, scheduler: Scheduler, ledger: Ledger
+        self,
+        gate: Gate,
+        health: Health,
+        catalog: Catalog,
+        scheduler: Scheduler,
+        limits: SequenceLimits,
     ) -> None:
         unary = UnaryCalls(gate.settings, catalog, scheduler)
-        decode = DecodeStreams(catalog, ledger)
+        decode = DecodeStreams(catalog, limits)
         answers: dict[str, Answer] = {
             "Encode": unary.encode,
             "EncodeBatch": unary.encode_batch,
@@ -61,5 +66,5 @@ class Service:
 
 
 async def _converse(gate: Gate, method: str, converse: _Converse, caller: Caller) -> None:
-    with Call(gate, method, caller) as call:
+    with RpcCall(gate, method, caller) as call:
         await converse(Duplex(call))

@@ -11,11 +11,11 @@ from operator import itemgetter
 from typing import Any
 
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Call
+from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.plan import Extent, PlanOptions
 from tokenwire.server.core.pool import Timeout
-from tokenwire.server.core.scheduler import Scheduler, Ticket
+from tokenwire.server.core.scheduler import QueueSlot, Scheduler
 from tokenwire.server.core.tasks import Bytes, Job, Result, Task
 from tokenwire.server.rpc import jobs
 from tokenwire.server.rpc.messages import (
@@ -36,18 +36,20 @@ class UnaryCalls:
     def __init__(self, settings: Settings, catalog: Catalog, scheduler: Scheduler) -> None:
         self._settings, self._catalog, self._scheduler = settings, catalog, scheduler
 
-    async def encode(self, call: Call, raw: bytes) -> bytes:
-        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
+    async def encode(self, call: RpcCall, raw: bytes) -> bytes:
+        with QueueSlot(self._scheduler, len(raw), call.trace) as slot:
             request = await outline(raw, self._settings.max_batch_inputs)
             name, pinned, options = _encode_head(request.head)
             entry = call.choose(self._catalog, name, pinned)
             cost = entry.plan(options).cost(len(raw), 1, request.has_words)
             task = Task(jobs.ENCODE, entry, raw, (None, options, 0))
-            return self._encoded(call, await ticket.run([task], cost))
+            return self._encoded(call, await slot.run([task], cost))
 
-    async def encode_batch(self, call: Call, raw: bytes, stream_name: str | None = None) -> bytes:
+    async def encode_batch(
+        self, call: RpcCall, raw: bytes, stream_name: str | None = None
+    ) -> bytes:
         """`stream_name` overrides the request's tokenizer."""
-        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
+        with QueueSlot(self._scheduler, len(raw), call.trace) as slot:
             request = await outline(raw, self._settings.max_batch_inputs)
             name, pinned, options = _encode_head(request.head)
             entry = call.choose(self._catalog, stream_name or name, pinned)
@@ -61,7 +63,7 @@ class UnaryCalls:
                 if options.dropout_seed is None:  # it must fall the same way twice
                     options = options._replace(dropout_seed=random.getrandbits(64))
                 tasks = [Task(jobs.MEASURE, entry, data, (first, options)) for data, first in parts]
-                extents = [extent for _, extent in await ticket.run(tasks, cost)]
+                extents = [extent for _, extent in await slot.run(tasks, cost)]
                 lengths, windows, tokens = zip(*extents, strict=True)
                 longest = max(lengths)
                 plan.check_size(count, Extent(longest, sum(windows), sum(tokens)))
@@ -70,10 +72,10 @@ class UnaryCalls:
                 Task(jobs.ENCODE_BATCH, entry, data, (first, options, longest))
                 for data, first in parts
             ]
-            return self._encoded(call, await ticket.run(tasks, cost))
+            return self._encoded(call, await slot.run(tasks, cost))
 
-    async def count_tokens(self, call: Call, raw: bytes) -> bytes:
-        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
+    async def count_tokens(self, call: RpcCall, raw: bytes) -> bytes:
+        with QueueSlot(self._scheduler, len(raw), call.trace) as slot:
             request = await outline(raw, self._settings.max_batch_inputs)
             head = parse(pb.CountTokensRequest, request.head)
             entry = call.choose(self._catalog, head.tokenizer, head.fingerprint)
@@ -82,27 +84,27 @@ class UnaryCalls:
             cost = plan.cost(len(raw), len(request.starts), request.has_words)
             parts = self._cut(request, plan.rate)
             tasks = [Task(jobs.COUNT, entry, data, (first, options)) for data, first in parts]
-            return self._encoded(call, await ticket.run(tasks, cost))
+            return self._encoded(call, await slot.run(tasks, cost))
 
-    async def chunk(self, call: Call, raw: bytes) -> bytes:
-        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
+    async def chunk(self, call: RpcCall, raw: bytes) -> bytes:
+        with QueueSlot(self._scheduler, len(raw), call.trace) as slot:
             request = await outline(raw, self._settings.max_batch_inputs)
             head = parse(pb.ChunkRequest, request.head)
             entry = call.choose(self._catalog, head.tokenizer, head.fingerprint)
             options, parts = chunk_options(head.options), self._cut(request, costs.CHUNKING)
             tasks = [Task(jobs.CHUNK, entry, data, (first, options)) for data, first in parts]
             cost = costs.CHUNKING.of(len(raw), len(request.starts))
-            return self._encoded(call, await ticket.run(tasks, cost))
+            return self._encoded(call, await slot.run(tasks, cost))
 
-    async def encode_chat(self, call: Call, raw: bytes) -> bytes:
+    async def encode_chat(self, call: RpcCall, raw: bytes) -> bytes:
         limit = self._scheduler.chat_timeout
         return self._encoded(call, await self._whole(call, raw, jobs.CHAT, costs.CHAT, limit))
 
-    async def decode(self, call: Call, raw: bytes) -> bytes:
+    async def decode(self, call: RpcCall, raw: bytes) -> bytes:
         return self._decoded(call, await self._whole(call, raw, jobs.DECODE, costs.DECODING))
 
-    async def decode_batch(self, call: Call, raw: bytes) -> bytes:
-        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
+    async def decode_batch(self, call: RpcCall, raw: bytes) -> bytes:
+        with QueueSlot(self._scheduler, len(raw), call.trace) as slot:
             request = await outline(raw, self._settings.max_batch_inputs)
             head = parse(pb.DecodeBatchRequest, request.head)
             entry = call.choose(self._catalog, head.tokenizer, head.fingerprint)
@@ -110,20 +112,20 @@ class UnaryCalls:
             parts = self._cut(request, costs.DECODING)
             tasks = [Task(jobs.DECODE_BATCH, entry, data, (skip,)) for data, _ in parts]
             cost = costs.DECODING.of(len(raw), len(request.starts))
-            return self._decoded(call, await ticket.run(tasks, cost))
+            return self._decoded(call, await slot.run(tasks, cost))
 
-    async def decode_chat(self, call: Call, raw: bytes) -> bytes:
+    async def decode_chat(self, call: RpcCall, raw: bytes) -> bytes:
         return self._decoded(call, await self._whole(call, raw, jobs.DECODE_CHAT, costs.READING))
 
-    async def look_up_tokens(self, call: Call, raw: bytes) -> bytes:
+    async def look_up_tokens(self, call: RpcCall, raw: bytes) -> bytes:
         return _joined(await self._whole(call, raw, jobs.LOOK_UP, costs.LOOKING_UP))
 
-    async def get_tokenizer(self, call: Call, raw: bytes) -> bytes:
+    async def get_tokenizer(self, call: RpcCall, raw: bytes) -> bytes:
         entry = call.choose(self._catalog, *choice_in(raw))
         info = tokenizer_info(call.counts.name, entry.tokenizer)
         return pb.GetTokenizerResponse(info=info).SerializeToString()
 
-    async def list_tokenizers(self, call: Call, raw: bytes) -> bytes:
+    async def list_tokenizers(self, call: RpcCall, raw: bytes) -> bytes:
         entries = self._catalog.by_name.items()
         infos = [tokenizer_info(name, entry.tokenizer) for name, entry in entries]
         return pb.ListTokenizersResponse(tokenizers=infos).SerializeToString()
@@ -138,23 +140,23 @@ class UnaryCalls:
 
     async def _whole(
         self,
-        call: Call,
+        call: RpcCall,
         raw: bytes,
         job: Job[Any, Any],
         rate: costs.Rate,
         limit: Timeout | None = None,
     ) -> list[Result]:
         """For a request that cannot be cut into parts."""
-        with Ticket(self._scheduler, len(raw), call.trace) as ticket:
+        with QueueSlot(self._scheduler, len(raw), call.trace) as slot:
             task = Task(job, call.choose(self._catalog, *choice_in(raw)), raw)
-            return await ticket.run([task], rate.of(len(raw), 1), limit)
+            return await slot.run([task], rate.of(len(raw), 1), limit)
 
-    def _encoded(self, call: Call, results: Sequence[Result]) -> bytes:
+    def _encoded(self, call: RpcCall, results: Sequence[Result]) -> bytes:
         for _, tokens in results:
             call.counts.encoded += tokens
         return _joined(results)
 
-    def _decoded(self, call: Call, results: Sequence[Result]) -> bytes:
+    def _decoded(self, call: RpcCall, results: Sequence[Result]) -> bytes:
         for _, tokens in results:
             call.counts.decoded += tokens
         return _joined(results)

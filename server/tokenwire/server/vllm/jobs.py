@@ -14,7 +14,7 @@ from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import read_json, write_json
 from tokenwire.server.core.routes import Context, max_model_len, model_job
 from tokenwire.server.core.tasks import Job
-from tokenwire.server.errors import check_reply_size, over_limit, refusal
+from tokenwire.server.errors import check_response_size, over_limit, refusal
 from tokenwire.server.vllm import schema
 from tokenwire.server.vllm.apis import chat_completions, messages, responses
 from tokenwire.server.vllm.info import tokenizer_settings
@@ -41,7 +41,7 @@ def _tokenize(entry: Entry, request: schema.Tokenize, context: Context) -> tuple
         raise refusal("prompt", "or messages must be given")
     spellings = None
     if request.return_token_strs:
-        check_reply_size(len(ids) * _SPELLING_BYTES, entry.max_reply_bytes)
+        check_response_size(len(ids) * _SPELLING_BYTES, entry.max_reply_bytes)
         spend(len(ids))
         spellings = [*map(tokenizer.id_to_token, ids)]
     length = max_model_len(tokenizer, context.max_model_len)
@@ -90,7 +90,7 @@ def _render_completions(
     # Every prompt's reply repeats these, so a small request could ask for a huge one.
     request_id = f"cmpl-{_request_id(request, context)}"
     repeated = len(prompts) * len(write_json([settings, request_id]))
-    check_reply_size(repeated, entry.max_reply_bytes)
+    check_response_size(repeated, entry.max_reply_bytes)
     spend(len(prompts) * _PROMPT_COST + repeated * costs.PARSING.byte)
 
     tokenizer, replies, encoded = entry.tokenizer, [], 0

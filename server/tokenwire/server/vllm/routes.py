@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tokenwire.server.core import costs
-from tokenwire.server.core.call import Answer, Call, serve_unary
+from tokenwire.server.core.call import Answer, RpcCall, serve_unary
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.gate import Gate
 from tokenwire.server.core.pool import Timeout
@@ -54,7 +54,7 @@ class Routes:
         gate.metrics.add_methods(self.by_path)
 
     async def _run(
-        self, job: Job[Any, Any], rate: costs.Rate, limit: Timeout, call: Call, raw: bytes
+        self, job: Job[Any, Any], rate: costs.Rate, limit: Timeout, call: RpcCall, raw: bytes
     ) -> bytes:
         outcome = await run_for_model(self._catalog, self._scheduler, job, rate, limit, call, raw)
         if job is jobs.DETOKENIZE:

@@ -19,7 +19,7 @@ from tokenwire.engine._formats.gguf.tokens import Tokens
 from tokenwire.engine._formats.merges import with_merges
 from tokenwire.engine._formats.model_config import Folder
 from tokenwire.engine._formats.pieces import SPACE, Kind, Spacing
-from tokenwire.engine._formats.roster import Roster
+from tokenwire.engine._formats.spec_builder import SpecBuilder
 from tokenwire.engine._formats.vocabularies import word_piece_spec
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
 from tokenwire.engine._spec.spec import Spec
@@ -60,10 +60,10 @@ def _as_folder(values: dict[str, Any]) -> Folder:
 
 
 def _frame(
-    tokens: Tokens, roster: Roster, *, bos: bool, eos: bool = False, forces_bos: bool = False
+    tokens: Tokens, builder: SpecBuilder, *, bos: bool, eos: bool = False, forces_bos: bool = False
 ) -> Processor | None:
     bos = tokens.get("add_bos_token", bos) or forces_bos
-    return roster.ends(bos=bos, eos=tokens.get("add_eos_token", eos))
+    return builder.ends(bos=bos, eos=tokens.get("add_eos_token", eos))
 
 
 def _gpt2(tokens: Tokens, folder: Folder) -> Spec:
@@ -79,35 +79,35 @@ def _gemma4(tokens: Tokens, folder: Folder) -> Spec:
 
 
 def _merging(tokens: Tokens, folder: Folder, pre: PreType) -> Spec:
-    roster = tokens.roster(folder)
+    builder = tokens.spec_builder(folder)
     merges: list[tuple[str, str] | str] = tokens.get("merges", [])
     model = BPE(
-        roster.vocab, merges, byte_fallback=pre.marks_spaces, ignore_merges=pre.ignore_merges
+        builder.vocab, merges, byte_fallback=pre.marks_spaces, ignore_merges=pre.ignore_merges
     )
     if not merges:
         model = with_merges(model, tokens.pieces.named(Kind.NORMAL))
     words = splits.isolating(*pre.patterns)
-    frame = _frame(tokens, roster, bos=pre.adds_bos, forces_bos=pre.forces_bos)
+    frame = _frame(tokens, builder, bos=pre.adds_bos, forces_bos=pre.forces_bos)
     if not pre.marks_spaces:
         stages = None, splits.to_bytes(*words), frame, decoders.ByteLevel()
-        return roster.spec(model, *stages, tokens.ends)
+        return builder.spec(model, *stages, tokens.ends)
     spacing = Spacing("never")
     if tokens.get("metaspace.prepend_scheme", "") == "first":
         spacing = Spacing("first")
         words.insert(0, pre_tokenizers.Metaspace(SPACE, "first", split=False))
     by_line = pre_tokenizers.Sequence(words)
-    return roster.spec(model, spacing.normalizer, by_line, frame, spacing.decoder, tokens.ends)
+    return builder.spec(model, spacing.normalizer, by_line, frame, spacing.decoder, tokens.ends)
 
 
 def _llama(tokens: Tokens, folder: Folder) -> Spec:
-    roster, pieces = tokens.roster(folder, unk=0, bos=1, eos=2), tokens.pieces
+    builder, pieces = tokens.spec_builder(folder, unk=0, bos=1, eos=2), tokens.pieces
     spacing = Spacing("always" if tokens.get("add_space_prefix", True) else "never")
-    stages = spacing.normalizer, spacing.pre_tokenizer(pieces), _frame(tokens, roster, bos=True)
-    return roster.spec(pieces.bpe(roster), *stages, spacing.decoder, tokens.ends)
+    stages = spacing.normalizer, spacing.pre_tokenizer(pieces), _frame(tokens, builder, bos=True)
+    return builder.spec(pieces.bpe(builder), *stages, spacing.decoder, tokens.ends)
 
 
 def _t5(tokens: Tokens, folder: Folder) -> Spec:
-    roster, pieces = tokens.roster(folder, pad=0, eos=1, unk=2), tokens.pieces
+    builder, pieces = tokens.spec_builder(folder, pad=0, eos=1, unk=2), tokens.pieces
     collapses = tokens.get("remove_extra_whitespaces", False)
     spacing = Spacing(
         "always" if collapses or tokens.get("add_space_prefix", False) else "never",
@@ -117,20 +117,20 @@ def _t5(tokens: Tokens, folder: Folder) -> Spec:
     normalizer = spacing.normalizer
     if tokens.get("normalizer.nfc", False):
         normalizer = normalizers.Sequence([normalizers.NFC(), normalizer])
-    frame = _frame(tokens, roster, bos=False, eos=True)
+    frame = _frame(tokens, builder, bos=False, eos=True)
     stages = normalizer, spacing.pre_tokenizer(pieces), frame, spacing.decoder
-    return roster.spec(pieces.unigram(roster), *stages, tokens.ends)
+    return builder.spec(pieces.unigram(builder), *stages, tokens.ends)
 
 
 def _bert(tokens: Tokens, folder: Folder) -> Spec:
     texts, _, kinds = tokens.pieces
     texts[:] = map(_as_word_piece, texts, kinds)
-    roster = tokens.roster(folder, pad=0, unk=100, cls=101, sep=102, mask=103)
+    builder = tokens.spec_builder(folder, pad=0, unk=100, cls=101, sep=102, mask=103)
     lowercase = tokens.get("normalizer.lowercase", True)
     strips = tokens.get("normalizer.strip_accents", lowercase)
     normalizer = normalizers.BertNormalizer(strip_accents=strips, lowercase=lowercase)
-    model = WordPiece(roster.vocab, roster.role("unk")[0], max_input_chars_per_word=2**31)
-    return word_piece_spec(roster, model, normalizer)
+    model = WordPiece(builder.vocab, builder.role("unk")[0], max_input_chars_per_word=2**31)
+    return word_piece_spec(builder, model, normalizer)
 
 
 def _as_word_piece(text: str, kind: int) -> str:

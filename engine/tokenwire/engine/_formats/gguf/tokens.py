@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats.model_config import Folder
 from tokenwire.engine._formats.pieces import Kind, Pieces
-from tokenwire.engine._formats.roster import Roster
+from tokenwire.engine._formats.spec_builder import SpecBuilder
 from tokenwire.engine._options import AddedToken
 
 _T = TypeVar("_T")
@@ -117,7 +117,7 @@ class Tokens:
     def _says(self, key: str, parts: tuple[str, ...]) -> bool:
         return any(part in str(self._metadata.get(key)).lower() for part in parts)
 
-    def roster(self, folder: Folder, **usual_ids: int) -> Roster:
+    def spec_builder(self, folder: Folder, **usual_ids: int) -> SpecBuilder:
         """`usual_ids` are by role, for a file that does not say."""
         pieces = self.pieces
         named = {
@@ -145,4 +145,4 @@ class Tokens:
             for role, text in named.items()
             if text in added or (text and role not in ("pad", "mask", "unk"))
         }
-        return Roster(pieces.texts, folder, added=added.values(), roles=roles)
+        return SpecBuilder(pieces.texts, folder, added=added.values(), roles=roles)

@@ -48,13 +48,16 @@ def _assignments(tree: nodes.Template) -> Iterator[tuple[str, nodes.Node]]:
     for assignment in tree.find_all(nodes.Assign):
         if name := _name(assignment.target):
             yield name, assignment.node
-            if isinstance(call := assignment.node, nodes.Call) and _name(call.node) == "namespace":
+            if (
+                isinstance(call := assignment.node, nodes.RpcCall)
+                and _name(call.node) == "namespace"
+            ):
                 yield from ((f"{name}.{each.key}", each.value) for each in call.kwargs)
 
 
 def _arguments(tree: nodes.Template, macro: nodes.Macro) -> Iterator[tuple[str, nodes.Node]]:
     """What each call of the macro gives each of its parameters."""
-    for call in tree.find_all(nodes.Call):
+    for call in tree.find_all(nodes.RpcCall):
         if _name(call.node) == macro.name:
             yield from zip((parameter.name for parameter in macro.args), call.args, strict=False)
             yield from ((each.key, each.value) for each in call.kwargs)

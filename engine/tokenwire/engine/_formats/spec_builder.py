@@ -21,7 +21,7 @@ def special(texts: Iterable[str]) -> list[AddedToken]:
     return [AddedToken(text, special=True) for text in texts]
 
 
-class Roster:
+class SpecBuilder:
     """Format 1.0 cannot give an added token an id: it has the model's for its text, or the next.
 
     So added tokens that a gap follows go into the model's vocabulary, and a filler holds each gap.

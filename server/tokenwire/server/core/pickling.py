@@ -29,6 +29,6 @@ def pack(tokenizer: Tokenizer) -> bytes:
     return file.buffer.getvalue()
 
 
-def unpack(parcel: Bytes) -> Tokenizer:
-    tokenizer: Tokenizer = pickle.load(_File(parcel))
+def unpack(pickled: Bytes) -> Tokenizer:
+    tokenizer: Tokenizer = pickle.load(_File(pickled))
     return tokenizer

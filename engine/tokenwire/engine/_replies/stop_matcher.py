@@ -5,7 +5,7 @@ from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._replies.trimming import Trimmer
 
 
-class Watch:
+class StopMatcher:
     __slots__ = ("_stops", "_tail", "_trimmer")
 
     def __init__(self, stops: StopRules) -> None:

@@ -17,7 +17,7 @@ from functools import partial
 from typing import Any
 
 from tokenwire.engine import Tokenizer
-from tokenwire.server.core import parcels
+from tokenwire.server.core import pickling
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.worker import Worker, work
 from tokenwire.server.settings import Settings
@@ -32,11 +32,11 @@ Prepare = Callable[[Settings, Tokenizer], Entry]
 
 _log = logging.getLogger(__name__)
 
-# A nursery that neither answers nor runs for this many seconds is frozen.
+# A fork server that neither answers nor runs for this many seconds is frozen.
 _TIMEOUT = 5.0
 
 
-class Nursery:
+class ForkServer:
     """The serving process's hold on it. Make it before gRPC or any thread has started."""
 
     def __init__(self, settings: Settings, catalog: Catalog, prepare: Prepare) -> None:
@@ -87,12 +87,12 @@ class Nursery:
             ours, theirs = socket_pair()
             self._channel, self._pid = Channel(ours), children.spawn(_start_empty, theirs)
             self._channel.send(self._briefing)
-            self._ask("ping", None)  # sending a large parcel would time out on a slow start
+            self._ask("ping", None)  # sending a large pickle would time out on a slow start
         for key in self._held - wanted.keys():
             self._ask("drop", key)
             self._held = self._held - {key}
         for key in wanted.keys() - self._held:
-            self._ask("add", key, parcels.pack(wanted[key].tokenizer))
+            self._ask("add", key, pickling.pack(wanted[key].tokenizer))
             self._held = self._held | {key}
 
     def _fork(self, wanted: dict[str, Entry], end: socket.socket) -> tuple[int, int | None]:
@@ -163,7 +163,7 @@ def _obey(entries: dict[str, Entry], channel: Channel) -> None:
             answer = children.finish(subject)
         elif order != "ping":
             if order == "add":
-                entries[subject] = prepare(settings, parcels.unpack(data))
+                entries[subject] = prepare(settings, pickling.unpack(data))
             else:
                 del entries[subject]
             del data

@@ -11,7 +11,7 @@ from tokenwire.server.settings import Settings
 
 
 @dataclass
-class Ledger:
+class SequenceLimits:
     """The sequences open in this process."""
 
     settings: Settings
