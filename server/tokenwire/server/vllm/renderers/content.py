@@ -49,7 +49,7 @@ def _assignments(tree: nodes.Template) -> Iterator[tuple[str, nodes.Node]]:
         if name := _name(assignment.target):
             yield name, assignment.node
             if (
-                isinstance(call := assignment.node, nodes.RpcCall)
+                isinstance(call := assignment.node, nodes.Call)
                 and _name(call.node) == "namespace"
             ):
                 yield from ((f"{name}.{each.key}", each.value) for each in call.kwargs)
@@ -57,7 +57,7 @@ def _assignments(tree: nodes.Template) -> Iterator[tuple[str, nodes.Node]]:
 
 def _arguments(tree: nodes.Template, macro: nodes.Macro) -> Iterator[tuple[str, nodes.Node]]:
     """What each call of the macro gives each of its parameters."""
-    for call in tree.find_all(nodes.RpcCall):
+    for call in tree.find_all(nodes.Call):
         if _name(call.node) == macro.name:
             yield from zip((parameter.name for parameter in macro.args), call.args, strict=False)
             yield from ((each.key, each.value) for each in call.kwargs)
