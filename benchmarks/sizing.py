@@ -19,7 +19,7 @@ from benchmarks.usage import peak_megabytes
 from tests.hub import REPOSITORIES
 from tests.serving import serving, workers_of
 from tokenwire.client import Client, InvalidArgumentError
-from tokenwire.engine.unstable import load
+from tokenwire.engine import Tokenizer
 from tokenwire.server.system.usage import usage_of_tree
 
 _USUAL = [REPOSITORIES[name] for name in ("gpt2", "bert", "xlm-roberta")]
@@ -39,7 +39,7 @@ def at_rest(source: str, workers: int) -> tuple[float, float]:
 
 def in_a_reload(source: str) -> tuple[float, float]:
     """Its seconds, and the milliseconds of the slowest short call during it."""
-    tokenizer = load(source)
+    tokenizer = Tokenizer.load(source)
     with tempfile.TemporaryDirectory() as folder:
         tokenizer.save(file := Path(folder, "tokenizer.json"))
         with serving("--tokenizer", file) as server, Client(server.address) as client:

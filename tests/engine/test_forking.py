@@ -9,10 +9,10 @@ from tests.hub import tokenizer_file
 # In a process of its own, so that the first chat's imports are still to come.
 PROGRAM = """
 import itertools, os, signal, sys, threading, time
-from tokenwire.engine.unstable import load
+from tokenwire.engine import Tokenizer
 
 TEMPLATE = "{% for m in messages %}{{ m.content }}{% endfor %}"
-tokenizer, numbers = load(sys.argv[1]), itertools.count()
+tokenizer, numbers = Tokenizer.load(sys.argv[1]), itertools.count()
 
 def use(n):
     text = f"Tea {n} is ready 🍵"
@@ -23,7 +23,7 @@ def use(n):
     assert tokenizer.chunk(text, 100)[0].end == len(text)
 
 def chat(n):
-    small = load("canine:codepoint", chat_template=TEMPLATE + str(n))
+    small = Tokenizer.load("canine:codepoint", chat_template=TEMPLATE + str(n))
     assert small.render_chat([{"role": "user", "content": "a"}]).text == f"a{n}"
 
 def for_ever(work):

@@ -12,7 +12,8 @@ import typer
 
 from tokenwire.cli.backend import Backend
 from tokenwire.cli.local import Local
-from tokenwire.engine.unstable import DEFAULT_SOURCE, load
+from tokenwire.engine import Tokenizer
+from tokenwire.engine.unstable import DEFAULT_SOURCE
 
 
 def _option(name: str, help: str, **settings: Any) -> Any:
@@ -81,7 +82,7 @@ def opened(
     """Open a backend that applies `split_special_tokens` to all that it encodes."""
     if where.server is None:
         source = source or DEFAULT_SOURCE
-        return nullcontext(Local(source, load(source), split_special_tokens))
+        return nullcontext(Local(source, Tokenizer.load(source), split_special_tokens))
 
     from tokenwire.cli.remote import connected
     from tokenwire.client import TLS

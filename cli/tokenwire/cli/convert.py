@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tokenwire.cli import terminal
-from tokenwire.engine.unstable import load
+from tokenwire.engine import Tokenizer
 
 
 def convert(
@@ -23,7 +23,7 @@ def convert(
 ) -> None:
     """Save any tokenizer as a folder that Tokenwire and transformers both load."""
     special_tokens = dict(map(_text_and_id, special_token)) if special_token else None
-    tokenizer = load(source, pattern=pattern, special_tokens=special_tokens)
+    tokenizer = Tokenizer.load(source, pattern=pattern, special_tokens=special_tokens)
     tokenizer.save_pretrained(folder)
     model, size = type(tokenizer.model).__name__, tokenizer.vocab_size
     if as_json:

@@ -9,7 +9,6 @@ from typing import Any
 from tokenwire.cli.backend import Tokens
 from tokenwire.cli.workers import Submit, forked_workers
 from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import chat_problems, reply_format
 
 _STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 
@@ -68,8 +67,8 @@ class Local:
             "has_chat_template": tokenizer.has_chat_template,
             "compiled": tokenizer.compiled,
             "chat_features": tokenizer.chat_features and asdict(tokenizer.chat_features),
-            "reply_format": reply_format(tokenizer),
-            "chat_problems": chat_problems(tokenizer),
+            "reply_format": tokenizer.reply_format,
+            "chat_problems": tokenizer.chat_problems,
             "why_not_compiled": tokenizer.why_not_compiled,
             "pipeline": {stage: file[stage] for stage in _STAGES},
         }

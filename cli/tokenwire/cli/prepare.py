@@ -17,7 +17,7 @@ from tokenwire.cli.datasets.blocks import require_pyarrow
 from tokenwire.cli.datasets.inputs import files_in
 from tokenwire.cli.shards.folder import Counts, Shard, opened
 from tokenwire.cli.shards.plan import Format, Plan, plan_for
-from tokenwire.engine.unstable import load
+from tokenwire.engine import Tokenizer
 
 
 def prepare(
@@ -47,7 +47,7 @@ def prepare(
     # Otherwise NumPy starts a busy thread on each core, for algebra that we never do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     names = files_in(inputs, without=output)
-    plan = plan_for(names, load(source), fields, format, keywords)
+    plan = plan_for(names, Tokenizer.load(source), fields, format, keywords)
     with opened(output, names, plan) as shards:
         made, total, has_faults = _make(plan, shards, ray)
     if as_json:

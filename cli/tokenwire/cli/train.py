@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from tokenwire.cli import recipes, terminal
-from tokenwire.engine import InputError
-from tokenwire.engine.unstable import load
+from tokenwire.engine import InputError, Tokenizer
 
 
 def train(
@@ -38,7 +37,7 @@ def train(
     """Train a tokenizer on text files."""
     paths = [Path("/dev/stdin" if name == terminal.STDIN else name) for name in corpus]
     _check_output(output, paths)
-    base = load(like) if like else recipes.untrained(model or recipes.Kind.BPE)
+    base = Tokenizer.load(like) if like else recipes.untrained(model or recipes.Kind.BPE)
     kind = model or recipes.kind_of(base)
     if kind is None:
         raise typer.BadParameter(f"{like} has no vocabulary to retrain: choose a --model")

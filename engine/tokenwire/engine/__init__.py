@@ -1,6 +1,6 @@
 """Text to ids and back, for any tokenizer.json. Nothing here touches asyncio or gRPC."""
 
-from tokenwire.engine._chat.values import ChatFeatures, ChatPrompt
+from tokenwire.engine._chat.values import ChatFeatures, ChatOptions, ChatPrompt
 from tokenwire.engine._decoding.stops import Finish
 from tokenwire.engine._decoding.stream import DecodeStream
 from tokenwire.engine._encoding.arrays import PaddedBatch
@@ -9,13 +9,21 @@ from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._errors import (
     InputError,
     LoadError,
+    OmissionError,
     TokenwireError,
     TrainingError,
     UnsupportedError,
 )
-from tokenwire.engine._options import AddedToken, Padding, Truncation
+from tokenwire.engine._options import (
+    AddedToken,
+    Direction,
+    OffsetUnit,
+    Padding,
+    Strategy,
+    Truncation,
+)
 from tokenwire.engine._replies.stream import ChatStream
-from tokenwire.engine._replies.values import ChatDelta, ChatPart, ToolCallDelta
+from tokenwire.engine._replies.values import ChatDelta, ChatPart, PartKind, ToolCallDelta
 from tokenwire.engine._rollouts.rollout import Rollout, Turn
 from tokenwire.engine._rollouts.samples import Sample
 from tokenwire.engine._tokenizer import Tokenizer
@@ -25,19 +33,25 @@ __all__ = [
     "AddedToken",
     "ChatDelta",
     "ChatFeatures",
+    "ChatOptions",
     "ChatPart",
     "ChatPrompt",
     "ChatStream",
     "Chunk",
     "DecodeStream",
+    "Direction",
     "Encoding",
     "Finish",
     "InputError",
     "LoadError",
+    "OffsetUnit",
+    "OmissionError",
     "PaddedBatch",
     "Padding",
+    "PartKind",
     "Rollout",
     "Sample",
+    "Strategy",
     "Tokenizer",
     "TokenwireError",
     "ToolCallDelta",

@@ -1,5 +1,7 @@
 """The engine's errors, split by who can put things right."""
 
+_MOST_NAMED = 10
+
 
 class TokenwireError(Exception):
     """The base of every error that the engine raises."""
@@ -22,10 +24,24 @@ class TrainingError(TokenwireError):
 
 
 class OmissionError(InputError):
-    """A prompt would lack parts of its conversation. The one argument lists their paths."""
+    """The chat template would leave parts of the conversation out of the prompt.
+
+    Attributes:
+        paths: What would be left out, such as `["tools", "messages[2]"]`.
+    """
+
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__(paths)
+        self.paths = paths
+
+    @property
+    def summary(self) -> str:
+        """The first few paths, as a message names them: "tools, messages[2]"."""
+        more = ", and more" if len(self.paths) > _MOST_NAMED else ""
+        return ", ".join(self.paths[:_MOST_NAMED]) + more
 
     def __str__(self) -> str:
         return (
-            f"the chat template leaves out {self.args[0]}; remove that, use a template that shows "
+            f"the chat template leaves out {self.summary}; remove that, use a template that shows "
             "it, or set strict to false to get the prompt without it"
         )

@@ -2,9 +2,10 @@
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack, get_args
 
 from tokenwire.engine._chat.values import ChatFeatures, ChatOptions, ChatPrompt
 from tokenwire.engine._decoding.compiled import best_detokenizer
@@ -18,12 +19,12 @@ from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.factory import EncodeOptions, EncoderFactory
 from tokenwire.engine._encoding.result import Encoding
 from tokenwire.engine._encoding.side import Text
-from tokenwire.engine._errors import InputError
+from tokenwire.engine._errors import InputError, LoadError, TokenwireError, UnsupportedError
 from tokenwire.engine._forking import IMPORTING, cached_property
 from tokenwire.engine._formats import files, saving, sources, tokenizer_json
 from tokenwire.engine._formats.tiktoken import TiktokenOptions
 from tokenwire.engine._keywords import refuse
-from tokenwire.engine._options import AddedToken, Padding, Truncation, integer
+from tokenwire.engine._options import AddedToken, OffsetUnit, Padding, Truncation, integer
 from tokenwire.engine._pipeline import best_pipeline
 from tokenwire.engine._replies.deltas import as_message
 from tokenwire.engine._replies.stream import ChatStream
@@ -45,6 +46,10 @@ if TYPE_CHECKING:
     from tokenwire.engine.trainers import Trainer
 
 _Json = Mapping[str, Any]
+# It has each kind of character whose tables are built on first use.
+_VARIED_TEXT = "Tea, 2 cre\u0300mes  茶 🍵\n"
+# The kernel often hands these back to the general path, which then builds tables of its own.
+_OFTEN_UNKNOWN = "\x04 \U0010fffd"
 
 
 class Tokenizer:
@@ -146,6 +151,33 @@ class Tokenizer:
         `chat_template` is the text of a template to use in place of the model's own.
         """
         return cls._loaded(sources.read_pretrained(source, revision, token), chat_template)
+
+    @classmethod
+    def load(
+        cls,
+        source: str,
+        *,
+        chat_template: str | None = None,
+        template_kwargs: _Json | None = None,
+        pattern: str | None = None,
+        special_tokens: Mapping[str, int] | None = None,
+    ) -> Self:
+        """Load a source as the command line and the server's config file name one.
+
+        A source is a file, a model folder, a Hub `id[@revision]`, `canine:hashed` or
+        `canine:codepoint`. `template_kwargs` are defaults for the chat template's variables, such
+        as `{"enable_thinking": False}`. The other keywords are those of `from_file`.
+        """
+        spec = sources.read_source(source, TiktokenOptions(pattern, special_tokens))
+        try:
+            if template_kwargs:
+                with IMPORTING:
+                    from tokenwire.engine._chat.prompting import with_template_kwargs
+
+                spec = with_template_kwargs(spec, template_kwargs)
+            return cls._loaded(spec, chat_template)
+        except LoadError as error:
+            raise LoadError(f"{source}: {error}") from None
 
     @classmethod
     def _loaded(cls, spec: Spec, chat_template: str | None) -> Self:
@@ -427,6 +459,25 @@ class Tokenizer:
 
         return Replier(self._spec, self._prompter.templates, self._detokenizer)
 
+    def warm_up(self) -> None:
+        """Build now what the first calls would otherwise build, such as the compiled templates.
+
+        Call it before you fork workers, so that they share the result, or before taking traffic.
+        """
+        with suppress(TokenwireError):  # A vocabulary may have no token for these texts.
+            self.decode(self.encode_ids(_VARIED_TEXT))
+            for unit in get_args(OffsetUnit):
+                encoding = self.encode(_VARIED_TEXT, offset_unit=unit)
+                _ = encoding.offsets, encoding.tokens
+            self.encode_ids(_OFTEN_UNKNOWN)
+        if self.has_chat_template:
+            self._prompter.verbatim.warm()
+            for template in self._prompter.templates.by_name.values():
+                with suppress(UnsupportedError):
+                    template.warm()
+                    for skips in False, True:
+                        self._replier.setup(template, skips=skips)
+
     def rollout(self) -> Rollout:
         """Start recording an agent's episode as the ids that the model saw and sampled."""
         return Rollout(self)
@@ -503,6 +554,24 @@ class Tokenizer:
     def chat_features(self) -> ChatFeatures | None:
         """What the chat template shows, or None if there is none."""
         return self._prompter.templates.features() if self.has_chat_template else None
+
+    @property
+    def chat_problems(self) -> list[str]:
+        """A sentence for each thing that will go wrong with the chat templates. Usually empty."""
+        return self._prompter.templates.problems() if self.has_chat_template else []
+
+    @property
+    def reply_format(self) -> dict[str, str]:
+        """How the model writes reasoning and tool calls, as learnt from its chat template.
+
+        For example, `{"reasoning": "<think> ... </think>"}`. It is for people to read, and it is
+        empty if the template shows neither.
+        """
+        try:
+            template = self._prompter.templates.choose(None, has_tools=True)
+            return template.profile.reply_format.describe()
+        except (InputError, UnsupportedError):
+            return {}
 
     @property
     def compiled(self) -> bool:

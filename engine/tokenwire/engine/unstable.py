@@ -6,7 +6,6 @@ the public names.
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Unpack
 
 import msgspec
@@ -16,10 +15,7 @@ from tokenwire.engine import (
     Chunk,
     DecodeStream,
     Encoding,
-    InputError,
-    LoadError,
     Tokenizer,
-    UnsupportedError,
 )
 from tokenwire.engine._budget import Budget, OverBudget, is_limited, spend
 from tokenwire.engine._chat.values import ChatOptions
@@ -49,19 +45,16 @@ from tokenwire.engine._encoding.factory import EncodeOptions
 from tokenwire.engine._encoding.loops import decimals, positions
 from tokenwire.engine._encoding.runs import Column
 from tokenwire.engine._encoding.side import Text
-from tokenwire.engine._errors import OmissionError
 from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._formats.files import digest
-from tokenwire.engine._formats.sources import DEFAULT_SOURCE, read_source
-from tokenwire.engine._formats.tiktoken import TiktokenOptions
+from tokenwire.engine._formats.sources import DEFAULT_SOURCE
 from tokenwire.engine._layout import Layout
-from tokenwire.engine._options import Direction, OffsetUnit, Strategy
+from tokenwire.engine._options import OffsetUnit
 from tokenwire.engine._replies.deltas import join_deltas
 from tokenwire.engine._replies.lazy_json import lazy_tools
 from tokenwire.engine._replies.lockstep import Lockstep, Release
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, REASONING
-from tokenwire.engine._replies.values import PartKind
 from tokenwire.engine._rollouts import continuing
 from tokenwire.engine._rollouts.continuing import Origin, RecordedTurn, TurnPrompt
 from tokenwire.engine._rollouts.keys import ReplyKeys
@@ -87,27 +80,21 @@ __all__ = [
     "REASONING",
     "TEXT_KEYS",
     "Budget",
-    "ChatOptions",
     "Column",
     "Conversation",
     "Data",
     "Dialect",
-    "Direction",
     "Encoder",
     "Layout",
     "Lockstep",
     "Message",
-    "OffsetUnit",
-    "OmissionError",
     "Origin",
     "OverBudget",
     "Part",
-    "PartKind",
     "PathError",
     "RecordedTurn",
     "Release",
     "ReplyKeys",
-    "Strategy",
     "Text",
     "Tool",
     "ToolCall",
@@ -117,7 +104,6 @@ __all__ = [
     "anthropic",
     "backlog_of",
     "cache_prompts",
-    "chat_problems",
     "chat_profile",
     "chunks",
     "column",
@@ -133,7 +119,6 @@ __all__ = [
     "lazy_tools",
     "learn_profiles",
     "leaves",
-    "load",
     "model_config",
     "model_notes",
     "overflow_size",
@@ -142,7 +127,6 @@ __all__ = [
     "parse_message",
     "parse_tool",
     "prime",
-    "reply_format",
     "responses",
     "run_template",
     "sample_of",
@@ -157,29 +141,7 @@ __all__ = [
     "turn_prompt",
     "usable_cores",
     "verbatim",
-    "warm_chat",
 ]
-
-
-def load(
-    source: str,
-    *,
-    chat_template: str | None = None,
-    template_kwargs: Mapping[str, Any] | None = None,
-    pattern: str | None = None,
-    special_tokens: Mapping[str, int] | None = None,
-) -> Tokenizer:
-    """Load a file, a model folder, a Hub `id[@revision]` or `canine:VARIANT`."""
-    spec = read_source(source, TiktokenOptions(pattern, special_tokens))
-    try:
-        if template_kwargs:
-            with IMPORTING:
-                from tokenwire.engine._chat.prompting import with_template_kwargs
-
-            spec = with_template_kwargs(spec, template_kwargs)
-        return Tokenizer._loaded(spec, chat_template)
-    except LoadError as error:
-        raise LoadError(f"{source}: {error}") from None
 
 
 def decoding_digest(tokenizer: Tokenizer) -> str:
@@ -254,14 +216,6 @@ def complete_calls(stream: ChatStream) -> int:
     return stream._deltas.complete_calls
 
 
-def reply_format(tokenizer: Tokenizer) -> dict[str, str]:
-    """Describe how its model writes reasoning and calls, for people to read."""
-    try:
-        return chat_profile(tokenizer, has_tools=True).reply_format.describe()
-    except (InputError, UnsupportedError):
-        return {}
-
-
 def chat_profile(tokenizer: Tokenizer, *, has_tools: bool) -> "Profile":
     """Return what was learnt about the template that such a chat gets."""
     return tokenizer._prompter.templates.choose(None, has_tools=has_tools).profile
@@ -284,11 +238,6 @@ def turn_prompt(
     return continuing.turn_prompt(tokenizer._prompter, conversation, options, find)
 
 
-def chat_problems(tokenizer: Tokenizer) -> list[str]:
-    """Return a sentence for each thing that will go wrong with its chat templates."""
-    return tokenizer._prompter.templates.problems() if tokenizer.has_chat_template else []
-
-
 def learn_profiles(tokenizer: Tokenizer) -> "Profiles":
     """Learn each chat template's profile, which runs the template with no limit on its time."""
     return {name: each.learnt() for name, each in tokenizer._prompter.templates.by_name.items()}
@@ -297,17 +246,6 @@ def learn_profiles(tokenizer: Tokenizer) -> "Profiles":
 def set_profiles(tokenizer: Tokenizer, profiles: "Profiles") -> None:
     """Give it what `learn_profiles` returned elsewhere. A pickle of it has those too."""
     tokenizer._profiles.update(profiles)
-
-
-def warm_chat(tokenizer: Tokenizer) -> None:
-    """Learn and compile now all that its chats need. A Budget counts none of that."""
-    if tokenizer.has_chat_template:
-        tokenizer._prompter.verbatim.warm()
-        for template in tokenizer._prompter.templates.by_name.values():
-            with suppress(UnsupportedError):
-                template.warm()
-                for skips in False, True:
-                    tokenizer._replier.setup(template, skips=skips)
 
 
 def cache_prompts(tokenizer: Tokenizer, size: int) -> None:

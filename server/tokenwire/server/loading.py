@@ -8,13 +8,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tokenwire.engine import Tokenizer, TokenwireError, UnsupportedError
-from tokenwire.engine.unstable import (
-    chat_problems,
-    learn_profiles,
-    load,
-    model_config,
-    set_profiles,
-)
+from tokenwire.engine.unstable import learn_profiles, model_config, set_profiles
 from tokenwire.server.core import pickling
 from tokenwire.server.errors import StartError
 from tokenwire.server.sources import Options, Source, Sources
@@ -92,7 +86,7 @@ def _loader(end: socket.socket) -> None:
 
 
 def _load(source: Source) -> Tokenizer:
-    return load(
+    return Tokenizer.load(
         source.location,
         chat_template=source.chat_template,
         template_kwargs=source.template_kwargs,
@@ -129,7 +123,7 @@ def _learn_templates(tokenizer: Tokenizer) -> str | None:
 def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
     facts = {"fingerprint": tokenizer.fingerprint, "compiled": tokenizer.compiled}
     reason = {} if tokenizer.compiled else {"reason": tokenizer.why_not_compiled}
-    return facts | reason | {"problems": chat_problems(tokenizer)}
+    return facts | reason | {"problems": tokenizer.chat_problems}
 
 
 def _announce(name: str, facts: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ import pytest
 from tests.coded_models import TOKENS, agent_chat, coded_model, write_coded_model
 from tests.engine.chat.support import ASK, CHATML, TOOLS, call, calls, result, says
 from tokenwire.engine import InputError, Tokenizer
-from tokenwire.engine.unstable import chat_problems, model_notes
+from tokenwire.engine.unstable import model_notes
 
 each_type = pytest.mark.parametrize("model_type", TOKENS)
 DEEPSEEK = [name for name in TOKENS if name.startswith("deepseek")]
@@ -36,7 +36,7 @@ def test_a_question_gets_the_makers_prompt():
 @each_type
 def test_nothing_of_an_agents_chat_is_lost(model_type):
     tokenizer, random = coded_model(model_type), Random(1)
-    assert chat_problems(tokenizer) == []
+    assert tokenizer.chat_problems == []
     for _ in range(10):
         chat = agent_chat(random, with_parts=True)
         prompt = tokenizer.render_chat(chat["messages"], tools=chat.get("tools"))

@@ -20,7 +20,7 @@ from tests.engine.chat.support import (
 from tests.hub import REPOSITORIES, tokenizer_file
 from tokenwire.engine import InputError, LoadError, Tokenizer, UnsupportedError, processors
 from tokenwire.engine._chat import templates
-from tokenwire.engine.unstable import Budget, OverBudget, chat_problems, reply_format
+from tokenwire.engine.unstable import Budget, OverBudget
 
 FRAMED = "{{ bos_token }}{{ messages[0].content }}"
 
@@ -30,7 +30,7 @@ def test_an_expression_that_no_budget_can_price_hides_nothing():
     tokenizer = chatting("{{ '**{}**'.format('Acme') | wordwrap }}" + source)
     with pytest.raises(OverBudget), Budget(1):
         tokenizer.encode_chat([ASK])
-    assert reply_format(tokenizer) == reply_format(real("llama3_1")) != {}
+    assert tokenizer.reply_format == real("llama3_1").reply_format != {}
     assert "'type'" not in tokenizer.render_chat([says("user", parts("Assam"))]).text
 
 
@@ -70,7 +70,7 @@ def test_a_token_that_nothing_names_is_refused_and_a_null_one_is_empty(source, t
     tokenizer = Tokenizer.from_pretrained(tmp_path)
     with pytest.raises(UnsupportedError, match="set bos_token in tokenizer_config"):
         tokenizer.encode_chat([ASK])
-    assert chat_problems(tokenizer)[0].startswith("the chat template prints bos_token")
+    assert tokenizer.chat_problems[0].startswith("the chat template prints bos_token")
     guarded = "{{ bos_token if bos_token is defined }}{{ messages[0].content }}"
     assert (
         Tokenizer.from_pretrained(tmp_path, chat_template=guarded).render_chat([ASK]).text
@@ -98,7 +98,7 @@ def test_a_given_template_replaces_the_models_own_and_is_part_of_the_fingerprint
 )
 def test_a_reply_is_not_read_with_a_lesson_that_is_missing(source, problem):
     tokenizer = chatting(source)
-    assert problem in chat_problems(tokenizer)[0]
+    assert problem in tokenizer.chat_problems[0]
     with pytest.raises(UnsupportedError, match="cannot be read"):
         tokenizer.decode_chat([1], tools=TOOLS)
 

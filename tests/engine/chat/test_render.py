@@ -5,8 +5,7 @@ import datetime
 import pytest
 
 from tests.engine.chat.support import TOOLS, chatting, says, write_model
-from tokenwire.engine import InputError, UnsupportedError
-from tokenwire.engine.unstable import load
+from tokenwire.engine import InputError, Tokenizer, UnsupportedError
 
 HELLO = [{"role": "user", "content": "hello"}]
 CONTENT = "{% for m in messages %}{{ m.content }};{% endfor %}"
@@ -211,7 +210,7 @@ def test_a_tokenizer_without_a_usable_template_says_so(templates, message):
 def test_default_keywords_change_the_fingerprint_wherever_a_template_could_tell(tmp_path):
     folder = str(write_model(tmp_path, "{{ a }}{{ b }}"))
     first, reordered, other = (
-        load(folder, template_kwargs=keywords).fingerprint
+        Tokenizer.load(folder, template_kwargs=keywords).fingerprint
         for keywords in (
             {"a": 1, "b": {"x": 1, "y": 2}},
             {"b": {"x": 1, "y": 2}, "a": 1},

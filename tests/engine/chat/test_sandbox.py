@@ -14,7 +14,7 @@ from tests.sweeps import sampled
 from tokenwire.engine import InputError
 from tokenwire.engine._template.jinja.running import run
 from tokenwire.engine._template.jinja.shadows import OTHER, marked
-from tokenwire.engine.unstable import Budget, OverBudget, warm_chat
+from tokenwire.engine.unstable import Budget, OverBudget
 
 
 @pytest.fixture(params=["plain", "traced", "metered", "metered and traced"])
@@ -211,7 +211,7 @@ BOMBS = [
 def test_a_budget_stops_a_template_that_probes_found_harmless(bomb, sanitize):
     tokenizer = chatting(f"{{% if messages[0].content == 'no' ~ 'w' %}}{bomb}{{% endif %}}tea")
     options = {"sanitize_control_tokens": sanitize, "strict": False}
-    warm_chat(tokenizer)
+    tokenizer.warm_up()
     with Budget(1000):
         assert tokenizer.render_chat([ASK], **options).text == "tea"
     with pytest.raises(OverBudget), Budget(1000):

@@ -10,7 +10,7 @@ import pytest
 from tests.engine.chat.support import ASK, TRL, call, chatting, real
 from tests.engine.replies.support import EOS, TOOLS, ids_of, joined, meaning, model, stepped
 from tests.sweeps import sampled, seeds
-from tokenwire.engine.unstable import join_deltas, reply_format
+from tokenwire.engine.unstable import join_deltas
 
 WORDS = [
     "tea",
@@ -174,7 +174,7 @@ def test_deleting_one_marker_never_gives_a_call_with_other_arguments(name, seed)
 def test_every_template_of_trls_that_shows_calls_can_be_read():
     showing = [name for name in TRL if real(name).chat_features.tool_calls]
     unread = [
-        name for name in showing if "NAME" not in reply_format(real(name)).get("tool calls", "")
+        name for name in showing if "NAME" not in real(name).reply_format.get("tool calls", "")
     ]
     assert len(showing) > 100
     assert unread == []
@@ -213,7 +213,7 @@ def test_any_template_is_learnt_and_reads_any_text():
         )
         source = re.sub("@", lambda _: "".join(rng.choices(marks, k=2)), outline)
         tokenizer = chatting(source)
-        is_readable = "cannot" not in reply_format(tokenizer).get("tool calls", "")
+        is_readable = "cannot" not in tokenizer.reply_format.get("tool calls", "")
         ids = ids_of(tokenizer, "".join(rng.choices([*marks, "brew", "{}", "leaf"], k=200)))
         tools = TOOLS if is_readable else None
         content, reasoning, _ = joined(stepped(tokenizer.decode_chat_stream(tools=tools), ids))

@@ -10,7 +10,6 @@ from tests.hub import tokenizer_file
 from tests.server.support import PAIR, byte_model, chat, single
 from tests.sweeps import sampled
 from tokenwire.engine import AddedToken, Tokenizer, decoders
-from tokenwire.engine.unstable import load
 from tokenwire.server.core import pickling
 from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.catalog import Catalog, Entry
@@ -60,7 +59,7 @@ def test_plain_text_is_pinned_only_to_what_it_depends_on(tmp_path):
 
     first = Tokenizer.from_pretrained(byte_model(tmp_path))
     alike = (
-        load(str(tmp_path), chat_template="{{ 1 }}"),
+        Tokenizer.load(str(tmp_path), chat_template="{{ 1 }}"),
         Tokenizer.from_file(tmp_path / "tokenizer.json"),
     )
     assert {entry(each).decoding_key for each in alike} == {entry(first).decoding_key}

@@ -12,7 +12,6 @@ from tests.coded_models import TOKENS, coded_model, write_coded_model
 from tests.engine.chat.support import ASK, CHATML, TOOLS, call, calls, result, says, write_model
 from tests.server.vllm.support import answer, prompt, refused_field
 from tokenwire.engine import Tokenizer, UnsupportedError
-from tokenwire.engine.unstable import load
 from tokenwire.server.vllm.jobs import RENDER_CHAT, RENDER_MESSAGES, RENDER_RESPONSES
 
 CONTINUING = {"continue_final_message": True, "add_generation_prompt": False}
@@ -101,7 +100,9 @@ def test_harmony_takes_the_other_apis_as_they_came():
 
 def test_harmony_takes_only_the_date_from_the_operators_keywords(tmp_path):
     keywords = {"reasoning_effort": "high", "current_date": "1773-12-16"}
-    tokenizer = load(str(write_coded_model(tmp_path, "gpt_oss")), template_kwargs=keywords)
+    tokenizer = Tokenizer.load(
+        str(write_coded_model(tmp_path, "gpt_oss")), template_kwargs=keywords
+    )
     assert "1773-12-16\n\nReasoning: medium" in prompt(RENDER_CHAT, tokenizer, {"messages": [ASK]})
 
 
@@ -115,7 +116,7 @@ def test_empty_instructions_keep_harmonys_developer_message_apart_from_the_tools
 def test_an_architecture_outweighs_an_older_model_type(tmp_path):
     config = {"model_type": "deepseek_v3", "architectures": ["DeepseekV32ForCausalLM"]}
     (write_coded_model(tmp_path, "deepseek_v32") / "config.json").write_text(json.dumps(config))
-    assert prompt(RENDER_CHAT, load(str(tmp_path)), {"messages": [ASK]}) == text(
+    assert prompt(RENDER_CHAT, Tokenizer.load(str(tmp_path)), {"messages": [ASK]}) == text(
         "deepseek_v32", ASK
     )
 
@@ -125,7 +126,7 @@ def test_one_type_of_model_gets_strings_though_its_template_loops_over_parts(tmp
         "{% for m in messages %}{% for p in m.content %}{% endfor %}{{ m.content }}{% endfor %}"
     )
     (write_model(tmp_path, source) / "config.json").write_text('{"model_type": "hy_v4_vl"}')
-    assert prompt(RENDER_CHAT, load(str(tmp_path)), {"messages": [ASK]}) == ASK["content"]
+    assert prompt(RENDER_CHAT, Tokenizer.load(str(tmp_path)), {"messages": [ASK]}) == ASK["content"]
 
 
 def test_harmonys_structured_output_needs_a_grammar():
@@ -157,8 +158,10 @@ def test_a_refusal_names_its_field(model_type, body, field):
 def test_the_routes_pass_over_a_folders_template_but_not_the_operators(tmp_path):
     folder, body = write_coded_model(tmp_path, "deepseek_v4"), {"messages": [ASK]}
     (folder / "chat_template.jinja").write_text(CHATML)
-    assert prompt(RENDER_CHAT, load(str(folder)), body) == text("deepseek_v4", ASK)
-    assert prompt(RENDER_CHAT, load(str(folder), chat_template="{{ 'Tea' }}"), body) == "Tea"
+    assert prompt(RENDER_CHAT, Tokenizer.load(str(folder)), body) == text("deepseek_v4", ASK)
+    assert (
+        prompt(RENDER_CHAT, Tokenizer.load(str(folder), chat_template="{{ 'Tea' }}"), body) == "Tea"
+    )
 
 
 @pytest.mark.parametrize(
@@ -177,4 +180,6 @@ def test_another_model_that_vllm_renders_in_code_needs_the_operators_template(tm
     assert tokenizer.encode_chat([ASK])
     with pytest.raises(UnsupportedError, match="set chat_template"):
         answer(RENDER_CHAT, tokenizer, body)
-    assert prompt(RENDER_CHAT, load(str(folder), chat_template="{{ 'Tea' }}"), body) == "Tea"
+    assert (
+        prompt(RENDER_CHAT, Tokenizer.load(str(folder), chat_template="{{ 'Tea' }}"), body) == "Tea"
+    )

@@ -8,8 +8,6 @@ from tokenwire.engine._chat.word_search import WordSearch
 from tokenwire.engine._conversation.values import Tool
 from tokenwire.engine._errors import InputError, OmissionError
 
-_MOST_NAMED = 10
-
 
 def omitted(
     drafts: Sequence[Draft], tools: Sequence[Tool], lost_tools: Sequence[int], strict: bool | None
@@ -32,7 +30,7 @@ def omitted(
     if found and (strict or strict is None):
         least = Severity.MINOR if strict else Severity.MAJOR
         if refused := [path for path, severity in found.items() if severity >= least]:
-            raise OmissionError(_listed(refused))
+            raise OmissionError(refused)
     return [*found]
 
 
@@ -73,7 +71,3 @@ def omissions_in(draft: Draft) -> Sequence[Omission]:
         return found
     wholly_lost = {each.position for each in found if not each.key}
     return sorted([*found, *(each for each in emptied if each.position not in wholly_lost)])
-
-
-def _listed(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:_MOST_NAMED]) + (", and more" if len(paths) > _MOST_NAMED else "")

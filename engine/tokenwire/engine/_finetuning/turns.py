@@ -91,7 +91,7 @@ class TurnWriter:
         try:
             omitted([prompt], conversation.tools, tools_lost_from(prompt), None)
         except OmissionError as error:
-            raise _untrainable(turn.path, f"leaves {error.args[0]} out of its prompt") from None
+            raise _untrainable(turn.path, f"leaves {error.summary} out of its prompt") from None
         traced = join("", [prompt.rendering.text, self._reply(prompt, conversation)])
         ids, plain = self._template.sanitizer.encode(traced, only_special=False)
         return WrittenTurn(

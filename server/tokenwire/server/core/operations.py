@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tokenwire.engine import ChatPrompt, InputError
-from tokenwire.engine.unstable import OffsetUnit, chunks
+from tokenwire.engine import ChatPrompt, InputError, OffsetUnit
+from tokenwire.engine.unstable import chunks
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.plan import Extent, Input, Plan, PlanOptions, Row
 from tokenwire.server.errors import check_response_size

@@ -5,8 +5,8 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias, cast
 
-from tokenwire.engine import Encoding, InputError, Padding, Tokenizer, Truncation
-from tokenwire.engine.unstable import Column, OffsetUnit, Text, encoder, overflow_size
+from tokenwire.engine import Encoding, InputError, OffsetUnit, Padding, Tokenizer, Truncation
+from tokenwire.engine.unstable import Column, Text, encoder, overflow_size
 from tokenwire.server.core import costs
 from tokenwire.server.errors import check_response_size
 

@@ -1,6 +1,6 @@
 """Building a reply block by block, and telling a listener of each change."""
 
-from tokenwire.engine.unstable import PartKind
+from tokenwire.engine import PartKind
 from tokenwire.server.frontend.logprobs import Logprobs
 from tokenwire.server.frontend.replies import Block, Reply, ReplyListener
 

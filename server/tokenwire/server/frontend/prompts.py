@@ -5,16 +5,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
-from tokenwire.engine import InputError, Tokenizer
-from tokenwire.engine.unstable import (
-    ChatOptions,
-    Conversation,
-    Message,
-    OmissionError,
-    Tool,
-    chat_profile,
-    conversation_ids,
-)
+from tokenwire.engine import ChatOptions, InputError, OmissionError, Tokenizer
+from tokenwire.engine.unstable import Conversation, Message, Tool, chat_profile, conversation_ids
 from tokenwire.server.frontend.requests import Json, Request
 
 # The variables by which templates turn reasoning on and off.
@@ -38,7 +30,7 @@ def prompt_of(
     try:
         ids = encode(tokenizer, conversation, options | {"template_kwargs": keywords or None})
     except OmissionError as error:
-        raise InputError(f"this model's chat template has no place for {error.args[0]}") from None
+        raise InputError(f"this model's chat template has no place for {error.summary}") from None
     except InputError:
         # Each template has levels of effort of its own, and may refuse the others.
         if not (effort := _nearest_effort(keywords.get("reasoning_effort"), syntax.tested)):

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from tokenwire.engine.unstable import PartKind
+from tokenwire.engine import PartKind
 
 # With this after them, no arguments parse.
 _BROKEN = " <broken call>"

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
-from tokenwire.engine import Tokenizer
-from tokenwire.engine.unstable import ChatOptions, Conversation, TurnPrompt, turn_prompt
+from tokenwire.engine import ChatOptions, Tokenizer
+from tokenwire.engine.unstable import Conversation, TurnPrompt, turn_prompt
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import write_json
 from tokenwire.server.core.routes import Context, model_job

@@ -3,8 +3,17 @@
 from dataclasses import asdict
 from typing import Any
 
-from tokenwire.engine import ChatDelta, InputError, Padding, Tokenizer, Truncation
-from tokenwire.engine.unstable import Column, Direction, OffsetUnit, Strategy
+from tokenwire.engine import (
+    ChatDelta,
+    Direction,
+    InputError,
+    OffsetUnit,
+    Padding,
+    Strategy,
+    Tokenizer,
+    Truncation,
+)
+from tokenwire.engine.unstable import Column
 from tokenwire.server.core.operations import ChunkOptions
 from tokenwire.server.core.plan import Fields, PlanOptions
 from tokenwire.server.core.sequences import Failed, Finished, SequenceConfig
