@@ -1,4 +1,4 @@
-"""Text to ids and back, for any tokenizer.json. Nothing here touches asyncio or gRPC."""
+"""The tokenizer library. Start with `Tokenizer`. Nothing here uses asyncio or gRPC."""
 
 from tokenwire.engine._chat.values import ChatFeatures, ChatOptions, ChatPrompt
 from tokenwire.engine._decoding.stops import Finish

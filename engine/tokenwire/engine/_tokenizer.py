@@ -1,4 +1,4 @@
-"""The tokenizer: the engine's stages behind one object."""
+"""The `Tokenizer` class, through which callers use the rest of the engine."""
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -53,9 +53,14 @@ _OFTEN_UNKNOWN = "\x04 \U0010fffd"
 
 
 class Tokenizer:
-    """Text to ids and back. It is immutable, and can be shared between threads.
+    """Turns text and conversations into token ids, and ids back into text and messages.
 
-    A pickle is for passing one between processes of the same version. `save` is for keeping it.
+        gpt2 = Tokenizer.from_pretrained("openai-community/gpt2")
+        gpt2.encode("Hello world").ids  # [15496, 995]
+        gpt2.decode([15496, 995])  # "Hello world"
+
+    A tokenizer is immutable, so threads can share one. Pickle it only to pass it between processes
+    that run the same version of Tokenwire. To keep it, use `save` or `save_pretrained`.
     """
 
     def __init__(
@@ -84,6 +89,7 @@ class Tokenizer:
 
     @files.without_collection()
     def _assemble(self, spec: Spec) -> None:
+        """Build the encoding pipeline and the decoder for a spec."""
         self._spec, self._vocabulary = spec, spec.vocabulary
         self._pipeline, self._why_not_compiled = best_pipeline(spec)
         self._encoder = EncoderFactory(spec, self._pipeline)
@@ -99,11 +105,13 @@ class Tokenizer:
         self._profiles: Profiles = {}
 
     def _id_encoder(self, add_special_tokens: bool, split_special_tokens: bool | None) -> Encoder:
+        """Return the ready-made encoder for these options, which never truncates or pads."""
         split = None if split_special_tokens is None else bool(split_special_tokens)
         return self._id_encoders[bool(add_special_tokens)][split]
 
     @classmethod
     def _of(cls, spec: Spec) -> Self:
+        """Make a tokenizer from a spec that has been checked already."""
         tokenizer = cls.__new__(cls)
         tokenizer._assemble(spec)
         return tokenizer
@@ -128,8 +136,9 @@ class Tokenizer:
         special_tokens: Mapping[str, int] | None = None,
         chat_template: str | None = None,
     ) -> Self:
-        """Load a file of any format, and of those beside it only what a bare vocabulary needs.
+        """Load one tokenizer file of any supported format, without the model's configuration.
 
+        Other files are read only if a plain vocabulary needs them, as vocab.json needs merges.txt.
         `pattern` and `special_tokens` are for a tiktoken file, as `tiktoken.Encoding` takes them.
         `chat_template` is the text of a template to use in place of any that the file has.
         """
@@ -181,6 +190,7 @@ class Tokenizer:
 
     @classmethod
     def _loaded(cls, spec: Spec, chat_template: str | None) -> Self:
+        """Make a tokenizer from a spec, with `chat_template` in place of its own if given."""
         if chat_template is None:
             return cls._of(spec)
         with IMPORTING:
@@ -190,11 +200,11 @@ class Tokenizer:
 
     @classmethod
     def canine(cls, variant: Literal["hashed", "codepoint"] = "hashed", **settings: int) -> Self:
-        """A CANINE tokenizer. The settings are the fields of `models.Canine`."""
+        """Make a CANINE tokenizer, which needs no file. `models.Canine` lists the settings."""
         return cls._of(Spec.canine(**checked(model=Canine(variant, **settings))))
 
     def to_json(self) -> str:
-        """The text of a tokenizer.json, in format 1.0."""
+        """Return this tokenizer as the text of a tokenizer.json, in format 1.0."""
         return tokenizer_json.serialize(self._spec)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -206,11 +216,14 @@ class Tokenizer:
         saving.write_folder(self._spec, Path(folder))
 
     def replace(self, **stages: Any) -> Self:
-        """A tokenizer like this one, but for the constructor's arguments that are given."""
+        """Return a copy with some of the constructor's arguments replaced.
+
+        For example, `tokenizer.replace(normalizer=None)` has no normalizer.
+        """
         return self._of(self._spec.changed(**checked(**stages)))
 
     def add_tokens(self, tokens: Iterable[str | AddedToken]) -> Self:
-        """A tokenizer with these added tokens too. Those it has already keep their ids."""
+        """Return a copy that also has these added tokens. A known token keeps its id."""
         if isinstance(tokens, str):
             raise InputError("tokens must be a list, not one str")
         new = (AddedToken(token) if isinstance(token, str) else token for token in tokens)
@@ -219,7 +232,7 @@ class Tokenizer:
     def train(
         self, trainer: "Trainer", texts: Iterable[str], *, progress: "Progress | None" = None
     ) -> "Tokenizer":
-        """A tokenizer with this one's pipeline and a model trained on the texts."""
+        """Return a tokenizer with this one's pipeline and a new model, trained on the texts."""
         with IMPORTING:
             from tokenwire.engine._training import train
 
@@ -232,19 +245,23 @@ class Tokenizer:
         *,
         progress: "Progress | None" = None,
     ) -> "Tokenizer":
-        """As `train`, on the lines of UTF-8 files."""
+        """Do what `train` does, on the lines of UTF-8 files."""
         with IMPORTING:
             from tokenwire.engine._training import train_from_files
 
         return self._of(train_from_files(self._spec, trainer, paths, progress))
 
     def normalize(self, text: str) -> str:
+        """Return the text as the normalizer leaves it. Uncased BERT turns "Crème" into "creme"."""
         return self._pipeline.normalize(text)
 
     def encode(
         self, text: Text, pair: Text | None = None, **options: Unpack[EncodeOptions]
     ) -> Encoding:
-        """Encode a text or a pair. A list of str is words that are already split."""
+        """Encode a text, or a pair of texts, into ids with their tokens, offsets and masks.
+
+        In place of a text, a list of strings is taken as words that are already split.
+        """
         encoder = self._encoder(**options)
         encoding = encoder.encode(text, pair)
         return encoder.pad(encoding, encoder.padded_length(len(encoding)))
@@ -256,7 +273,10 @@ class Tokenizer:
         threads: int | None = None,
         **options: Unpack[EncodeOptions],
     ) -> list[Encoding]:
-        """Encode each input, and pad them together. A tuple is a pair, and a list is words."""
+        """Encode each input, on several threads. Any padding is to the longest of the batch.
+
+        An input is a text, a tuple for a pair of texts, or a list of words that are already split.
+        """
         return batches.encode_batch(self._encoder(**options), inputs, threads)
 
     def encode_flat(
@@ -268,7 +288,10 @@ class Tokenizer:
         threads: int | None = None,
         **unknown: Never,
     ) -> tuple["array[int]", "array[int]"]:
-        """What `encode_ids` gives for each text, end to end, and how many ids each text has."""
+        """Encode many texts into two arrays: all their ids end to end, and each text's length.
+
+        With gpt2, `["Hello world", "Hello"]` gives `[15496, 995, 15496]` and `[2, 1]`.
+        """
         if unknown:
             refuse(unknown)
         encoder = self._id_encoder(add_special_tokens, split_special_tokens)
@@ -281,7 +304,7 @@ class Tokenizer:
         threads: int | None = None,
         **options: Unpack[EncodeOptions],
     ) -> PaddedBatch:
-        """A batch as NumPy arrays, by default padded to its longest. It needs NumPy."""
+        """Encode a batch into NumPy arrays, by default padded to the longest input."""
         if options.get("padding") is None:
             options["padding"] = (options.get("use_file_settings") and self.padding) or Padding()
         return as_arrays(self.encode_batch(inputs, threads=threads, **options))
@@ -295,7 +318,7 @@ class Tokenizer:
         threads: int | None = None,
         **unknown: Never,
     ) -> list[int]:
-        """The number of tokens in each input, which is never cut or padded."""
+        """Return the number of tokens in each input, without truncation or padding."""
         if unknown:
             refuse(unknown)
         encoder = self._id_encoder(add_special_tokens, split_special_tokens)
@@ -309,7 +332,11 @@ class Tokenizer:
         overlap: int = 0,
         split_special_tokens: bool | None = None,
     ) -> list[Chunk]:
-        """Cut a text at its best boundaries into chunks that each fit when encoded alone."""
+        """Split a text into chunks that each have at most `max_tokens` when encoded alone.
+
+        A chunk ends at the best boundary in reach, such as the end of a paragraph or a sentence.
+        With `overlap`, each chunk repeats up to that many tokens from the one before.
+        """
         return list(chunks(self._id_encoder(True, split_special_tokens), text, max_tokens, overlap))
 
     def encode_ids(
@@ -320,7 +347,10 @@ class Tokenizer:
         split_special_tokens: bool | None = None,
         **unknown: Never,
     ) -> "array[int]":
-        """The fastest way to a text's ids: no object per token, and never cut or padded."""
+        """Return just the ids of a text, without truncation or padding.
+
+        This is the fastest way to encode one text, since it makes no Python object for a token.
+        """
         if unknown:
             refuse(unknown)
         # This is `_id_encoder` written out, since a call would show in the time for a short text.
@@ -330,7 +360,7 @@ class Tokenizer:
     def encode_chat(
         self, messages: Sequence[_Json], **options: Unpack[ChatOptions]
     ) -> "array[int]":
-        """Return only the ids of `render_chat`."""
+        """Return the ids of a conversation's prompt. `render_chat` explains how it is made."""
         return self._prompter.prompt(messages, options, return_text=False).ids
 
     def render_chat(
@@ -373,7 +403,7 @@ class Tokenizer:
     def decode(
         self, ids: Iterable[int], *, skip_special_tokens: bool = True, **unknown: Never
     ) -> str:
-        """Ids outside the vocabulary give no text."""
+        """Return the text of some ids. An id that is not in the vocabulary gives no text."""
         if unknown:
             refuse(unknown)
         return self._detokenizer.decode(ids, skip_special_tokens)
@@ -385,6 +415,7 @@ class Tokenizer:
         skip_special_tokens: bool = True,
         **unknown: Never,
     ) -> list[str]:
+        """Return the text of each sequence of ids."""
         if unknown:
             refuse(unknown)
         return [self._detokenizer.decode(ids, skip_special_tokens) for ids in sequences]
@@ -400,7 +431,18 @@ class Tokenizer:
         include_stop: bool = False,
         min_tokens: int = 0,
     ) -> DecodeStream:
-        """Start decoding one generation, id by id."""
+        """Start decoding a generation whose ids arrive one step at a time.
+
+        Args:
+            prompt_ids: The ids before the generation. They give no text, but they decide how it
+                starts, such as whether its first word has a leading space.
+            resume_ids: Generated ids whose text an earlier stream has already released.
+            skip_special_tokens: Whether special tokens give no text.
+            stop_strings: The stream finishes at the first of these in its text.
+            stop_ids: The stream finishes at the first of these ids.
+            include_stop: Whether the text includes the stop that finished the stream.
+            min_tokens: No stop applies until this many ids have been generated.
+        """
         stops = self._stops(stop_strings, stop_ids, include_stop, min_tokens, skip_special_tokens)
         stream = DecodeStream(self._detokenizer, stops, skip_special_tokens=skip_special_tokens)
         stream._prime(prompt_ids)
@@ -415,7 +457,11 @@ class Tokenizer:
         prompt_ids: Iterable[int] = (),
         tools: Sequence[_Json] | None = None,
     ) -> dict[str, Any]:
-        """A reply as OpenAI's message, with its reasoning and its calls to any of `tools`."""
+        """Read a model's reply into OpenAI's message, with its reasoning and tool calls.
+
+        Pass `prompt_ids`, because a prompt may already have opened the reasoning. Without `tools`,
+        no text is read as a call.
+        """
         return as_message(self._replier.read(ids, prompt_ids, tools))
 
     def decode_chat_stream(
@@ -431,8 +477,9 @@ class Tokenizer:
         min_tokens: int = 0,
         return_parts: bool = False,
     ) -> ChatStream:
-        """Start reading one reply, id by id. Stop strings match only its content.
+        """Start reading a reply whose ids arrive one step at a time, as `decode_chat` reads one.
 
+        The options are those of `decode_stream`, but stop strings match only the reply's content.
         With `return_parts`, each delta also lists its parts in order, each with a count of ids.
         """
         stops = self._stops(stop_strings, stop_ids, include_stop, min_tokens, skip_special_tokens)
@@ -483,16 +530,22 @@ class Tokenizer:
         return Rollout(self)
 
     def token_to_id(self, token: str) -> int | None:
+        """Return the id of a token as the vocabulary writes it, such as `Ġworld`, or None."""
         return self._vocabulary.id_of(token)
 
     def id_to_token(self, id: int) -> str | None:
+        """Return an id's token as the vocabulary writes it, such as `Ġworld`, or None."""
         return self._vocabulary.token_of(integer("id", id))
 
     def token_bytes(self, id: int) -> bytes | None:
-        """What an id adds in mid-text, with its leading space. It may be part of a character."""
+        """Return the bytes that an id adds in the middle of a text, or None for an unknown id.
+
+        With gpt2, 995 gives `b" world"`. The bytes may be only part of a character.
+        """
         return self._detokenizer.token_bytes(id if type(id) is int else integer("id", id))
 
     def get_vocab(self) -> dict[str, int]:
+        """Return a new dict from every token to its id, added tokens included."""
         return self._vocabulary.as_dict()
 
     @property
@@ -502,38 +555,47 @@ class Tokenizer:
 
     @property
     def special_tokens(self) -> dict[str, int]:
+        """A new dict from each special token to its id."""
         return dict(self._vocabulary.special)
 
     @property
     def bos_token(self) -> str | None:
+        """The token that starts a sequence, or None if the model's files name none."""
         return self._spec.named_token("bos")
 
     @property
     def bos_token_id(self) -> int | None:
+        """The id of `bos_token`, or None."""
         return self._spec.named_id("bos")
 
     @property
     def eos_token(self) -> str | None:
+        """The token that ends a sequence, or None if the model's files name none."""
         return self._spec.named_token("eos")
 
     @property
     def eos_token_id(self) -> int | None:
+        """The id of `eos_token`, or None."""
         return self._spec.named_id("eos")
 
     @property
     def pad_token(self) -> str | None:
+        """The token that pads a batch, or None if the model's files name none."""
         return self._spec.named_token("pad")
 
     @property
     def pad_token_id(self) -> int | None:
+        """The id of `pad_token`, or None."""
         return self._spec.named_id("pad")
 
     @property
     def unk_token(self) -> str | None:
+        """The token that stands for unknown text, or None if the model's files name none."""
         return self._spec.named_token("unk")
 
     @property
     def unk_token_id(self) -> int | None:
+        """The id of `unk_token`, or None."""
         return self._spec.named_id("unk")
 
     @property
@@ -548,11 +610,12 @@ class Tokenizer:
 
     @property
     def has_chat_template(self) -> bool:
+        """Whether the model has a chat template, which all the chat methods need."""
         return bool(self._spec.config.chat_templates)
 
     @property
     def chat_features(self) -> ChatFeatures | None:
-        """What the chat template shows, or None if there is none."""
+        """Which parts of a chat the template has a place for, or None if there is no template."""
         return self._prompter.templates.features() if self.has_chat_template else None
 
     @property
@@ -580,44 +643,56 @@ class Tokenizer:
 
     @property
     def why_not_compiled(self) -> str | None:
-        """In words, what keeps some or all of encoding in Python, which is much slower."""
+        """The reason why some or all of encoding runs in plain Python, or None if none does."""
         return self._why_not_compiled
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the files loaded or, once it differs from them, of all that it is."""
+        """A hash that identifies this tokenizer, so that two programs can check that they agree.
+
+        It is a hash of the files that were loaded. For a tokenizer that was built or changed in
+        code, it is a hash of the tokenizer's JSON and its configuration.
+        """
         spec = self._spec
         settings = *spec.config.contents(), *spec.defaults.contents()
         return spec.fingerprint or files.digest(self.to_json().encode(), *settings)
 
     @property
     def model(self) -> Model:
+        """The stage that turns each word into tokens, such as a `models.BPE`."""
         return self._spec.model
 
     @property
     def normalizer(self) -> Normalizer | None:
+        """The stage that rewrites the text first, such as by lowercasing it."""
         return self._spec.normalizer
 
     @property
     def pre_tokenizer(self) -> PreTokenizer | None:
+        """The stage that splits the normalized text into words."""
         return self._spec.pre_tokenizer
 
     @property
     def post_processor(self) -> Processor | None:
+        """The stage that adds special tokens around the text's own."""
         return self._spec.post_processor
 
     @property
     def decoder(self) -> Decoder | None:
+        """The stage that joins tokens into text again."""
         return self._spec.decoder
 
     @property
     def added_tokens(self) -> tuple[AddedToken, ...]:
+        """The tokens that are found in the text as a whole, before it is split into words."""
         return tuple(self._vocabulary.added.values())
 
     @property
     def truncation(self) -> Truncation | None:
+        """The truncation that tokenizer.json stores. It applies only with `use_file_settings`."""
         return self._spec.truncation
 
     @property
     def padding(self) -> Padding | None:
+        """The padding that tokenizer.json stores. It applies only with `use_file_settings`."""
         return self._spec.padding

@@ -1,7 +1,7 @@
-"""What the server and the command need of the engine, beyond what a library's user does.
+"""The engine's internals that the server and the command need, and a library's user does not.
 
-Any release may change or remove anything here. Outside the engine, nothing else may be used but
-the public names.
+Outside the engine, only this module and the public names may be imported. Any release may change
+or remove anything here.
 """
 
 from array import array
@@ -145,7 +145,7 @@ __all__ = [
 
 
 def decoding_digest(tokenizer: Tokenizer) -> str:
-    """A hash of all that `decode` depends on: the vocabulary and the decoder."""
+    """Return a hash of all that `decode` depends on: the vocabulary and the decoder."""
     spec, vocabulary = tokenizer._spec, tokenizer._spec.vocabulary
     model = spec.model if isinstance(spec.model, Canine) else spec.model._tokens
     added = vocabulary.added_texts, sorted(vocabulary.special.values())
@@ -153,7 +153,10 @@ def decoding_digest(tokenizer: Tokenizer) -> str:
 
 
 def encoder(tokenizer: Tokenizer, *, aligned: bool, **options: Unpack[EncodeOptions]) -> Encoder:
-    """`encode`'s options, checked once. `aligned` says that more than ids will be read."""
+    """Check the options of `encode` once, and return an encoder that applies them to many texts.
+
+    `aligned` says that the caller will read more than the ids, such as offsets.
+    """
     return tokenizer._encoder(aligned=aligned, **options)
 
 
@@ -165,7 +168,7 @@ def chunks(
     unit: OffsetUnit,
     split_special_tokens: bool | None,
 ) -> Iterator[Chunk]:
-    """Those of `Tokenizer.chunk`, one by one, with their places in any unit."""
+    """Yield the chunks of `Tokenizer.chunk` one at a time, with their offsets in any unit."""
     found = chunking.chunks(
         tokenizer._id_encoder(True, split_special_tokens), text, max_tokens, overlap
     )
@@ -178,53 +181,60 @@ def chunks(
 def packed_ids(
     tokenizer: Tokenizer, utf8: memoryview, offsets: memoryview
 ) -> tuple["array[int]", "array[int]"] | None:
-    """Return what `encode_flat` gives with `split_special_tokens`, for an Arrow array's buffers.
+    """Encode the texts in an Arrow array's buffers, as `encode_flat` with `split_special_tokens`.
 
-    The texts must be valid UTF-8, and the offsets of 32 bits. None means that the kernel cannot
-    encode these texts by itself.
+    The texts must be valid UTF-8, and the offsets must have 32 bits. The result is None if the
+    kernel cannot encode these texts by itself.
     """
     ends = tokenizer._id_encoder(True, True).single.ends
     return tokenizer._pipeline.packed_ids(utf8, offsets, *ends) if ends else None
 
 
 def column(encoding: Encoding, name: Column) -> "array[int]":
-    """A field, with no object made for each token."""
+    """Return one field of an encoding as an array, without making an object for each token."""
     return encoding._column(name)
 
 
 def overflow_size(encoding: Encoding) -> tuple[int, int]:
-    """How many overflow windows there are, and how many tokens in them, without building any."""
+    """Count an encoding's overflow windows and their tokens, without building any."""
     return encoding._overflow_size()
 
 
 def prime(stream: DecodeStream | ChatStream, slices: Iterable[list[int]]) -> Iterator[None]:
-    """Give a new stream the slices of its prompt, with a pause after each one's worth of work."""
+    """Give a new stream its prompt slice by slice, and yield after each so that others can run."""
     return stream._prime(slices) if isinstance(stream, ChatStream) else map(stream._prime, slices)
 
 
 def size_of(stream: ChatStream) -> int:
-    """Roughly the bytes that it keeps. Of a Lockstep's releases, only a delta can add to them."""
+    """Return roughly how many bytes a stream holds.
+
+    In a `Lockstep`, that number can grow only in a step that releases a delta for the stream.
+    """
     return stream._size
 
 
 def backlog_of(stream: ChatStream) -> int:
-    """Roughly how many characters' worth of work its next id may set off."""
+    """Return roughly how many held-back characters the stream's next id may have to process."""
     return stream._reader.backlog
 
 
 def complete_calls(stream: ChatStream) -> int:
+    """Return how many complete tool calls a stream has read so far."""
     return stream._deltas.complete_calls
 
 
 def chat_profile(tokenizer: Tokenizer, *, has_tools: bool) -> "Profile":
-    """Return what was learnt about the template that such a chat gets."""
+    """Return what was learnt about the template that a chat with or without tools gets."""
     return tokenizer._prompter.templates.choose(None, has_tools=has_tools).profile
 
 
 def conversation_ids(
     tokenizer: Tokenizer, conversation: Conversation, options: ChatOptions
 ) -> "array[int]":
-    """Return what `encode_chat` would for parsed messages and tools, without any empty reply."""
+    """Return the ids of `encode_chat` for a conversation that is already parsed.
+
+    Any empty message of the assistant's is left out.
+    """
     return tokenizer._prompter.ids(conversation, options)
 
 
@@ -239,38 +249,42 @@ def turn_prompt(
 
 
 def learn_profiles(tokenizer: Tokenizer) -> "Profiles":
-    """Learn each chat template's profile, which runs the template with no limit on its time."""
+    """Learn each chat template's profile. This runs the templates with no time limit."""
     return {name: each.learnt() for name, each in tokenizer._prompter.templates.by_name.items()}
 
 
 def set_profiles(tokenizer: Tokenizer, profiles: "Profiles") -> None:
-    """Give it what `learn_profiles` returned elsewhere. A pickle of it has those too."""
+    """Give a tokenizer the profiles that `learn_profiles` returned in another process."""
     tokenizer._profiles.update(profiles)
 
 
 def cache_prompts(tokenizer: Tokenizer, size: int) -> None:
-    """Let its chats keep `size` bytes of recent text and ids, which need not be encoded again."""
+    """Let the tokenizer cache up to `size` bytes of recent prompt text with its ids."""
     tokenizer._pipeline.prompt_cache_bytes = size
 
 
 def model_config(tokenizer: Tokenizer) -> ModelConfig:
+    """Return the settings from the model's configuration, such as its chat templates."""
     return tokenizer._spec.config
 
 
 def model_notes(tokenizer: Tokenizer) -> ModelNotes:
+    """Return the other facts in the model's folder, such as its type and context length."""
     return tokenizer._spec.notes
 
 
 def verbatim(tokenizer: Tokenizer) -> "Verbatim":
+    """Return an object that runs the chat templates without adapting or sanitizing a chat."""
     return tokenizer._prompter.verbatim
 
 
 def special_layout(tokenizer: Tokenizer, add_special_tokens: bool) -> Layout:
-    """Return where its post-processor puts special tokens around one text."""
+    """Return where the post-processor puts special tokens around one text."""
     return tokenizer._id_encoder(add_special_tokens, None).single
 
 
 def template_tree(source: str) -> "nodes.Template":
+    """Parse a chat template, and return Jinja's syntax tree for it."""
     with IMPORTING:
         from tokenwire.engine._template.jinja.running import syntax_tree
 
@@ -278,7 +292,7 @@ def template_tree(source: str) -> "nodes.Template":
 
 
 def run_template(source: str, variables: Mapping[str, Any]) -> str:
-    """Run a template with just these variables. It raises InputError if it fails."""
+    """Run a template with only these variables. Raise InputError if it fails."""
     with IMPORTING:
         from tokenwire.engine._template.jinja.running import run
 
@@ -286,5 +300,5 @@ def run_template(source: str, variables: Mapping[str, Any]) -> str:
 
 
 def spend_on_text(tokenizer: Tokenizer, text: str) -> None:
-    """Pay from the Budget for encoding it."""
+    """Charge the current `Budget` for encoding a text."""
     spend(len(text) * tokenizer._pipeline.character_cost)
