@@ -3,8 +3,12 @@
 isort:skip_file
 Tokenization for LLM serving stacks: text to ids, and ids back to text as they are generated.
 
-Ids and per-token columns are fixed-width, so that a packed field is a plain array of
-little-endian integers. Ids are signed because some multimodal placeholders are negative.
+In these comments, a "response" is the result of an RPC, and a "reply" is a model's message.
+docs/protocol.md has examples, and the rules that involve more than one field.
+
+Ids and the other numbers for each token are fixed-width, so that such a field is a plain array
+of little-endian integers on the wire. Ids are signed because some multimodal placeholders are
+negative.
 """
 
 from collections import abc as _abc
@@ -30,25 +34,25 @@ class _TruncationStrategy:
 class _TruncationStrategyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TruncationStrategy.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     TRUNCATION_STRATEGY_UNSPECIFIED: _TruncationStrategy.ValueType  # 0
-    """The same as TRUNCATION_STRATEGY_LONGEST_FIRST."""
+    """Means TRUNCATION_STRATEGY_LONGEST_FIRST."""
     TRUNCATION_STRATEGY_LONGEST_FIRST: _TruncationStrategy.ValueType  # 1
-    """The longer side, until the two are level, and then both."""
+    """The longer side loses tokens until the two are equally long, and then both do."""
     TRUNCATION_STRATEGY_ONLY_FIRST: _TruncationStrategy.ValueType  # 2
-    """The first side. It is an error if that is not enough."""
+    """Only the first side loses tokens. It is an error if that is not enough."""
     TRUNCATION_STRATEGY_ONLY_SECOND: _TruncationStrategy.ValueType  # 3
-    """The second side. It is an error if that is not enough."""
+    """Only the second side loses tokens. It is an error if that is not enough."""
 
 class TruncationStrategy(_TruncationStrategy, metaclass=_TruncationStrategyEnumTypeWrapper):
     """Which side of a pair loses tokens."""
 
 TRUNCATION_STRATEGY_UNSPECIFIED: TruncationStrategy.ValueType  # 0
-"""The same as TRUNCATION_STRATEGY_LONGEST_FIRST."""
+"""Means TRUNCATION_STRATEGY_LONGEST_FIRST."""
 TRUNCATION_STRATEGY_LONGEST_FIRST: TruncationStrategy.ValueType  # 1
-"""The longer side, until the two are level, and then both."""
+"""The longer side loses tokens until the two are equally long, and then both do."""
 TRUNCATION_STRATEGY_ONLY_FIRST: TruncationStrategy.ValueType  # 2
-"""The first side. It is an error if that is not enough."""
+"""Only the first side loses tokens. It is an error if that is not enough."""
 TRUNCATION_STRATEGY_ONLY_SECOND: TruncationStrategy.ValueType  # 3
-"""The second side. It is an error if that is not enough."""
+"""Only the second side loses tokens. It is an error if that is not enough."""
 Global___TruncationStrategy: _TypeAlias = TruncationStrategy  # noqa: Y015
 
 class _Direction:
@@ -60,19 +64,19 @@ class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.V
     DIRECTION_UNSPECIFIED: _Direction.ValueType  # 0
     """Leaves the choice to the model's files."""
     DIRECTION_RIGHT: _Direction.ValueType  # 1
-    """The last tokens."""
+    """The end with the last tokens."""
     DIRECTION_LEFT: _Direction.ValueType  # 2
-    """The first tokens."""
+    """The end with the first tokens."""
 
 class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper):
-    """An end of a sequence."""
+    """One end of a sequence."""
 
 DIRECTION_UNSPECIFIED: Direction.ValueType  # 0
 """Leaves the choice to the model's files."""
 DIRECTION_RIGHT: Direction.ValueType  # 1
-"""The last tokens."""
+"""The end with the last tokens."""
 DIRECTION_LEFT: Direction.ValueType  # 2
-"""The first tokens."""
+"""The end with the first tokens."""
 Global___Direction: _TypeAlias = Direction  # noqa: Y015
 
 class _OffsetUnit:
@@ -82,25 +86,25 @@ class _OffsetUnit:
 class _OffsetUnitEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OffsetUnit.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     OFFSET_UNIT_UNSPECIFIED: _OffsetUnit.ValueType  # 0
-    """The same as OFFSET_UNIT_BYTE."""
+    """Means OFFSET_UNIT_BYTE."""
     OFFSET_UNIT_BYTE: _OffsetUnit.ValueType  # 1
-    """Bytes of UTF-8, as Go and Rust index strings."""
+    """Bytes of UTF-8, which is how Go and Rust index strings."""
     OFFSET_UNIT_CHAR: _OffsetUnit.ValueType  # 2
-    """Code points, as Python does."""
+    """Code points, which is how Python indexes strings."""
     OFFSET_UNIT_UTF16: _OffsetUnit.ValueType  # 3
-    """UTF-16 code units, as JavaScript and Java do."""
+    """UTF-16 code units, which is how JavaScript and Java index strings."""
 
 class OffsetUnit(_OffsetUnit, metaclass=_OffsetUnitEnumTypeWrapper):
-    """What an offset counts."""
+    """The unit in which an offset into a text is counted."""
 
 OFFSET_UNIT_UNSPECIFIED: OffsetUnit.ValueType  # 0
-"""The same as OFFSET_UNIT_BYTE."""
+"""Means OFFSET_UNIT_BYTE."""
 OFFSET_UNIT_BYTE: OffsetUnit.ValueType  # 1
-"""Bytes of UTF-8, as Go and Rust index strings."""
+"""Bytes of UTF-8, which is how Go and Rust index strings."""
 OFFSET_UNIT_CHAR: OffsetUnit.ValueType  # 2
-"""Code points, as Python does."""
+"""Code points, which is how Python indexes strings."""
 OFFSET_UNIT_UTF16: OffsetUnit.ValueType  # 3
-"""UTF-16 code units, as JavaScript and Java do."""
+"""UTF-16 code units, which is how JavaScript and Java index strings."""
 Global___OffsetUnit: _TypeAlias = OffsetUnit  # noqa: Y015
 
 class _Field:
@@ -110,45 +114,45 @@ class _Field:
 class _FieldEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Field.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     FIELD_UNSPECIFIED: _Field.ValueType  # 0
-    """Names nothing, and is refused."""
+    """Names no field. A request that has it fails with INVALID_ARGUMENT."""
     FIELD_TOKENS: _Field.ValueType  # 1
-    """`tokens`."""
+    """Asks for `tokens`."""
     FIELD_OFFSETS: _Field.ValueType  # 2
-    """`offset_starts` and `offset_ends`."""
+    """Asks for `offset_starts` and `offset_ends`."""
     FIELD_TYPE_IDS: _Field.ValueType  # 3
-    """`type_ids`."""
+    """Asks for `type_ids`."""
     FIELD_WORD_IDS: _Field.ValueType  # 4
-    """`word_ids`."""
+    """Asks for `word_ids`."""
     FIELD_SEQUENCE_IDS: _Field.ValueType  # 5
-    """`sequence_ids`."""
+    """Asks for `sequence_ids`."""
     FIELD_SPECIAL_TOKENS_MASK: _Field.ValueType  # 6
-    """`special_tokens_mask`."""
+    """Asks for `special_tokens_mask`."""
     FIELD_ATTENTION_MASK: _Field.ValueType  # 7
-    """`attention_mask`."""
+    """Asks for `attention_mask`."""
     FIELD_OVERFLOWING: _Field.ValueType  # 8
-    """`overflowing`."""
+    """Asks for `overflowing`."""
 
 class Field(_Field, metaclass=_FieldEnumTypeWrapper):
     """A part of an Encoding that is computed only on request."""
 
 FIELD_UNSPECIFIED: Field.ValueType  # 0
-"""Names nothing, and is refused."""
+"""Names no field. A request that has it fails with INVALID_ARGUMENT."""
 FIELD_TOKENS: Field.ValueType  # 1
-"""`tokens`."""
+"""Asks for `tokens`."""
 FIELD_OFFSETS: Field.ValueType  # 2
-"""`offset_starts` and `offset_ends`."""
+"""Asks for `offset_starts` and `offset_ends`."""
 FIELD_TYPE_IDS: Field.ValueType  # 3
-"""`type_ids`."""
+"""Asks for `type_ids`."""
 FIELD_WORD_IDS: Field.ValueType  # 4
-"""`word_ids`."""
+"""Asks for `word_ids`."""
 FIELD_SEQUENCE_IDS: Field.ValueType  # 5
-"""`sequence_ids`."""
+"""Asks for `sequence_ids`."""
 FIELD_SPECIAL_TOKENS_MASK: Field.ValueType  # 6
-"""`special_tokens_mask`."""
+"""Asks for `special_tokens_mask`."""
 FIELD_ATTENTION_MASK: Field.ValueType  # 7
-"""`attention_mask`."""
+"""Asks for `attention_mask`."""
 FIELD_OVERFLOWING: Field.ValueType  # 8
-"""`overflowing`."""
+"""Asks for `overflowing`."""
 Global___Field: _TypeAlias = Field  # noqa: Y015
 
 class _ChatPartKind:
@@ -160,21 +164,21 @@ class _ChatPartKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ChatPart
     CHAT_PART_KIND_UNSPECIFIED: _ChatPartKind.ValueType  # 0
     """Never sent."""
     CHAT_PART_KIND_REASONING: _ChatPartKind.ValueType  # 1
-    """Reasoning."""
+    """The model's reasoning."""
     CHAT_PART_KIND_CONTENT: _ChatPartKind.ValueType  # 2
-    """Content."""
+    """The text that is meant for the user."""
     CHAT_PART_KIND_TOOL_CALL: _ChatPartKind.ValueType  # 3
     """A tool call."""
 
 class ChatPartKind(_ChatPartKind, metaclass=_ChatPartKindEnumTypeWrapper):
-    """What a part of a reply is."""
+    """The kind of a part of a reply."""
 
 CHAT_PART_KIND_UNSPECIFIED: ChatPartKind.ValueType  # 0
 """Never sent."""
 CHAT_PART_KIND_REASONING: ChatPartKind.ValueType  # 1
-"""Reasoning."""
+"""The model's reasoning."""
 CHAT_PART_KIND_CONTENT: ChatPartKind.ValueType  # 2
-"""Content."""
+"""The text that is meant for the user."""
 CHAT_PART_KIND_TOOL_CALL: ChatPartKind.ValueType  # 3
 """A tool call."""
 Global___ChatPartKind: _TypeAlias = ChatPartKind  # noqa: Y015
@@ -188,13 +192,15 @@ class _FinishReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FinishRe
     FINISH_REASON_UNSPECIFIED: _FinishReason.ValueType  # 0
     """Never sent."""
     FINISH_REASON_CLOSED: _FinishReason.ValueType  # 1
-    """The caller closed it."""
+    """The caller closed the sequence."""
     FINISH_REASON_STOP_STRING: _FinishReason.ValueType  # 2
-    """Its text reached a stop string."""
+    """The text reached a stop string."""
     FINISH_REASON_STOP_ID: _FinishReason.ValueType  # 3
-    """It reached a stop id."""
+    """The sequence reached a stop id."""
     FINISH_REASON_ERROR: _FinishReason.ValueType  # 4
-    """Its config was bad or it met a limit. Held text is dropped, and the call goes on."""
+    """The config was bad, or the sequence passed a limit: see `Finish.error`. Held text is dropped.
+    The call and its other sequences continue.
+    """
 
 class FinishReason(_FinishReason, metaclass=_FinishReasonEnumTypeWrapper):
     """Why a sequence ended."""
@@ -202,18 +208,22 @@ class FinishReason(_FinishReason, metaclass=_FinishReasonEnumTypeWrapper):
 FINISH_REASON_UNSPECIFIED: FinishReason.ValueType  # 0
 """Never sent."""
 FINISH_REASON_CLOSED: FinishReason.ValueType  # 1
-"""The caller closed it."""
+"""The caller closed the sequence."""
 FINISH_REASON_STOP_STRING: FinishReason.ValueType  # 2
-"""Its text reached a stop string."""
+"""The text reached a stop string."""
 FINISH_REASON_STOP_ID: FinishReason.ValueType  # 3
-"""It reached a stop id."""
+"""The sequence reached a stop id."""
 FINISH_REASON_ERROR: FinishReason.ValueType  # 4
-"""Its config was bad or it met a limit. Held text is dropped, and the call goes on."""
+"""The config was bad, or the sequence passed a limit: see `Finish.error`. Held text is dropped.
+The call and its other sequences continue.
+"""
 Global___FinishReason: _TypeAlias = FinishReason  # noqa: Y015
 
 @_typing.final
 class Input(_message.Message):
-    """What to encode: one sequence or a pair. Both sides of a pair take the same form."""
+    """What to encode: one sequence, or a pair such as a question and a passage. The two sides of a pair
+    must both be text or both be words.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -222,12 +232,12 @@ class Input(_message.Message):
     PAIR_FIELD_NUMBER: _builtins.int
     PAIR_WORDS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """Running text."""
+    """Ordinary text."""
     pair: _builtins.str
-    """Running text, to go with `text`."""
+    """Ordinary text, to go with `text`."""
     @_builtins.property
     def words(self) -> Global___Words:
-        """Text already split into words."""
+        """Text that you have already split into words."""
 
     @_builtins.property
     def pair_words(self) -> Global___Words:
@@ -258,14 +268,14 @@ Global___Input: _TypeAlias = Input  # noqa: Y015
 
 @_typing.final
 class Words(_message.Message):
-    """A sequence that the caller has split into words. No token crosses from one word to the next."""
+    """A sequence that the caller has split into words. No token spans two words."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     WORDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def words(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The words in order. Their indexes are the encoding's word ids."""
+        """The words in order. A word's index is its word id in the encoding. Empty is the empty sequence."""
 
     def __init__(
         self,
@@ -282,7 +292,9 @@ Global___Words: _TypeAlias = Words  # noqa: Y015
 
 @_typing.final
 class EncodeOptions(_message.Message):
-    """How to encode. With nothing set: ids only, special tokens added, nothing cut or padded."""
+    """How to encode. With nothing set, you get only the ids, with special tokens added and with no
+    truncation or padding.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -297,39 +309,47 @@ class EncodeOptions(_message.Message):
     FIELDS_FIELD_NUMBER: _builtins.int
     DROPOUT_SEED_FIELD_NUMBER: _builtins.int
     add_special_tokens: _builtins.bool
-    """Whether to wrap the sequence in the post-processor's tokens, or in `bos_id` and `eos_id`.
-    Unset is true.
+    """Whether to add special tokens around the sequence: the model's own, such as [CLS] and [SEP], or
+    else `bos_id` and `eos_id`. Unset means true.
     """
     split_special_tokens: _builtins.bool
-    """True encodes the spelling of a special token as plain text, and false as that token. Unset is
-    the model's `split_special_tokens`: true if its config says so, or if it is a SentencePiece,
-    tiktoken or tekken file with no config, and otherwise false.
+    """Whether the name of a special token in the text, such as "<s>", is encoded as plain text (true)
+    or as that token (false). Unset means the model's default. That is true if its config says so,
+    or if it is a SentencePiece, tiktoken or tekken file with no config, and otherwise false.
     """
     bos_id: _builtins.int
-    """An id to put first. If this or `eos_id` is set, the post-processor adds no tokens. They count
-    towards `Truncation.max_length`, and are an error with a pair. Unset adds none.
+    """An id to put first. If this or `eos_id` is set, the model's own special tokens are not added.
+    Both count towards `Truncation.max_length`, are an error with a pair, and are ignored if
+    `add_special_tokens` is false. Unset adds no such id.
     """
     eos_id: _builtins.int
-    """An id to put last, under the rules of `bos_id`. Unset adds none."""
+    """An id to put last, under the same rules as `bos_id`. Unset adds no such id."""
     use_file_settings: _builtins.bool
-    """Applies the truncation and padding stored in the tokenizer's file, where this message has
-    none of its own. False ignores them, since some popular files cut at 128 tokens.
+    """Whether to apply the truncation and padding that the tokenizer's file stores, where this
+    message has none of its own. False ignores them, because some popular files truncate at 128
+    tokens.
     """
     offset_unit: Global___OffsetUnit.ValueType
-    """What offsets count. Unspecified is bytes."""
+    """The unit of the offsets. Unspecified means bytes."""
     dropout_seed: _builtins.int
-    """Makes a BPE model's dropout repeatable. Unset draws afresh. Other models ignore it."""
+    """A seed that makes a BPE model's dropout repeatable. Unset gives a new random result each time.
+    Other models ignore it.
+    """
     @_builtins.property
     def truncation(self) -> Global___Truncation:
-        """Replaces the file's truncation whole. Unset cuts nothing, but see `use_file_settings`."""
+        """How to truncate. It replaces all of the truncation settings in the tokenizer's file. Unset
+        truncates nothing, unless `use_file_settings` is true.
+        """
 
     @_builtins.property
     def padding(self) -> Global___Padding:
-        """Replaces the file's padding whole. Unset pads nothing, but see `use_file_settings`."""
+        """How to pad. It replaces all of the padding settings in the tokenizer's file. Unset pads
+        nothing, unless `use_file_settings` is true.
+        """
 
     @_builtins.property
     def fields(self) -> _containers.RepeatedScalarFieldContainer[Global___Field.ValueType]:
-        """What to compute beside the ids. Empty is nothing more."""
+        """The fields of the Encoding to compute beside the ids. Empty means no others."""
 
     def __init__(
         self,
@@ -374,7 +394,7 @@ Global___EncodeOptions: _TypeAlias = EncodeOptions  # noqa: Y015
 
 @_typing.final
 class Truncation(_message.Message):
-    """How to cut an input that is too long."""
+    """How to shorten an input that is too long."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -383,14 +403,16 @@ class Truncation(_message.Message):
     STRATEGY_FIELD_NUMBER: _builtins.int
     DIRECTION_FIELD_NUMBER: _builtins.int
     max_length: _builtins.int
-    """The most tokens in an encoding, special tokens included. Zero leaves room for none."""
+    """The most tokens that an encoding may have, special tokens included. Zero does not mean "no
+    limit": it keeps no tokens. If special tokens are added, it must be more than their number.
+    """
     stride: _builtins.int
-    """How many tokens each overflow window shares with the one before. Zero is no overlap."""
+    """How many tokens each overflow window repeats from the window before it. Zero means no overlap."""
     strategy: Global___TruncationStrategy.ValueType
-    """Which side of a pair gives way. Unspecified is the longest first."""
+    """Which side of a pair loses tokens. Unspecified means the longer side first."""
     direction: Global___Direction.ValueType
-    """The end that is cut off. Unspecified is the config's `truncation_side`, else the direction
-    that tokenizer.json stores, else the right.
+    """The end from which tokens are removed. Unspecified means the config's `truncation_side`, or
+    else the direction that tokenizer.json stores, or else the right.
     """
     def __init__(
         self,
@@ -410,7 +432,7 @@ Global___Truncation: _TypeAlias = Truncation  # noqa: Y015
 
 @_typing.final
 class Padding(_message.Message):
-    """How to fill encodings out to one length. Padding never shortens."""
+    """How to pad encodings to one length. Padding never shortens an encoding."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -420,19 +442,23 @@ class Padding(_message.Message):
     PAD_ID_FIELD_NUMBER: _builtins.int
     PAD_TYPE_ID_FIELD_NUMBER: _builtins.int
     length: _builtins.int
-    """The length to reach, in tokens. Unset is that of the request's longest encoding."""
+    """The length to pad to, in tokens. Unset means the length of the request's longest encoding."""
     pad_to_multiple_of: _builtins.int
-    """Fills on until this divides the length: with 8, a length of 13 becomes 16. Zero adds no more."""
+    """Rounds the length up to a multiple of this number: with 8, a length of 13 becomes 16. Zero
+    means no rounding.
+    """
     direction: Global___Direction.ValueType
-    """The end that is filled. Unspecified is the config's `padding_side`, else the direction that
-    tokenizer.json stores, else that of the config's `tokenizer_class`, else the right.
+    """The end at which padding is added. Unspecified means the config's `padding_side`, or else the
+    direction that tokenizer.json stores, or else that of the config's `tokenizer_class`, or else
+    the right.
     """
     pad_id: _builtins.int
-    """The id to fill with. Unset is the file's, else the config's `pad_token`, else a special token
-    spelt "[PAD]" or "<pad>", else an error.
+    """The id to pad with. Unset means the id that tokenizer.json stores, or else the config's
+    `pad_token`, or else a special token named "[PAD]" or "<pad>". If there is none of those, the
+    call fails and you must set this field.
     """
     pad_type_id: _builtins.int
-    """The type id of the filling. Zero is type 0."""
+    """The type id of the padding tokens. Zero is type 0."""
     def __init__(
         self,
         *,
@@ -459,8 +485,8 @@ Global___Padding: _TypeAlias = Padding  # noqa: Y015
 
 @_typing.final
 class Encoding(_message.Message):
-    """An encoded input. Each column has an entry for every token, or is empty if
-    `EncodeOptions.fields` did not name it.
+    """An encoded input. Each list from `tokens` to `attention_mask` has one entry for each id, or is
+    empty if `EncodeOptions.fields` did not ask for it.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -477,49 +503,51 @@ class Encoding(_message.Message):
     ATTENTION_MASK_FIELD_NUMBER: _builtins.int
     OVERFLOWING_FIELD_NUMBER: _builtins.int
     truncated: _builtins.bool
-    """Whether truncation cut tokens off. Always computed."""
+    """Whether truncation removed any tokens. This is always computed."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The token ids. Always computed."""
+        """The token ids, which are always computed. Empty if the input has no tokens."""
 
     @_builtins.property
     def tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Each token as the vocabulary spells it."""
+        """Each token as it is written in the vocabulary."""
 
     @_builtins.property
     def offset_starts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Where each token starts, in `offset_unit`s of the original text of its own side, or of its
-        own word when the input is words. A token that holds part of a character spans that whole
-        character. Zero for a token that comes from no text.
+        """Where each token starts in the original text, in `offset_unit`s. That text is the token's own
+        side of a pair, or its own word if the input is words. A token that holds part of a character
+        spans the whole character. Zero for a token that comes from no text, such as padding.
         """
 
     @_builtins.property
     def offset_ends(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Where each token ends, exclusive, counted as `offset_starts` is."""
+        """Where each token ends, exclusive, counted in the same way as `offset_starts`."""
 
     @_builtins.property
     def type_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The segment that the model is told each token is in. Zero is usual for the first."""
+        """Each token's type id, which tells the model its segment. The first side usually has zero."""
 
     @_builtins.property
     def word_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The index of each token's word within its own side, or -1 for none."""
+        """The index of each token's word within its own side, or -1 for a token that is in no word."""
 
     @_builtins.property
     def sequence_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The side that each token comes from: 0, 1, or -1 for neither."""
+        """The side that each token comes from: 0 for the first, 1 for the second, or -1 for neither."""
 
     @_builtins.property
     def special_tokens_mask(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """1 for a token that post-processing or padding added, else 0."""
+        """1 for a token that post-processing or padding added, and 0 for any other."""
 
     @_builtins.property
     def attention_mask(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """0 for padding, else 1."""
+        """0 for a padding token, and 1 for any other."""
 
     @_builtins.property
     def overflowing(self) -> _containers.RepeatedCompositeFieldContainer[Global___Encoding]:
-        """What truncation cut off, as further windows with the same fields. Empty if nothing was cut."""
+        """The tokens that truncation removed, as further encodings ("overflow windows") with the same
+        fields. Empty if nothing was removed, or if FIELD_OVERFLOWING was not asked for.
+        """
 
     def __init__(
         self,
@@ -555,16 +583,18 @@ class EncodeRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def input(self) -> Global___Input:
-        """What to encode. Unset is the empty text."""
+        """What to encode. Unset means the empty text."""
 
     @_builtins.property
     def options(self) -> Global___EncodeOptions:
-        """Unset takes every default."""
+        """How to encode. Unset means every default."""
 
     def __init__(
         self,
@@ -584,14 +614,14 @@ Global___EncodeRequest: _TypeAlias = EncodeRequest  # noqa: Y015
 
 @_typing.final
 class EncodeResponse(_message.Message):
-    """The reply of Encode."""
+    """The response of Encode."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ENCODING_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def encoding(self) -> Global___Encoding:
-        """Always set."""
+        """The encoded input. It is always set."""
 
     def __init__(
         self,
@@ -617,16 +647,18 @@ class EncodeBatchRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
-        """What to encode. Empty gets an empty reply."""
+        """What to encode. Empty gets an empty response."""
 
     @_builtins.property
     def options(self) -> Global___EncodeOptions:
-        """Applies to every input. Unset takes every default."""
+        """How to encode every input. Unset means every default."""
 
     def __init__(
         self,
@@ -646,14 +678,14 @@ Global___EncodeBatchRequest: _TypeAlias = EncodeBatchRequest  # noqa: Y015
 
 @_typing.final
 class EncodeBatchResponse(_message.Message):
-    """The reply of EncodeBatch."""
+    """The response of EncodeBatch."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ENCODINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def encodings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Encoding]:
-        """One for each input, in order."""
+        """One encoding for each input, in order."""
 
     def __init__(
         self,
@@ -679,16 +711,22 @@ class EncodeStreamRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured. Read from the first message only."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer. Only
+    the first message's name counts.
+    """
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
-        """What to encode. Empty gets an empty reply."""
+        """What to encode. Empty gets an empty response."""
 
     @_builtins.property
     def options(self) -> Global___EncodeOptions:
-        """Applies to this message's inputs only. Unset takes every default."""
+        """How to encode this message's inputs. It does not carry over to later messages. Unset means
+        every default.
+        """
 
     def __init__(
         self,
@@ -708,14 +746,14 @@ Global___EncodeStreamRequest: _TypeAlias = EncodeStreamRequest  # noqa: Y015
 
 @_typing.final
 class EncodeStreamResponse(_message.Message):
-    """The reply to one batch on EncodeStream."""
+    """The response to one batch on EncodeStream."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ENCODINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def encodings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Encoding]:
-        """One for each input, in order."""
+        """One encoding for each input, in order."""
 
     def __init__(
         self,
@@ -742,16 +780,18 @@ class CountTokensRequest(_message.Message):
     SPLIT_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     add_special_tokens: _builtins.bool
-    """Whether the post-processor's tokens count. Unset is true."""
+    """Whether to count the special tokens that encoding adds around a sequence. Unset means true."""
     split_special_tokens: _builtins.bool
-    """As in EncodeOptions. Unset is the model's own setting."""
+    """Works as in EncodeOptions. Unset means the model's default."""
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
-        """What to count. Empty gets an empty reply."""
+        """What to count. Empty gets an empty response."""
 
     def __init__(
         self,
@@ -779,7 +819,7 @@ Global___CountTokensRequest: _TypeAlias = CountTokensRequest  # noqa: Y015
 
 @_typing.final
 class CountTokensResponse(_message.Message):
-    """The reply of CountTokens."""
+    """The response of CountTokens."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -812,16 +852,18 @@ class ChunkRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The texts. Each is cut on its own."""
+        """The texts, each of which is split separately. Empty gets an empty response."""
 
     @_builtins.property
     def options(self) -> Global___ChunkOptions:
-        """How to cut them all."""
+        """How to split every text. Unset is an error, because `max_tokens` is required."""
 
     def __init__(
         self,
@@ -841,7 +883,7 @@ Global___ChunkRequest: _TypeAlias = ChunkRequest  # noqa: Y015
 
 @_typing.final
 class ChunkOptions(_message.Message):
-    """How to cut a text into chunks."""
+    """How to split a text into chunks."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -850,15 +892,17 @@ class ChunkOptions(_message.Message):
     OFFSET_UNIT_FIELD_NUMBER: _builtins.int
     SPLIT_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     max_tokens: _builtins.int
-    """The most tokens that a chunk has when it is encoded alone, special tokens included. It must
-    leave room beside those and the overlap.
+    """The most tokens that a chunk may have when it is encoded alone, special tokens included. It
+    must be more than the special tokens and `overlap` together, so zero is an error.
     """
     overlap: _builtins.int
-    """The most tokens that a chunk repeats from the end of the one before. Zero is no overlap."""
+    """The most tokens that a chunk repeats from the end of the chunk before it. Zero means no
+    overlap.
+    """
     offset_unit: Global___OffsetUnit.ValueType
-    """What a chunk's start and end count. Unspecified is bytes."""
+    """The unit of each chunk's start and end. Unspecified means bytes."""
     split_special_tokens: _builtins.bool
-    """As in EncodeOptions. Unset is the model's own setting."""
+    """Works as in EncodeOptions. Unset means the model's default."""
     def __init__(
         self,
         *,
@@ -879,14 +923,14 @@ Global___ChunkOptions: _TypeAlias = ChunkOptions  # noqa: Y015
 
 @_typing.final
 class ChunkResponse(_message.Message):
-    """The reply of Chunk."""
+    """The response of Chunk."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     CHUNKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def chunks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Chunks]:
-        """One for each text, in order."""
+        """The chunks of each text, in the order of the texts."""
 
     def __init__(
         self,
@@ -903,7 +947,9 @@ Global___ChunkResponse: _TypeAlias = ChunkResponse  # noqa: Y015
 
 @_typing.final
 class Chunks(_message.Message):
-    """The chunks of one text, in columns. Together they hold all of it but white space."""
+    """The chunks of one text, as three lists with an entry for each chunk. Together the chunks cover
+    all of the text except white space, so the lists are empty for a blank text.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -912,15 +958,15 @@ class Chunks(_message.Message):
     TOKEN_COUNTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def starts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Where each starts in the text."""
+        """Where each chunk starts in the text, in `offset_unit`s."""
 
     @_builtins.property
     def ends(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Where each ends."""
+        """Where each chunk ends, exclusive."""
 
     @_builtins.property
     def token_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """How many tokens each has alone, special ones included."""
+        """How many tokens each chunk has when it is encoded alone, special tokens included."""
 
     def __init__(
         self,
@@ -939,8 +985,8 @@ Global___Chunks: _TypeAlias = Chunks  # noqa: Y015
 
 @_typing.final
 class EncodeChatRequest(_message.Message):
-    """The request of EncodeChat. Its arguments are JSON text because protobuf maps lose key order and
-    Struct loses integers, and both change the prompt.
+    """The request of EncodeChat. Messages and tools are JSON text, because protobuf's maps lose the
+    order of keys and Struct loses integers, and both can change the prompt.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -962,57 +1008,63 @@ class EncodeChatRequest(_message.Message):
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     HISTORY_JSON_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     messages_json: _builtins.str
     """A JSON array of messages, such as [{"role": "user", "content": "Hi"}]. Empty is an error."""
     tools_json: _builtins.str
-    """A JSON array of tool schemas. Empty is no tools."""
+    """A JSON array of tool definitions, in OpenAI's format. Empty means no tools."""
     template_kwargs_json: _builtins.str
-    """A JSON object of further template variables, such as {"enable_thinking": false}. Empty is none."""
+    """A JSON object of further variables for the template, such as {"enable_thinking": false}. Empty
+    means only the operator's defaults.
+    """
     add_generation_prompt: _builtins.bool
-    """Whether to end with the opening of the assistant's turn. Unset is the opposite of
-    `continue_final_message`; both true is an error.
+    """Whether the prompt ends by opening the assistant's turn. Unset means true, unless the last
+    message is continued. Asking for both is an error.
     """
     continue_final_message: _builtins.bool
-    """Leaves the last message open for the model to go on with. False closes it."""
+    """Whether to leave the last message open, so that the model continues it. False closes it."""
     sanitize_control_tokens: _builtins.bool
-    """Encodes the spelling of control tokens inside the messages and tools as plain text, while the
-    template's own stay tokens. Unset is true. False recognizes both, unless the model's config
-    turns this on.
+    """Whether a control token that appears in the messages or tools, such as "<|im_end|>", is encoded
+    as plain text, so that a user cannot forge a turn. The template's own tokens stay tokens. Unset
+    means true. False makes them all tokens, unless the model's config requires sanitizing.
     """
     return_text: _builtins.bool
-    """Also returns the rendered prompt. False returns ids only."""
+    """Whether to return the prompt's text as well. False returns no text."""
     continue_final_field: _builtins.str
-    """As `continue_final_message`, but for another of that message's keys, such as
-    "reasoning_content". Empty leaves the choice to that field.
+    """Continues the last message in this key, such as "reasoning_content", instead of in its content.
+    Empty leaves the choice to `continue_final_message`.
     """
     strict: _builtins.bool
-    """Which omissions fail the call with INVALID_ARGUMENT. Unset: a tool, a call, a result or a whole
-    message. True: all of them. False: none, so that they are only listed in `omitted`.
+    """What happens if the template leaves part of the chat out of the prompt. Unset fails the call
+    with INVALID_ARGUMENT if a tool, a tool call, a result or a whole message is left out. True
+    fails it for any omission. False never fails it, and only lists the omissions in `omitted`.
     """
     max_tokens: _builtins.int
     """Drops the oldest whole turns until the prompt has at most this many ids. Leading system and
-    developer messages and the last turn stay, and it is an error if they do not fit. Unset drops
-    nothing.
+    developer messages and the last turn always stay, and it is an error if they do not fit. Unset
+    drops nothing.
     """
     return_spans: _builtins.bool
-    """Also returns each message's span. False returns none."""
+    """Whether to return each message's range of ids. False returns no spans."""
     split_special_tokens: _builtins.bool
-    """As in EncodeOptions, but only for the messages and tools: the template's own tokens stay
-    tokens. Unset is the model's own setting. False does not turn sanitizing off.
+    """Works as in EncodeOptions, but only on the messages and tools: the template's own tokens stay
+    tokens. Unset means the model's default. False does not turn sanitizing off.
     """
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     history_json: _builtins.str
     """With `after_ids`, a JSON array of the earlier messages, up to and including the assistant's
-    turn that those ids end with. Empty is none, which is enough for most templates.
+    turn that those ids end with. Empty means no history, which is enough for most templates.
     """
     @_builtins.property
     def after_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """An earlier prompt, followed by the ids that the model sampled. The reply starts with exactly
-        these, and the messages are only the new user, tool, system or developer ones.
-        FAILED_PRECONDITION says whether to add `history_json` or to send the whole conversation.
-        Empty is a whole conversation.
+        """To continue a conversation from exact ids: an earlier prompt, followed by the ids that the
+        model sampled. The response's ids start with these, and `messages_json` has only the new user,
+        tool, system or developer messages. On FAILED_PRECONDITION, the error says whether to add
+        `history_json` or to send the whole conversation. Empty means that `messages_json` is the whole
+        conversation.
         """
 
     def __init__(
@@ -1064,7 +1116,7 @@ Global___EncodeChatRequest: _TypeAlias = EncodeChatRequest  # noqa: Y015
 
 @_typing.final
 class EncodeChatResponse(_message.Message):
-    """The reply of EncodeChat."""
+    """The response of EncodeChat."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1074,23 +1126,25 @@ class EncodeChatResponse(_message.Message):
     DROPPED_FIELD_NUMBER: _builtins.int
     SPANS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """The rendered prompt. Empty without `return_text`."""
+    """The prompt's text. Empty without `return_text`."""
     dropped: _builtins.int
-    """How many messages `max_tokens` took out. They are not in `omitted`."""
+    """How many messages were dropped to fit `max_tokens`. They are not listed in `omitted`. Zero if
+    none was.
+    """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The prompt's ids, with no special tokens but the template's."""
+        """The prompt's ids. No special tokens are added beyond those that the template writes."""
 
     @_builtins.property
     def omitted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What did not reach the prompt: "tools", "tools[2]", "messages[3]", or a key such as
-        "messages[1].content". Empty if all did.
+        """The path of everything that the template left out of the prompt, such as "tools", "tools[2]",
+        "messages[3]" or "messages[1].content". Empty if nothing was left out.
         """
 
     @_builtins.property
     def spans(self) -> _containers.RepeatedCompositeFieldContainer[Global___Span]:
-        """One for each message sent, in order. An assistant's is what the model would have generated,
-        and any other's covers its own text. Empty without `return_spans`.
+        """One span for each message that you sent, in order. An assistant's span is what the model would
+        have generated, and any other message's span covers its own text. Empty without `return_spans`.
         """
 
     def __init__(
@@ -1112,16 +1166,16 @@ Global___EncodeChatResponse: _TypeAlias = EncodeChatResponse  # noqa: Y015
 
 @_typing.final
 class Span(_message.Message):
-    """A range of a prompt's ids. It is empty for a message that is not in the prompt."""
+    """A range of a prompt's ids. For a message that is not in the prompt, `start` equals `end`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     START_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
     start: _builtins.int
-    """The index of the first id."""
+    """The index of the first id, from zero."""
     end: _builtins.int
-    """The index after the last."""
+    """The index after the last id."""
     def __init__(
         self,
         *,
@@ -1147,14 +1201,16 @@ class DecodeRequest(_message.Message):
     SKIP_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     skip_special_tokens: _builtins.bool
-    """Whether to leave special tokens out of the text. Unset is true."""
+    """Whether to leave special tokens out of the text. Unset means true."""
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The ids. Those outside the vocabulary give no text."""
+        """The ids to decode. An id that is not in the vocabulary gives no text. Empty gives empty text."""
 
     def __init__(
         self,
@@ -1176,13 +1232,13 @@ Global___DecodeRequest: _TypeAlias = DecodeRequest  # noqa: Y015
 
 @_typing.final
 class DecodeResponse(_message.Message):
-    """The reply of Decode."""
+    """The response of Decode."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TEXT_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """The text, with U+FFFD for bytes that are not UTF-8."""
+    """The text. Bytes that are not valid UTF-8 become U+FFFD."""
     def __init__(
         self,
         *,
@@ -1205,7 +1261,7 @@ class Sequence(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The ids. Those outside the vocabulary give no text."""
+        """The ids to decode. An id that is not in the vocabulary gives no text. Empty gives empty text."""
 
     def __init__(
         self,
@@ -1231,14 +1287,16 @@ class DecodeBatchRequest(_message.Message):
     SKIP_SPECIAL_TOKENS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     skip_special_tokens: _builtins.bool
-    """Whether to leave special tokens out of the texts. Unset is true."""
+    """Whether to leave special tokens out of the texts. Unset means true."""
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def sequences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Sequence]:
-        """What to decode. Empty gets an empty reply."""
+        """What to decode. Empty gets an empty response."""
 
     def __init__(
         self,
@@ -1260,14 +1318,14 @@ Global___DecodeBatchRequest: _TypeAlias = DecodeBatchRequest  # noqa: Y015
 
 @_typing.final
 class DecodeBatchResponse(_message.Message):
-    """The reply of DecodeBatch."""
+    """The response of DecodeBatch."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TEXTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """One for each sequence, in order."""
+        """One text for each sequence, in order."""
 
     def __init__(
         self,
@@ -1294,19 +1352,24 @@ class DecodeChatRequest(_message.Message):
     TOOLS_JSON_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     tools_json: _builtins.str
-    """OpenAI's tools, as a JSON array. Empty is none, and then no text is read as a call."""
+    """A JSON array of tool definitions, in OpenAI's format. Empty means no tools, and then no text is
+    read as a tool call.
+    """
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The generated ids."""
+        """The ids that the model generated. Empty gives a message with empty content."""
 
     @_builtins.property
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """What came before them. It decides whether the reply starts in reasoning. Empty is none, which
-        is INVALID_ARGUMENT for a model whose prompt can open its reasoning.
+        """The prompt that the model was given, which shows whether the reply starts inside its reasoning.
+        Empty means no prompt. That fails with INVALID_ARGUMENT for a model whose prompt can open the
+        reasoning, so always send it.
         """
 
     def __init__(
@@ -1328,14 +1391,14 @@ Global___DecodeChatRequest: _TypeAlias = DecodeChatRequest  # noqa: Y015
 
 @_typing.final
 class DecodeChatResponse(_message.Message):
-    """The reply of DecodeChat."""
+    """The response of DecodeChat."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     MESSAGE_JSON_FIELD_NUMBER: _builtins.int
     message_json: _builtins.str
-    """OpenAI's assistant message, as a JSON object. Calls that were cut short or are not valid stand
-    apart in `invalid_tool_calls`.
+    """An OpenAI assistant message, as a JSON object. It is never empty. Tool calls that are
+    unfinished or invalid are listed separately, in `invalid_tool_calls`.
     """
     def __init__(
         self,
@@ -1352,16 +1415,20 @@ Global___DecodeChatResponse: _TypeAlias = DecodeChatResponse  # noqa: Y015
 
 @_typing.final
 class ChatConfig(_message.Message):
-    """How to read a sequence as a reply, in the format that the chat template writes."""
+    """How to read a sequence as a model's reply, with content, reasoning and tool calls. The format is
+    the one that the tokenizer's chat template writes.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TOOLS_JSON_FIELD_NUMBER: _builtins.int
     RETURN_PARTS_FIELD_NUMBER: _builtins.int
     tools_json: _builtins.str
-    """OpenAI's tools, as a JSON array. Empty is none, and then no text is read as a call."""
+    """A JSON array of tool definitions, in OpenAI's format. Empty means no tools, and then no text is
+    read as a tool call.
+    """
     return_parts: _builtins.bool
-    """Whether responses also list the reply's `parts`."""
+    """Whether responses also list the reply's `parts`. False leaves `parts` empty."""
     def __init__(
         self,
         *,
@@ -1378,7 +1445,7 @@ Global___ChatConfig: _TypeAlias = ChatConfig  # noqa: Y015
 
 @_typing.final
 class ToolCallDelta(_message.Message):
-    """More of one tool call."""
+    """The next piece of one tool call. A call arrives as one or more of these deltas."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1391,22 +1458,28 @@ class ToolCallDelta(_message.Message):
     INVALID_TEXT_FIELD_NUMBER: _builtins.int
     WRITTEN_ID_FIELD_NUMBER: _builtins.int
     sequence_id: _builtins.int
-    """The sequence. Zero on DecodeStream."""
+    """The sequence that the call belongs to. Always zero on DecodeStream."""
     index: _builtins.int
-    """The call's place in its reply, from zero."""
+    """The call's position in its reply. Zero is the first call."""
     id: _builtins.str
-    """The call's id. Empty in all but its first delta."""
+    """The call's id. Empty in every delta except the call's first."""
     name: _builtins.str
-    """The tool's name, which the model may have made up. Empty in all but its first delta."""
+    """The tool's name, which the model may have made up. Empty in every delta except the call's
+    first.
+    """
     arguments: _builtins.str
-    """The next piece of its arguments. May be empty."""
+    """The next piece of the call's arguments. Empty if this delta adds none."""
     complete: _builtins.bool
-    """Set on the last delta of a whole, valid call. Its arguments then join to a JSON object."""
+    """True on the last delta of a whole, valid call, whose pieces of `arguments` then join to a JSON
+    object. False on every other delta. Run a call only once you have seen this.
+    """
     invalid_text: _builtins.str
-    """On the last delta of any other call, all that the model wrote for it. Otherwise empty."""
+    """On the last delta of an unfinished or invalid call, everything that the model wrote for it.
+    Empty on every other delta.
+    """
     written_id: _builtins.str
-    """On the last delta, the id that the model itself wrote. Empty if it wrote none. It differs from
-    `id` where a format has it after the arguments.
+    """On a call's last delta, the id that the model itself wrote. Empty if it wrote none. It differs
+    from `id` in formats that put the id after the arguments.
     """
     def __init__(
         self,
@@ -1430,7 +1503,7 @@ Global___ToolCallDelta: _TypeAlias = ToolCallDelta  # noqa: Y015
 
 @_typing.final
 class ChatPart(_message.Message):
-    """A stretch of a reply that is all reasoning, all content or all of one call."""
+    """A piece of a reply that is all reasoning, all content, or all from one tool call."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1440,17 +1513,19 @@ class ChatPart(_message.Message):
     TOKEN_COUNT_FIELD_NUMBER: _builtins.int
     INDEX_FIELD_NUMBER: _builtins.int
     sequence_id: _builtins.int
-    """The sequence. Zero on DecodeStream."""
+    """The sequence that the part belongs to. Always zero on DecodeStream."""
     kind: Global___ChatPartKind.ValueType
-    """What it is."""
+    """The kind of the part. It is never unspecified."""
     text: _builtins.str
-    """The reasoning, the content or the arguments that it adds. Empty if it has only markers."""
+    """The reasoning, content or arguments that the part adds. Empty if the part has only markers,
+    such as "<think>", or white space.
+    """
     token_count: _builtins.int
-    """How many more of the reply's ids belong to it. The counts of a reply's parts, resumed ones too,
-    add up to `Finish.token_count`.
+    """How many more of the reply's ids belong to this part, which can be zero. The counts of all of a
+    reply's parts, including those from before a resume, add up to `Finish.token_count`.
     """
     index: _builtins.int
-    """For a call, its `ToolCallDelta.index`. Otherwise zero."""
+    """For a tool call, its `ToolCallDelta.index`. Zero for any other kind."""
     def __init__(
         self,
         *,
@@ -1470,8 +1545,9 @@ Global___ChatPart: _TypeAlias = ChatPart  # noqa: Y015
 
 @_typing.final
 class DecodeConfig(_message.Message):
-    """How to decode one generated sequence. With nothing set, all its text joined equals Decode of
-    all its ids. Text is never retracted, and how ids are grouped into messages changes nothing.
+    """How to decode one generated sequence. With nothing set, the pieces of text join to what Decode
+    gives for the same ids. Text is never taken back, and it does not matter how the ids are grouped
+    into messages.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1486,34 +1562,41 @@ class DecodeConfig(_message.Message):
     CHAT_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     skip_special_tokens: _builtins.bool
-    """Whether to leave special tokens out of the text. Unset is true."""
+    """Whether to leave special tokens out of the text. Unset means true."""
     include_stop: _builtins.bool
-    """Ends the text after the stop string, or after the stop id's own text. False ends it before."""
+    """Whether the text includes the stop string, or the stop id's own text. False ends the text just
+    before the stop.
+    """
     min_tokens: _builtins.int
-    """No stop counts within this many generated ids. Zero lets the first id stop."""
+    """Stops are ignored within this many generated ids. Zero lets even the first id stop the
+    sequence.
+    """
     fingerprint: _builtins.str
-    """The sequence fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint, or this
-    is the one that the sequence's opening reply would give. Empty takes any.
+    """Pins the sequence to one version of the tokenizer. Give `TokenizerInfo.fingerprint` or, to
+    resume, the fingerprint from the response in which the sequence first opened. A mismatch ends
+    the sequence with a FAILED_PRECONDITION error: try another replica. Empty accepts any version.
     """
     @_builtins.property
     def prompt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """What came before the generated ids. It passes through the decoder only, never through stops
-        or counts, and its text is dropped, so that a leading space comes out right. Empty is none,
-        which with `chat` fails the sequence if the model's prompt can open its reasoning.
+        """The ids that came before the generated ones. They only give the decoder its context, so that a
+        leading space comes out right. They produce no text, match no stop and are not counted. Empty
+        means no prompt. With `chat`, that fails the sequence if the model's prompt can open its
+        reasoning.
         """
 
     @_builtins.property
     def resume_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """To resume a sequence on another call: the generated ids whose replies the caller already has.
-        They are replayed and their text is dropped. If they reach a stop, the opening reply carries
-        that Finish. Empty starts afresh.
+        """To resume a sequence from another call: the generated ids whose responses you already have. The
+        server decodes them again and drops their text. If they reach a stop, the response in which the
+        sequence opens has that Finish. Empty starts a new sequence.
         """
 
     @_builtins.property
     def stop_strings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Generated text that ends the sequence. The match that ends first wins, then the first listed.
-        Text that could be the start of one is held back. An empty string is refused. One that spells a
-        special token stops at that token, even if it is skipped.
+        """Strings that end the sequence when they appear in the generated text. The match that ends first
+        wins, and a tie goes to the string listed first. Without `include_stop`, text that could be the
+        start of a match is held back. A string that equals a special token stops at that token, even
+        if the token is skipped. An empty string is an error, and an empty list means no stop strings.
         """
 
     @_builtins.property
@@ -1522,8 +1605,8 @@ class DecodeConfig(_message.Message):
 
     @_builtins.property
     def chat(self) -> Global___ChatConfig:
-        """If set, the sequence is read as a reply: its text is the content alone, and stop strings match
-        only that. Unset is plain text.
+        """If this is set, even to an empty message, the sequence is read as a model's reply. The text is
+        then only the content, and stop strings match only the content. Unset means plain text.
         """
 
     def __init__(
@@ -1551,7 +1634,9 @@ Global___DecodeConfig: _TypeAlias = DecodeConfig  # noqa: Y015
 
 @_typing.final
 class Finish(_message.Message):
-    """The end of a sequence. Each has one, unless its call is cancelled or ends with an error status."""
+    """The end of a sequence. Every sequence gets exactly one, unless its call is cancelled or ends with
+    an error status.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1565,21 +1650,31 @@ class Finish(_message.Message):
     REASONING_FIELD_NUMBER: _builtins.int
     COMPLETE_CALLS_FIELD_NUMBER: _builtins.int
     sequence_id: _builtins.int
-    """The sequence. Zero on DecodeStream."""
+    """The sequence that ended. Always zero on DecodeStream."""
     reason: Global___FinishReason.ValueType
-    """Why it ended."""
+    """Why the sequence ended. It is never unspecified."""
     stop_string: _builtins.str
-    """The string that matched. Empty unless the reason is FINISH_REASON_STOP_STRING."""
+    """The stop string that matched. Empty unless the reason is FINISH_REASON_STOP_STRING."""
     stop_id: _builtins.int
-    """The id that stopped it. Meaningless unless the reason is FINISH_REASON_STOP_ID."""
+    """The id that stopped the sequence. Zero is a valid id, so read this only if the reason is
+    FINISH_REASON_STOP_ID.
+    """
     token_count: _builtins.int
-    """Generated ids, resumed ones too, up to and including the one that stopped it."""
+    """The number of generated ids, including resumed ones and the id that stopped the sequence. Zero
+    if it had none.
+    """
     text: _builtins.str
-    """On DecodeBatchStream, the held text that a close released. Otherwise empty."""
+    """On DecodeBatchStream, the held text that closing the sequence released. Append it to the
+    sequence's text. Empty in every other case.
+    """
     reasoning: _builtins.str
-    """On DecodeBatchStream, the held reasoning that a close released. Otherwise empty."""
+    """On DecodeBatchStream, the held reasoning that closing the sequence released. Empty in every
+    other case.
+    """
     complete_calls: _builtins.int
-    """How many of a reply's calls are complete, resumed ones too. Zero for plain text."""
+    """The number of complete tool calls in a reply, including those from before a resume. Zero for
+    plain text.
+    """
     @_builtins.property
     def error(self) -> Global___Error:
         """What went wrong. Unset unless the reason is FINISH_REASON_ERROR."""
@@ -1607,16 +1702,22 @@ Global___Finish: _TypeAlias = Finish  # noqa: Y015
 
 @_typing.final
 class Error(_message.Message):
-    """One sequence's failure, sent in a reply so that the rest of its call goes on."""
+    """The failure of one sequence. It comes inside a response, so that the rest of the call can
+    continue.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     code: _builtins.int
-    """A gRPC status code, such as 3 for INVALID_ARGUMENT. Never zero."""
+    """A gRPC status code, such as 3 for INVALID_ARGUMENT. It is never zero. Handle it as the comment
+    on TokenizerService says, and open the sequence again to retry.
+    """
     message: _builtins.str
-    """The cause, for people. Match on `code`, not on this."""
+    """The cause, written for people. It is never empty. Programs should go by `code`, since the
+    wording can change.
+    """
     def __init__(
         self,
         *,
@@ -1641,14 +1742,18 @@ class DecodeStreamRequest(_message.Message):
     CONFIG_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured. Read from the first message only."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer. Only
+    the first message's name counts.
+    """
     @_builtins.property
     def config(self) -> Global___DecodeConfig:
-        """First message only: a later one ends the call with INVALID_ARGUMENT. Unset takes every default."""
+        """How to decode the sequence. Only the first message may have this: in a later one, it ends the
+        call with INVALID_ARGUMENT. Unset means every default.
+        """
 
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Newly generated ids. Empty, or after the Finish, gets an empty reply."""
+        """The newly generated ids. Empty releases no text, and neither do ids sent after the Finish."""
 
     def __init__(
         self,
@@ -1667,7 +1772,7 @@ Global___DecodeStreamRequest: _TypeAlias = DecodeStreamRequest  # noqa: Y015
 
 @_typing.final
 class DecodeStreamResponse(_message.Message):
-    """The reply to one step on DecodeStream."""
+    """The response to one step on DecodeStream."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1678,24 +1783,25 @@ class DecodeStreamResponse(_message.Message):
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     PARTS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """The text released. Empty while a character or a possible stop string is incomplete."""
+    """The new text. Empty while a character or a possible stop string is incomplete."""
     reasoning: _builtins.str
-    """The reasoning released. Empty for plain text."""
+    """The new reasoning. Always empty for plain text."""
     fingerprint: _builtins.str
-    """In the first reply, the `DecodeConfig.fingerprint` to resume with. For plain text it is a digest
-    of the vocabulary and decoder alone. Empty in later replies, and if the sequence did not open.
+    """In the first response, the value to put in `DecodeConfig.fingerprint` if you resume. For plain
+    text it is a hash of only the vocabulary and the decoder. Empty in later responses, and if the
+    sequence failed to open.
     """
     @_builtins.property
     def finish(self) -> Global___Finish:
-        """Set on the one reply that ends the sequence."""
+        """Why the sequence ended. Unset in every response except the one that ends it."""
 
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCallDelta]:
-        """The deltas of calls released, in order. Empty for plain text."""
+        """The new pieces of tool calls, in order. Always empty for plain text."""
 
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatPart]:
-        """With `return_parts`, what was released, in the order in which the model wrote it."""
+        """Everything new, in the order in which the model wrote it. Empty without `return_parts`."""
 
     def __init__(
         self,
@@ -1717,19 +1823,20 @@ Global___DecodeStreamResponse: _TypeAlias = DecodeStreamResponse  # noqa: Y015
 
 @_typing.final
 class OpenSequence(_message.Message):
-    """A sequence that joins DecodeBatchStream."""
+    """A sequence to open on DecodeBatchStream."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     SEQUENCE_ID_FIELD_NUMBER: _builtins.int
     CONFIG_FIELD_NUMBER: _builtins.int
     sequence_id: _builtins.int
-    """The caller's name for it within this call, zero included. It can be used again once its Finish
-    has been read. Opening one that is open ends it with FINISH_REASON_ERROR.
+    """Any number that you choose to identify the sequence within this call. Zero is valid. You can
+    use a number again once you have read its Finish. Opening a number that is already open ends
+    that sequence with FINISH_REASON_ERROR.
     """
     @_builtins.property
     def config(self) -> Global___DecodeConfig:
-        """Unset takes every default."""
+        """How to decode the sequence. Unset means every default."""
 
     def __init__(
         self,
@@ -1747,7 +1854,10 @@ Global___OpenSequence: _TypeAlias = OpenSequence  # noqa: Y015
 
 @_typing.final
 class DecodeBatchStreamRequest(_message.Message):
-    """One engine step on DecodeBatchStream. Opens apply first, then ids, then closes."""
+    """One step of an inference engine on DecodeBatchStream. The server applies `opens` first, then the
+    ids, and then `closes`. For example, `sequence_ids` [1, 2], `counts` [2, 1] and `ids` [7, 8, 9]
+    give 7 and 8 to sequence 1, and 9 to sequence 2.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1758,28 +1868,34 @@ class DecodeBatchStreamRequest(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     CLOSES_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured. Read from the first message only."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer. Only
+    the first message's name counts.
+    """
     @_builtins.property
     def opens(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenSequence]:
-        """Sequences that join. Empty is none."""
+        """The sequences to open. Empty opens none."""
 
     @_builtins.property
     def sequence_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The sequence of each entry. One may repeat, and entries apply in order."""
+        """The sequences that get ids in this step. They are applied in order, and a sequence may appear
+        more than once. Empty means that none does.
+        """
 
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The newly generated ids of all the entries, end to end."""
+        """The newly generated ids for all of `sequence_ids`, concatenated in that order. Empty means
+        none.
+        """
 
     @_builtins.property
     def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """How many of `ids` each entry has. Empty is one each. Columns that do not add up end the call
-        with INVALID_ARGUMENT before anything applies.
+        """How many of `ids` belong to each entry of `sequence_ids`. Empty means one each. If the three
+        lists do not add up, the call ends with INVALID_ARGUMENT and nothing in the message is applied.
         """
 
     @_builtins.property
     def closes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Sequences that leave, releasing their held text. Empty is none."""
+        """The sequences to close, which releases their held text. Empty closes none."""
 
     def __init__(
         self,
@@ -1801,7 +1917,7 @@ Global___DecodeBatchStreamRequest: _TypeAlias = DecodeBatchStreamRequest  # noqa
 
 @_typing.final
 class DecodeBatchStreamResponse(_message.Message):
-    """The reply to one engine step on DecodeBatchStream."""
+    """The response to one step on DecodeBatchStream."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1814,33 +1930,44 @@ class DecodeBatchStreamResponse(_message.Message):
     PARTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The text that each entry of `sequence_ids` released, a stop's last text included."""
+        """The new text for each entry of `sequence_ids`, including the last text before a stop. An entry
+        is empty if it released no text.
+        """
 
     @_builtins.property
     def finishes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finish]:
-        """The sequences that ended in this step. The server has already freed them."""
+        """The sequences that ended in this step, which the server has already freed. Empty if none ended."""
 
     @_builtins.property
     def unknown_sequence_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Once each, the entries and closes that named no open sequence. Normal just after a stop."""
+        """The ids in `sequence_ids` and `closes` that named no open sequence, each listed once. That is
+        normal just after a stop, and needs no action. Empty if all were open.
+        """
 
     @_builtins.property
     def reasonings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The reasoning that each entry released, beside `texts`. Empty if none released any."""
+        """The new reasoning for each entry of `sequence_ids`. The whole list is empty if no entry has
+        any, so check its length before you index it.
+        """
 
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCallDelta]:
-        """The deltas of calls that the entries and closes released, in order."""
+        """The new pieces of tool calls from this step's ids and closes, in order. Empty if there are
+        none.
+        """
 
     @_builtins.property
     def fingerprints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For each of `opens`, as `DecodeStreamResponse.fingerprint`. Each sequence gets the version that
-        the tokenizer's name has when it opens, so after a reload they can differ.
+        """For each of `opens`, the fingerprint to resume it with, as in DecodeStreamResponse. An entry is
+        empty if its sequence failed to open. A sequence gets the version of the tokenizer that is
+        current when it opens, so fingerprints on one stream can differ after a reload.
         """
 
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatPart]:
-        """For the sequences with `return_parts`, what the entries and closes released, in order."""
+        """Everything new from this step's ids and closes, in order, for the sequences with
+        `return_parts`. Empty if there are no such sequences.
+        """
 
     def __init__(
         self,
@@ -1872,16 +1999,18 @@ class LookupTokensRequest(_message.Message):
     TOKENS_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Ids to look up. May be empty."""
+        """The ids to look up. Empty looks up none."""
 
     @_builtins.property
     def tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Tokens to look up, as the vocabulary spells them. May be empty."""
+        """The tokens to look up, as they are written in the vocabulary. Empty looks up none."""
 
     def __init__(
         self,
@@ -1901,7 +2030,7 @@ Global___LookupTokensRequest: _TypeAlias = LookupTokensRequest  # noqa: Y015
 
 @_typing.final
 class LookupTokensResponse(_message.Message):
-    """The reply of LookupTokens."""
+    """The response of LookupTokens."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1909,11 +2038,11 @@ class LookupTokensResponse(_message.Message):
     BY_TOKEN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def by_id(self) -> _containers.RepeatedCompositeFieldContainer[Global___TokenInfo]:
-        """One for each of `ids`, in order."""
+        """One result for each of `ids`, in order."""
 
     @_builtins.property
     def by_token(self) -> _containers.RepeatedCompositeFieldContainer[Global___TokenInfo]:
-        """One for each of `tokens`, in order."""
+        """One result for each of `tokens`, in order."""
 
     def __init__(
         self,
@@ -1931,7 +2060,7 @@ Global___LookupTokensResponse: _TypeAlias = LookupTokensResponse  # noqa: Y015
 
 @_typing.final
 class TokenInfo(_message.Message):
-    """An entry of the vocabulary."""
+    """The result of looking up one token. Check `found` before you use the other fields."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1941,17 +2070,17 @@ class TokenInfo(_message.Message):
     SPECIAL_FIELD_NUMBER: _builtins.int
     FOUND_FIELD_NUMBER: _builtins.int
     id: _builtins.int
-    """Its id. Zero if a token was asked for and not found."""
+    """The token's id. Zero if you looked up a token that was not found."""
     token: _builtins.str
-    """Its spelling. Empty if an id was asked for and not found."""
+    """The token as it is written in the vocabulary. Empty if you looked up an id that was not found."""
     raw_bytes: _builtins.bytes
-    """What it decodes to in mid-text, a leading space included; for logprobs. It may be part of a
-    character. Empty if not found.
+    """The bytes that the token decodes to in the middle of a text, including any leading space, as
+    logprobs need them. They may be only part of a character. Empty if the token was not found.
     """
     special: _builtins.bool
-    """Whether `skip_special_tokens` leaves it out."""
+    """Whether it is a special token, which `skip_special_tokens` leaves out. False if not found."""
     found: _builtins.bool
-    """False if the vocabulary has no such entry."""
+    """Whether the vocabulary has the token. False if it does not."""
     def __init__(
         self,
         *,
@@ -1978,9 +2107,11 @@ class GetTokenizerRequest(_message.Message):
     TOKENIZER_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     tokenizer: _builtins.str
-    """A configured name. Empty is the first one configured."""
+    """The name or alias of a tokenizer on the server. Empty means the server's first tokenizer."""
     fingerprint: _builtins.str
-    """Fails with FAILED_PRECONDITION unless the tokenizer has this fingerprint. Empty takes any."""
+    """The `TokenizerInfo.fingerprint` that the tokenizer must have. On a mismatch the call fails with
+    FAILED_PRECONDITION: try another replica. Empty accepts any version.
+    """
     def __init__(
         self,
         *,
@@ -1997,14 +2128,14 @@ Global___GetTokenizerRequest: _TypeAlias = GetTokenizerRequest  # noqa: Y015
 
 @_typing.final
 class GetTokenizerResponse(_message.Message):
-    """The reply of GetTokenizer."""
+    """The response of GetTokenizer."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     INFO_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def info(self) -> Global___TokenizerInfo:
-        """Always set."""
+        """The tokenizer's description. It is always set."""
 
     def __init__(
         self,
@@ -2038,14 +2169,16 @@ Global___ListTokenizersRequest: _TypeAlias = ListTokenizersRequest  # noqa: Y015
 
 @_typing.final
 class ListTokenizersResponse(_message.Message):
-    """The reply of ListTokenizers."""
+    """The response of ListTokenizers."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TOKENIZERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def tokenizers(self) -> _containers.RepeatedCompositeFieldContainer[Global___TokenizerInfo]:
-        """In the order configured, so the first is the default. Never empty."""
+        """Every tokenizer, in the configured order, so the first is the default. Aliases are not listed.
+        It is never empty.
+        """
 
     def __init__(
         self,
@@ -2062,7 +2195,7 @@ Global___ListTokenizersResponse: _TypeAlias = ListTokenizersResponse  # noqa: Y0
 
 @_typing.final
 class TokenizerInfo(_message.Message):
-    """What a tokenizer is."""
+    """The description of a tokenizer."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -2099,40 +2232,52 @@ class TokenizerInfo(_message.Message):
     COMPILED_FIELD_NUMBER: _builtins.int
     CHAT_FEATURES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """What requests call it. Never empty."""
+    """The name by which requests choose the tokenizer. It is never empty."""
     fingerprint: _builtins.str
-    """A digest of every file loaded. Replicas that serve the same files report the same one."""
+    """A hash of the tokenizer's files, and of any chat template or template defaults that the
+    operator set. Replicas that serve the same files with the same settings report the same value.
+    It is never empty.
+    """
     model_type: _builtins.str
-    """"BPE", "WordPiece", "WordLevel", "Unigram" or "Canine"."""
+    """The algorithm: "BPE", "WordPiece", "WordLevel", "Unigram" or "Canine". It is never empty."""
     vocab_size: _builtins.int
-    """The number of tokens, added ones included."""
+    """The number of tokens in the vocabulary, including added tokens."""
     max_length: _builtins.int
     """The longest input that the model takes, in tokens. Unset if its config does not say."""
     has_chat_template: _builtins.bool
-    """Whether EncodeChat works."""
+    """Whether the tokenizer has a chat template. If this is false, or the template is broken,
+    EncodeChat and DecodeChat fail with FAILED_PRECONDITION.
+    """
     compiled: _builtins.bool
-    """Whether encoding runs in the C kernel. False is the much slower general path."""
+    """Whether encoding runs in C. False means that some or all of it runs in Python, which gives the
+    same results far more slowly.
+    """
     @_builtins.property
     def special_tokens(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """The id of each special token, by its spelling. May be empty."""
+        """The id of each special token, by the token's text. Empty if there are no special tokens."""
 
     @_builtins.property
     def eos_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The ids that end generation, from tokenizer_config.json, config.json and
-        generation_config.json together. Empty if none names any.
+        """The ids that end generation. They are gathered from tokenizer_config.json, config.json and
+        generation_config.json, or from a file that holds its own, as a GGUF file does. Empty if no
+        file names any.
         """
 
     @_builtins.property
     def truncation(self) -> Global___Truncation:
-        """The file's truncation, which `use_file_settings` applies. Unset if it has none."""
+        """The truncation that the tokenizer's file stores, which `use_file_settings` applies. Unset if it
+        stores none.
+        """
 
     @_builtins.property
     def padding(self) -> Global___Padding:
-        """The file's padding, which `use_file_settings` applies. Unset if it has none."""
+        """The padding that the tokenizer's file stores, which `use_file_settings` applies. Unset if it
+        stores none.
+        """
 
     @_builtins.property
     def chat_features(self) -> Global___ChatFeatures:
-        """Unset if it has no chat template."""
+        """What the chat template supports. Unset if there is no chat template."""
 
     def __init__(
         self,
@@ -2162,8 +2307,8 @@ Global___TokenizerInfo: _TypeAlias = TokenizerInfo  # noqa: Y015
 
 @_typing.final
 class ChatFeatures(_message.Message):
-    """What a chat template has a place for. Without one, a system message becomes user text, and the
-    rest is an omission.
+    """What a chat template can put in a prompt. Where a field is false, EncodeChat turns a system
+    message into user text, and treats the others as omissions: see `EncodeChatRequest.strict`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -2173,13 +2318,13 @@ class ChatFeatures(_message.Message):
     SYSTEM_FIELD_NUMBER: _builtins.int
     REASONING_FIELD_NUMBER: _builtins.int
     tools: _builtins.bool
-    """The definitions of tools."""
+    """Whether the template shows the definitions of tools."""
     tool_calls: _builtins.bool
-    """An assistant's calls."""
+    """Whether the template shows an assistant's tool calls."""
     system: _builtins.bool
-    """A system message."""
+    """Whether the template has a place for a system message."""
     reasoning: _builtins.bool
-    """An assistant's reasoning, in the latest turn at least."""
+    """Whether the template shows an assistant's reasoning, at least in the latest turn."""
     def __init__(
         self,
         *,

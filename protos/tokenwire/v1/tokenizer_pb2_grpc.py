@@ -26,17 +26,23 @@ if _version_not_supported:
 
 
 class TokenizerServiceStub:
-    """Serves the tokenizers that its operator configured. It keeps no state beyond a call, so any
-    replica answers any request.
+    """Encodes and decodes with the tokenizers that the server's operator configured. No method keeps
+    state after its call, so any replica can answer any request, and every call is safe to repeat.
 
-    Statuses:
-    NOT_FOUND            No such tokenizer. The message lists the names.
-    INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
-    not have the request's fingerprint.
-    UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-    RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
-    UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
+    What each error status means, and what to do about it:
+    NOT_FOUND            There is no such tokenizer. Use one of the names in the error's message.
+    INVALID_ARGUMENT     A field is bad, or the request can never fit a limit. Change the request,
+    and do not retry it as it is.
+    FAILED_PRECONDITION  The tokenizer cannot do this, as when it has no chat template: use another
+    tokenizer. Or it lacks the request's fingerprint: try another replica.
+    UNAUTHENTICATED      The token is missing or wrong. Send `authorization: Bearer TOKEN`.
+    RESOURCE_EXHAUSTED   The server is busy: wait, and then retry. Or the request is too large, or
+    workers died on it: send less at a time.
+    UNAVAILABLE          The server is shutting down, the call was idle, or no worker could run it.
+    Retry the call or resume its sequences, a limited number of times.
+    CANCELLED            If you did not cancel, the call arrived as the port closed. Retry it.
+    INTERNAL             The server has a bug, or you wrote to a stream just as it ended. Resume a
+    stream's sequences, and otherwise look in the server's log.
     """
 
     def __init__(self, channel):
@@ -118,57 +124,65 @@ class TokenizerServiceStub:
 
 
 class TokenizerServiceServicer:
-    """Serves the tokenizers that its operator configured. It keeps no state beyond a call, so any
-    replica answers any request.
+    """Encodes and decodes with the tokenizers that the server's operator configured. No method keeps
+    state after its call, so any replica can answer any request, and every call is safe to repeat.
 
-    Statuses:
-    NOT_FOUND            No such tokenizer. The message lists the names.
-    INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
-    not have the request's fingerprint.
-    UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-    RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
-    UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
+    What each error status means, and what to do about it:
+    NOT_FOUND            There is no such tokenizer. Use one of the names in the error's message.
+    INVALID_ARGUMENT     A field is bad, or the request can never fit a limit. Change the request,
+    and do not retry it as it is.
+    FAILED_PRECONDITION  The tokenizer cannot do this, as when it has no chat template: use another
+    tokenizer. Or it lacks the request's fingerprint: try another replica.
+    UNAUTHENTICATED      The token is missing or wrong. Send `authorization: Bearer TOKEN`.
+    RESOURCE_EXHAUSTED   The server is busy: wait, and then retry. Or the request is too large, or
+    workers died on it: send less at a time.
+    UNAVAILABLE          The server is shutting down, the call was idle, or no worker could run it.
+    Retry the call or resume its sequences, a limited number of times.
+    CANCELLED            If you did not cancel, the call arrived as the port closed. Retry it.
+    INTERNAL             The server has a bug, or you wrote to a stream just as it ended. Resume a
+    stream's sequences, and otherwise look in the server's log.
     """
 
     def Encode(self, request, context):
-        """Encodes one text or pair.
+        """Encodes one text, one pair of texts or one list of words.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def EncodeBatch(self, request, context):
-        """Encodes many inputs across the server's workers. Fails whole, naming the input's index.
+        """Encodes many inputs in parallel. One bad input fails the whole call, and the error gives the
+        index of the first such input.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def EncodeStream(self, request_iterator, context):
-        """Encodes batch after batch, several at a time: one reply a request, in order. An error ends
-        the call after the replies to the earlier requests.
+        """Encodes a stream of batches, several at a time. Each request gets one response, in order. If a
+        batch fails, the call ends after the responses to the earlier requests.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CountTokens(self, request, context):
-        """Counts tokens without sending them. Nothing is truncated or padded.
+        """Counts each input's tokens without sending them. Nothing is truncated or padded.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Chunk(self, request, context):
-        """Cuts texts at their best boundaries into chunks that each fit a number of tokens.
+        """Splits texts at natural boundaries, such as paragraphs, into chunks that each fit a number of
+        tokens.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def EncodeChat(self, request, context):
-        """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt.
+        """Turns OpenAI-style messages into a prompt with the tokenizer's chat template, and encodes it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -182,37 +196,40 @@ class TokenizerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DecodeBatch(self, request, context):
-        """Turns many complete sequences into texts.
+        """Turns many complete sequences of ids into texts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DecodeChat(self, request, context):
-        """Reads a complete reply into OpenAI's message: its content, reasoning and tool calls.
+        """Turns a model's complete reply into an OpenAI message, with its content, reasoning and tool
+        calls.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DecodeStream(self, request_iterator, context):
-        """Decodes one sequence as it is generated. Every request gets exactly one reply, and
-        half-closing an unfinished sequence brings one more, with the held text and its Finish.
+        """Decodes one sequence while it is generated. Every request gets exactly one response. If you
+        half-close before the sequence has finished, one more response brings the text that was held
+        back and the Finish.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DecodeBatchStream(self, request_iterator, context):
-        """Decodes many sequences, a whole engine step in each message. Every request gets exactly one
-        reply, and half-closing brings one more if sequences are still open, with their finishes.
+        """Decodes many sequences, with one step of an inference engine in each message. Every request
+        gets exactly one response. If you half-close while sequences are open, one more response brings
+        their finishes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def LookupTokens(self, request, context):
-        """Looks tokens up in the vocabulary, by id or by spelling.
+        """Looks tokens up in the vocabulary, by id or by text.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -314,17 +331,23 @@ def add_TokenizerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TokenizerService:
-    """Serves the tokenizers that its operator configured. It keeps no state beyond a call, so any
-    replica answers any request.
+    """Encodes and decodes with the tokenizers that the server's operator configured. No method keeps
+    state after its call, so any replica can answer any request, and every call is safe to repeat.
 
-    Statuses:
-    NOT_FOUND            No such tokenizer. The message lists the names.
-    INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-    FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
-    not have the request's fingerprint.
-    UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-    RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
-    UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
+    What each error status means, and what to do about it:
+    NOT_FOUND            There is no such tokenizer. Use one of the names in the error's message.
+    INVALID_ARGUMENT     A field is bad, or the request can never fit a limit. Change the request,
+    and do not retry it as it is.
+    FAILED_PRECONDITION  The tokenizer cannot do this, as when it has no chat template: use another
+    tokenizer. Or it lacks the request's fingerprint: try another replica.
+    UNAUTHENTICATED      The token is missing or wrong. Send `authorization: Bearer TOKEN`.
+    RESOURCE_EXHAUSTED   The server is busy: wait, and then retry. Or the request is too large, or
+    workers died on it: send less at a time.
+    UNAVAILABLE          The server is shutting down, the call was idle, or no worker could run it.
+    Retry the call or resume its sequences, a limited number of times.
+    CANCELLED            If you did not cancel, the call arrived as the port closed. Retry it.
+    INTERNAL             The server has a bug, or you wrote to a stream just as it ended. Resume a
+    stream's sequences, and otherwise look in the server's log.
     """
 
     @staticmethod

@@ -3,8 +3,12 @@
 isort:skip_file
 Tokenization for LLM serving stacks: text to ids, and ids back to text as they are generated.
 
-Ids and per-token columns are fixed-width, so that a packed field is a plain array of
-little-endian integers. Ids are signed because some multimodal placeholders are negative.
+In these comments, a "response" is the result of an RPC, and a "reply" is a model's message.
+docs/protocol.md has examples, and the rules that involve more than one field.
+
+Ids and the other numbers for each token are fixed-width, so that such a field is a plain array
+of little-endian integers on the wire. Ids are signed because some multimodal placeholders are
+negative.
 """
 
 from collections import abc as _abc
@@ -31,17 +35,23 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class TokenizerServiceStub:
-    """Serves the tokenizers that its operator configured. It keeps no state beyond a call, so any
-    replica answers any request.
+    """Encodes and decodes with the tokenizers that the server's operator configured. No method keeps
+    state after its call, so any replica can answer any request, and every call is safe to repeat.
 
-    Statuses:
-      NOT_FOUND            No such tokenizer. The message lists the names.
-      INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-      FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
-                           not have the request's fingerprint.
-      UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-      RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
-      UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
+    What each error status means, and what to do about it:
+      NOT_FOUND            There is no such tokenizer. Use one of the names in the error's message.
+      INVALID_ARGUMENT     A field is bad, or the request can never fit a limit. Change the request,
+                           and do not retry it as it is.
+      FAILED_PRECONDITION  The tokenizer cannot do this, as when it has no chat template: use another
+                           tokenizer. Or it lacks the request's fingerprint: try another replica.
+      UNAUTHENTICATED      The token is missing or wrong. Send `authorization: Bearer TOKEN`.
+      RESOURCE_EXHAUSTED   The server is busy: wait, and then retry. Or the request is too large, or
+                           workers died on it: send less at a time.
+      UNAVAILABLE          The server is shutting down, the call was idle, or no worker could run it.
+                           Retry the call or resume its sequences, a limited number of times.
+      CANCELLED            If you did not cancel, the call arrived as the port closed. Retry it.
+      INTERNAL             The server has a bug, or you wrote to a stream just as it ended. Resume a
+                           stream's sequences, and otherwise look in the server's log.
     """
 
     @_typing.overload
@@ -49,35 +59,43 @@ class TokenizerServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> TokenizerServiceAsyncStub: ...
     Encode: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeRequest, _tokenizer_pb2.EncodeResponse]
-    """Encodes one text or pair."""
+    """Encodes one text, one pair of texts or one list of words."""
     EncodeBatch: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeBatchRequest, _tokenizer_pb2.EncodeBatchResponse]
-    """Encodes many inputs across the server's workers. Fails whole, naming the input's index."""
+    """Encodes many inputs in parallel. One bad input fails the whole call, and the error gives the
+    index of the first such input.
+    """
     EncodeStream: _grpc.StreamStreamMultiCallable[_tokenizer_pb2.EncodeStreamRequest, _tokenizer_pb2.EncodeStreamResponse]
-    """Encodes batch after batch, several at a time: one reply a request, in order. An error ends
-    the call after the replies to the earlier requests.
+    """Encodes a stream of batches, several at a time. Each request gets one response, in order. If a
+    batch fails, the call ends after the responses to the earlier requests.
     """
     CountTokens: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.CountTokensRequest, _tokenizer_pb2.CountTokensResponse]
-    """Counts tokens without sending them. Nothing is truncated or padded."""
+    """Counts each input's tokens without sending them. Nothing is truncated or padded."""
     Chunk: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.ChunkRequest, _tokenizer_pb2.ChunkResponse]
-    """Cuts texts at their best boundaries into chunks that each fit a number of tokens."""
+    """Splits texts at natural boundaries, such as paragraphs, into chunks that each fit a number of
+    tokens.
+    """
     EncodeChat: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeChatRequest, _tokenizer_pb2.EncodeChatResponse]
-    """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt."""
+    """Turns OpenAI-style messages into a prompt with the tokenizer's chat template, and encodes it."""
     Decode: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeRequest, _tokenizer_pb2.DecodeResponse]
     """Turns a complete sequence of ids into text."""
     DecodeBatch: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeBatchRequest, _tokenizer_pb2.DecodeBatchResponse]
-    """Turns many complete sequences into texts."""
+    """Turns many complete sequences of ids into texts."""
     DecodeChat: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeChatRequest, _tokenizer_pb2.DecodeChatResponse]
-    """Reads a complete reply into OpenAI's message: its content, reasoning and tool calls."""
+    """Turns a model's complete reply into an OpenAI message, with its content, reasoning and tool
+    calls.
+    """
     DecodeStream: _grpc.StreamStreamMultiCallable[_tokenizer_pb2.DecodeStreamRequest, _tokenizer_pb2.DecodeStreamResponse]
-    """Decodes one sequence as it is generated. Every request gets exactly one reply, and
-    half-closing an unfinished sequence brings one more, with the held text and its Finish.
+    """Decodes one sequence while it is generated. Every request gets exactly one response. If you
+    half-close before the sequence has finished, one more response brings the text that was held
+    back and the Finish.
     """
     DecodeBatchStream: _grpc.StreamStreamMultiCallable[_tokenizer_pb2.DecodeBatchStreamRequest, _tokenizer_pb2.DecodeBatchStreamResponse]
-    """Decodes many sequences, a whole engine step in each message. Every request gets exactly one
-    reply, and half-closing brings one more if sequences are still open, with their finishes.
+    """Decodes many sequences, with one step of an inference engine in each message. Every request
+    gets exactly one response. If you half-close while sequences are open, one more response brings
+    their finishes.
     """
     LookupTokens: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.LookupTokensRequest, _tokenizer_pb2.LookupTokensResponse]
-    """Looks tokens up in the vocabulary, by id or by spelling."""
+    """Looks tokens up in the vocabulary, by id or by text."""
     GetTokenizer: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.GetTokenizerRequest, _tokenizer_pb2.GetTokenizerResponse]
     """Describes one tokenizer."""
     ListTokenizers: _grpc.UnaryUnaryMultiCallable[_tokenizer_pb2.ListTokenizersRequest, _tokenizer_pb2.ListTokenizersResponse]
@@ -85,67 +103,87 @@ class TokenizerServiceStub:
 
 @_typing.type_check_only
 class TokenizerServiceAsyncStub(TokenizerServiceStub):
-    """Serves the tokenizers that its operator configured. It keeps no state beyond a call, so any
-    replica answers any request.
+    """Encodes and decodes with the tokenizers that the server's operator configured. No method keeps
+    state after its call, so any replica can answer any request, and every call is safe to repeat.
 
-    Statuses:
-      NOT_FOUND            No such tokenizer. The message lists the names.
-      INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-      FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
-                           not have the request's fingerprint.
-      UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-      RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
-      UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
+    What each error status means, and what to do about it:
+      NOT_FOUND            There is no such tokenizer. Use one of the names in the error's message.
+      INVALID_ARGUMENT     A field is bad, or the request can never fit a limit. Change the request,
+                           and do not retry it as it is.
+      FAILED_PRECONDITION  The tokenizer cannot do this, as when it has no chat template: use another
+                           tokenizer. Or it lacks the request's fingerprint: try another replica.
+      UNAUTHENTICATED      The token is missing or wrong. Send `authorization: Bearer TOKEN`.
+      RESOURCE_EXHAUSTED   The server is busy: wait, and then retry. Or the request is too large, or
+                           workers died on it: send less at a time.
+      UNAVAILABLE          The server is shutting down, the call was idle, or no worker could run it.
+                           Retry the call or resume its sequences, a limited number of times.
+      CANCELLED            If you did not cancel, the call arrived as the port closed. Retry it.
+      INTERNAL             The server has a bug, or you wrote to a stream just as it ended. Resume a
+                           stream's sequences, and otherwise look in the server's log.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Encode: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeRequest, _tokenizer_pb2.EncodeResponse]  # type: ignore[assignment]
-    """Encodes one text or pair."""
+    """Encodes one text, one pair of texts or one list of words."""
     EncodeBatch: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeBatchRequest, _tokenizer_pb2.EncodeBatchResponse]  # type: ignore[assignment]
-    """Encodes many inputs across the server's workers. Fails whole, naming the input's index."""
+    """Encodes many inputs in parallel. One bad input fails the whole call, and the error gives the
+    index of the first such input.
+    """
     EncodeStream: _aio.StreamStreamMultiCallable[_tokenizer_pb2.EncodeStreamRequest, _tokenizer_pb2.EncodeStreamResponse]  # type: ignore[assignment]
-    """Encodes batch after batch, several at a time: one reply a request, in order. An error ends
-    the call after the replies to the earlier requests.
+    """Encodes a stream of batches, several at a time. Each request gets one response, in order. If a
+    batch fails, the call ends after the responses to the earlier requests.
     """
     CountTokens: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.CountTokensRequest, _tokenizer_pb2.CountTokensResponse]  # type: ignore[assignment]
-    """Counts tokens without sending them. Nothing is truncated or padded."""
+    """Counts each input's tokens without sending them. Nothing is truncated or padded."""
     Chunk: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.ChunkRequest, _tokenizer_pb2.ChunkResponse]  # type: ignore[assignment]
-    """Cuts texts at their best boundaries into chunks that each fit a number of tokens."""
+    """Splits texts at natural boundaries, such as paragraphs, into chunks that each fit a number of
+    tokens.
+    """
     EncodeChat: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.EncodeChatRequest, _tokenizer_pb2.EncodeChatResponse]  # type: ignore[assignment]
-    """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt."""
+    """Turns OpenAI-style messages into a prompt with the tokenizer's chat template, and encodes it."""
     Decode: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeRequest, _tokenizer_pb2.DecodeResponse]  # type: ignore[assignment]
     """Turns a complete sequence of ids into text."""
     DecodeBatch: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeBatchRequest, _tokenizer_pb2.DecodeBatchResponse]  # type: ignore[assignment]
-    """Turns many complete sequences into texts."""
+    """Turns many complete sequences of ids into texts."""
     DecodeChat: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.DecodeChatRequest, _tokenizer_pb2.DecodeChatResponse]  # type: ignore[assignment]
-    """Reads a complete reply into OpenAI's message: its content, reasoning and tool calls."""
+    """Turns a model's complete reply into an OpenAI message, with its content, reasoning and tool
+    calls.
+    """
     DecodeStream: _aio.StreamStreamMultiCallable[_tokenizer_pb2.DecodeStreamRequest, _tokenizer_pb2.DecodeStreamResponse]  # type: ignore[assignment]
-    """Decodes one sequence as it is generated. Every request gets exactly one reply, and
-    half-closing an unfinished sequence brings one more, with the held text and its Finish.
+    """Decodes one sequence while it is generated. Every request gets exactly one response. If you
+    half-close before the sequence has finished, one more response brings the text that was held
+    back and the Finish.
     """
     DecodeBatchStream: _aio.StreamStreamMultiCallable[_tokenizer_pb2.DecodeBatchStreamRequest, _tokenizer_pb2.DecodeBatchStreamResponse]  # type: ignore[assignment]
-    """Decodes many sequences, a whole engine step in each message. Every request gets exactly one
-    reply, and half-closing brings one more if sequences are still open, with their finishes.
+    """Decodes many sequences, with one step of an inference engine in each message. Every request
+    gets exactly one response. If you half-close while sequences are open, one more response brings
+    their finishes.
     """
     LookupTokens: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.LookupTokensRequest, _tokenizer_pb2.LookupTokensResponse]  # type: ignore[assignment]
-    """Looks tokens up in the vocabulary, by id or by spelling."""
+    """Looks tokens up in the vocabulary, by id or by text."""
     GetTokenizer: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.GetTokenizerRequest, _tokenizer_pb2.GetTokenizerResponse]  # type: ignore[assignment]
     """Describes one tokenizer."""
     ListTokenizers: _aio.UnaryUnaryMultiCallable[_tokenizer_pb2.ListTokenizersRequest, _tokenizer_pb2.ListTokenizersResponse]  # type: ignore[assignment]
     """Describes every tokenizer."""
 
 class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Serves the tokenizers that its operator configured. It keeps no state beyond a call, so any
-    replica answers any request.
+    """Encodes and decodes with the tokenizers that the server's operator configured. No method keeps
+    state after its call, so any replica can answer any request, and every call is safe to repeat.
 
-    Statuses:
-      NOT_FOUND            No such tokenizer. The message lists the names.
-      INVALID_ARGUMENT     A bad field, or a request that can never fit a limit. Do not retry.
-      FAILED_PRECONDITION  This tokenizer cannot do that, such as chat with no template, or it does
-                           not have the request's fingerprint.
-      UNAUTHENTICATED      The server wants a bearer token, and the call has none or another.
-      RESOURCE_EXHAUSTED   Busy: try later. Also an oversized message, or one that kills workers.
-      UNAVAILABLE          Draining, an idle call or no workers. Safe to retry or resume.
+    What each error status means, and what to do about it:
+      NOT_FOUND            There is no such tokenizer. Use one of the names in the error's message.
+      INVALID_ARGUMENT     A field is bad, or the request can never fit a limit. Change the request,
+                           and do not retry it as it is.
+      FAILED_PRECONDITION  The tokenizer cannot do this, as when it has no chat template: use another
+                           tokenizer. Or it lacks the request's fingerprint: try another replica.
+      UNAUTHENTICATED      The token is missing or wrong. Send `authorization: Bearer TOKEN`.
+      RESOURCE_EXHAUSTED   The server is busy: wait, and then retry. Or the request is too large, or
+                           workers died on it: send less at a time.
+      UNAVAILABLE          The server is shutting down, the call was idle, or no worker could run it.
+                           Retry the call or resume its sequences, a limited number of times.
+      CANCELLED            If you did not cancel, the call arrived as the port closed. Retry it.
+      INTERNAL             The server has a bug, or you wrote to a stream just as it ended. Resume a
+                           stream's sequences, and otherwise look in the server's log.
     """
 
     @_abc_1.abstractmethod
@@ -154,7 +192,7 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.EncodeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.EncodeResponse, _abc.Awaitable[_tokenizer_pb2.EncodeResponse]]:
-        """Encodes one text or pair."""
+        """Encodes one text, one pair of texts or one list of words."""
 
     @_abc_1.abstractmethod
     def EncodeBatch(
@@ -162,7 +200,9 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.EncodeBatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.EncodeBatchResponse, _abc.Awaitable[_tokenizer_pb2.EncodeBatchResponse]]:
-        """Encodes many inputs across the server's workers. Fails whole, naming the input's index."""
+        """Encodes many inputs in parallel. One bad input fails the whole call, and the error gives the
+        index of the first such input.
+        """
 
     @_abc_1.abstractmethod
     def EncodeStream(
@@ -170,8 +210,8 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_tokenizer_pb2.EncodeStreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_tokenizer_pb2.EncodeStreamResponse], _abc.AsyncIterator[_tokenizer_pb2.EncodeStreamResponse]]:
-        """Encodes batch after batch, several at a time: one reply a request, in order. An error ends
-        the call after the replies to the earlier requests.
+        """Encodes a stream of batches, several at a time. Each request gets one response, in order. If a
+        batch fails, the call ends after the responses to the earlier requests.
         """
 
     @_abc_1.abstractmethod
@@ -180,7 +220,7 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.CountTokensRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.CountTokensResponse, _abc.Awaitable[_tokenizer_pb2.CountTokensResponse]]:
-        """Counts tokens without sending them. Nothing is truncated or padded."""
+        """Counts each input's tokens without sending them. Nothing is truncated or padded."""
 
     @_abc_1.abstractmethod
     def Chunk(
@@ -188,7 +228,9 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.ChunkRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.ChunkResponse, _abc.Awaitable[_tokenizer_pb2.ChunkResponse]]:
-        """Cuts texts at their best boundaries into chunks that each fit a number of tokens."""
+        """Splits texts at natural boundaries, such as paragraphs, into chunks that each fit a number of
+        tokens.
+        """
 
     @_abc_1.abstractmethod
     def EncodeChat(
@@ -196,7 +238,7 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.EncodeChatRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.EncodeChatResponse, _abc.Awaitable[_tokenizer_pb2.EncodeChatResponse]]:
-        """Adapts OpenAI-style messages to the tokenizer's own chat template, and encodes the prompt."""
+        """Turns OpenAI-style messages into a prompt with the tokenizer's chat template, and encodes it."""
 
     @_abc_1.abstractmethod
     def Decode(
@@ -212,7 +254,7 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.DecodeBatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.DecodeBatchResponse, _abc.Awaitable[_tokenizer_pb2.DecodeBatchResponse]]:
-        """Turns many complete sequences into texts."""
+        """Turns many complete sequences of ids into texts."""
 
     @_abc_1.abstractmethod
     def DecodeChat(
@@ -220,7 +262,9 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.DecodeChatRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.DecodeChatResponse, _abc.Awaitable[_tokenizer_pb2.DecodeChatResponse]]:
-        """Reads a complete reply into OpenAI's message: its content, reasoning and tool calls."""
+        """Turns a model's complete reply into an OpenAI message, with its content, reasoning and tool
+        calls.
+        """
 
     @_abc_1.abstractmethod
     def DecodeStream(
@@ -228,8 +272,9 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_tokenizer_pb2.DecodeStreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_tokenizer_pb2.DecodeStreamResponse], _abc.AsyncIterator[_tokenizer_pb2.DecodeStreamResponse]]:
-        """Decodes one sequence as it is generated. Every request gets exactly one reply, and
-        half-closing an unfinished sequence brings one more, with the held text and its Finish.
+        """Decodes one sequence while it is generated. Every request gets exactly one response. If you
+        half-close before the sequence has finished, one more response brings the text that was held
+        back and the Finish.
         """
 
     @_abc_1.abstractmethod
@@ -238,8 +283,9 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_tokenizer_pb2.DecodeBatchStreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_tokenizer_pb2.DecodeBatchStreamResponse], _abc.AsyncIterator[_tokenizer_pb2.DecodeBatchStreamResponse]]:
-        """Decodes many sequences, a whole engine step in each message. Every request gets exactly one
-        reply, and half-closing brings one more if sequences are still open, with their finishes.
+        """Decodes many sequences, with one step of an inference engine in each message. Every request
+        gets exactly one response. If you half-close while sequences are open, one more response brings
+        their finishes.
         """
 
     @_abc_1.abstractmethod
@@ -248,7 +294,7 @@ class TokenizerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokenizer_pb2.LookupTokensRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokenizer_pb2.LookupTokensResponse, _abc.Awaitable[_tokenizer_pb2.LookupTokensResponse]]:
-        """Looks tokens up in the vocabulary, by id or by spelling."""
+        """Looks tokens up in the vocabulary, by id or by text."""
 
     @_abc_1.abstractmethod
     def GetTokenizer(
