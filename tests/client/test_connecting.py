@@ -90,6 +90,12 @@ def test_one_live_address_in_a_list_is_enough(connect, guarded, client_server):
     assert connect(f"{dead}, {client_server.address}").decode([15496]) == "Hello"
 
 
+def test_the_health_check_needs_no_token_and_raises_without_a_server(connect, guarded):
+    assert connect(guarded, token="").is_serving() is True
+    with pytest.raises(UnavailableError):
+        connect(free_address(), retry_for=600).is_serving()
+
+
 def test_a_name_is_resolved(connect, client_server):
     address = client_server.address.replace("127.0.0.1", "localhost")
     assert connect(address).decode([15496]) == "Hello"

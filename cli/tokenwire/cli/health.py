@@ -1,6 +1,7 @@
 """`tokenwire health`."""
 
-from typing import Annotated, Any
+import os
+from typing import Annotated
 
 import typer
 
@@ -25,26 +26,24 @@ def health(
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait.")] = 5,
 ) -> None:
     """Exit with 0 if a server is SERVING, and with 1 if not."""
-    import grpc
-    from grpc_health.v1 import health_pb2, health_pb2_grpc
-
-    from tokenwire.client import TLS, ClientError
-    from tokenwire.client.unstable import Endpoint
+    from tokenwire.client import TLS, Client, ClientError
 
     if bool(client_cert) != bool(client_key):
         raise TokenwireError("mutual TLS needs both --client-cert and --client-key")
     server = server or configured_address()
     tls = TLS(tls_ca, client_cert, client_key, tls_server_name)
+    # A container's proxy is there for reaching the Hub, and cannot reach the container itself.
+    for variable in "grpc_proxy", "https_proxy", "http_proxy":
+        os.environ.pop(variable, None)
     try:
-        endpoint = Endpoint(server, None if tls == TLS() else tls, token="")
-        # A container's `https_proxy` is for reaching the Hub, and cannot reach the container.
-        with endpoint.channel(grpc, anywhere=True, proxied=False) as channel:
-            stub: Any = health_pb2_grpc.HealthStub(channel)  # its type stubs lack the methods
-            reply = stub.Check(health_pb2.HealthCheckRequest(), timeout=timeout)
+        client = Client(server, tls=None if tls == TLS() else tls, token="")
     except ClientError as error:
         raise TokenwireError(str(error)) from None
-    except grpc.RpcError as error:
-        raise TokenwireError(f"{server}: {error.code().name}: {error.details()}") from None
-    typer.echo(health_pb2.HealthCheckResponse.ServingStatus.Name(reply.status))
-    if reply.status != reply.SERVING:
+    try:
+        with client:
+            is_serving = client.is_serving(timeout=timeout)
+    except ClientError as error:
+        raise TokenwireError(f"{server}: {error.code.name}: {error}") from None
+    typer.echo("SERVING" if is_serving else "NOT_SERVING")
+    if not is_serving:
         raise typer.Exit(1)

@@ -228,6 +228,7 @@ class AsyncClient:
     lookup_tokens = _awaitable(Calls.lookup_tokens)
     get_tokenizer = _awaitable(Calls.get_tokenizer)
     list_tokenizers = _awaitable(Calls.list_tokenizers)
+    is_serving = _awaitable(Calls.is_serving)
 
     async def encode_stream(
         self,

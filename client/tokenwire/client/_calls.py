@@ -50,6 +50,8 @@ from ._values import (
 # A server that stops cancels the calls it had queued but not begun. No script sees the caller's
 # own cancellation, so here CANCELLED is one more way to lose a replica.
 _LOST = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED)
+# The number of SERVING in gRPC's health protocol.
+_SERVING = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -245,6 +247,16 @@ class Calls:
         request = pb.ListTokenizersRequest()
         reply = yield from self._send("ListTokenizers", request, _only_call(options))
         return [info_of(info) for info in reply.tokenizers]
+
+    def is_serving(self, *, timeout: float | None = 5) -> bool:
+        """Return True if the server's health check says SERVING, and False if it says NOT_SERVING.
+
+        The check needs no token. It asks one replica once, without retrying, so it raises
+        `UnavailableError` if no replica can be reached.
+        """
+        time_left = Budget(timeout, retry_for=0).left()
+        status = yield Unary("Check", b"", time_left, anywhere=True)
+        return bool(status.value == _SERVING)
 
     def single(self, options: StreamOptions) -> Single:
         with checking():

@@ -65,11 +65,10 @@ class Endpoint:
             first = "localhost" if self._target.startswith("unix:") else addresses[0].strip()
             self._options.append(("grpc.default_authority", first))
 
-    def channel(self, library: ModuleType, *, anywhere: bool, proxied: bool = True) -> Any:
+    def channel(self, library: ModuleType, *, anywhere: bool) -> Any:
         """Of `grpc` or `grpc.aio`. Unless `anywhere`, it avoids replicas that are NOT_SERVING."""
         config = json.dumps(_BALANCED if anywhere else _BALANCED | _WATCHING_HEALTH)
         options = [*self._options, ("grpc.service_config", config)]
-        options += [] if proxied else [("grpc.enable_http_proxy", 0)]
         if self._credentials:
             return library.secure_channel(self._target, self._credentials, options)
         return library.insecure_channel(self._target, options)

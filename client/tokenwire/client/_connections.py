@@ -13,6 +13,7 @@ from time import monotonic
 from types import ModuleType
 from typing import Any
 
+from google.protobuf.wrappers_pb2 import Int32Value
 from grpc import RpcError, StatusCode
 
 from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
@@ -26,6 +27,18 @@ _MEMORY = 30.0
 # Each is a socket for every replica. Past this many, calls share them and the rule gives way.
 _MOST_CONNECTIONS = 16
 _CANCELLING = StatusCode.CANCELLED, StatusCode.DEADLINE_EXCEEDED
+
+
+class _Stub(TokenizerServiceStub):
+    """The tokenizer service's methods, and the `Check` of gRPC's standard health service."""
+
+    def __init__(self, channel: Any) -> None:
+        super().__init__(channel)
+        # The health response is one enum in field 1, so it parses as an Int32Value. That spares
+        # the clients a dependency on grpcio-health-checking.
+        self.Check = channel.unary_unary(
+            "/grpc.health.v1.Health/Check", response_deserializer=Int32Value.FromString
+        )
 
 
 @dataclass(eq=False, slots=True)
@@ -101,7 +114,7 @@ class Connections:
         if len(pool) >= _MOST_CONNECTIONS:
             return min(pool, key=_Connection.load)
         channel = self._endpoint.channel(self._library, anywhere=anywhere)
-        pool.append(connection := _Connection(channel, TokenizerServiceStub(channel), anywhere))
+        pool.append(connection := _Connection(channel, _Stub(channel), anywhere))
         return connection
 
 

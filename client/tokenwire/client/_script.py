@@ -33,7 +33,7 @@ class Unary:
     """Make a unary call, and give its reply."""
 
     method: str
-    request: Message
+    request: Message | bytes
     timeout: float | None
     anywhere: bool
 

@@ -209,6 +209,7 @@ class Client:
     lookup_tokens = _blocking(Calls.lookup_tokens)
     get_tokenizer = _blocking(Calls.get_tokenizer)
     list_tokenizers = _blocking(Calls.list_tokenizers)
+    is_serving = _blocking(Calls.is_serving)
 
     def encode_stream(
         self,
