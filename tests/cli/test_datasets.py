@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.cli.datasets import write
 from tests.server.support import END, byte_model
 from tests.serving import TOKENWIRE, serving
 from tests.sweeps import sampled
+from tokenwire.engine import InputError, Tokenizer, models
 
 CHAT = [{"role": "user", "content": "hi"}, {"role": "bot", "content": "yo"}]
 CHAT_IDS = [*b"user:hi", 258, *b"bot:yo", 258]
@@ -125,6 +127,35 @@ def test_what_is_too_large_for_the_server_says_so(tokenwire, flags):
     assert "line 2: it is over the server's --max-request-bytes" in done.stderr
     assert done.stdout.startswith("records 2\n")
     assert "input: it is over" in tokenwire("count", *flags, stdin=data, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    sampled(
+        [
+            ["prepare", "-o", "out"],
+            ["count", "--jsonl"],
+            ["count", "--jsonl", "--server"],
+            ["encode", "--jsonl", "--server"],
+        ],
+        every=2,
+    ),
+)
+def test_a_text_that_cannot_be_encoded_is_named_only_by_its_line(tokenwire, tmp_path, command):
+    tokenizer = Tokenizer(models.WordLevel({"tea": 0, "<end>": 1}))
+    (model := tmp_path / "model").mkdir()
+    tokenizer.save(model / "tokenizer.json")
+    (model / "tokenizer_config.json").write_text('{"eos_token": "<end>"}')
+    with pytest.raises(InputError) as alone:
+        tokenizer.encode_ids("milk")
+    write(tmp_path / "a.jsonl", [{"text": "tea"}, {"text": "milk"}])
+    with ExitStack() as stack:
+        if "--server" in command:
+            where = [stack.enter_context(serving("--tokenizer", model)).address]
+        else:
+            where = ["--tokenizer", model]
+        done = tokenwire(*command, *where, "a.jsonl", status=1)
+    assert done.stderr == f"tokenwire: a.jsonl, line 2: {alone.value}\n"
 
 
 def test_a_message_that_the_template_drops_is_a_bad_line(tokenwire, tmp_path):

@@ -193,8 +193,9 @@ def test_statuses_become_typed_errors(client):
     assert caught.value.code is grpc.StatusCode.NOT_FOUND
     with pytest.raises(InvalidArgumentError):
         client.encode("a", "b", bos_id=0)
-    with pytest.raises(ResourceExhaustedError):
+    with pytest.raises(ResourceExhaustedError) as exhausted:
         client.encode("a" * (2 << 20))
+    assert exhausted.value.too_large
 
 
 @pytest.mark.parametrize(

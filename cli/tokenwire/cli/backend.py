@@ -16,7 +16,8 @@ class Tokens(NamedTuple):
 class Backend(Protocol):
     """Neither kind applies a file's truncation or padding: a count must be of the whole text.
 
-    What is wrong with one input is an InputError or an UnsupportedError.
+    What is wrong with one input is an InputError or an UnsupportedError. Given a list of one
+    text, a method raises an error that names no index, since the caller names the file or record.
     """
 
     def ids(self, texts: list[str], special: bool) -> list[list[int]]: ...

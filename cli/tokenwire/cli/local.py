@@ -31,6 +31,11 @@ class Local:
         return Tokens(found.ids, found.tokens, found.offsets)
 
     def counts(self, texts: list[str], special: bool) -> list[int]:
+        if len(texts) == 1:
+            ids = self._tokenizer.encode_ids(
+                texts[0], add_special_tokens=special, split_special_tokens=self._splits
+            )
+            return [len(ids)]
         return self._tokenizer.count_tokens(
             texts, add_special_tokens=special, split_special_tokens=self._splits, threads=1
         )

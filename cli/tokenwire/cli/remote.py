@@ -1,6 +1,5 @@
 """The text commands' questions, put to a server."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -46,8 +45,7 @@ def _refusing() -> Iterator[None]:
     except (InvalidArgumentError, FailedPreconditionError) as error:
         raise InputError(str(error)) from None
     except ResourceExhaustedError as error:
-        # Each transport has its own words for it.
-        if not re.search("larger than|--max-request-bytes", str(error)):
+        if not error.too_large:
             raise
         raise InputError("it is over the server's --max-request-bytes") from None
 
@@ -58,10 +56,17 @@ class _Remote:
 
     @_refusing()
     def ids(self, texts: list[str], special: bool) -> list[list[int]]:
+        if len(texts) == 1:
+            return [self._ids_of_one(texts[0], special)]
         encodings = self._client.encode_batch(
             texts, add_special_tokens=special, split_special_tokens=self._splits
         )
         return [each.ids for each in encodings]
+
+    def _ids_of_one(self, text: str, special: bool) -> list[int]:
+        return self._client.encode(
+            text, add_special_tokens=special, split_special_tokens=self._splits
+        ).ids
 
     def tokens(self, text: str, special: bool) -> Tokens:
         found = self._client.encode(
@@ -74,9 +79,15 @@ class _Remote:
 
     @_refusing()
     def counts(self, texts: list[str], special: bool) -> list[int]:
-        return self._client.count_tokens(
-            texts, add_special_tokens=special, split_special_tokens=self._splits
-        )
+        try:
+            return self._client.count_tokens(
+                texts, add_special_tokens=special, split_special_tokens=self._splits
+            )
+        except InvalidArgumentError:
+            if len(texts) != 1:
+                raise
+        # Encode gives the same error without an index. It is not tried first, as it sends the ids.
+        return [len(self._ids_of_one(texts[0], special))]
 
     @_refusing()
     def chat(self, messages: list[Any], options: Mapping[str, Any]) -> Sequence[int]:

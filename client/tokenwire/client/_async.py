@@ -22,7 +22,7 @@ from grpc import StatusCode, aio
 from ._calls import Calls
 from ._channel import TLS, Endpoint
 from ._connections import Connections, Place
-from ._errors import ClientError, UnavailableError, error_of
+from ._errors import ClientError, UnavailableError, error_of_rpc
 from ._multiplexer import Multiplexer
 from ._script import Action, Dial, Pause, Script, T, Turn, Unary
 from ._streams import Batch, Reply, Single, Stream
@@ -101,7 +101,7 @@ class _Driver:
                     await asyncio.sleep(seconds)
         except aio.AioRpcError as error:
             self._note_end(error.code())
-            raise error_of(error.code(), error.details()) from None
+            raise error_of_rpc(error) from None
         except asyncio.CancelledError:
             # grpc.aio raises this for a call whose channel was closed, too. Only the cancellation
             # of the caller's own task may pass as one.

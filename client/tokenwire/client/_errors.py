@@ -1,6 +1,11 @@
 """The errors a client raises: one class for each status that the protocol gives a meaning."""
 
-from grpc import StatusCode
+from typing import Any
+
+from grpc import RpcError, StatusCode
+
+# The trailer with which the server says that it was short of room or memory for a call.
+_OVERLOADED = "tokenwire-overloaded"
 
 
 class ClientError(Exception):
@@ -28,9 +33,14 @@ class FailedPreconditionError(ClientError):
 
 
 class ResourceExhaustedError(ClientError):
-    """The server is busy, or the message is larger than it accepts."""
+    """The server is busy, or the message is larger than it accepts.
+
+    `too_large` is True if the request was over the server's `--max-request-bytes`, so that sending
+    it again cannot help. It is False if the server was short of room or memory.
+    """
 
     code = StatusCode.RESOURCE_EXHAUSTED
+    too_large: bool = False
 
 
 class UnavailableError(ClientError):
@@ -57,4 +67,15 @@ _CLASSES = {kind.code: kind for kind in ClientError.__subclasses__()}
 def error_of(code: StatusCode, message: str | None) -> ClientError:
     error = _CLASSES.get(code, ClientError)(message or code.name)
     error.code = code
+    return error
+
+
+def error_of_rpc(failure: RpcError) -> ClientError:
+    """Return the `ClientError` for an error that gRPC raised."""
+    error = error_of(failure.code(), failure.details())
+    if isinstance(error, ResourceExhaustedError):
+        # gRPC refuses an oversized request before the server's code sees it. So the server cannot
+        # mark that refusal, and marks all the others.
+        trailers: Any = failure.trailing_metadata() or ()
+        error.too_large = all(key != _OVERLOADED for key, _ in trailers)
     return error

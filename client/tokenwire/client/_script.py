@@ -21,8 +21,6 @@ T = TypeVar("T")
 
 _FIRST_PAUSE = 0.005
 _LONGEST_PAUSE = 0.25
-# What gRPC says of a replica that is NOT_SERVING.
-_KEPT_BACK = "backend unhealthy"
 _MOST_REPLICAS = 32
 # Turns go only to replicas that are connected, so after these the search slows to let others join.
 _QUICK_TRIES, _SEARCH_PAUSE = 8, 0.04
@@ -97,8 +95,9 @@ class Budget:
                     raise
                 give_up = give_up or time.monotonic() + self._retry_for
                 if time.monotonic() >= give_up:
-                    # Our own channel refused it, for a replica that would still have answered.
-                    if self.anywhere or _KEPT_BACK not in str(error):
+                    # Our own channel may have refused the call because every replica is
+                    # NOT_SERVING. Such a replica still answers, so the last attempt may go to it.
+                    if self.anywhere:
                         raise
                     places = cycle([True])
                     continue

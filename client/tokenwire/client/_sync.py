@@ -16,7 +16,7 @@ from grpc import StatusCode
 from ._calls import Calls
 from ._channel import TLS, Endpoint
 from ._connections import Connections, Place
-from ._errors import ClientError, error_of
+from ._errors import ClientError, error_of_rpc
 from ._script import Action, Dial, Pause, Script, T, Turn, Unary
 from ._streams import Batch, Reply, Single, Stream
 from ._values import (
@@ -94,7 +94,7 @@ class _Driver:
                     time.sleep(seconds)
         except grpc.RpcError as error:
             self._note_end(error.code())
-            raise error_of(error.code(), error.details()) from None
+            raise error_of_rpc(error) from None
         return None
 
 

@@ -28,7 +28,7 @@ def attempt(work: Callable[..., _R], *arguments: Any) -> _R | Fault:
     try:
         return work(*arguments)
     except (InputError, UnsupportedError) as error:
-        return Fault(str(error).removeprefix("inputs[0]: "))
+        return Fault(str(error))
 
 
 class FaultLog:

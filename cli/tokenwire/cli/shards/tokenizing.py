@@ -70,7 +70,11 @@ def _part(plan: Plan, rows: Rows, records: int, faults: list[tuple[int, Fault]])
 def _of_texts(plan: Plan, texts: list[str]) -> Sequence[list[_Row]]:
     """A text among chats is trained on whole, so its labels are its ids."""
     plan.check_text()
-    flat = plan.tokenizer.encode_flat(texts, split_special_tokens=True, threads=1)
+    if len(texts) == 1:  # An error from `encode_flat` would name an index that means nothing here.
+        only = plan.tokenizer.encode_ids(texts[0], split_special_tokens=True)
+        flat = array("i", only), array("i", [len(only)])
+    else:
+        flat = plan.tokenizer.encode_flat(texts, split_special_tokens=True, threads=1)
     rows = _ended(plan, *flat)
     ids, bounds = array("i", rows.ids.tobytes()), accumulate(rows.lengths.tolist(), initial=0)
     return [[_Row(own := ids[start:end], own)] for start, end in pairwise(bounds)]

@@ -50,7 +50,7 @@ def _handler(
         try:
             return await method(caller)
         except StatusError as error:
-            status = error.args
+            status = error.code, error.message, error.trailers
         finally:
             if caller.holds_responses:
                 cut_off_if_unread(context, settings)
@@ -59,10 +59,12 @@ def _handler(
     return handle
 
 
-async def _abort(context: Context, code: Code, message: str) -> Any:
+async def _abort(
+    context: Context, code: Code, message: str, trailers: tuple[tuple[str, str], ...]
+) -> Any:
     """Call it outside of any `except`: gRPC keeps what this raises, and would keep the request."""
     try:
-        await context.abort(grpc.StatusCode[code.name], message)
+        await context.abort(grpc.StatusCode[code.name], message, trailers)
     except grpc.aio.InternalError:
         # The caller left before its status did. gRPC would log that as our failure.
         raise asyncio.CancelledError from None
