@@ -1,69 +1,83 @@
-"""Reading one call, from its opening to the end of its arguments."""
+"""Reads one tool call, from its opening marker to the end of its arguments.
+
+    <tool_call>{"name": "brew", "arguments": {"cups": 2}}
+    <tool_call><function=brew><parameter=cups>2</parameter></function>
+
+Each of these emits a `CallStart` for `brew`, and then `Arguments` that join to `{"cups": 2}`. The
+closing `</tool_call>` is left for `call_groups` to read.
+"""
 
 import re
 from collections.abc import Callable
 
 from tokenwire.engine._replies.arguments.keywords import KeywordReader
-from tokenwire.engine._replies.arguments.literals import Literals
+from tokenwire.engine._replies.arguments.literals import LiteralReader
 from tokenwire.engine._replies.arguments.nested import NestedReader
 from tokenwire.engine._replies.arguments.tags import TagReader
 from tokenwire.engine._replies.arguments.unwrapping import Unwrapper
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, discard
 from tokenwire.engine._replies.events import Arguments, CallStart, Event
-from tokenwire.engine._replies.format import Calls, Envelope, Pairs
-from tokenwire.engine._replies.held import Held
+from tokenwire.engine._replies.format import ArgumentPairs, CallFormat, Envelope
 from tokenwire.engine._replies.markers import TAG, WORD, has_tag, has_text, leading
-from tokenwire.engine._replies.patterns import Choice, choice
+from tokenwire.engine._replies.patterns import MarkerSet, one_of
 from tokenwire.engine._replies.schemas import ToolSchemas
+from tokenwire.engine._replies.text_buffer import TextBuffer
 
 _NAME = re.compile(r"""[^\s<>"'`=,|｜(){}\[\]]*""")
 _LIKE_A_NAME = re.compile(r"\w[\w.:/-]{0,511}")
 _NAMESPACE = "functions."
-# Models mix these up, whichever their template writes.
+# Models confuse these keys with each other, whichever one their template writes.
 _ARGUMENTS_KEYS = ("arguments", "parameters", "args")
-# An envelope may have these as well, as OpenAI's calls do.
+# An envelope may also have these keys, as OpenAI's calls do.
 _HARMLESS_KEYS = ("type", "id")
-# After a tool's name, these show an attempt at arguments. Anything else there is prose.
+# One of these characters after a tool's name shows an attempt at arguments, and so does the end of
+# the text. Anything else there is prose.
 _SYNTAX = ("", "<", "[", "{", "(", '"')
 _STRAY_KEYS = (f',"{WORD}":', f",{WORD}:")
 
 
 class CallReader:
-    """Reads one call. It emits nothing until its head shows that it is a call, and not prose."""
+    """Reads one call, and emits nothing until the call's head shows that it is not prose."""
 
     def __init__(
         self,
         cursor: Cursor,
-        calls: Calls,
+        calls: CallFormat,
         tools: ToolSchemas,
         emit: Callable[[Event], None],
         *,
         is_marked: bool,
         in_sentence: bool,
     ) -> None:
-        """Only a call that `is_marked` may have a name that is not in `tools`."""
+        """`is_marked` says that a marker opened the call, so its name need not be in `tools`.
+
+        `in_sentence` says that the call follows a space or a quote, so the text may only mention
+        it.
+        """
         self._cursor, self._calls, self._tools, self._emit = cursor, calls, tools, emit
         self._is_marked, self._in_sentence = is_marked, in_sentence
         self._name = ""
-        # The id that the model gave the call.
+        # The id that the model wrote for the call, if any.
         self.id: str | None = None
         self._unwrapper: Unwrapper | None = None
-        # Arguments that came before the name.
-        self._early = Held()
+        # Arguments that came before the name wait here, because `CallStart` must be emitted first.
+        self._early = TextBuffer()
 
     @property
     def has_begun(self) -> bool:
+        """Whether the call's `CallStart` has been emitted."""
         return self._unwrapper is not None
 
     @property
     def unparsed_bytes(self) -> int:
-        """The size of the arguments that it holds back, which may be parsed again at the end."""
+        """The size of the arguments that are held back, which may be parsed again at the end."""
         return self._unwrapper.size if self._unwrapper else len(self._early)
 
-    def read(self, start: str, head: str, barrier: Choice | None) -> Reading[None]:
-        """Read the two markers that open it, and the call, which must end before `barrier`.
+    def read(self, start: str, head: str, barrier: MarkerSet | None) -> Reading[None]:
+        """Read the opening markers `start` and `head`, and then the name and the arguments.
 
-        Raises Malformed where the text stops being a call.
+        The call must end before any marker of `barrier`. Raises Malformed as soon as the text
+        cannot be a valid call.
         """
         opening = ""
         for marker in start, head:
@@ -75,9 +89,10 @@ class CallReader:
                     yield from self._envelope(self._calls.arguments)
                 else:
                     yield from self._name_and_arguments(opening)
-            # Such a key shows that a bracket closed too early, and left arguments outside.
+            # A key after the arguments shows that a bracket closed too early, as in
+            # `{"a": 1}}, "b": 2}`.
             has_closers = has_text(self._calls.end + self._calls.last)
-            if has_closers and (yield from self._cursor.sees(choice(*_STRAY_KEYS))):
+            if has_closers and (yield from self._cursor.sees(one_of(*_STRAY_KEYS))):
                 raise Malformed
             self._begin().close()
         finally:
@@ -85,6 +100,7 @@ class CallReader:
                 self._unwrapper.flush()
 
     def _begin(self) -> Unwrapper:
+        """Emit `CallStart` if that is still to do, and return the sink for the arguments."""
         if not self._unwrapper:
             self._emit(CallStart(self._name, self.id))
             self._unwrapper = Unwrapper(
@@ -102,6 +118,7 @@ class CallReader:
         return True
 
     def _set_name(self, name: str) -> None:
+        """Accept the call's name, or raise Malformed if it is a second or an unacceptable one."""
         if name not in self._tools and name.removeprefix(_NAMESPACE) in self._tools:
             name = name.removeprefix(_NAMESPACE)
         is_allowed = name in self._tools or (self._is_marked and _LIKE_A_NAME.fullmatch(name))
@@ -110,6 +127,7 @@ class CallReader:
         self._name = name
 
     def _name_and_arguments(self, head: str) -> Reading[None]:
+        """Read a call that has no JSON envelope, such as `brew[ARGS]{"cups": 2}`."""
         cursor, calls, tools = self._cursor, self._calls, self._tools
         is_spaced = (yield from cursor.peek()) == " "
         yield from cursor.space()
@@ -130,13 +148,17 @@ class CallReader:
             return
         is_attempt = has_tag(tail.text) or (is_known and (yield from cursor.space()) in _SYNTAX)
         if self._is_marked and head and is_attempt:
-            self._begin()  # so that it is an invalid call, and not text
+            # A call that has begun is reported as invalid, and is not passed on as text.
+            self._begin()
         raise Malformed
 
     def _arguments(self, tail: str, *, may_be_empty: bool) -> Reading[Reading[None] | None]:
-        """Return a reader of the arguments, if what comes next starts them."""
+        """Return a generator that reads the arguments, or None if no arguments come next.
+
+        `tail` is the text of the marker that followed the name, if the model wrote that marker.
+        """
         cursor, calls, schema = self._cursor, self._calls, self._tools[self._name]
-        pairs = calls.arguments if isinstance(calls.arguments, Pairs) else None
+        pairs = calls.arguments if isinstance(calls.arguments, ArgumentPairs) else None
         tags = pairs if pairs and pairs.is_tagged else None
         if pairs and not tags and (tail or not has_text(calls.after_name)):
             return KeywordReader(cursor, calls, pairs, schema, self._write).read()
@@ -144,18 +166,18 @@ class CallReader:
         if next_char == "{" or (next_char == '"' and tail):
             return self._json(tags.end if tags else "")
         ends = [tags.end] if tags else TAG.findall(calls.end)
-        is_empty = may_be_empty and (yield from cursor.sees(choice(*ends)))
+        is_empty = may_be_empty and (yield from cursor.sees(one_of(*ends)))
         if not tags:
             return self._no_arguments() if is_empty else None
-        if not is_empty and not (yield from cursor.sees(choice(leading(tags.key_start)))):
+        if not is_empty and not (yield from cursor.sees(one_of(leading(tags.key_start)))):
             return None
         if tags.item_key:
             return NestedReader(cursor, tags, self._write).read(schema)
         return TagReader(cursor, calls, tags, schema, self._write).read()
 
     def _json(self, end: str) -> Reading[None]:
-        yield from Literals(self._cursor).value(self._write)
-        yield from self._cursor.accept(choice(end))
+        yield from LiteralReader(self._cursor).value(self._write)
+        yield from self._cursor.accept(one_of(end))
 
     def _no_arguments(self) -> Reading[None]:
         self._write("{}")
@@ -163,12 +185,12 @@ class CallReader:
 
     def _envelope(self, keys: Envelope, *, is_inner: bool = False) -> Reading[None]:
         """Read `{"name": NAME, "arguments": ARGUMENTS}`, with its keys in any order."""
-        cursor, literals = self._cursor, Literals(self._cursor)
+        cursor, literals = self._cursor, LiteralReader(self._cursor)
         has_arguments, strays = False, set[str]()
-        yield from cursor.expect(choice("{"))
+        yield from cursor.expect(one_of("{"))
         while True:
             key = yield from literals.text()
-            yield from cursor.expect(choice(":"))
+            yield from cursor.expect(one_of(":"))
             next_char = yield from cursor.space()
             if key == "function" and next_char == "{" and not (is_inner or has_arguments):
                 yield from self._envelope(keys, is_inner=True)
@@ -194,15 +216,15 @@ class CallReader:
                 if strays and not self._is_marked:
                     raise Malformed
                 yield from literals.value(discard)
-            has_comma = yield from cursor.accept(choice(","))
-            if (yield from cursor.accept(choice("}"))):
+            has_comma = yield from cursor.accept(one_of(","))
+            if (yield from cursor.accept(one_of("}"))):
                 break
             if not has_comma:
                 raise Malformed
         if not self._name or not (has_arguments or self._is_marked):
             raise Malformed
         self._begin()
-        # A stray key may be an argument that was written in the wrong place.
+        # An unexpected key may be an argument that the model wrote outside the arguments.
         if any(not has_arguments or self._tools[self._name].declares(key) for key in strays):
             raise Malformed
         if not has_arguments:

@@ -1,7 +1,12 @@
-"""Reading text that has not all come yet.
+"""A position in text that is still arriving, with methods that take or inspect what comes next.
 
-A reader is a generator that yields when it needs more text. Each method takes all that it can
-before it waits, so the text in hand stays short and each character is looked at only a few times.
+The parsers are generators that yield when they need more text. For example,
+
+    found = yield from cursor.until(one_of("</think>"), sink)
+
+passes `Hm` to the sink when the text `Hm</thi` is added, and then yields. Once `nk>` is added, it
+returns the match. Each method takes all the text that it can before it yields, so the buffer stays
+short and each character is examined only a few times.
 """
 
 import re
@@ -10,45 +15,53 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from tokenwire.engine._pipeline.finder import Texts
-from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.markers import pieces
-from tokenwire.engine._replies.patterns import Choice, Pattern, choice
+from tokenwire.engine._replies.patterns import MarkerPattern, MarkerSet, one_of
+from tokenwire.engine._replies.text_buffer import TextBuffer
 
 _Result = TypeVar("_Result")
+# A parser that yields whenever it needs more text, and finally returns its result.
 Reading = Generator[None, None, _Result]
-# Takes a piece of text. It returns True only if it will pass on all later text as it comes: as
-# reasoning, as content, or as the inside of a JSON string. The kernel may then do that for it.
+# A function that receives a piece of text. It returns True only if it will pass on all later text
+# as it arrives: as reasoning, as content, or as the inside of a JSON string. The kernel may then
+# pass that text on in the sink's place.
 Sink = Callable[[str], bool | None]
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LONGEST_WORD = 512
-# What was looked ahead at is read again in one step, which must stay short.
-_FURTHEST_LOOK = 2048
+# The text of a lookahead is read again in a single step, which must not block the event loop.
+_MAX_LOOKAHEAD = 2048
 
 
 class Malformed(Exception):
-    """The text is not what the format has in that place."""
+    """The text does not have what the format requires at this position."""
 
 
-class Found(NamedTuple):
+class MarkerMatch(NamedTuple):
+    """A marker that was found, with the `text` that matched it."""
+
     marker: str
     text: str
-    # What stood where the marker has CAPTURE.
+    # The word that matched the marker's CAPTURE placeholder, if it has one.
     word: str | None = None
-    # Whether an added token in it was spelt out in ordinary tokens, so that it is only quoted.
-    is_spelt: bool = False
+    # Whether the model wrote one of the marker's added tokens with ordinary tokens instead. The
+    # model is then quoting the marker, and not using it.
+    is_spelled_out: bool = False
 
 
 class StringSyntax(NamedTuple):
-    """What interrupts the text of a string literal."""
+    """The characters that interrupt the plain text of a string literal."""
 
     quote: str
-    # A backslash does too, unless one of these characters follows it.
+    # A backslash also interrupts the text, unless one of these characters follows it.
     escapes: str
 
 
-class Wait(NamedTuple):
-    """A cursor's wait for text that it will only pass to a sink."""
+class PassThrough(NamedTuple):
+    """The state of a cursor that only passes its next text to a sink.
+
+    That state lasts until one of `marker_starts` appears, or until `literal` is interrupted.
+    """
 
     sink: Sink
     marker_starts: tuple[str, ...] = ()
@@ -56,19 +69,20 @@ class Wait(NamedTuple):
 
 
 def discard(_: str) -> None:
-    """A sink for text that means nothing."""
+    """Ignore the text. This is the sink for text that is in no result."""
 
 
 class Cursor:
-    """A place in a text that is still growing. Its methods take or look at what comes next."""
+    """A position in a text that is still growing."""
 
     def __init__(self, tokens: Texts | None = None) -> None:
-        """`tokens` finds the text of those added tokens that markers hold."""
+        """`tokens` finds the added tokens that appear in the format's markers."""
         self._tokens = tokens
-        # `_text[_at:_end]` is in hand. Text after `_end` is hidden by a barrier.
+        # `_text[_at:_end]` is available to read. A barrier hides the text after `_end`.
         self._text, self._at, self._end = "", 0, 0
-        self._barrier: Choice | None = None
-        # Like `taken`, these count from the start of all the text.
+        self._barrier: MarkerSet | None = None
+        # The positions of the real added tokens, the position at which a lookahead began, and the
+        # number of characters taken. All three count from the start of the whole text.
         self._token_starts: set[int] = set()
         self._return_to: int | None = None
         self.taken = 0
@@ -76,45 +90,54 @@ class Cursor:
         self._is_closed = self.is_whole = False
         # Whether no more text will come before the barrier.
         self.ended = False
-        # Whether `until` is waiting with nothing in hand.
+        # Whether `until` has taken all the text so far, and is waiting for more.
         self.is_idle = False
-        # Set during a wait whose sink has returned True.
-        self._wait: Wait | None = None
-        # If not None, this gains all the text that is taken.
-        self.record: Held | None = None
+        # This is set while a method waits for text for a sink that has returned True.
+        self._pass_through: PassThrough | None = None
+        # If this is not None, all the text that is taken is also added to it.
+        self.record: TextBuffer | None = None
 
     @property
     def rest(self) -> str:
+        """The text that is available and has not been taken."""
         return self._text[self._at : self._end]
 
     @property
     def added(self) -> int:
-        """How many characters it has been given."""
+        """The number of characters that have been added in all."""
         return self.taken + len(self._text) - self._at
 
     @property
     def looked_ahead(self) -> int:
-        """How many characters will have to be read again."""
+        """The number of characters that the current lookahead will give back."""
         return 0 if self._return_to is None else self.taken - self._return_to
 
     @property
-    def wait(self) -> Wait | None:
-        """Its wait, if it has no text in hand and the kernel can look for what would end it."""
-        wait, barrier = self._wait, self._barrier
-        if not wait or self._at < len(self._text) or self._return_to is not None:
+    def pass_through(self) -> PassThrough | None:
+        """The current `PassThrough`, or None if the kernel could not take the cursor's place.
+
+        The kernel can do so only if no text is buffered, and every marker starts with a fixed text.
+        """
+        pass_through, barrier = self._pass_through, self._barrier
+        if not pass_through or self._at < len(self._text) or self._return_to is not None:
             return None
         if barrier:
-            wait = wait._replace(marker_starts=wait.marker_starts + barrier.starts)
-        return None if "" in wait.marker_starts else wait
+            pass_through = pass_through._replace(
+                marker_starts=pass_through.marker_starts + barrier.starts
+            )
+        return None if "" in pass_through.marker_starts else pass_through
 
     def pass_on(self, text: str) -> None:
-        """Give text to the sink of its `wait`, unsearched. Nothing in it may end the wait."""
-        assert self._wait
+        """Give text straight to the sink of `pass_through`, without searching it.
+
+        The caller must know that the text has no marker and nothing that interrupts a literal.
+        """
+        assert self._pass_through
         self._text, self._at, self._end = text, 0, len(text)
-        self._wait.sink(self.take(len(text)))
+        self._pass_through.sink(self.take(len(text)))
 
     def add(self, text: str, *, is_token: bool = False) -> None:
-        """Give it more text. With `is_token`, the added tokens in that text are real ones."""
+        """Append text. With `is_token`, the model wrote its added tokens as real tokens."""
         first = self.taken if self._return_to is None else self._return_to
         if is_token and self._tokens:
             new = (self.added + start for start, _ in self._tokens.find_all(text))
@@ -126,12 +149,13 @@ class Cursor:
         self._reveal()
 
     def close(self, *, is_whole: bool = True) -> None:
+        """End the text. It `is_whole` if the model ended its reply, and not a token limit."""
         self._is_closed, self.is_whole = True, is_whole
         self._reveal()
 
     @contextmanager
-    def stopping_at(self, barrier: Choice | None) -> Iterator[None]:
-        """Inside this block, the text seems to end at the first of these markers."""
+    def stopping_at(self, barrier: MarkerSet | None) -> Iterator[None]:
+        """Make the text seem to end at the first marker of `barrier`, inside this block."""
         self._barrier, self._end = barrier, self._at
         self._reveal()
         try:
@@ -142,9 +166,9 @@ class Cursor:
 
     @contextmanager
     def looking_ahead(self) -> Iterator[None]:
-        """What is taken inside this block is given back at its end.
+        """Give back, at the end of this block, all the text that was taken inside it.
 
-        After `_FURTHEST_LOOK` characters, `until` gives up and returns None, and a run stops.
+        After `_MAX_LOOKAHEAD` characters, `until` gives up and returns None, and `run` stops.
         """
         start, outer = self.taken, self._return_to
         self._return_to = start if outer is None else outer
@@ -155,6 +179,7 @@ class Cursor:
             self.taken, self._return_to = start, outer
 
     def take(self, count: int) -> str:
+        """Consume and return up to `count` characters, without waiting for more text."""
         text = self._text[self._at : min(self._at + count, self._end)]
         self._at += len(text)
         self.taken += len(text)
@@ -171,9 +196,10 @@ class Cursor:
     def run(
         self, characters: re.Pattern[str], sink: Sink, literal: StringSyntax | None = None
     ) -> Reading[str]:
-        """Pass on a run of any length, and return the character after it.
+        """Pass the text that matches `characters` to the sink, and return the next character.
 
-        If the run is the text of a string literal, `literal` says the same as `characters`.
+        That character is empty at the end of the text. Inside a string literal, `literal` describes
+        the same characters in a form that the kernel can use.
         """
         passes_on = None
         while True:
@@ -181,111 +207,132 @@ class Cursor:
                 passes_on = sink(self.take(len(found[0])))
             if self._at < self._end:
                 return self._text[self._at]
-            if self.ended or self.looked_ahead >= _FURTHEST_LOOK:
+            if self.ended or self.looked_ahead >= _MAX_LOOKAHEAD:
                 return "" if self.ended else self._text[self._at - 1]
-            self._wait = Wait(sink, (), literal) if passes_on and literal else None
+            self._pass_through = PassThrough(sink, (), literal) if passes_on and literal else None
             yield
-            self._wait = None
+            self._pass_through = None
 
     def space(self, sink: Sink = discard) -> Reading[str]:
-        """Pass on white space, and return the character after it."""
+        """Pass any white space to the sink, and return the character after it."""
         return self.run(_SPACE, sink)
 
     def word(
-        self, characters: re.Pattern[str], may_go_on: Callable[[str], bool] | None = None
+        self, characters: re.Pattern[str], may_continue: Callable[[str], bool] | None = None
     ) -> Reading[str]:
-        """Take a short run, which may be empty. It is not waited for unless it `may_go_on`."""
+        """Take and return the short, possibly empty text that matches `characters`.
+
+        Raises Malformed if the word is too long, or if `may_continue` rejects the part of it that
+        has arrived.
+        """
         while found := characters.match(self._text, self._at, self._end):
             if len(found[0]) > _LONGEST_WORD:
                 break
             if found.end() < self._end or self.ended:
                 return self.take(len(found[0]))
-            if may_go_on and not may_go_on(found[0]):
+            if may_continue and not may_continue(found[0]):
                 break
             yield
         raise Malformed
 
-    def sees(self, markers: Choice, *, or_spelt: bool = False) -> Reading[Found | None]:
-        """Return the marker that comes next, if one does, without taking it."""
+    def sees(
+        self, markers: MarkerSet, *, or_spelled_out: bool = False
+    ) -> Reading[MarkerMatch | None]:
+        """Return the marker that comes next, if one does, without taking it.
+
+        A marker that is spelled out in ordinary tokens counts only with `or_spelled_out`.
+        """
         for pattern in markers.patterns:
             while not (found := self._match(pattern, self._at, self._end)):
                 if self.ended or not pattern.begun.match(self._text, self._at, self._end):
                     break
                 yield
-            if found and (or_spelt or not found.is_spelt):
+            if found and (or_spelled_out or not found.is_spelled_out):
                 return found
         return None
 
-    def accept(self, markers: Choice) -> Reading[Found | None]:
-        """Take the marker that comes next, if one does."""
+    def accept(self, markers: MarkerSet) -> Reading[MarkerMatch | None]:
+        """Take and return the marker that comes next, if one does."""
         if found := (yield from self.sees(markers)):
             self.take(len(found.text))
         return found
 
-    def expect(self, markers: Choice) -> Reading[Found]:
+    def expect(self, markers: MarkerSet) -> Reading[MarkerMatch]:
+        """Take and return the marker that comes next, or raise Malformed if none does."""
         if found := (yield from self.accept(markers)):
             return found
         raise Malformed
 
-    def accept_pieces(self, marker: str) -> Reading[Found]:
+    def accept_pieces(self, marker: str) -> Reading[MarkerMatch]:
         """Take whichever of a marker's pieces come next, in order. There may be none.
 
-        The result's `marker` is the last piece that was there.
+        For the marker `</a></b>`, this accepts `</a></b>`, `</a>`, `</b>` or nothing. The result's
+        `marker` is the last piece that was present.
         """
-        if whole := (yield from self.accept(choice(marker, is_word=True))):
+        if whole := (yield from self.accept(one_of(marker, is_word=True))):
             return whole._replace(marker=pieces(marker)[-1])
         last, text, word = "", "", None
         for piece in pieces(marker):
-            if found := (yield from self.accept(choice(piece, is_word=True))):
+            if found := (yield from self.accept(one_of(piece, is_word=True))):
                 last, text, word = piece, text + found.text, found.word or word
-        return Found(last, text, word)
+        return MarkerMatch(last, text, word)
 
-    def ended_in(self, markers: Choice) -> bool:
-        """Whether the text has ended partway through one of the markers."""
+    def ended_in(self, markers: MarkerSet) -> bool:
+        """Return whether the text has ended partway through one of the markers."""
         text, at, end = self._text, self._at, self._end
         return self.ended and any(each.begun.match(text, at, end) for each in markers.patterns)
 
     def until(
-        self, markers: Choice, sink: Sink, *, or_spelt: bool = False
-    ) -> Reading[Found | None]:
-        """Pass on the text up to a marker, and return that without taking it. None at the end."""
+        self, markers: MarkerSet, sink: Sink, *, or_spelled_out: bool = False
+    ) -> Reading[MarkerMatch | None]:
+        """Pass the text before the next marker to the sink, and return that marker.
+
+        The marker is not taken. Returns None if the text ends first, or a lookahead reaches its
+        limit.
+        """
         passes_on = None
-        while self.looked_ahead < _FURTHEST_LOOK:
+        while self.looked_ahead < _MAX_LOOKAHEAD:
             place = markers.scan.search(self._text, self._at, self._end)
             if place and place.start() > self._at:
                 passes_on = sink(self.take(place.start() - self._at))
             if self._at < self._end:
-                if found := (yield from self.sees(markers, or_spelt=or_spelt)):
+                if found := (yield from self.sees(markers, or_spelled_out=or_spelled_out)):
                     return found
                 sink(self.take(1))
             elif self.ended:
                 break
             else:
-                self.is_idle, self._wait = True, Wait(sink, markers.starts) if passes_on else None
+                self.is_idle, self._pass_through = (
+                    True,
+                    PassThrough(sink, markers.starts) if passes_on else None,
+                )
                 yield
-                self.is_idle, self._wait = False, None
+                self.is_idle, self._pass_through = False, None
         return None
 
-    def _match(self, pattern: Pattern, start: int, end: int) -> Found | None:
+    def _match(self, pattern: MarkerPattern, start: int, end: int) -> MarkerMatch | None:
         if not (found := pattern.whole.match(self._text, start, end)):
             return None
-        is_spelt = False
+        is_spelled_out = False
         if self._tokens:
             offset = self.taken - self._at
             inside = {offset + start + at for at, _ in self._tokens.find_all(found[0])}
             real = {at for at in self._token_starts if start <= at - offset < found.end()}
-            if real - inside:  # it ends inside a token, as `[` does in `[CALLS]`
+            # The match ends inside a token, as `[` does in `[CALLS]`.
+            if real - inside:
                 return None
-            is_spelt = real != inside
-        return Found(pattern.marker, found[0], found[1] if found.lastindex else None, is_spelt)
+            is_spelled_out = real != inside
+        return MarkerMatch(
+            pattern.marker, found[0], found[1] if found.lastindex else None, is_spelled_out
+        )
 
     def _reveal(self) -> None:
-        """Bring into hand all the text that is known to come before the barrier."""
+        """Move `_end` past all the text that is known to come before the barrier."""
         text, barrier = self._text, self._barrier
         while barrier and (place := barrier.scan.search(text, self._end)) and place[0]:
             self._end = at = place.start()
             matches = (self._match(pattern, at, len(text)) for pattern in barrier.patterns)
-            self.ended = any(found and not found.is_spelt for found in matches)
+            self.ended = any(found and not found.is_spelled_out for found in matches)
             is_begun = any(pattern.begun.match(text, at) for pattern in barrier.patterns)
             if self.ended or (is_begun and not self._is_closed):
                 return

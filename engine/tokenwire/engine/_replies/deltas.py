@@ -1,4 +1,4 @@
-"""A reply's events as callers get them: deltas, or OpenAI's message."""
+"""Converts the reader's events into what callers get: deltas, or OpenAI's message."""
 
 import hashlib
 import marshal
@@ -7,7 +7,14 @@ from itertools import groupby
 from typing import Any
 
 from tokenwire.engine._conversation.call_ids import SHORT_ID
-from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Content, Event, Thought
+from tokenwire.engine._replies.events import (
+    Arguments,
+    CallEnd,
+    CallStart,
+    Content,
+    Event,
+    Reasoning,
+)
 from tokenwire.engine._replies.parts import merged
 from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
 
@@ -15,11 +22,11 @@ from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
 _LIST_HEAD = 5
 
 
-class Deltas:
-    """Numbers the calls, and gives an id to each that has none.
+class DeltaBuilder:
+    """Turns one reply's events into deltas. It numbers the calls, and makes up missing call ids.
 
-    That id is a hash of the prompt, the reply's ids so far and the call's index. So two samples of
-    one prompt get different ids, and a stream that resumes gets the same ones again.
+    A made-up id is a hash of the prompt, the reply's ids so far and the call's index. So two
+    different samples of one prompt get different ids, and a resumed stream gets the same ids again.
     """
 
     __slots__ = ("_begun", "_has_short_ids", "_prompt", "complete_calls")
@@ -30,20 +37,22 @@ class Deltas:
 
     @property
     def last_index(self) -> int:
+        """The index of the latest call, or -1 before the first."""
         return self._begun - 1
 
     def prime(self, ids: list[int]) -> None:
-        # Version 2 writes equal values alike, whichever objects they share.
+        """Add some of the prompt's ids to the hash from which call ids are made."""
+        # Version 2 of marshal writes equal lists alike, even if their items are shared differently.
         self._prompt.update(marshal.dumps(ids, 2)[_LIST_HEAD:])
 
     def of(self, events: list[Event], ids_digest: int) -> ChatDelta:
-        """Return the delta for one id's events."""
+        """Return the delta for one id's events. `ids_digest` is a digest of the ids so far."""
         delta = ChatDelta("", "", [])
         calls = delta.tool_calls
         for event in events:
             if isinstance(event, Content):
                 delta.content += event.text
-            elif isinstance(event, Thought):
+            elif isinstance(event, Reasoning):
                 delta.reasoning += event.text
             elif isinstance(event, CallStart):
                 id = event.id or self._id(ids_digest)
@@ -68,7 +77,7 @@ class Deltas:
 
 
 def join_deltas(deltas: Sequence[ChatDelta]) -> ChatDelta:
-    """Return one delta for several in a row, as if their ids had come in one step."""
+    """Join consecutive deltas into one, as if all their ids had come in one step."""
     if len(deltas) == 1:
         return deltas[0]
     calls = []

@@ -1,9 +1,12 @@
-"""How a model writes a reply, as a value. Each text in it is a marker, spelt as the template does.
+r"""Describes how a model writes a reply.
 
-A reply is made of sections: reasoning, content and calls. The examples in this file are from
+Each string is a marker, exactly as the template writes it.
 
-    <think>\\nHm\\n</think>\\n\\nOne moment.\\n
-    <tool_call>\\n<function=brew>\\n<parameter=cups>\\n2\\n</parameter>\\n</function>\\n</tool_call>
+A reply is made of sections: reasoning, content and calls. The examples beside the fields in this
+file come from this reply:
+
+    <think>\nHm\n</think>\n\nOne moment.\n
+    <tool_call>\n<function=brew>\n<parameter=cups>\n2\n</parameter>\n</function>\n</tool_call>
 """
 
 from collections.abc import Iterator
@@ -14,27 +17,32 @@ from tokenwire.engine._replies.markers import HOLE, TOOL_NAME, has_text, joined,
 
 
 class Quote(NamedTuple):
-    """What a template writes around a string."""
+    """The mark that a template writes around a string argument."""
 
     mark: str
     # Whether the template escapes a string's own quotes and backslashes.
     is_escaped: bool = True
-    # Whether it also writes the mark around values that are not strings.
+    # Whether the template also writes the mark around values that are not strings.
     is_on_all: bool = False
 
     @property
-    def is_pythons(self) -> bool:
+    def is_python_quote(self) -> bool:
+        """Whether the mark is an ordinary single or double quote, and not a tag."""
         return self.mark in ('"', "'")
 
 
 @dataclass(frozen=True)
-class Object:
-    """Arguments that are one JSON object."""
+class JsonArguments:
+    """Arguments that are one JSON object after the tool's name: `brew[ARGS]{"cups": 2}`."""
 
 
 @dataclass(frozen=True)
 class Envelope:
-    """A JSON object that holds both the name and the arguments. The first three are its keys."""
+    """A JSON object that holds a whole call: `{"name": "brew", "arguments": {"cups": 2}}`.
+
+    `name`, `arguments` and `id` are the keys of that object. `before_name` and `after_name` are the
+    text around the tool's name, which is needed to force a call.
+    """
 
     name: str = "name"
     arguments: str = "arguments"
@@ -44,8 +52,12 @@ class Envelope:
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """Arguments one by one: `key_start KEY assign VALUE value_end`, with `separator` between."""
+class ArgumentPairs:
+    """Arguments that are written one by one, each as `key_start KEY assign VALUE value_end`.
+
+    `separator` comes between two arguments, and `end` after the last. The defaults describe
+    Python's `leaf="oolong", cups=2)`.
+    """
 
     key_start: str = ""  # <parameter=
     assign: str = "="  # >\n
@@ -56,7 +68,7 @@ class Pairs:
     quote: Quote | None = None
     # If `assign` has a word for the value's type, this is the word for strings.
     string_type: str | None = None
-    # What may stand around a bare string that holds markup, as CDATA does.
+    # The markers around a bare string that contains markup, such as `<![CDATA[` and `]]>`.
     wrapper: tuple[str, str] | None = None
     # If arrays and objects are written as nested pairs, this is the key of an array's items.
     item_key: str | None = None
@@ -68,15 +80,16 @@ class Pairs:
 
 
 @dataclass(frozen=True)
-class Calls:
-    """`start head NAME after_name ARGUMENTS end`, and then `next` and another NAME, or `last`.
+class CallFormat:
+    """One way to write tool calls: `start head NAME after_name ARGUMENTS end`.
 
-    An envelope stands for everything from the name to the arguments.
+    After that comes either `next` and another NAME, or `last`. If `arguments` is an `Envelope`, the
+    envelope takes the place of `NAME after_name ARGUMENTS`.
     """
 
     start: str  # <tool_call>
     head: str  # \n<function=
-    arguments: Object | Envelope | Pairs
+    arguments: JsonArguments | Envelope | ArgumentPairs
     after_name: str = ""  # >\n
     end: str = ""  # \n</tool_call>
     next: str = ""  # \n<tool_call>\n<function=
@@ -88,19 +101,22 @@ class Calls:
 
     @property
     def next_head(self) -> str:
-        """What opens a further call, without the comma or semicolon before it."""
+        """The marker that opens a further call, without the comma or semicolon before it."""
         return self.next.lstrip(" ,;")
 
     @property
     def closing(self) -> str:
-        """What closes each call, such as `\\n</function>\\n</tool_call>`. It may be empty."""
+        r"""The marker that closes each call, such as `\n</function>\n</tool_call>`, if any."""
         pairs = self.arguments
-        return (pairs.end if isinstance(pairs, Pairs) and pairs.is_tagged else "") + self.end
+        return (
+            pairs.end if isinstance(pairs, ArgumentPairs) and pairs.is_tagged else ""
+        ) + self.end
 
     def opening(self, name: str | None = None) -> str:
-        """Return the text with which a model starts a call, to any tool or to the named one.
+        r"""Return the text with which a model starts a call, to any tool or to the named one.
 
-        It ends where the model must next choose, as in `<tool_call>\\n<function=brew>\\n`.
+        The text ends where the model must next choose something. It is `<tool_call>\n<function=`
+        without a name, and `<tool_call>\n<function=brew>\n` with one.
         """
         before, after = self.space + self.start + self.head, self.after_name
         if isinstance(self.arguments, Envelope):
@@ -114,15 +130,21 @@ class Calls:
         return name.join(parts) + name + HOLE.split(after)[0]
 
     def past_name(self, *, has_arguments: bool) -> str:
-        """Return what ends a name if `after_name` is empty, as `<key>` does in `<call>f<key>`."""
-        if not isinstance(self.arguments, Pairs):
+        """Return the text that ends a name in a format that has no `after_name`.
+
+        For `<call>brew<key>cups</key>`, that is `<key>`.
+        """
+        if not isinstance(self.arguments, ArgumentPairs):
             return "{"
         text = self.arguments.key_start if has_arguments else self.arguments.end + self.end
         return HOLE.split(text)[0]
 
 
-class Reasoning(NamedTuple):
-    """Any of `ends` closes any of `starts`. The first of each is the template's usual one."""
+class ReasoningMarkers(NamedTuple):
+    """The markers around reasoning, with the template's usual pair first.
+
+    Any of `ends` closes any of `starts`.
+    """
 
     starts: tuple[str, ...] = ()  # <think>\n
     ends: tuple[str, ...] = ()  # \n</think>
@@ -130,20 +152,24 @@ class Reasoning(NamedTuple):
 
 @dataclass(frozen=True)
 class Format:
-    # What a prompt has just before a reply, such as `<|im_start|>assistant`.
+    """All the markers of one model's replies."""
+
+    # The markers that come just before a reply in a prompt, such as `<|im_start|>assistant`.
     cues: tuple[str, ...] = ()
-    reasoning: Reasoning = Reasoning()  # noqa: RUF009, since it is immutable
+    reasoning: ReasoningMarkers = ReasoningMarkers()  # noqa: RUF009, since it is immutable
     # What the template writes between the end of the reasoning and the next section.
     after_reasoning: str = ""  # \n\n
+    # The markers around content. Most formats have none.
     content_starts: tuple[str, ...] = ()
     content_ends: tuple[str, ...] = ()
-    # What means nothing between two sections.
+    # Markers that are ignored between two sections, such as a repeated turn header.
     fillers: tuple[str, ...] = ()
-    # The first is how the template writes calls. The others are ways that its model also has.
-    calls: tuple[Calls, ...] = ()
-    # Whether the template shows tools or calls, and no way to read calls was found.
+    # The first is how the template writes calls. The others are further ways in which the model
+    # may.
+    calls: tuple[CallFormat, ...] = ()
+    # Whether the template shows tools or calls, but no way to read its calls was found.
     has_unreadable_calls: bool = False
-    # The added tokens that a reply's markers hold.
+    # The added tokens that appear in the markers, other than in the cues.
     tokens: frozenset[str] = frozenset()
 
     @property
@@ -152,7 +178,7 @@ class Format:
         return HOLE.split(self.content_starts[0])[0] if self.content_starts else ""
 
     def with_tokens(self, added: frozenset[str]) -> "Format":
-        """Return this format, with those of the model's added tokens that its markers hold."""
+        """Return a copy whose `tokens` are those of `added` that appear in its markers."""
         text = "\n".join(_texts(astuple(replace(self, cues=()))))
         return replace(self, tokens=frozenset(t for t in added if t.strip() and t in text))
 
@@ -170,17 +196,18 @@ class Format:
         return rows
 
 
-def _outline(calls: Calls) -> str:
+def _outline(calls: CallFormat) -> str:
     match calls.arguments:
         case Envelope() as envelope:
             return f'{{"{envelope.name}": NAME, "{envelope.arguments}": JSON}}'
-        case Pairs() as pairs:
+        case ArgumentPairs() as pairs:
             pair = f"{pairs.key_start} KEY {pairs.assign} VALUE {pairs.value_end}"
             return f"NAME {calls.after_name} {pair} {pairs.separator} ... {pairs.end}"
     return f"NAME {calls.after_name} JSON"
 
 
 def _texts(value: Any) -> Iterator[str]:
+    """Yield every string in some nested tuples."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, tuple):

@@ -1,20 +1,24 @@
-"""What models write and their templates do not show. Each fact goes by a template's own text."""
+"""Well-known markers that models write, but that their templates' samples do not show.
+
+For example, a template that only strips `</think>` from old replies never writes any reasoning.
+Each entry here is chosen by the template's source text, and never by a model's name.
+"""
 
 import re
 from dataclasses import replace
 
 from tokenwire.engine._replies.format import (
-    Calls,
+    ArgumentPairs,
+    CallFormat,
     Envelope,
     Format,
-    Object,
-    Pairs,
+    JsonArguments,
     Quote,
-    Reasoning,
+    ReasoningMarkers,
 )
 from tokenwire.engine._replies.markers import ANYTHING, TAG, WORD, has_text
 
-# A template that strips reasoning names at least the marker that ends it.
+# A template that strips reasoning has at least the closing marker in its source.
 _REASONING = (
     ("<think>", "</think>"),
     ("<seed:think>", "</seed:think>"),
@@ -24,24 +28,26 @@ _REASONING = (
     ("<|inner_prefix|>", "<|inner_suffix|>"),
     ("<|START_THINKING|>", "<|END_THINKING|>"),
 )
-# Some templates only ask for calls, or fail when they try to write one. If such a template's text
-# has all of a key, its model writes calls that way.
+# Some templates only ask for calls, or fail when they try to write one. If the source of such a
+# template has all the strings of a key, then its model writes calls in that key's format.
 _ASKED_FOR = {
-    ("<tool_call>", "arguments"): Calls("<tool_call>", "\n", Envelope(), end="\n</tool_call>"),
-    ("<|tool_call|>", "JSON list"): Calls("<|tool_call|>", "[", Envelope(), next=", ", last="]"),
-    ("functools[",): Calls("functools[", "", Envelope(), next=", ", last="]"),
-    ("List of tools: ",): Calls(
+    ("<tool_call>", "arguments"): CallFormat("<tool_call>", "\n", Envelope(), end="\n</tool_call>"),
+    ("<|tool_call|>", "JSON list"): CallFormat(
+        "<|tool_call|>", "[", Envelope(), next=", ", last="]"
+    ),
+    ("functools[",): CallFormat("functools[", "", Envelope(), next=", ", last="]"),
+    ("List of tools: ",): CallFormat(
         "<|tool_call_start|>",
         "[",
-        Pairs(quote=Quote('"', is_escaped=False)),
+        ArgumentPairs(quote=Quote('"', is_escaped=False)),
         after_name="(",
         next=", ",
         last="]<|tool_call_end|>",
     ),
-    ("<|tool_calls_section_begin|>", "<|tool_call_argument_begin|>"): Calls(
+    ("<|tool_calls_section_begin|>", "<|tool_call_argument_begin|>"): CallFormat(
         "<|tool_calls_section_begin|>",
         "<|tool_call_begin|>functions.",
-        Object(),
+        JsonArguments(),
         after_name="<|tool_call_argument_begin|>",
         end="<|tool_call_end|>",
         next="<|tool_call_begin|>functions.",
@@ -54,32 +60,34 @@ _PYTHON_TAG = "<|python_tag|>"
 _CHANNEL, _MESSAGE = "<|channel|>", "<|message|>"
 
 
-def reasoning_in(source: str) -> Reasoning | None:
-    """Return the markers of reasoning, if the template's text has a well-known one."""
+def reasoning_in(source: str) -> ReasoningMarkers | None:
+    """Return the markers of reasoning, if the template's source has a well-known one."""
     named = (pair for pair in _REASONING if any(each.strip() in source for each in pair))
-    return next((Reasoning((start,), (end,)) for start, end in named), None)
+    return next((ReasoningMarkers((start,), (end,)) for start, end in named), None)
 
 
-def completed(format: Format, source: str, added: frozenset[str]) -> Format:
-    """Return the format with all else that its model writes. `added` has its added tokens."""
+def with_known_markers(format: Format, source: str, added: frozenset[str]) -> Format:
+    """Return the format with the well-known markers added. `added` is the model's added tokens."""
     calls = format.calls
     if not calls or not has_text(calls[0].start):
         asked = [form for key, form in _ASKED_FOR.items() if all(word in source for word in key)]
         if calls and (_PYTHON_TAG in added or _PYTHON_TAG in source):
             calls += (replace(calls[0], start=_PYTHON_TAG),)
         calls = (*asked[:1], *calls)
-    # A model may write the tag of `<|channel>thought` without the word.
+    # A model may shorten a marker such as `<|channel>thought` to its tag, `<|channel>`.
     starts, ends = format.reasoning
     tags = (found[1] for each in starts if (found := _TAG_AND_WORD.fullmatch(each)))
-    format = replace(format, calls=calls, reasoning=Reasoning((*starts, *tags), ends))
+    format = replace(format, calls=calls, reasoning=ReasoningMarkers((*starts, *tags), ends))
     is_harmony = all(f"{_CHANNEL}{each}" in source for each in ("analysis", "commentary"))
-    return _with_harmonys_headers(format) if calls and is_harmony else format
+    return _with_harmony_headers(format) if calls and is_harmony else format
 
 
-def _with_harmonys_headers(format: Format) -> Format:
-    """A header has a channel, a recipient and a constraint in any order. Templates write one order.
+def _with_harmony_headers(format: Format) -> Format:
+    """Return the format with the other ways to write a header of gpt-oss's Harmony.
 
-    So `<|channel|>commentary to=functions.brew <|constrain|>json<|message|>` opens a call too.
+    A header has a channel, a recipient and a constraint in any order, but a template writes only
+    one order. So `<|channel|>commentary to=functions.brew <|constrain|>json<|message|>` must open a
+    call too.
     """
     rest = ANYTHING + _MESSAGE
     calls = replace(format.calls[0], after_name=rest)

@@ -1,10 +1,11 @@
-"""Learning a reply's format from a chat template.
+"""Learns a reply's format from a chat template.
 
-1. The template writes `samples`: replies that are made of placeholders, such as `qztext`.
+1. `samples` has the template write replies that are made of placeholders. One such sample is
+   `<think>qzreasoning</think>qztext`.
 2. `learning_sections` and `learning_calls` take the markers from the gaps between those words.
-3. The format must read a sample back. If it cannot, what was learnt about calls is thrown away.
-4. `known` adds what models write and their templates do not show.
-5. Each setting of the template's variables that changes a sample may add further markers.
+3. The reader must be able to read a sample call back. If it cannot, the call format is discarded.
+4. `known` adds markers that models write and their templates do not show.
+5. Each setting of a template variable that changes a sample may add further markers.
 """
 
 import json
@@ -15,7 +16,7 @@ from typing import Any
 
 from tokenwire.engine._replies import known
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart
-from tokenwire.engine._replies.format import Format, Reasoning
+from tokenwire.engine._replies.format import Format, ReasoningMarkers
 from tokenwire.engine._replies.learning_sections import learn_sections
 from tokenwire.engine._replies.markers import (
     TAG,
@@ -26,7 +27,13 @@ from tokenwire.engine._replies.markers import (
     remove_suffix,
 )
 from tokenwire.engine._replies.reader import Reader
-from tokenwire.engine._replies.samples import STRINGS, TOOL, Samples, SampleTooLongError, marker
+from tokenwire.engine._replies.samples import (
+    STRINGS,
+    TOOL,
+    SampleRenderer,
+    SampleTooLongError,
+    marker,
+)
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._template.probes import NAME, QUESTION, TEXT, VALUE, Prober, asks, says
 from tokenwire.engine._template.syntax import Syntax
@@ -38,29 +45,29 @@ _LONGEST_ENDING = 256
 def learn_format(
     prober: Prober, syntax: Syntax, added: frozenset[str], eos_tokens: Collection[str]
 ) -> Format:
-    """Return how the template's model writes a reply. `added` has the model's added tokens."""
-    source, samples = prober.renderer.source, Samples(prober, eos_tokens)
+    """Return how the template's model writes a reply. `added` is the model's added tokens."""
+    source, samples = prober.renderer.source, SampleRenderer(prober, eos_tokens)
     try:
-        format = known.completed(_checked_format(samples, source), source, added)
+        format = known.with_known_markers(_checked_format(samples, source), source, added)
         needs_calls = samples.shows_tools() or VALUE in samples.reply("", STRINGS)
-        seen = {samples.outline()}
+        seen = {samples.signature()}
     except SampleTooLongError:
-        reasoning = known.reasoning_in(source) or Reasoning()
+        reasoning = known.reasoning_in(source) or ReasoningMarkers()
         return Format(reasoning=reasoning, has_unreadable_calls=True).with_tokens(added)
     for name, value in syntax.settings:
-        varied = Samples(prober, eos_tokens, **{name: value})
+        varied = SampleRenderer(prober, eos_tokens, **{name: value})
         with suppress(SampleTooLongError):
-            if (outline := varied.outline()) not in seen and varied.prompt():
-                seen.add(outline)
+            if (signature := varied.signature()) not in seen and varied.prompt():
+                seen.add(signature)
                 format = _with_variant(format, samples, varied, source)
     return replace(format, has_unreadable_calls=needs_calls and not format.calls).with_tokens(added)
 
 
 def can_open_reasoning(prober: Prober, format: Format, syntax: Syntax) -> bool:
-    """Whether a generation prompt can end inside the reasoning, as one that ends in `<think>` does.
+    """Return whether a generation prompt can end inside the reasoning, such as in `<think>`.
 
-    It may take a variable or a system message to turn reasoning on, so each is tried with every
-    value that the template tests for.
+    Reasoning may have to be turned on by a variable or by a system message, so both are tried with
+    every value that the template tests for.
     """
     if not format.reasoning.starts:
         return False
@@ -80,16 +87,16 @@ def can_open_reasoning(prober: Prober, format: Format, syntax: Syntax) -> bool:
     )
 
 
-def _checked_format(samples: Samples, source: str) -> Format:
-    """Return the format that the samples show, without its calls if it cannot read them back."""
+def _checked_format(samples: SampleRenderer, source: str) -> Format:
+    """Return the format that the samples show, without its calls if they cannot be read back."""
     format = learn_sections(samples, source)
     return format if _reads_call(format, samples) else replace(format, calls=())
 
 
-def _reads_call(format: Format, samples: Samples) -> bool:
-    """Whether the format reads a sample call back, with its name and its arguments."""
+def _reads_call(format: Format, samples: SampleRenderer) -> bool:
+    """Return whether the format reads a sample call back, with its name and its arguments."""
     sample = samples.reply("", STRINGS)
-    # A model would write `<calls>...` of the sample `<end><bot><calls>...`.
+    # Of the sample `<end><bot><calls>...`, the model itself writes only `<calls>...`.
     header = common_prefix(samples.prompt(), samples.reply(TEXT))
     reply = remove_prefix(sample, common_prefix(sample, header))
     for token in samples.eos_tokens:
@@ -102,32 +109,36 @@ def _reads_call(format: Format, samples: Samples) -> bool:
     return names == [NAME] and ends == [None] and json.loads(arguments) == STRINGS
 
 
-def _with_variant(format: Format, usual: Samples, varied: Samples, source: str) -> Format:
+def _with_variant(
+    format: Format, usual: SampleRenderer, varied: SampleRenderer, source: str
+) -> Format:
     """Add the markers that the template writes under another setting of one variable.
 
     If `call_style="plain"` turns `<call>{"name": ...}` into `[CALL]qzname[ARGS]{...}`, then the
     format reads both.
     """
     other = _checked_format(varied, source)
-    if other.cues[:1] != format.cues[:1]:  # the setting changes turns, and not just a reply
+    # The setting changes the layout of turns, and not only that of a reply.
+    if other.cues[:1] != format.cues[:1]:
         return format
     starts, ends = format.reasoning
     for more in other.reasoning, _prompted_reasoning(format.reasoning, varied.prompt()):
         starts, ends = distinct(*starts, *more.starts), distinct(*ends, *more.ends)
-    format = replace(format, reasoning=Reasoning(starts, ends))
+    format = replace(format, reasoning=ReasoningMarkers(starts, ends))
     if other.calls and not _reads_call(format, varied):
         both = replace(format, calls=format.calls + other.calls)
-        # Two forms that open alike are both read as the later one, which must not lose the first.
+        # If two call formats open alike, the reader uses the later one. That must not make the
+        # template's usual calls unreadable.
         loses_usual_form = _reads_call(format, usual) and not _reads_call(both, usual)
         if not loses_usual_form:
             return both
     return format
 
 
-def _prompted_reasoning(usual: Reasoning, prompt: str) -> Reasoning:
+def _prompted_reasoning(usual: ReasoningMarkers, prompt: str) -> ReasoningMarkers:
     """Return the markers for a prompt that ends in `<think_fast>`, where `<think>` is usual."""
     tag = from_last_tag(prompt).strip()
     stems = (start.strip()[:-1] for start in usual.starts)
     if TAG.fullmatch(tag) and any(tag.startswith(stem) and tag[:-1] != stem for stem in stems):
-        return Reasoning((tag,), (f"{tag[0]}/{tag[1:]}",))
-    return Reasoning()
+        return ReasoningMarkers((tag,), (f"{tag[0]}/{tag[1:]}",))
+    return ReasoningMarkers()

@@ -1,4 +1,4 @@
-"""Learning what stands around a reply's reasoning, content and calls, from samples.
+"""Learns the markers around a reply's reasoning, content and calls, from samples.
 
 The examples follow a template that writes these samples. Each starts where the user's text ends.
 
@@ -7,7 +7,7 @@ The examples follow a template that writes these samples. Each starts where the 
     with reasoning   <end><bot><think>qzreasoning</think><pause><say>qztext</say><pause>
     with a call      <end><bot><think>qzreasoning</think><pause><calls><fn=qzname>...
 
-Here `<end><bot>` is the turn's header, and `<pause>` is a filler: it means nothing.
+Here `<end><bot>` is the turn's *header*, and `<pause>` is a *filler*, which the reader ignores.
 """
 
 import re
@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tokenwire.engine._replies import known
-from tokenwire.engine._replies.format import Calls, Format, Reasoning
+from tokenwire.engine._replies.format import CallFormat, Format, ReasoningMarkers
 from tokenwire.engine._replies.learning_calls import learn_calls
 from tokenwire.engine._replies.markers import (
     atoms,
@@ -30,23 +30,23 @@ from tokenwire.engine._replies.markers import (
     remove_suffix,
     through_first_tag,
 )
-from tokenwire.engine._replies.samples import STRINGS, Samples, gap, marker
+from tokenwire.engine._replies.samples import STRINGS, SampleRenderer, gap, marker
 from tokenwire.engine._template.probes import NAME, REASONING, TEXT
 
 _ROLE = re.compile(r"""(?<![^\s>\]])[^\W\d][\w="]*\s*\Z""")
 
 
-def learn_sections(samples: Samples, source: str) -> Format:
-    """Return the format that the samples show. Nothing has checked yet that it reads them."""
+def learn_sections(samples: SampleRenderer, source: str) -> Format:
+    """Return the format that the samples show. The caller must check that it can read them back."""
     plain = samples.reply(TEXT)
     # The header is what the prompt and a reply both start with: `<end><bot>`.
     header = common_prefix(marker(samples.prompt()), gap(plain, None, TEXT))
     reasoning, filler = _learn_reasoning(samples, header)
-    reasoning = reasoning or known.reasoning_in(source) or Reasoning()
+    reasoning = reasoning or known.reasoning_in(source) or ReasoningMarkers()
     header = _before_reasoning(header, reasoning)
 
     def without_header(text: str) -> str:
-        """Return `<say>` for `<end><bot><say>`, also if an empty reasoning stands between them."""
+        """Return `<say>` for `<end><bot><say>`, even with an empty reasoning between them."""
         empty_reasoning = *reasoning.starts, *reasoning.ends, filler
         return remove_prefix(text, common_prefix(text, header), *empty_reasoning)
 
@@ -58,7 +58,7 @@ def learn_sections(samples: Samples, source: str) -> Format:
         return remove_prefix(without_header(text), *empty_content)
 
     if calls := learn_calls(samples, call_opening):
-        # White space that stands before content too is the header's.
+        # White space that also comes before content belongs to the header.
         calls = replace(calls, space=calls.space.removeprefix(padding(before_text)))
     starts, ends = [before_text], [after_text if has_tag(after_text) else ""]
     if calls and (around := _content_before_call(samples, calls, without_header)):
@@ -79,7 +79,7 @@ def learn_sections(samples: Samples, source: str) -> Format:
     )
 
 
-def _learn_reasoning(samples: Samples, header: str) -> tuple[Reasoning | None, str]:
+def _learn_reasoning(samples: SampleRenderer, header: str) -> tuple[ReasoningMarkers | None, str]:
     """Return the markers `<think>` and `</think>`, and the filler or space that follows them."""
     # Some templates show reasoning only before content, and some only before a call.
     answering = samples.reply(TEXT, reasons=True)
@@ -93,7 +93,8 @@ def _learn_reasoning(samples: Samples, header: str) -> tuple[Reasoning | None, s
     end = through_first_tag(after)
     start = _reasoning_start(samples, gap(sample, None, REASONING), header, end)
     if to_content.strip() and to_call.strip():
-        # The filler comes before both. `to=user` and `to=qzname` start alike, but are no filler.
+        # The filler comes before both content and calls. `to=user` and `to=qzname` also start
+        # alike, but their `to=` is not a filler.
         end_and_filler = re.sub(r"\w+=$", "", common_prefix(to_content, to_call))
     else:
         # The filler is what comes before the content only when there is reasoning.
@@ -101,26 +102,26 @@ def _learn_reasoning(samples: Samples, header: str) -> tuple[Reasoning | None, s
         end_and_filler = remove_suffix(to_content, content_start)
     filler = remove_prefix(end_and_filler, common_prefix(end_and_filler, end))
     is_marked = has_text(start) and has_text(end)
-    reasoning = Reasoning((start.lstrip(),), (end,)) if is_marked else None
+    reasoning = ReasoningMarkers((start.lstrip(),), (end,)) if is_marked else None
     return reasoning, filler or padding(after.removeprefix(end))
 
 
-def _reasoning_start(samples: Samples, before_reasoning: str, header: str, end: str) -> str:
-    """Return `<think>`, given all that stands before the reasoning: `<end><bot><think>`."""
+def _reasoning_start(samples: SampleRenderer, before_reasoning: str, header: str, end: str) -> str:
+    """Return `<think>`, given all the text before the reasoning: `<end><bot><think>`."""
     in_reply = remove_prefix(before_reasoning, common_prefix(before_reasoning, header))
     if in_reply.strip():
         return in_reply
-    # Some templates write it only at the end of the prompt.
+    # Some templates write the marker only at the end of the prompt.
     in_prompt = remove_prefix(marker(samples.prompt()), header)
     if in_prompt.strip():
         return in_prompt
-    # Where even a plain reply has `<think></think>`, the marker was taken for part of the header.
+    # If even a plain reply has `<think></think>`, the marker was mistaken for part of the header.
     plain = gap(samples.reply(TEXT), None, TEXT)
     return from_last_tag(before_reasoning) if before(plain, end) != plain else ""
 
 
 def _content_before_call(
-    samples: Samples, calls: Calls, without_header: Callable[[str], str]
+    samples: SampleRenderer, calls: CallFormat, without_header: Callable[[str], str]
 ) -> tuple[str, str] | None:
     """Return the markers around content that goes with a call, which may not be the usual ones.
 
@@ -133,25 +134,25 @@ def _content_before_call(
     return without_header(gap(sample, None, TEXT)), before(to_name, calls.start + calls.head)
 
 
-def _between_messages(calls: Calls) -> str:
+def _between_messages(calls: CallFormat) -> str:
     """Return `<end><bot>` if each call is a message of its own, as in `<end><bot>to=qzname`."""
     rest = remove_suffix(calls.next, calls.start + calls.head)
     return rest if rest != calls.next and has_tag(rest) else ""
 
 
 def _cue(header: str) -> str:
-    """Return the end of a turn's header, by which a reply's start is found in a prompt.
+    """Return the text that marks where a reply starts in a prompt, such as `<|im_start|>assistant`.
 
-    That is the last tag and what follows it, such as `<|im_start|>assistant`. A tag alone may
-    stand in every turn, so `assistant<|end_header_id|>` keeps the role before it.
+    That is the header's last tag and what follows it. A tag alone may appear in every turn, so
+    `assistant<|end_header_id|>` includes the role before the tag.
     """
     cue = from_last_tag(header)
     role = _ROLE.search(header.removesuffix(cue)) if len(atoms(cue)) == 1 else None
     return role[0] + cue if role else cue
 
 
-def _before_reasoning(header: str, reasoning: Reasoning) -> str:
-    """Return `<bot>` for a header that goes on, as `<bot><think>` and `<bot></think>` do."""
+def _before_reasoning(header: str, reasoning: ReasoningMarkers) -> str:
+    """Remove reasoning markers from a header: `<bot><think>` and `<bot></think>` give `<bot>`."""
     if not reasoning.starts:
         return header
     return remove_suffix(before(header, reasoning.starts[0]), reasoning.ends[0])

@@ -1,8 +1,8 @@
-"""Markers: the text that a template writes around the parts of a reply, such as `<tool_call>\\n`.
+r"""Compares and splits *markers*: the fixed texts that a template writes around a reply's parts.
 
-A marker keeps its exact spelling, so that it can be written. Models are loose about white space, so
-markers are compared and matched by their atoms, which are the tags, words and brackets in them.
-`<tool_call>\\n<function=` has the atoms `<tool_call>` and `<function=`.
+A marker keeps the template's exact text, so that it can be forced on a model. Models are careless
+about white space, so markers are compared and matched by their *atoms*, which are the tags, words
+and brackets in them. `<tool_call>\n<function=` has the atoms `<tool_call>` and `<function=`.
 """
 
 import re
@@ -10,9 +10,9 @@ from functools import lru_cache
 
 from tokenwire.engine._text.prefixes import shared_length
 
-# A hole is a private-use character that stands for text which varies.
+# A *hole* is a placeholder in a marker for text that varies. Each is one private-use character.
 CAPTURE = "\ue000"  # a word that the reader keeps, such as a call's id
-WORD = "\ue001"  # a word that means nothing to the reader, such as a call's number
+WORD = "\ue001"  # a word that the reader ignores, such as a call's number
 TOOL_NAME = "\ue002"  # the tool's name, where a template writes it a second time
 ANYTHING = "\ue003"  # any short text without "="
 ANY_TAG = "\ue004"  # a tag such as `<tools>`
@@ -21,7 +21,7 @@ FENCE = "\ue006"  # three backticks, and perhaps the name of a language
 _HOLES = "\ue000-\ue006"
 
 HOLE = re.compile(f"[{_HOLES}]")
-# A namespace is a token that some models write in front of every tag.
+# A namespace is a token such as `]<]minimax[>[`, which some models write in front of every tag.
 _NAMESPACE = r"(?:\]<\]\w+\[>\[)?"
 TAG = re.compile(
     r"<\|(?:open|close)\|>\w+<\|sep\|>|\[/?[A-Z][A-Z_ ]+\]|◁/?\w+▷"
@@ -35,16 +35,17 @@ _ATOM = re.compile(
 
 
 def atoms(marker: str) -> list[str]:
+    """Split a marker into atoms: `<call> [ARGS]{` gives `<call>`, `[ARGS]` and `{`."""
     return _ATOM.findall(marker)
 
 
 def joined(*markers: str) -> str:
-    """Return one marker that matches these, one after another."""
+    """Return one marker that matches these markers in turn, with any white space between them."""
     return "\n".join(marker.strip() for marker in markers if marker.strip())
 
 
 def distinct(*markers: str) -> tuple[str, ...]:
-    """Return the markers that have text. Of those that differ only in white space, the first."""
+    """Return the markers that have text, without those that repeat an earlier one's atoms."""
     found: dict[tuple[str, ...], str] = {}
     for each in filter(has_text, markers):
         found.setdefault(tuple(atoms(each)), each)
@@ -82,13 +83,13 @@ def remove_prefix(marker: str, *starts: str) -> str:
 
 
 def remove_suffix(marker: str, end: str) -> str:
-    """Remove `end` from the marker's end, if it is there. White space before it stays."""
+    """Remove `end` from the marker's end, if it is there, and keep the white space before it."""
     common = common_suffix(marker, end).lstrip()
     return marker.removesuffix(common) if atoms(common) == atoms(end) else marker
 
 
 def before(marker: str, part: str) -> str:
-    """Return what comes before `part` in the marker, or all of it if `part` is not there."""
+    """Return the marker up to `part`, or the whole marker if it does not contain `part`."""
     own, wanted = atoms(marker), atoms(part)
     places = (at for at in range(len(own)) if wanted and own[at : at + len(wanted)] == wanted)
     return next((marker[: _offset(marker, at)] for at in places), marker)
@@ -105,10 +106,11 @@ def from_last_tag(marker: str) -> str:
 
 
 def leading(marker: str) -> str:
-    """Return the part of a marker by which it is recognized, which every variant of it has.
+    r"""Return the start of a marker, which every variant of it has and by which it is recognized.
 
-    That is its first tag, or else all up to its first "=": `<tool_call>` for
-    `<tool_call>\\n<function=`, `<invoke name=` for `<invoke name="` and `to=` for `to=functions.`.
+    That is the marker through its first tag, or else through its first "=".
+    `<tool_call>\n<function=` gives `<tool_call>`, `<invoke name="` gives `<invoke name=`, and
+    `to=functions.` gives `to=`.
     """
     marker = through_first_tag(marker.lstrip())
     return marker if has_tag(marker) else "".join(marker.partition("=")[:2])
@@ -137,15 +139,17 @@ def pieces(marker: str) -> tuple[str, ...]:
 
 
 def has_text(marker: str) -> bool:
-    """Whether it has more than holes and white space, which would match everywhere."""
+    """Return whether a marker has more than holes and white space, which would match anywhere."""
     return bool(HOLE.sub("", marker).strip())
 
 
 def has_tag(marker: str) -> bool:
+    """Return whether a marker contains a whole tag, such as `<think>` or `[ARGS]`."""
     return bool(TAG.search(marker))
 
 
 def starts_with_tag(marker: str) -> bool:
+    """Return whether a marker starts with a whole tag, after any white space."""
     return bool(TAG.match(marker.lstrip()))
 
 

@@ -1,11 +1,13 @@
-"""The ways in which a call may open, all of which follow from a format's own.
+r"""Lists the ways in which a model may open a call, all of which are derived from its format.
 
-If the template writes `<tool_call>\\n<function=`, then a model may also write
+If the template writes `<tool_call>\n<function=`, then a model may also write:
 
-- `<tool_call>` and a variant of the rest, or a JSON envelope. These are *sure* openings: a call
-  begins as soon as its head is read.
-- `<function=` alone. This is a *bare* opening, which prose may also hold. So the call is a draft
-  until what follows it shows that it was meant.
+- `<tool_call>` followed by a variant of the rest, or by a JSON envelope. These are *sure* openings:
+  the call begins as soon as its head has been read.
+- `<function=` alone. This is a *bare* opening, which may also appear in prose. So the call is only
+  a *draft* until the text after it confirms it.
+
+An opening's *sign* is the marker that the reader looks for in order to find that opening.
 """
 
 from collections.abc import Iterator
@@ -13,7 +15,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from tokenwire.engine._replies.format import Calls, Envelope, Object
+from tokenwire.engine._replies.format import CallFormat, Envelope, JsonArguments
 from tokenwire.engine._replies.markers import (
     FENCE,
     TAG,
@@ -27,14 +29,17 @@ from tokenwire.engine._replies.markers import (
     starts_with_tag,
 )
 
-_AS_OBJECT = Calls("", "", Envelope())
-_AS_LIST = Calls("", "[", Envelope(), last="]")
+_AS_OBJECT = CallFormat("", "", Envelope())
+_AS_LIST = CallFormat("", "[", Envelope(), last="]")
 
 
-class Opening(NamedTuple):
-    calls: Calls
+class CallOpening(NamedTuple):
+    """One way to open a call, with the format in which the rest of that call is read."""
+
+    calls: CallFormat
     # The marker to look for. If it is blank, the call starts with its name.
     sign: str
+    # Whether the format's opening wrapper, such as `<tool_call>`, is missing.
     is_bare: bool = False
 
     @property
@@ -45,29 +50,34 @@ class Opening(NamedTuple):
 
     @property
     def is_sure(self) -> bool:
+        """Whether a call that opens this way needs no confirmation, outside reasoning."""
         return self.is_marked and not self.is_bare
 
 
-class Openings(NamedTuple):
-    # Those with the longest signs come first.
-    by_sign: dict[str, Opening]
-    # The one to try at the start of a section, when no sign is there.
-    unsigned: Opening | None
+class OpeningTable(NamedTuple):
+    """All the openings of one model's calls, arranged for the reader's searches."""
+
+    # The openings with the longest signs come first.
+    by_sign: dict[str, CallOpening]
+    # The opening to try at the start of a section if no sign is there.
+    unsigned: CallOpening | None
     # What to look for in the middle of text: the starts of sure openings, and the other signs.
     marked_starts: tuple[str, ...]
     other_signs: tuple[str, ...]
-    # By a form's `next`, the sign of a further call. It is blank if that call has a new wrapper.
+    # For each format's `next`, the sign of a further call in the same wrapper. The sign is blank if
+    # each call has a wrapper of its own.
     next_signs: dict[str, str]
 
 
 @lru_cache(maxsize=256)
-def openings_of(forms: tuple[Calls, ...], *, is_content_closed: bool) -> Openings:
-    """Return every opening of these forms of call.
+def openings_of(forms: tuple[CallFormat, ...], *, is_content_closed: bool) -> OpeningTable:
+    """Return every opening of these call formats.
 
-    With `is_content_closed`, content has a closing marker, so no word in it can open a call.
+    With `is_content_closed`, content has a closing marker, so no plain word inside it can open a
+    call.
     """
-    found = [*(each for calls in forms for each in _slips(calls)), *map(_exact, forms)]
-    # Of those that look alike, the last one wins.
+    found = [*(each for calls in forms for each in _variants(calls)), *map(_exact, forms)]
+    # Among openings with the same sign the last one wins, so the exact openings come last.
     distinct = {tuple(atoms(each.sign)): each for each in found}
     unsigned = distinct.pop((), None)
     signed = [distinct[key] for key in sorted(distinct, key=len, reverse=True)]
@@ -75,7 +85,7 @@ def openings_of(forms: tuple[Calls, ...], *, is_content_closed: bool) -> Opening
     tags = [each.removeprefix(TOOL_NAME) for each in starts]
     marked = [each for each in tags if starts_with_tag(each) or (each and not is_content_closed)]
     others = [each.sign for each in signed if not each.is_sure]
-    return Openings(
+    return OpeningTable(
         {each.sign: each for each in signed},
         unsigned,
         tuple(dict.fromkeys(marked)),
@@ -84,17 +94,19 @@ def openings_of(forms: tuple[Calls, ...], *, is_content_closed: bool) -> Opening
     )
 
 
-def _next_sign(calls: Calls, sure_starts: list[str]) -> str:
+def _next_sign(calls: CallFormat, sure_starts: list[str]) -> str:
     is_new_wrapper = any(before(calls.next_head, start) != calls.next_head for start in sure_starts)
     return "" if is_new_wrapper else leading(calls.next_head)
 
 
-def _exact(calls: Calls) -> Opening:
+def _exact(calls: CallFormat) -> CallOpening:
+    """Return the opening that is written exactly as the format says."""
     brace = "{" if isinstance(calls.arguments, Envelope) else ""
-    return Opening(calls, joined(calls.start, calls.head, brace))
+    return CallOpening(calls, joined(calls.start, calls.head, brace))
 
 
-def _slips(calls: Calls) -> Iterator[Opening]:
+def _variants(calls: CallFormat) -> Iterator[CallOpening]:
+    """Yield the openings that a model may write by mistake in place of the format's own."""
     is_enveloped = isinstance(calls.arguments, Envelope)
     envelope = calls.arguments if is_enveloped else Envelope()
     closers = "\n".join(TAG.findall(calls.end + calls.last))
@@ -105,13 +117,13 @@ def _slips(calls: Calls) -> Iterator[Opening]:
             if is_enveloped:
                 yield _exact(form)._replace(is_bare=True)
     if starts_with_tag(calls.start):
-        yield _exact(Calls(calls.start, FENCE, envelope, last="```" + closers))
+        yield _exact(CallFormat(calls.start, FENCE, envelope, last="```" + closers))
     if any(map(str.isalpha, calls.start)):
         # If no envelope follows the marker, then a name may, and its arguments after it.
-        named = replace(calls, head="", arguments=Object()) if is_enveloped else calls
-        yield Opening(named, joined(calls.start))
+        named = replace(calls, head="", arguments=JsonArguments()) if is_enveloped else calls
+        yield CallOpening(named, joined(calls.start))
     if has_tag(calls.start):
         for head in calls.head, open_tag(calls.head) or calls.head:
             bare = replace(calls, start="", head=head)
             sign = _exact(bare).sign if is_enveloped else leading(head).strip()
-            yield Opening(bare, sign, is_bare=True)
+            yield CallOpening(bare, sign, is_bare=True)

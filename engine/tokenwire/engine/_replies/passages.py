@@ -1,8 +1,9 @@
-"""Passages: stretches of a reply that the kernel can read without the reader.
+"""Describes *passages*: stretches of a reply that the kernel can read without the reader.
 
-In the middle of content, of reasoning or of a string argument, the reader only looks for the next
-marker, quote or escape, and passes on the text before it. The kernel does just that. When it meets
-one of those, it gives the reader all the text so far, in one piece.
+In `<think>Let me see.</think>`, nearly all of `Let me see.` is a passage. In the middle of content,
+reasoning or a string argument, the reader only looks for the next marker, quote or escape, and
+passes on the text before it. The kernel does the same. When the kernel finds one of those, the
+reader gets all the text so far in one piece.
 """
 
 from functools import lru_cache
@@ -10,19 +11,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tokenwire.engine import _native
 from tokenwire.engine._decoding.fast_path import matcher
-from tokenwire.engine._replies.events import Arguments, Claimant, Content, Thought
+from tokenwire.engine._replies.events import Arguments, Content, Reasoning, SectionKind
 
 if TYPE_CHECKING:
     from tokenwire.engine._replies.cursor import StringSyntax
 
 
 class Passage(NamedTuple):
-    """What a reader does with its next text."""
+    """What the reader would do with its next text, which the kernel can do in its place."""
 
-    kind: Claimant
-    # Every marker that it is looking for starts with one of these texts.
+    kind: SectionKind
+    # Every marker that the reader is looking for starts with one of these texts.
     marker_starts: tuple[str, ...]
-    # If it is in a string literal, how that ends.
+    # Inside a string literal, the characters that interrupt it.
     literal: "StringSyntax | None"
     # Whether the text is a draft's, which is released only once the call is confirmed.
     is_draft: bool
@@ -32,7 +33,7 @@ class Passage(NamedTuple):
         kernel = _native.kernel
         options = {
             Content: kernel.WATCHES_STOPS | kernel.TRIMS_END,
-            Thought: kernel.TRIMS_END,
+            Reasoning: kernel.TRIMS_END,
             Arguments: kernel.IS_SILENT if self.is_draft else kernel.ESCAPES_TEXT,
         }
         quote, escapes = self.literal or ("", "")

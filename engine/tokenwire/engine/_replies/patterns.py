@@ -1,4 +1,8 @@
-"""Markers as regular expressions that can also tell a match that is not finished yet."""
+"""Compiles markers to regular expressions that also recognize an unfinished match.
+
+For the marker `</think>`, the text `</think>` is a whole match. A text that ends in `</thi` has
+begun a match, so the reader must wait for more.
+"""
 
 import re
 from functools import lru_cache
@@ -7,12 +11,13 @@ from itertools import product, takewhile
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._replies import markers
 
-# Every step has a longest match, so the text that waits on a marker is bounded.
+# A pattern is a list of steps. Each step matches a bounded length, so the text that is held back
+# for an unfinished marker is bounded too.
 _SPACE = r"\s{0,64}+"
 _WORD, _TAG_NAME = r"[\w.:/-]{0,128}", r"[\w:|｜▁-]{1,40}"
 _WORD_END = r"(?=[^\w.:/-])"
 # Each character of padding may be left out, so each doubles the ways in which a marker can start.
-_MOST_SPELT_PADDING = 8
+_MAX_ENUMERATED_PADDING = 8
 _STEPS = {
     markers.CAPTURE: [f"({_WORD})"],
     markers.WORD: [_WORD],
@@ -26,8 +31,8 @@ _STEPS = {
 }
 
 
-class Pattern:
-    """One marker. Its expressions are compiled when they are first needed."""
+class MarkerPattern:
+    """The regular expressions for one marker, which are compiled when they are first needed."""
 
     def __init__(self, marker: str, *, is_spaced: bool, is_word: bool) -> None:
         self.marker, self._is_spaced = marker, is_spaced
@@ -45,11 +50,12 @@ class Pattern:
 
     @cached_property
     def whole(self) -> re.Pattern[str]:
+        """The expression that matches the complete marker."""
         return re.compile(self._exact)
 
     @cached_property
     def begun(self) -> re.Pattern[str]:
-        """Matches a text that ends inside the marker."""
+        """The expression that matches a text which ends inside the marker, or right after it."""
         return re.compile(self.partial + r"\Z")
 
     def starts(self) -> set[str]:
@@ -62,37 +68,39 @@ class Pattern:
         padding, steps = markers.padding(self.marker), _steps(markers.atoms(self.marker)[0])
         fixed = takewhile(lambda step: step == re.escape(step[-1]), steps)
         text = "".join(step[-1] for step in fixed)
-        if len(padding) > _MOST_SPELT_PADDING:
+        if len(padding) > _MAX_ENUMERATED_PADDING:
             return {*padding, text}
         return {"".join(kept) + text for kept in product(*((char, "") for char in padding))}
 
 
-class Choice:
-    """Some markers, of which the first that matches wins."""
+class MarkerSet:
+    """Several markers to look for at once. The first one that matches wins."""
 
-    def __init__(self, patterns: list[Pattern]) -> None:
+    def __init__(self, patterns: list[MarkerPattern]) -> None:
         self.patterns = patterns
 
     @cached_property
     def scan(self) -> re.Pattern[str]:
-        """Finds the next place where a marker stands or has begun, or else the text's end."""
+        """The expression that finds the next whole or unfinished marker, or else the text's end."""
         return re.compile("|".join([*(each.partial for each in self.patterns), r"\Z"]))
 
     @cached_property
     def starts(self) -> tuple[str, ...]:
-        """Texts, one of which starts every match of any of the markers."""
+        """The texts that a match of any of the markers can start with."""
         return tuple(sorted({start for each in self.patterns for start in each.starts()}))
 
 
 @lru_cache(maxsize=4096)
-def choice(*spellings: str, is_spaced: bool = True, is_word: bool = False) -> Choice:
-    """Return a choice between those of the markers that are not blank.
+def one_of(*spellings: str, is_spaced: bool = True, is_word: bool = False) -> MarkerSet:
+    """Return a `MarkerSet` of those markers that are not blank.
 
-    A marker takes any white space before it. If it is not `is_spaced`, it takes only the white
-    space that its own spelling starts with. With `is_word`, `call` does not match in `caller`.
+    A marker also matches the white space before it. Without `is_spaced`, it matches only the white
+    space that it starts with itself. With `is_word`, `call` does not match in `caller`.
     """
     kept = filter(str.strip, dict.fromkeys(spellings))
-    return Choice([Pattern(marker, is_spaced=is_spaced, is_word=is_word) for marker in kept])
+    return MarkerSet(
+        [MarkerPattern(marker, is_spaced=is_spaced, is_word=is_word) for marker in kept]
+    )
 
 
 def _steps(atom: str) -> list[str]:

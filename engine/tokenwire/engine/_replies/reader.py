@@ -1,19 +1,23 @@
-"""One reader for every format: a reply's text in, events out. No I/O, and no text makes it raise.
+"""The reader, which turns a reply's text in any format into events.
 
-It looks only a bounded distance ahead. What was taken for a call and was none is passed on as text,
-and reading goes on from there. So time is in proportion to the text.
+    reader.feed("<think>Hm</thi")  # gives Reasoning("Hm"), and some Claim events
+    reader.feed("nk>Hi")           # gives Content("Hi")
+
+The reader does no I/O, and no text makes it raise. It looks only a bounded distance ahead. If what
+looked like a call turns out not to be one, that text is passed on as text and is not read again. So
+the time is proportional to the length of the text.
 """
 
 from functools import lru_cache
 
 from tokenwire.engine._pipeline.finder import Texts
+from tokenwire.engine._replies.call_groups import HeldCalls
 from tokenwire.engine._replies.cursor import Cursor
-from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event, Thought
+from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event, Reasoning
 from tokenwire.engine._replies.format import Format
 from tokenwire.engine._replies.passages import Passage
-from tokenwire.engine._replies.runs import HeldCalls
 from tokenwire.engine._replies.schemas import ToolSchemas
-from tokenwire.engine._replies.sections import Kind, SectionReader
+from tokenwire.engine._replies.sections import SectionReader, TextKind
 
 # Parsing or copying this many bytes at once takes about as long as reading one character.
 _PARSED_BYTES, _COPIED_BYTES = 16, 2048
@@ -29,50 +33,54 @@ class Reader:
         self._open_call = HeldCalls()
 
     @property
-    def resting_in(self) -> Kind | None:
-        """The kind of section that it is in, if all the text so far belongs to that or earlier."""
+    def idle_in(self) -> TextKind | None:
+        """The kind of the current section if the reader has read all its text so far, or None."""
         section = self._sections.current
         return section.kind if section and self._cursor.is_idle else None
 
     @property
     def passage(self) -> Passage | None:
-        """What it will do with its next text, if it holds none back and the kernel can do that."""
-        if not (wait := self._cursor.wait):
+        """The passage that the kernel can read next, or None if the reader must read on itself."""
+        if not (pass_through := self._cursor.pass_through):
             return None
-        kind = self.resting_in
+        kind = self.idle_in
         if kind and self._sections.trimmers[kind].size:
             return None
-        is_draft = self._sections.runs.is_drafting
-        return Passage(kind or Arguments, wait.marker_starts, wait.literal, is_draft)
+        is_draft = self._sections.groups.is_drafting
+        return Passage(
+            kind or Arguments, pass_through.marker_starts, pass_through.literal, is_draft
+        )
 
     @property
     def in_call(self) -> bool:
-        return self._sections.runs.in_call
+        """Whether a call has begun and not ended. The call may be a draft."""
+        return self._sections.groups.in_call
 
     @property
     def offset(self) -> int:
-        """How many characters it has been given."""
+        """The number of characters that the reader has been given."""
         return self._cursor.added
 
     @property
     def size(self) -> int:
-        """Roughly the bytes that it keeps. A call's text may be held in four forms at once."""
-        # The stream's StopMatcher holds the white space of content.
-        spaces = self._sections.trimmers[Thought].size
-        return 4 * len(self._cursor.record or ()) + spaces + self._sections.runs.size
+        """Roughly the bytes that the reader keeps. A call's text may be kept in four forms."""
+        # The content's trailing white space is held, and counted, by the stream's StopMatcher.
+        spaces = self._sections.trimmers[Reasoning].size
+        return 4 * len(self._cursor.record or ()) + spaces + self._sections.groups.size
 
     @property
     def backlog(self) -> int:
-        """Roughly how many characters' worth of work the next id may set off."""
-        to_parse, to_copy = self._sections.runs.unparsed_bytes, len(self._cursor.record or ())
+        """Roughly how much work the next id may cause, as a number of characters to read."""
+        to_parse, to_copy = self._sections.groups.unparsed_bytes, len(self._cursor.record or ())
         return self._cursor.looked_ahead + to_parse // _PARSED_BYTES + to_copy // _COPIED_BYTES
 
     def prime(self, text: str) -> None:
-        """Take some of the reply that the prompt holds.
+        """Read text that belongs to the reply but is already in the prompt.
 
-        Its text is not given again. A call that it leaves open is the reply's first.
+        That reasoning or content is not emitted. A call that the text leaves open is emitted later,
+        as the reply's first call.
         """
-        self._sections.muted += len(text)
+        self._sections.prompt_chars += len(text)
         self._cursor.add(text, is_token=True)
         next(self._reading, None)
         for event in self._events:
@@ -83,19 +91,27 @@ class Reader:
         self._events.clear()
 
     def feed(self, text: str, *, is_token: bool = False) -> list[Event]:
-        """Read more text. With `is_token`, the added tokens in it are real, and not spelt out."""
+        """Read more text, and return its events.
+
+        With `is_token`, the model wrote the added tokens in the text as real tokens, and did not
+        spell them out.
+        """
         self._cursor.add(text, is_token=is_token)
         next(self._reading, None)
-        events, runs = self._events.copy(), self._sections.runs
+        events, groups = self._events.copy(), self._sections.groups
         self._events.clear()
         if self._open_call.names:
             events[:0], self._open_call = self._open_call.events(), HeldCalls()
-        if runs.in_call and not runs.is_drafting:
+        if groups.in_call and not groups.is_drafting:
             events.append(Claim(Arguments, self._cursor.taken))
         return events
 
     def catch_up(self, passed: str, held: str) -> None:
-        """Take the text of a passage, whose events the kernel has already released."""
+        """Read the text of a passage after the kernel has handed the stream back.
+
+        The kernel has already released `passed`. It held back `held`, which may start a marker or
+        an escape.
+        """
         if passed:
             self._cursor.pass_on(passed)
             self._events.clear()
@@ -103,7 +119,10 @@ class Reader:
             self.feed(held)
 
     def close(self, *, is_whole: bool = True) -> list[Event]:
-        """End the reply. It `is_whole` if the model ended it, and not a limit."""
+        """End the reply, and return its last events.
+
+        The reply `is_whole` if the model ended it, and not a token limit.
+        """
         self._cursor.close(is_whole=is_whole)
         return self.feed("")
 

@@ -1,4 +1,7 @@
-"""What a template writes for replies that are made of placeholders."""
+"""Has a template write *samples*: prompts and replies that are made of placeholder words.
+
+In the sample `<think>qzreasoning</think>qztext`, everything except the placeholders is a marker.
+"""
 
 import re
 from collections.abc import Collection
@@ -15,23 +18,25 @@ STRINGS = {probes.KEY: probes.VALUE, OTHER_KEY: OTHER_VALUE}
 TOOL, _TOOL_OF_NUMBERS = probes.tool(OTHER_KEY), probes.tool(OTHER_KEY, type="integer")
 _IDS = (probes.CALL_ID, probes.OTHER_CALL_ID)
 _VARIES = re.compile(r"qz[a-z]+|\b[0-9]+\b")
-# A sample becomes patterns that run on every reply. No real one is a tenth as long as this.
+# A sample becomes patterns that run on every reply, so its length is limited. No real sample is a
+# tenth as long as this.
 _LONGEST = 10_000
 
 
 class SampleTooLongError(Exception):
-    """The template writes so much around a reply that no format can be made of it."""
+    """The template writes so much text around a reply that no format can be learned from it."""
 
 
 def marker(text: str) -> str:
-    """Return part of a sample as a marker, with holes where it has placeholders or counts."""
+    """Turn part of a sample into a marker, by putting holes for its placeholders and numbers."""
     return _VARIES.sub(WORD, text.replace(probes.CALL_ID, CAPTURE).replace(probes.NAME, TOOL_NAME))
 
 
 def gap(sample: str, first: str | None, second: str | None, *, last: bool = False) -> str:
-    """Return the marker between two placeholders, where None is the sample's start or end.
+    """Return the marker between two placeholders. None means the sample's start or end.
 
-    It is empty if a word is not there. With `last`, it runs to the last place of `second`.
+    In `<a>qzreasoning</a>qztext`, the gap between the two words is `</a>`. The gap is empty if a
+    placeholder is missing. With `last`, it runs to the last occurrence of `second`.
     """
     if first:
         sample = sample.partition(first)[2]
@@ -40,11 +45,11 @@ def gap(sample: str, first: str | None, second: str | None, *, last: bool = Fals
     return marker(sample)
 
 
-class Samples:
-    """Has a template write prompts and replies.
+class SampleRenderer:
+    r"""Renders the samples of one template, with one setting of its variables.
 
     A sample starts where the user's text ends, so it has the turn's header too. For ChatML,
-    `reply("qztext")` is `<|im_end|>\\n<|im_start|>assistant\\nqztext`.
+    `reply("qztext")` is `<|im_end|>\n<|im_start|>assistant\nqztext`.
     """
 
     def __init__(self, prober: Prober, eos_tokens: Collection[str], /, **keywords: Any) -> None:
@@ -52,22 +57,26 @@ class Samples:
         self.eos_tokens = eos_tokens
 
     def shows_tools(self) -> bool:
+        """Return whether the template puts the tools into the prompt."""
         return self._prober.shows_tool()
 
-    def outline(self) -> tuple[str, str]:
-        """Return two samples that have nearly every marker, to tell if a setting changes any."""
+    def signature(self) -> tuple[str, str]:
+        """Return two samples with nearly every marker, which show if a setting changes any."""
         return self.prompt(), self.reply(probes.TEXT, STRINGS, reasons=True)
 
     def prompt(self) -> str:
+        """Return the end of a generation prompt, after the user's text."""
         return _after(probes.QUESTION, self._prober.text([probes.asks()]))
 
     def prompt_after_result(self) -> str:
+        """Return the end of a generation prompt, after the text of a tool's result."""
         return _after(probes.RESULT, self._prober.text(probes.around("tool", probes.RESULT)))
 
     def reply(self, text: str = "", *calls: dict[str, Any], reasons: bool = False) -> str:
         """Return a reply up to the token that ends it. Each of `calls` is one call's arguments."""
         made = tuple(ToolCall(probes.NAME, each, id) for each, id in zip(calls, _IDS, strict=False))
-        # Given one form of nothing, a template may raise, write an empty section or print "None".
+        # An absent text may be None or empty. Given the wrong one, a template may raise, write an
+        # empty section or print "None". So both are tried, and the best sample is kept.
         turns = product({text, text or None}, [probes.REASONING] if reasons else [None, ""])
         replies = (Message("assistant", each, reasoning=why, calls=made) for each, why in turns)
         # A template may take an argument's type from the schema.
@@ -84,11 +93,12 @@ class Samples:
 
 
 def _rank(sample: str) -> tuple[bool, bool, int, str]:
-    """Order samples so that the best comes first: the shortest of those that lose nothing."""
+    """Return a sort key that puts first the shortest sample that has not lost its arguments."""
     return not sample, probes.KEY not in sample, len(sample), sample
 
 
 def _after(word: str, text: str) -> str:
+    """Return the text after the last occurrence of a word, or nothing if the word is missing."""
     _, found, after = text.rpartition(word)
     if found and len(after) > _LONGEST:
         raise SampleTooLongError

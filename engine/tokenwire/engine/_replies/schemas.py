@@ -1,4 +1,8 @@
-"""What a reader needs of the caller's tools: their names, and the types of their arguments."""
+"""Extracts what the reader needs from the caller's tools: their names and their arguments' types.
+
+Given `{"properties": {"version": {"type": "string"}}}`, `schema.of_key("version").types` is
+`{"string"}`. So the reader knows that `<arg=version>3.10</arg>` is not a number.
+"""
 
 from bisect import bisect_left
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +17,7 @@ from msgspec import Raw
 from tokenwire.engine._conversation.values import Tool
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import cached_property
-from tokenwire.engine._replies.lazy_json import opened
+from tokenwire.engine._replies.lazy_json import parse_one_level
 
 _TYPES_OF_VALUES = {
     str: "string",
@@ -32,20 +36,22 @@ _NESTING = frozenset(["anyOf", "oneOf", "allOf", "$ref", "items", "prefixItems",
 _NESTING |= {"additionalProperties", "patternProperties"}
 # A look-up follows at most this many alternatives and references, so that it stays quick.
 _MOST_SUBSCHEMAS = 64
-# Only so many of the values in an `enum` or an `anyOf` are looked at, and of the steps in a `$ref`.
+# These limit the values that are examined in an `enum` or an `anyOf`, and the steps and the
+# characters of a `$ref`.
 _MOST_VALUES, _MOST_STEPS, _LONGEST_REFERENCE = 1024, 16, 1024
 _SCHEMA_BYTES, _ENTRY_BYTES = 320, 120
 _NO_PROPERTIES: Mapping[str, "Schema"] = MappingProxyType({})
 
 
 class Schema:
-    """The part of a JSON schema that tells types. Descriptions and constraints are left out."""
+    """The part of a JSON schema that gives types, without descriptions and constraints."""
 
     __slots__ = ("is_choice", "items", "other_keys", "own_types", "properties", "subschemas")
 
     def __init__(self, types: frozenset[str] = frozenset()) -> None:
         self.own_types = types
-        # A value must fit all of these or, in a choice, any one. They may lead back to this schema.
+        # A value must fit all the subschemas or, if `is_choice`, any one of them. They may refer
+        # back to this schema.
         self.subschemas: tuple[Schema, ...] = ()
         self.is_choice = False
         # These are usually empty. Shared empty values cost no memory and no garbage collection.
@@ -57,7 +63,7 @@ class Schema:
     def types(self) -> frozenset[str]:
         """The JSON types that a value may have. There are none if the schema does not say."""
         found: dict[Schema, frozenset[str]] = {}
-        for schema in reversed(self._reached()):
+        for schema in reversed(self._reachable()):
             given = [schema.own_types, *map(found.get, schema.subschemas)]
             combine = frozenset.union if schema.is_choice else frozenset.intersection
             named = [each for each in given if each]
@@ -66,25 +72,30 @@ class Schema:
 
     @property
     def declares_keys(self) -> bool:
-        return any(schema.properties for schema in self._reached())
+        """Whether the schema lists any properties."""
+        return any(schema.properties for schema in self._reachable())
 
     def declares(self, key: str) -> bool:
-        return any(key in schema.properties for schema in self._reached())
+        """Return whether the schema lists this key among its properties."""
+        return any(key in schema.properties for schema in self._reachable())
 
     def may_have(self, key: str) -> bool:
-        """Whether it declares the key, or declares none and so may take any."""
+        """Return whether the schema lists the key, or lists no keys and so may take any."""
         return self.declares(key) or not self.declares_keys
 
     def of_key(self, key: str) -> "Schema":
-        reached = self._reached()
+        """Return the schema for the value of an object's key."""
+        reached = self._reachable()
         declared = [schema.properties[key] for schema in reached if key in schema.properties]
         others = (each for schema in reached for each in schema.other_keys)
         return _any_of(declared or others)
 
     def of_items(self) -> "Schema":
-        return _any_of(each for schema in self._reached() for each in schema.items)
+        """Return the schema for an array's items."""
+        return _any_of(each for schema in self._reachable() for each in schema.items)
 
-    def _reached(self) -> list["Schema"]:
+    def _reachable(self) -> list["Schema"]:
+        """Return this schema and its subschemas at any depth, breadth first and up to a limit."""
         reached = [self]
         for schema in reached:
             more = schema.subschemas[: _MOST_SUBSCHEMAS - len(reached)]
@@ -93,14 +104,14 @@ class Schema:
 
 
 def _any_of(schemas: Iterable[Schema]) -> Schema:
-    choice = Schema()
-    choice.subschemas, choice.is_choice = tuple(dict.fromkeys(schemas)), True
-    return choice
+    union = Schema()
+    union.subschemas, union.is_choice = tuple(dict.fromkeys(schemas)), True
+    return union
 
 
 @cache
 def _plain_schema(types: frozenset[str] = frozenset()) -> Schema:
-    """Return the one schema that has these types and nothing more."""
+    """Return the shared schema that has these types and nothing more."""
     return Schema(types)
 
 
@@ -109,13 +120,15 @@ class ToolSchemas:
 
     def __init__(self) -> None:
         self._schemas: dict[str, Schema] = {}
-        # Whether the caller gave any tools. Those that a provider hosts count, but have no name.
+        # Whether the caller gave any tools. That includes tools that a provider hosts, which have
+        # no name and so cannot be called.
         self.were_given = False
-        # Roughly the bytes that it keeps.
+        # Roughly the bytes that the schemas take.
         self.size = 0
 
     @classmethod
     def of(cls, tools: Iterable[Tool]) -> Self:
+        """Return the schemas of these tools, built without any pause."""
         schemas = cls()
         for _ in schemas.add(tools):
             pass
@@ -128,10 +141,11 @@ class ToolSchemas:
         return name in self._schemas
 
     def __getitem__(self, name: str) -> Schema:
-        """Return a tool's schema. That of an unknown tool says nothing."""
+        """Return a tool's schema. An unknown tool gets a schema that allows anything."""
         return self._schemas.get(name) or _plain_schema()
 
     def has_name_that_starts(self, start: str) -> bool:
+        """Return whether any tool's name starts with this text."""
         at = bisect_left(self._names, start)
         return at < len(self._names) and self._names[at].startswith(start)
 
@@ -140,9 +154,10 @@ class ToolSchemas:
         return sorted(self._schemas)
 
     def add(self, tools: Iterable[Tool]) -> Iterator[int]:
-        """Add the tools in small steps, and yield each one's effort, so that a server can pause.
+        """Add the tools in small steps, and yield each step's effort so that a server can pause.
 
-        A schema may hold JSON that is still text. One unit of effort takes some microseconds.
+        A schema may contain JSON that is not parsed yet. One unit of effort takes a few
+        microseconds.
         """
         for tool in tools:
             self.were_given = True
@@ -168,7 +183,7 @@ class _SchemaBuilder:
         self._parsed_bytes = self.size = 0
 
     def schema_for(self, value: Any) -> Schema:
-        """Return an object's schema. What is nested in it is left for `fill`."""
+        """Return the schema for a JSON object. Its nested schemas are left for `fill`."""
         if not (given := self._mapping(value)):
             return _plain_schema()
         if id(given) not in self._made:
@@ -209,6 +224,7 @@ class _SchemaBuilder:
         return tuple(found)[:_MOST_SUBSCHEMAS]
 
     def _effort(self) -> int:
+        """Return the effort of one step, which includes the JSON parsed since the last step."""
         effort, self._parsed_bytes = 1 + self._parsed_bytes // 256, 0
         return effort
 
@@ -245,9 +261,10 @@ class _SchemaBuilder:
         return value[:_MOST_VALUES] if isinstance(value, list | tuple) else [value]
 
     def _open(self, value: Any) -> Any:
+        """Parse one level of a value that is still JSON text, at most once for each value."""
         if not isinstance(value, Raw):
             return value
         if id(value) not in self._opened:
-            self._opened[id(value)] = opened(value)
+            self._opened[id(value)] = parse_one_level(value)
             self._parsed_bytes += len(value)
         return self._opened[id(value)]

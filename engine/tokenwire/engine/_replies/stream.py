@@ -1,8 +1,11 @@
-"""One generated reply: ids in, content, reasoning and calls out. No I/O.
+"""The chat stream, which turns a reply's ids into content, reasoning and calls. It does no I/O.
 
-- Ids go to the reader one at a time, so how they were grouped cannot matter.
-- The kernel reads most of a reply: the passages in which the reader would only pass text on. It
-  releases what the reader would, id by id, and the reader catches up before it is next fed.
+The ids of `<think>Hm</think>Hi` give deltas whose `reasoning` joins to `Hm`, and whose `content`
+joins to `Hi`.
+
+- The reader gets one id at a time, so the result cannot depend on how the ids were grouped.
+- The kernel reads most of a reply: the passages in which the reader would only pass text on. For
+  each id it releases what the reader would, and the reader catches up before it is next fed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,41 +15,51 @@ from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._decoding.fast_path import FastPath, attach, digest_with
 from tokenwire.engine._decoding.ids import one_or_more
 from tokenwire.engine._decoding.stops import Finish, StopRules
-from tokenwire.engine._replies.deltas import Deltas, join_deltas
-from tokenwire.engine._replies.events import Arguments, Claim, Claimant, Content, Event, Thought
-from tokenwire.engine._replies.parts import Parts, merged
+from tokenwire.engine._replies.deltas import DeltaBuilder, join_deltas
+from tokenwire.engine._replies.events import (
+    Arguments,
+    Claim,
+    Content,
+    Event,
+    Reasoning,
+    SectionKind,
+)
+from tokenwire.engine._replies.parts import PartBuilder, merged
 from tokenwire.engine._replies.prompts import PromptEnd
 from tokenwire.engine._replies.stop_matcher import StopMatcher
 from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
 
-# Every user of the engine imports this file, and only those who read replies need the reader.
+# Every user of the engine imports this file, but only those who read replies should pay for
+# importing the reader.
 if TYPE_CHECKING:
     from tokenwire.engine._replies.format import Format
     from tokenwire.engine._replies.reader import Reader
     from tokenwire.engine._replies.schemas import ToolSchemas
 
-# The bytes that a stream keeps for itself, with the short texts that its reader and kernel hold.
+# The fixed memory of a stream, including the short texts that its reader and the kernel hold.
 _STREAM_BYTES = 15360
 # Many ids are stepped in slices, since a delta for each id would take much memory.
 _SLICE = 1024
 _new = object.__new__
-# As `prompt_ids`, this says that there is a prompt, which the stream will be given in slices.
+# Passing this as `prompt_ids` says that there is a prompt, which `_prime` will be given in slices.
 PROMPT_FOLLOWS: Iterable[int] = range(0)
-# The label of reasoning in a step of many streams. That of arguments is their call's index.
+# The label of reasoning in the results of a `Lockstep`. Arguments are labeled with their call's
+# index.
 REASONING = -1
 
 
 class Setup(NamedTuple):
-    """What replies read alike share."""
+    """The settings that all chat streams for one template share."""
 
     detokenizer: Detokenizer
     format: "Format"
-    # These give no text,
+    # The end-of-sequence ids, which give no text.
     eos_ids: frozenset[int]
-    # and nor do these, except inside a call.
+    # The special tokens that give no text, except inside a call.
     skipped_ids: frozenset[int]
     # The added tokens that are markers, or parts of markers.
     marker_ids: frozenset[int]
+    # Whether the template requires short call ids, as Mistral's do.
     has_short_ids: bool
 
 
@@ -81,17 +94,18 @@ class ChatStream(FastPath):
         return_parts: bool = False,
     ) -> None:
         self._setup, self._tools, self._stops = setup, tools, stops
-        self._reader, self._parts = reader, Parts() if return_parts else None
+        self._reader, self._parts = reader, PartBuilder() if return_parts else None
         self._stop_matcher, self._deltas = (
             StopMatcher(stops),
-            Deltas(has_short_ids=setup.has_short_ids),
+            DeltaBuilder(has_short_ids=setup.has_short_ids),
         )
         # The decoder's state, which is out of date while the kernel has the stream.
         self._state = setup.detokenizer.start
-        # What the kernel's passage releases, and its label. A draft's releases nothing.
-        self._kind: Claimant | None = None
+        # The kind of text that the kernel's current passage releases, and its label. The kind is
+        # None inside a draft, which releases nothing.
+        self._kind: SectionKind | None = None
         self._label = 0
-        # Whether the last id was one with which a model ends its reply.
+        # Whether the last id was an end-of-sequence id or a stop id.
         self._is_whole = False
         self._finish: Finish | None = None
         attach(
@@ -128,14 +142,17 @@ class ChatStream(FastPath):
 
     @property
     def _size(self) -> int:
-        """Roughly the bytes that it keeps. Only an id that the kernel declines adds to them."""
+        """Roughly the bytes that the stream keeps. Only ids that the kernel declines add any."""
         held = (
             self._reader.size + self._stop_matcher.size + (self._parts.size if self._parts else 0)
         )
         return _STREAM_BYTES + self._tools.size + held
 
     def _prime(self, slices: Iterable[list[int]]) -> Iterator[None]:
-        """Take the prompt, with a pause after each slice's worth of work. Once, before any step."""
+        """Read the prompt, and yield after each slice's worth of work so that a server can pause.
+
+        Call this at most once, before any step.
+        """
         detokenizer, end = self._setup.detokenizer, PromptEnd(self._setup.format)
         for ids in slices:
             self._deltas.prime(ids)
@@ -150,7 +167,7 @@ class ChatStream(FastPath):
     def _step(self, ids: SupportsIndex | Iterable[SupportsIndex]) -> ChatDelta:
         """Consume several ids, or one that the kernel has declined."""
         if type(ids) is int:
-            return self._delta([] if self._finish else self._work_out(ids))
+            return self._delta([] if self._finish else self._consume(ids))
         many = one_or_more(ids)
         slices = (many[at : at + _SLICE] for at in range(0, len(many), _SLICE))
         return join_deltas([join_deltas([*self._steps(each)]) for each in slices])
@@ -172,28 +189,30 @@ class ChatStream(FastPath):
 
     def _passage_delta(self, text: str) -> ChatDelta:
         """Return the delta for text that the kernel has released."""
-        # A call of __init__ would cost as much as all the rest.
+        # Calling __init__ would cost as much as the rest of the step.
         delta, kind = _new(ChatDelta), self._kind
         delta.content = text if kind is Content else ""
-        delta.reasoning = text if kind is Thought else ""
+        delta.reasoning = text if kind is Reasoning else ""
         delta.tool_calls, delta.parts = [], ()
         if kind is Arguments and text:
             delta.tool_calls.append(ToolCallDelta(self._label, None, None, text))
         return delta
 
     def _delta(self, events: list[Event]) -> ChatDelta:
+        """Return the delta for the reader's events, and hand over to the kernel if possible."""
         delta = self._deltas.of(events, self._digest)
         if self._parts:
             if self._finish:
                 events.append(self._parts.claim_rest(self._parts.last_kind(events)))
-            elif kind := self._reader.resting_in:
+            elif kind := self._reader.idle_in:
                 events.append(self._parts.claim_rest(kind))
             delta.parts = merged(self._parts.of(events)) or ()
         if not self._finish:
             self._go_to_kernel()
         return delta
 
-    def _work_out(self, token_id: int) -> list[Event]:
+    def _consume(self, token_id: int) -> list[Event]:
+        """Process one id in Python, stop rules included, and return its events."""
         setup, stops = self._setup, self._stops
         self._leave_kernel()
         self._count += 1
@@ -205,9 +224,10 @@ class ChatStream(FastPath):
         if is_stop_id and stops.apply(self._count):
             last = self._read(token_id) if stops.include else []
             return self._end(last, stops.finish_at(token_id, self._count))
-        return self._watched(self._read(token_id))
+        return self._apply_stop_strings(self._read(token_id))
 
     def _read(self, token_id: int) -> list[Event]:
+        """Decode one id, and return the reader's events for its text."""
         setup, text = self._setup, ""
         is_skipped = token_id in setup.skipped_ids and not self._reader.in_call
         if not is_skipped and token_id not in setup.eos_ids:
@@ -239,20 +259,20 @@ class ChatStream(FastPath):
     def _end(self, events: list[Event], finish: Finish) -> list[Event]:
         """End with `finish`, unless the last text completes a stop string."""
         events += self._reader.feed(self._setup.detokenizer.close(self._state))
-        events = self._watched(events + self._reader.close(is_whole=self._is_whole))
+        events = self._apply_stop_strings(events + self._reader.close(is_whole=self._is_whole))
         if not self._finish:
             self._finish = finish
             events.append(Content(self._stop_matcher.close()))
         return events
 
-    def _watched(self, events: list[Event]) -> list[Event]:
-        """Return the events up to a stop string that counts."""
+    def _apply_stop_strings(self, events: list[Event]) -> list[Event]:
+        """Filter the content through the stop matcher, and drop the events after a stop string."""
         for at, event in enumerate(events):
             if isinstance(event, Content):
                 text, stop = self._stop_matcher.add(event.text, self._count)
                 events[at] = Content(text)
                 if stop:
                     self._finish = Finish("stop_string", self._count, stop_string=stop)
-                    # The claim makes content the last part, which gets the ids that are left.
+                    # The claim makes content the last part, so the content gets the remaining ids.
                     return [*events[: at + 1], Claim(Content, 0)]
         return events

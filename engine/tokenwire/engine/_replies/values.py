@@ -1,4 +1,4 @@
-"""What a chat stream gives."""
+"""The values that a chat stream returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ PartKind = Literal["reasoning", "content", "tool_call"]
 
 @dataclass(slots=True)
 class ToolCallDelta:
-    """More of the call at `index`. Only its first delta has an `id` and a `name`.
+    """The next piece of the tool call at `index`. Only a call's first delta has `id` and `name`.
 
-    If its last delta is `complete`, the `arguments` of its deltas join to a JSON object. If not,
-    the last one has in `invalid_text` all that the model wrote for the call.
+    If the call's last delta is `complete`, the `arguments` of its deltas join to a JSON object.
+    Otherwise the last delta has `invalid_text`, which is all that the model wrote for the call.
     """
 
     index: int
@@ -21,8 +21,8 @@ class ToolCallDelta:
     arguments: str = ""
     complete: bool = False
     invalid_text: str | None = None
-    # In the last delta, the id that the model itself wrote, if any. It differs from `id` where a
-    # format has it after the arguments.
+    # In the last delta, the id that the model itself wrote, if any. It differs from `id` in formats
+    # that write the id after the arguments.
     written_id: str | None = None
 
 
@@ -31,9 +31,9 @@ class ChatPart:
     """A stretch of a reply that is all reasoning, all content or all of one call."""
 
     kind: PartKind
-    # The reasoning, the content or the arguments that it adds. A marker adds none.
+    # The reasoning, content or arguments that this part adds. Markers add no text.
     text: str
-    # How many more of the reply's ids belong to it.
+    # The number of ids that this delta adds to the part.
     token_count: int
     # For a call, its `ToolCallDelta.index`.
     index: int = 0
@@ -41,10 +41,10 @@ class ChatPart:
 
 @dataclass(slots=True)
 class ChatDelta:
-    """What some ids released. Any of it may be empty."""
+    """The text and the calls that one step of a chat stream released. Any field may be empty."""
 
     content: str
     reasoning: str
     tool_calls: list[ToolCallDelta]
-    # With `return_parts`, the same in the order in which the model wrote it.
+    # With `return_parts`, the same text in the order in which the model wrote it.
     parts: Sequence[ChatPart] = ()

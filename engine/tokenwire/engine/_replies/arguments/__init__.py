@@ -1,1 +1,1 @@
-"""A call's arguments in any syntax, passed on as JSON while they come."""
+"""Readers for each syntax of a call's arguments. They all write JSON while the text arrives."""

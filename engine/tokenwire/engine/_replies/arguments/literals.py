@@ -1,7 +1,7 @@
-"""A literal as the model writes it, passed on as JSON while it is read.
+"""Reads a JSON or Python literal, and writes it as JSON while it is read.
 
-Valid JSON goes through unchanged, with its escapes and white space. What only Python allows, and
-what models get wrong, is rewritten.
+Valid JSON passes through unchanged, with its escapes and white space. Python's own syntax and the
+mistakes that models make are rewritten:
 
     {'on': True, "n": (04, .5,)}  gives  {"on": true, "n": [4, 0.5]}
 """
@@ -16,9 +16,9 @@ import msgspec
 
 from tokenwire.engine._replies.cursor import Cursor, Malformed, Reading, Sink, StringSyntax
 from tokenwire.engine._replies.format import Quote
-from tokenwire.engine._replies.held import Held
-from tokenwire.engine._replies.patterns import choice
+from tokenwire.engine._replies.patterns import one_of
 from tokenwire.engine._replies.schemas import Schema
+from tokenwire.engine._replies.text_buffer import TextBuffer
 
 # Python's own parser gives up on JSON that is much deeper.
 DEEPEST = 200
@@ -31,8 +31,8 @@ _SCALAR = re.compile(r"[\w.+-]*")
 _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*+([0-9]*+)(?:\.([0-9]*+))?([eE][+-]?[0-9]+)?")
 _WORDS = {"true": "true", "false": "false", "null": "null", "none": "null"}
 QUOTES = ('"', "'")
-# After a backslash, these make escapes that JSON has too. The second are those that still count as
-# escapes where a template escapes nothing.
+# The characters that make a JSON escape after a backslash, and those of them that still count as
+# escapes in a format whose template escapes nothing.
 _JSON_LETTERS, _USUAL_LETTERS = "\\/bfnrtu", "\\nrtu"
 _JSON_ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})')
 _PYTHON_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|U[0-9a-fA-F]{8})")
@@ -40,13 +40,14 @@ _OCTAL_ESCAPE = re.compile(r"\\[0-7]{1,3}")
 _ESCAPE_LENGTHS = {"\\x": 4, "\\u": 6, "\\U": 10} | {f"\\{digit}": 4 for digit in range(8)}
 _USUAL_ESCAPES = frozenset("\\" + char for char in "nrtux'\"\\")
 _OTHER_ESCAPES = {"\\'": "'", "\\a": "\a", "\\v": "\v", "\\\n": ""}
-# Tells whether the quote just taken closes its string. Its argument is true after a backslash.
+# A function that decides whether the quote that was just taken closes its string. Its argument says
+# whether a backslash came before the quote.
 Closes = Callable[[bool], Reading[bool]]
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def escaped(text: str) -> str:
-    """Return the text as it stands inside a JSON string."""
+    r"""Return the text as it is written inside a JSON string: `a"b` gives `a\"b`."""
     return _encode(text)[1:-1]
 
 
@@ -58,13 +59,19 @@ def _text_of(literal: StringSyntax) -> re.Pattern[str]:
 
 
 def _as_json(text: str, quote: str) -> str:
-    r"""Escape what is still raw in such a text, and keep its escapes: `a"b\n` gives `a\"b\n`."""
+    r"""Escape the raw characters in a literal's text, and keep its escapes as they are.
+
+    `a"b\n` gives `a\"b\n`.
+    """
     raw_quotes = text.replace('\\"', '"') if quote == '"' else text
     return escaped(raw_quotes).replace("\\\\", "\\")
 
 
 def scalar(word: str) -> str | None:
-    """Return the JSON for a number, a boolean or null: `true` for `TRUE`, and `4` for `04`."""
+    """Return the JSON for a number, a boolean or null, or None for any other word.
+
+    `TRUE` gives `true`, and `04` gives `4`.
+    """
     if JSON_SCALAR.fullmatch(word):
         return word
     if number := _NUMBER.fullmatch(word):
@@ -73,19 +80,19 @@ def scalar(word: str) -> str | None:
     return _WORDS.get(word.lower())
 
 
-class Literals:
+class LiteralReader:
     """Reads literals from a cursor."""
 
     def __init__(self, cursor: Cursor, quote: Quote | None = None) -> None:
         """Without a `quote` the format is JSON, where keys need quotes and escapes are JSON's."""
         self._cursor, self._is_json = cursor, quote is None
         # A tag that the format has in place of quotes. Its model may also leave it out.
-        self._tag = quote.mark if quote and not quote.is_pythons else ""
+        self._tag = quote.mark if quote and not quote.is_python_quote else ""
         self._unquoted = re.compile(r"[^\n<,{}\[\]]*") if self._tag else _SCALAR
 
     def text(self, closes: Closes | None = None) -> Reading[str]:
-        """Read a string, and return its meaning. Half of a character is Malformed."""
-        held = Held()
+        """Read a string, and return its decoded value. A lone surrogate raises Malformed."""
+        held = TextBuffer()
         yield from self._cursor.space()
         if not (yield from self.string(held.add, closes)):
             raise Malformed
@@ -96,7 +103,7 @@ class Literals:
 
     def key(self) -> Reading[str]:
         """Read a key, and return it as JSON."""
-        held = Held()
+        held = TextBuffer()
         yield from self._cursor.space()
         if (yield from self.string(held.add)):
             return str(held)
@@ -105,9 +112,10 @@ class Literals:
         return _encode(key)
 
     def value(self, write: Sink, schema: Schema | None = None) -> Reading[None]:
-        """Read any value. Where strings may lack their quotes, `schema` tells which are strings.
+        """Read any value, and write it as JSON.
 
-        Nesting is kept in lists, so that depth does not slow each step.
+        In a format whose strings may lack their quotes, `schema` says which values are strings.
+        Nesting is tracked in lists and not by recursion, so that depth does not slow each step.
         """
         cursor = self._cursor
         # For each array and object that is open, its schema and its closing bracket.
@@ -124,7 +132,7 @@ class Literals:
             elif not (yield from self.string(write)):
                 write((yield from self._word(schema)))
             # A comma waits until it is known not to be a trailing one.
-            comma = Held()
+            comma = TextBuffer()
             while closers:
                 next_char = yield from cursor.space(comma.add if comma else write)
                 if next_char == "," and not comma and not is_opened:
@@ -134,7 +142,7 @@ class Literals:
                     cursor.take(1)
                     write(_IN_JSON.get(next_char, next_char))
                     del closers[-1], schemas[-1]
-                    comma, is_opened = Held(), False
+                    comma, is_opened = TextBuffer(), False
                 else:
                     break
             if not closers:
@@ -158,10 +166,13 @@ class Literals:
         raise Malformed
 
     def string(self, write: Sink, closes: Closes | None = None) -> Reading[bool]:
-        """Read a string if one comes next. If given, `closes` tells which quote is the last."""
+        """Read a string if one comes next, write it as JSON, and return whether there was one.
+
+        In a format that does not escape quotes, `closes` decides which quote ends the string.
+        """
         cursor = self._cursor
         if (quote := (yield from cursor.peek())) not in QUOTES:
-            if is_tagged := bool(self._tag and (yield from cursor.accept(choice(self._tag)))):
+            if is_tagged := bool(self._tag and (yield from cursor.accept(one_of(self._tag)))):
                 write('"')
                 yield from self.until_tag(lambda text: write(escaped(text)))
                 write('"')
@@ -200,15 +211,15 @@ class Literals:
         raise Malformed
 
     def until_tag(self, sink: Sink) -> Reading[None]:
-        """Pass on a string's text, and take the tag that closes it.
+        """Pass on the text of a string whose quote is a tag, and take the closing tag.
 
-        The string has no escapes, and may hold pairs of its own tag. A tag that has no partner
-        means that one was left out, and then the string never ends.
+        Such a string has no escapes, and may contain pairs of its own tag. An unpaired tag means
+        that the model left one out. The string then never ends, and Malformed is raised.
         """
         cursor, is_inner = self._cursor, False
-        while (yield from cursor.until(choice(self._tag, is_spaced=False), sink)):
+        while (yield from cursor.until(one_of(self._tag, is_spaced=False), sink)):
             cursor.take(len(self._tag))
-            if not is_inner and (yield from cursor.sees(choice(*",:;)]}"))):
+            if not is_inner and (yield from cursor.sees(one_of(*",:;)]}"))):
                 return
             sink(self._tag)
             is_inner = not is_inner
@@ -217,14 +228,17 @@ class Literals:
     def unquoted(self) -> Reading[str]:
         """Read a value that has no quotes or brackets, and return its text."""
         word = (yield from self._cursor.word(self._unquoted)).strip()
-        if not word or not (yield from self._cursor.peek()):  # the text may be cut inside it
+        # If the text ends here, the word may have been truncated.
+        if not word or not (yield from self._cursor.peek()):
             raise Malformed
         return word
 
     def _word(self, schema: Schema | None) -> Reading[str]:
+        """Read a value that has no quotes or brackets, and return it as JSON."""
         word = yield from self.unquoted()
         value, is_string = scalar(word), schema and schema.types == {"string"}
-        # Python's `None` and `True` are no slips, and its other bare words are variables.
+        # Where the schema has a string, a number such as `04` is that string. Python's `None` and
+        # `True` keep their meaning, and its other bare words are variables, which are invalid.
         if is_string and (self._tag or (value and value[0] not in "ntf")):
             return _encode(word)
         if value or self._tag:
@@ -238,7 +252,8 @@ class Literals:
         escape = yield from cursor.peek(_ESCAPE_LENGTHS.get(start, 2))
         if _JSON_ESCAPE.fullmatch(escape):
             return cursor.take(len(escape))
-        # In `"C:\temp\docs"` the `\t` is no tab either, so the meaning cannot be recovered.
+        # In `"C:\temp\docs"`, the unknown `\d` suggests that `\t` is not a tab either. So the
+        # meaning cannot be recovered.
         if is_json and start != "\\'":
             raise Malformed
         if start in _OTHER_ESCAPES:
@@ -247,5 +262,5 @@ class Literals:
             return escaped(chr(int(cursor.take(octal.end())[1:], 8)))
         if _PYTHON_ESCAPE.fullmatch(escape) and int(escape[2:], 16) <= sys.maxunicode:
             return json.dumps(chr(int(cursor.take(len(escape))[2:], 16)))[1:-1]
-        # As in Python, a backslash that escapes nothing stands for itself.
+        # As in Python, a backslash that escapes nothing is a literal backslash.
         return escaped(cursor.take(1))

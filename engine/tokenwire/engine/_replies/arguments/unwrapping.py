@@ -1,6 +1,6 @@
-"""Taking off what a model wraps its arguments in.
+r"""Removes the extra layer in which a model sometimes wraps its arguments.
 
-Both `"{\\"cups\\": 2}"` and `{"arguments": {"cups": 2}}` give `{"cups": 2}`.
+Both `"{\"cups\": 2}"` and `{"arguments": {"cups": 2}}` give `{"cups": 2}`.
 """
 
 import json
@@ -8,27 +8,30 @@ from itertools import islice
 from typing import Any
 
 from tokenwire.engine._replies.cursor import Malformed, Sink
-from tokenwire.engine._replies.held import Held
 from tokenwire.engine._replies.schemas import Schema
+from tokenwire.engine._replies.text_buffer import TextBuffer
 
 _WRAPPING_KEYS = ("arguments", "parameters", "properties", "input")
 _LONGEST_START = 24
-# What is held is parsed in one step, which must stay short. So it may have only so many values.
+# Held arguments are parsed in a single step, so the number of their values is limited.
 _MOST_VALUES = 30_000
 
 
 class Unwrapper:
-    """Passes on the arguments' JSON as it comes, unless its start shows that it may be wrapped."""
+    """Passes on the arguments' JSON as it arrives, but holds it back if it may be wrapped."""
 
     def __init__(self, schema: Schema, write: Sink, *, is_marked: bool) -> None:
-        """A call that is not marked may be a tool's definition, with a schema for its arguments."""
+        """Without `is_marked`, a JSON schema in place of the arguments is refused.
+
+        Such text is a tool's definition, and not a call.
+        """
         self._schema, self._write = schema, write
         self._may_be_definition = not is_marked and not schema.declares("properties")
         # The first characters, without white space.
         self._start = ""
         # None once the arguments are known not to be wrapped.
-        self._held: Held | None = Held()
-        # A tool that declares no keys may take any, so only an empty wrapper comes off.
+        self._held: TextBuffer | None = TextBuffer()
+        # A tool that declares no keys may take any, so only an empty wrapper is removed for it.
         self._keys = [key for key in _WRAPPING_KEYS if not schema.declares(key)]
         starts = [f'{{"{key}"' for key in self._keys] if schema.declares_keys else []
         self._starts = [*starts, '{"arguments":{}}']
@@ -37,10 +40,11 @@ class Unwrapper:
 
     @property
     def size(self) -> int:
-        """The bytes that it holds, and so will have to parse."""
+        """The bytes that are held back, which `close` will have to parse."""
         return len(self._held or ())
 
     def add(self, text: str) -> bool | None:
+        """Take the next piece of the arguments' JSON. This is a `Sink`."""
         if self._held is None:
             return self._write(text)
         self._held.add(text)
@@ -51,18 +55,18 @@ class Unwrapper:
         return None
 
     def flush(self) -> None:
-        """Pass on all that is held, as it is."""
+        """Pass on all the text that is held back, without unwrapping it."""
         if self._held is not None:
             self._write(str(self._held))
             self._held = None
 
     def close(self) -> None:
-        """Pass on the arguments. Raises Malformed if what was given holds no arguments."""
+        """Unwrap and pass on any held text. Raises Malformed if it is not a call's arguments."""
         if self._held is None:
             return
         text = str(self._held)
         if sum(map(text.count, "[{,")) <= _MOST_VALUES:
-            self._held = Held(self._unwrapped(text))
+            self._held = TextBuffer(self._unwrapped(text))
         elif not self._start.startswith("{"):
             raise Malformed
         self.flush()
@@ -85,12 +89,15 @@ class Unwrapper:
 
 
 def _object_in(text: str) -> tuple[str, dict[str, Any] | None]:
-    """Return the JSON object that the text is, or that it holds as a string, and its value."""
+    """Return the text and the value of a JSON object, which may be encoded in a JSON string.
+
+    The value is None if the text is neither an object nor such a string.
+    """
     try:
         value = json.loads(text)
         if value is None or isinstance(value, str):
             text = (value or "").strip() or "{}"
-            value = json.loads(text.encode(), parse_constant=int)  # which refuses NaN
+            value = json.loads(text.encode(), parse_constant=int)  # `int` refuses NaN.
     except (ValueError, RecursionError):
         return text, None
     return text, value if isinstance(value, dict) else None

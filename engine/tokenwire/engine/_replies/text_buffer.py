@@ -1,8 +1,8 @@
-"""Text that is held back until it is known what to do with it."""
+"""A compact buffer for text that is held back until the reader knows what it is."""
 
 
-class Held:
-    """A buffer that takes about a byte for each character, however small the pieces are."""
+class TextBuffer:
+    """A growing text in UTF-8, which takes far less memory than a list of tiny strings."""
 
     __slots__ = ("_bytes",)
 
@@ -17,10 +17,11 @@ class Held:
         return self._bytes.decode()
 
     def add(self, text: str) -> None:
+        """Append text to the buffer."""
         self._bytes += text.encode()
 
     def release(self) -> str:
-        """Return the text, and hold it no longer."""
+        """Return the text, and empty the buffer."""
         text = str(self)
         self._bytes.clear()
         return text
