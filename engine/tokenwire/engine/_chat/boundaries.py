@@ -16,13 +16,13 @@ from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import Slot
 from tokenwire.engine._template.probes import Prober
 from tokenwire.engine._template.renderer import Renderer
-from tokenwire.engine._template.seams import Seam, learn_seam
-from tokenwire.engine._template.turns import Turns, learn_turns
+from tokenwire.engine._template.transitions import Transition, learn_transition
+from tokenwire.engine._template.turns import TurnFormat, learn_turn_format
 
 _USUAL_BYTES = 8192
 
 
-class Boundaries:
+class ChatBoundaries:
     """The turn boundaries under one call's options.
 
     Each part is learnt when it is first needed, since all at once they would exceed a budget.
@@ -31,29 +31,31 @@ class Boundaries:
     def __init__(self, profile: Profile, tokens: Texts, prober: Prober | None) -> None:
         """Without a prober, they are the profile's own."""
         self._profile, self._prober, self._tokens = profile, prober, tokens
-        self._seams: dict[Slot, Seam] = {}
+        self._transitions: dict[Slot, Transition] = {}
 
     @cached_property
-    def turns(self) -> Turns:
+    def turns(self) -> TurnFormat:
         if self._prober is None:
             return self._profile.turns
-        return learn_turns(self._prober, self._tokens, self._profile.turns.eos_tokens)
+        return learn_turn_format(self._prober, self._tokens, self._profile.turns.eos_tokens)
 
-    def seam(self, slot: Slot) -> Seam:
+    def transition(self, slot: Slot) -> Transition:
         if self._prober is None:
-            return self._profile.seams[slot]
-        if slot not in self._seams:
-            self._seams[slot] = learn_seam(self._prober, self.turns, slot, self._profile.switches)
-        return self._seams[slot]
+            return self._profile.transitions[slot]
+        if slot not in self._transitions:
+            self._transitions[slot] = learn_transition(
+                self._prober, self.turns, slot, self._profile.switches
+            )
+        return self._transitions[slot]
 
 
 class BoundaryCache:
     def __init__(self, profile: Profile) -> None:
         self._profile, self._tokens = profile, Texts(profile.boundary_tokens)
-        self._plain = Boundaries(profile, self._tokens, None)
-        self._others: Memo[Boundaries] = Memo()
+        self._plain = ChatBoundaries(profile, self._tokens, None)
+        self._others: Memo[ChatBoundaries] = Memo()
 
-    def of(self, renderer: Renderer, conversation: Conversation) -> Boundaries:
+    def of(self, renderer: Renderer, conversation: Conversation) -> ChatBoundaries:
         profile, messages = self._profile, conversation.messages
         if not (renderer.keywords or conversation.tools or profile.switches):
             return self._plain
@@ -71,4 +73,4 @@ class BoundaryCache:
         )
         # As objects, the keywords take many times the bytes of their text.
         size = _USUAL_BYTES + 16 * len(str(keywords))
-        return self._others.put(key, Boundaries(profile, self._tokens, prober), size)
+        return self._others.put(key, ChatBoundaries(profile, self._tokens, prober), size)

@@ -9,16 +9,16 @@ import msgspec
 
 from tokenwire.engine._budget import spend
 from tokenwire.engine._chat import rare_values
-from tokenwire.engine._chat.planning import Plan
+from tokenwire.engine._chat.planning import ChatPlan
 from tokenwire.engine._chat.spans import Span, find_spans
-from tokenwire.engine._chat.templates import Template
+from tokenwire.engine._chat.templates import ChatTemplate
 from tokenwire.engine._conversation.values import Conversation, Message
 from tokenwire.engine._errors import InputError, UnsupportedError
 from tokenwire.engine._pipeline.general import Pipeline, Plain
 from tokenwire.engine._template.jinja.running import Rendering
 from tokenwire.engine._template.renderer import Renderer
-from tokenwire.engine._template.seams import SAMPLED
 from tokenwire.engine._template.spelling import spell_messages
+from tokenwire.engine._template.transitions import SAMPLED
 
 
 class Draft(NamedTuple):
@@ -26,7 +26,7 @@ class Draft(NamedTuple):
 
     # With its rare values settled, but not yet rearranged.
     conversation: Conversation
-    plan: Plan
+    plan: ChatPlan
     rendering: Rendering
     # These are 0, except with `after_ids`: the position of the first new message, and where `text`
     # starts in the rendering.
@@ -39,7 +39,7 @@ class Draft(NamedTuple):
 
 
 class Drafter(NamedTuple):
-    template: Template
+    template: ChatTemplate
     renderer: Renderer
     pipeline: Pipeline
     sanitizes: bool
@@ -63,7 +63,7 @@ class Drafter(NamedTuple):
                 raise
         return self._draft(mended, first)
 
-    def spans(self, draft: Draft, cut: int, end: int) -> dict[str, Span]:
+    def spans(self, draft: Draft, new_start: int, end: int) -> dict[str, Span]:
         """Return the range of ids for each path that is shown after character `cut` of the text.
 
         `end` is the index that the end of the draft's ids has in the whole prompt.
@@ -79,7 +79,7 @@ class Drafter(NamedTuple):
         # A message that was split has several spans, and keeps the first.
         for message, (left, right) in reversed([*zip(messages, found, strict=True)]):
             left, right = left - draft.start, right - draft.start
-            if left < right and right > cut:
+            if left < right and right > new_start:
                 first, last = bisect_right(tokens.ends, left), bisect_left(tokens.starts, right)
                 spans[message.path] = first + shift, last + shift
         return spans

@@ -12,7 +12,7 @@ from tokenwire.engine._errors import InputError
 _T = TypeVar("_T")
 
 # Roughly what a template writes around a message, in characters.
-_FRAME = 20
+_MESSAGE_OVERHEAD = 20
 # After this many guesses from the estimates, every other guess halves the range instead.
 _GUESSES = 3
 
@@ -42,12 +42,14 @@ def fit(
         raise too_long("the leading system messages and the last turn need", short, max_tokens)
 
     sizes = (sum(map(_size, messages[start:end])) for start, end in pairwise(starts))
-    gone = list(accumulate(sizes, initial=0))
+    dropped_sizes = list(accumulate(sizes, initial=0))
     guesses = 0
     while high - low > 1:  # Dropping `low` turns leaves `long` tokens, and `high` leaves `short`.
         guesses += 1
         share = (long - max_tokens) / (long - short)
-        guess = bisect_left(gone, gone[low] + share * (gone[high] - gone[low]))
+        guess = bisect_left(
+            dropped_sizes, dropped_sizes[low] + share * (dropped_sizes[high] - dropped_sizes[low])
+        )
         if guesses > _GUESSES and guesses % 2:
             guess = (low + high) // 2
         guess = min(max(guess, low + 1), high - 1)
@@ -63,5 +65,5 @@ def too_long(what: str, count: int, max_tokens: int) -> InputError:
 
 
 def _size(message: Message) -> int:
-    calls = sum(_FRAME + len(str(call.arguments)) for call in message.calls)
-    return _FRAME + len(str(message.content or "")) + calls
+    calls = sum(_MESSAGE_OVERHEAD + len(str(call.arguments)) for call in message.calls)
+    return _MESSAGE_OVERHEAD + len(str(message.content or "")) + calls

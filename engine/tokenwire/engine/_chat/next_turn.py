@@ -18,7 +18,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from tokenwire.engine._chat.boundaries import Boundaries
+from tokenwire.engine._chat.boundaries import ChatBoundaries
 from tokenwire.engine._chat.drafting import Draft, Drafter
 from tokenwire.engine._chat.rearranging import modernize_calls, pair_results
 from tokenwire.engine._chat.tails import TailEncoder
@@ -35,9 +35,9 @@ from tokenwire.engine._errors import InputError, UnsupportedError
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import SLOTS
-from tokenwire.engine._template.seams import NEXT_SLOTS, SAMPLED, Seam, sampled_calls
-from tokenwire.engine._template.spelling import with_own_ids
-from tokenwire.engine._template.turns import Turns
+from tokenwire.engine._template.spelling import with_model_call_ids
+from tokenwire.engine._template.transitions import NEXT_SLOTS, SAMPLED, Transition, sampled_calls
+from tokenwire.engine._template.turns import TurnFormat
 
 _QUESTION = (probes.asks(),)
 _SAMPLED_TEXT = probes.says("assistant", SAMPLED)
@@ -47,12 +47,12 @@ _SPACE_IDS = 8
 _FIRST_IDS = 4096
 
 
-class Piece(NamedTuple):
+class PromptPiece(NamedTuple):
     """Some of the new messages, and what they add to the prompt."""
 
     draft: Draft
     # Where the new text starts in the draft's text.
-    cut: int
+    new_start: int
     ids: "array[int]"
 
 
@@ -70,28 +70,30 @@ class NextTurn:
         self._drafter, self._spec, self._earlier = drafter, spec, earlier
         self._detokenizer, self._tails = detokenizer, tails
 
-    def pieces(self, new: Conversation, history: Sequence[Message]) -> list[Piece]:
+    def pieces(self, new: Conversation, history: Sequence[Message]) -> list[PromptPiece]:
         """Render and encode the new messages. There is one piece unless calls have to be split."""
         drafter, messages = self._drafter, new.messages
         # Results of the sampled calls already have the model's ids, so the dialect must not number
         # them again. But if a template shows a new call's name only within its id, the dialect has
         # to make that id. Otherwise the check for omissions would find the name missing.
-        own = drafter.renderer.dialect.own_ids
-        if own and (own.is_written or not any(message.calls for message in messages)):
-            messages = (*with_own_ids(messages, own, sum(len(each.calls) for each in history)),)
-            dialect = replace(drafter.renderer.dialect, own_ids=None)
+        scheme = drafter.renderer.dialect.call_id_scheme
+        if scheme and (scheme.is_written or not any(message.calls for message in messages)):
+            messages = (
+                *with_model_call_ids(messages, scheme, sum(len(each.calls) for each in history)),
+            )
+            dialect = replace(drafter.renderer.dialect, call_id_scheme=None)
             drafter = drafter._replace(renderer=replace(drafter.renderer, dialect=dialect))
         so_far = Conversation(tuple(history or _QUESTION), new.tools)
         boundaries = drafter.template.boundaries.of(drafter.renderer, so_far)
-        seam = self._seam(boundaries, messages, has_history=bool(history))
+        transition = self._transition(boundaries, messages, has_history=bool(history))
         rounds: list[tuple[Message, Sequence[Message]]] = [(_SAMPLED_TEXT, messages)]
-        if seam.has_calls:
+        if transition.has_calls:
             # The model wrote a call, so OpenAI's older form for one has to become a call too.
             modern = modernize_calls([*history, *messages])
             history, results = modern[: len(history)], modern[len(history) :]
-            rounds = _rounds(results, history[-1].calls if history else (), seam)
+            rounds = _rounds(results, history[-1].calls if history else (), transition)
 
-        pieces: list[Piece] = []
+        pieces: list[PromptPiece] = []
         for n, (sampled, following) in enumerate(rounds, 1):
             each, past, tools = drafter, history[:-1] if history else _QUESTION, new.tools
             if n < len(rounds):  # The history and the tools would make each round as long as all.
@@ -99,7 +101,7 @@ class NextTurn:
                 each, past = drafter._replace(renderer=renderer), _QUESTION
                 tools = tools and (probes.tool(),)
             draft = each.draft(Conversation((*past, sampled, *following), tools), len(past) + 1)
-            pieces.append(self._piece(draft, boundaries.turns, seam, is_first=not pieces))
+            pieces.append(self._piece(draft, boundaries.turns, transition, is_first=not pieces))
         return pieces
 
     def needed_history(self, new: Conversation, history: Sequence[Message]) -> Sequence[Message]:
@@ -114,11 +116,11 @@ class NextTurn:
             return history
         so_far = Conversation(tuple(history), new.tools)
         boundaries = self._drafter.template.boundaries.of(self._drafter.renderer, so_far)
-        if any(seam.depends_on for seam in _seams(boundaries, new.messages)):
+        if any(transition.depends_on for transition in _transitions(boundaries, new.messages)):
             return history
         return (*_QUESTION, history[-1])
 
-    def lost_tools(self, tools: Sequence[Tool], pieces: Sequence[Piece]) -> list[int]:
+    def lost_tools(self, tools: Sequence[Tool], pieces: Sequence[PromptPiece]) -> list[int]:
         """Return the indexes of the tools whose names are nowhere in the whole prompt."""
         missing = {n: tool.name for n, tool in enumerate(tools) if tool.name}
         for text in self._texts(pieces) if missing else ():
@@ -128,45 +130,57 @@ class NextTurn:
                 break
         return [*missing]
 
-    def _texts(self, pieces: Sequence[Piece]) -> Iterator[str]:
+    def _texts(self, pieces: Sequence[PromptPiece]) -> Iterator[str]:
         """Yield the new text, and then ever more of the earlier one. Tools tend to come first."""
-        yield " ".join([piece.draft.text[piece.cut :] for piece in pieces])
+        yield " ".join([piece.draft.text[piece.new_start :] for piece in pieces])
         length = 0
         while length < len(self._earlier):
             length = 4 * length or _FIRST_IDS
             yield self._decode(self._earlier[:length])
 
-    def _seam(self, boundaries: Boundaries, new: Sequence[Message], *, has_history: bool) -> Seam:
+    def _transition(
+        self, boundaries: ChatBoundaries, new: Sequence[Message], *, has_history: bool
+    ) -> Transition:
         """Return the seam before the first new message, if the template can write them all."""
-        seams = _seams(boundaries, new)
-        if seams[0].obstacle:
-            raise _unsupported(seams[0].obstacle, "send the whole conversation")
-        needs = () if has_history else {seam.depends_on for seam in seams}
+        transitions = _transitions(boundaries, new)
+        if transitions[0].obstacle:
+            raise _unsupported(transitions[0].obstacle, "send the whole conversation")
+        needs = () if has_history else {transition.depends_on for transition in transitions}
         if "messages" in needs or ("count" in needs and not self._is_first_turn(boundaries.turns)):
             reason = "writes a turn differently according to the messages before it"
             raise _unsupported(reason, "pass those as history")
-        return seams[0]
+        return transitions[0]
 
-    def _is_first_turn(self, turns: Turns) -> bool:
+    def _is_first_turn(self, turns: TurnFormat) -> bool:
         return self._decode(self._earlier).count(turns.generation_prompt) == 1
 
-    def _piece(self, draft: Draft, turns: Turns, seam: Seam, *, is_first: bool) -> Piece:
-        token_start, end = _closing(draft, turns, seam)
+    def _piece(
+        self, draft: Draft, turns: TurnFormat, transition: Transition, *, is_first: bool
+    ) -> PromptPiece:
+        token_start, end = _closing(draft, turns, transition)
         following = draft.conversation.messages[draft.first : draft.first + 1]
         if token_start == end and all(message.role == "assistant" for message in following):
             raise _unsupported("runs two replies together", "send the whole conversation")
         token_id = self._spec.vocabulary.id_of(draft.text[token_start:end])
         is_closed = not is_first or token_id == self._earlier[-1]
-        cut = end if is_closed else self._cut(draft.text, turns, token_start, end, seam.has_calls)
+        new_start = (
+            end
+            if is_closed
+            else self._resume_position(draft.text, turns, token_start, end, transition.has_calls)
+        )
         # A cut is nearly always at the closing token, which takes no offsets to find.
-        if cut in (token_start, end) and token_id in self._spec.vocabulary.added:
+        if new_start in (token_start, end) and token_id in self._spec.vocabulary.added:
             with suppress(ValueError):
-                return Piece(draft, cut, draft.ids[draft.ids.index(token_id) + (cut == end) :])
-        if (ids := self._tails.ids(draft.text, draft.plain, cut)) is None:
+                return PromptPiece(
+                    draft, new_start, draft.ids[draft.ids.index(token_id) + (new_start == end) :]
+                )
+        if (ids := self._tails.ids(draft.text, draft.plain, new_start)) is None:
             raise _unsupported("ends a turn inside a token", "send the whole conversation")
-        return Piece(draft, cut, ids)
+        return PromptPiece(draft, new_start, ids)
 
-    def _cut(self, text: str, turns: Turns, token_start: int, end: int, has_calls: bool) -> int:
+    def _resume_position(
+        self, text: str, turns: TurnFormat, token_start: int, end: int, has_calls: bool
+    ) -> int:
         """Return where the text goes on from the earlier ids, by how far those closed the turn."""
         after, token = len(SAMPLED), text[token_start:end]
         ending = self._decode(self._earlier[-(_SPACE_IDS + token_start - after + 1) :])
@@ -198,28 +212,28 @@ def check_after_ids(new: Sequence[Message], history: Sequence[Message]) -> None:
         raise InputError("history must end with the assistant's turn that after_ids ends with")
 
 
-def _seams(boundaries: Boundaries, new: Sequence[Message]) -> list[Seam]:
+def _transitions(boundaries: ChatBoundaries, new: Sequence[Message]) -> list[Transition]:
     """Return the seam before each new message or, if there is none, before the next reply."""
     slots = [SLOTS.get(message.role, "user") for message in new] or ["user"]
-    seams = [boundaries.seam(slot if slot in NEXT_SLOTS else "user") for slot in slots]
+    transitions = [boundaries.transition(slot if slot in NEXT_SLOTS else "user") for slot in slots]
     for n, message in enumerate(new):
         # Where the template has no place for a system message, that becomes the user's.
-        if seams[n].obstacle and message.role in SYSTEM_ROLES:
-            seams[n] = boundaries.seam("user")
-    return seams
+        if transitions[n].obstacle and message.role in SYSTEM_ROLES:
+            transitions[n] = boundaries.transition("user")
+    return transitions
 
 
 def _rounds(
-    new: Sequence[Message], sampled: Sequence[ToolCall], seam: Seam
+    new: Sequence[Message], sampled: Sequence[ToolCall], transition: Transition
 ) -> list[tuple[Message, Sequence[Message]]]:
     """Return each stand-in for the sampled calls, with the new messages to render after it."""
     results = [*takewhile(lambda each: each.role == "tool", new)]
     rest = new[len(results) :]
     calls = [ToolCall(call.name, {}, call.id) for call in sampled] or [
-        _call_of(result, seam) for result in results
+        _call_of(result, transition) for result in results
     ]
-    if len(calls) == 1 or seam.takes_several_calls:
-        return [(sampled_calls(calls, is_null=seam.has_null_content), new)]
+    if len(calls) == 1 or transition.takes_several_calls:
+        return [(sampled_calls(calls, is_null=transition.has_null_content), new)]
     # The template takes one call in a turn. So each result is rendered after its own call, which
     # is then cut off like any stand-in, since the earlier ids have all the calls.
     for message in takewhile(lambda each: not each.calls, rest):
@@ -227,12 +241,15 @@ def _rounds(
             raise InputError(f"{message.path} must come with the other results, right at the start")
     paired = [pair for pair in zip(calls, pair_results(calls, results), strict=True) if pair[1]]
     paired[-1][1].extend(rest)
-    return [(sampled_calls([call], is_null=seam.has_null_content), own) for call, own in paired]
+    return [
+        (sampled_calls([call], is_null=transition.has_null_content), answers)
+        for call, answers in paired
+    ]
 
 
-def _call_of(result: Message, seam: Seam) -> ToolCall:
+def _call_of(result: Message, transition: Transition) -> ToolCall:
     """Make up the call that a result answers."""
-    if seam.repeats_names and result.name is None:
+    if transition.repeats_names and result.name is None:
         raise InputError(
             f"{result.path}.name is needed, because the chat template writes it above the "
             "result; give it, or pass history"
@@ -240,14 +257,14 @@ def _call_of(result: Message, seam: Seam) -> ToolCall:
     return ToolCall(result.name or probes.NAME, {}, result.call_id or probes.CALL_ID)
 
 
-def _closing(draft: Draft, turns: Turns, seam: Seam) -> tuple[int, int]:
+def _closing(draft: Draft, turns: TurnFormat, transition: Transition) -> tuple[int, int]:
     """Return the start of the token that closes the stand-in's turn, and the turn's end.
 
     They are looked for in the skeleton's prompt, where no new message can spell such a token.
     """
     text, after = draft.text, len(SAMPLED)
     lead = text[after:] if draft.plan.lead is None else draft.plan.lead
-    token_start, end = turns.closing(lead, seam.final_tail)
+    token_start, end = turns.closing(lead, transition.final_tail)
     if text.startswith(lead[:end], after):
         return after + token_start, after + end
     # The text before the token differs from the skeleton's if it has the call's id.

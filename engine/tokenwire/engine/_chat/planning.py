@@ -19,21 +19,26 @@ from typing import NamedTuple
 
 from tokenwire.engine._budget import spend
 from tokenwire.engine._chat.memo import Memo
-from tokenwire.engine._chat.rearranging import STEPS, Step, move_results_to_calls, rearranged
+from tokenwire.engine._chat.rearranging import (
+    REARRANGEMENTS,
+    Rearrangement,
+    move_results_to_calls,
+    rearranged,
+)
 from tokenwire.engine._chat.sanitizing import Sanitizer
-from tokenwire.engine._chat.skeletons import Omission, Severity, Skeleton, Words
+from tokenwire.engine._chat.skeletons import KeptWords, Omission, Severity, Skeleton
 from tokenwire.engine._conversation.values import Conversation, Tool
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._pipeline.general import Pipeline
 from tokenwire.engine._template.renderer import Renderer
-from tokenwire.engine._template.seams import SAMPLED
 from tokenwire.engine._template.syntax import Syntax
+from tokenwire.engine._template.transitions import SAMPLED
 
 _OMISSION_BYTES = 128
 
 
-class Plan(NamedTuple):
-    steps: tuple[Step, ...] = ()
+class ChatPlan(NamedTuple):
+    steps: tuple[Rearrangement, ...] = ()
     omissions: tuple[Omission, ...] = ()
     # The indexes of the tools that the prompt lacks.
     lost_tools: tuple[int, ...] = ()
@@ -55,10 +60,10 @@ class Planner:
 
     def __init__(self, syntax: Syntax, sanitizer: Sanitizer, pipeline: Pipeline) -> None:
         self._sanitizer, self._pipeline = sanitizer, pipeline
-        self._words = Words(*sanitizer.words_to_keep(syntax.words))
-        self._plans: Memo[Plan] = Memo()
+        self._words = KeptWords(*sanitizer.words_to_keep(syntax.words))
+        self._plans: Memo[ChatPlan] = Memo()
 
-    def plan(self, renderer: Renderer, conversation: Conversation, first: int = 0) -> Plan:
+    def plan(self, renderer: Renderer, conversation: Conversation, first: int = 0) -> ChatPlan:
         """Return the plan for conversations of this one's shape.
 
         With `after_ids`, `first` is the position of the first new message, and the prompt starts at
@@ -69,22 +74,22 @@ class Planner:
             shape = skeleton.shape(renderer.add_generation_prompt, renderer.continued)
             if plan := self._plans.get(shape):
                 return plan
-            plan = self._make(_Search(renderer, skeleton, first))
+            plan = self._make(_StepSearch(renderer, skeleton, first))
         except (RecursionError, ValueError):  # marshal raises the second for the same cause
             raise InputError("messages, tools or template_kwargs are nested too deeply") from None
         size = 4 * len(plan.control_ids or ()) + _OMISSION_BYTES * len(plan.omissions)
         return self._plans.put(shape, plan, size + 8 * len(plan.lost_tools) + len(plan.lead or ""))
 
-    def _make(self, search: "_Search") -> Plan:
+    def _make(self, search: "_StepSearch") -> ChatPlan:
         best = search.best()
         if best.text is None:
-            return Plan(best.plan.steps, is_known=False)
+            return ChatPlan(best.plan.steps, is_known=False)
         plan, text = best.plan, best.text[search.start_of(best.text) :]
         if search.first:
             # The earlier ids stand for the tools and for the messages before the new ones.
             new = tuple(each for each in plan.omissions if each.position >= search.first)
             lead = text[len(SAMPLED) : search.skeleton.first_text(text)]
-            plan = Plan(plan.steps, new, lead=lead)
+            plan = ChatPlan(plan.steps, new, lead=lead)
         else:
             plan = plan._replace(lost_tools=search.lost_tools(best))
         if search.skeleton.has_callers_text:
@@ -103,16 +108,16 @@ class _Trial(NamedTuple):
 
     # How many major things are lost. It is infinite if the template raised.
     losses: float
-    plan: Plan
+    plan: ChatPlan
     text: str | None
 
 
-class _Search:
+class _StepSearch:
     """Looks for the fewest steps with which one skeleton loses the least."""
 
     def __init__(self, renderer: Renderer, skeleton: Skeleton, first: int) -> None:
         self._renderer, self.skeleton, self.first = renderer, skeleton, first
-        self._trials: dict[tuple[Step, ...], _Trial] = {}
+        self._trials: dict[tuple[Rearrangement, ...], _Trial] = {}
         # A result under the wrong name loses no marker, so the dialect asks for this step.
         needed = [move_results_to_calls] if renderer.dialect.needs_adjacent_results else []
         self._needed = self._applicable(needed)
@@ -121,7 +126,7 @@ class _Search:
         as_sent = self._try(self._needed)
         if not as_sent.losses:
             return as_sent
-        best = self._try(self._applicable([*self._needed, *STEPS]))
+        best = self._try(self._applicable([*self._needed, *REARRANGEMENTS]))
         # A step that was needed only because of a later one can go once that has gone.
         for step in 2 * best.plan.steps[len(self._needed) :][::-1]:
             fewer = self._try(tuple(each for each in best.plan.steps if each is not step))
@@ -144,7 +149,11 @@ class _Search:
         return lost
 
     def render(
-        self, steps: Iterable[Step], tools: tuple[Tool, ...] | None = None, *, traced: bool = False
+        self,
+        steps: Iterable[Rearrangement],
+        tools: tuple[Tool, ...] | None = None,
+        *,
+        traced: bool = False,
     ) -> str | None:
         """Return the skeleton's prompt, or None if the template raises."""
         skeleton = self.skeleton.conversation
@@ -159,16 +168,18 @@ class _Search:
         """Return where the part of a prompt that is encoded starts, or -1 if it has none."""
         return text.find(SAMPLED) if self.first else 0
 
-    def _try(self, steps: tuple[Step, ...]) -> _Trial:
+    def _try(self, steps: tuple[Rearrangement, ...]) -> _Trial:
         if steps not in self._trials:
-            self._trials[steps] = _Trial(inf, Plan(steps), None)
+            self._trials[steps] = _Trial(inf, ChatPlan(steps), None)
             if (text := self.render(steps)) is not None and (start := self.start_of(text)) >= 0:
                 omissions, tools = self.skeleton.omissions(text, start)
                 losses = sum(each.severity == Severity.MAJOR for each in omissions) + bool(tools)
-                self._trials[steps] = _Trial(losses, Plan(steps, (*omissions,), (*tools,)), text)
+                self._trials[steps] = _Trial(
+                    losses, ChatPlan(steps, (*omissions,), (*tools,)), text
+                )
         return self._trials[steps]
 
-    def _applicable(self, candidates: Iterable[Step]) -> tuple[Step, ...]:
+    def _applicable(self, candidates: Iterable[Rearrangement]) -> tuple[Rearrangement, ...]:
         """Return those of the steps that change the skeleton, when each follows the ones before."""
         messages, steps = [*self.skeleton.conversation.messages], []
         for step in candidates:

@@ -19,9 +19,14 @@ from tokenwire.engine._template.dialect import Dialect, Slot
 from tokenwire.engine._template.learning import learn_dialect
 from tokenwire.engine._template.probes import Prober, around, asks, calls, result, says
 from tokenwire.engine._template.renderer import Renderer
-from tokenwire.engine._template.seams import NEXT_SLOTS, Seam, learn_seam, learn_switches
 from tokenwire.engine._template.syntax import Syntax, read_syntax
-from tokenwire.engine._template.turns import Turns, gap_after, learn_turns, tokens_in
+from tokenwire.engine._template.transitions import (
+    NEXT_SLOTS,
+    Transition,
+    learn_switches,
+    learn_transition,
+)
+from tokenwire.engine._template.turns import TurnFormat, gap_after, learn_turn_format, tokens_in
 
 _NEEDED_TOKENS = "bos_token", "eos_token"
 
@@ -43,9 +48,9 @@ class Profile:
     syntax: Syntax
     dialect: Dialect
     features: ChatFeatures
-    turns: Turns
+    turns: TurnFormat
     # For `after_ids`, how the template goes on to a next message in each slot.
-    seams: Mapping[Slot, Seam]
+    transitions: Mapping[Slot, Transition]
     # The texts by which an earlier message changes later turns, such as "/no_think".
     switches: tuple[str, ...]
     # The tokens that no caller may write,
@@ -94,8 +99,8 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     # Some vocabularies add runs of white space, which templates write as anyone does.
     added = frozenset(token for token in tokens.added if token.strip())
     boundary = frozenset(t for t in added if t in tokens.special or t not in format.tokens)
-    turns = learn_turns(prober, finder := Texts(boundary), tokens.eos)
-    seams = {slot: learn_seam(prober, turns, slot, switches) for slot in NEXT_SLOTS}
+    turns = learn_turn_format(prober, finder := Texts(boundary), tokens.eos)
+    transitions = {slot: learn_transition(prober, turns, slot, switches) for slot in NEXT_SLOTS}
     of_turns = _turn_tokens(prober, turns, finder)
     control = frozenset(t for t in tokens.special if t.strip()) | of_turns | added & tokens.control
     features = _features(prober)
@@ -106,7 +111,7 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
         dialect=prober.renderer.dialect,
         features=features,
         turns=turns,
-        seams=seams,
+        transitions=transitions,
         switches=switches,
         control_tokens=control,
         assistant_tokens=frozenset(token for token in added - control if token in written),
@@ -118,7 +123,7 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     )
 
 
-def _turn_tokens(prober: Prober, turns: Turns, added: Texts) -> frozenset[str]:
+def _turn_tokens(prober: Prober, turns: TurnFormat, added: Texts) -> frozenset[str]:
     """Return the added tokens that open or close a turn, in any role."""
     chat = [says("system", probes.MORE_TEXT), *around("assistant", probes.TEXT)]
     gaps = [gap_after(prober, chat, 0), *(gap_after(prober, chat[1:], n) for n in range(3))]

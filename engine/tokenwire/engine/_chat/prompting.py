@@ -8,12 +8,12 @@ from typing import Any
 
 from tokenwire.engine._chat import fitting
 from tokenwire.engine._chat.drafting import Draft, Drafter
-from tokenwire.engine._chat.next_turn import NextTurn, Piece, check_after_ids
+from tokenwire.engine._chat.next_turn import NextTurn, PromptPiece, check_after_ids
 from tokenwire.engine._chat.omissions import omitted, tools_lost_from
 from tokenwire.engine._chat.profile import unnamed_token_problem
 from tokenwire.engine._chat.spans import Span
 from tokenwire.engine._chat.tails import TailEncoder
-from tokenwire.engine._chat.templates import CHOICE, Profiles, Templates
+from tokenwire.engine._chat.templates import TEMPLATE_NAME_KEY, Profiles, Templates
 from tokenwire.engine._chat.values import ChatOptions, ChatPrompt
 from tokenwire.engine._chat.verbatim import Verbatim
 from tokenwire.engine._conversation.copying import json_copy
@@ -72,7 +72,7 @@ class Prompter:
             raise InputError("history needs after_ids; without those, send it among the messages")
         else:
             draft = _fitted(drafter, sent, max_tokens)
-            pieces, ids = [Piece(draft, 0, draft.ids)], IdArray("i", draft.ids)
+            pieces, ids = [PromptPiece(draft, 0, draft.ids)], IdArray("i", draft.ids)
             lost_tools = tools_lost_from(draft)
             dropped = len(sent.messages) - len(draft.conversation.messages)
 
@@ -81,7 +81,7 @@ class Prompter:
         text = spans = None
         if return_text:
             text = self.detokenizer.decode(earlier, False) if earlier else ""
-            text += "".join([piece.draft.text[piece.cut :] for piece in pieces])
+            text += "".join([piece.draft.text[piece.new_start :] for piece in pieces])
         if drafter.returns_spans:
             spans = _spans(drafter, sent.messages, pieces, len(earlier or ()))
         return ChatPrompt(ids, text, paths, dropped, spans)
@@ -112,7 +112,7 @@ class Prompter:
         keywords = _keywords(options.get("template_kwargs"))
         if defaults := self._spec.notes.template_kwargs:
             keywords = defaults | keywords
-        template = self.templates.choose(keywords.pop(CHOICE, None), has_tools=has_tools)
+        template = self.templates.choose(keywords.pop(TEMPLATE_NAME_KEY, None), has_tools=has_tools)
         profile = template.profile
         for name in profile.unnamed_tokens:
             if name not in keywords:
@@ -143,8 +143,10 @@ def with_template_kwargs(spec: Spec, template_kwargs: Any) -> Spec:
         keywords = _keywords(template_kwargs)
     except InputError as error:
         raise LoadError(str(error)) from None
-    if CHOICE in keywords:
-        raise LoadError(f"template_kwargs cannot hold {CHOICE}, which is a setting of its own")
+    if TEMPLATE_NAME_KEY in keywords:
+        raise LoadError(
+            f"template_kwargs cannot hold {TEMPLATE_NAME_KEY}, which is a setting of its own"
+        )
     # The order of the keywords means nothing, but a template may print the keys within a value.
     content = json.dumps(sorted(keywords.items())).encode()
     fingerprint = spec.fingerprint and digest(spec.fingerprint.encode(), content)
@@ -163,14 +165,14 @@ def _fitted(drafter: Drafter, sent: Conversation, max_tokens: int | None) -> Dra
 
 
 def _spans(
-    drafter: Drafter, messages: Sequence[Message], pieces: Sequence[Piece], start: int
+    drafter: Drafter, messages: Sequence[Message], pieces: Sequence[PromptPiece], start: int
 ) -> list[Span]:
     """Return a span for each message. One that is not in the prompt gets an empty one."""
     found: dict[str, Span] = {}
     end = start
     for piece in pieces:
         end += len(piece.ids)
-        found |= drafter.spans(piece.draft, piece.cut, end)
+        found |= drafter.spans(piece.draft, piece.new_start, end)
     spans: list[Span] = []
     for message in messages:
         spans.append(found.get(message.path) or (start, start))

@@ -127,15 +127,15 @@ def _takes_data(prober: Prober, slot: Slot, data: Data) -> bool:
         return False
     if not isinstance(data.value, dict | list):
         return True
-    markers = probes.Markers()
+    placeholders = probes.Placeholders()
 
-    def marked(value: Any) -> Any:
+    def masked(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: item if key == "type" else marked(item) for key, item in value.items()}
-        return list(map(marked, value)) if isinstance(value, list | tuple) else markers.new()
+            return {key: item if key == "type" else masked(item) for key, item in value.items()}
+        return list(map(masked, value)) if isinstance(value, list | tuple) else placeholders.new()
 
-    text = _in_slot(prober, slot, Data(marked(data.value)))
-    return bool(text) and not markers.missing_from(text) and not _REPR.search(text)
+    text = _in_slot(prober, slot, Data(masked(data.value)))
+    return bool(text) and not placeholders.missing_from(text) and not _REPR.search(text)
 
 
 def _in_slot(prober: Prober, slot: Slot, content: Content) -> str:

@@ -18,10 +18,10 @@ from tokenwire.engine._conversation.values import (
 )
 
 Messages = Sequence[Message]
-Step = Callable[[Messages], list[Message]]
+Rearrangement = Callable[[Messages], list[Message]]
 
 
-def rearranged(messages: Messages, steps: Iterable[Step]) -> tuple[Message, ...]:
+def rearranged(messages: Messages, steps: Iterable[Rearrangement]) -> tuple[Message, ...]:
     for step in steps:
         messages = step(messages)
     return tuple(messages)
@@ -133,17 +133,17 @@ def join_assistants(messages: Messages) -> list[Message]:
     return _join_runs(messages, "assistant")
 
 
-def pause_after_results(messages: Messages) -> list[Message]:
+def add_turn_after_results(messages: Messages) -> list[Message]:
     """Put an empty turn of the assistant's between a result and a user's message.
 
     A template that wants the user and the assistant to alternate may not count a round of tools.
     """
-    paused = [*messages[:1]]
+    separated = [*messages[:1]]
     for previous, message in pairwise(messages):
         if (previous.role, message.role) == ("tool", "user"):
-            paused.append(Message("assistant", ""))
-        paused.append(message)
-    return paused
+            separated.append(Message("assistant", ""))
+        separated.append(message)
+    return separated
 
 
 def _join_runs(messages: Messages, role: str) -> list[Message]:
@@ -160,7 +160,7 @@ def _join_runs(messages: Messages, role: str) -> list[Message]:
 
 
 # In the order in which they apply, which is also from the mildest to the most drastic.
-STEPS: tuple[Step, ...] = (
+REARRANGEMENTS: tuple[Rearrangement, ...] = (
     modernize_calls,
     split_calls,
     join_leading_system,
@@ -168,5 +168,5 @@ STEPS: tuple[Step, ...] = (
     leading_system_as_user,
     join_users,
     join_assistants,
-    pause_after_results,
+    add_turn_after_results,
 )

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from tokenwire.engine._chat.templates import Template, Templates
+from tokenwire.engine._chat.templates import ChatTemplate, Templates
 from tokenwire.engine._conversation.openai import read_tools
 from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._decoding.ids import id_list
@@ -22,7 +22,7 @@ class Replier:
 
     def __init__(self, spec: Spec, templates: Templates, detokenizer: Detokenizer) -> None:
         self._spec, self._templates, self._detokenizer = spec, templates, detokenizer
-        self._setups: dict[tuple[Template, bool], Setup] = {}
+        self._setups: dict[tuple[ChatTemplate, bool], Setup] = {}
 
     def read(self, ids: Iterable[int], prompt_ids: Iterable[int], tools: object) -> ChatDelta:
         """Return a whole reply as one delta."""
@@ -60,7 +60,7 @@ class Replier:
             deque(stream._prime([prompt]), maxlen=0)
         return stream
 
-    def setup(self, template: Template, *, skips: bool) -> Setup:
+    def setup(self, template: ChatTemplate, *, skips: bool) -> Setup:
         """Return what all replies to one template share, with special tokens skipped or not."""
         if (template, skips) not in self._setups:
             self._detokenizer.check_streams()

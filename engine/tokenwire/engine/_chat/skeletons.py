@@ -29,7 +29,7 @@ from tokenwire.engine._conversation.values import (
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.marking import PART_KINDS, ROLES
-from tokenwire.engine._template.seams import SAMPLED
+from tokenwire.engine._template.transitions import SAMPLED
 
 # Other APIs put a message's text under these keys.
 _FOREIGN_TEXT_KEYS = ("text", "value", "output", "parts", "message")
@@ -55,11 +55,11 @@ class Omission(NamedTuple):
 
 
 # The fields of an Omission. A long chat has a thousand of these, and plain tuples are made faster.
-_Claim = tuple[int, str, Severity]
+_Loss = tuple[int, str, Severity]
 _MINOR, _MAJOR = Severity.MINOR, Severity.MAJOR
 
 
-class Words(NamedTuple):
+class KeptWords(NamedTuple):
     """The caller's keys and values that may stay in a skeleton, because a template goes by them."""
 
     kept: frozenset[str]
@@ -69,16 +69,16 @@ class Words(NamedTuple):
 
 class Skeleton:
     def __init__(
-        self, conversation: Conversation, keywords: Json, words: Words, first: int
+        self, conversation: Conversation, keywords: Json, words: KeptWords, first: int
     ) -> None:
         """With `after_ids`, `first` is the position of the first new message."""
         self._real, self._keywords, self._words, self._first = conversation, keywords, words, first
-        self._markers = probes.Markers()
+        self._placeholders = probes.Placeholders()
         # For each marker that stands for a text, what is lost if it is missing.
-        self._claims: dict[int, _Claim] = {}
+        self._losses: dict[int, _Loss] = {}
         # For each call, its omission, the marker of its name and those of its arguments.
-        self._calls: list[tuple[_Claim, int, range]] = []
-        self._tool_markers: dict[int, int] = {}
+        self._calls: list[tuple[_Loss, int, range]] = []
+        self._tool_placeholders: dict[int, int] = {}
         self._ids: dict[str, str] = {}
         # The caller's values that stay as they are.
         self._kept: list[Any] = [[*keywords.values()]]
@@ -96,7 +96,7 @@ class Skeleton:
     @cached_property
     def conversation(self) -> Conversation:
         messages = [
-            Message(each, self._claim(position, "content")) if type(each) is str else each
+            Message(each, self._placeholder(position, "content")) if type(each) is str else each
             for position, each in enumerate(self._messages)
         ]
         tools = [self._tool(tool, index) for index, tool in enumerate(self._real.tools)]
@@ -112,17 +112,17 @@ class Skeleton:
 
         The messages from position `first` on count as shown only after `start`.
         """
-        missing = self._markers.missing_from(prompt)
+        missing = self._placeholders.missing_from(prompt)
         if start:
-            late = self._markers.missing_from(prompt[start:]) & self._claims.keys()
+            late = self._placeholders.missing_from(prompt[start:]) & self._losses.keys()
             missing |= {n for n in late if self._is_new(n)}
         if not missing:
             return [], []
-        lost = {self._claims[n] for n in missing & self._claims.keys()}
+        lost = {self._losses[n] for n in missing & self._losses.keys()}
         for omission, name, arguments in self._calls:
             if name in missing or (arguments and missing.issuperset(arguments)):
                 lost.add(omission)
-        shown = {position for n, (position, _, _) in self._claims.items() if n not in missing}
+        shown = {position for n, (position, _, _) in self._losses.items() if n not in missing}
         # A message is lost whole if none of it is shown, and it had text under a key that we know.
         messages = self._real.messages
         whole = {n for n, key, _ in lost if key not in messages[n].extras.unknown} - shown
@@ -130,19 +130,19 @@ class Skeleton:
         for position, key, severity in lost:
             if position not in whole:
                 worst[position, key] = max(worst.get((position, key), severity), severity)
-        tools = [index for index, n in self._tool_markers.items() if n in missing]
+        tools = [index for index, n in self._tool_placeholders.items() if n in missing]
         return sorted(Omission(*place, severity) for place, severity in worst.items()), tools
 
     def first_text(self, prompt: str) -> int:
         """Return where the prompt first has a text of a message from `first` on, or its length."""
-        for number, start in probes.Markers.find_all(prompt):
-            if number in self._claims and self._is_new(number):
+        for number, start in probes.Placeholders.find_all(prompt):
+            if number in self._losses and self._is_new(number):
                 return start
         return len(prompt)
 
-    def _is_new(self, marker: int) -> bool:
+    def _is_new(self, number: int) -> bool:
         """Whether a marker stands for a text of a message from `first` on."""
-        position, _, _ = self._claims[marker]
+        position, _, _ = self._losses[number]
         return position >= self._first
 
     def _message(self, message: Message, position: int) -> Message:
@@ -152,7 +152,9 @@ class Skeleton:
         if reasoning and _has_text(reasoning):
             # Templates drop the reasoning of earlier turns by design.
             is_old = position < self._last_user
-            reasoning = probes.REASONING if is_old else self._claim(position, "reasoning_content")
+            reasoning = (
+                probes.REASONING if is_old else self._placeholder(position, "reasoning_content")
+            )
         return Message(
             message.role,
             self._content(message.content, position),
@@ -175,7 +177,7 @@ class Skeleton:
             return self._text(content, position, "content")
         match content:
             case Data(value):
-                return Data(self._blank(value, (position, "content", _MINOR)))
+                return Data(self._masked(value, (position, "content", _MINOR)))
             case tuple():
                 return tuple([self._part(part, position) for part in content])
         return None
@@ -188,10 +190,10 @@ class Skeleton:
 
     def _call(self, call: ToolCall, position: int) -> ToolCall:
         key = call.key
-        name, first = self._claim(position, key), self._markers.count
-        arguments = self._blank(call.arguments, (position, key, _MINOR))
+        name, first = self._placeholder(position, key), self._placeholders.count
+        arguments = self._masked(call.arguments, (position, key, _MINOR))
         lost = position, key, _MAJOR
-        self._calls.append((lost, first - 1, range(first, self._markers.count)))
+        self._calls.append((lost, first - 1, range(first, self._placeholders.count)))
         return ToolCall(
             name,
             arguments,
@@ -206,9 +208,9 @@ class Skeleton:
         unknown = {}
         for key, value in message.extras.unknown.items():
             severity = _severity(message, key)
-            claim = None if key in _DESCRIPTIVE_KEYS else (position, key, severity)
+            loss = None if key in _DESCRIPTIVE_KEYS else (position, key, severity)
             keeps = severity == Severity.MINOR and key not in _FOREIGN_TEXT_KEYS
-            unknown[key] = self._blank(value, claim, keeps=keeps)
+            unknown[key] = self._masked(value, loss, keeps=keeps)
         self._kept += unknown
         return Extras(message.extras.keys, unknown)
 
@@ -216,41 +218,41 @@ class Skeleton:
         if not extras.unknown:
             return extras
         self._kept += extras.unknown
-        return Extras(extras.keys, {k: self._blank(v, None) for k, v in extras.unknown.items()})
+        return Extras(extras.keys, {k: self._masked(v, None) for k, v in extras.unknown.items()})
 
     def _tool(self, tool: Tool, index: int) -> Tool:
         # Equal strings get equal markers, so that `required` still names the properties.
-        markers: dict[str, str] = defaultdict(self._markers.new)
+        placeholders: dict[str, str] = defaultdict(self._placeholders.new)
 
-        def blank(value: Any) -> Any:
+        def masked(value: Any) -> Any:
             if type(value) is str:
-                return value if self._keeps(value) else markers[value]
+                return value if self._keeps(value) else placeholders[value]
             if type(value) is dict:
-                return {blank(str(key)): blank(item) for key, item in value.items()}
-            return [*map(blank, value)] if isinstance(value, list | tuple) else value
+                return {masked(str(key)): masked(item) for key, item in value.items()}
+            return [*map(masked, value)] if isinstance(value, list | tuple) else value
 
-        definition = blank(tool.definition)
+        definition = masked(tool.definition)
         if tool.name is not None:
             function = definition.get("function")
-            self._tool_markers[index] = self._markers.count
-            (function if type(function) is dict else definition)["name"] = self._markers.new()
+            self._tool_placeholders[index] = self._placeholders.count
+            (function if type(function) is dict else definition)["name"] = self._placeholders.new()
         return Tool(tool.name, None, definition)
 
-    def _blank(self, value: Any, claim: _Claim | None, *, keeps: bool = True) -> Any:
+    def _masked(self, value: Any, loss: _Loss | None, *, keeps: bool = True) -> Any:
         """Return a JSON value of the same structure, with markers for its keys and strings."""
         if type(value) is str:
             if not _has_text(value) or (keeps and self._keeps(value)):
                 return value
-            if claim:
-                self._claims[self._markers.count] = claim
-            return self._markers.new()
+            if loss:
+                self._losses[self._placeholders.count] = loss
+            return self._placeholders.new()
         if type(value) is dict:
             return {
-                self._blank(str(key), None): self._blank(item, claim, keeps=keeps)
+                self._masked(str(key), None): self._masked(item, loss, keeps=keeps)
                 for key, item in value.items()
             }
         if isinstance(value, list | tuple):
-            return [self._blank(item, claim, keeps=keeps) for item in value]
+            return [self._masked(item, loss, keeps=keeps) for item in value]
         return value and type(value)(1)
 
     def _keeps(self, word: str) -> bool:
@@ -260,11 +262,11 @@ class Skeleton:
         return word in ("", SAMPLED, probes.KEY)  # The last two are those of a stand-in.
 
     def _text(self, text: str, position: int, key: str) -> str:
-        return self._claim(position, key) if _has_text(text) and text != SAMPLED else text
+        return self._placeholder(position, key) if _has_text(text) and text != SAMPLED else text
 
-    def _claim(self, position: int, key: str) -> str:
-        self._claims[self._markers.count] = position, key, _MINOR
-        return self._markers.new()
+    def _placeholder(self, position: int, key: str) -> str:
+        self._losses[self._placeholders.count] = position, key, _MINOR
+        return self._placeholders.new()
 
     def _id(self, id: str | None) -> str | None:
         """Return a stand-in for an id. Equal ids get equal ones, which is all that can matter."""

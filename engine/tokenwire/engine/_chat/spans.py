@@ -19,15 +19,20 @@ from operator import attrgetter
 from tokenwire.engine._conversation.values import Message
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._template.dialect import slot_of
-from tokenwire.engine._template.jinja.shadows import MOST_MESSAGES, Kind, Stretch, stretches
-from tokenwire.engine._template.turns import Turns
+from tokenwire.engine._template.jinja.shadows import (
+    MOST_MESSAGES,
+    MarkedRun,
+    StringKind,
+    marked_runs,
+)
+from tokenwire.engine._template.turns import TurnFormat
 
 Span = tuple[int, int]
 _START = attrgetter("start")
 
 
 def find_spans(
-    traced: str, messages: Sequence[Message], turns: Turns, generated: Sequence[Span] | None
+    traced: str, messages: Sequence[Message], turns: TurnFormat, generated: Sequence[Span] | None
 ) -> list[Span]:
     """Return a span for each message.
 
@@ -35,24 +40,24 @@ def find_spans(
     """
     if len(messages) > MOST_MESSAGES:
         raise InputError(f"return_spans takes at most {MOST_MESSAGES:,} messages")
-    places, blocks = _Places(traced, messages, turns), [*reversed(generated or ())]
+    locator, blocks = _MessageLocator(traced, messages, turns), [*reversed(generated or ())]
     spans: list[Span] = []
     at = 0
     for index, message in enumerate(messages):
         if message.role != "assistant":
-            spans.append(places.extents.get(index, (at, at)))
+            spans.append(locator.extents.get(index, (at, at)))
         elif generated is None:
-            spans.append(places.generated(index, at))
+            spans.append(locator.generated(index, at))
         else:
-            spans.append(places.tagged(index, at, blocks))
+            spans.append(locator.tagged(index, at, blocks))
         at = spans[-1][1]
     return spans
 
 
-class _Places:
-    def __init__(self, traced: str, messages: Sequence[Message], turns: Turns) -> None:
+class _MessageLocator:
+    def __init__(self, traced: str, messages: Sequence[Message], turns: TurnFormat) -> None:
         self._text, self._messages, self._turns = str.__str__(traced), messages, turns
-        self._stretches = list(stretches(traced))
+        self._runs = list(marked_runs(traced))
         self._anchors = self._first_mentions()
         # For each message that is shown, from its first character to its last.
         self.extents: dict[int, Span] = {}
@@ -100,10 +105,10 @@ class _Places:
 
     def _opening(self, index: int, at: int, first: int, last: int | None) -> int | None:
         """Return the end of the generation prompt before the message's first character."""
-        n = bisect_left(self._stretches, first, key=_START)
-        while n and self._stretches[n - 1].message == index:  # Its id may come before its text.
+        n = bisect_left(self._runs, first, key=_START)
+        while n and self._runs[n - 1].message == index:  # Its id may come before its text.
             n -= 1
-        base = self._stretches[n - 1].end if n else 0
+        base = self._runs[n - 1].end if n else 0
         follows_no_text = index - 1 not in self.extents
         if last is None or follows_no_text:
             base = max(base, at)
@@ -116,19 +121,19 @@ class _Places:
         n = bisect_left(self._anchors, position, key=_START)
         return self._anchors[n].start if n < len(self._anchors) else len(self._text)
 
-    def _first_mentions(self) -> list[Stretch]:
+    def _first_mentions(self) -> list[MarkedRun]:
         """Return the texts, and each call's name once, though it may stand above the result too."""
         names: Counter[int] = Counter()
         anchors = []
-        texts = {s.message: s.start for s in reversed(self._stretches) if s.kind == Kind.TEXT}
-        for each in self._stretches:
-            if each.message >= len(self._messages) or each.kind == Kind.LABEL:
+        texts = {s.message: s.start for s in reversed(self._runs) if s.kind == StringKind.TEXT}
+        for each in self._runs:
+            if each.message >= len(self._messages) or each.kind == StringKind.LABEL:
                 continue
             # If two calls share an id, the later one's name may stand above the earlier result.
-            if each.kind == Kind.NAME and each.start < texts.get(each.message - 1, 0):
+            if each.kind == StringKind.NAME and each.start < texts.get(each.message - 1, 0):
                 continue
-            names[each.message] += each.kind == Kind.NAME
+            names[each.message] += each.kind == StringKind.NAME
             calls = self._messages[each.message].calls
-            if each.kind == Kind.TEXT or names[each.message] <= len(calls):
+            if each.kind == StringKind.TEXT or names[each.message] <= len(calls):
                 anchors.append(each)
         return anchors

@@ -22,18 +22,18 @@ class TailEncoder:
     ) -> None:
         self._pipeline, self._vocabulary, self._detokenizer = pipeline, vocabulary, detokenizer
 
-    def ids(self, text: str, plain: Plain, cut: int) -> "array[int] | None":
+    def ids(self, text: str, plain: Plain, new_start: int) -> "array[int] | None":
         """Return the ids of `text[cut:]`, or None if the token across the cut cannot be split."""
         tokens = self._pipeline.tokens(text, plain)
-        first = bisect_left(tokens.starts, cut)
+        first = bisect_left(tokens.starts, new_start)
         # An added token may take in the space after it, and has then done so already.
-        if tokens.ends[first - 1] <= cut or tokens.ids[first - 1] in self._vocabulary.added:
+        if tokens.ends[first - 1] <= new_start or tokens.ids[first - 1] in self._vocabulary.added:
             return tokens.ids[first:]
-        parted, context = text[cut : tokens.ends[first - 1]], tokens.ids[first - 1 : first]
+        remainder, context = text[new_start : tokens.ends[first - 1]], tokens.ids[first - 1 : first]
         # After a line break, the part gains no leading space even from SentencePiece.
         for before in "", "\n":
-            bridge = self._pipeline.ids(before + parted)[len(self._pipeline.ids(before)) :]
-            if self._decode(context + bridge) == self._decode(context) + parted:
+            bridge = self._pipeline.ids(before + remainder)[len(self._pipeline.ids(before)) :]
+            if self._decode(context + bridge) == self._decode(context) + remainder:
                 return bridge + tokens.ids[first:]
         return None
 

@@ -16,7 +16,7 @@ from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template.jinja.running import compile_all, syntax_tree
 
 # The key of `template_kwargs` that chooses a template by its name.
-CHOICE = "chat_template"
+TEMPLATE_NAME_KEY = "chat_template"
 # For each template's name, its profile or else why it has none.
 Profiles = dict[str, Profile | str]
 
@@ -40,7 +40,7 @@ def with_template(spec: Spec, source: object) -> Spec:
     return replace(spec, config=config, notes=notes, fingerprint=fingerprint)
 
 
-class Template:
+class ChatTemplate:
     def __init__(self, name: str, spec: Spec, pipeline: Pipeline, profiles: Profiles) -> None:
         self.source = spec.config.chat_templates[name]
         self._name, self._spec, self._pipeline, self._profiles = name, spec, pipeline, profiles
@@ -97,9 +97,9 @@ class Templates:
     def __init__(self, spec: Spec, pipeline: Pipeline, profiles: Profiles) -> None:
         """`profiles` has those that are known already, and gains the others as they are learnt."""
         names = spec.config.chat_templates
-        self.by_name = {name: Template(name, spec, pipeline, profiles) for name in names}
+        self.by_name = {name: ChatTemplate(name, spec, pipeline, profiles) for name in names}
 
-    def choose(self, name: object, *, has_tools: bool) -> Template:
+    def choose(self, name: object, *, has_tools: bool) -> ChatTemplate:
         if not self.by_name:
             raise UnsupportedError(
                 "this tokenizer has no chat template; load it from a model folder or a Hub "
@@ -109,15 +109,15 @@ class Templates:
             name = "tool_use" if has_tools and "tool_use" in self.by_name else "default"
         if not isinstance(name, str) or name not in self.by_name:
             raise InputError(
-                f"template_kwargs.{CHOICE} must be the name of one of this tokenizer's templates: "
-                + ", ".join(sorted(self.by_name))
+                f"template_kwargs.{TEMPLATE_NAME_KEY} must be the name of one of this "
+                f"tokenizer's templates: {', '.join(sorted(self.by_name))}"
             )
         return self.by_name[name]
 
     def features(self) -> ChatFeatures:
         """Return those of the templates that calls get when they name none."""
 
-        def of(template: Template | None) -> ChatFeatures:
+        def of(template: ChatTemplate | None) -> ChatFeatures:
             learnt = template and template.learnt()
             return learnt.features if isinstance(learnt, Profile) else ChatFeatures()
 

@@ -12,12 +12,12 @@ from tokenwire.engine._pipeline.general import Pipeline, Plain
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template.dialect import SLOTS, Dialect
 from tokenwire.engine._template.jinja.running import compile_all, run
-from tokenwire.engine._template.jinja.shadows import OTHER, Kind, mark_of, marked
+from tokenwire.engine._template.jinja.shadows import OTHER, StringKind, mark_of, marked
 from tokenwire.engine._template.renderer import Renderer
 
 # Text on its two sides is encoded apart. It is half a character, so no valid text holds it.
 _BOUNDARY = "\ud800"
-_ASSISTANTS = mark_of(0, Kind.TEXT, is_assistants=True)
+_ASSISTANTS = mark_of(0, StringKind.TEXT, is_assistants=True)
 
 
 class Verbatim:
@@ -58,7 +58,7 @@ class Verbatim:
         text = renderer.render_json(messages, traced=True).text
         return self._encoded(text, template.sanitizer.forged_spans(text, only_special=True))
 
-    def own_ids(
+    def own_template_ids(
         self,
         messages: list[Json],
         variables: Json,

@@ -39,11 +39,11 @@ def required_string(value: object, path: str, key: str) -> str:
     return value
 
 
-class _Value(Struct, frozen=True, array_like=True, gc=False):
+class _Frozen(Struct, frozen=True, array_like=True, gc=False):
     """These are never part of a cycle, so the garbage collector need not follow them."""
 
 
-class Extras(_Value, frozen=True):
+class Extras(_Frozen, frozen=True):
     """What the typed fields do not say about a JSON object that the caller sent.
 
     A template may print a whole object, or read a key that only its model has. So the order of the
@@ -65,7 +65,7 @@ class Extras(_Value, frozen=True):
 NO_EXTRAS = Extras()
 
 
-class Part(_Value, frozen=True):
+class Part(_Frozen, frozen=True):
     """One item of a message's content. An image's URL and the like are in the extras."""
 
     kind: str
@@ -81,7 +81,7 @@ class Part(_Value, frozen=True):
         return self.kind in MEDIA_KINDS or self.kind in MEDIA_KINDS.values()
 
 
-class Data(_Value, frozen=True, tag=True):
+class Data(_Frozen, frozen=True, tag=True):
     """Content that is a number, an object or a list of anything but parts, as a result may be."""
 
     value: Any
@@ -92,7 +92,7 @@ CallForm = Literal["nested", "flat", "legacy"]
 Content = str | tuple[Part, ...] | Data | None
 
 
-class ToolCall(_Value, frozen=True):
+class ToolCall(_Frozen, frozen=True):
     """An assistant's call to a tool."""
 
     name: str
@@ -115,7 +115,7 @@ class ToolCall(_Value, frozen=True):
         return "function_call" if self.form == "legacy" else "tool_calls"
 
 
-class Message(_Value, frozen=True):
+class Message(_Frozen, frozen=True):
     """One message. The role is as the caller sent it, since templates have roles of their own."""
 
     role: str
@@ -143,7 +143,7 @@ class Message(_Value, frozen=True):
         return self.role == "assistant" and self.is_blank and not any(self.extras.unknown.values())
 
 
-class Tool(_Value, frozen=True):
+class Tool(_Frozen, frozen=True):
     """A tool that the model may call. One that a provider hosts has no name."""
 
     name: str | None
@@ -162,7 +162,7 @@ class Tool(_Value, frozen=True):
         return cls(name, fields.get("parameters"), {"type": "function", "function": function}, path)
 
 
-class Conversation(_Value, frozen=True):
+class Conversation(_Frozen, frozen=True):
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
 

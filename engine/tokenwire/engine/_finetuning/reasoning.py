@@ -11,7 +11,7 @@ from tokenwire.engine._conversation.values import Message, PathError
 from tokenwire.engine._replies.markers import HOLE
 
 
-class Ending(NamedTuple):
+class PromptEnding(NamedTuple):
     """What a prompt says about reasoning at its very end. At most one field has text."""
 
     # Such as `<think>\n`: the model goes on with its reasoning.
@@ -34,9 +34,9 @@ class ReasoningMarkers:
     def exist(self) -> bool:
         return bool(self._format.reasoning.starts)
 
-    def ending_of(self, prompt: str) -> Ending:
+    def ending_of(self, prompt: str) -> PromptEnding:
         found = self._ending.search(prompt)
-        return Ending(*found.groups("")) if found else Ending()
+        return PromptEnding(*found.groups("")) if found else PromptEnding()
 
     def is_closed_in(self, reply: str) -> bool:
         return bool(self._end.search(reply))
@@ -45,7 +45,7 @@ class ReasoningMarkers:
         """Return the length of an empty reasoning, or of one marker, at the start of a reply."""
         return self._empty.match(reply).end()  # type: ignore[union-attr]  # it can match nothing
 
-    def around(self, ending: Ending) -> tuple[str, str]:
+    def around(self, ending: PromptEnding) -> tuple[str, str]:
         """Return what a model writes before and after its reasoning, after such a prompt."""
         starts, ends = self._format.reasoning
         closing = ends[0] + self._format.after_reasoning

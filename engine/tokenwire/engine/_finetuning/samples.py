@@ -48,16 +48,16 @@ def training_samples(
         writer.markers.separated(each) if each.role == "assistant" else each
         for each in map(_without_weight, sent.messages[: trained[-1] + 1])
     ]
-    joiner, samples = _Joiner(writer, Conversation(tuple(messages), sent.tools)), []
+    builder, samples = _SampleBuilder(writer, Conversation(tuple(messages), sent.tools)), []
     while trained:
-        turns = joiner.sample(trained, shortens=True) or joiner.sample(trained, shortens=False)
+        turns = builder.sample(trained, shortens=True) or builder.sample(trained, shortens=False)
         assert turns is not None  # With nothing left out, nothing can differ.
         samples.append(sample_of(turns, len(turns)))
         del trained[: len(turns)]
     return samples
 
 
-class _Joiner:
+class _SampleBuilder:
     def __init__(self, writer: TurnWriter, conversation: Conversation) -> None:
         self._writer, self._conversation = writer, conversation
         roles = [message.role for message in conversation.messages]

@@ -30,13 +30,13 @@ from tokenwire.engine._chat.tails import TailEncoder
 from tokenwire.engine._conversation.openai import REASONING_KEYS
 from tokenwire.engine._conversation.values import Conversation, Message, PathError
 from tokenwire.engine._errors import OmissionError
-from tokenwire.engine._finetuning.reasoning import Ending, ReasoningMarkers
+from tokenwire.engine._finetuning.reasoning import PromptEnding, ReasoningMarkers
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._pipeline.general import Plain
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import slot_of
-from tokenwire.engine._template.jinja.shadows import Kind, join, mark_of, marked, stretches
-from tokenwire.engine._template.turns import Turns, gap_after, tokens_in
+from tokenwire.engine._template.jinja.shadows import StringKind, join, mark_of, marked, marked_runs
+from tokenwire.engine._template.turns import TurnFormat, gap_after, tokens_in
 
 # The keys of all that a model generates. An empty one stands for the whole message.
 _GENERATED_KEYS = frozenset(
@@ -44,10 +44,10 @@ _GENERATED_KEYS = frozenset(
 )
 # Gateways such as OpenRouter and LiteLLM put reasoning under these keys, mostly as a second copy.
 _FOREIGN_REASONING_KEYS = ("reasoning_details", "thinking_blocks")
-_ASSISTANTS = mark_of(0, Kind.TEXT, is_assistants=True)
+_ASSISTANTS = mark_of(0, StringKind.TEXT, is_assistants=True)
 
 
-class Encoded(NamedTuple):
+class EncodedText(NamedTuple):
     text: str
     plain: Plain
     ids: "array[int]"
@@ -55,12 +55,12 @@ class Encoded(NamedTuple):
 
 class WrittenTurn(NamedTuple):
     path: str
-    prompt: Encoded
+    prompt: EncodedText
     # The prompt and the reply, as one text.
-    whole: Encoded
+    whole: EncodedText
 
 
-class _Reply(NamedTuple):
+class _RenderedReply(NamedTuple):
     """A turn as the template writes it, after the header and through the stop token."""
 
     text: str
@@ -96,11 +96,11 @@ class TurnWriter:
         ids, plain = self._template.sanitizer.encode(traced, only_special=False)
         return WrittenTurn(
             turn.path,
-            Encoded(prompt.text, prompt.plain, prompt.ids),
-            Encoded(str.__str__(traced), plain, ids),
+            EncodedText(prompt.text, prompt.plain, prompt.ids),
+            EncodedText(str.__str__(traced), plain, ids),
         )
 
-    def ids_after(self, start: Encoded, whole: Encoded, path: str) -> "array[int]":
+    def ids_after(self, start: EncodedText, whole: EncodedText, path: str) -> "array[int]":
         """Return the ids for what a text adds to its own start."""
         if whole.ids[: len(start.ids)] == start.ids:
             return whole.ids[len(start.ids) :]
@@ -139,7 +139,9 @@ class TurnWriter:
             after = after.rstrip()
         return join("", [before, marked(reasoning, _ASSISTANTS), after, rest])
 
-    def _as_written(self, conversation: Conversation, header: str, ending: Ending) -> _Reply:
+    def _as_written(
+        self, conversation: Conversation, header: str, ending: PromptEnding
+    ) -> _RenderedReply:
         """Cut the last turn out of the conversation's text. `header` is how its prompt ends."""
         draft, turn = self._completing.draft(conversation), conversation.messages[-1]
         messages = _arranged(draft)
@@ -155,9 +157,11 @@ class TurnWriter:
         closing = self._closing(draft.text[end:], turn, turns)
         last = len(conversation.messages) - 1
         lost = [each.key for each in omissions_in(draft) if each.position == last]
-        return _Reply(join("", [draft.rendering.text[start:end], closing]), found == header, lost)
+        return _RenderedReply(
+            join("", [draft.rendering.text[start:end], closing]), found == header, lost
+        )
 
-    def _closing(self, tail: str, turn: Message, turns: Turns) -> str:
+    def _closing(self, tail: str, turn: Message, turns: TurnFormat) -> str:
         """Return what the model writes after the turn's last text, through a stop token.
 
         `tail` is what the template writes there. GLM's has no stop token, since that model stops
@@ -181,7 +185,7 @@ class TurnWriter:
         return tail.rstrip() + unclosed + eos
 
 
-def _header_in(text: str, header: str, ending: Ending, turns: Turns) -> str | None:
+def _header_in(text: str, header: str, ending: PromptEnding, turns: TurnFormat) -> str | None:
     """Return the part of a prompt's header that the text of a turn starts with."""
     bare = header.removesuffix(ending.opening + ending.closing)
     for form in header, bare, bare.rstrip():
@@ -199,11 +203,11 @@ def _arranged(draft: Draft) -> tuple[Message, ...]:
 
 def _end_of_messages(draft: Draft, count: int) -> int:
     """Return where the text of the first `count` messages ends in a traced draft."""
-    found = stretches(draft.rendering.text)
+    found = marked_runs(draft.rendering.text)
     return max((each.end for each in found if each.message < count), default=0)
 
 
-def _checked(reply: _Reply, turn: Message) -> str:
+def _checked(reply: _RenderedReply, turn: Message) -> str:
     """Return the reply's text, if that has all of the turn."""
     lost = [key for key in reply.lost_keys if key in _GENERATED_KEYS]
     # Omissions are found with placeholders, so they miss text that a template cuts at a marker.

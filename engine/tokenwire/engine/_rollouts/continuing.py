@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tokenwire.engine._chat.values import ChatOptions
 from tokenwire.engine._conversation.values import Conversation, Message
 from tokenwire.engine._errors import InputError, UnsupportedError
-from tokenwire.engine._rollouts.keys import ConversationKeys, ReplyKeys, detailed, text_of
+from tokenwire.engine._rollouts.keys import ConversationKeys, ReplyKeys, text_of, with_details
 
 if TYPE_CHECKING:
     from tokenwire.engine._chat.prompting import Prompter
@@ -116,7 +116,7 @@ def _matches(
         if (reply := messages[count - 1]).role == "assistant":
             key = prefixes[count]
             details = () if reply.calls else (reply.reasoning or "", *reply.invalid_calls)
-            if turn := (any(details) and find(detailed(key, details))) or find(key):
+            if turn := (any(details) and find(with_details(key, details))) or find(key):
                 yield count, turn
 
 

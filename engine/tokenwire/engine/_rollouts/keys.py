@@ -54,17 +54,17 @@ class ReplyKeys(Struct, frozen=True):
         keys: set[bytes] = set()
         for start in {self.prefill, ""}:
             said = [text for text in (start, *texts) if text]
-            apart = [*accumulate(map(_says, said), _extended, initial=self.before)]
+            apart = [*accumulate(map(_hashed_text, said), _extended, initial=self.before)]
             if call_ids:
-                keys |= {_extended(key, _calls(call_ids)) for key in apart}
+                keys |= {_extended(key, _hashed_calls(call_ids)) for key in apart}
             else:
-                keys |= {_extended(self.before, _says(gap.join(said))) for gap in ("", "\n")}
+                keys |= {_extended(self.before, _hashed_text(gap.join(said))) for gap in ("", "\n")}
                 if said:
                     keys.add(apart[-1])
-        return keys if call_ids else keys | {detailed(key, details) for key in keys}
+        return keys if call_ids else keys | {with_details(key, details) for key in keys}
 
 
-def detailed(key: bytes, details: Sequence[str]) -> bytes:
+def with_details(key: bytes, details: Sequence[str]) -> bytes:
     """Return a reply's key with its reasoning and the texts of its invalid calls, if it has any.
 
     Many samples of one prompt may answer "4". An agent that sends their reasoning back shows
@@ -95,20 +95,20 @@ def _matched_text(message: Message) -> str:
         more = _as_json(unknown) if (unknown := message.extras.unknown) else ""
         return f"{message.role!a} {message.name!a} {message.call_id!a} {more}\n{text_of(message)}"
     if not message.calls:
-        return _says(text_of(message))
+        return _hashed_text(text_of(message))
     ids = [call.id or "" for call in message.calls]
     if all(map(is_fresh, ids)):
-        return _calls(ids)
+        return _hashed_calls(ids)
     # An id that someone else chose, such as "call_1", may well be given to different calls.
     calls = [(call.id, call.name, call.arguments) for call in message.calls]
     return f"context {_as_json(calls)}\n{text_of(message).strip()}"
 
 
-def _says(text: str) -> str:
+def _hashed_text(text: str) -> str:
     return f"says {text.strip()}"
 
 
-def _calls(ids: Iterable[str]) -> str:
+def _hashed_calls(ids: Iterable[str]) -> str:
     return f"calls {' '.join(sorted(ids))}"
 
 

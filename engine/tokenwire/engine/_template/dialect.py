@@ -33,7 +33,7 @@ TOOL_DEFAULTS: dict[str, Any] = {
 }
 
 
-class OwnIds(NamedTuple):
+class CallIdScheme(NamedTuple):
     """How a model makes a call's id from its name, as Kimi's `functions.get_time:0`."""
 
     prefix: str
@@ -61,7 +61,7 @@ class Dialect:
     needs_reasoning: bool = False
     # The template takes only ids of nine characters, as Mistral's does.
     short_ids: bool = False
-    own_ids: OwnIds | None = None
+    call_id_scheme: CallIdScheme | None = None
     needs_call_type: bool = False
     # With no tools, the template raises unless it gets an empty list.
     needs_tool_list: bool = False

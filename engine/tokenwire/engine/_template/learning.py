@@ -20,11 +20,18 @@ from msgspec import structs
 
 from tokenwire.engine._conversation.values import Content, Extras, Message, Part
 from tokenwire.engine._template import probes
-from tokenwire.engine._template.dialect import TOOL_DEFAULTS, Dialect, Form, OwnIds, Sent, Slot
+from tokenwire.engine._template.dialect import (
+    TOOL_DEFAULTS,
+    CallIdScheme,
+    Dialect,
+    Form,
+    Sent,
+    Slot,
+)
 from tokenwire.engine._template.probes import Prober, around, asks, call, calls, result, says
 
 # The marker words, with those that are the worst to lose first.
-_MARKERS = (
+_PLACEHOLDERS = (
     probes.VALUE,
     probes.RESULT,
     probes.REASONING,
@@ -46,7 +53,7 @@ _LONG_ID = "call_qzabcdefghijklmnopqrstuv"
 _PRINTED_NULL = re.compile("none|null")
 _NUMBERED_NAME = re.compile(rf"([A-Za-z_.]{{0,32}}){probes.NAME}([:_.#-])([0-9]{{1,3}})\b")
 # What Kimi's models write. Some of their templates print only a call's id, and never its name.
-_IDS_WITH_NAMES = OwnIds("functions.", ":", 0, restarts=False, is_written=False)
+_IDS_WITH_NAMES = CallIdScheme("functions.", ":", 0, restarts=False, is_written=False)
 
 
 def learn_dialect(prober: Prober) -> Prober:
@@ -61,7 +68,7 @@ def learn_dialect(prober: Prober) -> Prober:
     learner.learn_calls()
     learner.learn_optional_keys()
     learner.learn_nulls()
-    learner.learn_own_ids()
+    learner.learn_call_id_scheme()
     learner.learn_order_of_results()
     return replace(prober, renderer=replace(prober.renderer, dialect=learner.dialect))
 
@@ -102,14 +109,14 @@ class _Learner:
         untyped = structs.replace(call(), extras=Extras(("id", "function")))
         reasoned = calls(content=None, reasoning=probes.REASONING)
         answer = says("assistant", probes.TEXT, reasoning=probes.REASONING)
-        lessons = {
+        cases = {
             "reasoning_alias": [reasoned, result(), answer],
             "reasoning_replaces_text": [structs.replace(reasoned, content=probes.TEXT), result()],
             "needs_call_type": [calls(untyped), result()],
             "needs_result_name": [calls(), result(name=None)],
             "short_ids": [calls(call(_LONG_ID)), result(id=_LONG_ID)],
         }
-        for name, messages in lessons.items():
+        for name, messages in cases.items():
             self._learn([asks(), *messages], [self._with(**{name: True})])
         usual = self.prober
         for key in TOOL_DEFAULTS:
@@ -127,12 +134,12 @@ class _Learner:
             kept, dropped = self._text(probe, keeping), self._text(probe, self.dialect)
             if (
                 kept not in (dropped, self._text(around(slot, ""), self.dialect))
-                and _merits(kept) >= _merits(dropped)
+                and _score(kept) >= _score(dropped)
                 and len(_PRINTED_NULL.findall(kept)) <= len(_PRINTED_NULL.findall(dropped))
             ):
                 self.dialect = keeping
 
-    def learn_own_ids(self) -> None:
+    def learn_call_id_scheme(self) -> None:
         """Find out whether a call's id is made from its name, and the result must have that id.
 
             <|call|>functions.qzname:0 ... ## Return of qzcallone
@@ -142,15 +149,17 @@ class _Learner:
         calling = self._text([asks(), calls()], self.dialect).partition(probes.QUESTION)[2]
         if probes.CALL_ID in calling:
             if probes.VALUE in calling and probes.NAME not in calling:
-                self.dialect = self._with(own_ids=_IDS_WITH_NAMES)
+                self.dialect = self._with(call_id_scheme=_IDS_WITH_NAMES)
             return
         second = [calls(call(probes.OTHER_CALL_ID)), result(id=probes.OTHER_CALL_ID)]
         text = self._text([*around("calling", ""), *second], self.dialect)
         found = _NUMBERED_NAME.findall(text.partition(probes.QUESTION)[2])
         if len(found) == 2 and probes.CALL_ID in text:
             (prefix, separator, first), (_, _, later) = found
-            own = OwnIds(prefix, separator, int(first), restarts=first == later, is_written=True)
-            self.dialect = self._with(own_ids=own)
+            scheme = CallIdScheme(
+                prefix, separator, int(first), restarts=first == later, is_written=True
+            )
+            self.dialect = self._with(call_id_scheme=scheme)
 
     def learn_order_of_results(self) -> None:
         """Find out whether a result loses its call's name if another call comes between them."""
@@ -173,14 +182,14 @@ class _Learner:
 
     def _learn(self, probe: Sequence[Message], others: Iterable[Dialect]) -> None:
         """Switch to the best of the other dialects, if it shows more of the probe."""
-        merits = _merits(self._text(probe, self.dialect))
+        score = _score(self._text(probe, self.dialect))
         # The best possible text has each of the probe's marker words, and no quotes of a repr.
-        if merits == _merits(str(probe).replace("'", "")):
+        if score == _score(str(probe).replace("'", "")):
             return
         texts = [(self._text(probe, each), each) for each in others]
         # Between equals the shortest wins, since it prints no "None" and no empty turn.
-        text, best = max(texts, key=lambda pair: (_merits(pair[0]), -len(pair[0])))
-        if _merits(text) > merits:
+        text, best = max(texts, key=lambda pair: (_score(pair[0]), -len(pair[0])))
+        if _score(text) > score:
             self.dialect = best
 
     def _text(self, probe: Sequence[Message], dialect: Dialect) -> str:
@@ -191,10 +200,10 @@ class _Learner:
         return replace(self.dialect, **changes)
 
 
-def _merits(text: str) -> tuple[bool, ...]:
+def _score(text: str) -> tuple[bool, ...]:
     """Return what is good about a prompt, the most important first, so that tuples compare."""
     is_clean = not any(junk in text for junk in _JUNK)
-    return bool(text), *(marker in text for marker in _MARKERS), is_clean
+    return bool(text), *(word in text for word in _PLACEHOLDERS), is_clean
 
 
 def _with_form(dialect: Dialect, slot: Slot, sent: Sent, form: Form) -> Dialect:

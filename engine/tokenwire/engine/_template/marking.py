@@ -4,7 +4,7 @@ from typing import Any
 
 from tokenwire.engine._conversation.openai import REASONING_KEYS
 from tokenwire.engine._conversation.values import MEDIA_KINDS, Json
-from tokenwire.engine._template.jinja.shadows import Kind, mark_of, marked
+from tokenwire.engine._template.jinja.shadows import StringKind, mark_of, marked
 
 # Some templates spell a token as "<|" + role + "|>", so these count as the template's own words.
 ROLES = frozenset({
@@ -19,10 +19,12 @@ _KEYS = _LABEL_KEYS | {"content", "text", "tool_calls", "function", "arguments",
 def marked_message(message: Json, index: int) -> Json:
     """Return a copy whose strings are marked as those of the message at `index`."""
     role, content = message["role"], message.get("content")
-    text = mark_of(index, Kind.TEXT, role == "assistant")
+    text = mark_of(index, StringKind.TEXT, role == "assistant")
     if len(message) == 2 and type(content) is str and role in ROLES:
         return message | {"content": marked(content, text)}
-    name, label = (mark_of(index, kind, role == "assistant") for kind in (Kind.NAME, Kind.LABEL))
+    name, label = (
+        mark_of(index, kind, role == "assistant") for kind in (StringKind.NAME, StringKind.LABEL)
+    )
 
     def mark(value: Any, key: str, parent: str) -> Any:
         if key == "name" and parent in ("function", "tool_calls"):

@@ -62,7 +62,7 @@ class Prober:
         return replace(self, tools=(given or tool(),))
 
 
-class Markers:
+class Placeholders:
     """Makes any number of marker words: `qz0zq`, `qz1zq` and so on."""
 
     def __init__(self) -> None:

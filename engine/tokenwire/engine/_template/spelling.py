@@ -28,8 +28,8 @@ from tokenwire.engine._conversation.values import (
 )
 from tokenwire.engine._template.dialect import (
     TOOL_DEFAULTS,
+    CallIdScheme,
     Dialect,
-    OwnIds,
     Sent,
     Slot,
     slot_of,
@@ -54,13 +54,17 @@ def spell_tools(tools: Sequence[Tool], dialect: Dialect) -> list[Json]:
     return [completed(tool.definition) for tool in tools]
 
 
-def with_own_ids(messages: Sequence[Message], own: OwnIds, earlier_calls: int) -> list[Message]:
+def with_model_call_ids(
+    messages: Sequence[Message], scheme: CallIdScheme, earlier_calls: int
+) -> list[Message]:
     """Give the calls in some messages, and their results, the ids that the model would write."""
-    numbers, renamed = count(own.first_number + earlier_calls), []
+    numbers, renamed = count(scheme.first_number + earlier_calls), []
     ids: dict[str, str | None] = {}
     for message in messages:
-        numbers = count(own.first_number) if own.restarts else numbers
-        calls = [replace(call, id=_own_id(call, own, next(numbers))) for call in message.calls]
+        numbers = count(scheme.first_number) if scheme.restarts else numbers
+        calls = [
+            replace(call, id=_model_call_id(call, scheme, next(numbers))) for call in message.calls
+        ]
         ids |= {old.id: new.id for old, new in zip(message.calls, calls, strict=True) if old.id}
         call_id = ids.get(message.call_id or "", message.call_id)
         renamed.append(replace(message, calls=tuple(calls), call_id=call_id))
@@ -79,7 +83,7 @@ class _Speller:
         self._dialect = dialect
         # By the caller's id: the name of the latest such call, and the id that we gave it.
         self._calls: dict[str, tuple[str, str]] = {}
-        self._numbers = count(dialect.own_ids.first_number if dialect.own_ids else 0)
+        self._numbers = count(dialect.call_id_scheme.first_number if dialect.call_id_scheme else 0)
 
     def message(self, message: Message, index: int) -> Json:
         dialect, content = self._dialect, message.content
@@ -142,9 +146,9 @@ class _Speller:
         return {} if form == "absent" or value is None else {"content": value}
 
     def _all_calls(self, message: Message) -> Json:
-        own = self._dialect.own_ids
-        if own and own.restarts and not message.joins_previous:
-            self._numbers = count(own.first_number)
+        scheme = self._dialect.call_id_scheme
+        if scheme and scheme.restarts and not message.joins_previous:
+            self._numbers = count(scheme.first_number)
         spelt: Json = {}
         for call in message.calls:
             if call.form == "legacy":
@@ -154,9 +158,9 @@ class _Speller:
         return spelt
 
     def _call(self, call: ToolCall) -> Json:
-        own, id = self._dialect.own_ids, call.id
-        if own:
-            id = _own_id(call, own, next(self._numbers))
+        scheme, id = self._dialect.call_id_scheme, call.id
+        if scheme:
+            id = _model_call_id(call, scheme, next(self._numbers))
         elif id is not None:
             id = self._short(id)
         if id is not None and call.id is not None:
@@ -188,11 +192,11 @@ def _as_text(call: ToolCall) -> str:
     return json.dumps(call.arguments, ensure_ascii=False)
 
 
-def _own_id(call: ToolCall, own: OwnIds, number: int) -> str:
+def _model_call_id(call: ToolCall, scheme: CallIdScheme, number: int) -> str:
     """Return the id that the model would give the call, or the caller's if that is one already."""
-    stem, id = own.prefix + call.name + own.separator, call.id or ""
+    stem, id = scheme.prefix + call.name + scheme.separator, call.id or ""
     is_models = id.startswith(stem) and re.fullmatch("[0-9]+", id[len(stem) :])
-    return id if is_models and not own.is_written else f"{stem}{number}"
+    return id if is_models and not scheme.is_written else f"{stem}{number}"
 
 
 def _with_text(content: Content, text: str) -> Content:

@@ -19,7 +19,7 @@ from tokenwire.engine._forking import cached_property
 from tokenwire.engine._pipeline.finder import Texts
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import Slot
-from tokenwire.engine._template.jinja.shadows import MOST_MESSAGES, stretches
+from tokenwire.engine._template.jinja.shadows import MOST_MESSAGES, marked_runs
 from tokenwire.engine._template.probes import Prober
 from tokenwire.engine._text.prefixes import shared_length
 
@@ -32,7 +32,7 @@ class Closing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Turns:
+class TurnFormat:
     # What follows the text of a last message in each slot, with the generation prompt and without.
     prompting_tails: Mapping[Slot, str]
     final_tails: Mapping[Slot, str]
@@ -84,7 +84,7 @@ class Turns:
         return Texts(self.end_tokens | self.eos_tokens)
 
 
-def learn_turns(prober: Prober, added: Texts, eos_tokens: Collection[str]) -> Turns:
+def learn_turn_format(prober: Prober, added: Texts, eos_tokens: Collection[str]) -> TurnFormat:
     """Learn where the template opens and closes turns.
 
     `added` finds the tokens that may do so, whether they are special or not.
@@ -106,13 +106,13 @@ def learn_turns(prober: Prober, added: Texts, eos_tokens: Collection[str]) -> Tu
     always_prompts = prompting["user"] == final["user"]
     ends = (shared[:1] if always_prompts else shared[-1:]) or (last and last[:1] + earlier[:1])
     tokens = tokens_in("\n".join([*prompting.values(), *final.values()]), added)
-    return Turns(prompting, final, frozenset(ends), frozenset(eos_tokens), frozenset(tokens))
+    return TurnFormat(prompting, final, frozenset(ends), frozenset(eos_tokens), frozenset(tokens))
 
 
 def gap_after(prober: Prober, probe: list[Message], index: int, *, generates: bool = True) -> str:
     """Return the template's own text from the end of one message to the next, or to the end."""
     text = prober.text(probe, generates=generates, traced=True)
-    found = [each for each in stretches(text) if each.message != MOST_MESSAGES]
+    found = [each for each in marked_runs(text) if each.message != MOST_MESSAGES]
     ends = [each.end for each in found if each.message == index + len(prober.preamble)]
     if not ends:
         return ""

@@ -31,7 +31,7 @@ _RESERVED_KEYWORDS = frozenset({
 })  # fmt: skip
 
 
-class Chat(Struct, gc=False):
+class VllmChat(Struct, gc=False):
     api: Literal["chat", "messages", "responses"]
     # Those of Chat Completions are still JSON, since most of them need no parsing.
     messages: Sequence[Message | Json]

@@ -18,7 +18,7 @@ from tokenwire.server.errors import check_response_size, over_limit, refusal
 from tokenwire.server.vllm import schema
 from tokenwire.server.vllm.apis import chat_completions, messages, responses
 from tokenwire.server.vllm.info import tokenizer_settings
-from tokenwire.server.vllm.lengths import Length, Prompt
+from tokenwire.server.vllm.lengths import ContextLength, PromptIds
 from tokenwire.server.vllm.renderers import chat_prompt, is_harmony
 from tokenwire.server.vllm.sampling import other_settings, sampling_params
 
@@ -28,7 +28,7 @@ _COMPLETION_MAX_TOKENS = 16
 _ID_PREFIXES = {"chat": "chatcmpl-", "messages": "chatcmpl-", "responses": "resp_"}
 _PROMPT_COST = 10.0
 # A list's slot and the least that a str takes, while a token's spelling is in one.
-_SPELLING_BYTES = 16
+_TOKEN_STR_BYTES = 16
 
 
 def _tokenize(entry: Entry, request: schema.Tokenize, context: Context) -> tuple[_Json, int]:
@@ -39,14 +39,14 @@ def _tokenize(entry: Entry, request: schema.Tokenize, context: Context) -> tuple
         ids = chat_prompt(tokenizer, chat_completions.chat_of(request)).whole()
     else:
         raise refusal("prompt", "or messages must be given")
-    spellings = None
+    token_strs = None
     if request.return_token_strs:
-        check_response_size(len(ids) * _SPELLING_BYTES, entry.max_reply_bytes)
+        check_response_size(len(ids) * _TOKEN_STR_BYTES, entry.max_reply_bytes)
         spend(len(ids))
-        spellings = [*map(tokenizer.id_to_token, ids)]
+        token_strs = [*map(tokenizer.id_to_token, ids)]
     length = max_model_len(tokenizer, context.max_model_len)
-    reply = {"count": len(ids), "max_model_len": length}
-    return reply | {"tokens": _array(ids), "token_strs": spellings}, len(ids)
+    response = {"count": len(ids), "max_model_len": length}
+    return response | {"tokens": _array(ids), "token_strs": token_strs}, len(ids)
 
 
 def _detokenize(entry: Entry, request: schema.Detokenize, _: Context) -> tuple[_Json, int]:
@@ -69,11 +69,11 @@ def _render_chat(read: Any, entry: Entry, request: Any, context: Context) -> tup
     count = prompt.size
     ids = length.fitted(prompt, generation, sampling.get("max_tokens"))
     request_id = _ID_PREFIXES[chat.api] + _request_id(generation, context)
-    reply: _Json = {"request_id": request_id, "model": context.model, "token_ids": _array(ids)}
+    response: _Json = {"request_id": request_id, "model": context.model, "token_ids": _array(ids)}
     # An engine refuses a request without these, and so never samples with no grammar by mistake.
     if not (needs_grammar or (has_format and is_harmony(tokenizer))):
-        reply["sampling_params"] = sampling
-    return reply | other_settings(generation), count
+        response["sampling_params"] = sampling
+    return response | other_settings(generation), count
 
 
 def _render_completions(
@@ -93,18 +93,20 @@ def _render_completions(
     check_response_size(repeated, entry.max_reply_bytes)
     spend(len(prompts) * _PROMPT_COST + repeated * costs.PARSING.byte)
 
-    tokenizer, replies, encoded = entry.tokenizer, [], 0
+    tokenizer, rendered, encoded = entry.tokenizer, [], 0
     length = _length(tokenizer, context)
     for index, given in enumerate(prompts):
         if isinstance(given, str):
             prompt = _text_prompt(tokenizer, given, request)
             encoded += prompt.size
         else:
-            prompt = Prompt(array("i", given), special_layout(tokenizer, False))
+            prompt = PromptIds(array("i", given), special_layout(tokenizer, False))
         own_id = f"{request_id}-{index}" if len(prompts) > 1 else request_id
         kept = _array(length.fitted(prompt, request, sampling["max_tokens"]))
-        replies.append({"request_id": own_id, "model": context.model, "token_ids": kept} | settings)
-    return replies, encoded
+        rendered.append(
+            {"request_id": own_id, "model": context.model, "token_ids": kept} | settings
+        )
+    return rendered, encoded
 
 
 def _prompts(request: schema.Completion) -> list[Any]:
@@ -117,18 +119,20 @@ def _prompts(request: schema.Completion) -> list[Any]:
 
 def _text_prompt(
     tokenizer: Tokenizer, text: str, request: schema.Tokenize | schema.Completion
-) -> Prompt:
+) -> PromptIds:
     spend_on_text(tokenizer, text)
     splits = request.split_special_tokens
     ids = tokenizer.encode_ids(text, add_special_tokens=False, split_special_tokens=splits)
-    return Prompt(ids, special_layout(tokenizer, request.add_special_tokens is not False))
+    return PromptIds(ids, special_layout(tokenizer, request.add_special_tokens is not False))
 
 
-def _length(tokenizer: Tokenizer, context: Context) -> Length:
-    return Length(max_model_len(tokenizer, context.max_model_len), bool(context.max_model_len))
+def _length(tokenizer: Tokenizer, context: Context) -> ContextLength:
+    return ContextLength(
+        max_model_len(tokenizer, context.max_model_len), bool(context.max_model_len)
+    )
 
 
-def _request_id(request: schema.Generation, context: Context) -> str:
+def _request_id(request: schema.GenerationFields, context: Context) -> str:
     return context.request_id or request.request_id or f"{random.getrandbits(64):016x}"
 
 
@@ -142,7 +146,7 @@ def _job(kind: Any, operate: Any) -> Job[Any, Any]:
 
 TOKENIZE = _job(schema.Tokenize, _tokenize)
 DETOKENIZE = _job(schema.Detokenize, _detokenize)
-DESCRIBE = _job(schema.Named, _describe)
+DESCRIBE = _job(schema.ModelRequest, _describe)
 RENDER_CHAT = _job(schema.ChatCompletion, partial(_render_chat, chat_completions.read))
 RENDER_MESSAGES = _job(schema.Messages, partial(_render_chat, messages.read))
 RENDER_RESPONSES = _job(schema.Responses, partial(_render_chat, responses.read))

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from tokenwire.engine.unstable import Layout
 from tokenwire.server.errors import refusal
-from tokenwire.server.vllm.schema import Generation
+from tokenwire.server.vllm.schema import GenerationFields
 
 
-class Prompt(Struct):
+class PromptIds(Struct):
     """A prompt's own ids, and the layout that puts special tokens around them."""
 
     ids: "array[int]"
@@ -25,14 +25,16 @@ class Prompt(Struct):
         return self.layout.wrap(self.ids)
 
 
-class Length(Struct):
+class ContextLength(Struct):
     """A model's `max_model_len`."""
 
     tokens: int | None
     # An engine may run with another length than its files give, so only a configured one refuses.
     is_configured: bool
 
-    def fitted(self, prompt: Prompt, request: Generation, max_tokens: int | None) -> "array[int]":
+    def fitted(
+        self, prompt: PromptIds, request: GenerationFields, max_tokens: int | None
+    ) -> "array[int]":
         """Return the prompt's ids, truncated if the request asks for that."""
         # One token is kept for the model's output, unless there is to be none.
         room = self.tokens and self.tokens - (max_tokens != 0)
@@ -50,7 +52,7 @@ class Length(Struct):
         return ids
 
 
-def _truncated(prompt: Prompt, most: int, side: str | None) -> "array[int]":
+def _truncated(prompt: PromptIds, most: int, side: str | None) -> "array[int]":
     """Keep `most` ids. The special tokens around the text stay, if there is room for them all."""
     special = prompt.layout.special_count
     if special <= most:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from tokenwire.server.core.json_fields import write_json
 from tokenwire.server.errors import refusal
-from tokenwire.server.vllm.schema import Generation, Sampling
+from tokenwire.server.vllm.schema import GenerationFields, SamplingFields
 
 _Json = dict[str, Any]
 
@@ -18,12 +18,12 @@ _CONSTRAINTS = "json", "json_object", "regex", "choice", "grammar", "structural_
 _GREEDY = 1e-5
 
 
-def sampling_params(request: Generation, default_max_tokens: int | None = None) -> _Json:
+def sampling_params(request: GenerationFields, default_max_tokens: int | None = None) -> _Json:
     """Return the request's own settings for sampling, under vLLM's names."""
     # A struct's fields start with those of its base.
     values = structs.astuple(request)
     is_given = map(is_not, values, repeat(None))
-    sampling = dict(compress(zip(Sampling.__struct_fields__, values, strict=False), is_given))
+    sampling = dict(compress(zip(SamplingFields.__struct_fields__, values, strict=False), is_given))
     sampling.setdefault("ignore_eos", False)
     if request.max_completion_tokens is not None:
         sampling["max_tokens"] = request.max_completion_tokens
@@ -39,7 +39,7 @@ def sampling_params(request: Generation, default_max_tokens: int | None = None) 
     return sampling
 
 
-def other_settings(request: Generation) -> _Json:
+def other_settings(request: GenerationFields) -> _Json:
     settings: _Json = {"stream": bool(request.stream), "priority": request.priority}
     for name in _PASSED_ON:
         if value := getattr(request, name):
@@ -49,7 +49,7 @@ def other_settings(request: Generation) -> _Json:
     return settings
 
 
-def _check(request: Generation, sampling: _Json) -> None:
+def _check(request: GenerationFields, sampling: _Json) -> None:
     """Refuse the settings that vLLM does not take together."""
     max_tokens = sampling.get("max_tokens")
     if request.use_beam_search:
@@ -70,13 +70,13 @@ def _check(request: Generation, sampling: _Json) -> None:
                 raise refusal(name, "needs logprobs to be set")
 
 
-def _logprobs(request: Generation) -> _Json:
+def _logprobs(request: GenerationFields) -> _Json:
     count = (request.top_logprobs or 0) if request.logprobs is True else request.logprobs
     wanted = {"logprobs": not request.logprob_token_ids, "prompt_logprobs": request.echo}
     return {name: count for name, is_wanted in wanted.items() if is_wanted}
 
 
-def _structured_outputs(request: Generation) -> _Json:
+def _structured_outputs(request: GenerationFields) -> _Json:
     given = request.structured_outputs
     from_format = _constraint(request.response_format) if request.response_format else {}
     if given is None and not from_format:

@@ -16,11 +16,11 @@ _NotEmpty = Annotated[str, Meta(min_length=1)]
 _Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
-class Named(Struct, kw_only=True):
+class ModelRequest(Struct, kw_only=True):
     model: str | None = None
 
 
-class Chat(Named, kw_only=True):
+class ChatFields(ModelRequest, kw_only=True):
     messages: list[dict[str, Any]] | None = None
     tools: list[dict[str, Any]] | None = None
     documents: list[dict[str, Any]] | None = None
@@ -33,16 +33,16 @@ class Chat(Named, kw_only=True):
     reasoning_effort: _Effort | None = None
 
 
-class Tokenize(Chat):
+class Tokenize(ChatFields):
     prompt: str | None = None
     return_token_strs: bool | None = None
 
 
-class Detokenize(Named, kw_only=True):
+class Detokenize(ModelRequest, kw_only=True):
     tokens: list[Id]
 
 
-class Sampling(Struct, kw_only=True):
+class SamplingFields(Struct, kw_only=True):
     """The settings that a rendered request passes on under the same names."""
 
     n: _Positive | None = None
@@ -75,7 +75,7 @@ class Sampling(Struct, kw_only=True):
     vllm_xargs: dict[str, Any] | None = None
 
 
-class Generation(Sampling, kw_only=True):
+class GenerationFields(SamplingFields, kw_only=True):
     """What the render routes take, beside their prompts."""
 
     model: str | None = None
@@ -102,16 +102,16 @@ class Generation(Sampling, kw_only=True):
 ChatCompletion = defstruct(
     "ChatCompletion",
     [
-        *((field.name, field.type, field.default) for field in structs.fields(Chat)),
+        *((field.name, field.type, field.default) for field in structs.fields(ChatFields)),
         ("tool_choice", str | dict[str, Any] | None, None),
         ("parallel_tool_calls", bool | None, None),
     ],
-    bases=(Generation,),
+    bases=(GenerationFields,),
     kw_only=True,
 )
 
 
-class Completion(Generation, kw_only=True):
+class Completion(GenerationFields, kw_only=True):
     prompt: str | list[str | Id | list[Id]]
     add_special_tokens: bool = True
     split_special_tokens: bool | None = None
@@ -142,7 +142,7 @@ class AnthropicToolChoice(Struct):
     disable_parallel_tool_use: bool | None = None
 
 
-class Messages(Generation, kw_only=True):
+class Messages(GenerationFields, kw_only=True):
     messages: list[anthropic.Turn]
     system: str | list[anthropic.Block] | None = None
     tools: list[anthropic.ToolDefinition] | None = None
@@ -153,7 +153,7 @@ class Messages(Generation, kw_only=True):
     chat_template_kwargs: dict[str, Any] | None = None
 
 
-class Responses(Generation, kw_only=True):
+class Responses(GenerationFields, kw_only=True):
     input: str | list[responses.Item]
     instructions: str | None = None
     tools: list[responses.ToolDefinition] | None = None
@@ -170,6 +170,6 @@ class Responses(Generation, kw_only=True):
     prompt: Any = None
 
 
-def only(request: Generation, names: Iterable[str]) -> Generation:
+def only(request: GenerationFields, names: Iterable[str]) -> GenerationFields:
     """Return the named settings of a request. vLLM ignores those that its API does not have."""
-    return Generation(**{name: getattr(request, name) for name in names})
+    return GenerationFields(**{name: getattr(request, name) for name in names})

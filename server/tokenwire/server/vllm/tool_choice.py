@@ -6,7 +6,7 @@ from tokenwire.server.errors import refusal
 from tokenwire.server.vllm.chat import Json
 
 
-class ToolChoice(Struct):
+class VllmToolChoice(Struct):
     # "none", "auto" or "required".
     mode: str
     # The one tool that is required, if it is named.

@@ -1,7 +1,7 @@
 """Chat templates of our own, for models whose makers publish their prompt format as code.
 
 A template is chosen by config.json's `model_type`. It takes OpenAI's messages, as any other does.
-With the variable `like_vllm`, it also repeats the places where vLLM departs from the makers.
+With the variable `vllm_quirks`, it also repeats the places where vLLM departs from the makers.
 """
 
 import re

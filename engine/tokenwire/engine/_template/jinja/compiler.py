@@ -8,7 +8,7 @@ from jinja2.compiler import CodeGenerator, Frame
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 
-from tokenwire.engine._template.jinja.kinds import is_number, namespaces, stand_ins
+from tokenwire.engine._template.jinja.analysis import is_number, missing_defaults, namespaces
 
 # A sum's size is checked once, at its end, so this bounds how far past the limit it can get.
 _MOST_TERMS = 8
@@ -28,7 +28,7 @@ class Compiler(CodeGenerator):
     environment: Any
 
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
-        self._namespaces, self._stand_ins = namespaces(node), stand_ins(node)
+        self._namespaces, self._missing_defaults = namespaces(node), missing_defaults(node)
         super().visit_Template(node, frame)
 
     def write_commons(self) -> None:
@@ -63,10 +63,10 @@ class Compiler(CodeGenerator):
             self.write(f" else ask_{method}({name}, {key!r}))")
             return
         # Making an Undefined for a missing key would cost more than all the rest of a turn.
-        stand_in = "" if hasattr(dict, key) else self._stand_ins.get(id(node), "")
+        default = "" if hasattr(dict, key) else self._missing_defaults.get(id(node), "")
         self.write("look_up(")
         self.visit(owner, frame)
-        self.write(f", {key!r}, ask_{method}, {stand_in})")
+        self.write(f", {key!r}, ask_{method}, {default})")
 
     def visit_Test(self, node: nodes.Test, frame: Frame) -> None:
         if node.name not in _TESTS or node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:
@@ -164,7 +164,7 @@ def _escapes(frame: Frame) -> bool:
     return bool(frame.eval_ctx.volatile or frame.eval_ctx.autoescape)
 
 
-class Generation(Extension):
+class GenerationTag(Extension):
     """`{% generation %}` shows trainers the assistant's part. It writes its body between edges."""
 
     tags = {"generation"}  # noqa: RUF012

@@ -16,7 +16,7 @@ from jinja2.runtime import LoopContext
 from jinja2.visitor import NodeTransformer
 
 # Each one's values, for a loop of a given length.
-_FACTS: dict[str, Callable[[int], Iterable[int]]] = {
+_LOOP_VALUES: dict[str, Callable[[int], Iterable[int]]] = {
     "index0": range,
     "index": lambda length: range(1, length + 1),
     "first": lambda length: map(not_, range(length)),
@@ -30,7 +30,7 @@ _PREFIX = "0"  # no template can spell a name that starts with it
 _SCOPES = nodes.Macro, nodes.CallBlock, nodes.Block, nodes.With, nodes.Include
 
 
-def turns(items_and_names: tuple[Any, tuple[str, ...]]) -> Iterable[tuple[Any, ...]]:
+def with_loop_values(items_and_names: tuple[Any, tuple[str, ...]]) -> Iterable[tuple[Any, ...]]:
     """Each item, with the facts of those names."""
     items, names = items_and_names
     if type(items) is list:
@@ -42,7 +42,7 @@ def turns(items_and_names: tuple[Any, tuple[str, ...]]) -> Iterable[tuple[Any, .
 
 def _columns(length: int, names: tuple[str, ...]) -> list[Iterable[int]]:
     """These are lazy, because a loop that breaks early pays only for the turns that it took."""
-    return [_FACTS[name](length) for name in names]
+    return [_LOOP_VALUES[name](length) for name in names]
 
 
 @cache
@@ -55,38 +55,40 @@ def simplify(template: nodes.Template) -> None:
         if loop.recursive or loop.test or any(map(loop.find, _SCOPES)):
             continue
         own = [node for statement in loop.body for node in _outside_inner_loops(statement)]
-        facts: list[Any] = [node for node in own if _is_fact(node)]
+        uses: list[Any] = [node for node in own if _is_loop_value(node)]
         # Looking ahead takes items from an iterator, which shows if the loop stops early.
-        looks_ahead = any(fact.attr in ("last", "length") for fact in facts)
+        looks_ahead = any(each.attr in ("last", "length") for each in uses)
         if looks_ahead and any(isinstance(node, nodes.Break) for node in own):
             continue
-        if facts and len(facts) == sum(map(_is_loop, own)):
-            _unroll_facts(loop, facts)
+        if uses and len(uses) == sum(map(_is_loop, own)):
+            _replace_with_variables(loop, uses)
 
 
 def is_variable_of_loop(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Name) and node.name.startswith(_PREFIX)
 
 
-def _unroll_facts(loop: nodes.For, facts: list[Any]) -> None:
-    names = tuple(sorted({fact.attr for fact in facts}))
-    variables = _AsVariables(facts)
+def _replace_with_variables(loop: nodes.For, uses: list[Any]) -> None:
+    names = tuple(sorted({each.attr for each in uses}))
+    variables = _AsVariables(uses)
     loop.body = [variables.visit(statement) for statement in loop.body]
     loop.target = nodes.Tuple([loop.target, *(_variable(n, "store") for n in names)], "store")
     arguments = nodes.Tuple([loop.iter, nodes.Const(names)], "load")
-    loop.iter = nodes.Call(nodes.EnvironmentAttribute("turns"), [arguments], [], None, None)
+    loop.iter = nodes.Call(
+        nodes.EnvironmentAttribute("with_loop_values"), [arguments], [], None, None
+    )
 
 
 class _AsVariables(NodeTransformer):
-    def __init__(self, facts: list[Any]) -> None:
-        self._facts = set(map(id, facts))
+    def __init__(self, uses: list[Any]) -> None:
+        self._uses = set(map(id, uses))
 
     def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
-        return _variable(node.attr, "load") if id(node) in self._facts else self.generic_visit(node)
+        return _variable(node.attr, "load") if id(node) in self._uses else self.generic_visit(node)
 
 
-def _variable(fact: str, use: str) -> nodes.Name:
-    return nodes.Name(_PREFIX + fact, use)
+def _variable(name: str, context: str) -> nodes.Name:
+    return nodes.Name(_PREFIX + name, context)
 
 
 def _outside_inner_loops(node: nodes.Node) -> Iterator[nodes.Node]:
@@ -100,5 +102,5 @@ def _is_loop(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Name) and node.name == "loop"
 
 
-def _is_fact(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.Getattr) and _is_loop(node.node) and node.attr in _FACTS
+def _is_loop_value(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Getattr) and _is_loop(node.node) and node.attr in _LOOP_VALUES

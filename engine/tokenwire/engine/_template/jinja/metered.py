@@ -22,7 +22,7 @@ from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._template.jinja.kinds import Provenance, is_number
+from tokenwire.engine._template.jinja.analysis import Provenance, is_number
 from tokenwire.engine._template.jinja.sandbox import COPY_COST, Sandbox, is_lazy
 
 _NODE_COST, _LOOKUP_COST = 0.025, 1.0
@@ -132,7 +132,7 @@ def _paying(name: str, function: Any) -> Any:
     return function if name in _FREE else paying
 
 
-class _Tolls(NodeTransformer):
+class _PaymentInserter(NodeTransformer):
     """Puts payments where a template's Python would not otherwise call the sandbox."""
 
     def __init__(self, provenance: Provenance) -> None:
@@ -141,9 +141,9 @@ class _Tolls(NodeTransformer):
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         if isinstance(node, _SCOPES) and not _is_paid_at_once(node):
             cost = _cost_of_syntax(node)
-            node.body.insert(0, nodes.ExprStmt(_toll("spend", cost), lineno=node.lineno))
+            node.body.insert(0, nodes.ExprStmt(_sandbox_call("spend", cost), lineno=node.lineno))
             if isinstance(node, nodes.For) and node.test:
-                node.test = nodes.Or(_toll("spend", cost), node.test)
+                node.test = nodes.Or(_sandbox_call("spend", cost), node.test)
         if isinstance(node, nodes.Filter) and self._is_json_of_input(node):
             node.name = _JSON_OF_INPUT
         node = super().generic_visit(node, *args, **kwargs)
@@ -155,20 +155,20 @@ class _Tolls(NodeTransformer):
             ):
                 pass
             case nodes.Compare(expr=nodes.Const(), ops=[nodes.Operand(op="in" | "notin")]):
-                node.ops[0].expr = _toll("searched", node.ops[0].expr)
+                node.ops[0].expr = _sandbox_call("searched", node.ops[0].expr)
             case nodes.Compare():
-                node.expr = _toll("weighed", node.expr)
+                node.expr = _sandbox_call("weighed", node.expr)
                 for operand in node.ops:
-                    operand.expr = _toll("weighed", operand.expr)
+                    operand.expr = _sandbox_call("weighed", operand.expr)
             case nodes.Getitem(arg=nodes.Slice()):
-                node.node = _toll("sliced", node.node)
+                node.node = _sandbox_call("sliced", node.node)
             case nodes.Getitem(arg=key) if not (isinstance(key, nodes.Const) or is_number(key)):
-                node.arg = _toll("weighed", key)
+                node.arg = _sandbox_call("weighed", key)
             case nodes.Pair():
-                node.key = _toll("weighed", node.key)
+                node.key = _sandbox_call("weighed", node.key)
             case nodes.Call() | nodes.Filter() | nodes.Test():
-                node.dyn_args = node.dyn_args and _toll("weighed", node.dyn_args)
-                node.dyn_kwargs = node.dyn_kwargs and _toll("weighed", node.dyn_kwargs)
+                node.dyn_args = node.dyn_args and _sandbox_call("weighed", node.dyn_args)
+                node.dyn_kwargs = node.dyn_kwargs and _sandbox_call("weighed", node.dyn_kwargs)
         return node
 
     def _is_json_of_input(self, filter: nodes.Filter) -> bool:
@@ -194,7 +194,7 @@ def _paying_for_each(items: Iterable[Any], cost: float) -> Iterator[Any]:
         yield item
 
 
-def _toll(method: str, value: nodes.Expr) -> nodes.Expr:
+def _sandbox_call(method: str, value: nodes.Expr) -> nodes.Expr:
     return nodes.Call(nodes.EnvironmentAttribute(method), [value], [], None, None)
 
 
@@ -223,8 +223,10 @@ class Metered(Sandbox):
     def prepared(self, template: nodes.Template) -> nodes.Template:
         provenance = Provenance(template)
         for loop in filter(_is_paid_at_once, [*template.find_all(nodes.For)]):
-            loop.iter = _toll("paid", nodes.Tuple([loop.iter, _cost_of_syntax(loop)], "load"))
-        _Tolls(provenance).visit(super().prepared(template))
+            loop.iter = _sandbox_call(
+                "paid", nodes.Tuple([loop.iter, _cost_of_syntax(loop)], "load")
+            )
+        _PaymentInserter(provenance).visit(super().prepared(template))
         template.set_environment(self)
         return template
 

@@ -26,7 +26,7 @@ class _MeteredTracing(Metered, Tracing):
     pass
 
 
-class _Context(Context):
+class _FastContext(Context):
     """It looks a name up with no call to Python, since a loop may do that at every turn."""
 
     def __init__(self, environment: Environment, variables: Mapping[str, Any], blocks: Any) -> None:
@@ -44,26 +44,26 @@ class Rendering(NamedTuple):
 
 def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> Rendering:
     """Run a template on JSON values. Under a budget, the template pays from that for its work."""
-    kinds: tuple[Callable[[], Sandbox], ...]
-    kinds = (Metered, _MeteredTracing) if is_budgeted() else (Sandbox, Tracing)
-    template = _compiled(kinds[traced], source)
+    sandbox_types: tuple[Callable[[], Sandbox], ...]
+    sandbox_types = (Metered, _MeteredTracing) if is_budgeted() else (Sandbox, Tracing)
+    template = _compiled(sandbox_types[traced], source)
     environment = template.environment
     try:
-        context = _Context(environment, variables, template.blocks)
+        context = _FastContext(environment, variables, template.blocks)
         pieces = bounded(template.root_render_func(context))
         if not traced:
             return Rendering("".join(pieces))
         return Rendering(environment.concat(pieces), _generated(pieces))
     except Exception as error:  # A template is a program, and can fail in any of Python's ways.
         kind = "" if isinstance(error, TemplateError) else f"{type(error).__name__}: "
-        message = f"the chat template failed{_place(template, error)}: {kind}{error}"
+        message = f"the chat template failed{_at_line(template, error)}: {kind}{error}"
         raise InputError(message[:_MAX_MESSAGE]) from None
 
 
 def compile_all(source: str) -> None:
     """Compile the template for every sandbox, so that no later call has to."""
-    for kind in Sandbox, Tracing, Metered, _MeteredTracing:
-        _compile(kind, source)
+    for sandbox_type in Sandbox, Tracing, Metered, _MeteredTracing:
+        _compile(sandbox_type, source)
 
 
 def syntax_tree(source: str) -> nodes.Template:
@@ -72,19 +72,19 @@ def syntax_tree(source: str) -> nodes.Template:
         return Sandbox().parse(source)
 
 
-def _compiled(kind: Callable[[], Sandbox], source: str) -> Template:
-    template = _compile(kind, source)
+def _compiled(sandbox_type: Callable[[], Sandbox], source: str) -> Template:
+    template = _compile(sandbox_type, source)
     if isinstance(template, str):
         raise UnsupportedError(f"this tokenizer's chat template {template}")
     return template
 
 
 @lru_cache(maxsize=256)
-def _compile(kind: Callable[[], Sandbox], source: str) -> Template | str:
+def _compile(sandbox_type: Callable[[], Sandbox], source: str) -> Template | str:
     """Return the template, or else what is wrong with it, so that the cache keeps that too."""
     if not source.strip():
         return "is empty"
-    sandbox = kind()
+    sandbox = sandbox_type()
     try:
         with IMPORTING:
             return sandbox.from_string(sandbox.prepared(sandbox.parse(source)))
@@ -106,7 +106,7 @@ def _generated(pieces: list[str]) -> tuple[tuple[int, int], ...]:
     return tuple(blocks)
 
 
-def _place(template: Template, error: Exception) -> str:
+def _at_line(template: Template, error: Exception) -> str:
     lines = [
         line
         for frame, line in traceback.walk_tb(error.__traceback__)

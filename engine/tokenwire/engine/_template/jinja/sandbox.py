@@ -20,7 +20,7 @@ from jinja2.utils import Namespace
 
 from tokenwire.engine._budget import spend
 from tokenwire.engine._template.jinja import loops
-from tokenwire.engine._template.jinja.compiler import Compiler, Generation
+from tokenwire.engine._template.jinja.compiler import Compiler, GenerationTag
 from tokenwire.engine._template.jinja.steps import look_up, take_texts
 
 MAX_CHARACTERS = 2**26
@@ -134,7 +134,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = Compiler
     intercepted_binops = frozenset("+*%")
     generation_start = generation_end = ""
-    turns = staticmethod(loops.turns)
+    with_loop_values = staticmethod(loops.with_loop_values)
     look_up = staticmethod(look_up)
     namespace = _Namespace
     # It stands for a missing value that is only tested.
@@ -144,7 +144,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         super().__init__(
             trim_blocks=True,
             lstrip_blocks=True,
-            extensions=[Generation, loopcontrols],
+            extensions=[GenerationTag, loopcontrols],
             finalize=finalize,
             optimized=False,  # Folding constants slows compiling, and templates have few to fold.
         )

@@ -25,7 +25,7 @@ _MARKED = re.compile(f"[{chr(_FIRST_MARK)}-{OTHER}]+")
 _LEGIBLE = re.compile(f"[^{chr(_FIRST_MARK)}-{OTHER}]+")
 
 
-class Kind(IntEnum):
+class StringKind(IntEnum):
     """What a string is to its message. A template may write a name or an id again, elsewhere."""
 
     TEXT = 0
@@ -33,7 +33,7 @@ class Kind(IntEnum):
     LABEL = 2
 
 
-def mark_of(message: int, kind: Kind, is_assistants: bool) -> str:
+def mark_of(message: int, kind: StringKind, is_assistants: bool) -> str:
     return chr(_FIRST_MARK + 8 * (message % MOST_MESSAGES) + 4 * is_assistants + kind)
 
 
@@ -45,7 +45,7 @@ def marks_in(shadow: str) -> set[str]:
 
 def is_assistants(mark: str) -> bool:
     """Of its own text. Names and ids can come from others, as from a tool's message."""
-    return ord(mark) & 7 == 4 + Kind.TEXT
+    return ord(mark) & 7 == 4 + StringKind.TEXT
 
 
 def joint_mark(marks: Iterable[str]) -> str:
@@ -148,7 +148,7 @@ def lines_up(text: str, shadow: Any) -> bool:
     )
 
 
-class Stretch(NamedTuple):
+class MarkedRun(NamedTuple):
     """Characters under one mark. `message` is MOST_MESSAGES for what is in none."""
 
     start: int
@@ -157,11 +157,11 @@ class Stretch(NamedTuple):
     kind: int
 
 
-def stretches(text: str) -> Iterator[Stretch]:
+def marked_runs(text: str) -> Iterator[MarkedRun]:
     for found in _MARKED.finditer(shadow_of(text)):
         start, marks = found.start(), found[0]
         groups = [(marks[0], marks)] if len(marks_in(marks)) == 1 else groupby(marks)
         for mark, chars in groups:
             end, number = start + len("".join(chars)), ord(mark) - _FIRST_MARK
-            yield Stretch(start, end, number >> 3, number & 3)
+            yield MarkedRun(start, end, number >> 3, number & 3)
             start = end

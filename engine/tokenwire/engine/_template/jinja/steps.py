@@ -8,13 +8,13 @@ from tokenwire.engine._native import why_unavailable
 
 class PythonSteps:
     @staticmethod
-    def look_up(owner: Any, key: str, ask: Callable[[Any, str], Any], /, *stand_in: Any) -> Any:
+    def look_up(owner: Any, key: str, ask: Callable[[Any, str], Any], /, *default: Any) -> Any:
         """Return a plain dict's value for a key, or else `ask(owner, key)`.
 
         If a stand-in is given, a plain dict that lacks the key gives that.
         """
-        if type(owner) is dict and (stand_in or key in owner):
-            return owner.get(key, *stand_in)
+        if type(owner) is dict and (default or key in owner):
+            return owner.get(key, *default)
         return ask(owner, key)
 
     @staticmethod

@@ -28,18 +28,18 @@ from tokenwire.engine._template.jinja.shadows import (
     with_shadow,
 )
 
-_QUESTIONS = frozenset({"startswith", "endswith", "find", "rfind", "count", "isspace"})
+_QUERY_METHODS = frozenset({"startswith", "endswith", "find", "rfind", "count", "isspace"})
 _TRIMS = frozenset({"strip", "lstrip", "rstrip", "removeprefix", "removesuffix"})
 
 
-class _Edge(str):
+class _Sentinel(str):
     """An empty piece of output, known by its identity."""
 
     def __str__(self) -> str:
         return self
 
 
-GENERATION_START, GENERATION_END = _Edge(), _Edge()
+GENERATION_START, GENERATION_END = _Sentinel(), _Sentinel()
 
 
 def _each_string(change: Callable[[str], Any], value: Any) -> Any:
@@ -57,11 +57,11 @@ def _each_string(change: Callable[[str], Any], value: Any) -> Any:
     return value
 
 
-def _dark(text: str) -> str:
+def _as_shadow(text: str) -> str:
     return Markup(shadow_of(text)) if isinstance(text, Markup) else shadow_of(text)
 
 
-def _spaced(text: str) -> str:
+def _as_spaced_shadow(text: str) -> str:
     """A shadow with the text's white space, for an operation that goes by it, such as `indent`."""
     pairs = zip(str.__iter__(text), shadow_of(text), strict=True)
     shadow = "".join([char if char.isspace() else mark for char, mark in pairs])
@@ -75,10 +75,10 @@ def _follow(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return result
     if not (marks := marks_within((args, kwargs))):
         return result
-    for darken in _dark, _spaced:
-        dark_args, dark_kwargs = _each_string(darken, (args, kwargs))
+    for convert in _as_shadow, _as_spaced_shadow:
+        shadow_args, shadow_kwargs = _each_string(convert, (args, kwargs))
         try:
-            shadow = operation(*dark_args, **dark_kwargs)
+            shadow = operation(*shadow_args, **shadow_kwargs)
         except Exception:  # Shadows are not what it expects: a key is missing, say.
             break
         if lines_up(result, shadow):
@@ -91,7 +91,7 @@ def _followed(function: Any) -> Callable[..., Any]:
     return wraps(function)(partial(_follow, function))
 
 
-def _lasting(value: Any) -> Any:
+def _rereadable(value: Any) -> Any:
     """`_follow` reads its arguments again, which the generator from a `map` does not allow."""
     return list(value) if is_lazy(value) else value
 
@@ -151,7 +151,7 @@ class Tracing(Sandbox):
             return marked(text, joint_mark(marks)) if marks else text
 
         self.filters["join"] = wraps(joining)(
-            lambda *args, **kw: joining(*map(_lasting, args), **kw)
+            lambda *args, **kw: joining(*map(_rereadable, args), **kw)
         )
         self.filters.update(trim=traced_trim, tojson=traced_json)
         self.globals["strftime_now"] = _followed(self.globals["strftime_now"])
@@ -174,7 +174,7 @@ class Tracing(Sandbox):
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         method = getattr(function, "__wrapped__", function)  # The sandbox wraps `str.format`.
         owner = getattr(method, "__self__", None)
-        if not isinstance(owner, str) or method.__name__ in _QUESTIONS:
+        if not isinstance(owner, str) or method.__name__ in _QUERY_METHODS:
             return super().call(context, function, *args, **kwargs)
         if _is_traced(owner) and method.__name__ in _TRIMS and not kwargs:
             return _trimmed(owner, method.__name__, *args)
@@ -184,7 +184,7 @@ class Tracing(Sandbox):
         def invoke(text: str, /, *args: Any, **kwargs: Any) -> Any:
             return self.getattr(text, method.__name__)(*args, **kwargs)
 
-        result = _follow(invoke, owner, *map(_lasting, args), **kwargs)
+        result = _follow(invoke, owner, *map(_rereadable, args), **kwargs)
         if isinstance(result, list):  # From one of the splits, which drop their separator.
             separator = args[0] if args else kwargs.get("sep")
             return list(_parts(owner, result, len(separator) if isinstance(separator, str) else 0))

@@ -7,15 +7,15 @@ from tokenwire.engine.unstable import spend
 from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import Chat, tools_json
-from tokenwire.server.vllm.tool_choice import ToolChoice
+from tokenwire.server.vllm.chat import VllmChat, tools_json
+from tokenwire.server.vllm.tool_choice import VllmToolChoice
 
 
-def read(_: Tokenizer, request: Any) -> tuple[Chat, schema.Generation, ToolChoice]:
+def read(_: Tokenizer, request: Any) -> tuple[VllmChat, schema.GenerationFields, VllmToolChoice]:
     return chat_of(request), request, _choice(request)
 
 
-def chat_of(request: schema.Chat) -> Chat:
+def chat_of(request: schema.ChatFields) -> VllmChat:
     if not request.messages:
         raise refusal("messages", "must hold at least one message")
     keywords, continues = request.chat_template_kwargs, request.continue_final_message
@@ -28,7 +28,7 @@ def chat_of(request: schema.Chat) -> Chat:
     if request.documents is not None:
         keywords = (keywords or {}) | {"documents": request.documents}
     spend(len(request.messages) * costs.MESSAGE)
-    return Chat(
+    return VllmChat(
         "chat",
         request.messages,
         tools_json(request.tools, "tools") if request.tools else None,
@@ -41,13 +41,13 @@ def chat_of(request: schema.Chat) -> Chat:
     )
 
 
-def _choice(request: Any) -> ToolChoice:
+def _choice(request: Any) -> VllmToolChoice:
     is_parallel = request.parallel_tool_calls is not False
     match request.tool_choice:
         case None:
-            return ToolChoice("auto", None, is_parallel)
+            return VllmToolChoice("auto", None, is_parallel)
         case "none" | "auto" | "required" as mode:
-            return ToolChoice(mode, None, is_parallel)
+            return VllmToolChoice(mode, None, is_parallel)
         case {"function": {"name": str(name)}}:
-            return ToolChoice("required", name, is_parallel)
+            return VllmToolChoice("required", name, is_parallel)
     raise refusal("tool_choice", "must be none, auto, required, or a function with a name")

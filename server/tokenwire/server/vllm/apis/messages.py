@@ -10,9 +10,9 @@ from tokenwire.engine.unstable import BILLING_LINE, Message, Part, Tool, anthrop
 from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import Chat, Json, texts_of, tool_json
+from tokenwire.server.vllm.chat import Json, VllmChat, texts_of, tool_json
 from tokenwire.server.vllm.renderers import chat_prompt, keeps_later_system
-from tokenwire.server.vllm.tool_choice import ToolChoice
+from tokenwire.server.vllm.tool_choice import VllmToolChoice
 
 _SETTINGS = (
     *("max_tokens", "min_tokens", "temperature", "top_k", "top_p", "watermarking", "stream"),
@@ -27,7 +27,7 @@ _least_efforts: WeakKeyDictionary[Tokenizer, str] = WeakKeyDictionary()
 
 def read(
     tokenizer: Tokenizer, request: schema.Messages
-) -> tuple[Chat, schema.Generation, ToolChoice]:
+) -> tuple[VllmChat, schema.GenerationFields, VllmToolChoice]:
     spend(len(request.messages) * costs.MESSAGE)
     messages = anthropic.parse_messages(request.system, request.messages)
     has_later_system = any(turn.role == "system" for turn in request.messages)
@@ -37,7 +37,9 @@ def read(
     effort: str | None = request.output_config.effort if request.output_config else None
     if request.thinking and request.thinking.type in ("disabled", "between_tools"):
         effort = _least_effort(tokenizer)
-    chat = Chat("messages", [*_simplified(messages)], tools, request.chat_template_kwargs, effort)
+    chat = VllmChat(
+        "messages", [*_simplified(messages)], tools, request.chat_template_kwargs, effort
+    )
     if not chat.messages:
         raise refusal("messages", "must hold some content")
     return chat, _generation(request), _choice(request.tool_choice)
@@ -89,7 +91,7 @@ def _least_effort(tokenizer: Tokenizer) -> str:
 
     def prompt(effort: str) -> object:
         try:
-            chat = Chat("chat", [Message("user", "Hi")], None, effort=effort)
+            chat = VllmChat("chat", [Message("user", "Hi")], None, effort=effort)
             return chat_prompt(tokenizer, chat).ids
         except InputError:
             return None
@@ -101,7 +103,7 @@ def _least_effort(tokenizer: Tokenizer) -> str:
     return _least_efforts[tokenizer]
 
 
-def _generation(request: schema.Messages) -> schema.Generation:
+def _generation(request: schema.Messages) -> schema.GenerationFields:
     generation = schema.only(request, _SETTINGS)
     if not request.max_tokens:
         raise refusal("max_tokens", "must be given, and be at least 1")
@@ -119,11 +121,11 @@ def _generation(request: schema.Messages) -> schema.Generation:
     return generation
 
 
-def _choice(given: schema.AnthropicToolChoice | None) -> ToolChoice:
+def _choice(given: schema.AnthropicToolChoice | None) -> VllmToolChoice:
     if given is None:
-        return ToolChoice("auto", None, is_parallel=True)
+        return VllmToolChoice("auto", None, is_parallel=True)
     if given.type == "tool" and not given.name:
         raise refusal("tool_choice.name", "must name a tool")
     name = given.name if given.type == "tool" else None
     mode = "required" if given.type in ("any", "tool") else given.type
-    return ToolChoice(mode, name, not given.disable_parallel_tool_use)
+    return VllmToolChoice(mode, name, not given.disable_parallel_tool_use)

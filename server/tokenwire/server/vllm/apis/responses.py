@@ -10,9 +10,9 @@ from tokenwire.engine.unstable import Message, responses, spend
 from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.vllm import schema
-from tokenwire.server.vllm.chat import Chat, Json, tool_json
+from tokenwire.server.vllm.chat import Json, VllmChat, tool_json
 from tokenwire.server.vllm.renderers import is_harmony
-from tokenwire.server.vllm.tool_choice import ToolChoice
+from tokenwire.server.vllm.tool_choice import VllmToolChoice
 
 _SETTINGS = (
     *("temperature", "top_k", "top_p", "min_p", "seed", "min_tokens", "thinking_token_budget"),
@@ -36,7 +36,7 @@ _CUSTOM_PARAMETERS = {
 
 def read(
     tokenizer: Tokenizer, request: schema.Responses
-) -> tuple[Chat, schema.Generation, ToolChoice]:
+) -> tuple[VllmChat, schema.GenerationFields, VllmToolChoice]:
     for name in _STATEFUL:
         if getattr(request, name) is not None:
             raise refusal(name, "is not supported: nothing is stored, so send the whole input")
@@ -54,7 +54,7 @@ def read(
         messages.insert(0, Message("system", request.instructions, "instructions"))
     last = items[-1]
     continues = last.type in ("message", "reasoning") and last.status in _UNFINISHED
-    chat = Chat(
+    chat = VllmChat(
         "responses",
         messages,
         [*_tools(request.tools)] if request.tools else None,
@@ -118,7 +118,7 @@ def _as_function(path: str, tool: responses.ToolDefinition) -> responses.ToolDef
     )
 
 
-def _generation(request: schema.Responses) -> schema.Generation:
+def _generation(request: schema.Responses) -> schema.GenerationFields:
     generation = schema.only(request, _SETTINGS)
     generation.max_tokens = request.max_output_tokens
     generation.truncate_prompt_tokens = None if request.truncation == "disabled" else -1
@@ -131,15 +131,15 @@ def _generation(request: schema.Responses) -> schema.Generation:
     return generation
 
 
-def _choice(request: schema.Responses) -> ToolChoice:
+def _choice(request: schema.Responses) -> VllmToolChoice:
     is_parallel = request.parallel_tool_calls is not False
     match request.tool_choice:
         case str(mode):
-            return ToolChoice(mode, None, is_parallel)
+            return VllmToolChoice(mode, None, is_parallel)
         case {"type": "function" | "custom", "name": str(name)}:
-            return ToolChoice("required", _full_name(name, request.tools or []), is_parallel)
+            return VllmToolChoice("required", _full_name(name, request.tools or []), is_parallel)
         case {"type": "allowed_tools"}:  # A grammar narrows the choice, whatever the mode is.
-            return ToolChoice("required", None, is_parallel)
+            return VllmToolChoice("required", None, is_parallel)
     raise refusal("tool_choice", "must be none, auto, required, allowed_tools, or a tool's name")
 
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from tokenwire.engine import Tokenizer, TokenwireError, UnsupportedError
 from tokenwire.engine.unstable import MISTRAL_FORMAT, Message, model_notes, special_layout
-from tokenwire.server.vllm.chat import Chat
-from tokenwire.server.vllm.lengths import Prompt
+from tokenwire.server.vllm.chat import VllmChat
+from tokenwire.server.vllm.lengths import PromptIds
 from tokenwire.server.vllm.renderers import deepseek, harmony, template
 
 _IN_CODE = {
@@ -27,7 +27,7 @@ _UNKNOWN = frozenset({
 })  # fmt: skip
 
 
-def chat_prompt(tokenizer: Tokenizer, chat: Chat) -> Prompt:
+def chat_prompt(tokenizer: Tokenizer, chat: VllmChat) -> PromptIds:
     kind = _model_type(tokenizer)
     if kind in _UNKNOWN:
         raise UnsupportedError(
@@ -36,7 +36,7 @@ def chat_prompt(tokenizer: Tokenizer, chat: Chat) -> Prompt:
         )
     ids = _IN_CODE.get(kind, template.ids)(tokenizer, chat)
     adds = chat.add_special_tokens and kind not in _WRITTEN_AS_IDS
-    return Prompt(ids, special_layout(tokenizer, adds))
+    return PromptIds(ids, special_layout(tokenizer, adds))
 
 
 def is_harmony(tokenizer: Tokenizer) -> bool:
@@ -53,7 +53,7 @@ def warm(tokenizer: Tokenizer) -> None:
     """Build now what a chat would build on first use. This runs no template but our own."""
     with suppress(TokenwireError):
         if _model_type(tokenizer) in _IN_CODE:
-            chat_prompt(tokenizer, Chat("chat", [Message("user", "Hi")], None))
+            chat_prompt(tokenizer, VllmChat("chat", [Message("user", "Hi")], None))
         else:
             template.warm(tokenizer)
 

@@ -16,10 +16,10 @@ def takes_parts(source: str) -> bool:
     tree = template_tree(source)
     lists = _names_of_messages(tree)
     loops = list(tree.find_all(nodes.For))
-    messages = {_name(loop.target) for loop in loops if _name(_whole(loop.iter)) in lists}
+    messages = {_name(loop.target) for loop in loops if _name(_unwrapped(loop.iter)) in lists}
 
     def is_content(value: nodes.Node) -> bool:
-        match _whole(value):
+        match _unwrapped(value):
             case (
                 nodes.Getattr(node=owner, attr="content")
                 | nodes.Getitem(node=owner, arg=nodes.Const(value="content"))
@@ -37,7 +37,7 @@ def takes_parts(source: str) -> bool:
 
 def _names_of_messages(tree: nodes.Template) -> set[str]:
     """`messages`, and every variable that is set from it, however many steps away."""
-    sources = [(name, _name(_whole(value))) for name, value in _assignments(tree)]
+    sources = [(name, _name(_unwrapped(value))) for name, value in _assignments(tree)]
     found = {"messages"}
     while more := {name for name, source in sources if source in found} - found:
         found |= more
@@ -48,10 +48,7 @@ def _assignments(tree: nodes.Template) -> Iterator[tuple[str, nodes.Node]]:
     for assignment in tree.find_all(nodes.Assign):
         if name := _name(assignment.target):
             yield name, assignment.node
-            if (
-                isinstance(call := assignment.node, nodes.Call)
-                and _name(call.node) == "namespace"
-            ):
+            if isinstance(call := assignment.node, nodes.Call) and _name(call.node) == "namespace":
                 yield from ((f"{name}.{each.key}", each.value) for each in call.kwargs)
 
 
@@ -63,11 +60,11 @@ def _arguments(tree: nodes.Template, macro: nodes.Macro) -> Iterator[tuple[str, 
             yield from ((each.key, each.value) for each in call.kwargs)
 
 
-def _whole(value: nodes.Node) -> nodes.Node:
+def _unwrapped(value: nodes.Node) -> nodes.Node:
     """The value that is filtered, tested or sliced."""
     match value:
         case nodes.Filter() | nodes.Test() | nodes.Getitem(arg=nodes.Slice()) if value.node:
-            return _whole(value.node)
+            return _unwrapped(value.node)
     return value
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import Message, model_notes, verbatim
 from tokenwire.server.errors import refusal
-from tokenwire.server.vllm.chat import Chat, Json, texts_of, without_nulls
+from tokenwire.server.vllm.chat import Json, VllmChat, texts_of, without_nulls
 from tokenwire.server.vllm.renderers.spelling import message_json
 
 _KEYWORDS = "thinking", "enable_thinking", "reasoning_effort", "drop_thinking"
@@ -17,7 +17,7 @@ _GROUNDING = frozenset(
 )
 
 
-def v32_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+def v32_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
     given, variables = chat.parsed(), _variables(tokenizer, chat)
     _check_results(given)
     if variables.get("thinking") or variables.get("enable_thinking"):
@@ -31,7 +31,7 @@ def v32_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
     return _ids(tokenizer, chat, opening + messages, variables)
 
 
-def v4_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+def v4_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
     # For this model, vLLM ignores how the caller wants the prompt to end.
     ending = {"add_generation_prompt": True, "continue_final_message": False}
     variables = _variables(tokenizer, chat) | ending
@@ -39,7 +39,7 @@ def v4_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
     return _ids(tokenizer, chat, messages, variables)
 
 
-def v41_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+def v41_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
     # vLLM gives this model the request's own parts, with none of them joined or dropped.
     messages = [
         _message(each, as_parts=False) | {"content": "\n\n".join(texts_of(each))}
@@ -55,14 +55,14 @@ def v41_ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
 
 def _ids(
     tokenizer: Tokenizer,
-    chat: Chat,
+    chat: VllmChat,
     messages: list[Json],
     variables: Json,
     assistant_tokens: frozenset[str] | None = None,
 ) -> "array[int]":
     if variables["continue_final_message"] and messages[-1]["role"] != "assistant":
         raise refusal("continue_final_message", "needs a final message of the assistant's")
-    return verbatim(tokenizer).own_ids(
+    return verbatim(tokenizer).own_template_ids(
         messages,
         variables,
         assistant_tokens=assistant_tokens,
@@ -70,7 +70,7 @@ def _ids(
     )
 
 
-def _variables(tokenizer: Tokenizer, chat: Chat) -> Json:
+def _variables(tokenizer: Tokenizer, chat: VllmChat) -> Json:
     given = chat.variables(model_notes(tokenizer).template_kwargs)
     if given["tools"] is not chat.tools:
         raise refusal("chat_template_kwargs", "cannot hold tools for this model")
@@ -78,7 +78,7 @@ def _variables(tokenizer: Tokenizer, chat: Chat) -> Json:
         "tools": chat.tools,
         "add_generation_prompt": chat.generates,
         "continue_final_message": chat.continues,
-        "like_vllm": True,
+        "vllm_quirks": True,
     }
 
 

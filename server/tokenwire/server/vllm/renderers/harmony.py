@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import Message, ToolCall, model_notes, verbatim
 from tokenwire.server.errors import refusal
-from tokenwire.server.vllm.chat import Chat, Json, reasoning_of, texts_of, without_nulls
+from tokenwire.server.vllm.chat import Json, VllmChat, reasoning_of, texts_of, without_nulls
 
 
-def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+def ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
     """vLLM ignores every keyword here, the operator's too, and always adds a generation prompt."""
     spell = _of_items if chat.api == "responses" else _of_chat
     variables = without_nulls(
@@ -20,7 +20,7 @@ def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
         # An engine can be given a fixed date by a variable of its environment.
         current_date=model_notes(tokenizer).template_kwargs.get("current_date"),
     )
-    return verbatim(tokenizer).own_ids(
+    return verbatim(tokenizer).own_template_ids(
         [*spell(chat.parsed())], variables, assistant_tokens=frozenset(), split_special_tokens=None
     )
 

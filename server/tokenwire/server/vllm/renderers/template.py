@@ -8,7 +8,7 @@ from jinja2 import Undefined
 
 from tokenwire.engine import InputError, Tokenizer
 from tokenwire.engine.unstable import model_notes, run_template, verbatim
-from tokenwire.server.vllm.chat import Chat, Json, parsed_message
+from tokenwire.server.vllm.chat import Json, VllmChat, parsed_message
 from tokenwire.server.vllm.renderers.content import takes_parts
 from tokenwire.server.vllm.renderers.spelling import message_json
 from tokenwire.server.vllm.shortcuts import usual_message
@@ -18,7 +18,7 @@ _ALWAYS_STRINGS = "hy_v4_vl"
 _role_of = itemgetter("role")
 
 
-def ids(tokenizer: Tokenizer, chat: Chat) -> "array[int]":
+def ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
     renderer, notes = verbatim(tokenizer), model_notes(tokenizer)
     variables = chat.variables(notes.template_kwargs)
     source = renderer.source(has_tools=variables["tools"] is not None)

@@ -26,7 +26,7 @@ def namespaces(template: nodes.Template) -> set[str]:
     }
 
 
-def stand_ins(template: nodes.Template) -> dict[int, str]:
+def missing_defaults(template: nodes.Template) -> dict[int, str]:
     """Find the values that need no new Undefined if they are missing, but only a stand-in.
 
     They are only tested, so nothing can show which it was. In `{% if message.tool_calls %}`, None

@@ -17,7 +17,7 @@ from tokenwire.engine._conversation.values import Extras, Message, ToolCall
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import Slot
 from tokenwire.engine._template.probes import Prober, asks, call, calls, result, says
-from tokenwire.engine._template.turns import Turns
+from tokenwire.engine._template.turns import TurnFormat
 
 # A prompt is cut at this word, so a caller must not be able to guess it. No result holds it.
 SAMPLED = "qz" + secrets.token_hex(6).translate(str.maketrans("0123456789", "ghijklmnop"))
@@ -25,7 +25,7 @@ _HAS_CONTENT = Extras(("role", "content", "tool_calls"))
 NEXT_SLOTS: tuple[Slot, ...] = "user", "system", "developer", "tool"
 
 
-class Seam(NamedTuple):
+class Transition(NamedTuple):
     """What joins a sampled turn to a next message in one slot."""
 
     # What follows the word SAMPLED if that turn is the last.
@@ -49,7 +49,9 @@ def sampled_calls(calls: Sequence[ToolCall], *, is_null: bool) -> Message:
     return Message("assistant", None if is_null else "", extras=_HAS_CONTENT, calls=made)
 
 
-def learn_seam(prober: Prober, turns: Turns, slot: Slot, switches: Sequence[str]) -> Seam:
+def learn_transition(
+    prober: Prober, turns: TurnFormat, slot: Slot, switches: Sequence[str]
+) -> Transition:
     """Learn how the template goes on from a sampled turn to a message in `slot`.
 
     `switches` are the texts by which an earlier message changes later turns.
@@ -61,31 +63,31 @@ def learn_seam(prober: Prober, turns: Turns, slot: Slot, switches: Sequence[str]
     sampled = calling if has_calls else says("assistant", SAMPLED)
     earlier, found, rest = prober.text([asks(), sampled, new]).partition(SAMPLED)
     if not found:
-        return Seam(obstacle="does not show the turn that they answer")
+        return Transition(obstacle="does not show the turn that they answer")
     if probes.FOLLOW_UP in earlier:
-        return Seam(obstacle="writes new messages before earlier ones")
+        return Transition(obstacle="writes new messages before earlier ones")
     if SAMPLED in rest or probes.QUESTION in rest:
-        return Seam(obstacle="writes earlier messages again after new ones")
+        return Transition(obstacle="writes earlier messages again after new ones")
 
     def changes(*past: Message) -> bool:
         return _rest(prober, [*past, sampled, new]) not in ("", rest)
 
-    seam = Seam(prober.text([asks(), sampled], generates=False).partition(SAMPLED)[2])
+    transition = Transition(prober.text([asks(), sampled], generates=False).partition(SAMPLED)[2])
     # Under another id, since a template may number a result by the first call that has its id.
     other = probes.OTHER_CALL_ID
     rounds = [calls(call(other)), result(id=other)] if has_calls else []
     if switches or changes(says("system", probes.MORE_TEXT), asks()):
-        seam = seam._replace(depends_on="messages")
+        transition = transition._replace(depends_on="messages")
     elif changes(asks(), *rounds, says("assistant", probes.MORE_TEXT), asks()):
-        seam = seam._replace(depends_on="count")
+        transition = transition._replace(depends_on="count")
     if not has_calls:
-        return seam
+        return transition
     both = sampled_calls([call(probes.OTHER_CALL_ID), call()], is_null=is_null)
     after_both = _rest(prober, [asks(), both, result(id=probes.OTHER_CALL_ID), new])
-    return seam._replace(
+    return transition._replace(
         has_calls=True,
         has_null_content=is_null,
-        repeats_names=rest.count(probes.NAME) > seam.final_tail.count(probes.NAME),
+        repeats_names=rest.count(probes.NAME) > transition.final_tail.count(probes.NAME),
         takes_several_calls=probes.RESULT in after_both and probes.FOLLOW_UP in after_both,
     )
 
@@ -113,7 +115,7 @@ def learn_switches(prober: Prober, tested: Sequence[str]) -> tuple[str, ...]:
     return tuple(switches)
 
 
-def _closes_null_content_sooner(prober: Prober, turns: Turns) -> bool:
+def _closes_null_content_sooner(prober: Prober, turns: TurnFormat) -> bool:
     """Whether empty content beside calls becomes a second turn, which null content does not."""
     null, empty = (
         prober.text([asks(), sampled_calls([call()], is_null=is_null)], generates=False)
