@@ -20,6 +20,7 @@ from tokenwire.cli.shards import megatron, parquet
 from tokenwire.cli.shards.folder import Counts
 from tokenwire.cli.shards.plan import Format, Plan
 from tokenwire.cli.shards.rows import Rows, ids_of
+from tokenwire.engine import InputError
 from tokenwire.engine.unstable import packed_ids
 
 WRITERS: dict[Format, type[parquet.Writer | megatron.Writer]] = {
@@ -46,7 +47,11 @@ def quick_part(plan: Plan, block: Block) -> Part | None:
     if plan.has_labels or not plan.tokenizer.compiled or plan.tokenizer.eos_token_id is None:
         return None
     buffers = text_buffers(block, plan.fields)
-    if not (flat := buffers and packed_ids(plan.tokenizer, *buffers)):
+    try:
+        flat = buffers and packed_ids(plan.tokenizer, *buffers)
+    except InputError:  # Reading record by record finds which text cannot be encoded.
+        return None
+    if not flat:
         return None
     rows = _ended(plan, *flat)
     return _part(plan, rows, len(rows.lengths), [])
