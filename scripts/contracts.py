@@ -1,4 +1,4 @@
-"""An import-linter contract of our own. `.importlinter` uses it."""
+"""A custom contract for import-linter, which `.importlinter` uses."""
 
 from graphlib import CycleError, TopologicalSorter
 
@@ -8,7 +8,11 @@ from importlinter.application import contract_utils
 
 
 class NoCircles(Contract):
-    """Unlike `acyclic_siblings`, this sees a circle between a module and its own package."""
+    """Forbids circular imports between modules.
+
+    Unlike the built-in `acyclic_siblings`, it also finds a cycle between a module and its own
+    package.
+    """
 
     ignored_imports = fields.SetField(subfield=fields.ImportExpressionField())
 

@@ -1,4 +1,4 @@
-"""Prints the oldest version of each dependency that pyproject.toml allows, as pip takes them."""
+"""Print the oldest version of each dependency that pyproject.toml allows, as pip requirements."""
 
 import re
 import tomllib

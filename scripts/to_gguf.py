@@ -20,10 +20,12 @@ SMOLLM_STEPS = ["Digits", "ByteLevel"]
 
 
 def download_json(repository, name):
+    """Download a JSON file of a Hub repository, and parse it."""
     return json.loads(Path(hf_hub_download(repository, name)).read_bytes())
 
 
 def add_vocabulary(writer, repository):
+    """Write the repository's tokens, merges and chat template to the GGUF file's metadata."""
     tokenizer = download_json(repository, "tokenizer.json")
     settings = download_json(repository, "tokenizer_config.json")
     steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])
@@ -60,12 +62,17 @@ def tensors(path):
 
 
 def interleaved(weights, heads):
-    """llama.cpp rotates neighbouring rows together, and transformers those half a head apart."""
+    """Reorder the rows of a query or key matrix for llama.cpp's rotary embedding.
+
+    llama.cpp rotates neighbouring rows together, whereas `transformers` rotates rows that are half
+    a head apart.
+    """
     halves = weights.reshape(heads, 2, -1, weights.shape[1])
     return halves.swapaxes(1, 2).reshape(weights.shape)
 
 
 def convert(repository, target):
+    """Download a model, and write it to the GGUF file `target`."""
     config = download_json(repository, "config.json")
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     # The file gets its name only once it is complete, so that make never trusts a truncated one.

@@ -1,7 +1,7 @@
-"""Write the engine's Unicode tables by asking tokenizers 0.23.3 about every code point.
+"""Write the engine's Unicode tables by asking `tokenizers` 0.23.3 about every code point.
 
-The reference mixes several versions of Unicode, so no one release of the database describes it.
-Run `python scripts/unicode_tables.py` with the development tools installed.
+`tokenizers` mixes several versions of Unicode, so no single release of the Unicode database
+describes it. Run `python scripts/unicode_tables.py` with the development tools installed.
 """
 
 import json
@@ -56,27 +56,30 @@ POSIX = "alnum alpha ascii blank cntrl digit graph lower print punct space upper
 
 
 def where(test: Callable[[str], object], among: Iterable[str] = EVERY) -> set[str]:
+    """Return the characters that pass a test."""
     return set(filter(test, among))
 
 
 def mask(chars: Iterable[str]) -> np.ndarray:
+    """Return an array that says, for each code point, whether it is in one of the strings."""
     members = np.zeros(0x110000, dtype=bool)
     members[np.frombuffer("".join(chars).encode("utf-32-le"), dtype="<u4")] = True
     return members
 
 
 def pack(members: np.ndarray) -> str:
-    """A set as the lengths of its gaps and runs, in turn."""
+    """Write a set as alternating lengths of gaps and runs: "a" to "c" is "97 3"."""
     edges = np.flatnonzero(np.diff(members, prepend=False, append=False)).tolist()
     return " ".join(str(end - start) for start, end in pairwise([0, *edges]))
 
 
 def without(pattern: str, text: str) -> str:
+    """Return the text with the matches of an Oniguruma pattern removed."""
     return decoders.Replace(Regex(pattern), "").decode([text])
 
 
 def pattern_classes() -> dict[str, str]:
-    """The classes of Oniguruma, each under the name by which a pattern calls it."""
+    """Return Oniguruma's character classes, packed, by the name that each has in a pattern."""
     properties = " ".join([CATEGORIES.replace("=", " "), SCRIPTS, PROPERTIES, POSIX]).split()
     sources = {rf"\p{{{name.replace('_', '').lower()}}}" for name in properties}
     patterns = {source: f"[{source}]" for source in sorted(sources)}
@@ -90,7 +93,7 @@ def pattern_classes() -> dict[str, str]:
 
 
 def case_folds() -> dict[str, object]:
-    """The characters that match each other under `(?i)`, and those that match several."""
+    """Return the characters that match each other under `(?i)`, and those that match several."""
     cased = without(r"[^\p{Cased}\p{Changes_When_Casemapped}\p{Changes_When_Casefolded}]+", EVERY)
     spaced = " ".join(cased)
     groups = {
@@ -105,6 +108,8 @@ def case_folds() -> dict[str, object]:
 
 
 def normalizer_classes() -> dict[str, set[str]]:
+    """Return the sets of characters that the normalizers change, drop or reorder."""
+
     def changed_by(normalizer: normalizers.Normalizer) -> set[str]:
         return where(lambda c: normalizer.normalize_str(c) != c)
 
@@ -131,6 +136,8 @@ def normalizer_classes() -> dict[str, set[str]]:
 
 
 def pre_tokenizer_classes() -> dict[str, set[str]]:
+    """Return the sets of characters that the pre-tokenizers split by."""
+
     def pieces(pre_tokenizer: pre_tokenizers.PreTokenizer, count: int, before: str) -> set[str]:
         return where(lambda c: len(pre_tokenizer.pre_tokenize_str(before + c)) == count)
 
@@ -144,7 +151,11 @@ def pre_tokenizer_classes() -> dict[str, set[str]]:
 
 
 def scripts() -> list[list[str]]:
-    """The groups of characters that UnicodeScripts keeps together. It drops a lone neutral one."""
+    """Return the groups of characters that UnicodeScripts keeps together.
+
+    Characters that have no script are left out. They are recognised because UnicodeScripts drops
+    them when they are alone.
+    """
     split = pre_tokenizers.UnicodeScripts().pre_tokenize_str
     groups: list[list[str]] = []
     for run, _ in split("".join(filter(split, EVERY))):
@@ -157,7 +168,7 @@ def scripts() -> list[list[str]]:
 
 
 def charsmap(rules: dict[str, str]) -> bytes:
-    """A SentencePiece charsmap, in which each node of the trie has a block of its own."""
+    """Build a SentencePiece charsmap, in which each node of the trie has a block of its own."""
     units, values = [256 << 10, *[0] * 511], b""
     blocks = {b"": 256}
     for text, replacement in rules.items():
@@ -175,10 +186,11 @@ def charsmap(rules: dict[str, str]) -> bytes:
 
 
 def grapheme_classes() -> dict[str, set[str]]:
-    """The classes of UAX #29, seen through Precompiled.
+    """Return the character classes of UAX #29, as far as the Precompiled normalizer reveals them.
 
-    A rule for the first character of a grapheme swallows the rest, but only if the grapheme is
-    under six bytes long. So marks after a character survive when it joins what came before.
+    A rule for a grapheme's first character replaces the whole grapheme, but only if the grapheme is
+    under six bytes long. So if the marks after a character survive, the character has joined the
+    text before it.
     """
 
     def joins(before: str, last: str) -> set[str]:
@@ -210,6 +222,7 @@ def grapheme_classes() -> dict[str, set[str]]:
 
 
 def main() -> None:
+    """Write unicode.json."""
     classes = normalizer_classes() | pre_tokenizer_classes() | grapheme_classes()
     lower = normalizers.Lowercase().normalize_str
     tables = {

@@ -1,4 +1,4 @@
-"""What the random pipelines do not reach: dropout, ties, old merges, and CANINE."""
+"""Tests what the random pipelines do not cover: dropout, ties, old merges and CANINE."""
 
 import json
 from random import Random

@@ -1,4 +1,8 @@
-"""What a post-processor comes to: a row of slots, worked out once and filled for each input."""
+"""The layout of an encoding, which is what a post-processor is reduced to.
+
+A layout is a row of slots. BERT's `[CLS] A [SEP]` has three: a special token, the input sequence,
+and another special token. The layout is computed once, and filled in for each input.
+"""
 
 from array import array
 from collections.abc import Sequence
@@ -10,7 +14,7 @@ from tokenwire.engine._forking import cached_property
 
 @dataclass(frozen=True)
 class Slot:
-    """The place of one input sequence or, when `sequence` is None, of special tokens."""
+    """A place for input sequence number `sequence` or, if that is None, for special tokens."""
 
     type_id: int
     sequence: int | None
@@ -19,25 +23,32 @@ class Slot:
 
 
 def special(token: str, id: int, type_id: int = 0) -> Slot:
+    """Return a slot that holds one special token."""
     return Slot(type_id, None, [id], [token])
 
 
 @dataclass(frozen=True)
 class Layout:
-    # A processor in a Sequence takes each group that the one before it made for one sequence.
+    """The slots of an encoding in order, and how to trim the offsets of its tokens."""
+
+    # The slots, in groups. A post-processor treats each group that the previous one made as one
+    # sequence.
     groups: Sequence[tuple[Slot, ...]]
-    # For each pass that trims offsets, whether it keeps a single space that opens the text.
+    # One entry for each time that offsets are trimmed. True keeps a single space at the start of
+    # the text.
     trims: tuple[bool, ...] = ()
 
     @classmethod
     def bare(cls, sequences: int) -> Self:
+        """Return the layout of one or two sequences with no special tokens."""
         return cls([(Slot(index, index),) for index in range(sequences)])
 
     def trimmed(self, keep_prefix_space: bool) -> Self:
+        """Return this layout with one more pass that trims spaces from the offsets."""
         return replace(self, trims=(*self.trims, keep_prefix_space))
 
     def wrap(self, ids: "array[int]") -> "array[int]":
-        """The ids of the whole row, given those of its one sequence, which it may change."""
+        """Return one sequence's ids with the special tokens added. May modify `ids` in place."""
         if self.ends:
             if self.special_count:
                 ids[:0], after = self.ends
@@ -50,7 +61,7 @@ class Layout:
 
     @cached_property
     def ends(self) -> tuple["array[int]", "array[int]"] | None:
-        """The ids before the sequence and those after it, if the row has just one."""
+        """The ids before and after the input sequence, or None unless exactly one slot is input."""
         if len(self.sequences) != 1:
             return None
         place = [slot.sequence is None for slot in self.slots].index(False)
@@ -59,15 +70,17 @@ class Layout:
 
     @cached_property
     def slots(self) -> list[Slot]:
+        """The slots of all groups, in order."""
         return [slot for group in self.groups for slot in group]
 
     @cached_property
     def special_count(self) -> int:
+        """The number of special tokens that the layout adds."""
         return sum(len(slot.ids) for slot in self.slots)
 
     @cached_property
     def sequences(self) -> list[int]:
-        """The input sequences, as they come in the row."""
+        """The numbers of the input sequences, in the order of their slots."""
         return [slot.sequence for slot in self.slots if slot.sequence is not None]
 
 

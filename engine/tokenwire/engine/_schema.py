@@ -1,4 +1,4 @@
-"""The base of every pipeline stage."""
+"""The base class of every stage of a tokenizer, and the types that their fields share."""
 
 from typing import Annotated
 
@@ -10,8 +10,9 @@ Character = Annotated[str, msgspec.Meta(min_length=1, max_length=1)]
 
 
 class Stage(msgspec.Struct, frozen=True, tag=True, tag_field="type", dict=True):
-    """An immutable value whose class and fields are named as in tokenizer.json.
+    """One part of a tokenizer, such as a normalizer, as an immutable value.
 
-    The annotations are the schema: msgspec reads, checks and writes a stage from them. A
-    `LoadError` raised in `__post_init__` gains the stage's JSON path on its way out.
+    The class and its fields have the names that they have in tokenizer.json. The annotations are
+    the schema, from which msgspec reads, checks and writes a stage. If `__post_init__` raises
+    `LoadError` while a file is read, msgspec adds the stage's JSON path to the message.
     """

@@ -1,4 +1,7 @@
-"""The shapes in which the kernel takes its tables. engine/kernel/program.h is their other half."""
+"""Packs Python values into the binary formats that the kernel reads its tables in.
+
+engine/kernel/program.h describes the same formats for the C code.
+"""
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,33 +12,36 @@ from tokenwire.engine._text.charset import CharSet, partition
 
 
 class Strings(NamedTuple):
+    """A list of texts, as their concatenated UTF-8 and the 32-bit offsets of their boundaries."""
+
     joined: bytes
     offsets: bytes
 
 
 def numbers(values: Iterable[int]) -> bytes:
+    """Pack numbers as unsigned 32-bit integers."""
     return array("I", values).tobytes()
 
 
 def padded(content: bytes) -> bytes:
-    """The kernel reads strings in blocks, and so past their ends."""
+    """Append zero bytes, because the kernel reads strings in blocks, and so past their ends."""
     return content + bytes(_native.kernel.PADDING)
 
 
 def strings(texts: Sequence[str | None]) -> Strings:
-    """Lay texts end to end in UTF-8, with the offset of each. None counts as an empty text."""
+    """Pack a list of texts. None counts as an empty text."""
     return Strings(*_native.kernel.strings(texts))
 
 
 def replaced(texts: Strings, old: str, new: str) -> Strings:
-    """Do `str.replace` on each of the texts. `old` must be short, and not empty."""
+    """Apply `str.replace` to each of the packed texts. `old` must be short, and not empty."""
     if old.encode() not in texts.joined:
         return texts
     return Strings(*_native.kernel.replaced(texts, old.encode(), new.encode()))
 
 
 def bits_by_code_point(sets: Mapping[int, CharSet]) -> bytes:
-    """For each code point, a byte with the bit of each set that it is in."""
+    """Return one byte of flags for each code point. `sets` maps each flag to its characters."""
     table, members = partition(list(sets.values()))
     bits = (
         sum(bit for bit, kinds in zip(sets, members, strict=True) if kind in kinds)

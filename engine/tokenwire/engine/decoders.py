@@ -1,7 +1,12 @@
-"""Decoders: from a list of tokens back to text. Without one, tokens are joined with spaces.
+"""Decoders turn a list of tokens back into text.
 
-Each streams. A `Sequence` does too, unless it joins tokens and then needs them whole, as
-a pattern with `+` or `*` does.
+For example, `WordPiece()` turns "green", "tea", "##pot" into "green teapot". A tokenizer with no
+decoder joins its tokens with spaces. Classes and fields have the names that they have in
+tokenizer.json.
+
+Every decoder can stream, which means that it produces text while tokens are still arriving. The
+exception is a `Sequence` that joins tokens and then needs the whole result, as `Fuse` followed by a
+`Replace` whose pattern has `+` or `*` does.
 """
 
 from typing import Any, TypeAlias
@@ -29,7 +34,8 @@ __all__ = [
 
 _Transducers: TypeAlias = list[Transducer[Any]]
 
-# In the reference's order, which matters. Each applies within a token, never across two.
+# The order matters, and is the same as in `tokenizers`. Each replacement applies within one token,
+# and never across two.
 _CLEANUP = [
     *(rewriting.Replace(" " + mark, mark) for mark in ".?!,"),
     rewriting.Replace(" ' ", "'"),
@@ -40,9 +46,10 @@ _CLEANUP = [
 
 
 class ByteLevel(Stage, frozen=True):
-    """Reads each character as the byte it stands for: `Ġtea` is ` tea`. Joins the tokens.
+    """Turns byte-level characters back into text: "Ġcaf", "Ã©" become " café".
 
-    Added tokens are plain text. The fields belong to the file format and change nothing here.
+    It joins all tokens into one, and copies added tokens unchanged. The fields have no effect here,
+    and exist because tokenizer.json has them.
     """
 
     add_prefix_space: bool = True
@@ -54,14 +61,23 @@ class ByteLevel(Stage, frozen=True):
 
 
 class ByteFallback(Stage, frozen=True):
-    """Reads runs of `<0xNN>` tokens as UTF-8, with one U+FFFD for each invalid byte."""
+    """Reads consecutive `<0xNN>` tokens as UTF-8: "caf", "<0xC3>", "<0xA9>" become "café".
+
+    Each invalid byte becomes the replacement character, U+FFFD.
+    """
 
     def _transducers(self) -> _Transducers:
         return [utf8.ByteTokens()]
 
 
 class WordPiece(Stage, frozen=True):
-    """`green`, `tea`, `##pot` give `green teapot`. `cleanup` closes gaps before punctuation."""
+    """Joins WordPiece tokens into words: "green", "tea", "##pot" become "green teapot".
+
+    - `prefix` marks a token that continues a word. Any other token after the first gets a space
+      before it.
+    - `cleanup` removes the space before ".", "?", "!" and ",", and before English contractions such
+      as "n't".
+    """
 
     prefix: str = "##"
     cleanup: bool = True
@@ -71,9 +87,10 @@ class WordPiece(Stage, frozen=True):
 
 
 class Metaspace(pre_tokenizers.Metaspace, frozen=True):
-    """Turns `replacement` into a space. The first token loses it, unless it is never prepended.
+    """Turns `replacement` back into a space: "▁green", "▁tea" become "green tea".
 
-    The fields, in their old and new forms, are the pre-tokenizer's.
+    In the first token, `replacement` is removed instead, unless `prepend_scheme` is "never". The
+    fields are those of `pre_tokenizers.Metaspace`, and `split` has no effect here.
     """
 
     def _transducers(self) -> _Transducers:
@@ -83,7 +100,10 @@ class Metaspace(pre_tokenizers.Metaspace, frozen=True):
 
 
 class BPEDecoder(Stage, frozen=True):
-    """`green</w>`, `te`, `a</w>` give `green tea`."""
+    """Turns the `suffix` that ends a word into a space, and removes it from the last token.
+
+    "green</w>", "te", "a</w>" become "green tea".
+    """
 
     suffix: str = "</w>"
 
@@ -92,9 +112,11 @@ class BPEDecoder(Stage, frozen=True):
 
 
 class CTC(Stage, frozen=True):
-    """Drops repeated tokens, then padding: `t`, `t`, `e`, `<pad>`, `e` give `tee`.
+    """Decodes the output of a speech model that uses connectionist temporal classification.
 
-    `cleanup` is `WordPiece`'s, and also turns the word delimiter into a space.
+    It drops each token that repeats the previous one, and then removes `pad_token`. So "t", "t",
+    "e", "<pad>", "e" become "tee". `cleanup` does what it does for `WordPiece`, and also turns
+    `word_delimiter_token` into a space.
     """
 
     pad_token: str = "<pad>"
@@ -112,14 +134,18 @@ class CTC(Stage, frozen=True):
 
 
 class Fuse(Stage, frozen=True):
-    """Joins the tokens into one, so that the decoders after it see the whole text."""
+    """Joins all tokens into one, so that the later decoders of a `Sequence` see the whole text."""
 
     def _transducers(self) -> _Transducers:
         return [boundaries.Fuse()]
 
 
 class Strip(Stage, frozen=True):
-    """Takes up to `start` copies of `content` off each token's head, and `stop` off its tail."""
+    """Removes copies of the character `content` from both ends of each token.
+
+    It removes at most `start` copies from the beginning, and at most `stop` from the end. With
+    `Strip("_", 1, 0)`, "__tea_" becomes "_tea_".
+    """
 
     content: Character = " "
     start: Count = 0
@@ -134,13 +160,18 @@ class Strip(Stage, frozen=True):
 
 
 class Replace(Stage, frozen=True):
-    """Replaces `{"String": text}` or `{"Regex": source}` with `content` in each token."""
+    """Replaces each match of `pattern` with `content`, within each token.
+
+    `pattern` is either `{"String": text}` or `{"Regex": source}`, in Oniguruma's syntax. With
+    `Replace({"String": "▁"}, " ")`, "▁tea" becomes " tea".
+    """
 
     pattern: PatternSpec
     content: str
 
     def __post_init__(self) -> None:
-        Pattern.of(self.pattern)  # a bad pattern fails the load, and not the first decode
+        # A bad pattern must fail while loading, and not at the first decode.
+        Pattern.of(self.pattern)
 
     def _transducers(self) -> _Transducers:
         pattern, [source] = Pattern.of(self.pattern), self.pattern.values()
@@ -150,7 +181,7 @@ class Replace(Stage, frozen=True):
 
 
 class Sequence(Stage, frozen=True):
-    """Runs decoders in order, each on the tokens that the one before gives."""
+    """Applies `decoders` in order, each to the tokens that the previous one produced."""
 
     decoders: "list[Decoder]"
 

@@ -1,4 +1,13 @@
-"""Normalizers, which change the text before it is split into words."""
+"""Normalizers rewrite a text before it is split into words, for example by lowercasing it.
+
+>>> from tokenwire.engine import Tokenizer, models
+>>> normalizer = Sequence([NFD(), StripAccents(), Lowercase()])
+>>> Tokenizer(models.BPE(), normalizer=normalizer).normalize("Café")
+'cafe'
+
+Classes and fields have the names that they have in tokenizer.json. Whatever a normalizer changes,
+the offsets of an encoding refer to the original text.
+"""
 
 from __future__ import annotations
 
@@ -35,9 +44,12 @@ _NMT_SPACES = CharSet.of("\t\n\f\r\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u20
 
 
 class BertNormalizer(Stage, frozen=True):
-    """Drops control characters, spaces out Chinese ones, strips accents and lowercases.
+    r"""BERT's normalizer, which cleans and lowercases a text: "Héllo\tWorld" becomes "hello world".
 
-    Accents follow `lowercase` when `strip_accents` is None.
+    - `clean_text` removes control characters, and turns each whitespace character into a space.
+    - `handle_chinese_chars` puts a space on each side of every Chinese character.
+    - `strip_accents` removes accents. If it is None, it takes the value of `lowercase`.
+    - `lowercase` converts the text to lowercase.
     """
 
     clean_text: bool = True
@@ -56,56 +68,71 @@ class BertNormalizer(Stage, frozen=True):
 
 
 class NFC(Stage, frozen=True):
-    """Canonical composition."""
+    """Unicode's canonical composition: "e" followed by a combining acute accent becomes "é"."""
 
     def _ops(self) -> list[ops.Op]:
         return [normal_form("NFC")]
 
 
 class NFD(Stage, frozen=True):
-    """Canonical decomposition."""
+    """Unicode's canonical decomposition: "é" becomes "e" followed by a combining acute accent."""
 
     def _ops(self) -> list[ops.Op]:
         return [normal_form("NFD")]
 
 
 class NFKC(Stage, frozen=True):
-    """Compatibility composition."""
+    """Like `NFC`, but also replaces compatibility characters: "ﬁ²" becomes "fi2"."""
 
     def _ops(self) -> list[ops.Op]:
         return [normal_form("NFKC")]
 
 
 class NFKD(Stage, frozen=True):
-    """Compatibility decomposition."""
+    """Like `NFD`, but also replaces compatibility characters: "ﬁ²" becomes "fi2"."""
 
     def _ops(self) -> list[ops.Op]:
         return [normal_form("NFKD")]
 
 
 class Lowercase(Stage, frozen=True):
-    """Lowercases each character alone, so no sigma is final."""
+    """Converts a text to lowercase: "Tea" becomes "tea".
+
+    Each character is converted on its own. So "Σ" always becomes "σ", whereas `str.lower` writes
+    "ς" at the end of a word.
+    """
 
     def _ops(self) -> list[ops.Op]:
         return [char_map(lowercases=True)]
 
 
 class StripAccents(Stage, frozen=True):
-    """Drops combining marks, spacing ones too. It usually follows NFD or NFKD."""
+    """Removes all combining marks, including spacing marks such as Devanagari's vowel signs.
+
+    A precomposed "é" has no separate mark, so put `NFD` or `NFKD` first. Then "café" becomes
+    "cafe".
+    """
 
     def _ops(self) -> list[ops.Op]:
         return [char_map(dropped=charset("mark"))]
 
 
 class Nmt(Stage, frozen=True):
-    """SentencePiece's cleaning: drops control characters and turns separators into spaces."""
+    r"""SentencePiece's cleaning for machine translation: "a\tb\x01" becomes "a b".
+
+    It removes control characters, and turns separators such as tabs, line breaks and zero-width
+    spaces into spaces.
+    """
 
     def _ops(self) -> list[ops.Op]:
         return [char_map(dropped=_NMT_DROPPED, blanked=_NMT_SPACES)]
 
 
 class Precompiled(Stage, frozen=True):
-    """Applies the normalization rules of a SentencePiece model."""
+    """Applies the normalization rules of a SentencePiece model, which usually resemble NFKC.
+
+    `precompiled_charsmap` holds the rules in SentencePiece's binary format.
+    """
 
     precompiled_charsmap: bytes
 
@@ -117,7 +144,10 @@ class Precompiled(Stage, frozen=True):
 
 
 class Strip(Stage, frozen=True):
-    """Drops whitespace at the ends."""
+    """Removes whitespace from the ends of a text: " tea " becomes "tea".
+
+    `strip_left` and `strip_right` choose the ends.
+    """
 
     strip_left: bool = True
     strip_right: bool = True
@@ -128,7 +158,11 @@ class Strip(Stage, frozen=True):
 
 
 class Replace(Stage, frozen=True):
-    """Puts `content` in place of each match of `{"String": text}` or `{"Regex": source}`."""
+    """Replaces each match of `pattern` with `content`.
+
+    `pattern` is either `{"String": text}` or `{"Regex": source}`, in Oniguruma's syntax. `content`
+    is plain text. With `Replace({"Regex": " +"}, "_")`, `"a  b"` becomes `"a_b"`.
+    """
 
     pattern: PatternSpec
     content: str
@@ -141,7 +175,7 @@ class Replace(Stage, frozen=True):
 
 
 class Prepend(Stage, frozen=True):
-    """Puts a prefix before any text that is not empty."""
+    """Puts `prepend` before a text that is not empty: with "▁", "tea" becomes "▁tea"."""
 
     prepend: str
 
@@ -150,14 +184,14 @@ class Prepend(Stage, frozen=True):
 
 
 class ByteLevel(Stage, frozen=True):
-    """Spells the text as its UTF-8 bytes, one visible character for each."""
+    """Writes each UTF-8 byte of a text as one visible character: " é" becomes "ĠÃ©"."""
 
     def _ops(self) -> list[ops.Op]:
         return [ops.ToBytes()]
 
 
 class Sequence(Stage, frozen=True):
-    """Applies normalizers in turn."""
+    """Applies `normalizers` in order, each to the result of the previous one."""
 
     normalizers: list[Normalizer]
 

@@ -1,4 +1,11 @@
-"""Pre-tokenizers, which split text into the words that a model encodes one by one."""
+"""Pre-tokenizers split a text into words, which the model then encodes one at a time.
+
+No token can span two words. A word is whatever the pre-tokenizer produces, so it may be a
+punctuation mark or include a space. For example, `Whitespace()` splits "Hi, you" into "Hi", "," and
+"you".
+
+Classes and fields have the names that they have in tokenizer.json.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +49,10 @@ def _keep_matches(tree: Node) -> list[ops.Op]:
 
 
 def _check_choice(name: str, value: object, choices: object) -> None:
-    """Files are checked against the annotations, but a stage that is built in code is not."""
+    """Raise LoadError unless `value` is one of the values of the `Literal` type `choices`.
+
+    msgspec checks the annotations when it reads a file, but not when a stage is built in code.
+    """
     if value not in get_args(choices):
         raise LoadError(f"{name} is {value!r}, but must be one of {', '.join(get_args(choices))}")
 
@@ -53,9 +63,15 @@ def _check_character(name: str, value: str) -> None:
 
 
 class ByteLevel(Stage, frozen=True):
-    """Splits as GPT-2 does, then spells each word as its UTF-8 bytes.
+    """Splits a text as GPT-2 does, and writes each UTF-8 byte as one visible character.
 
-    `trim_offsets` is kept for the file's sake. Only the post-processor's has an effect.
+    "Hi there!" becomes "ĠHi", "Ġthere" and "!", where "Ġ" is the character for a space.
+
+    - `add_prefix_space` puts a space before a text that does not start with one, so that the first
+      word gets the same tokens as it would later in the text.
+    - `trim_offsets` has no effect here, and exists because tokenizer.json has it. To trim offsets,
+      use `processors.ByteLevel`.
+    - `use_regex` splits with GPT-2's pattern. Turn it off if an earlier stage splits the text.
     """
 
     add_prefix_space: bool = True
@@ -64,7 +80,10 @@ class ByteLevel(Stage, frozen=True):
 
     @staticmethod
     def alphabet() -> list[str]:
-        """The 256 characters that stand for bytes, in the order of the bytes."""
+        """Return the 256 characters that represent bytes, in order of byte value.
+
+        Pass them to a trainer as `initial_alphabet`, so that the model can encode any text.
+        """
         return list(BYTE_CHARS)
 
     def _ops(self) -> list[ops.Op]:
@@ -77,7 +96,10 @@ class ByteLevel(Stage, frozen=True):
 
 
 class BertPreTokenizer(Stage, frozen=True):
-    """Splits at whitespace, and makes a word of each punctuation mark."""
+    """Splits at whitespace and around each punctuation mark, and drops the whitespace.
+
+    "Hi there?!" becomes "Hi", "there", "?" and "!".
+    """
 
     def _ops(self) -> list[ops.Op]:
         marks = charset("punctuation")
@@ -85,7 +107,10 @@ class BertPreTokenizer(Stage, frozen=True):
 
 
 class Whitespace(Stage, frozen=True):
-    r"""Keeps the matches of `\w+|[^\w\s]+`."""
+    r"""Splits a text into the matches of `\w+|[^\w\s]+`, and drops the whitespace.
+
+    "Hi there?!" becomes "Hi", "there" and "?!".
+    """
 
     def _ops(self) -> list[ops.Op]:
         word = charset("word")
@@ -93,17 +118,24 @@ class Whitespace(Stage, frozen=True):
 
 
 class WhitespaceSplit(Stage, frozen=True):
-    """Splits at whitespace."""
+    """Splits only at whitespace, and drops it: "Hi there?!" becomes "Hi" and "there?!"."""
 
     def _ops(self) -> list[ops.Op]:
         return _keep_matches(run_of(~charset("whitespace")))
 
 
 class Metaspace(Stage, frozen=True):
-    """Writes spaces as `replacement` and, with `split`, starts a word at each.
+    """Replaces spaces with a visible character, as SentencePiece does.
 
-    `prepend_scheme` says which pieces get one in front: "always" (the default), "first" or
-    "never". Old files have `add_prefix_space` instead, which is read into it.
+    "Hi there" becomes "▁Hi" and "▁there".
+
+    - `replacement` is the character that represents a space.
+    - `prepend_scheme` says where to add a `replacement` in front, unless one is already there.
+      "always", the default, adds one to every piece of text that this stage gets, such as the text
+      after an added token. "first" adds one only at the start of the input. "never" adds none.
+    - `split` starts a new word at each `replacement`. None counts as True.
+    - `add_prefix_space` is what older files have instead of `prepend_scheme`. False means "never".
+      It is converted to `prepend_scheme`, and is not saved.
     """
 
     replacement: Character = "▁"
@@ -135,10 +167,18 @@ class Metaspace(Stage, frozen=True):
 
 
 class Split(Stage, frozen=True):
-    """Splits at the matches of `{"String": text}` or `{"Regex": source}`.
+    """Splits a text at the matches of a pattern, which are called delimiters.
 
-    `behavior` says what becomes of a delimiter: "Removed", "Isolated", "MergedWithPrevious",
-    "MergedWithNext" or "Contiguous". With `invert`, the delimiters are what does not match.
+    `pattern` is either `{"String": text}` or `{"Regex": source}`, in Oniguruma's syntax. `behavior`
+    says what happens to the delimiters. With `{"String": "-"}`, "a--b" becomes:
+
+        "Removed"             "a", "b"
+        "Isolated"            "a", "-", "-", "b"
+        "MergedWithPrevious"  "a-", "-", "b"
+        "MergedWithNext"      "a", "-", "-b"
+        "Contiguous"          "a", "--", "b"
+
+    With `invert`, the delimiters are the parts of the text that do not match.
     """
 
     pattern: PatternSpec
@@ -154,7 +194,10 @@ class Split(Stage, frozen=True):
 
 
 class Punctuation(Stage, frozen=True):
-    """Splits at each punctuation mark. `behavior` is as for `Split`."""
+    """Splits at each punctuation mark: "Hi, you" becomes "Hi", "," and " you".
+
+    `behavior` says what happens to the marks, as it does for `Split`.
+    """
 
     behavior: ops.Behavior = "Isolated"
 
@@ -166,7 +209,10 @@ class Punctuation(Stage, frozen=True):
 
 
 class Digits(Stage, frozen=True):
-    """Makes a word of each run of numeric characters, or of each one."""
+    """Separates numeric characters from other text: "ab12" becomes "ab" and "12".
+
+    With `individual_digits`, each one is a word of its own: "ab", "1" and "2".
+    """
 
     individual_digits: bool = False
 
@@ -177,7 +223,7 @@ class Digits(Stage, frozen=True):
 
 
 class CharDelimiterSplit(Stage, frozen=True):
-    """Splits at one character, and drops it."""
+    """Splits at the character `delimiter`, and drops it: with "-", "a-b" becomes "a" and "b"."""
 
     delimiter: Character
 
@@ -189,14 +235,17 @@ class CharDelimiterSplit(Stage, frozen=True):
 
 
 class UnicodeScripts(Stage, frozen=True):
-    """Splits where the script changes. Kana count as Han."""
+    """Splits where the writing system changes: "teaお茶" becomes "tea" and "お茶".
+
+    Hiragana and katakana count as Han, so Japanese words stay together.
+    """
 
     def _ops(self) -> list[ops.Op]:
         return [ops.SplitScripts()]
 
 
 class FixedLength(Stage, frozen=True):
-    """Splits after every `length` characters."""
+    """Splits after every `length` characters: with 2, "abcde" becomes "ab", "cd" and "e"."""
 
     length: int = 5
 
@@ -210,7 +259,7 @@ class FixedLength(Stage, frozen=True):
 
 
 class Sequence(Stage, frozen=True):
-    """Applies pre-tokenizers in turn, each to the words of the one before."""
+    """Applies `pretokenizers` in order, each to every word that the previous one produced."""
 
     pretokenizers: list[PreTokenizer]
 

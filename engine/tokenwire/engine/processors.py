@@ -1,6 +1,10 @@
-"""Post-processors put special tokens round one sequence or a pair, and set type ids.
+"""Post-processors add special tokens around one sequence or a pair, and set their type ids.
 
-Classes and fields are named as in tokenizer.json.
+A sequence is the tokens of one text. Here `A` is the first sequence, and `B` is the second of a
+pair. A type id tells a model such as BERT which sequence a token belongs to. Encoding with
+`add_special_tokens=False` leaves the special tokens out.
+
+Classes and fields have the names that they have in tokenizer.json.
 """
 
 from collections.abc import Callable, Mapping
@@ -28,15 +32,23 @@ _IdOf = Callable[[str], int]
 
 class _Processor(Stage, frozen=True):
     def _arrange(self, layout: Layout, add_special_tokens: bool) -> Layout:
+        """Return the layout with this processor's special tokens, type ids and trimming applied."""
         raise NotImplementedError
 
     def _rebound(self, id_of: _IdOf) -> Self:
-        """The same processor for another vocabulary, with its ids looked up by token."""
+        """Return this processor for another vocabulary, in which `id_of` finds each token's id."""
         return self
 
 
 class ByteLevel(_Processor, frozen=True):
-    """Adds no tokens. With `trim_offsets`, a token's offsets leave out the spaces at its ends."""
+    """Adjusts the offsets of byte-level tokens, and adds no tokens.
+
+    - `trim_offsets` leaves the spaces at a token's ends out of its offsets. In "Hi there", the
+      offsets of "Ġthere" are then (3, 8) instead of (2, 8).
+    - `add_prefix_space` exempts a single space at the start of the text from trimming, since the
+      pre-tokenizer may have added that space.
+    - `use_regex` has no effect here, and exists because tokenizer.json has it.
+    """
 
     add_prefix_space: bool = True
     trim_offsets: bool = True
@@ -56,7 +68,11 @@ class _Bracketing(_Processor, frozen=True):
 
 
 class BertProcessing(_Bracketing, frozen=True):
-    """`cls A sep`, and then `B sep` with type id 1."""
+    """Adds BERT's special tokens: `[CLS] A [SEP]`, or `[CLS] A [SEP] B [SEP]` for a pair.
+
+    `sep` and `cls` are each a token and its id, such as `("[SEP]", 102)`. `B` and the last `[SEP]`
+    have type id 1.
+    """
 
     def _arrange(self, layout: Layout, add_special_tokens: bool) -> Layout:
         if not add_special_tokens:
@@ -71,7 +87,11 @@ class BertProcessing(_Bracketing, frozen=True):
 
 
 class RobertaProcessing(_Bracketing, frozen=True):
-    """`cls A sep`, and then `sep B sep`, all with type id 0. It trims as `ByteLevel` does."""
+    """Adds RoBERTa's special tokens: `<s> A </s>`, or `<s> A </s> </s> B </s>` for a pair.
+
+    `sep` and `cls` are each a token and its id, such as `("</s>", 2)` and `("<s>", 0)`. Every type
+    id is 0. `trim_offsets` and `add_prefix_space` work as they do for `ByteLevel`.
+    """
 
     trim_offsets: bool = True
     add_prefix_space: bool = True
@@ -88,11 +108,15 @@ class RobertaProcessing(_Bracketing, frozen=True):
 
 
 class _Reference(msgspec.Struct, frozen=True):
+    """One item of a template. `id` is "A", "B" or a key of `special_tokens`."""
+
     id: str
     type_id: TokenId = 0
 
 
 class _SpecialToken(msgspec.Struct, frozen=True):
+    """The tokens that a template inserts for the name `id`. There is usually only one."""
+
     id: str
     ids: list[TokenId]
     tokens: list[str]
@@ -102,7 +126,12 @@ _Template = list[dict[Literal["Sequence", "SpecialToken"], _Reference]]
 
 
 class TemplateProcessing(_Processor, frozen=True):
-    """Any arrangement of the sequences and special tokens. In code, build one with `parse`."""
+    """Arranges the sequences and special tokens as a template says.
+
+    `single` is the template for one sequence, and `pair` is the template for two. `special_tokens`
+    gives the tokens and ids for each name that they use. These fields have the verbose form of
+    tokenizer.json, so in code, build the processor with `parse`.
+    """
 
     single: _Template
     pair: _Template
@@ -112,7 +141,18 @@ class TemplateProcessing(_Processor, frozen=True):
     def parse(
         cls, single: str, pair: str = "$A $B:1", special_tokens: Mapping[str, int] | None = None
     ) -> Self:
-        """Read templates such as `[CLS] $A [SEP] $B:1 [SEP]:1`, where `:1` is a type id."""
+        """Build a processor from templates that are written as text.
+
+        `$A` and `$B` are the sequences, and any other word is a key of `special_tokens`, which maps
+        tokens to ids. A suffix such as `:1` sets the type id, which is otherwise 0.
+
+        >>> from tokenwire.engine import Tokenizer, models
+        >>> processor = TemplateProcessing.parse("<s> $A", "<s> $A <s>:1 $B:1", {"<s>": 0})
+        >>> model = models.WordLevel({"<s>": 0, "tea": 1, "milk": 2})
+        >>> encoding = Tokenizer(model, post_processor=processor).encode("tea", "milk")
+        >>> encoding.tokens, list(encoding.type_ids)
+        (['<s>', 'tea', '<s>', 'milk'], [0, 0, 1, 1])
+        """
 
         def template(text: str) -> _Template:
             pieces: _Template = []
@@ -164,7 +204,7 @@ class TemplateProcessing(_Processor, frozen=True):
         return msgspec.structs.replace(self, special_tokens=tokens)
 
     def _recast(self, cast: Mapping[str, tuple[str, int]]) -> Self:
-        """The same arrangement, with another text and id for each token that it names."""
+        """Return the same templates with each special token replaced, by name, by a text and id."""
 
         def recast(template: _Template) -> _Template:
             return [
@@ -178,12 +218,12 @@ class TemplateProcessing(_Processor, frozen=True):
 
 
 class Sequence(_Processor, frozen=True):
-    """Several post-processors, in order."""
+    """Applies `processors` in order, each to the result of the previous one."""
 
     processors: list["Processor"]
 
     def __post_init__(self) -> None:
-        """Refuse an order that cannot work here, where the error gains its JSON path."""
+        """Refuse an order that cannot work, so that the error has this stage's JSON path."""
         for sequences, add_special_tokens in product((1, 2), (False, True)):
             self._arrange(Layout.bare(sequences), add_special_tokens)
 

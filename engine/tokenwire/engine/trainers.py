@@ -1,4 +1,16 @@
-"""What `Tokenizer.train` is to learn. Options are named as in Hugging Face `tokenizers`."""
+"""Trainers say which kind of model `Tokenizer.train` learns, and with which options.
+
+>>> from tokenwire.engine import Tokenizer, models, pre_tokenizers
+>>> blank = Tokenizer(models.BPE(), pre_tokenizer=pre_tokenizers.Whitespace())
+>>> blank.train(BpeTrainer(vocab_size=6), ["low low lot"]).get_vocab()
+{'l': 0, 'o': 1, 't': 2, 'w': 3, 'lo': 4, 'low': 5}
+
+Options have the names that they have in Hugging Face `tokenizers`. Every trainer has these two:
+
+- `vocab_size` is the largest number of tokens in the model, including the special tokens.
+- `special_tokens` lists strings or `AddedToken`s, which get the first ids, in order. If the model
+  needs an unknown token that is not listed, that token comes before them.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -42,11 +54,17 @@ class _MergeOptions(_Options):
 
 @dataclass(frozen=True, kw_only=True)
 class BpeTrainer(_MergeOptions):
-    """Starts from characters and merges the commonest pair until the vocabulary is full.
+    """Learns a `BPE` model, by merging the most frequent pair of tokens again and again.
 
-    A pair seen fewer than `min_frequency` times is not merged, nor one whose token would cover
-    more than `max_token_length` characters. `limit_alphabet` keeps only that many characters:
-    those of `initial_alphabet` first, then the commonest.
+    It starts from single characters. From "low low lot", it learns "lo", "low" and then "lot".
+
+    - `min_frequency` is how often a pair must occur to be merged.
+    - `limit_alphabet` is the largest number of characters to keep. Those of `initial_alphabet` come
+      first, and then the most frequent.
+    - `initial_alphabet` lists characters to include even if the corpus lacks them.
+    - `max_token_length` is the largest number of characters that a token may cover.
+    - `continuing_subword_prefix` marks each token that does not start its word.
+    - `end_of_word_suffix` marks each token that ends its word.
     """
 
     continuing_subword_prefix: str | None = None
@@ -55,14 +73,21 @@ class BpeTrainer(_MergeOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class WordPieceTrainer(_MergeOptions):
-    """Learns a vocabulary as `BpeTrainer` does, for a model that matches longest first."""
+    """Learns a `WordPiece` model. From "low low lot", it learns "lo", "low" and then "lot".
+
+    It finds the vocabulary as `BpeTrainer` does, and has the same options except
+    `end_of_word_suffix`.
+    """
 
     continuing_subword_prefix: str = "##"
 
 
 @dataclass(frozen=True, kw_only=True)
 class WordLevelTrainer(_Options):
-    """Keeps the commonest words that occur at least `min_frequency` times."""
+    """Learns a `WordLevel` model, whose tokens are the most frequent words.
+
+    `min_frequency` is how often a word must occur to be kept.
+    """
 
     min_frequency: int = 0
 
@@ -73,10 +98,16 @@ class WordLevelTrainer(_Options):
 
 @dataclass(frozen=True, kw_only=True)
 class UnigramTrainer(_Options):
-    """Starts from many substrings and drops, round by round, those that the text misses least.
+    """Learns a `Unigram` model, by starting from many substrings and dropping the least useful.
 
-    A round estimates probabilities `n_sub_iterations` times and keeps `shrinking_factor` of the
-    pieces. Every character of the corpus and of `initial_alphabet` stays.
+    Each round estimates the probability of every piece, and drops the pieces that add least to the
+    likelihood of the corpus. Single characters are never dropped.
+
+    - `unk_token` represents characters outside the vocabulary. By default it is the old model's.
+    - `initial_alphabet` lists characters to include even if the corpus lacks them.
+    - `max_piece_length` is the largest number of characters in a piece.
+    - `shrinking_factor` is the fraction of the pieces that a round keeps.
+    - `n_sub_iterations` is how many times a round estimates the probabilities.
     """
 
     vocab_size: int = 8_000

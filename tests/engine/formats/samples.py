@@ -39,7 +39,7 @@ def trained_pieces(**options):
 
 @cache
 def small_bpe(size=400):
-    """Its merges pay no heed to words, so its ids show wherever a split has cut."""
+    """Train a BPE whose merges ignore word boundaries, so its ids show where a text was split."""
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
     by_byte = tokenizers.pre_tokenizers.ByteLevel
     tokenizer.pre_tokenizer = by_byte(add_prefix_space=False, use_regex=False)
@@ -72,7 +72,7 @@ def tekken_file(**changes):
 
 
 def write_gguf(path, model, tokens, other=None, **values):
-    """`values` are the keys under `tokenizer.ggml`."""
+    """Write a GGUF file with no weights. `values` are the keys under `tokenizer.ggml`."""
     writer = gguf.GGUFWriter(path, "llama")
     sizes = {"context_length": 512, "embedding_length": 8, "block_count": 1}
     keys = {f"llama.{name}": size for name, size in sizes.items()} | (other or {})

@@ -1,4 +1,4 @@
-"""Files of every format that are broken. CI runs these under the sanitizers too."""
+"""Broken files of every format are refused. CI also runs these tests under the sanitizers."""
 
 import json
 import resource
@@ -46,7 +46,7 @@ def load(folder, kind, content):
 
 @contextmanager
 def capped():
-    """At a gigabyte more than the process has now, and a minute of CPU, which no load nears."""
+    """Limit the process to one more gigabyte and minute of CPU, far more than any load needs."""
 
     def give_up(*_):
         raise TimeoutError

@@ -1,4 +1,4 @@
-"""What a GGUF file gives beside its ids, which tests/integration holds to llama.cpp's."""
+"""Tests what a GGUF file gives besides ids. tests/integration compares its ids with llama.cpp's."""
 
 import os
 

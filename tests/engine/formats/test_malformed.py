@@ -145,7 +145,7 @@ def test_a_padding_length_that_no_sequence_can_have():
 
 
 def mutants(value):
-    """Copies of a JSON value with one of its parts, at any depth, replaced or left out."""
+    """Yield copies of a JSON value with one of its parts, at any depth, replaced or left out."""
     yield from (None, -1, 0, 300, 2**31 - 1, 2**64, 0.5, "", "é(", [], {})
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):

@@ -81,6 +81,7 @@ def test_each_setting_acts_as_in_sentencepiece(tmp_path, algorithm, options):
 
 
 def extended(content, pieces):
+    """Return a model with added pieces, which may share a score or have unknown characters."""
     proto = ModelProto.FromString(content)
     for piece in sorted(pieces.keys() - {each.piece for each in proto.pieces}):
         proto.pieces.add(piece=piece, score=pieces[piece])

@@ -1,4 +1,4 @@
-"""Folders from before tokenizer.json, against what `transformers` makes of them."""
+"""Compares folders that have vocab.txt or vocab.json with how `transformers` loads them."""
 
 import codecs
 import json

@@ -1,4 +1,4 @@
-"""Runs stages here and in tokenizers 0.23.3, down to the span behind each character."""
+"""Compares our stages with those of `tokenizers` 0.23.3, including each character's offsets."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ import tokenizers
 from tests.hub import tokenizer_file
 from tokenwire.engine._text.piece import Piece
 
-# Each row is a family that some rule treats specially.
+# Each row is a family of characters that some rule treats specially.
 FAMILIES = [
     "abcxyzABZ",
     "    \t\n\r",
@@ -29,7 +29,7 @@ FAMILIES = [
 
 
 def random_texts(seed, count):
-    """Short texts, each drawn from a few families so that their rules meet."""
+    """Yield short texts, each drawn from a few families so that their rules interact."""
     rng = random.Random(seed)
     for _ in range(count):
         alphabet = "".join(rng.sample(FAMILIES, rng.randint(1, 4)))
@@ -53,7 +53,7 @@ def words(stage, text):
 
 
 def load_reference(normalizer=None, pre_tokenizer=None):
-    """The reference, loaded from the stages as we save them."""
+    """Return a tokenizer of `tokenizers` that was loaded from the JSON of our stages."""
     model = {"type": "BPE", "vocab": {}, "merges": []}
     file = {"normalizer": normalizer, "pre_tokenizer": pre_tokenizer, "model": model}
     return tokenizers.Tokenizer.from_str(msgspec.json.encode(file).decode())

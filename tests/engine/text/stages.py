@@ -1,4 +1,4 @@
-"""Every stage, in every setting that changes what it does."""
+"""Lists every normalizer and pre-tokenizer, with every setting that changes what it does."""
 
 from itertools import product
 from typing import get_args

@@ -1,4 +1,4 @@
-"""Every code point, here and in the reference."""
+"""Compares our results with those of `tokenizers` for every code point."""
 
 import pytest
 import tokenizers
@@ -22,7 +22,7 @@ COMMON_CLASSES = [
 
 
 def first_difference(ours, theirs):
-    """Keeps pytest from comparing a million items to explain a failure."""
+    """Find the first difference, so that pytest need not compare a million items to explain it."""
     if ours == theirs:
         return None
     pairs = enumerate(zip(ours, theirs, strict=False))

@@ -1,4 +1,4 @@
-"""What each trainer learns, by hand and beside the reference."""
+"""Tests what each trainer learns, on small examples and in comparison with `tokenizers`."""
 
 import json
 import math

@@ -1,1 +1,5 @@
-"""Files to a spec: a module for each kind of file."""
+"""Reads tokenizer files into a `Spec`, and saves a `Spec` as files.
+
+`sources.py` finds the file that a name or a folder means. `reading.py` recognises the file's
+format, and calls the module for that format.
+"""

@@ -1,4 +1,7 @@
-"""What the tokenizer classes of `transformers` assume, where a model's files are silent."""
+"""The defaults of the tokenizer classes in `transformers`, for settings that a model's files omit.
+
+A model's family is the name of its tokenizer class or, if it names none, its model type.
+"""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +9,7 @@ from typing import Any
 
 from tokenwire.engine._options import Direction
 
-# The classes and model types that share a pipeline, as `key` spells them.
+# Each tuple lists the families that share a pipeline, in the form that `family_key` returns.
 BERT = "bert", "distilbert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm"
 GPT2 = "gpt2", "gptneo", "gptj", "gptbigcode", "codegen", "opt"
 ROBERTA = "roberta", "bart", "longformer", "led"
@@ -42,19 +45,22 @@ _PADDED_ON_THE_LEFT = (
 
 
 def key(kind: str) -> str:
-    """Such as "xlmroberta", for both XLMRobertaTokenizerFast and xlm-roberta."""
+    """Normalize a family's name: "XLMRobertaTokenizerFast" and "xlm-roberta" give "xlmroberta"."""
     return re.sub("[-_]|tokenizer(fast)?$", "", kind.lower())
 
 
 def named_tokens(kind: str, settings: Mapping[str, Any]) -> dict[str, str]:
-    """By roles such as `eos_token`, but for those that `settings` has, if only as null."""
+    """Return a family's default tokens by role, such as `{"eos_token": "</s>"}`.
+
+    A role that `settings` mentions is left out, even if its value there is null.
+    """
     roles = next((each for kinds, each in _ROLES.items() if key(kind) in kinds), {})
     named = {f"{role}_token": text for role, text in roles.items()}
     return {role: text for role, text in named.items() if role not in settings}
 
 
 def settings(kind: str) -> dict[str, Any]:
-    """What the generic class must be told, to make batches as this one does."""
+    """Return the settings with which the generic class makes the same batches as this family."""
     implied: dict[str, Any] = {}
     if key(kind) in _WITH_TYPE_IDS:
         implied["model_input_names"] = "input_ids", "token_type_ids", "attention_mask"
@@ -62,4 +68,5 @@ def settings(kind: str) -> dict[str, Any]:
 
 
 def padding_side(kind: str) -> Direction:
+    """Return the side on which a family pads by default."""
     return "left" if key(kind) in _PADDED_ON_THE_LEFT else "right"

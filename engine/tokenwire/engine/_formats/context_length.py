@@ -1,6 +1,8 @@
-"""How many tokens a model takes, worked out from its config.json as vLLM does it.
+"""Computes a model's context length from its config.json, in the same way as vLLM.
 
-{"max_position_embeddings": 4096, "rope_scaling": {"type": "linear", "factor": 4}}  gives 16384
+For example, this config gives 16384:
+
+    {"max_position_embeddings": 4096, "rope_scaling": {"type": "linear", "factor": 4}}
 """
 
 from typing import Any
@@ -14,26 +16,29 @@ _LENGTHS = (
     *("max_target_positions", "max_sequence_length", "max_seq_length", "seq_len"),
 )
 _LONGROPE = "longrope", "su"
-# With these kinds of rotary embedding, the config's length is the scaled one already.
+# With these kinds of rotary embedding, the length in the config is already scaled.
 _SCALED = *_LONGROPE, "llama3", "yarn", "deepseek_yarn", "deepseek_llama_scaling", "proportional"
 _GENERATORS = "ForCausalLM", "ForConditionalGeneration", "ChatModel", "LMHeadModel"
 _LONGEST = 2**31 - 1
 
 
 def context_length(config: _Json, tokenizer_length: int | None) -> int | None:
-    """Return the length, or None if it has none. `tokenizer_length` is `model_max_length`."""
+    """Return the context length, or None if the config states none.
+
+    `tokenizer_length` is tokenizer_config.json's `model_max_length`.
+    """
     inner = (config[key] for key in _LANGUAGE_MODELS if type(config.get(key)) is dict)
     model = next(filter(_stated_length, inner), config)
     if not (length := _stated_length(model)):
         return None
-    # XLM-R and its kin reserve two of their positions, which only the tokenizer's config knows.
+    # XLM-R and similar models reserve two positions, which only the tokenizer's config reflects.
     if tokenizer_length and config.get("position_embedding_type") == "absolute":
         length = length if _generates(config) else min(length, tokenizer_length)
     ropes = _ropes(model)
     if any(_kind(rope) in _LONGROPE for rope in ropes):
         return int(_number(model, "original_max_position_embeddings") or length)
     factors = [_number(rope, "factor") for rope in ropes if _kind(rope) not in _SCALED]
-    # Gemma 3 has linear scaling, and yet states its scaled length.
+    # Gemma 3 uses linear scaling, but its config states the length that is already scaled.
     if "gemma3" not in str(model.get("model_type") or config.get("model_type")):
         length *= next(filter(None, reversed(factors)), 1)
     return int(min(length, _LONGEST)) or None

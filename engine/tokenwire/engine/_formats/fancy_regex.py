@@ -1,8 +1,9 @@
-"""Says a pattern of Rust's fancy_regex, as tiktoken and format 2.0 have, in Oniguruma's syntax.
+"""Translates a pattern from the syntax of Rust's fancy_regex to Oniguruma's.
 
-The dialects share most of their spelling and differ quietly in meaning, so only what is known to
-mean the same is copied. Flags are applied here and none is passed on: `m` is another flag in
-Oniguruma, and its `i` also matches one letter against several ("ß" and "ss").
+tiktoken, tekken and format 2.0 of tokenizer.json use fancy_regex. The two dialects look alike but
+differ in meaning, so a construct is copied only if it is known to mean the same in both. Flags are
+applied here, and never passed on: `m` has another meaning in Oniguruma, and its `i` also matches
+one letter against several, such as "ß" against "ss".
 """
 
 import re
@@ -24,7 +25,7 @@ _CLASS_LEXEME = re.compile(
 _SAME_ESCAPE = re.compile(r"\\(?:[AzdDsShHafnrtv]|[^\w<>])")
 _FLAGS = re.compile(r"\(\?([ims]*)-?([ims]*)([:)])")
 
-# Rust's word characters are those of Oniguruma's bracketed \w, and the two joiners.
+# Rust's word characters are those of Oniguruma's `[\w]`, plus the zero-width joiner and non-joiner.
 _WORD = r"[\w\x{200C}\x{200D}]"
 _WORD_START, _WORD_END = f"(?<!{_WORD})(?={_WORD})", f"(?<={_WORD})(?!{_WORD})"
 _WORD_ESCAPES = {
@@ -37,7 +38,8 @@ _WORD_ESCAPES = {
 }
 _ANCHORS = ("^", "$", r"\A", r"\z", r"\b", r"\B", r"\<", r"\>")
 _LOOKAROUNDS = ("(?=", "(?!", "(?<=", "(?<!")
-# A lexeme's flag, its meaning with that flag, and its meaning without.
+# For each of these lexemes: the flag that affects it, and its translations with and without the
+# flag.
 _FLAGGED = {
     ".": ("s", r"[\s\S]", "."),
     "^": ("m", r"(?<![^\n])", r"\A"),
@@ -50,7 +52,11 @@ _CASES = {c: c + c.swapcase() for c in string.ascii_letters} | {
 
 
 def to_oniguruma(pattern: str, path: str) -> str:
-    """The same pattern in the other dialect. `path` is its place in the file, for errors."""
+    r"""Translate a pattern to Oniguruma's syntax: `(?i:a)b$` becomes `(?:[aA])b\z`.
+
+    Raise LoadError if there is no exact translation. `path` is the pattern's place in its file, for
+    that error.
+    """
     translation = _Translation()
     position = 0
     while found := (_CLASS_LEXEME if translation.classes else _LEXEME).match(pattern, position):
@@ -65,21 +71,30 @@ def to_oniguruma(pattern: str, path: str) -> str:
 
 @dataclass
 class _Group:
-    start: int  # Its first part.
+    """A group that has been opened and not yet closed. The whole pattern counts as one."""
+
+    # The index of the group's opening in `_Translation.parts`.
+    start: int
     flags: set[str]
     looks_around: bool = False
-    solid_atoms: int = 0  # Those of the current alternative that cannot match the empty text.
+    # How many atoms of the current alternative cannot match the empty text.
+    solid_atoms: int = 0
     empty_alternative: bool = False
 
 
 class _Translation:
-    """Each method gives a lexeme's translation, or None if it has no exact one."""
+    """A translation in progress, which takes a pattern one lexeme at a time.
+
+    The private methods that take a lexeme return its translation, or None if it has no exact one.
+    """
 
     def __init__(self) -> None:
         self.parts: list[str] = []
-        self.classes = 0  # How many are open.
+        # The number of open character classes.
+        self.classes = 0
         self._groups = [_Group(0, set())]
-        # What a repetition here would repeat: its first part, if it can be repeated at all.
+        # The index in `parts` of the atom that a quantifier would repeat, or None if there is
+        # nothing that may be repeated.
         self._atom: int | None = None
 
     @property
@@ -87,6 +102,7 @@ class _Translation:
         return self._groups[-1].flags
 
     def add(self, lexeme: str) -> bool:
+        """Append the translation of the next lexeme. Return False if it has none."""
         text = self._in_class(lexeme) if self.classes else self._outside_class(lexeme)
         if text is not None:
             self.parts.append(text)
@@ -113,7 +129,8 @@ class _Translation:
 
     def _in_class(self, lexeme: str) -> str | None:
         if lexeme.startswith("[:") or lexeme in ("--", "~~", r"\b"):
-            return None  # POSIX classes are ASCII only in Rust, and only Rust has these operators.
+            # POSIX classes match only ASCII in Rust, and only Rust has these operators.
+            return None
         if lexeme[0] == "[":
             self.classes += 1
             return lexeme.replace("]", r"\]")
@@ -124,7 +141,8 @@ class _Translation:
             letters = map(chr, range(ord(lexeme[0]), ord(lexeme[-1]) + 1))
             return "".join(_CASES[letter] for letter in letters) or None
         if "i" in self._flags and lexeme == "-":
-            return None  # Any other range may take in letters.
+            # Any other range may include letters, whose other cases would be missed.
+            return None
         return _WORD_ESCAPES[lexeme] if lexeme in (r"\w", r"\W") else self._item(lexeme)
 
     def _item(self, lexeme: str) -> str | None:
@@ -145,7 +163,7 @@ class _Translation:
             flags = (flags | set(on)) - set(off)
             if end == ")":
                 self._groups[-1].flags = flags
-                # Inside a group, how far such flags reach depends on the kind of group.
+                # Inside a group, the scope of such flags depends on the kind of group.
                 return "" if len(self._groups) == 1 else None
         self._groups.append(_Group(len(self.parts), flags, lexeme in _LOOKAROUNDS))
         if lexeme in (*_LOOKAROUNDS, "(?>"):
@@ -165,7 +183,11 @@ class _Translation:
         return lexeme
 
     def _solid_atom(self, start: int) -> None:
-        """Only these may be repeated: the engines leave a loop that matched nothing differently."""
+        """Record an atom that cannot match the empty text.
+
+        Only such atoms may be repeated, because the two engines differ in how they leave a loop
+        that matched nothing.
+        """
         self._atom = start
         self._groups[-1].solid_atoms += 1
 
@@ -178,8 +200,9 @@ class _Translation:
             self._groups[-1].solid_atoms -= 1
         if lexeme[0] != "{":
             return lexeme
-        if lexeme[-1] == "+":  # Possessive, where Oniguruma would repeat the repetition.
+        # `{n,m}+` is possessive in Rust, but Oniguruma would repeat the repetition.
+        if lexeme[-1] == "+":
             self.parts[atom] = "(?>" + self.parts[atom]
             return lexeme[:-1] + ")"
-        # A lazy {n} is {n}, where Oniguruma would make it optional.
+        # `{n}?` is the same as `{n}` in Rust, but Oniguruma would make it optional.
         return lexeme if "," in lexeme else lexeme.removesuffix("?")

@@ -1,4 +1,7 @@
-"""A tokenizer's files as bytes, text and JSON. Readers are given these, and open nothing."""
+"""Reads, hashes and writes a tokenizer's files.
+
+The module for a format gets the contents of files, and never opens one itself.
+"""
 
 import gc
 import hashlib
@@ -18,31 +21,35 @@ from tokenwire.engine._errors import LoadError
 
 @dataclass(frozen=True)
 class Files:
-    """The file that holds the vocabulary, and those beside it by their paths in its folder."""
+    """The contents of the main file, which holds the vocabulary, and of the files beside it."""
 
-    # The main file, as errors name it.
+    # The name of the main file in error messages.
     name: str
     content: bytes
+    # The other files, by their paths relative to the main file's folder.
     beside: Mapping[str, bytes] = field(default_factory=dict)
 
     def name_of(self, other: str) -> str:
-        """A file beside the main one, as errors name it."""
+        """Return the name, for error messages, of a file beside the main one."""
         return self.name[: self.name.rfind("/") + 1] + other
 
     @property
     def fingerprint(self) -> str:
-        # Names count too: a template's file name decides when it is used.
+        """A short hash of all the files."""
+        # The siblings' names are hashed too, because a template's file name decides when it is
+        # used.
         others = ((os.fsencode(path), content) for path, content in self.beside.items())
         return digest(self.content, *(each for other in others for each in other))
 
 
 def digest(*contents: bytes) -> str:
-    """A short hash that depends on these contents and their order, and on nothing else."""
+    """Return a hash of 16 hex digits that depends only on these contents and their order."""
     hashes = b"".join(hashlib.sha256(content).digest() for content in contents)
     return hashlib.sha256(hashes).hexdigest()[:16]
 
 
 def read_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
+    """Return the contents of the files that match names or glob patterns, by relative path."""
     return {
         path.relative_to(folder).as_posix(): read_bytes(path)
         for pattern in patterns
@@ -51,7 +58,10 @@ def read_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
 
 
 def _entries(folder: Path, pattern: str) -> list[Path]:
-    """Matches in a fixed order. A dangling link is one, so it fails and is not passed over."""
+    """Return the paths that match a pattern, in sorted order.
+
+    A dangling link counts as a match, so that reading it fails instead of being skipped silently.
+    """
     path = folder / pattern
     if "*" in pattern:
         return sorted(path.parent.glob(path.name))
@@ -59,6 +69,7 @@ def _entries(folder: Path, pattern: str) -> list[Path]:
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return a file's contents, or raise a LoadError that names the file."""
     try:
         return path.read_bytes()
     except OSError as error:
@@ -66,6 +77,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def text_of(content: bytes) -> str:
+    """Decode UTF-8 and drop a leading byte order mark, or raise LoadError."""
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -73,6 +85,7 @@ def text_of(content: bytes) -> str:
 
 
 def decode_json(content: str | bytes) -> dict[str, Any]:
+    """Parse a JSON object, which may start with a byte order mark, or raise LoadError."""
     try:
         text = content if isinstance(content, str) else content.decode()
         document = msgspec.json.decode(text.removeprefix("\ufeff"))
@@ -89,7 +102,10 @@ def decode_json(content: str | bytes) -> dict[str, Any]:
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """Half a million new lists would set off the collector often enough to double a load's time."""
+    """Pause the garbage collector.
+
+    Loading creates half a million lists, which would trigger enough collections to double its time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -100,18 +116,20 @@ def without_collection() -> Iterator[None]:
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Replace a file, so that a reader sees either the old contents or all of the new."""
     write_together({path: text})
 
 
 def write_together(texts: Mapping[Path, str | None]) -> None:
-    """Each file is replaced whole, or removed for None, and none before all are on the disk.
+    """Replace each file atomically, or remove it if its text is None.
 
-    A symbolic link is replaced and not followed: in the Hub's cache it points at shared content.
+    No file is touched until all the new contents are on the disk. A symbolic link is replaced and
+    not followed, because in the Hub's cache it points at shared content.
     """
     scratches = {path: path.parent / f".{uuid.uuid4().hex}.tmp" for path in texts}
     try:
         for path, text in texts.items():
-            # Renaming would find this out too late.
+            # Renaming would fail too, but only after other files had been replaced.
             if path.is_dir():
                 raise LoadError(f"cannot save {path}: Is a directory")
             if text is not None:
@@ -130,6 +148,7 @@ def write_together(texts: Mapping[Path, str | None]) -> None:
 
 
 def _write_like(path: Path, scratch: Path, text: str) -> None:
+    """Write `text` to the new file `scratch`, with the permissions of `path` if that exists."""
     with scratch.open("xb") as file:
         with suppress(FileNotFoundError):
             shutil.copymode(path, scratch)

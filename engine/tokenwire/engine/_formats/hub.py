@@ -1,4 +1,4 @@
-"""Fetching a repository's small files from the Hugging Face Hub, through its shared cache."""
+"""Downloads a repository's small files from the Hugging Face Hub into the Hub's shared cache."""
 
 import fnmatch
 import logging
@@ -20,19 +20,21 @@ _T = TypeVar("_T")
 # After a Hub has failed to answer in time, cached repositories load without it for this many
 # seconds. So a server with several of them waits once, and not once for each.
 _QUIET_PERIOD = 60.0
-# By the Hub's address, when that period ends.
+# The time at which that period ends, for each address of a Hub.
 _quiet_until: dict[str, float] = {}
 
 
 class Snapshot(NamedTuple):
-    """One commit of a repository, as the cache has it."""
+    """One commit of a repository in the cache."""
 
-    # It is named after the commit.
+    # The folder's name is the commit's hash.
     folder: Path
-    # The names of all the repository's files. A cache that was filled file by file has none.
+    # The names of all the repository's files. The list is empty if the cache was filled one file at
+    # a time.
     listed: list[str]
 
     def missing(self, patterns: Sequence[str]) -> list[str]:
+        """Return the repository's files that match the patterns, but are not in the cache."""
         matching = (name for pattern in patterns for name in fnmatch.filter(self.listed, pattern))
         return [name for name in matching if not (self.folder / name).exists()]
 
@@ -91,7 +93,7 @@ def _cached(repository: str, revision: str | None) -> Snapshot:
 def _up_to_date(
     repository: str, patterns: Sequence[str], revision: str | None, token: str | None
 ) -> Snapshot:
-    """Fetch the latest files. If the cache has a whole version, wait only briefly for a newer."""
+    """Fetch the latest files. If the cache has a complete version, wait only briefly for them."""
     from huggingface_hub import constants, errors
 
     deadline = time.monotonic() + constants.HF_HUB_ETAG_TIMEOUT
@@ -99,8 +101,8 @@ def _up_to_date(
     fetch = partial(_fetch, repository, patterns, token)
 
     def update(commit: str) -> Snapshot:
-        # A fetch by name points the cache at the new commit before its files have come. So they
-        # are fetched by commit first, and a failure leaves the cache whole.
+        # Fetching by branch name points the cache at the new commit before its files have arrived.
+        # So the files are fetched by commit first, and a failure leaves the old version usable.
         fetch(commit)
         return fetch(revision)
 
@@ -132,7 +134,8 @@ def _latest_commit(repository: str, revision: str | None, token: str | None) -> 
     from huggingface_hub import constants, repo_info
 
     named = revision or constants.DEFAULT_REVISION
-    # This limit only ends the thread of `_before`, so it must come after that one's deadline.
+    # This timeout only ends the thread that `_with_deadline` abandons, so it must be later than the
+    # deadline.
     seconds = constants.HF_HUB_ETAG_TIMEOUT + 1
     return repo_info(repository, revision=named, token=token, timeout=seconds).sha
 
@@ -140,6 +143,7 @@ def _latest_commit(repository: str, revision: str | None, token: str | None) -> 
 def _fetch(
     repository: str, patterns: Sequence[str], token: str | None, revision: str | None
 ) -> Snapshot:
+    """Download the files that match the patterns, with no time limit."""
     from huggingface_hub import errors, list_repo_files, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -148,9 +152,11 @@ def _fetch(
         folder = Path(
             snapshot_download(repository, revision=revision, token=token, allow_patterns=wanted)
         )
-    # When the Hub fails, snapshot_download settles for whatever is cached, which may have no list.
+    # When the Hub fails, snapshot_download returns whatever is cached, which may have no list of
+    # files.
     listed: list[str] = []
-    with suppress(errors.LocalEntryNotFoundError):  # no folder is made if no file matches
+    # The snapshot's folder does not exist if no file matched.
+    with suppress(errors.LocalEntryNotFoundError):
         listed = _cached(repository, folder.name).listed
     return Snapshot(
         folder, listed or list_repo_files(repository, revision=folder.name, token=token)
@@ -158,10 +164,11 @@ def _fetch(
 
 
 def _before(deadline: float, request: Callable[[], _T]) -> _T:
-    """Return what a request to the Hub returns, or raise TimeoutError at the deadline.
+    """Return the result of a request to the Hub, or raise TimeoutError at the deadline.
 
-    The HTTP client's own limit starts anew for each address of a host and for each byte that
-    arrives, and leaves out looking up the host. So the request runs in a thread that can be left.
+    The HTTP client's own timeout restarts for each address of a host and for each byte that
+    arrives, and does not cover the DNS lookup. So the request runs in a thread that can be
+    abandoned.
     """
     from huggingface_hub import constants
 
@@ -183,7 +190,11 @@ def _before(deadline: float, request: Callable[[], _T]) -> _T:
 
 
 def _not_known_absent(repository: str, snapshot: Snapshot, patterns: Sequence[str]) -> list[str]:
-    """A cache that was filled file by file has no list, but remembers what it did not find."""
+    """Return the wanted files that are not cached, and that the repository may have.
+
+    A cache that was filled one file at a time has no list of the repository's files, but it does
+    record the files that the Hub did not have.
+    """
     from huggingface_hub import try_to_load_from_cache
 
     names, commit = (name for name in patterns if "*" not in name), snapshot.folder.name
@@ -191,6 +202,7 @@ def _not_known_absent(repository: str, snapshot: Snapshot, patterns: Sequence[st
 
 
 def _explain(error: Exception, revision: str | None) -> str:
+    """Describe a failure of the Hub, and what the user can do about it."""
     from huggingface_hub import errors, is_offline_mode
 
     cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None

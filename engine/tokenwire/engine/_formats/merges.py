@@ -1,4 +1,4 @@
-"""Giving a BPE model its merges, where its file lists none."""
+"""Gives a BPE model its merges, for a file that lists none."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,11 @@ from tokenwire.engine.models._merges import possible_merges
 
 
 def with_merges(model: BPE, tokens: list[str], scores: Mapping[str, float] | None = None) -> BPE:
-    """Give a new model every way to make each token out of two others, in order or by score."""
+    """Give a new model a merge for every way to make one of `tokens` out of two others.
+
+    The merges are ranked in the order of `tokens` or, if there are `scores`, by score. The model is
+    modified and returned.
+    """
     try:
         ids = {token: model.vocab[token] for token in tokens}
     except KeyError as error:

@@ -1,4 +1,4 @@
-"""What a model's other files say about its tokenizer, read by the rules of `transformers`."""
+"""Reads tokenizer_config.json and a model's other config files, by the rules of `transformers`."""
 
 import json
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ _SAMPLING = (
 # "No limit" is usually written as 1e30, and sometimes as the largest integer of some width.
 _UNLIMITED = 2**31 - 1
 
-# These run whatever tokenizer.json says, so they name no pipeline.
+# These classes run whatever tokenizer.json describes, so their names imply no pipeline.
 _GENERIC_CLASSES = "PreTrainedTokenizer", "PreTrainedTokenizerFast", "TokenizersBackend"
 
 _T = TypeVar("_T")
@@ -59,16 +59,16 @@ _Finite = Annotated[float, msgspec.Meta(gt=-_UNLIMITED, lt=_UNLIMITED)]
 
 
 class BesideError(LoadError):
-    """It is about a file beside the main one, and says which."""
+    """An error in a file beside the main one. Its message already names that file."""
 
 
 @dataclass(frozen=True)
 class Folder:
-    """All that the files beside a vocabulary say."""
+    """Everything that the config files beside a vocabulary say about the tokenizer."""
 
     config: ModelConfig = field(default_factory=ModelConfig)
     notes: ModelNotes = field(default_factory=ModelNotes)
-    # The ids that they give to added tokens.
+    # The ids that the files give to added tokens, by text.
     ids: Mapping[str, int] = field(default_factory=dict)
     # config.json's `vocab_size`, which may be padded.
     model_size: int = 0
@@ -77,15 +77,16 @@ class Folder:
     def with_special_text_plain(self) -> Self:
         """Make `split_special_tokens` the default, unless the folder configures the tokenizer.
 
-        To SentencePiece, tiktoken and mistral-common, "<s>" in a text is only text. A config is
-        written for `transformers`, which makes a token of it unless that config says otherwise.
+        SentencePiece, tiktoken and mistral-common treat "<s>" in a text as plain text. But a config
+        is written for `transformers`, which encodes "<s>" as the special token unless the config
+        says otherwise.
         """
         if self.notes.settings or self.config.added_tokens:
             return self
         return replace(self, defaults=replace(self.defaults, split_special_tokens=True))
 
     def setting(self, key: str, default: _T) -> _T:
-        """From tokenizer_config.json. It must be of the default's type."""
+        """Return a setting of tokenizer_config.json, which must have the type of `default`."""
         if (value := self.notes.settings.get(key)) is None:
             return default
         if not isinstance(value, type(default)):
@@ -93,7 +94,10 @@ class Folder:
         return value
 
     def one_of(self, table: Mapping[str, _T], what: str) -> _T:
-        """The entry for its `classes.key`."""
+        """Return the entry of `table` for the model's family, or raise LoadError.
+
+        `what` describes the file that is being read, for the error's message.
+        """
         kind = self.notes.kind
         if (key := classes.key(kind)) in table:
             return table[key]
@@ -122,7 +126,9 @@ class _Template(msgspec.Struct):
 
 
 class _Generation(msgspec.Struct):
-    # Some configs say "none" with a negative id.
+    """The fields that are read from both config.json and generation_config.json."""
+
+    # Some configs use a negative id to mean that there is none.
     eos_token_id: int | list[int] | None = None
     # A multimodal model keeps its language model's settings one level down.
     text_config: "_Generation | None" = None
@@ -132,6 +138,7 @@ class _Generation(msgspec.Struct):
     vocab_size: Any = None
 
     def ids(self) -> list[int]:
+        """Return the valid ids in `eos_token_id`, including those of the nested config."""
         own = self.eos_token_id
         ids = [own] if isinstance(own, int) else own or []
         nested = self.text_config.ids() if self.text_config else []
@@ -139,6 +146,8 @@ class _Generation(msgspec.Struct):
 
 
 class _Settings(msgspec.Struct):
+    """The fields of tokenizer_config.json whose types are checked when it is read."""
+
     added_tokens_decoder: dict[TokenId, _Token] | None = None
     chat_template: str | list[_Template] | dict[str, str] | None = None
     model_max_length: float | None = None
@@ -150,19 +159,20 @@ class _Settings(msgspec.Struct):
 
 
 class _JsonFile:
-    """One config file, whose faults are reported with its name. An absent file is empty."""
+    """One config file, whose errors include its name. A missing file counts as an empty object."""
 
     def __init__(self, files: Files, name: str) -> None:
         self._name = files.name_of(name)
         try:
             # Python wrote these files, so they may hold NaN and Infinity, which only `json` reads.
             self._document = json.loads(files.beside.get(name, b"{}"))
-            json.dumps(self._document, ensure_ascii=False).encode()  # It lets surrogates by too.
+            # `json` also accepts lone surrogates, which encoding the document detects.
+            json.dumps(self._document, ensure_ascii=False).encode()
         except (ValueError, RecursionError) as error:
             raise LoadError(f"{self._name}: not valid JSON: {error}") from None
 
     def read(self, schema: Any, key: str | None = None) -> Any:
-        """The whole document as `schema`, or else the value of one of its keys."""
+        """Return the whole document, or the value of one key, converted to the type `schema`."""
         value = self._document if key is None else self._document.get(key)
         try:
             return msgspec.convert(value, schema, str_keys=True)
@@ -173,13 +183,14 @@ class _JsonFile:
 
 
 def read(files: Files) -> Folder:
-    """Read whichever of `FILES` are there."""
+    """Read the config files. Any of `FILES` may be missing."""
     main = _JsonFile(files, MAIN)
     settings: _Settings = main.read(_Settings)
     named, unnamed = _special_tokens(main)
     listed = settings.added_tokens_decoder
     if listed is None:
-        # These two files are the older places. A config that lists its tokens supersedes them.
+        # Older folders list their tokens in these two files. They are ignored if
+        # tokenizer_config.json has `added_tokens_decoder`.
         more_named, more_unnamed = _special_tokens(_JsonFile(files, "special_tokens_map.json"))
         named |= more_named
         unnamed += more_unnamed
@@ -190,7 +201,8 @@ def read(files: Files) -> Folder:
     of_model, of_generation = _JsonFile(files, "config.json"), _JsonFile(files, GENERATION)
     model, generation = of_model.read(_Generation), of_generation.read(_Generation)
     everything, length = main.read(dict[str, Any]), settings.model_max_length or 0
-    # A folder that we saved has no config.json, so its main file keeps the type and the length.
+    # A folder that we saved has no config.json, so its tokenizer_config.json holds the model's type
+    # and context length.
     model_type = type_of(model.architectures) or str(
         model.model_type or everything.get("model_type") or ""
     )
@@ -229,7 +241,7 @@ def read(files: Files) -> Folder:
 
 
 def _sampling(settings: dict[str, Any]) -> dict[str, float]:
-    """Return the settings that are numbers. Any other must not keep the tokenizer from loading."""
+    """Return the sampling settings that are numbers. Invalid ones are ignored."""
     found = {}
     for name in _SAMPLING:
         with suppress(msgspec.ValidationError):
@@ -239,11 +251,12 @@ def _sampling(settings: dict[str, Any]) -> dict[str, float]:
 
 
 def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:
-    """The tokens that have a role, such as `eos_token` or `image_token`, and those without."""
+    """Return the special tokens that have a role, such as `eos_token`, and those that have none."""
     named = {
         key: file.read(str | _Token | None, key)
         for key, value in file.read(dict[str, Any]).items()
-        # The type tells a model's own roles from switches such as `add_bos_token`.
+        # The value's type distinguishes a model's own roles, such as `image_token`, from switches
+        # such as `add_bos_token`.
         if key in ROLES or (key.endswith("_token") and isinstance(value, str | dict))
     }
     unnamed: list[str | _Token] = []
@@ -267,6 +280,7 @@ def _as_special(token: str | _Token) -> _Token:
 def _added_tokens(
     by_id: dict[int, _Token], named: dict[str, _Token], unnamed: list[_Token]
 ) -> tuple[AddedToken, ...]:
+    """Return each added token once: those with ids, then those with roles, and then the rest."""
     with_role = {token.content for token in named.values()}
     listed = [
         _as_special(token) if token.content in with_role else token
@@ -280,7 +294,11 @@ def _added_tokens(
 
 
 def _templates(files: Files, settings: _Settings) -> dict[str, str]:
-    """chat_template.json is a processor's, so it comes after all that are the tokenizer's own."""
+    """Return the chat templates by name, from the first place that has any.
+
+    The places are .jinja files, tokenizer_config.json, and chat_template.json. The last belongs to
+    a multimodal processor, so the tokenizer's own templates take precedence.
+    """
     own = _template_files(files) or _inline_templates(settings)
     return own or _inline_templates(_JsonFile(files, PROCESSOR_TEMPLATE).read(_Settings))
 

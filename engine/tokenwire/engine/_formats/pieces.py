@@ -1,4 +1,7 @@
-"""Scored pieces as SentencePiece runs them. Its own files hold them, and so do GGUF files."""
+"""Builds the stages for a SentencePiece vocabulary, which comes from a model file or a GGUF file.
+
+SentencePiece calls its tokens pieces. Each piece has a text, a score and a type.
+"""
 
 import math
 from collections import Counter
@@ -21,12 +24,13 @@ from tokenwire.engine.models import BPE, Unigram
 from tokenwire.engine.models._unigram import tying
 
 SPACE = "▁"
-# Format 1.0 lets text match any piece. This far below the others, one loses to any other path.
+# Format 1.0 of tokenizer.json lets text match any piece. A piece that must not match gets a score
+# this far below the others, so that it loses to any other path.
 _UNWANTED = 1000.0
 
 
 class Kind(IntEnum):
-    """Both formats number them so."""
+    """The type of a piece. SentencePiece and GGUF use the same numbers."""
 
     NORMAL = 1
     UNKNOWN = 2
@@ -37,21 +41,24 @@ class Kind(IntEnum):
 
 
 class Pieces(NamedTuple):
-    """Three columns, by id."""
+    """The text, score and type of every piece, as three lists that are indexed by id."""
 
     texts: list[str]
     scores: list[float]
     kinds: list[int]
 
     def of_kind(self, *kinds: Kind) -> Iterator[tuple[str, float]]:
+        """Yield the text and score of each non-empty piece that has one of these types."""
         return (
             (text, score) for text, score, kind in zip(*self, strict=True) if kind in kinds and text
         )
 
     def named(self, *kinds: Kind) -> list[str]:
+        """Return the text of each non-empty piece that has one of these types."""
         return [text for text, _ in self.of_kind(*kinds)]
 
     def bpe(self, builder: SpecBuilder, *, merges: bool = True) -> BPE:
+        """Return a BPE model of the pieces. Without `merges`, it encodes single characters."""
         falls_back = Kind.BYTE in self.kinds
         scores = dict(self.of_kind(Kind.NORMAL))
         model = BPE(
@@ -64,6 +71,10 @@ class Pieces(NamedTuple):
         return with_merges(model, list(scores), scores) if merges else model
 
     def unigram(self, builder: SpecBuilder, favoured: Iterable[tuple[str, float]] = ()) -> Unigram:
+        """Return a Unigram model of the pieces. `favoured` gives scores to further pieces.
+
+        Otherwise, only the normal pieces keep their scores.
+        """
         scores = dict(self.of_kind(Kind.NORMAL))
         if not all(map(math.isfinite, scores.values())):
             raise LoadError("a piece's score is not a finite number")
@@ -71,7 +82,8 @@ class Pieces(NamedTuple):
         scores.update(favoured)
         tied = tying([scores.get(text, unwanted) for text in builder.tokens])
         vocab = list(zip(builder.tokens, tied, strict=True))
-        # No score is low enough for a piece with an unknown character, as T5's `</s>` has.
+        # A piece that contains an unknown character, as T5's `</s>` does, would win however low its
+        # score is, so it is listed as unmatched.
         unmatched = [
             id
             for id, text in enumerate(builder.tokens)
@@ -86,10 +98,11 @@ class Pieces(NamedTuple):
 
 
 def _needs_scores(scores: Mapping[str, float]) -> bool:
-    """Whether a list of merges would give other ids than SentencePiece does.
+    """Return whether a list of merges could give different ids than SentencePiece does.
 
-    That happens where pieces were added to a trained model. They may hold a character that is no
-    piece, and they often share one score. A list does handle ties among runs of one character.
+    That happens if pieces were added to a trained model. Such pieces may contain a character that
+    is not a piece itself, and they often share one score. Ties among runs of one character do not
+    count, because a list of merges handles those.
     """
     if not scores.keys() >= set("".join(scores)):
         return True
@@ -99,43 +112,52 @@ def _needs_scores(scores: Mapping[str, float]) -> bool:
 
 @dataclass(frozen=True)
 class Spacing:
-    """What is done to text before it is cut into pieces."""
+    """SentencePiece's settings for spaces and normalization, and the stages that implement them."""
 
-    # Where a space is put in front: nowhere, where the text opens, or after added tokens too.
+    # Where a space is added in front: nowhere, at the start of the text, or after added tokens too.
     prefix: Literal["never", "first", "always"]
-    # Whether spaces go at the ends, and a run of them counts as one.
+    # Whether spaces are removed from the ends, and a run of spaces becomes one.
     collapses: bool = False
     charsmap: bytes = b""
 
     @cached_property
     def normalizer(self) -> normalizers.Sequence:
+        """The normalizer, which applies the charsmap, collapses spaces, and writes them as "▁"."""
         steps: list[normalizers.Normalizer] = []
         if self.charsmap:
             steps.append(normalizers.Precompiled(self.charsmap))
         if self.collapses:
-            # A space that opens the text stands in for the prefix, if there is one.
+            # If there is a prefix, a space at the start of the text is kept and serves as that
+            # prefix.
             ends = r"\A +| +\z" if self.prefix == "never" else r" +\z"
             steps.append(normalizers.Replace({"Regex": f"{ends}|(?<= ) +"}, ""))
         return normalizers.Sequence([*steps, normalizers.Replace({"String": " "}, SPACE)])
 
     def pre_tokenizer(self, pieces: Pieces) -> pre_tokenizers.PreTokenizer | None:
-        # Words are cached, so it pays to cut at spaces wherever no piece reaches across one.
+        """Return the pre-tokenizer, which adds the prefix and, if it is safe, splits at spaces."""
+        # Words are cached, so splitting at spaces is faster. It is safe if no piece spans a space.
         cuts = SPACE in pieces.texts and not any(SPACE in text[1:] for text in pieces.texts)
         if self.collapses:
             return pre_tokenizers.Metaspace(SPACE, self.prefix, cuts)
         words = pre_tokenizers.Metaspace(SPACE, "never", cuts)
         if self.prefix == "never":
             return words if cuts else None
-        # Metaspace adds no prefix before its own mark, so it is given one that is not in the text.
-        # A Prepend normalizer would put one on each added token too, which then matches too seldom.
+        # Metaspace adds no prefix to a text that starts with its replacement. So the first one uses
+        # a plain space, which normalized text never has. A Prepend normalizer would also prefix
+        # each normalized added token, which would then miss most of its matches.
         return pre_tokenizers.Sequence([pre_tokenizers.Metaspace(" ", self.prefix, False), words])
 
     @property
     def decoder(self) -> decoders.Decoder:
+        """The decoder, which restores spaces and bytes, and removes the prefix."""
         unmark = decoders.Replace({"String": SPACE}, " ")
         strip = [] if self.prefix == "never" else [decoders.Strip(" ", 1)]
         return decoders.Sequence([unmark, decoders.ByteFallback(), decoders.Fuse(), *strip])
 
     def whole(self, text: str) -> AddedToken:
-        """A piece that is never cut or merged. It is found after normalizing, if it lasts that."""
+        """Return an added token for a piece that must never be split or merged.
+
+        The token is matched in the normalized text, unless normalizing would change the token
+        itself.
+        """
         return AddedToken(text, normalized=run_on_text(self.normalizer._ops(), text) == [text])

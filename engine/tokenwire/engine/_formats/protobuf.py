@@ -1,4 +1,4 @@
-"""Protocol Buffers' wire format, as far as it takes to read one message without its schema."""
+"""Parses just enough of the Protocol Buffers wire format to read a message without its schema."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,10 @@ _FIXED_SIZES = {1: 8, 5: 4}
 
 
 def fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
-    """Each field's number and its value: an int for a varint, and otherwise its bytes."""
+    r"""Yield each field's number and value, which is an int for a varint and bytes otherwise.
+
+    For example, `b"\x08\x05"` yields `(1, 5)`.
+    """
     at = 0
     while at < len(message):
         tag, at = _varint(message, at)
@@ -27,6 +30,7 @@ def fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
 
 
 def _varint(message: bytes, start: int) -> tuple[int, int]:
+    """Return the varint at the offset `start`, and the offset after it."""
     value = shift = 0
     for byte in message[start : start + 10]:
         value |= (byte & 0x7F) << shift

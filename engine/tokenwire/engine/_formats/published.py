@@ -1,4 +1,7 @@
-"""What goes with each published tiktoken vocabulary, as its maker's code has it."""
+"""The patterns and special tokens of the published tiktoken vocabularies.
+
+A tiktoken file holds neither, so they are recorded here as each publisher's code defines them.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,17 +10,21 @@ from tokenwire.engine._formats import splits
 
 
 class Published(NamedTuple):
+    """The settings that belong to one tiktoken vocabulary."""
+
     pattern: str
     special_tokens: Mapping[str, int]
     bos: str | None = None
-    # The first is the `eos_token`.
+    # The tokens that end a generation. The first is the `eos_token`.
     ends: tuple[str, ...] = ("<|endoftext|>",)
 
     def roles(self) -> dict[str, str]:
+        """Return the `eos_token`, and the `bos_token` if there is one, by role."""
         return {"eos_token": self.ends[0]} | ({"bos_token": self.bos} if self.bos else {})
 
 
 def _from(first: int, *names: str) -> dict[str, int]:
+    """Number tokens from `first` on: `_from(5, "a", "b")` is `{"<|a|>": 5, "<|b|>": 6}`."""
     return {f"<|{name}|>": id for id, name in enumerate(names, first)}
 
 
@@ -45,10 +52,10 @@ _LLAMA4 = _from(
     *_reserved("", 0, 904),
 )
 _QWEN = _from(151643, "endoftext", "im_start", "im_end", *(f"extra_{n}" for n in range(205)))
-# Each of its models names some of these in its own config.
+# Each Kimi model renames some of these tokens in its own config.
 _KIMI = _from(163584, *(f"reserved_token_{id}" for id in range(163584, 163840)))
 
-# By the first half of the file's SHA-256. The first two are r50k and p50k.
+# Each key is the first half of a file's SHA-256. The first two files are r50k and p50k.
 PUBLISHED = {
     "306cd27f03c1a714eca7108e03d66b7d": _R50K,
     "94b5ca7dff4d00767bc256fdd1b27e5b": _R50K,

@@ -1,4 +1,4 @@
-"""A vocabulary of ranked byte strings, as tiktoken and tekken files hold one."""
+"""Builds a spec from ranked byte strings, which are what tiktoken and tekken files hold."""
 
 from collections.abc import Iterable
 
@@ -21,8 +21,13 @@ def spec_of(
     bos: bool,
     end_tokens: Iterable[str] = (),
 ) -> Spec:
-    """tiktoken looks a word up whole, and else joins the two parts that make the earliest token."""
-    # A special token that a gap follows is in the vocabulary, where that look-up must not find it.
+    """Return a spec that splits text with `pattern`, and then encodes each word as tiktoken does.
+
+    tiktoken first looks the whole word up. If that fails, it repeatedly joins the two neighbours
+    that make the token with the lowest rank.
+    """
+    # A special token that comes before an unused id is in the model's vocabulary too. Looking up a
+    # whole word must not find it there.
     cutter, ordinary = Pattern.regex(pattern), set(ranked)
     unmatched = [
         id

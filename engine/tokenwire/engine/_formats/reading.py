@@ -1,4 +1,7 @@
-"""One file to a spec, by what it holds. Names say little: Ollama's have no suffix at all."""
+"""Recognises the format of a file by its content, and reads the file into a spec.
+
+A file's name says little about its format. Ollama's files, for example, have no suffix.
+"""
 
 import os
 import re
@@ -31,14 +34,16 @@ from tokenwire.engine._formats.model_config import BesideError, Folder
 from tokenwire.engine._formats.tiktoken import TiktokenOptions
 from tokenwire.engine._spec.spec import Spec
 
-# What is no tokenizer may be weights, so it is told by this much of its start.
+# A file that is not a tokenizer may hold gigabytes of weights, so the format is recognised from
+# this many bytes at its start.
 _HEAD = 1 << 16
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\{|\Z)")
-# What a download may leave in the place of any file.
+# What a failed download may leave instead of any file. Each pattern has its error message.
 _STAND_INS = {
     rb"version https://git-lfs": "it is a Git LFS pointer; `git lfs pull` fetches the file",
     rb"(?i)\s*<(?:!doctype|html)": "it is a web page, perhaps saved in the file's place",
 }
+# The files that are often given as the main file by mistake.
 _STRANGERS = _STAND_INS | {
     rb"\xff\xfe|\xfe\xff|.\x00.\x00.\x00.\x00": "it is not UTF-8; it may have been saved as UTF-16",
     rb"(?:\xef\xbb\xbf)?#version": "these are only the merges; give their folder",
@@ -48,12 +53,17 @@ _UNKNOWN = "it is no tokenizer.json, GGUF, SentencePiece, tiktoken, tekken or vo
 
 
 def _cause(signs: dict[bytes, str], content: bytes) -> str | None:
+    """Return the message of the first pattern that matches the content's start, or None."""
     return next((why for sign, why in signs.items() if re.match(sign, content)), None)
 
 
 @without_collection()
 def read(path: Path, name: str, tiktoken_options: TiktokenOptions, *, with_folder: bool) -> Spec:
-    """Errors call it `name`. A bare vocabulary means nothing alone, so it always has its folder."""
+    """Read a tokenizer file of any format. Error messages call the file `name`.
+
+    `with_folder` also reads the config files beside it. They are always read for vocab.txt and
+    vocab.json, which do not describe a tokenizer on their own.
+    """
     try:
         with path.open("rb") as file:
             return _Reading(path, name, tiktoken_options, with_folder).spec(file)
@@ -66,6 +76,8 @@ def read(path: Path, name: str, tiktoken_options: TiktokenOptions, *, with_folde
 
 
 class _Reading:
+    """The state of one call to `read`."""
+
     def __init__(
         self, path: Path, name: str, tiktoken_options: TiktokenOptions, with_folder: bool
     ) -> None:
@@ -78,9 +90,11 @@ class _Reading:
         self._unread: Path | None = path.parent.resolve()
 
     def spec(self, file: BinaryIO) -> Spec:
+        """Read the open file, and return its spec with a fingerprint."""
         spec = self._by_content(file)
         if spec.defaults.split_special_tokens:
-            # A replica that finds special tokens in the same files must not match its pin.
+            # The same files give other ids on a server that does find special tokens in text, so
+            # the fingerprints must differ.
             spec = replace(spec, fingerprint=digest(f"{spec.fingerprint} split".encode()))
         return replace(spec, notes=replace(spec.notes, unread_folder=self._unread))
 
@@ -93,6 +107,7 @@ class _Reading:
         return self._reader(head)(head + file.read())
 
     def _reader(self, head: bytes) -> Callable[[bytes], Spec]:
+        """Return the method that reads a file which starts with `head`, or raise LoadError."""
         if len(head) < _HEAD and not head.removeprefix(BOM_UTF8).strip():
             raise LoadError("it is empty")
         if tiktoken.OPENING.match(head):
@@ -113,6 +128,7 @@ class _Reading:
             raise LoadError("only a tiktoken file takes a pattern or special tokens")
 
     def _gather(self, content: bytes, *needed: str) -> tuple[Files, Folder]:
+        """Read the config files and the `needed` files, if the folder is wanted or needed."""
         patterns = (*model_config.FILES, *needed) if self._with_folder or needed else ()
         if patterns:
             self._unread = None

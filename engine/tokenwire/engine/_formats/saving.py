@@ -1,4 +1,4 @@
-"""A spec as a model folder, which we and `transformers` read back whole."""
+"""Saves a spec as a model folder, which both Tokenwire and `transformers` can load."""
 
 import json
 import re
@@ -11,8 +11,9 @@ from tokenwire.engine._formats import classes, model_config, tokenizer_json
 from tokenwire.engine._formats.files import read_matching, write_together
 from tokenwire.engine._spec.spec import Spec
 
-# Settings that a class builds its pipeline from, or that are written anew. tokenizer.json now says
-# the former, and `transformers` would apply them on top of it.
+# The settings of the old tokenizer_config.json that are not copied. Some are written afresh. The
+# others configure a class's pipeline, which the saved tokenizer.json already describes, and
+# `transformers` would apply them a second time.
 _OUTDATED = re.compile(
     r".*_(token|tokens|file|class)|added_tokens_decoder|auto_map|backend|chat_template|extra_ids"
     r"|model_type"
@@ -21,13 +22,18 @@ _OUTDATED = re.compile(
 
 
 def write_folder(spec: Spec, folder: Path) -> None:
-    """Templates and end ids that are not the spec's go, or they would load as its own."""
+    """Write tokenizer.json, tokenizer_config.json, the chat templates and the end ids to a folder.
+
+    Other templates and end ids in the folder are removed, because they would be loaded as this
+    tokenizer's. They are kept if the spec was read from a single file in this same folder, because
+    they then probably belong to the same model.
+    """
     tidies = spec.notes.unread_folder != folder.resolve()
     texts: dict[str, str | None] = dict.fromkeys(_old_templates(spec, folder) if tidies else ())
     texts |= _templates(spec)
     if tidies or spec.config.eos_ids:
         texts |= _generation(spec, folder)
-    # Sorted, so that a folder which is loaded and saved again stays the same.
+    # The keys are sorted, so that loading a folder and saving it again changes nothing.
     settings = texts[model_config.MAIN] = _json(dict(sorted(_settings(spec).items())))
     unread = {} if tidies else read_matching(folder, [model_config.MAIN])
     if any(content != settings.encode() for content in unread.values()):
@@ -35,7 +41,7 @@ def write_folder(spec: Spec, folder: Path) -> None:
             f"cannot save in {folder}: the file was read without the {model_config.MAIN} "
             "beside it, which would be lost; load the whole folder, or save in another"
         )
-    # Last, so that a new folder does not load before it is whole.
+    # tokenizer.json is written last, so that a new folder cannot be loaded before it is complete.
     texts[tokenizer_json.FILE] = tokenizer_json.serialize(spec)
     try:
         for name in texts:
@@ -50,6 +56,7 @@ def _json(document: dict[str, Any]) -> str:
 
 
 def _settings(spec: Spec) -> dict[str, Any]:
+    """Return the contents of tokenizer_config.json."""
     config, vocabulary = spec.config, spec.vocabulary
     added = {token.content for token in vocabulary.added.values()}
     named = {role: spec.named_token(role.removesuffix("_token")) for role in model_config.ROLES}
@@ -73,9 +80,10 @@ def _settings(spec: Spec) -> dict[str, Any]:
         },
         # Any other class would build a pipeline of its own.
         "tokenizer_class": "PreTrainedTokenizerFast",
-        # A reader adds a named token that it does not find, so only those that are left are named.
+        # Loading adds any named token that is missing, so only tokens that are still added are
+        # named.
         **{role: text for role, text in named.items() if text in added},
-        # A template may print one that is null, but not one that is missing.
+        # A template can print a token that is null, but not one that is missing.
         **{role: None for role, text in spec.template_tokens().items() if not text},
         **{key: value for key, value in optional.items() if value},
         "added_tokens_decoder": {id: asdict(token) for id, token in vocabulary.added.items()},
@@ -93,15 +101,19 @@ def _templates(spec: Spec) -> dict[str, str]:
 
 
 def _old_templates(spec: Spec, folder: Path) -> list[str]:
+    """Return the folder's template files that could be loaded with the saved tokenizer."""
     patterns = [model_config.DEFAULT_TEMPLATE, model_config.NAMED_TEMPLATES]
-    # A processor's is read only for want of any other.
+    # chat_template.json is read only if there is no other template.
     if not spec.config.chat_templates:
         patterns.append(model_config.PROCESSOR_TEMPLATE)
     return list(read_matching(folder, patterns))
 
 
 def _generation(spec: Spec, folder: Path) -> dict[str, str | None]:
-    """The end ids, among whatever settings for sampling the folder already has."""
+    """Return the folder's generation_config.json with the spec's end ids, keeping its other keys.
+
+    The result is empty if the file needs no change. A text of None means that the file is removed.
+    """
     name = model_config.GENERATION
     try:
         settings = {**json.loads(read_matching(folder, [name]).get(name, b"{}"))}

@@ -1,4 +1,4 @@
-"""SentencePiece's model files. Field numbers are those of its sentencepiece_model.proto."""
+"""Reads SentencePiece's model files. The field numbers are those of sentencepiece_model.proto."""
 
 import math
 import re
@@ -17,9 +17,10 @@ from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import Model
 from tokenwire.engine.processors import Processor
 
-# The first piece, and in it the first field.
+# A file starts with the tag and size of its first piece, and the tag of that piece's text.
 OPENING = re.compile(rb"\n[\x80-\xff]?[\x03-\x7f]\n")
-# A piece's text with its size, its score and any kind. Field by field would double a load's time.
+# This matches a whole piece: its text with the size, its score, and its type if it has one. Parsing
+# pieces field by field would double the time to load.
 _SIZED = b"|".join(rb"\x%02x.{%d}" % (size, size) for size in range(1, 0x77))
 _USUAL_PIECE = rb"(?s)\n[\0-\x7f]\n(%s)\x15(.{4})(?:\x18([\1-\6]))?(?=[\n\x12])" % _SIZED
 
@@ -35,13 +36,13 @@ _Message = Mapping[int, int | bytes]
 
 
 class _Class(NamedTuple):
-    """What a class of `transformers` makes of a model, where its config is silent."""
+    """The defaults with which a class of `transformers` uses a SentencePiece model."""
 
     bos: bool = False
     eos: bool = False
-    # The dummy prefix follows special tokens too.
+    # The space that is added before a text is also added after each special token.
     legacy: bool = False
-    # How many `<extra_id_N>` follow the pieces, from the last to the first.
+    # How many `<extra_id_N>` tokens follow the pieces, in descending order of N.
     extra_ids: int = 0
     # fairseq's four special tokens come first, in place of the model's three.
     is_fairseq: bool = False
@@ -56,9 +57,11 @@ _CLASSES = {
 
 
 def read(content: bytes, folder: Folder) -> Spec:
+    """Return the spec of a SentencePiece model file."""
     pieces, trainer, normalizer = _parse(content)
     kind = folder.one_of(_CLASSES, "a SentencePiece model")
-    if not folder.notes.kind:  # A folder that names a class is read as that class reads it.
+    # If the folder names a class, that class's behaviour applies instead of SentencePiece's.
+    if not folder.notes.kind:
         folder = folder.with_special_text_plain()
     algorithm = _get(trainer, _ALGORITHM, _UNIGRAM)
     if algorithm not in (_UNIGRAM, _BPE, _CHARACTERS):
@@ -76,7 +79,8 @@ def read(content: bytes, folder: Folder) -> Spec:
 
     added = special(pieces.named(Kind.UNKNOWN, Kind.CONTROL))
     own = pieces.named(Kind.USER_DEFINED)
-    # Unigram finds the user's pieces by their scores, but not those that normalizing would change.
+    # Unigram finds user-defined pieces by their scores, so it needs added tokens only for those
+    # that normalizing would change.
     added += (
         each for each in map(spacing.whole, own) if algorithm != _UNIGRAM or not each.normalized
     )
@@ -87,7 +91,8 @@ def read(content: bytes, folder: Folder) -> Spec:
 
     model: Model
     if algorithm == _UNIGRAM:
-        # It has no rule for the user's pieces, but a score that beats every other path.
+        # SentencePiece's Unigram has no special rule for user-defined pieces. It gives them a score
+        # that beats every other path.
         model = pieces.unigram(builder, ((text, 0.1 * (len(text.encode()) - 1)) for text in own))
     else:
         model = pieces.bpe(builder, merges=algorithm == _BPE)
@@ -101,6 +106,7 @@ def read(content: bytes, folder: Folder) -> Spec:
 
 
 def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:
+    """Return a model's pieces, its trainer's settings and its normalizer's settings."""
     (pieces, end), specs = _usual_pieces(content), {}
     for number, value in protobuf.fields(content[end:]):
         if number <= _NORMALIZER and isinstance(value, bytes):
@@ -116,7 +122,7 @@ def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:
 
 
 def _usual_pieces(content: bytes) -> tuple[Pieces, int]:
-    """Those at the start that are laid out as SentencePiece writes them, and where they end."""
+    """Quickly parse the leading pieces that have the usual layout, and return where they end."""
     match, found, end = re.compile(_USUAL_PIECE).match, [], 0
     while piece := match(content, end):
         found.append(piece.groups())
@@ -159,6 +165,7 @@ def _roles(pieces: Pieces, trainer: _Message) -> dict[str, str]:
 
 
 def _in_fairseq_order(pieces: Pieces) -> Pieces:
+    """Replace the model's first three pieces with fairseq's four special tokens."""
     return Pieces(
         ["<s>", "<pad>", "</s>", "<unk>", *pieces.texts[3:]],
         [0.0] * 4 + pieces.scores[3:],
@@ -167,6 +174,7 @@ def _in_fairseq_order(pieces: Pieces) -> Pieces:
 
 
 def _extra_ids(pieces: Pieces, count: int) -> dict[str, int]:
+    """Return the ids of T5's `<extra_id_N>` tokens, or nothing if the pieces already have them."""
     if not 0 <= count <= 100_000:
         raise LoadError(f"extra_ids is {count}, but must be from 0 to 100,000")
     if any("<extra_id_" in text for text in pieces.texts[-count:] if count):

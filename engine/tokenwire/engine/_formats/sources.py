@@ -1,4 +1,4 @@
-"""Where a tokenizer comes from: a file, a model folder, the Hub, or a built-in name."""
+"""Finds the file that a source means. A source is a file, a folder, a Hub id or a built-in name."""
 
 import fnmatch
 import os
@@ -17,20 +17,20 @@ DEFAULT_SOURCE = "openai-community/gpt2"
 
 _NOTHING = TiktokenOptions()
 _WEIGHTS = "*.gguf"
-# A folder's tokenizer is in the first of these that it has.
+# A folder's tokenizer is read from the first of these files that the folder has.
 _MAIN_FILES = (
     *(tokenizer_json.FILE, "tekken.json", "tokenizer.model", "tokenizer.model.v*"),
     *("spiece.model", "sentencepiece*.model", "spm.model", "tiktoken.model", "*.tiktoken"),
     *(vocabularies.MAP, vocabularies.LIST, _WEIGHTS),
 )
-# The later parts of a model, and its projector for images, hold no vocabulary.
+# These GGUF files hold no vocabulary: a model's image projector, and all parts after the first.
 _NO_VOCABULARY = "*mmproj*", "*-0000[2-9]-of-*", "*-000[1-9][0-9]-of-*"
 _MISTRAL_VOCABULARIES = "tekken.json", "tokenizer.model.v*"
 _FILE_SUFFIXES = ".json", ".gguf", ".model", ".tiktoken", ".txt"
 
 
 def read_source(source: str, tiktoken_options: TiktokenOptions = _NOTHING) -> Spec:
-    """What a SOURCE on a command line means: a path, a Hub `id[@revision]` or `canine:VARIANT`."""
+    """Read a command line's SOURCE: a path, a Hub `id[@revision]` or `canine:VARIANT`."""
     if source == "canine:hashed":
         return Spec.canine(Canine("hashed"))
     if source == "canine:codepoint":
@@ -48,6 +48,7 @@ def read_source(source: str, tiktoken_options: TiktokenOptions = _NOTHING) -> Sp
 
 
 def read_file(path: str | os.PathLike[str], tiktoken_options: TiktokenOptions = _NOTHING) -> Spec:
+    """Read one file, without the config files beside it unless its format needs them."""
     return reading.read(Path(path), os.fspath(path), tiktoken_options, with_folder=False)
 
 
@@ -59,7 +60,7 @@ def read_pretrained(
 ) -> Spec:
     """Read a model folder, one file with its folder, or else the Hub repository of that name.
 
-    Only a str can be a Hub id. A `Path` that leads nowhere is an error.
+    Only a str can be a Hub id. A `Path` that does not exist is an error.
     """
     name = os.fspath(source)
     if os.path.isfile(name):  # noqa: PTH113  (a Path raises on too long a name)
@@ -78,9 +79,9 @@ def read_pretrained(
 
 
 def _download(repository: str, revision: str | None, token: str | None) -> tuple[Path, set[str]]:
-    """Return the path of the vocabulary, and the names of all the repository's files.
+    """Download a repository's tokenizer, and return its main file and the names of all its files.
 
-    No other vocabulary is fetched where there is a tokenizer.json.
+    If the repository has a tokenizer.json, no other vocabulary is downloaded.
     """
     usual = tokenizer_json.FILE, *model_config.FILES
     folder, listed = hub.download(repository, usual, revision, token)
@@ -110,6 +111,7 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def _main_file(source: str, names: Collection[str]) -> str:
+    """Return which of a folder's files holds the vocabulary, or raise LoadError."""
     usable = {name for name in names if "/" not in name and not name.startswith(".")}
     usable -= {name for pattern in _NO_VOCABULARY for name in fnmatch.filter(names, pattern)}
     for pattern in _MAIN_FILES:

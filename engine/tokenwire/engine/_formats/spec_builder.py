@@ -1,4 +1,4 @@
-"""The tokens of a file that lists them by id, together with those that its folder adds."""
+"""Builds a spec from a file's list of tokens and the tokens that its folder adds."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -18,13 +18,18 @@ _MOST_GAPS = 100_000
 
 
 def special(texts: Iterable[str]) -> list[AddedToken]:
+    """Return a special added token for each text."""
     return [AddedToken(text, special=True) for text in texts]
 
 
 class SpecBuilder:
-    """Format 1.0 cannot give an added token an id: it has the model's for its text, or the next.
+    """Numbers a file's tokens and added tokens, and then puts the spec together.
 
-    So added tokens that a gap follows go into the model's vocabulary, and a filler holds each gap.
+    A format's module creates a builder, makes its model from `vocab` or `tokens`, and calls `spec`.
+
+    Format 1.0 of tokenizer.json cannot choose an added token's id: the token gets the model's id
+    for its text, or else the next free id. So an added token that comes before an unused id is also
+    put into the model's vocabulary, and each unused id gets a filler token.
     """
 
     def __init__(
@@ -36,14 +41,15 @@ class SpecBuilder:
         numbered: Mapping[str, int] | None = None,
         roles: Mapping[str, str] | None = None,
     ) -> None:
-        """`tokens` are by id, with "" in a gap, and `numbered` gives ids to some of `added`.
+        """Take the file's tokens in order of id, with "" for an unused id.
 
-        `roles` names tokens such as `eos_token`, unless the folder does.
+        `numbered` gives the ids of some tokens of `added`. `roles` names tokens such as
+        `eos_token`, and the folder's config overrides it.
         """
         self._folder = folder
         self._added = {token.content: token for token in added}
         self._size = len(tokens)
-        # Of two equal tokens, the later keeps the text.
+        # If two tokens have the same text, the later id is used.
         self._ids = dict(zip(tokens, range(len(tokens)), strict=True))
         self._ids.pop("", None)
         for text, id in (numbered or {}).items():
@@ -59,7 +65,10 @@ class SpecBuilder:
         self._number()
 
     def _take_from_folder(self) -> None:
-        """Its config may rename an added token, as a reserved one is when it finds a use."""
+        """Add the tokens that the folder's config lists.
+
+        The config may give an added token's id a new text, as when a reserved token is put to use.
+        """
         config, numbered = self._folder.config, self._folder.ids
         taken = set(numbered.values())
         for text in list(self._added):
@@ -73,6 +82,7 @@ class SpecBuilder:
                 self._added[token.content] = token
 
     def _number(self) -> None:
+        """Set `tokens` and `vocab`, and give the next ids to the added tokens that have none."""
         ids, end = self._ids, max(self._size, max(self._ids.values(), default=-1) + 1)
         if end - len(ids) > _MOST_GAPS:
             raise LoadError(f"over {_MOST_GAPS:,} of the ids below {end:,} have no token")
@@ -90,19 +100,22 @@ class SpecBuilder:
             ids[text] = id
 
     def role(self, name: str) -> tuple[str, int]:
-        """The text and id of the token with a role such as "bos"."""
+        """Return the text and id of the token that has a role such as "bos", or raise LoadError."""
         if not (text := self._roles.get(f"{name}_token")):
             raise LoadError(f"it needs a {name}_token, and none is named")
         return text, self._ids[text]
 
     def frame(self, single: str, pair: str) -> Processor:
-        """From templates whose tokens are roles, such as `cls $A sep`."""
+        """Return a post-processor from templates that name tokens by role, such as `cls $A sep`."""
         names = {word.partition(":")[0] for word in pair.split()} - {"$A", "$B"}
         frame = TemplateProcessing.parse(single, pair, dict.fromkeys(sorted(names), 0))
         return frame._recast({name: self.role(name) for name in names})
 
     def ends(self, *, bos: bool, eos: bool) -> Processor | None:
-        """What puts these round each sequence, unless the folder's config says otherwise."""
+        """Return a post-processor that puts BOS and EOS around each sequence, or None for neither.
+
+        The config's `add_bos_token` and `add_eos_token` override the arguments.
+        """
         bos = self._folder.setting("add_bos_token", bos)
         eos = self._folder.setting("add_eos_token", eos)
         words = ["bos"] * bos + ["$A"] + ["eos"] * eos
@@ -118,6 +131,10 @@ class SpecBuilder:
         decoder: Decoder,
         end_tokens: Iterable[str] = (),
     ) -> Spec:
+        """Return the spec that has these stages, the added tokens and the folder's settings.
+
+        `end_tokens` end a generation, in addition to the ids that the config lists.
+        """
         added = sorted(self._added.values(), key=lambda token: self._ids[token.content])
         config = self._folder.config
         own_ends = (self._ids[text] for text in end_tokens if text in self._ids)

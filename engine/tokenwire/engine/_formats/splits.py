@@ -1,4 +1,4 @@
-"""The patterns that published byte-level vocabularies cut text with, and the parts they share."""
+"""The patterns with which published byte-level tokenizers split text, and their common parts."""
 
 from tokenwire.engine.pre_tokenizers import ByteLevel, PreTokenizer, Sequence, Split
 
@@ -11,7 +11,11 @@ _UPPER, _LOWER = r"\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}", r"\p{Ll}\p{Lm}\p{Lo}\p{M}"
 
 
 def cased_words(upper: str, lower: str, ending: str = f"{ENDING}?") -> str:
-    """Words that also end where a capital follows a small letter. Each set is a class's inside."""
+    """Return a pattern for words that also end where a capital follows a lowercase letter.
+
+    It splits "camelCase" into "camel" and "Case". `upper` and `lower` are the contents of character
+    classes, without the brackets.
+    """
     return f"{LEAD}[{upper}]*[{lower}]+{ending}|{LEAD}[{upper}]+[{lower}]*{ending}"
 
 
@@ -29,13 +33,15 @@ KIMI = (
 
 
 def isolating(*patterns: str) -> list[PreTokenizer]:
+    """Return a pre-tokenizer for each pattern, which keeps both matches and other text."""
     return [Split({"Regex": pattern}) for pattern in patterns]
 
 
 def keeping(pattern: str) -> Split:
-    """Text that does not match is dropped."""
+    """Return a pre-tokenizer that keeps the pattern's matches, and drops all other text."""
     return Split({"Regex": pattern}, "Removed", invert=True)
 
 
 def to_bytes(*splits: PreTokenizer, add_prefix_space: bool = False) -> PreTokenizer:
+    """Return a pre-tokenizer that applies the splits, and then writes each word as bytes."""
     return Sequence([*splits, ByteLevel(add_prefix_space, use_regex=False)])

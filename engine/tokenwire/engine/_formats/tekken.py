@@ -1,4 +1,4 @@
-"""Mistral's tekken.json: ranks with their pattern, behind a block of special tokens."""
+"""Reads Mistral's tekken.json, which has a pattern, special tokens and then ranked byte strings."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from tokenwire.engine._schema import Count
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.byte_level import spell
 
-# Files up to this version need not list their special tokens, and then have these.
+# Files up to this version need not list their special tokens, which then default to `_UNLISTED`.
 _LAST_UNLISTED = 7
 _UNLISTED = (
     *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"),
@@ -50,10 +50,12 @@ class _File(msgspec.Struct):
 
 
 def is_one(document: dict[str, Any]) -> bool:
+    """Return whether a JSON document is a tekken.json, and not a tokenizer.json."""
     return isinstance(document.get("vocab"), list) and "model" not in document
 
 
 def read(document: dict[str, Any], folder: Folder) -> Spec:
+    """Return the spec of a tekken.json document."""
     try:
         file = msgspec.convert(document, _File)
     except msgspec.ValidationError as error:
@@ -77,6 +79,7 @@ def read(document: dict[str, Any], folder: Folder) -> Spec:
 
 
 def _special_tokens(file: _File) -> dict[str, int]:
+    """Return the id of each special token. An id that has no name gets one like `<SPECIAL_20>`."""
     config, count = file.config, file.config.default_num_special_tokens
     if not (version := re.fullmatch(r"v([0-9]{1,3})", config.version)):
         raise LoadError(f"the version {config.version!r} is unknown")

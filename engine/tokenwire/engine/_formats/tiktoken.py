@@ -1,4 +1,7 @@
-"""tiktoken's files: a line for each token, with its bytes in base64 and its rank."""
+"""Reads tiktoken's files, in which each line has a token's bytes in base64 and its rank.
+
+For example, the line `IQ== 0` gives "!" the id 0.
+"""
 
 import hashlib
 import re
@@ -20,21 +23,25 @@ from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.byte_level import BYTE_CHARS, spell
 
 OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[A-Za-z0-9+/]+=*|=) \d+\s")
-# How a file spells the token of no bytes, such as the last of Whisper's multilingual vocabulary.
+# This is how a file writes an empty token, such as the last in Whisper's multilingual vocabulary.
 _EMPTY_TOKEN = b"="
 
 
 class TiktokenOptions(NamedTuple):
-    """What the caller says of a file, which holds neither. Each beats the published one."""
+    """The caller's pattern and special tokens for a tiktoken file, which holds neither.
+
+    Each one that is not None overrides the published one.
+    """
 
     pattern: str | None = None
     special_tokens: Mapping[str, int] | None = None
 
 
 def read(content: bytes, folder: Folder, tiktoken_options: TiktokenOptions) -> Spec:
+    """Return the spec of a tiktoken file. An unpublished vocabulary needs a pattern."""
     lines = content.removeprefix(BOM_UTF8).splitlines()
     tokens = _tokens(lines)
-    # The bytes that were published, however the lines now end.
+    # Line ends are normalized, so that a published file is recognised even if they were converted.
     published = b"".join(line.strip() + b"\n" for line in lines if line.strip())
     known = PUBLISHED.get(hashlib.sha256(published).hexdigest()[:32])
     pattern, numbered = _checked(tiktoken_options)

@@ -1,4 +1,8 @@
-"""vocab.txt, and vocab.json with merges.txt. A class of `transformers` implies their pipeline."""
+"""Reads vocab.txt, and vocab.json with merges.txt.
+
+These files hold only a vocabulary. The other stages are those that the model's tokenizer class has
+in `transformers`.
+"""
 
 import re
 from collections.abc import Callable
@@ -15,14 +19,15 @@ from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import BPE, WordPiece
 
 LIST, MAP, MERGES = "vocab.txt", "vocab.json", "merges.txt"
-# Lines of one word each, or else one of BERT's own tokens on any line.
+# A vocab.txt starts with four lines of one word each, or has one of BERT's special tokens on a
+# line.
 LIST_OPENING = re.compile(
     rb"(?:[^\0 \r\n]++ *+[\r\n]++){4}|(?:\xef\xbb\xbf)?(?:.*\n)*?\[(?:PAD|UNK|CLS)\]\s"
 )
 
-# A whole vocabulary may have a few tokens that were put in by hand, and so have no merge.
+# Even a complete vocabulary may have a few tokens that were added by hand, and so have no merge.
 _TOO_MANY_LOST_MERGES = 32
-# Tokens such as `<extra_id_7>` and `[PAD]`, which are put in by hand in any number.
+# Tokens such as `<extra_id_7>` and `[PAD]`, of which any number may have been added by hand.
 _MARKER = re.compile(r"<.+>|\[.+\]")
 _WORD_END = "</w>"
 _CLIP_WORDS = (
@@ -32,13 +37,16 @@ _Merges = list[tuple[str, str] | str]
 
 
 def is_map(document: dict[str, Any]) -> bool:
+    """Return whether a JSON document is a vocab.json, which only maps tokens to ids."""
     return bool(document) and all(type(id) is int for id in document.values())
 
 
 def read_list(files: Files, folder: Folder) -> Spec:
+    """Return the spec of a vocab.txt, which has one token on each line, in order of id."""
     build = folder.one_of(_WORD_PIECE_CLASSES, f"a list of tokens, as in {LIST},")
     tokens = _lines(text_of(files.content))
-    # Models often have spare rows, to round their size up, but seldom a tenth of them.
+    # A model's `vocab_size` is often rounded up beyond its tokens, but seldom by as much as a
+    # tenth.
     if 10 * (size := len({*tokens, *folder.ids})) < 9 * folder.model_size:
         raise LoadError(
             f"it is cut short: it gives {size:,} tokens, and config.json's vocab_size is "
@@ -49,6 +57,7 @@ def read_list(files: Files, folder: Folder) -> Spec:
 
 
 def read_map(vocab: dict[str, int], files: Files, folder: Folder) -> Spec:
+    """Return the spec of a vocab.json and the merges.txt beside it."""
     build = folder.one_of(_BPE_CLASSES, MAP)
     if MERGES not in files.beside:
         raise LoadError(f"it needs its {MERGES} beside it")
@@ -65,12 +74,16 @@ def read_map(vocab: dict[str, int], files: Files, folder: Folder) -> Spec:
 
 
 def _lines(text: str) -> list[str]:
-    """Not `splitlines` or a bare `rstrip`: a token may be U+2028."""
+    """Split a text into lines, and remove spaces and tabs from their ends.
+
+    `splitlines` and a bare `rstrip` would damage a token such as U+2028.
+    """
     lines = text.rstrip(" \t\r\n")
     return [line.rstrip(" \t\r") for line in lines.split("\n" if "\n" in lines else "\r")]
 
 
 def _merges(text: str, vocab: dict[str, int], folder: Folder) -> _Merges:
+    """Return the merges in merges.txt. Raise LoadError if one is invalid or many are missing."""
     lines = _lines(text)
     merges: _Merges = [line for line in lines if line and not line.startswith("#version")]
     try:
@@ -94,10 +107,11 @@ def _is_fine(line: str, vocab: dict[str, int]) -> bool:
 
 
 def _count_lost_merges(unmade: set[str], vocab: dict[str, int]) -> int:
-    """Count the tokens in `unmade` that further merges could make of other tokens.
+    """Count the tokens in `unmade` that further merges could make out of other tokens.
 
-    Some of a list of words that was put in by hand could be made so by chance, but most could not.
-    So the count is 0 if it would leave over a fifth of the words unexplained.
+    Many such tokens suggest that merges.txt is truncated. If a list of words was added by hand
+    instead, merges could make a few of them by chance, but not most. So the count is 0 if merges
+    cannot explain over a fifth of the words.
     """
     wanted = {token for token in unmade if len(token.removesuffix(_WORD_END)) > 1}
     left = set(wanted)
@@ -128,6 +142,7 @@ def _bert(tokens: list[str], folder: Folder) -> Spec:
 def word_piece_spec(
     builder: SpecBuilder, model: WordPiece, normalizer: normalizers.Normalizer
 ) -> Spec:
+    """Return a spec with BERT's pre-tokenizer, post-processor and decoder around the model."""
     frame = builder.frame("cls $A sep", "cls $A sep $B:1 sep:1")
     words = pre_tokenizers.BertPreTokenizer()
     return builder.spec(model, normalizer, words, frame, decoders.WordPiece())
@@ -141,7 +156,7 @@ def _gpt2(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
 
 
 def _roberta(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
-    # A mask stands for a word, and so for the space before it too.
+    # A mask replaces a word, and so it also absorbs the space before the word.
     mask = folder.config.named_tokens.get("mask_token") or "<mask>"
     added = [AddedToken(mask, special=True, lstrip=True)]
     builder = SpecBuilder(tokens, folder, added=added, roles=folder.notes.implied_tokens)
@@ -168,7 +183,8 @@ def _clip(tokens: list[str], merges: _Merges, folder: Folder) -> Spec:
     normalizer = normalizers.Sequence([normalizers.NFC(), spaces, normalizers.Lowercase()])
     words = pre_tokenizers.Sequence([splits.keeping(_CLIP_WORDS), pre_tokenizers.ByteLevel(False)])
     frame = processors.RobertaProcessing(builder.role("eos"), builder.role("bos"), False, False)
-    # "Ġ" is the space among byte-level characters. Strip would fail in `tokenizers` on no text.
+    # "Ġ" is the byte-level character for a space. The last space is removed with Replace, because
+    # Strip fails on an empty text in `tokenizers`.
     unmark, trim = (
         decoders.Replace({"String": _WORD_END}, "Ġ"),
         decoders.Replace({"Regex": r" \z"}, ""),

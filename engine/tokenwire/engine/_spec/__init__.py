@@ -1,1 +1,1 @@
-"""What a tokenizer is, whichever file it came from."""
+"""The description of a tokenizer, which is the same whichever file format it came from."""

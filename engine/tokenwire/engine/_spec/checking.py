@@ -1,4 +1,4 @@
-"""Holds what was built in code to the schema that files are held to."""
+"""Checks stages that were built in code against the schema of tokenizer.json."""
 
 from dataclasses import fields
 from typing import Any
@@ -11,9 +11,10 @@ from tokenwire.engine._spec.spec import Spec
 
 
 def checked(**given: Any) -> dict[str, Any]:
-    """Copies of fields of a `Spec` that were built in code, held to the schema as a file's are.
+    """Return checked copies of fields of a `Spec`, or raise LoadError if one is invalid.
 
-    So what is built can be saved, and the caller's dicts and lists cannot change it later.
+    Each value is written as JSON and read back. That proves that it can be saved, and later changes
+    to the caller's dicts and lists cannot affect the copy.
     """
     kinds: dict[str, Any] = {f.name: f.type for f in fields(Spec) if not f.kw_only}
     copies = {}
@@ -38,7 +39,7 @@ def checked(**given: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's numbers, strings and arrays as Python's."""
+    """Convert a NumPy number, string or array to the equivalent Python value."""
     if not hasattr(value, "tolist"):
         raise TypeError(f"it cannot hold a {type(value).__name__}")
     return value.tolist()

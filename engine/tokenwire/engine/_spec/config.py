@@ -1,4 +1,4 @@
-"""What a model says of its tokenizer, beyond the stages."""
+"""The settings that a model's files give its tokenizer, in addition to the stages."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,52 +14,61 @@ MISTRAL_FORMAT = "mistral-common"
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """The settings that live beside tokenizer.json. Empty for a bare tokenizer.json."""
+    """The settings from the files beside tokenizer.json, such as tokenizer_config.json.
+
+    It is empty for a tokenizer.json that was read alone. The names and the order of the fields are
+    part of fingerprints.
+    """
 
     added_tokens: tuple[AddedToken, ...] = ()
-    # The texts of those whose options replace the options that tokenizer.json gives them.
+    # The texts of the added tokens whose options here override their options in tokenizer.json.
     overriding: frozenset[str] = frozenset()
+    # The token for each role, such as `{"eos_token": "</s>"}`.
     named_tokens: dict[str, str] = field(default_factory=dict)
+    # The source of each template, by name. The usual name is "default".
     chat_templates: dict[str, str] = field(default_factory=dict)
     eos_ids: tuple[int, ...] = ()
+    # tokenizer_config.json's `model_max_length`, or a GGUF file's context length.
     max_length: int | None = None
     sanitize_control_tokens: bool = False
     chat_control_tokens: tuple[str, ...] = ()
 
     def contents(self) -> list[bytes]:
-        """For a fingerprint. An empty config adds nothing to one."""
+        """Return the bytes that this config adds to a fingerprint. An empty config adds none."""
         content = msgspec.json.encode(self, order="deterministic")
-        # Callers pin fingerprints, so a setting that a model lacks must not change its own.
+        # Callers pin fingerprints, so a model that has no `chat_control_tokens` must keep the
+        # fingerprint that it has without that field.
         return [] if self == ModelConfig() else [content.replace(b',"chat_control_tokens":[]', b"")]
 
 
 @dataclass(frozen=True)
 class Defaults:
-    """How a model's files say to encode, where the caller does not choose."""
+    """The encoding options from a model's files, which apply unless the caller chooses others."""
 
     split_special_tokens: bool = False
     # These two are None if tokenizer_config.json does not have them.
     truncation_side: Direction | None = None
     padding_side: Direction | None = None
-    # The side of the tokenizer's class in `transformers`. It counts only if no file names one.
+    # The default of the tokenizer's class in `transformers`. It applies only if no file names a
+    # side.
     class_padding_side: Direction = "right"
 
     def splits(self, chosen: bool | None) -> bool:
-        """Whether to split special tokens, given the caller's choice or None."""
+        """Return whether special tokens count as plain text, given the caller's choice or None."""
         return self.split_special_tokens if chosen is None else bool(chosen)
 
     def contents(self) -> list[bytes]:
-        """For a fingerprint. The usual defaults add nothing to one."""
+        """Return the bytes that these defaults add to a fingerprint. The usual values add none."""
         return [] if self == Defaults() else [msgspec.json.encode(self)]
 
 
 @dataclass(frozen=True)
 class ModelNotes:
-    """What else is known of a model. Only its chats and a server depend on it."""
+    """Other facts about a model, which are used for chats, for saving and by the server."""
 
     # All of tokenizer_config.json.
     settings: dict[str, Any] = field(default_factory=dict)
-    # How many tokens the model takes.
+    # The largest number of tokens that the model can attend to.
     context_length: int | None = None
     # config.json's `model_type`, or else MISTRAL_FORMAT. It is empty if a template was given.
     model_type: str = ""
@@ -67,9 +76,11 @@ class ModelNotes:
     sampling: dict[str, float] = field(default_factory=dict)
     # The operator's defaults for the keywords of every chat.
     template_kwargs: dict[str, Any] = field(default_factory=dict)
-    # The tokenizer's class in `transformers` or, for want of one, the model's type.
+    # The name of the tokenizer's class in `transformers` or, if there is none, the model's type.
     kind: str = ""
-    # The named tokens that the class has where the files are silent.
+    # The class's default tokens, by role, for the roles that tokenizer_config.json does not
+    # mention.
     implied_tokens: dict[str, str] = field(default_factory=dict)
-    # The folder of a file that was read alone. What else is there may be the same model's.
+    # If a file was read alone, its folder. The other files there may belong to the same model, so
+    # saving must not destroy them.
     unread_folder: Path | None = field(default=None, compare=False)

@@ -1,4 +1,4 @@
-"""The model's tokens and the added ones, seen as one table. Added tokens come first."""
+"""One table of the model's tokens and the added tokens."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,11 +10,16 @@ FILLER_START = "<no token "
 
 
 def filler(id: int) -> str:
-    """What holds a gap among a model's ids. No word that reaches such a model has a space in it."""
+    """Return the placeholder token for an unused id, such as `<no token 7>`.
+
+    The model never produces one, because the words that reach such a model contain no spaces.
+    """
     return f"{FILLER_START}{id}>"
 
 
 class Vocabulary:
+    """Looks tokens up by text or by id. An added token takes precedence over the model's."""
+
     def __init__(
         self, model: Model, added_tokens: Iterable[AddedToken], normalizer: Sequence[Op]
     ) -> None:
@@ -31,12 +36,15 @@ class Vocabulary:
         self.size = model._size + sum(model._id_of(text) is None for text in self._added_ids)
 
     def id_of(self, token: str) -> int | None:
+        """Return the id of a token, or None if there is no such token."""
         return self._added_ids[token] if token in self._added_ids else self._model._id_of(token)
 
     def token_of(self, id: int) -> str | None:
+        """Return the token that has an id, or None if there is no such id."""
         return self.added_texts[id] if id in self.added_texts else self._model._token_of(id)
 
     def decodes_to(self, id: int) -> str | None:
+        """Return the text that the decoder gets for an id, or None for an unknown or unused id."""
         text = self.added_texts[id] if id in self.added_texts else self._model._decodes_to(id)
         return None if text == filler(id) else text
 
@@ -49,13 +57,14 @@ class Vocabulary:
         return texts
 
     def as_dict(self) -> dict[str, int]:
+        """Return the id of every token, by its text."""
         return {**self._model._ids, **self._added_ids}
 
 
 def _number(tokens: Iterable[AddedToken], model: Model) -> dict[int, AddedToken]:
-    """Give each token the model's id for its text, or else the next id past the model's.
+    """Give each added token the model's id for its text, or else the next id after the model's.
 
-    Like the reference, this pays no heed to the ids that a file gives its added tokens.
+    Like `tokenizers`, this ignores the ids that a file gives its added tokens.
     """
     by_id: dict[int, AddedToken] = {}
     new_ids: dict[str, int] = {}

@@ -1,4 +1,4 @@
-"""Sets of code points."""
+"""Sets of Unicode characters, stored as ranges so that large sets stay small."""
 
 from __future__ import annotations
 
@@ -13,17 +13,22 @@ CODE_POINTS = 0x110000
 
 @dataclass(frozen=True, slots=True)
 class CharSet:
-    """A set of characters, held as the ascending code points at which membership flips."""
+    """An immutable set of characters, which supports `in`, `|`, `&`, `-` and `~`.
+
+    `edges` lists the code points at which a range starts or ends, in ascending order. The set of
+    "a", "b" and "c" has the edges (97, 100).
+    """
 
     edges: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, chars: Iterable[str]) -> CharSet:
+        """Return the set of these characters."""
         return cls.from_ranges((code, code + 1) for code in map(ord, chars))
 
     @classmethod
     def from_ranges(cls, ranges: Iterable[tuple[int, int]]) -> CharSet:
-        """The union of half-open ranges, which may overlap and come in any order."""
+        """Return the union of half-open ranges of code points, which may overlap or be unsorted."""
         edges: list[int] = []
         for start, end in sorted(ranges):
             if edges and start <= edges[-1]:
@@ -34,7 +39,7 @@ class CharSet:
 
     @property
     def ranges(self) -> tuple[tuple[int, int], ...]:
-        """Sorted half-open ranges that neither overlap nor touch."""
+        """The set as sorted half-open ranges, which neither overlap nor touch."""
         return tuple(zip(self.edges[::2], self.edges[1::2], strict=True))
 
     def __contains__(self, char: str) -> bool:
@@ -65,17 +70,21 @@ EVERYTHING = ~NOTHING
 
 
 def partition(sets: Sequence[CharSet]) -> tuple[str, list[frozenset[int]]]:
-    """Group the code points that none of `sets` tells apart into classes, numbered from 0.
+    """Divide all code points into classes, whose members belong to exactly the same `sets`.
 
-    Returns a table for `str.translate`, in which `ord(table[code])` is a code point's class, and
-    the classes that make up each set.
+    For example, the sets "ab" and "bc" give four classes: "a", "b", "c" and everything else. The
+    classes are numbered from 0.
+
+    Return a table for `str.translate`, in which `ord(table[code])` is the class of a code point,
+    and the classes that each set consists of.
     """
     flips: defaultdict[int, int] = defaultdict(int, {0: 0, CODE_POINTS: 0})
     for index, chars in enumerate(sets):
         for edge in chars.edges:
             flips[edge] ^= 1 << index
 
-    classes: dict[int, int] = {}  # by the bit mask of the sets that hold the class
+    # The number of each class, by the bit mask of the sets that contain it.
+    classes: dict[int, int] = {}
     runs = []
     inside = 0
     for start, end in pairwise(sorted(flips)):

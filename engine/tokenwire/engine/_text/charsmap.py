@@ -1,7 +1,8 @@
-"""SentencePiece's compiled normalization rules, applied as the reference applies them.
+"""Applies SentencePiece's compiled normalization rules in the way that `tokenizers` does.
 
-The reference goes by grapheme. One of under six bytes is replaced whole by the rule for its
-shortest prefix, so the rest of it is lost. Any other is looked up a character at a time.
+`tokenizers` handles one grapheme at a time. If a grapheme is under six bytes long and a rule
+matches a prefix of it, the rule for the shortest such prefix replaces the whole grapheme, so the
+rest of the grapheme is lost. Any other grapheme is looked up one character at a time.
 """
 
 import struct
@@ -18,12 +19,14 @@ from tokenwire.engine._text.ops import Rewrite, Rewritten, sources_by_weight
 
 _LONGEST_KEY = 5
 _LONGEST_REPLACEMENT = 1024
-# Nodes are shared, so a small trie can spell any number of keys. XLM-R's has under 40,000.
+# Nodes are shared, so a small trie can hold any number of keys. XLM-R's has under 40,000.
 _MOST_PATHS = 500_000
 
 
 @dataclass(frozen=True)
 class Charsmap(Rewrite):
+    """The rewrite of a `Precompiled` normalizer. `rules` maps each text to its replacement."""
+
     data: bytes = field(repr=False)
     rules: dict[str, str] = field(init=False, repr=False, compare=False)
 
@@ -36,8 +39,9 @@ class Charsmap(Rewrite):
 
     @cached_property
     def binds_previous(self) -> CharSet:
-        # A deletion is charged to the character before it. A conjunct is too long for one rule,
-        # so cutting it matters only before a consonant at which a rule could start.
+        # In offsets, a deleted character counts as part of the previous one, so it must be in the
+        # same cluster. An Indic conjunct is too long for one rule, so splitting it matters only
+        # before a consonant at which a rule could start.
         deleted = CharSet.of(key[0] for key, new in self.rules.items() if not new)
         starts = CharSet.of({key[0] for key in self.rules})
         return graphemes.joining_previous() | deleted | (graphemes.consonants() & starts)
@@ -48,14 +52,16 @@ class Charsmap(Rewrite):
 
     def rewrite(self, text: str) -> Rewritten:
         text, sources = super().rewrite(text)
-        # The reference forgets a deletion at the very start, which shifts all that follows.
+        # `tokenizers` does not count characters that are deleted at the very start, which shifts
+        # all later offsets.
         if sources and (forgotten := sources[0]):
             sources = [source - forgotten for source in sources]
         return text, sources
 
     def _rewrite_cluster(self, cluster: str) -> Rewritten:
         parts = []
-        weights: list[int] = []  # how many old characters each new one uses up
+        # For each new character, the number of old characters that it consumes.
+        weights: list[int] = []
         used = 0
         for old, new in self._replacements(cluster):
             parts.append(new)
@@ -75,6 +81,7 @@ class Charsmap(Rewrite):
                 yield from ((char, self.rules.get(char, char)) for char in grapheme)
 
     def _whole(self, grapheme: str) -> str | None:
+        """Return the replacement for a whole grapheme, or None if no rule replaces it whole."""
         if len(grapheme.encode()) <= _LONGEST_KEY:
             for end in range(1, len(grapheme) + 1):
                 if grapheme[:end] in self.rules:
@@ -86,7 +93,11 @@ charsmap = lru_cache(maxsize=8)(Charsmap)
 
 
 def _read_rules(data: bytes) -> dict[str, str]:
-    """The rules that can ever apply, from a length, a double-array trie and C strings."""
+    """Return the rules in a charsmap that can ever apply.
+
+    The data consists of the trie's size in bytes, a double-array trie of the keys, and the
+    replacements as NUL-terminated strings.
+    """
     count = int.from_bytes(data[:4], "little") // 4
     if count == 0 or len(data) < 4 + 4 * count:
         raise LoadError("precompiled_charsmap is truncated")
@@ -107,9 +118,10 @@ def _string_at(strings: bytes, start: int) -> str:
 
 
 def _shortest_keys(units: tuple[int, ...]) -> Iterator[tuple[bytes, int]]:
-    """Each short key that extends no other, and where its replacement starts.
+    """Yield each key of the trie, with the offset at which its replacement starts.
 
-    A node's child for a byte is the unit at `base ^ byte`, if that unit is labelled with the byte.
+    A key is skipped if it is too long to apply, or if a shorter key is a prefix of it. A node's
+    child for a byte is the unit at `base ^ byte`, if that unit is labelled with the byte.
     """
     children = defaultdict(list)
     for index, unit in enumerate(units):

@@ -1,6 +1,6 @@
-"""The four normal forms of Unicode 9, which is what the reference has.
+"""The four Unicode normalization forms, as of Unicode 9, which is the version in `tokenizers`.
 
-Unicode never changes how an assigned character normalizes. So `unicodedata` of any later version
+Unicode never changes how an assigned character is normalized. So any later version of `unicodedata`
 gives the same answers, as long as it is asked only about the characters in our tables.
 """
 
@@ -20,13 +20,18 @@ Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
 
 
 class _Part(NamedTuple):
+    """One character of a decomposed cluster."""
+
     char: str
     combining_class: int
-    weight: int  # how many characters of the input it uses up
+    # The number of input characters that this part consumes.
+    weight: int
 
 
 @dataclass(frozen=True)
 class NormalForm(Rewrite):
+    """The rewrite that normalizes text to NFC, NFD, NFKC or NFKD."""
+
     form: Form
 
     @cached_property
@@ -44,10 +49,12 @@ class NormalForm(Rewrite):
 
     @property
     def composes(self) -> bool:
+        """Whether the form composes characters again after it has decomposed them."""
         return self.form.endswith("C")
 
     @cached_property
     def decompositions(self) -> dict[str, str]:
+        """The full decomposition of each character that has one under this form."""
         return _decompositions("NFKD" if "K" in self.form else "NFD")
 
     def _rewrite_cluster(self, cluster: str) -> Rewritten:
@@ -67,11 +74,13 @@ normal_form = cache(NormalForm)
 
 
 def _in_canonical_order(parts: Iterable[_Part]) -> list[_Part]:
+    """Sort each run of combining marks by combining class."""
     runs = groupby(parts, key=lambda part: part.combining_class == 0)
     return [part for _, run in runs for part in sorted(run, key=lambda part: part.combining_class)]
 
 
 def _composed(parts: list[_Part]) -> list[_Part]:
+    """Apply Unicode's canonical composition to parts that are in canonical order."""
     composites = compositions()
     result: list[_Part] = []
     starter = None
@@ -92,6 +101,7 @@ def _composed(parts: list[_Part]) -> list[_Part]:
 
 @cache
 def combining_classes() -> dict[str, int]:
+    """Return the canonical combining class of each character whose class is not 0."""
     return {char: unicodedata.combining(char) for char in charset("combining")}
 
 
@@ -102,7 +112,7 @@ def _decompositions(form: Form) -> dict[str, str]:
 
 @cache
 def compositions() -> dict[tuple[str, str], str]:
-    """Each composite, by the two characters that make it."""
+    """Return the character that each pair composes to: "e" and U+0301 compose to "é"."""
     excluded = set(charset("changed by NFC"))
     return {
         (unicodedata.normalize("NFC", parts[:-1]), parts[-1]): char

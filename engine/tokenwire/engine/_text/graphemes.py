@@ -1,6 +1,7 @@
-"""Extended grapheme clusters (UAX #29), as far as Precompiled can see them.
+"""Splits text into extended grapheme clusters (UAX #29), for the `Precompiled` normalizer.
 
-Flags are left as two graphemes: each half is four bytes, which is too long to share a rule.
+Only the rules that affect that normalizer are implemented. A flag emoji is left as two graphemes,
+because each half has four bytes, and so no normalization rule can cover both.
 """
 
 from collections.abc import Iterator
@@ -16,12 +17,14 @@ _SYLLABLES = CharSet.from_ranges([(0xAC00, 0xD7A4)])
 
 
 class Ending(IntEnum):
-    """What a grapheme so far ends in, as far as that decides what may join it."""
+    """The splitter's state: how the grapheme so far ends, which decides what may join it."""
 
     CLOSED, RETURN, PREPEND, LEADING, VOWEL, TRAILING = range(6)
     PICTOGRAPH, JOINED, CONSONANT, LINKED, OTHER = range(6, 11)
 
 
+# The state after a character of each class. Any other character that is not a control or a mark
+# leads to OTHER.
 _OPENINGS = {
     "prepend": Ending.PREPEND,
     "leading jamo": Ending.LEADING,
@@ -30,7 +33,8 @@ _OPENINGS = {
     "pictograph": Ending.PICTOGRAPH,
     "consonant": Ending.CONSONANT,
 }
-# Any other mark leads to OTHER. The first that fits counts.
+# Each row has a state, a class of marks, and the next state. The first matching row applies, and
+# any other mark leads to OTHER.
 _MARKS = (
     (Ending.PICTOGRAPH, "pictograph extender", Ending.PICTOGRAPH),
     (Ending.CONSONANT, "linker", Ending.LINKED),
@@ -44,28 +48,29 @@ def _class(name: str) -> CharSet:
 
 
 def consonants() -> CharSet:
-    """Indic consonants, which join a consonant and linker before them."""
+    """Return the Indic consonants, which join a preceding consonant and linker."""
     return _class("consonant")
 
 
 def joining_previous() -> CharSet:
-    """Marks, and the jamo that cannot start a syllable."""
+    """Return the marks and the Hangul jamo that cannot start a syllable, which join backwards."""
     return _class("attached") | (_class("before trailing jamo") - _SYLLABLES)
 
 
 def joining_next() -> CharSet:
+    """Return the characters that the next character may join, such as a carriage return."""
     return _RETURN | _JOINER | _class("prepend") | _class("leading jamo")
 
 
 def classes() -> list[CharSet]:
-    """`step` tells two characters apart only by these."""
+    """Return every set of characters that `step` tests, from which the kernel's table is built."""
     names = "control", "attached", *_OPENINGS, *(name for _, name, _ in _MARKS)
     return [_RETURN, _NEWLINE, _JOINER, _SYLLABLES, *map(_class, names)]
 
 
 @cache
 def _followers() -> dict[Ending, CharSet]:
-    """What joins a grapheme, besides marks."""
+    """Return, for each state, the characters other than marks that join the grapheme."""
     vowel = _class("before vowel jamo") - _SYLLABLES
     trailing = _class("before trailing jamo") - vowel - _SYLLABLES
     return {
@@ -80,7 +85,7 @@ def _followers() -> dict[Ending, CharSet]:
 
 
 def step(ending: Ending, char: str) -> tuple[bool, Ending]:
-    """Whether the character joins the grapheme before it, and what its own then ends in."""
+    """Return whether a character joins the grapheme before it, and the next state."""
     if ending not in (Ending.CLOSED, Ending.RETURN) and char in _class("attached"):
         if ending is Ending.PICTOGRAPH and char in _JOINER:
             return True, Ending.JOINED
@@ -94,6 +99,7 @@ def step(ending: Ending, char: str) -> tuple[bool, Ending]:
 
 
 def graphemes(text: str) -> Iterator[str]:
+    r"""Split a text into graphemes: "a\r\nb" becomes "a", "\r\n" and "b"."""
     starts, ending = [], Ending.CLOSED
     for index, char in enumerate(text):
         joins, ending = step(ending, char)

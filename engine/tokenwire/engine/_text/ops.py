@@ -1,7 +1,12 @@
-"""The few operations that every normalizer and pre-tokenizer comes down to.
+"""The six operations that every normalizer and pre-tokenizer is made of.
 
-`apply` defines an operation: it takes a piece that is not empty and gives pieces that are not
-empty. The compiled path reads the same values and must agree.
+For example, `Metaspace` is a `Replace`, a `Prefix` and a `Split`.
+
+An operation is defined by its `apply` method, which takes a non-empty piece and returns non-empty
+pieces. The compiled path builds its tables from the same operations, and must give the same
+results.
+
+Each new character has a source, which is the old character whose offsets it gets.
 """
 
 from __future__ import annotations
@@ -24,33 +29,39 @@ from tokenwire.engine._text.unicode import scripts
 Behavior = Literal["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 
 Rewritten = tuple[str, Sequence[int]]
-"""New text, and for each of its characters the index of the old one that it comes from."""
+"""A new text, and the index in the old text of each new character's source."""
 
 
 @dataclass(frozen=True)
 class Rewrite(ABC):
-    """Changes text one cluster at a time, looking at nothing outside the cluster.
+    """An operation that rewrites one cluster of characters at a time, without any other context.
 
-    A cluster ends between two characters unless the left is in `binds_next` or the right is in
-    `binds_previous`. So most clusters are one character, and those outside `changed` stay.
+    Two neighbouring characters are in the same cluster if the left one is in `binds_next` or the
+    right one is in `binds_previous`, as a letter and its accent are. Most clusters are a single
+    character, and such a cluster is left as it is unless it is in `changed`.
     """
 
     @cached_property
     @abstractmethod
-    def changed(self) -> CharSet: ...
+    def changed(self) -> CharSet:
+        """The characters that are rewritten when they are a cluster on their own."""
 
     @cached_property
     def binds_previous(self) -> CharSet:
+        """The characters that are in the same cluster as the character before them."""
         return NOTHING
 
     @cached_property
     def binds_next(self) -> CharSet:
+        """The characters that are in the same cluster as the character after them."""
         return NOTHING
 
     @abstractmethod
-    def _rewrite_cluster(self, cluster: str) -> Rewritten: ...
+    def _rewrite_cluster(self, cluster: str) -> Rewritten:
+        """Return the new text of one cluster, with sources that count from the cluster's start."""
 
     def rewrite(self, text: str) -> Rewritten:
+        """Return the text with every cluster rewritten, and the source of each new character."""
         if not (spans := self._clusters.spans(text)):
             return text, range(len(text))
         clusters = {text[start:end] for start, end in spans}
@@ -58,11 +69,12 @@ class Rewrite(ABC):
         return _splice(text, ((start, end, results[text[start:end]]) for start, end in spans))
 
     def apply(self, piece: Piece) -> list[Piece]:
+        """Return the rewritten piece, or no piece if all of its text was deleted."""
         return _unless_empty(piece.rewritten(*self.rewrite(piece.text)))
 
     @cached_property
     def _clusters(self) -> Pattern:
-        """Matches every cluster that may change."""
+        """A pattern that matches every cluster that may change."""
         follower = Chars(self.binds_previous)
         first = either(
             Chars(self.changed | self.binds_next | self.binds_previous),
@@ -73,10 +85,12 @@ class Rewrite(ABC):
 
 
 def sources_by_weight(weights: Iterable[int], used: int = 0) -> list[int]:
-    """Hand out old characters in order, as the reference does even where new ones have moved.
+    """Return the source of each new character, given how many old characters each one consumes.
 
-    Each new character uses up its weight of them and comes from the first of those. One that
-    weighs nothing comes from the last that was used.
+    The weights 2, 0, 1 give the sources 0, 1, 2. A character's source is the first old character
+    that it consumes or, if it consumes none, the last one consumed before it. `used` is the number
+    consumed at the start. As in `tokenizers`, old characters are assigned in order even if the new
+    ones were reordered.
     """
     sources = []
     for weight in weights:
@@ -87,13 +101,14 @@ def sources_by_weight(weights: Iterable[int], used: int = 0) -> list[int]:
 
 @dataclass(frozen=True)
 class Replace:
-    """Puts `content` in place of each match. It comes from the match's last character."""
+    """Replaces each match with `content`, whose source is the last character of the match."""
 
     pattern: Pattern
     content: str
 
     def apply(self, piece: Piece) -> list[Piece]:
-        # An empty match takes the character before it, which at the start is BEFORE_START.
+        """Return the piece with its matches replaced, or no piece if nothing is left."""
+        # The source for an empty match is the character before it, or BEFORE_START at the start.
         edits = (
             (start, end, (self.content, [end - start - 1] * len(self.content)))
             for start, end in self.pattern.spans(piece.text)
@@ -103,34 +118,42 @@ class Replace:
 
 @dataclass(frozen=True)
 class Prefix:
-    """Puts `text` before a piece. It comes from the piece's first character."""
+    """Puts `text` before a piece, with the piece's first character as its source.
+
+    `unless_present` skips a piece that already starts with `text`, and `first_only` skips every
+    piece that is not at the start of the original text.
+    """
 
     text: str
     unless_present: bool = False
     first_only: bool = False
 
     def apply(self, piece: Piece) -> list[Piece]:
+        """Return the piece with the prefix, unless this piece is to be skipped."""
         if self.unless_present and piece.text.startswith(self.text):
             return [piece]
         if self.first_only and piece.origin(0, 1)[0] != 0:
             return [piece]
-        # The reference ties the first character to the prefix, so to nothing when that is empty.
+        # `tokenizers` gives the first character the source of the prefix, so an empty prefix leaves
+        # that character without a source.
         head = [0] * (len(self.text) + 1) if self.text else [BEFORE_START]
         return [piece.rewritten(self.text + piece.text, [*head, *range(1, len(piece.text))])]
 
 
 @dataclass(frozen=True)
 class Split:
-    """Cuts at delimiters, which are the matches or, with `invert`, the gaps between them."""
+    """Splits at delimiters, which are the matches or, with `invert`, the gaps between them."""
 
     pattern: Pattern
     behavior: Behavior
     invert: bool = False
 
     def apply(self, piece: Piece) -> list[Piece]:
+        """Return the parts of the piece."""
         return [piece.slice(*span) for span in self.kept(piece.text)]
 
     def kept(self, text: str) -> list[Span]:
+        """Return the start and end of each part, leaving out removed delimiters and empty parts."""
         kept: list[list[int]] = []
         previous_is_delimiter = False
         for start, end, is_delimiter in self._spans(text):
@@ -142,7 +165,7 @@ class Split:
         return [(start, end) for start, end in kept if start < end]
 
     def _spans(self, text: str) -> Iterator[tuple[int, int, bool]]:
-        """Every match, empty ones too, and every gap that is not empty."""
+        """Yield every match and every non-empty gap, each with whether it is a delimiter."""
         position = 0
         for start, end in self.pattern.spans(text):
             if position < start:
@@ -154,7 +177,7 @@ class Split:
 
 
 def joins(behavior: Behavior, previous_is_delimiter: bool, is_delimiter: bool) -> bool:
-    """Whether a span goes into the same piece as the span before it."""
+    """Return whether a match or a gap goes into the same piece as the one before it."""
     match behavior:
         case "Removed" | "Isolated":
             return False
@@ -168,9 +191,10 @@ def joins(behavior: Behavior, previous_is_delimiter: bool, is_delimiter: bool) -
 
 @dataclass(frozen=True)
 class ToBytes:
-    """Spells each character as its UTF-8 bytes, in ByteLevel's alphabet."""
+    """Writes each character as its UTF-8 bytes in the byte-level alphabet: "é" becomes "Ã©"."""
 
     def apply(self, piece: Piece) -> list[Piece]:
+        """Return the piece in the byte-level alphabet. Each byte's source is its character."""
         text = piece.text
         sources: Sequence[int] = range(len(text))
         if not text.isascii():
@@ -180,16 +204,18 @@ class ToBytes:
 
 @dataclass(frozen=True)
 class SplitScripts:
-    """Cuts where the script changes.
+    """Splits where the Unicode script changes.
 
-    A character of no script, such as a space, stays with what is before it. With nothing before
-    it, it is dropped.
+    A character that has no script, such as a space, stays with the text before it. At the start of
+    a piece, such a character is dropped.
     """
 
     def apply(self, piece: Piece) -> list[Piece]:
+        """Return the parts of the piece."""
         return [piece.slice(*span) for span in self.kept(piece.text)]
 
     def kept(self, text: str) -> list[Span]:
+        """Return the start and end of each run of one script."""
         table, neutral = _script_table()
         starts, current = [], neutral
         for index, script in enumerate(text.translate(table)):
@@ -203,6 +229,7 @@ Op = Rewrite | Replace | Prefix | Split | ToBytes | SplitScripts
 
 
 def run(ops: Iterable[Op], piece: Piece) -> list[Piece]:
+    """Apply operations in order, each to every piece that the previous one returned."""
     pieces = _unless_empty(piece)
     for op in ops:
         pieces = [result for piece in pieces for result in op.apply(piece)]
@@ -210,11 +237,13 @@ def run(ops: Iterable[Op], piece: Piece) -> list[Piece]:
 
 
 def run_on_text(ops: Iterable[Op], text: str) -> list[str]:
+    """Apply operations to a text, and return the resulting texts without their offsets."""
     return [piece.text for piece in run(ops, Piece.of(text))]
 
 
 @cache
 def _script_table() -> tuple[str, str]:
+    """Return a `str.translate` table from characters to scripts, and the value for no script."""
     table, _ = partition(scripts())
     return table, table[ord(" ")]
 
@@ -224,7 +253,7 @@ def _unless_empty(piece: Piece) -> list[Piece]:
 
 
 def _splice(text: str, edits: Iterable[tuple[int, int, Rewritten]]) -> Rewritten:
-    """The text with some of its spans rewritten. An edit's sources count from its start."""
+    """Return the text with some spans replaced. Each edit's sources count from its own start."""
     parts: list[str] = []
     sources: list[int] = []
     position = 0

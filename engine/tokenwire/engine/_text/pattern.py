@@ -1,4 +1,4 @@
-"""Finding a pattern's matches, as Oniguruma finds them."""
+"""Finds the matches of a pattern exactly as Oniguruma, the regex engine of `tokenizers`, does."""
 
 from __future__ import annotations
 
@@ -34,26 +34,32 @@ PatternSpec = Annotated[
 
 Span = tuple[int, int]
 
-# `regex` tries a class's ranges one by one, so beyond this many it pays to translate the text.
+# `regex` tests a class's ranges one by one. With more ranges than this, it is faster to translate
+# the text into class numbers first, and to match those.
 _FEW_RANGES = 12
 
 
 @dataclass(frozen=True)
 class Pattern:
+    """A regular expression or a literal text to search for. Equal trees give equal patterns."""
+
     tree: Node
 
     @staticmethod
     @lru_cache(maxsize=128)
     def regex(source: str) -> Pattern:
+        """Parse a regular expression in Oniguruma's syntax, or raise LoadError."""
         return Pattern(oniguruma.parse(source))
 
     @staticmethod
     @lru_cache(maxsize=128)
     def literal(text: str) -> Pattern:
+        """Return a pattern that matches exactly this text."""
         return Pattern(concat(*(Chars(CharSet.of(char)) for char in text)))
 
     @staticmethod
     def of(spec: PatternSpec) -> Pattern:
+        """Return the pattern for `{"String": text}` or `{"Regex": source}`, or raise LoadError."""
         match spec:
             case {"String": str(text)} if len(spec) == 1:
                 return Pattern.literal(text)
@@ -62,7 +68,7 @@ class Pattern:
         raise LoadError('a pattern is either {"String": text} or {"Regex": source}')
 
     def spans(self, text: str) -> list[Span]:
-        """The matches from left to right. Empty text has none."""
+        """Return the start and end of each match, from left to right. An empty text has none."""
         return self._matcher.spans(text) if text else []
 
     @cached_property
@@ -71,7 +77,10 @@ class Pattern:
 
 
 class _Matcher:
-    """Runs a tree on `regex`, with every class spelled out so that its Unicode plays no part."""
+    """Matches a tree with the `regex` package.
+
+    Every class is written out as ranges, so the package's version of Unicode has no effect.
+    """
 
     def __init__(self, tree: Node) -> None:
         sets = list({node.chars: None for node in walk(tree) if isinstance(node, Chars)})
@@ -87,6 +96,7 @@ class _Matcher:
         self._can_be_empty = can_be_empty(tree)
 
     def spans(self, text: str) -> list[Span]:
+        """Return the start and end of each match in a non-empty text."""
         if self._table is not None:
             text = text.translate(self._table)
         if self._can_be_empty:
@@ -94,7 +104,11 @@ class _Matcher:
         return [found.span() for found in self._regex.finditer(text)]
 
     def _spans_with_empty(self, text: str) -> Iterator[Span]:
-        """Unlike `finditer`, skips a character when it finds nothing where a match just ended."""
+        """Yield the matches of a pattern that can match the empty text.
+
+        Unlike `finditer`, Oniguruma skips a character if it finds an empty match where the previous
+        match ended.
+        """
         position, previous_end = 0, -1
         while position <= len(text) and (found := self._regex.search(text, position)):
             if found.end() == previous_end:
@@ -110,9 +124,10 @@ def _class_source(chars: CharSet) -> str:
 
 
 def _once_a_run(tree: Node, classes: Mapping[CharSet, str]) -> str:
-    r"""A guard that keeps a search for the likes of `\s+\z` linear.
+    r"""Return a prefix for the regex that keeps a search for a pattern like `\s+\z` linear.
 
-    If a pattern opens with a run and fails where one starts, it fails all through that run.
+    If a pattern starts with a run of one class and fails at the start of such a run, it also fails
+    everywhere inside the run. The prefix skips those positions.
     """
     match tree:
         case Concat([Repeat(Chars(chars), _, None), *_]):
@@ -121,6 +136,7 @@ def _once_a_run(tree: Node, classes: Mapping[CharSet, str]) -> str:
 
 
 def _source(node: Node, classes: Mapping[CharSet, str]) -> str:
+    """Write a tree in the syntax of the `regex` package."""
     match node:
         case Chars(chars):
             return classes[chars]

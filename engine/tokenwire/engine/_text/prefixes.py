@@ -1,4 +1,4 @@
-"""What two texts, or two lists of them, begin with."""
+"""Finds the common prefix of two texts, or of two lists of texts."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -6,4 +6,5 @@ from operator import eq
 
 
 def shared_length(first: Sequence[str], second: Sequence[str]) -> int:
+    """Return the length of the common prefix: "teapot" and "team" give 3."""
     return sum(takewhile(bool, map(eq, first, second)))

@@ -1,4 +1,4 @@
-"""The rewrite that maps, drops or pads single characters."""
+"""The rewrite that replaces, removes or pads single characters."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -11,12 +11,15 @@ from tokenwire.engine._text.unicode import lowercase
 
 @dataclass(frozen=True)
 class CharMap(Rewrite):
-    """No character binds, so a cluster is one character. The first field that holds it decides."""
+    """A rewrite that handles each character on its own.
 
-    # These get a space on each side.
+    If a character is covered by several fields, the first of those fields applies.
+    """
+
+    # The characters that get a space on each side.
     padded: CharSet = NOTHING
     dropped: CharSet = NOTHING
-    # These become a space.
+    # The characters that become a space.
     blanked: CharSet = NOTHING
     lowercases: bool = False
 
@@ -26,7 +29,7 @@ class CharMap(Rewrite):
 
     @cached_property
     def replacements(self) -> dict[str, str]:
-        """For the characters that are neither padded nor dropped."""
+        """The new text of each character that is changed, but neither padded nor dropped."""
         every = (lowercase() if self.lowercases else {}) | dict.fromkeys(self.blanked, " ")
         others = self.padded | self.dropped
         return {char: new for char, new in every.items() if char not in others}
@@ -36,5 +39,5 @@ class CharMap(Rewrite):
         return text, [0] * len(text)
 
 
-# One instance for each value, since an instance builds tables when it is first used.
+# An instance builds tables when it is first used, so calls with equal arguments share one.
 char_map = cache(CharMap)

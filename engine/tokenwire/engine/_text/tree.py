@@ -1,7 +1,9 @@
-"""What a pattern means, free of any dialect.
+"""The syntax tree of a regular expression, which is independent of any dialect.
 
-Matching is leftmost and backtracking: the options of an `Either` are tried in order. Anchors are
-written with `Look`, and case-insensitivity is already folded into `Chars`.
+For example, `ab+` is a `Concat` of `Chars` for "a" and a `Repeat` of `Chars` for "b".
+
+The leftmost match wins, and matching backtracks, so the options of an `Either` are tried in order.
+Anchors are expressed with `Look`. If a pattern ignores case, its `Chars` already hold every case.
 """
 
 from __future__ import annotations
@@ -14,24 +16,32 @@ from tokenwire.engine._text.charset import EVERYTHING, CharSet
 
 @dataclass(frozen=True, slots=True)
 class Chars:
-    """One character of a set."""
+    """Matches one character of a set."""
 
     chars: CharSet
 
 
 @dataclass(frozen=True, slots=True)
 class Concat:
+    """Matches its items one after another."""
+
     items: tuple[Node, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Either:
+    """Matches one of its options, and prefers the earlier ones."""
+
     options: tuple[Node, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """An item that can match nothing is repeated at most once, since engines disagree on more."""
+    """Matches its item from `least` to `most` times, where None means no limit.
+
+    If the item can match the empty text, `most` is at most 1, because regex engines disagree about
+    further repeats.
+    """
 
     item: Node
     least: int
@@ -41,13 +51,15 @@ class Repeat:
 
 @dataclass(frozen=True, slots=True)
 class Atomic:
-    """The item's first match, never given back."""
+    """Matches its item's first match, and never backtracks into it: `(?>...)`."""
 
     item: Node
 
 
 @dataclass(frozen=True, slots=True)
 class Look:
+    """A look-ahead or look-behind, which tests for its item without consuming any text."""
+
     item: Node
     ahead: bool
     negated: bool = False
@@ -61,20 +73,23 @@ TEXT_END = Look(ANY, ahead=True, negated=True)
 
 
 def concat(*items: Node) -> Node:
-    """The items in a row, with no needless nesting."""
+    """Return a node that matches the items one after another, without needless nesting."""
     flat = [part for item in items for part in (item.items if isinstance(item, Concat) else [item])]
     return flat[0] if len(flat) == 1 else Concat(tuple(flat))
 
 
 def either(*options: Node) -> Node:
+    """Return a node that matches one of the options. A single option is returned as it is."""
     return options[0] if len(options) == 1 else Either(options)
 
 
 def run_of(chars: CharSet, least: int = 1) -> Node:
+    """Return a node that greedily matches at least `least` characters of a set."""
     return Repeat(Chars(chars), least, None)
 
 
 def children(node: Node) -> tuple[Node, ...]:
+    """Return the nodes directly below a node."""
     match node:
         case Chars():
             return ()
@@ -85,14 +100,14 @@ def children(node: Node) -> tuple[Node, ...]:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """The node and everything below it."""
+    """Yield the node and every node below it, parents first."""
     yield node
     for child in children(node):
         yield from walk(child)
 
 
 def can_be_empty(node: Node) -> bool:
-    """Whether a match may hold no character."""
+    """Return whether a node may match without consuming a character."""
     match node:
         case Chars():
             return False

@@ -1,6 +1,7 @@
-"""Unicode as the reference knows it, whatever Python and `regex` are installed.
+"""Unicode tables that match `tokenizers`, whichever versions of Python and `regex` are installed.
 
-`scripts/unicode_tables.py` writes unicode.json, and shows what each class means.
+The data is in unicode.json. `scripts/unicode_tables.py` writes that file, and shows what each class
+means.
 """
 
 from functools import cache
@@ -26,31 +27,36 @@ def _tables() -> _Tables:
 
 
 def _unpack(lengths: str) -> CharSet:
+    """Read a set that is written as alternating lengths of gaps and runs: "97 3" is "a" to "c"."""
     return CharSet(tuple(accumulate(map(int, lengths.split()))))
 
 
 @cache
 def charset(name: str) -> CharSet:
-    r"""A class such as `whitespace`, `word`, `\p{lu}` or `[:punct:]`. KeyError if unknown."""
+    r"""Return a class such as `whitespace`, `\p{lu}` or `[:punct:]`, or raise KeyError."""
     return _unpack(_tables().classes[name])
 
 
 def scripts() -> list[CharSet]:
-    """The scripts that UnicodeScripts tells apart. Spaces and newer characters are in none."""
+    """Return the characters of each script that `UnicodeScripts` distinguishes.
+
+    Spaces are in none of the scripts, and neither are characters that `tokenizers` does not know.
+    """
     return [_unpack(lengths) for lengths in _tables().scripts]
 
 
 @cache
 def lowercase() -> dict[str, str]:
+    """Return the lowercase form of each character that lowercasing changes."""
     return {entry[0]: entry[1:] for entry in _tables().lowercase.split()}
 
 
 @cache
 def folds() -> dict[str, str]:
-    """For each cased character, all that a pattern takes for it when it ignores case."""
+    """Return, for each cased character, all the characters that match it when case is ignored."""
     return {char: group for group in _tables().folds.split() for char in group}
 
 
 def long_folds() -> dict[str, str]:
-    """The characters that also stand for several when case is ignored, as `ß` does for `ss`."""
+    """Return the characters that match several when case is ignored, as "ß" matches "ss"."""
     return _tables().long_folds

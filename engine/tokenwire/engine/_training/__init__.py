@@ -1,4 +1,4 @@
-"""Training: count a corpus's words, learn a model from them, and seat it in the pipeline."""
+"""Trains a tokenizer: counts a corpus's words, learns a model, and puts it into the old spec."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -18,6 +18,7 @@ __all__ = ["Progress", "train", "train_from_files"]
 
 
 def train(spec: Spec, trainer: Trainer, texts: Iterable[str], progress: Progress | None) -> Spec:
+    """Return a copy of `spec` whose model was learnt from the texts."""
     progress = progress or silent
     return _train(spec, trainer, batch_texts(texts, progress), progress)
 
@@ -28,6 +29,7 @@ def train_from_files(
     paths: Iterable[str | os.PathLike[str]],
     progress: Progress | None,
 ) -> Spec:
+    """Return a copy of `spec` whose model was learnt from the lines of UTF-8 files."""
     progress = progress or silent
     return _train(spec, trainer, batch_files(paths, progress), progress)
 
@@ -52,7 +54,7 @@ def _train(spec: Spec, trainer: Trainer, batches: Iterator[list[str]], progress:
 
 
 def _rebind(old: Spec, trained: Spec) -> Spec:
-    """Gives `trained` the post-processor and padding of `old`, with ids found by token text."""
+    """Return `trained` with the post-processor and padding of `old`, updated to the new ids."""
 
     def id_of(token: str) -> int:
         id = trained.vocabulary.id_of(token)

@@ -1,4 +1,4 @@
-"""What every model's vocabulary starts from: reserved tokens, then an alphabet."""
+"""Helpers for the start of every vocabulary, which is the reserved tokens and then an alphabet."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from tokenwire.engine._errors import TrainingError
 
 WordCounts = Mapping[str, int]
-"""How often each word occurs, in sorted order, so that nothing depends on who counted what."""
+"""How often each word occurs. The words are sorted, so the corpus's order has no effect."""
 
 
 def count_characters(words: WordCounts) -> Counter[str]:
+    """Return how often each character occurs in the corpus."""
     characters: Counter[str] = Counter()
     for word, count in words.items():
         for character in word:
@@ -18,7 +19,7 @@ def count_characters(words: WordCounts) -> Counter[str]:
 
 
 def room_left(vocab_size: int, required: int) -> int:
-    """How many tokens can be learnt beside the `required` ones."""
+    """Return how many tokens can be learnt. Raise TrainingError if `required` ones do not fit."""
     if required > vocab_size:
         raise TrainingError(
             f"a vocabulary of {vocab_size} is too small: "

@@ -1,9 +1,10 @@
-"""Byte-pair encoding: merge the commonest pair of neighbours, again and again.
+"""Learns BPE merges, by merging the most frequent pair of neighbouring symbols again and again.
 
     {"low": 5, "lot": 2}  ->  l + o, lo + w, lo + t
 
-A merge visits only the places where its pair stands, and each visit removes a symbol for good.
-All merges together so take O(n log n) in the characters of the distinct words, however long one is.
+A merge visits only the positions where its pair occurs, and each visit removes a symbol. So all
+merges together take O(n log n) time, where n is the number of characters in the distinct words,
+however long one word is.
 """
 
 import heapq
@@ -17,7 +18,8 @@ from tokenwire.engine._training.progress import Progress
 from tokenwire.engine.trainers import BpeTrainer, WordPieceTrainer
 
 _Pair = tuple[int, int]
-_GAP = -1  # between two words, and where a symbol was merged into its left neighbour
+# This symbol separates words, and replaces a symbol that was merged into its left neighbour.
+_GAP = -1
 
 
 def learn_merges(
@@ -26,7 +28,7 @@ def learn_merges(
     trainer: BpeTrainer | WordPieceTrainer,
     progress: Progress,
 ) -> tuple[dict[str, int], list[tuple[str, str]]]:
-    """The vocabulary, which opens with `reserved`, and the merges in rank order."""
+    """Return the vocabulary, which starts with `reserved`, and the merges in order of rank."""
     prefix = trainer.continuing_subword_prefix or ""
     suffix = (trainer.end_of_word_suffix or "") if isinstance(trainer, BpeTrainer) else ""
     alphabet = _alphabet(words, trainer)
@@ -41,10 +43,12 @@ def learn_merges(
     tokens = list(dict.fromkeys([*reserved, *sorted(alphabet), *sorted(affixed)]))
     room_left(trainer.vocab_size, len(tokens))
     vocab = {token: id for id, token in enumerate(tokens)}
-    lengths = dict.fromkeys(vocab.values(), 1)  # in characters of text, which affixes are not
+    # The number of characters that each token covers, not counting its prefix or suffix.
+    lengths = dict.fromkeys(vocab.values(), 1)
     pairs = _Pairs(([vocab[s] for s in spell(word)], count) for word, count in words.items())
 
-    # Two pairs can spell one token, which lets a merged pair turn up again: hence a dict.
+    # Two different pairs can make the same token, so a pair that was already merged can occur
+    # again. A dict lists that pair only once.
     merges: dict[tuple[str, str], None] = {}
     while len(tokens) < trainer.vocab_size and (pair := pairs.commonest(trainer.min_frequency)):
         left, right = pair
@@ -70,10 +74,10 @@ def _alphabet(words: WordCounts, trainer: BpeTrainer | WordPieceTrainer) -> set[
 
 
 class _Pairs:
-    """All words as one doubly linked list of symbols, with the count and places of each pair.
+    """All words as one doubly linked list of symbols, with the count and positions of each pair.
 
-    Counts are always exact. The places and the heap may hold stale entries, which cost less to
-    skip when they come up than to find when they go stale.
+    The counts are always exact. The positions and the heap may hold stale entries, because skipping
+    one later is cheaper than finding and removing it.
     """
 
     def __init__(self, words: Iterable[tuple[list[int], int]]) -> None:
@@ -95,7 +99,10 @@ class _Pairs:
         heapq.heapify(self._heap)
 
     def commonest(self, min_frequency: int) -> _Pair | None:
-        """Takes the commonest pair off the heap. Of equals, that with the lowest ids wins."""
+        """Pop the most frequent pair, or return None if none occurs `min_frequency` times.
+
+        In a tie, the pair with the lowest ids wins.
+        """
         while self._heap:
             negated, pair = heapq.heappop(self._heap)
             count = self._counts[pair]
@@ -106,11 +113,12 @@ class _Pairs:
         return None
 
     def merge(self, pair: _Pair, merged: int) -> None:
+        """Replace every occurrence of `pair` with the symbol `merged`, and update the counts."""
         symbols, before, after = self._symbols, self._before, self._after
         counts, places = self._counts, self._places
         left, right = pair
         grown = set()
-        # Left to right, as the encoder will go: "aaa" becomes "aa" "a".
+        # Merge from left to right, as the encoder does, so that "aaa" becomes "aa", "a".
         for place in sorted(places.pop(pair)):
             absorbed = after[place]
             if symbols[place] != left or symbols[absorbed] != right:

@@ -1,4 +1,4 @@
-"""Training text, read a line at a time and gathered into batches."""
+"""Reads a training corpus in batches, so that it is never all in memory."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,10 +7,13 @@ from pathlib import Path
 from tokenwire.engine._errors import InputError, TrainingError
 from tokenwire.engine._training.progress import Progress
 
-_BATCH_SIZE = 1 << 18  # characters or bytes: a fraction of a second on the general path
+# The size of a batch, in characters or bytes. Even the general path counts that much in a fraction
+# of a second.
+_BATCH_SIZE = 1 << 18
 
 
 def batch_texts(texts: Iterable[str], progress: Progress) -> Iterator[list[str]]:
+    """Yield the texts in batches, and report how many texts are done."""
     if isinstance(texts, str):
         raise InputError("train takes an iterable of texts; put a single text in a list")
     batch, size, done = [], 0, 0
@@ -28,12 +31,15 @@ def batch_texts(texts: Iterable[str], progress: Progress) -> Iterator[list[str]]
 
 
 def batch_files(paths: Iterable[str | os.PathLike[str]], progress: Progress) -> Iterator[list[str]]:
-    """Lines end at a line feed, which they keep, with any carriage return before it."""
+    """Yield the lines of UTF-8 files in batches, and report how many bytes are done.
+
+    Only a line feed ends a line. Each line keeps its line feed, and any carriage return before it.
+    """
     if isinstance(paths, str | os.PathLike):
         raise InputError("train_from_files takes a list of paths; put a single path in a list")
     files = [Path(path) for path in paths]
     try:
-        # Sizing them all first reports a misspelt last file before the others are read.
+        # Getting all the sizes first reports a mistyped path before any file is read.
         sizes = [(path := file).stat().st_size for file in files]
         total = sum(sizes) if all(file.is_file() for file in files) else None
         done = 0

@@ -1,8 +1,9 @@
-"""Counts the words of a corpus, on every core once it has proved long enough.
+"""Counts the words of a corpus, and moves to every core if that takes long.
 
-Workers are plain child interpreters that speak pickle over pipes. `multiprocessing` would either
-fork, which is unsafe beside threads, or import the caller's script again, and so start training
-again if that script has no `__main__` guard. A worker ends when its pipe does, so none outlives us.
+The workers are plain child interpreters, which exchange pickles over pipes. `multiprocessing` would
+either fork, which is unsafe in a process with threads, or import the caller's script again, which
+restarts training if the script has no `__main__` guard. A worker exits when its pipe is closed, so
+no worker outlives its parent.
 """
 
 import os
@@ -24,11 +25,14 @@ from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._training.alphabet import WordCounts
 from tokenwire.engine.models import BPE
 
-_SECONDS_ALONE = 2.0  # several times what it takes to start a worker
+# How long to count in this process before starting workers. It is several times as long as starting
+# a worker takes.
+_SECONDS_ALONE = 2.0
 
 
 def count_words(spec: Spec, batches: Iterator[list[str]]) -> WordCounts:
-    # Words do not depend on the model, and an empty one costs nothing to compile or to send.
+    """Return how often each word occurs, after the spec's normalizer and pre-tokenizer."""
+    # Words do not depend on the model, and an empty model costs nothing to compile or to send.
     spec = Spec(BPE(), spec.normalizer, spec.pre_tokenizer)
     pipeline, _ = best_pipeline(spec)
     counts: Counter[str] = Counter()
@@ -64,7 +68,11 @@ def _count_in_workers(
 
 
 class _Worker:
-    """Takes a spec, batches and None, and answers once: with its counts, or with an error."""
+    """A child process that counts words.
+
+    Send it a spec, then batches of texts, and then None. It answers once, with its counts or with
+    an error.
+    """
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
@@ -78,13 +86,15 @@ class _Worker:
         self._output = cast(IO[bytes], self._process.stdout)
 
     def send(self, message: Spec | list[str] | None) -> None:
+        """Send a message. If the worker has stopped, raise the error that stopped it."""
         try:
             pickle.dump(message, self._input)
             self._input.flush()
         except BrokenPipeError:
-            self.result()  # raises what stopped it
+            self.result()
 
     def result(self) -> Counter[str]:
+        """Wait for the worker's counts, or raise its error."""
         try:
             answer: Counter[str] | TokenwireError = pickle.load(self._output)
         except (EOFError, pickle.UnpicklingError):
@@ -95,15 +105,18 @@ class _Worker:
         return answer
 
     def close(self) -> None:
+        """Kill the worker, and wait for it to exit."""
         self._process.kill()
-        with suppress(BrokenPipeError):  # from what was still buffered for it
+        # Flushing what is still buffered for the dead worker breaks the pipe.
+        with suppress(BrokenPipeError):
             self._process.communicate()
 
 
 def work() -> None:
-    """The whole life of a worker."""
+    """Run a worker: count the batches that arrive on stdin, and write the answer to stdout."""
     counts: Counter[str] = Counter()
-    with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):  # the caller is gone
+    # These errors mean that the parent is gone, so there is nobody to answer.
+    with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         pipeline, _ = best_pipeline(pickle.load(sys.stdin.buffer))
         try:
             while (batch := pickle.load(sys.stdin.buffer)) is not None:

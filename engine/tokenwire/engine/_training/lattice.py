@@ -1,4 +1,4 @@
-"""Every way to cut one word into pieces."""
+"""The lattice of a word, which holds every way to split the word into Unigram pieces."""
 
 from array import array
 from collections.abc import Mapping, Sequence
@@ -6,14 +6,15 @@ from itertools import compress
 from math import exp, inf
 
 LONGEST_WORD = 255
-"""Lets a position fit a byte, and the number of paths, under 2**255, fit a float."""
+"""With this limit, a position fits in a byte, and the number of paths fits in a float."""
 
 
 class Lattice:
-    """An edge for each piece that occurs in a word, in three columns ordered by start.
+    """A graph whose nodes are positions in a word, with an edge for each piece that occurs there.
 
-    Looking pieces up is the dear part, so it is done once and edges are then only dropped.
-    Every character must be a piece.
+    With the pieces "a", "b" and "ab", the word "ab" has the edges 0-1, 0-2 and 1-2. The edges are
+    stored in three columns, ordered by start. Looking pieces up is the expensive part, so it is
+    done once, and edges are later only removed. Every character of the word must be a piece.
     """
 
     __slots__ = ("_ends", "_length", "_pieces", "_starts")
@@ -30,6 +31,7 @@ class Lattice:
         self._starts, self._ends, self._pieces = bytes(starts), bytes(ends), array("I", pieces)
 
     def keep(self, alive: Sequence[bool]) -> None:
+        """Remove the edges of every piece for which `alive[piece]` is false."""
         kept = [alive[piece] for piece in self._pieces]
         if not all(kept):
             self._starts = bytes(compress(self._starts, kept))
@@ -37,7 +39,7 @@ class Lattice:
             self._pieces = array("I", compress(self._pieces, kept))
 
     def best_scores(self, scores: Sequence[float]) -> list[float]:
-        """The log probability of the likeliest path to each position (Viterbi)."""
+        """Return the log probability of the most likely path to each position (Viterbi)."""
         best = [0.0] + [-inf] * self._length
         for start, end, piece in zip(self._starts, self._ends, self._pieces, strict=True):
             score = best[start] + scores[piece]
@@ -46,10 +48,11 @@ class Lattice:
         return best
 
     def add_expected(self, scores: Sequence[float], count: int, expected: list[float]) -> None:
-        """Shares `count` uses of the word among its pieces, by probability (forward-backward).
+        """Add to `expected` how often each piece is used, on average, in `count` uses of the word.
 
-        Each edge is weighed against the best path to its end. That scales all whole paths alike,
-        and keeps sums of plain probabilities from underflowing.
+        This is the forward-backward algorithm. Each edge's weight is taken relative to the best
+        path to its end. That scales all complete paths by the same factor, and keeps the sums of
+        probabilities from underflowing.
         """
         best = self.best_scores(scores)
         forward = [1.0] + [0.0] * self._length

@@ -1,4 +1,4 @@
-"""Builds the model that a trainer asks for, with the settings that the old one hands down."""
+"""Builds the model that a trainer asks for, and carries over the old model's settings."""
 
 from collections.abc import Sequence
 
@@ -23,13 +23,14 @@ from tokenwire.engine.trainers import (
 def learn_model(
     old: Model, trainer: Trainer, special: Sequence[str], words: WordCounts, progress: Progress
 ) -> Model:
+    """Learn a model of the trainer's kind from the words, to replace the model `old`."""
     unknown = _unknown_token(old, trainer, special)
     byte_fallback = (
         isinstance(old, BPE | Unigram)
         and isinstance(trainer, BpeTrainer | UnigramTrainer)
         and bool(old.byte_fallback)
     )
-    # A model cannot work without the tokens that it falls back on, so they always get a place.
+    # A model cannot work without its unknown token and byte tokens, so they are always included.
     reserved = list(dict.fromkeys(special))
     if unknown is not None and unknown not in reserved:
         reserved.insert(0, unknown)
@@ -70,13 +71,15 @@ def learn_model(
 
 
 def _unknown_token(old: Model, trainer: Trainer, special: Sequence[str]) -> str | None:
+    """Choose the new model's unknown token: the trainer's, the old model's, or a usual one."""
     if isinstance(trainer, UnigramTrainer) and trainer.unk_token is not None:
         return trainer.unk_token
     if isinstance(old, Unigram) and old.unk_id is not None:
         return old.vocab[old.unk_id][0]
     if isinstance(old, BPE | WordPiece | WordLevel) and old.unk_token is not None:
         return old.unk_token
-    if isinstance(trainer, WordPieceTrainer | WordLevelTrainer):  # these cannot do without one
+    # These two models always need an unknown token.
+    if isinstance(trainer, WordPieceTrainer | WordLevelTrainer):
         return "<unk>" if "<unk>" in special else "[UNK]"
     return None
 

@@ -1,10 +1,10 @@
-"""How training tells its caller where it is."""
+"""The callback through which training reports its progress."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int | None], None]
-"""Called with the name of a phase, the work done in it, and its total if that is known."""
+"""A function that takes a phase's name, the work done in it, and the total work or None."""
 
 
 def silent(phase: str, done: int, total: int | None) -> None:
-    """The progress of a caller who asked for none."""
+    """Ignore a progress report. This is the callback if the caller gives none."""

@@ -1,4 +1,7 @@
-"""The unigram language model: estimate how likely each piece is, drop the least useful, repeat."""
+"""Learns a Unigram model: estimates how likely each piece is, drops the least useful, and repeats.
+
+The pieces that training starts from are called seeds.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -11,17 +14,21 @@ from tokenwire.engine._training.lattice import LONGEST_WORD, Lattice
 from tokenwire.engine._training.progress import Progress
 from tokenwire.engine.trainers import UnigramTrainer
 
-# More seeds, or rarer ones, give a worse model: rare words stay whole at first, so the short pieces
-# that unseen words need look unused and are the first to go.
+# More seeds, or rarer ones, give a worse model. Rare words then stay whole at first, so the short
+# pieces that unseen words need look unused, and are dropped first.
 _SEEDS_PER_TOKEN = 3
 _LEAST_SEED_COUNT = 3
-_LEAST_USES = 0.5  # a piece expected less often than this counts as unused
+# A piece whose expected count is below this counts as unused.
+_LEAST_USES = 0.5
 
 
 def learn_pieces(
     words: WordCounts, reserved: Sequence[str], trainer: UnigramTrainer, progress: Progress
 ) -> list[tuple[str, float]]:
-    """`reserved`, then the learnt pieces with their log probabilities, likeliest first."""
+    """Return the vocabulary: `reserved`, and then the learnt pieces, the most likely first.
+
+    Each learnt piece comes with its log probability.
+    """
     words = _cut_long(words)
     characters = count_characters(words)
     alphabet = sorted({*characters, *trainer.initial_alphabet})
@@ -40,13 +47,15 @@ def learn_pieces(
         used = sum(model.uses[piece] >= _LEAST_USES for piece in model.optional)
         model.prune(max(room, min(used, int(size * trainer.shrinking_factor))))
 
-    # Short decimals read back as the same float in every JSON parser, so ties break alike.
+    # Every JSON parser reads a short decimal as the same float, so all libraries break ties in the
+    # same way.
     scores = {piece: round(score, 6) for piece, score in model.scored() if piece not in reserved}
     ranked = sorted(scores.items(), key=lambda entry: (-entry[1], entry[0]))
     return [(token, 0.0) for token in reserved] + ranked
 
 
 def _cut_long(words: WordCounts) -> WordCounts:
+    """Split the words that are too long for a lattice."""
     parts: Counter[str] = Counter()
     for word, count in words.items():
         for start in range(0, len(word), LONGEST_WORD):
@@ -57,9 +66,10 @@ def _cut_long(words: WordCounts) -> WordCounts:
 def _seeds(
     words: WordCounts, reserved: Collection[str], longest: int, limit: int, progress: Progress
 ) -> dict[str, int]:
-    """Up to `limit` repeated substrings that cover the most text, each with how much it covers.
+    """Return up to `limit` repeated substrings that cover the most text, and how much each covers.
 
-    A substring is no commoner than its prefix, so each length extends only what the last kept.
+    A substring cannot be more frequent than its prefix. So for each length, only extensions of the
+    substrings that were kept for the previous length are counted.
     """
     seeds: dict[str, int] = {}
     shorter: dict[str, int] = count_characters(words)
@@ -74,7 +84,7 @@ def _seeds(
             if text not in reserved:
                 seeds[text] = count * length
                 for part in text[1:], text[:-1]:
-                    # Found nowhere but in `text`, it would only stand in its way.
+                    # A part that occurs only inside `text` would just compete with `text`.
                     if shorter.get(part) == count:
                         seeds.pop(part, None)
         shorter = kept
@@ -83,27 +93,31 @@ def _seeds(
 
 
 class _Model:
-    """Pieces keep their first ids. Characters always stay; the rest are `optional`."""
+    """The pieces and their probabilities during training.
+
+    A piece keeps its id when others are dropped. Single characters are never dropped, and
+    `optional` holds the longer pieces that remain.
+    """
 
     def __init__(self, words: WordCounts, weights: dict[str, int], longest: int) -> None:
         self._texts = list(weights)
         ids = {text: piece for piece, text in enumerate(self._texts)}
         self._words = [(Lattice(word, ids, longest), count) for word, count in words.items()]
-        # The ways to spell a piece out of shorter ones.
+        # For each optional piece, the ways to make it out of shorter pieces.
         self.optional = {
             piece: Lattice(text, ids, len(text) - 1) for text, piece in ids.items() if len(text) > 1
         }
         self._set_uses(list(weights.values()))
 
     def estimate(self) -> None:
-        """One step of expectation maximization."""
+        """Update the probabilities with one step of expectation maximization."""
         expected = [0.0] * len(self._texts)
         for lattice, count in self._words:
             lattice.add_expected(self._scores, count, expected)
         self._set_uses(expected)
 
     def prune(self, size: int) -> None:
-        """Keeps the `size` optional pieces without which the text would lose most likelihood."""
+        """Keep the `size` optional pieces that add most to the likelihood of the corpus."""
 
         def loss(piece: int) -> float:
             second_best = self.optional[piece].best_scores(self._scores)[-1]
@@ -117,6 +131,7 @@ class _Model:
             lattice.keep(alive)
 
     def scored(self) -> list[tuple[str, float]]:
+        """Return the text and the log probability of each remaining piece."""
         return list(compress(zip(self._texts, self._scores, strict=True), self._alive()))
 
     def _alive(self) -> list[bool]:

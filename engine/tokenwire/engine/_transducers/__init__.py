@@ -1,1 +1,1 @@
-"""What decoders are made of: pure functions from tokens to text, with immutable state."""
+"""The building blocks of decoders, which turn tokens into text one step at a time."""

@@ -1,7 +1,8 @@
-"""The transducer that every decoder is made of.
+"""The transducer, which is the interface of every step of a decoder.
 
-A decoder maps a list of tokens to a list of tokens. Some join tokens, so that a token may never
-end; tokens therefore travel in fragments, and each transducer passes on what can no longer change.
+A decoder maps a list of tokens to a list of tokens. Some decoders join tokens, so a token may not
+end until the stream does. Tokens therefore travel in fragments, and each transducer passes on the
+text that no later input can change.
 """
 
 import enum
@@ -10,46 +11,54 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 State = TypeVar("State")
 
-# Some text of a token, whether the token ends with it, and whether it is an added token.
-# A token exists from its first fragment on, even if that is empty.
+# A fragment is some of a token's text, whether the token ends with it, and whether the token is an
+# added token. A token exists from its first fragment on, even if that fragment is empty.
 Fragment: TypeAlias = tuple[str, bool, bool]
 END: Fragment = ("", True, False)
 
 
 class Shape(enum.Enum):
-    """How tokens arrive at some point of a chain."""
+    """How tokens are divided into fragments at some point in a chain of transducers."""
 
-    WHOLE = enum.auto()  # each in one fragment
-    SPLIT = enum.auto()  # each in a few fragments, of bounded length in all
-    RUNS = enum.auto()  # some in any number of fragments
-    FUSED = enum.auto()  # there is at most one, in any number of fragments
+    WHOLE = enum.auto()  # Each token is one fragment.
+    SPLIT = enum.auto()  # Each token is a few fragments, whose total length is bounded.
+    RUNS = enum.auto()  # Some tokens may have any number of fragments.
+    FUSED = enum.auto()  # There is at most one token, with any number of fragments.
 
 
 class Transducer(ABC, Generic[State]):
     """A pure function from a state and a fragment to the next state and some fragments.
 
-    States are immutable and hashable, so that steps can be remembered, and bounded in size.
+    States are immutable and hashable, so that steps can be cached. They are also bounded in size.
     """
 
+    # The state before the first fragment.
     start: ClassVar[Any] = None
+    # Whether `feed` must get each token as a single fragment.
     needs_whole_tokens: ClassVar[bool] = False
-    gives: ClassVar[Shape | None] = None  # None keeps the shape
+    # How the output is fragmented. None means that it is fragmented as the input is.
+    gives: ClassVar[Shape | None] = None
 
     @abstractmethod
-    def feed(self, state: State, fragment: Fragment) -> tuple[State, list[Fragment]]: ...
+    def feed(self, state: State, fragment: Fragment) -> tuple[State, list[Fragment]]:
+        """Take one fragment, and return the next state and the fragments that are ready."""
 
     def settle(self, state: State) -> tuple[State, list[Fragment]]:
-        """Give up on an unfinished character."""
+        """Stop waiting for the rest of an incomplete UTF-8 character, and output it as invalid."""
         return state, []
 
     def close(self, state: State) -> list[Fragment]:
-        """What is left once the last token has ended and the transducer has settled."""
+        """Return the fragments that are still held at the end. Call `settle` first."""
         return []
 
     def adapted(self, shape: Shape) -> "Transducer[Any]":
-        """One that does the same to tokens of this shape without needing them whole, if any."""
+        """Return an equivalent transducer that can stream input that is fragmented this way.
+
+        Return this transducer if there is no better one. If it needs whole tokens, the chain then
+        collects them for it.
+        """
         return self
 
     def keeping_bytes(self) -> "Transducer[Any]":
-        """The same transducer, giving invalid bytes as surrogate escapes instead of U+FFFD."""
+        """Return this transducer, but writing invalid bytes as surrogate escapes and not U+FFFD."""
         return self

@@ -1,4 +1,4 @@
-"""The transducers that deal in token boundaries: they join tokens, part them or drop them."""
+"""Transducers that work on the boundaries of tokens, by joining, separating or dropping tokens."""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -22,10 +22,10 @@ _Gathered: TypeAlias = "tuple[_Gathered, str] | None"
 
 
 class Gather(Transducer[_Gathered]):
-    """Puts tokens together again, for a transducer that needs them whole.
+    """Collects the fragments of each token into one, for a transducer that needs whole tokens.
 
-    The state is a linked list of texts, which keeps the time linear. It is only as bounded as the
-    tokens are.
+    The state is a linked list of texts, which keeps the time linear. Its size is bounded only if
+    the length of a token is.
     """
 
     gives = Shape.WHOLE
@@ -43,9 +43,10 @@ class Gather(Transducer[_Gathered]):
 
 @dataclass(frozen=True)
 class Spaces(Transducer[str | None]):
-    """Puts a space before each token but the first, or takes `prefix` off it instead.
+    """Puts a space before each token after the first, or removes `prefix` from it if it has one.
 
-    The state is the token's head while that may yet be the prefix, and None once past it.
+    With the prefix "##", the tokens "a", "b", "##c" become "a", " b", "c". The state is the start
+    of the current token while that could still be the prefix, and None otherwise.
     """
 
     prefix: str | None = None
@@ -64,7 +65,7 @@ class Spaces(Transducer[str | None]):
 
 
 class DropRepeats(Transducer[str | None]):
-    """Drops a token that equals the one before it, which is the state."""
+    """Drops a token that equals the previous token. The state is the previous token."""
 
     needs_whole_tokens = True
 
@@ -72,11 +73,11 @@ class DropRepeats(Transducer[str | None]):
         return fragment[0], [] if fragment[0] == state else [fragment]
 
     def adapted(self, shape: Shape) -> Transducer[Any]:
-        return _Pass() if shape is Shape.FUSED else self  # a lone token repeats nothing
+        return _Pass() if shape is Shape.FUSED else self  # A single token cannot repeat.
 
 
 class DropEmpty(Transducer[bool]):
-    """Drops empty tokens. The state is whether the current one has had any text."""
+    """Drops empty tokens. The state is whether the current token has had any text."""
 
     start = False
 
@@ -87,5 +88,7 @@ class DropEmpty(Transducer[bool]):
 
 
 class _Pass(Transducer[None]):
+    """Passes every fragment on unchanged."""
+
     def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
         return None, [fragment]

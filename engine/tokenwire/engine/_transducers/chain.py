@@ -1,4 +1,4 @@
-"""A decoder's transducers, run in order as one from tokens to text."""
+"""Runs a decoder's transducers in order, as one function from tokens to text."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeAlias
@@ -10,7 +10,7 @@ ChainState: TypeAlias = tuple[Hashable, ...]
 
 
 class _Mute(Transducer[str]):
-    """Drops text for as long as it agrees with the state, which is text already accounted for."""
+    """Drops output for as long as it matches the state, which is the text to be suppressed."""
 
     start = ""
 
@@ -25,10 +25,15 @@ class _Mute(Transducer[str]):
 
 
 class Chain:
-    """Holds no state of its own: each method takes one, and may return the next."""
+    """A decoder's transducers, connected so that each one gets the previous one's output.
+
+    The chain holds no state, so streams can share it. Each method takes a state, and `start` is the
+    first.
+    """
 
     def __init__(self, transducers: Iterable[Transducer[Any]]) -> None:
-        self.bounded = True  # whether there is a limit to the text held back
+        # Whether there is a limit to how much text the chain holds back.
+        self.bounded = True
         self._transducers: list[Transducer[Any]] = []
         shape = Shape.WHOLE
         for transducer in transducers:
@@ -40,24 +45,28 @@ class Chain:
             self._transducers.append(transducer)
             shape = transducer.gives or shape
         self._transducers.append(_Mute())
-        # Rough microseconds, for a budget.
+        # The rough time to decode one token, in microseconds. It is charged to the caller's budget.
         self.token_cost = 6 + len(self._transducers)
         self.start: ChainState = tuple(transducer.start for transducer in self._transducers)
 
     def feed(self, state: ChainState, tokens: list[Fragment]) -> tuple[ChainState, str]:
-        """The next state, and the text that no later token can change."""
+        """Take tokens, and return the next state and the text that no later token can change."""
         return self._run(state, tokens, settle=False, close=False)
 
     def settle(self, state: ChainState) -> tuple[ChainState, str]:
-        """Give up on an unfinished character, keeping the context for what follows."""
+        """Output an incomplete UTF-8 character as invalid, and keep the rest of the state."""
         return self._run(state, [], settle=True, close=False)
 
     def close(self, state: ChainState, tokens: list[Fragment]) -> str:
-        """All the remaining text, given that `tokens` are the last."""
+        """Take the last tokens, and return all the remaining text."""
         return self._run(state, tokens, settle=True, close=True)[1]
 
     def mute(self, state: ChainState) -> ChainState:
-        """A state that never gives the text held in this one, bar an unfinished character."""
+        """Return a state that never outputs the text that this state holds back.
+
+        The held text still serves as context, as a prompt does for the tokens after it. An
+        incomplete character is not suppressed, and is output once it is complete.
+        """
         states = state[:-1]
         return (*states, self.close((*states, ""), []).rstrip("\ufffd"))
 

@@ -8,7 +8,10 @@ from tokenwire.engine._transducers.base import Fragment, Shape, Transducer
 
 @dataclass(frozen=True)
 class Replace(Transducer[str]):
-    """`str.replace` on each token. The state is the tail that may be the start of `old`."""
+    """Applies `str.replace` to each token.
+
+    The state is the end of the text so far, if that could be the start of `old`.
+    """
 
     old: str
     new: str
@@ -30,9 +33,10 @@ class Replace(Transducer[str]):
 
 @dataclass(frozen=True)
 class Unmark(Transducer[bool]):
-    """Turns `mark` into a space, but drops it all through the first token.
+    """Turns `mark` into a space, but removes every `mark` in the first token.
 
-    The state is whether this is the first token.
+    With the mark "▁", the tokens "▁a", "▁b" become "a", " b". The state is whether the current
+    token is the first.
     """
 
     mark: str
@@ -45,10 +49,11 @@ class Unmark(Transducer[bool]):
 
 @dataclass(frozen=True)
 class WordEnds(Transducer[tuple[str, bool] | None]):
-    """Turns `suffix` into a space, but drops it in the last token.
+    """Turns `suffix` into a space, but removes it in the last token.
 
-    The state is the latest token from its first suffix on, and whether it is an added one. It is
-    held until another token comes.
+    With the suffix "</w>", the tokens "a</w>", "b</w>" become "a ", "b". Any token may turn out to
+    be the last, so its text from the first suffix on is held back until another token arrives. The
+    state is that text, and whether its token is an added token.
     """
 
     suffix: str
@@ -77,9 +82,10 @@ class WordEnds(Transducer[tuple[str, bool] | None]):
 
 @dataclass(frozen=True)
 class Trim(Transducer[tuple[int | None, int]]):
-    """Takes up to `leading` and `trailing` copies of a character off the ends of each token.
+    """Removes up to `leading` and `trailing` copies of a character from the ends of each token.
 
-    The state counts those taken off the head (None once past it) and those held at the tail.
+    The state has two counts: the copies removed from the start, which is None once other text has
+    come, and the copies held back because they may be at the end.
     """
 
     char: str

@@ -1,7 +1,8 @@
-"""Replacing a pattern's matches: in whole tokens, or in fragments if the pattern is short.
+"""Transducers that replace the matches of a pattern, in whole tokens or in fragments.
 
-Fragments need a matcher that can answer "it depends on what comes next", which `regex` cannot do
-under look-around. So short patterns, such as `^ ` after `Fuse`, are matched from their tree.
+To work on fragments, a matcher must be able to answer "that depends on what comes next". The
+`regex` package cannot do that inside a look-around. So a pattern whose matches are short, such as
+`^ ` after `Fuse`, is matched here from its tree. Any other pattern needs whole tokens.
 """
 
 from dataclasses import dataclass
@@ -12,13 +13,15 @@ from tokenwire.engine._text.pattern import Pattern
 from tokenwire.engine._text.tree import Atomic, Chars, Concat, Either, Look, Node, Repeat, walk
 from tokenwire.engine._transducers.base import Fragment, Shape, Transducer
 
-_MAX_REACH = 256  # characters; a pattern that can see further counts as unbounded
-_UNDECIDED = -1  # in place of a position: the text ran out
+# A pattern that can look at more characters than this counts as unbounded.
+_MAX_REACH = 256
+# This replaces a position if the text ran out before the match was decided.
+_UNDECIDED = -1
 
 
 @dataclass(frozen=True)
 class Substitute(Transducer[None]):
-    """Replaces each match in each token."""
+    """Replaces each match of `pattern` in each token with `new`."""
 
     pattern: Pattern
     new: str
@@ -42,10 +45,13 @@ _Scan: TypeAlias = tuple[str, str, bool]
 
 
 class _SubstituteInFragments(Transducer[_Scan]):
-    """The state is what look-behind can see, the text held, and whether a match ends between them.
+    """Does what `Substitute` does, for tokens that arrive in fragments.
 
-    Matching is on classes of characters that the pattern cannot tell apart, and the first part of
-    the state is kept so, which keeps the states few.
+    The state has three parts: the earlier text that a look-behind can see, the text that is held
+    back, and whether a match ends between the two.
+
+    Matching works on classes of characters that the pattern cannot tell apart. The earlier text is
+    stored as such classes too, which keeps the number of distinct states small.
     """
 
     start = ("", "", False)
@@ -56,7 +62,8 @@ class _SubstituteInFragments(Transducer[_Scan]):
         self._classes = dict(zip(sets, map(frozenset, members), strict=True))
         self._tree, self._new = tree, new
         behind = [node for node in walk(tree) if isinstance(node, Look) and not node.ahead]
-        # At least one character, to tell the end of a token from an empty one, which has no match.
+        # Keep at least one character, to tell the end of a token from an empty token, which has no
+        # matches.
         self._context = max(1, sum(map(_reach, behind)))
 
     def feed(self, state: _Scan, fragment: Fragment) -> tuple[_Scan, list[Fragment]]:
@@ -76,7 +83,7 @@ class _SubstituteInFragments(Transducer[_Scan]):
         return self.start if ends else state, [("".join(given), ends, added)]
 
     def _ends(self, node: Node, text: str, at: int, *, final: bool, forwards: bool) -> list[int]:
-        """Where matches of `node` from `at` end, in the order that backtracking finds them."""
+        """Return the end of each match of `node` from `at`, in the order of backtracking."""
 
         def ends(item: Node, start: int, forwards: bool = forwards) -> list[int]:
             return self._ends(item, text, start, final=final, forwards=forwards)
@@ -98,7 +105,8 @@ class _SubstituteInFragments(Transducer[_Scan]):
             case Either(options):
                 return [end for option in options for end in ends(option, at)]
             case Repeat(item, least, most, greedy):
-                paths = [(at, True)]  # each a position, and whether it may take the item again
+                # Each path is a position, and whether the item may match again from there.
+                paths = [(at, True)]
                 for count in range(most or 0):
                     grown = []
                     for start, goes_on in paths:
@@ -117,7 +125,10 @@ class _SubstituteInFragments(Transducer[_Scan]):
 
 
 def _reach(node: Node) -> int:
-    """A bound on how far from its start a match can look, or any number past `_MAX_REACH`."""
+    """Return an upper bound on how many characters a match can look at.
+
+    If there is no bound, the result is some number above `_MAX_REACH`.
+    """
     match node:
         case Chars():
             return 1

@@ -1,4 +1,4 @@
-"""Transducers that read tokens as bytes. Each holds back only an unfinished character."""
+"""Transducers that read tokens as UTF-8 bytes. Each holds back only an incomplete character."""
 
 import codecs
 import re
@@ -9,12 +9,12 @@ from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._transducers.base import END, Fragment, Shape, Transducer
 
 _BYTE_OF = {char: byte for byte, char in enumerate(BYTE_CHARS)}
-# The reference parses the two digits as an integer, which lets a plus sign in.
+# `tokenizers` parses the two digits as an integer, so it also accepts a plus sign.
 _BYTE_TOKEN = re.compile(r"<0x([+0-9a-fA-F][0-9a-fA-F])>")
 
 
 def _read(data: bytes, errors: str, *, final: bool) -> tuple[str, bytes]:
-    """The text of `data`, and the bytes at its end that may still become a character."""
+    """Return the text of `data`, and the bytes at its end that may still become a character."""
     # Python waits for the third byte of a surrogate, though no byte can make it valid.
     final = final or b"\xed\xa0" <= data[-2:] <= b"\xed\xbf"
     text, used = codecs.utf_8_decode(data, errors, final)
@@ -23,9 +23,10 @@ def _read(data: bytes, errors: str, *, final: bool) -> tuple[str, bytes]:
 
 @dataclass(frozen=True)
 class ByteAlphabet(Transducer[bytes]):
-    """Joins all tokens, reading each character as the byte that it stands for.
+    """Joins all tokens, and reads each character as the byte that it represents.
 
-    An added token, or one with a character outside the alphabet, is its own text.
+    "Ġcaf", "Ã©" become " café". An added token, or a token with a character outside the byte-level
+    alphabet, is copied unchanged. The state is the bytes of an incomplete character.
     """
 
     errors: str = "replace"
@@ -58,12 +59,14 @@ _Run = tuple[bytes, bool]
 
 @dataclass(frozen=True)
 class ByteTokens(Transducer[_Run]):
-    """Reads `<0xNN>` tokens: each stretch of valid UTF-8 is a token, as is each invalid byte.
+    """Reads consecutive `<0xNN>` tokens as UTF-8: "<0xC3>", "<0xA9>" become "é".
 
-    The state is the unfinished character, and whether a stretch is under way.
+    Each run of valid characters becomes one token, and so does each invalid byte. The state is the
+    bytes of an incomplete character, and whether a run has started.
     """
 
-    invalid: str | None = "\ufffd"  # None keeps the surrogate escape
+    # The text for an invalid byte. None means the byte's surrogate escape.
+    invalid: str | None = "\ufffd"
     start = (b"", False)
     needs_whole_tokens = True
     gives = Shape.RUNS

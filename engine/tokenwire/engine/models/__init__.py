@@ -1,4 +1,8 @@
-"""Models turn one word into tokens. Classes and fields are named as in tokenizer.json."""
+"""Models turn one word into tokens, and hold the vocabulary.
+
+The words come from the pre-tokenizer. Without a pre-tokenizer, the whole text is one word. Classes
+and fields have the names that they have in tokenizer.json.
+"""
 
 from tokenwire.engine.models._bpe import BPE
 from tokenwire.engine.models._canine import Canine

@@ -1,4 +1,4 @@
-"""What every model offers the pipeline."""
+"""The base class of the models, which defines what the rest of the engine may ask of one."""
 
 from collections.abc import Mapping, Sequence
 from random import Random
@@ -7,27 +7,29 @@ from tokenwire.engine._errors import InputError, LoadError
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Stage
 
-# Tables are indexed by id, so one stray id must not size them.
+# Tables are indexed by id, so this limit keeps one stray id from making them huge.
 ID_LIMIT = 4_000_000
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
-# An id, and the characters of its word that it stands for.
+# A token's id, and the start and end of the characters that it covers in its word.
 Token = tuple[int, int, int]
 
 
 class BaseModel(Stage, frozen=True):
-    """Turns one word into tokens, and owns the vocabulary."""
+    """A stage that turns one word into tokens, and holds the vocabulary."""
 
     def _tokenize(self, word: str, random: Random | None = None) -> list[Token]:
+        """Return the tokens of a word. BPE's dropout applies only if `random` is given."""
         raise NotImplementedError
 
     @property
     def _ids(self) -> Mapping[str, int]:
+        """The id of each token, by its text."""
         raise NotImplementedError
 
     @cached_property
     def _tokens(self) -> list[str | None]:
-        """Each id's token, with None in the gaps."""
+        """The text of each token, by its id, with None for an id that has no token."""
         tokens: list[str | None] = [None] * (max(self._ids.values(), default=-1) + 1)
         for token, id in self._ids.items():
             tokens[id] = token
@@ -35,11 +37,12 @@ class BaseModel(Stage, frozen=True):
 
     @property
     def _unmatched(self) -> Sequence[int]:
-        """The ids of tokens that the model never finds in a word, though it has their text."""
+        """The ids of tokens that the model never produces, even for a word that has their text."""
         return ()
 
     @cached_property
     def _matched_ids(self) -> Mapping[str, int]:
+        """The entries of `_ids` that are not in `_unmatched`."""
         if not (unmatched := set(self._unmatched)):
             return self._ids
         return {token: id for token, id in self._ids.items() if id not in unmatched}
@@ -54,6 +57,7 @@ class BaseModel(Stage, frozen=True):
 
     @property
     def _is_random(self) -> bool:
+        """Whether one word may get different tokens each time."""
         return False
 
     def _id_of(self, token: str) -> int | None:
@@ -63,15 +67,16 @@ class BaseModel(Stage, frozen=True):
         return self._tokens[id] if 0 <= id < len(self._tokens) else None
 
     def _decodes_to(self, id: int) -> str | None:
+        """Return the text that the decoder gets for an id, or None if the id is unknown."""
         return self._token_of(id)
 
     @property
     def _special_tokens(self) -> Mapping[str, int]:
-        """Special tokens of the model's own, which are never looked for in text."""
+        """The special tokens that are built into the model. A text is never searched for them."""
         return {}
 
     def _is_verbatim(self, id: int) -> bool:
-        """Whether an encoding spells this id as the text it covers, not as its token."""
+        """Return whether `Encoding.tokens` shows the text that this id covers, not its token."""
         return False
 
     def _check_ids(self) -> None:
@@ -83,7 +88,11 @@ class BaseModel(Stage, frozen=True):
             raise LoadError(f"model.vocab[{token!r}]: an id must be from 0 to {ID_LIMIT - 1}")
 
     def _unknown_id(self, unk_token: str) -> int:
-        """A missing unknown token is an error only once it is needed, as in the reference."""
+        """Return the id of the unknown token, or raise InputError if the vocabulary lacks it.
+
+        As in `tokenizers`, a model without its unknown token loads, and fails only on a text that
+        needs the token.
+        """
         id = self._ids.get(unk_token)
         if id is None:
             raise InputError(
@@ -92,7 +101,7 @@ class BaseModel(Stage, frozen=True):
         return id
 
     def _byte_ids(self, text: str) -> list[int] | None:
-        """The `<0xNN>` tokens that spell the text, if the vocabulary has them all."""
+        """Return the ids of the `<0xNN>` tokens for the text's bytes, or None if one is missing."""
         try:
             return [self._ids[BYTE_TOKENS[byte]] for byte in text.encode()]
         except KeyError:

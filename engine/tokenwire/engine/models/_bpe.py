@@ -1,4 +1,4 @@
-"""Byte-pair encoding: start from characters, and keep applying the earliest merge that fits."""
+"""The byte-pair encoding (BPE) model."""
 
 import math
 from array import array
@@ -22,23 +22,42 @@ from tokenwire.engine.models._base import BaseModel, Token
 from tokenwire.engine.models._merges import possible_merges
 
 _MERGED_AWAY = -1
-# Rough microseconds, for a budget.
+# The rough time to index one merge, in microseconds. It is charged to the caller's budget.
 _RANK_COST = 0.5
 
 
 def _pairs(tokens: list[str | None], ids: "array[int]", /) -> list[tuple[Any, Any]]:
+    """Return the left and right token of each merge in `ids`, which is laid out as `_merge_ids`."""
     return [(tokens[a], tokens[b]) for a, b in zip(ids[0::3], ids[1::3], strict=True)]
 
 
 class BPE(BaseModel, frozen=True):
-    """With the merges `t e` and `te a`, "teat" is `tea` `t`.
+    """Byte-pair encoding, which splits a word into characters and then merges neighbouring tokens.
 
-    `scores` is our own addition to tokenizer.json, for a SentencePiece model that `merges` cannot
-    describe. If it is set, `merges` is only for other libraries, and merging goes as it does in
-    SentencePiece: the two neighbours that make the token with the highest score are joined first,
-    and the leftmost win a tie. A character can then be merged even if it has no token of its own.
+    >>> from tokenwire.engine import Tokenizer
+    >>> vocab = {"t": 0, "e": 1, "a": 2, "te": 3, "tea": 4}
+    >>> Tokenizer(BPE(vocab, [("t", "e"), ("te", "a")])).encode("teat").tokens
+    ['tea', 't']
 
-    `unmatched_ids` is ours too. It lists tokens that `ignore_merges` never takes a word for.
+    - `vocab` maps each token to its id.
+    - `merges` lists the pairs to merge, as `("t", "e")` or `"t e"`. At each step, the earliest
+      merge that applies is made.
+    - `dropout` is the probability of skipping a merge, which makes encoding random.
+    - `unk_token` replaces a character that has no token. If it is None, the character is dropped.
+    - `continuing_subword_prefix` marks each token that does not start its word.
+    - `end_of_word_suffix` marks each token that ends its word.
+    - `fuse_unk` joins consecutive unknown tokens into one.
+    - `byte_fallback` encodes a character that has no token as `<0xNN>` tokens, one for each byte.
+    - `ignore_merges` encodes a word that is in the vocabulary as that token, without merging.
+
+    The last two fields are Tokenwire's own additions to tokenizer.json.
+
+    - `scores` is for a SentencePiece model that `merges` cannot describe. If it is set, `merges` is
+      only for other libraries, and merging works as it does in SentencePiece: the two neighbours
+      that make the token with the highest score are joined first, and the leftmost pair wins a tie.
+      A character can then be merged even if it has no token of its own.
+    - `unmatched_ids` lists tokens that `ignore_merges` never produces, even for a word that has
+      their text.
     """
 
     vocab: dict[str, Count] = {}  # noqa: RUF012 (msgspec copies an empty default)
@@ -71,11 +90,16 @@ class BPE(BaseModel, frozen=True):
         for token, score in scores.items():
             if token not in self.vocab or not math.isfinite(score):
                 raise LoadError(f"model.scores[{token!r}]: it needs a token and a finite score")
-        _ = self._applied_merges  # A token that is too long is refused now, and not at first use.
+        # This refuses a token that is too long while loading, and not at the first encode.
+        _ = self._applied_merges
 
     def _take_merges(self, ids: "array[int]") -> Self:
-        """Give a new model, whose ids are distinct, its merges as `_merge_ids` has them."""
-        # Pairs of the vocabulary's own strings take a third of the memory of those parsed.
+        """Set a new model's merges from `ids`, which is laid out as `_merge_ids` is, and return it.
+
+        No two tokens of the model may share an id.
+        """
+        # These pairs share the vocabulary's strings, so they take a third of the memory of parsed
+        # pairs.
         pair_up = _pairs if _native.why_unavailable() else _native.kernel.merge_pairs
         pairs = [*chain.from_iterable(pair_up(self._tokens, some) for some in slices(ids, 3))]
         msgspec.structs.force_setattr(self, "merges", pairs)
@@ -96,7 +120,7 @@ class BPE(BaseModel, frozen=True):
 
     @cached_property
     def _merge_ids(self) -> "array[int]":
-        """The left, right and merged id of each merge in turn."""
+        """The merges as a flat array, with three ids for each: left, right and merged."""
         vocab, skip = self.vocab, len(self.continuing_subword_prefix or "")
         if self.merges and not skip and not _native.why_unavailable():
             with suppress(TypeError, UnicodeError):
@@ -120,9 +144,9 @@ class BPE(BaseModel, frozen=True):
 
     @cached_property
     def _stand_ins(self) -> dict[str, int]:
-        """Ids past the vocabulary's, for characters that have no token but are part of one.
+        """Temporary ids for the characters that are part of a token, but have no token themselves.
 
-        They exist only during merging.
+        These ids come after the vocabulary's, and exist only during merging.
         """
         if self.scores is UNSET:
             return {}
@@ -135,7 +159,7 @@ class BPE(BaseModel, frozen=True):
 
     @cached_property
     def _applied_merges(self) -> "array[int]":
-        """The merges that encoding makes, laid out as `_merge_ids` is."""
+        """The merges that encoding uses, laid out as `_merge_ids`. `scores` overrides `merges`."""
         if self.scores is UNSET:
             return self._merge_ids
         scores = dict.fromkeys("".join(self.scores), 0.0) | self.scores
@@ -143,7 +167,7 @@ class BPE(BaseModel, frozen=True):
 
     @cached_property
     def _tied_ranks(self) -> list[int] | None:
-        """For each applied merge, the place of the first that has its score. None if unscored."""
+        """The rank of each applied merge, with one rank for equal scores. None if unscored."""
         if self.scores is UNSET:
             return None
         scores = {self.vocab[token]: score for token, score in self.scores.items()}
@@ -153,7 +177,7 @@ class BPE(BaseModel, frozen=True):
 
     @cached_property
     def _ranks(self) -> dict[tuple[int, int], tuple[int, int]]:
-        """The rank and result of each pair. A pair that is listed twice takes its later rank."""
+        """The rank and merged id of each pair. A pair that is listed twice has its later rank."""
         ids = self._applied_merges
         spend(_RANK_COST * len(ids) / 3)
         results = zip(self._tied_ranks or range(len(ids) // 3), ids[2::3], strict=True)
@@ -166,8 +190,8 @@ class BPE(BaseModel, frozen=True):
         self._merge(ids, sizes, random)
         if self._stand_ins:
             ids, sizes = self._without_stand_ins(ids, sizes)
-        # The reference lays the sizes end to end in bytes, so a dropped character shifts the
-        # offsets of the rest of its word.
+        # `tokenizers` finds offsets by adding up the tokens' sizes in bytes. So a dropped character
+        # shifts the offsets of the rest of its word, and we do the same.
         char_at = [index for index, char in enumerate(word) for _ in char.encode()]
         last = len(char_at) - 1
         return [
@@ -177,10 +201,10 @@ class BPE(BaseModel, frozen=True):
         ]
 
     def _symbols(self, word: str) -> tuple[list[int], list[int]]:
-        """The ids that merging starts from, and how many bytes each stands for."""
+        """Return the ids that merging starts from, and how many bytes of the word each covers."""
         symbols: list[tuple[int, int]] = []
-        # As in the reference, an unknown token waits for the next known character, even past
-        # characters that fall back to bytes.
+        # As in `tokenizers`, an unknown token is held back until the next known or unknown
+        # character. So it comes after any byte tokens in between.
         unknown: list[tuple[int, int]] = []
         known = self._symbol_ids
         for index, char in enumerate(word):
@@ -205,7 +229,7 @@ class BPE(BaseModel, frozen=True):
         return {id: char for char, id in self._stand_ins.items()}
 
     def _without_stand_ins(self, ids: list[int], sizes: list[int]) -> tuple[list[int], list[int]]:
-        """Turn each stand-in that no merge took into bytes, or else into the unknown token."""
+        """Replace each temporary id that was not merged with byte tokens, or the unknown token."""
         symbols: list[tuple[int, int]] = []
         unknown_id = None if self.unk_token is None else self.vocab.get(self.unk_token)
         for id, size in zip(ids, sizes, strict=True):
@@ -221,7 +245,10 @@ class BPE(BaseModel, frozen=True):
         return [id for id, _ in symbols], [size for _, size in symbols]
 
     def _merge(self, ids: list[int], sizes: list[int], random: Random | None) -> None:
-        """Merge in place in O(n log n): a linked list of symbols, and a heap of candidates."""
+        """Apply the merges to `ids` and `sizes` in place, leaving `_MERGED_AWAY` in freed slots.
+
+        A linked list of symbols and a heap of candidate merges make this O(n log n).
+        """
         ranks, count = self._ranks, len(ids)
         before, after = list(range(-1, count)), list(range(1, count + 1))
 

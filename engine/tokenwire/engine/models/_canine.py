@@ -1,4 +1,4 @@
-"""CANINE: one id a character, with no vocabulary."""
+"""The CANINE model, which gives each character an id without a vocabulary."""
 
 import sys
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from tokenwire.engine._forking import cached_property
 from tokenwire.engine._schema import Count
 from tokenwire.engine.models._base import ID_LIMIT, BaseModel, Token
 
-# The hashed variant's ids: four for special tokens, then ASCII, then the hashes.
+# The hashed variant has four ids for special tokens, then the ASCII characters, then the hashes.
 _FIRST_ASCII = 4
 _FIRST_HASH = _FIRST_ASCII + 128
 _SURROGATES = range(0xD800, 0xE000)
@@ -19,6 +19,7 @@ _DEFAULT_IDS = {"hashed": (0, 1, 2, 3), "codepoint": (0xE000, 0xE001, 0, 0xE003)
 
 
 def _fnv1a(data: bytes) -> int:
+    """Return the 64-bit FNV-1a hash of the data."""
     state = 0xCBF29CE484222325
     for byte in data:
         state = (state ^ byte) * 0x100000001B3 % 2**64
@@ -26,9 +27,18 @@ def _fnv1a(data: bytes) -> int:
 
 
 class Canine(BaseModel, frozen=True):
-    """An id is a character's code point or, for "hashed", its hash below `hash_size`.
+    """CANINE's model, which has one token for each character and computes the ids.
 
-    Only every `downsample_rate`th character is kept. A special id left as None is the variant's.
+    >>> from tokenwire.engine import Tokenizer
+    >>> Tokenizer(Canine("codepoint")).encode("hé").ids
+    [104, 233]
+
+    - `variant` is "codepoint" to use each character's code point as its id. With "hashed", ASCII
+      characters have ids of their own, and other characters are hashed and cannot be decoded.
+    - `hash_size` is the number of ids of the "hashed" variant.
+    - `downsample_rate` keeps only every nth character of a word.
+    - `cls_id`, `sep_id`, `pad_id` and `mask_id` are the ids of `[CLS]`, `[SEP]`, `[PAD]` and
+      `[MASK]`. None means the variant's default.
     """
 
     variant: Literal["hashed", "codepoint"] = "hashed"
@@ -52,7 +62,7 @@ class Canine(BaseModel, frozen=True):
 
     @cached_property
     def _ids(self) -> Mapping[str, int]:
-        """The special tokens. Every other id is computed."""
+        """The ids of the special tokens only, since every other id is computed."""
         chosen = self.cls_id, self.sep_id, self.pad_id, self.mask_id
         rows = zip(_ROLES, chosen, _DEFAULT_IDS[self.variant], strict=True)
         return {name: default if id is None else id for name, id, default in rows}
@@ -88,7 +98,7 @@ class Canine(BaseModel, frozen=True):
         return chr(id - _FIRST_ASCII) if _FIRST_ASCII <= id < _FIRST_HASH else None
 
     def _decodes_to(self, id: int) -> str | None:
-        """A hash cannot be turned back into its character, but it still takes its place."""
+        """Return an id's text. A hash cannot be reversed, so it decodes to U+FFFD."""
         return self._token_of(id) or ("\ufffd" if 0 <= id < self._size else None)
 
     @property

@@ -1,4 +1,4 @@
-"""BPE merges, for vocabularies that give only each token's priority."""
+"""Derives BPE merges for a vocabulary that only ranks or scores its tokens."""
 
 from array import array
 from collections.abc import Mapping
@@ -7,16 +7,18 @@ from tokenwire.engine import _native
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._shapes import numbers, strings
 
-# Every cut of a token is tried, which takes the square of its length.
+# Every way to split a token is tried, which takes time quadratic in the token's length.
 _LONGEST_TOKEN = 1024
 
 
 def possible_merges(ids: Mapping[str, int], scores: Mapping[str, float] | None) -> "array[int]":
     """List every way to make one of the tokens out of two others, as left, right and merged ids.
 
-    The merges come in the order of the tokens, or by falling score. SentencePiece breaks a tie for
-    the leftmost pair, and runs of spaces all tie. Such a run grows from the left, as it also does
-    if the longer left part goes first.
+    For example, `{"a": 0, "b": 1, "ab": 2}` gives `[0, 1, 2]`.
+
+    The merges are in the order of the tokens or, with `scores`, from the highest score down. Among
+    equal scores, the merge with the longer left part comes first. That makes a run of spaces, whose
+    tokens all tie, grow from the left, as it does in SentencePiece.
     """
     if len(longest := max(ids, key=len, default="")) > _LONGEST_TOKEN:
         raise LoadError(f"the token {longest[:20]!r}… is longer than {_LONGEST_TOKEN:,}")

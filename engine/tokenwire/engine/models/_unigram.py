@@ -1,4 +1,4 @@
-"""SentencePiece's Unigram: the split of a word whose pieces' scores have the highest sum."""
+"""The Unigram model of SentencePiece."""
 
 import math
 from array import array
@@ -22,7 +22,11 @@ _TENS = array("d", [10**places for places in range(309)])
 
 
 def _as_the_reference_reads(scores: list[float]) -> "array[float]":
-    """Its JSON parser rounds the digits, then their quotient, and the last bit can break a tie."""
+    """Return the scores as `tokenizers` would read them from JSON.
+
+    Its parser rounds the digits to a float and then divides by a power of ten, which rounds again.
+    The last bit may then differ from Python's, and that is enough to break a tie.
+    """
     read = array("d", scores)
     written = msgspec.json.encode(read.tolist())
     if not _native.why_unavailable():
@@ -37,9 +41,10 @@ def _as_the_reference_reads(scores: list[float]) -> "array[float]":
 
 
 def tying(scores: list[float]) -> list[float]:
-    """Scores as good as these 32-bit ones that are read as they are written, and add up exactly.
+    """Adjust 32-bit scores very slightly, so that `tokenizers` reads them from JSON exactly.
 
-    Paths with the same pieces in another order then tie, as they do in SentencePiece.
+    The adjusted scores also add up without rounding. So two paths that have the same pieces in a
+    different order tie, as they do in SentencePiece.
     """
     tied, left = scores.copy(), list(range(len(scores)))
     for step in range(32):
@@ -55,10 +60,20 @@ def tying(scores: list[float]) -> list[float]:
 
 
 class Unigram(BaseModel, frozen=True):
-    """`vocab` lists pieces with their log probabilities. A piece's id is its place in the list.
+    """Splits a word into the pieces whose scores have the highest sum.
 
-    `unmatched_ids` is our own addition to tokenizer.json. It lists pieces that are never found in a
-    word, as SentencePiece never finds `</s>`.
+    >>> from tokenwire.engine import Tokenizer
+    >>> vocab = [("t", -3.0), ("ea", -3.0), ("te", -1.0), ("a", -2.0)]
+    >>> Tokenizer(Unigram(vocab)).encode("tea").tokens
+    ['te', 'a']
+
+    - `vocab` lists each piece with its score, which is a log probability. A piece's id is its index
+      in the list.
+    - `unk_id` is the id for characters that no piece covers. If it is None, they raise InputError.
+    - `byte_fallback` encodes such characters as `<0xNN>` tokens instead, one for each byte. It
+      needs an `unk_id` too.
+    - `unmatched_ids` is Tokenwire's own addition to tokenizer.json. It lists pieces that are never
+      found in a word, just as SentencePiece never finds `</s>`.
     """
 
     vocab: list[tuple[str, float]] = []  # noqa: RUF012 (msgspec copies an empty default)
@@ -67,7 +82,8 @@ class Unigram(BaseModel, frozen=True):
     unmatched_ids: list[Count] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        if len(self.vocab) > ID_LIMIT:  # or else every id is in range
+        # An id is an index, so it can be out of range only if the list is too long.
+        if len(self.vocab) > ID_LIMIT:
             self._check_ids()
         if self.unk_id is not None and self.unk_id >= len(self.vocab):
             raise LoadError(f"model.unk_id: {self.unk_id} is not in the vocabulary")
@@ -95,9 +111,9 @@ class Unigram(BaseModel, frozen=True):
         return _as_the_reference_reads(list(map(itemgetter(1), self.vocab)))
 
     def _keep_scores_exact(self) -> None:
-        """Use the scores of `vocab` as they are. Call it before the model is first used.
+        """Use the scores of `vocab` as they are. Call this before the model is first used.
 
-        It is for scores that `tokenizers` has read already. Rounding them as it does a second time
+        This is for scores that `tokenizers` has already read. Imitating its rounding a second time
         could break a tie the other way.
         """
         vars(self)["_scores"] = array("d", map(itemgetter(1), self.vocab))
@@ -125,9 +141,15 @@ class Unigram(BaseModel, frozen=True):
         return tokens
 
     def _best_path(self, word: str) -> list[Token]:
-        """Viterbi. The earliest start wins a tie, and neighbouring unknowns are one token."""
+        """Return the split with the highest score, found with the Viterbi algorithm.
+
+        In a tie, the piece that starts earliest wins. Consecutive unknown characters become one
+        token.
+        """
         ids, scores = self._matched_ids, self._scores
-        best = {0: (0.0, 0, 0)}  # by end: the score of the path, and its last piece's id and start
+        # For each position, the best path that ends there: its score, and its last piece's id and
+        # start.
+        best = {0: (0.0, 0, 0)}
 
         def offer(id: int | None, score: float, start: int, end: int) -> None:
             total = score + best[start][0]

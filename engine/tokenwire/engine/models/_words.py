@@ -1,4 +1,4 @@
-"""Models that look words up, whole or from the left."""
+"""The models that look a word up in the vocabulary, either whole or piece by piece."""
 
 from collections.abc import Mapping
 from random import Random
@@ -24,14 +24,33 @@ class _Lookup(BaseModel, frozen=True):
 
 
 class WordLevel(_Lookup, frozen=True):
-    """One token a word."""
+    """Encodes each word as one token.
+
+    >>> from tokenwire.engine import Tokenizer, pre_tokenizers
+    >>> model = WordLevel({"[UNK]": 0, "tea": 1})
+    >>> Tokenizer(model, pre_tokenizer=pre_tokenizers.Whitespace()).encode("green tea").tokens
+    ['[UNK]', 'tea']
+
+    `vocab` maps each token to its id, and `unk_token` replaces a word that is not in it.
+    """
 
     def _tokenize(self, word: str, random: Random | None = None) -> list[Token]:
         return [(self.vocab[word], 0, len(word))] if word in self.vocab else self._unknown(word)
 
 
 class WordPiece(_Lookup, frozen=True):
-    """The longest token first: "teapots" is `tea` `##pot` `##s`. Any gap makes the word unknown."""
+    """BERT's model, which repeatedly takes the longest token that matches the rest of a word.
+
+    >>> from tokenwire.engine import Tokenizer
+    >>> Tokenizer(WordPiece({"tea": 0, "##pot": 1, "##s": 2})).encode("teapots").tokens
+    ['tea', '##pot', '##s']
+
+    - `vocab` maps each token to its id.
+    - `unk_token` replaces the whole word if any part of it has no token.
+    - `continuing_subword_prefix` marks each token that does not start its word.
+    - `max_input_chars_per_word` is the length of the longest word that is split. A longer word
+      becomes `unk_token`.
+    """
 
     continuing_subword_prefix: str = "##"
     max_input_chars_per_word: Count = 100

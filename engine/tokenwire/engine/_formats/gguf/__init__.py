@@ -1,4 +1,7 @@
-"""The tokenizer in a GGUF file, as llama.cpp runs it."""
+"""Reads the tokenizer of a GGUF file, so that it gives the same ids as in llama.cpp.
+
+The key `tokenizer.ggml.model` names the kind of tokenizer, and `_MODELS` has a function for each.
+"""
 
 import logging
 from array import array
@@ -33,20 +36,21 @@ _TEMPLATE = "tokenizer.chat_template"
 
 
 def read(file: BinaryIO, size: int) -> Spec:
-    """From just after the magic."""
+    """Read the tokenizer of a file of `size` bytes, whose `MAGIC` has already been consumed."""
     values = metadata.read(file, size)
     tokens, folder = Tokens(values), _as_folder(values)
     name = tokens.get("model", "")
     if name not in _MODELS:
         raise LoadError(f"the tokenizer {name!r} is not supported, only {', '.join(_MODELS)}")
     spec = _MODELS[name](tokens, folder)
-    # Every quantization of a model has the same.
+    # The fingerprint covers only the tokenizer, so every quantization of a model has the same one.
     own = sorted(item for item in values.items() if item[0].startswith("tokenizer."))
     content = msgspec.msgpack.encode([own, spec.added_tokens], enc_hook=array.tobytes)
     return replace(spec, fingerprint=digest(content, *spec.config.contents()))
 
 
 def _as_folder(values: dict[str, Any]) -> Folder:
+    """Return the settings that other formats keep in a folder: templates and the context length."""
     templates = {
         key.removeprefix(_TEMPLATE)[1:] or "default": value
         for key, value in values.items()
@@ -62,6 +66,7 @@ def _as_folder(values: dict[str, Any]) -> Folder:
 def _frame(
     tokens: Tokens, builder: SpecBuilder, *, bos: bool, eos: bool = False, forces_bos: bool = False
 ) -> Processor | None:
+    """Return the post-processor. `bos` and `eos` are the defaults, for a file that does not say."""
     bos = tokens.get("add_bos_token", bos) or forces_bos
     return builder.ends(bos=bos, eos=tokens.get("add_eos_token", eos))
 
@@ -79,6 +84,7 @@ def _gemma4(tokens: Tokens, folder: Folder) -> Spec:
 
 
 def _merging(tokens: Tokens, folder: Folder, pre: PreType) -> Spec:
+    """Build a BPE tokenizer that is defined by merges, and not by scores."""
     builder = tokens.spec_builder(folder)
     merges: list[tuple[str, str] | str] = tokens.get("merges", [])
     model = BPE(
@@ -134,7 +140,10 @@ def _bert(tokens: Tokens, folder: Folder) -> Spec:
 
 
 def _as_word_piece(text: str, kind: int) -> str:
-    """GGUF marks the tokens that start a word, where WordPiece marks those that go on with one."""
+    """Convert a token to WordPiece's form: "▁tea" becomes "tea", and "pot" becomes "##pot".
+
+    GGUF marks the tokens that start a word, whereas WordPiece marks those that continue one.
+    """
     if kind != Kind.NORMAL or (text.startswith("[") and text.endswith("]")):
         return text
     return text[1:] if text.startswith(SPACE) and text != SPACE else f"##{text}"

@@ -1,4 +1,4 @@
-"""The keys and values that open a GGUF file. The weights that follow them are never read."""
+"""Parses the keys and values at the start of a GGUF file. The weights are never read."""
 
 import struct
 from array import array
@@ -9,7 +9,7 @@ from tokenwire.engine._errors import LoadError
 MAGIC = b"GGUF"
 
 _VERSIONS = 2, 3
-# By their type's number, as `struct` and `array` spell them.
+# The format code in `struct` and `array` for each of GGUF's numeric types.
 _NUMBERS = {
     0: "B",
     1: "b",
@@ -25,14 +25,18 @@ _NUMBERS = {
 }
 _STRING, _ARRAY = 8, 9
 _BLOCK = 1 << 20
-# The weights leave room for a corrupt length to be believed. Gemma 4's metadata is 16 MB.
+# The weights make a file so large that a corrupt length could fit in it, so the metadata has a
+# limit of its own. Gemma 4's metadata is 16 MB.
 _LARGEST = 128 << 20
 _MOST_KEYS, _MOST_STRINGS = 100_000, 4_000_000
 _LENGTH = struct.Struct("<Q")
 
 
 def read(file: BinaryIO, size: int) -> dict[str, Any]:
-    """From just after the magic. An array of numbers is an `array`, and one of strings a list."""
+    """Return the metadata of a file of `size` bytes, whose `MAGIC` has already been consumed.
+
+    An array of numbers becomes an `array`, and an array of strings becomes a list.
+    """
     cursor = _Cursor(file, size - len(MAGIC))
     if (version := cursor.number("I")) not in _VERSIONS:
         is_swapped = version >> 24 in _VERSIONS and not version & 0xFFFFFF
@@ -52,11 +56,14 @@ def read(file: BinaryIO, size: int) -> dict[str, Any]:
 
 
 class _Cursor:
+    """A position in the metadata, which reads more of the file as it is needed."""
+
     def __init__(self, file: BinaryIO, size: int) -> None:
         self._file, self._size = file, size
         self._buffer, self._at = bytearray(), 0
 
     def _reach(self, end: int) -> None:
+        """Fill the buffer up to the offset `end`, or raise LoadError."""
         if len(self._buffer) < end <= min(self._size, _LARGEST):
             self._buffer += self._file.read(max(_BLOCK, end - len(self._buffer)))
         if len(self._buffer) < end:
@@ -70,9 +77,11 @@ class _Cursor:
         return self._buffer[end - size : end]
 
     def number(self, code: str) -> Any:
+        """Read one number, whose type is given as a format code of `struct`."""
         return struct.unpack(f"<{code}", self._take(struct.calcsize(code)))[0]
 
     def strings(self, count: int) -> list[str]:
+        """Read `count` strings, each of which is a 64-bit length followed by UTF-8."""
         self._reach(self._at + count * _LENGTH.size)
         if count > _MOST_STRINGS:
             raise LoadError(f"it has over {_MOST_STRINGS:,} strings")
@@ -91,6 +100,7 @@ class _Cursor:
         return strings
 
     def value(self, kind: int) -> Any:
+        """Read one value of the GGUF type `kind`."""
         if kind == _STRING:
             return self.strings(1)[0]
         if kind != _ARRAY:

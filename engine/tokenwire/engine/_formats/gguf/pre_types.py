@@ -1,7 +1,7 @@
-"""What llama.cpp does for each name that `tokenizer.ggml.pre` may hold.
+"""The split patterns and options that llama.cpp uses for each value of `tokenizer.ggml.pre`.
 
-Its patterns know no case outside ASCII, so some differ from those that the models were trained
-with. They are kept as it runs them, since its ids are what a GGUF model is given.
+llama.cpp's patterns distinguish case only in ASCII, so some differ from the patterns that the
+models were trained with. We follow llama.cpp, because its ids are the ones that a GGUF model gets.
 """
 
 from typing import NamedTuple
@@ -10,14 +10,16 @@ from tokenwire.engine._formats.splits import GPT2, LEAD, LINES, SPACES, SYMBOLS,
 
 
 class PreType(NamedTuple):
-    # Each cuts the pieces that the one before it left.
+    """How llama.cpp splits text and runs BPE for one value of `tokenizer.ggml.pre`."""
+
+    # Each pattern splits the words that the previous one produced.
     patterns: tuple[str, ...]
     ignore_merges: bool = False
-    # What a file gets that does not say.
+    # Whether to add BOS if the file does not say.
     adds_bos: bool = False
     # BOS is added even if the file says not to, because many files say so by mistake.
     forces_bos: bool = False
-    # Spaces are written as in SentencePiece, and symbols are characters and not bytes.
+    # Spaces are written as "▁", and merging starts from characters instead of bytes.
     marks_spaces: bool = False
 
 
@@ -38,7 +40,7 @@ _BY_LINE = r"[^\n]+|\n+"
 _CJK, _OLD_CJK = r"[\u4e00-\u9fa5\u3040-\u30ff]+", r"[\u0800-\u9fa5\uac00-\ud7ff]+"
 _DEEPSEEK_WORDS = r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+"
 _DEEPSEEK3 = rf"{_DEEPSEEK_WORDS}[\r\n]*|{LINES}"
-# The letters with case, but for those that its list lacks.
+# The letters that have case, except those that are missing from llama.cpp's list.
 _DEEPSEEK_LETTERS = (
     r"\s?[\p{Lu}\p{Ll}\p{Lt}&&[^\u0560-\u0588\u10c7-\u10ff\u1c80-\u1c8a\u2d00-\u2d2d\ua790-\uab6f"
     r"\x{10570}-\x{105bc}\x{10d50}-\x{10d85}\x{16e40}-\x{1dfff}]]+"
@@ -55,6 +57,7 @@ _YOUTU_ASIAN = (
 
 
 def _named(names: str, *patterns: str, **options: bool) -> dict[str, PreType]:
+    """Return the same `PreType` for each of the names, which are separated by spaces."""
     return dict.fromkeys(names.split(), PreType(patterns, **options))
 
 

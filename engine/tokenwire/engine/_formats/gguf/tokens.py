@@ -1,4 +1,4 @@
-"""A GGUF file's tokens: which are added, which have a role, and which end a generation."""
+"""Finds a GGUF file's added tokens, its tokens with roles, and those that end a generation."""
 
 from array import array
 from dataclasses import replace
@@ -18,9 +18,9 @@ _ROLE_KEYS = {
     "unk": "unknown",
     "pad": "padding",
     "mask": "mask",
-    "sep": "seperator",  # as the format spells it
+    "sep": "seperator",  # The format has this misspelling.
 }
-# Many files name one end token of several, so llama.cpp also knows them by their text.
+# Many files name only one of their end tokens, so llama.cpp also recognises these texts.
 _END_TOKENS = frozenset(
     {
         *("<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|im_end|>", "<|ifm|im_end|>", "<|end|>"),
@@ -31,7 +31,8 @@ _END_TOKENS = frozenset(
 )
 # These end a generation too, in a file with this `tokenizer.ggml.pre`.
 _END_TOKENS_BY_SPLIT = {"flint": ("<|user|>", "<|observation|>")}
-# Beside any of the others, such a token only ends a message, or is plain text.
+# If the vocabulary also has one of the tokens on the right, the token on the left does not end a
+# generation. It then only ends a message, or is plain text.
 _NO_END_BESIDE = {
     "<|end|>": {"<|return|>", "<|flush|>"},
     "</s>": {"<|tool_response>", '<rfl:parameter name="'},
@@ -58,7 +59,8 @@ _FILL_TOKENS = {
 _OLD_FILL_KEYS = {"fim_pre": "prefix", "fim_suf": "suffix", "fim_mid": "middle"}
 # A model that writes one of these has finished filling in.
 _FILL_ENDS = "fim_pad", "fim_rep", "fim_sep"
-# The format cannot say that a token takes in white space. llama.cpp tells by these keys.
+# GGUF cannot say that a token absorbs the whitespace beside it. llama.cpp decides that by whether
+# these keys contain these texts.
 _STRIPPING_RIGHT = "general.name", ("phi-3", "phi3")
 _NEVER_STRIPPING = "<unk>", "<s>", "<|endoftext|>"
 _MASK_STRIPS_LEFT = (
@@ -69,6 +71,8 @@ _MASK_STRIPS_LEFT = (
 
 
 class Tokens:
+    """The vocabulary of a GGUF file, and its other settings under `tokenizer.ggml`."""
+
     def __init__(self, metadata: dict[str, Any]) -> None:
         self._metadata = metadata
         texts: list[str] = self.get("tokens", [])
@@ -85,19 +89,21 @@ class Tokens:
         self._special = turn_ends.union(known_fills.values())
 
     def get(self, name: str, default: _T) -> _T:
-        """The value of `tokenizer.ggml.NAME`, which must be of the default's type."""
+        """Return the value of `tokenizer.ggml.NAME`, which must have the type of `default`."""
         value = self._metadata.get(f"tokenizer.ggml.{name}", default)
         if not isinstance(value, type(default)):
             raise LoadError(f"tokenizer.ggml.{name} must be a {type(default).__name__}")
         return value
 
     def _column(self, name: str, codes: str, size: int, default: int) -> list[Any]:
+        """Return an array with a number for each token. `codes` lists the allowed type codes."""
         values = self.get(name, array("i", [default]) * size)
         if values.typecode not in codes or len(values) < size:
             raise LoadError(f"tokenizer.ggml.{name} must hold a 32-bit number for each token")
         return values[:size].tolist()
 
     def _by_key(self, name: str, default: int = -1) -> str:
+        """Return the token whose id is in `tokenizer.ggml.NAME_token_id`, or else ""."""
         id = self.get(f"{name}_token_id", default)
         return self.pieces.texts[id] if 0 <= id < len(self.pieces.texts) else ""
 
@@ -115,10 +121,14 @@ class Tokens:
         }
 
     def _says(self, key: str, parts: tuple[str, ...]) -> bool:
+        """Return whether the value of a key, in lowercase, contains one of `parts`."""
         return any(part in str(self._metadata.get(key)).lower() for part in parts)
 
     def spec_builder(self, folder: Folder, **usual_ids: int) -> SpecBuilder:
-        """`usual_ids` are by role, for a file that does not say."""
+        """Return a builder that has the file's tokens, added tokens and roles.
+
+        `usual_ids` gives the default id for a role, such as `bos=1`, in case the file has none.
+        """
         pieces = self.pieces
         named = {
             role: self._by_key(key, usual_ids.get(role, -1)) for role, key in _ROLE_KEYS.items()
@@ -139,7 +149,8 @@ class Tokens:
         if any(self._says(*each) for each in _MASK_STRIPS_LEFT):
             for mask in added.keys() & {"<mask>", "[MASK]"}:
                 added[mask] = replace(added[mask], lstrip=True)
-        # A role makes its token special, and an ordinary one that pads must stay as it is.
+        # A role makes its token special. So an ordinary token does not get the role of padding,
+        # mask or unknown, which would change how text is encoded.
         roles = {
             f"{role}_token": text
             for role, text in named.items()

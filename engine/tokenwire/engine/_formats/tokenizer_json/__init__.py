@@ -1,4 +1,4 @@
-"""tokenizer.json. Versions 1.0 and 2.0 are read, and 1.0 is written."""
+"""Reads formats 1.0 and 2.0 of tokenizer.json, and writes format 1.0."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,15 +17,17 @@ FILE = "tokenizer.json"
 
 @without_collection()
 def parse(content: str | bytes) -> Spec:
+    """Return the spec that the text of a tokenizer.json describes."""
     if not isinstance(content, str | bytes | bytearray):
         raise LoadError(f"the JSON must be str or bytes, not {type(content).__name__}")
     return spec_of(decode(content))
 
 
 def read(document: dict[str, Any], folder: Folder) -> Spec:
+    """Return the spec of a decoded tokenizer.json, with its folder's added tokens and settings."""
     spec, config = spec_of(document), folder.config
     kept = {token.content for token in spec.added_tokens} - config.overriding
-    # Of two tokens with one text, the first gives the id and the second the options.
+    # If two added tokens have the same text, the first decides the id and the second the options.
     more = [token for token in config.added_tokens if token.content not in kept]
     added = (*spec.added_tokens, *more)
     return replace(

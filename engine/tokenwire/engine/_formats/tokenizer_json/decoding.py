@@ -1,6 +1,7 @@
-"""JSON text to a document, with a BPE model's merges read straight to ids where that can be done.
+"""Parses the JSON of a tokenizer.json, with a shortcut for the merges of a BPE model.
 
-As lists of strings they would take most of a load's time, only to be looked up and thrown away.
+Where it can, the kernel reads the merges directly into ids. Parsing them into strings, only to look
+those up and discard them, would take most of the time to load.
 """
 
 from codecs import BOM_UTF8
@@ -23,9 +24,9 @@ class _Outline(msgspec.Struct):
 
 
 def decode(content: str | bytes) -> dict[str, Any]:
-    """The model's `merges` may be an array, as `BPE._merge_ids` is."""
+    """Return the parsed document. Its `merges` may be an array, laid out as `BPE._merge_ids` is."""
     if not _native.why_unavailable():
-        # Whatever is wrong is said by the plain way.
+        # If the shortcut fails, `decode_json` reports the problem.
         with suppress(msgspec.MsgspecError, RecursionError, UnicodeError):
             text = content.encode() if isinstance(content, str) else content
             if b'"merges"' in text and (document := _with_merge_ids(text.removeprefix(BOM_UTF8))):
@@ -34,6 +35,7 @@ def decode(content: str | bytes) -> dict[str, Any]:
 
 
 def _with_merge_ids(content: bytes) -> dict[str, Any] | None:
+    """Return the document with its merges as ids, or None if the shortcut does not apply."""
     raw = msgspec.json.decode(content, type=_Outline).model
     before, _, after = content.partition(raw.merges)
     document: dict[str, Any] = msgspec.json.decode(b"".join((before, b"null", after)))

@@ -1,4 +1,4 @@
-"""Format 1.0 of tokenizer.json, which `tokenizers` 0.23 reads and writes."""
+"""Reads and writes format 1.0 of tokenizer.json, which is the format of `tokenizers` 0.23."""
 
 from array import array
 from dataclasses import asdict
@@ -26,6 +26,7 @@ from tokenwire.engine.processors import Processor
 
 _MAX_DEPTH = 64
 _STAGE_KEYS = "normalizer", "pre_tokenizer", "post_processor", "decoder"
+# For a stage that has no `type`, the fields that identify it. The first that it has decides.
 _TELLTALE_FIELDS = {
     "model": {
         "merges": "BPE",
@@ -63,6 +64,7 @@ class _Truncation(msgspec.Struct):
     direction: _Direction = "Right"
 
     def option(self) -> Truncation:
+        """Return the same settings as the engine's `Truncation`."""
         strategy, direction = _STRATEGIES[self.strategy], _DIRECTIONS[self.direction]
         return Truncation(self.max_length, self.stride, strategy, direction)
 
@@ -80,6 +82,7 @@ class _Padding(msgspec.Struct):
     pad_type_id: TokenId = 0
 
     def option(self) -> Padding:
+        """Return the same settings as the engine's `Padding`."""
         return Padding(
             self.strategy.length if isinstance(self.strategy, _Fixed) else None,
             self.pad_to_multiple_of or 0,
@@ -103,6 +106,7 @@ class _File(msgspec.Struct):
 
 
 def spec_of(document: dict[str, Any]) -> Spec:
+    """Return the spec of a decoded tokenizer.json of either format. May modify `document`."""
     model, merge_ids = document.get("model"), None
     if isinstance(model, dict) and isinstance(model.get("merges"), array):
         merge_ids, model["merges"] = model["merges"], []
@@ -132,7 +136,10 @@ def spec_of(document: dict[str, Any]) -> Spec:
 
 
 def _check_depth(stage: object, key: str) -> None:
-    """Stages are walked by recursion, which must not run out later, far from the cause."""
+    """Refuse a stage that is nested too deeply.
+
+    Stages are handled by recursion, which would otherwise overflow later, far from the cause.
+    """
     level = [stage]
     for _ in range(_MAX_DEPTH):
         lists = (value.values() if isinstance(value, dict) else value for value in level)
@@ -143,7 +150,7 @@ def _check_depth(stage: object, key: str) -> None:
 
 
 def _infer_type(stage: dict[str, Any], key: str) -> None:
-    """Files older than the `type` field are told apart by their other fields."""
+    """Add the `type` that older files omit, by looking at the stage's other fields."""
     if key == "model" and isinstance(stage.get("vocab"), list):
         stage.setdefault("type", "Unigram")
     for field, name in _TELLTALE_FIELDS.get(key, {}).items():
@@ -152,6 +159,7 @@ def _infer_type(stage: dict[str, Any], key: str) -> None:
 
 
 def serialize(spec: Spec) -> str:
+    """Return the text of a tokenizer.json in format 1.0."""
     truncation, added = spec.truncation, spec.vocabulary.added
     padding = spec.padding and spec.with_pad_token(spec.padding)
     document = {

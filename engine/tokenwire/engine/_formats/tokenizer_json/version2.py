@@ -1,8 +1,9 @@
-"""Rewrites the format 2.0 that tokenizers 1.0 saves as a format 1.0 document with the same ids.
+"""Converts tokenizer.json from format 2.0, which `tokenizers` 1.0 saves, to format 1.0.
 
-Format 2.0 spreads the ByteLevel and Metaspace pre-tokenizers over three places, which run in
-this order: `piece_normalizer`, `pre_tokenizer` and `model.byte_level`. They are put together again
-here. Only what differs between the formats is checked; the loader checks the rest.
+The result gives the same ids. Format 2.0 spreads the ByteLevel and Metaspace pre-tokenizers over
+three places, which run in this order: `piece_normalizer`, `pre_tokenizer` and `model.byte_level`.
+This module puts them together again. It checks only what differs between the formats, and
+`version1.py` checks the rest.
 """
 
 from typing import Any, Literal
@@ -64,7 +65,7 @@ class _Document(msgspec.Struct):
 
 
 def downgrade(document: _Json) -> _Json:
-    """The format 1.0 document for `document`, which is left as it is."""
+    """Return the equivalent document in format 1.0, without modifying `document`."""
     new: _Document = _convert(document, _Document, "$")
     try:
         normalizer, splitter, decoder = (
@@ -98,7 +99,7 @@ def _without(mapping: _Json, *keys: str) -> _Json:
 
 
 def _stage(value: Any, path: str) -> _Json | None:
-    """A stage with Oniguruma patterns, and with the fields that 2.0 may leave out."""
+    """Return a stage with its patterns in Oniguruma's syntax, and its omitted fields filled in."""
     if value is None:
         return None
     stage: _Json = dict(_convert(value, _Json, path))
@@ -121,6 +122,7 @@ def _stage(value: Any, path: str) -> _Json | None:
 def _pre_tokenizer(
     prepare: _Metaspace | _PrefixSpace | None, splitter: _Json | None, byte_level: bool
 ) -> _Json | None:
+    """Combine `piece_normalizer`, `pre_tokenizer` and `model.byte_level` into one pre-tokenizer."""
     match splitter:
         case None:
             stages = []
@@ -147,7 +149,8 @@ def _pre_tokenizer(
     if byte_level:
         use_regex = stages[-1:] == [_split({"Regex": _GPT2_SPLIT}, "Isolated")]
         stages = stages[: len(stages) - use_regex]
-        # ByteLevel adds its space to every piece, so it can take that over only if it runs first.
+        # ByteLevel adds a space to every piece, so it can replace PrefixSpace only if no split runs
+        # before it.
         prefix = isinstance(prepare, _PrefixSpace) and not stages
         before = [] if prefix else before
         options = {"add_prefix_space": prefix, "trim_offsets": True, "use_regex": use_regex}
@@ -168,7 +171,7 @@ def _metaspace(mark: str, prepend: str, split: bool) -> _Json:
 
 
 def _template(template: _Template, document: _Document) -> _Json:
-    """2.0 has bare ids in a template, where 1.0 has names that lead to ids and token texts."""
+    """Convert a post-processor's template, which has bare ids in 2.0 and named tokens in 1.0."""
     vocab = document.model.vocab
     if isinstance(vocab, dict):
         texts = {id_: text for text, id_ in vocab.items()}

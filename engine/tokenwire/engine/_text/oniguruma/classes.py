@@ -1,4 +1,4 @@
-"""The parts of a pattern that stand for one character: escapes, properties and brackets."""
+"""Parses the parts of a pattern that match one character: escapes, properties and brackets."""
 
 from functools import reduce
 from operator import and_
@@ -21,7 +21,7 @@ _REFUSED = {
 
 
 def escaped_class(scanner: Scanner, *, in_brackets: bool) -> CharSet | None:
-    r"""After a backslash: the set that `\s`, `\p{L}` and their like name, if one comes next."""
+    r"""Parse a class such as `\s` or `\p{L}` after its backslash, or else return None."""
     if found := scanner.match("[sdhwSDHW]"):
         name, negated = _SHORTHANDS[found[0].lower()], found[0].isupper()
     elif found := scanner.match(r"([pP])\{(\^?)([\w -]*)\}"):
@@ -35,7 +35,7 @@ def escaped_class(scanner: Scanner, *, in_brackets: bool) -> CharSet | None:
 
 
 def escaped_char(scanner: Scanner) -> str:
-    """After a backslash: the character that the escape stands for."""
+    r"""Parse an escape such as `\n` or `\x{41}` after its backslash, and return its character."""
     if found := scanner.match(r"x\{([\da-fA-F]{1,8})\}|u([\da-fA-F]{4})"):
         code = int(found[1] or found[2], 16)
         if code >= CODE_POINTS or 0xD800 <= code < 0xE000:
@@ -55,7 +55,7 @@ def escaped_char(scanner: Scanner) -> str:
 
 
 def brackets(scanner: Scanner, depth: int, *, ignore_case: bool = False) -> CharSet:
-    """After `[`: the set, up to and including its `]`."""
+    """Parse a class such as `[^a-z]` after its `[`, up to and including its `]`."""
     scanner.check_depth(depth)
     negated, start = scanner.take("^"), scanner.position
     operands = [_union(scanner, depth)]
@@ -63,7 +63,7 @@ def brackets(scanner: Scanner, depth: int, *, ignore_case: bool = False) -> Char
         operands.append(_union(scanner, depth))
     scanner.take("]")
     chars = reduce(and_, operands)
-    # Oniguruma would take such a class for one of bytes, and match nothing beyond ASCII.
+    # Oniguruma would treat such a class as a class of bytes, and match nothing beyond ASCII.
     if negated and "[^" in scanner.since(start) and not chars & _BEYOND_ASCII:
         scanner.refuse("a negated class inside another, which together exclude only ASCII")
     if ignore_case:
@@ -74,7 +74,7 @@ def brackets(scanner: Scanner, depth: int, *, ignore_case: bool = False) -> Char
 
 
 def _union(scanner: Scanner, depth: int) -> CharSet:
-    """The members up to `&&` or `]`. A `]` that comes first is a member."""
+    """Parse a class's members up to `&&` or `]`. A `]` in the first position is a member."""
     if scanner.sees("&&"):
         scanner.refuse("an empty side of &&")
     ranges: list[tuple[int, int]] = []
@@ -96,6 +96,7 @@ def _union(scanner: Scanner, depth: int) -> CharSet:
 
 
 def _member(scanner: Scanner, depth: int) -> str | CharSet:
+    """Parse one member of a class, which is either a character or a class of its own."""
     if found := scanner.match(r"\[:(\^?)([a-z]+):\]"):
         chars = _named(scanner, f"[:{found[2]}:]")
         return ~chars if found[1] else chars

@@ -1,4 +1,4 @@
-"""The structure of a pattern: alternatives, groups, repeats and anchors."""
+"""Parses the structure of a pattern: alternatives, groups, repeats and anchors."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -58,7 +58,7 @@ _REFUSED_GROUPS = {
 
 
 def parse(source: str) -> Node:
-    """The meaning of an Oniguruma pattern. LoadError names whatever cannot be translated."""
+    """Return the tree of an Oniguruma pattern, or raise a LoadError that names what is refused."""
     scanner = Scanner(source)
     if len(source) > MAX_LENGTH:
         scanner.refuse(f"over {MAX_LENGTH} characters")
@@ -72,17 +72,24 @@ def parse(source: str) -> Node:
 
 @dataclass(frozen=True)
 class _Scope:
+    """The nesting depth, and the options that are in force at some point of a pattern."""
+
     depth: int = 0
     ignore_case: bool = False
     dot_takes_newline: bool = False
 
 
 class _Parser:
+    """A recursive-descent parser, whose methods each consume one construct from the scanner."""
+
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
-        self._caseless = ""  # the latest literals in a row that ignore case
+        # The last few consecutive literals that ignore case. They are kept to detect a text such as
+        # "ss", which would also match "ß".
+        self._caseless = ""
 
     def alternatives(self, scope: _Scope) -> Node:
+        """Parse options that are separated by `|`, up to a `)` or the end of the pattern."""
         self._scanner.check_depth(scope.depth)
         options = [self._sequence(scope)]
         while self._scanner.take("|"):
@@ -94,13 +101,14 @@ class _Parser:
         items = []
         while not (self._scanner.at_end() or self._scanner.sees("|", ")")):
             if found := self._scanner.match(r"\(\?([a-zA-Z-]+)\)"):
-                # Options reach to the end of the group, so `a(?i)b|c` is `a(?i:b|c)`.
+                # An option applies up to the end of its group, so `a(?i)b|c` is `a(?i:b|c)`.
                 items.append(self.alternatives(self._inner(scope, found[1])))
             else:
                 items.append(self._repeated(self._atom(scope), scope.depth))
         return concat(*items)
 
     def _inner(self, scope: _Scope, options: str = "") -> _Scope:
+        """Return the scope inside a group that has options such as "i" or "m-i"."""
         if unknown := options.strip("im-"):
             self._scanner.refuse(f"the option (?{unknown[0]})")
         on, _, off = options.partition("-")
@@ -142,7 +150,8 @@ class _Parser:
             return _ESCAPES[found[0]]
         if found := self._scanner.match("[bB]"):
             return _word_boundary(wanted=found[0] == "b")
-        # Oniguruma ignores case in brackets only, so `(?i)\p{Lu}` takes no lowercase letter.
+        # Oniguruma ignores the case of a class only inside brackets, so `(?i)\p{Lu}` matches no
+        # lowercase letter.
         chars = escaped_class(self._scanner, in_brackets=False)
         return None if chars is None else Chars(chars)
 
@@ -163,7 +172,8 @@ class _Parser:
             return Atomic(self.alternatives(self._inner(scope)))
         if found := scanner.match(r"\?(<?)([=!])"):
             item = self.alternatives(self._inner(scope))
-            # Which match is the first depends on the direction in which an engine looks.
+            # An atomic group keeps its first match, and which match is first depends on the
+            # direction in which an engine runs a look-behind.
             if found[1] and any(isinstance(node, Atomic) for node in walk(item)):
                 scanner.refuse("an atomic group or possessive repeat in a look-behind")
             return Look(item, ahead=not found[1], negated=found[2] == "!")
@@ -174,7 +184,7 @@ class _Parser:
         return self.alternatives(self._inner(scope))
 
     def _repeated(self, item: Node, depth: int) -> Node:
-        """The item under each quantifier that follows it: `a{1,3}+` is `(?:a{1,3})+`."""
+        """Apply each quantifier that follows an item: `a{1,3}+` is `(?:a{1,3})+`."""
         while (repeated := self._quantifier(item)) is not None:
             item, depth = repeated, depth + 1
             self._scanner.check_depth(depth)
@@ -224,6 +234,6 @@ def _fold_expansions() -> tuple[str, ...]:
 
 
 def _unrolled_size(node: Node) -> int:
-    """Matchers copy an item once for each time that it must occur."""
+    """Estimate a tree's size in a matcher, which copies an item for each required repeat."""
     inner = sum(map(_unrolled_size, children(node))) or 1
     return inner * max(node.least, 1) if isinstance(node, Repeat) else inner
