@@ -123,7 +123,6 @@ def test_what_would_fail_for_every_record_is_refused_at_once(prepare, tmp_path, 
             (["--field", "title"], "--field"),
             (["--format", "megatron"], "--format"),
             (["-t", "openai-community/gpt2"], "--tokenizer"),
-            (["--template-kwargs", '{"a": 1}'], "--template-kwargs"),
             (["a.jsonl"], "list of inputs"),
         ],
         every=5,
@@ -133,6 +132,16 @@ def test_other_options_never_mix_with_finished_shards(prepare, tmp_path, out, wo
     prepare(write(tmp_path / "a.jsonl", [X]))
     before = stamps(out)
     assert f"another {cause}" in prepare("a.jsonl", *words, status=1).stderr
+    assert stamps(out) == before
+
+
+@pytest.mark.sweep
+def test_other_template_variables_never_mix_with_finished_shards(prepare, tmp_path, out):
+    words = write(tmp_path / "a.jsonl", [CHAT]), "-t", "HuggingFaceTB/SmolLM2-135M-Instruct"
+    prepare(*words)
+    before = stamps(out)
+    refused = prepare(*words, "--template-kwargs", '{"a": 1}', status=1)
+    assert "another --template-kwargs" in refused.stderr
     assert stamps(out) == before
 
 

@@ -1,10 +1,10 @@
 """The options that choose a tokenizer, here or on a server, and opening the one chosen."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from inspect import Signature, signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -69,11 +69,23 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     shared = signature(Connection).parameters
 
     @functools.wraps(command)
-    def run(**given: Any) -> None:
-        command(Connection(**{name: given.pop(name) for name in shared}), **given)
+    def run(context: typer.Context, **given: Any) -> None:
+        where = Connection(**{name: given.pop(name) for name in shared})
+        if where.server is None:
+            _refuse_flags(context, shared)
+        command(where, **given)
 
-    run.__signature__ = Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    first = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    run.__signature__ = Signature([first, *own, *shared.values()])  # type: ignore[attr-defined]
     return run
+
+
+def _refuse_flags(context: typer.Context, names: Iterable[str]) -> None:
+    """Refuse flags that need `--server`. Their variables may be meant for other commands."""
+    for name in names:
+        source = context.get_parameter_source(name)
+        if source and source.name == "COMMANDLINE":
+            raise typer.BadParameter(f"--{name.replace('_', '-')} needs --server")
 
 
 def opened(

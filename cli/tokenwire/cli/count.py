@@ -32,15 +32,17 @@ def count(
     jsonl: options.Jsonl = False,
     field: options.Field = None,
     strict: options.Strict = None,
-    sanitize: options.Sanitize = True,
+    sanitize: options.Sanitize = None,
     as_json: terminal.Json = False,
 ) -> None:
     """Count the tokens of each file, or of each record. A bad one does not stop the others."""
     names, fields = files or [terminal.STDIN], options.fields_of(field)
+    has_records = jsonl or bool(field)
+    chat_flags = options.chat_options(strict, sanitize, reads_records=has_records)
     with connection.opened(source, where, split_special_tokens) as backend:
-        if jsonl or field:
+        if has_records:
             of_texts = partial(_of_texts, special=special_tokens)
-            of_chat = partial(_of_chat, flags=options.chat_options(strict, sanitize))
+            of_chat = partial(_of_chat, flags=chat_flags)
             _count_records(backend, files_in(names), Job(fields, of_texts, of_chat), as_json)
             return
         counts = _count_all(backend, names, special_tokens)

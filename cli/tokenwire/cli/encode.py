@@ -40,17 +40,18 @@ def encode(
     jsonl: options.Jsonl = False,
     field: options.Field = None,
     strict: options.Strict = None,
-    sanitize: options.Sanitize = True,
+    sanitize: options.Sanitize = None,
     as_json: terminal.Json = False,
 ) -> None:
     """Encode a text: coloured tokens on a terminal, ids in a pipe."""
-    has_records, fields = jsonl or field, options.fields_of(field)
+    has_records, fields = jsonl or bool(field), options.fields_of(field)
     if has_records and offsets:
         raise typer.BadParameter("--offsets is for one text, and does not go with --jsonl")
+    chat_flags = options.chat_options(strict, sanitize, reads_records=has_records)
     with connection.opened(source, where, split_special_tokens) as backend:
         if has_records:
             of_texts = partial(_of_texts, special=special_tokens)
-            of_chat = partial(_of_chat, flags=options.chat_options(strict, sanitize))
+            of_chat = partial(_of_chat, flags=chat_flags)
             _encode_records(backend, text or terminal.STDIN, Job(fields, of_texts, of_chat))
             return
         if text is None:

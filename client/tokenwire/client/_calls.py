@@ -42,6 +42,7 @@ from ._values import (
     Padding,
     StreamOptions,
     Text,
+    TimeoutOption,
     TokenInfo,
     TokenizerInfo,
     Tools,
@@ -96,6 +97,7 @@ class Calls:
         """Encode a batch into NumPy arrays, by default padded to its longest. Needs NumPy."""
         import numpy
 
+        _refuse_unknown(options.keys() & {"fields"})
         options["padding"] = options.get("padding") or Padding()
         encodings = yield from self._encode_batch(inputs, ("attention_mask", "type_ids"), options)
         lengths = {len(encoding.ids) for encoding in encodings}
@@ -242,10 +244,11 @@ class Calls:
         reply = yield from self._call("GetTokenizer", pb.GetTokenizerRequest(), _only_call(options))
         return info_of(reply.info)
 
-    def list_tokenizers(self, **options: Unpack[CallOptions]) -> Script[list[TokenizerInfo]]:
+    def list_tokenizers(self, **options: Unpack[TimeoutOption]) -> Script[list[TokenizerInfo]]:
         """Describe every tokenizer that the server holds, its default first."""
+        _refuse_unknown(options.keys() - {"timeout"})
         request = pb.ListTokenizersRequest()
-        reply = yield from self._send("ListTokenizers", request, _only_call(options))
+        reply = yield from self._send("ListTokenizers", request, CallOptions(**options))
         return [info_of(info) for info in reply.tokenizers]
 
     def is_serving(self, *, timeout: float | None = 5) -> bool:
@@ -318,6 +321,10 @@ def _own(options: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _only_call(options: CallOptions) -> CallOptions:
-    if unknown := _own(options):
-        raise InvalidArgumentError(f"unknown option: {', '.join(unknown)}")
+    _refuse_unknown(_own(options))
     return options
+
+
+def _refuse_unknown(names: Collection[str]) -> None:
+    if names:
+        raise InvalidArgumentError(f"unknown option: {', '.join(sorted(names))}")

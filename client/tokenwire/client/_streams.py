@@ -303,10 +303,8 @@ class Batch(Stream):
     def _exchange(self, request: pb.DecodeBatchStreamRequest, may_move: bool) -> Script[Any]:
         reply = yield from expect_reply(request)
         if request.opens:
-            # A server that is older than pinning gives no fingerprints.
-            got = dict(
-                zip((each.sequence_id for each in request.opens), reply.fingerprints, strict=False)
-            )
+            opened = (each.sequence_id for each in request.opens)
+            got = dict(zip(opened, reply.fingerprints, strict=True))
             refused = (each for each in reply.finishes if got.get(each.sequence_id) == "")
             for finish in refused:
                 if may_move and self.fingerprint_of(finish.sequence_id):

@@ -58,10 +58,13 @@ class Padding:
     pad_type_id: int = 0
 
 
-class CallOptions(TypedDict, total=False):
+class TimeoutOption(TypedDict, total=False):
+    timeout: float | None
+
+
+class CallOptions(TimeoutOption, total=False):
     tokenizer: str
     fingerprint: str
-    timeout: float | None
 
 
 class EncodeOptions(CallOptions, total=False):

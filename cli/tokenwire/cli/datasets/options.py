@@ -25,7 +25,7 @@ Strict = Annotated[
     ),
 ]
 Sanitize = Annotated[
-    bool,
+    bool | None,
     typer.Option(
         "--sanitize/--no-sanitize", help="Encode control tokens in a chat's text as plain text."
     ),
@@ -39,6 +39,12 @@ def fields_of(given: list[str] | None) -> tuple[str, ...]:
     return tuple(given or ("text", "messages", "conversations"))
 
 
-def chat_options(strict: bool | None, sanitize: bool) -> dict[str, Any]:
-    """Return the flags as keywords of `encode_chat`."""
-    return {"strict": strict, "sanitize_control_tokens": sanitize}
+def chat_options(
+    strict: bool | None, sanitize: bool | None, *, reads_records: bool
+) -> dict[str, Any]:
+    """Return the flags as keywords of `encode_chat`. Only a dataset's records can be chats."""
+    for name, value in ("strict", strict), ("sanitize", sanitize):
+        if value is not None and not reads_records:
+            flag = f"--{name}" if value else f"--no-{name}"
+            raise typer.BadParameter(f"{flag} applies only to a dataset's chats; add --jsonl")
+    return {"strict": strict, "sanitize_control_tokens": sanitize is not False}

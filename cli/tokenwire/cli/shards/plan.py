@@ -85,6 +85,8 @@ def plan_for(
         plan.check_chat()
     elif str in kinds:
         plan.check_text()
+        if template_kwargs:
+            raise InputError("--template-kwargs applies only to chats, and the inputs have text")
     return plan
 
 
