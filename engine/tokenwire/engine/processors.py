@@ -35,7 +35,7 @@ class _Processor(Stage, frozen=True):
         """Return the layout with this processor's special tokens, type ids and trimming applied."""
         raise NotImplementedError
 
-    def _rebound(self, id_of: _IdOf) -> Self:
+    def _with_ids(self, id_of: _IdOf) -> Self:
         """Return this processor for another vocabulary, in which `id_of` finds each token's id."""
         return self
 
@@ -58,16 +58,16 @@ class ByteLevel(_Processor, frozen=True):
         return layout.trimmed(self.add_prefix_space) if self.trim_offsets else layout
 
 
-class _Bracketing(_Processor, frozen=True):
+class _ClsSepProcessor(_Processor, frozen=True):
     sep: tuple[str, TokenId]
     cls: tuple[str, TokenId]
 
-    def _rebound(self, id_of: _IdOf) -> Self:
+    def _with_ids(self, id_of: _IdOf) -> Self:
         sep, cls = ((token, id_of(token)) for token, _ in (self.sep, self.cls))
         return msgspec.structs.replace(self, sep=sep, cls=cls)
 
 
-class BertProcessing(_Bracketing, frozen=True):
+class BertProcessing(_ClsSepProcessor, frozen=True):
     """Adds BERT's special tokens: `[CLS] A [SEP]`, or `[CLS] A [SEP] B [SEP]` for a pair.
 
     `sep` and `cls` are each a token and its id, such as `("[SEP]", 102)`. `B` and the last `[SEP]`
@@ -86,7 +86,7 @@ class BertProcessing(_Bracketing, frozen=True):
         return replace(layout, groups=groups)
 
 
-class RobertaProcessing(_Bracketing, frozen=True):
+class RobertaProcessing(_ClsSepProcessor, frozen=True):
     """Adds RoBERTa's special tokens: `<s> A </s>`, or `<s> A </s> </s> B </s>` for a pair.
 
     `sep` and `cls` are each a token and its id, such as `("</s>", 2)` and `("<s>", 0)`. Every type
@@ -107,7 +107,7 @@ class RobertaProcessing(_Bracketing, frozen=True):
         return layout.trimmed(self.add_prefix_space) if self.trim_offsets else layout
 
 
-class _Reference(msgspec.Struct, frozen=True):
+class _TemplateItem(msgspec.Struct, frozen=True):
     """One item of a template. `id` is "A", "B" or a key of `special_tokens`."""
 
     id: str
@@ -122,7 +122,7 @@ class _SpecialToken(msgspec.Struct, frozen=True):
     tokens: list[str]
 
 
-_Template = list[dict[Literal["Sequence", "SpecialToken"], _Reference]]
+_Template = list[dict[Literal["Sequence", "SpecialToken"], _TemplateItem]]
 
 
 class TemplateProcessing(_Processor, frozen=True):
@@ -161,9 +161,9 @@ class TemplateProcessing(_Processor, frozen=True):
                 if not (name and type_id.isdecimal()):
                     name, type_id = word, "0"
                 if name in ("$A", "$B"):
-                    pieces.append({"Sequence": _Reference(name[1], int(type_id))})
+                    pieces.append({"Sequence": _TemplateItem(name[1], int(type_id))})
                 else:
-                    pieces.append({"SpecialToken": _Reference(name, int(type_id))})
+                    pieces.append({"SpecialToken": _TemplateItem(name, int(type_id))})
             return pieces
 
         tokens = {t: _SpecialToken(t, [id], [t]) for t, id in dict(special_tokens or {}).items()}
@@ -196,25 +196,25 @@ class TemplateProcessing(_Processor, frozen=True):
                 groups.append((Slot(reference.type_id, None, token.ids, token.tokens),))
         return replace(layout, groups=groups)
 
-    def _rebound(self, id_of: _IdOf) -> Self:
+    def _with_ids(self, id_of: _IdOf) -> Self:
         tokens = {
             name: msgspec.structs.replace(token, ids=list(map(id_of, token.tokens)))
             for name, token in self.special_tokens.items()
         }
         return msgspec.structs.replace(self, special_tokens=tokens)
 
-    def _recast(self, cast: Mapping[str, tuple[str, int]]) -> Self:
+    def _with_tokens(self, by_name: Mapping[str, tuple[str, int]]) -> Self:
         """Return the same templates with each special token replaced, by name, by a text and id."""
 
-        def recast(template: _Template) -> _Template:
+        def renamed(template: _Template) -> _Template:
             return [
-                {kind: _Reference(cast[it.id][0], it.type_id) if it.id in cast else it}
+                {kind: _TemplateItem(by_name[it.id][0], it.type_id) if it.id in by_name else it}
                 for piece in template
                 for kind, it in piece.items()
             ]
 
-        tokens = {text: _SpecialToken(text, [id], [text]) for text, id in sorted(cast.values())}
-        return type(self)(recast(self.single), recast(self.pair), tokens)
+        tokens = {text: _SpecialToken(text, [id], [text]) for text, id in sorted(by_name.values())}
+        return type(self)(renamed(self.single), renamed(self.pair), tokens)
 
 
 class Sequence(_Processor, frozen=True):
@@ -232,8 +232,8 @@ class Sequence(_Processor, frozen=True):
             layout = processor._arrange(layout, add_special_tokens)
         return layout
 
-    def _rebound(self, id_of: _IdOf) -> Self:
-        return type(self)([processor._rebound(id_of) for processor in self.processors])
+    def _with_ids(self, id_of: _IdOf) -> Self:
+        return type(self)([processor._with_ids(id_of) for processor in self.processors])
 
 
 Processor = ByteLevel | BertProcessing | RobertaProcessing | TemplateProcessing | Sequence

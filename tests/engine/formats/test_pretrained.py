@@ -343,7 +343,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", endpoint)
-        monkeypatch.setattr("tokenwire.engine._formats.hub._quiet_until", {})
+        monkeypatch.setattr("tokenwire.engine._formats.hub._skip_hub_until", {})
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         # A request that was left behind must end here, and not in a later test's Hub session.

@@ -44,29 +44,29 @@ _PADDED_ON_THE_LEFT = (
 )
 
 
-def key(kind: str) -> str:
+def family_key(family: str) -> str:
     """Normalize a family's name: "XLMRobertaTokenizerFast" and "xlm-roberta" give "xlmroberta"."""
-    return re.sub("[-_]|tokenizer(fast)?$", "", kind.lower())
+    return re.sub("[-_]|tokenizer(fast)?$", "", family.lower())
 
 
-def named_tokens(kind: str, settings: Mapping[str, Any]) -> dict[str, str]:
+def named_tokens(family: str, settings: Mapping[str, Any]) -> dict[str, str]:
     """Return a family's default tokens by role, such as `{"eos_token": "</s>"}`.
 
     A role that `settings` mentions is left out, even if its value there is null.
     """
-    roles = next((each for kinds, each in _ROLES.items() if key(kind) in kinds), {})
+    roles = next((each for families, each in _ROLES.items() if family_key(family) in families), {})
     named = {f"{role}_token": text for role, text in roles.items()}
     return {role: text for role, text in named.items() if role not in settings}
 
 
-def settings(kind: str) -> dict[str, Any]:
+def settings(family: str) -> dict[str, Any]:
     """Return the settings with which the generic class makes the same batches as this family."""
     implied: dict[str, Any] = {}
-    if key(kind) in _WITH_TYPE_IDS:
+    if family_key(family) in _WITH_TYPE_IDS:
         implied["model_input_names"] = "input_ids", "token_type_ids", "attention_mask"
     return implied
 
 
-def padding_side(kind: str) -> Direction:
+def padding_side(family: str) -> Direction:
     """Return the side on which a family pads by default."""
-    return "left" if key(kind) in _PADDED_ON_THE_LEFT else "right"
+    return "left" if family_key(family) in _PADDED_ON_THE_LEFT else "right"

@@ -27,7 +27,7 @@ class Files:
     name: str
     content: bytes
     # The other files, by their paths relative to the main file's folder.
-    beside: Mapping[str, bytes] = field(default_factory=dict)
+    siblings: Mapping[str, bytes] = field(default_factory=dict)
 
     def name_of(self, other: str) -> str:
         """Return the name, for error messages, of a file beside the main one."""
@@ -38,7 +38,7 @@ class Files:
         """A short hash of all the files."""
         # The siblings' names are hashed too, because a template's file name decides when it is
         # used.
-        others = ((os.fsencode(path), content) for path, content in self.beside.items())
+        others = ((os.fsencode(path), content) for path, content in self.siblings.items())
         return digest(self.content, *(each for other in others for each in other))
 
 

@@ -19,9 +19,9 @@ _T = TypeVar("_T")
 
 # After a Hub has failed to answer in time, cached repositories load without it for this many
 # seconds. So a server with several of them waits once, and not once for each.
-_QUIET_PERIOD = 60.0
+_SKIP_HUB_SECONDS = 60.0
 # The time at which that period ends, for each address of a Hub.
-_quiet_until: dict[str, float] = {}
+_skip_hub_until: dict[str, float] = {}
 
 
 class Snapshot(NamedTuple):
@@ -111,15 +111,15 @@ def _up_to_date(
         cached = _cached(repository, revision)
     if cached is None or not cached.listed or cached.missing(patterns):
         # The download has no time limit for its first request, so find out whether the Hub answers.
-        _before(deadline, latest_commit)
+        _with_deadline(deadline, latest_commit)
         return fetch(revision)
     commit = latest = cached.folder.name
-    if revision == commit or time.monotonic() < _quiet_until.get(constants.ENDPOINT, 0):
+    if revision == commit or time.monotonic() < _skip_hub_until.get(constants.ENDPOINT, 0):
         return cached
     try:
-        latest = _before(deadline, latest_commit) or commit
+        latest = _with_deadline(deadline, latest_commit) or commit
         if latest != commit:
-            return _before(deadline, partial(update, latest))
+            return _with_deadline(deadline, partial(update, latest))
     except errors.RevisionNotFoundError:
         raise
     except Exception:  # A Hub that fails or hangs never keeps a cached model from loading.
@@ -163,7 +163,7 @@ def _fetch(
     )
 
 
-def _before(deadline: float, request: Callable[[], _T]) -> _T:
+def _with_deadline(deadline: float, request: Callable[[], _T]) -> _T:
     """Return the result of a request to the Hub, or raise TimeoutError at the deadline.
 
     The HTTP client's own timeout restarts for each address of a host and for each byte that
@@ -184,7 +184,7 @@ def _before(deadline: float, request: Callable[[], _T]) -> _T:
     try:
         return answer.result(deadline - time.monotonic())
     except TimeoutError:
-        _quiet_until[constants.ENDPOINT] = time.monotonic() + _QUIET_PERIOD
+        _skip_hub_until[constants.ENDPOINT] = time.monotonic() + _SKIP_HUB_SECONDS
         seconds = constants.HF_HUB_ETAG_TIMEOUT
         raise TimeoutError(f"no answer within HF_HUB_ETAG_TIMEOUT, {seconds:g} s") from None
 

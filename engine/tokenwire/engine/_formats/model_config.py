@@ -21,14 +21,14 @@ from tokenwire.engine._spec.config import Defaults, ModelConfig, ModelNotes
 DEFAULT_TEMPLATE = "chat_template.jinja"
 PROCESSOR_TEMPLATE = "chat_template.json"
 NAMED_TEMPLATES = "additional_chat_templates/*.jinja"
-MAIN, GENERATION = "tokenizer_config.json", "generation_config.json"
+TOKENIZER_CONFIG, GENERATION_CONFIG = "tokenizer_config.json", "generation_config.json"
 POSITIONS = "max_position_embeddings"
 FILES = (
-    MAIN,
+    TOKENIZER_CONFIG,
     "special_tokens_map.json",
     "added_tokens.json",
     "config.json",
-    GENERATION,
+    GENERATION_CONFIG,
     PROCESSOR_TEMPLATE,
     DEFAULT_TEMPLATE,
     NAMED_TEMPLATES,
@@ -58,12 +58,12 @@ _T = TypeVar("_T")
 _Finite = Annotated[float, msgspec.Meta(gt=-_UNLIMITED, lt=_UNLIMITED)]
 
 
-class BesideError(LoadError):
+class SiblingFileError(LoadError):
     """An error in a file beside the main one. Its message already names that file."""
 
 
 @dataclass(frozen=True)
-class Folder:
+class FolderConfig:
     """Everything that the config files beside a vocabulary say about the tokenizer."""
 
     config: ModelConfig = field(default_factory=ModelConfig)
@@ -90,23 +90,24 @@ class Folder:
         if (value := self.notes.settings.get(key)) is None:
             return default
         if not isinstance(value, type(default)):
-            raise LoadError(f"{key} in {MAIN} must be a {type(default).__name__}")
+            raise LoadError(f"{key} in {TOKENIZER_CONFIG} must be a {type(default).__name__}")
         return value
 
-    def one_of(self, table: Mapping[str, _T], what: str) -> _T:
+    def for_family(self, table: Mapping[str, _T], what: str) -> _T:
         """Return the entry of `table` for the model's family, or raise LoadError.
 
         `what` describes the file that is being read, for the error's message.
         """
-        kind = self.notes.kind
-        if (key := classes.key(kind)) in table:
+        family = self.notes.family
+        if (key := classes.family_key(family)) in table:
             return table[key]
-        if not kind:
+        if not family:
             raise LoadError(
-                f"{what} needs a tokenizer_class in {MAIN} or a model_type in config.json"
+                f"{what} needs a tokenizer_class in {TOKENIZER_CONFIG} "
+                "or a model_type in config.json"
             )
         raise LoadError(
-            f"what {kind!r} makes of {what} is not known, and its ids may differ from the "
+            f"what {family!r} makes of {what} is not known, and its ids may differ from the "
             "file's; transformers' save_pretrained writes a tokenizer.json for most classes"
         )
 
@@ -125,13 +126,13 @@ class _Template(msgspec.Struct):
     template: str
 
 
-class _Generation(msgspec.Struct):
+class _ModelJson(msgspec.Struct):
     """The fields that are read from both config.json and generation_config.json."""
 
     # Some configs use a negative id to mean that there is none.
     eos_token_id: int | list[int] | None = None
     # A multimodal model keeps its language model's settings one level down.
-    text_config: "_Generation | None" = None
+    text_config: "_ModelJson | None" = None
     tokenizer_class: Any = None
     model_type: Any = None
     architectures: Any = None
@@ -165,7 +166,7 @@ class _JsonFile:
         self._name = files.name_of(name)
         try:
             # Python wrote these files, so they may hold NaN and Infinity, which only `json` reads.
-            self._document = json.loads(files.beside.get(name, b"{}"))
+            self._document = json.loads(files.siblings.get(name, b"{}"))
             # `json` also accepts lone surrogates, which encoding the document detects.
             json.dumps(self._document, ensure_ascii=False).encode()
         except (ValueError, RecursionError) as error:
@@ -182,9 +183,9 @@ class _JsonFile:
             raise LoadError(f"{self._name}: {problem} - at `{path}{below or '`'}") from None
 
 
-def read(files: Files) -> Folder:
+def read(files: Files) -> FolderConfig:
     """Read the config files. Any of `FILES` may be missing."""
-    main = _JsonFile(files, MAIN)
+    main = _JsonFile(files, TOKENIZER_CONFIG)
     settings: _Settings = main.read(_Settings)
     named, unnamed = _special_tokens(main)
     listed = settings.added_tokens_decoder
@@ -198,8 +199,8 @@ def read(files: Files) -> Folder:
         ids = _JsonFile(files, "added_tokens.json").read(dict[str, TokenId])
         listed = {id_: _Token(text, special=text in special) for text, id_ in ids.items()}
 
-    of_model, of_generation = _JsonFile(files, "config.json"), _JsonFile(files, GENERATION)
-    model, generation = of_model.read(_Generation), of_generation.read(_Generation)
+    of_model, of_generation = _JsonFile(files, "config.json"), _JsonFile(files, GENERATION_CONFIG)
+    model, generation = of_model.read(_ModelJson), of_generation.read(_ModelJson)
     everything, length = main.read(dict[str, Any]), settings.model_max_length or 0
     # A folder that we saved has no config.json, so its tokenizer_config.json holds the model's type
     # and context length.
@@ -217,16 +218,16 @@ def read(files: Files) -> Folder:
         chat_control_tokens=settings.chat_control_tokens or (),
         max_length=int(length) if 1 <= length < _UNLIMITED else None,
     )
-    kinds = everything.get("tokenizer_class"), model.tokenizer_class, model.model_type
-    kind = next((str(each) for each in kinds if each and each not in _GENERIC_CLASSES), "")
+    families = everything.get("tokenizer_class"), model.tokenizer_class, model.model_type
+    family = next((str(each) for each in families if each and each not in _GENERIC_CLASSES), "")
     lengths = of_model.read(dict[str, Any]), {POSITIONS: everything.get(POSITIONS)}
     notes = ModelNotes(
         everything,
         next(filter(None, (context_length(each, config.max_length) for each in lengths)), None),
         model_type,
         _sampling(of_generation.read(dict[str, Any])),
-        kind=kind,
-        implied_tokens=classes.named_tokens(kind, everything),
+        family=family,
+        implied_tokens=classes.named_tokens(family, everything),
     )
     size = model.vocab_size if type(model.vocab_size) is int else 0
     # A generic class pads on the right whatever the model's type is, as Llama 3's does.
@@ -234,10 +235,10 @@ def read(files: Files) -> Folder:
         bool(settings.split_special_tokens),
         settings.truncation_side,
         settings.padding_side,
-        classes.padding_side(next((str(each) for each in kinds if each), "")),
+        classes.padding_side(next((str(each) for each in families if each), "")),
     )
     ids = {token.content: id_ for id_, token in listed.items()}
-    return Folder(config, notes, ids, size, defaults)
+    return FolderConfig(config, notes, ids, size, defaults)
 
 
 def _sampling(settings: dict[str, Any]) -> dict[str, float]:
@@ -273,8 +274,8 @@ def _special_tokens(file: _JsonFile) -> tuple[dict[str, _Token], list[_Token]]:
 
 
 def _as_special(token: str | _Token) -> _Token:
-    spelt_out = _Token(token) if isinstance(token, str) else token
-    return msgspec.structs.replace(spelt_out, special=True)
+    with_options = _Token(token) if isinstance(token, str) else token
+    return msgspec.structs.replace(with_options, special=True)
 
 
 def _added_tokens(
@@ -305,7 +306,7 @@ def _templates(files: Files, settings: _Settings) -> dict[str, str]:
 
 def _template_files(files: Files) -> dict[str, str]:
     templates = {}
-    for name, content in files.beside.items():
+    for name, content in files.siblings.items():
         if name.endswith(".jinja"):
             try:
                 source = text_of(content)

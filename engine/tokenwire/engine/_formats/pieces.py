@@ -21,7 +21,7 @@ from tokenwire.engine._options import AddedToken
 from tokenwire.engine._spec.vocabulary import filler
 from tokenwire.engine._text.ops import run_on_text
 from tokenwire.engine.models import BPE, Unigram
-from tokenwire.engine.models._unigram import tying
+from tokenwire.engine.models._unigram import tie_preserving_scores
 
 SPACE = "▁"
 # Format 1.0 of tokenizer.json lets text match any piece. A piece that must not match gets a score
@@ -29,7 +29,7 @@ SPACE = "▁"
 _UNWANTED = 1000.0
 
 
-class Kind(IntEnum):
+class PieceType(IntEnum):
     """The type of a piece. SentencePiece and GGUF use the same numbers."""
 
     NORMAL = 1
@@ -45,22 +45,24 @@ class Pieces(NamedTuple):
 
     texts: list[str]
     scores: list[float]
-    kinds: list[int]
+    types: list[int]
 
-    def of_kind(self, *kinds: Kind) -> Iterator[tuple[str, float]]:
+    def texts_and_scores(self, *wanted: PieceType) -> Iterator[tuple[str, float]]:
         """Yield the text and score of each non-empty piece that has one of these types."""
         return (
-            (text, score) for text, score, kind in zip(*self, strict=True) if kind in kinds and text
+            (text, score)
+            for text, score, piece_type in zip(*self, strict=True)
+            if piece_type in wanted and text
         )
 
-    def named(self, *kinds: Kind) -> list[str]:
+    def texts_of(self, *wanted: PieceType) -> list[str]:
         """Return the text of each non-empty piece that has one of these types."""
-        return [text for text, _ in self.of_kind(*kinds)]
+        return [text for text, _ in self.texts_and_scores(*wanted)]
 
     def bpe(self, builder: SpecBuilder, *, merges: bool = True) -> BPE:
         """Return a BPE model of the pieces. Without `merges`, it encodes single characters."""
-        falls_back = Kind.BYTE in self.kinds
-        scores = dict(self.of_kind(Kind.NORMAL))
+        falls_back = PieceType.BYTE in self.types
+        scores = dict(self.texts_and_scores(PieceType.NORMAL))
         model = BPE(
             builder.vocab,
             unk_token=self._unknown,
@@ -75,12 +77,12 @@ class Pieces(NamedTuple):
 
         Otherwise, only the normal pieces keep their scores.
         """
-        scores = dict(self.of_kind(Kind.NORMAL))
+        scores = dict(self.texts_and_scores(PieceType.NORMAL))
         if not all(map(math.isfinite, scores.values())):
             raise LoadError("a piece's score is not a finite number")
         unwanted = min(scores.values(), default=0) - _UNWANTED
         scores.update(favoured)
-        tied = tying([scores.get(text, unwanted) for text in builder.tokens])
+        tied = tie_preserving_scores([scores.get(text, unwanted) for text in builder.tokens])
         vocab = list(zip(builder.tokens, tied, strict=True))
         # A piece that contains an unknown character, as T5's `</s>` does, would win however low its
         # score is, so it is listed as unmatched.
@@ -90,11 +92,15 @@ class Pieces(NamedTuple):
             if text not in scores and text != filler(id) and not scores.keys() >= set(text)
         ]
         unknown_id = builder.vocab.get(self._unknown or "")
-        return Unigram(vocab, unknown_id, Kind.BYTE in self.kinds, unmatched or UNSET)
+        return Unigram(vocab, unknown_id, PieceType.BYTE in self.types, unmatched or UNSET)
 
     @property
     def _unknown(self) -> str | None:
-        return self.texts[self.kinds.index(Kind.UNKNOWN)] if Kind.UNKNOWN in self.kinds else None
+        return (
+            self.texts[self.types.index(PieceType.UNKNOWN)]
+            if PieceType.UNKNOWN in self.types
+            else None
+        )
 
 
 def _needs_scores(scores: Mapping[str, float]) -> bool:
@@ -136,12 +142,12 @@ class Spacing:
     def pre_tokenizer(self, pieces: Pieces) -> pre_tokenizers.PreTokenizer | None:
         """Return the pre-tokenizer, which adds the prefix and, if it is safe, splits at spaces."""
         # Words are cached, so splitting at spaces is faster. It is safe if no piece spans a space.
-        cuts = SPACE in pieces.texts and not any(SPACE in text[1:] for text in pieces.texts)
+        can_split = SPACE in pieces.texts and not any(SPACE in text[1:] for text in pieces.texts)
         if self.collapses:
-            return pre_tokenizers.Metaspace(SPACE, self.prefix, cuts)
-        words = pre_tokenizers.Metaspace(SPACE, "never", cuts)
+            return pre_tokenizers.Metaspace(SPACE, self.prefix, can_split)
+        words = pre_tokenizers.Metaspace(SPACE, "never", can_split)
         if self.prefix == "never":
-            return words if cuts else None
+            return words if can_split else None
         # Metaspace adds no prefix to a text that starts with its replacement. So the first one uses
         # a plain space, which normalized text never has. A Prepend normalizer would also prefix
         # each normalized added token, which would then miss most of its matches.
@@ -154,7 +160,7 @@ class Spacing:
         strip = [] if self.prefix == "never" else [decoders.Strip(" ", 1)]
         return decoders.Sequence([unmark, decoders.ByteFallback(), decoders.Fuse(), *strip])
 
-    def whole(self, text: str) -> AddedToken:
+    def unsplit_token(self, text: str) -> AddedToken:
         """Return an added token for a piece that must never be split or merged.
 
         The token is matched in the normalized text, unless normalizing would change the token

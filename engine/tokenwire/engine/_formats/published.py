@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tokenwire.engine._formats import splits
 
 
-class Published(NamedTuple):
+class PublishedSettings(NamedTuple):
     """The settings that belong to one tiktoken vocabulary."""
 
     pattern: str
@@ -32,7 +32,7 @@ def _reserved(use: str, start: int, end: int) -> list[str]:
     return [f"{use}reserved_special_token_{number}" for number in range(start, end)]
 
 
-_R50K = Published(splits.GPT2, _from(50256, "endoftext"))
+_R50K = PublishedSettings(splits.GPT2, _from(50256, "endoftext"))
 _CL100K = _from(100257, "endoftext", "fim_prefix", "fim_middle", "fim_suffix")
 _LLAMA3 = _from(
     128000,
@@ -59,20 +59,20 @@ _KIMI = _from(163584, *(f"reserved_token_{id}" for id in range(163584, 163840)))
 PUBLISHED = {
     "306cd27f03c1a714eca7108e03d66b7d": _R50K,
     "94b5ca7dff4d00767bc256fdd1b27e5b": _R50K,
-    "223921b76ee99bde995b7ff738513eef": Published(
+    "223921b76ee99bde995b7ff738513eef": PublishedSettings(
         splits.CL100K, _CL100K | _from(100276, "endofprompt")
     ),
-    "446a9538cb6c348e3516120d7c08b09f": Published(
+    "446a9538cb6c348e3516120d7c08b09f": PublishedSettings(
         splits.O200K, _from(199999, "endoftext") | _from(200018, "endofprompt")
     ),
-    "82e9d31979e92ab929cd544440f129d9": Published(
+    "82e9d31979e92ab929cd544440f129d9": PublishedSettings(
         splits.LLAMA3, _LLAMA3, "<|begin_of_text|>", ("<|end_of_text|>", "<|eom_id|>", "<|eot_id|>")
     ),
-    "d0bdbaf59b0762c8c807617e2d8ea514": Published(
+    "d0bdbaf59b0762c8c807617e2d8ea514": PublishedSettings(
         splits.O200K, _LLAMA4, "<|begin_of_text|>", ("<|end_of_text|>", "<|eom|>", "<|eot|>")
     ),
-    "b2b1b8dfb5cc5f024bafc373121c6aba": Published(
+    "b2b1b8dfb5cc5f024bafc373121c6aba": PublishedSettings(
         splits.QWEN, _QWEN, ends=("<|endoftext|>", "<|im_end|>")
     ),
-    "b6c497a7469b33ced9c38afb1ad6e47f": Published(splits.KIMI, _KIMI),
+    "b6c497a7469b33ced9c38afb1ad6e47f": PublishedSettings(splits.KIMI, _KIMI),
 }

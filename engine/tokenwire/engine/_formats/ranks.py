@@ -28,14 +28,14 @@ def spec_of(
     """
     # A special token that comes before an unused id is in the model's vocabulary too. Looking up a
     # whole word must not find it there.
-    cutter, ordinary = Pattern.regex(pattern), set(ranked)
+    splitter, ordinary = Pattern.regex(pattern), set(ranked)
     unmatched = [
         id
         for text, id in builder.vocab.items()
-        if text not in ordinary and " " not in text and cutter.spans(text) == [(0, len(text))]
+        if text not in ordinary and " " not in text and splitter.spans(text) == [(0, len(text))]
     ]
     model = BPE(builder.vocab, ignore_merges=True, unmatched_ids=unmatched or UNSET)
     model = with_merges(model, ranked)
     words = splits.to_bytes(splits.keeping(pattern))
-    frame = builder.ends(bos=bos, eos=False)
-    return builder.spec(model, None, words, frame, decoders.ByteLevel(), end_tokens)
+    processor = builder.bos_eos_processor(bos=bos, eos=False)
+    return builder.spec(model, None, words, processor, decoders.ByteLevel(), end_tokens)

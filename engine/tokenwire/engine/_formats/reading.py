@@ -30,7 +30,7 @@ from tokenwire.engine._formats.files import (
     read_matching,
     without_collection,
 )
-from tokenwire.engine._formats.model_config import BesideError, Folder
+from tokenwire.engine._formats.model_config import FolderConfig, SiblingFileError
 from tokenwire.engine._formats.tiktoken import TiktokenOptions
 from tokenwire.engine._spec.spec import Spec
 
@@ -39,12 +39,12 @@ from tokenwire.engine._spec.spec import Spec
 _HEAD = 1 << 16
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\{|\Z)")
 # What a failed download may leave instead of any file. Each pattern has its error message.
-_STAND_INS = {
+_FAILED_DOWNLOADS = {
     rb"version https://git-lfs": "it is a Git LFS pointer; `git lfs pull` fetches the file",
     rb"(?i)\s*<(?:!doctype|html)": "it is a web page, perhaps saved in the file's place",
 }
 # The files that are often given as the main file by mistake.
-_STRANGERS = _STAND_INS | {
+_WRONG_FILES = _FAILED_DOWNLOADS | {
     rb"\xff\xfe|\xfe\xff|.\x00.\x00.\x00.\x00": "it is not UTF-8; it may have been saved as UTF-16",
     rb"(?:\xef\xbb\xbf)?#version": "these are only the merges; give their folder",
     rb'\s*\[\s*[]\[{"\d]': "a tokenizer.json is a JSON object - at `$`",
@@ -66,16 +66,16 @@ def read(path: Path, name: str, tiktoken_options: TiktokenOptions, *, with_folde
     """
     try:
         with path.open("rb") as file:
-            return _Reading(path, name, tiktoken_options, with_folder).spec(file)
+            return _FileReader(path, name, tiktoken_options, with_folder).spec(file)
     except OSError as error:
         raise LoadError(f"{name}: {error.strerror}") from None
-    except BesideError as error:
+    except SiblingFileError as error:
         raise LoadError(str(error)) from None
     except LoadError as error:
         raise LoadError(f"{name}: {error}") from None
 
 
-class _Reading:
+class _FileReader:
     """The state of one call to `read`."""
 
     def __init__(
@@ -100,7 +100,7 @@ class _Reading:
 
     def _by_content(self, file: BinaryIO) -> Spec:
         if (head := file.read(len(gguf.MAGIC))) == gguf.MAGIC:
-            self._refuse_given()
+            self._refuse_tiktoken_options()
             status = os.fstat(file.fileno())
             return gguf.read(file, status.st_size if stat.S_ISREG(status.st_mode) else 2**63)
         head += file.read(_HEAD)
@@ -116,52 +116,54 @@ class _Reading:
             reader = self._json
         elif sentencepiece.OPENING.match(head):
             reader = self._sentencepiece
-        elif (cause := _cause(_STRANGERS, head)) or not vocabularies.LIST_OPENING.match(head):
+        elif (cause := _cause(_WRONG_FILES, head)) or not vocabularies.VOCAB_TXT_OPENING.match(
+            head
+        ):
             raise LoadError(cause or _UNKNOWN)
         else:
-            reader = self._list
-        self._refuse_given()
+            reader = self._vocab_txt
+        self._refuse_tiktoken_options()
         return reader
 
-    def _refuse_given(self) -> None:
+    def _refuse_tiktoken_options(self) -> None:
         if self._tiktoken_options != TiktokenOptions():
             raise LoadError("only a tiktoken file takes a pattern or special tokens")
 
-    def _gather(self, content: bytes, *needed: str) -> tuple[Files, Folder]:
+    def _read_folder(self, content: bytes, *needed: str) -> tuple[Files, FolderConfig]:
         """Read the config files and the `needed` files, if the folder is wanted or needed."""
         patterns = (*model_config.FILES, *needed) if self._with_folder or needed else ()
         if patterns:
             self._unread = None
         try:
             files = Files(self._name, content, read_matching(self._path.parent, patterns))
-            for name, other in files.beside.items():
-                if cause := _cause(_STAND_INS, other):
+            for name, other in files.siblings.items():
+                if cause := _cause(_FAILED_DOWNLOADS, other):
                     raise LoadError(f"{files.name_of(name)}: {cause}")
             return files, model_config.read(files)
         except LoadError as error:
-            raise BesideError(error) from None
+            raise SiblingFileError(error) from None
 
     def _tiktoken(self, content: bytes) -> Spec:
-        files, folder = self._gather(content)
+        files, folder = self._read_folder(content)
         spec = tiktoken.read(content, folder, self._tiktoken_options)
-        said = msgspec.json.encode([spec.pre_tokenizer, spec.vocabulary.special])
-        return replace(spec, fingerprint=digest(files.fingerprint.encode(), said))
+        settings = msgspec.json.encode([spec.pre_tokenizer, spec.vocabulary.special])
+        return replace(spec, fingerprint=digest(files.fingerprint.encode(), settings))
 
     def _sentencepiece(self, content: bytes) -> Spec:
-        files, folder = self._gather(content)
+        files, folder = self._read_folder(content)
         return replace(sentencepiece.read(content, folder), fingerprint=files.fingerprint)
 
-    def _list(self, content: bytes) -> Spec:
-        files, folder = self._gather(content, model_config.MAIN)
-        return replace(vocabularies.read_list(files, folder), fingerprint=files.fingerprint)
+    def _vocab_txt(self, content: bytes) -> Spec:
+        files, folder = self._read_folder(content, model_config.TOKENIZER_CONFIG)
+        return replace(vocabularies.read_vocab_txt(files, folder), fingerprint=files.fingerprint)
 
     def _json(self, content: bytes) -> Spec:
         document = tokenizer_json.decode(content)
-        is_map = vocabularies.is_map(document)
-        files, folder = self._gather(content, *[vocabularies.MERGES] * is_map)
-        if is_map:
-            spec = vocabularies.read_map(document, files, folder)
-        elif tekken.is_one(document):
+        is_vocab_json = vocabularies.is_vocab_json(document)
+        files, folder = self._read_folder(content, *[vocabularies.MERGES_TXT] * is_vocab_json)
+        if is_vocab_json:
+            spec = vocabularies.read_vocab_json(document, files, folder)
+        elif tekken.is_tekken(document):
             spec = tekken.read(document, folder)
         elif self._path.name in model_config.FILES and "model" not in document:
             raise LoadError("it holds a model's settings, and no vocabulary; give its folder")

@@ -28,18 +28,21 @@ def write_folder(spec: Spec, folder: Path) -> None:
     tokenizer's. They are kept if the spec was read from a single file in this same folder, because
     they then probably belong to the same model.
     """
-    tidies = spec.notes.unread_folder != folder.resolve()
-    texts: dict[str, str | None] = dict.fromkeys(_old_templates(spec, folder) if tidies else ())
+    removes_stale = spec.notes.unread_folder != folder.resolve()
+    texts: dict[str, str | None] = dict.fromkeys(
+        _old_templates(spec, folder) if removes_stale else ()
+    )
     texts |= _templates(spec)
-    if tidies or spec.config.eos_ids:
+    if removes_stale or spec.config.eos_ids:
         texts |= _generation(spec, folder)
     # The keys are sorted, so that loading a folder and saving it again changes nothing.
-    settings = texts[model_config.MAIN] = _json(dict(sorted(_settings(spec).items())))
-    unread = {} if tidies else read_matching(folder, [model_config.MAIN])
+    settings = texts[model_config.TOKENIZER_CONFIG] = _json(dict(sorted(_settings(spec).items())))
+    unread = {} if removes_stale else read_matching(folder, [model_config.TOKENIZER_CONFIG])
     if any(content != settings.encode() for content in unread.values()):
         raise LoadError(
-            f"cannot save in {folder}: the file was read without the {model_config.MAIN} "
-            "beside it, which would be lost; load the whole folder, or save in another"
+            f"cannot save in {folder}: the file was read without the "
+            f"{model_config.TOKENIZER_CONFIG} beside it, which would be lost; "
+            "load the whole folder, or save in another"
         )
     # tokenizer.json is written last, so that a new folder cannot be loaded before it is complete.
     texts[tokenizer_json.FILE] = tokenizer_json.serialize(spec)
@@ -74,7 +77,7 @@ def _settings(spec: Spec) -> dict[str, Any]:
         "padding_side": "left" if spec.padding_side == "left" else None,
     }
     return {
-        **classes.settings(spec.notes.kind),
+        **classes.settings(spec.notes.family),
         **{
             key: value for key, value in spec.notes.settings.items() if not _OUTDATED.fullmatch(key)
         },
@@ -114,7 +117,7 @@ def _generation(spec: Spec, folder: Path) -> dict[str, str | None]:
 
     The result is empty if the file needs no change. A text of None means that the file is removed.
     """
-    name = model_config.GENERATION
+    name = model_config.GENERATION_CONFIG
     try:
         settings = {**json.loads(read_matching(folder, [name]).get(name, b"{}"))}
     except (ValueError, TypeError, RecursionError) as error:

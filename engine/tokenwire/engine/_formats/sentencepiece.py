@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import classes, protobuf
-from tokenwire.engine._formats.model_config import Folder
-from tokenwire.engine._formats.pieces import Kind, Pieces, Spacing
+from tokenwire.engine._formats.model_config import FolderConfig
+from tokenwire.engine._formats.pieces import Pieces, PieceType, Spacing
 from tokenwire.engine._formats.spec_builder import SpecBuilder, special
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine.models import Model
@@ -25,7 +25,7 @@ _SIZED = b"|".join(rb"\x%02x.{%d}" % (size, size) for size in range(1, 0x77))
 _USUAL_PIECE = rb"(?s)\n[\0-\x7f]\n(%s)\x15(.{4})(?:\x18([\1-\6]))?(?=[\n\x12])" % _SIZED
 
 _PIECE, _TRAINER, _NORMALIZER = 1, 2, 3
-_TEXT, _SCORE, _KIND = 1, 2, 3
+_TEXT, _SCORE, _TYPE = 1, 2, 3
 _ALGORITHM, _SPACE_IS_SUFFIX = 3, 24
 _ROLE_FIELDS = {"bos_token": (46, "<s>"), "eos_token": (47, "</s>"), "pad_token": (48, "<pad>")}
 _CHARSMAP, _DUMMY_PREFIX, _COLLAPSES, _MARKS_SPACES = 2, 3, 4, 5
@@ -35,7 +35,7 @@ _Value = TypeVar("_Value", int, bytes)
 _Message = Mapping[int, int | bytes]
 
 
-class _Class(NamedTuple):
+class _ClassDefaults(NamedTuple):
     """The defaults with which a class of `transformers` uses a SentencePiece model."""
 
     bos: bool = False
@@ -49,19 +49,19 @@ class _Class(NamedTuple):
 
 
 _CLASSES = {
-    "": _Class(),
-    **dict.fromkeys(classes.LLAMA + classes.GEMMA, _Class(bos=True)),
-    **dict.fromkeys(classes.T5, _Class(eos=True, legacy=True, extra_ids=100)),
-    "xlmroberta": _Class(legacy=True, is_fairseq=True),
+    "": _ClassDefaults(),
+    **dict.fromkeys(classes.LLAMA + classes.GEMMA, _ClassDefaults(bos=True)),
+    **dict.fromkeys(classes.T5, _ClassDefaults(eos=True, legacy=True, extra_ids=100)),
+    "xlmroberta": _ClassDefaults(legacy=True, is_fairseq=True),
 }
 
 
-def read(content: bytes, folder: Folder) -> Spec:
+def read(content: bytes, folder: FolderConfig) -> Spec:
     """Return the spec of a SentencePiece model file."""
     pieces, trainer, normalizer = _parse(content)
-    kind = folder.one_of(_CLASSES, "a SentencePiece model")
+    defaults = folder.for_family(_CLASSES, "a SentencePiece model")
     # If the folder names a class, that class's behaviour applies instead of SentencePiece's.
-    if not folder.notes.kind:
+    if not folder.notes.family:
         folder = folder.with_special_text_plain()
     algorithm = _get(trainer, _ALGORITHM, _UNIGRAM)
     if algorithm not in (_UNIGRAM, _BPE, _CHARACTERS):
@@ -70,22 +70,26 @@ def read(content: bytes, folder: Folder) -> Spec:
         raise LoadError("treat_whitespace_as_suffix and unescaped white space are not supported")
     has_prefix = folder.setting("add_prefix_space", bool(_get(normalizer, _DUMMY_PREFIX, 1)))
     spacing = Spacing(
-        ("always" if folder.setting("legacy", kind.legacy) else "first") if has_prefix else "never",
+        ("always" if folder.setting("legacy", defaults.legacy) else "first")
+        if has_prefix
+        else "never",
         collapses=bool(_get(normalizer, _COLLAPSES, 1)),
         charsmap=_get(normalizer, _CHARSMAP, b""),
     )
-    if kind.is_fairseq:
+    if defaults.is_fairseq:
         pieces = _in_fairseq_order(pieces)
 
-    added = special(pieces.named(Kind.UNKNOWN, Kind.CONTROL))
-    own = pieces.named(Kind.USER_DEFINED)
+    added = special(pieces.texts_of(PieceType.UNKNOWN, PieceType.CONTROL))
+    own = pieces.texts_of(PieceType.USER_DEFINED)
     # Unigram finds user-defined pieces by their scores, so it needs added tokens only for those
     # that normalizing would change.
     added += (
-        each for each in map(spacing.whole, own) if algorithm != _UNIGRAM or not each.normalized
+        each
+        for each in map(spacing.unsplit_token, own)
+        if algorithm != _UNIGRAM or not each.normalized
     )
-    numbered = _extra_ids(pieces, folder.setting("extra_ids", kind.extra_ids))
-    roles = _roles(pieces, trainer) | (folder.notes.implied_tokens if kind.is_fairseq else {})
+    numbered = _extra_ids(pieces, folder.setting("extra_ids", defaults.extra_ids))
+    roles = _roles(pieces, trainer) | (folder.notes.implied_tokens if defaults.is_fairseq else {})
     added += special(numbered)
     builder = SpecBuilder(pieces.texts, folder, added=added, numbered=numbered, roles=roles)
 
@@ -96,13 +100,13 @@ def read(content: bytes, folder: Folder) -> Spec:
         model = pieces.unigram(builder, ((text, 0.1 * (len(text.encode()) - 1)) for text in own))
     else:
         model = pieces.bpe(builder, merges=algorithm == _BPE)
-    frame: Processor | None
-    if kind.is_fairseq:
-        frame = builder.frame("cls $A sep", "cls $A sep sep $B sep")
+    processor: Processor | None
+    if defaults.is_fairseq:
+        processor = builder.template_processor("cls $A sep", "cls $A sep sep $B sep")
     else:
-        frame = builder.ends(bos=kind.bos, eos=kind.eos)
+        processor = builder.bos_eos_processor(bos=defaults.bos, eos=defaults.eos)
     words = spacing.pre_tokenizer(pieces)
-    return builder.spec(model, spacing.normalizer, words, frame, spacing.decoder)
+    return builder.spec(model, spacing.normalizer, words, processor, spacing.decoder)
 
 
 def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:
@@ -116,7 +120,7 @@ def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:
                 specs[number] = dict(protobuf.fields(value))
     if _TRAINER not in specs or _NORMALIZER not in specs:
         raise LoadError("it is cut short: the settings that follow the pieces are missing")
-    if Kind.UNKNOWN not in pieces.kinds:
+    if PieceType.UNKNOWN not in pieces.types:
         raise LoadError("it has no unknown piece")
     return pieces, specs[_TRAINER], specs[_NORMALIZER]
 
@@ -131,7 +135,9 @@ def _usual_pieces(content: bytes) -> tuple[Pieces, int]:
         texts = [text[1:].decode() for text, _, _ in found]
         scores = array("f", b"".join([score for _, score, _ in found])).tolist()
         if all(map(math.isfinite, scores)):
-            return Pieces(texts, scores, [ord(kind or b"\1") for _, _, kind in found]), end
+            return Pieces(
+                texts, scores, [ord(piece_type or b"\1") for _, _, piece_type in found]
+            ), end
     return Pieces([], [], []), 0
 
 
@@ -145,7 +151,7 @@ def _add_piece(pieces: Pieces, piece: _Message) -> None:
         raise LoadError(f"piece {len(pieces.texts)} lacks a text in UTF-8, or a finite score")
     pieces.texts.append(text)
     pieces.scores.append(score)
-    pieces.kinds.append(_get(piece, _KIND, 1))
+    pieces.types.append(_get(piece, _TYPE, 1))
 
 
 def _get(message: _Message, number: int, default: _Value) -> _Value:
@@ -156,8 +162,8 @@ def _get(message: _Message, number: int, default: _Value) -> _Value:
 
 
 def _roles(pieces: Pieces, trainer: _Message) -> dict[str, str]:
-    controls = {text.encode(): text for text in pieces.named(Kind.CONTROL)}
-    return {"unk_token": pieces.named(Kind.UNKNOWN)[0]} | {
+    controls = {text.encode(): text for text in pieces.texts_of(PieceType.CONTROL)}
+    return {"unk_token": pieces.texts_of(PieceType.UNKNOWN)[0]} | {
         role: controls[text]
         for role, (number, usual) in _ROLE_FIELDS.items()
         if (text := _get(trainer, number, usual.encode())) in controls
@@ -169,7 +175,13 @@ def _in_fairseq_order(pieces: Pieces) -> Pieces:
     return Pieces(
         ["<s>", "<pad>", "</s>", "<unk>", *pieces.texts[3:]],
         [0.0] * 4 + pieces.scores[3:],
-        [Kind.CONTROL, Kind.CONTROL, Kind.CONTROL, Kind.UNKNOWN, *pieces.kinds[3:]],
+        [
+            PieceType.CONTROL,
+            PieceType.CONTROL,
+            PieceType.CONTROL,
+            PieceType.UNKNOWN,
+            *pieces.types[3:],
+        ],
     )
 
 

@@ -15,13 +15,13 @@ from tokenwire.engine.models import Canine
 
 DEFAULT_SOURCE = "openai-community/gpt2"
 
-_NOTHING = TiktokenOptions()
+_NO_OPTIONS = TiktokenOptions()
 _WEIGHTS = "*.gguf"
 # A folder's tokenizer is read from the first of these files that the folder has.
 _MAIN_FILES = (
     *(tokenizer_json.FILE, "tekken.json", "tokenizer.model", "tokenizer.model.v*"),
     *("spiece.model", "sentencepiece*.model", "spm.model", "tiktoken.model", "*.tiktoken"),
-    *(vocabularies.MAP, vocabularies.LIST, _WEIGHTS),
+    *(vocabularies.VOCAB_JSON, vocabularies.VOCAB_TXT, _WEIGHTS),
 )
 # These GGUF files hold no vocabulary: a model's image projector, and all parts after the first.
 _NO_VOCABULARY = "*mmproj*", "*-0000[2-9]-of-*", "*-000[1-9][0-9]-of-*"
@@ -29,7 +29,7 @@ _MISTRAL_VOCABULARIES = "tekken.json", "tokenizer.model.v*"
 _FILE_SUFFIXES = ".json", ".gguf", ".model", ".tiktoken", ".txt"
 
 
-def read_source(source: str, tiktoken_options: TiktokenOptions = _NOTHING) -> Spec:
+def read_source(source: str, tiktoken_options: TiktokenOptions = _NO_OPTIONS) -> Spec:
     """Read a command line's SOURCE: a path, a Hub `id[@revision]` or `canine:VARIANT`."""
     if source == "canine:hashed":
         return Spec.canine(Canine("hashed"))
@@ -47,7 +47,9 @@ def read_source(source: str, tiktoken_options: TiktokenOptions = _NOTHING) -> Sp
     return read_pretrained(name, revision or None, tiktoken_options=tiktoken_options)
 
 
-def read_file(path: str | os.PathLike[str], tiktoken_options: TiktokenOptions = _NOTHING) -> Spec:
+def read_file(
+    path: str | os.PathLike[str], tiktoken_options: TiktokenOptions = _NO_OPTIONS
+) -> Spec:
     """Read one file, without the config files beside it unless its format needs them."""
     return reading.read(Path(path), os.fspath(path), tiktoken_options, with_folder=False)
 
@@ -56,7 +58,7 @@ def read_pretrained(
     source: str | os.PathLike[str],
     revision: str | None = None,
     token: str | None = None,
-    tiktoken_options: TiktokenOptions = _NOTHING,
+    tiktoken_options: TiktokenOptions = _NO_OPTIONS,
 ) -> Spec:
     """Read a model folder, one file with its folder, or else the Hub repository of that name.
 
@@ -94,7 +96,7 @@ def _download(repository: str, revision: str | None, token: str | None) -> tuple
         )
     main = _main_file(repository, small)
     if main != tokenizer_json.FILE:
-        wanted = [main, *[vocabularies.MERGES] * (main == vocabularies.MAP)]
+        wanted = [main, *[vocabularies.MERGES_TXT] * (main == vocabularies.VOCAB_JSON)]
         hub.download(repository, wanted, folder.name, token)
     return folder / main, names
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.model_config import FolderConfig
 from tokenwire.engine._options import AddedToken
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._spec.vocabulary import filler
@@ -35,7 +35,7 @@ class SpecBuilder:
     def __init__(
         self,
         tokens: list[str],
-        folder: Folder,
+        folder: FolderConfig,
         *,
         added: Iterable[AddedToken] = (),
         numbered: Mapping[str, int] | None = None,
@@ -105,13 +105,13 @@ class SpecBuilder:
             raise LoadError(f"it needs a {name}_token, and none is named")
         return text, self._ids[text]
 
-    def frame(self, single: str, pair: str) -> Processor:
+    def template_processor(self, single: str, pair: str) -> Processor:
         """Return a post-processor from templates that name tokens by role, such as `cls $A sep`."""
         names = {word.partition(":")[0] for word in pair.split()} - {"$A", "$B"}
-        frame = TemplateProcessing.parse(single, pair, dict.fromkeys(sorted(names), 0))
-        return frame._recast({name: self.role(name) for name in names})
+        processor = TemplateProcessing.parse(single, pair, dict.fromkeys(sorted(names), 0))
+        return processor._with_tokens({name: self.role(name) for name in names})
 
-    def ends(self, *, bos: bool, eos: bool) -> Processor | None:
+    def bos_eos_processor(self, *, bos: bool, eos: bool) -> Processor | None:
         """Return a post-processor that puts BOS and EOS around each sequence, or None for neither.
 
         The config's `add_bos_token` and `add_eos_token` override the arguments.
@@ -120,7 +120,11 @@ class SpecBuilder:
         eos = self._folder.setting("add_eos_token", eos)
         words = ["bos"] * bos + ["$A"] + ["eos"] * eos
         second = [f"{word}:1".replace("$A", "$B") for word in words]
-        return self.frame(" ".join(words), " ".join(words + second)) if bos or eos else None
+        return (
+            self.template_processor(" ".join(words), " ".join(words + second))
+            if bos or eos
+            else None
+        )
 
     def spec(
         self,

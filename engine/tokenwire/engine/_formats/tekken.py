@@ -9,7 +9,7 @@ import msgspec
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import ranks
 from tokenwire.engine._formats.fancy_regex import to_oniguruma
-from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.model_config import FolderConfig
 from tokenwire.engine._formats.spec_builder import SpecBuilder, special
 from tokenwire.engine._schema import Count
 from tokenwire.engine._spec.spec import Spec
@@ -49,12 +49,12 @@ class _File(msgspec.Struct):
     special_tokens: list[_Special] | None = None
 
 
-def is_one(document: dict[str, Any]) -> bool:
+def is_tekken(document: dict[str, Any]) -> bool:
     """Return whether a JSON document is a tekken.json, and not a tokenizer.json."""
     return isinstance(document.get("vocab"), list) and "model" not in document
 
 
-def read(document: dict[str, Any], folder: Folder) -> Spec:
+def read(document: dict[str, Any], folder: FolderConfig) -> Spec:
     """Return the spec of a tekken.json document."""
     try:
         file = msgspec.convert(document, _File)

@@ -15,8 +15,8 @@ import msgspec
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats import ranks
 from tokenwire.engine._formats.fancy_regex import to_oniguruma
-from tokenwire.engine._formats.model_config import Folder
-from tokenwire.engine._formats.published import PUBLISHED, Published
+from tokenwire.engine._formats.model_config import FolderConfig
+from tokenwire.engine._formats.published import PUBLISHED, PublishedSettings
 from tokenwire.engine._formats.spec_builder import SpecBuilder, special
 from tokenwire.engine._schema import TokenId
 from tokenwire.engine._spec.spec import Spec
@@ -37,7 +37,7 @@ class TiktokenOptions(NamedTuple):
     special_tokens: Mapping[str, int] | None = None
 
 
-def read(content: bytes, folder: Folder, tiktoken_options: TiktokenOptions) -> Spec:
+def read(content: bytes, folder: FolderConfig, tiktoken_options: TiktokenOptions) -> Spec:
     """Return the spec of a tiktoken file. An unpublished vocabulary needs a pattern."""
     lines = content.removeprefix(BOM_UTF8).splitlines()
     tokens = _tokens(lines)
@@ -51,7 +51,7 @@ def read(content: bytes, folder: Folder, tiktoken_options: TiktokenOptions) -> S
             "no pattern: give one as `pattern`, with any `special_tokens`, to `from_file`, or "
             "make a folder of it with `tokenwire convert --pattern`"
         )
-    known = known or Published("", {})
+    known = known or PublishedSettings("", {})
     numbered = known.special_tokens if numbered is None else numbered
     roles = {role: text for role, text in known.roles().items() if text in numbered}
     folder = folder.with_special_text_plain()

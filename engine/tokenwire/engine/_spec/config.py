@@ -77,7 +77,7 @@ class ModelNotes:
     # The operator's defaults for the keywords of every chat.
     template_kwargs: dict[str, Any] = field(default_factory=dict)
     # The name of the tokenizer's class in `transformers` or, if there is none, the model's type.
-    kind: str = ""
+    family: str = ""
     # The class's default tokens, by role, for the roles that tokenizer_config.json does not
     # mention.
     implied_tokens: dict[str, str] = field(default_factory=dict)

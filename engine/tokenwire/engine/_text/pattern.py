@@ -90,7 +90,7 @@ class _Matcher:
             self._table, members = partition(sets)
             alphabet = [CharSet.of(map(chr, classes)) for classes in members]
         classes = dict(zip(sets, map(_class_source, alphabet), strict=True))
-        source = _once_a_run(tree, classes) + _source(tree, classes)
+        source = _run_start_guard(tree, classes) + _source(tree, classes)
         with IMPORTING:
             self._regex = regex.compile(source, regex.V0, cache_pattern=False)
         self._can_be_empty = can_be_empty(tree)
@@ -123,7 +123,7 @@ def _class_source(chars: CharSet) -> str:
     return f"[{ranges}]" if ranges else "(?!)"
 
 
-def _once_a_run(tree: Node, classes: Mapping[CharSet, str]) -> str:
+def _run_start_guard(tree: Node, classes: Mapping[CharSet, str]) -> str:
     r"""Return a prefix for the regex that keeps a search for a pattern like `\s+\z` linear.
 
     If a pattern starts with a run of one class and fails at the start of such a run, it also fails

@@ -50,10 +50,10 @@ def _train(spec: Spec, trainer: Trainer, batches: Iterator[list[str]], progress:
     for token in special:
         added[token.content] = replace(added.get(token.content, token), special=True)
     trained = spec.changed(**checked(model=model, added_tokens=added.values()))
-    return _rebind(spec, trained)
+    return _update_ids(spec, trained)
 
 
-def _rebind(old: Spec, trained: Spec) -> Spec:
+def _update_ids(old: Spec, trained: Spec) -> Spec:
     """Return `trained` with the post-processor and padding of `old`, updated to the new ids."""
 
     def id_of(token: str) -> int:
@@ -67,7 +67,7 @@ def _rebind(old: Spec, trained: Spec) -> Spec:
 
     processor, padding = old.post_processor, old.padding
     if processor is not None:
-        processor = processor._rebound(id_of)
+        processor = processor._with_ids(id_of)
     if padding is not None and padding.pad_id is not None:
         pad_token = padding.pad_token or old.vocabulary.token_of(padding.pad_id)
         if pad_token is None:

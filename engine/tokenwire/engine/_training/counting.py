@@ -56,7 +56,7 @@ def _count_in_workers(
     spec: Spec, batches: Iterator[list[str]], cores: int, counts: Counter[str]
 ) -> None:
     with ExitStack() as stack:
-        workers = [stack.enter_context(closing(_Worker())) for _ in range(cores)]
+        workers = [stack.enter_context(closing(_CountingProcess())) for _ in range(cores)]
         for worker in workers:
             worker.send(spec)
         # A send waits while its worker is busy, which bounds the text in memory.
@@ -67,7 +67,7 @@ def _count_in_workers(
             counts.update(worker.result())
 
 
-class _Worker:
+class _CountingProcess:
     """A child process that counts words.
 
     Send it a spec, then batches of texts, and then None. It answers once, with its counts or with

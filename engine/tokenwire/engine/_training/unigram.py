@@ -29,14 +29,14 @@ def learn_pieces(
 
     Each learnt piece comes with its log probability.
     """
-    words = _cut_long(words)
+    words = _split_long_words(words)
     characters = count_characters(words)
     alphabet = sorted({*characters, *trainer.initial_alphabet})
     room = room_left(trainer.vocab_size, len({*reserved, *alphabet}))
     longest = min(trainer.max_piece_length, max(map(len, words)))
     seeds = _seeds(words, set(reserved), longest, room * _SEEDS_PER_TOKEN, progress)
 
-    model = _Model(words, {c: characters[c] for c in alphabet} | seeds, longest)
+    model = _PieceEstimates(words, {c: characters[c] for c in alphabet} | seeds, longest)
     while True:
         for _ in range(trainer.n_sub_iterations):
             model.estimate()
@@ -54,7 +54,7 @@ def learn_pieces(
     return [(token, 0.0) for token in reserved] + ranked
 
 
-def _cut_long(words: WordCounts) -> WordCounts:
+def _split_long_words(words: WordCounts) -> WordCounts:
     """Split the words that are too long for a lattice."""
     parts: Counter[str] = Counter()
     for word, count in words.items():
@@ -92,7 +92,7 @@ def _seeds(
     return dict(Counter(seeds).most_common(limit))
 
 
-class _Model:
+class _PieceEstimates:
     """The pieces and their probabilities during training.
 
     A piece keeps its id when others are dropped. Single characters are never dropped, and

@@ -17,7 +17,7 @@ Fragment: TypeAlias = tuple[str, bool, bool]
 END: Fragment = ("", True, False)
 
 
-class Shape(enum.Enum):
+class Fragmentation(enum.Enum):
     """How tokens are divided into fragments at some point in a chain of transducers."""
 
     WHOLE = enum.auto()  # Each token is one fragment.
@@ -37,7 +37,7 @@ class Transducer(ABC, Generic[State]):
     # Whether `feed` must get each token as a single fragment.
     needs_whole_tokens: ClassVar[bool] = False
     # How the output is fragmented. None means that it is fragmented as the input is.
-    gives: ClassVar[Shape | None] = None
+    output_fragmentation: ClassVar[Fragmentation | None] = None
 
     @abstractmethod
     def feed(self, state: State, fragment: Fragment) -> tuple[State, list[Fragment]]:
@@ -51,7 +51,7 @@ class Transducer(ABC, Generic[State]):
         """Return the fragments that are still held at the end. Call `settle` first."""
         return []
 
-    def adapted(self, shape: Shape) -> "Transducer[Any]":
+    def adapted(self, fragmentation: Fragmentation) -> "Transducer[Any]":
         """Return an equivalent transducer that can stream input that is fragmented this way.
 
         Return this transducer if there is no better one. If it needs whole tokens, the chain then

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tokenwire.engine._transducers.base import END, Fragment, Shape, Transducer
+from tokenwire.engine._transducers.base import END, Fragment, Fragmentation, Transducer
 
 
 class Fuse(Transducer[None]):
     """Joins all tokens into one."""
 
-    gives = Shape.FUSED
+    output_fragmentation = Fragmentation.FUSED
 
     def feed(self, state: None, fragment: Fragment) -> tuple[None, list[Fragment]]:
         return None, [(fragment[0], False, False)]
@@ -28,7 +28,7 @@ class Gather(Transducer[_Gathered]):
     the length of a token is.
     """
 
-    gives = Shape.WHOLE
+    output_fragmentation = Fragmentation.WHOLE
 
     def feed(self, state: _Gathered, fragment: Fragment) -> tuple[_Gathered, list[Fragment]]:
         text, ends, added = fragment
@@ -72,8 +72,9 @@ class DropRepeats(Transducer[str | None]):
     def feed(self, state: str | None, fragment: Fragment) -> tuple[str | None, list[Fragment]]:
         return fragment[0], [] if fragment[0] == state else [fragment]
 
-    def adapted(self, shape: Shape) -> Transducer[Any]:
-        return _Pass() if shape is Shape.FUSED else self  # A single token cannot repeat.
+    def adapted(self, fragmentation: Fragmentation) -> Transducer[Any]:
+        # A single token cannot repeat.
+        return _Pass() if fragmentation is Fragmentation.FUSED else self
 
 
 class DropEmpty(Transducer[bool]):

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, TypeAlias
 
-from tokenwire.engine._transducers.base import Fragment, Shape, Transducer
+from tokenwire.engine._transducers.base import Fragment, Fragmentation, Transducer
 from tokenwire.engine._transducers.boundaries import Gather
 
 ChainState: TypeAlias = tuple[Hashable, ...]
@@ -35,15 +35,15 @@ class Chain:
         # Whether there is a limit to how much text the chain holds back.
         self.bounded = True
         self._transducers: list[Transducer[Any]] = []
-        shape = Shape.WHOLE
+        fragmentation = Fragmentation.WHOLE
         for transducer in transducers:
-            transducer = transducer.adapted(shape)
-            if transducer.needs_whole_tokens and shape is not Shape.WHOLE:
-                self.bounded &= shape is Shape.SPLIT
+            transducer = transducer.adapted(fragmentation)
+            if transducer.needs_whole_tokens and fragmentation is not Fragmentation.WHOLE:
+                self.bounded &= fragmentation is Fragmentation.SPLIT
                 self._transducers.append(Gather())
-                shape = Shape.WHOLE
+                fragmentation = Fragmentation.WHOLE
             self._transducers.append(transducer)
-            shape = transducer.gives or shape
+            fragmentation = transducer.output_fragmentation or fragmentation
         self._transducers.append(_Mute())
         # The rough time to decode one token, in microseconds. It is charged to the caller's budget.
         self.token_cost = 6 + len(self._transducers)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tokenwire.engine._transducers.base import Fragment, Shape, Transducer
+from tokenwire.engine._transducers.base import Fragment, Fragmentation, Transducer
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class WordEnds(Transducer[tuple[str, bool] | None]):
 
     suffix: str
     needs_whole_tokens = True
-    gives = Shape.SPLIT
+    output_fragmentation = Fragmentation.SPLIT
 
     def feed(
         self, state: tuple[str, bool] | None, fragment: Fragment
@@ -73,8 +73,8 @@ class WordEnds(Transducer[tuple[str, bool] | None]):
     def close(self, state: tuple[str, bool] | None) -> list[Fragment]:
         return self._release(state, "")
 
-    def adapted(self, shape: Shape) -> Transducer[Any]:
-        return Replace(self.suffix, "") if shape is Shape.FUSED else self
+    def adapted(self, fragmentation: Fragmentation) -> Transducer[Any]:
+        return Replace(self.suffix, "") if fragmentation is Fragmentation.FUSED else self
 
     def _release(self, state: tuple[str, bool] | None, new: str) -> list[Fragment]:
         return [(state[0].replace(self.suffix, new), True, state[1])] if state else []

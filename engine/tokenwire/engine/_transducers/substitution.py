@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from tokenwire.engine._text.charset import partition
 from tokenwire.engine._text.pattern import Pattern
 from tokenwire.engine._text.tree import Atomic, Chars, Concat, Either, Look, Node, Repeat, walk
-from tokenwire.engine._transducers.base import Fragment, Shape, Transducer
+from tokenwire.engine._transducers.base import Fragment, Fragmentation, Transducer
 
 # A pattern that can look at more characters than this counts as unbounded.
 _MAX_REACH = 256
@@ -35,8 +35,8 @@ class Substitute(Transducer[None]):
             at = end
         return None, [(self.new.join([*kept, text[at:]]), True, added)]
 
-    def adapted(self, shape: Shape) -> Transducer[Any]:
-        if shape is Shape.WHOLE or _reach(self.pattern.tree) > _MAX_REACH:
+    def adapted(self, fragmentation: Fragmentation) -> Transducer[Any]:
+        if fragmentation is Fragmentation.WHOLE or _reach(self.pattern.tree) > _MAX_REACH:
             return self
         return _SubstituteInFragments(self.pattern.tree, self.new)
 

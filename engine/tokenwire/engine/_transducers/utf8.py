@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenwire.engine._text.byte_level import BYTE_CHARS
-from tokenwire.engine._transducers.base import END, Fragment, Shape, Transducer
+from tokenwire.engine._transducers.base import END, Fragment, Fragmentation, Transducer
 
 _BYTE_OF = {char: byte for byte, char in enumerate(BYTE_CHARS)}
 # `tokenizers` parses the two digits as an integer, so it also accepts a plus sign.
@@ -32,7 +32,7 @@ class ByteAlphabet(Transducer[bytes]):
     errors: str = "replace"
     start = b""
     needs_whole_tokens = True
-    gives = Shape.FUSED
+    output_fragmentation = Fragmentation.FUSED
 
     def feed(self, state: bytes, fragment: Fragment) -> tuple[bytes, list[Fragment]]:
         token, _, added = fragment
@@ -69,7 +69,7 @@ class ByteTokens(Transducer[_Run]):
     invalid: str | None = "\ufffd"
     start = (b"", False)
     needs_whole_tokens = True
-    gives = Shape.RUNS
+    output_fragmentation = Fragmentation.RUNS
 
     def feed(self, state: _Run, fragment: Fragment) -> tuple[_Run, list[Fragment]]:
         if match := _BYTE_TOKEN.fullmatch(fragment[0]):

@@ -40,7 +40,7 @@ def _as_the_reference_reads(scores: list[float]) -> "array[float]":
     return read
 
 
-def tying(scores: list[float]) -> list[float]:
+def tie_preserving_scores(scores: list[float]) -> list[float]:
     """Adjust 32-bit scores very slightly, so that `tokenizers` reads them from JSON exactly.
 
     The adjusted scores also add up without rounding. So two paths that have the same pieces in a

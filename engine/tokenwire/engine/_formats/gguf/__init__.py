@@ -18,10 +18,10 @@ from tokenwire.engine._formats.files import digest
 from tokenwire.engine._formats.gguf import metadata
 from tokenwire.engine._formats.gguf.metadata import MAGIC
 from tokenwire.engine._formats.gguf.pre_types import PRE_TYPES, PreType
-from tokenwire.engine._formats.gguf.tokens import Tokens
+from tokenwire.engine._formats.gguf.tokens import GgufTokens
 from tokenwire.engine._formats.merges import with_merges
-from tokenwire.engine._formats.model_config import Folder
-from tokenwire.engine._formats.pieces import SPACE, Kind, Spacing
+from tokenwire.engine._formats.model_config import FolderConfig
+from tokenwire.engine._formats.pieces import SPACE, PieceType, Spacing
 from tokenwire.engine._formats.spec_builder import SpecBuilder
 from tokenwire.engine._formats.vocabularies import word_piece_spec
 from tokenwire.engine._spec.config import ModelConfig, ModelNotes
@@ -38,7 +38,7 @@ _TEMPLATE = "tokenizer.chat_template"
 def read(file: BinaryIO, size: int) -> Spec:
     """Read the tokenizer of a file of `size` bytes, whose `MAGIC` has already been consumed."""
     values = metadata.read(file, size)
-    tokens, folder = Tokens(values), _as_folder(values)
+    tokens, folder = GgufTokens(values), _folder_config(values)
     name = tokens.get("model", "")
     if name not in _MODELS:
         raise LoadError(f"the tokenizer {name!r} is not supported, only {', '.join(_MODELS)}")
@@ -49,41 +49,46 @@ def read(file: BinaryIO, size: int) -> Spec:
     return replace(spec, fingerprint=digest(content, *spec.config.contents()))
 
 
-def _as_folder(values: dict[str, Any]) -> Folder:
+def _folder_config(values: dict[str, Any]) -> FolderConfig:
     """Return the settings that other formats keep in a folder: templates and the context length."""
     templates = {
         key.removeprefix(_TEMPLATE)[1:] or "default": value
         for key, value in values.items()
         if f"{key}.".startswith(f"{_TEMPLATE}.") and isinstance(value, str)
     }
-    kind = str(values.get("general.architecture"))
-    length = values.get(f"{kind}.context_length")
+    family = str(values.get("general.architecture"))
+    length = values.get(f"{family}.context_length")
     length = length if type(length) is int and 0 < length < 2**31 else None
     config = ModelConfig(chat_templates=templates, max_length=length)
-    return Folder(config, ModelNotes(context_length=length, kind=kind))
+    return FolderConfig(config, ModelNotes(context_length=length, family=family))
 
 
-def _frame(
-    tokens: Tokens, builder: SpecBuilder, *, bos: bool, eos: bool = False, forces_bos: bool = False
+def _post_processor(
+    tokens: GgufTokens,
+    builder: SpecBuilder,
+    *,
+    bos: bool,
+    eos: bool = False,
+    forces_bos: bool = False,
 ) -> Processor | None:
     """Return the post-processor. `bos` and `eos` are the defaults, for a file that does not say."""
     bos = tokens.get("add_bos_token", bos) or forces_bos
-    return builder.ends(bos=bos, eos=tokens.get("add_eos_token", eos))
+    return builder.bos_eos_processor(bos=bos, eos=tokens.get("add_eos_token", eos))
 
 
-def _gpt2(tokens: Tokens, folder: Folder) -> Spec:
+def _gpt2(tokens: GgufTokens, folder: FolderConfig) -> Spec:
     if not (name := tokens.get("pre", "")):
         _log.warning("a GGUF file names no split, so its ids may differ from the model's own")
     if (pre := PRE_TYPES.get(name or "default")) is None:
         raise LoadError(f"tokenizer.ggml.pre is {name!r}, which is not a known split")
-    return _merging(tokens, folder, pre)
+    return _bpe_with_merges(tokens, folder, pre)
 
 
-def _gemma4(tokens: Tokens, folder: Folder) -> Spec:
-    return _merging(tokens, folder, PRE_TYPES["gemma4"])
+def _gemma4(tokens: GgufTokens, folder: FolderConfig) -> Spec:
+    return _bpe_with_merges(tokens, folder, PRE_TYPES["gemma4"])
 
 
-def _merging(tokens: Tokens, folder: Folder, pre: PreType) -> Spec:
+def _bpe_with_merges(tokens: GgufTokens, folder: FolderConfig, pre: PreType) -> Spec:
     """Build a BPE tokenizer that is defined by merges, and not by scores."""
     builder = tokens.spec_builder(folder)
     merges: list[tuple[str, str] | str] = tokens.get("merges", [])
@@ -91,28 +96,32 @@ def _merging(tokens: Tokens, folder: Folder, pre: PreType) -> Spec:
         builder.vocab, merges, byte_fallback=pre.marks_spaces, ignore_merges=pre.ignore_merges
     )
     if not merges:
-        model = with_merges(model, tokens.pieces.named(Kind.NORMAL))
+        model = with_merges(model, tokens.pieces.texts_of(PieceType.NORMAL))
     words = splits.isolating(*pre.patterns)
-    frame = _frame(tokens, builder, bos=pre.adds_bos, forces_bos=pre.forces_bos)
+    processor = _post_processor(tokens, builder, bos=pre.adds_bos, forces_bos=pre.forces_bos)
     if not pre.marks_spaces:
-        stages = None, splits.to_bytes(*words), frame, decoders.ByteLevel()
+        stages = None, splits.to_bytes(*words), processor, decoders.ByteLevel()
         return builder.spec(model, *stages, tokens.ends)
     spacing = Spacing("never")
     if tokens.get("metaspace.prepend_scheme", "") == "first":
         spacing = Spacing("first")
         words.insert(0, pre_tokenizers.Metaspace(SPACE, "first", split=False))
     by_line = pre_tokenizers.Sequence(words)
-    return builder.spec(model, spacing.normalizer, by_line, frame, spacing.decoder, tokens.ends)
+    return builder.spec(model, spacing.normalizer, by_line, processor, spacing.decoder, tokens.ends)
 
 
-def _llama(tokens: Tokens, folder: Folder) -> Spec:
+def _llama(tokens: GgufTokens, folder: FolderConfig) -> Spec:
     builder, pieces = tokens.spec_builder(folder, unk=0, bos=1, eos=2), tokens.pieces
     spacing = Spacing("always" if tokens.get("add_space_prefix", True) else "never")
-    stages = spacing.normalizer, spacing.pre_tokenizer(pieces), _frame(tokens, builder, bos=True)
+    stages = (
+        spacing.normalizer,
+        spacing.pre_tokenizer(pieces),
+        _post_processor(tokens, builder, bos=True),
+    )
     return builder.spec(pieces.bpe(builder), *stages, spacing.decoder, tokens.ends)
 
 
-def _t5(tokens: Tokens, folder: Folder) -> Spec:
+def _t5(tokens: GgufTokens, folder: FolderConfig) -> Spec:
     builder, pieces = tokens.spec_builder(folder, pad=0, eos=1, unk=2), tokens.pieces
     collapses = tokens.get("remove_extra_whitespaces", False)
     spacing = Spacing(
@@ -123,14 +132,14 @@ def _t5(tokens: Tokens, folder: Folder) -> Spec:
     normalizer = spacing.normalizer
     if tokens.get("normalizer.nfc", False):
         normalizer = normalizers.Sequence([normalizers.NFC(), normalizer])
-    frame = _frame(tokens, builder, bos=False, eos=True)
-    stages = normalizer, spacing.pre_tokenizer(pieces), frame, spacing.decoder
+    processor = _post_processor(tokens, builder, bos=False, eos=True)
+    stages = normalizer, spacing.pre_tokenizer(pieces), processor, spacing.decoder
     return builder.spec(pieces.unigram(builder), *stages, tokens.ends)
 
 
-def _bert(tokens: Tokens, folder: Folder) -> Spec:
-    texts, _, kinds = tokens.pieces
-    texts[:] = map(_as_word_piece, texts, kinds)
+def _bert(tokens: GgufTokens, folder: FolderConfig) -> Spec:
+    texts, _, types = tokens.pieces
+    texts[:] = map(_as_word_piece, texts, types)
     builder = tokens.spec_builder(folder, pad=0, unk=100, cls=101, sep=102, mask=103)
     lowercase = tokens.get("normalizer.lowercase", True)
     strips = tokens.get("normalizer.strip_accents", lowercase)
@@ -139,17 +148,17 @@ def _bert(tokens: Tokens, folder: Folder) -> Spec:
     return word_piece_spec(builder, model, normalizer)
 
 
-def _as_word_piece(text: str, kind: int) -> str:
+def _as_word_piece(text: str, piece_type: int) -> str:
     """Convert a token to WordPiece's form: "▁tea" becomes "tea", and "pot" becomes "##pot".
 
     GGUF marks the tokens that start a word, whereas WordPiece marks those that continue one.
     """
-    if kind != Kind.NORMAL or (text.startswith("[") and text.endswith("]")):
+    if piece_type != PieceType.NORMAL or (text.startswith("[") and text.endswith("]")):
         return text
     return text[1:] if text.startswith(SPACE) and text != SPACE else f"##{text}"
 
 
-_MODELS: dict[str, Callable[[Tokens, Folder], Spec]] = {
+_MODELS: dict[str, Callable[[GgufTokens, FolderConfig], Spec]] = {
     "gpt2": _gpt2,
     "llama": _llama,
     "bert": _bert,

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._formats.model_config import Folder
-from tokenwire.engine._formats.pieces import Kind, Pieces
+from tokenwire.engine._formats.model_config import FolderConfig
+from tokenwire.engine._formats.pieces import Pieces, PieceType
 from tokenwire.engine._formats.spec_builder import SpecBuilder
 from tokenwire.engine._options import AddedToken
 
@@ -33,7 +33,7 @@ _END_TOKENS = frozenset(
 _END_TOKENS_BY_SPLIT = {"flint": ("<|user|>", "<|observation|>")}
 # If the vocabulary also has one of the tokens on the right, the token on the left does not end a
 # generation. It then only ends a message, or is plain text.
-_NO_END_BESIDE = {
+_NOT_AN_END_WITH = {
     "<|end|>": {"<|return|>", "<|flush|>"},
     "</s>": {"<|tool_response>", '<rfl:parameter name="'},
 }
@@ -70,7 +70,7 @@ _MASK_STRIPS_LEFT = (
 )
 
 
-class Tokens:
+class GgufTokens:
     """The vocabulary of a GGUF file, and its other settings under `tokenizer.ggml`."""
 
     def __init__(self, metadata: dict[str, Any]) -> None:
@@ -109,7 +109,7 @@ class Tokens:
 
     def _ends_by_text(self, present: set[str]) -> list[str]:
         found = present & _END_TOKENS.union(_END_TOKENS_BY_SPLIT.get(self.get("pre", ""), ()))
-        return [text for text in found if present.isdisjoint(_NO_END_BESIDE.get(text, ()))]
+        return [text for text in found if present.isdisjoint(_NOT_AN_END_WITH.get(text, ()))]
 
     def _fills_by_text(self, present: set[str]) -> dict[str, str]:
         """Find the token for each role in `_FILL_TOKENS` that the file gives no id for."""
@@ -120,11 +120,11 @@ class Tokens:
             and (found := next((text for text in texts if text in present), ""))
         }
 
-    def _says(self, key: str, parts: tuple[str, ...]) -> bool:
+    def _contains(self, key: str, parts: tuple[str, ...]) -> bool:
         """Return whether the value of a key, in lowercase, contains one of `parts`."""
         return any(part in str(self._metadata.get(key)).lower() for part in parts)
 
-    def spec_builder(self, folder: Folder, **usual_ids: int) -> SpecBuilder:
+    def spec_builder(self, folder: FolderConfig, **usual_ids: int) -> SpecBuilder:
         """Return a builder that has the file's tokens, added tokens and roles.
 
         `usual_ids` gives the default id for a role, such as `bos=1`, in case the file has none.
@@ -135,8 +135,8 @@ class Tokens:
         }
         if "cls" in usual_ids:
             named["cls"] = named.pop("bos") or self._by_key("cls", usual_ids["cls"])
-        special = {*pieces.named(Kind.UNKNOWN, Kind.CONTROL), *self._special}
-        strips = self._says(*_STRIPPING_RIGHT)
+        special = {*pieces.texts_of(PieceType.UNKNOWN, PieceType.CONTROL), *self._special}
+        strips = self._contains(*_STRIPPING_RIGHT)
         added = {
             text: AddedToken(
                 text,
@@ -144,9 +144,9 @@ class Tokens:
                 rstrip=strips and text not in _NEVER_STRIPPING,
                 normalized=False,
             )
-            for text in (*special, *pieces.named(Kind.USER_DEFINED))
+            for text in (*special, *pieces.texts_of(PieceType.USER_DEFINED))
         }
-        if any(self._says(*each) for each in _MASK_STRIPS_LEFT):
+        if any(self._contains(*each) for each in _MASK_STRIPS_LEFT):
             for mask in added.keys() & {"<mask>", "[MASK]"}:
                 added[mask] = replace(added[mask], lstrip=True)
         # A role makes its token special. So an ordinary token does not get the role of padding,

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokenwire.engine._errors import LoadError
 from tokenwire.engine._formats.files import without_collection
-from tokenwire.engine._formats.model_config import Folder
+from tokenwire.engine._formats.model_config import FolderConfig
 from tokenwire.engine._formats.tokenizer_json.decoding import decode
 from tokenwire.engine._formats.tokenizer_json.version1 import serialize, spec_of
 from tokenwire.engine._spec.spec import Spec
@@ -23,7 +23,7 @@ def parse(content: str | bytes) -> Spec:
     return spec_of(decode(content))
 
 
-def read(document: dict[str, Any], folder: Folder) -> Spec:
+def read(document: dict[str, Any], folder: FolderConfig) -> Spec:
     """Return the spec of a decoded tokenizer.json, with its folder's added tokens and settings."""
     spec, config = spec_of(document), folder.config
     kept = {token.content for token in spec.added_tokens} - config.overriding

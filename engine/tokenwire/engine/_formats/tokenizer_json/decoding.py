@@ -14,13 +14,13 @@ from tokenwire.engine import _native
 from tokenwire.engine._formats.files import decode_json
 
 
-class _Model(msgspec.Struct):
+class _RawModel(msgspec.Struct):
     vocab: msgspec.Raw
     merges: msgspec.Raw
 
 
-class _Outline(msgspec.Struct):
-    model: _Model
+class _RawFile(msgspec.Struct):
+    model: _RawModel
 
 
 def decode(content: str | bytes) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def decode(content: str | bytes) -> dict[str, Any]:
 
 def _with_merge_ids(content: bytes) -> dict[str, Any] | None:
     """Return the document with its merges as ids, or None if the shortcut does not apply."""
-    raw = msgspec.json.decode(content, type=_Outline).model
+    raw = msgspec.json.decode(content, type=_RawFile).model
     before, _, after = content.partition(raw.merges)
     document: dict[str, Any] = msgspec.json.decode(b"".join((before, b"null", after)))
     match document:

@@ -27,7 +27,7 @@ from tokenwire.engine.processors import Processor
 _MAX_DEPTH = 64
 _STAGE_KEYS = "normalizer", "pre_tokenizer", "post_processor", "decoder"
 # For a stage that has no `type`, the fields that identify it. The first that it has decides.
-_TELLTALE_FIELDS = {
+_IDENTIFYING_FIELDS = {
     "model": {
         "merges": "BPE",
         "continuing_subword_prefix": "WordPiece",
@@ -153,7 +153,7 @@ def _infer_type(stage: dict[str, Any], key: str) -> None:
     """Add the `type` that older files omit, by looking at the stage's other fields."""
     if key == "model" and isinstance(stage.get("vocab"), list):
         stage.setdefault("type", "Unigram")
-    for field, name in _TELLTALE_FIELDS.get(key, {}).items():
+    for field, name in _IDENTIFYING_FIELDS.get(key, {}).items():
         if field in stage:
             stage.setdefault("type", name)
 
