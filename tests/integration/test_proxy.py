@@ -272,6 +272,32 @@ async def test_a_generation_is_retried_after_a_503_but_not_after_a_lost_connecti
             assert arrivals.empty()
 
 
+async def test_a_rollout_stays_on_one_replica_and_is_never_recorded_on_another(tmp_path):
+    def take_a_turn(id):
+        return ask(front, f"/rollouts/{id}{CHAT}", {"messages": user("Tea?")}).status
+
+    env, ids = addresses(), [f"episode-{number}" for number in range(12)]
+    front = env["HTTP_LISTEN"]
+    with scripted([ids_of("Yes.")] * 100) as engine, ExitStack() as stack:
+        flags = "--tokenizer", f"m={qwen3_folder()}", "--upstream", engine.http_url
+        flags += "--upstream-api", "vllm"
+        first, *_ = [
+            stack.enter_context(replica(env, n, *flags, "--rollout-db", tmp_path / f"{n}.db"))
+            for n in (1, 2, 3)
+        ]
+        stack.enter_context(proxying(env))
+        await until(lambda: is_serving(front))
+        assert {take_a_turn(id) for id in ids for _ in range(2)} == {200}
+        assert {ask(front, f"/rollouts/{id}").body["turn_count"] for id in ids} == {2}
+        lists = [ask(env[f"HTTP_{n}"], "/rollouts").body["rollouts"] for n in (1, 2, 3)]
+        assert all(lists) and sum(map(len, lists)) == len(ids)
+        assert ask(front, "/rollouts").status == 404
+
+        first.process.terminate()
+        first.process.wait(60)
+        assert (take_a_turn(lists[0][0]["id"]), take_a_turn(lists[1][0]["id"])) == (503, 200)
+
+
 async def test_each_event_of_a_generation_is_passed_on_at_once():
     async with scripted_replicas() as (call, arrivals):
         caller, _ = await call()
