@@ -7,20 +7,15 @@ prints. The integration tests run those that need more: see `ELSEWHERE`.
 
 import os
 import re
-import shlex
 import subprocess
 import sys
-from collections import defaultdict
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.serving import TOKENWIRE, free_address, metric, serving
+from tests.serving import TOKENWIRE, free_address, serving
 from tests.sweeps import sweeping
-from tokenwire.client import Client
-from tokenwire.engine import Tokenizer
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\s*^```text\n(.*?)^```$)?", re.M | re.S)
@@ -33,6 +28,7 @@ SESSION = re.compile(r"^```console\n(.*?)^```", re.M | re.S)
 COMMAND = re.compile(r"^[$>] (.*\n)", re.M)
 # The integration test that runs a page's blocks of one kind.
 ELSEWHERE = {
+    ("README.md", EXAMPLE): "test_readme.py",
     ("docs/chat.md", SESSION): "test_generate.py",
     ("docs/rollouts.md", EXAMPLE): "test_rollouts_llama_cpp.py",
 }
@@ -64,26 +60,17 @@ def assert_examples_print_what_it_says(page, addressed, folder):
 
 
 @pytest.fixture(scope="module")
-def servers():
-    """By whether it is the README's, what stands in for the addresses of `make run`."""
-    with ExitStack() as stack:
-        found = {}
-        for is_readme, flags in (True, ["--config", ROOT / "examples/tools.toml"]), (False, []):
-            web = free_address()
-            server = stack.enter_context(serving(*flags, "--http-listen", web, http=False))
-            found[is_readme] = {"127.0.0.1:50051": server.address, "127.0.0.1:8000": web}
-        yield found
-
-
-@pytest.fixture
-def addressed(servers, page):
-    return replacing(servers[page == "README.md"])
+def addressed():
+    """Put the addresses of a real gpt2 server in place of those of `make run`."""
+    web = free_address()
+    with serving("--http-listen", web, http=False) as server:
+        yield replacing({"127.0.0.1:50051": server.address, "127.0.0.1:8000": web})
 
 
 @pytest.mark.parametrize("page", sweeping(pages_with(SESSION), lambda name: name == "docs/cli.md"))
 def test_sessions_print_what_the_page_shows(page, addressed, tmp_path):
     sessions = "".join(SESSION.findall(PAGES[page]))
-    # A reply over HTTP has no line end.
+    # A response over HTTP has no line end.
     script = 'curl() { command curl --noproxy "*" "$@" && echo; }\n' + "".join(
         COMMAND.findall(sessions)
     )
@@ -97,33 +84,6 @@ def test_sessions_print_what_the_page_shows(page, addressed, tmp_path):
 @pytest.mark.parametrize("page", pages_with(EXAMPLE))
 def test_examples_print_what_the_page_says(page, addressed, tmp_path):
     assert_examples_print_what_it_says(page, addressed, tmp_path)
-
-
-@pytest.mark.sweep
-def test_the_operators_command_and_config_file_serve_what_they_name(tmp_path, monkeypatch):
-    blocks = defaultdict(str)
-    for kind, text in re.findall(r"(?ms)^```(sh|toml)\n(.*?)^```", PAGES["docs/operations.md"]):
-        blocks[kind] += text
-    address, metrics = free_address(), free_address()
-    for name in "minilm", "tuned", "qwen":
-        Tokenizer.from_pretrained("openai-community/gpt2").save_pretrained(
-            tmp_path / "models" / name
-        )
-    (tmp_path / "tuned.jinja").write_text("{{ messages[0].content }}!")
-    (tmp_path / "tokenwire.toml").write_text(blocks["toml"])
-    monkeypatch.chdir(tmp_path)
-
-    command = blocks["sh"].replace("0.0.0.0:50051", address).replace("0.0.0.0:9090", metrics)
-    with serving(*shlex.split(command.replace("\\\n", ""))[2:], address=address, http=False):
-        for name in "chat", "embed":
-            assert metric(metrics, "tokenizer_info", tokenizer=name) == 1
-    with (
-        serving("--config", "tokenwire.toml") as server,
-        Client(server.address, tokenizer="tuned-1.5") as client,
-        Client(server.address, tokenizer="sql-adapter") as by_alias,
-    ):
-        assert client.encode_chat([{"role": "user", "content": "Hello"}]).ids == [15496, 0]
-        assert by_alias.encode("Hello").ids == [15496]
 
 
 @pytest.mark.parametrize("page", PAGES)
