@@ -181,21 +181,31 @@ class NextTurn:
     def _resume_position(
         self, text: str, turns: TurnFormat, token_start: int, end: int, has_calls: bool
     ) -> int:
-        """Return where the text goes on from the earlier ids, by how far those closed the turn."""
+        """Return where in `text` the new ids start, by how much of the turn the model wrote.
+
+        `text` starts with SAMPLED, and `text[token_start:end]` is the token that closes that turn.
+        For `SAMPLED<|im_end|>\\n...`, the result is `token_start` if the earlier ids end with
+        `Red`, and `end + 1` if they end with `Red<|im_end|>\\n`.
+        """
         after, token = len(SAMPLED), text[token_start:end]
         ending = self._decode(self._earlier[-(_SPACE_IDS + token_start - after + 1) :])
         bare = ending.rstrip()
         is_closed = bare.endswith((token or text[after:end], *turns.end_tokens))
-        # Gemma 4's `<|tool_response>` ends a turn, but also opens the result, which still needs it.
-        is_needed = turns.opens_the_next(token) and not text.startswith((*turns.tokens,), end)
-        if is_closed and is_needed and not bare.endswith(token):
+        is_stopped = self._earlier[-1] in self._spec.eos_ids
+        # Gemma 4's `<|tool_response>` ends a turn, but also opens the result. So it is still needed
+        # if the model ended the turn another way, unless the next message has an opener of its own.
+        lacks_opener = turns.opens_the_next(token) and not bare.endswith(token)
+        if lacks_opener and (
+            not text.startswith((*turns.tokens,), end) if is_closed else is_stopped
+        ):
             return token_start
         if is_closed or (has_calls and not token):
-            # The ids may have some of the white space that follows the turn's end too.
+            # The ids may also have some of the white space that follows the turn's end.
             spaces = ending[len(bare) :]
             return end + (len(spaces) if text.startswith(spaces, end) else 0)
-        if self._earlier[-1] in self._spec.eos_ids:
-            return token_start if turns.opens_the_next(token) else end
+        if is_stopped:
+            return end
+        # The reply was truncated, so the new ids must close its turn.
         return token_start if has_calls or ending.endswith(text[after:token_start]) else after
 
     def _decode(self, ids: "array[int]") -> str:

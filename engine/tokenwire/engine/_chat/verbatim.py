@@ -63,16 +63,16 @@ class Verbatim:
         messages: list[Json],
         variables: Json,
         *,
-        assistant_tokens: frozenset[str] | None,
+        sanitizes: bool,
+        assistant_tokens: frozenset[str] = frozenset(),
         split_special_tokens: bool | None,
     ) -> "array[int]":
         """Run our own template for the model's type, whatever templates the tokenizer has.
 
-        Unless `assistant_tokens` is None, each added token that the caller wrote is only text,
-        except for those tokens in an assistant's content or reasoning.
+        With `sanitizes`, every added token that the caller wrote is encoded as plain text. The
+        exception is `assistant_tokens`, which stay tokens in an assistant's content or reasoning.
         """
-        sanitizes = assistant_tokens is not None
-        sanitizer = self._sanitizer(assistant_tokens or frozenset())
+        sanitizer = self._sanitizer(assistant_tokens)
         has_plain_tokens = sanitizes or self._spec.defaults.splits(split_special_tokens)
         traced = has_plain_tokens and sanitizer.search.may_be_in(messages, variables)
         if traced:

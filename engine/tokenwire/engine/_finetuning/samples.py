@@ -14,8 +14,10 @@ they differ, as when a template numbers its calls, it is made again with nothing
 import math
 from array import array
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -50,14 +52,28 @@ def training_samples(
     ]
     builder, samples = _SampleBuilder(writer, Conversation(tuple(messages), sent.tools)), []
     while trained:
-        turns = builder.sample(trained, shortens=True) or builder.sample(trained, shortens=False)
-        assert turns is not None  # With nothing left out, nothing can differ.
+        turns = builder.next_sample(trained)
         samples.append(sample_of(turns, len(turns)))
         del trained[: len(turns)]
     return samples
 
 
+class _ShorteningError(Exception):
+    """The template fails on a turn only because some earlier messages were left out."""
+
+
+class _GrownSample(NamedTuple):
+    """The turns that were joined into one sample, and their text."""
+
+    turns: list[TurnIds]
+    text: str
+    # Whether any turn was rendered with messages left out. If so, the sample must be verified.
+    is_shortened: bool
+
+
 class _SampleBuilder:
+    """Builds the samples of one conversation."""
+
     def __init__(self, writer: TurnWriter, conversation: Conversation) -> None:
         self._writer, self._conversation = writer, conversation
         roles = [message.role for message in conversation.messages]
@@ -66,38 +82,50 @@ class _SampleBuilder:
         # The turns on both sides of a sample's end are each asked for more than once.
         self._written = lru_cache(4)(self._write)
 
-    def sample(self, positions: Sequence[int], *, shortens: bool) -> list[TurnIds] | None:
-        """Return the turns of the sample that starts with the message at the first position.
+    def next_sample(self, positions: Sequence[int]) -> list[TurnIds]:
+        """Return the turns of one sample, which has as many of the leading positions as can join.
 
-        None means that leaving messages out changed the result, so it must be done without.
+        `positions` are those of the assistant's messages that are still to be trained.
         """
-        # Where the rendered messages go on after those left out, and the sample's last turn so far.
-        resume, end = self._first_reply, positions[0]
-        last = self._written(resume, end)
+        with suppress(_ShorteningError):
+            sample = self._grow(positions, _MOST_RENDERED)
+            if not sample.is_shortened or self._is_exact(sample, positions):
+                return sample.turns
+        return self._grow(positions, math.inf).turns
+
+    def _grow(self, positions: Sequence[int], most_rendered: float) -> _GrownSample:
+        """Add turn after turn, for as long as each prompt starts with the text before it."""
+        # The messages from the first reply up to this position are left out of the renderings.
+        resume = self._first_reply
+        last = self._written(resume, positions[0])
         turns, texts = [self._turn_ids(last.prompt.ids, last)], [last.whole.text]
-        for position in positions[1:]:
+        for previous, position in pairwise(positions):
             try:
-                if shortens and position - resume > _MOST_RENDERED:
-                    resume, last = end, self._written(end, end)
+                if position - resume > most_rendered:
+                    # The previous turn is written again, since both texts must lack the same part.
+                    resume = previous
+                    last = self._written(resume, previous)
                 turn = self._written(resume, position)
             except InputError:
-                self._written(self._first_reply, position)  # It raises if the turn is at fault.
-                return None
+                self._written(self._first_reply, position)  # This raises if the turn is at fault.
+                raise _ShorteningError from None
             if not turn.prompt.text.startswith(last.whole.text):
                 break
             context = self._writer.ids_after(last.whole, turn.prompt, turn.path)
             turns.append(self._turn_ids(context, turn))
             texts.append(turn.whole.text[len(last.whole.text) :])
-            last, end = turn, position
-        following = positions[len(turns) : len(turns) + 1]
-        is_exact = resume == self._first_reply or self._is_exact("".join(texts), end, following)
-        return turns if is_exact else None
+            last = turn
+        return _GrownSample(turns, "".join(texts), is_shortened=resume != self._first_reply)
 
-    def _is_exact(self, text: str, end: int, following: Sequence[int]) -> bool:
-        """Whether whole renderings also give a sample this text, and end it at the same turn."""
-        prompts = (self._written(self._first_reply, each).prompt.text for each in following)
-        is_same = text == self._written(self._first_reply, end).whole.text
-        return is_same and not any(prompt.startswith(text) for prompt in prompts)
+    def _is_exact(self, sample: _GrownSample, positions: Sequence[int]) -> bool:
+        """Return whether whole renderings give the sample this text, and end it at this turn."""
+        count = len(sample.turns)
+        if sample.text != self._written(self._first_reply, positions[count - 1]).whole.text:
+            return False
+        if count == len(positions):
+            return True
+        following = self._written(self._first_reply, positions[count])
+        return not following.prompt.text.startswith(sample.text)
 
     def _write(self, resume: int, position: int) -> WrittenTurn:
         """Write the turn at `position`, without the messages from the first reply to `resume`."""

@@ -50,7 +50,7 @@ def v41_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
     if functions and not tools:
         raise refusal("tools", "must hold at least one tool without defer_loading")
     variables = _variables(tokenizer, chat) | {"tools": tools}
-    return _ids(tokenizer, chat, messages, variables, _GROUNDING)
+    return _ids(tokenizer, chat, messages, variables, sanitizes=True)
 
 
 def _ids(
@@ -58,14 +58,16 @@ def _ids(
     chat: VllmChat,
     messages: list[Json],
     variables: Json,
-    assistant_tokens: frozenset[str] | None = None,
+    *,
+    sanitizes: bool = False,
 ) -> "array[int]":
     if variables["continue_final_message"] and messages[-1]["role"] != "assistant":
         raise refusal("continue_final_message", "needs a final message of the assistant's")
     return verbatim(tokenizer).own_template_ids(
         messages,
         variables,
-        assistant_tokens=assistant_tokens,
+        sanitizes=sanitizes,
+        assistant_tokens=_GROUNDING if sanitizes else frozenset(),
         split_special_tokens=chat.split_special_tokens,
     )
 

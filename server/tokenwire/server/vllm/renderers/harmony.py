@@ -21,7 +21,7 @@ def ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
         current_date=model_notes(tokenizer).template_kwargs.get("current_date"),
     )
     return verbatim(tokenizer).own_template_ids(
-        [*spell(chat.parsed())], variables, assistant_tokens=frozenset(), split_special_tokens=None
+        [*spell(chat.parsed())], variables, sanitizes=True, split_special_tokens=None
     )
 
 
