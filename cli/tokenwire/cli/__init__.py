@@ -13,6 +13,7 @@ from tokenwire.cli import (
     decode,
     encode,
     health,
+    help_page,
     inspect,
     prepare,
     serve,
@@ -22,22 +23,24 @@ from tokenwire.cli import (
 from tokenwire.engine import TokenwireError
 
 app = typer.Typer(
-    help="A gRPC tokenization server, and tools for its tokenizers.",
+    help="Serve tokenizers over gRPC and HTTP, or use them from the command line.",
     no_args_is_help=True,
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
-app.command(context_settings={"auto_envvar_prefix": "TOKENWIRE"})(serve.serve)
-app.command()(health.health)
-app.command()(encode.encode)
-app.command()(decode.decode)
-app.command()(count.count)
-app.command()(chunk.chunk)
-app.command()(prepare.prepare)
-app.command()(inspect.inspect)
-app.command()(convert.convert)
-app.command()(train.train)
+_add_command = app.command(cls=help_page.Command)
+_add_command(serve.serve)
+_add_command(health.health)
+_add_command(encode.encode)
+_add_command(decode.decode)
+_add_command(count.count)
+_add_command(chunk.chunk)
+_add_command(prepare.prepare)
+_add_command(inspect.inspect)
+_add_command(convert.convert)
+_add_command(train.train)
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,7 +54,7 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+        bool, typer.Option("--version", callback=_show_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
     pass

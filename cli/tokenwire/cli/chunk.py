@@ -34,21 +34,34 @@ _Show = Callable[[dict[str, Any], list[_Piece]], None]
 def chunk(
     where: connection.Connection,
     max_tokens: Annotated[
-        int, typer.Option(min=1, help="The most tokens in a chunk, special ones included.")
+        int,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Put at most N tokens in a chunk, including the special tokens.",
+        ),
     ],
     files: terminal.Files = None,
     overlap: Annotated[
-        int, typer.Option(min=0, help="The most tokens to repeat from the chunk before.")
+        int,
+        typer.Option(
+            min=0, metavar="N", help="Repeat up to N tokens from the end of the previous chunk."
+        ),
     ] = 0,
     source: connection.Source = None,
     split_special_tokens: connection.SplitSpecialTokens = None,
     jsonl: options.Jsonl = False,
     field: options.Field = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="On a terminal too, print a line of JSON a chunk.")
+        bool,
+        typer.Option("--json", help="Print a line of JSON for each chunk, even on a terminal."),
     ] = False,
 ) -> None:
-    """Cut each file or record into chunks that fit. A bad one does not stop the others."""
+    """Split texts into chunks that fit a number of tokens.
+
+    Each FILE is one text in UTF-8, or a dataset with --jsonl or --field. Without any FILE, or for
+    -, standard input is read. A bad file or record is reported, and does not stop the others.
+    """
     names, fields = files or [terminal.STDIN], options.fields_of(field)
     show = _print_json if as_json or not sys.stdout.isatty() else _print_text
     with connection.opened(source, where, split_special_tokens) as backend:

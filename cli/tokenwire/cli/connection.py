@@ -16,18 +16,22 @@ from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import DEFAULT_SOURCE
 
 
-def _option(name: str, help: str, **settings: Any) -> Any:
+def _option(name: str, metavar: str, help: str) -> Any:
     variable = "TOKENWIRE_" + name.removeprefix("--").replace("-", "_").upper()
     panel = "Using a server"
-    return typer.Option(name, help=help, envvar=variable, rich_help_panel=panel, **settings)
+    return typer.Option(name, help=help, envvar=variable, rich_help_panel=panel, metavar=metavar)
 
 
-SOURCE_HELP = (
-    "A file of any format, a model folder or a Hub id (gpt2 by default). "
-    "With --server, the name of one that it serves (its first by default)."
-)
 Source = Annotated[
-    str | None, typer.Option("--tokenizer", "-t", metavar="SOURCE", help=SOURCE_HELP)
+    str | None,
+    typer.Option(
+        "--tokenizer",
+        "-t",
+        metavar="SOURCE",
+        show_default="gpt2, or the server's first tokenizer",
+        help="Use this tokenizer: a file of any format, a model folder or a Hub id. With "
+        "--server, give the name of a tokenizer that the server holds.",
+    ),
 ]
 SplitSpecialTokens = Annotated[
     bool | None,
@@ -38,18 +42,34 @@ SplitSpecialTokens = Annotated[
     ),
 ]
 Server = Annotated[
-    str | None, _option("--server", "Ask the server at HOST:PORT or unix:PATH.", metavar="ADDRESS")
+    str | None,
+    _option(
+        "--server", "ADDRESS", "Use the server at HOST:PORT or unix:PATH, and load nothing here."
+    ),
 ]
-TlsCa = Annotated[Path | None, _option("--tls-ca", "Use TLS, and trust this authority.")]
+TlsCa = Annotated[
+    Path | None, _option("--tls-ca", "FILE", "Use TLS, and trust this certificate authority.")
+]
 ClientCert = Annotated[
-    Path | None, _option("--client-cert", "The client's certificate, for mutual TLS.")
+    Path | None, _option("--client-cert", "FILE", "Use mutual TLS with this client certificate.")
 ]
-ClientKey = Annotated[Path | None, _option("--client-key", "The key of --client-cert.")]
+ClientKey = Annotated[
+    Path | None,
+    _option("--client-key", "FILE", "Read the private key of --client-cert from this file."),
+]
 TlsServerName = Annotated[
-    str | None, _option("--tls-server-name", "Use TLS, and expect this name in the certificate.")
+    str | None,
+    _option(
+        "--tls-server-name", "NAME", "Use TLS, and expect this name in the server's certificate."
+    ),
 ]
 TokenFile = Annotated[
-    Path | None, _option("--token-file", "Holds the bearer token; else $TOKENWIRE_TOKEN does.")
+    Path | None,
+    _option(
+        "--token-file",
+        "FILE",
+        "Send the bearer token in this file. TOKENWIRE_TOKEN can hold the token instead.",
+    ),
 ]
 
 

@@ -10,18 +10,29 @@ from tokenwire.engine import Tokenizer
 
 
 def convert(
-    source: Annotated[str, typer.Argument(help="A file of any format, a folder or a Hub id.")],
-    folder: Annotated[Path, typer.Argument(help="The model folder to write.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
     pattern: Annotated[
-        str | None, typer.Option(help="How a tiktoken vocabulary splits text.")
+        str | None,
+        typer.Option(
+            metavar="REGEX",
+            help="Split text with this regular expression. Only a tiktoken file takes one.",
+        ),
     ] = None,
     special_token: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEXT=ID", help="For a tiktoken vocabulary. May be repeated."),
+        typer.Option(
+            metavar="TEXT=ID",
+            help="Give a tiktoken file this special token. Repeat the flag for each one.",
+        ),
     ] = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Save any tokenizer as a folder that Tokenwire and transformers both load."""
+    """Save any tokenizer as a model folder.
+
+    SOURCE is a tokenizer file of any format, a model folder or a Hub id. Both Tokenwire and
+    transformers can load the FOLDER that is written.
+    """
     special_tokens = dict(map(_text_and_id, special_token)) if special_token else None
     tokenizer = Tokenizer.load(source, pattern=pattern, special_tokens=special_tokens)
     tokenizer.save_pretrained(folder)

@@ -26,7 +26,11 @@ def count(
     files: terminal.Files = None,
     source: connection.Source = None,
     special_tokens: Annotated[
-        bool, typer.Option(help="Count the post-processor's tokens, such as BOS.")
+        bool,
+        typer.Option(
+            show_default="--special-tokens",
+            help="Count the special tokens that the model puts around a text, such as BOS.",
+        ),
     ] = True,
     split_special_tokens: connection.SplitSpecialTokens = None,
     jsonl: options.Jsonl = False,
@@ -35,7 +39,11 @@ def count(
     sanitize: options.Sanitize = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Count the tokens of each file, or of each record. A bad one does not stop the others."""
+    """Count the tokens of files, or of a dataset's records.
+
+    Each FILE is one text in UTF-8, or a dataset with --jsonl or --field. Without any FILE, or for
+    -, standard input is read. A bad file or record is reported, and does not stop the others.
+    """
     names, fields = files or [terminal.STDIN], options.fields_of(field)
     has_records = jsonl or bool(field)
     chat_flags = options.chat_options(strict, sanitize, reads_records=has_records)

@@ -20,15 +20,19 @@ class _Encoded(msgspec.Struct):
 @connection.with_options
 def decode(
     where: connection.Connection,
-    ids: Annotated[
-        list[str] | None,
-        typer.Argument(help="The ids. Without them, standard input: numbers, or JSON."),
-    ] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID")] = None,
     source: connection.Source = None,
-    special_tokens: Annotated[bool, typer.Option(help="Keep the text of special tokens.")] = False,
+    special_tokens: Annotated[
+        bool,
+        typer.Option(show_default="--no-special-tokens", help="Keep the text of special tokens."),
+    ] = False,
     as_json: terminal.Json = False,
 ) -> None:
-    """Decode ids. A pipe gets exactly the text, with no line end added."""
+    """Decode token ids into text.
+
+    Without any ID, the ids are read from standard input, as numbers or as JSON. A pipe gets exactly
+    the text, with no line end added.
+    """
     with connection.opened(source, where) as backend:
         given = " ".join(ids) if ids else terminal.read_text(terminal.STDIN)
         text = backend.decode(_parse(given), special_tokens)

@@ -24,17 +24,25 @@ _COLOURS = (153, 194, 223, 218, 183)  # pale, from the 256-colour palette, under
 @connection.with_options
 def encode(
     where: connection.Connection,
-    text: Annotated[
-        str | None,
-        typer.Argument(help="The text or, with --jsonl, the file. Without it, standard input."),
-    ] = None,
+    text: Annotated[str | None, typer.Argument(metavar="TEXT")] = None,
     source: connection.Source = None,
-    ids: Annotated[bool, typer.Option("--ids", help="On a terminal, show the ids too.")] = False,
+    ids: Annotated[
+        bool, typer.Option("--ids", help="On a terminal, show the ids below the tokens.")
+    ] = False,
     offsets: Annotated[
-        bool, typer.Option("--offsets", help="A row a token: id, start, end, token and its text.")
+        bool,
+        typer.Option(
+            "--offsets",
+            help="Print a row for each token, with its id, its start, its end, the token and the "
+            "text that it covers.",
+        ),
     ] = False,
     special_tokens: Annotated[
-        bool, typer.Option(help="Add the post-processor's tokens, such as BOS.")
+        bool,
+        typer.Option(
+            show_default="--special-tokens",
+            help="Add the special tokens that the model puts around a text, such as BOS.",
+        ),
     ] = True,
     split_special_tokens: connection.SplitSpecialTokens = None,
     jsonl: options.Jsonl = False,
@@ -43,7 +51,14 @@ def encode(
     sanitize: options.Sanitize = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Encode a text: coloured tokens on a terminal, ids in a pipe."""
+    """Encode a text into tokens.
+
+    A terminal shows the tokens in colour, and a pipe gets their ids. Without TEXT, all of standard
+    input is the text.
+
+    With --jsonl or --field, TEXT is the name of a dataset's file, and each record gives one line of
+    JSON.
+    """
     has_records, fields = jsonl or bool(field), options.fields_of(field)
     if has_records and offsets:
         raise typer.BadParameter("--offsets is for one text, and does not go with --jsonl")

@@ -14,18 +14,25 @@ def health(
     server: Annotated[
         str | None,
         typer.Option(
+            metavar="ADDRESS",
             envvar=["TOKENWIRE_SERVER", "TOKENWIRE_LISTEN"],
-            help="The server's address.",
             show_default="where serve would listen",
+            help="Check the server at HOST:PORT or unix:PATH.",
         ),
     ] = None,
     tls_ca: connection.TlsCa = None,
     client_cert: connection.ClientCert = None,
     client_key: connection.ClientKey = None,
     tls_server_name: connection.TlsServerName = None,
-    timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait.")] = 5,
+    timeout: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for an answer.")
+    ] = 5,
 ) -> None:
-    """Exit with 0 if a server is SERVING, and with 1 if not."""
+    """Check whether a server is ready for calls.
+
+    The exit status is 0 if the server says SERVING, and 1 if it says NOT_SERVING or does not
+    answer. The check needs no token, and never goes through a proxy.
+    """
     from tokenwire.client import TLS, Client, ClientError
 
     if bool(client_cert) != bool(client_key):

@@ -15,13 +15,24 @@ _MOST_TOKENS = 20
 @connection.with_options
 def inspect(
     where: connection.Connection,
-    source: Annotated[str | None, typer.Argument(help=connection.SOURCE_HELP)] = None,
+    source: Annotated[str | None, typer.Argument(metavar="SOURCE")] = None,
     flagged: Annotated[
-        str | None, typer.Option("--tokenizer", "-t", metavar="SOURCE", help="The same, as a flag.")
+        str | None,
+        typer.Option(
+            "--tokenizer",
+            "-t",
+            metavar="SOURCE",
+            help="Name the tokenizer with a flag, as the other commands do.",
+        ),
     ] = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Show a tokenizer's pipeline and special tokens, and whether it is compiled."""
+    """Show a tokenizer's pipeline, special tokens and chat features.
+
+    SOURCE is a tokenizer file of any format, a model folder or a Hub id, and is gpt2 by default.
+    With --server, SOURCE is the name of a tokenizer that the server holds, and is its first by
+    default.
+    """
     if source and flagged:
         raise typer.BadParameter("name the tokenizer once, as an argument or with --tokenizer")
     with connection.opened(source or flagged, where) as backend:

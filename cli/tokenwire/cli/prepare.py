@@ -21,27 +21,46 @@ from tokenwire.engine import Tokenizer
 
 
 def prepare(
-    inputs: Annotated[
-        list[str], typer.Argument(help="Files or folders of Parquet or JSON Lines (.gz, .zst).")
-    ],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the shards.")
+        Path,
+        typer.Option("--output", "-o", metavar="FOLDER", help="Write the shards to this folder."),
     ],
     source: Annotated[
         str,
-        typer.Option("--tokenizer", "-t", metavar="SOURCE", help="A model folder or a Hub id."),
+        typer.Option(
+            "--tokenizer",
+            "-t",
+            metavar="SOURCE",
+            help="Use the tokenizer of this model folder or Hub id.",
+        ),
     ],
     field: options.Field = None,
-    format: Annotated[Format, typer.Option(help="megatron is for text only.")] = Format.PARQUET,
+    format: Annotated[
+        Format,
+        typer.Option(
+            metavar="|".join(Format),
+            help="Write the shards in this format. Megatron's format holds only text, and no "
+            "chats.",
+        ),
+    ] = Format.PARQUET,
     template_kwargs: Annotated[
-        str, typer.Option(metavar="JSON", help="Variables for the chat template.")
+        str,
+        typer.Option(
+            metavar="JSON", help="Give the chat template the variables in this JSON object."
+        ),
     ] = "{}",
     ray: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Make the shards on this Ray cluster.")
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Make the shards on the Ray cluster at this address."),
     ] = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Tokenize a dataset into shards for training. Run it again to resume."""
+    """Tokenize a dataset into shards for training.
+
+    Each INPUT is a file of Parquet or JSON Lines, which may be compressed with gzip or zstd, or a
+    folder of such files. To resume a run that was stopped, run the same command again.
+    """
     fields, keywords = options.fields_of(field), _keywords(template_kwargs)
     require_pyarrow("prepare")
     # Otherwise NumPy starts a busy thread on each core, for algebra that we never do.

@@ -12,14 +12,17 @@ from tokenwire.server.config import default_settings, listen_address, read_confi
 from tokenwire.server.errors import StartError
 from tokenwire.server.settings import Settings, checked
 
-_Models = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="SOURCE", help="What to serve, as --tokenizer takes it."),
-]
+_Models = Annotated[list[str] | None, typer.Argument(metavar="SOURCE")]
 
 
 def serve(context: typer.Context, models: _Models = None, **given: Any) -> None:
-    """Serve tokenizers over gRPC and HTTP."""
+    """Serve tokenizers over gRPC and HTTP.
+
+    Each SOURCE is a tokenizer to serve, written as for --tokenizer. A SIZE is a number of bytes,
+    such as 4096, 64MiB or 1GB.
+
+    A flag overrides its environment variable, which overrides the file of --config.
+    """
     # The imports are slow, and until they are done nothing has been read that could be stale.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from tokenwire.server import main
@@ -51,6 +54,11 @@ def _size(name: str, value: object) -> Any:
         raise typer.BadParameter(str(error)) from None
 
 
+def _size_text(size: int) -> str:
+    """Return a size as a user would write it: `32MiB` for 33554432."""
+    return str(size) if size % 2**20 else f"{size // 2**20}MiB"
+
+
 def _as_flag(setting: Parameter) -> Parameter:
     kind, about = get_args(setting.annotation)
     option = typer.Option(
@@ -59,7 +67,8 @@ def _as_flag(setting: Parameter) -> Parameter:
         metavar=about.metavar,
         min=about.least,
         max=about.most,
-        show_default=about.unset or True,
+        envvar=f"TOKENWIRE_{setting.name.upper()}",
+        show_default=_size_text(setting.default) if about.is_size else about.unset or True,
         parser=(lambda value: _size(setting.name, value)) if about.is_size else None,
         is_eager=setting.name == "config",
         callback=_take_defaults if setting.name == "config" else None,

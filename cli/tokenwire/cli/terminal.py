@@ -13,10 +13,8 @@ import typer
 from tokenwire.engine import InputError
 
 STDIN = "-"
-Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
-Files = Annotated[
-    list[str] | None, typer.Argument(help="UTF-8 files. Without any, or for -, standard input.")
-]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one line of JSON.")]
+Files = Annotated[list[str] | None, typer.Argument(metavar="FILE")]
 # Takes a phase, how much of it is done, and its size if that is known.
 Progress = Callable[[str, float, float | None], None]
 

@@ -11,30 +11,65 @@ from tokenwire.engine import InputError, Tokenizer
 
 
 def train(
-    corpus: Annotated[list[str], typer.Argument(help="UTF-8 files, or - for standard input.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The tokenizer.json to write.")],
+    corpus: Annotated[list[str], typer.Argument(metavar="FILE")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write the tokenizer.json to this path."
+        ),
+    ],
     model: Annotated[
-        recipes.Kind | None, typer.Option(help="By default that of --like, or else bpe.")
+        recipes.Kind | None,
+        typer.Option(
+            metavar="|".join(recipes.Kind),
+            show_default="that of --like, or else bpe",
+            help="Train this kind of model.",
+        ),
     ] = None,
     vocab_size: Annotated[
-        int | None, typer.Option(min=1, help="By default 30,000, or 8,000 for unigram.")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            show_default="30000, or 8000 for unigram",
+            help="Learn a vocabulary of N tokens.",
+        ),
     ] = None,
     like: Annotated[
         str | None,
-        typer.Option(metavar="SOURCE", help="Keep this tokenizer's pipeline and added tokens."),
+        typer.Option(
+            metavar="SOURCE", help="Keep the pipeline and the added tokens of this tokenizer."
+        ),
     ] = None,
     special_token: Annotated[
-        list[str] | None, typer.Option(help="One more special token. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT", help="Add this special token. Repeat the flag to add several."
+        ),
     ] = None,
     min_frequency: Annotated[
-        int | None, typer.Option(min=0, help="Learn no token seen less often. Not for unigram.")
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Learn only tokens that occur at least N times. A unigram model does not take "
+            "this flag.",
+        ),
     ] = None,
     limit_alphabet: Annotated[
-        int | None, typer.Option(min=0, help="Keep this many characters. For bpe and wordpiece.")
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Keep only the N most frequent characters. Only bpe and wordpiece take this flag.",
+        ),
     ] = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Train a tokenizer on text files."""
+    """Train a tokenizer on text files.
+
+    Each FILE is text in UTF-8, or - for standard input.
+    """
     paths = [Path("/dev/stdin" if name == terminal.STDIN else name) for name in corpus]
     _check_output(output, paths)
     base = Tokenizer.load(like) if like else recipes.untrained(model or recipes.Kind.BPE)

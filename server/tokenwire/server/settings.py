@@ -20,11 +20,12 @@ _MOST_DEFAULT_WORKERS = 8
 
 @dataclass(frozen=True)
 class About:
-    """How a setting is shown in the help, and its bounds."""
+    """How `serve --help` shows a setting, and the bounds of its value."""
 
     help: str
+    # What stands for the value in the help, such as FILE.
+    metavar: str
     group: str | None = None
-    metavar: str | None = None
     least: float | None = None
     most: float | None = None
     # What None means, where that is the default.
@@ -35,12 +36,15 @@ class About:
         return self.metavar == "SIZE"
 
 
-_security = partial(About, group="Security")
-_upstream = partial(About, group="The inference server behind the first tokenizer")
+_port = partial(About, group="Ports", metavar="ADDRESS")
+_processes = partial(About, group="Processes", metavar="N", least=1)
+_upstream = partial(About, group="Chat APIs in front of an inference server")
+_security = partial(About, group="Security", metavar="FILE")
 _monitoring = partial(About, group="Monitoring")
-_seconds = partial(About, group="Times", metavar="SECONDS", least=0.01)
-_limit = partial(About, group="Limits, for each process", metavar="N", least=1)
-_size = partial(_limit, metavar="SIZE")
+_timeout = partial(About, group="Timeouts", metavar="SECONDS", least=0.01)
+_shutdown = partial(About, group="Shutting down", metavar="SECONDS", least=0)
+_count = partial(About, group="Limits of each serving process", metavar="N", least=1)
+_size = partial(_count, metavar="SIZE")
 
 
 class UpstreamApi(StrEnum):
@@ -62,97 +66,177 @@ class LogLevel(StrEnum):
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings of `tokenwire serve`, in the order in which its help lists them."""
+
     config: Annotated[
         Path | None,
-        About("A TOML file of settings and tokenizers, reloaded when it changes.", metavar="FILE"),
-    ] = None
-    listen: Annotated[str, About("HOST:PORT or unix:PATH.")] = "127.0.0.1:50051"
-    http_listen: Annotated[
-        str | None,
-        About("Also serve the chat APIs, vLLM's routes, Connect, gRPC and a playground here."),
+        About(
+            "Read settings and tokenizers from this TOML file, and reload the tokenizers when it "
+            "changes.",
+            metavar="FILE",
+        ),
     ] = None
     tokenizer: Annotated[
         list[str] | None,
         About(
-            "A file of any format, a model folder, a Hub id with an optional @revision, "
-            "canine:hashed or canine:codepoint. Repeat it to serve several.",
+            "Serve this tokenizer. SOURCE is a tokenizer file of any format, a model folder, a "
+            "Hub id with an optional @revision, canine:hashed or canine:codepoint. Repeat the "
+            "flag to serve several. The first is the default.",
             metavar="[NAME=]SOURCE",
             unset=DEFAULT_SOURCE,
         ),
     ] = None
+
+    listen: Annotated[str, _port("Serve gRPC at HOST:PORT or unix:PATH.")] = "127.0.0.1:50051"
+    http_listen: Annotated[
+        str | None,
+        _port(
+            "Also serve HTTP at this address, with the chat APIs, vLLM's routes, Connect, gRPC "
+            "and the playground."
+        ),
+    ] = None
+    max_connection_age: Annotated[
+        float | None,
+        _port(
+            "Ask the clients of --listen to reconnect after this long, so that they find new "
+            "replicas.",
+            metavar="SECONDS",
+            least=0.01,
+            unset="never",
+        ),
+    ] = None
+
+    processes: Annotated[
+        int, _processes("Run this many serving processes, which share the ports.")
+    ] = 1
     workers: Annotated[
         int | None,
-        About(
-            "Worker processes for each serving process.",
-            least=1,
+        _processes(
+            "Give each serving process this many worker processes for large requests.",
             unset=f"its share of the CPU quota, at most {_MOST_DEFAULT_WORKERS}",
         ),
     ] = None
-    processes: Annotated[int, About("Serving processes, which share the ports.", least=1)] = 1
 
     upstream: Annotated[
         str | None,
-        _upstream("Serve OpenAI's and Anthropic's APIs in front of it.", metavar="URL"),
+        _upstream(
+            "Serve OpenAI's and Anthropic's APIs for the first tokenizer, and let the inference "
+            "server at this URL generate. This needs --upstream-api and --http-listen.",
+            metavar="URL",
+        ),
     ] = None
-    upstream_api: Annotated[UpstreamApi | None, _upstream("Which server it is.")] = None
-    upstream_token_file: Annotated[Path | None, _upstream("Send it this file's bearer token.")] = (
-        None
-    )
-
+    upstream_api: Annotated[
+        UpstreamApi | None,
+        _upstream(
+            "Say which kind of inference server --upstream is.", metavar="|".join(UpstreamApi)
+        ),
+    ] = None
+    upstream_token_file: Annotated[
+        Path | None,
+        _upstream("Send the bearer token in this file to the inference server.", metavar="FILE"),
+    ] = None
+    upstream_timeout: Annotated[
+        float,
+        _upstream(
+            "Fail a generation if the inference server sends no id for this long.",
+            metavar="SECONDS",
+            least=0.01,
+        ),
+    ] = 600
     rollout_db: Annotated[
         Path | None,
-        About("Record the calls under /rollouts/ID/ in this SQLite file.", metavar="FILE"),
+        _upstream(
+            "Record the calls that are made under /rollouts/ID/ in this SQLite file.",
+            metavar="FILE",
+        ),
     ] = None
 
-    tls_cert: Annotated[Path | None, _security("The PEM certificate chain.")] = None
-    tls_key: Annotated[Path | None, _security("Its PEM private key.")] = None
+    tls_cert: Annotated[Path | None, _security("Use TLS with this PEM certificate chain.")] = None
+    tls_key: Annotated[
+        Path | None, _security("Read the PEM private key of --tls-cert from this file.")
+    ] = None
     tls_client_ca: Annotated[
-        Path | None, _security("Require client certificates that this CA signed.")
+        Path | None,
+        _security("Require a client certificate that this authority signed (mutual TLS)."),
     ] = None
     token_file: Annotated[
-        Path | None, _security("Require this file's bearer token. Or set TOKENWIRE_TOKEN.")
+        Path | None,
+        _security(
+            "Require the bearer token in this file. TOKENWIRE_TOKEN can hold the token instead."
+        ),
     ] = None
 
     metrics_listen: Annotated[
-        str | None, _monitoring("HOST:PORT to serve Prometheus metrics on.")
+        str | None, _monitoring("Serve Prometheus metrics at this address.", metavar="HOST:PORT")
     ] = None
-    log_format: Annotated[LogFormat, _monitoring("How to write logs.")] = LogFormat.text
-    log_level: Annotated[LogLevel, _monitoring("The least to log.")] = LogLevel.info
+    log_format: Annotated[
+        LogFormat, _monitoring("Write the log in this format.", metavar="|".join(LogFormat))
+    ] = LogFormat.text
+    log_level: Annotated[
+        LogLevel,
+        _monitoring("Log only messages that are at least this severe.", metavar="|".join(LogLevel)),
+    ] = LogLevel.info
+
+    idle_timeout: Annotated[
+        float, _timeout("End a call whose caller neither sends nor reads for this long.")
+    ] = 600
+    task_timeout: Annotated[
+        float, _timeout("Kill a worker that spends this long on one part of a request.")
+    ] = 120
+    chat_timeout: Annotated[
+        float, _timeout("Kill a worker that spends this long on one chat's prompt.")
+    ] = 10
 
     drain_delay: Annotated[
-        float, _seconds("After a signal, go on answering this long while NOT_SERVING.", least=0)
+        float,
+        _shutdown(
+            "After SIGTERM or SIGINT, report NOT_SERVING but keep taking calls for this long."
+        ),
     ] = 0
     drain_timeout: Annotated[
-        float, _seconds("Then wait this long for calls in flight.", least=0)
+        float, _shutdown("After --drain-delay, give the calls in flight this long to finish.")
     ] = 25
-    idle_timeout: Annotated[float, _seconds("End a call whose caller neither sends nor reads.")] = (
-        600
-    )
-    task_timeout: Annotated[float, _seconds("Kill a worker's task.")] = 120
-    chat_timeout: Annotated[float, _seconds("Kill one that may run a chat template.")] = 10
-    upstream_timeout: Annotated[float, _seconds("Fail a generation whose upstream is silent.")] = (
-        600
-    )
-    max_connection_age: Annotated[
-        float | None,
-        _seconds("Have clients of --listen reconnect, to find new replicas.", unset="never"),
-    ] = None
 
-    max_request_bytes: Annotated[int, _size("A request.", most=2**31 - 1)] = 32 * _MIB
-    max_reply_bytes: Annotated[int, _size("A reply.")] = 128 * _MIB
+    max_request_bytes: Annotated[
+        int, _size("Refuse a request that is larger than this.", most=2**31 - 1)
+    ] = 32 * _MIB
+    max_reply_bytes: Annotated[
+        int, _size("Refuse a request whose response would be larger than this.")
+    ] = 128 * _MIB
     max_queue_bytes: Annotated[
-        int, _size("Each of these: arriving requests, queued requests, and unread responses.")
+        int,
+        _size(
+            "Refuse calls as busy once this many bytes are waiting. The limit applies separately "
+            "to arriving requests, queued requests and unread responses."
+        ),
     ] = 256 * _MIB
-    max_batch_inputs: Annotated[int, _limit("Items in a batch.")] = 65_536
-    max_stop_strings: Annotated[int, _limit("For a sequence.")] = 64
-    max_stop_string_bytes: Annotated[int, _size("For each.")] = 1024
-    max_stop_ids: Annotated[int, _limit("For a sequence.")] = 4096
-    max_tools_bytes: Annotated[int, _size("For a sequence.")] = _MIB
-    max_open_sequences: Annotated[int, _limit("On all streams.")] = 65_536
-    max_sequence_bytes: Annotated[int, _size("Memory for them all.")] = 256 * _MIB
+    max_batch_inputs: Annotated[int, _count("Refuse a batch that has more items than this.")] = (
+        65_536
+    )
+    max_stop_strings: Annotated[int, _count("Allow a decoded sequence this many stop strings.")] = (
+        64
+    )
+    max_stop_string_bytes: Annotated[
+        int, _size("Refuse a stop string that is longer than this.")
+    ] = 1024
+    max_stop_ids: Annotated[int, _count("Allow a decoded sequence this many stop ids.")] = 4096
+    max_tools_bytes: Annotated[
+        int, _size("Allow a decoded sequence this many bytes of tool definitions.")
+    ] = _MIB
+    max_open_sequences: Annotated[
+        int, _count("Allow this many open sequences on all decode streams together.")
+    ] = 65_536
+    max_sequence_bytes: Annotated[
+        int, _size("Allow this much memory for all open sequences together.")
+    ] = 256 * _MIB
     prompt_cache_bytes: Annotated[
         int,
-        _size("Recent chats' ids, for each tokenizer and worker. 0 is off.", least=0, most=2**32),
+        _size(
+            "Cache the ids of recent chats in this much memory, for each tokenizer and worker. A "
+            "size of 0 turns the cache off.",
+            least=0,
+            most=2**32,
+        ),
     ] = 32 * _MIB
 
     @property

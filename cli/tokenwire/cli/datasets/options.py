@@ -5,29 +5,38 @@ from typing import Annotated, Any
 import typer
 
 Jsonl = Annotated[
-    bool, typer.Option("--jsonl", help="Read records: JSON Lines, perhaps compressed, or Parquet.")
+    bool,
+    typer.Option(
+        "--jsonl",
+        help="Read a dataset's records, from JSON Lines or Parquet. A file may be compressed "
+        "with gzip or zstd.",
+    ),
 ]
 # It is a list only so that a second one can be refused, where it would replace the first.
 Field = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="The key of each record's text or chat, which may be dotted, as in meta.title.",
         show_default="text, messages or conversations",
+        help="Read each record's text or chat from this key. A dotted name, such as "
+        "meta.title, is a nested key.",
     ),
 ]
 Strict = Annotated[
     bool | None,
     typer.Option(
         "--strict/--no-strict",
-        help="Refuse a chat if its template leaves out anything, or never refuse one for that.",
-        show_default="refuse if it leaves out a tool, a call or a message",
+        show_default="refuse it if a tool, a call or a message is left out",
+        help="With --strict, refuse a dataset's chat if the template leaves out any part of "
+        "it. With --no-strict, never refuse a chat for that.",
     ),
 ]
 Sanitize = Annotated[
     bool | None,
     typer.Option(
-        "--sanitize/--no-sanitize", help="Encode control tokens in a chat's text as plain text."
+        "--sanitize/--no-sanitize",
+        show_default="--sanitize",
+        help="Encode control tokens in the messages of a dataset's chats as plain text.",
     ),
 ]
 
