@@ -12,7 +12,9 @@ from tokenwire.server.errors import Code, StatusError
 
 _TOO_DEEP = "the body is nested too deeply"
 _MALFORMED = "JSON is malformed: "
-_ESCAPES = re.compile(rb'(?i)\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89ab]..(?=.*"))|.)')
+# The JSON escapes for the two halves of a surrogate pair.
+_HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH, _LOW, _LOW, _HIGH, _LOW))
 
 
 def read_json(body: Bytes, schema: Any) -> Any:
@@ -40,10 +42,16 @@ def write_json(value: Any) -> bytes:
 
 
 def _cause(body: Bytes, error: msgspec.DecodeError) -> str:
-    """Near the end of a body, msgspec takes half a character for input that was cut short."""
-    escapes = _ESCAPES.finditer(body, max(len(body) - 32, 0))
-    is_half = "surrogate" in str(error) or any(escape["half"] for escape in escapes)
-    return "a string has a lone surrogate" if is_half else str(error).removeprefix(_MALFORMED)
+    """Say what is wrong with a body that msgspec could not parse.
+
+    A lone surrogate is looked for in the body itself, because msgspec has no type for that error,
+    and reports one near the end of a body as truncated input.
+    """
+    # An escaped backslash starts no escape. Text after the last quote is in no finished string.
+    text = bytes(body).replace(b"\\\\", b"__")
+    if _LONE_SURROGATE.search(text, 0, text.rfind(b'"') + 1):
+        return "a string has a lone surrogate"
+    return str(error).removeprefix(_MALFORMED)
 
 
 def json_field(field: str, text: str, kind: Any) -> Any:
