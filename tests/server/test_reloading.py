@@ -213,6 +213,28 @@ async def test_every_worker_lets_go_of_an_old_version_though_one_was_just_replac
         await until(lambda: not other.is_running())
 
 
+async def test_the_loader_sends_only_new_tokenizers_and_names_a_source_that_fails(model, tmp_path):
+    known = loading.load_here({"old": Source(str(model))})["old"].fingerprint
+    sources = {"old": Source(str(model)), "new": Source("canine:codepoint")}
+    keys, pickles = await loading.load_apart(sources, [known])
+    assert (keys["old"], list(pickles)) == (known, [keys["new"]])
+    assert pickling.unpack(pickles[keys["new"]]).fingerprint == keys["new"]
+    with pytest.raises(StartError, match=r"^gone: .*No such file"):
+        await loading.load_apart({"gone": Source(str(tmp_path / "gone.json"))}, [known])
+
+
+async def test_an_unreadable_file_is_logged_once_for_each_mistake(tmp_path, caplog):
+    (config := tmp_path / "config").write_text('tokenizer = "canine:codepoint"')
+    reloader, adopt = reloading.Reloader(Settings(config=config)), mock.AsyncMock()
+    for mistake in "workers = ", "wokers = 1":
+        config.write_text(mistake)
+        for _ in range(4):
+            await reloader.poll(adopt)
+    first, second = (record.cause for record in caplog.records)
+    assert ("Invalid value" in first, "the nearest is workers" in second) == (True, True)
+    adopt.assert_not_awaited()
+
+
 async def test_a_source_that_takes_too_long_is_given_up(model, monkeypatch):
     monkeypatch.setattr(loading, "TIMEOUT", 0)
     with pytest.raises(StartError, match="m: not loaded after 0 s"):

@@ -5,7 +5,8 @@ import logging
 import select
 import socket
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, assert_never
 
 from tokenwire.engine import Tokenizer, TokenwireError, UnsupportedError
 from tokenwire.engine.unstable import learn_profiles, model_config, set_profiles
@@ -34,11 +35,47 @@ class TokenizerSet(NamedTuple):
     options: dict[str, Options]
 
 
+@dataclass(frozen=True)
+class _Load:
+    """The loader's only order. It sends an `_Answer` for each source in turn, until one fails."""
+
+    sources: Sources
+    # The fingerprints of the tokenizers that the server already has.
+    known: set[str]
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """What is logged about a newly loaded tokenizer. The loader sends the pickle with it."""
+
+    fingerprint: str
+    compiled: bool
+    why_not_compiled: str | None
+    chat_problems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _AlreadyKnown:
+    """The source gave a tokenizer that the server already has."""
+
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class _Failed:
+    """The source could not be loaded."""
+
+    cause: str
+
+
+_Answer = _Loaded | _AlreadyKnown | _Failed
+
+
 def load_here(sources: Sources) -> dict[str, Tokenizer]:
     tokenizers = {name: _load(source) for name, source in sources.items()}
     for name, tokenizer in tokenizers.items():
         _learn_templates(tokenizer)
-        _announce(name, _facts(tokenizer))
+        _announce(name, _describe(tokenizer))
     return tokenizers
 
 
@@ -50,15 +87,20 @@ async def load_apart(
     packed: dict[str, bytes] = {}
     try:
         async with spawned(_loader) as child:
-            child.link.send((sources, set(known)))
+            child.link.send(_Load(sources, set(known)))
             for name in sources:
-                facts, pickled = await asyncio.wait_for(child.link.receive(), TIMEOUT)
-                if isinstance(facts, str):
-                    raise StartError(f"{name}: {facts}")
-                keys[name] = key = facts["fingerprint"]
-                if pickled:
-                    packed[key] = bytes(pickled)
-                    _announce(name, facts)
+                answer: _Answer
+                answer, pickled = await asyncio.wait_for(child.link.receive(), TIMEOUT)
+                match answer:
+                    case _Loaded(fingerprint):
+                        keys[name], packed[fingerprint] = fingerprint, bytes(pickled)
+                        _announce(name, answer)
+                    case _AlreadyKnown(fingerprint):
+                        keys[name] = fingerprint
+                    case _Failed(cause):
+                        raise StartError(f"{name}: {cause}")
+                    case _:
+                        assert_never(answer)
     except TimeoutError:
         raise StartError(f"{name}: not loaded after {TIMEOUT:g} s") from None
     except LinkClosedError:
@@ -68,21 +110,21 @@ async def load_apart(
 
 def _loader(end: socket.socket) -> None:
     channel = Channel(end)
-    (sources, known), _ = channel.receive()
-    for source in sources.values():
+    order: _Load = channel.receive()[0]
+    for source in order.sources.values():
         try:
             tokenizer = _load(source)
             # One that has been served since the start must not stand in the way of the others.
-            is_known = tokenizer.fingerprint in known
+            is_known = tokenizer.fingerprint in order.known
             if not is_known and (failure := _learn_templates(tokenizer)):
                 raise UnsupportedError(failure)
         except TokenwireError as error:
-            channel.send(str(error))
+            channel.send(_Failed(str(error)))
             return
         if is_known:
-            channel.send({"fingerprint": tokenizer.fingerprint})
+            channel.send(_AlreadyKnown(tokenizer.fingerprint))
         else:
-            channel.send(_facts(tokenizer), pickling.pack(tokenizer))
+            channel.send(_describe(tokenizer), pickling.pack(tokenizer))
 
 
 def _load(source: Source) -> Tokenizer:
@@ -120,17 +162,16 @@ def _learn_templates(tokenizer: Tokenizer) -> str | None:
     return next((each for each in profiles.values() if isinstance(each, str)), None)
 
 
-def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
-    facts = {"fingerprint": tokenizer.fingerprint, "compiled": tokenizer.compiled}
-    reason = {} if tokenizer.compiled else {"reason": tokenizer.why_not_compiled}
-    return facts | reason | {"problems": tokenizer.chat_problems}
+def _describe(tokenizer: Tokenizer) -> _Loaded:
+    problems = tuple(tokenizer.chat_problems)
+    return _Loaded(tokenizer.fingerprint, tokenizer.compiled, tokenizer.why_not_compiled, problems)
 
 
-def _announce(name: str, facts: dict[str, Any]) -> None:
-    problems = facts.pop("problems")
-    if facts["compiled"]:
-        _log.info("loaded", extra={"tokenizer": name} | facts)
+def _announce(name: str, loaded: _Loaded) -> None:
+    facts = {"tokenizer": name, "fingerprint": loaded.fingerprint, "compiled": loaded.compiled}
+    if loaded.compiled:
+        _log.info("loaded", extra=facts)
     else:
-        _log.warning("loaded on the slow path", extra={"tokenizer": name} | facts)
-    for problem in problems:
+        _log.warning("loaded on the slow path", extra=facts | {"reason": loaded.why_not_compiled})
+    for problem in loaded.chat_problems:
         _log.warning("its chat template has a problem", extra={"tokenizer": name, "cause": problem})

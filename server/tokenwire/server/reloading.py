@@ -33,9 +33,9 @@ class Reloader:
         self.sources = self._settled(self._given or config.sources or default_sources())
         # Each name's fingerprint, once they are loaded.
         self.keys: dict[str, str] = {}
-        # What the file gave at the last look, and at the last reload. A fault is its text.
-        self._seen: Config | str = config
-        self._tried: Config | str = config
+        # What reading the file gave at the last poll, and at the last attempt to reload.
+        self._seen: Config | StartError = config
+        self._tried: Config | StartError = config
         self._is_asked = False
         self._retry_at = math.inf
         self._outcomes = Counter(ok=0, failed=0)
@@ -49,18 +49,18 @@ class Reloader:
         if not (is_asked or self._path):
             return
         before = self._seen
-        config: Config | str
+        config: Config | StartError
         try:
             self._seen = config = await asyncio.to_thread(self._read)
         except StartError as error:
-            self._seen = config = str(error)
+            self._seen = config = error
         # A change counts once it has stood for two looks, since a file may be written in place.
         is_due = not _same(config, self._tried) or time.monotonic() >= self._retry_at
         if is_asked or (is_due and _same(config, before)):
             self._tried, self._retry_at = config, math.inf
             try:
-                if isinstance(config, str):
-                    raise StartError(config)
+                if isinstance(config, StartError):
+                    raise config
                 await self._reload(config, adopt, everything=is_asked)
             except Exception as error:
                 self._outcomes["failed"] += 1
@@ -130,6 +130,6 @@ class Reloader:
         return self.sources
 
 
-def _same(one: Config | str, other: Config | str) -> bool:
+def _same(one: Config | StartError, other: Config | StartError) -> bool:
     """The order of the tokenizers counts too, since the first is the default."""
     return repr(one) == repr(other)

@@ -6,8 +6,10 @@ import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from typing import assert_never
 
 from tokenwire.engine import Tokenizer
+from tokenwire.server.cluster import messages
 from tokenwire.server.cluster.member import serve
 from tokenwire.server.core.pickling import pack
 from tokenwire.server.errors import StartError
@@ -79,7 +81,7 @@ class Supervisor:
         finally:
             self._stopping = True
             for member in self._members:
-                member.child.link.send("stop")
+                member.child.link.send(messages.Stop())
             patience = settings.drain_delay + settings.drain_timeout + _EXIT_TIMEOUT
             await asyncio.wait(keepers, timeout=patience)
             for keeper in keepers:
@@ -97,7 +99,7 @@ class Supervisor:
         members = list(self._members)
         for member in members:
             member.fresh.clear()
-            member.child.link.send("read")
+            member.child.link.send(messages.ReadMetrics())
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_READING_TIMEOUT):
                 for member in members:
@@ -114,7 +116,7 @@ class Supervisor:
                 _log.warning("killing a serving process that is frozen")
                 member.child.kill()
             else:
-                member.child.link.send("ping")
+                member.child.link.send(messages.Ping())
 
     async def _bring_in_step(self, member: _Member) -> None:
         await member.settled.wait()
@@ -126,7 +128,7 @@ class Supervisor:
         is_in_step = [*member.keys.items()] == [*keys.items()] and member.options == options
         if member in self._members and not is_in_step:
             new = {key: pickles[key] for key in pickles.keys() - member.keys.values()}
-            member.child.link.send(TokenizerSet(keys, new, options))
+            member.child.link.send(messages.Adopt(TokenizerSet(keys, new, options)))
             member.keys, member.options = keys, options
             member.settled.clear()
 
@@ -137,10 +139,10 @@ class Supervisor:
             try:
                 async with spawned(serve) as child:
                     member = _Member(child, self._tokenizer_set.keys, self._tokenizer_set.options)
-                    child.link.send((self._settings, self._secrets, self._tokenizer_set))
-                    greeting, _ = await child.link.receive()
-                    if isinstance(greeting, StartError):
-                        raise greeting
+                    child.link.send(
+                        messages.Start(self._settings, self._secrets, self._tokenizer_set)
+                    )
+                    await _wait_until_ready(child)
                     if not start.done():
                         start.set_result(None)
                     await self._listen(member)
@@ -161,20 +163,37 @@ class Supervisor:
         member.settled.set()
         self._send_tokenizer_set(member)  # a reload may have come while it was starting
         if self._stopping:
-            member.child.link.send("stop")
+            member.child.link.send(messages.Stop())
         try:
             while True:
-                answer, _ = await member.child.link.receive()
+                report: messages.Report = (await member.child.link.receive())[0]
                 member.unanswered = 0
-                if isinstance(answer, StartError):  # it has lost a port, and is ending
-                    raise answer
-                if answer == "adopted":
-                    member.settled.set()
-                elif answer != "alive":
-                    member.reading = answer
-                    member.fresh.set()
+                match report:
+                    case messages.Adopted():
+                        member.settled.set()
+                    case messages.MetricsRead(reading):
+                        member.reading = reading
+                        member.fresh.set()
+                    case messages.Pong():
+                        pass
+                    case messages.Failed(error):
+                        raise error
+                    case _:
+                        assert_never(report)
         finally:
             self._members.remove(member)
             add(self._inherited, member.reading, gauges=False)
             member.fresh.set()
             member.settled.set()
+
+
+async def _wait_until_ready(child: Child) -> None:
+    """Wait until a new member serves, or raise the error that kept it from starting."""
+    greeting: messages.Greeting = (await child.link.receive())[0]
+    match greeting:
+        case messages.Ready():
+            return
+        case messages.Failed(error):
+            raise error
+        case _:
+            assert_never(greeting)

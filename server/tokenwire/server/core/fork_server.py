@@ -14,9 +14,9 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, assert_never
 
-from tokenwire.engine import Tokenizer
+from tokenwire.server.core import fork_messages as messages
 from tokenwire.server.core import pickling
 from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.worker import Worker, work
@@ -27,9 +27,6 @@ from tokenwire.server.system.malloc import give_back_memory
 from tokenwire.server.system.usage import cpu_ticks
 from tokenwire.server.telemetry.logs import configure_logs
 
-# Makes a tokenizer's entry, warm. It is pickled by name.
-Prepare = Callable[[Settings, Tokenizer], Entry]
-
 _log = logging.getLogger(__name__)
 
 # A fork server that neither answers nor runs for this many seconds is frozen.
@@ -39,13 +36,13 @@ _TIMEOUT = 5.0
 class ForkServer:
     """The serving process's hold on it. Make it before gRPC or any thread has started."""
 
-    def __init__(self, settings: Settings, catalog: Catalog, prepare: Prepare) -> None:
-        self._catalog, self._briefing = catalog, (settings, prepare)
+    def __init__(self, settings: Settings, catalog: Catalog, prepare: messages.Prepare) -> None:
+        self._catalog, self._start = catalog, messages.Start(settings, prepare)
         self._held = set(catalog.live)
         ours, theirs = socket_pair()
         self._channel = Channel(ours)
         self._pid: int | None = children.fork(partial(_inherit, catalog), theirs)
-        self._channel.send(self._briefing)
+        self._channel.send(self._start)
         # Orders block, and this keeps them in order. Only it uses the methods that give them.
         self._thread = ThreadPoolExecutor(1)
 
@@ -86,34 +83,39 @@ class ForkServer:
         if self._pid is None:
             ours, theirs = socket_pair()
             self._channel, self._pid = Channel(ours), children.spawn(_start_empty, theirs)
-            self._channel.send(self._briefing)
-            self._ask("ping", None)  # sending a large pickle would time out on a slow start
+            self._channel.send(self._start)
+            self._ask(messages.Ping())  # sending a large pickle would time out on a slow start
         for key in self._held - wanted.keys():
-            self._ask("drop", key)
+            self._ask(messages.DropEntry(key))
             self._held = self._held - {key}
         for key in wanted.keys() - self._held:
-            self._ask("add", key, pickling.pack(wanted[key].tokenizer))
+            self._ask(messages.AddEntry(key), pickling.pack(wanted[key].tokenizer))
             self._held = self._held | {key}
 
     def _fork(self, wanted: dict[str, Entry], end: socket.socket) -> tuple[int, int | None]:
         self._update(wanted)
-        pid = self._ask("fork", None, end=end)
-        if isinstance(pid, OSError):
-            raise pid
-        return pid, self._pid
+        answer: messages.Forked | messages.ForkFailed = self._ask(messages.ForkWorker(), end=end)
+        match answer:
+            case messages.Forked(pid):
+                return pid, self._pid
+            case messages.ForkFailed(error):
+                raise error
+            case _:
+                assert_never(answer)
 
     def _finish(self, pid: int, parent: int) -> children.Fate:
         with contextlib.suppress(LinkClosedError):
             if parent == self._pid:
-                return dict(self._ask("finish", pid))
+                answer: messages.WorkerFinished = self._ask(messages.FinishWorker(pid))
+                return answer.fate
         return {"cause": "the process that it was forked from has died"}
 
     def _ask(
-        self, order: str, subject: object, data: bytes = b"", *, end: socket.socket | None = None
+        self, order: messages.Order, data: bytes = b"", *, end: socket.socket | None = None
     ) -> Any:
         try:
             self._channel.socket.settimeout(_TIMEOUT)
-            self._channel.send((order, subject), data)
+            self._channel.send(order, data)
             if end:
                 self._channel.send_socket(end)
             self._await_answer()
@@ -141,34 +143,51 @@ class ForkServer:
 def _inherit(catalog: Catalog, end: socket.socket) -> None:
     entries = dict(catalog.live)
     catalog.replace({}, {})  # the parent's frames are still on this stack, and would keep them
-    _obey(entries, Channel(end))
+    obey(entries, Channel(end))
 
 
 def _start_empty(end: socket.socket) -> None:
-    _obey({}, Channel(end))
+    obey({}, Channel(end))
 
 
-def _obey(entries: dict[str, Entry], channel: Channel) -> None:
-    (settings, prepare), _ = channel.receive()
-    configure_logs(settings)
+def obey(entries: dict[str, Entry], channel: Channel) -> None:
+    start: messages.Start = channel.receive()[0]
+    configure_logs(start.settings)
     while True:
-        (order, subject), data = channel.receive()
-        answer: object = None
-        if order == "fork":
-            try:
-                answer = children.fork(partial(work, entries), channel.receive_socket())
-            except OSError as error:
-                answer = error
-        elif order == "finish":
-            answer = children.finish(subject)
-        elif order != "ping":
-            if order == "add":
-                entries[subject] = prepare(settings, pickling.unpack(data))
-            else:
-                del entries[subject]
-            del data
-            # A collection in a worker would write to every page that it shares.
-            gc.collect()
-            gc.freeze()
-            give_back_memory()
+        order: messages.Order
+        order, data = channel.receive()
+        answer: messages.Answer = messages.Done()
+        match order:
+            case messages.Ping():
+                pass
+            case messages.AddEntry(key):
+                entries[key] = start.prepare(start.settings, pickling.unpack(data))
+                del data
+                _compact_memory()
+            case messages.DropEntry(key):
+                del entries[key]
+                _compact_memory()
+            case messages.ForkWorker():
+                answer = _fork_worker(entries, channel)
+            case messages.FinishWorker(pid):
+                answer = messages.WorkerFinished(children.finish(pid))
+            case _:
+                assert_never(order)
         channel.send(answer)
+
+
+def _fork_worker(entries: dict[str, Entry], channel: Channel) -> messages.Answer:
+    try:
+        return messages.Forked(children.fork(partial(work, entries), channel.receive_socket()))
+    except OSError as error:
+        return messages.ForkFailed(error)
+
+
+def _compact_memory() -> None:
+    """Free all garbage, and hide what is left from the garbage collector.
+
+    Otherwise a collection in a worker would write to every page that the worker shares.
+    """
+    gc.collect()
+    gc.freeze()
+    give_back_memory()

@@ -58,6 +58,12 @@ class Outcome(NamedTuple):
     options: Options
 
 
+class OtherModel(NamedTuple):
+    """A job's summary if its request names another model than the one that the loop guessed."""
+
+    name: str
+
+
 def model_job(
     parse: Callable[[Bytes], Any],
     operate: Callable[Concatenate[Entry, Any, Context, ...], tuple[Any, Any]],
@@ -80,18 +86,20 @@ async def run_for_model(
     """Run a job with the entry of the model that its request names, a Context, and any `more`."""
     request_id = next(iter(call.caller.headers("x-request-id")), None)
     max_prompts = call.gate.settings.max_batch_inputs
-    tally: Any = _guess_model(catalog, raw)
+    asked = _guess_model(catalog, raw)
     with QueueSlot(scheduler, len(raw), call.trace) as slot:
-        while isinstance(tally, str):
+        while True:
             call.counts = call.gate.metrics.unnamed  # a wrong guess is not to be blamed
-            entry, default = call.choose(catalog, tally), catalog.name("")
+            entry, default = call.choose(catalog, asked), catalog.name("")
             options = catalog.options[call.counts.name]
             context = Context(
-                tally or default, default, request_id, max_prompts, options.max_model_len
+                asked or default, default, request_id, max_prompts, options.max_model_len
             )
             task = Task(job, entry, raw, (context, *more))
-            ((reply, tally),) = await slot.run([task], rate.of(len(raw), 1), limit)
-    return Outcome(reply, tally, entry, options)
+            ((response, summary),) = await slot.run([task], rate.of(len(raw), 1), limit)
+            if not isinstance(summary, OtherModel):
+                return Outcome(response, summary, entry, options)
+            asked = summary.name
 
 
 def max_model_len(tokenizer: Tokenizer, configured: int | None) -> int | None:
@@ -109,10 +117,10 @@ def _guess_model(catalog: Catalog, raw: bytes) -> str:
 def _if_named(
     operate: Any, entry: Entry, request: Any, context: Context, *more: object
 ) -> tuple[Any, Any]:
-    """Run the operation. If the request is for another model, return its name as the tally."""
+    """Run the operation. If the request is for another model, return `OtherModel` instead."""
     asked = request.model or context.default_model
     if asked != context.model:
-        return None, asked[:_LONGEST_NAME]
+        return None, OtherModel(asked[:_LONGEST_NAME])
     try:
         outcome: tuple[Any, Any] = operate(entry, request, context, *more)
     except PathError as error:

@@ -5,9 +5,10 @@ import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.tasks import Result, Task
+from tokenwire.server.core.tasks import Bytes, Result, Task
 from tokenwire.server.errors import StatusError, status_of
 from tokenwire.server.system.children import Child, has_taken_its_children
 from tokenwire.server.system.links import Channel
@@ -17,18 +18,42 @@ from tokenwire.server.system.usage import cpu_ticks
 _pickled, _unpickled = lru_cache(pickle.dumps), lru_cache(pickle.loads)
 
 
+@dataclass(frozen=True)
+class _Ready:
+    """A worker's first message, which says that it can take tasks."""
+
+
+# After `_Ready`, each direction has only one kind of message. These two travel as plain tuples,
+# because pickling a class's name would add a look-up in both processes to every task.
+class _RunTask(NamedTuple):
+    """The order to run a task. The request's bytes come with it."""
+
+    pickled_job: bytes
+    entry_key: str
+    arguments: tuple[Any, ...]
+
+
+class _TaskEnded(NamedTuple):
+    """The answer to `_RunTask`. If it has no error, the response's bytes come with it."""
+
+    summary: Any = None
+    error: StatusError | None = None
+
+
 @dataclass(eq=False, kw_only=True)
 class Worker(Child):
     # The pid of its fork server.
     parent: int | None
 
     def send(self, task: Task) -> None:
-        self.link.send((_pickled(task.job), task.entry.key, task.arguments), task.data)
+        order = _RunTask(_pickled(task.job), task.entry.key, task.arguments)
+        self.link.send(tuple(order), task.data)
 
     async def receive(self) -> Result | StatusError:
         """The outcome of the task that it has. Raises LinkClosedError once it is dead."""
-        value, reply = await self.link.receive()
-        return value if isinstance(value, StatusError) else (reply, value)
+        fields, response = await self.link.receive()
+        ended = _TaskEnded(*fields)
+        return ended.error or (response, ended.summary)
 
     def progress(self) -> int | None:
         """A number that grows while it runs, if the system tells."""
@@ -41,12 +66,18 @@ class Worker(Child):
 
 def work(entries: Mapping[str, Entry], end: socket.socket) -> None:
     channel = Channel(end)
-    channel.send("ready")
+    channel.send(_Ready())
     while True:
-        (job, key, arguments), data = channel.receive()
-        try:
-            reply, value = Task(_unpickled(job), entries[key], data, arguments).run()
-        except Exception as error:
-            reply, value = b"", status_of(error)
-        channel.send(value, reply)
-        del data, reply, value
+        fields, data = channel.receive()
+        ended, response = _run(_RunTask(*fields), entries, data)
+        channel.send(tuple(ended), response)
+        del data, ended, response  # An idle worker should not keep these in memory.
+
+
+def _run(order: _RunTask, entries: Mapping[str, Entry], data: Bytes) -> tuple[_TaskEnded, Bytes]:
+    try:
+        job, entry = _unpickled(order.pickled_job), entries[order.entry_key]
+        response, summary = Task(job, entry, data, order.arguments).run()
+    except Exception as error:
+        return _TaskEnded(error=status_of(error)), b""
+    return _TaskEnded(summary), response
