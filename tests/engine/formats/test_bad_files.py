@@ -91,7 +91,7 @@ def test_a_mutated_file_works_or_gets_a_load_error(tmp_path, contents, kind, see
 @pytest.mark.parametrize("kind", ["gguf", "bpe", "tekken", "vocab.json"])
 def test_a_file_that_is_cut_short_says_so(tmp_path, contents, kind):
     for size in range(20, len(contents[kind]) - 40, 53):
-        with pytest.raises(LoadError, match=r"file: .*(cut short|truncated)"):
+        with pytest.raises(LoadError, match=r"file: .*truncated"):
             load(tmp_path, kind, contents[kind][:size])
 
 
@@ -111,7 +111,7 @@ def gguf_with(value):
         (b"<!DOCTYPE html><title>Sign in</title>", "web page"),
         ('{"model": {}}'.encode("utf-16"), "UTF-16"),
         (b"#version: 0.2\na b\n", "only the merges"),
-        (b"Dear diary,\n", "no tokenizer.json, GGUF"),
+        (b"Dear diary,\n", "not a tokenizer.json, GGUF"),
         (b"GGUF" + struct.pack("<IQQ", 4, 0, 0), "version is 4"),
         (b"GGUF" + struct.pack(">IQQ", 3, 0, 0), "big-endian"),
         (b"GGUF" + struct.pack("<IQQ", 3, 0, 2**60), "keys"),

@@ -103,8 +103,8 @@ def test_a_list_may_have_any_special_tokens_anywhere(tmp_path, before):
 @pytest.mark.parametrize(
     ("kept", "more", "cause"),
     [
-        (0, "", "empty or cut short"),
-        (70, "", "empty or cut short"),
+        (0, "", "empty or truncated"),
+        (70, "", "empty or truncated"),
         (3, "no such", "line 4 is not two tokens"),
         (0, "version https://git-lfs.github.com/spec/v1", "LFS pointer"),
     ],

@@ -107,7 +107,7 @@ class FolderConfig:
                 "or a model_type in config.json"
             )
         raise LoadError(
-            f"what {family!r} makes of {what} is not known, and its ids may differ from the "
+            f"how {family!r} uses {what} is not known, and its ids may differ from the "
             "file's; transformers' save_pretrained writes a tokenizer.json for most classes"
         )
 

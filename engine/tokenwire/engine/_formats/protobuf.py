@@ -25,7 +25,7 @@ def fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
         elif not (size := _FIXED_SIZES.get(tag & 7, 0)):
             raise LoadError(f"it is corrupt: a field has the wire type {tag & 7}")
         if (at := at + size) > len(message):
-            raise LoadError("it is cut short or corrupt: a field reaches past the end")
+            raise LoadError("it is truncated or corrupt: a field reaches past the end")
         yield tag >> 3, message[at - size : at]
 
 
@@ -37,4 +37,4 @@ def _varint(message: bytes, start: int) -> tuple[int, int]:
         shift += 7
         if byte < 0x80:
             return value, start + shift // 7
-    raise LoadError("it is cut short or corrupt: a number has no end")
+    raise LoadError("it is truncated or corrupt: a number has no end")

@@ -49,7 +49,7 @@ _WRONG_FILES = _FAILED_DOWNLOADS | {
     rb"(?:\xef\xbb\xbf)?#version": "these are only the merges; give their folder",
     rb'\s*\[\s*[]\[{"\d]': "a tokenizer.json is a JSON object - at `$`",
 }
-_UNKNOWN = "it is no tokenizer.json, GGUF, SentencePiece, tiktoken, tekken or vocabulary file"
+_UNKNOWN = "it is not a tokenizer.json, GGUF, SentencePiece, tiktoken, tekken or vocabulary file"
 
 
 def _cause(signs: dict[bytes, str], content: bytes) -> str | None:

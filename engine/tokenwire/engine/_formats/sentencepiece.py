@@ -119,7 +119,7 @@ def _parse(content: bytes) -> tuple[Pieces, _Message, _Message]:
             else:
                 specs[number] = dict(protobuf.fields(value))
     if _TRAINER not in specs or _NORMALIZER not in specs:
-        raise LoadError("it is cut short: the settings that follow the pieces are missing")
+        raise LoadError("it is truncated: the settings that follow the pieces are missing")
     if PieceType.UNKNOWN not in pieces.types:
         raise LoadError("it has no unknown piece")
     return pieces, specs[_TRAINER], specs[_NORMALIZER]

@@ -47,7 +47,7 @@ def read(content: bytes, folder: FolderConfig, tiktoken_options: TiktokenOptions
     pattern, numbered = _checked(tiktoken_options)
     if not (known or pattern):
         raise LoadError(
-            "this is no published tiktoken vocabulary, or it is cut short, and such a file holds "
+            "it is not a published tiktoken vocabulary, or it is truncated. A tiktoken file holds "
             "no pattern: give one as `pattern`, with any `special_tokens`, to `from_file`, or "
             "make a folder of it with `tokenwire convert --pattern`"
         )

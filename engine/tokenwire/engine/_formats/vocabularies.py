@@ -49,7 +49,7 @@ def read_vocab_txt(files: Files, folder: FolderConfig) -> Spec:
     # tenth.
     if 10 * (size := len({*tokens, *folder.ids})) < 9 * folder.model_size:
         raise LoadError(
-            f"it is cut short: it gives {size:,} tokens, and config.json's vocab_size is "
+            f"it is truncated: it gives {size:,} tokens, and config.json's vocab_size is "
             f"{folder.model_size:,}. Download or copy it again. If it is whole, load it from a "
             "folder whose config.json has no vocab_size"
         )
@@ -96,7 +96,7 @@ def _merges(text: str, vocab: dict[str, int], folder: FolderConfig) -> _Merges:
     unmade = {token for token, id in vocab.items() if id not in made}.difference(folder.ids)
     if (lost := _count_lost_merges(unmade, vocab)) >= _TOO_MANY_LOST_MERGES:
         raise LoadError(
-            f"it is empty or cut short: {lost:,} tokens of {VOCAB_JSON} lack their merge. "
+            f"it is empty or truncated: {lost:,} tokens of {VOCAB_JSON} lack their merge. "
             "Download or copy it again. "
             "If those tokens were added by hand, list them in added_tokens.json"
         )

@@ -69,7 +69,7 @@ class _Cursor:
         if len(self._buffer) < end:
             if _LARGEST < end <= self._size:
                 raise LoadError(f"the metadata is corrupt, or over {_LARGEST >> 20} MiB")
-            raise LoadError("the file is cut short or corrupt: a length reaches past its end")
+            raise LoadError("the file is truncated or corrupt: a length reaches past its end")
 
     def _take(self, size: int) -> bytearray:
         self._reach(end := self._at + size)

@@ -77,7 +77,7 @@ class GgufTokens:
         self._metadata = metadata
         texts: list[str] = self.get("tokens", [])
         if not texts:
-            raise LoadError("it holds no vocabulary; of a model in parts, give the first")
+            raise LoadError("it holds no vocabulary; if the model is in parts, give the first")
         scores = self._column("scores", "fi", len(texts), 0)
         self.pieces = Pieces(texts, scores, self._column("token_type", "i", len(texts), 1))
         present = set(texts)
