@@ -1,6 +1,8 @@
-"""A limit on work whose cost no size foretells: fallbacks out of the kernel, and chat templates.
+"""Limits work whose cost cannot be predicted from the input's size, such as a chat template's.
 
-Costs are rough microseconds, counted and never timed, so the same work gets the same verdict.
+The server runs small tasks on its event loop under a `Budget`. If a task raises `OverBudget`, the
+server starts it again in a worker. Costs are rough microseconds. They are counted and never timed,
+so whether some work fits does not depend on the machine's load.
 """
 
 from contextvars import ContextVar
@@ -8,11 +10,15 @@ from math import inf
 
 
 class OverBudget(BaseException):
-    """Not an Exception: like a cancellation, it must pass all that catches a template's errors."""
+    """Raised when work would exceed its budget.
+
+    Like a cancellation, it is not an Exception, so code that catches a template's errors lets it
+    pass.
+    """
 
 
 class Budget:
-    """Work in its `with` block raises OverBudget rather than cost more than `cost` in all."""
+    """A context manager whose block raises OverBudget instead of spending more than `cost`."""
 
     __slots__ = ("_token", "left")
 
@@ -26,7 +32,7 @@ class Budget:
         _current.reset(self._token)
 
     def end(self) -> None:
-        """From any thread: its work stops when it next spends."""
+        """Make the work raise OverBudget when it next spends. Any thread may call this."""
         self.left = -1
 
 
@@ -34,17 +40,22 @@ _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 
 def is_budgeted() -> bool:
+    """Return whether the current code runs under a budget, even an infinite one."""
     return _current.get() is not None
 
 
 def is_limited() -> bool:
+    """Return whether the current code runs under a finite budget."""
     return (budget := _current.get()) is not None and budget.left < inf
 
 
 def spend(cost: float) -> None:
-    """Call it before the work."""
+    """Charge the current budget, if there is one, and raise OverBudget if that exceeds it.
+
+    Call this before the work, so that work which is too expensive never starts.
+    """
     if budget := _current.get():
-        if budget.left < inf:  # or this could undo an `end`
+        if budget.left < inf:  # Subtracting from infinity could overwrite another thread's `end`.
             budget.left -= cost
         if budget.left < 0:
             raise OverBudget

@@ -1,4 +1,4 @@
-"""How many cores this process can keep busy."""
+"""Finds how many cores this process can keep busy."""
 
 import math
 import os
@@ -7,18 +7,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-# By controller, the files of a quota and its period: cgroup v2's, and then v1's.
+# For each cgroup controller, the files that hold the CPU quota and its period. The empty name is
+# cgroup v2's, and "cpu" is v1's.
 _QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
 
 
 def usable_cores(
     cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
 ) -> int:
-    """Those it may run on, or fewer under a CPU quota of its cgroup or of one above that."""
+    """Return the number of cores that this process may run on, limited by any CPU quota.
+
+    The quotas of its own cgroup and of every cgroup above that count, and are rounded up.
+    """
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     for controller, names in _QUOTA_FILES.items():
         for group in _groups(membership, controller):
-            with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
+            with suppress(OSError, ValueError):  # The cgroup does not exist, or its quota is "max".
                 text = " ".join((cgroup / controller / group / name).read_text() for name in names)
                 quota, period = map(int, text.split())
                 if quota > 0:
@@ -27,7 +31,10 @@ def usable_cores(
 
 
 def _groups(membership: Path, controller: str) -> Iterator[PurePosixPath]:
-    """The root too, which is a container's own group whatever its host calls that."""
+    """Yield the root cgroup, this process's cgroup, and the ancestors of that cgroup.
+
+    Inside a container, the root is the container's own cgroup, whatever path the host gives it.
+    """
     yield PurePosixPath()
     with suppress(OSError):
         for line in membership.read_text().splitlines():

@@ -1,4 +1,4 @@
-"""The engine's errors, split by who can put things right."""
+"""The engine's errors, divided by what must change to fix them."""
 
 _MOST_NAMED = 10
 
@@ -8,7 +8,10 @@ class TokenwireError(Exception):
 
 
 class LoadError(TokenwireError, ValueError):
-    """A tokenizer cannot be read, built or saved. Names the file and the JSON path at fault."""
+    """A tokenizer cannot be read, built or saved.
+
+    The message names the file and the JSON path at fault, where there are any.
+    """
 
 
 class InputError(TokenwireError, ValueError):
@@ -36,7 +39,7 @@ class OmissionError(InputError):
 
     @property
     def summary(self) -> str:
-        """The first few paths, as a message names them: "tools, messages[2]"."""
+        """The first ten paths as text for an error message, such as "tools, messages[2]"."""
         more = ", and more" if len(self.paths) > _MOST_NAMED else ""
         return ", ".join(self.paths[:_MOST_NAMED]) + more
 

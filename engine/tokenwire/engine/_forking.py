@@ -1,7 +1,11 @@
-"""What lets a process fork at any moment. A lock that another thread holds then stays held."""
+"""Makes it safe for the process to fork at any moment.
+
+If another thread holds a lock during a fork, that lock stays held for ever in the child. So the
+engine uses only locks that a fork waits for, and a `cached_property` that takes no lock.
+"""
 
 import functools
-import logging  # noqa: F401  (A fork must take its lock after ours, so it registers before us.)
+import logging  # noqa: F401  (Imported first, so that a fork takes its lock after ours.)
 import os
 import threading
 from collections.abc import Callable
@@ -11,7 +15,11 @@ __all__ = ["IMPORTING", "cached_property", "fork_safe_lock"]
 
 
 def fork_safe_lock() -> threading.RLock:
-    """One that a fork waits for. It lasts as long as the process, and no two may be nested."""
+    """Return a lock that a fork waits for, so that the child never finds it held.
+
+    The lock lasts as long as the process. No thread may hold two such locks at once, because the
+    fork could take them in the other order and deadlock.
+    """
     lock = threading.RLock()
     os.register_at_fork(
         before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
@@ -19,12 +27,16 @@ def fork_safe_lock() -> threading.RLock:
     return lock
 
 
-# Round whatever takes a lock that is not ours: an import, or compiling a pattern or a template.
+# Hold this around anything that takes another library's lock: an import, or compiling a pattern or
+# a template.
 IMPORTING = fork_safe_lock()
 
 
 class _CachedProperty:
-    """Python 3.11's holds a lock for all instances. Two threads may both work the value out."""
+    """A `functools.cached_property` without the lock that Python 3.11's shares between instances.
+
+    Two threads may both compute the value, and both then get the one that was stored first.
+    """
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function

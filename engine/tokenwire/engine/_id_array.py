@@ -1,4 +1,4 @@
-"""The array in which callers get ids."""
+"""Defines the array type in which callers get ids."""
 
 from array import array
 from typing import TYPE_CHECKING, Any, Self
@@ -30,7 +30,7 @@ class IdArray(_Array):
         with IMPORTING:
             import numpy
 
-        # A view would keep this array from growing, so there is one only on request.
+        # A view would prevent this array from growing, so the default is a copy.
         return numpy.array(memoryview(self), dtype, copy=copy is not False)
 
     def __getitem__(self, index: Any) -> Any:

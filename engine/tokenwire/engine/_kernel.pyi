@@ -1,4 +1,8 @@
-"""The C kernel. Its sources are in engine/kernel, and `_pipeline` makes its tables."""
+"""The interface of the C kernel. Its sources are in engine/kernel.
+
+`_pipeline` and `_decoding` make the tables that the kernel runs. engine/kernel/program.h, decode.h
+and stream.h describe those tables.
+"""
 
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +14,7 @@ _Column = array[int]
 _Strings = tuple[bytes, bytes]
 _Plain = Literal[True] | bytes | None
 
-# The headers say what these mean.
+# The headers in engine/kernel explain these constants.
 TABLE_VERSION: int
 PADDING: int
 NO_ID: int
@@ -63,11 +67,14 @@ IS_SILENT: int
 MATCHED_START: int
 
 class Kernel:
-    """Each method returns None for what it leaves to the general path: that includes anything
+    """Encodes text with one tokenizer's tables.
+
+    Each method returns None for input that it leaves to the general path. That includes anything
     that is not a str, and text with a lone surrogate.
 
-    `plain` says which added tokens are only text: none, every special one, or those that overlap
-    some spans of characters, given in order as 32-bit starts and ends.
+    `plain` says which added tokens are encoded as ordinary text. None means none of them, and True
+    means every special token. Bytes hold sorted spans of characters, as 32-bit starts and ends, and
+    mean the added tokens that overlap a span.
     """
 
     def __new__(
@@ -77,29 +84,49 @@ class Kernel:
         settle: Callable[[int], int],
         most_caches: int,
         /,
-    ) -> Kernel: ...
-    def ids(self, text: str, plain: _Plain, /) -> _Column | None: ...
+    ) -> Kernel:
+        """Build a kernel from the tables in `program`.
+
+        The kernel calls `ask` for a fallback, and `settle` to report its work. It keeps the word
+        caches of up to `most_caches` threads. See `_pipeline/compiled.py`.
+        """
+
+    def ids(self, text: str, plain: _Plain, /) -> _Column | None:
+        """Return the text's ids."""
+
     def cached_ids(self, text: str, plain: _Plain, cache_bytes: int, /) -> _Column | None:
-        """The same, through a cache of the text between added tokens if `cache_bytes` is not 0."""
+        """Return the text's ids, caching the text between added tokens unless the size is 0."""
 
     def wrapped_ids(
         self, kind: type[_Column], plain: _Plain, before: bytes, after: bytes, text: str, /
     ) -> _Column | None:
-        """The text's ids between `before` and `after`, in a subclass of array."""
+        """Return the text's ids between `before` and `after`, in an array of type `kind`."""
 
     def flat_ids(
         self, texts: tuple[str, ...], plain: _Plain, before: bytes, after: bytes, /
-    ) -> tuple[_Column, _Column] | None: ...
+    ) -> tuple[_Column, _Column] | None:
+        """Return all the texts' ids in one array, and the number of ids that each text has.
+
+        Each text's ids have those in `before` and `after` around them.
+        """
+
     def packed_ids(
         self, utf8: memoryview, offsets: memoryview, plain: _Plain, before: bytes, after: bytes, /
     ) -> tuple[_Column, _Column] | None:
-        """`flat_ids` for texts that lie end to end. It checks the offsets, and trusts the UTF-8."""
+        """Do what `flat_ids` does, for texts that are concatenated in one buffer.
+
+        The offsets are checked, but the UTF-8 is trusted to be valid.
+        """
 
     def tokens(
         self, text: str, plain: _Plain, /
-    ) -> tuple[_Column, _Column, _Column, _Column, dict[int, str]] | None: ...
-    def words(self, text: str, plain: _Plain, /) -> list[str] | None: ...
+    ) -> tuple[_Column, _Column, _Column, _Column, dict[int, str]] | None:
+        """Return the fields of the text's `AlignedTokens`."""
 
+    def words(self, text: str, plain: _Plain, /) -> list[str] | None:
+        """Return the text's normalized and pre-tokenized words, ignoring added tokens."""
+
+# `PythonLoops` in _encoding/loops.py documents these five.
 def gather(table: _Column, indexes: _Column) -> _Column: ...
 def select(flags: bytes, values: _Column) -> _Column: ...
 def positions(text: str, utf16: bool) -> _Column: ...
@@ -107,11 +134,16 @@ def trim(
     starts: _Column, ends: _Column, leading: _Column, trailing: _Column, keep_prefix_space: bool
 ) -> None: ...
 def decimals(values: _Column, /) -> bytearray: ...
+
+# `PythonSteps` in _template/jinja/steps.py documents these two.
 def look_up(owner: Any, key: str, ask: Callable[[Any, str], Any], /, *stand_in: Any) -> Any: ...
 def take_texts(texts: Iterable[str], most: int, extra: int, /) -> tuple[list[str], int]: ...
 
 class ByteTable:
-    """Each id's bytes. Tokens come with a byte for each: IS_ABSENT, IS_SPECIAL and IS_VERBATIM."""
+    """The bytes that each id decodes to. `_decoding/compiled.py` builds the table.
+
+    Each token comes with a byte of flags: IS_ABSENT, IS_SPECIAL and IS_VERBATIM.
+    """
 
     def __new__(
         cls,
@@ -124,15 +156,25 @@ class ByteTable:
         /,
     ) -> ByteTable: ...
     def decode(self, ids: object, skip_special: bool, /) -> str | None:
-        """Returns None unless the ids are a list of int, or a flat array of 32 or 64 bits each."""
+        """Return the text, or None unless `ids` is a list of int or a flat int32 or int64 array."""
 
-    def start(self) -> int: ...
+    def start(self) -> int:
+        """Return the decoder's state at the start of a text."""
+
     def feed(
         self, state: int, ids: list[int], skip_special: bool, settles: bool, /
-    ) -> tuple[int, str]: ...
-    def token_bytes(self, id: int, /) -> bytes | None: ...
+    ) -> tuple[int, str]:
+        """Decode more ids, and return the next state and their text.
+
+        With `settles`, an unfinished character at the end becomes U+FFFD.
+        """
+
+    def token_bytes(self, id: int, /) -> bytes | None:
+        """Return the bytes that an id adds in the middle of a text, or None for an unknown id."""
 
 class Matcher:
+    """An automaton that watches a stream's text for any of some strings."""
+
     def __new__(cls, *strings: bytes) -> Matcher: ...
 
 # _decoding/fast_path.py describes these.
@@ -140,15 +182,28 @@ FastPath: Any
 take_each: Any
 
 def strings(texts: Sequence[str | None], /) -> _Strings:
-    """The texts' UTF-8 end to end and padded, and their offsets. None counts as empty."""
+    """Return the texts' concatenated and padded UTF-8, and their offsets. None counts as ""."""
 
-def replaced(texts: _Strings, old: bytes, new: bytes, /) -> _Strings: ...
+def replaced(texts: _Strings, old: bytes, new: bytes, /) -> _Strings:
+    """Replace `old` with `new` in each of the texts."""
+
 def unspelt(texts: _Strings, /) -> _Strings:
-    """Each text as the bytes that it stands for, or empty unless it is in ByteLevel's alphabet."""
+    """Convert each text from ByteLevel's alphabet to bytes. Any other text becomes empty."""
 
-def reread_scores(json: bytes, scores: array[float], powers_of_ten: array[float], /) -> None: ...
-def listed_merges(vocabulary: Buffer, count: int, merges: Buffer, /) -> _Column | None: ...
-def merge_pairs(tokens: list[str | None], ids: Buffer, /) -> list[tuple[str, str]]: ...
-def possible_merges(tokens: tuple[bytes, bytes], ids: bytes, ranks: bytes | None, /) -> _Column: ...
+def reread_scores(json: bytes, scores: array[float], powers_of_ten: array[float], /) -> None:
+    """Change the scores in place to what `tokenizers` reads from `json`, their JSON array."""
+
+def listed_merges(vocabulary: Buffer, count: int, merges: Buffer, /) -> _Column | None:
+    """Return the left, right and merged id of each merge, given the JSON of a BPE model's parts.
+
+    `count` is the size of the vocabulary. None means that Python must read these merges itself.
+    """
+
+def merge_pairs(tokens: list[str | None], ids: Buffer, /) -> list[tuple[str, str]]:
+    """Return the left and right token of each merge, given three ids for each."""
+
+def possible_merges(tokens: tuple[bytes, bytes], ids: bytes, ranks: bytes | None, /) -> _Column:
+    """Return the left, right and merged id for every way to make a token from two others."""
+
 def use_vectors(wanted: bool, /) -> bool:
-    """Choose between vector and portable loops. Returns whether vectors are now in use."""
+    """Choose between vector and portable loops, and return whether the vector ones are in use."""

@@ -1,4 +1,4 @@
-"""Keywords that other libraries have, and how to say each here."""
+"""Rejects unknown keywords, and names our equivalent for those of other tokenizer libraries."""
 
 from collections.abc import Mapping
 from typing import NoReturn
@@ -34,6 +34,10 @@ _OURS = {
 
 
 def refuse(unknown: Mapping[str, object]) -> NoReturn:
+    """Raise TypeError for the first unknown keyword, with advice if another library has it.
+
+    For example: "unexpected keyword argument 'num_threads'; use `threads`".
+    """
     name = next(iter(unknown))
     advice = f"; use {_OURS[name]}" if name in _OURS else ""
     raise TypeError(f"unexpected keyword argument {name!r}{advice}")

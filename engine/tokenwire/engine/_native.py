@@ -1,12 +1,12 @@
-"""The C kernel, where it may be used. No other module imports it."""
+"""Imports the C kernel, if it is built and not switched off. No other module imports it."""
 
 import os
 from importlib.util import find_spec
 
 __all__ = ["kernel", "why_unavailable"]
 
-# The version of the tables that this source makes. The kernel trusts their shapes, so it goes up
-# here and in engine/kernel/program.h with every change to one, or to a call's arguments.
+# The version of the tables that this source makes. The kernel does not check their shapes, so raise
+# the version here and in engine/kernel/program.h whenever a table or a call's arguments change.
 _TABLE_VERSION = 14
 
 
@@ -19,7 +19,7 @@ def _why_not_now() -> str | None:
 
 
 def why_unavailable() -> str | None:
-    """None when `kernel` exists and may be used."""
+    """Return the reason why `kernel` cannot be used, or None if it can."""
     return _WHY_NOT_IMPORTED or _why_not_now()
 
 

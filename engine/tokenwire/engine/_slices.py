@@ -1,6 +1,7 @@
-"""Long arrays, a slice at a time.
+"""Processes long arrays one slice at a time.
 
-A loop of C's over a whole one would hear no Ctrl-C, and keep the GIL from a server in a reload.
+A single C loop over a whole array would not react to Ctrl-C. It would also hold the GIL, and so
+stall a server's event loop while a thread reloads a tokenizer.
 """
 
 from array import array
@@ -11,9 +12,11 @@ _SIZE = 2**12
 
 
 def slices(items: "array[int]", step: int = 1) -> Iterator["array[int]"]:
+    """Return the array's consecutive slices. Each holds whole groups of `step` items."""
     size = step * _SIZE
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def listed(items: "array[int]") -> list[int]:
+    """Return `items.tolist()`, converting a long array one slice at a time."""
     return items.tolist() if len(items) <= 64 * _SIZE else [*chain.from_iterable(slices(items))]

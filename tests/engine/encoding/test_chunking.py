@@ -14,7 +14,7 @@ from tests.engine.families import (
 from tests.engine.texts import PROSE, awkward
 from tests.sweeps import sampled, seeds, sweeping
 from tokenwire.engine import Chunk, InputError, Tokenizer
-from tokenwire.engine._encoding.outline import Outline
+from tokenwire.engine._encoding.outline import MarkupOutline
 from tokenwire.engine.unstable import Budget, OverBudget, chunks
 
 CODE = "```py\n# Boil. Then wait\nboil()\n\n\npour()\n```"
@@ -203,7 +203,7 @@ def test_a_fenced_block_that_fits_exactly_stays_whole(name):
 
 
 def fenced(text):
-    outline = Outline(text)
+    outline = MarkupOutline(text)
     blocks = sorted({outline.around(at) for at in range(len(text))} - {None})
     return [text[block.start : block.end] for block in blocks if block.is_fenced]
 

@@ -41,7 +41,7 @@ def file_text(stages):
 
 def has_shortcut(tokenizer):
     last = op_tables(tokenizer._pipeline.pre_tokenizer)[-1]
-    return last.kind == _kernel.SPLIT and bool(last.particular[1])
+    return last.kind == _kernel.SPLIT and bool(last.details[1])
 
 
 @pytest.mark.parametrize("stages", KNOWN, ids=range(len(KNOWN)))

@@ -80,7 +80,7 @@ def counting(owner, name):
 
 
 def counting_builds():
-    return counting(tracking, "Engine")
+    return counting(tracking, "BackendEngine")
 
 
 def counting_backend_calls(name="encode_batch"):

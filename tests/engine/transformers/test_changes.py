@@ -126,7 +126,7 @@ def test_a_change_while_unpatched_is_seen():
 
 
 def test_a_change_during_a_build_is_seen():
-    tok, build = small(), tracking.Engine
+    tok, build = small(), tracking.BackendEngine
 
     def interrupted(backend):
         engine = build(backend)
@@ -134,7 +134,7 @@ def test_a_change_during_a_build_is_seen():
         return engine
 
     with patched():
-        with mock.patch.object(tracking, "Engine", interrupted):
+        with mock.patch.object(tracking, "BackendEngine", interrupted):
             first = tok.encode("pot")
         second = tok.encode("pot")
     assert first == second == tok.encode("pot")
@@ -156,7 +156,7 @@ def test_a_token_from_a_method_that_was_bound_before_the_patch(make, name):
 @contextmanager
 def building_in_a_thread(tok):
     """Hold another thread in the middle of the tokenizer's first build."""
-    started, released, build = Event(), Event(), tracking.Engine
+    started, released, build = Event(), Event(), tracking.BackendEngine
 
     def held(backend):
         started.set()
@@ -165,7 +165,7 @@ def building_in_a_thread(tok):
 
     with ThreadPoolExecutor(1) as pool:
         try:
-            with mock.patch.object(tracking, "Engine", held):
+            with mock.patch.object(tracking, "BackendEngine", held):
                 call = pool.submit(tok, "tea")
                 assert started.wait(60)
             yield
@@ -200,7 +200,7 @@ def test_a_process_that_is_forked_during_a_build_makes_its_own():
 def test_an_interrupted_build_is_tried_again():
     tok = small()
     with patched(), counting_backend_calls() as backend_calls:
-        interrupting = mock.patch.object(tracking, "Engine", side_effect=KeyboardInterrupt)
+        interrupting = mock.patch.object(tracking, "BackendEngine", side_effect=KeyboardInterrupt)
         with interrupting, pytest.raises(KeyboardInterrupt):
             tok("tea")
         assert tok("tea").tokens() == ["</s>", "▁", "tea", "</s>"]

@@ -28,41 +28,48 @@ from tokenwire.engine._transducers.utf8 import ByteAlphabet, ByteTokens
 from tokenwire.engine.models import Canine
 
 _Rewrite = Replace | Unmark
-_Tokens = list[str | None]
-# Some files spell `Strip` as a pattern that matches only a space at the start of the text.
+_TokensById = list[str | None]
+# Some files write `Strip` as a pattern that matches only a space at the start of the text.
 _LEADING_SPACE = (r"\A ", r"(?<!\n)^ ")
 _MOST_STRIPPED, _LONGEST_REPLACED = 255, 32
 
 
 def best_detokenizer(spec: Spec) -> Detokenizer:
+    """Return the kernel's detokenizer if it can run this decoder, or else the Python one."""
     # Canine computes its ids, and so has no list of tokens to make a table of.
     can_compile = not _native.why_unavailable() and not isinstance(spec.model, Canine)
-    plan = _plan(transducers_of(spec)) if can_compile else None
-    return CompiledDetokenizer(spec, plan) if plan else Detokenizer(spec)
+    phases = _phases_of(transducers_of(spec)) if can_compile else None
+    return CompiledDetokenizer(spec, phases) if phases else Detokenizer(spec)
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """A decoder as the four steps."""
+class _DecoderPhases:
+    """A decoder, sorted into the four phases that this module's docstring lists."""
 
+    # Phase 1 puts spaces between tokens, and then rewrites each token.
     spaces: Spaces | None
     rewrites: list[_Rewrite]
+    # Phase 2 reads the tokens as bytes.
     reader: ByteAlphabet | ByteTokens | None
+    # Phase 3 turns a mark such as `▁` into a space, after byte tokens have been read.
     late_rewrite: _Rewrite | None
+    # Phase 4 strips the start of the text.
     strip: Trim
 
     @property
     def has_first_rule(self) -> bool:
+        """Whether a token can decode differently when it is the first of a text."""
         rewrites = *self.rewrites, self.late_rewrite
         return bool(self.spaces) or any(isinstance(each, Unmark) for each in rewrites)
 
     @property
     def space_mark(self) -> str:
+        """The character that `late_rewrite` turns into a space, or "" if there is none."""
         return _change(self.late_rewrite)[0] if self.late_rewrite else ""
 
 
-def _plan(transducers: list[Transducer[Any]]) -> _Plan | None:
-    """Return the transducers as a plan, or None if they do anything else."""
+def _phases_of(transducers: list[Transducer[Any]]) -> _DecoderPhases | None:
+    """Sort the transducers into the four phases, or return None if they do anything else."""
     rest, rewrites = list(transducers), list[_Rewrite]()
 
     def take(*kinds: type) -> Any:
@@ -81,42 +88,48 @@ def _plan(transducers: list[Transducer[Any]]) -> _Plan | None:
         if strip.new or strip.pattern not in map(Pattern.regex, _LEADING_SPACE):
             return None
         strip = Trim(" ", 1, 0)
-    plan = _Plan(spaces, rewrites, reader, late, strip)
-    # Rewrites that lengthen tokens multiply, and could make a huge table of a small file.
+    phases = _DecoderPhases(spaces, rewrites, reader, late, strip)
+    # The effects of rewrites that lengthen tokens multiply, so a small file could make a huge
+    # table.
     sizes = [[len(text.encode()) for text in _change(each)] for each in rewrites]
     if rest or any(not max(new, 1) <= old <= _LONGEST_REPLACED for old, new in sizes):
         return None
     if strip.trailing or strip.leading > _MOST_STRIPPED or not strip.char.isascii():
         return None
     # The kernel looks for the mark only among the characters that it puts together from bytes.
-    is_mark = len(mark := plan.space_mark) == 1 and not mark.isascii() and mark != "\ufffd"
+    is_mark = len(mark := phases.space_mark) == 1 and not mark.isascii() and mark != "\ufffd"
     if late and (spaces or rewrites or not is_mark or _change(late)[1] != " "):
         return None
-    return plan
+    return phases
 
 
 class CompiledDetokenizer(Detokenizer):
-    """Its states are integers, and hold nothing back but an unfinished character."""
+    """A detokenizer that looks up each id's bytes in the kernel's table.
 
-    def __init__(self, spec: Spec, plan: _Plan) -> None:
+    Its states are integers, and the only text that they hold back is an unfinished character.
+    """
+
+    def __init__(self, spec: Spec, phases: _DecoderPhases) -> None:
         super().__init__(spec)
         kernel, tokens = _native.kernel, spec.vocabulary.all_tokens()
         readings = {ByteAlphabet: kernel.AS_ALPHABET, ByteTokens: kernel.AS_BYTE_TOKENS}
         texts = strings(tokens)
-        kinds = self._kinds(tokens, plan, has_fillers=FILLER_START.encode() in texts.joined)
-        later = strings([_spaced(token, plan.spaces) for token in tokens]) if plan.spaces else texts
+        kinds = self._kinds(tokens, phases, has_fillers=FILLER_START.encode() in texts.joined)
+        later = (
+            strings([_spaced(token, phases.spaces) for token in tokens]) if phases.spaces else texts
+        )
         self.table = self._table = kernel.ByteTable(
-            (_rewritten(later, plan, is_first=False), kinds),
-            (_rewritten(texts, plan, is_first=True), kinds) if plan.has_first_rule else None,
-            readings[type(plan.reader)] if plan.reader else kernel.AS_TEXT,
-            plan.space_mark.encode(),
-            ord(plan.strip.char),
-            plan.strip.leading,
+            (_rewritten(later, phases, is_first=False), kinds),
+            (_rewritten(texts, phases, is_first=True), kinds) if phases.has_first_rule else None,
+            readings[type(phases.reader)] if phases.reader else kernel.AS_TEXT,
+            phases.space_mark.encode(),
+            ord(phases.strip.char),
+            phases.strip.leading,
         )
         self.start = self._table.start()
 
-    def _kinds(self, tokens: _Tokens, plan: _Plan, *, has_fillers: bool) -> bytes:
-        """Return a byte for each id, which says how the table is to take its token."""
+    def _kinds(self, tokens: _TokensById, phases: _DecoderPhases, *, has_fillers: bool) -> bytes:
+        """Return a byte of flags for each id: IS_ABSENT, IS_SPECIAL and IS_VERBATIM."""
         kernel, kinds = _native.kernel, bytearray(len(tokens))
         if None in tokens:
             kinds = bytearray(kernel.IS_ABSENT * (token is None) for token in tokens)
@@ -125,13 +138,13 @@ class CompiledDetokenizer(Detokenizer):
                 kinds[id] = kernel.IS_ABSENT
         for id in self._special_ids:
             kinds[id] |= kernel.IS_SPECIAL
-        if isinstance(plan.reader, ByteAlphabet):
+        if isinstance(phases.reader, ByteAlphabet):
             for id in self._added_ids:
                 kinds[id] |= kernel.IS_VERBATIM
-        elif isinstance(plan.late_rewrite, Unmark):
-            # The bytes are read first, so dropping the mark from `▁<0x41>` makes no byte token.
+        elif isinstance(phases.late_rewrite, Unmark):
+            # Byte tokens are read before the mark is dropped, so `▁<0x41>` must not become one.
             for id, token in enumerate(tokens):
-                if token and plan.space_mark in token:
+                if token and phases.space_mark in token:
                     kinds[id] |= kernel.IS_VERBATIM
         return bytes(kinds)
 
@@ -155,9 +168,9 @@ class CompiledDetokenizer(Detokenizer):
         return state
 
 
-def _rewritten(texts: Strings, plan: _Plan, *, is_first: bool) -> Strings:
-    """Return what the plan makes of each token, as the first of a text or as a later one."""
-    for rewrite in filter(None, [*plan.rewrites, plan.late_rewrite]):
+def _rewritten(texts: Strings, phases: _DecoderPhases, *, is_first: bool) -> Strings:
+    """Return each token after the rewrites, either as the first of a text or as a later one."""
+    for rewrite in filter(None, [*phases.rewrites, phases.late_rewrite]):
         texts = replaced(texts, *_change(rewrite, is_first=is_first))
     return texts
 

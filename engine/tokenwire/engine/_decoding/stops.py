@@ -1,6 +1,7 @@
-"""What stops a sequence, and finding stop strings in text that arrives in pieces.
+"""Defines the rules that stop a sequence, and finds stop strings in text that comes in pieces.
 
-All that must be kept between pieces is the longest tail that could start a stop string.
+Between pieces, a stream only needs to keep its "tail": the longest end of its text that could be
+the start of a stop string.
 """
 
 from bisect import bisect_right
@@ -15,7 +16,15 @@ from tokenwire.engine._options import integer
 
 @dataclass(frozen=True, slots=True)
 class Finish:
-    """Why a sequence ended. `token_count` includes the id that stopped it, but not the prompt."""
+    """Why a decoded sequence ended.
+
+    Attributes:
+        reason: "stop_string" or "stop_id" if a stop rule ended it, and "closed" if the caller did.
+        token_count: How many ids were consumed. This includes the id that stopped the sequence, but
+            not the prompt.
+        stop_string: The string that matched, if the reason is "stop_string".
+        stop_id: The id that matched, if the reason is "stop_id".
+    """
 
     reason: Literal["closed", "stop_string", "stop_id"]
     token_count: int
@@ -24,6 +33,8 @@ class Finish:
 
 
 class StopStrings:
+    """A checked list of stop strings, prepared for searching."""
+
     __slots__ = ("_finals", "_initials", "_longest", "_sorted", "strings")
 
     def __init__(self, strings: Iterable[str]) -> None:
@@ -43,23 +54,26 @@ class StopStrings:
         self._longest = max(map(len, self.strings), default=0)
 
     def first_match(self, text: str, searched: int) -> tuple[str, int] | None:
-        """The string that ends first past `text[:searched]`, and where. List order breaks ties."""
+        """Return the stop string that ends first after index `searched`, and where it ends.
+
+        Of two strings that end at the same place, the one that is listed first wins.
+        """
         for end in range(searched + 1, len(text) + 1) if self.strings else ():
-            # A search would study each string anew, at a cost that grows with its length.
+            # `str.find` would preprocess each string on every call, which is slow for a long one.
             if text[end - 1] in self._finals and text.endswith(self.strings, 0, end):
                 return next(each for each in self.strings if text.endswith(each, 0, end)), end
         return None
 
     def open_tail(self, text: str) -> str:
-        """The longest tail of `text` that is a proper prefix of a stop string.
+        """Return the longest end of `text` that is the start, but not all, of a stop string.
 
-        Each character tried in vain is one that is never held again, so the tries are linear in
-        the whole text.
+        With the stop string "END", the text "the EN" gives "EN". A start that fails here is
+        released and never tried again, so the number of tries is linear in the stream's text.
         """
         for start in range(max(0, len(text) - self._longest + 1), len(text)):
             if text[start] in self._initials:
                 tail = text[start:]
-                # Whatever extends a string sorts directly after it.
+                # If any stop string extends the tail, the next one in sorted order does.
                 index = bisect_right(self._sorted, tail)
                 if index < len(self._sorted) and self._sorted[index].startswith(tail):
                     return tail
@@ -67,6 +81,8 @@ class StopStrings:
 
 
 class StopRules(StopStrings):
+    """The stop strings and stop ids of one sequence, and the options for applying them."""
+
     __slots__ = ("_min_tokens", "ids", "include")
 
     def __init__(
@@ -78,18 +94,24 @@ class StopRules(StopStrings):
         min_tokens: int = 0,
         skipped: Mapping[str, int] | None = None,
     ) -> None:
-        """A `skipped` token has no text to match, so a string that spells one stops at its id."""
+        """Check the rules. `include` keeps the text of the stop in the output.
+
+        `skipped` maps the text of each token that decoding skips to its id. Such a token produces
+        no text to match, so a stop string that equals its text becomes a stop at its id.
+        """
         super().__init__(strings)
-        spelt = {skipped[each]: each for each in self.strings if skipped and each in skipped}
-        self.ids: dict[int, str | None] = spelt | dict.fromkeys(id_list(ids, "stop_ids"))
+        as_ids = {skipped[each]: each for each in self.strings if skipped and each in skipped}
+        # Each id that stops the sequence, with the stop string that it represents, if any.
+        self.ids: dict[int, str | None] = as_ids | dict.fromkeys(id_list(ids, "stop_ids"))
         self.include = bool(include)
         self._min_tokens = integer("min_tokens", min_tokens, 0)
 
     def apply(self, count: int) -> bool:
-        """Whether a stop counts, when that many ids have come."""
+        """Return whether `min_tokens` allows a stop once `count` ids have been consumed."""
         return count > self._min_tokens or not self._min_tokens
 
     def finish_at(self, token_id: int, count: int) -> Finish:
+        """Return the `Finish` for a sequence that one of `ids` has stopped."""
         if string := self.ids[token_id]:
             return Finish("stop_string", count, stop_string=string)
         return Finish("stop_id", count, stop_id=token_id)

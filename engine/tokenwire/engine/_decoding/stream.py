@@ -1,9 +1,10 @@
-"""One generated sequence: ids in, text out, until a stop or a close. No I/O.
+"""Decodes one generated sequence as its ids arrive, until it stops or is closed. It does no I/O.
 
-- What has been released depends on the ids consumed, and not on how they were grouped.
-- Text is never retracted, and is held only while a later id could change it or make it a stop.
-- The kernel declines every id that meets a stop. So whether that stop counts, which depends on
-  `min_tokens` and the count, is decided here.
+- The text that has been released depends only on the ids, and not on how they were grouped.
+- Released text is never taken back. Text is held back only while a later id could change it or make
+  it part of a stop string.
+- The kernel declines every id that would stop the sequence. So only this module decides whether
+  `min_tokens` allows the stop.
 """
 
 from collections.abc import Iterable
@@ -17,9 +18,17 @@ from tokenwire.engine._decoding.stops import Finish, StopRules
 
 
 class DecodeStream(FastPath):
-    """Turns one sequence's ids into text as they come. Made by `Tokenizer.decode_stream`.
+    """Turns one sequence's ids into text as they are generated.
 
-    Streams may run in different threads, each in one thread at a time.
+    `Tokenizer.decode_stream` returns a stream. It holds back an unfinished character, and text that
+    may be the start of a stop string. With GPT-2's tokenizer:
+
+        stream = tokenizer.decode_stream(stop_strings=[" tea time"])
+        stream.step(13719)  # "Green"
+        stream.step(8887)   # "", since " tea" may be the start of the stop string
+        stream.close()      # " tea"
+
+    Different streams may run in different threads, but only one thread at a time may use a stream.
     """
 
     __slots__ = ("_detokenizer", "_finish", "_skip_special", "_state", "_stops", "_tail")
@@ -30,7 +39,7 @@ class DecodeStream(FastPath):
         detokenizer.check_streams()
         self._detokenizer, self._stops = detokenizer, stops
         self._skip_special = bool(skip_special_tokens)
-        # The decoder's state, and the text's end that may start a stop string. Both are out of
+        # The decoder's state, and the end of the text that may start a stop string. Both are out of
         # date while the kernel has the stream.
         self._state, self._tail = detokenizer.start, ""
         self._finish: Finish | None = None
@@ -38,7 +47,7 @@ class DecodeStream(FastPath):
         self._go_to_kernel()
 
     def __copy__(self) -> Self:
-        """The default cannot see the kernel's fields."""
+        """Return an independent stream in the same state. The default would miss the C fields."""
         twin = type(self)(self._detokenizer, self._stops, skip_special_tokens=self._skip_special)
         twin._leave_kernel()
         self._leave_kernel()
@@ -51,7 +60,7 @@ class DecodeStream(FastPath):
         """Why the sequence ended, or None while it is open."""
         return self._finish
 
-    if TYPE_CHECKING:  # It is the base class's, so that most ids run no Python code.
+    if TYPE_CHECKING:  # `step` is inherited from the kernel, so most ids run no Python code.
 
         def step(self, ids: SupportsIndex | Iterable[SupportsIndex]) -> str:
             """Consume one id or several, and return the text that they release, which may be "".
@@ -67,7 +76,7 @@ class DecodeStream(FastPath):
         return self._flush(self._detokenizer.close(self._state), Finish("closed", self._count))
 
     def _prime(self, ids: Iterable[SupportsIndex]) -> None:
-        """Take more of the prompt. Only before the first step."""
+        """Add ids to the prompt, which gives context but no text. Call this before any step."""
         if prompt := id_list(ids, "prompt_ids"):
             self._leave_kernel()
             state, _ = self._detokenizer.feed(self._state, prompt, self._skip_special)
@@ -106,6 +115,7 @@ class DecodeStream(FastPath):
             self._tail = self._stops.open_tail(text)
 
     def _stop_at_id(self, token_id: int) -> str:
+        """End the sequence at a stop id, and return the remaining text."""
         detokenizer = self._detokenizer
         state, rest = detokenizer.settle(self._state)
         finish = self._stops.finish_at(token_id, self._count)
@@ -124,10 +134,12 @@ class DecodeStream(FastPath):
         return self._end(window, finish)
 
     def _stop_at_string(self, window: str, stop: str, end: int) -> str:
+        """End the sequence at the stop string before `window[end]`, and return the last text."""
         cut = end if self._stops.include else end - len(stop)
         return self._end(window[:cut], Finish("stop_string", self._count, stop_string=stop))
 
     def _end(self, window: str, finish: Finish) -> str:
+        """Record the finish, and return the part of `window` that has not been released yet."""
         self._finish = finish
-        # With `include_stop` the tail is watched but not held: it has been released already.
+        # With `include_stop` the tail is not held back, so it has been released already.
         return window[len(self._tail) :] if self._stops.include else window

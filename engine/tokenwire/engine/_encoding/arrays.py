@@ -1,4 +1,4 @@
-"""A padded batch as NumPy arrays. NumPy is optional."""
+"""Converts a padded batch to NumPy arrays. NumPy is optional, so it is imported on first use."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,7 +16,15 @@ _COLUMNS: tuple[Column, ...] = "ids", "attention_mask", "type_ids"
 
 
 class PaddedBatch(NamedTuple):
-    """Three arrays of shape (inputs, tokens)."""
+    """A batch that is ready for a model, as `Tokenizer.encode_padded` returns it.
+
+    Each field is a NumPy array of int64 with a row for each input and a column for each token.
+
+    Attributes:
+        ids: The token ids, padding included.
+        attention_mask: 0 for padding, and 1 for every other token.
+        type_ids: The segment ids. BERT, for example, has 1 for the second text of a pair.
+    """
 
     ids: "NDArray[int64]"
     attention_mask: "NDArray[int64]"
@@ -24,6 +32,7 @@ class PaddedBatch(NamedTuple):
 
 
 def as_arrays(encodings: Sequence[Encoding]) -> PaddedBatch:
+    """Stack the encodings into arrays. Raise InputError unless they all have the same length."""
     with IMPORTING:
         import numpy
 

@@ -1,6 +1,6 @@
-"""Many inputs at once, cut into parts that threads take into the kernel side by side.
+"""Encodes many inputs at once, by dividing them into parts that threads encode in parallel.
 
-Threads last one call, so there is no pool for a fork to break.
+The threads last for one call only, so there is no thread pool that a fork could break.
 """
 
 from array import array
@@ -20,7 +20,7 @@ from tokenwire.engine._budget import Budget, OverBudget
 from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.result import Encoding
-from tokenwire.engine._encoding.runs import Column, Run
+from tokenwire.engine._encoding.runs import Column, TokenRun
 from tokenwire.engine._encoding.side import Text
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import cached_property
@@ -31,14 +31,16 @@ from tokenwire.engine._pipeline.general import FlatIds
 Input = Text | tuple[Text, Text]
 _R = TypeVar("_R")
 
-# In characters. Less is not worth a thread, and more would outgrow the processor's cache.
+# The bounds of a part, in characters. A smaller part is not worth a thread, and a larger one would
+# not fit in the processor's cache.
 _LEAST_PART, _LARGEST_PART = 32_000, 256_000
-# Each has a cache of its own, and past this many they mostly wait for the GIL.
+# Each thread needs its own word cache, and more threads than this mostly wait for the GIL.
 _MOST_DEFAULT_THREADS = 16
 _cores = cache(usable_cores)
 
 
 def encode_batch(encoder: Encoder, inputs: Iterable[Input], threads: int | None) -> list[Encoding]:
+    """Encode each input, and then pad the encodings together if the encoder has padding."""
     encodings = [each for part in _in_parts(_encodings, encoder, inputs, threads) for each in part]
     if encoder.padding is None:
         return encodings
@@ -47,6 +49,7 @@ def encode_batch(encoder: Encoder, inputs: Iterable[Input], threads: int | None)
 
 
 def encode_flat(encoder: Encoder, texts: Iterable[str], threads: int | None) -> FlatIds:
+    """Return the ids of all the texts in one array, and the number of ids that each text has."""
     ids, lengths = IdArray("i"), IdArray("i")
     for more_ids, more_lengths in _in_parts(_flat_ids, encoder, texts, threads):
         ids.extend(more_ids)
@@ -55,6 +58,7 @@ def encode_flat(encoder: Encoder, texts: Iterable[str], threads: int | None) -> 
 
 
 def count(encoder: Encoder, inputs: Iterable[Input], threads: int | None) -> list[int]:
+    """Return the number of tokens in each input. The encoder must not truncate or pad."""
     return [each for part in _in_parts(_counts, encoder, inputs, threads) for each in part]
 
 
@@ -64,7 +68,10 @@ def _in_parts(
     inputs: Iterable[Any],
     threads: int | None,
 ) -> Iterator[_R]:
-    """`work` is given each part, after the index of its first input."""
+    """Divide the inputs into parts, and return what `work` gives for each part, in order.
+
+    `work` gets the encoder, the index of the part's first input, and the part's inputs.
+    """
     if isinstance(inputs, str):
         raise InputError("inputs must be a list, not one str")
     items = list(inputs)
@@ -77,12 +84,15 @@ def _in_parts(
     threads = integer("threads", threads, 1)
     jobs = [partial(work, encoder, start, items[start:end]) for start, end in _parts(ends, threads)]
     if threads > 1 and len(jobs) > 1 and encoder.reading.pipeline.frees_the_gil:
-        return _side_by_side(jobs, threads)
+        return _run_in_threads(jobs, threads)
     return (job() for job in jobs)
 
 
 def _parts(ends: list[int], threads: int) -> Iterator[tuple[int, int]]:
-    """They shrink towards the end, so that the threads finish together."""
+    """Yield the start and end index of each part, given the running total of the inputs' sizes.
+
+    The parts get smaller towards the end, so that the threads finish at about the same time.
+    """
     start, count = 0, len(ends) - 1
     while start < count:
         size = min(max((ends[-1] - ends[start]) // (2 * threads), _LEAST_PART), _LARGEST_PART)
@@ -91,8 +101,12 @@ def _parts(ends: list[int], threads: int) -> Iterator[tuple[int, int]]:
         start = end
 
 
-def _side_by_side(jobs: Sequence[Callable[[], _R]], threads: int) -> Iterator[_R]:
-    """The results in order. This thread takes jobs too, as waking it for each would cost more."""
+def _run_in_threads(jobs: Sequence[Callable[[], _R]], threads: int) -> Iterator[_R]:
+    """Run the jobs on up to `threads` threads, and yield their results in order.
+
+    The calling thread runs jobs too, because waking it for each result would cost more. After an
+    error or Ctrl-C, the other threads are stopped by ending their budgets.
+    """
     outcomes = deque(Future[_R]() for _ in jobs)
     unstarted = deque(zip(jobs, outcomes, strict=True))
 
@@ -103,7 +117,7 @@ def _side_by_side(jobs: Sequence[Callable[[], _R]], threads: int) -> Iterator[_R
             return False
         try:
             outcome.set_result(job())
-        except Exception as error:  # it waits for any that an earlier input has
+        except Exception as error:  # Raised in order, so the earliest input's error wins.
             outcome.set_exception(error)
         return True
 
@@ -114,7 +128,7 @@ def _side_by_side(jobs: Sequence[Callable[[], _R]], threads: int) -> Iterator[_R
 
     helpers: dict[Thread, Budget] = {}
     try:
-        with suppress(RuntimeError):  # no more threads can start, as while Python exits
+        with suppress(RuntimeError):  # No thread can start while Python exits, for example.
             for _ in range(min(threads, len(jobs)) - 1):
                 helper = Thread(target=assist, args=[budget := Budget(inf)])
                 helper.start()
@@ -132,12 +146,16 @@ def _side_by_side(jobs: Sequence[Callable[[], _R]], threads: int) -> Iterator[_R
 
 
 def _size(item: object) -> int:
-    """The characters of a text or a pair. Words that are already split are read one by one."""
+    """Return the characters in a text or a pair, or the number of words in a list of words."""
     return sum(map(length_hint, item)) if isinstance(item, tuple) else length_hint(item)
 
 
-class _Uncut(Encoding):
-    """The encoding of one whole text. Its runs would cost more than a short text's ids do."""
+class _WholeTextEncoding(Encoding):
+    """The encoding of a single text that was not truncated.
+
+    The usual columns are computed straight from the ids. The runs are built only if they are
+    needed, because building them takes longer than encoding a short text does.
+    """
 
     _overflow = None
 
@@ -145,7 +163,7 @@ class _Uncut(Encoding):
         self._encoder, self._text, self._ids = encoder, text, ids
 
     @cached_property
-    def _runs(self) -> Sequence[Run]:  # type: ignore[override]
+    def _runs(self) -> Sequence[TokenRun]:  # type: ignore[override]
         return self._encoder.encode(self._text, None, iter([self._ids]))._runs
 
     def __len__(self) -> int:
@@ -164,10 +182,11 @@ class _Uncut(Encoding):
 
 
 def _encodings(encoder: Encoder, first: int, items: list[Any]) -> list[Encoding]:
+    """Encode one part of a batch, without padding. `first` is the index of its first input."""
     if set(map(type, items)) == {str}:
         known = _ids_of(encoder, items)
         if known and not encoder.truncation:
-            return list(map(_Uncut, repeat(encoder), items, known))
+            return list(map(_WholeTextEncoding, repeat(encoder), items, known))
     else:
         sides = (side for item in items for side in (item if isinstance(item, tuple) else [item]))
         known = _ids_of(encoder, [side for side in sides if isinstance(side, str)])
@@ -183,7 +202,11 @@ def _encodings(encoder: Encoder, first: int, items: list[Any]) -> list[Encoding]
 
 
 def _ids_of(encoder: Encoder, texts: list[str]) -> Iterator["array[int]"] | None:
-    """Each text's bare ids, from one call to the kernel. None leaves each to be read alone."""
+    """Encode all the texts in one call to the kernel, without the post-processor's tokens.
+
+    None means that each text must be encoded separately: the pipeline is not fully compiled, or a
+    text is invalid and the error should name its input.
+    """
     pipeline, nothing = encoder.reading.pipeline, array("i")
     if pipeline.frees_the_gil:
         with suppress(InputError):
@@ -194,7 +217,7 @@ def _ids_of(encoder: Encoder, texts: list[str]) -> Iterator["array[int]"] | None
 
 def _flat_ids(encoder: Encoder, first: int, texts: list[str]) -> FlatIds:
     if ends := encoder.single.ends:
-        # One by one, the error names its input.
+        # After an error the texts are encoded one by one, so that the error names its input.
         with suppress(InputError):
             return encoder.reading.pipeline.flat_ids(texts, encoder.reading.plain, *ends)
     rows = _each(encoder.ids, first, texts)
@@ -208,6 +231,7 @@ def _counts(encoder: Encoder, first: int, items: list[Any]) -> Sequence[int]:
 
 
 def _each(work: Callable[[Any], _R], first: int, items: Sequence[Any]) -> list[_R]:
+    """Apply `work` to each item, and put the item's index in the batch into any InputError."""
     results: list[_R] = []
     try:
         for item in items:

@@ -1,9 +1,13 @@
-"""Where a chunk is best ended, and where an overlap is best started.
+"""Chooses where a chunk should end, and where the next chunk's overlap should start.
 
-The time that a question takes depends on the range that it asks about, and not on the rest of the
-text. To keep it so, no pattern here may look ahead or behind without a bound. The headings, fenced
-blocks and runs of flags, which depend on all the text before them, are found once, and a fenced
-block is measured once.
+From best to worst, a chunk ends at a paragraph break, before a list item or at the edge of a fenced
+block, at a line break, after a sentence, at a line break that only wraps a paragraph, between
+words, or between graphemes.
+
+The time for one choice must depend only on the range that is searched, and not on the rest of the
+text. So no pattern here may look ahead or behind without a bound. Headings, fenced blocks and runs
+of flag emoji depend on all the text before them, so they are found once for the whole text. Each
+fenced block's tokens are also counted only once.
 """
 
 from bisect import bisect_right
@@ -14,13 +18,13 @@ from typing import NamedTuple
 import regex
 
 from tokenwire.engine._budget import spend
-from tokenwire.engine._encoding.outline import Block, Outline, after_spaces
+from tokenwire.engine._encoding.outline import MarkupBlock, MarkupOutline, after_spaces
 from tokenwire.engine._encoding.wrapping import LIST_MARKER, UNSPACED, is_wrap
 from tokenwire.engine._forking import IMPORTING, cached_property
 
-# No boundary needs to see further ahead than this, and no sane grapheme is longer.
+# The most characters that a pattern looks ahead. No realistic grapheme is longer either.
 CONTEXT = 32
-# Rough microseconds, for a budget.
+# The costs that are charged to a budget, in rough microseconds.
 _SEARCH_COST, _GRAPHEMES_COST = 3, 30
 _SEARCHED_CHAR_COST, _SENTENCE_CHAR_COST = 0.04, 0.15
 
@@ -32,12 +36,13 @@ _FENCE = r"(?:```|~~~)"
 _ITEM = rf"\n(?={_INDENT}(?:{LIST_MARKER}|{_FENCE}))|{_FENCE} ?\n"
 _NOT_BEFORE_FENCE = rf"(?!{_INDENT}{_FENCE})"
 
-# Unicode leaves out the ellipsis, and the terminators of Greek, Hebrew, Thai and Tibetan.
+# Unicode's Sentence_Terminal lacks the ellipsis and the terminators of Greek, Hebrew, Thai and
+# Tibetan, so they are added here.
 _TERMINATOR = r"[\p{Sentence_Terminal}…\u037e׃๚๛།-༒]"
 # These also occur inside words, numbers and code, so they only end a sentence before a space.
 # Burmese ၊ is a Sentence_Terminal, but is used as a comma.
 _AMBIGUOUS = r"[.!?…․﹒၊]"
-# A full stop ends no sentence after an initial, a common abbreviation or a list item's number.
+# A full stop does not end a sentence after an initial, an abbreviation or a list item's number.
 _ABBREVIATION = (
     r"(?<![\w'’])(?:\p{LC}|Mrs?|Ms|Dr|Prof|Sr|Sra|Jr|St|Mt|Mme|Figs?|Eq|Vol|Nr|vs|cf|pp|al|bzw|ca)"
 )
@@ -45,38 +50,41 @@ _ITEM_NUMBER = rf"(?:(?:^|\n){_INDENT}|[:.!?] )(?:(?:\d{{1,3}}\.){{0,4}}\d{{1,3}
 _NUMBER_SIGN = r"\bNo\.(?= \d)"
 _STOP = (
     rf"(?:(?<!{_ABBREVIATION}|{_ITEM_NUMBER})\.(?<!{_NUMBER_SIGN})|[!?…․﹒]"
-    # Keyboards give Greek a semicolon for its question mark, and Armenian a colon for its stop.
+    # People type a semicolon for the Greek question mark, and a colon for the Armenian full stop.
     r"|(?<=\p{Greek});|(?<=\p{Armenian}):)"
 )
 _CLOSER = r"[\p{Pe}\p{Pf}\p{M}]"
-# Before a space, even an opening quote closes, as in German. French puts a space before its quote.
+# Before a space, an opening quote counts as a closing one, as in German. French puts a space before
+# its closing quote.
 _CLOSERS = r"""[\p{Pe}\p{Pf}\p{Pi}"'*_]{0,8}(?:[ \xa0\u202f]»)?(?!\s»\s)"""
 _HAN_OR_KANA = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
 _SENTENCE = (
-    # An ambiguous stop counts unless lower case follows. Georgian has only lower case.
+    # An ambiguous stop ends a sentence unless lower case follows. Georgian is an exception, because
+    # it is written only in lower case.
     rf"{_STOP}{_CLOSERS}(?=\s{{1,{CONTEXT}}}+(?:\P{{Ll}}|\p{{Georgian}})|{_HAN_OR_KANA})"
-    # Any other terminator counts even with no space, once its closing quotes and brackets end.
+    # Any other terminator needs no space. The sentence ends after its closing quotes and brackets.
     rf"|(?!{_AMBIGUOUS}|．\d){_TERMINATOR}"
     rf"(?:{_CLOSERS}(?=\s)|{_CLOSER}{{0,8}}(?!{_CLOSER}|{_TERMINATOR}|[，、]|[\"'](?!\w)))"
 )
-# Before lower case, a stop may be that of an abbreviation that is not listed here.
+# A stop before lower case is a worse boundary, since it may belong to an unlisted abbreviation.
 _DOUBTFUL_SENTENCE = rf"(?:{_STOP}|၊){_CLOSERS}(?=\s)"
 # What looks like an initial or an item's number may end a sentence too: "So did I.", "Total: 42."
 _INITIAL_OR_SENTENCE = (
     rf"(?<=\w\s[>\s]{{0,8}}(?:(?:\p{{Lu}}\.){{0,3}}\p{{LC}}|[ap]\.m|al|Jr)|: \d[\d.]{{0,8}})"
     rf"\.{_CLOSERS}(?=\s[>\s]{{0,{CONTEXT}}}+\p{{Lu}}(?!\.))"
 )
-# What separates words where spaces do not: commas, the zero-width space, and the like.
+# These characters separate words without a space: commas, the zero-width space, and the like.
 _SEPARATORS = "，、；：\u200b၊་፡"
 _WORD = rf"[^\S\xa0\u2007\u202f]|[{_SEPARATORS}](?!།)|[,;:](?={_HAN_OR_KANA})"
 _KANA_WORD = r"\p{Hiragana}(?=[\p{Han}\p{Katakana}])"
 
-# Whether `text[start:end]` fits in a chunk of its own.
+# A function that returns whether `text[start:end]` fits in a chunk of its own.
 Fits = Callable[[int, int], bool]
 
 
 class _Patterns(NamedTuple):
-    # Boundaries, from the best. These search from the right, and a chunk ends where a match does.
+    # These find boundaries, best kind first. They search from the right, and a chunk ends where a
+    # match ends.
     structure: list["regex.Pattern[str]"]
     line: "regex.Pattern[str]"
     sentences: list["regex.Pattern[str]"]
@@ -113,19 +121,23 @@ def _patterns() -> _Patterns:
 
 
 class Boundaries:
-    """The boundaries of one text."""
+    """Finds good places to split one text."""
 
     def __init__(self, text: str, fits: Fits) -> None:
-        # Patterns then need to know only one line ending, and every index stays as it was.
+        # Patterns then need to handle only line feeds, and no index changes.
         self._text = text.replace("\r\n", " \n").replace("\r", "\n") if "\r" in text else text
-        self._fits, self._outline, self._patterns = fits, Outline(self._text), _patterns()
-        self._fitting_fences: dict[Block, bool] = {}
+        self._fits, self._outline, self._patterns = fits, MarkupOutline(self._text), _patterns()
+        self._fitting_fences: dict[MarkupBlock, bool] = {}
 
     def best_end(self, fresh: int, reach: int) -> int:
         """Return the last boundary of the best kind after `fresh` and up to `reach`.
 
-        The result is beyond `reach` where only white space lies between, and where the text at
-        `fresh` should stay whole: a grapheme, a fenced block that fits, or a heading and a word.
+        `fresh` is where the chunk's new text starts, after any overlap. `reach` is the index at
+        which the chunk is expected to run out of tokens.
+
+        The result can be beyond `reach` in two cases. Either only whitespace lies between the two,
+        or the text at `fresh` should stay whole: a grapheme, a fenced block that fits in a chunk,
+        or a heading with the first word under it.
         """
         limit = after_spaces(self._text, reach)
         if limit == len(self._text):
@@ -149,7 +161,8 @@ class Boundaries:
             at = next(each for each in self._grapheme_ends(at) if each >= at)
         block = self._outline.around(at := after_spaces(text, at))
         if block and block.end <= end:
-            # Half a heading misleads, and a closing fence alone would seem to open a block.
+            # Skip the block. Half a heading would mislead, and a closing fence without its opening
+            # fence would seem to open a block.
             return after_spaces(text, block.end) if block.is_fenced else block.body
         if block and block.is_fenced:
             # Code is repeated from the start of a line, which may be the one that `at` starts.
@@ -159,7 +172,7 @@ class Boundaries:
         return at
 
     def _best_in_prose(self, floor: int, limit: int, *, keep_blocks: bool) -> int | None:
-        """Return the last boundary of the best kind."""
+        """Return the last boundary of the best kind between `floor` and `limit`, or None."""
         patterns = self._patterns
         if end := self._last(patterns.structure, floor, limit, keep_blocks):
             return end
@@ -183,17 +196,17 @@ class Boundaries:
             end = self._best_under_headings(block, fresh, limit)
         if end is None or end <= limit or self._fits(fresh, end):
             return end
-        # Nothing fits beside the headings, or beside the opening fence, so they end the chunk.
+        # No text fits together with the headings or the opening fence, so they end the chunk.
         return self._best_in_prose(fresh, min(limit, block.body), keep_blocks=False)
 
-    def _best_under_headings(self, headings: Block, fresh: int, limit: int) -> int | None:
+    def _best_under_headings(self, headings: MarkupBlock, fresh: int, limit: int) -> int | None:
         """Return the end that keeps some text with the headings, which may be beyond `limit`."""
-        # Headings overlap a fenced block that is right under them.
+        # A block of headings overlaps a fenced block that is directly under them.
         if fence := self._outline.around(headings.end):
             return self._best_in_fence(fence, fresh, limit)
         return self._first_word_end(headings, limit)
 
-    def _best_in_fence(self, fence: Block, fresh: int, limit: int) -> int | None:
+    def _best_in_fence(self, fence: MarkupBlock, fresh: int, limit: int) -> int | None:
         """Return the best end in or after a fenced block, which may be beyond `limit`."""
         if fresh <= fence.start and self._fits_alone(fence):
             return fence.end
@@ -201,14 +214,20 @@ class Boundaries:
             return end
         return self._first_word_end(fence, limit) if fresh < fence.body else None
 
-    def _fits_alone(self, fence: Block) -> bool:
-        """Remember the answer, since every chunk of the headings above the block asks for it."""
+    def _fits_alone(self, fence: MarkupBlock) -> bool:
+        """Return whether the fenced block fits in a chunk of its own.
+
+        The answer is cached, since every chunk of the headings above the block asks for it.
+        """
         if fence not in self._fitting_fences:
             self._fitting_fences[fence] = self._fits(fence.start, fence.end)
         return self._fitting_fences[fence]
 
-    def _first_word_end(self, block: Block, limit: int) -> int | None:
-        """Return the end of the least text that may start a block's body, if beyond `limit`."""
+    def _first_word_end(self, block: MarkupBlock, limit: int) -> int | None:
+        """Return where the first word of a block's body ends, or None if that is within `limit`.
+
+        If the word is very long, or its script has no spaces, its first grapheme counts instead.
+        """
         word = self._patterns.short_word.match(self._text, block.body)
         end = word.end() if word else self._last_grapheme_end(block.body, block.body)
         return end if end > limit else None
@@ -253,7 +272,7 @@ class Boundaries:
         spend(_GRAPHEMES_COST)
         start = max(at - CONTEXT, 0)
         if self._patterns.flags.match(self._text, start, start + 1):
-            # A flag is two letters, paired from the start of their run.
+            # A flag emoji is two regional indicators, which pair up from the start of their run.
             run = self._flag_runs[bisect_right(self._flag_runs, start) - 1]
             start -= (start - run) % 2
         # Given the whole text, `regex` would count back to the start of the run for every flag.
@@ -262,6 +281,6 @@ class Boundaries:
 
     @cached_property
     def _flag_runs(self) -> list[int]:
-        """Where each run of flags starts."""
+        """The index at which each run of flag emoji starts."""
         spend(3 * _SEARCHED_CHAR_COST * len(self._text))
         return [found.start() for found in self._patterns.flags.finditer(self._text)]

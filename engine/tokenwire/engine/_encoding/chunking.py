@@ -1,7 +1,8 @@
-"""Cutting a text into chunks that each fit a number of tokens when they are encoded alone.
+"""Splits a text into chunks, each of which fits a token limit when it is encoded alone.
 
-Tokens change when text is cut, so they only say how far a chunk may reach. What is cut is counted.
-Where a chunk ends within its reach is decided in `boundaries`.
+Splitting a text can change the tokens around the split. So the tokens of the longer text only give
+an estimate of how far a chunk can extend, which is called its reach. `boundaries` chooses an end
+within that reach, and then the chunk is encoded alone to check its real count.
 """
 
 from bisect import bisect_left
@@ -16,12 +17,18 @@ from tokenwire.engine._errors import InputError
 from tokenwire.engine._options import integer
 from tokenwire.engine._pipeline.general import check_text
 
-# Rough microseconds, for a budget.
+# The cost that is charged to a budget for each chunk, in rough microseconds.
 _CHUNK_COST = 40
 
 
 class Chunk(NamedTuple):
-    """`text[start:end]`, and how many tokens that is alone, special ones included."""
+    """One part of a text that `Tokenizer.chunk` has split. Its text is `text[start:end]`.
+
+    Attributes:
+        start: The index of the chunk's first character.
+        end: The index after its last character.
+        token_count: How many tokens the chunk has when it is encoded alone, special ones included.
+    """
 
     start: int
     end: int
@@ -29,7 +36,7 @@ class Chunk(NamedTuple):
 
 
 def chunks(encoder: Encoder, text: str, max_tokens: int, overlap: int) -> Iterator[Chunk]:
-    """Cut the text into chunks. The encoder must add special tokens, and not truncate or pad."""
+    """Split the text into chunks. The encoder must add special tokens, and not truncate or pad."""
     special = encoder.single.special_count
     max_tokens, overlap = integer("max_tokens", max_tokens), integer("overlap", overlap, 0)
     if max_tokens <= special + overlap:
@@ -46,19 +53,20 @@ class _Chunker:
         self._encoder, self._pipeline, self._text = encoder, encoder.reading.pipeline, text
         self._max_tokens, self._room = max_tokens, max_tokens - encoder.single.special_count
         self._plain, self._boundaries = encoder.reading.plain, Boundaries(text, self._fits)
-        # How many characters to look at for a chunk, going by the last one.
+        # How many characters to encode in search of a chunk's reach. It adapts to the last chunk.
         self._width = 4 * self._room
 
     def chunks(self, overlap: int) -> Iterator[Chunk]:
+        """Yield the chunks in order. Each repeats up to `overlap` tokens of the one before it."""
         # A chunk begins at `start`. Its text is new from `fresh` on, after any overlap.
         start = fresh = after_spaces(self._text, 0)
         while fresh < len(self._text):
             reach, starts = self._reach(start)
             chunk = self._fit(start, fresh, reach, self._boundaries.best_end)
             if not chunk and start < fresh:
-                start = fresh  # what must stay whole does not fit beside the overlap
+                start = fresh  # The text that must stay whole does not fit, so drop the overlap.
                 continue
-            # Not even one grapheme fits, so it is cut between its code points.
+            # If not even one grapheme fits, it is split between its code points.
             chunk = chunk or self._fit(start, fresh, reach, lambda _, reach: reach)
             if not chunk:
                 raise InputError(f"the character at index {fresh} alone is over max_tokens")
@@ -67,13 +75,16 @@ class _Chunker:
             start = (overlap and self._overlapping(chunk, starts, overlap)) or fresh
 
     def _reach(self, start: int) -> tuple[int, Sequence[int]]:
-        """Where the first token that has no room begins, and where each does from `start`."""
+        """Return where the first token begins that a chunk from `start` has no room for.
+
+        Also return where each token starts, counted from `start`.
+        """
         while True:
             window = self._text[start : start + self._width + CONTEXT]
             spend(_CHUNK_COST + 3 * len(window) * self._pipeline.character_cost)
             starts = self._pipeline.tokens(window, self._plain).starts
             is_last = start + len(window) == len(self._text)
-            # The window's last tokens may be of a word that it cuts.
+            # The window may end inside a word, so its last tokens cannot be trusted.
             if len(starts) > self._room and (is_last or starts[self._room] <= self._width):
                 self._width = starts[self._room] * 5 // 4 + 1
                 return start + starts[self._room], starts
@@ -107,7 +118,8 @@ class _Chunker:
     def _overlapping(self, chunk: Chunk, starts: Sequence[int], most: int) -> int | None:
         """Return where the next chunk starts, to repeat up to `most` tokens of this one."""
         text, count = self._text, bisect_left(starts, chunk.end - chunk.start)
-        if count <= most:  # all of it again would be no overlap, and part of it a fragment
+        # An overlap would have to repeat the whole chunk, or else an arbitrary fragment of it.
+        if count <= most:
             return None
         at = chunk.start + max(starts[count - most], 1)
         while at < chunk.end:

@@ -1,9 +1,9 @@
-"""From a call's options and a tokenizer's own settings to an Encoder."""
+"""Combines a call's options with a tokenizer's own settings to make an `Encoder`."""
 
 from typing import TypedDict
 
 from tokenwire.engine._encoding.encoder import Encoder
-from tokenwire.engine._encoding.side import Margins, Reading
+from tokenwire.engine._encoding.side import ReadSettings, SpaceCounter
 from tokenwire.engine._keywords import refuse
 from tokenwire.engine._layout import Layout, Slot, special
 from tokenwire.engine._options import (
@@ -34,9 +34,11 @@ class EncodeOptions(TypedDict, total=False):
 
 
 class EncoderFactory:
+    """Makes one tokenizer's encoders. It arranges the post-processor's layouts only once."""
+
     def __init__(self, spec: Spec, pipeline: Pipeline) -> None:
         self._spec, self._pipeline = spec, pipeline
-        self._margins = Margins(spec.model)
+        self._space_counter = SpaceCounter(spec.model)
         processor = spec.post_processor
         self._layouts = {
             (count, add): processor._arrange(bare, add) if processor else bare
@@ -59,6 +61,10 @@ class EncoderFactory:
         dropout_seed: int | None = None,
         **unknown: object,
     ) -> Encoder:
+        """Check the options, and return an encoder that applies them.
+
+        `aligned` says that the caller will read more than ids. The others are `EncodeOptions`.
+        """
         if unknown:
             refuse(unknown)
         check_choice("offset_unit", offset_unit, OffsetUnit)
@@ -71,7 +77,7 @@ class EncoderFactory:
         wrapped = bos_id is not None or eos_id is not None
         plain = ALL_PLAIN if spec.defaults.splits(split_special_tokens) else ()
         return Encoder(
-            Reading(self._pipeline, self._margins, plain, offset_unit, aligned),
+            ReadSettings(self._pipeline, self._space_counter, plain, offset_unit, aligned),
             self._wrapping(bos_id, eos_id) if wrapped and add else self._layouts[1, add],
             None if wrapped else self._layouts[2, add],
             truncation and spec.with_truncation_side(truncation),
@@ -81,6 +87,8 @@ class EncoderFactory:
         )
 
     def _wrapping(self, bos_id: int | None, eos_id: int | None) -> Layout:
+        """Return a layout that has these ids around the text, in place of the post-processor's."""
+
         def end(id: int | None) -> tuple[Slot, ...]:
             return () if id is None else (special(self._spec.vocabulary.token_of(id) or "", id),)
 

@@ -1,4 +1,8 @@
-"""Loops over whole columns. The kernel has a twin of each, which makes no object per token."""
+"""Loops over whole columns of integers.
+
+The kernel has a faster version of each, which makes no Python object for a token. This module
+exports the kernel's versions if the kernel is available.
+"""
 
 from array import array
 from itertools import accumulate
@@ -7,19 +11,24 @@ from tokenwire.engine._native import why_unavailable
 
 
 class PythonLoops:
+    """The Python versions of the loops, which the kernel's versions are tested against."""
+
     @staticmethod
     def gather(table: "array[int]", indexes: "array[int]") -> "array[int]":
-        """`table[index]` for each index, or 0 for one outside the table."""
+        """Return `table[index]` for each index, or 0 for an index outside the table."""
         return array("i", [table[index] if 0 <= index < len(table) else 0 for index in indexes])
 
     @staticmethod
     def select(flags: bytes, values: "array[int]") -> "array[int]":
-        """The values whose byte in `flags` is not 0, in order."""
+        """Return the values for which `flags[value]` exists and is not 0, in order."""
         return array("i", [value for value in values if 0 <= value < len(flags) and flags[value]])
 
     @staticmethod
     def positions(text: str, utf16: bool) -> "array[int]":
-        """Where each character starts, and where the last ends, in UTF-16 units or in bytes."""
+        """Return where each character starts and where the last ends, in UTF-16 units or bytes.
+
+        For example, "aé" gives `[0, 1, 3]` in bytes.
+        """
         sizes = (1 + (char > "\uffff") if utf16 else len(char.encode()) for char in text)
         return array("i", accumulate(sizes, initial=0))
 
@@ -31,7 +40,10 @@ class PythonLoops:
         trailing: "array[int]",
         keep_prefix_space: bool,
     ) -> None:
-        """Move each token's offsets in, past its leading and trailing spaces."""
+        """Shrink each token's offsets in place, to exclude its leading and trailing spaces.
+
+        With `keep_prefix_space`, a token that starts the text keeps a single leading space.
+        """
         for index, (before, after) in enumerate(zip(leading, trailing, strict=True)):
             start, end = starts[index], ends[index]
             if before and not (keep_prefix_space and before == 1 and 0 in (index, start)):
@@ -41,7 +53,7 @@ class PythonLoops:
 
     @staticmethod
     def decimals(values: "array[int]", /) -> bytearray:
-        """The numbers as a JSON array."""
+        """Return the numbers as a JSON array, such as `[1,20,3]`."""
         return bytearray(f"[{','.join(map(str, values))}]".encode())
 
 

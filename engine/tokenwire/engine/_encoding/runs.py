@@ -1,4 +1,8 @@
-"""The runs of tokens that an encoding is made of. Each makes a column only when asked."""
+"""The runs of tokens that an encoding is made of.
+
+BERT's encoding of one text has three runs: `[CLS]`, the text's tokens, and `[SEP]`. A column is one
+field of every token, such as the ids. A run computes a column only when it is asked for it.
+"""
 
 from array import array
 from collections.abc import Sequence
@@ -17,28 +21,32 @@ Column = Literal[
     "special_tokens_mask",
     "attention_mask",
 ]
-# In a column of word ids or sequence ids, a token that has none.
+# In a column of word ids or sequence ids, this marks a token that has none.
 NONE = -1
 
 
-class Run(Protocol):
+class TokenRun(Protocol):
+    """Consecutive tokens of an encoding that have one source."""
+
     def __len__(self) -> int: ...
 
     def column(self, name: Column) -> "array[int]":
-        """A new array, which the caller may change."""
+        """Return one field of each token in a new array, which the caller may change."""
 
-    def spell(self) -> list[str]: ...
+    def token_strings(self) -> list[str]:
+        """Return the string of each token."""
 
 
 @dataclass(slots=True)
-class Window:
-    """Consecutive tokens of one side."""
+class TextRun:
+    """The tokens from `start` to `end` of one side of the input."""
 
     side: Side
     start: int
     end: int
     type_id: int
     sequence: int
+    # How the post-processor trims the offsets. See `Layout.trims`.
     trims: Sequence[bool]
 
     def __len__(self) -> int:
@@ -55,13 +63,13 @@ class Window:
         values = {"type_ids": self.type_id, "sequence_ids": self.sequence, "attention_mask": 1}
         return array("i", [values.get(name, 0)]) * len(self)
 
-    def spell(self) -> list[str]:
-        return self.side.spell(self.start, self.end)
+    def token_strings(self) -> list[str]:
+        return self.side.token_strings(self.start, self.end)
 
 
 @dataclass(slots=True)
-class Filler:
-    """Tokens that stand for no text: special ones, or padding."""
+class SpecialRun:
+    """Tokens that come from no text: the post-processor's special tokens, or padding."""
 
     ids: Sequence[int]
     tokens: Sequence[str]
@@ -85,15 +93,15 @@ class Filler:
         }
         return array("i", [values.get(name, 0)]) * len(self)
 
-    def spell(self) -> list[str]:
+    def token_strings(self) -> list[str]:
         return list(self.tokens) * self.repeats
 
 
 @dataclass(slots=True)
 class Shifted:
-    """Another run, with its offsets moved along."""
+    """Another run, with `shift` added to its offsets. `Encoding.merge` makes these."""
 
-    run: Run
+    run: TokenRun
     shift: int
 
     def __len__(self) -> int:
@@ -105,13 +113,13 @@ class Shifted:
             return array("i", [offset + self.shift for offset in column])
         return column
 
-    def spell(self) -> list[str]:
-        return self.run.spell()
+    def token_strings(self) -> list[str]:
+        return self.run.token_strings()
 
 
 @dataclass(slots=True)
 class Stored:
-    """Columns that were read out in full, and so need no tokenizer."""
+    """A run whose columns are all computed, so that it can be pickled without its tokenizer."""
 
     columns: dict[Column, "array[int]"]
     tokens: list[str]
@@ -122,5 +130,5 @@ class Stored:
     def column(self, name: Column) -> "array[int]":
         return self.columns[name][:]
 
-    def spell(self) -> list[str]:
+    def token_strings(self) -> list[str]:
         return self.tokens[:]

@@ -1,4 +1,7 @@
-"""Where to cut. This is arithmetic on lengths, so windows are counted before any is built."""
+"""Decides which tokens truncation keeps, and how the others divide into overflow windows.
+
+This is only arithmetic on lengths, so windows can be counted before any of them is built.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +13,10 @@ from tokenwire.engine._options import Truncation
 
 @dataclass(frozen=True)
 class Windows:
-    """The windows over one sequence. The first is what truncation keeps; the rest overflow."""
+    """The windows over one sequence. Truncation keeps the first, and the others overflow.
+
+    With a length of 7, a size of 4 and a stride of 1, the windows are (0, 4) and (3, 7).
+    """
 
     length: int
     size: int
@@ -26,6 +32,7 @@ class Windows:
 
     @property
     def count(self) -> int:
+        """The number of windows, including the one that is kept."""
         if self.size >= self.length:
             return 1
         if self.size == 0:
@@ -33,20 +40,23 @@ class Windows:
         return 1 - (self.size - self.length) // (self.size - self.stride)
 
     def span(self, index: int) -> tuple[int, int]:
-        if self.size == 0:  # nothing is kept, and everything overflows at once
+        """Return the start and the end of a window, as indexes of the sequence's tokens."""
+        if self.size == 0:  # Nothing is kept, and one window holds all the overflow.
             return 0, index * self.length
         start = index * (self.size - self.stride)
         end = min(start + self.size, self.length)
         return (self.length - end, self.length - start) if self.from_left else (start, end)
 
     def sizes(self) -> Counter[int]:
-        """How many windows there are of each size."""
+        """Return how many windows there are of each size."""
         start, end = self.span(self.count - 1)
         return Counter({self.size: self.count - 1}) + Counter([end - start])
 
 
-def cut(lengths: Sequence[int], special_count: int, truncation: Truncation) -> list[Windows] | None:
-    """Each sequence's windows, or None when everything fits."""
+def truncation_windows(
+    lengths: Sequence[int], special_count: int, truncation: Truncation
+) -> list[Windows] | None:
+    """Return each sequence's windows, or None if the input fits without truncation."""
     room = truncation.max_length - special_count
     if room < 0 or (special_count and not room and any(lengths)):
         raise InputError(
@@ -57,12 +67,12 @@ def cut(lengths: Sequence[int], special_count: int, truncation: Truncation) -> l
         return None
     return [
         Windows(length, size, truncation.stride, truncation.direction == "left")
-        for length, size in zip(lengths, _share(lengths, room, truncation), strict=True)
+        for length, size in zip(lengths, _kept_lengths(lengths, room, truncation), strict=True)
     ]
 
 
-def _share(lengths: Sequence[int], room: int, truncation: Truncation) -> list[int]:
-    """How many tokens each sequence keeps."""
+def _kept_lengths(lengths: Sequence[int], room: int, truncation: Truncation) -> list[int]:
+    """Return how many tokens each sequence keeps, when there is room for `room` in all."""
     if room == 0:
         return [0] * len(lengths)
     if truncation.strategy == "longest_first":

@@ -1,7 +1,7 @@
-"""Telling a line break that only wraps a paragraph from one that ends a line of its own.
+"""Tells a line break that only wraps a paragraph from one that really ends a line.
 
-One line says little: a wrapped line may well start with a capital, and a line of code with a word.
-So the lines around the break decide together.
+One line is not enough to tell: a wrapped line may start with a capital, and a line of code may
+start with an ordinary word. So the decision uses several lines on each side of the break.
 """
 
 import re
@@ -19,14 +19,15 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Con
 
 # The most lines and characters that are read on each side of a break.
 _SAMPLE_LINES, _SAMPLE_CHARS = 5, 500
-# Rough microseconds, for a budget.
+# The cost that is charged to a budget for each break, in rough microseconds.
 _SAMPLE_COST = 40
-# Nobody wraps to fewer characters than this.
+# Lines that are shorter than this are not taken for wrapped text.
 _NARROWEST = 20
-# Above this width, lines may have been wrapped by hand, and the wider the more unevenly.
+# Lines that are wider than this may have been wrapped by hand, and so unevenly. Only half of the
+# width above this counts towards the margin.
 _WIDEST_EVEN = 45
 
-# Not a blank line, a table's row, a heading, a comment, a fence or a rule.
+# This matches a line that is not blank, a table row, a heading, a comment, a fence or a rule.
 _TEXT_LINE = re.compile(r"[\s>]*+(?!\||#+\s|//|```|~~~|[-=+]{3})\S")
 _ITEM = re.compile(rf"[\s>]*+{LIST_MARKER}")
 _FIRST_WORD = re.compile(r"[\s>]*+(\S{0,20})")
@@ -34,8 +35,8 @@ _FIRST_WORD = re.compile(r"[\s>]*+(\S{0,20})")
 
 @cache
 def _run_on() -> "regex.Pattern[str]":
-    """Two lines, of which the second goes on with the sentence that the first leaves unfinished."""
-    unfinished = r"\s*+[^={}#|\t\n]*+(?<=[\w,，、་`*-])"  # it has none of the signs of code
+    """Return a pattern for two lines, where the second continues a sentence from the first."""
+    unfinished = r"\s*+[^={}#|\t\n]*+(?<=[\w,，、་`*-])"  # It has no characters typical of code.
     lower_case_word = r"[\p{Ll}\p{Lo}][\p{L}\p{M}'’-]*+(?!:)\p{P}?(?!\S)"
     inline_markup = r"[`*(“]|:[\w:]++`"
     with IMPORTING:
@@ -54,7 +55,7 @@ def is_wrap(text: str, at: int) -> bool:
     pairs = [pair for pair in pairwise(_paragraph_around(text, at)) if not _ITEM.match(pair[1])]
     if not pairs:
         return False
-    # The upper quartile, since a long URL may stick out of the margin.
+    # Take the upper quartile and not the longest line, since a long URL may exceed the margin.
     typical = sorted([line for line, _ in pairs], key=len)[len(pairs) * 3 // 4]
     margin = min(len(typical), (len(typical) + _WIDEST_EVEN) // 2)
     return (

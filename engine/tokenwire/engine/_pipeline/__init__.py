@@ -1,4 +1,4 @@
-"""Text to tokens, on the general path or the compiled one."""
+"""Turns text into tokens, either in Python (the general path) or in C (the compiled path)."""
 
 from tokenwire.engine._forking import IMPORTING
 from tokenwire.engine._native import why_unavailable
@@ -8,10 +8,10 @@ from tokenwire.engine._spec.spec import Spec
 
 
 def best_pipeline(spec: Spec) -> tuple[Pipeline, str | None]:
-    """The fastest pipeline and, if any of it runs in Python, the reason why."""
+    """Return the fastest pipeline for a spec and, if part of it runs in Python, the reason why."""
     reason = why_unavailable()
     if reason is None:
-        # Its tables are made with the kernel's constants.
+        # That module reads the kernel's constants on import, so it needs the kernel to exist.
         with IMPORTING:
             from tokenwire.engine._pipeline.compiled import CompiledPipeline
 

@@ -1,4 +1,8 @@
-"""The pipeline with its loops in the kernel. What the tables cannot say, the general path does."""
+"""The compiled path: a pipeline whose loops run in the kernel.
+
+The kernel calls back into Python for a word or an operation that its tables cannot express. That is
+called a fallback.
+"""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -13,8 +17,15 @@ from tokenwire.engine._forking import cached_property
 from tokenwire.engine._id_array import IdArray
 from tokenwire.engine._native import kernel
 from tokenwire.engine._pipeline.finder import Finder
-from tokenwire.engine._pipeline.general import ALL_PLAIN, FlatIds, Pipeline, Plain, Shortcut, Tokens
-from tokenwire.engine._pipeline.tables.alphabets import Alphabet, shortened
+from tokenwire.engine._pipeline.general import (
+    ALL_PLAIN,
+    AlignedTokens,
+    FlatIds,
+    Pipeline,
+    Plain,
+    Shortcut,
+)
+from tokenwire.engine._pipeline.tables.alphabets import Alphabet, without_alphabet_op
 from tokenwire.engine._pipeline.tables.models import model_tables
 from tokenwire.engine._pipeline.tables.ops import needs_origins, op_tables
 from tokenwire.engine._shapes import Strings, bits_by_code_point, numbers, strings
@@ -24,29 +35,40 @@ from tokenwire.engine._text.pattern import Span
 from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import Model, WordLevel
 
-# A fallback is a word that the kernel hands back to Python, which is hundreds of times slower.
+# What a fallback costs a budget, in rough microseconds. It is hundreds of times slower than the
+# kernel.
 _FALLBACK_COST, _FALLBACK_BYTE_COST = 10, 4
 _END_OF_PIECE = bytes([kernel.END_OF_PIECE])
 # The nanoseconds that the kernel may work between two reports, with a budget and without.
 _BUDGETED_CREDIT, _FREE_CREDIT = 100_000, 10_000_000
-# Each thread that is in the kernel at once needs a cache. Past these, it has a small one, once.
+# Each thread that is in the kernel at the same time needs its own word cache. This many are kept.
+# Any further thread gets a small cache that lasts for one call.
 _MOST_CACHES = max(usable_cores(), 8)
 
 
 class CompiledPipeline(Pipeline):
+    """A pipeline that gives the same results as `Pipeline`, from tables that the kernel runs.
+
+    The constructor raises NotCompilable if the kernel cannot run the spec at all. If only an
+    operation must fall back to Python, `why_slow` gives the reason.
+    """
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self._normalizer_stage = spec.normalizer
         model, has_normalized = self.model, bool(self.normalized_finder.tokens)
-        ops, self._alphabet = shortened(self.normalizer, self.pre_tokenizer, model, has_normalized)
+        ops, self._alphabet = without_alphabet_op(
+            self.normalizer, self.pre_tokenizer, model, has_normalized
+        )
         tables = op_tables(ops)
-        self.why_slow = next(filter(None, (each.why_asked for each in tables)), None)
+        self.why_slow = next(filter(None, (each.why_falls_back for each in tables)), None)
         if self.why_slow is None:
             self.character_cost, self.frees_the_gil = 0.01, True
         sees_neighbours = any(t.single_word or t.lstrip or t.rstrip for t in spec.added_tokens)
         splits = any(isinstance(op, Split | SplitScripts) for op in ops)
+        # `as_program` in engine/kernel/py_tables.c reads these fields in this order.
         program = (
-            tuple((each.kind, each.particular) for each in tables),
+            tuple((each.kind, each.details) for each in tables),
             len(self.normalizer),
             needs_origins(ops),
             any(isinstance(op, Split) and op.behavior == "Removed" for op in ops),
@@ -55,18 +77,23 @@ class CompiledPipeline(Pipeline):
             _char_kinds() if sees_neighbours else None,
             model_tables(model, self._alphabet, gets_whole_texts=not splits),
         )
-        answer = partial(_answer, [each.op for each in tables], model, self._alphabet)
-        self._kernel = kernel.Kernel(program, answer, _settle, _MOST_CACHES)
+        run_fallback = partial(_run_fallback, [each.op for each in tables], model, self._alphabet)
+        self._kernel = kernel.Kernel(program, run_fallback, _report_work, _MOST_CACHES)
 
     def normalize(self, text: str) -> str:
         return "".join(self._normalizing.words(text))
 
     @cached_property
     def _normalizing(self) -> Pipeline:
-        """Our own operations may have been merged with those that come after the normalizer."""
+        """A pipeline of the normalizer alone.
+
+        This pipeline's own tables cannot be used, because they may have combined the normalizer's
+        operations with later ones.
+        """
         return CompiledPipeline(Spec(WordLevel(), self._normalizer_stage))
 
-    # For a text that the kernel declines or refuses, the general path has the answer or the error.
+    # The kernel returns None for a text that it declines, including an invalid one. The general
+    # path then gives the result or raises the error.
 
     def words(self, text: str) -> list[str]:
         words = self._kernel.words(text, None)
@@ -84,7 +111,7 @@ class CompiledPipeline(Pipeline):
         return super().ids(text, plain) if ids is None else ids
 
     def shortcut(self, plain: Plain, before: "array[int]", after: "array[int]") -> Shortcut:
-        # No Python runs between the caller and the kernel, which counts when a text is short.
+        # No Python code runs between the caller and the kernel, which matters for short texts.
         spans = _spans(plain) if plain else None
         return partial(self._kernel.wrapped_ids, IdArray, spans, before.tobytes(), after.tobytes())
 
@@ -100,23 +127,30 @@ class CompiledPipeline(Pipeline):
     ) -> FlatIds | None:
         return self._kernel.packed_ids(utf8, offsets, True, before.tobytes(), after.tobytes())
 
-    def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
+    def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> AlignedTokens:
         columns = self._kernel.tokens(text, _spans(plain) if plain else None)
-        return super().tokens(text, plain) if columns is None else Tokens(*columns)
+        return super().tokens(text, plain) if columns is None else AlignedTokens(*columns)
 
 
 def _spans(plain: Plain) -> bytes | Literal[True]:
+    """Convert a non-empty `plain` to the form that the kernel takes."""
     return plain is ALL_PLAIN or numbers(chain.from_iterable(plain))
 
 
-def _settle(nanoseconds: int) -> int:
-    """The kernel reports its work, and is told when to do so next."""
+def _report_work(nanoseconds: int) -> int:
+    """Charge the budget for the kernel's work, and return how long it may work until it reports."""
     spend(nanoseconds / 1000)
     return _BUDGETED_CREDIT if is_limited() else _FREE_CREDIT
 
 
-def _answer(ops: list[Op], model: Model, alphabet: Alphabet, index: int, content: bytes) -> bytes:
-    """What the kernel asks of the operation at `index` or, if that is negative, of the model."""
+def _run_fallback(
+    ops: list[Op], model: Model, alphabet: Alphabet, index: int, content: bytes
+) -> bytes:
+    """Run the operation at `index` for the kernel, or the model if `index` is negative.
+
+    An operation gets pieces of text, and returns spans for each piece. The model gets one word, and
+    returns an id, a start and an end for each token. All offsets are in bytes.
+    """
     op = ops[index] if index >= 0 else None
     if isinstance(op, Replace | Split | SplitScripts):
         find = op.pattern.spans if isinstance(op, Replace) else op.kept
@@ -128,7 +162,7 @@ def _answer(ops: list[Op], model: Model, alphabet: Alphabet, index: int, content
 
 
 def _spans_in(piece: bytes, find: Callable[[str], list[Span]]) -> bytes:
-    """How many spans there are, and then each one's start and end in bytes."""
+    """Return the number of spans that `find` gives, and then each span's start and end in bytes."""
     text = piece.decode()
     spans, starts = find(text), _byte_starts(text)
     return numbers([len(spans), *map(starts.__getitem__, chain.from_iterable(spans))])
@@ -139,6 +173,7 @@ def _byte_starts(text: str) -> Sequence[int]:
 
 
 def _finder_tables(finder: Finder) -> tuple[Strings, bytes, bytes]:
+    """Return the added tokens' texts, their ids, and a byte of option flags for each."""
     ids = numbers(id for id, _ in finder.tokens.values())
     options = bytes(
         token.special * kernel.SPECIAL
@@ -152,6 +187,7 @@ def _finder_tables(finder: Finder) -> tuple[Strings, bytes, bytes]:
 
 @cache
 def _char_kinds() -> bytes:
+    """Return a table that says of each code point whether it is whitespace or a word character."""
     return bits_by_code_point(
         {kernel.IS_SPACE: charset("whitespace"), kernel.IS_WORD: charset("word")}
     )

@@ -1,4 +1,4 @@
-"""Finding added tokens: text that becomes one id before the model sees it."""
+"""Finds added tokens, whose text becomes one id before the model sees it."""
 
 import re
 import sys
@@ -11,12 +11,13 @@ _LONGER = range(2, sys.maxsize)
 
 
 class Texts:
-    """Finds any of a set of texts: the leftmost first, and the longest there."""
+    """Searches for any of a set of strings, taking the leftmost match and the longest one there."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._texts = frozenset(texts)
         self._lengths = sorted(set(map(len, self._texts)), reverse=True)
-        # Two characters rule out most places in C, where one would stop at each `<` of a page.
+        # A regex for the first two characters rules out most positions quickly. Testing only the
+        # first character would stop at every `<` of an HTML page.
         alone, first, second = (
             "".join({re.escape(text[at]) for text in self._texts if len(text) in sizes})
             for at, sizes in ((0, [1]), (0, _LONGER), (1, _LONGER))
@@ -27,7 +28,11 @@ class Texts:
     def find_all(
         self, text: str, skips: Callable[[int, int], bool] | None = None
     ) -> Iterator[tuple[int, int]]:
-        """Yield the span of each. After one that `skips` refuses, the search goes on inside it."""
+        """Yield the start and end of each match.
+
+        A match for which `skips(start, end)` is true is left out, and the search resumes at its
+        second character, where another match may start.
+        """
         position = 0
         while head := self._head.search(text, position):
             start, position = head.span()
@@ -40,7 +45,7 @@ class Texts:
 
 
 class Finder:
-    """Finds a set of added tokens in text, each under its options."""
+    """Finds a set of added tokens in text, following each token's options such as `lstrip`."""
 
     def __init__(self, tokens: dict[str, tuple[int, AddedToken]]) -> None:
         self.tokens = tokens
@@ -49,10 +54,11 @@ class Finder:
     def split(
         self, text: str, is_plain: Callable[[int, int], bool] | None, *, splits_special: bool
     ) -> Iterator[tuple[int, int, int | None]]:
-        """Spans of the text, each with its token's id, or None for the text between tokens.
+        """Yield `(start, end, id)` for each added token, with an id of None for the text between.
 
-        A token is only text where `is_plain` holds for its span, or if it is special and those
-        are to be split.
+        If "<s>" has the id 1, then "a<s>" gives (0, 1, None) and (1, 4, 1). A token is treated as
+        ordinary text if `is_plain(start, end)` is true, or if it is special and `splits_special` is
+        set.
         """
         done = 0
         for start, end in self._texts.find_all(text, is_plain):
@@ -66,7 +72,7 @@ class Finder:
                 while start > done and text[start - 1] in charset("whitespace"):
                     start -= 1
             if token.rstrip:
-                end = max(end, done)  # a run that the last token took in is not walked again
+                end = max(end, done)  # Do not scan whitespace again that the last token consumed.
                 while end < len(text) and text[end] in charset("whitespace"):
                     end += 1
             if done < start:

@@ -1,7 +1,8 @@
-"""The general path: added tokens, normalizer, pre-tokenizer and model, in plain Python.
+"""The general path: runs added tokens, the normalizer, the pre-tokenizer and the model in Python.
 
-It runs any tokenizer, and it is the definition that the compiled path is held to. For
-parity it follows the logic of Hugging Face's `tokenizers`, which comments call the reference.
+It can run any tokenizer, and the compiled path is tested against it. To give the same results as
+Hugging Face's `tokenizers`, it follows that library's logic. Comments call that library "the
+reference".
 """
 
 import sys
@@ -20,13 +21,15 @@ from tokenwire.engine._text.ops import run, run_on_text
 from tokenwire.engine._text.piece import Piece
 from tokenwire.engine.models._base import Token
 
-# Sorted, disjoint character spans. An added token that overlaps one is only text.
+# Sorted, disjoint spans of characters. An added token that overlaps one is encoded as ordinary
+# text.
 Plain = Sequence[tuple[int, int]]
-# But this one makes text of every special token, and of no other.
+# This value is recognized by identity, and has its own meaning: every special token is ordinary
+# text, and the other added tokens still match.
 ALL_PLAIN: Plain = ((0, sys.maxsize),)
-# The ids of several texts end to end, and how many each text has.
+# The concatenated ids of several texts, and the number of ids that each text has.
 FlatIds = tuple["array[int]", "array[int]"]
-# Gives a text's ids as an IdArray, or None for a text that must go the usual way.
+# A function that returns a text's ids as an IdArray, or None if the text needs `Pipeline.ids`.
 Shortcut = Callable[[str], "array[int] | None"]
 
 _CACHED_WORDS = 2**15
@@ -34,18 +37,20 @@ _LONGEST_CACHED_WORD = 64
 
 
 @dataclass
-class Tokens:
-    """One text's tokens in columns, with offsets in characters."""
+class AlignedTokens:
+    """One text's tokens as parallel arrays: ids, offsets in characters, and word indexes."""
 
     ids: "array[int]" = field(default_factory=partial(array, "i"))
     starts: "array[int]" = field(default_factory=partial(array, "i"))
     ends: "array[int]" = field(default_factory=partial(array, "i"))
     words: "array[int]" = field(default_factory=partial(array, "i"))
-    # By index, the tokens that are spelt as the text they cover and not as in the vocabulary.
+    # By token index, the strings that come from the text and not from the vocabulary. An added
+    # token that includes the whitespace beside it is an example.
     spellings: dict[int, str] = field(default_factory=dict)
 
 
 def check_text(text: object) -> None:
+    """Raise InputError unless the text is a str that can be encoded as UTF-8."""
     if not isinstance(text, str):
         raise InputError(f"text must be a str, not {type(text).__name__}")
     try:
@@ -60,12 +65,13 @@ def _overlaps(plain: Plain, start: int, end: int) -> bool:
 
 
 class Pipeline:
-    """Text to tokens, before truncation and post-processing."""
+    """Turns text into tokens, without truncation or post-processing."""
 
-    # Rough microseconds, for a budget.
+    # What encoding one character costs a budget, in rough microseconds.
     character_cost = 2.0
+    # Whether long texts are encoded without the GIL, so that more threads are faster.
     frees_the_gil = False
-    # The size of the cache for `prompt_ids`, for each thread. Only the compiled path has one.
+    # The size of each thread's cache for `prompt_ids`. Only the compiled path has that cache.
     prompt_cache_bytes = 0
 
     def __init__(self, spec: Spec) -> None:
@@ -85,32 +91,37 @@ class Pipeline:
         self._tokenize_cached = lru_cache(_CACHED_WORDS)(spec.model._tokenize)
 
     def normalize(self, text: str) -> str:
+        """Return the text after the normalizer, ignoring added tokens."""
         check_text(text)
         return "".join(run_on_text(self.normalizer, text))
 
     def words(self, text: str) -> list[str]:
-        """What the model would be given, were there no added tokens."""
+        """Return the normalized and pre-tokenized words, ignoring added tokens.
+
+        For GPT-2, "Green tea" gives `["Green", "Ġtea"]`.
+        """
         check_text(text)
         return run_on_text([*self.normalizer, *self.pre_tokenizer], text)
 
     def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
+        """Return the text's ids. `random` is for a model that samples, such as BPE with dropout."""
         ids = array("i")
         for _, tokens, _ in self._tokenize(text, plain, random):
             ids.extend(map(itemgetter(0), tokens))
         return ids
 
     def prompt_ids(self, text: str, plain: Plain = ()) -> "array[int]":
-        """Return the same as `ids`, for a chat's prompt, most of which is likely to come again."""
+        """Return the same as `ids`, for a chat prompt whose text is likely to be sent again."""
         return self.ids(text, plain)
 
     def shortcut(self, plain: Plain, before: "array[int]", after: "array[int]") -> Shortcut | None:
-        """Return a faster way to a text's ids between `before` and `after`, if there is one."""
+        """Return a faster function for a text's ids between `before` and `after`, or None."""
         return None
 
     def flat_ids(
         self, texts: Sequence[str], plain: Plain, before: "array[int]", after: "array[int]"
     ) -> FlatIds:
-        """Each text's ids stand between `before` and `after`."""
+        """Return all the texts' ids, with `before` and `after` around each, and their counts."""
         ids, lengths = array("i"), array("i")
         for text in texts:
             ids += (own := before + self.ids(text, plain) + after)
@@ -120,14 +131,16 @@ class Pipeline:
     def packed_ids(
         self, utf8: memoryview, offsets: memoryview, before: "array[int]", after: "array[int]"
     ) -> FlatIds | None:
-        """Return `flat_ids` for texts that lie end to end, or None if that needs them as `str`.
+        """Return `flat_ids` for texts that are concatenated in one buffer, as in an Arrow array.
 
-        The texts must be valid UTF-8, and every special token in them is plain text.
+        The texts must be valid UTF-8, and special tokens in them are encoded as ordinary text. None
+        means that the caller must convert the texts to str and call `flat_ids`.
         """
         return None
 
-    def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> Tokens:
-        result = Tokens()
+    def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> AlignedTokens:
+        """Return the text's ids together with their offsets and word indexes."""
+        result = AlignedTokens()
         for word, (piece, tokens, added) in enumerate(self._tokenize(text, plain, random)):
             for id, start, end in tokens:
                 if added or self.model._is_verbatim(id):
@@ -142,7 +155,7 @@ class Pipeline:
     def _tokenize(
         self, text: str, plain: Plain, random: Random | None
     ) -> Iterator[tuple[Piece, list[Token], bool]]:
-        """Each word with its tokens, and whether it is an added token."""
+        """Yield each word with its tokens, and whether the word is an added token."""
         check_text(text)
         if random is None and self.model._is_random:
             random = Random()
@@ -157,7 +170,7 @@ class Pipeline:
                     yield word, self._tokenize_cached(word.text), False
 
     def _segments(self, text: str, plain: Plain) -> Iterator[tuple[Piece, int | None]]:
-        """The added tokens with their ids, and the normalized text between them with None."""
+        """Yield each added token with its id, and the normalized text between them with None."""
 
         def split(finder: Finder, piece: Piece) -> Iterator[tuple[Piece, int | None]]:
             def is_plain(start: int, end: int) -> bool:

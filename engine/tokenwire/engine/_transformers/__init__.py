@@ -1,9 +1,10 @@
 """Runs the fast tokenizers of `transformers` on our engine.
 
-The `tokenizers.Tokenizer` inside a fast tokenizer, its backend, stays in place and remains the only
-record of the pipeline. Nothing is stored on either object, so pickles and saved folders are as they
-would be without the patch. An engine is a cache beside a backend. Any call that the engine might
-answer differently goes to the backend, which therefore raises every error too.
+A fast tokenizer holds a `tokenizers.Tokenizer`, which is called its backend. The backend stays in
+place, and remains the only record of the pipeline. The patch stores nothing on either object, so
+pickles and saved folders are the same as without it. An engine is only a cache that is kept beside
+a backend. Any call that the engine might answer differently goes to the backend, so every error
+comes from the backend too.
 """
 
 import re
@@ -13,7 +14,7 @@ from importlib import import_module
 from tokenwire.engine._forking import IMPORTING
 
 # For each package, the first release that can be patched and the first later one that cannot. The
-# patch relies on private methods of `transformers`. `tokenizers` 0.23.1 truncates differently.
+# patch relies on private methods of `transformers`, and `tokenizers` 0.23.1 truncates differently.
 _RELEASES = {"transformers": ("5", "6"), "tokenizers": ("0.23.3", "0.24")}
 
 
@@ -43,6 +44,7 @@ def unpatch_transformers() -> None:
 
 
 def _require(package: str, first: str, end: str) -> None:
+    """Raise ImportError unless the package is installed in a version from `first` up to `end`."""
     requirement = f"{package}>={first},<{end}"
     needed = f"patch_transformers needs {requirement}"
     remedy = f'run pip install --upgrade transformers "{requirement}"'

@@ -1,7 +1,7 @@
-"""Finds where the engine would answer differently from a backend that it was built from.
+"""Finds the cases in which the engine would answer differently from the backend that it copies.
 
-docs/compatibility.md lists the engine's own differences. The others arise because a backend that
-was changed can hold state that its JSON does not show.
+docs/compatibility.md lists the engine's own differences. The other cases arise because a backend
+that was changed after loading can hold state that its JSON does not show.
 """
 
 from functools import partial
@@ -39,9 +39,10 @@ def why_encoding_differs(backend: Any, spec: Spec) -> str | None:
 
 
 def post_processing_differs(processor: Processor | None) -> bool:
-    """Whether a step follows one that adds tokens, as every kind but ByteLevel can.
+    """Return whether a post-processing step follows one that may add tokens.
 
-    The backend's later step takes the added tokens for part of the text, and ours does not.
+    Every kind of step except ByteLevel may add tokens. In the backend, the later step treats those
+    tokens as part of the text, and in the engine it does not.
     """
     return not all(isinstance(step, ByteLevel) for step in _steps(processor)[:-1])
 
@@ -53,7 +54,7 @@ def _steps(processor: Processor | None) -> list[Processor | None]:
 
 
 def ids_that_decode_differently(backend: Any, spec: Spec, detokenizer: Detokenizer) -> set[int]:
-    """Try each token that the two might treat differently, and return those that they do.
+    """Return the ids that the backend and the engine decode differently, by trying the likely ones.
 
     An example is an added token such as `čaj` under the ByteLevel decoder.
     """
@@ -75,7 +76,7 @@ def ids_that_decode_differently(backend: Any, spec: Spec, detokenizer: Detokeniz
 
 
 def has_unmarked_special_token(backend: Any, spec: Spec) -> bool:
-    """Whether the backend takes a token for special although its JSON says otherwise.
+    """Return whether the backend treats a token as special although its JSON says otherwise.
 
     That happens to a special token that is added again as an ordinary one.
     """

@@ -1,9 +1,9 @@
-"""Real `tokenizers.Encoding` objects for a batch that the engine encoded.
+"""Makes real `tokenizers.Encoding` objects for a batch that the engine encoded.
 
-Most callers never look at them, so each is made when it is first read. The engine finds the tokens,
-and `tokenizers` truncates, post-processes and pads them. So overflow windows, sequence ids and
-methods such as `char_to_token` are exactly its own. The backend takes no part, since it may have
-been changed after the call.
+Most callers never look at these objects, so each is made when it is first read. The engine finds
+the tokens, and `tokenizers` truncates, post-processes and pads them. So overflow windows, sequence
+ids and methods such as `char_to_token` are exactly those of `tokenizers`. The backend itself is not
+used, since it may have been changed after the call.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,15 +14,15 @@ import tokenizers
 
 from tokenwire.engine._encoding.batches import Input
 from tokenwire.engine._encoding.encoder import Encoder
-from tokenwire.engine._encoding.side import Reading, Side, Text
+from tokenwire.engine._encoding.side import ReadSettings, Side, Text
 from tokenwire.engine._errors import UnsupportedError
-from tokenwire.engine._transformers.settings import Settings
+from tokenwire.engine._transformers.settings import CallSettings
 
 _NO_VOCABULARY = b'{"model":{"type":"WordLevel","vocab":{},"unk_token":""},"post_processor":%s}'
 
 
 class LazyEncodings(Sequence[Any]):
-    """Stands for the list of a batch's encodings. A pickle or a copy of it is that list."""
+    """A sequence that makes each of a batch's encodings on first use. It pickles as a list."""
 
     def __init__(self, inputs: list[Input], make: Callable[[Input], Any]) -> None:
         self._inputs, self._make = inputs, make
@@ -43,10 +43,13 @@ class LazyEncodings(Sequence[Any]):
         return list, (list(self),)
 
 
-class Finisher:
-    """Does what the backend would do to its model's tokens under some settings."""
+class BackendPostProcessor:
+    """Truncates, post-processes and pads tokens as a backend with these settings would.
 
-    def __init__(self, settings: Settings) -> None:
+    It uses a `tokenizers.Tokenizer` that has the same post-processor and no vocabulary.
+    """
+
+    def __init__(self, settings: CallSettings) -> None:
         self._add_special_tokens = add = settings.add_special_tokens
         self._padding = dict(settings.padding)
         empty = tokenizers.Encoding()
@@ -64,6 +67,7 @@ class Finisher:
             raise UnsupportedError(str(error)) from None
 
     def encoding(self, encoder: Encoder, padded_length: int, item: Input) -> Any:
+        """Return the `tokenizers.Encoding` of one text or pair."""
         texts = item if isinstance(item, tuple) else (item,)
         sides = [_bare_encoding(text, encoder.reading, place) for place, text in enumerate(texts)]
         encoding = self._tokenizer.post_process(*sides, add_special_tokens=self._add_special_tokens)
@@ -73,14 +77,14 @@ class Finisher:
         return encoding
 
 
-def _bare_encoding(text: Text, reading: Reading, type_id: int) -> Any:
+def _bare_encoding(text: Text, reading: ReadSettings, type_id: int) -> Any:
     """Return one text's tokens as the backend has them before it truncates."""
     side = Side(text, reading, None)
     tokens, count = side.tokens, len(side.ids)
     state = {
         "ids": side.ids.tolist(),
         "type_ids": [type_id] * count,
-        "tokens": side.spell(0, count),
+        "tokens": side.token_strings(0, count),
         "words": tokens.words.tolist(),
         "offsets": list(zip(tokens.starts, tokens.ends, strict=True)),
         "special_tokens_mask": [0] * count,

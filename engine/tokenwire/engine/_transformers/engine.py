@@ -1,4 +1,4 @@
-"""Our pipeline and decoder, built from one state of a backend."""
+"""Builds our pipeline and decoder from the current state of a backend."""
 
 import os
 from array import array
@@ -22,32 +22,34 @@ from tokenwire.engine._pipeline import best_pipeline
 from tokenwire.engine._pipeline.general import Pipeline
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._transformers import differences
-from tokenwire.engine._transformers.encodings import Finisher, LazyEncodings
-from tokenwire.engine._transformers.settings import Settings
+from tokenwire.engine._transformers.encodings import BackendPostProcessor, LazyEncodings
+from tokenwire.engine._transformers.settings import CallSettings
 from tokenwire.engine.models import Unigram
 
 # The values of TOKENIZERS_PARALLELISM that keep `tokenizers` to one thread.
 _OFF = "", "0", "f", "false", "n", "no", "off"
 
 
-class Engine:
-    """Answers calls as the backend would. A method returns None for a call that it cannot."""
+class BackendEngine:
+    """Encodes and decodes as one backend would. A method returns None if it cannot do so."""
 
     @without_collection()
     def __init__(self, backend: Any) -> None:
-        """Raises a TokenwireError if the engine would differ from the backend, or be slower."""
+        """Build the engine, or raise a TokenwireError if it would differ or be slower."""
         spec = _spec_of(backend)
         pipeline, why_slow = best_pipeline(spec)
         if reason := why_slow or differences.why_encoding_differs(backend, spec):
             raise UnsupportedError(reason)
         self._detokenizer = best_detokenizer(spec)
-        self._odd_ids = differences.ids_that_decode_differently(backend, spec, self._detokenizer)
+        self._differing_ids = differences.ids_that_decode_differently(
+            backend, spec, self._detokenizer
+        )
         self._has_unmarked_special = differences.has_unmarked_special_token(backend, spec)
         factory_for = lru_cache(maxsize=8)(partial(_factory, spec, pipeline))
         self._prepared = lru_cache(maxsize=64)(partial(_prepare, factory_for))
 
     def encode(
-        self, inputs: list[Input], settings: Settings
+        self, inputs: list[Input], settings: CallSettings
     ) -> tuple[list[Encoding], LazyEncodings] | None:
         """Return our encodings of a batch, and the backend's, which are made only on request."""
         if settings.split_special_tokens and self._has_unmarked_special:
@@ -55,29 +57,30 @@ class Engine:
         is_serial = os.environ.get("TOKENIZERS_PARALLELISM", "true").lower() in _OFF
         if (prepared := self._prepared(settings)) is None:
             return None
-        encoder, finisher = prepared
+        encoder, post_processing = prepared
         try:
             rows = encode_batch(encoder, inputs, 1 if is_serial else None)
         except TokenwireError:
             return None
         # `BatchEncoding` reads this from the first encoding, and ours have no such field.
-        vars(rows[0])["n_sequences"] = finisher.n_sequences[isinstance(inputs[0], tuple)]
+        vars(rows[0])["n_sequences"] = post_processing.n_sequences[isinstance(inputs[0], tuple)]
         # Padding either has a fixed length or has made every row as long as the first.
         length = encoder.padded_length(len(rows[0])) if encoder.padding else 0
-        return rows, LazyEncodings(inputs, partial(finisher.encoding, encoder, length))
+        return rows, LazyEncodings(inputs, partial(post_processing.encoding, encoder, length))
 
     def decode(self, ids: list[Any], skip_special_tokens: bool) -> str | None:
+        """Return the text of the ids, or None if the backend must decode them."""
         if not isinstance(self._detokenizer, CompiledDetokenizer):
             return None
         try:
-            # The backend refuses what does not fit this type, and the engine would ignore it.
+            # The backend rejects an id that does not fit this type, but the engine would ignore it.
             checked = array("I", ids)
         except (OverflowError, TypeError):
             return None
-        if self._odd_ids and not self._odd_ids.isdisjoint(checked):
+        if self._differing_ids and not self._differing_ids.isdisjoint(checked):
             return None
         text = self._detokenizer.decode(checked, skip_special_tokens)
-        # The two replace different parts of a run of invalid bytes.
+        # The backend and the engine put U+FFFD in different places in a run of invalid bytes.
         return None if "\ufffd" in text else text
 
 
@@ -95,6 +98,7 @@ def _spec_of(backend: Any) -> Spec:
 
 
 def _factory(spec: Spec, pipeline: Pipeline, processor: bytes) -> EncoderFactory:
+    """Return a factory of encoders that use the post-processor with this JSON."""
     document = {"model": {"vocab": {}}, "post_processor": msgspec.json.decode(processor)}
     post_processor = spec_of(document).post_processor
     if differences.post_processing_differs(post_processor):
@@ -102,8 +106,13 @@ def _factory(spec: Spec, pipeline: Pipeline, processor: bytes) -> EncoderFactory
     return EncoderFactory(replace(spec, post_processor=post_processor), pipeline)
 
 
-def _prepare(factory_for: Any, settings: Settings) -> tuple[Encoder, Finisher] | None:
-    """Return None for settings that the engine cannot follow, so that a cache keeps that too."""
+def _prepare(
+    factory_for: Any, settings: CallSettings
+) -> tuple[Encoder, BackendPostProcessor] | None:
+    """Return the encoder and the post-processing for a call's settings.
+
+    If the engine cannot follow the settings, return None. A cache can keep that, unlike an error.
+    """
     truncation, padding = dict(settings.truncation), dict(settings.padding)
     multiple = padding.pop("pad_to_multiple_of", None) or 0
     try:
@@ -113,6 +122,6 @@ def _prepare(factory_for: Any, settings: Settings) -> tuple[Encoder, Finisher] |
             truncation=Truncation(**truncation) if truncation else None,
             padding=Padding(**padding, pad_to_multiple_of=multiple) if padding else None,
         )
-        return encoder, Finisher(settings)
+        return encoder, BackendPostProcessor(settings)
     except TokenwireError:
         return None

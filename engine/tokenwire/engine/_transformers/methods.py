@@ -1,4 +1,4 @@
-"""The methods of `transformers` and `tokenizers` that the patch replaces."""
+"""Replaces methods of `transformers` and `tokenizers` with wrappers, and restores them."""
 
 from collections.abc import Callable, Iterator
 from functools import wraps
@@ -7,16 +7,17 @@ from typing import Any
 
 from tokenwire.engine._transformers import tracking
 from tokenwire.engine._transformers.encodings import LazyEncodings
-from tokenwire.engine._transformers.stand_ins import TokenizerStandIn
+from tokenwire.engine._transformers.proxies import TokenizerProxy
 
 _Method = Callable[..., Any]
 # The backend answers a smaller call in about the time that it takes to reach the engine.
 _FEWEST_CHARACTERS, _FEWEST_IDS = 200, 32
-# By class and name, what was replaced. None means that the class inherited it.
+# The original methods, by class and name. None means that the class inherited the method.
 _originals: dict[tuple[type, str], Any] = {}
 
 
 def replace() -> None:
+    """Install the wrappers, unless they are installed already."""
     if _originals:
         return
     for owner, name, wrap in list(_replacements()):
@@ -27,6 +28,7 @@ def replace() -> None:
 
 
 def restore() -> None:
+    """Put the original methods back, and free every engine."""
     while _originals:
         (owner, name), original = _originals.popitem()
         if original is None:
@@ -50,20 +52,23 @@ def _replacements() -> Iterator[tuple[type, str, Callable[[Any], Any]]]:
 
 
 def _encoding(original: _Method) -> _Method:
+    """Wrap `_encode_plus`, so that a call that is large enough runs on the engine."""
+
     @wraps(original)
     def encode(self: Any, text: Any, text_pair: Any = None, *args: Any, **options: Any) -> Any:
         if (
             _characters_until_enough((text, text_pair)) < _FEWEST_CHARACTERS
-            # The engine's overflow windows have other type ids. `args` might ask for them too.
+            # The engine's overflow windows have different type ids. A positional argument might ask
+            # for overflow too.
             or options.get("return_overflowing_tokens")
             or args
             # A subclass that converts encodings in its own way expects the backend's.
             or type(self)._convert_encoding.__module__ != original.__module__
         ):
             return original(self, text, text_pair, *args, **options)
-        stand_in = TokenizerStandIn(self)
-        batch = original(stand_in, text, text_pair, **options)
-        if (encodings := stand_in._tokenizer.encodings) is not None:
+        proxy = TokenizerProxy(self)
+        batch = original(proxy, text, text_pair, **options)
+        if (encodings := proxy._tokenizer.encodings) is not None:
             batch._encodings = encodings
         return batch
 
@@ -71,7 +76,10 @@ def _encoding(original: _Method) -> _Method:
 
 
 def _characters_until_enough(texts: Any, depth: int = 2) -> int:
-    """Count the characters of texts, batches and batches of pairs, which are not yet checked."""
+    """Count the characters in a text, a batch or a batch of pairs, stopping once there are enough.
+
+    `transformers` has not checked the arguments yet, so they may be of any type.
+    """
     count = 0
     for item in texts:
         if isinstance(item, str):
@@ -84,16 +92,18 @@ def _characters_until_enough(texts: Any, depth: int = 2) -> int:
 
 
 def _decoding(original: _Method) -> _Method:
+    """Wrap `_decode`, so that a list of ids that is long enough is decoded by the engine."""
+
     @wraps(original)
     def decode(self: Any, token_ids: Any, *args: Any, **options: Any) -> Any:
         is_long = type(token_ids) is list and len(token_ids) >= _FEWEST_IDS
-        return original(TokenizerStandIn(self) if is_long else self, token_ids, *args, **options)
+        return original(TokenizerProxy(self) if is_long else self, token_ids, *args, **options)
 
     return decode
 
 
 def _as_list(original: property) -> property:
-    """Keep `BatchEncoding.encodings` a real list."""
+    """Wrap `BatchEncoding.encodings`, so that callers get a real list and not `LazyEncodings`."""
 
     def encodings(self: Any) -> Any:
         if isinstance(self._encodings, LazyEncodings):

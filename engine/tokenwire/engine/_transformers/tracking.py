@@ -1,11 +1,13 @@
-"""Keeps an engine for each backend, and never gives one that is out of date.
+"""Keeps an engine for each backend, and never returns one that is out of date.
 
-Describing a pipeline can take far longer than encoding a text, so it is not done for each call.
-Instead, the methods of `tokenizers` that can change a pipeline report that they ran. A stage does
-not know which backends hold it, so after a stage's report each backend is described again when next
-used. A backend's report concerns that backend alone.
+An engine is up to date while its backend's "description" is unchanged. That is a snapshot of the
+stages, the model's options and the added tokens. Taking one can cost far more than encoding a text,
+so it is not done on every call. Instead, the methods of `tokenizers` that can change a pipeline are
+wrapped to report that they ran. After a backend's report, that backend is described again when it
+is next used. A stage does not know which backends hold it, so a stage's report applies to every
+backend.
 
-Truncation, padding, `encode_special_tokens` and the post-processor are no part of an engine. They
+Truncation, padding, `encode_special_tokens` and the post-processor are not part of an engine. They
 often alternate between calls and are quick to read, so each call reads them.
 """
 
@@ -22,7 +24,7 @@ import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers
 
 from tokenwire.engine._errors import TokenwireError
-from tokenwire.engine._transformers.engine import Engine
+from tokenwire.engine._transformers.engine import BackendEngine
 
 _log = logging.getLogger(__name__)
 _Method = Callable[..., Any]
@@ -34,18 +36,21 @@ _READ_BY_EACH_CALL = "post_processor", "encode_special_tokens"
 
 
 @dataclass
-class _Record:
-    """What is known of one state of a backend. It must not refer to the backend."""
+class _BackendRecord:
+    """One state of a backend, with its engine once that is built.
+
+    It must not refer to the backend, which would then never leave the weak dictionary of records.
+    """
 
     description: object
     earlier_builds: int
     characters_to_wait: int
     # The id that the next added token will get.
     next_id: int
-    # What `_signs` gave when the description was last found to hold.
-    signs: object = None
+    # What `_change_indicators` returned when the description was last found to be correct.
+    indicators: object = None
     is_built: bool = False
-    engine: Engine | None = None
+    engine: BackendEngine | None = None
 
     def waits(self, characters: Callable[[], int]) -> bool:
         """Count a call towards the next build, and return whether it is still too early for it."""
@@ -54,21 +59,23 @@ class _Record:
         return self.characters_to_wait > 0
 
 
-_records: WeakKeyDictionary[Any, _Record] = WeakKeyDictionary()
+_records: WeakKeyDictionary[Any, _BackendRecord] = WeakKeyDictionary()
+# A report replaces one of these with a new object, so any change shows as a different identity.
 _last_stage_report = object()
 _last_backend_reports: WeakKeyDictionary[Any, object] = WeakKeyDictionary()
-# The backends that a thread is describing or building for. That thread does not survive a fork.
+# The backends that some thread is describing or building an engine for. That thread would not exist
+# in a forked child, so a fork clears them.
 _claims: dict[Any, object] = {}
 os.register_at_fork(after_in_child=_claims.clear)
 
 
-def engine_of(backend: Any, characters: Callable[[], int]) -> Engine | None:
+def engine_of(backend: Any, characters: Callable[[], int]) -> BackendEngine | None:
     """Return the backend's engine, or None if the backend must answer this call itself.
 
     `characters` gives the size of the call. One thread builds, and the others do not wait for it.
     """
     if record := _records.get(backend):
-        if record.is_built and record.signs == _signs(backend, record.next_id):
+        if record.is_built and record.indicators == _change_indicators(backend, record.next_id):
             return record.engine
         if record.waits(characters):
             return None
@@ -81,7 +88,7 @@ def engine_of(backend: Any, characters: Callable[[], int]) -> Engine | None:
             del _claims[backend]
 
 
-def _current_engine(backend: Any, characters: Callable[[], int]) -> Engine | None:
+def _current_engine(backend: Any, characters: Callable[[], int]) -> BackendEngine | None:
     record = _current_record(backend)
     if not record.is_built and not record.waits(characters):
         engine = _built(backend)
@@ -91,26 +98,28 @@ def _current_engine(backend: Any, characters: Callable[[], int]) -> Engine | Non
     return record.engine
 
 
-def _current_record(backend: Any) -> _Record:
+def _current_record(backend: Any) -> _BackendRecord:
+    """Return the backend's record, replacing it with a new one if the description has changed."""
     record = _records.get(backend)
-    if record is None or record.signs != _signs(backend, record.next_id):
+    if record is None or record.indicators != _change_indicators(backend, record.next_id):
         size = backend.get_vocab_size(with_added_tokens=False)
         next_id = max(size, max(backend.get_added_tokens_decoder(), default=-1) + 1)
-        # The signs are read first, so that a change during the description alters them.
-        signs, description = _signs(backend, next_id), _describe(backend)
+        # The indicators are read first, so a change during the description is noticed next time.
+        indicators, description = _change_indicators(backend, next_id), _describe(backend)
         if record is None or record.description != description:
             builds = record.earlier_builds + record.is_built if record else 0
             wait = 0 if builds < _IMMEDIATE_BUILDS else _CHARACTERS_PER_TOKEN * size
-            record = _records[backend] = _Record(description, builds, wait, next_id)
-        record.next_id, record.signs = next_id, signs
+            record = _records[backend] = _BackendRecord(description, builds, wait, next_id)
+        record.next_id, record.indicators = next_id, indicators
     return record
 
 
-def _signs(backend: Any, next_id: int) -> object:
+def _change_indicators(backend: Any, next_id: int) -> object:
     """Return a value that is quick to get, and changes when the backend may have changed.
 
-    An `add_tokens` that was bound before the patch makes no report, but its new token shows.
-    Counting the tokens instead would take time for each added one.
+    An `add_tokens` method that was bound before the patch makes no report, so this also looks up
+    the id that a new token would get. Counting the tokens instead would be slower, since that takes
+    time for each added token.
     """
     return _last_stage_report, _last_backend_reports.get(backend), backend.id_to_token(next_id)
 
@@ -131,15 +140,16 @@ def _describe(backend: Any) -> object:
     )
 
 
-def _built(backend: Any) -> Engine | None:
+def _built(backend: Any) -> BackendEngine | None:
     try:
-        return Engine(backend)
+        return BackendEngine(backend)
     except TokenwireError as error:
         _log.info("a tokenizer of transformers keeps its original backend: %s", error)
         return None
 
 
 def forget_all() -> None:
+    """Drop every engine, so that each is built again when it is next needed."""
     _records.clear()
 
 
@@ -164,6 +174,8 @@ def hooks() -> Iterator[tuple[type, str, Callable[[_Method], _Method]]]:
 
 
 def _followed_by(after: Callable[..., None], original: _Method) -> _Method:
+    """Wrap a method so that `after` is called with its positional arguments, even if it raises."""
+
     @wraps(original)
     def method(*args: Any, **options: Any) -> Any:
         try:

@@ -1,4 +1,8 @@
-"""Leaving out the operation that only respells text for the model, and respelling its tokens."""
+"""Removes the operation that only converts text to the model's alphabet.
+
+ByteLevel writes " tea" as "Ġtea", and SentencePiece writes it as "▁tea". Converting the vocabulary
+back once, at load, is faster than converting every text. So the kernel looks up " tea" itself.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,25 +17,30 @@ _SPACE = Pattern.literal(" ")
 
 
 class Alphabet(NamedTuple):
-    """How the kernel's words differ from the model's."""
+    """How the words that the kernel sees differ from those that the model expects."""
 
-    # They are not yet in ByteLevel's alphabet.
+    # Whether the kernel's words are raw bytes, where the model's are in ByteLevel's alphabet.
     by_byte: bool = False
-    # They have a space wherever the model's have this.
+    # The character that the model's words have in place of a space.
     space: str = " "
 
     def spell(self, word: bytes) -> str:
+        """Convert one of the kernel's words to the model's alphabet: `b" tea"` to "Ġtea"."""
         return spell(word) if self.by_byte else word.decode().replace(" ", self.space)
 
 
-def shortened(
+def without_alphabet_op(
     normalizer: Sequence[Op], pre_tokenizer: Sequence[Op], model: Model, has_normalized_tokens: bool
 ) -> tuple[list[Op], Alphabet]:
-    """All the operations, of which as many as before are the normalizer's."""
+    """Return the operations for the kernel to run, and the alphabet of the words that they give.
+
+    The first `len(normalizer)` operations of the result are still the normalizer's.
+    """
     ops = [*normalizer, *pre_tokenizer]
     if isinstance(model, BPE) and ToBytes() in pre_tokenizer[-1:]:
         return ops[:-1], Alphabet(by_byte=True)
-    # Such tokens are looked for in the normalizer's text, which must then stay as it is.
+    # Normalized added tokens are searched for in the normalizer's output, so if there are any, that
+    # output must not change.
     first_free = len(normalizer) if has_normalized_tokens else 0
     for at, op in list(enumerate(ops))[first_free:]:
         if isinstance(op, Replace) and op.pattern == _SPACE and _is_mark(op.content, model):
@@ -39,13 +48,16 @@ def shortened(
             if at > first_free and before[-1] == Prefix(mark):
                 before[-1] = Prefix(" ")
             if (after := _with_spaces(ops[at + 1 :], mark)) is not None:
-                # The mark is rare in text, where spaces are everywhere.
+                # Replace in the other direction. That is cheaper, because the mark is rare in text.
                 return [*before, Replace(Pattern.literal(mark), " "), *after], Alphabet(space=mark)
     return ops, Alphabet()
 
 
 def _is_mark(text: str, model: Model) -> bool:
-    """Whether the model has it as a token, and so never looks at its bytes."""
+    """Return whether `text` is a single character that a space can represent for this model.
+
+    The model must have the character as a token, so that it never looks at the character's bytes.
+    """
     if len(text) != 1 or text == " " or (id := model._id_of(text)) is None:
         return False
     if id in model._unmatched:
@@ -60,7 +72,10 @@ def _is_mark(text: str, model: Model) -> bool:
 
 
 def _with_spaces(ops: Sequence[Op], mark: str) -> list[Op] | None:
-    """What does to text with spaces what these do to text with the mark, if that is plain."""
+    """Adapt operations that expect the mark to text that has spaces instead.
+
+    Return None if any of the operations is not simple enough to adapt.
+    """
     result: list[Op] = []
     for op in ops:
         if isinstance(op, Prefix) and op.text == mark:

@@ -14,10 +14,10 @@ from tokenwire.engine._text.ops import Split
 from tokenwire.engine._text.pattern import Pattern
 from tokenwire.engine._text.tree import Chars, Concat, Either, Node, can_be_empty, walk
 
-# A pattern's alternatives, in order.
+# The alternatives of a pattern, in order.
 _Options = tuple[Node, ...]
 
-# The characters that the shortcut takes.
+# The characters that the shortcut handles. Text made only of these is called simple.
 _SIMPLE = "\t\n\r" + "".join(map(chr, range(0x20, 0x7F)))
 _SYMBOL, _LEAD = r"[!-/:-@\[-`{-~]", r"[^\r\nA-Za-z0-9]?"
 _CONTRACTION = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
@@ -29,22 +29,27 @@ _DEEPSEEK = rf"{_SYMBOL}[A-Za-z]+|[\t 0-9]?[A-Za-z]+| ?{_SYMBOL}+[\r\n]*|{_LINES
 
 
 def ascii_rules(ops: Sequence[Split]) -> int:
-    """Return the kernel's rules for splits that start on a whole text, or 0 if it has none."""
-    # A pattern that matches every character gives the same pieces if its gaps are dropped.
+    """Return the kernel's flags for a series of splits, or 0 if it has no shortcut for them.
+
+    The series must start with the first split of the pipeline, whose input is a whole text.
+    """
+    # The known patterns match every character, so keeping only the matches is the same as isolating
+    # them.
     keeps_matches = [(op.behavior, op.invert) for op in ops] == [("Removed", True)]
     if not keeps_matches and any(op.behavior != "Isolated" for op in ops):
         return 0
     patterns = tuple(filter(None, (_options(op.pattern.tree) for op in ops)))
-    # Most other splits have one alternative, and need not pay for the known ones to be parsed.
+    # Most other splits have one alternative. Ruling them out first avoids parsing the known
+    # patterns.
     return _known().get(patterns, 0) if patterns and len(patterns[-1]) > 1 else 0
 
 
 @cache
 def _known() -> dict[tuple[_Options, ...], int]:
-    """Return the rules for each known row of patterns."""
+    """Return the kernel's flags for each known series of patterns."""
     llama3, contractions = kernel.IS_LIKE_LLAMA3, kernel.HAS_CONTRACTIONS
     capitals, groups = kernel.CUTS_AT_CAPITALS, kernel.GROUPS_DIGITS
-    # A pattern like Llama 3's is one form of each of these three, in this order.
+    # A pattern like Llama 3's joins one form of words, one of numbers and one of symbols.
     words = {
         _parsed(f"{_CONTRACTION}|{_LEAD}[A-Za-z]+"): contractions,
         _parsed(_CASED_WORDS.format(end=f"{_CONTRACTION}?")): contractions | capitals,
@@ -69,7 +74,7 @@ def _parsed(source: str) -> _Options:
 
 
 def _options(node: Node) -> _Options:
-    """Return a pattern's alternatives on simple text, without those only for other text."""
+    """Return a pattern's alternatives for simple text, leaving out any that need other text."""
     if isinstance(node, Either):
         return tuple(each for option in node.options for each in _options(option))
     simple = _on_simple_text(node)
@@ -79,6 +84,7 @@ def _options(node: Node) -> _Options:
 
 @lru_cache(maxsize=256)
 def _on_simple_text(node: Node) -> Node:
+    """Return the pattern with each of its character sets reduced to the simple characters."""
     match node:
         case Chars(chars):
             return Chars(CharSet.of(filter(chars.__contains__, _SIMPLE)))

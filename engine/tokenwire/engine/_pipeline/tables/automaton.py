@@ -1,10 +1,15 @@
-"""A Split as two deterministic automata, which cut text in linear time with no backtracking.
+r"""Compiles a `Split` to two deterministic automata, which split text in linear time.
 
-Where a match ends can depend on text any distance ahead: `\\s*[\\r\\n]+` must see a whole run of
-whitespace to find its last newline. So one automaton reads the text from the right, and its state
-at each character says which of the pattern's states lead to a match from there. The other reads
-those states from the left. It never has to guess, so it takes the very path that a backtracking
-matcher ends up on, and its state says whether a piece starts at this byte. (This is a bimachine.)
+Where a match ends can depend on text that is any distance ahead. For example, `\s*[\r\n]+` must see
+a whole run of whitespace to find its last newline. So the text is read twice:
+
+- The backward automaton reads the text from the right. Its state at each character says which of
+  the pattern's states lead to a match from there. Those states are called live.
+- The forward automaton reads the backward one's states from the left. It never has to guess, so it
+  takes the same path that a backtracking matcher would end up on. Its state says whether a piece
+  starts at this byte.
+
+Such a pair of automata is known as a bimachine.
 """
 
 from functools import cache, lru_cache
@@ -16,9 +21,9 @@ from tokenwire.engine._pipeline.tables.machines import (
     CUT,
     DROP,
     Automata,
-    Classes,
+    CharClasses,
     explore,
-    smallest,
+    minimized,
     symbols_of,
 )
 from tokenwire.engine._pipeline.tables.nfa import ACCEPT, Consume, Nfa, Position, State
@@ -29,21 +34,21 @@ _NONE: frozenset[Consume] = frozenset()
 
 
 class _Ahead(NamedTuple):
-    """What is known at a byte from the text on its right."""
+    """A state of the backward automaton: what is known at a byte from the text on its right."""
 
     live: frozenset[Consume] = frozenset()
-    # The marks that earlier operations left on the byte.
+    # The CUT and DROP flags that earlier operations left on the byte.
     flags: int = 0
-    # Inside a character, `live` is that of the next one.
+    # Whether this is a continuation byte. If so, `live` is that of the next character.
     is_inside: bool = False
-    # Of the sets that the pattern looks behind for, those that hold this character.
+    # Of the sets that the pattern looks behind for, those that contain this character.
     sets: frozenset[CharSet] = frozenset()
 
 
 class _Behind(NamedTuple):
-    """What is known at a byte from the text on its left."""
+    """A state of the forward automaton: what is known at a byte from the text on its left."""
 
-    # The state after this character, if it is in a match.
+    # The pattern's state after this character, if the character is in a match.
     state: State | None = None
     flags: int = 0
     sets: frozenset[CharSet] = frozenset()
@@ -51,20 +56,23 @@ class _Behind(NamedTuple):
 
 @lru_cache(maxsize=32)
 def automata(split: Split) -> Automata:
+    """Return the two automata for a split. Raise NotCompilable if the pattern cannot have any."""
     nfa = Nfa(split.pattern.tree)
-    sets = [*nfa.recalled, *(each.chars for each in nfa.consumers)]
+    sets = [*nfa.look_behind_sets, *(each.chars for each in nfa.consumers)]
     table, members = partition(sets)
-    # Every class but the one that no set holds is in `members`.
+    # `members` lists every class except the one for characters that are in no set.
     class_count = 2 + max((max(kinds, default=0) for kinds in members), default=0)
     if class_count > CONTINUATION:
         raise NotCompilable("a pattern has too many kinds of character")
     holders = [
         frozenset(
-            chars for chars, kinds in zip(nfa.recalled, members, strict=False) if kind in kinds
+            chars
+            for chars, kinds in zip(nfa.look_behind_sets, members, strict=False)
+            if kind in kinds
         )
         for kind in range(class_count)
     ]
-    taken_by = list(zip(nfa.consumers, members[len(nfa.recalled) :], strict=True))
+    taken_by = list(zip(nfa.consumers, members[len(nfa.look_behind_sets) :], strict=True))
     takers = [[each for each, kinds in taken_by if kind in kinds] for kind in range(class_count)]
     position = cache(Position)
 
@@ -100,7 +108,8 @@ def automata(split: Split) -> Automata:
         if was_matching or state:
             goes_on = joins(split.behavior, was_delimiter, is_delimiter)
         else:
-            # An empty match parts two gaps under every behavior. None counts where a match ends.
+            # An empty match separates the unmatched text on its two sides, under every behavior.
+            # The branch above ignores an empty match directly after another match.
             goes_on = taken is not ACCEPT
         cut = 0 if goes_on and not is_start else CUT
         drop = DROP if is_delimiter and split.behavior == "Removed" else 0
@@ -109,7 +118,7 @@ def automata(split: Split) -> Automata:
     try:
         aheads, backward = explore(_Ahead(), symbols_of(class_count), read_back)
         behinds, forward = explore(_Behind(), aheads, read_on)
-    except RecursionError:  # hundreds of steps in a row that take no character
+    except RecursionError:  # The pattern has hundreds of steps in a row that consume nothing.
         raise NotCompilable("a pattern is too large") from None
     flags = [state.flags for state in behinds]
-    return smallest(Classes(sets, table, class_count), backward, forward, flags)
+    return minimized(CharClasses(sets, table, class_count), backward, forward, flags)

@@ -1,4 +1,4 @@
-"""A model as the kernel's tables."""
+"""Compiles a model to the kernel's tables."""
 
 from array import array
 from collections.abc import Iterable
@@ -17,14 +17,22 @@ _NO_ID = kernel.NO_ID
 
 
 class ModelTables(NamedTuple):
+    """A model's tables, in the order that `as_model` in engine/kernel/py_tables.c reads them."""
+
     kind: int
     tokens: Strings
     unknown_id: int = _NO_ID
+    # The id of each byte's token, for a model with byte fallback.
     fallback_ids: bytes | None = None
-    particular: tuple[object, ...] = ()
+    # The tables that only this kind of model has.
+    details: tuple[object, ...] = ()
 
 
 def model_tables(model: Model, alphabet: Alphabet, *, gets_whole_texts: bool) -> ModelTables:
+    """Return the model's tables, or raise NotCompilable.
+
+    `gets_whole_texts` says that no operation splits the text into words before the model.
+    """
     if not isinstance(model, BPE | WordPiece | WordLevel | Unigram):
         raise NotCompilable(f"the {type(model).__name__} model has no compiled form")
     if not model._has_distinct_ids:
@@ -37,12 +45,15 @@ def model_tables(model: Model, alphabet: Alphabet, *, gets_whole_texts: bool) ->
     unknown_id = model.vocab.get(model.unk_token, _NO_ID)
     if isinstance(model, WordLevel):
         return ModelTables(kernel.WORD_LEVEL, tokens, unknown_id)
-    particular = padded(model.continuing_subword_prefix.encode()), model.max_input_chars_per_word
-    return ModelTables(kernel.WORD_PIECE, tokens, unknown_id, None, particular)
+    details = padded(model.continuing_subword_prefix.encode()), model.max_input_chars_per_word
+    return ModelTables(kernel.WORD_PIECE, tokens, unknown_id, None, details)
 
 
 def _tokens(model: Model, alphabet: Alphabet, more: Iterable[str] = ()) -> Strings:
-    """List the model's tokens and then `more`. One that is never found in a word is left empty."""
+    """Return the model's tokens and then `more`, by id, in the alphabet of the kernel's words.
+
+    A token that can never be found in a word is left empty.
+    """
     by_id = [*model._tokens, *more]
     for id in model._unmatched:
         if id < len(by_id):
@@ -56,7 +67,7 @@ def _tokens(model: Model, alphabet: Alphabet, more: Iterable[str] = ()) -> Strin
 
 
 def _fallback_ids(model: BPE | Unigram) -> list[int]:
-    """The id of every byte's token, or nothing if the model cannot fall back on every byte."""
+    """Return the id of each byte's token, or [] unless the model has byte fallback for all 256."""
     ids = [model._ids[token] for token in BYTE_TOKENS if token in model._ids]
     return ids if model.byte_fallback and len(ids) == len(BYTE_TOKENS) else []
 
@@ -66,8 +77,8 @@ def _unigram(model: Unigram, tokens: Strings) -> ModelTables:
     if model.byte_fallback and not fallback:
         raise NotCompilable("the model falls back on bytes, but lacks some")
     unknown_id = _NO_ID if model.unk_id is None else model.unk_id
-    particular = model._scores.tobytes(), model._unknown_score
-    return ModelTables(kernel.UNIGRAM, tokens, unknown_id, fallback, particular)
+    details = model._scores.tobytes(), model._unknown_score
+    return ModelTables(kernel.UNIGRAM, tokens, unknown_id, fallback, details)
 
 
 def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
@@ -80,7 +91,7 @@ def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
     if model._stand_ins and (by_byte or max(model._stand_ins.values()) >= ID_LIMIT):
         raise NotCompilable("the BPE model merges characters that have no token")
     has_affixes = bool(model.continuing_subword_prefix or model.end_of_word_suffix)
-    # An affix falls back on bytes with its character, which is left to the general path.
+    # With an affix, byte fallback also covers the affix's bytes. That is left to the general path.
     fallback = [] if by_byte or has_affixes else _fallback_ids(model)
     if fallback and _merges_any(model, fallback):
         raise NotCompilable("the BPE model merges byte tokens")
@@ -90,18 +101,22 @@ def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
     symbols = _symbols(model, alphabet, has_affixes)
     is_complete = _NO_ID not in symbols if by_byte else bool(fallback)
     drops = model.unk_token is None and not (model.byte_fallback or has_affixes or model._stand_ins)
-    particular = (
+    details = (
         *(symbols.tobytes(), merges.tobytes()),
         *(by_byte, has_affixes, is_complete, model.ignore_merges, model.fuse_unk, drops),
         *(gets_whole_texts, len(alphabet.space.encode())),
         *(numbers(tied_ranks) if tied_ranks else None, len(model._tokens)),
     )
     tokens = _tokens(model, alphabet, model._stand_ins)
-    return ModelTables(kernel.BPE, tokens, unknown_id, numbers(fallback) or None, particular)
+    return ModelTables(kernel.BPE, tokens, unknown_id, numbers(fallback) or None, details)
 
 
 def _symbols(model: BPE, alphabet: Alphabet, has_affixes: bool) -> "array[int]":
-    """The id of each byte or code point. With affixes: first, later, alone and last in a word."""
+    """Return the id of each byte or code point before any merge.
+
+    With affixes there are four tables in a row: for a symbol that is first in its word, in the
+    middle, alone, and last.
+    """
     prefix, suffix = model.continuing_subword_prefix or "", model.end_of_word_suffix or ""
     forms = [(a, b) for b in ("", suffix) for a in ("", prefix)] if has_affixes else [("", "")]
     if alphabet.by_byte:
@@ -119,4 +134,5 @@ def _symbols(model: BPE, alphabet: Alphabet, has_affixes: bool) -> "array[int]":
 
 
 def _merges_any(model: BPE, ids: list[int]) -> bool:
+    """Return whether any merge has one of these ids as a part or as its result."""
     return _NO_ID not in ids and not all(map(set(ids).isdisjoint, slices(model._applied_merges)))

@@ -1,4 +1,8 @@
-"""A pattern as states joined by characters and by choices in order of preference."""
+"""Compiles a pattern to a nondeterministic automaton (NFA) whose choices are ordered.
+
+The order is the one in which a backtracking matcher would try them. So the NFA defines which match
+is found, and not only whether there is one.
+"""
 
 from __future__ import annotations
 
@@ -13,18 +17,22 @@ _MOST_STATES = 600
 
 @dataclass(eq=False)
 class Consume:
+    """A state that consumes one of `chars`, and continues at `then`."""
+
     chars: CharSet
     then: State
 
 
 @dataclass(eq=False)
 class Choose:
+    """A state that continues at the first of its options that leads to a match."""
+
     options: list[State] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class Peek:
-    """Goes on if `ahead` matches from here or, when negated, if it does not."""
+class LookAhead:
+    """A state that continues if `ahead` matches from here or, when negated, if it does not."""
 
     ahead: State
     negated: bool
@@ -32,8 +40,11 @@ class Peek:
 
 
 @dataclass(eq=False)
-class Recall:
-    """Goes on if the character before is one of `chars` or, when negated, if there is none such."""
+class LookBehind:
+    """A state that continues if the previous character is in `chars`.
+
+    When negated, it continues if that character is not in `chars`, or if there is none.
+    """
 
     chars: CharSet
     negated: bool
@@ -41,21 +52,25 @@ class Recall:
 
 
 class Accept:
-    pass
+    """The state in which a match is complete."""
 
 
-State = Consume | Choose | Peek | Recall | Accept
+State = Consume | Choose | LookAhead | LookBehind | Accept
 ACCEPT = Accept()
 
 
 class Nfa:
+    """The states of one pattern. The constructor raises NotCompilable if it cannot build them."""
+
     def __init__(self, pattern: tree.Node) -> None:
         self.consumers: list[Consume] = []
-        self.recalled: list[CharSet] = []
+        # The sets of characters that the pattern looks behind for.
+        self.look_behind_sets: list[CharSet] = []
         self._size = 0
         self.start = self._build(pattern, ACCEPT)
 
     def _build(self, node: tree.Node, then: State) -> State:
+        """Return the first state for matching `node` and then continuing at `then`."""
         self._size += 1
         if self._size > _MOST_STATES:
             raise NotCompilable("a pattern is too large")
@@ -72,17 +87,23 @@ class Nfa:
             case tree.Repeat():
                 return self._repeat(node, then, then)
             case tree.Atomic(tree.Repeat(tree.Chars() as item, greedy=True) as repeat):
-                # A possessive run stops early only where it cannot go on.
-                return self._repeat(repeat, then, Peek(self._build(item, ACCEPT), True, then))
+                # A possessive repeat may stop early only where its character does not follow.
+                return self._repeat(repeat, then, LookAhead(self._build(item, ACCEPT), True, then))
             case tree.Look(item, ahead=True, negated=negated):
-                return Peek(self._build(item, ACCEPT), negated, then)
+                return LookAhead(self._build(item, ACCEPT), negated, then)
             case tree.Look(tree.Chars(chars), negated=negated):
-                self.recalled.append(chars)
-                return Recall(chars, negated, then)
+                self.look_behind_sets.append(chars)
+                return LookBehind(chars, negated, then)
         kind = "an atomic group" if isinstance(node, tree.Atomic) else "a long look-behind"
         raise NotCompilable(f"a pattern has {kind}")
 
     def _repeat(self, node: tree.Repeat, when_full: State, when_early: State) -> State:
+        """Return the first state of a repeat.
+
+        It continues at `when_full` after the most repetitions allowed, and otherwise at
+        `when_early`.
+        """
+
         def choice(more: State) -> list[State]:
             return [more, when_early] if node.greedy else [when_early, more]
 
@@ -99,10 +120,10 @@ class Nfa:
 
 
 class Position:
-    """A place in a text, known by what is on either side of it.
+    """A position in a text, described by what is on each side of it.
 
-    `live` are the states whose character is there and leads on to a match, and `before` the
-    recalled sets that hold the character before.
+    `live` holds the states that can consume the next character and then reach a match. `before`
+    holds the look-behind sets that contain the previous character.
     """
 
     def __init__(self, live: frozenset[Consume], before: frozenset[CharSet]) -> None:
@@ -110,7 +131,10 @@ class Position:
         self._answers: dict[State, Consume | Accept | None] = {}
 
     def follow(self, state: State) -> Consume | Accept | None:
-        """What a backtracking matcher in this state does next, on its way to the match it finds."""
+        """Return the next step from this state on the path that a backtracking matcher finds.
+
+        The step is to consume a character or to accept. None means that no path leads to a match.
+        """
         if state not in self._answers:
             self._answers[state] = self._follow(state)
         return self._answers[state]
@@ -121,8 +145,8 @@ class Position:
                 return state if state in self._live else None
             case Choose(options):
                 return next(filter(None, map(self.follow, options)), None)
-            case Peek(ahead, negated, then):
+            case LookAhead(ahead, negated, then):
                 return self.follow(then) if (self.follow(ahead) is None) == negated else None
-            case Recall(chars, negated, then):
+            case LookBehind(chars, negated, then):
                 return self.follow(then) if (chars in self._before) != negated else None
         return state

@@ -1,4 +1,4 @@
-"""The operations of a normalizer and a pre-tokenizer, as the kernel's tables."""
+"""Compiles the operations of a normalizer and a pre-tokenizer to the kernel's tables."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,16 +16,22 @@ from tokenwire.engine._text.tree import Chars, Concat, Node, can_be_empty
 
 
 class OpTables(NamedTuple):
-    # The last of the operations that it stands for.
+    """The tables for one pass of the kernel over a text."""
+
+    # The operation. If several splits were chained into this pass, it is the last of them.
     op: Op
     kind: int
-    particular: object
-    # Why the kernel must ask Python where this op matches, if it must.
-    why_asked: str | None = None
+    # The tables that this kind of operation needs. `as_op` in py_tables.c reads them.
+    details: object
+    # The reason why the kernel must ask Python where this operation matches, if it must.
+    why_falls_back: str | None = None
 
 
 def op_tables(ops: Sequence[Op]) -> list[OpTables]:
-    """Splits in a row make one pass over the text, as far as their automata stay small."""
+    """Return the tables for the operations.
+
+    Consecutive splits are chained into one pass over the text, while their automata stay small.
+    """
     tables: list[OpTables] = []
     last: Automata | None = None
     for index, op in enumerate(ops):
@@ -50,6 +56,7 @@ def op_tables(ops: Sequence[Op]) -> list[OpTables]:
 
 
 def _tables(op: Op) -> OpTables:
+    """Return the tables for any operation except a `Split`."""
     match op:
         case Rewrite():
             return OpTables(op, *rewrite_tables(op))
@@ -73,7 +80,7 @@ def _tables(op: Op) -> OpTables:
 
 
 def _literal(tree: Node) -> bytes:
-    """The one text that a pattern matches, or nothing."""
+    """Return the pattern's text if it is a plain literal, or else b""."""
     items = tree.items if isinstance(tree, Concat) else [tree]
     sets = [item.chars for item in items if isinstance(item, Chars) and len(item.chars) == 1]
     text = "".join(char for chars in sets for char in chars)
@@ -81,7 +88,11 @@ def _literal(tree: Node) -> bytes:
 
 
 def needs_origins(ops: Sequence[Op]) -> bool:
-    """Whether it takes alignment to tell which piece opens the input, for an op that asks."""
+    """Return whether the kernel must track offsets even when only ids are wanted.
+
+    A prefix with `first_only` goes only on the piece that starts the input. If an earlier operation
+    may have moved or removed text, only the offsets can tell which piece that is.
+    """
     has_moved = False
     for op in ops:
         if isinstance(op, Prefix) and op.first_only and has_moved:

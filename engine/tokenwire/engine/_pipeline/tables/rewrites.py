@@ -1,4 +1,4 @@
-"""Each kind of Rewrite as the kernel's tables."""
+"""Compiles each kind of `Rewrite` to the tables that engine/kernel/rewrite.c runs."""
 
 from array import array
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _CHAR_BITS = 21
 
 @lru_cache(maxsize=16)
 def rewrite_tables(op: Rewrite) -> tuple[int, tuple[object, ...]]:
-    """Its kind, and its tables."""
+    """Return the kernel's constant for this kind of rewrite, and the rewrite's tables."""
     if isinstance(op, CharMap):
         return kernel.CHAR_MAP, (_traits(op, op.padded), _by_code_point(op.replacements))
     if isinstance(op, NormalForm):
@@ -31,6 +31,7 @@ def rewrite_tables(op: Rewrite) -> tuple[int, tuple[object, ...]]:
 
 
 def _traits(op: Rewrite, spaced_out: CharSet = NOTHING) -> bytes:
+    """Return a byte of flags for each code point. CUT marks those that the rewrite must look at."""
     return bits_by_code_point(
         {
             kernel.CUT: op.changed | op.binds_previous | op.binds_next,
@@ -42,6 +43,7 @@ def _traits(op: Rewrite, spaced_out: CharSet = NOTHING) -> bytes:
 
 
 def _by_code_point(texts: Mapping[str, str]) -> Strings:
+    """Return the replacement of each code point, up to the last one that has a replacement."""
     joined, offsets = bytearray(), array("I", [0])
     for char in sorted(texts):
         if gap := ord(char) + 1 - len(offsets):
@@ -61,6 +63,7 @@ def _combining_classes() -> bytes:
 
 @cache
 def _compositions() -> bytes:
+    """Return the sorted compositions, each packed as two characters and their composite."""
     entries = (
         (ord(first) << _CHAR_BITS | ord(second)) << _CHAR_BITS | ord(composite)
         for (first, second), composite in compositions().items()
@@ -70,6 +73,7 @@ def _compositions() -> bytes:
 
 @cache
 def _grapheme_automaton() -> tuple[bytes, bytes]:
+    """Return each code point's grapheme class, and the transitions by state and class."""
     table, _ = partition(graphemes.classes())
     classes, moves = table.encode("latin-1"), bytearray(256 * len(graphemes.Ending))
     for kind in range(256):

@@ -1,7 +1,7 @@
-"""What the original methods of `transformers` get in place of a tokenizer and its backend.
+"""Proxies that the original methods of `transformers` get in place of a tokenizer and its backend.
 
-A stand-in lasts for one call. It passes everything on to the real object, except the backend's
-`encode_batch` and `decode`. So `transformers` still checks the arguments and shapes the results.
+A proxy lasts for one call. It forwards everything to the real object, except the backend's
+`encode_batch` and `decode`. So `transformers` still checks the arguments and builds the results.
 """
 
 from typing import Any
@@ -10,13 +10,13 @@ import tokenizers
 
 from tokenwire.engine._transformers import tracking
 from tokenwire.engine._transformers.encodings import LazyEncodings
-from tokenwire.engine._transformers.settings import Settings
+from tokenwire.engine._transformers.settings import CallSettings
 
 # `tracking` measures a call in characters, and an id decodes to about this many.
 _TYPICAL_TOKEN_LENGTH = 4
 
 
-class _StandIn:
+class _Proxy:
     _real: Any
 
     def __getattr__(self, name: str) -> Any:
@@ -26,14 +26,18 @@ class _StandIn:
         setattr(self._real, name, value)
 
 
-class TokenizerStandIn(_StandIn):
-    _tokenizer: "BackendStandIn"
+class TokenizerProxy(_Proxy):
+    """A tokenizer of `transformers` whose backend is replaced by a `BackendProxy`."""
+
+    _tokenizer: "BackendProxy"
 
     def __init__(self, tokenizer: Any) -> None:
-        vars(self).update(_real=tokenizer, _tokenizer=BackendStandIn(tokenizer._tokenizer))
+        vars(self).update(_real=tokenizer, _tokenizer=BackendProxy(tokenizer._tokenizer))
 
 
-class BackendStandIn(_StandIn):
+class BackendProxy(_Proxy):
+    """A backend that lets the engine encode and decode whenever the result would be the same."""
+
     # What the backend would have returned from `encode_batch`, if the engine answered instead.
     encodings: LazyEncodings | None
 
@@ -41,34 +45,36 @@ class BackendStandIn(_StandIn):
         vars(self).update(_real=backend, encodings=None)
 
     def encode_batch(self, batch: Any, **options: Any) -> Any:
-        answer = self._encode(batch, **options) if self._is_plain("encode_batch") else None
+        """Encode a batch with the engine if it can, or else with the real backend."""
+        answer = self._encode(batch, **options) if self._is_original("encode_batch") else None
         if answer is None:
             return self._real.encode_batch(batch, **options)
         rows, vars(self)["encodings"] = answer
         return rows
 
     def _encode(self, batch: Any, add_special_tokens: object, is_pretokenized: object) -> Any:
-        # The engine reads split words one at a time, and finds their word ids more slowly.
+        # The engine is slower for a list of words, since it encodes the words one at a time.
         if is_pretokenized is not False or type(add_special_tokens) is not bool:
             return None
-        # The backend takes a list for a pair too.
+        # The backend also accepts a list as a pair.
         inputs = [tuple(item) if type(item) is list else item for item in batch]
         if not inputs or not all(type(item) is str or _is_pair(item) for item in inputs):
             return None
         # Another thread's call can change these settings, so they are read before any slow step.
-        settings = Settings.of(self._real, add_special_tokens)
+        settings = CallSettings.of(self._real, add_special_tokens)
         engine = tracking.engine_of(self._real, lambda: _characters(inputs))
         return engine and engine.encode(inputs, settings)
 
     def decode(self, ids: list[Any], skip_special_tokens: object) -> Any:
-        if type(skip_special_tokens) is bool and self._is_plain("decode"):
+        """Decode the ids with the engine if it can, or else with the real backend."""
+        if type(skip_special_tokens) is bool and self._is_original("decode"):
             engine = tracking.engine_of(self._real, lambda: _TYPICAL_TOKEN_LENGTH * len(ids))
             if engine and (text := engine.decode(ids, skip_special_tokens)) is not None:
                 return text
         return self._real.decode(ids, skip_special_tokens=skip_special_tokens)
 
-    def _is_plain(self, method: str) -> bool:
-        """Whether the backend's method is the one of `tokenizers`. CLIP replaces `decode`."""
+    def _is_original(self, method: str) -> bool:
+        """Return whether the backend's method is still the original. CLIP replaces `decode`."""
         return type(self._real) is tokenizers.Tokenizer and method not in vars(self._real)
 
 
