@@ -1,4 +1,4 @@
-/* Finding added tokens: the twin of Finder in _pipeline/finder.py. */
+/* Finds added tokens. This is the C version of Finder in _pipeline/finder.py. */
 #include "work.h"
 
 void finder_build(Work *work, Finder *finder) {
@@ -8,6 +8,7 @@ void finder_build(Work *work, Finder *finder) {
     trie_build(&work->escape, &finder->trie, texts, NULL, work->scratch);
 }
 
+/* Returns whether the character before `at` is of this kind, such as IS_SPACE. */
 static bool is_before(const Work *work, const Text *text, size_t at, uint8_t kind) {
     return at &&
            work->program->char_kinds[char_at(text->bytes + char_before(text->bytes, at))] & kind;
@@ -17,10 +18,11 @@ static bool is_at(const Work *work, const Text *text, size_t at, uint8_t kind) {
     return at < text->size && work->program->char_kinds[char_at(text->bytes + at)] & kind;
 }
 
+/* Returns whether these bytes came from a span of the input whose tokens are ordinary text. */
 static bool overlaps(const Plain *plain, const Text *text, size_t start, size_t end) {
     uint32_t first = text->origins[start], last = text->origins[end - 1];
     size_t low = 0, high = plain->span_count;
-    while (low < high) { /* to the first span that ends after `first` */
+    while (low < high) { /* Find the first span that ends after `first`. */
         size_t middle = low + (high - low) / 2;
         if (plain->spans[2 * middle + 1] <= first)
             low = middle + 1;
@@ -45,7 +47,7 @@ bool finder_next(Work *work, const Finder *finder, const Text *text, size_t *at,
         uint8_t options = finder->options[token];
         if (options & SPECIAL && work->plain.all_special) continue;
         if (work->plain.span_count && overlaps(&work->plain, text, start, end)) {
-            *at = start + 1; /* A real token may start inside the one that is only text. */
+            *at = start + 1; /* A real token may start inside the one that is ordinary text. */
             continue;
         }
         if (options & SINGLE_WORD &&

@@ -1,3 +1,4 @@
+/* Implements the buffers and tables that base.h declares. */
 #define _GNU_SOURCE
 #include "base.h"
 
@@ -13,7 +14,8 @@ void fail(Escape *escape, Status status) {
     longjmp(escape->start, 1);
 }
 
-/* Faulting in small pages would make a huge text cost twice as much a byte as a long one. */
+/* Asks the system for huge pages. With small pages, page faults would make a huge text cost twice
+ * as much for each byte as a long one. */
 static void advise_huge_pages(uint8_t *start, size_t size) {
 #ifdef MADV_HUGEPAGE
     size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (uintptr_t)start % page;
@@ -39,13 +41,14 @@ void buffer_free(Buffer *buffer) {
     *buffer = (Buffer){0};
 }
 
-/* Kept just before a table. */
+/* This header is stored just before a table, and says how to free it. */
 typedef struct {
     void *start;
-    size_t mapped; /* 0 if it came from calloc */
+    size_t mapped; /* the size that was mapped, or 0 if the memory came from calloc */
 } Block;
 
-/* A large table is mapped afresh: memory that malloc has used before stays in small pages. */
+/* A large table gets a new mapping, since memory that malloc has used before stays in small
+ * pages. */
 void *table_or_null(size_t size) {
     bool is_large = size >= HUGE_PAGE / 4;
     size_t alignment = is_large ? HUGE_PAGE : CACHE_LINE;
@@ -59,7 +62,7 @@ void *table_or_null(size_t size) {
     table += -(uintptr_t)table % alignment;
     advise_huge_pages(table, total - alignment - sizeof(Block));
     ((Block *)table)[-1] = block;
-    /* Touched now, so that no caller waits for its pages. */
+    /* Writing to the pages now means that no later call waits for a page fault. */
     return memset(table, 0, size);
 }
 

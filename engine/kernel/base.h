@@ -1,12 +1,14 @@
-/* Memory, failure and UTF-8: what every other file stands on.
+/* Memory, error handling and UTF-8, which every other file uses.
  *
  * Two rules keep the loops free of checks.
- *  - What buffer_room gives has SLACK bytes past its end, so a loop may read or write a whole block
- *    there. Python's strings have PADDING bytes, for reading.
- *  - No step of an encoding returns an error. `fail` unwinds to the start of the call, and leaks
- *    nothing, because all memory belongs to a Work or to the Program.
  *
- * Text is always valid UTF-8: it comes from a Python str, and every op maps whole characters. */
+ * - The memory that buffer_room returns has SLACK spare bytes after its end, so a loop may read or
+ *   write a whole block there. Strings from Python have PADDING spare bytes, for reading only.
+ * - No step of an encoding returns an error. `fail` jumps back to the start of the call. That leaks
+ *   nothing, because all memory belongs to a Work or to the Program.
+ *
+ * Text that is being encoded is always valid UTF-8, because it comes from a Python str or a caller
+ * that has checked it, and every op maps whole characters. */
 #pragma once
 
 #include <setjmp.h>
@@ -27,10 +29,11 @@
 typedef enum {
     DONE,
     OUT_OF_MEMORY,
-    RAISED,   /* the general path was asked something, and raised */
+    RAISED,   /* Python raised an exception, in a callback or a signal handler */
     DECLINED, /* only the general path can encode this text exactly */
 } Status;
 
+/* Where `fail` jumps to, and the status that it leaves there. */
 typedef struct {
     jmp_buf start;
     Status status;
@@ -38,32 +41,37 @@ typedef struct {
 
 _Noreturn void fail(Escape *escape, Status status);
 
+/* A growable array of bytes. */
 typedef struct {
     uint8_t *data;
     size_t size, capacity; /* in bytes */
 } Buffer;
 
+/* Grows the buffer to at least this capacity. Returns false if there is no memory. */
 bool buffer_reserve(Buffer *buffer, size_t capacity);
 void buffer_free(Buffer *buffer);
 
-/* Makes room for `size` more bytes, if it can. Earlier pointers into the buffer become invalid. */
+/* Makes room for `size` more bytes, or returns false. Earlier pointers into the buffer become
+ * invalid. */
 static inline bool buffer_has_room(Buffer *buffer, size_t size) {
     size_t needed = buffer->size + size + SLACK;
     return LIKELY(needed <= buffer->capacity) || buffer_reserve(buffer, needed);
 }
 
-/* Where `size` more bytes can be written. */
+/* Returns where `size` more bytes can be written, without changing the buffer's size. */
 static inline void *buffer_room(Escape *escape, Buffer *buffer, size_t size) {
     if (!buffer_has_room(buffer, size)) fail(escape, OUT_OF_MEMORY);
     return buffer->data + buffer->size;
 }
 
+/* Adds `size` uninitialized bytes to the buffer, and returns where they start. */
 static inline void *buffer_extend(Escape *escape, Buffer *buffer, size_t size) {
     void *room = buffer_room(escape, buffer, size);
     buffer->size += size;
     return room;
 }
 
+/* Empties the buffer, and then extends it by `size` bytes. */
 static inline void *buffer_reset(Escape *escape, Buffer *buffer, size_t size) {
     buffer->size = 0;
     return buffer_extend(escape, buffer, size);
@@ -83,7 +91,8 @@ static inline void buffer_push(Escape *escape, Buffer *buffer, uint32_t value) {
 
 static inline size_t value_count(const Buffer *buffer) { return buffer->size / sizeof(uint32_t); }
 
-/* Most lists are a few values, for which a call to memcpy costs more than whole blocks do. */
+/* Appends values in blocks of 16, and so reads past their end. Most lists have only a few values,
+ * for which a call to memcpy would cost more than a whole block does. */
 static inline void buffer_append(Escape *escape, Buffer *buffer, const uint32_t *values,
                                  size_t count) {
     uint32_t *to = buffer_extend(escape, buffer, count * sizeof *to);
@@ -92,7 +101,8 @@ static inline void buffer_append(Escape *escape, Buffer *buffer, const uint32_t 
     while ((at += 16) < count);
 }
 
-/* Zeroed memory for a table that is probed at random, on huge pages if it can be. */
+/* These two allocate zeroed memory for a table with random access, on huge pages if possible.
+ * Without memory, the first calls `fail` and the second returns NULL. */
 void *table_new(Escape *escape, size_t size);
 void *table_or_null(size_t size);
 void table_free(void *table);
@@ -102,7 +112,7 @@ typedef struct {
     size_t size;
 } Bytes;
 
-/* Byte strings laid end to end: string i runs from offsets[i] to offsets[i + 1]. */
+/* Concatenated byte strings. String i runs from offsets[i] to offsets[i + 1]. */
 typedef struct {
     const uint8_t *bytes;
     const uint32_t *offsets;
@@ -117,7 +127,7 @@ static inline size_t string_size(const Strings *strings, size_t index) {
     return strings->offsets[index + 1] - strings->offsets[index];
 }
 
-/* Stretches of one text. */
+/* Ranges of one text, such as its words. */
 typedef struct {
     const uint8_t *bytes;
     const uint32_t *starts, *ends;
@@ -132,7 +142,7 @@ static inline size_t span_size(Spans spans, size_t index) {
     return spans.ends[index] - spans.starts[index];
 }
 
-/* Up to `most` of the spans, from index `first`. */
+/* Returns up to `most` of the spans, starting at index `first`. */
 static inline Spans spans_from(Spans spans, size_t first, size_t most) {
     return (Spans){spans.bytes, spans.starts + first, spans.ends + first,
                    MIN(most, spans.count - first)};
@@ -144,7 +154,7 @@ static inline uint64_t load64(const uint8_t *bytes) {
     return value;
 }
 
-/* A well-mixed hash of two words. */
+/* Returns a well-mixed hash of two 64-bit values. */
 static inline uint64_t mix(uint64_t a, uint64_t b) {
     __uint128_t product = (__uint128_t)(a ^ 0x9E3779B97F4A7C15u) * (b ^ 0xD1B54A32D192ED03u);
     return (uint64_t)product ^ (uint64_t)(product >> 64);
@@ -166,7 +176,7 @@ static inline uint32_t char_at(const uint8_t *bytes) {
     return (three << 6 | (bytes[3] & 0x3F)) & 0x1FFFFF;
 }
 
-/* Writes four bytes at most, and returns how many. */
+/* Writes a code point as UTF-8, and returns its size, which is at most four bytes. */
 static inline size_t put_char(uint32_t c, uint8_t *out) {
     size_t size = 1 + (size_t)(c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
     for (size_t at = size; --at; c >>= 6) out[at] = 0x80 | (c & 0x3F);
@@ -174,7 +184,7 @@ static inline size_t put_char(uint32_t c, uint8_t *out) {
     return size;
 }
 
-/* Where the character that ends at `end` starts. */
+/* Returns the start of the character that ends at `end`. */
 static inline size_t char_before(const uint8_t *bytes, size_t end) {
     while (--end && is_continuation(bytes[end])) {}
     return end;

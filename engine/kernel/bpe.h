@@ -1,20 +1,23 @@
-/* What the BPE files share: the table of pairs, and merging. */
+/* The declarations that the bpe_*.c files share.
+ *
+ * A word starts as a list of symbols, one for each byte or character. A merge joins two
+ * neighbouring symbols, and its rank is its index in the model's list of merges. */
 #pragma once
 
 #include "work.h"
 
-/* An entry of the table is a left id, a right id and a rank. An empty one has every bit set. */
+/* An entry of the pair table packs a left id, a right id and a rank. An empty one is all ones. */
 #define ID_BITS 22
 #define ID_MASK ((1u << ID_BITS) - 1)
 #define RANK_BITS 20
 #define NO_RANK ((1u << RANK_BITS) - 1)
 
-/* With NO_ID on either side, this has all the bits of one id set, and so is no pair's key. */
+/* Returns a pair's key. NO_ID sets all the bits of one side, which gives a key that no pair has. */
 static inline uint64_t pair_key(uint32_t left, uint32_t right) {
     return (uint64_t)(left & ID_MASK) << ID_BITS | (right & ID_MASK);
 }
 
-/* A pair, and the two slots that it can be in. */
+/* A pair's key, and the two slots of the cuckoo table that can hold it. */
 typedef struct {
     uint64_t key;
     uint64_t *slots[2];
@@ -28,16 +31,17 @@ static inline Pair pair_of(const Bpe *bpe, uint64_t key) {
     return (Pair){key, {pair_slot(bpe, key * bpe->salts[0]), pair_slot(bpe, key * bpe->salts[1])}};
 }
 
-/* No branch, since whether a pair merges cannot be foretold. */
+/* Returns the pair's rank, or NO_RANK. It has no branch, since the outcome is unpredictable. */
 static inline uint32_t pair_rank(Pair pair) {
-    /* The entry for this pair becomes its rank, and any other something larger than every rank. */
+    /* The XOR turns this pair's entry into its rank, and any other entry into a larger number. */
     uint64_t first = *pair.slots[0] ^ pair.key << RANK_BITS;
     uint64_t second = *pair.slots[1] ^ pair.key << RANK_BITS;
     uint64_t least = MIN(first, second);
     return (uint32_t)MIN(least, NO_RANK);
 }
 
-/* The id of the byte or character that `bytes` starts with, or NO_ID. `place` picks a table. */
+/* Returns the id of the byte or character that `bytes` starts with, or NO_ID. `place` chooses among
+ * the four tables of a model with affixes, and is otherwise 0. */
 static inline uint32_t symbol_id(const Bpe *bpe, const uint8_t *bytes, size_t place) {
     uint32_t symbol = bpe->by_byte ? *bytes : char_at(bytes);
     return symbol < bpe->symbol_count ? bpe->symbol_ids[place * bpe->symbol_count + symbol] : NO_ID;
@@ -58,8 +62,8 @@ static inline uint32_t rank_at(const Bpe *bpe, const Symbol *symbols, uint32_t l
     return pair_rank(pair_of(bpe, pair_key(symbols[left].id, symbols[symbols[left].after].id)));
 }
 
-/* A word after merging: a linked list, from index 0 to the symbol at `count`, which only ends it.
- */
+/* A word after merging. Its tokens are a linked list that starts at index 0, and ends at a sentinel
+ * symbol at index `count`. */
 typedef struct {
     Symbol *symbols; /* in work->scratch, until the next call */
     uint32_t count;  /* 0 if the word has a character with no id */
@@ -67,24 +71,29 @@ typedef struct {
 } Merged;
 
 #define MERGE_BATCH 64
+/* Merges up to MERGE_BATCH words. */
 void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_BATCH]);
-/* Writes nothing and returns false if the word has a character with no token. */
+/* Appends a merged word's tokens. If a character has no token, it appends nothing and returns
+ * false. */
 bool bpe_put(Work *work, Merged word, Buffer *out);
 
-/* bpe_drop.c: it merges, so no other Merged is left whole. */
+/* bpe_drop.c: appends a word's tokens, leaving out its unknown symbols. It calls bpe_merge, which
+ * invalidates every earlier Merged. */
 void bpe_drop_unknown(Work *work, const uint8_t *word, size_t size, Buffer *out);
 
-/* bpe_long.c: returns the last rank. */
+/* bpe_long.c: merges the symbols in place, and returns the rank of the last merge. */
 uint32_t bpe_merge_long(Work *work, const Bpe *bpe, Symbol *symbols, uint32_t count);
 
 /* bpe_seams.c */
 #define JOINTS_SIZE (1 << 18)
+/* Allocates `gaps`, with a cut allowed between any two characters until a merge forbids it. */
 void bpe_open_gaps(Work *work, Bpe *bpe);
 void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size);
-/* For a whole text, where most cuts are plain from two bytes. */
+/* Marks a CUT between each two bytes that no merge can join. This is for a model that gets whole
+ * texts, where two bytes are enough to find most cuts. */
 void bpe_cut_at_gaps(Work *work, const Text *text);
-/* Cuts a word wherever no merge can cross. Writes each part's start, then `end`, and returns the
- * number of parts. */
+/* Splits a word wherever no merge can cross. Writes the start of each part and then `end`, and
+ * returns the number of parts. */
 size_t bpe_seams(Work *work, const uint8_t *bytes, size_t start, size_t end, uint32_t *seams);
 
 /* bpe_tables.c */

@@ -1,20 +1,20 @@
-/* A word with symbols that have no id, under a model that leaves them out. */
+/* Encodes a word that has symbols with no id, for a BPE model that drops such symbols. */
 #include "bpe.h"
 
-/* A symbol's size as the model spells it. */
+/* Returns a symbol's size in bytes when it is written in the model's alphabet. */
 static size_t spelt_size(const Bpe *bpe, const uint8_t *symbol) {
     if (bpe->by_byte) return '!' <= *symbol && *symbol <= '~' ? 1 : 2;
     return *symbol == ' ' ? bpe->space_size : char_size(*symbol);
 }
 
-/* A symbol of a word, and where it starts in the word's spelling. */
+/* A position in a word. `spelt` is the same position in the word as the model writes it. */
 typedef struct {
     const uint8_t *word;
     uint32_t at;
     size_t spelt;
 } Cursor;
 
-/* Moves on to the symbol that has this byte of the spelling. */
+/* Advances to the symbol that contains byte `spelt` of the model's form of the word. */
 static uint32_t seek(const Bpe *bpe, Cursor *cursor, size_t spelt) {
     for (size_t size;
          cursor->spelt + (size = spelt_size(bpe, cursor->word + cursor->at)) <= spelt;) {
@@ -24,7 +24,8 @@ static uint32_t seek(const Bpe *bpe, Cursor *cursor, size_t spelt) {
     return cursor->at;
 }
 
-/* The reference lays the tokens' spellings end to end over the word's, as if none were left out. */
+/* Gives the tokens the offsets that `tokenizers` gives. It lays the tokens one after another from
+ * the start of the word, as if no symbol had been dropped. */
 static void lay_over(Work *work, const uint8_t *word, const uint8_t *kept, Token *token,
                      Token *end) {
     const Bpe *bpe = &work->program->model.bpe;

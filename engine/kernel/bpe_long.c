@@ -1,14 +1,14 @@
-/* Merging a long word, a window at a time, so that the cost is linear in its length.
+/* Merges a long word one window at a time, so that the cost is linear in its length.
  *
- * A row of tokens is what merging its text gives if, and only if, each two neighbours are what
- * merging their own text gives. So two windows' tokens can be joined where one ends with the token
- * that the other starts with. */
+ * A list of tokens is the result of merging its text if, and only if, every two neighbouring tokens
+ * are the result of merging their own text. So the tokens of two overlapping windows can be joined
+ * where the first window has the token that the second starts with. */
 #include "bpe.h"
 
 #define NARROWEST 1024
 
 typedef struct {
-    uint64_t *entries; /* a rank and an index */
+    uint64_t *entries; /* each has a rank in its high half, and an index in its low half */
     size_t count;
 } Heap;
 
@@ -33,11 +33,13 @@ static uint64_t heap_pop(Heap *heap) {
     return least;
 }
 
-/* What the heap orders a merge by. */
+/* Returns a merge's priority in the heap. That is its rank, unless the model has ties. */
 static inline uint32_t turn_of(const Bpe *bpe, uint32_t rank) {
     return bpe->tied_ranks && rank != NO_RANK ? bpe->tied_ranks[rank] : rank;
 }
 
+/* Adds the merge of the symbol at `left` with the next one to the heap, if there is such a
+ * merge. */
 static inline void offer(Heap *heap, const Bpe *bpe, const Symbol *symbols, uint32_t left) {
     heap_push(heap, turn_of(bpe, rank_at(bpe, symbols, left)), left);
 }
@@ -53,7 +55,7 @@ static inline void join(Symbol *symbols, uint32_t left, uint32_t merged) {
 
 /* Merges a copy of some symbols, as if they were a word. */
 static Merged merge_window(Work *work, const Bpe *bpe, const Symbol *from, uint32_t count) {
-    /* Each merge takes one entry of the heap and adds two at most. */
+    /* Each merge removes one entry from the heap, and adds at most two. */
     size_t heap_size = 2 * sizeof(uint64_t) * count;
     uint8_t *room =
         buffer_reset(&work->escape, &work->scratch[1], heap_size + (count + 1) * sizeof(Symbol));
@@ -80,15 +82,16 @@ static Merged merge_window(Work *work, const Bpe *bpe, const Symbol *from, uint3
     return (Merged){symbols, count, last};
 }
 
-/* Leaves each token's id in the `before` of its first symbol, so that it can be tried again.
- * Returns false if two windows disagree. */
+/* Merges the word in windows of this width, and returns false if two windows disagree. Each token's
+ * id goes in the `before` field of its first symbol. That keeps the original ids, so the caller can
+ * try again with wider windows. */
 static bool merge_windows(Work *work, const Bpe *bpe, Merged *word, size_t width) {
     for (uint32_t first = 0;;) {
         Symbol *symbols = word->symbols + first;
         Merged window = merge_window(work, bpe, symbols, (uint32_t)MIN(width, word->count - first));
         if (first && first + window.symbols->after != symbols->after) return false;
         word->last_rank = window.last_rank;
-        /* A window's last tokens are the likeliest to lack what comes after them. */
+        /* A window's last tokens are not trusted, since the text after them could change them. */
         bool is_last = first + window.count == word->count;
         uint32_t trusted = window.count - (is_last ? 0 : window.count / 8), last = 0;
         for (uint32_t i = 0, after; i < trusted; last = i, i = after) {

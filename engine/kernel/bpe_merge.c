@@ -1,11 +1,12 @@
-/* Merging one word: the twin of models/_bpe.py. The lowest rank goes first, then the leftmost. */
+/* Merges words, as models/_bpe.py does. The lowest rank merges first, and then the leftmost. */
 #include "bpe.h"
 
-/* Up to here, looking at every candidate each time is faster than a heap. */
+/* With fewer symbols than this, scanning every candidate for each merge is faster than a heap. */
 #define SHORT_WORD 64
 #define INDEX_BITS 8
 #define INDEX_MASK ((1u << INDEX_BITS) - 1)
 
+/* Writes a word's symbols before any merge. Returns their number, or 0 if one has no id. */
 static ALWAYS_INLINE uint32_t first_symbols(Work *work, const Model *model, const uint8_t *word,
                                             size_t size, bool has_affixes, Symbol *symbols) {
     const Bpe *bpe = &model->bpe;
@@ -33,16 +34,17 @@ static ALWAYS_INLINE uint32_t first_symbols(Work *work, const Model *model, cons
     return count;
 }
 
-/* A short word that is being merged. Its links are left alone until the end. */
+/* A short word that is being merged. The links between its symbols are updated only at the end. */
 typedef struct {
-    /* For each symbol a rank and its index, so that the least is the merge to make. */
+    /* For each symbol, the rank of merging it with the next, and then its index. So the smallest
+     * value is the merge to make. */
     uint32_t candidates[SHORT_WORD];
-    uint64_t live; /* a bit for each symbol that is left, and for the one that ends the word */
+    uint64_t live; /* a bit for each symbol that remains, and one for the sentinel */
     Symbol *symbols;
     Merged *word;
 } Short;
 
-/* A merge on its way, and the two pairs that it makes. */
+/* A merge that is about to be made, and the two new pairs that it creates. */
 typedef struct {
     uint32_t before, left, right, merged;
     Pair pairs[2];
@@ -67,7 +69,8 @@ static inline uint32_t next_live(uint64_t live, uint32_t index) {
 static ALWAYS_INLINE void plan_move(const Bpe *bpe, const Short *state, uint32_t best, Move *move) {
     uint32_t left = best & INDEX_MASK, right = next_live(state->live, left);
     uint32_t after = next_live(state->live, right), merged = bpe->merged[best >> INDEX_BITS];
-    /* The first symbol is its own `before`, whose pair the second overwrites. */
+    /* For the first symbol, `before` is the symbol itself. That is harmless, because make_move
+     * overwrites the first pair's candidate with the second's. */
     uint32_t before = 63 - (uint32_t)__builtin_clzll((state->live & ~(UINT64_MAX << left)) | 1);
     *move = (Move){before,
                    left,
@@ -89,13 +92,14 @@ static ALWAYS_INLINE void make_move(Short *state, Move move, uint32_t best) {
     state->candidates[move.left] = ranks[1] << INDEX_BITS | move.left;
 }
 
-/* The least of some values, which are followed by larger ones up to a multiple of 16. */
+/* Returns the smallest value. Larger values must follow them, up to a multiple of 16. */
 typedef uint32_t Least(const uint32_t *values, size_t count);
 
-/* Each merge waits for memory twice, so the words take turns, a third of a merge each. */
+/* Merges several short words together. Each merge waits for memory twice, so every word does one of
+ * a merge's three phases before any word does the next. The waits then overlap. */
 static ALWAYS_INLINE void take_turns(const Bpe *shared, Short *states, size_t total, Least least) {
     const Bpe tables = *shared,
-              *bpe = &tables; /* a copy, which no store can be thought to change */
+              *bpe = &tables; /* The compiler knows that no store can change a local copy. */
     Short *active[MERGE_BATCH];
     for (size_t i = 0; i < total; i++) active[i] = &states[i];
     for (size_t count = total, kept; count; count = kept) {
@@ -159,13 +163,13 @@ void bpe_merge(Work *work, const Model *model, Spans words, Merged merged[MERGE_
     for (size_t i = 0; i < words.count; symbols += span_size(words, i++) + 1) {
         const uint8_t *word = span_at(words, i);
         size_t size = span_size(words, i);
-        /* Beforehand, so that a word that is too much for a budget wastes none of it. */
+        /* The work is charged first, so a word that exceeds a budget fails before it is merged. */
         if (size >= SHORT_WORD) work_charge(work, 200 * size);
         uint32_t count = model->bpe.has_affixes
                              ? first_symbols(work, model, word, size, true, symbols)
                              : first_symbols(work, model, word, size, false, symbols);
         merged[i] = (Merged){symbols, count, NO_RANK};
-        /* Only the way for long words knows of ties. */
+        /* Only bpe_merge_long handles tied ranks. */
         if (count >= SHORT_WORD || (model->bpe.tied_ranks && count > 1))
             merged[i].last_rank = bpe_merge_long(work, &model->bpe, symbols, count);
         else if (count > 1)

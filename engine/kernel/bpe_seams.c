@@ -1,21 +1,24 @@
-/* Where a word can be cut without changing its tokens.
+/* Finds the seams of a word: the places where it can be split without changing its tokens.
  *
- * A merge that crosses the boundary of two characters has a token on each side that ends, or
- * starts, with that side's character or part of it. Every such joint is kept in a Bloom filter, so
- * a boundary that the filter lacks is one that no merge crosses. */
+ * A merge can cross the boundary between two characters only if its left token ends with the first
+ * character and its right token starts with the second, or with parts of them. Such a pair of
+ * characters is called a joint. Every joint is kept in a Bloom filter, so no merge crosses a
+ * boundary that is missing from the filter. */
 #include "bpe.h"
 
-/* A character's bytes as a number. */
+/* Returns a character's bytes as one number. */
 static inline uint32_t packed(const uint8_t *bytes, size_t size) {
     return (uint32_t)(load64(bytes) & ~KEY_FILLS[size].low);
 }
 
+/* Returns the bit of the Bloom filter for two neighbouring characters. */
 static inline uint32_t joint(uint32_t left, uint32_t right) {
     return (uint32_t)(((uint64_t)left << 32 | right) * 0x9E3779B97F4A7C15u >> 40) %
            (JOINTS_SIZE * 8);
 }
 
-/* Where a token has only part of a character, it goes by the byte before and the two after. */
+/* Returns the bit for a joint at which a token has only part of a character. It depends on the one
+ * byte before the boundary and the two bytes after it. */
 static inline uint32_t partial_joint(uint8_t left, uint32_t right) {
     return joint((uint32_t)left << 24 | 0xFF, right & 0xFFFF);
 }
@@ -45,7 +48,7 @@ void bpe_cut_at_gaps(Work *work, const Text *text) {
     }
 }
 
-/* Notes the merge that joins the token's first `at` bytes to the rest. */
+/* Records the joint of the merge that joins the token's first `at` bytes to the rest. */
 void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size) {
     if (is_continuation(token[at])) return;
     if (bpe->gaps) bpe->gaps[neighbours(token, at)] = 0;
@@ -60,7 +63,8 @@ void bpe_add_joint(Bpe *bpe, const uint8_t *token, size_t at, size_t size) {
             add(bpe, partial_joint(token[at - 1], token[at] | second << 8));
 }
 
-/* What has no id is dropped or fused, and either can reach across a seam. */
+/* Returns whether every symbol of the word has a token. An unknown symbol is dropped or fused with
+ * its neighbour, and either can change tokens across a seam. */
 static bool is_all_known(const Model *model, const uint8_t *word, size_t size) {
     if (model->bpe.is_complete) return true;
     for (size_t at = 0; at < size; at += symbol_size(&model->bpe, word + at))
@@ -72,7 +76,7 @@ size_t bpe_seams(Work *work, const uint8_t *bytes, size_t start, size_t end, uin
     const Model *model = &work->program->model;
     const Bpe *bpe = &model->bpe;
     const uint8_t *word = bytes + start;
-    /* A short word of ASCII seldom has a seam, and is soon merged. */
+    /* A short ASCII word is not searched, because it seldom has a seam and is quick to merge. */
     const Key *fill = &KEY_FILLS[MIN(end - start, INLINE_KEY)];
     uint64_t bits = (load64(word) & ~fill->low) | (load64(word + 8) & ~fill->high);
     bool is_plain = end - start <= INLINE_KEY && !(bits & 0x8080808080808080u);

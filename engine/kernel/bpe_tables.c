@@ -1,9 +1,10 @@
-/* The tables that BPE needs, worked out from the merges at load. */
+/* Builds BPE's tables from the merges, at load. */
 #include "bpe.h"
 
 #define MOST_EVICTIONS 256
 
-/* A pair that is put twice keeps its later rank. */
+/* Inserts a pair, or returns false if there is no slot for it. A repeated pair keeps its later
+ * rank. */
 static bool put_pair(Bpe *bpe, uint64_t key, uint32_t rank) {
     uint64_t entry = key << RANK_BITS | rank;
     Pair pair = pair_of(bpe, key);
@@ -19,7 +20,7 @@ static bool put_pair(Bpe *bpe, uint64_t key, uint32_t rank) {
     return false;
 }
 
-/* Holds every merge or, given `wanted`, the `count` of them that it marks. */
+/* Builds the pair table from every merge or, given `wanted`, from the `count` that it marks. */
 static void build_pairs(Work *work, Bpe *bpe, const uint8_t *wanted, size_t count) {
     /* Cuckoo hashing nearly always works when the table is less than half full. */
     bpe->pair_slots = count * 9 / 4 + 16;
@@ -46,9 +47,9 @@ static void build_byte_pairs(Work *work, Bpe *bpe) {
     }
 }
 
-/* Inside a token's span, merging goes the same way whatever stands beside it. So a token is only
- * ever made by the merge that ends its own text's merging, and all other merges can be left out:
- * more than half of those that were converted from a tiktoken vocabulary. */
+/* Inside a token, merging goes the same way whatever text is beside it. So a token is only ever
+ * made by the last merge that its own text goes through, and all other merges can be left out. In a
+ * model converted from a tiktoken vocabulary, that removes more than half of the merges. */
 void bpe_build(Work *work, Model *model) {
     Escape *escape = &work->escape;
     Bpe *bpe = &model->bpe;

@@ -1,3 +1,4 @@
+/* Implements the word cache that cache.h describes. */
 #include "cache.h"
 
 #define PAST(n) ((n) <= 0 ? UINT64_MAX : (n) >= 8 ? 0 : UINT64_MAX << 8 * ((n)&7))
@@ -10,7 +11,8 @@ const Key KEY_FILLS[INLINE_KEY + 2] = {
 };
 
 void cache_init(Escape *escape, Cache *cache, size_t bucket_count) {
-    /* One block, so that a cache is whole or absent. The arena is half the size of the buckets. */
+    /* There is one allocation, so a cache is never half built. The arena is half as large as the
+     * buckets. */
     size_t size = bucket_count * sizeof(Bucket);
     Bucket *buckets = table_new(escape, size + size / 2);
     size_t arena_size = (size / 2 - SLACK) / sizeof(uint32_t);
@@ -20,7 +22,7 @@ void cache_init(Escape *escape, Cache *cache, size_t bucket_count) {
 
 void cache_free(Cache *cache) { table_free(cache->buckets); }
 
-/* The arena starts again, and what it held is forgotten. */
+/* Empties the arena, and removes every entry that points into it. */
 static void empty_arena(Cache *cache) {
     for (Bucket *bucket = cache->buckets; (void *)bucket < (void *)cache->arena; bucket++)
         for (int slot = 0; slot < 2; slot++)

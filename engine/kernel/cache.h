@@ -1,7 +1,8 @@
-/* A cache from short byte strings to lists of 32-bit values.
+/* A cache from short byte strings to lists of 32-bit values, such as from words to their ids.
  *
- * A key has one bucket, a cache line of two slots, and a newcomer pushes the older one out. So
- * memory is fixed and no choice of keys can make a probe slower: at worst every probe misses. */
+ * Each key belongs to one bucket, which is a cache line with two slots. A new entry evicts the
+ * older of the two. So the memory is fixed, and no choice of keys can make a look-up slower: at
+ * worst, every look-up misses. Keys and values that do not fit in a slot are kept in an arena. */
 #pragma once
 
 #include "base.h"
@@ -9,17 +10,19 @@
 #define INLINE_KEY 15
 #define LONGEST_KEY 256
 #define INLINE_VALUES 4
-/* The last inline value has the count in its top byte, so it must fit in the other three. */
+/* The last inline value shares its top byte with the count, so it must fit in three bytes. */
 #define COUNT_SHIFT 24
 #define VALUE_MASK ((1u << COUNT_SHIFT) - 1)
 
-/* Up to INLINE_KEY bytes, filled up with 0xFF, which no key may end with and no UTF-8 does. A
- * longer key is its hash and size, with its bytes in the arena. */
+/* A key of up to INLINE_KEY bytes is stored directly, and padded with 0xFF. No key may end with
+ * that byte, and UTF-8 never does. A longer key is stored as its hash and size, with its bytes in
+ * the arena. */
 typedef struct {
     uint64_t low, high;
 } Key;
 
-/* With a count of 0: where in the arena the values are, how many, and where the key's bytes are. */
+/* A slot's values. If the inline count is 0, the fields instead hold the values' index in the
+ * arena, their number, and the index in the arena of the key's bytes. */
 typedef struct {
     uint32_t at[INLINE_VALUES];
 } Values;
@@ -31,7 +34,7 @@ typedef struct {
 
 typedef struct {
     Bucket *buckets;
-    size_t mask; /* for a bucket's offset in bytes, which has 24 bits at most */
+    size_t mask; /* turns a hash into a bucket's offset in bytes, which has at most 24 bits */
     uint32_t *arena;
     size_t arena_used, arena_size; /* in values */
 } Cache;
@@ -39,11 +42,13 @@ typedef struct {
 void cache_init(Escape *escape, Cache *cache, size_t bucket_count);
 void cache_free(Cache *cache);
 
-/* It reads into the slack after the bytes and after the values. */
+/* Stores an entry, unless it is too large. It reads into the slack after the bytes and the
+ * values. */
 void cache_put(Cache *cache, const uint8_t *bytes, size_t size, const uint32_t *values,
                size_t count);
 
-/* By size. The last is all 0xFF, so that a string that is too long has a key that no slot has. */
+/* The padding for a key of each size. The last is all 0xFF, so a string that is too long gets a key
+ * that no slot has. */
 extern const Key KEY_FILLS[INLINE_KEY + 2];
 
 static inline Key inline_key(const uint8_t *bytes, size_t size) {
@@ -59,7 +64,8 @@ static inline Bucket *cache_bucket(const Cache *cache, Key key) {
     return (Bucket *)((char *)cache->buckets + (key_hash(key) >> 40 & cache->mask));
 }
 
-/* The key's values, or NULL. Half of a key tells its slot, and being wrong is only a miss. */
+/* Returns the key's values, or NULL. The key's low half chooses the slot, and a wrong choice only
+ * causes a miss. */
 static inline const Values *bucket_find(const Bucket *bucket, Key key) {
     size_t slot = bucket->keys[1].low == key.low;
     bool is_there = !((bucket->keys[slot].low ^ key.low) | (bucket->keys[slot].high ^ key.high));
@@ -70,7 +76,7 @@ static inline uint32_t inline_count(const Values *values) {
     return values->at[INLINE_VALUES - 1] >> COUNT_SHIFT;
 }
 
-/* Writes all INLINE_VALUES values, however many count. */
+/* Copies all INLINE_VALUES values, even if fewer are in use. */
 static inline void copy_inline(const Values *values, uint32_t *out) {
     memcpy(out, values, sizeof *values);
     out[INLINE_VALUES - 1] &= VALUE_MASK;
@@ -84,7 +90,7 @@ static inline Key cache_key(const uint8_t *bytes, size_t size) {
     return (Key){hash, size};
 }
 
-/* Appends the key's values to `out`, if it is there. */
+/* Appends the key's values to `out`, or returns false if the cache does not have the key. */
 static inline bool cache_get(Escape *escape, const Cache *cache, Key key, const uint8_t *bytes,
                              size_t size, Buffer *out) {
     const Values *values = bucket_find(cache_bucket(cache, key), key);

@@ -1,4 +1,4 @@
-/* Loops over an encoding's columns. */
+/* Loops over an encoding's columns. PythonLoops in _encoding/loops.py documents each of them. */
 #include <stdio.h>
 
 #include "work.h"
@@ -41,7 +41,7 @@ void column_trim(int32_t *starts, int32_t *ends, const int32_t *leading, const i
 }
 
 size_t column_decimals(const int32_t *values, size_t count, char *out) {
-    /* Each number's three digits, with the first in the lowest byte. The GIL guards it. */
+    /* The three digits of each number below 1000, first digit lowest. The GIL guards the table. */
     static uint32_t digits_of[1000];
     if (!digits_of[1])
         for (uint32_t n = 0; n < 1000; n++)
@@ -51,17 +51,18 @@ size_t column_decimals(const int32_t *values, size_t count, char *out) {
     for (size_t i = 0; i < count; i++) {
         uint32_t value = (uint32_t)values[i];
         if (value < 1000000) {
-            /* Ids are of every length, so a branch on that would mostly be mispredicted. */
+            /* Ids vary in length, so a branch on the length would often be mispredicted. */
             uint64_t digits = digits_of[value / 1000] | (uint64_t)digits_of[value % 1000] << 24;
             size_t zeros = (size_t)__builtin_ctzll(digits | 1ull << 40) / 8;
-            digits = (digits | 0x2C303030303030) >> 8 * zeros; /* with "000000," */
+            /* The constant is the text "000000,". */
+            digits = (digits | 0x2C303030303030) >> 8 * zeros;
             memcpy(at, &digits, sizeof digits);
             at += 7 - zeros;
         } else {
             at += sprintf(at, "%d,", values[i]);
         }
     }
-    at -= count > 0; /* the last comma */
+    at -= count > 0; /* Remove the last comma. */
     *at++ = ']';
     return (size_t)(at - out);
 }

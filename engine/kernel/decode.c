@@ -1,3 +1,4 @@
+/* Decodes ids with the table that decode.h describes. */
 #include "decode.h"
 
 static const uint8_t REPLACEMENT[] = {0xEF, 0xBF, 0xBD};
@@ -46,7 +47,8 @@ static uint8_t *put_finished(const ByteTable *table, DecoderState *state, bool f
     return out + size;
 }
 
-/* UTF-8 forbids overlong forms, surrogates and values past U+10FFFF. The second byte shows each. */
+/* Returns whether the byte can continue the unfinished character. UTF-8 forbids overlong forms,
+ * surrogates and values past U+10FFFF, and the second byte reveals each of those. */
 static bool continues(const DecoderState *state, uint8_t byte) {
     uint8_t lead = state->unfinished_size == 1 ? state->unfinished[0] : 0;
     uint8_t least = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
@@ -92,7 +94,7 @@ bool decode_ids(const ByteTable *table, DecoderState *state, Ids ids, Buffer *ou
     return true;
 }
 
-/* Room is made for this many short entries at a time. */
+/* The output grows for this many short entries at a time. */
 #define BLOCK 1024
 #define PREFETCH_DISTANCE 16
 
@@ -126,7 +128,7 @@ static bool join_block(const ByteTable *table, Ids ids, Buffer *out, uint8_t *tr
 
 bool decode_joining(const ByteTable *table, Ids ids, Buffer *out, uint8_t *traits) {
     DecoderState state = decode_start(table);
-    /* The text's start has rules of its own, so ids are taken one by one until it is past. */
+    /* The start of a text has its own rules, so ids are decoded one by one until it has passed. */
     for (size_t done = 0, count; done < ids.count; done += count) {
         count = state.word ? 1 : MIN(BLOCK, ids.count - done);
         Ids some = {ids.at + done, count, ids.skipped};

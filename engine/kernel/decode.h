@@ -1,6 +1,7 @@
-/* Ids to text, for a decoder under which each id has fixed bytes.
+/* Turns ids into text, for a decoder under which each id has fixed bytes.
  *
- * _decoding/compiled.py decides which decoders those are. The transducers define the result. */
+ * _decoding/compiled.py decides which decoders qualify. The transducers in Python define the
+ * result, and this code must give the same text. */
 #pragma once
 
 #include "base.h"
@@ -12,21 +13,22 @@ typedef enum {
     AS_BYTE_TOKENS, /* `<0xNN>` stands for a byte, as in ByteFallback */
 } Reading;
 
-/* An entry's traits. */
+/* The flags in an entry's `traits`. */
 enum {
     IN_VOCABULARY = 1,
     IS_SPECIAL = 2,
-    IS_TEXT = 4, /* it is whole characters, and not a byte token */
+    IS_TEXT = 4, /* the token is whole characters, and is not a byte token */
     IS_BYTE_TOKEN = 8,
     NEEDS_CONTEXT = 16, /* joining its bytes to its neighbours' may give valid but wrong text */
 };
 
-/* What Python says of a token when a table is built, beside IS_SPECIAL. */
-enum { IS_ABSENT = 32, IS_VERBATIM = 64 /* it is text, whatever the table's reading */ };
+/* The flags that Python gives each token when it builds a table, in addition to IS_SPECIAL. */
+enum { IS_ABSENT = 32, IS_VERBATIM = 64 /* the token is text, whatever the Reading is */ };
 
 #define IS_LONG 0xFF
 
-/* One id's bytes. A long entry has two 32-bit numbers in their place: an offset and a size. */
+/* One id's bytes. A long entry instead holds a 32-bit offset into `long_bytes` and a 32-bit
+ * size. */
 typedef struct {
     uint8_t bytes[14];
     uint8_t size; /* or IS_LONG */
@@ -35,20 +37,22 @@ typedef struct {
 
 typedef struct {
     Reading reading;
-    /* Each has one more entry than `count`, which is empty and serves every unknown id. */
+    /* Each array has an extra, empty entry at index `count`, which every unknown id gets. */
     Entry *entries, *first_entries; /* the second, if not NULL, is for a text's first token */
     size_t count;
     Buffer long_bytes;
-    /* A character that becomes a space when byte tokens spell it. Its size may be 0. */
+    /* A character, such as U+2581, that becomes a space when byte tokens form it. It may be
+     * empty. */
     Bytes space_mark;
-    /* So many copies of this byte are taken off the start of the text, at most. */
+    /* Up to `strip_count` copies of this byte are removed from the start of the text. */
     uint8_t stripped_byte, strip_count;
 } ByteTable;
 
-/* For a decoder, a run of valid byte tokens is one token, so it can be the first. */
+/* Where the decoder is in a text. A run of valid byte tokens counts as one token, so the whole run
+ * can be the first token. */
 enum { PAST_FIRST, IN_FIRST_RUN, BEFORE_FIRST };
 
-/* All that a decoder remembers. In the middle of a text and between characters, it is 0. */
+/* A decoder's whole state. `word` is 0 between characters in the middle of a text. */
 typedef union {
     uint64_t word;
     struct {
@@ -57,8 +61,9 @@ typedef union {
     };
 } DecoderState;
 
-/* Reads a token in ByteLevel's alphabet. Returns false if it has any other character.
- * It reads one byte past the token, so that must be one of some Strings, which are padded. */
+/* Converts a token from ByteLevel's alphabet to bytes, or returns false if it has any other
+ * character. It reads one byte past the token, so the token must be in a Strings, which is
+ * padded. */
 bool unspell(Bytes token, uint8_t *out, size_t *size);
 
 /* Fills an entry from a token's UTF-8. Returns false if there is no memory. */
@@ -82,19 +87,20 @@ static inline Bytes entry_bytes(const ByteTable *table, const Entry *entry) {
     return (Bytes){table->long_bytes.data + (uint32_t)place, place >> 32};
 }
 
-/* The most text that an entry can give. Each of its bytes, and of an unfinished character's, may
- * become U+FFFD. */
+/* Returns the most bytes of text that an entry can give. Each of its bytes, and each byte of an
+ * unfinished character, may become U+FFFD, which takes three. */
 static inline size_t most_text(const ByteTable *table, const Entry *entry) {
     return 3 * (entry_bytes(table, entry).size + 3);
 }
 
-/* These two write at `out`, and return where their text ends. */
+/* Decodes one entry byte by byte. Writes the text at `out`, and returns where it ends. */
 uint8_t *decode_bytes(const ByteTable *table, DecoderState *state, const Entry *entry,
                       uint8_t *out);
-/* Gives up on an unfinished character. */
+/* Replaces an unfinished character with U+FFFD, and returns where the text ends. */
 uint8_t *decode_settle(const ByteTable *table, DecoderState *state, uint8_t *out);
 
-/* Decodes one entry, unless it has a `skipped` trait. `out` has room for `most_text` and SLACK. */
+/* Decodes one entry, unless it has a `skipped` trait. `out` needs room for `most_text` and
+ * SLACK. */
 static inline uint8_t *decode_entry(const ByteTable *table, DecoderState *state, const Entry *entry,
                                     uint8_t skipped, uint8_t *out) {
     if (entry->traits & skipped) return out;
@@ -107,11 +113,12 @@ static inline uint8_t *decode_entry(const ByteTable *table, DecoderState *state,
 typedef struct {
     const int32_t *at;
     size_t count;
-    uint8_t skipped; /* traits */
+    uint8_t skipped; /* entries with any of these traits give no text */
 } Ids;
 
-/* These two append to `out`, and return false if there is no memory. */
+/* Appends the ids' text to `out`. Returns false if there is no memory. */
 bool decode_ids(const ByteTable *table, DecoderState *state, Ids ids, Buffer *out);
-/* Decodes a whole sequence by joining its bytes, which is quicker. That gives the right text if it
- * is valid UTF-8 and `traits`, which gains those of the entries, lacks NEEDS_CONTEXT. */
+/* Decodes a whole sequence more quickly, by concatenating its entries' bytes, and adds the entries'
+ * traits to `traits`. The text is right only if it is valid UTF-8 and `traits` lacks NEEDS_CONTEXT.
+ * Returns false if there is no memory. */
 bool decode_joining(const ByteTable *table, Ids ids, Buffer *out, uint8_t *traits);

@@ -1,14 +1,14 @@
-/* Building the table of each id's bytes. */
+/* Builds the table of each id's bytes. */
 #include "decode.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-/* 68 bytes are not visible characters. */
+/* ByteLevel's alphabet has 68 extra characters, for the bytes that are not visible characters. */
 #define ALPHABET_END (0x100 + 68)
 
-/* By character, one more than the byte that it stands for in ByteLevel's alphabet, or 0. Visible
- * bytes stand for themselves, and the others have the characters from U+0100 on, in order. */
+/* For each character, 1 plus the byte that it means in ByteLevel's alphabet, or 0 if it means none.
+ * A visible byte is its own character, and the others have the characters from U+0100 on. */
 static uint16_t alphabet[ALPHABET_END + 1];
 
 __attribute__((constructor)) static void list_alphabet(void) {
@@ -21,7 +21,7 @@ __attribute__((constructor)) static void list_alphabet(void) {
 bool unspell(Bytes token, uint8_t *out, size_t *size) {
     size_t count = 0;
     for (size_t at = 0; at < token.size; count++) {
-        /* Read as two bytes, a longer character is past the alphabet too. */
+        /* A character of three or four bytes, read as two, also lands outside the alphabet. */
         uint32_t lead = token.at[at], wide = (lead & 0x3F) << 6 | (token.at[at + 1] & 0x3F);
         /* The choice is made with a mask, since a branch on it could not be predicted. */
         uint32_t is_wide = lead >> 7, c = lead ^ ((lead ^ wide) & -is_wide);
@@ -34,7 +34,8 @@ bool unspell(Bytes token, uint8_t *out, size_t *size) {
     return true;
 }
 
-/* The reference parses the two digits as an integer, which lets a plus sign in. */
+/* Reads a token such as `<0x41>`. `tokenizers` parses the two digits as an integer, and so also
+ * accepts a plus sign in place of the first. */
 static bool read_byte_token(Bytes token, uint8_t *out) {
     if (token.size != 6 || memcmp(token.at, "<0x", 3) || token.at[5] != '>') return false;
     if (!(isxdigit(token.at[3]) || token.at[3] == '+') || !isxdigit(token.at[4])) return false;
@@ -42,7 +43,8 @@ static bool read_byte_token(Bytes token, uint8_t *out) {
     return true;
 }
 
-/* UTF-8 is valid if each value is a character, and writing it again gives the same bytes. */
+/* Returns whether the bytes are valid UTF-8. They are if each value is a character, and encoding it
+ * again gives the same bytes. */
 static bool is_whole_characters(const uint8_t *bytes, size_t size) {
     for (size_t at = 0, length; at < size; at += length) {
         if ((length = char_size(bytes[at])) > size - at) return false;
@@ -57,7 +59,7 @@ static bool is_whole_characters(const uint8_t *bytes, size_t size) {
 }
 
 bool table_set(ByteTable *table, Entry *entry, Bytes token, Reading reading) {
-    /* The bytes are written where a long entry keeps them, and left there only if they are long. */
+    /* The bytes are first written to the end of `long_bytes`, and stay only if they are long. */
     Buffer *store = &table->long_bytes;
     if (store->size + token.size > UINT32_MAX || !buffer_has_room(store, token.size)) return false;
     uint8_t *bytes = store->data + store->size, traits = IS_TEXT;

@@ -1,4 +1,4 @@
-/* The ops that change a text piece by piece. */
+/* The ops that edit a text piece by piece: prefix, replace, spell as bytes, and fallbacks. */
 #include "editor.h"
 
 void op_prefix(Work *work, const Op *op, Text *text, Store *store) {
@@ -20,7 +20,8 @@ void op_prefix(Work *work, const Op *op, Text *text, Store *store) {
     editor_close(&editor, text);
 }
 
-/* It looks for the last byte, as a character's first is shared by all of its script. */
+/* Returns whether the text contains the literal. It searches for the last byte, because many
+ * characters of one script share their first byte. */
 static bool has(const Text *text, Bytes literal) {
     const uint8_t *end = text->bytes + text->size;
     for (const uint8_t *at = text->bytes + literal.size - 1; at < end; at++) {
@@ -32,7 +33,7 @@ static bool has(const Text *text, Bytes literal) {
 
 void op_replace(Work *work, const Op *op, Text *text, Store *store) {
     if (op->literal.size && (op->literal.size > text->size || !has(text, op->literal))) return;
-    /* The machine cuts round each match, and drops it. */
+    /* The machine marks a CUT on each side of a match, and DROP inside it. */
     uint8_t *matches = buffer_reset(&work->escape, &work->matches, text->size);
     machine_run(work, &op->machine, text, matches);
     Editor editor = editor_open(work, text, store);
@@ -50,7 +51,8 @@ void op_replace(Work *work, const Op *op, Text *text, Store *store) {
     editor_close(&editor, text);
 }
 
-/* Each byte becomes a character of one or two, so two are written and the end may step back. */
+/* Converts the text to ByteLevel's alphabet. Each byte becomes a character of one or two bytes, so
+ * two are always written, and the next character may overwrite the second. */
 void op_spell(Work *work, const Op *op, Text *text, Store *store) {
     Editor editor = editor_open(work, text, store);
     size_t size = 0, most = 2 * text->size;
@@ -72,8 +74,8 @@ void op_spell(Work *work, const Op *op, Text *text, Store *store) {
     editor_close(&editor, text);
 }
 
-/* One question for all the pieces, since each question may have to wait for the GIL. The answer
- * has, for each piece, how many spans it has and then their starts and ends. */
+/* Asks Python for the op's spans in all the pieces at once, since each call may have to wait for
+ * the GIL. For each piece, the result has the number of spans and then their starts and ends. */
 static const uint32_t *ask_for_spans(Work *work, const Op *op, const Text *text, size_t count) {
     const uint32_t *cuts = (uint32_t *)work->cuts.data;
     uint8_t *question = buffer_reset(&work->escape, &work->scratch[0], text->size + count);
@@ -88,7 +90,8 @@ static const uint32_t *ask_for_spans(Work *work, const Op *op, const Text *text,
     return (uint32_t *)work->answer.data;
 }
 
-/* A split keeps the spans as pieces, and a replacement puts its content in their place. */
+/* Runs an op whose spans Python finds. A split keeps the spans as its pieces, and a replacement
+ * puts its content in their place. */
 void op_asked(Work *work, const Op *op, Text *text, Store *store) {
     size_t count = find_cuts(work, text->marks, text->size);
     const uint32_t *cuts = (uint32_t *)work->cuts.data;
@@ -105,7 +108,8 @@ void op_asked(Work *work, const Op *op, Text *text, Store *store) {
                 keep(&editor, start, end);
                 continue;
             }
-            /* What an empty match puts first comes from no character, which origins cannot say. */
+            /* Text that replaces an empty match at the start of a piece comes from no character.
+             * `origins` cannot express that, so the general path must encode this text. */
             if (end == cuts[i] && op->content.size && text->origins) fail(&work->escape, DECLINED);
             keep(&editor, done, start);
             insert(&editor, op->content.at, op->content.size, end - 1);

@@ -1,4 +1,4 @@
-/* Making a new text from an old one, with its marks and origins carried along. */
+/* Builds a new text from an old one, and keeps the marks and origins in step with the bytes. */
 #pragma once
 
 #include "work.h"
@@ -16,6 +16,7 @@ static inline Editor editor_open(Work *work, const Text *from, Store *store) {
     return (Editor){work, from, store, CUT};
 }
 
+/* Makes `text` refer to the new text. */
 static inline void editor_close(Editor *editor, Text *text) {
     Store *store = editor->store;
     if (store->bytes.size > INT32_MAX) fail(&editor->work->escape, OUT_OF_MEMORY);
@@ -25,7 +26,8 @@ static inline void editor_close(Editor *editor, Text *text) {
     if (text->origins) text->origins = (uint32_t *)store->origins.data;
 }
 
-/* Most runs are a few bytes, for which a call to memcpy costs more than whole blocks do. */
+/* Appends bytes in blocks of 16. Most runs have only a few bytes, for which a call to memcpy would
+ * cost more than a whole block does. */
 static inline void write_bytes(Editor *editor, const uint8_t *bytes, size_t size) {
     uint8_t *out = buffer_extend(&editor->work->escape, &editor->store->bytes, size);
     uint8_t *marks = buffer_extend(&editor->work->escape, &editor->store->marks, size);
@@ -38,6 +40,7 @@ static inline void write_bytes(Editor *editor, const uint8_t *bytes, size_t size
     editor->mark = size ? 0 : editor->mark;
 }
 
+/* Copies a range of the old text unchanged. */
 static inline void keep(Editor *editor, size_t start, size_t end) {
     write_bytes(editor, editor->from->bytes + start, end - start);
     if (!editor->from->origins) return;
@@ -45,7 +48,8 @@ static inline void keep(Editor *editor, size_t start, size_t end) {
     buffer_add(&editor->work->escape, &editor->store->origins, editor->from->origins + start, size);
 }
 
-/* New bytes, which stand for the character at `source`. They too must have slack after them. */
+/* Appends new bytes, whose origin is that of the old byte at `source`. The new bytes need slack
+ * after them. */
 static inline void insert(Editor *editor, const uint8_t *bytes, size_t size, size_t source) {
     write_bytes(editor, bytes, size);
     if (!editor->from->origins) return;

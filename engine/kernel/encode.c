@@ -1,9 +1,14 @@
-/* One text from start to finish: the twin of Pipeline in _pipeline/general.py. */
+/* Encodes a text from start to finish. This is the C version of Pipeline in _pipeline/general.py.
+ *
+ * Read it from the bottom. encode_text finds the added tokens in the raw text, encode_raw runs the
+ * normalizer on the text between them, encode_normalized runs the pre-tokenizer, and put_pieces
+ * passes the words to words.c. */
 #include <stdlib.h>
 
 #include "bpe.h"
 
-/* Looking words up pays only for many at once, so those of a shorter stretch wait for company. */
+/* Looking up words is fast only for many at once. So the words of a text that is shorter than this
+ * wait in a queue, and are looked up together with later words. */
 #define SHORT_STRETCH 1024
 #define MOST_WAITING (16 << 10)
 
@@ -20,7 +25,7 @@ static void add_shifted(Work *work, Buffer *to, const uint32_t *values, size_t c
         out[i] = values[i] + (uint32_t)shift;
 }
 
-/* `size` is that of the text that the words are in. */
+/* Encodes the words, or queues them. `size` is the size of the text that they are in. */
 static void put_ids(Work *work, Spans words, size_t size) {
     if (size >= SHORT_STRETCH || work->waiting.size >= MOST_WAITING) flush_waiting(work);
     if (size >= SHORT_STRETCH) return words_encode(work, words, &work->ids, NULL);
@@ -29,6 +34,7 @@ static void put_ids(Work *work, Spans words, size_t size) {
     buffer_add(&work->escape, &work->waiting, words.bytes, size);
 }
 
+/* Records a string for the next token, or in WORDS mode a word. */
 static void put_spelling(Work *work, const uint8_t *bytes, size_t size) {
     buffer_push(&work->escape, &work->spellings, (uint32_t)value_count(&work->ids));
     buffer_push(&work->escape, &work->spellings, (uint32_t)size);
@@ -62,6 +68,7 @@ static void put_aligned_words(Work *work, const Text *text, Spans words) {
 
 static void put_added(Work *work, const Text *text, Match match) {
     if (work->mode == IDS) {
+        /* The id goes through the queue of words, which keeps it in order with the waiting ones. */
         uint8_t word[1 + sizeof match.id] = {KNOWN_ID};
         memcpy(word + 1, &match.id, sizeof match.id);
         const uint32_t ends[] = {0, sizeof word};
@@ -72,7 +79,8 @@ static void put_added(Work *work, const Text *text, Match match) {
     work->word_count++;
 }
 
-/* Takes the text as one piece through some ops, which write to the two stores in turn. */
+/* Runs a range of ops on the text, which starts as one piece. They write to the two stores in
+ * turn. */
 static void run_ops(Work *work, size_t first, size_t last, Text *text, Store stores[2]) {
     text->marks = buffer_zeros(&work->escape, &work->marks, text->size);
     text->marks[0] = CUT;
@@ -93,7 +101,7 @@ static void run_ops(Work *work, size_t first, size_t last, Text *text, Store sto
     }
 }
 
-/* The text starts with a piece. */
+/* Outputs the text's pieces as the mode requires. The text must start at the start of a piece. */
 static void put_pieces(Work *work, Text text) {
     const Program *program = work->program;
     size_t count = find_cuts(work, text.marks, text.size);
@@ -140,7 +148,7 @@ static void encode_normalized(Work *work, Text text) {
     }
 }
 
-/* Puts out the added tokens, and hands on the text between them. */
+/* Outputs the added tokens, and passes the text between them to `encode_between`. */
 static void split_added(Work *work, const Finder *finder, const Text *text,
                         void (*encode_between)(Work *, Text)) {
     size_t at = 0, done = 0;
@@ -161,7 +169,7 @@ static void encode_raw(Work *work, Text text) {
     split_added(work, &program->normalized, &text, encode_normalized);
 }
 
-/* As `encode_raw`, through the cache where the ids depend on nothing but the segment's bytes. */
+/* Does what encode_raw does, but uses the segment cache if the ids depend only on these bytes. */
 static void encode_segment(Work *work, Text text) {
     bool may_be_plain = work->plain.span_count || work->plain.all_special;
     if (text.size < SHORTEST_SEGMENT || text.opens_input ||

@@ -1,3 +1,4 @@
+/* Builds the automaton that matcher.h describes. */
 #include "matcher.h"
 
 #include <stdlib.h>
@@ -26,7 +27,7 @@ void matcher_add(Matcher *matcher, Bytes string) {
         matcher->places[byte] |= CAN_BE_SECOND;
 }
 
-/* A node's suffix is shorter than it is, so nodes are linked in order of depth. */
+/* A node's suffix is shorter than the node, so the nodes are linked in order of depth. */
 bool matcher_finish(Matcher *matcher) {
     Prefix *nodes = matcher->nodes;
     uint32_t *queue = calloc(matcher->count, sizeof *queue), queued = 1;

@@ -1,13 +1,13 @@
-/* Watching a growing text for some strings: Aho and Corasick's automaton, over bytes.
+/* Watches a growing text for any of some strings, with an Aho-Corasick automaton over bytes.
  *
- * It tells that a string has come, and how much of the text's end may still become one. Python
- * finds out which string it was. So only the start of each string is kept, and a matcher is small
- * however long its strings are. */
+ * A matcher reports that a string may have appeared, and how much of the text's end could still
+ * become one. Python then finds out which string it was, if any. So a matcher keeps only the start
+ * of each string, and stays small however long the strings are. */
 #pragma once
 
 #include "base.h"
 
-/* The bytes of each string that count. */
+/* How many bytes of each string are kept. */
 #define MATCHED_START 32
 
 /* A prefix of some string. The empty one is node 0, which is no node's child or sibling. */
@@ -18,7 +18,8 @@ typedef struct {
     bool is_match;
 } Prefix;
 
-/* Where in a string a byte can be. After a string of one byte, any byte counts as the second. */
+/* The positions at which a byte occurs in the strings. If a string has only one byte, every byte
+ * counts as a possible second one. */
 enum { CAN_BE_FIRST = 1, CAN_BE_SECOND = 2 };
 
 typedef struct {
@@ -27,8 +28,8 @@ typedef struct {
     uint8_t places[256]; /* by byte */
 } Matcher;
 
-/* `matcher_start` makes room for strings that have `size` counted bytes in all. After they are
- * added, `matcher_finish` makes it usable. Both return false if there is no memory. */
+/* `matcher_start` makes room for strings whose kept bytes add up to `size`. Add the strings, and
+ * then call `matcher_finish`. Both return false if there is no memory. */
 bool matcher_start(Matcher *matcher, size_t size);
 void matcher_add(Matcher *matcher, Bytes string);
 bool matcher_finish(Matcher *matcher);
@@ -46,7 +47,7 @@ static inline uint32_t matcher_next(const Matcher *matcher, uint32_t node, uint8
     return child;
 }
 
-/* Whether a string may start in a text. In most tokens none can. */
+/* Returns whether a string may start in this text. This quick test rules out most tokens. */
 static inline bool matcher_may_start(const Matcher *matcher, Bytes text) {
     bool after_first = false, has_pair = false;
     for (size_t i = 0; i < text.size; i++) {
@@ -57,7 +58,7 @@ static inline bool matcher_may_start(const Matcher *matcher, Bytes text) {
     return has_pair | after_first;
 }
 
-/* Moves `node` over more text. Returns false if a string ends in it. */
+/* Advances `node` over more text. Returns false if a string ends in that text. */
 static inline bool matcher_run(const Matcher *matcher, uint32_t *node, const uint8_t *at,
                                const uint8_t *end) {
     if (!*node && !matcher_may_start(matcher, (Bytes){at, (size_t)(end - at)})) return true;
@@ -68,7 +69,7 @@ static inline bool matcher_run(const Matcher *matcher, uint32_t *node, const uin
     return true;
 }
 
-/* How many bytes at the text's end may be the start of a string. */
+/* Returns how many bytes at the text's end may be the start of a string. */
 static inline size_t matcher_held(const Matcher *matcher, uint32_t node) {
     return node ? matcher->nodes[node].depth : 0;
 }

@@ -1,9 +1,10 @@
+/* Finds the ids of a BPE model's merges, with a hash table of its tokens. See merges.h. */
 #define _GNU_SOURCE
 #include "merges.h"
 
 #include <stdlib.h>
 
-/* A probe is mostly two waits for memory, so this many merges are looked up side by side. */
+/* A look-up mostly waits for memory, twice, so this many merges are looked up together. */
 #define BATCH 32
 
 typedef struct {
@@ -23,7 +24,7 @@ static Slot *slot_at(const Merging *merging, uint32_t place) {
     return (Slot *)merging->slots.data + (place & (merging->slots.size / sizeof(Slot) - 1));
 }
 
-/* The text's slot, or the empty one where it would go. */
+/* Returns the text's slot, or the empty slot where it would go. */
 static Slot *slot_of(const Merging *merging, Bytes text, uint32_t hash) {
     for (uint32_t place = hash;; place++) {
         Slot *slot = slot_at(merging, place);
@@ -56,7 +57,8 @@ void merging_free(Merging *merging) {
     for (size_t i = 0; i < COUNT(all); i++) buffer_free(all[i]);
 }
 
-/* Merges that JSON lists. Strings are left escaped: texts that are equal so are equal. */
+/* Merges that are listed in JSON. Strings are compared without unescaping them. Equal bytes mean
+ * equal strings, and a token that is escaped in two ways is not found, which declines the call. */
 
 typedef struct {
     Escape *escape;
@@ -67,7 +69,7 @@ static void require(Json *json, bool holds) {
     if (!holds) fail(json->escape, DECLINED);
 }
 
-/* Passes over white space, and then over this character if it is there. */
+/* Skips whitespace. If this character comes next, consumes it and returns true. */
 static bool takes(Json *json, uint8_t character) {
     while (json->at < json->end && *json->at <= ' ') json->at++;
     bool is_there = json->at < json->end && *json->at == character;
@@ -94,7 +96,7 @@ static uint32_t take_id(Json *json) {
     return id;
 }
 
-/* The left and the right token. */
+/* Reads a merge's left and right token, from either `["a", "b"]` or `"a b"`. */
 static void take_merge(Json *json, Bytes sides[2]) {
     Bytes left, right;
     if (takes(json, '[')) {
@@ -114,7 +116,7 @@ static void take_merge(Json *json, Bytes sides[2]) {
     sides[0] = left, sides[1] = right;
 }
 
-/* Returns whether more merges follow. */
+/* Reads a batch of merges, and returns whether more follow. */
 static bool take_merges(Merging *merging, Json *json) {
     Bytes texts[3 * BATCH];
     size_t count = 0, size = 0;
@@ -163,8 +165,9 @@ Status merges_listed(Merging *merging, Bytes vocabulary, size_t count, Bytes mer
     return DONE;
 }
 
-/* Merges that a vocabulary implies. */
+/* Merges that are derived from a vocabulary. */
 
+/* One way to split a token into two others. */
 typedef struct {
     uint32_t rank, left_chars, token;
     uint32_t ids[3];

@@ -1,4 +1,7 @@
-/* The module. */
+/* Defines the module tokenwire.engine._kernel. Only this file and the py_*.c files use Python.
+ *
+ * To learn the kernel, read program.h for the tables, work.h for the state of a call, and encode.c
+ * for the steps of encoding. Decoding starts in decode.h, and streams in stream.h. */
 #include "py.h"
 #include "stream.h"
 
@@ -22,7 +25,7 @@ static PyObject *use_vectors(PyObject *module, PyObject *wanted) {
 
 static PyMethodDef functions[] = {{"use_vectors", use_vectors, METH_O, NULL}, {0}};
 
-/* All that the tables' makers must know, so that each number is written once. */
+/* The constants that Python needs to make tables. Exporting them keeps each number in one place. */
 #define CONSTANT(name) {#name, name}
 
 static const struct {

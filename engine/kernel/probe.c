@@ -1,8 +1,9 @@
+/* Looks up many words in the cache at once. See probe.h. */
 #include "probe.h"
 
 #include "scan.h"
 
-/* Buckets are asked for a block before they are looked at, so that the waits for memory overlap. */
+/* A whole block's buckets are prefetched before any is read, so the waits for memory overlap. */
 #define BLOCK 128
 
 static void probe_portable(const Cache *cache, Spans words, Probe *result) {
@@ -29,10 +30,10 @@ static void probe_portable(const Cache *cache, Spans words, Probe *result) {
 
 #ifdef __x86_64__
 /* Where speculative store bypass is off, as on most virtual machines, a load waits for the address
- * of every store before it. So a group's loads all come before its stores. */
+ * of every earlier store. So all the loads of a group of words come before its stores. */
 #define GROUP 4
-/* Bit n is set if a comparison of both keys, in four halves, that gives n is a hit in the slot that
- * bucket_find would look in. */
+/* Comparing both halves of a bucket's two keys gives four bits, n. Bit n of this constant is set if
+ * that result is a hit in the slot that bucket_find would choose. */
 #define IS_HIT 0xF808u
 
 AVX2 static void probe_avx2(const Cache *shared, Spans words, Probe *result) {
@@ -42,7 +43,7 @@ AVX2 static void probe_avx2(const Cache *shared, Spans words, Probe *result) {
     int32_t sizes[WINDOW];
     for (size_t i = 0; i < words.count; i++)
         sizes[i] = MIN((int32_t)span_size(words, i), INLINE_KEY + 1) * (int32_t)sizeof(Key);
-    /* The last group is made up with a key that no slot has. */
+    /* The last group is padded with a key that no slot has. */
     for (size_t i = words.count; i < words.count + GROUP; i++)
         keys[i] = _mm_set1_epi8(-1), buckets[i] = cache.buckets;
 
@@ -77,7 +78,7 @@ AVX2 static void probe_avx2(const Cache *shared, Spans words, Probe *result) {
             }
         }
     }
-    /* A miss is a word that added nothing. */
+    /* A word is a miss if it added no values. */
     uint8_t marks[WINDOW + SLACK];
     marks[0] = result->bounds[0] ? 0 : CUT;
     for (size_t i = 1; i < words.count; i++)

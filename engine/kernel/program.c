@@ -1,4 +1,4 @@
-/* The tables that the kernel works out for itself, from those that Python gives it. */
+/* Builds the tables that the kernel derives from those that Python gives it. */
 #include <stdlib.h>
 
 #include "bpe.h"

@@ -1,12 +1,13 @@
-/* What the files that know of Python share. _kernel.pyi describes what they offer.
+/* The declarations that the files which use Python share. _kernel.pyi documents what they export.
  *
- * Tables are trusted: they come from _pipeline/, and are borrowed for the Kernel's lifetime.
- * Text and columns are the callers', and are not. */
+ * Tables are trusted, since they come from _pipeline/, and the Kernel borrows them for its whole
+ * life. Text and columns come from callers, and are not trusted. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
-/* That macro asks for these. From Python 3.13 the headers ignore it, and what they build would then
- * fail on the 3.11 and 3.12 that its tag promises. */
+/* PY_SSIZE_T_CLEAN should select these four functions, but from Python 3.13 the headers ignore it.
+ * Without these lines, a module built there would fail on 3.11 and 3.12, which its abi3 tag
+ * promises to support. */
 #define PyArg_ParseTuple _PyArg_ParseTuple_SizeT
 #define Py_BuildValue _Py_BuildValue_SizeT
 #define PyObject_CallFunction _PyObject_CallFunction_SizeT
@@ -16,7 +17,7 @@
 #include "bpe.h"
 #include "decode.h"
 
-/* The zeros that end each string of bytes that is read in blocks. */
+/* The number of zeros that follow each byte string that is read in blocks. */
 #define PADDING 16
 
 /* py_tables.c: converters for the "O&" format. */
@@ -29,16 +30,17 @@ static inline PyObject *wrong_arguments(void) {
     return PyErr_Format(PyExc_TypeError, "wrong arguments");
 }
 
-/* Each adds what its file offers, and returns false if it has raised. */
+/* Each adds its file's types and functions to the module, and returns false if it has raised. */
 bool add_kernel(PyObject *module), add_loops(PyObject *module), add_merges(PyObject *module),
     add_decoding(PyObject *module), add_streams(PyObject *module), add_vocabulary(PyObject *module),
     add_templates(PyObject *module);
-/* The type lives as long as the module. */
+/* Adds a type to the module. The returned reference is borrowed, and lasts as long as the
+ * module. */
 PyTypeObject *add_type(PyObject *module, PyType_Spec *spec);
-/* The last step of deallocating an instance of such a type. */
+/* Frees an instance of such a type. This is the last step of its deallocator. */
 void free_object(PyObject *self);
 
-/* Empty for NULL, and for anything but a bytes object. */
+/* Returns a bytes object's content, or an empty Bytes for NULL and for any other object. */
 static inline Bytes bytes_of(PyObject *value) {
     if (!value || !PyBytes_Check(value)) return (Bytes){0};
     return (Bytes){(uint8_t *)PyBytes_AsString(value), (size_t)PyBytes_Size(value)};
@@ -48,10 +50,10 @@ static inline PyObject *str_of(Bytes utf8) {
     return PyUnicode_DecodeUTF8(utf8.at ? (const char *)utf8.at : "", (Py_ssize_t)utf8.size, NULL);
 }
 
-/* py_decode.c: the table of a ByteTable, or NULL if it has raised. */
+/* py_decode.c: returns the table of a ByteTable object, or NULL if it has raised. */
 const ByteTable *table_of(PyObject *object);
-/* As `str_of`, for what an id released. The table must be a ByteTable's. */
+/* Does what `str_of` does, for the text that an id released. `table` must come from `table_of`. */
 PyObject *released_str(const ByteTable *table, int32_t id, Bytes text);
 
-/* py_loops.c: a new array("i"), and a new instance of a subclass of it. */
+/* py_loops.c: these copy a buffer into a new array("i"), or into a new instance of a subclass. */
 PyObject *column_of(const Buffer *buffer), *column_as(PyObject *type, const Buffer *buffer);

@@ -1,11 +1,11 @@
-/* The type ByteTable: decode.h for Python. */
+/* The Python type ByteTable, which wraps decode.h. */
 #include "py.h"
 
 typedef struct {
     PyObject_HEAD
     ByteTable table;
     uint8_t space_mark[4];
-    PyObject **texts; /* by id, its entry as a str, once a stream has released just that */
+    PyObject **texts; /* by id, the entry as a str, cached once a stream has released it */
 } PyByteTable;
 
 static PyTypeObject *table_type;
@@ -16,7 +16,8 @@ const ByteTable *table_of(PyObject *object) {
     return NULL;
 }
 
-/* Making and freeing a str for each id would take a third of a stream's time. */
+/* The str is cached if the text is just the id's entry. Making and freeing a str for each id would
+ * take a third of a stream's time. */
 PyObject *released_str(const ByteTable *table, int32_t id, Bytes text) {
     const Entry *entry = table_entry(table, (DecoderState){0}, id);
     bool is_own = text.size && text.size == entry->size && text.size <= sizeof entry->bytes;
@@ -27,7 +28,7 @@ PyObject *released_str(const ByteTable *table, int32_t id, Bytes text) {
     return Py_XNewRef(owner->texts[id]);
 }
 
-/* Building */
+/* Building a table. */
 
 static bool set_entries(ByteTable *table, Entry **entries, PyObject *column) {
     Strings tokens;
@@ -75,7 +76,7 @@ static void table_dealloc(PyByteTable *self) {
     free_object((PyObject *)self);
 }
 
-/* Callers' ids. One that does not fit in 32 bits is in no vocabulary, and becomes -1. */
+/* Reading callers' ids. An id that does not fit in 32 bits is in no vocabulary, and becomes -1. */
 
 static int32_t narrowed(int64_t id) { return id == (int32_t)id ? (int32_t)id : -1; }
 
@@ -107,10 +108,10 @@ static bool read_array(const Py_buffer *view, Buffer *ids) {
     return true;
 }
 
-/* Returns false if they are neither a list of int nor a flat array, or if it has raised. */
+/* Returns false if the values are neither a list of int nor a flat array, or if it has raised. */
 static bool read_ids(PyObject *values, Buffer *ids) {
     if (PyList_CheckExact(values)) return read_list(values, ids);
-    /* The buffer of one of NumPy's masked arrays has the masked values too. */
+    /* The buffer of a NumPy masked array includes the masked values, so it must not be read. */
     if (PyObject_HasAttrString(values, "mask")) return false;
     Py_buffer view;
     if (PyObject_GetBuffer(values, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)) {
@@ -126,7 +127,7 @@ static Ids ids_in(const Buffer *ids, bool skips_special) {
     return (Ids){(int32_t *)ids->data, value_count(ids), skips_special ? IS_SPECIAL : 0};
 }
 
-/* Decoding */
+/* Decoding. */
 
 static bool add_settled(const ByteTable *table, DecoderState *state, Buffer *text) {
     if (!buffer_has_room(text, 0)) return false;
@@ -134,6 +135,7 @@ static bool add_settled(const ByteTable *table, DecoderState *state, Buffer *tex
     return true;
 }
 
+/* Tries the quick way of joining bytes, and decodes id by id if that might give the wrong text. */
 static PyObject *whole_text(const ByteTable *table, Ids ids, Buffer *text) {
     uint8_t traits = 0;
     if (!decode_joining(table, ids, text, &traits)) return PyErr_NoMemory();

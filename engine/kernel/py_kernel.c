@@ -1,24 +1,24 @@
-/* The Kernel type: a Program, and the calls that encode with it. */
+/* The Python type Kernel, which holds a Program and has the methods that encode with it. */
 #include "py.h"
 
-/* Below this many bytes, giving up the GIL costs more than it frees. */
+/* For a text of fewer bytes than this, releasing the GIL costs more than it gains. */
 #define LONG_TEXT (16 << 10)
 #define LARGEST_KEPT_BUFFER (1 << 20)
-/* The nanoseconds of work that a short text may take unreported. */
+/* The nanoseconds of work that a short text may take before the first report to Python. */
 #define FIRST_CREDIT 50000
 
 typedef struct {
     PyObject_HEAD
     Program program;
     PyObject *arguments, *ask, *settle;
-    /* Guarded by the GIL. */
+    /* The Works that no call is using, as a linked list. The GIL guards these two fields. */
     Work *idle;
-    Py_ssize_t works_to_keep; /* how many more */
+    Py_ssize_t works_to_keep; /* how many more new Works may be kept after their call */
 } Kernel;
 
 typedef struct {
     Kernel *kernel;
-    PyThreadState *released; /* while the GIL is not held */
+    PyThreadState *released; /* not NULL while the GIL is released */
 } Caller;
 
 /* One call's arguments. Those from `before` on may be NULL. */
@@ -28,7 +28,7 @@ typedef struct {
     PyObject *input, *plain;
     PyObject *before, *after; /* the ids to put around each text's, as bytes */
     PyObject *type;           /* the subclass of array to return */
-    size_t segment_bytes;     /* the size of the cache of segments, or 0 to use none */
+    size_t segment_bytes;     /* the size of the segment cache, or 0 to use none */
     const Py_buffer *packed;  /* in place of `input`: UTF-8 texts, and where each starts and ends */
 } Request;
 
@@ -61,7 +61,8 @@ static void kernel_dealloc(Kernel *self) {
     free_object((PyObject *)self);
 }
 
-/* Calling back. Nothing may unwind while the GIL and an answer are held. */
+/* Calls back to Python. `fail` must not be called until the result has been released, and the GIL
+ * is back in the state that it was in before the callback. */
 
 static void ask_python(Work *work, const Op *op, const uint8_t *bytes, size_t size, Buffer *out) {
     Caller *caller = work->caller;
@@ -79,7 +80,8 @@ static void ask_python(Work *work, const Op *op, const uint8_t *bytes, size_t si
     if (status != DONE) fail(&work->escape, status);
 }
 
-/* With the GIL. Python runs the handlers of any signals on its way into the function. */
+/* Reports the work so far to Python, and gets new credit. The caller must hold the GIL. Python runs
+ * any pending signal handlers when it enters the function, which is how Ctrl-C works. */
 static bool renew_credit(Kernel *self, Work *work) {
     PyObject *credit = PyObject_CallFunction(self->settle, "n", (Py_ssize_t)work->owed);
     if (!credit) return false;
@@ -99,7 +101,7 @@ static void settle_with_python(Work *work) {
 
 /* Results. */
 
-/* A dict by token index or, for WORDS, a list. */
+/* Returns the recorded strings as a dict by token index or, in WORDS mode, as a list. */
 static PyObject *spellings_of(const Work *work) {
     PyObject *result = work->mode == WORDS ? PyList_New(0) : PyDict_New();
     for (size_t at = 0; result && at < work->spellings.size;) {
@@ -119,7 +121,7 @@ static PyObject *spellings_of(const Work *work) {
     return result;
 }
 
-/* A tuple of some columns and, if they are asked for, the spellings. */
+/* Returns a tuple of the columns, followed by the recorded strings if `spelt` is set. */
 static PyObject *tuple_of(const Work *work, const Buffer *const *columns, Py_ssize_t count,
                           bool spelt) {
     PyObject *result = PyTuple_New(count + spelt);
@@ -146,7 +148,7 @@ static PyObject *result_of(const Work *work, Status status, const Request *reque
 /* Encoding. */
 
 static Status take_stretch(Work *work, PyObject *text) {
-    /* Not PyUnicode_AsUTF8, which would leave a copy on the caller's string. */
+    /* PyUnicode_AsUTF8 is avoided, because it would leave a cached copy on the caller's string. */
     PyObject *utf8 = PyUnicode_AsUTF8String(text);
     if (!utf8) {
         bool is_memory = PyErr_ExceptionMatches(PyExc_MemoryError);
@@ -161,12 +163,13 @@ static Status take_stretch(Work *work, PyObject *text) {
     return fits ? DONE : OUT_OF_MEMORY;
 }
 
-/* A huge text is converted a stretch at a time, in memory that is used again. */
+/* Appends a str's UTF-8 to the input. A huge text is converted in stretches, so the temporary copy
+ * stays small. */
 static Status take_text(Work *work, PyObject *text) {
     if (!PyUnicode_Check(text)) return DECLINED;
     Py_ssize_t length = PyUnicode_GetLength(text);
     if (length <= STRETCH) return take_stretch(work, text);
-    /* Room for the least that it can take, so that it is seldom moved. */
+    /* Reserve the smallest size that the text can have, so that the buffer seldom moves. */
     if (!buffer_reserve(&work->texts, work->texts.size + (size_t)length + SLACK))
         return OUT_OF_MEMORY;
     Status status = DONE;
@@ -179,7 +182,8 @@ static Status take_text(Work *work, PyObject *text) {
     return status;
 }
 
-/* Copies a text or a tuple of them, for the sake of the slack and so that the GIL can go. */
+/* Copies a text or a tuple of texts. The copy has slack after it, and can be read without the
+ * GIL. */
 static Status take_texts(Work *work, PyObject *input, bool is_batch) {
     size_t count = is_batch ? (size_t)PyTuple_Size(input) : 1;
     work->texts.size = 0;
@@ -195,7 +199,7 @@ static Status take_texts(Work *work, PyObject *input, bool is_batch) {
     return status;
 }
 
-/* Copies texts that lie end to end, as in an Arrow array. Offsets that do not fit are declined. */
+/* Copies texts that are concatenated, as in an Arrow array. Invalid offsets decline the call. */
 static Status take_packed(Work *work, const Py_buffer *utf8, const Py_buffer *offsets) {
     size_t size = (size_t)offsets->len, count = size / sizeof(uint32_t);
     if (!count || size % sizeof(uint32_t)) return DECLINED;
@@ -218,7 +222,7 @@ static Status run(Kernel *self, Work *work) {
     bool is_long = work->texts.size >= LONG_TEXT;
     work->owed = 0;
     work->credit = FIRST_CREDIT;
-    /* Asking now is cheaper than taking the GIL back for it. */
+    /* Getting credit now is cheaper than taking the GIL back for it later. */
     if (is_long && !renew_credit(self, work)) return RAISED;
     Caller caller = {self, is_long ? PyEval_SaveThread() : NULL};
     work->program = &self->program;

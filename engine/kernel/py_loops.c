@@ -1,10 +1,10 @@
-/* The functions of loops.py. */
+/* The Python functions that wrap columns.c. _encoding/loops.py documents them. */
 #include "py.h"
 
 static PyObject *one_zero; /* array("i", [0]) */
 static PyObject *typecode; /* "i" */
 
-/* A new array("i"), and where its items are. */
+/* Returns a new array("i") of `count` zeros, and points `items` at them. */
 static PyObject *new_column(size_t count, int32_t **items) {
     PyObject *column = PySequence_Repeat(one_zero, (Py_ssize_t)count);
     Py_buffer view;
@@ -18,12 +18,12 @@ static PyObject *new_column(size_t count, int32_t **items) {
 PyObject *column_of(const Buffer *buffer) {
     int32_t *items;
     PyObject *column = new_column(value_count(buffer), &items);
-    if (column && PyErr_CheckSignals()) Py_CLEAR(column); /* a huge one is slow to make */
+    if (column && PyErr_CheckSignals()) Py_CLEAR(column); /* A huge array is slow to make. */
     if (column && buffer->size) memcpy(items, buffer->data, buffer->size);
     return column;
 }
 
-/* The constructor is the quicker way, but it takes a bytes object, and so copies twice. */
+/* The array's constructor is quicker for small arrays, but it takes bytes and so copies twice. */
 #define MOST_TO_COPY_TWICE 4096
 
 PyObject *column_as(PyObject *type, const Buffer *buffer) {

@@ -1,4 +1,4 @@
-/* The functions of merges.h. */
+/* The Python functions that wrap merges.h. */
 #include "py.h"
 
 #include "merges.h"
@@ -41,7 +41,7 @@ static PyObject *possible_merges(PyObject *module, PyObject *arguments) {
     return finish(&merging, status);
 }
 
-/* A list of the left and right token of each merge. */
+/* Returns a list with the left and right token of each merge. */
 static PyObject *merge_pairs(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *tokens;
@@ -54,7 +54,8 @@ static PyObject *merge_pairs(PyObject *module, PyObject *arguments) {
         PyObject *left = PyList_GetItem(tokens, merges[i][0]);
         PyObject *right = PyList_GetItem(tokens, merges[i][1]);
         PyObject *pair = left && right ? PyTuple_Pack(2, left, right) : NULL;
-        /* Strings are in no cycle, and the collector would take as long again to find that out. */
+        /* A tuple of strings cannot be in a cycle. Letting the garbage collector find that out
+         * would double the time. */
         if (pair) PyObject_GC_UnTrack(pair);
         if (!pair || PyList_SetItem(pairs, i, pair)) Py_CLEAR(pairs);
     }

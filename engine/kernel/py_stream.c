@@ -1,6 +1,6 @@
-/* The types Matcher and FastPath, and `take_each`: stream.h for Python.
+/* The Python types Matcher and FastPath and the function `take_each`, which wrap stream.h.
  *
- * _decoding/fast_path.py describes them. */
+ * _decoding/fast_path.py documents them. */
 #include "py.h"
 
 #include <structmember.h>
@@ -8,7 +8,8 @@
 #include "stream.h"
 
 #define DIGEST_FACTOR 0x5851F42D4C957F2Dull
-/* The time of a step goes in waiting for memory, so this many entries are asked for at once. */
+/* A step spends most of its time waiting for memory, so this many entries are prefetched at
+ * once. */
 #define GROUP 64
 
 typedef struct {
@@ -21,15 +22,16 @@ typedef struct {
     Py_ssize_t count;
     unsigned long long digest; /* of the ids so far, in order */
     bool is_batched;           /* whether `take_each` may take its ids */
-    /* The arguments of `_attach` and `_hand_over`, which own all that `stream` points to. The
-     * second is NULL while Python has the stream. Neither can lead back to this object. */
+    /* The arguments of `_attach` and `_hand_over`, which own everything that `stream` points to.
+     * `handed` is NULL while Python has the stream. Neither can refer back to this object, so the
+     * type needs no garbage collection. */
     PyObject *attached, *handed;
     Stream stream;
     PyObject *label; /* borrowed from `handed` */
 } FastPath;
 
 static PyTypeObject *matcher_type, *path_type;
-/* Made once, since Python's cache of methods goes by the name's identity. */
+/* The name "_step" is made once, since Python's method cache compares names by identity. */
 static PyObject *step_name;
 
 /* Matcher */
@@ -123,7 +125,7 @@ static ALWAYS_INLINE bool take(FastPath *self, int32_t id, uint8_t *scratch, Byt
     return true;
 }
 
-/* The text that an id releases, or None if it is declined. */
+/* Returns the text that an id releases, or None if the id is declined. */
 static PyObject *path_take(FastPath *self, PyObject *value) {
     int overflow = !PyLong_CheckExact(value);
     long id = overflow ? 0 : PyLong_AsLongAndOverflow(value, &overflow);
@@ -152,15 +154,15 @@ static void path_dealloc(FastPath *self) {
     free_object((PyObject *)self);
 }
 
-/* A step of many streams */
+/* take_each: one step of many streams. */
 
 typedef struct {
     PyObject *streams, *otherwise;
     PyTypeObject *checked; /* the last type that was found to be a FastPath */
     Py_buffer ids;
     unsigned char tag;
-    PyObject *list; /* the releases or, if it is NULL, */
-    Buffer texts;   /* each text after the tag and its size */
+    PyObject *list; /* the results, or NULL if they are serialized into `texts` */
+    Buffer texts;   /* each text as a protobuf field: the tag, the size and the bytes */
 } Step;
 
 static int32_t id_at(const Step *step, Py_ssize_t index) {
@@ -169,7 +171,7 @@ static int32_t id_at(const Step *step, Py_ssize_t index) {
     return id;
 }
 
-/* NULL for anything but a FastPath. */
+/* Returns the stream at this index, or NULL if that item is not a FastPath. */
 static FastPath *path_at(Step *step, Py_ssize_t index) {
     PyObject *path = PyTuple_GetItem(step->streams, index);
     if (!Py_IS_TYPE(path, step->checked) && !PyObject_TypeCheck(path, path_type)) return NULL;
@@ -177,7 +179,8 @@ static FastPath *path_at(Step *step, Py_ssize_t index) {
     return (FastPath *)path;
 }
 
-/* Most texts are short, and a block of fixed size is copied sooner. `readable` allows for that. */
+/* Appends a text as a protobuf field. It copies `readable` bytes, which may be more than the text
+ * has, because a block of fixed size is quicker to copy and most texts are short. */
 static inline bool put_text(Step *step, Bytes text, size_t readable) {
     Buffer *out = &step->texts;
     if (!buffer_has_room(out, text.size)) return PyErr_NoMemory();
@@ -191,7 +194,7 @@ static inline bool put_text(Step *step, Bytes text, size_t readable) {
     return true;
 }
 
-/* Uses up the reference, which is NULL after an error. */
+/* Adds one stream's result. It steals the reference to `release`, which is NULL after an error. */
 static bool put_release(Step *step, PyObject *release) {
     bool is_put = false;
     if (release && step->list) {

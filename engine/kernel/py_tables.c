@@ -1,4 +1,4 @@
-/* Reading the tables that _pipeline/ makes. Each function is a converter for the "O&" format. */
+/* Reads the tables that _pipeline/ makes. Each function is a converter for the "O&" format. */
 #include "py.h"
 
 int as_table(PyObject *bytes, const void **table) {

@@ -1,4 +1,4 @@
-/* The functions of _template/jinja/steps.py. */
+/* The C versions of the functions in _template/jinja/steps.py, which documents them. */
 #include "py.h"
 
 static PyObject *look_up(PyObject *module, PyObject *const *given, Py_ssize_t count) {

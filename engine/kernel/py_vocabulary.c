@@ -1,9 +1,9 @@
-/* The loops over a whole vocabulary that would take most of a load in Python. */
+/* The loops over a whole vocabulary, which in Python would take most of a tokenizer's load time. */
 #include "py.h"
 
 #include <stdlib.h>
 
-/* Strings that are being built. */
+/* A Strings that is being built. */
 typedef struct {
     Buffer bytes, offsets;
 } Builder;
@@ -15,7 +15,7 @@ static bool add_bytes(Builder *builder, const uint8_t *bytes, size_t size) {
     return true;
 }
 
-/* Notes where the next string starts, which is also where the last one ends. */
+/* Records where the next string starts, which is also where the last one ends. */
 static bool add_offset(Builder *builder) {
     if (builder->bytes.size > UINT32_MAX || !buffer_has_room(&builder->offsets, sizeof(uint32_t)))
         return PyErr_NoMemory();
@@ -36,9 +36,9 @@ static PyObject *finish(Builder *builder, bool is_good) {
     return pair;
 }
 
-/* Uses up the reference, which is NULL after an error. */
+/* Appends a str, or nothing for None. It steals the reference, which is NULL after an error. */
 static bool add_text(Builder *builder, PyObject *text) {
-    /* A copy, since the UTF-8 that a str lends would stay with it for good. */
+    /* This makes a temporary copy, because PyUnicode_AsUTF8 would cache one on the str. */
     PyObject *utf8 = text && text != Py_None ? PyUnicode_AsUTF8String(text) : NULL;
     Bytes bytes = bytes_of(utf8);
     bool is_added = utf8 ? add_bytes(builder, bytes.at, bytes.size) : text == Py_None;
@@ -59,7 +59,7 @@ static PyObject *strings(PyObject *module, PyObject *texts) {
 
 static bool add_replaced(Builder *builder, const uint8_t *at, const uint8_t *end, Bytes old,
                          Bytes new) {
-    /* `old` is short, and so are most texts. For those, memmem takes longer to start than this. */
+    /* `old` is short, and so are most texts. For those, this loop ends before memmem has set up. */
     for (const uint8_t *found = at; (size_t)(end - found) >= old.size;) {
         if (*found != *old.at || memcmp(found, old.at, old.size)) {
             found++;
@@ -87,7 +87,7 @@ static PyObject *replaced(PyObject *module, PyObject *arguments) {
     return finish(&builder, is_good);
 }
 
-/* A text that is not in ByteLevel's alphabet becomes empty. */
+/* Converts each text from ByteLevel's alphabet to bytes. Any other text becomes empty. */
 static PyObject *unspelt(PyObject *module, PyObject *pair) {
     (void)module;
     Strings texts;
@@ -104,8 +104,8 @@ static PyObject *unspelt(PyObject *module, PyObject *pair) {
     return finish(&builder, is_good);
 }
 
-/* The twin of `_as_the_reference_reads` in models/_unigram.py, for one number. A float is written
- * with 17 digits at most, but zeros may follow them. */
+/* Reads one number as `_as_the_reference_reads` in models/_unigram.py does. A float is written with
+ * at most 17 digits, but zeros may follow them. */
 static double read_score(const char **text, double exact, const double *tens, size_t ten_count) {
     const char *at = *text;
     __uint128_t digits = 0;

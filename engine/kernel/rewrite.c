@@ -1,13 +1,16 @@
-/* The ops that change a text a cluster of characters at a time: the twins of the Rewrites. */
+/* The C versions of the Rewrite operations: character maps, Unicode normal forms and charsmaps.
+ *
+ * Each changes a text one cluster at a time. A cluster is a run of characters that must be
+ * rewritten together, such as a letter and its combining marks. */
 #include "editor.h"
 
 #define CHAR_BITS 21
 #define LONGEST_RULED_GRAPHEME 5
 
-/* A character of a new cluster. */
+/* One character of a rewritten cluster. */
 typedef struct {
     uint32_t c;
-    uint32_t weight; /* how many of the old characters it uses up */
+    uint32_t weight; /* how many of the old characters it replaces */
     uint8_t class;   /* its combining class */
 } Part;
 
@@ -28,8 +31,8 @@ static Bytes replacement(const Rewrite *rewrite, size_t index) {
 
 static size_t part_count(const Work *work) { return work->scratch[0].size / sizeof(Part); }
 
-/* The first `weighted` of the text's characters each use up an old one. Returns how many of those
- * it lacks. */
+/* Appends the text's characters as Parts, of which the first `weighted` each replace one old
+ * character. Returns how many of those old characters are left over. */
 static uint32_t add_parts(Work *work, Bytes text, uint32_t weighted) {
     for (size_t at = 0; at < text.size; at += char_size(text.at[at])) {
         Part *part = buffer_extend(&work->escape, &work->scratch[0], sizeof *part);
@@ -45,7 +48,8 @@ static size_t after_chars(const uint8_t *bytes, size_t at, size_t count) {
     return at;
 }
 
-/* As sources_by_weight, from the old character at `at`. */
+/* Writes the parts, with origins as `sources_by_weight` gives them from the old character at
+ * `at`. */
 static void write_parts(Editor *editor, const Part *parts, size_t count, size_t at) {
     for (const Part *part = parts; part < parts + count; part++) {
         uint8_t bytes[16] = {0};
@@ -54,9 +58,10 @@ static void write_parts(Editor *editor, const Part *parts, size_t count, size_t 
     }
 }
 
-/* forms.py */
+/* Unicode normal forms, as in _text/forms.py. */
 
-/* A counting sort, which is stable, and linear however tall the stack. */
+/* Sorts combining marks by class. A counting sort is stable, and linear however many marks there
+ * are. */
 static void sort_marks(Work *work, Part *marks, size_t count) {
     Part *unsorted = buffer_reset(&work->escape, &work->scratch[2], count * sizeof *marks);
     uint32_t places[UINT8_MAX + 2] = {0};
@@ -79,7 +84,7 @@ static void put_in_order(Work *work, const Rewrite *form, Part *parts, size_t co
     }
 }
 
-/* 0 if there is none. */
+/* Returns the character that the two compose to, or 0 if there is none. */
 static uint32_t composite_of(const Rewrite *form, uint32_t first, uint32_t second) {
     uint64_t pair = (uint64_t)first << CHAR_BITS | second;
     const uint64_t *entry = form->compositions;
@@ -119,9 +124,10 @@ static void normalize(Editor *editor, const Rewrite *form, size_t start, size_t 
                 start);
 }
 
-/* charsmap.py */
+/* SentencePiece's precompiled rules, as in _text/charsmap.py. */
 
-/* Replaces some old characters. Returns how many of them no new character uses up. */
+/* Appends the replacement for some old characters. Returns how many of them no Part accounts for,
+ * which happens only for a deletion at the start of a cluster. */
 static uint32_t add_replacement(Work *work, Bytes new, const uint8_t *old, size_t size) {
     uint32_t count = 0;
     for (size_t at = 0; at < size; at++) count += !is_continuation(old[at]);
@@ -147,8 +153,8 @@ static uint32_t add_grapheme(Work *work, const Rewrite *map, const uint8_t *byte
     return unused;
 }
 
-/* The reference forgets a deletion at the very start, so every character takes the origin of one
- * that is `count` before it. */
+/* `tokenizers` loses track of a deletion at the very start of a text. To give the same offsets,
+ * every character takes the origin of the one that is `count` before it. */
 static void shift_origins(Work *work, Text *text, size_t count) {
     uint32_t *shifted =
         buffer_zeros(&work->escape, &work->scratch[1], text->size * sizeof *shifted);
@@ -179,7 +185,7 @@ static void apply_rules(Editor *editor, const Rewrite *map, Text *text, size_t s
                 after_chars(bytes, start, unused));
 }
 
-/* rewrites.py */
+/* Character maps, as in _text/rewrites.py. */
 
 static void map_char(Editor *editor, const Rewrite *map, size_t start, size_t end) {
     const uint8_t *old = editor->from->bytes + start;
@@ -203,7 +209,7 @@ static size_t cluster_end(Work *work, const Rewrite *rewrite, const Text *text, 
     return at;
 }
 
-/* Only normalizers rewrite, so the text is one piece. One that needs no change is not copied. */
+/* Only normalizers rewrite, so the text is one piece. A text that needs no change is not copied. */
 void op_rewrite(Work *work, const Op *op, Text *text, Store *store) {
     const Rewrite *rewrite = &op->rewrite;
     const uint8_t *bytes = text->bytes;
@@ -212,7 +218,8 @@ void op_rewrite(Work *work, const Op *op, Text *text, Store *store) {
     size_t size = text->size - first;
     uint8_t *traits = buffer_reset(&work->escape, &work->ahead, size);
     scanner.classify(rewrite->traits, bytes + first, text->marks + first, size, traits);
-    *traits = rewrite->traits[char_at(bytes + first)]; /* and not the CUT of its mark */
+    /* This drops the CUT that came from the mark. */
+    *traits = rewrite->traits[char_at(bytes + first)];
     work_charge(work, size);
     size_t count = find_cuts(work, traits, size);
     const uint32_t *found = (uint32_t *)work->cuts.data;

@@ -1,3 +1,4 @@
+/* Implements the Scanner that scan.h describes, in a portable form and with AVX2. */
 #include "scan.h"
 
 static size_t find_portable(const ByteSet *set, const uint8_t *bytes, size_t at, size_t size) {
@@ -42,8 +43,8 @@ AVX2 static size_t find_avx2(const ByteSet *set, const uint8_t *bytes, size_t at
     const __m256i low = row(set->rows[0]), high = row(set->rows[1]);
     const __m256i bits = _mm256_set1_epi64x((long long)0x8040201008040201u);
     for (; at < size; at += 32) {
-        /* A shuffle gives zero for an index with its top bit set, so one of the two rows answers.
-         */
+        /* A shuffle gives zero for an index whose top bit is set, so only one of the rows
+         * counts. */
         __m256i block = load32(bytes + at), flipped = block ^ _mm256_set1_epi8(-128);
         __m256i rows = _mm256_shuffle_epi8(low, block) | _mm256_shuffle_epi8(high, flipped);
         __m256i bit = _mm256_shuffle_epi8(bits, _mm256_srli_epi16(block, 4) & _mm256_set1_epi8(7));
@@ -55,8 +56,7 @@ AVX2 static size_t find_avx2(const ByteSet *set, const uint8_t *bytes, size_t at
 
 AVX2 static void classify_avx2(const uint8_t *classes, const uint8_t *bytes, const uint8_t *marks,
                                size_t size, uint8_t *symbols) {
-    /* Row r answers for every byte from 16r up, so each holds its difference from the row before.
-     */
+    /* Row r is XORed in for every byte from 16r up, so it holds its difference from row r - 1. */
     __m256i rows[8] = {row(classes)};
     for (int r = 1; r < 8; r++) rows[r] = row(classes + 16 * r) ^ row(classes + 16 * (r - 1));
 
@@ -78,7 +78,7 @@ AVX2 static void classify_avx2(const uint8_t *classes, const uint8_t *bytes, con
     }
 }
 
-/* For each byte, the indexes of its set bits, one to a byte. */
+/* For each byte value, the indexes of its set bits, packed one in each byte. */
 static uint64_t set_bits[256];
 
 AVX2 static size_t cuts_avx2(const uint8_t *marks, size_t size, uint32_t *cuts) {

@@ -1,11 +1,12 @@
+/* Implements the segment cache that segments.h describes. */
 #include "segments.h"
 
 #include <stdlib.h>
 
-/* About the least that a text and its ids take together. */
+/* Roughly the smallest size of a text and its ids together. */
 #define SMALLEST_ENTRY (2 * SHORTEST_SEGMENT)
 
-/* An entry is this, then the text, then the ids. */
+/* An entry in the ring is this header, then the text, then the ids. */
 typedef struct {
     size_t text_size, ids_size;
 } Header;
@@ -16,7 +17,7 @@ void segments_prepare(Escape *escape, Segments *segments, size_t size) {
     Slot *slots = NULL;
     if (!buffer_reserve(&segments->ring, size) || !(slots = calloc(slot_count, sizeof *slots)))
         fail(escape, OUT_OF_MEMORY);
-    /* It starts two laps on, so that a start of 0 looks like one that has been overwritten. */
+    /* `written` starts at twice the size, so a slot whose start is 0 looks overwritten. */
     *segments = (Segments){segments->ring, size, 2 * (uint64_t)size, slots, slot_count};
 }
 
@@ -26,7 +27,7 @@ void segments_free(Segments *segments) {
 }
 
 Slot *segments_note(Segments *segments, Bytes text) {
-    /* Two chains, because each multiplication has to wait for the one before it. */
+    /* The hash has two independent chains, because each multiplication waits for the one before. */
     const uint8_t *last = text.at + text.size - 32;
     uint64_t a = mix(load64(last), load64(last + 8)), b = mix(load64(last + 16), load64(last + 24));
     for (const uint8_t *at = text.at; at < last; at += 32) {
@@ -55,7 +56,7 @@ bool segments_get(Escape *escape, const Segments *segments, const Slot *slot, By
 void segments_put(Segments *segments, Slot *slot, Bytes text, Bytes ids) {
     Header header = {text.size, ids.size};
     size_t size = sizeof header + text.size + ids.size;
-    if (size > segments->size / 4) return; /* It would push out too many others. */
+    if (size > segments->size / 4) return; /* It would evict too many others. */
     size_t room = segments->size - segments->written % segments->size;
     if (size > room) segments->written += room;
     uint8_t *entry = segments->ring.data + segments->written % segments->size;

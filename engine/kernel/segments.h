@@ -1,18 +1,19 @@
-/* A cache from the text between two added tokens to its ids.
+/* A cache from segments to their ids. A segment is the text between two added tokens.
  *
  * An agent sends its last prompt again with a little more, so most of its segments were encoded a
- * moment ago. A segment is kept only when it comes for the second time, so one that never returns
- * costs no copy and pushes out nothing. Entries are written one after another around a ring, and
- * the newest overwrite the oldest. A hit compares the whole text, so a collision is only a miss. */
+ * moment ago. A segment is stored only when it is seen for the second time, so one that never
+ * recurs costs no copy and evicts no entry. Entries are written one after another into a ring
+ * buffer, and the newest overwrite the oldest. A hit compares the whole text, so a hash collision
+ * only causes a miss. */
 #pragma once
 
 #include "base.h"
 
-/* A shorter segment is encoded about as fast as it is looked up and kept. */
+/* A shorter segment can be encoded about as fast as it can be looked up and stored. */
 #define SHORTEST_SEGMENT 256
 
 typedef struct {
-    uint64_t hash;  /* of the last segment that came here */
+    uint64_t hash;  /* of the last segment that hashed to this slot */
     uint64_t start; /* the value of `written` where its entry starts, or 0 if it has none */
 } Slot;
 
@@ -24,13 +25,15 @@ typedef struct {
     size_t slot_count;
 } Segments;
 
-/* The size that it is first given is the one that it keeps. The system maps it as it is used. */
+/* Allocates the cache on the first call, and ignores `size` after that. The system provides the
+ * ring's pages only as they are used. */
 void segments_prepare(Escape *escape, Segments *segments, size_t size);
 void segments_free(Segments *segments);
 
-/* Notes a text of at least SHORTEST_SEGMENT bytes. Returns its slot, or NULL if it is new. */
+/* Records that a text of at least SHORTEST_SEGMENT bytes was seen. Returns its slot, or NULL if
+ * this is the first time. */
 Slot *segments_note(Segments *segments, Bytes text);
-/* Appends the text's ids to `out`, if the slot has them. */
+/* Appends the text's ids to `out`, or returns false if the slot does not have them. */
 bool segments_get(Escape *escape, const Segments *segments, const Slot *slot, Bytes text,
                   Buffer *out);
 void segments_put(Segments *segments, Slot *slot, Bytes text, Bytes ids);

@@ -1,8 +1,9 @@
-/* Running a pattern's two automata over a text: linear time, no backtracking and no branches. */
+/* Runs a pattern's two automata over a text, in linear time and without backtracking. */
 #include "work.h"
 
-/* A move waits for the load before it, so one automaton leaves the processor idle. The text is
- * cut into lanes that run side by side, each from a guessed state. */
+/* Each transition waits for the load before it, so a single automaton leaves the processor mostly
+ * idle. The text is therefore divided into lanes that run interleaved, each from a guessed
+ * state. */
 #define LANES 8
 #define LANE 120
 #define SHORTEST_LANE 12
@@ -17,8 +18,8 @@ static ALWAYS_INLINE void run_lanes(const uint16_t *table, uint8_t first_state, 
             ptrdiff_t at = (i * lane + done) * direction;
             out[at] = (uint8_t)(states[i] = table[states[i] ^ in[at]]);
         }
-    /* Each guess is put right by going on from the lane before until the two agree, which takes a
-     * few bytes. No byte is redone twice. */
+    /* Correct each guess by continuing from the previous lane until the two states agree, which
+     * usually takes a few bytes. No byte is corrected twice. */
     for (ptrdiff_t i = 1, at = 0; i < LANES; i++) {
         at = MAX(at, i * lane);
         for (size_t state = TWICE(out[(at - 1) * direction]); at < LANES * lane; at++) {
@@ -32,7 +33,7 @@ static ALWAYS_INLINE void run_lanes(const uint16_t *table, uint8_t first_state, 
 static ALWAYS_INLINE void run(const uint16_t *table, uint8_t state, const uint8_t *in, uint8_t *out,
                               ptrdiff_t size, ptrdiff_t direction) {
     for (ptrdiff_t lane; (lane = MIN(size / LANES, LANE)) >= SHORTEST_LANE; size -= LANES * lane) {
-        /* A constant length needs no register for each lane's place. */
+        /* With a constant length, the compiler needs no register for each lane's position. */
         if (lane == LANE)
             run_lanes(table, state, in, out, LANE, direction);
         else
@@ -46,7 +47,7 @@ static ALWAYS_INLINE void run(const uint16_t *table, uint8_t state, const uint8_
 
 void machine_run(Work *work, const Machine *machine, const Text *text, uint8_t *marks) {
     uint8_t *symbols = buffer_reset(&work->escape, &work->symbols, MIN(text->size, STRETCH));
-    /* Between the two passes, `marks` has the states of the first. */
+    /* Between the two passes, `marks` holds the states of the backward pass. */
     for (size_t end = text->size, size; end; end -= size) {
         size = MIN(end, STRETCH);
         work_charge(work, size / 2);

@@ -1,23 +1,24 @@
 /* A shortcut for the family of patterns that most byte-level tokenizers split with.
  *
- * It takes simple text: printable ASCII, tabs and line ends. There the cuts follow from bitmaps of
- * a few classes of character, 64 bytes at a time. The pattern's automata define the result. They
- * take all other text, and are the portable form. */
+ * The shortcut handles "simple" text: printable ASCII, tabs and line ends. In such text, the cuts
+ * can be computed from bitmaps of a few classes of character, 64 bytes at a time. The pattern's
+ * automata define the result. They handle all other text, and all text on a processor without
+ * AVX2. */
 #include "work.h"
 
 #ifdef __x86_64__
-/* Other text is left to the automata until this many simple bytes follow it. Switching more
- * often would slow down languages that have an accent every few words. */
+/* After other text, the automata continue until this many simple bytes come in a row. Switching
+ * more often would slow down languages that have an accent every few words. */
 #define SIMPLE_RUN 256
 
-/* A bit for each byte of a block. */
+/* For each class of character, a bitmap with one bit for each byte of a 64-byte block. */
 typedef struct {
     uint64_t letters, lower, digits, space, blanks, newlines, symbols, slashes, apostrophes;
     /* Newlines that belong to the symbols before them, and symbols that start a piece. */
     uint64_t attached, first_symbols;
 } Classes;
 
-/* The places in a block whose cuts the bitmaps may have wrong, and which are fixed one by one. */
+/* The positions in a block where the bitmaps may give wrong cuts. They are fixed one by one. */
 typedef struct {
     uint64_t apostrophes;       /* each may start a contraction */
     uint64_t fourth_digits;     /* the fourth and later digits of a run */
@@ -54,11 +55,13 @@ AVX2 static inline Classes classes_of(const uint8_t *bytes, uint64_t inside) {
     return is;
 }
 
-/* The bytes that come `count` after one of a class. */
+/* These give the bitmap of the bytes that come `count` positions after a byte of the class. */
 #define AFTER_BY(count, class) (is->class << (count) | before->class >> (64 - (count)))
 #define AFTER(class) AFTER_BY(1, class)
 
-/* ` ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`, as GPT-2 has it. */
+/* Returns a block's cuts for GPT-2's pattern:
+ *
+ *     ` ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+` */
 static inline uint64_t gpt2_cuts(const Classes *is, const Classes *before, uint64_t last_spaces) {
     uint64_t runs = (is->letters & ~AFTER(letters)) | (is->digits & ~AFTER(digits)) |
                     (is->symbols & ~AFTER(symbols));
@@ -66,9 +69,11 @@ static inline uint64_t gpt2_cuts(const Classes *is, const Classes *before, uint6
     return (runs & ~AFTER(space)) | spaces | last_spaces;
 }
 
-/* `[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`, as
- * Llama 3 has it, with the changes that the rules ask for. Adding a bit to a run of ones carries it
- * to the run's end, which is how a whole run is found at once. */
+/* Returns a block's cuts for Llama 3's pattern, with the changes that `rules` asks for:
+ *
+ *     `[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+ *
+ * Adding a bit to a run of ones carries to the run's end, so one addition finds a whole run. */
 static inline uint64_t llama3_cuts(int rules, Classes *is, const Classes *before,
                                    uint64_t last_spaces, bool *in_indent, Fixes *fixes) {
     uint64_t attachable = is->newlines | (rules & ATTACHES_SLASHES ? is->slashes : 0);
@@ -93,7 +98,7 @@ static inline uint64_t llama3_cuts(int rules, Classes *is, const Classes *before
 
 static bool is_letter(uint8_t byte) { return (uint8_t)((byte | 0x20) - 'a') < 26; }
 
-/* The size of the `'s`, `'t`, `'re`, `'ve`, `'m`, `'ll` or `'d` at an apostrophe, or 0. */
+/* Returns the size of the `'s`, `'t`, `'re`, `'ve`, `'m`, `'ll` or `'d` at an apostrophe, or 0. */
 static size_t contraction_size(int rules, const uint8_t *bytes, size_t left) {
     uint8_t fold = rules & IS_LIKE_LLAMA3 ? 0x20 : 0;
     uint8_t first = left > 1 ? bytes[1] | fold : 0, second = left > 2 ? bytes[2] | fold : 0;
@@ -102,10 +107,11 @@ static size_t contraction_size(int rules, const uint8_t *bytes, size_t left) {
                                                                                                 : 0;
 }
 
-/* `last_end` is where the last contraction ended. */
+/* Corrects the cuts around an apostrophe. `last_end` is where the previous contraction ended. */
 static void fix_contraction(int rules, const Text *text, size_t at, size_t *last_end) {
     size_t size = contraction_size(rules, text->bytes + at, text->size - at);
-    /* It either ends the word before it, or is a piece of its own. */
+    /* Depending on the pattern, a contraction either ends the word before it or is its own
+     * piece. */
     bool ends_word = rules & CUTS_AT_CAPITALS;
     bool can_be_here =
         ends_word ? at && at != *last_end && is_letter(text->bytes[at - 1]) : text->marks[at];
@@ -141,7 +147,7 @@ AVX2 static inline void write_marks(uint64_t cuts, uint8_t *marks) {
     }
 }
 
-/* Marks a text of simple bytes. It writes zeros up to a block past the end. */
+/* Marks the cuts in a simple text. It writes zeros for up to a block past the end. */
 AVX2 static void split_simple(Work *work, int rules, const Text *text) {
     Classes before = {0};
     Fixes earlier = {0};
@@ -151,8 +157,8 @@ AVX2 static void split_simple(Work *work, int rules, const Text *text) {
         if (at % STRETCH == 0) work_charge(work, MIN(text->size - at, STRETCH) / 4);
         size_t left = text->size - at;
         Classes is = classes_of(text->bytes + at, _bzhi_u64(UINT64_MAX, (uint32_t)MIN(left, 64)));
-        /* A run of white space leaves its last character to the visible one after it. DeepSeek has
-         * split the digits off first, so there a run before a digit stays whole. */
+        /* The last character of a run of whitespace is split off if a visible character follows.
+         * DeepSeek splits off the digits first, so there a run before a digit stays whole. */
         uint8_t next = left > 64 ? text->bytes[at + 64] : ' ';
         bool sees_digits = !(rules & ISOLATES_DIGITS);
         uint64_t visible = is.letters | is.symbols | (sees_digits ? is.digits : 0);
@@ -170,7 +176,7 @@ AVX2 static void split_simple(Work *work, int rules, const Text *text) {
     apply_fixes(rules, text, at - 64, earlier, &last_end);
 }
 
-/* The bytes that simple text lacks. */
+/* The bytes that do not occur in simple text. */
 static ByteSet other_bytes;
 
 __attribute__((constructor)) static void list_other_bytes(void) {
@@ -179,7 +185,7 @@ __attribute__((constructor)) static void list_other_bytes(void) {
             byte_set_add(&other_bytes, (uint8_t)byte);
 }
 
-/* Where the first of those is from `at` on, or else `end`. */
+/* Returns the index of the first such byte from `at` on, or `end` if there is none. */
 static size_t next_other(Work *work, const Text *text, size_t at, size_t end) {
     for (size_t limit; at < end; at = limit) {
         limit = MIN(at + STRETCH, end);
@@ -190,8 +196,8 @@ static size_t next_other(Work *work, const Text *text, size_t at, size_t end) {
     return end;
 }
 
-/* Every one of the patterns cuts between a letter and a space, and no match looks across that. So
- * the text on each side can be split alone. */
+/* Returns whether the text on each side of `at` can be split separately. Every one of the patterns
+ * cuts between a letter and a space, and no match looks across that cut. */
 static bool is_border(const Text *text, size_t at) {
     return text->bytes[at] == ' ' && is_letter(text->bytes[at - 1]);
 }
@@ -200,6 +206,7 @@ static Text part_of(const Text *text, size_t start, size_t end) {
     return (Text){.bytes = text->bytes + start, .marks = text->marks + start, .size = end - start};
 }
 
+/* Splits the simple parts of a text with the shortcut, and the other parts with the automata. */
 static void split_in_parts(Work *work, const Op *op, const Text *text) {
     for (size_t start = 0, size = text->size; start < size;) {
         size_t other = next_other(work, text, start, size), end = other;

@@ -1,3 +1,4 @@
+/* Implements the fast path that stream.h describes. */
 #include "stream.h"
 
 #include <ctype.h>
@@ -10,7 +11,7 @@ void stream_begin(Stream *stream, DecoderState state, Passage passage, size_t of
     stream->added_chars = stream->taken_chars = offset;
 }
 
-/* Keeps only what may start a stop string, which Python needs even if it has been released. */
+/* Keeps only the text that may start a stop string. Python needs that even if it was released. */
 static void drop_old_text(Stream *stream) {
     size_t kept = matcher_held(stream->stops, stream->stop_node), old = stream->text.size - kept;
     if (kept) memmove(stream->text.data, stream->text.data + old, kept);
@@ -19,7 +20,7 @@ static void drop_old_text(Stream *stream) {
 }
 
 /* Moves `end` back to the start of an unfinished escape, if there is one. Returns false at the
- * closing quote, and at an escape that is not the passage's. */
+ * closing quote, and at an escape that the passage does not allow. */
 static bool scan_literal(const Passage *passage, const uint8_t *text, size_t at, size_t *end) {
     for (size_t length; at < *end; at += length) {
         length = 1;
@@ -35,7 +36,7 @@ static bool scan_literal(const Passage *passage, const uint8_t *text, size_t at,
     return true;
 }
 
-/* As Python's str.isspace. */
+/* This matches Python's str.isspace. */
 static bool is_white_space(uint32_t c) {
     if (c <= ' ') return c >= 0x1C || ('\t' <= c && c <= '\r');
     if (c < 0x2000) return c == 0x85 || c == 0xA0 || c == 0x1680;
@@ -48,7 +49,8 @@ static size_t before_white_space(const uint8_t *text, size_t start, size_t end) 
     return end;
 }
 
-/* Writes text as json.dumps does inside a string. In a literal, escapes are already JSON's. */
+/* Escapes text as json.dumps does inside a string. A literal's own escapes are already valid JSON,
+ * and are copied unchanged. */
 static Bytes escaped(Bytes text, bool is_literal, uint8_t *scratch) {
     static const char LETTERS[] = {['\b'] = 'b', ['\t'] = 't', ['\n'] = 'n', ['\f'] = 'f',
                                    ['\r'] = 'r', ['"'] = '"',  ['\\'] = '\\'};

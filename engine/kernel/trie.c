@@ -1,11 +1,14 @@
+/* Builds the double-array trie that trie.h describes. */
 #include "trie.h"
 
 #include <stdlib.h>
 
-/* Only holes this near the end are filled. It bounds the search, and keeps a key's nodes close. */
+/* Only free slots this near the end are reused. That bounds the search, and keeps a key's nodes
+ * close together. */
 #define SEARCHED_NODES 512
 
-/* A node yet to be given children: those of entries[first..last), which share `depth` bytes. */
+/* A node whose children are not placed yet. Its keys are entries[first..last), which share their
+ * first `depth` bytes. */
 typedef struct {
     uint32_t node, first, last, depth;
 } Pending;
@@ -36,7 +39,8 @@ static size_t sort_keys(const Strings *keys, const uint8_t *wanted, Entry *entri
     return count;
 }
 
-/* The nodes, with free slots enough that any byte may be followed from any base up to `top`. */
+/* Returns the nodes, after adding enough free slots to follow any byte from any base up to
+ * `top`. */
 static Node *nodes_up_to(Escape *escape, Buffer *nodes, size_t top) {
     while (nodes->size < (top + 257) * sizeof(Node))
         *(Node *)buffer_extend(escape, nodes, sizeof(Node)) = (Node){0, NO_NODE, NO_ID};
@@ -54,8 +58,7 @@ void trie_build(Escape *escape, Trie *trie, const Strings *keys, const uint8_t *
     Entry *entries = buffer_reset(escape, &scratch[2], keys->count * sizeof(Entry));
     size_t count = sort_keys(keys, wanted, entries);
     Buffer *store = &scratch[0], *stack = &scratch[1];
-    /* Slots below 256 stay free, so that no base is negative and a leaf's base of 0 finds nothing.
-     */
+    /* Slots below 256 stay free, so no base is negative and a leaf's base of 0 finds no child. */
     size_t first_free = 256, top = 256;
     store->size = 0;
     *(Pending *)buffer_reset(escape, stack, sizeof(Pending)) =

@@ -16,7 +16,8 @@ typedef struct {
     Node *nodes;
 } Trie;
 
-/* Holds the keys that `wanted` marks, or all if it is NULL. Of two equal keys, the later wins. */
+/* Builds a trie of the keys that `wanted` marks, or of all if it is NULL. Of two equal keys, the
+ * later one wins. */
 void trie_build(Escape *escape, Trie *trie, const Strings *keys, const uint8_t *wanted,
                 Buffer scratch[3]);
 
@@ -37,7 +38,8 @@ static inline uint32_t trie_find(const Trie *trie, const uint8_t *bytes, size_t 
     return node == NO_NODE ? NO_ID : trie->nodes[node].value;
 }
 
-/* The value of the longest key below `node` that the text has at `at`, and where it ends. */
+/* Returns the value of the longest key below `node` that the text has at `at`, or NO_ID. If there
+ * is such a key, it sets `end` to where the key ends. */
 static inline uint32_t trie_longest(const Trie *trie, uint32_t node, const uint8_t *bytes,
                                     size_t at, size_t size, size_t *end) {
     uint32_t value = NO_ID;

@@ -1,4 +1,4 @@
-/* Unigram: the twin of models/_unigram.py. */
+/* Finds a word's best-scoring tokens. This is the C version of models/_unigram.py. */
 #include <math.h>
 
 #include "work.h"
@@ -54,13 +54,14 @@ bool unigram_word(Work *work, const uint8_t *word, size_t size, Buffer *out) {
         offer(&paths[next], model->unknown_score + so_far, model->unknown_id, start);
     }
 
-    /* The path is read from its end, so the pieces wait on a stack. Neighbouring unknowns join. */
+    /* The path is read backwards, so its pieces go on a stack. Neighbouring unknown pieces are
+     * joined. */
     Token *stack = buffer_reset(&work->escape, &work->scratch[1], size * sizeof(Token));
     size_t count = 0;
     for (uint32_t end = (uint32_t)size; end; end = paths[end].start) {
         Path path = paths[end];
         work_charge(work, 5);
-        if (path.id == NO_ID) return false; /* the scores overflowed */
+        if (path.id == NO_ID) return false; /* The scores overflowed. */
         if (path.id == model->unknown_id && count && stack[count - 1].id == path.id)
             stack[count - 1].start = path.start;
         else

@@ -1,6 +1,7 @@
-/* WordPiece and WordLevel: the twins of models/_words.py. */
+/* WordPiece and WordLevel. These are the C versions of the models in models/_words.py. */
 #include "work.h"
 
+/* Outputs the word as one token, with the unknown id for NO_ID. Returns false if there is none. */
 static bool put_whole(Work *work, uint32_t id, size_t size, Buffer *out) {
     if (id == NO_ID) id = work->program->model.unknown_id;
     if (id != NO_ID) put_token(work, out, id, 0, size);

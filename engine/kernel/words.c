@@ -1,15 +1,21 @@
-/* From words to tokens. Nearly every word has been seen before, so this is mostly the cache.
+/* Turns words into tokens. Nearly every word has been seen before, so most come from the cache.
  *
- * The time goes in waiting for memory, so words are taken a window at a time, and each stage is
- * done for the whole window before the next: the waits then overlap. A word's tokens are a list of
- * values, which are ids or, in ALIGNED mode, Tokens. */
+ * Most of the time is spent waiting for memory. So words are handled a window at a time, and each
+ * stage runs on the whole window before the next starts, which lets the waits overlap:
+ *
+ * - probe finds the words whose key and values are inline in the cache.
+ * - probe_again finds the other cached words, and the repeats within the window.
+ * - run_in_parts or run_model encodes the words that are new.
+ * - stitch writes all the results in the order of the words.
+ *
+ * A word's tokens are a list of 32-bit "values", which are ids or, in ALIGNED mode, Tokens. */
 #include "bpe.h"
 #include "probe.h"
 
 #define CACHE_BUCKETS (1 << 17)
 #define PASSING_BUCKETS (1 << 10)
 
-/* Where the values are of a word that the first probe did not settle. */
+/* Where in `found` the values are of a word that the first probe missed. */
 typedef struct {
     uint32_t first, count;
 } Miss;
@@ -18,8 +24,8 @@ typedef struct {
     Work *work;
     Cache *cache;
     Spans words;
-    bool are_parts;
-    Buffer *found; /* the misses' values */
+    bool are_parts; /* the words are parts of longer words, from run_in_parts */
+    Buffer *found;  /* the misses' values */
     Probe probe;
     size_t new_count;
     Miss misses[WINDOW];
@@ -36,25 +42,27 @@ void words_prepare(Work *work) {
     if (cache->buckets) return;
     cache_init(&work->escape, cache, work->is_passing ? PASSING_BUCKETS : CACHE_BUCKETS);
     if (work->is_passing || !model->bpe.is_whole) return;
-    /* Backwards, so that the early, common tokens are the ones to stay. */
+    /* Fill the cache with the vocabulary, backwards, so the early and common tokens are not
+     * evicted. */
     for (uint32_t id = model->bpe.first_stand_in; id--;) {
         const uint8_t *bytes = string_at(&model->tokens, id);
         size_t size = string_size(&model->tokens, id);
         uint32_t token[INLINE_VALUES] = {id, 0, (uint32_t)size};
-        /* A token of bytes need not be UTF-8, and so could pass for another key. */
+        /* A byte-level token need not be UTF-8, so skip any that could be mistaken for another
+         * key. */
         if (model->bpe.is_whole[id] && size <= INLINE_KEY && *bytes != KNOWN_ID &&
             bytes[size - 1] != 0xFF)
             cache_put(cache, bytes, size, token, work->mode == IDS ? 1 : 3);
     }
 }
 
-/* Makes the values that were just added to `found`, from `first` on, those of a miss. */
+/* Assigns to a miss the values that were just added to `found`, from index `first` on. */
 static void resolve(Window *window, Miss *miss, size_t first) {
     miss->first = (uint32_t)first;
     miss->count = (uint32_t)(value_count(window->found) - first);
 }
 
-/* Sorts the misses into those that the cache has after all, repeats, and new words. */
+/* Sorts the misses into words that are cached after all, repeats of a new word, and new words. */
 static void probe_again(Window *window) {
     Work *work = window->work;
     const Model *model = &work->program->model;
@@ -82,7 +90,8 @@ static void probe_again(Window *window) {
             resolve(window, miss, first);
             continue;
         }
-        /* The cache holds what merging gives, so that words and parts of words can share it. */
+        /* The cache holds only the results of merging, so that whole words and parts can share it.
+         * With ignore_merges, a whole word that merging would not make is found in the trie. */
         bool may_be_unmerged = model->bpe.ignore_merges && !window->are_parts;
         uint32_t id = may_be_unmerged ? trie_find(&model->trie, bytes, size) : NO_ID;
         if (*bytes == KNOWN_ID) id = (uint32_t)load64(bytes + 1);
@@ -109,12 +118,13 @@ static Spans new_words(const Window *window) {
     return (Spans){window->words.bytes, window->new_starts, window->new_ends, window->new_count};
 }
 
+/* Caches the tokens of the new word with this index. */
 static void remember(Window *window, size_t new) {
     const Model *model = &window->work->program->model;
     const Miss *miss = &window->misses[window->news[new]];
     const uint8_t *bytes = span_at(new_words(window), new);
     size_t size = span_size(new_words(window), new);
-    /* A part must not answer for a whole word that ignore_merges would treat otherwise. */
+    /* With ignore_merges, a part's tokens must not be cached for a word that is itself a token. */
     if (model->bpe.ignore_merges && trie_find(&model->trie, bytes, size) != NO_ID) return;
     cache_put(window->cache, bytes, size, (uint32_t *)window->found->data + miss->first,
               miss->count);
@@ -125,6 +135,7 @@ static void learn(Window *window, size_t new, size_t first) {
     remember(window, new);
 }
 
+/* Handles a fallback, which is a word that Python must encode. */
 static void ask_general_path(Work *work, const uint8_t *word, size_t size, Buffer *out) {
     work->ask(work, NULL, word, size, &work->answer);
     for (size_t i = 0; i < work->answer.size / sizeof(Token); i++) {
@@ -166,8 +177,8 @@ static void run_model(Window *window) {
     }
 }
 
-/* A new word is often made of parts that are not new, and that no merge can join. Returns
- * false, having done nothing, if none of the words has parts. */
+/* Splits the new words at their seams and encodes the parts, which are often in the cache even if
+ * the word is not. Returns false, having done nothing, if none of the words has a seam. */
 static bool run_in_parts(Window *window) {
     Work *work = window->work;
     Spans words = new_words(window);
@@ -206,7 +217,7 @@ static bool run_in_parts(Window *window) {
     return true;
 }
 
-/* Writes the hits with each miss's values in their place. */
+/* Writes the hits' values to `out`, with each miss's values inserted at its position. */
 static void stitch(const Window *window, Buffer *out, uint32_t *bounds) {
     size_t word = 0, taken = 0;
     for (size_t m = 0; m <= window->probe.miss_count; m++) {
