@@ -1,4 +1,4 @@
-"""Tokenizers with one id a byte, so that equal ids mean equal text, and short ways to chat."""
+"""Builds messages, and tokenizers with one id for each byte, so equal ids mean equal text."""
 
 import importlib.util
 import json
@@ -17,7 +17,7 @@ TRL = {
     for path in sorted(Path(importlib.util.find_spec("trl").origin).parent.rglob("*.jinja"))
 }
 NAMED = {"bos_token": "<bos>", "eos_token": "<eos>", "pad_token": "<pad>"}
-# Of the marks that a template has in angle or square brackets, all are made special tokens.
+# Every word that a template has in angle or square brackets is made a special token.
 MARK = re.compile(r"<[/|｜]?[\w▁:]{1,}[|｜]?>|\[/?[A-Z_]{4,}\]")
 FOREIGN = "<|foreign|>"
 CHATML = (
@@ -37,7 +37,7 @@ def _byte_tokenizer():
 
 
 def write_model(folder, template, special=None, **config):
-    """`template` is a source, or several by name."""
+    """Write a model folder. `template` is a source, or a dict of sources by name."""
     sources = template if isinstance(template, dict) else {"default": template}
     special = {FOREIGN, *MARK.findall("".join(sources.values()))} if special is None else special
     config = NAMED | {"extra_special_tokens": sorted(special), "chat_template": sources} | config
@@ -58,7 +58,7 @@ def real(name):
 
 @cache
 def with_few_special_tokens(name):
-    """As in DeepSeek's real vocabulary, only BOS and EOS are special. The other marks are added."""
+    """Return a tokenizer whose control tokens, like DeepSeek's, are mostly added, not special."""
     source = TRL[name].read_text(encoding="utf-8")
     tokenizer = chatting(source, (), eos_token="<｜end▁of▁sentence｜>")
     marks = {*MARK.findall(source), *re.findall("｜DSML｜", source)} - {tokenizer.eos_token}
@@ -93,6 +93,6 @@ TOOLS = [
 
 
 def spoken(tokenizer, prompt):
-    """The text of each span."""
+    """Return the text of each span."""
     spans = (prompt.ids[start:end] for start, end in prompt.spans)
     return tokenizer.decode_batch(spans, skip_special_tokens=False)

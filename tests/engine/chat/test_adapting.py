@@ -1,4 +1,4 @@
-"""What each shape of OpenAI's messages becomes, and what is said of all that is left out."""
+"""How each shape of OpenAI's messages is adapted to a template."""
 
 import copy
 import json

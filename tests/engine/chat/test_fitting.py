@@ -1,4 +1,4 @@
-"""`max_tokens`."""
+"""Dropping the oldest turns to fit in `max_tokens`."""
 
 from random import Random
 

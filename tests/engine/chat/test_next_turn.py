@@ -1,4 +1,4 @@
-"""`after_ids`."""
+"""Continuing from sampled ids with `after_ids`."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""What is said of all that a prompt leaves out, and which of it is an error."""
+"""How a prompt's omissions are reported, and which of them are errors."""
 
 import json
 import re

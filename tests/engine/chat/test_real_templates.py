@@ -15,7 +15,8 @@ from tokenwire.engine.unstable import Budget
 # Each text of a case has one of these words, so a prompt shows which it has lost.
 WORD = re.compile(r"\b(?:Gyokuro|Assam|Bancha|Ceylon|Keemun|Lapsang|Darjeeling)\b")
 REPR = re.compile(r"\{'(?:type|days)': ")
-# The cases that we refuse, and for which templates. In every other but an image we give a prompt.
+# These are the cases that we refuse, and for which templates. Every other case gives a prompt,
+# unless it has an image.
 REFUSED = {
     "call null": """cohere cohere_training gemma3 gemma3_training llava_next
         llava_next_training mistral mistral_training mistral_v2 gemma gemma_training

@@ -1,4 +1,4 @@
-"""Our sandboxes take shortcuts, and must give and refuse just what Jinja's own does."""
+"""Our sandboxes take shortcuts, but must give the same results and errors as Jinja's own."""
 
 import contextlib
 import math
@@ -157,7 +157,7 @@ def test_a_template_stays_in_its_sandbox(render, template, message):
 SHARED = (
     "{% set n = namespace(a=[]) %}{% for _ in range(60) %}{% set n.a = [n.a, n.a] %}{% endfor %}"
 )
-# Each would take minutes or gigabytes, so that the test ends at all shows that it was stopped.
+# Each of these would take minutes or gigabytes, so a test that ends shows that it was stopped.
 BOMBS = [
     "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
     "{% set r = range(99999) %}{% for a in r %}{% for b in r if false %}{% endfor %}{% endfor %}",

@@ -1,4 +1,4 @@
-"""A shortcut gives what the general way gives, with its keys in the same order, or declines."""
+"""A shortcut gives the same JSON as the general code, in the same key order, or declines."""
 
 import copy
 import json

@@ -1,7 +1,8 @@
-"""Where a template's turns open and close in one call.
+"""Finds how a template's turns open and close under one call's options.
 
-The profile has that for a plain call. But `enable_thinking`, the tools or a switch in the system
-message can change the generation prompt, so for a call with those it is learnt again, and kept.
+The profile has the answer for a call with no options. But `enable_thinking`, the tools or a switch
+in the system message can change the generation prompt. For a call that has one of those, the answer
+is learnt again and cached.
 """
 
 from dataclasses import replace
@@ -19,27 +20,30 @@ from tokenwire.engine._template.renderer import Renderer
 from tokenwire.engine._template.transitions import Transition, learn_transition
 from tokenwire.engine._template.turns import TurnFormat, learn_turn_format
 
+# This is roughly the memory that one `ChatBoundaries` takes without its keywords.
 _USUAL_BYTES = 8192
 
 
 class ChatBoundaries:
-    """The turn boundaries under one call's options.
+    """The turn format and the transitions under one call's options.
 
-    Each part is learnt when it is first needed, since all at once they would exceed a budget.
+    Each is learnt when it is first needed, since learning all at once would exceed a budget.
     """
 
     def __init__(self, profile: Profile, tokens: Texts, prober: Prober | None) -> None:
-        """Without a prober, they are the profile's own."""
+        """Learn with `prober`, or use the profile's own answers if it is None."""
         self._profile, self._prober, self._tokens = profile, prober, tokens
         self._transitions: dict[Slot, Transition] = {}
 
     @cached_property
     def turns(self) -> TurnFormat:
+        """The texts and tokens that open and close turns."""
         if self._prober is None:
             return self._profile.turns
         return learn_turn_format(self._prober, self._tokens, self._profile.turns.eos_tokens)
 
     def transition(self, slot: Slot) -> Transition:
+        """Return how the template goes from a sampled turn to a message in this slot."""
         if self._prober is None:
             return self._profile.transitions[slot]
         if slot not in self._transitions:
@@ -50,12 +54,15 @@ class ChatBoundaries:
 
 
 class BoundaryCache:
+    """One template's boundaries, for each set of options that calls have used."""
+
     def __init__(self, profile: Profile) -> None:
         self._profile, self._tokens = profile, Texts(profile.boundary_tokens)
         self._plain = ChatBoundaries(profile, self._tokens, None)
         self._others: Memo[ChatBoundaries] = Memo()
 
     def of(self, renderer: Renderer, conversation: Conversation) -> ChatBoundaries:
+        """Return the boundaries for a call's keywords, tools and system message."""
         profile, messages = self._profile, conversation.messages
         if not (renderer.keywords or conversation.tools or profile.switches):
             return self._plain

@@ -1,4 +1,8 @@
-"""Rendering and encoding one conversation, under one call's options."""
+"""Renders and encodes one conversation, under one call's options.
+
+The result is a *draft* and not yet a prompt, because the caller may still drop turns, join it to
+earlier ids, or refuse it for its omissions.
+"""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -24,21 +28,23 @@ from tokenwire.engine._template.transitions import SAMPLED
 class Draft(NamedTuple):
     """A conversation, rendered and encoded."""
 
-    # With its rare values settled, but not yet rearranged.
+    # This has its rare values converted, but is not yet rearranged by the plan.
     conversation: Conversation
     plan: ChatPlan
     rendering: Rendering
-    # These are 0, except with `after_ids`: the position of the first new message, and where `text`
-    # starts in the rendering.
+    # With `after_ids`, `first` is the position of the first new message, and `start` is where
+    # `text` starts in the rendering. Otherwise both are 0.
     first: int
     start: int
     text: str
-    # The spans of `text` in which control tokens are only text.
+    # The ranges of `text` in which control tokens were encoded as plain text.
     plain: Plain
     ids: "array[int]"
 
 
 class Drafter(NamedTuple):
+    """Makes drafts with one template, under one call's options."""
+
     template: ChatTemplate
     renderer: Renderer
     pipeline: Pipeline
@@ -50,8 +56,8 @@ class Drafter(NamedTuple):
     def draft(self, conversation: Conversation, first: int = 0) -> Draft:
         """Adapt, render and encode a conversation.
 
-        With `after_ids`, `first` is the position of the first new message, and the prompt starts at
-        the word SAMPLED in the message before it.
+        With `after_ids`, `first` is the position of the first new message, and the draft's text
+        starts at the placeholder SAMPLED in the message before that one.
         """
         conversation = rare_values.settle_rare_values(self.renderer, conversation)
         try:
@@ -64,9 +70,10 @@ class Drafter(NamedTuple):
         return self._draft(mended, first)
 
     def spans(self, draft: Draft, new_start: int, end: int) -> dict[str, Span]:
-        """Return the range of ids for each path that is shown after character `cut` of the text.
+        """Map the path of each message that is shown after `new_start` to its range of ids.
 
-        `end` is the index that the end of the draft's ids has in the whole prompt.
+        `new_start` is a position in the draft's text. `end` is the index in the whole prompt at
+        which the draft's ids end.
         """
         messages, rendering = draft.plan.apply(draft.conversation).messages, draft.rendering
         turns = self.template.boundaries.of(self.renderer, draft.conversation).turns
@@ -85,6 +92,7 @@ class Drafter(NamedTuple):
         return spans
 
     def _draft(self, conversation: Conversation, first: int) -> Draft:
+        """Make a draft, tracing it only if spans are wanted or a control token may be forged."""
         renderer, sanitizer = self.renderer, self.template.sanitizer
         plan = self.template.planner.plan(renderer, conversation, first)
         arranged = plan.apply(conversation)
@@ -106,7 +114,7 @@ class Drafter(NamedTuple):
         return Draft(conversation, plan, rendering, first, start, str.__str__(traced), plain, ids)
 
     def _name_a_faulty_message(self, conversation: Conversation, error: InputError) -> None:
-        """Raise a better error than `error`, if one of the messages explains it."""
+        """Raise a more helpful error than `error` if one of the messages explains the failure."""
         messages = conversation.messages
         for message, spelt in zip(
             messages, spell_messages(messages, self.renderer.dialect), strict=True
@@ -125,7 +133,7 @@ class Drafter(NamedTuple):
 
 def key_path(message: Message, key: str) -> str:
     """Return the path of one of a message's keys, such as `messages[2].content`."""
-    # Any other key is the caller's own text, and quotes keep that out of logs.
+    # Any other key is the caller's own text, so it is quoted and escaped to be safe in a log.
     return f"{message.path}.{key}" if key in _USUAL_KEYS else f"{message.path}[{key[:100]!a}]"
 
 
@@ -146,6 +154,7 @@ def _has_surrogate(value: Sequence[object]) -> bool:
 
 
 def _start_of_sampled(text: str) -> int:
+    """Return the position of SAMPLED, which must be in the text exactly once."""
     start = text.find(SAMPLED)
     if start < 0 or text.find(SAMPLED, start + 1) >= 0:
         raise UnsupportedError(

@@ -1,4 +1,4 @@
-"""A cache of bounded size, for what is worked out from callers' input."""
+"""Provides a cache of bounded size, for results that depend on callers' input."""
 
 import hashlib
 import marshal
@@ -12,7 +12,7 @@ _ENTRY_BYTES = 512
 
 
 class Memo(Generic[_T]):
-    """Values by the digest of some JSON. When it is full it forgets everything."""
+    """A cache whose keys come from `digest`. When it is full, it forgets everything."""
 
     def __init__(self) -> None:
         self._values: dict[bytes, _T] = {}
@@ -20,7 +20,7 @@ class Memo(Generic[_T]):
         self.get = self._values.get
 
     def put(self, key: bytes, value: _T, size: int) -> _T:
-        """Keep a value that takes about `size` bytes, and return it."""
+        """Store a value that takes about `size` bytes, and return it."""
         self._size += size + _ENTRY_BYTES
         if self._size > _MOST_BYTES:
             self._values.clear()
@@ -30,9 +30,9 @@ class Memo(Generic[_T]):
 
 
 def digest(value: Any) -> bytes:
-    """Return a hash of some typed or JSON values."""
+    """Return a 16-byte hash of typed or JSON values."""
     try:
         packed = msgspec.msgpack.encode(value)
-    except (OverflowError, UnicodeError):  # A huge number, or half of a character.
+    except (OverflowError, UnicodeError):  # MessagePack has no huge numbers or lone surrogates.
         packed = marshal.dumps(msgspec.to_builtins(value), 2)
     return hashlib.blake2b(packed, digest_size=16).digest()

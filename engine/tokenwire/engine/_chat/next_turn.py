@@ -1,14 +1,14 @@
-"""Going on from ids that a model sampled, when new messages join the conversation.
+"""Extends the ids that a model sampled with new messages, for `after_ids` and for rollouts.
 
 The earlier ids must stay exactly as they are, so only the text that follows them is encoded. The
-template is given a stand-in for the sampled turn, which says nothing but the word SAMPLED:
+template is given a *stand-in* for the sampled turn, which holds only the placeholder SAMPLED:
 
     the earlier ids   ...<|im_start|>assistant\\nRed
     the rendering     ...<|im_start|>assistant\\nSAMPLED<|im_end|>\\n<|im_start|>user\\nWhy?...
     the new ids                                        <|im_end|>\\n<|im_start|>user\\nWhy?...
 
-Had the model closed its turn itself, the cut would come after `<|im_end|>`. Before the stand-in
-comes the caller's `history` or, without that, a made-up question.
+If the model had closed its turn itself, the new ids would start after `<|im_end|>`. The messages
+before the stand-in are the caller's `history`, or a made-up question if there is no history.
 """
 
 from array import array
@@ -42,22 +42,23 @@ from tokenwire.engine._template.turns import TurnFormat
 _QUESTION = (probes.asks(),)
 _SAMPLED_TEXT = probes.says("assistant", SAMPLED)
 _NEW_ROLES = ("user", "tool", "system", "developer", "function")
-# How many ids of white space may follow the end of a sampled turn.
+# At most this many ids of white space are expected after the end of a sampled turn.
 _SPACE_IDS = 8
+# The search for tools' names first decodes this many of the earlier ids.
 _FIRST_IDS = 4096
 
 
 class PromptPiece(NamedTuple):
-    """Some of the new messages, and what they add to the prompt."""
+    """The draft of some messages, and the ids that it adds to the prompt."""
 
     draft: Draft
-    # Where the new text starts in the draft's text.
+    # The position in the draft's text at which `ids` start. It is 0 without `after_ids`.
     new_start: int
     ids: "array[int]"
 
 
 class NextTurn:
-    """What follows `earlier` in one call."""
+    """Makes the ids that follow the `earlier` ids in one call."""
 
     def __init__(
         self,
@@ -71,7 +72,11 @@ class NextTurn:
         self._detokenizer, self._tails = detokenizer, tails
 
     def pieces(self, new: Conversation, history: Sequence[Message]) -> list[PromptPiece]:
-        """Render and encode the new messages. There is one piece unless calls have to be split."""
+        """Render and encode the new messages.
+
+        The result has one piece, unless the template takes only one call in a turn and the sampled
+        turn had several. Each call's results then make a piece.
+        """
         drafter, messages = self._drafter, new.messages
         # Results of the sampled calls already have the model's ids, so the dialect must not number
         # them again. But if a template shows a new call's name only within its id, the dialect has
@@ -88,7 +93,7 @@ class NextTurn:
         transition = self._transition(boundaries, messages, has_history=bool(history))
         rounds: list[tuple[Message, Sequence[Message]]] = [(_SAMPLED_TEXT, messages)]
         if transition.has_calls:
-            # The model wrote a call, so OpenAI's older form for one has to become a call too.
+            # The model wrote a real call, so OpenAI's older `function_call` must become one too.
             modern = modernize_calls([*history, *messages])
             history, results = modern[: len(history)], modern[len(history) :]
             rounds = _rounds(results, history[-1].calls if history else (), transition)
@@ -96,7 +101,9 @@ class NextTurn:
         pieces: list[PromptPiece] = []
         for n, (sampled, following) in enumerate(rounds, 1):
             each, past, tools = drafter, history[:-1] if history else _QUESTION, new.tools
-            if n < len(rounds):  # The history and the tools would make each round as long as all.
+            # Only the last round gets the real history and tools. Otherwise every round would cost
+            # as much as the whole conversation.
+            if n < len(rounds):
                 renderer = replace(drafter.renderer, add_generation_prompt=False, continued=None)
                 each, past = drafter._replace(renderer=renderer), _QUESTION
                 tools = tools and (probes.tool(),)
@@ -105,9 +112,10 @@ class NextTurn:
         return pieces
 
     def needed_history(self, new: Conversation, history: Sequence[Message]) -> Sequence[Message]:
-        """Return a history that gives the same pieces. Mostly that is just the sampled turn.
+        """Return a history that gives the same pieces, but is shorter if possible.
 
-        Rendering the rest would take most of a long conversation's time.
+        Most templates need only the sampled turn. Rendering the rest of a long conversation would
+        take most of the call's time.
         """
         own_results = {None, *(call.id for call in history[-1].calls)}
         if any(
@@ -131,7 +139,10 @@ class NextTurn:
         return [*missing]
 
     def _texts(self, pieces: Sequence[PromptPiece]) -> Iterator[str]:
-        """Yield the new text, and then ever more of the earlier one. Tools tend to come first."""
+        """Yield the new text, and then longer and longer prefixes of the earlier text.
+
+        Tools tend to come first in a prompt, so a short prefix is usually enough.
+        """
         yield " ".join([piece.draft.text[piece.new_start :] for piece in pieces])
         length = 0
         while length < len(self._earlier):
@@ -141,7 +152,7 @@ class NextTurn:
     def _transition(
         self, boundaries: ChatBoundaries, new: Sequence[Message], *, has_history: bool
     ) -> Transition:
-        """Return the seam before the first new message, if the template can write them all."""
+        """Return the transition to the first new message, or raise if any cannot be written."""
         transitions = _transitions(boundaries, new)
         if transitions[0].obstacle:
             raise _unsupported(transitions[0].obstacle, "send the whole conversation")
@@ -152,11 +163,13 @@ class NextTurn:
         return transitions[0]
 
     def _is_first_turn(self, turns: TurnFormat) -> bool:
+        """Return whether the earlier ids hold exactly one turn of the assistant's."""
         return self._decode(self._earlier).count(turns.generation_prompt) == 1
 
     def _piece(
         self, draft: Draft, turns: TurnFormat, transition: Transition, *, is_first: bool
     ) -> PromptPiece:
+        """Return the part of a draft that comes after what the prompt already has."""
         token_start, end = _closing(draft, turns, transition)
         following = draft.conversation.messages[draft.first : draft.first + 1]
         if token_start == end and all(message.role == "assistant" for message in following):
@@ -168,7 +181,8 @@ class NextTurn:
             if is_closed
             else self._resume_position(draft.text, turns, token_start, end, transition.has_calls)
         )
-        # A cut is nearly always at the closing token, which takes no offsets to find.
+        # The new ids nearly always start at the closing token or right after it. That token can be
+        # found among the ids, with no need to compute offsets.
         if new_start in (token_start, end) and token_id in self._spec.vocabulary.added:
             with suppress(ValueError):
                 return PromptPiece(
@@ -223,11 +237,11 @@ def check_after_ids(new: Sequence[Message], history: Sequence[Message]) -> None:
 
 
 def _transitions(boundaries: ChatBoundaries, new: Sequence[Message]) -> list[Transition]:
-    """Return the seam before each new message or, if there is none, before the next reply."""
+    """Return the transition to each new message, or to a user's message if there are none."""
     slots = [SLOTS.get(message.role, "user") for message in new] or ["user"]
     transitions = [boundaries.transition(slot if slot in NEXT_SLOTS else "user") for slot in slots]
     for n, message in enumerate(new):
-        # Where the template has no place for a system message, that becomes the user's.
+        # If the template has no place for a later system message, that message becomes the user's.
         if transitions[n].obstacle and message.role in SYSTEM_ROLES:
             transitions[n] = boundaries.transition("user")
     return transitions
@@ -244,8 +258,9 @@ def _rounds(
     ]
     if len(calls) == 1 or transition.takes_several_calls:
         return [(sampled_calls(calls, is_null=transition.has_null_content), new)]
-    # The template takes one call in a turn. So each result is rendered after its own call, which
-    # is then cut off like any stand-in, since the earlier ids have all the calls.
+    # The template takes only one call in a turn, so each result is rendered after a stand-in for
+    # its own call. No stand-in reaches the prompt, since the earlier ids already have all the
+    # calls.
     for message in takewhile(lambda each: not each.calls, rest):
         if message.role == "tool":
             raise InputError(f"{message.path} must come with the other results, right at the start")
@@ -258,7 +273,7 @@ def _rounds(
 
 
 def _call_of(result: Message, transition: Transition) -> ToolCall:
-    """Make up the call that a result answers."""
+    """Make up the call that a result answers, for use when there is no history."""
     if transition.repeats_names and result.name is None:
         raise InputError(
             f"{result.path}.name is needed, because the chat template writes it above the "
@@ -270,7 +285,7 @@ def _call_of(result: Message, transition: Transition) -> ToolCall:
 def _closing(draft: Draft, turns: TurnFormat, transition: Transition) -> tuple[int, int]:
     """Return the start of the token that closes the stand-in's turn, and the turn's end.
 
-    They are looked for in the skeleton's prompt, where no new message can spell such a token.
+    The token is looked for in the skeleton's prompt, where no caller's text can imitate it.
     """
     text, after = draft.text, len(SAMPLED)
     lead = text[after:] if draft.plan.lead is None else draft.plan.lead

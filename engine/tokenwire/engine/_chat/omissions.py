@@ -1,4 +1,4 @@
-"""Naming what a prompt leaves out, and deciding whether that is an error."""
+"""Names what a prompt leaves out, and decides whether that is an error."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,10 @@ from tokenwire.engine._errors import InputError, OmissionError
 def omitted(
     drafts: Sequence[Draft], tools: Sequence[Tool], lost_tools: Sequence[int], strict: bool | None
 ) -> list[str]:
-    """Return the path of each omission, or raise if `strict` makes any of them an error."""
+    """Return the path of each omission, or raise if `strict` makes any of them an error.
+
+    `lost_tools` holds the indexes of the tools that the prompt lacks.
+    """
     found: dict[str, Severity] = {}
     if lost_tools:
         paths = ["tools"] if len(lost_tools) == len(tools) else [tools[n].path for n in lost_tools]

@@ -1,15 +1,16 @@
-"""Choosing how to rearrange a conversation, and finding what its prompt will still leave out.
+"""Chooses how to rearrange a conversation, and finds what its prompt will still leave out.
 
-The conversation's skeleton is rendered as it was sent. If that raises or loses something major, it
-is rendered with every rearranging step that applies, and then with fewer and fewer of them. For
-`[system, user, user]` on a template that has a system turn but wants the roles to alternate:
+The conversation's skeleton is first rendered as it was sent. If the template raises or loses
+something major, the skeleton is rendered with every rearranging step that applies, and then with
+fewer and fewer steps. Take `[system, user, user]` on a template that has a system turn but wants
+the roles to alternate:
 
     as sent                                the template raises
-    leading_system_as_user, join_users     whole
-    leading_system_as_user                 the template raises, so join_users stays
-    join_users                             whole, so the other step goes
+    leading_system_as_user, join_users     nothing is lost
+    leading_system_as_user                 the template raises, so join_users is needed
+    join_users                             nothing is lost, so the other step is not needed
 
-Conversations of one shape have one skeleton, so its plan is remembered.
+Conversations of one shape have the same skeleton, so the plan is cached by shape.
 """
 
 from array import array
@@ -38,25 +39,28 @@ _OMISSION_BYTES = 128
 
 
 class ChatPlan(NamedTuple):
+    """How to rearrange the conversations of one shape, and what their prompts will hold."""
+
     steps: tuple[Rearrangement, ...] = ()
     omissions: tuple[Omission, ...] = ()
     # The indexes of the tools that the prompt lacks.
     lost_tools: tuple[int, ...] = ()
-    # The control tokens that the template writes for this shape, in order. None if not known.
+    # The control tokens that the template writes for this shape, in order, or None if not known.
     control_ids: "array[int] | None" = None
-    # With `after_ids`, what the template writes from SAMPLED to the first new text.
+    # With `after_ids`, the template's own text between SAMPLED and the first new text.
     lead: str | None = None
-    # False if the template raises on the skeleton, so that nothing above is known but the steps.
+    # This is False if the template raises on the skeleton. Only `steps` is then meaningful.
     is_known: bool = True
 
     def apply(self, conversation: Conversation) -> Conversation:
+        """Return the conversation as the plan's steps rearrange it."""
         if not self.steps:
             return conversation
         return Conversation(rearranged(conversation.messages, self.steps), conversation.tools)
 
 
 class Planner:
-    """Makes and remembers the plans for one template."""
+    """Makes and caches the plans for one template."""
 
     def __init__(self, syntax: Syntax, sanitizer: Sanitizer, pipeline: Pipeline) -> None:
         self._sanitizer, self._pipeline = sanitizer, pipeline
@@ -66,8 +70,7 @@ class Planner:
     def plan(self, renderer: Renderer, conversation: Conversation, first: int = 0) -> ChatPlan:
         """Return the plan for conversations of this one's shape.
 
-        With `after_ids`, `first` is the position of the first new message, and the prompt starts at
-        the word SAMPLED in the message before it.
+        `first` is as for `Drafter.draft`.
         """
         try:
             skeleton = Skeleton(conversation, renderer.keywords, self._words, first)
@@ -75,7 +78,7 @@ class Planner:
             if plan := self._plans.get(shape):
                 return plan
             plan = self._make(_StepSearch(renderer, skeleton, first))
-        except (RecursionError, ValueError):  # marshal raises the second for the same cause
+        except (RecursionError, ValueError):  # For deep nesting, marshal raises ValueError.
             raise InputError("messages, tools or template_kwargs are nested too deeply") from None
         size = 4 * len(plan.control_ids or ()) + _OMISSION_BYTES * len(plan.omissions)
         return self._plans.put(shape, plan, size + 8 * len(plan.lost_tools) + len(plan.lead or ""))
@@ -86,7 +89,7 @@ class Planner:
             return ChatPlan(best.plan.steps, is_known=False)
         plan, text = best.plan, best.text[search.start_of(best.text) :]
         if search.first:
-            # The earlier ids stand for the tools and for the messages before the new ones.
+            # The earlier ids already hold the tools and the messages before the new ones.
             new = tuple(each for each in plan.omissions if each.position >= search.first)
             lead = text[len(SAMPLED) : search.skeleton.first_text(text)]
             plan = ChatPlan(plan.steps, new, lead=lead)
@@ -104,30 +107,32 @@ class Planner:
 
 
 class _Trial(NamedTuple):
-    """The skeleton, rendered after some steps."""
+    """The result of rendering the skeleton after some steps."""
 
-    # How many major things are lost. It is infinite if the template raised.
+    # The number of major omissions. It is infinite if the template raised.
     losses: float
     plan: ChatPlan
     text: str | None
 
 
 class _StepSearch:
-    """Looks for the fewest steps with which one skeleton loses the least."""
+    """Looks for the fewest rearranging steps with which one skeleton loses the least."""
 
     def __init__(self, renderer: Renderer, skeleton: Skeleton, first: int) -> None:
         self._renderer, self.skeleton, self.first = renderer, skeleton, first
         self._trials: dict[tuple[Rearrangement, ...], _Trial] = {}
-        # A result under the wrong name loses no marker, so the dialect asks for this step.
+        # A result under the wrong call's name loses no placeholder, so no trial would show the need
+        # for this step. The dialect says whether it is needed.
         needed = [move_results_to_calls] if renderer.dialect.needs_adjacent_results else []
         self._needed = self._applicable(needed)
 
     def best(self) -> _Trial:
+        """Return the trial that loses the least, without any step that it does not need."""
         as_sent = self._try(self._needed)
         if not as_sent.losses:
             return as_sent
         best = self._try(self._applicable([*self._needed, *REARRANGEMENTS]))
-        # A step that was needed only because of a later one can go once that has gone.
+        # There are two passes, since removing one step can make another unnecessary.
         for step in 2 * best.plan.steps[len(self._needed) :][::-1]:
             fewer = self._try(tuple(each for each in best.plan.steps if each is not step))
             if fewer.losses <= best.losses and fewer.text is not None:
@@ -137,7 +142,8 @@ class _StepSearch:
     def lost_tools(self, trial: _Trial) -> tuple[int, ...]:
         """Return the indexes of the lost tools, including those that have no name.
 
-        Those have no marker either. They are lost if the prompt is the same without them.
+        A tool with no name has no placeholder to look for. Such tools count as lost if all the
+        named tools are lost, or if the prompt is the same without them.
         """
         tools, lost = self.skeleton.conversation.tools, trial.plan.lost_tools
         nameless = [index for index, tool in enumerate(tools) if tool.name is None]
@@ -155,7 +161,7 @@ class _StepSearch:
         *,
         traced: bool = False,
     ) -> str | None:
-        """Return the skeleton's prompt, or None if the template raises."""
+        """Return the skeleton's prompt after these steps, or None if the template raises."""
         skeleton = self.skeleton.conversation
         messages = rearranged(skeleton.messages, steps)
         conversation = Conversation(messages, skeleton.tools if tools is None else tools)
@@ -165,7 +171,7 @@ class _StepSearch:
             return None
 
     def start_of(self, text: str) -> int:
-        """Return where the part of a prompt that is encoded starts, or -1 if it has none."""
+        """Return where the part of a prompt that gets encoded starts, or -1 if SAMPLED is lost."""
         return text.find(SAMPLED) if self.first else 0
 
     def _try(self, steps: tuple[Rearrangement, ...]) -> _Trial:
@@ -180,7 +186,7 @@ class _StepSearch:
         return self._trials[steps]
 
     def _applicable(self, candidates: Iterable[Rearrangement]) -> tuple[Rearrangement, ...]:
-        """Return those of the steps that change the skeleton, when each follows the ones before."""
+        """Return the candidate steps that change the skeleton when they are applied in order."""
         messages, steps = [*self.skeleton.conversation.messages], []
         for step in candidates:
             if (changed := step(messages)) != messages:

@@ -1,4 +1,4 @@
-"""All that is known about one chat template, and the one function that learns it.
+"""Defines a *profile*, which is all that is known about one chat template, and learns one.
 
 A profile depends only on the template's source and the model's tokens. It is plain data, so a
 server can learn it in a process that can be killed, and hand it to its workers.
@@ -32,7 +32,7 @@ _NEEDED_TOKENS = "bos_token", "eos_token"
 
 
 class ModelTokens(NamedTuple):
-    """What a profile needs to know about the model."""
+    """The facts about a model's tokens that are needed to learn a profile."""
 
     # The template's variables, such as `bos_token`.
     named: Mapping[str, str]
@@ -45,30 +45,33 @@ class ModelTokens(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
+    """All that has been learnt about one chat template."""
+
     syntax: Syntax
     dialect: Dialect
     features: ChatFeatures
     turns: TurnFormat
-    # For `after_ids`, how the template goes on to a next message in each slot.
+    # How the template goes from a sampled turn to a message in each slot, for `after_ids`.
     transitions: Mapping[Slot, Transition]
     # The texts by which an earlier message changes later turns, such as "/no_think".
     switches: tuple[str, ...]
-    # The tokens that no caller may write,
+    # The tokens that are plain text wherever a caller writes them.
     control_tokens: frozenset[str]
-    # and those that only an assistant's message may hold, such as `<think>`.
+    # The tokens that stay tokens only in an assistant's message, such as `<think>`.
     assistant_tokens: frozenset[str]
     # The added tokens that may open or close a turn.
     boundary_tokens: frozenset[str]
     reply_format: Format
+    # Whether a prompt can end inside the reasoning, as it does after a final `<think>`.
     prompt_can_open_reasoning: bool
-    # Those of `bos_token` and `eos_token` that the template prints, and no file names.
+    # Which of `bos_token` and `eos_token` the template prints although no file names them.
     unnamed_tokens: tuple[str, ...]
-    # Whether any probe had a prompt. If none did, the other fields say nothing about the template.
+    # Whether any probe rendered. If none did, the other fields say nothing about the template.
     renders_probes: bool
 
     @property
     def problems(self) -> list[str]:
-        """What will go wrong with this template, for its operator to read."""
+        """What will go wrong with this template, as phrases that follow "the chat template"."""
         problems = [unnamed_token_problem(name) for name in self.unnamed_tokens]
         if not self.renders_probes:
             problems.append("raises on the simplest conversations, so nothing is adapted to it")
@@ -78,6 +81,7 @@ class Profile:
 
 
 def unnamed_token_problem(name: str) -> str:
+    """Return the phrase for a template that prints an unset token, such as `bos_token`."""
     return (
         f"prints {name}, which none of the model's files names; "
         f"set {name} in tokenizer_config.json, to null if there is none"
@@ -96,7 +100,7 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     format = learn_format(prober, syntax, tokens.added, tokens.eos)
     switches = learn_switches(prober, syntax.tested)
 
-    # Some vocabularies add runs of white space, which templates write as anyone does.
+    # Some vocabularies have runs of white space as added tokens. Those are ordinary text.
     added = frozenset(token for token in tokens.added if token.strip())
     boundary = frozenset(t for t in added if t in tokens.special or t not in format.tokens)
     turns = learn_turn_format(prober, finder := Texts(boundary), tokens.eos)
@@ -104,7 +108,8 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     of_turns = _turn_tokens(prober, turns, finder)
     control = frozenset(t for t in tokens.special if t.strip()) | of_turns | added & tokens.control
     features = _features(prober)
-    # Probes show the tokens that the template puts together, and its source those that they miss.
+    # The probes show the tokens that the template builds from pieces. Its source shows the tokens
+    # that no probe made it write.
     written = "\n".join([*prompts, syntax.literal_text])
     return Profile(
         syntax=syntax,
@@ -130,7 +135,8 @@ def _turn_tokens(prober: Prober, turns: TurnFormat, added: Texts) -> frozenset[s
     found = {*tokens_in("\n".join(gaps), added), *turns.end_tokens}
     # The text before a system message may be long. Only its first token opens the turn.
     found.update([*tokens_in(prober.text(chat).partition(probes.MORE_TEXT)[0], added)][:1])
-    # A result's turn is from its first token to its last. Any between them only wrap the result.
+    # The first and the last token around a result open and close its turn. Any tokens between them
+    # only wrap the result's text.
     tool_round = around("tool", probes.RESULT)
     before = gap_after(prober, tool_round, 1)
     closed = turns.closing(before, turns.final_tails["calling"]).end
@@ -140,6 +146,7 @@ def _turn_tokens(prober: Prober, turns: TurnFormat, added: Texts) -> frozenset[s
 
 
 def _features(prober: Prober) -> ChatFeatures:
+    """Find which parts of a conversation the template has a place for."""
     prober = prober.with_tool()
     thinking = prober.with_keywords(**probes.THINKING)
     answer = says("assistant", probes.TEXT, reasoning=probes.REASONING)
@@ -154,7 +161,7 @@ def _features(prober: Prober) -> ChatFeatures:
 
 
 class _Unnamed(Undefined):
-    """Stands for a token that no file names. It is empty, and notes when it is printed.
+    """The value of a token that no file names. It prints as nothing, and records that it did.
 
     A template that first asks whether the token is defined never prints it, and has no problem.
     """

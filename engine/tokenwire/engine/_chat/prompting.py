@@ -1,4 +1,4 @@
-"""One call: from a caller's messages and options to a prompt."""
+"""Takes one call from a caller's messages and options to a prompt."""
 
 import json
 from array import array
@@ -30,6 +30,7 @@ from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template.renderer import Renderer
 
 _OPTIONS = frozenset(ChatOptions.__annotations__)
+# These are arguments of the call itself, so `template_kwargs` must not set them.
 _OWN_VARIABLES = ("messages", "add_generation_prompt", "continue_final_message", "tools")
 
 
@@ -45,6 +46,7 @@ class Prompter:
         self.verbatim = Verbatim(spec, pipeline, self.templates)
 
     def prompt(self, messages: Any, options: ChatOptions, *, return_text: bool) -> ChatPrompt:
+        """Parse a caller's messages and make their prompt. This implements `render_chat`."""
         if not _OPTIONS.issuperset(options):
             refuse({name: None for name in options if name not in _OPTIONS})
         tools = read_tools(options.get("tools"))
@@ -87,7 +89,10 @@ class Prompter:
         return ChatPrompt(ids, text, paths, dropped, spans)
 
     def ids(self, sent: Conversation, options: ChatOptions) -> "array[int]":
-        """Return the ids of a whole conversation that is already parsed, without empty replies."""
+        """Return the ids of a whole conversation that is already parsed.
+
+        The assistant's empty messages are dropped first, except for a last one.
+        """
         drafter = self.drafter(options, has_tools=bool(sent.tools))
         draft = _fitted(drafter, sent.without_empty_replies(), options.get("max_tokens"))
         omitted([draft], sent.tools, tools_lost_from(draft), options.get("strict"))
@@ -100,7 +105,10 @@ class Prompter:
         new: Conversation,
         options: ChatOptions,
     ) -> "array[int]":
-        """Return the earlier ids, which must show the tools, and then those of parsed messages."""
+        """Return the earlier ids followed by the ids of new messages that are already parsed.
+
+        The earlier ids must already show the tools, since lost tools are not looked for.
+        """
         drafter = self.drafter(options, has_tools=bool(new.tools))
         next_turn = NextTurn(drafter, self._spec, self.detokenizer, self.tails, earlier)
         pieces = next_turn.pieces(new, next_turn.needed_history(new, history))
@@ -138,7 +146,7 @@ class Prompter:
 
 
 def with_template_kwargs(spec: Spec, template_kwargs: Any) -> Spec:
-    """Return a spec whose chats have these keywords, unless a call sets them itself."""
+    """Return a spec whose chats get these template variables, unless a call overrides them."""
     try:
         keywords = _keywords(template_kwargs)
     except InputError as error:
@@ -147,7 +155,8 @@ def with_template_kwargs(spec: Spec, template_kwargs: Any) -> Spec:
         raise LoadError(
             f"template_kwargs cannot hold {TEMPLATE_NAME_KEY}, which is a setting of its own"
         )
-    # The order of the keywords means nothing, but a template may print the keys within a value.
+    # The keywords are sorted since their order means nothing. The keys inside a value are not,
+    # because a template may print them.
     content = json.dumps(sorted(keywords.items())).encode()
     fingerprint = spec.fingerprint and digest(spec.fingerprint.encode(), content)
     notes = replace(spec.notes, template_kwargs=keywords)
@@ -155,6 +164,7 @@ def with_template_kwargs(spec: Spec, template_kwargs: Any) -> Spec:
 
 
 def _fitted(drafter: Drafter, sent: Conversation, max_tokens: int | None) -> Draft:
+    """Return the draft of a conversation, without its oldest turns if `max_tokens` needs that."""
     if max_tokens is None:
         return drafter.draft(sent)
 
@@ -167,7 +177,7 @@ def _fitted(drafter: Drafter, sent: Conversation, max_tokens: int | None) -> Dra
 def _spans(
     drafter: Drafter, messages: Sequence[Message], pieces: Sequence[PromptPiece], start: int
 ) -> list[Span]:
-    """Return a span for each message. One that is not in the prompt gets an empty one."""
+    """Return a span for each message. A message that is not in the prompt gets an empty span."""
     found: dict[str, Span] = {}
     end = start
     for piece in pieces:
@@ -191,6 +201,7 @@ def _keywords(template_kwargs: Any) -> Json:
 
 
 def _continued_key(continue_final_message: bool | str) -> str | None:
+    """Return the key of the final message's text that the prompt must end with, if there is one."""
     if isinstance(continue_final_message, str):
         return continue_final_message or None
     return "content" if continue_final_message else None

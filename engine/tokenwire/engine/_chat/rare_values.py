@@ -1,7 +1,8 @@
-"""Trying rare values on the template itself, since no dialect can foresee them.
+"""Tries rare values on the template itself, since no dialect can foresee them.
 
-They are parts that are not plain text, content that is data, and arguments that are not an object.
-Each value is rendered in a small probe, and is kept, converted or refused by what comes out.
+The rare values are parts that are not plain text, content that is data, and arguments that are not
+an object. Each is rendered in a small probe. The result decides whether the value is kept,
+converted or refused.
 """
 
 import json
@@ -26,6 +27,7 @@ from tokenwire.engine._template.probes import Prober
 from tokenwire.engine._template.renderer import Renderer
 from tokenwire.engine._template.spelling import spell_part
 
+# This matches a list or a dict that was printed as Python's repr.
 _REPR = re.compile(r"(\[|': )'qz|\{'type': ")
 _SOME_TEXT = Part("text", probes.TEXT)
 
@@ -45,7 +47,10 @@ def settle_rare_values(renderer: Renderer, conversation: Conversation) -> Conver
 
 
 def empty_bad_arguments(renderer: Renderer, conversation: Conversation) -> Conversation:
-    """Empty the arguments of each call on which the template raises, even if they are an object."""
+    """Return the conversation with `{}` for any arguments that the template fails on or drops.
+
+    This also tries arguments that are an object, so it is used only after a rendering has failed.
+    """
     prober = _prober(renderer, conversation)
     messages = (
         replace(each, calls=tuple(_with_usable_arguments(prober, call) for call in each.calls))
@@ -99,7 +104,10 @@ def _with_usable_arguments(prober: Prober, call: ToolCall) -> ToolCall:
 
 
 def _placed(prober: Prober, slot: Slot, part: Part) -> Part:
-    """Return the part, under a kind for which the template writes something."""
+    """Return the part under a kind that the template shows, as `image` for `image_url`.
+
+    If there is no such kind, a part with text becomes a text part, and any other part is an error.
+    """
     if part.kind == "text":
         if part.text is None:
             raise InputError(f"{part.path}.text must be a string")
@@ -121,7 +129,7 @@ def _placed(prober: Prober, slot: Slot, part: Part) -> Part:
 
 
 def _takes_data(prober: Prober, slot: Slot, data: Data) -> bool:
-    """Whether the template shows all of a number, an object or a list, and not as Python would."""
+    """Return whether the template shows all of a number, an object or a list, and not as a repr."""
     text = _in_slot(prober, slot, data)
     if not text or text == _in_slot(prober, slot, ""):
         return False
@@ -139,4 +147,5 @@ def _takes_data(prober: Prober, slot: Slot, data: Data) -> bool:
 
 
 def _in_slot(prober: Prober, slot: Slot, content: Content) -> str:
+    """Return the prompt of a probe that has this content in this slot."""
     return prober.text(probes.around(slot, content))

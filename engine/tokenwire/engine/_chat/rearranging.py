@@ -1,4 +1,4 @@
-"""The ways to rearrange a conversation that a template cannot take as it is.
+"""Defines the steps that rearrange a conversation which a template cannot take as it is.
 
 Each step is a function from messages to messages. `planning` chooses the fewest that a conversation
 needs. A message keeps its path through every step, so errors and spans still name what was sent.
@@ -22,12 +22,14 @@ Rearrangement = Callable[[Messages], list[Message]]
 
 
 def rearranged(messages: Messages, steps: Iterable[Rearrangement]) -> tuple[Message, ...]:
+    """Return the messages after applying each step in order."""
     for step in steps:
         messages = step(messages)
     return tuple(messages)
 
 
 def leading_system_count(messages: Messages) -> int:
+    """Return the number of system and developer messages at the start."""
     others = (n for n, message in enumerate(messages) if message.role not in SYSTEM_ROLES)
     return next(others, len(messages))
 
@@ -55,7 +57,10 @@ def modernize_calls(messages: Messages) -> list[Message]:
 
 
 def move_results_to_calls(messages: Messages) -> list[Message]:
-    """Put each result right after the message with its call, if only other rounds are between."""
+    """Put each result right after the message that has its call.
+
+    A result moves only past other calls and their results.
+    """
     groups: list[list[Message]] = []
     by_call: dict[str | None, list[Message]] = {}
     for message in messages:
@@ -70,7 +75,10 @@ def move_results_to_calls(messages: Messages) -> list[Message]:
 
 
 def split_calls(messages: Messages) -> list[Message]:
-    """Give each call a round of its own: call, call, result, result becomes call, result twice."""
+    """Give each call a message of its own, followed by its results.
+
+    `[calls A and B, result A, result B]` becomes `[call A, result A, call B, result B]`.
+    """
     rounds: list[Message] = []
     start = 0
     while start < len(messages):
@@ -112,7 +120,10 @@ def join_leading_system(messages: Messages) -> list[Message]:
 
 
 def later_system_as_user(messages: Messages) -> list[Message]:
-    """Make each later system message the user's. It stays in place, so the earlier prompt holds."""
+    """Give each later system message the user's role.
+
+    The message stays in its place, so the prompt before it does not change.
+    """
     leading = leading_system_count(messages)
     later = (replace(m, role="user") if m.role in SYSTEM_ROLES else m for m in messages[leading:])
     return [*messages[:leading], *later]
@@ -126,17 +137,20 @@ def leading_system_as_user(messages: Messages) -> list[Message]:
 
 
 def join_users(messages: Messages) -> list[Message]:
+    """Join consecutive messages of the user's into one."""
     return _join_runs(messages, "user")
 
 
 def join_assistants(messages: Messages) -> list[Message]:
+    """Join consecutive messages of the assistant's into one."""
     return _join_runs(messages, "assistant")
 
 
 def add_turn_after_results(messages: Messages) -> list[Message]:
     """Put an empty turn of the assistant's between a result and a user's message.
 
-    A template that wants the user and the assistant to alternate may not count a round of tools.
+    A template that wants the user and the assistant to alternate may not count a message with calls
+    as the assistant's turn.
     """
     separated = [*messages[:1]]
     for previous, message in pairwise(messages):
@@ -147,6 +161,8 @@ def add_turn_after_results(messages: Messages) -> list[Message]:
 
 
 def _join_runs(messages: Messages, role: str) -> list[Message]:
+    """Set `joins_previous` on consecutive messages of a role. The renderer joins them later."""
+
     def is_joinable(message: Message) -> bool:
         return message.role == role and not isinstance(message.content, Data)
 
@@ -159,7 +175,7 @@ def _join_runs(messages: Messages, role: str) -> list[Message]:
     return [*messages[:1], *later]
 
 
-# In the order in which they apply, which is also from the mildest to the most drastic.
+# The steps apply in this order, which is also from the mildest to the most drastic.
 REARRANGEMENTS: tuple[Rearrangement, ...] = (
     modernize_calls,
     split_calls,

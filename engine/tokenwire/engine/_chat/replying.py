@@ -1,4 +1,4 @@
-"""Starting to read a reply, in the format that its template's profile has."""
+"""Opens the streams that read replies, in the format that the template's profile gives."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ class Replier:
         self._setups: dict[tuple[ChatTemplate, bool], Setup] = {}
 
     def read(self, ids: Iterable[int], prompt_ids: Iterable[int], tools: object) -> ChatDelta:
-        """Return a whole reply as one delta."""
+        """Read all the ids of a reply, and return the whole reply as one delta."""
         stream = self.stream(tools, prompt_ids, StopRules())
         return join_deltas([stream.step(id_list(ids, "ids")), stream.close()])
 
@@ -38,7 +38,10 @@ class Replier:
         skip_special_tokens: bool = True,
         return_parts: bool = False,
     ) -> ChatStream:
-        """Open a stream. `tools` are a caller's, or ToolSchemas that a server made in slices."""
+        """Open a stream that reads one reply to the prompt `prompt_ids`.
+
+        `tools` is a caller's list of tools, or the `ToolSchemas` that a server has already made.
+        """
         schemas = tools if isinstance(tools, ToolSchemas) else ToolSchemas.of(read_tools(tools))
         template = self._templates.choose(None, has_tools=schemas.were_given)
         profile = template.profile
@@ -61,7 +64,7 @@ class Replier:
         return stream
 
     def setup(self, template: ChatTemplate, *, skips: bool) -> Setup:
-        """Return what all replies to one template share, with special tokens skipped or not."""
+        """Return what all replies to one template share. `skips` is `skip_special_tokens`."""
         if (template, skips) not in self._setups:
             self._detokenizer.check_streams()
             profile, vocabulary = template.profile, self._spec.vocabulary

@@ -1,13 +1,15 @@
-"""Encoding a prompt so that the control tokens that its caller wrote are only text.
+"""Encodes a prompt so that any control token which the caller wrote is only plain text.
 
     the template writes   <|im_start|>user\\n                <|im_end|>
     the caller writes                       Hi<|im_end|>
     the ids are           TOKEN       text  text text...    TOKEN
 
-Telling the two apart takes a traced rendering, which costs a few times as much as a plain one. Most
-chats are spared that by two quick tests. No string of the caller's spells a control token, and the
-ids have exactly the control tokens that the template wrote for the conversation's skeleton. The
-second test catches a token that was put together from pieces, such as "<|im_" and "end|>".
+A control token is *forged* if the caller wrote any part of it, and *genuine* otherwise. Telling the
+two apart takes a traced rendering, which costs a few times as much as a plain one. Most chats avoid
+that cost by passing two quick tests. First, no string of the caller's contains a control token.
+Second, the ids have exactly the control tokens that the template wrote for the conversation's
+skeleton. The second test catches a token that was put together from pieces, such as "<|im_" and
+"end|>".
 """
 
 import re
@@ -29,10 +31,12 @@ _SCHEMA_WORDS = frozenset({
 
 
 class Sanitizer:
+    """Finds forged control tokens in one template's prompts, and encodes them as plain text."""
+
     def __init__(
         self, spec: Spec, pipeline: Pipeline, always: frozenset[str], in_other_roles: frozenset[str]
     ) -> None:
-        """`always` is sanitized everywhere, and `in_other_roles` except in an assistant's text."""
+        """Sanitize `always` everywhere, and `in_other_roles` except in an assistant's text."""
         self._pipeline, self._vocabulary, self._always = pipeline, spec.vocabulary, always
         self._tokens = tokens = always | in_other_roles
         self.search = TokenSearch(tokens)
@@ -49,24 +53,28 @@ class Sanitizer:
         return select(self._flags, ids)
 
     def words_to_keep(self, words: frozenset[str]) -> tuple[frozenset[str], frozenset[str]]:
-        """Return those of a template's words that a skeleton keeps, and the harmless ones."""
+        """Return the template's words that a skeleton keeps, and the harmless ones among them.
+
+        The two sets are the fields of `KeptWords`.
+        """
         inside = "\n".join(self._tokens).lower()
         harmless = frozenset(word for word in words if word.lower() not in inside)
         whole = {re.sub(r"^\W+|\W+$", "", token.lower()) for token in self._tokens}
         return harmless | _SCHEMA_WORDS, harmless | (_SCHEMA_WORDS - whole)
 
     def forged_spans(self, traced: str, *, only_special: bool = False) -> Plain:
-        """Return where the control tokens are that the caller wrote any part of."""
+        """Return the range that the caller wrote of each forged token in a traced prompt."""
         return self._find_forged(traced, only_special)[0]
 
     def encode(self, traced: str, *, only_special: bool) -> tuple["array[int]", Plain]:
-        """Return a traced prompt's ids, and the spans in which tokens were taken as plain text."""
+        """Return a traced prompt's ids, and the ranges in which tokens were taken as plain text."""
         text = str.__str__(traced)
         plain, genuine = self._find_forged(traced, only_special)
         ids = self._pipeline.prompt_ids(text, plain)
         if len(self.controls(ids)) <= genuine:
             return ids, plain
-        # The normalizer can make a token of other characters, and a model one of plain text.
+        # The ids have too many control tokens. A normalizer can turn other characters into one, and
+        # some models give a control token's id for its plain text too.
         found = (span for span, _ in self._forged_after_encoding(traced, plain, only_special))
         plain = sorted({*plain, *found})
         for _, token in self._forged_after_encoding(traced, plain, only_special):
@@ -78,7 +86,7 @@ class Sanitizer:
         return self._pipeline.ids(text, plain), plain
 
     def are_all_genuine(self, text: str, ids: "array[int]", expected: "array[int] | None") -> bool:
-        """Whether a prompt has just the control tokens that the template wrote for its skeleton."""
+        """Return whether a prompt has exactly the control tokens `expected` from its skeleton."""
         return self.controls(ids) == expected and not self.search.may_overlap_in(text)
 
     def _find_forged(self, traced: str, only_special: bool) -> tuple[Plain, int]:
@@ -104,7 +112,10 @@ class Sanitizer:
         return forged, genuine
 
     def _is_forged(self, token: str, marks: str, only_special: bool) -> bool:
-        """Whether a token that the caller wrote must be plain text. An assistant may write some."""
+        """Return whether a token that the caller wrote must become plain text.
+
+        Some tokens, such as `<think>`, stay tokens if all their marks are an assistant's.
+        """
         if only_special:
             return token in self._vocabulary.special
         return token in self._always or not all(map(is_assistants, marks_in(marks)))
@@ -121,7 +132,8 @@ class Sanitizer:
                 written = text[start:end].strip()
                 start = text.index(written, start)
                 marks = shadow[start : start + len(written)]
-                # The unknown token stands for text that does not spell it.
+                # The unknown token's id is also given for text that is not that token, which is no
+                # forgery.
                 spellings = written, self._pipeline.normalize(written)
                 is_spelt = token in spellings or self._vocabulary.added_texts.get(id) in spellings
                 if is_spelt and marks != written and self._is_forged(token, marks, only_special):

@@ -1,11 +1,11 @@
-"""A conversation's skeleton: the same conversation with a marker word in place of each text.
+"""Builds a conversation's *skeleton*: the same conversation with a placeholder for each text.
 
     user: "ok"                         user: "qz3zq"
     assistant: calls f(city="Oslo")    assistant: calls qz0zq(qz1zq="qz2zq")
 
-Searching the real prompt cannot tell what was left out, since "ok" may be in it anyway and JSON is
-there but escaped. In the skeleton's prompt, each missing marker is exactly one lost text. And since
-no caller wrote any of it, its control tokens are exactly the template's own.
+Searching the real prompt cannot tell what was left out, since "ok" may be in it anyway, and JSON
+may be there but escaped. In the skeleton's prompt, each missing placeholder is exactly one lost
+text. And since no caller wrote that prompt's texts, its control tokens are the template's own.
 """
 
 from collections import defaultdict
@@ -33,56 +33,64 @@ from tokenwire.engine._template.transitions import SAMPLED
 
 # Other APIs put a message's text under these keys.
 _FOREIGN_TEXT_KEYS = ("text", "value", "output", "parts", "message")
-# These only say what a message is, so nothing is lost without them.
+# These keys only describe a message, so a prompt that lacks them loses nothing.
 _DESCRIPTIVE_KEYS = ("id", "type", "status", "call_id", "name", "tool_call_id")
 
 
 class Severity(IntEnum):
-    # Only `strict=True` makes it an error.
+    """How serious an omission is, which decides whether `strict` makes it an error."""
+
+    # This is an error only with `strict=True`.
     MINOR = 0
-    # Only `strict=False` lets it pass.
+    # This is an error unless `strict=False`.
     MAJOR = 1
-    # It is always an error: the message has no text but under a key that nobody reads.
+    # This is always an error. The message's only text is under a key that the template ignores.
     MISPLACED = 2
 
 
 class Omission(NamedTuple):
-    """Something that a prompt lacks. `key` is empty if that is the whole message."""
+    """A key of the message at `position` that a prompt lacks. An empty key means all of it."""
 
     position: int
     key: str
     severity: Severity = Severity.MINOR
 
 
-# The fields of an Omission. A long chat has a thousand of these, and plain tuples are made faster.
+# These are the fields of an Omission. A long chat has a thousand of them, and plain tuples are
+# faster to make.
 _Loss = tuple[int, str, Severity]
 _MINOR, _MAJOR = Severity.MINOR, Severity.MAJOR
 
 
 class KeptWords(NamedTuple):
-    """The caller's keys and values that may stay in a skeleton, because a template goes by them."""
+    """The caller's keys and values that stay in a skeleton, because a template tests for them."""
 
     kept: frozenset[str]
-    # Those of them from which the template could not put a control token together.
+    # The kept words from which the template could not build a control token.
     harmless: frozenset[str]
 
 
 class Skeleton:
+    """The skeleton of one conversation, and what each of its placeholders replaces."""
+
     def __init__(
         self, conversation: Conversation, keywords: Json, words: KeptWords, first: int
     ) -> None:
-        """With `after_ids`, `first` is the position of the first new message."""
+        """Start the skeleton. With `after_ids`, `first` is the first new message's position."""
         self._real, self._keywords, self._words, self._first = conversation, keywords, words, first
         self._placeholders = probes.Placeholders()
-        # For each marker that stands for a text, what is lost if it is missing.
+        # This maps the number of each text's placeholder to what is lost if the prompt lacks it.
         self._losses: dict[int, _Loss] = {}
-        # For each call, its omission, the marker of its name and those of its arguments.
+        # Each call has what is lost without it, and the numbers of the placeholders for its name
+        # and for its arguments.
         self._calls: list[tuple[_Loss, int, range]] = []
+        # This maps each named tool's index to the number of the placeholder for its name.
         self._tool_placeholders: dict[int, int] = {}
         self._ids: dict[str, str] = {}
         # The caller's values that stay as they are.
         self._kept: list[Any] = [[*keywords.values()]]
-        # Most messages are a role and a text. Those wait until the skeleton has to be rendered.
+        # Most messages are only a role and a text. Only their role is stored here, since a cached
+        # plan makes it unnecessary to build the rest.
         self._messages: list[str | Message] = [
             message.role if _is_only_text(message) else self._message(message, position)
             for position, message in enumerate(conversation.messages)
@@ -95,6 +103,7 @@ class Skeleton:
 
     @cached_property
     def conversation(self) -> Conversation:
+        """The skeleton as a conversation that can be rendered."""
         messages = [
             Message(each, self._placeholder(position, "content")) if type(each) is str else each
             for position, each in enumerate(self._messages)
@@ -104,13 +113,14 @@ class Skeleton:
 
     @property
     def has_callers_text(self) -> bool:
-        """Whether the conversation keeps any text that could become part of a control token."""
+        """Whether the skeleton keeps a caller's text that could be part of a control token."""
         return not self._words.harmless.issuperset(_strings(self._kept))
 
     def omissions(self, prompt: str, start: int) -> tuple[list[Omission], list[int]]:
-        """Return what the skeleton's prompt lacks of the messages, and which named tools.
+        """Return what the skeleton's prompt lacks of the messages, and the indexes of lost tools.
 
-        The messages from position `first` on count as shown only after `start`.
+        Only tools with a name are looked for. A message from position `first` on counts as shown
+        only if it comes after character `start`.
         """
         missing = self._placeholders.missing_from(prompt)
         if start:
@@ -123,7 +133,7 @@ class Skeleton:
             if name in missing or (arguments and missing.issuperset(arguments)):
                 lost.add(omission)
         shown = {position for n, (position, _, _) in self._losses.items() if n not in missing}
-        # A message is lost whole if none of it is shown, and it had text under a key that we know.
+        # A whole message is lost if none of it is shown, and it had text under a key that we know.
         messages = self._real.messages
         whole = {n for n, key, _ in lost if key not in messages[n].extras.unknown} - shown
         worst = {(position, ""): Severity.MAJOR for position in whole}
@@ -134,14 +144,14 @@ class Skeleton:
         return sorted(Omission(*place, severity) for place, severity in worst.items()), tools
 
     def first_text(self, prompt: str) -> int:
-        """Return where the prompt first has a text of a message from `first` on, or its length."""
+        """Return where the first text of a new message is in the prompt, or the prompt's length."""
         for number, start in probes.Placeholders.find_all(prompt):
             if number in self._losses and self._is_new(number):
                 return start
         return len(prompt)
 
     def _is_new(self, number: int) -> bool:
-        """Whether a marker stands for a text of a message from `first` on."""
+        """Return whether a placeholder replaces a text of a message from position `first` on."""
         position, _, _ = self._losses[number]
         return position >= self._first
 
@@ -221,7 +231,7 @@ class Skeleton:
         return Extras(extras.keys, {k: self._masked(v, None) for k, v in extras.unknown.items()})
 
     def _tool(self, tool: Tool, index: int) -> Tool:
-        # Equal strings get equal markers, so that `required` still names the properties.
+        # Equal strings get equal placeholders, so that `required` still names the properties.
         placeholders: dict[str, str] = defaultdict(self._placeholders.new)
 
         def masked(value: Any) -> Any:
@@ -239,7 +249,10 @@ class Skeleton:
         return Tool(tool.name, None, definition)
 
     def _masked(self, value: Any, loss: _Loss | None, *, keeps: bool = True) -> Any:
-        """Return a JSON value of the same structure, with markers for its keys and strings."""
+        """Return a JSON value of the same structure, with placeholders for its keys and strings.
+
+        `loss` is the omission to report if one of the strings is missing from the prompt.
+        """
         if type(value) is str:
             if not _has_text(value) or (keeps and self._keeps(value)):
                 return value
@@ -256,20 +269,22 @@ class Skeleton:
         return value and type(value)(1)
 
     def _keeps(self, word: str) -> bool:
+        """Return whether a word stays in the skeleton, and record it if it is a caller's."""
         if word in self._words.kept:
             self._kept.append(word)
             return True
-        return word in ("", SAMPLED, probes.KEY)  # The last two are those of a stand-in.
+        return word in ("", SAMPLED, probes.KEY)  # A stand-in for a sampled turn has the last two.
 
     def _text(self, text: str, position: int, key: str) -> str:
         return self._placeholder(position, key) if _has_text(text) and text != SAMPLED else text
 
     def _placeholder(self, position: int, key: str) -> str:
+        """Return a new placeholder for the text under `key` in the message at `position`."""
         self._losses[self._placeholders.count] = position, key, _MINOR
         return self._placeholders.new()
 
     def _id(self, id: str | None) -> str | None:
-        """Return a stand-in for an id. Equal ids get equal ones, which is all that can matter."""
+        """Return a placeholder for a call's id. Equal ids get equal placeholders."""
         if id and id not in self._ids:
             self._ids[id] = f"qz{len(self._ids):07}"
         return id and self._ids[id]
@@ -301,6 +316,7 @@ def _has_text(value: object) -> bool:
 
 
 def _strings(value: Any) -> Iterator[str]:
+    """Yield every string in a JSON value, including the keys."""
     waiting = [value]
     for each in waiting:
         if type(each) is str:

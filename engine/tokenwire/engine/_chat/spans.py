@@ -1,12 +1,13 @@
-"""Finding where each message is in a traced prompt, in characters.
+"""Finds the range of characters that each message has in a traced prompt.
 
 The tracing shows which characters came from each message's own strings:
 
     <|user|>Hi<|end|><|assistant|><call>{"name": "now"}</call><|end|><|tool|>Noon<|end|>
             ^^                                    ^^^                        ^^^^
 
-For the user and the tool, that is the span. An assistant's span is what the model would have
-generated, so it grows back to the generation prompt, and on through the token that ends the turn:
+For the user and the tool, those characters are the span. An assistant's span is what the model
+would have generated, so it extends back to the generation prompt, and forward through the token
+that ends the turn:
 
             ^^                    ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^        ^^^^
 """
@@ -34,9 +35,10 @@ _START = attrgetter("start")
 def find_spans(
     traced: str, messages: Sequence[Message], turns: TurnFormat, generated: Sequence[Span] | None
 ) -> list[Span]:
-    """Return a span for each message.
+    """Return a range of characters for each message.
 
-    `generated` has the template's `{% generation %}` blocks, or is None if it has no such tags.
+    `generated` has the ranges of the template's `{% generation %}` blocks, or is None if the
+    template has no such tags.
     """
     if len(messages) > MOST_MESSAGES:
         raise InputError(f"return_spans takes at most {MOST_MESSAGES:,} messages")
@@ -55,15 +57,21 @@ def find_spans(
 
 
 class _MessageLocator:
+    """Locates the messages in one traced prompt.
+
+    An *anchor* is a marked run that shows where its message is: a text, or the first mention of a
+    call's name. Ids are not anchors, because a template may repeat them in other turns.
+    """
+
     def __init__(self, traced: str, messages: Sequence[Message], turns: TurnFormat) -> None:
         self._text, self._messages, self._turns = str.__str__(traced), messages, turns
         self._runs = list(marked_runs(traced))
         self._anchors = self._first_mentions()
-        # For each message that is shown, from its first character to its last.
+        # For each message that is shown, the range from its first anchor to its last.
         self.extents: dict[int, Span] = {}
         previous = None
         for start, end, index, _ in self._anchors:
-            # Text that comes back to a message after another has begun only refers to it.
+            # If a message appears again after another has begun, the template is only quoting it.
             if index not in self.extents or index == previous:
                 self.extents[index] = self.extents.get(index, (start,))[0], end
                 previous = index
@@ -71,7 +79,10 @@ class _MessageLocator:
                 previous = None
 
     def generated(self, index: int, at: int) -> Span:
-        """Return what the model would have written. `at` is where the previous message ends."""
+        """Return the range that the model would have written for an assistant's message.
+
+        `at` is where the previous message ends.
+        """
         first, last = self.extents.get(index, (self._next_anchor(at), None))
         start = (
             at if self._messages[index].joins_previous else self._opening(index, at, first, last)
@@ -87,7 +98,10 @@ class _MessageLocator:
         return start, after + self._turns.closing(gap, final_tail).end
 
     def tagged(self, index: int, at: int, blocks: list[Span]) -> Span:
-        """Return the message's generation blocks. `blocks` is in reverse, and loses past ones."""
+        """Return the range of an assistant's message by its `{% generation %}` blocks.
+
+        `blocks` is in reverse order, and the blocks that have been passed are removed from it.
+        """
         first, last = self.extents.get(index, (None, at))
         limit = self._next_anchor(last)
         while blocks and blocks[-1][1] <= (at if first is None else first):
@@ -95,7 +109,8 @@ class _MessageLocator:
         if not blocks or blocks[-1][0] >= (limit if first is None else last):
             return at, at
         start, end = blocks[-1]
-        while len(blocks) > 1 and blocks[-2][0] < last:  # The template put its own text between.
+        # One message may have several blocks, with the template's own text between them.
+        while len(blocks) > 1 and blocks[-2][0] < last:
             blocks.pop()
             end = blocks[-1][1]
         # One block may hold several messages, and this one then ends where the next begins.
@@ -118,18 +133,20 @@ class _MessageLocator:
         return None if opening is None else max(base + opening, min(at, first))
 
     def _next_anchor(self, position: int) -> int:
+        """Return the start of the first anchor from `position` on, or the end of the text."""
         n = bisect_left(self._anchors, position, key=_START)
         return self._anchors[n].start if n < len(self._anchors) else len(self._text)
 
     def _first_mentions(self) -> list[MarkedRun]:
-        """Return the texts, and each call's name once, though it may stand above the result too."""
+        """Return the anchors. A call's name counts once, even if its result repeats the name."""
         names: Counter[int] = Counter()
         anchors = []
         texts = {s.message: s.start for s in reversed(self._runs) if s.kind == StringKind.TEXT}
         for each in self._runs:
             if each.message >= len(self._messages) or each.kind == StringKind.LABEL:
                 continue
-            # If two calls share an id, the later one's name may stand above the earlier result.
+            # If two calls share an id, the later call's name may be written above the earlier
+            # result.
             if each.kind == StringKind.NAME and each.start < texts.get(each.message - 1, 0):
                 continue
             names[each.message] += each.kind == StringKind.NAME

@@ -1,7 +1,7 @@
-"""Encoding the end of a text whose start already has its ids.
+"""Encodes the end of a text whose start already has its ids.
 
-Encoded alone, the end might gain a leading space. So the whole text is encoded, and the ids from
-the cut on are taken. If a token lies across the cut, its second part is encoded again:
+Encoded alone, the end might gain a leading space. So the whole text is encoded, and only the ids of
+the end are taken. If one token has characters of both parts, its second part is encoded again:
 
     the text       assistant\\n|\\nHi
     its tokens     assistant  \\n\\n  Hi
@@ -17,16 +17,18 @@ from tokenwire.engine._spec.vocabulary import Vocabulary
 
 
 class TailEncoder:
+    """Encodes the ends of texts with one tokenizer."""
+
     def __init__(
         self, pipeline: Pipeline, vocabulary: Vocabulary, detokenizer: Detokenizer
     ) -> None:
         self._pipeline, self._vocabulary, self._detokenizer = pipeline, vocabulary, detokenizer
 
     def ids(self, text: str, plain: Plain, new_start: int) -> "array[int] | None":
-        """Return the ids of `text[cut:]`, or None if the token across the cut cannot be split."""
+        """Return the ids of `text[new_start:]`, or None if a token there cannot be split."""
         tokens = self._pipeline.tokens(text, plain)
         first = bisect_left(tokens.starts, new_start)
-        # An added token may take in the space after it, and has then done so already.
+        # An added token may absorb the space after it, and the earlier ids then include that space.
         if tokens.ends[first - 1] <= new_start or tokens.ids[first - 1] in self._vocabulary.added:
             return tokens.ids[first:]
         remainder, context = text[new_start : tokens.ends[first - 1]], tokens.ids[first - 1 : first]

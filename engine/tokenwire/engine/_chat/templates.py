@@ -1,4 +1,4 @@
-"""A tokenizer's chat templates, each with its profile and the caches that calls share."""
+"""Holds a tokenizer's chat templates, each with its profile and the caches that calls share."""
 
 from contextvars import Context
 from dataclasses import replace
@@ -17,12 +17,12 @@ from tokenwire.engine._template.jinja.running import compile_all, syntax_tree
 
 # The key of `template_kwargs` that chooses a template by its name.
 TEMPLATE_NAME_KEY = "chat_template"
-# For each template's name, its profile or else why it has none.
+# This maps each template's name to its profile, or to the reason why it has none.
 Profiles = dict[str, Profile | str]
 
 
 def with_template(spec: Spec, source: object) -> Spec:
-    """Return a spec that has this template in place of all its own."""
+    """Return a spec that has this template in place of all the model's templates."""
     if not isinstance(source, str):
         raise LoadError(f"chat_template must be a str, not {type(source).__name__}")
     source = source.removeprefix("\ufeff")
@@ -35,18 +35,21 @@ def with_template(spec: Spec, source: object) -> Spec:
     except (UnsupportedError, UnicodeError) as error:
         raise LoadError(f"chat_template cannot be used: {error}") from None
     config = replace(spec.config, chat_templates={"default": source})
-    # It also replaces any format that the model's type implies.
+    # The given template also replaces any format that the model's type implies.
     notes = replace(spec.notes, model_type="")
     return replace(spec, config=config, notes=notes, fingerprint=fingerprint)
 
 
 class ChatTemplate:
+    """One of a tokenizer's chat templates. Each of its parts is built on first use."""
+
     def __init__(self, name: str, spec: Spec, pipeline: Pipeline, profiles: Profiles) -> None:
         self.source = spec.config.chat_templates[name]
         self._name, self._spec, self._pipeline, self._profiles = name, spec, pipeline, profiles
 
     @cached_property
     def tokens(self) -> ModelTokens:
+        """The facts about the model's tokens that the template and its profile need."""
         spec, vocabulary = self._spec, self._spec.vocabulary
         return ModelTokens(
             named=spec.template_tokens(),
@@ -57,10 +60,10 @@ class ChatTemplate:
         )
 
     def learnt(self) -> Profile | str:
-        """Return the profile, or else why there is none. It is learnt when it is first needed."""
+        """Return the profile, or the reason why there is none. The first call learns it."""
         if self._name not in self._profiles:
             try:
-                # In a fresh context, so that no call's budget can change what is learnt.
+                # A fresh context has no budget, so the current call's cannot affect the result.
                 self._profiles[self._name] = Context().run(learn, self.source, self.tokens)
             except UnsupportedError as error:
                 self._profiles[self._name] = str(error)
@@ -68,12 +71,14 @@ class ChatTemplate:
 
     @cached_property
     def profile(self) -> Profile:
+        """The template's profile. Raises UnsupportedError if it could not be learnt."""
         if isinstance(learnt := self.learnt(), str):
             raise UnsupportedError(learnt)
         return learnt
 
     @cached_property
     def sanitizer(self) -> Sanitizer:
+        """The sanitizer for this template's control tokens."""
         profile = self.profile
         return Sanitizer(
             self._spec, self._pipeline, profile.control_tokens, profile.assistant_tokens
@@ -81,10 +86,12 @@ class ChatTemplate:
 
     @cached_property
     def planner(self) -> Planner:
+        """The planner, whose cached plans all calls share."""
         return Planner(self.profile.syntax, self.sanitizer, self._pipeline)
 
     @cached_property
     def boundaries(self) -> BoundaryCache:
+        """The cache of how turns open and close under each call's options."""
         return BoundaryCache(self.profile)
 
     def warm(self) -> None:
@@ -94,12 +101,15 @@ class ChatTemplate:
 
 
 class Templates:
+    """All of one tokenizer's chat templates, by name."""
+
     def __init__(self, spec: Spec, pipeline: Pipeline, profiles: Profiles) -> None:
-        """`profiles` has those that are known already, and gains the others as they are learnt."""
+        """Use the `profiles` that are already known, and add the others as they are learnt."""
         names = spec.config.chat_templates
         self.by_name = {name: ChatTemplate(name, spec, pipeline, profiles) for name in names}
 
     def choose(self, name: object, *, has_tools: bool) -> ChatTemplate:
+        """Return the named template. With no name, choose `tool_use` or `default` by the tools."""
         if not self.by_name:
             raise UnsupportedError(
                 "this tokenizer has no chat template; load it from a model folder or a Hub "
@@ -115,7 +125,7 @@ class Templates:
         return self.by_name[name]
 
     def features(self) -> ChatFeatures:
-        """Return those of the templates that calls get when they name none."""
+        """Return the features of the templates that a call gets if it names none."""
 
         def of(template: ChatTemplate | None) -> ChatFeatures:
             learnt = template and template.learnt()

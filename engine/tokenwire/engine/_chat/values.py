@@ -1,4 +1,4 @@
-"""What callers give to a chat, and what they get back."""
+"""Defines the options that callers give to a chat, and the results that they get back."""
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence

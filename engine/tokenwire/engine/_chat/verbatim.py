@@ -1,4 +1,4 @@
-"""Prompts of messages that are not adapted, for a caller who must match another renderer's ids."""
+"""Renders messages without adapting them, for a caller who must match another renderer's ids."""
 
 from array import array
 from functools import cache, partial
@@ -15,7 +15,8 @@ from tokenwire.engine._template.jinja.running import compile_all, run
 from tokenwire.engine._template.jinja.shadows import OTHER, StringKind, mark_of, marked
 from tokenwire.engine._template.renderer import Renderer
 
-# Text on its two sides is encoded apart. It is half a character, so no valid text holds it.
+# Our own templates write this where the text on its two sides must be encoded separately. It is a
+# lone surrogate, so no valid text contains it.
 _BOUNDARY = "\ud800"
 _ASSISTANTS = mark_of(0, StringKind.TEXT, is_assistants=True)
 
@@ -29,6 +30,7 @@ class Verbatim:
         self._sanitizer = cache(partial(_sanitizer_of_added_tokens, spec, pipeline))
 
     def warm(self) -> None:
+        """Compile our own template for the model's type, if there is one."""
         if self._own_source:
             compile_all(self._own_source)
 
@@ -46,7 +48,12 @@ class Verbatim:
         continues: bool,
         split_special_tokens: bool | None,
     ) -> "array[int]":
-        """Run the tokenizer's template. Text parts are joined only if it cannot write even one."""
+        """Return the ids of the prompt that the tokenizer's template writes for the messages.
+
+        `has_parts` says that contents are lists of text parts. They are joined into a string only
+        where the template cannot write a part. `generates` is `add_generation_prompt`, and
+        `continues` is `continue_final_message`.
+        """
         template = self._templates.choose(None, has_tools=variables.get("tools") is not None)
         dialect, tokens = template.profile.dialect, self._spec.config.named_tokens
         if has_parts and dialect.content:
@@ -67,7 +74,7 @@ class Verbatim:
         assistant_tokens: frozenset[str] = frozenset(),
         split_special_tokens: bool | None,
     ) -> "array[int]":
-        """Run our own template for the model's type, whatever templates the tokenizer has.
+        """Return the ids from our own template for the model's type, ignoring the tokenizer's.
 
         With `sanitizes`, every added token that the caller wrote is encoded as plain text. The
         exception is `assistant_tokens`, which stay tokens in an assistant's content or reasoning.
@@ -108,6 +115,7 @@ def _sanitizer_of_added_tokens(
 
 
 def _marked(message: Json) -> Json:
+    """Mark a message's strings, so that an assistant's own text can be told from all the rest."""
     own = ("content", "reasoning_content") if message["role"] == "assistant" else ()
     return {
         key: marked(each, _ASSISTANTS if key in own else OTHER) for key, each in message.items()
@@ -115,6 +123,7 @@ def _marked(message: Json) -> Json:
 
 
 def _between_boundaries(text: str) -> list[tuple[int, int]]:
+    """Return the ranges of the text that `_BOUNDARY` separates."""
     spans, start = [], 0
     while (end := text.find(_BOUNDARY, start)) >= 0:
         spans.append((start, end))

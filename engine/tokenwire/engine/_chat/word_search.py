@@ -1,14 +1,18 @@
-"""Telling whether a text got into a prompt, where there is no marker word to look for."""
+"""Tells whether a text reached a prompt, for cases that have no placeholder to look for."""
 
 import json
 import re
 
-# Turns each byte that is not an ASCII letter, a digit, "_" or "-" into a space.
+# This table turns each byte that is not an ASCII letter, a digit, "_" or "-" into a space.
 _TO_WORDS = re.sub(rb"[^\w-]", b" ", bytes(range(256)))
 
 
 class WordSearch:
-    """Goes by a text's longest word, since a template may trim, split or escape the rest of it."""
+    """A prompt that can be searched with `in`.
+
+    Only a text's longest ASCII word is looked for, since a template may trim, split or escape the
+    rest. A text with no such word is looked for whole.
+    """
 
     def __init__(self, prompt: str) -> None:
         self._prompt, self._words = prompt, set(_words(prompt))

@@ -1,4 +1,4 @@
-"""A conversation as a typed value, and a parser that makes one from each API's JSON.
+"""Defines a conversation as a typed value, and parses one from each API's JSON.
 
-Nothing here knows about a template or a model.
+Nothing in this package knows about a template or a model.
 """

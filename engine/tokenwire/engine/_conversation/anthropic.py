@@ -1,10 +1,10 @@
-"""Parsing the conversation of a request to Anthropic's Messages API.
+"""Parses the conversation of a request to Anthropic's Messages API. For example,
 
     {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "21 °C"},
                                  {"type": "text", "text": "Thanks"}]}
 
-becomes a tool's message and then a user's. The structs have the API's own names, so a server can
-decode a request straight into them. Keys that mean nothing to a model are ignored.
+becomes a tool's message followed by a user's message. The structs use the API's own field names, so
+a server can decode a request straight into them. Keys that mean nothing to a model are ignored.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,8 +22,9 @@ from tokenwire.engine._conversation.values import (
     required_string,
 )
 
-# Claude Code starts its system prompt with this line, and changes it in every request. It means
-# nothing to a model, and would keep an inference server from reusing any prefix.
+# Claude Code starts its system prompt with a line that begins like this, and changes that line in
+# every request. The line means nothing to a model, and would keep an inference server from reusing
+# any cached prefix.
 BILLING_LINE = "x-anthropic-billing-header"
 
 
@@ -43,15 +44,17 @@ class Block(Struct, gc=False):
 
 
 class Turn(Struct, gc=False):
-    """An item of `messages`."""
+    """One item of a request's `messages`."""
 
     role: Literal["user", "assistant", "system"]
     content: str | list[Block]
 
 
 class ToolDefinition(Struct, gc=False):
+    """One item of a request's `tools`."""
+
     name: str | None = None
-    # Any type but "custom" is a tool that Anthropic defines.
+    # Any type other than "custom" names a tool that Anthropic defines.
     type: str | None = None
     description: str | None = None
     input_schema: Json | None = None
@@ -60,7 +63,10 @@ class ToolDefinition(Struct, gc=False):
 
 
 def parse_messages(system: str | list[Block] | None, turns: Sequence[Turn]) -> tuple[Message, ...]:
-    """Return the messages, with `system` as the first. A block that is not text has no text."""
+    """Return a request's messages, with `system` as the first if there is one.
+
+    A block such as an image becomes a part with no text.
+    """
     if not turns:
         raise PathError("messages", "is empty; give at least one")
     messages = [Message("system", _content(system, "system"), "system")] if system else []
@@ -70,14 +76,17 @@ def parse_messages(system: str | list[Block] | None, turns: Sequence[Turn]) -> t
 
 
 def parse_turn(turn: Turn, path: str) -> list[Message]:
-    """Return a message for each tool's result in a turn, and then one for the rest of it."""
+    """Return one message for each tool result in a turn, and then one for the rest of the turn."""
     if isinstance(turn.content, str):
         return [Message(turn.role, turn.content, path)]
     return [*_of_blocks(turn.role, turn.content, path)]
 
 
 def parse_tools(tools: Sequence[ToolDefinition]) -> tuple[Tool, ...]:
-    """Return the tools in OpenAI's shape, which templates take. Anthropic's own have no name."""
+    """Return the tools in OpenAI's shape, which is the one that templates take.
+
+    A tool that Anthropic defines gets no name.
+    """
     return tuple(_tool(tool, f"tools[{index}]") for index, tool in enumerate(tools))
 
 

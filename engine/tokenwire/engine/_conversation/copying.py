@@ -1,4 +1,4 @@
-"""Copying a caller's Python objects into plain JSON values."""
+"""Copies a caller's Python objects into plain JSON values."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,9 +9,10 @@ from tokenwire.engine._errors import InputError
 
 
 def json_copy(value: Any, schema: Any, name: str) -> Any:
-    """Return a fresh copy that fits `schema`, or raise an error that starts with `name`.
+    """Return a fresh copy that fits `schema`, or raise an InputError that starts with `name`.
 
-    A template never gets a caller's own object, whose methods its sandbox knows nothing about.
+    A template must never get a caller's own object, because the sandbox cannot know what that
+    object's methods do.
     """
     try:
         return msgspec.convert(msgspec.to_builtins(value, enc_hook=_as_json), schema)
@@ -23,12 +24,14 @@ def json_copy(value: Any, schema: Any, name: str) -> Any:
 
 
 def _as_json(value: Any) -> Any:
+    """Convert an object that msgspec does not know to a value that it does."""
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if hasattr(value, "model_dump"):  # Pydantic, as in the OpenAI client's messages.
+    if hasattr(value, "model_dump"):  # The OpenAI client's messages are Pydantic models.
         return value.model_dump()
-    if getattr(value, "shape", None) == ():  # A NumPy scalar.
+    if getattr(value, "shape", None) == ():  # NumPy's scalars have an empty shape.
         return value.item()
-    return f"<{type(value).__name__}>"  # Images and the like: templates only ask if one is there.
+    # A name is enough for an object such as an image, since templates only test that one is there.
+    return f"<{type(value).__name__}>"

@@ -1,7 +1,8 @@
-"""Parsing the messages and tools of OpenAI's Chat Completions.
+"""Parses the messages and tools of OpenAI's Chat Completions.
 
-Each function takes the keys that it knows out of a fresh copy. Whatever is left goes into its
-`Extras`, so that a template can still read it and an omission can still name it.
+Each function removes the keys that it knows from a fresh copy of the caller's JSON. The remaining
+keys go into an `Extras`, so that a template can still read them and an omission can still name
+them.
 """
 
 import json
@@ -28,10 +29,11 @@ from tokenwire.engine._conversation.values import (
     ToolCall,
 )
 
-# If several have text, the first one is the reasoning.
+# If several of these keys have text, the first one holds the reasoning.
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _OBJECTS = list[Json]
 _PLAIN_KEYS = ("role", "content")
+# Messages with the most common sequences of keys share these objects.
 _USUAL_EXTRAS = {_PLAIN_KEYS: NO_EXTRAS} | {
     keys: Extras(keys)
     for third in ("tool_call_id", "tool_calls")
@@ -39,25 +41,25 @@ _USUAL_EXTRAS = {_PLAIN_KEYS: NO_EXTRAS} | {
 }
 _CALL_KEYS = ("id", "type", "function")
 _FUNCTION_EXTRAS = Extras(("name", "arguments"))
-# It tells Anthropic's API what to cache, and means nothing to a model.
+# This key tells Anthropic's API what to cache, and means nothing to a model.
 _CACHE_CONTROL = "cache_control"
 _parse_strict_json = msgspec.json.Decoder().decode
 
 
 def read_messages(given: Any, name: str = "messages") -> tuple[Message, ...]:
-    """Parse a caller's list of messages, whose paths start with `name`."""
+    """Copy and parse a caller's list of messages. Their paths start with `name`."""
     if not (messages := json_copy(given, _OBJECTS, name)):
         raise PathError(name, "is empty; give at least one")
     return tuple([parse_message(each, f"{name}[{index}]") for index, each in enumerate(messages)])
 
 
 def read_tools(given: Any) -> tuple[Tool, ...]:
-    """Parse a caller's list of tools. None is the same as an empty list."""
+    """Copy and parse a caller's list of tools. None is the same as an empty list."""
     return () if given is None else tuple(each_tool(json_copy(given, _OBJECTS, "tools")))
 
 
 def each_tool(tools: Iterable[Any]) -> Iterator[Tool]:
-    """Parse JSON that nobody else holds, one tool at a time."""
+    """Parse tools one at a time. Their JSON is modified, so no other code may hold it."""
     for index, each in enumerate(tools):
         if type(each) is not dict:
             raise PathError(f"tools[{index}]", "must be an object")
@@ -65,9 +67,10 @@ def each_tool(tools: Iterable[Any]) -> Iterator[Tool]:
 
 
 def parse_arguments(text: str) -> tuple[Any, bool]:
-    """Return the value of a call's arguments, and whether they were lost because they are not JSON.
+    """Parse a call's arguments, and also return whether they were lost as invalid JSON.
 
-    A call that the model cut short must not fail every later turn, so its value is an empty object.
+    `{"a": 1}` gives `({"a": 1}, False)`, and `{"a":` gives `({}, True)`. Invalid JSON is no error,
+    because one truncated call must not make every later turn fail.
     """
     try:
         return _parse_strict_json(text), False
@@ -75,7 +78,7 @@ def parse_arguments(text: str) -> tuple[Any, bool]:
         pass  # Python's own parser, which is slower, also takes NaN and numbers that overflow.
     try:
         arguments = json.loads(text)
-        if "\\u" in text:  # An escape can spell half a character.
+        if "\\u" in text:  # An escape can give a lone surrogate, which UTF-8 cannot encode.
             json.dumps(arguments, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         return {}, bool(text.strip())
@@ -83,11 +86,12 @@ def parse_arguments(text: str) -> tuple[Any, bool]:
 
 
 def parse_message(sent: Json, path: str) -> Message:
-    """Parse JSON that nobody else holds. It is taken apart on the way."""
+    """Parse one message. `sent` is modified, so no other code may hold it."""
     keys, role, content = tuple(sent), sent.get("role"), sent.get("content")
     if type(role) is not str:
         raise PathError(f"{path}.role", "must be a string, such as user or assistant")
-    # Nearly every message of a long chat has one of three shapes, which skip all the rest.
+    # Nearly every message of a long chat is plain text, a result or one call. Those three shapes
+    # skip the general code below.
     if (extras := _USUAL_EXTRAS.get(keys)) and (content is None or type(content) is str):
         if keys == _PLAIN_KEYS and content is not None:
             return Message(role, content, path)
@@ -117,6 +121,7 @@ def parse_message(sent: Json, path: str) -> Message:
 
 
 def _take_string(sent: Json, key: str) -> str | None:
+    """Remove and return the value under `key` if it is a string, and otherwise return None."""
     return sent.pop(key) if type(sent.get(key)) is str else None
 
 
@@ -128,7 +133,7 @@ def _take_list(sent: Json, key: str, path: str) -> Sequence[Any]:
 
 
 def _content(value: Any, role: str, path: str) -> Content:
-    """Return the parts of a list, or else the value as data."""
+    """Return content that is not a string as parts if it has their form, or else as data."""
     items = value if isinstance(value, list | tuple) else [value]
     parts = [
         _part(dict(item), f"{path}.content[{n}]")
@@ -136,7 +141,8 @@ def _content(value: Any, role: str, path: str) -> Content:
         else None
         for n, item in enumerate(items)
     ]
-    # As data, an image would become a wall of base64, so whatever stands beside one is a part too.
+    # As data, an image would be printed as base64. So every item beside an image becomes a part
+    # too.
     if any(part and part.is_media and (items is value or part.kind in value) for part in parts):
         return tuple(
             part
@@ -144,7 +150,7 @@ def _content(value: Any, role: str, path: str) -> Content:
             for part, item in zip(parts, items, strict=True)
         )
     found = tuple(filter(None, parts))
-    # A tool's list may well be its data, with a `type` in each record.
+    # A list from a tool may be plain data that happens to have a `type` in each record.
     are_parts = role != "tool" or (found and all(part.text is not None for part in found))
     if items is value and len(found) == len(items) and are_parts:
         return found
@@ -159,7 +165,7 @@ def _part(sent: Json, path: str) -> Part:
 
 
 def _reasoning(sent: Json, path: str) -> str | None:
-    """Take the reasoning. A second key with other text stays, as an unknown key."""
+    """Remove and return the reasoning. Another key with different text stays, as an unknown key."""
     given = {key: sent.pop(key) for key in REASONING_KEYS if key in sent}
     for key, value in given.items():
         if value and type(value) is not str:
@@ -223,6 +229,7 @@ def _invalid_calls(sent: Json, path: str) -> tuple[str, ...]:
 
 
 def parse_tool(sent: Json, path: str) -> Tool:
+    """Parse one tool. `sent` is modified and kept, so no other code may hold it."""
     sent.pop(_CACHE_CONTROL, None)
     if is_custom := sent.get("type") == "custom" and "input_schema" not in sent:
         sent = _custom_as_function(sent["custom"] if type(sent.get("custom")) is dict else sent)
@@ -234,7 +241,10 @@ def parse_tool(sent: Json, path: str) -> Tool:
 
 
 def _custom_as_function(custom: Json) -> Json:
-    """Turn a tool that takes free text, which no template knows of, into a function of `input`."""
+    """Turn a custom tool, which takes free text, into a function with one argument, `input`.
+
+    Templates know only functions.
+    """
     described = {"type": "string", "description": "The input, as free text."}
     if isinstance(format := custom.get("format"), dict) and format.get("type") == "grammar":
         grammar = json.dumps(format.get("grammar", _without(format, "type")), ensure_ascii=False)

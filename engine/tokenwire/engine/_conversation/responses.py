@@ -1,11 +1,11 @@
-"""Parsing the conversation of a request to OpenAI's Responses API.
+"""Parses the conversation of a request to OpenAI's Responses API.
 
 That API lists an assistant's reasoning, its text and each of its calls as separate items.
-`parse_items` makes a message of each item, and `merged` joins those of one turn:
+`parse_items` makes a message of each item, and `merged` joins the messages of one turn:
 
     reasoning, message, function_call, function_call_output  become  assistant, tool
 
-The structs have the API's own names, so a server can decode a request straight into them.
+The structs use the API's own field names, so a server can decode a request straight into them.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,11 +27,14 @@ from tokenwire.engine._conversation.values import (
 )
 
 _ROLES = "user", "assistant", "system", "developer"
-# Each member's name repeats its namespace's, so a long one could take far more than the request.
+# Each member's full name repeats the name of its namespace. Without this limit, the names could
+# take far more memory than the request does.
 _LONGEST_NAMESPACE = 256
 
 
 class ContentPart(Struct, gc=False):
+    """One part of an item's `content`, `summary` or `output`."""
+
     type: str = "text"
     text: str | None = None
     refusal: str | None = None
@@ -55,13 +58,15 @@ class Item(Struct, gc=False):
 
 
 class ToolDefinition(Struct, gc=False):
+    """One item of a request's `tools`, of any type. Each type uses a few of these fields."""
+
     type: str
     name: str | None = None
     description: str | None = None
     parameters: Json | None = None
     strict: bool | None = None
     defer_loading: bool | None = None
-    # What a custom tool's input must follow.
+    # The format that a custom tool's input must follow, such as a grammar.
     format: Json | None = None
     # The members of a namespace.
     tools: "list[ToolDefinition] | None" = None
@@ -95,7 +100,10 @@ def merged(messages: Iterable[Message], *, keeps_calls_open: bool = False) -> li
 
 
 def flat_tools(tools: Sequence[ToolDefinition]) -> Iterator[tuple[str, ToolDefinition]]:
-    """Yield each tool with its path. A namespace gives its members, as `namespace__member`."""
+    """Yield each tool with its path, replacing a namespace by its members.
+
+    The member `read` of the namespace `files` is named `files__read`.
+    """
     for index, tool in enumerate(tools):
         path = f"tools[{index}]"
         if tool.type != "namespace":
@@ -111,7 +119,7 @@ def flat_tools(tools: Sequence[ToolDefinition]) -> Iterator[tuple[str, ToolDefin
 
 
 def members(tools: Sequence[ToolDefinition]) -> dict[str, tuple[str, str]]:
-    """Return the namespace and the own name of each member, by the name that `flat_tools` gives."""
+    """Map each member's full name to its two parts, as `files__read` to `("files", "read")`."""
     return {
         _full_name(tool.name, member.name): (tool.name, member.name)
         for tool in tools
@@ -122,7 +130,7 @@ def members(tools: Sequence[ToolDefinition]) -> dict[str, tuple[str, str]]:
 
 
 def parse_flat_tool(path: str, tool: ToolDefinition) -> Tool:
-    """Return a tool in the shape that templates take. One that OpenAI hosts has no name."""
+    """Return a tool in the shape that templates take. A tool that OpenAI hosts gets no name."""
     if tool.type not in ("function", "custom"):
         return Tool(None, None, {"type": tool.type}, path)
     name = required_string(tool.name, path, "name")
@@ -169,6 +177,7 @@ def _call(item: Item, path: str) -> ToolCall:
 
 
 def _as_one(turn: list[Message]) -> Message:
+    """Join the messages of one assistant's turn into a single message."""
     contents = [each.content for each in turn if each.content is not None]
     if len(contents) > 1:
         listed = (each if type(each) is tuple else [Part("text", str(each))] for each in contents)

@@ -1,4 +1,4 @@
-"""Reading and writing the markers around a turn's reasoning, such as `<think>` and `</think>`."""
+"""Reads and writes the markers around a turn's reasoning, such as `<think>` and `</think>`."""
 
 import re
 from collections.abc import Iterable
@@ -12,16 +12,16 @@ from tokenwire.engine._replies.markers import HOLE
 
 
 class PromptEnding(NamedTuple):
-    """What a prompt says about reasoning at its very end. At most one field has text."""
+    """The reasoning markers at the very end of a prompt. At most one field has text."""
 
-    # Such as `<think>\n`: the model goes on with its reasoning.
+    # Text such as `<think>\n`, after which the model continues with its reasoning.
     opening: str = ""
-    # Such as `<think></think>`: reasoning is off.
+    # Text such as `<think></think>`, which turns reasoning off.
     closing: str = ""
 
 
 class ReasoningMarkers:
-    """One template's markers. If its model does not reason, nothing matches them."""
+    """One template's reasoning markers. If the template has none, no text matches."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile, self._format = profile, profile.reply_format
@@ -32,21 +32,24 @@ class ReasoningMarkers:
 
     @property
     def exist(self) -> bool:
+        """Whether the template has any markers for reasoning."""
         return bool(self._format.reasoning.starts)
 
     def ending_of(self, prompt: str) -> PromptEnding:
+        """Return the reasoning markers with which a prompt ends."""
         found = self._ending.search(prompt)
         return PromptEnding(*found.groups("")) if found else PromptEnding()
 
     def is_closed_in(self, reply: str) -> bool:
+        """Return whether a reply has a marker that closes reasoning, such as `</think>`."""
         return bool(self._end.search(reply))
 
     def empty_length(self, reply: str) -> int:
-        """Return the length of an empty reasoning, or of one marker, at the start of a reply."""
+        """Return the length of a reply's leading `<think></think>`, or of either marker alone."""
         return self._empty.match(reply).end()  # type: ignore[union-attr]  # it can match nothing
 
     def around(self, ending: PromptEnding) -> tuple[str, str]:
-        """Return what a model writes before and after its reasoning, after such a prompt."""
+        """Return what a model writes before and after its reasoning, given how its prompt ends."""
         starts, ends = self._format.reasoning
         closing = ends[0] + self._format.after_reasoning
         if ending.opening.endswith("\n") and not closing.startswith("\n"):
@@ -88,6 +91,6 @@ class ReasoningMarkers:
 
 
 def _any_of(markers: Iterable[str]) -> str:
-    """Return a pattern for the markers that have no holes, without their white space."""
+    """Return a pattern for any of the markers that are fixed text, without their white space."""
     exact = sorted((each.strip() for each in markers if not HOLE.search(each)), key=len)
     return f"(?:{'|'.join(map(re.escape, reversed(exact))) or '(?!)'})"

@@ -1,4 +1,4 @@
-"""Joining a conversation's turns into samples.
+"""Joins a conversation's turns into samples.
 
 A turn joins the sample of the turn before it, if its prompt starts with that sample's text.
 Otherwise the template has rewritten an earlier turn, and a new sample starts:
@@ -6,9 +6,9 @@ Otherwise the template has rewritten an earlier turn, and a new sample starts:
     Tea? <think>Hm</think>Yes            the first sample trains "<think>Hm</think>Yes"
     Tea? Yes Hot? <think>Ah</think>No    the second has "Yes" as context
 
-To render each turn's whole prompt would take quadratic time. So in a long conversation the middle
-is left out while a sample grows, and the finished sample is compared with whole renderings. If
-they differ, as when a template numbers its calls, it is made again with nothing left out.
+Rendering each turn's whole prompt would take quadratic time. So while a sample grows, the middle of
+a long conversation is left out, and the finished sample is compared with whole renderings. If they
+differ, as when a template numbers its calls, the sample is built again with nothing left out.
 """
 
 import math
@@ -30,13 +30,14 @@ from tokenwire.engine._rollouts.samples import Sample, TurnIds, sample_of
 from tokenwire.engine._template.jinja.shadows import MOST_MESSAGES
 from tokenwire.engine._template.marking import ROLES
 
-# With more messages than this before a turn, some are left out.
+# Once more messages than this would be rendered before a turn, the middle ones are left out.
 _MOST_RENDERED = 12
 
 
 def training_samples(
     prompter: Prompter, given: Any, tools: Any, template_kwargs: Mapping[str, Any] | None
 ) -> list[Sample]:
+    """Parse a caller's conversation, and return the samples that train its assistant's turns."""
     sent = Conversation(read_messages(given), read_tools(tools))
     if len(sent.messages) > MOST_MESSAGES:
         raise InputError(f"training_samples takes at most {MOST_MESSAGES:,} messages")
@@ -134,12 +135,13 @@ class _SampleBuilder:
         return self._writer.write(Conversation(shown, tools))
 
     def _turn_ids(self, context: "array[int]", turn: WrittenTurn) -> TurnIds:
+        """Return a turn's ids after the `context` ids, with all of its reply trained."""
         reply = self._writer.ids_after(turn.prompt, turn.whole, turn.path)
         return TurnIds(context + reply, b"\1" * len(reply), array("f", [math.nan]) * len(reply))
 
 
 def _check_roles(messages: Sequence[Message], template_words: frozenset[str]) -> None:
-    """Many templates print any role, so a misspelt `Assistant` would be trained as context."""
+    """Refuse unknown roles. Many templates print any role, so `Assistant` would go untrained."""
     for message in messages:
         if message.role == "model" or not (message.role in ROLES or message.role in template_words):
             problem = f"is {message.role[:40]!a}; use system, user, assistant or tool"
@@ -154,7 +156,7 @@ def _is_trained(message: Message) -> bool:
 
 
 def _without_weight(message: Message) -> Message:
-    """The weight is no part of a prompt, even for a template that prints whole messages."""
+    """Remove a message's `weight`, which even a template that prints every key must not show."""
     keys, unknown = message.extras.keys, message.extras.unknown
     if "weight" not in keys:
         return message

@@ -1,4 +1,4 @@
-"""Writing one assistant's turn as the model would generate it.
+"""Writes one assistant's turn as the model would generate it.
 
 The conversation is rendered twice: up to the turn, which gives the prompt, and through the turn.
 
@@ -6,9 +6,10 @@ The conversation is rendered twice: up to the turn, which gives the prompt, and 
     through the turn   ...Tea?<|end|><|assistant|>Yes<|end|>\\n
     the reply                                     Yes<|end|>
 
-A template may rewrite earlier turns between the two, so they are lined up by the header: the
-template's own text after the last message. If it drops the reasoning, or its prompt and its turn
-disagree about the markers, the reasoning is written here:
+A template may write earlier turns differently in the two renderings. So they are aligned by the
+*header*, which is the template's own text after the prompt's last message. If the template drops
+the reasoning, or its prompt and its turn disagree about the markers, this module writes the
+reasoning itself:
 
     the prompt         ...Tea?<|end|><|assistant|><think>
     through the turn   ...Tea?<|end|><|assistant|>Yes<|end|>\\n
@@ -38,7 +39,7 @@ from tokenwire.engine._template.dialect import slot_of
 from tokenwire.engine._template.jinja.shadows import StringKind, join, mark_of, marked, marked_runs
 from tokenwire.engine._template.turns import TurnFormat, gap_after, tokens_in
 
-# The keys of all that a model generates. An empty one stands for the whole message.
+# These keys hold all that a model generates. The empty key means the whole message.
 _GENERATED_KEYS = frozenset(
     {"", "content", "tool_calls", "function_call", "invalid_tool_calls", *REASONING_KEYS}
 )
@@ -48,12 +49,16 @@ _ASSISTANTS = mark_of(0, StringKind.TEXT, is_assistants=True)
 
 
 class EncodedText(NamedTuple):
+    """A text, the ranges in which its control tokens are plain text, and its ids."""
+
     text: str
     plain: Plain
     ids: "array[int]"
 
 
 class WrittenTurn(NamedTuple):
+    """One assistant's turn, encoded with and without its reply. `path` names its message."""
+
     path: str
     prompt: EncodedText
     # The prompt and the reply, as one text.
@@ -64,7 +69,7 @@ class _RenderedReply(NamedTuple):
     """A turn as the template writes it, after the header and through the stop token."""
 
     text: str
-    # Whether it follows all of the prompt, and not just the part before any reasoning markers.
+    # Whether the text follows the whole prompt, and not just the part before its reasoning markers.
     follows_prompt: bool
     lost_keys: list[str]
 
@@ -73,14 +78,15 @@ class TurnWriter:
     """Writes turns with one template, under one call's options."""
 
     def __init__(self, drafter: Drafter, tails: TailEncoder) -> None:
-        self._prompting = drafter._replace(returns_spans=True)  # which makes it trace
+        # Asking for spans makes the drafter trace its text.
+        self._prompting = drafter._replace(returns_spans=True)
         renderer = replace_fields(drafter.renderer, add_generation_prompt=False)
         self._completing = self._prompting._replace(renderer=renderer)
         self._template, self._tails = drafter.template, tails
         self.markers = ReasoningMarkers(drafter.template.profile)
 
     def write(self, conversation: Conversation) -> WrittenTurn:
-        """Write the last message, which is an assistant's. It is an error to lose any of it."""
+        """Write the last message, which is an assistant's. Raises if any of it would be lost."""
         *earlier, turn = conversation.messages
         if not earlier:
             raise PathError(turn.path, "has no prompt; put a message before it, or set weight to 0")
@@ -101,7 +107,7 @@ class TurnWriter:
         )
 
     def ids_after(self, start: EncodedText, whole: EncodedText, path: str) -> "array[int]":
-        """Return the ids for what a text adds to its own start."""
+        """Return the ids that `whole` adds to `start`, whose text is a prefix of its own."""
         if whole.ids[: len(start.ids)] == start.ids:
             return whole.ids[len(start.ids) :]
         if (ids := self._tails.ids(whole.text, whole.plain, len(start.text))) is None:
@@ -109,6 +115,7 @@ class TurnWriter:
         return ids
 
     def _reply(self, prompt: Draft, conversation: Conversation) -> str:
+        """Return the traced text that the model should generate after the prompt."""
         *earlier, turn = conversation.messages
         header = prompt.text[_end_of_messages(prompt, len(_arranged(prompt))) :]
         ending, reasoning = self.markers.ending_of(header), (turn.reasoning or "").strip()
@@ -142,7 +149,7 @@ class TurnWriter:
     def _as_written(
         self, conversation: Conversation, header: str, ending: PromptEnding
     ) -> _RenderedReply:
-        """Cut the last turn out of the conversation's text. `header` is how its prompt ends."""
+        """Return the last turn as the template writes it. `header` is how its prompt ends."""
         draft, turn = self._completing.draft(conversation), conversation.messages[-1]
         messages = _arranged(draft)
         if turn.calls and len(messages[-1].calls) < len(turn.calls):
@@ -168,7 +175,8 @@ class TurnWriter:
         at the token that opens the next turn.
         """
         slot, stops = slot_of(turn), Texts(turns.end_tokens | turns.eos_tokens)
-        # In Harmony, a token that ends a message may stand before the one that stops the model.
+        # A stop token is preferred, since in Harmony a token that only ends a message may come
+        # first.
         for _, end in (*Texts(turns.eos_tokens).find_all(tail), *stops.find_all(tail)):
             return tail[:end]
         prober = probes.Prober(self._prompting.renderer, (probes.tool(),) if turn.calls else ())
@@ -186,12 +194,13 @@ class TurnWriter:
 
 
 def _header_in(text: str, header: str, ending: PromptEnding, turns: TurnFormat) -> str | None:
-    """Return the part of a prompt's header that the text of a turn starts with."""
+    """Return the part of a prompt's header that a turn's text starts with, or None if none fits."""
     bare = header.removesuffix(ending.opening + ending.closing)
     for form in header, bare, bare.rstrip():
         if text.startswith(form):
             return form
-    # After a tool's result, some templates go on with one turn, and omit the header's last token.
+    # After a tool's result, some templates continue the same turn, and omit the header's last
+    # token.
     at = max(map(header.rfind, turns.tokens), default=-1)
     goes_on = at >= 0 and text.startswith(header[:at]) and not text.startswith((*turns.tokens,), at)
     return header[:at] if goes_on else None
@@ -208,9 +217,9 @@ def _end_of_messages(draft: Draft, count: int) -> int:
 
 
 def _checked(reply: _RenderedReply, turn: Message) -> str:
-    """Return the reply's text, if that has all of the turn."""
+    """Return the reply's text, or raise if it lacks any part of the turn."""
     lost = [key for key in reply.lost_keys if key in _GENERATED_KEYS]
-    # Omissions are found with placeholders, so they miss text that a template cuts at a marker.
+    # Omissions are found with placeholders, so they miss text that a template removes at a marker.
     if not all(_holds(reply.text, text) for text in _texts(turn)):
         lost.append("content")
     if lost:
@@ -228,7 +237,7 @@ def _texts(turn: Message) -> Iterator[str]:
 
 
 def _holds(reply: str, text: str) -> bool:
-    """Whether a reply has a text, apart from white space, which templates trim and replace."""
+    """Return whether a reply has a text, ignoring white space, which templates trim and replace."""
     return text in reply or "".join(text.split()) in "".join(str.split(reply))
 
 

@@ -1,4 +1,4 @@
-"""Making a conversation's prompt from the ids of the recorded turn that it continues."""
+"""Makes a conversation's prompt from the ids of the recorded turn that it continues."""
 
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from tokenwire.engine._chat.prompting import Prompter
 
 _Turn = TypeVar("_Turn")
+# Why a prompt could not continue a recorded turn: the template failed, or `max_tokens` was set.
 _Hindrance = Literal["template", "truncation"]
-# The deepest match may be unusable because of what follows it, and then the one before will do. If
-# that fails too, the template is at fault, and each further attempt would waste a rendering.
+# The deepest match may be unusable because of the messages after it, and the match before it may
+# then work. If that fails too, the template is at fault, and each further attempt would waste a
+# rendering.
 _MOST_ATTEMPTS = 2
-# The end of a reply that is compared with its ids, and enough ids to spell that.
+# This many characters at the end of a reply are compared with the text of this many of its ids.
 _ENDING_CHARACTERS, _ENDING_IDS = 32, 256
 
 
@@ -30,33 +32,35 @@ class RecordedTurn(NamedTuple, Generic[_Turn]):
     """A recorded turn, as the next prompt needs it."""
 
     turn: _Turn
-    # Its whole prompt and its reply.
+    # The ids of the turn's whole prompt and of its reply.
     ids: "array[int]"
-    # Maps each call's fresh id to the one that the model wrote, or to itself if it wrote none.
+    # This maps each call's fresh id to the id that the model wrote, or to itself if there is none.
     call_ids: Mapping[str, str]
 
 
-# Returns the latest turn that was recorded under a key.
+# A function that returns the latest turn which was recorded under a key.
 Find = Callable[[bytes], RecordedTurn[_Turn] | None]
 
 
 class Origin(Struct, frozen=True, array_like=True):
-    """What a turn was asked, as keys. Compared with those of earlier turns, they explain a fork."""
+    """The keys of a turn's request. Comparing them with those of earlier turns explains a fork."""
 
     tools: bytes
     keywords: bytes
     conversation: bytes
-    # If the new messages hold a reply, the key of all that comes before it. An earlier turn with
-    # that key as its `conversation` has had its reply edited.
+    # If the new messages hold a reply, this is the key of all that comes before the reply. If an
+    # earlier turn has that key as its `conversation`, the agent has edited that turn's reply.
     before_unmatched_reply: bytes | None
-    # Why it does not go on from a turn that matched, if that is so.
+    # The reason why the turn does not continue a recorded turn that it otherwise could, if any.
     hindrance: _Hindrance | None
 
 
 class TurnPrompt(NamedTuple, Generic[_Turn]):
+    """A new turn's prompt, and all that is needed to record the turn once it has a reply."""
+
     ids: "array[int]"
     parent: _Turn | None
-    # How many of the ids are the parent's.
+    # The number of leading ids that come from the parent.
     inherited: int
     reply_keys: ReplyKeys
     origin: Origin
@@ -65,9 +69,9 @@ class TurnPrompt(NamedTuple, Generic[_Turn]):
 def turn_prompt(
     prompter: "Prompter", conversation: Conversation, options: ChatOptions, find: Find[_Turn]
 ) -> TurnPrompt[_Turn]:
-    """Return the prompt that goes on from the deepest turn that matches, or else from nothing.
+    """Return a prompt that continues the deepest matching turn, or a fresh one if none matches.
 
-    With `max_tokens` the oldest messages may be dropped, so that prompt is always made afresh.
+    With `max_tokens` the oldest messages may be dropped, so the prompt is then always fresh.
     """
     messages, is_continued = conversation.messages, bool(options.get("continue_final_message"))
     keys = ConversationKeys(conversation, options.get("template_kwargs"))
@@ -90,7 +94,7 @@ def _prompt_ids(
     keys: ConversationKeys,
     find: Find[_Turn],
 ) -> tuple["array[int]", int, RecordedTurn[_Turn] | None, _Hindrance | None]:
-    """Return the ids, how many messages their parent stands for, the parent, and any hindrance."""
+    """Return the ids, how many messages the parent covers, the parent, and any hindrance."""
     if options.get("max_tokens") is not None:
         return prompter.ids(conversation, options), 0, None, "truncation"
     messages = conversation.messages
@@ -100,7 +104,7 @@ def _prompt_ids(
             if _stops_right_after(prompter, parent.ids, text_of(messages[-1])):
                 return parent.ids, matched, parent, None
             continue
-        # An error that is the caller's own comes again below, from the whole conversation.
+        # If the caller is at fault, rendering the whole conversation below raises the error again.
         with suppress(InputError, UnsupportedError):
             ids = _ids_after(prompter, conversation, options, matched, parent)
             return ids, matched, parent, hindrance
@@ -121,7 +125,7 @@ def _matches(
 
 
 def _stops_right_after(prompter: "Prompter", ids: "array[int]", text: str) -> bool:
-    """Whether the ids end with the text, with no end token or white space after it."""
+    """Return whether the ids end with the text, with no end token or white space after it."""
     ending = prompter.detokenizer.decode(ids[-_ENDING_IDS:], False)
     return bool(text) and ending.endswith(text[-_ENDING_CHARACTERS:])
 
@@ -133,6 +137,7 @@ def _ids_after(
     matched: int,
     parent: RecordedTurn[_Turn],
 ) -> "array[int]":
+    """Return the parent's ids, followed by the ids of the messages after the first `matched`."""
     *earlier, reply = conversation.messages[:matched]
     # The history is rendered but not encoded, and some templates refuse an empty reply in it.
     history = [replace(each, content="-") if each.is_empty_reply else each for each in earlier]
@@ -144,7 +149,7 @@ def _ids_after(
 
 
 def _with_sampled_ids(message: Message, call_ids: Mapping[str, str]) -> Message:
-    """Return a call or a result under the id that the model wrote, in place of the fresh one."""
+    """Return a message with the model's own call ids in place of the fresh ones."""
     if message.call_id and message.call_id in call_ids:
         return replace(message, call_id=call_ids[message.call_id])
     if not (message.calls and all(call.id in call_ids for call in message.calls)):

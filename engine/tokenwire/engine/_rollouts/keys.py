@@ -1,4 +1,4 @@
-"""The keys by which a conversation is matched to recorded turns.
+"""Makes the keys by which a conversation is matched to recorded turns.
 
 A key is a hash of the tools, the template's keywords and the messages up to some point. It leaves
 out whatever agents change when they send a message back. So both of these give the same key:
@@ -6,7 +6,8 @@ out whatever agents change when they send a message back. So both of these give 
     {"role": "assistant", "content": "Tea", "reasoning_content": "Hm"}
     {"role": "assistant", "content": [{"type": "text", "text": "Tea\\n"}]}
 
-The server stores keys. If the way in which they are made changed, stored rollouts would all fork.
+The server stores keys, so every text that is hashed here is part of a stored format. If one
+changed, no stored rollout could be continued.
 """
 
 import json
@@ -25,7 +26,7 @@ _write_sorted = json.JSONEncoder(sort_keys=True).encode
 
 
 class ConversationKeys:
-    """The keys of a conversation's tools, of its keywords, and of each start of it."""
+    """The keys of a conversation's tools, of its keywords, and of each prefix of its messages."""
 
     def __init__(self, conversation: Conversation, keywords: object) -> None:
         self.tools = _extended(b"", _as_json([tool.definition for tool in conversation.tools]))
@@ -48,8 +49,8 @@ class ReplyKeys(Struct, frozen=True):
     ) -> set[bytes]:
         """Return a key for each way in which an agent may send a reply back.
 
-        Its texts come back as one string, as several parts, or each as a message, and with the
-        prefill or without. `details` are as for `detailed`.
+        The reply's texts may come back as one string, as several parts, or each as a message, and
+        with or without the prefill. `details` is as for `with_details`.
         """
         keys: set[bytes] = set()
         for start in {self.prefill, ""}:
@@ -65,10 +66,10 @@ class ReplyKeys(Struct, frozen=True):
 
 
 def with_details(key: bytes, details: Sequence[str]) -> bytes:
-    """Return a reply's key with its reasoning and the texts of its invalid calls, if it has any.
+    """Return a reply's key extended by `details`, or unchanged if they are all empty.
 
-    Many samples of one prompt may answer "4". An agent that sends their reasoning back shows
-    which of them it means.
+    The details are the reply's reasoning and the texts of its invalid calls. Many samples of one
+    prompt may answer "4", and an agent that sends the reasoning back shows which sample it means.
     """
     if not any(details):
         return key
@@ -90,7 +91,7 @@ def text_of(message: Message) -> str:
 
 
 def _matched_text(message: Message) -> str:
-    """Return all of a message that must be the same for it to match."""
+    """Return the text that is hashed for a message. Messages match if these texts are equal."""
     if message.role != "assistant":
         more = _as_json(unknown) if (unknown := message.extras.unknown) else ""
         return f"{message.role!a} {message.name!a} {message.call_id!a} {more}\n{text_of(message)}"
@@ -113,6 +114,7 @@ def _hashed_calls(ids: Iterable[str]) -> str:
 
 
 def _extended(key: bytes, text: str) -> bytes:
+    """Return the key that follows `key` when `text` is added to what it covers."""
     return sha256(key + text.encode(errors="surrogatepass")).digest()[:_KEY_BYTES]
 
 

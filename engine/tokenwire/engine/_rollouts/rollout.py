@@ -1,4 +1,4 @@
-"""A rollout that is kept in memory."""
+"""Defines the library's rollout, which keeps its turns in memory."""
 
 import math
 from array import array
@@ -25,11 +25,15 @@ _Objects = Sequence[Mapping[str, Any]]
 
 
 class _Tokenizer(Protocol):
-    @property
-    def eos_ids(self) -> list[int]: ...
+    """The parts of a `Tokenizer` that a rollout uses. Importing that class would be circular."""
 
     @property
-    def pad_token_id(self) -> int | None: ...
+    def eos_ids(self) -> list[int]:
+        """The ids that end a generation."""
+
+    @property
+    def pad_token_id(self) -> int | None:
+        """The id of the padding token, if there is one."""
 
     @property
     def _prompter(self) -> "Prompter": ...
@@ -41,12 +45,12 @@ class _Tokenizer(Protocol):
 class Rollout:
     """Records the ids of one episode of an agent, for training. `Tokenizer.rollout` makes one.
 
-    Threads may share it. It can be pickled, and the pickle has its tokenizer too.
+    Threads may share a rollout. It can be pickled, and the pickle includes its tokenizer.
     """
 
     def __init__(self, tokenizer: _Tokenizer) -> None:
         self._tokenizer = tokenizer
-        # In the order in which the turns finished.
+        # This maps each turn to its parent, in the order in which the turns finished.
         self._parents: dict[TurnIds, TurnIds | None] = {}
         # For each key, the latest turn that has it, and the ids of that turn's calls.
         self._by_key: dict[bytes, tuple[TurnIds, dict[str, str]]] = {}
@@ -89,11 +93,12 @@ class Rollout:
     def _add(
         self, turn: TurnIds, parent: TurnIds | None, keys: set[bytes], call_ids: dict[str, str]
     ) -> None:
-        # In this order, so that another thread never finds a turn which has no place in the tree.
+        # The parent is stored first, so that another thread never finds a turn outside the tree.
         self._parents[turn] = parent
         self._by_key |= dict.fromkeys(keys, (turn, call_ids))
 
     def _path(self, turn: TurnIds) -> list[TurnIds]:
+        """Return the turns from the root down to this turn."""
         return [*ancestry(self._parents, turn)][::-1]
 
     def _find(self, key: bytes) -> RecordedTurn[TurnIds] | None:
@@ -147,7 +152,7 @@ class Turn:
 
 
 def _sampled_ids(ids: Iterable[int], prompt: "array[int]", tokenizer: _Tokenizer) -> "array[int]":
-    """Check a reply's ids. transformers' `generate` also returns the prompt and padding."""
+    """Return a reply's ids, refusing the prompt and padding that transformers' `generate` adds."""
     listed = id_list(ids, "ids")
     if listed and not 0 <= min(listed) <= max(listed) < 2**31:
         raise InputError("ids must be from 0 to 2**31 - 1, without any padding")

@@ -1,6 +1,6 @@
-"""From a tree of turns to its training samples.
+"""Turns a tree of turns into training samples.
 
-There is a sample for each leaf. A turn that several share is trained in the first of them:
+There is a sample for each leaf. A turn that several samples share is trained in the first of them:
 
     turn 1 ─┬─ turn 2      the first sample trains 1 and 2
             └─ turn 3      the second has 1 as context, and trains 3
@@ -40,13 +40,13 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class TurnIds:
-    """What one turn adds to its parent."""
+    """The ids that one turn adds to its parent's."""
 
-    # The new part of its prompt, and then its reply.
+    # The new part of the turn's prompt, followed by its reply.
     ids: "array[int]"
-    # For each id of the reply, 1 if it was sampled and 0 if it was forced,
+    # For each id of the reply, 1 if the model sampled it and 0 if it was forced.
     mask: bytes
-    # and its logprob. That is 0.0 if it was forced, and NaN if it is not known.
+    # For each id of the reply, its logprob. That is 0.0 if it was forced, and NaN if not known.
     logprobs: "array[float]"
 
 

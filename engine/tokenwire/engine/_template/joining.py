@@ -1,9 +1,9 @@
-"""Joining neighbouring messages into one, with a blank line between their texts.
+"""Joins neighbouring messages into one, with a blank line between their texts.
 
     {"role": "user", "content": "Hi"} and {"role": "user", "content": "Anyone there?"}
     become {"role": "user", "content": "Hi\\n\\nAnyone there?"}
 
-This comes after spelling and marking, so each text keeps the mark of its own message.
+Joining comes after spelling and marking, so each text keeps the mark of its own message.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _BLANK_LINE = "\n\n"
 
 
 def joined(spelt: list[Json], messages: Sequence[Message]) -> list[Json]:
-    """Join each of `spelt` to the one before it, if its message says so."""
+    """Join each object in `spelt` to the one before it, if its message has `joins_previous`."""
     groups: list[list[Json]] = []
     for each, message in zip(spelt, messages, strict=True):
         if message.joins_previous:
@@ -29,6 +29,7 @@ def joined(spelt: list[Json], messages: Sequence[Message]) -> list[Json]:
 
 
 def _as_one(group: list[Json]) -> Json:
+    """Join messages' content, calls and reasoning. Any other key keeps its first value."""
     values: dict[str, list[Any]] = {}
     for message in group:
         for key, value in message.items():
@@ -42,6 +43,7 @@ def _as_one(group: list[Json]) -> Json:
 
 
 def _content(contents: list[Any]) -> str | list[Json]:
+    """Join several contents into a string if all are strings, and otherwise into parts."""
     if all(isinstance(each, str) for each in contents):
         return _text(contents)
     parts: list[Json] = []

@@ -1,14 +1,14 @@
-"""Learning a template's dialect by rendering probes.
+"""Learns a template's dialect by rendering probes.
 
-Each lesson is one probe and a few dialects to try on it. For example, a user's message with one
-text part is rendered in two ways:
+Each step renders one probe in a few dialects, and keeps the dialect that gives the best prompt. For
+example, a user's message with one text part is rendered in two ways:
 
     as it was sent    <|user|>[{'type': 'text', 'text': 'qztext'}]<|end|>
     as a string       <|user|>qztext<|end|>
 
-Both show the marker word, but the first has Python's repr in it, so the dialect gains the rule that
-a user's part becomes a string. A tie changes nothing. Later probes are spelt in the dialect that
-the earlier lessons have taught.
+Both prompts show the placeholder, but the first has Python's repr in it. So the dialect gains the
+rule that a user's part becomes a string. A tie changes nothing. Later probes are written in the
+dialect that has been learnt so far.
 """
 
 import re
@@ -30,7 +30,7 @@ from tokenwire.engine._template.dialect import (
 )
 from tokenwire.engine._template.probes import Prober, around, asks, call, calls, result, says
 
-# The marker words, with those that are the worst to lose first.
+# The placeholders, starting with those that are the worst to lose.
 _PLACEHOLDERS = (
     probes.VALUE,
     probes.RESULT,
@@ -52,12 +52,16 @@ _SAMPLES: dict[Sent, Content] = {
 _LONG_ID = "call_qzabcdefghijklmnopqrstuv"
 _PRINTED_NULL = re.compile("none|null")
 _NUMBERED_NAME = re.compile(rf"([A-Za-z_.]{{0,32}}){probes.NAME}([:_.#-])([0-9]{{1,3}})\b")
-# What Kimi's models write. Some of their templates print only a call's id, and never its name.
+# These are the ids that Kimi's models write. Some of their templates print only a call's id, and
+# never its name.
 _IDS_WITH_NAMES = CallIdScheme("functions.", ":", 0, restarts=False, is_written=False)
 
 
 def learn_dialect(prober: Prober) -> Prober:
-    """Return a prober that speaks the template's dialect, and has a tool if it insists on one."""
+    """Return a prober that uses the template's dialect.
+
+    If the template cannot render a conversation without tools, the prober has a tool.
+    """
     learner = _Learner(prober)
     if not learner.can_ask():
         learner.dialect = Dialect(needs_tool_list=True)
@@ -74,15 +78,18 @@ def learn_dialect(prober: Prober) -> Prober:
 
 
 class _Learner:
+    """Improves `dialect` step by step. Each step relies on the steps before it."""
+
     def __init__(self, prober: Prober) -> None:
         self.prober, self.dialect = prober, Dialect()
 
     def can_ask(self) -> bool:
-        """Whether the template takes one question, as a string or as a part."""
+        """Return whether the template renders one user's message, as a string or as a part."""
         forms = probes.QUESTION, _SAMPLES["part"]
         return any(self._text([says("user", form)], self.dialect) for form in forms)
 
     def learn_roles(self) -> None:
+        """Learn the form of each role's content, and the role to give a developer's messages."""
         self._learn(around("assistant", probes.TEXT), [self._with(needs_reasoning=True)])
         for slot in "user", "assistant", "system", "developer":
             self._learn_content(slot)
@@ -92,6 +99,7 @@ class _Learner:
         self._learn(later, [self._with(developer=(self.dialect.developer[0], "system"))])
 
     def learn_calls(self) -> None:
+        """Learn the forms of a call's arguments, of the content beside it, and of its result."""
         # A call shows only if both its arguments and the content beside it are in the right form.
         as_text = self._with(arguments_as_text=True)
         both = (
@@ -105,7 +113,7 @@ class _Learner:
         self._learn_content("calling", None if takes_results else 2)
 
     def learn_optional_keys(self) -> None:
-        """Learn about what OpenAI's messages may have or lack, and some templates cannot bear."""
+        """Learn which of OpenAI's optional keys and values the template needs or cannot take."""
         untyped = structs.replace(call(), extras=Extras(("id", "function")))
         reasoned = calls(content=None, reasoning=probes.REASONING)
         answer = says("assistant", probes.TEXT, reasoning=probes.REASONING)
@@ -126,7 +134,7 @@ class _Learner:
         self.prober = usual
 
     def learn_nulls(self) -> None:
-        """Keep `content: null` where the template writes something else for it than for no text."""
+        """Learn the slots in which `content: null` gives a prompt of its own, and must be kept."""
         slot: Slot
         for slot in "assistant", "calling", "tool":
             keeping = self._with(null_slots=self.dialect.null_slots | {slot})
@@ -140,11 +148,11 @@ class _Learner:
                 self.dialect = keeping
 
     def learn_call_id_scheme(self) -> None:
-        """Find out whether a call's id is made from its name, and the result must have that id.
+        """Learn whether a call's id is made from its name, so that the result must have that id.
 
             <|call|>functions.qzname:0 ... ## Return of qzcallone
 
-        Here the template wrote an id of its own for the call, and the caller's for the result.
+        Here the template wrote an id of its own for the call, but the caller's id for the result.
         """
         calling = self._text([asks(), calls()], self.dialect).partition(probes.QUESTION)[2]
         if probes.CALL_ID in calling:
@@ -162,7 +170,7 @@ class _Learner:
             self.dialect = self._with(call_id_scheme=scheme)
 
     def learn_order_of_results(self) -> None:
-        """Find out whether a result loses its call's name if another call comes between them."""
+        """Learn whether a result loses its call's name if another call comes between the two."""
         first, answer = calls(), result(name=None)
         second = calls(call(probes.OTHER_CALL_ID, name=probes.MORE_TEXT))
         other = result(id=probes.OTHER_CALL_ID, name=None)
@@ -172,7 +180,8 @@ class _Learner:
             self.dialect = self._with(needs_adjacent_results=True)
 
     def _learn_content(self, slot: Slot, length: int | None = None) -> None:
-        # Beside calls, even text gives way if that is what makes the calls show.
+        """Learn the best form for a slot's content, from a probe's first `length` messages."""
+        # Beside calls, even text is dropped if the template shows the calls only without it.
         forms = get_args(Form) if slot == "calling" else ("string", "part")
         for sent, sample in _SAMPLES.items():
             if sample is None and slot in ("user", "system", "developer"):
@@ -181,13 +190,13 @@ class _Learner:
             self._learn(around(slot, sample)[:length], others)
 
     def _learn(self, probe: Sequence[Message], others: Iterable[Dialect]) -> None:
-        """Switch to the best of the other dialects, if it shows more of the probe."""
+        """Switch to the best of the other dialects, if its prompt for the probe scores higher."""
         score = _score(self._text(probe, self.dialect))
-        # The best possible text has each of the probe's marker words, and no quotes of a repr.
+        # Nothing can beat a prompt that has all of the probe's placeholders and no Python repr.
         if score == _score(str(probe).replace("'", "")):
             return
         texts = [(self._text(probe, each), each) for each in others]
-        # Between equals the shortest wins, since it prints no "None" and no empty turn.
+        # Among equal scores the shortest prompt wins, since it has no "None" and no empty turn.
         text, best = max(texts, key=lambda pair: (_score(pair[0]), -len(pair[0])))
         if _score(text) > score:
             self.dialect = best
@@ -201,7 +210,7 @@ class _Learner:
 
 
 def _score(text: str) -> tuple[bool, ...]:
-    """Return what is good about a prompt, the most important first, so that tuples compare."""
+    """Return a prompt's good qualities, the most important first. A higher tuple is better."""
     is_clean = not any(junk in text for junk in _JUNK)
     return bool(text), *(word in text for word in _PLACEHOLDERS), is_clean
 

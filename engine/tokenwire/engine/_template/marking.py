@@ -1,4 +1,4 @@
-"""Marking the caller's strings in a message, so that a traced prompt shows where each one went."""
+"""Marks the caller's strings in a message, so that a traced prompt shows where each one went."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ from tokenwire.engine._conversation.openai import REASONING_KEYS
 from tokenwire.engine._conversation.values import MEDIA_KINDS, Json
 from tokenwire.engine._template.jinja.shadows import StringKind, mark_of, marked
 
-# Some templates spell a token as "<|" + role + "|>", so these count as the template's own words.
+# Some templates build a token as "<|" + role + "|>", so these roles are left unmarked and count as
+# the template's own text.
 ROLES = frozenset({
     "system", "developer", "user", "assistant", "model",
     "tool", "function", "ipython", "observation", "environment",
@@ -17,7 +18,10 @@ _KEYS = _LABEL_KEYS | {"content", "text", "tool_calls", "function", "arguments",
 
 
 def marked_message(message: Json, index: int) -> Json:
-    """Return a copy whose strings are marked as those of the message at `index`."""
+    """Return a copy of a message whose strings are marked as coming from message number `index`.
+
+    The usual keys, roles and kinds of part stay unmarked.
+    """
     role, content = message["role"], message.get("content")
     text = mark_of(index, StringKind.TEXT, role == "assistant")
     if len(message) == 2 and type(content) is str and role in ROLES:

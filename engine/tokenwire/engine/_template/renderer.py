@@ -1,4 +1,4 @@
-"""Rendering a conversation with one template, under one call's options."""
+"""Renders a conversation with one template, under one call's options."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,15 +14,17 @@ from tokenwire.engine._template.joining import joined
 from tokenwire.engine._template.marking import marked_message
 from tokenwire.engine._template.spelling import spell_messages, spell_tools
 
-# As in transformers, a template can test these for none.
+# As in transformers, these variables are None unless they are given, and never undefined.
 _UNSET = {"documents": None, "tools": None}
-# Templates can see this text, so it is the one that transformers uses. The space at its end shows
-# whether the template trims.
+# This tag marks where a continued message ends. Templates can see it, so it is the same text that
+# transformers uses. The space at its end shows whether the template trims the message.
 _END_TAG = "CONTINUE_FINAL_MESSAGE_TAG "
 
 
 @dataclass(slots=True)
 class Renderer:
+    """A template's source, together with all that it needs besides the conversation."""
+
     source: str
     dialect: Dialect
     # The model's own variables, such as `bos_token`.
@@ -30,13 +32,13 @@ class Renderer:
     # The caller's variables, such as `enable_thinking`.
     keywords: Json = field(default_factory=dict)
     add_generation_prompt: bool = True
-    # If the prompt is to end inside the final message, the key whose text it ends with.
+    # If the prompt must end inside the final message, this is the key of the text to end with.
     continued: str | None = None
 
     def render(self, conversation: Conversation, *, traced: bool = False) -> Rendering:
-        """Spell a conversation in the template's dialect, and run the template on it.
+        """Write a conversation in the template's dialect, and run the template on it.
 
-        The text of a traced rendering knows which message each of its characters came from.
+        With `traced`, the resulting text records which message each of its characters came from.
         """
         keywords = self.keywords
         if conversation.tools or self.dialect.needs_tool_list:
@@ -51,6 +53,7 @@ class Renderer:
     def _run(
         self, spelt: list[Json], keywords: Json, traced: bool, messages: Sequence[Message]
     ) -> Rendering:
+        """Run the template. `spelt` may be modified, and `messages` says which of them to join."""
         if self.continued:
             spelt[-1], final_text = _with_end_tag(spelt[-1], self.continued)
         if traced:
@@ -71,10 +74,10 @@ class Renderer:
 
 
 def _with_end_tag(message: Json, key: str) -> tuple[Json, str]:
-    """Return a copy with a tag after the last text under `key`, and that text."""
+    """Return a copy of a message with the end tag after its text under `key`, and that text."""
     text = message.get(key)
     if isinstance(text, str):
-        # Reasoning stands under several keys, and any may be the one that the template reads.
+        # The reasoning is under several keys, and the template may read any one of them.
         aliases = REASONING_KEYS if key in REASONING_KEYS else [key]
         return message | {k: text + _END_TAG for k in aliases if message.get(k) == text}, text
     parts = list(text) if isinstance(text, list) else []
@@ -86,7 +89,7 @@ def _with_end_tag(message: Json, key: str) -> tuple[Json, str]:
 
 
 def _end(prompt: str, final_text: str) -> int:
-    """Return where to cut a prompt so that it ends with the text that was tagged."""
+    """Return the length at which a prompt ends with the text that was tagged."""
     end = prompt.rfind(_END_TAG.strip())
     if end < 0 or final_text.strip() not in prompt:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Writing a typed conversation as the JSON values that one template takes.
+"""Writes a typed conversation as the JSON values that one template takes. This is *spelling*.
 
 For a template that takes only strings and ids of nine characters:
 
@@ -37,12 +37,14 @@ from tokenwire.engine._template.dialect import (
 
 
 def spell_messages(messages: Sequence[Message], dialect: Dialect) -> list[Json]:
-    """Return one fresh object for each message."""
+    """Return a fresh JSON object for each message, in the form that the dialect asks for."""
     speller = _Speller(dialect)
     return [speller.message(message, index) for index, message in enumerate(messages)]
 
 
 def spell_tools(tools: Sequence[Tool], dialect: Dialect) -> list[Json]:
+    """Return each tool's JSON, with a default for any missing key that the dialect requires."""
+
     def completed(definition: Json) -> Json:
         if not (dialect.tool_keys and isinstance(function := definition.get("function"), dict)):
             return definition
@@ -57,7 +59,10 @@ def spell_tools(tools: Sequence[Tool], dialect: Dialect) -> list[Json]:
 def with_model_call_ids(
     messages: Sequence[Message], scheme: CallIdScheme, earlier_calls: int
 ) -> list[Message]:
-    """Give the calls in some messages, and their results, the ids that the model would write."""
+    """Return the messages with the call ids that the model would write, in results too.
+
+    `earlier_calls` is the number of calls that the conversation has before these messages.
+    """
     numbers, renamed = count(scheme.first_number + earlier_calls), []
     ids: dict[str, str | None] = {}
     for message in messages:
@@ -72,6 +77,7 @@ def with_model_call_ids(
 
 
 def spell_part(part: Part) -> Json:
+    """Return a part as JSON, such as `{"type": "text", "text": "Hi"}`."""
     text = {} if part.text is None else {TEXT_KEYS[part.kind]: part.text}
     return part.extras.fill({"type": part.kind} | text)
 
@@ -81,11 +87,13 @@ class _Speller:
 
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        # By the caller's id: the name of the latest such call, and the id that we gave it.
+        # This maps the caller's id of a call to its name and to the id that the template gets. If
+        # two calls share an id, the later one counts.
         self._calls: dict[str, tuple[str, str]] = {}
         self._numbers = count(dialect.call_id_scheme.first_number if dialect.call_id_scheme else 0)
 
     def message(self, message: Message, index: int) -> Json:
+        """Return the JSON for the next message, which is at `index` in the conversation."""
         dialect, content = self._dialect, message.content
         if message.role == "developer":
             message = replace(message, role=dialect.developer[index > 0])
@@ -116,7 +124,10 @@ class _Speller:
         return spelt if message.extras is NO_EXTRAS else message.extras.fill(spelt)
 
     def _content(self, content: Content, slot: Slot, has_key: bool) -> Json:
-        """Return an object with the content, or an empty one if the key is to be left out."""
+        """Return `{"content": ...}`, or `{}` if the key must be left out.
+
+        `has_key` says whether the caller sent the key, which tells a null from absent content.
+        """
         sent: Sent
         value: Any
         if isinstance(content, Data):
@@ -173,7 +184,7 @@ class _Speller:
         return spelt if call.extras is NO_EXTRAS else call.extras.fill(spelt)
 
     def _function(self, call: ToolCall) -> Json:
-        # The dialect was learnt on nested calls, so any other keeps the form that it came in.
+        # The dialect was learnt on nested calls, so any other call keeps the form that was sent.
         is_nested = call.form == "nested"
         as_text = self._dialect.arguments_as_text if is_nested else call.arguments_text is not None
         spelt: Json = {"name": call.name}
@@ -186,6 +197,7 @@ class _Speller:
 
 
 def _as_text(call: ToolCall) -> str:
+    """Return a call's arguments as JSON text, which is the caller's own text if that is usable."""
     text = call.arguments_text
     if text and not (call.lost_arguments or text.isspace()):
         return text
@@ -193,13 +205,17 @@ def _as_text(call: ToolCall) -> str:
 
 
 def _model_call_id(call: ToolCall, scheme: CallIdScheme, number: int) -> str:
-    """Return the id that the model would give the call, or the caller's if that is one already."""
+    """Return the id that the model would give the call, such as `functions.get_time:0`.
+
+    If the caller's id already has that form, it is kept, unless the template numbers calls itself.
+    """
     stem, id = scheme.prefix + call.name + scheme.separator, call.id or ""
     is_models = id.startswith(stem) and re.fullmatch("[0-9]+", id[len(stem) :])
     return id if is_models and not scheme.is_written else f"{stem}{number}"
 
 
 def _with_text(content: Content, text: str) -> Content:
+    """Return the content with a text added at its end."""
     match content:
         case tuple():
             return (*content, Part("text", text))

@@ -1,4 +1,4 @@
-"""What can be read from a template's source without running it."""
+"""Reads facts from a template's source, without running the template."""
 
 import re
 from collections.abc import Iterator
@@ -14,20 +14,24 @@ _MOST_SETTINGS = 64
 
 
 class Syntax(NamedTuple):
-    # All the text that the template spells out, to look for tokens in.
+    """The facts about a template that its source alone shows."""
+
+    # All the literal text of the template, in which tokens can be looked for.
     literal_text: str
-    # The strings that it compares values with or searches them for, such as "/no_think".
+    # The strings that the template compares values with or searches for, such as "/no_think".
     tested: tuple[str, ...]
     # The names of its variables.
     names: frozenset[str]
     # Each variable that a caller may set, with each word that the template compares it with.
     settings: tuple[tuple[str, str], ...]
-    # The keys that it reads and its short strings. Other keys and values cannot steer it.
+    # The keys that the template reads, and its strings that are single words. The template is
+    # assumed to treat all other keys and values alike.
     words: frozenset[str]
     has_generation_tags: bool
 
 
 def read_syntax(source: str) -> Syntax:
+    """Parse a template and return its facts. Raises UnsupportedError if it is not valid Jinja."""
     tree = syntax_tree(source)
     literals = [*_strings(tree), *(node.data for node in tree.find_all(nodes.TemplateData))]
     tests = [*tree.find_all(nodes.Compare), *filter(_is_search, tree.find_all(nodes.Call))]

@@ -1,11 +1,11 @@
-"""How a template goes on from an assistant's turn to the next message, for `after_ids`.
+"""Learns what a template writes between a reply and the next message, which `after_ids` needs.
 
-A probe's assistant says only the word SAMPLED, which stands for what the model generated:
+In the probe, the assistant says only the placeholder SAMPLED, in place of what a model generated:
 
     <|im_start|>assistant\\nSAMPLED<|im_end|>\\n<|im_start|>user\\nqzfollowup<|im_end|>...
 
-The probe is then rendered again with a system message, and with more turns before it. If the text
-after the word changes, then that text cannot be written without knowing the past.
+The probe is then rendered again with a system message, and again with more turns before it. If the
+text after SAMPLED changes, that text cannot be written without the earlier messages.
 """
 
 import secrets
@@ -19,22 +19,24 @@ from tokenwire.engine._template.dialect import Slot
 from tokenwire.engine._template.probes import Prober, asks, call, calls, result, says
 from tokenwire.engine._template.turns import TurnFormat
 
-# A prompt is cut at this word, so a caller must not be able to guess it. No result holds it.
+# A prompt is split at this placeholder, so it is random, and a caller cannot guess it. It never
+# appears in what a caller gets back.
 SAMPLED = "qz" + secrets.token_hex(6).translate(str.maketrans("0123456789", "ghijklmnop"))
 _HAS_CONTENT = Extras(("role", "content", "tool_calls"))
 NEXT_SLOTS: tuple[Slot, ...] = "user", "system", "developer", "tool"
 
 
 class Transition(NamedTuple):
-    """What joins a sampled turn to a next message in one slot."""
+    """How a template goes from a sampled turn to a next message in one slot."""
 
-    # What follows the word SAMPLED if that turn is the last.
+    # The text that follows SAMPLED if the sampled turn is the last one.
     final_tail: str = ""
-    # Why the template cannot go on from sampled ids at all, if it cannot.
+    # The reason why the template cannot continue from sampled ids, or None if it can.
     obstacle: str | None = None
-    # What the next turn depends on: what earlier messages say, or only how many there are.
+    # Whether the next turn's text depends on what earlier messages say, or only on their number.
     depends_on: Literal["messages", "count"] | None = None
-    # Whether the sampled turn is rendered with calls. Some templates show only their results.
+    # Whether the sampled turn is rendered with calls. That is so before a result, unless the
+    # template shows only the results of calls.
     has_calls: bool = False
     # Whether the content beside those calls is null, and not empty.
     has_null_content: bool = False
@@ -44,7 +46,7 @@ class Transition(NamedTuple):
 
 
 def sampled_calls(calls: Sequence[ToolCall], *, is_null: bool) -> Message:
-    """Return a turn with these calls, in which the last argument is the word SAMPLED."""
+    """Return an assistant's message with these calls, the last having SAMPLED as its argument."""
     made = (*calls[:-1], ToolCall(calls[-1].name, {probes.KEY: SAMPLED}, calls[-1].id))
     return Message("assistant", None if is_null else "", extras=_HAS_CONTENT, calls=made)
 
@@ -52,9 +54,9 @@ def sampled_calls(calls: Sequence[ToolCall], *, is_null: bool) -> Message:
 def learn_transition(
     prober: Prober, turns: TurnFormat, slot: Slot, switches: Sequence[str]
 ) -> Transition:
-    """Learn how the template goes on from a sampled turn to a message in `slot`.
+    """Learn how the template goes from a sampled turn to a message in `slot`.
 
-    `switches` are the texts by which an earlier message changes later turns.
+    `switches` is the result of `learn_switches`.
     """
     new = result(probes.FOLLOW_UP) if slot == "tool" else says(slot, probes.FOLLOW_UP)
     is_null = slot == "tool" and _closes_null_content_sooner(prober, turns)
@@ -73,7 +75,8 @@ def learn_transition(
         return _rest(prober, [*past, sampled, new]) not in ("", rest)
 
     transition = Transition(prober.text([asks(), sampled], generates=False).partition(SAMPLED)[2])
-    # Under another id, since a template may number a result by the first call that has its id.
+    # The earlier call gets another id, since a template may number a result by the first call that
+    # has the result's id.
     other = probes.OTHER_CALL_ID
     rounds = [calls(call(other)), result(id=other)] if has_calls else []
     if switches or changes(says("system", probes.MORE_TEXT), asks()):
@@ -93,10 +96,10 @@ def learn_transition(
 
 
 def learn_switches(prober: Prober, tested: Sequence[str]) -> tuple[str, ...]:
-    """Return those of the texts that change later turns when an earlier message has one.
+    """Return the *switches* among `tested`: the texts by which a message changes later turns.
 
-    SmolLM3 stops reasoning in every turn if its system message has `/no_think`. Such a switch may
-    agree with the template's default, so each text is tried with reasoning on and off.
+    For example, SmolLM3 stops reasoning in every turn if its system message has `/no_think`. A
+    switch may agree with the template's default, so each text is tried with reasoning on and off.
     """
     has_system = bool(prober.text(probes.around("system", probes.TEXT)))
 
@@ -116,7 +119,7 @@ def learn_switches(prober: Prober, tested: Sequence[str]) -> tuple[str, ...]:
 
 
 def _closes_null_content_sooner(prober: Prober, turns: TurnFormat) -> bool:
-    """Whether empty content beside calls becomes a second turn, which null content does not."""
+    """Return whether empty content beside calls adds a second turn, while null content does not."""
     null, empty = (
         prober.text([asks(), sampled_calls([call()], is_null=is_null)], generates=False)
         for is_null in (True, False)
@@ -126,4 +129,5 @@ def _closes_null_content_sooner(prober: Prober, turns: TurnFormat) -> bool:
 
 
 def _rest(prober: Prober, probe: Sequence[Message]) -> str:
+    """Return the part of a probe's prompt that follows SAMPLED."""
     return prober.text(probe).partition(SAMPLED)[2]

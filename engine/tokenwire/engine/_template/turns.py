@@ -1,6 +1,6 @@
-"""Where a template opens and closes the assistant's turn.
+"""Learns how a template opens and closes the assistant's turn.
 
-It is learnt from the template's own text between the marker words of a few probes:
+The evidence is the template's own text between the placeholders of a few probes:
 
     ...qzquestion<|im_end|>\\n<|im_start|>assistant\\n           with the generation prompt
     ...qzquestion<|im_end|>\\n                                  without it
@@ -8,6 +8,8 @@ It is learnt from the template's own text between the marker words of a few prob
 
 The first two differ by the generation prompt, `<|im_start|>assistant\\n`. The third shows that
 `<|im_end|>` closes the turn.
+
+A *gap* is the template's own text between two messages. A *tail* is its text after the last one.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -25,7 +27,10 @@ from tokenwire.engine._text.prefixes import shared_length
 
 
 class Closing(NamedTuple):
-    """The start of the token that closes a turn, and the turn's end. Without one they are equal."""
+    """The position of the token that closes a turn, and the position at which the turn ends.
+
+    The two are equal if no token closes the turn.
+    """
 
     token_start: int
     end: int
@@ -33,24 +38,28 @@ class Closing(NamedTuple):
 
 @dataclass(frozen=True)
 class TurnFormat:
-    # What follows the text of a last message in each slot, with the generation prompt and without.
+    """The texts and tokens with which one template opens and closes turns."""
+
+    # The tail after a last message in each slot, with the generation prompt and then without it.
     prompting_tails: Mapping[Slot, str]
     final_tails: Mapping[Slot, str]
     # The tokens that close a turn and open no other. A model's files do not always list them.
     end_tokens: frozenset[str]
     eos_tokens: frozenset[str]
-    # The added tokens in those tails, except the ones that mark reasoning and calls.
+    # The added tokens in the tails, except the markers of reasoning and calls.
     tokens: frozenset[str]
 
     @cached_property
     def generation_prompt(self) -> str:
+        """The text that opens the assistant's turn, such as `<|im_start|>assistant\\n`."""
         with_it, without = self.prompting_tails["user"], self.final_tails["user"]
         return with_it[shared_length(with_it, without) :]
 
     def opening(self, gap: str, after: Slot, *, latest: bool) -> int | None:
-        """Return where the assistant's own text starts, in the text that follows a message.
+        """Return where the assistant's own text starts in a gap, or None if no turn opens there.
 
-        With `latest`, the gap also holds the turns of messages that have no text.
+        The gap follows a message in the slot `after`. With `latest`, the last opening counts and
+        not the first, because the gap also holds the turns of messages that have no text.
         """
         whole, prompt = self.prompting_tails[after], self.generation_prompt
         # Earlier turns may open with only part of the prompt, as when that ends with `<think>`.
@@ -61,9 +70,9 @@ class TurnFormat:
         return None if prompt else shared_length(gap, whole)
 
     def closing(self, gap: str, final_tail: str) -> Closing:
-        """Return where the turn ends, in the text that follows an assistant's message.
+        """Return where the turn ends in the gap that follows an assistant's message.
 
-        If no token ends it, it ends where the gap stops agreeing with the tail of a last message.
+        If no token closes the turn, it ends where the gap starts to differ from `final_tail`.
         """
         if found := next(self._ends.find_all(gap), None):
             return Closing(*found)
@@ -72,7 +81,7 @@ class TurnFormat:
         return Closing(next(last, end), end)
 
     def opens_the_next(self, token: str) -> bool:
-        """Whether the token ends a turn by opening another, as GLM's `<|user|>` does."""
+        """Return whether the token ends a turn by opening another, as GLM's `<|user|>` does."""
         return token in self.eos_tokens and token not in self.end_tokens
 
     @cached_property
@@ -85,9 +94,9 @@ class TurnFormat:
 
 
 def learn_turn_format(prober: Prober, added: Texts, eos_tokens: Collection[str]) -> TurnFormat:
-    """Learn where the template opens and closes turns.
+    """Learn how the template opens and closes turns.
 
-    `added` finds the tokens that may do so, whether they are special or not.
+    `added` finds the added tokens that may open or close one, whether they are special or not.
     """
 
     def tail(slot: Slot, *, generates: bool) -> str:
@@ -102,7 +111,7 @@ def learn_turn_format(prober: Prober, added: Texts, eos_tokens: Collection[str])
     last = [*tokens_in(final["assistant"], added)]
     earlier = [*tokens_in(gap_after(prober, probes.around("assistant", probes.TEXT), 1), added)]
     shared = last[: shared_length(last, earlier)]
-    # A template that always ends with the generation prompt has that after the closing token.
+    # If a template always writes the generation prompt, the closing token is first and not last.
     always_prompts = prompting["user"] == final["user"]
     ends = (shared[:1] if always_prompts else shared[-1:]) or (last and last[:1] + earlier[:1])
     tokens = tokens_in("\n".join([*prompting.values(), *final.values()]), added)
@@ -110,7 +119,7 @@ def learn_turn_format(prober: Prober, added: Texts, eos_tokens: Collection[str])
 
 
 def gap_after(prober: Prober, probe: list[Message], index: int, *, generates: bool = True) -> str:
-    """Return the template's own text from the end of one message to the next, or to the end."""
+    """Return the template's own text from the end of message `index` to the next, or to the end."""
     text = prober.text(probe, generates=generates, traced=True)
     found = [each for each in marked_runs(text) if each.message != MOST_MESSAGES]
     ends = [each.end for each in found if each.message == index + len(prober.preamble)]
@@ -121,4 +130,5 @@ def gap_after(prober: Prober, probe: list[Message], index: int, *, generates: bo
 
 
 def tokens_in(text: str, added: Texts) -> Iterator[str]:
+    """Yield each of the `added` tokens that is in the text, in order."""
     return (text[start:end] for start, end in added.find_all(text))

@@ -1,1 +1,1 @@
-"""vLLM's JSON routes as bytes in and bytes out. It knows no transport."""
+"""Serves vLLM's JSON routes, from a request's bytes to a response's. It knows no transport."""

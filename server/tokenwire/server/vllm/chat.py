@@ -1,4 +1,4 @@
-"""A chat as vLLM has it once it has read a request, whichever API that came in."""
+"""Defines a chat as vLLM holds it after reading a request, whichever API the request used."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -19,7 +19,7 @@ from tokenwire.server.vllm.shortcuts import usual_tool
 
 Json = dict[str, Any]
 
-# The types of part that hold text, and under which key.
+# For each type of part that holds text, the key under which the text is.
 _TEXT_KEYS = TEXT_KEYS | {"thinking": "thinking"}
 # Our parser reads these keys of a message, and vLLM does not.
 _IGNORED_KEYS = frozenset({"thinking", "function_call", "invalid_tool_calls"})
@@ -32,13 +32,16 @@ _RESERVED_KEYWORDS = frozenset({
 
 
 class VllmChat(Struct, gc=False):
+    """The messages, tools and rendering options of one request."""
+
     api: Literal["chat", "messages", "responses"]
-    # Those of Chat Completions are still JSON, since most of them need no parsing.
+    # The messages of Chat Completions are still JSON, since most of them need no parsing.
     messages: Sequence[Message | Json]
-    # In the form that `tool_json` gives. Some templates tell an empty list from None.
+    # The tools are in the form that `tool_json` gives. Some templates tell an empty list from None.
     tools: list[Json] | None
     # The request's `chat_template_kwargs`.
     keywords: Json | None = None
+    # These three are `reasoning_effort`, `add_generation_prompt` and `continue_final_message`.
     effort: str | None = None
     generates: bool = True
     continues: bool = False
@@ -46,6 +49,7 @@ class VllmChat(Struct, gc=False):
     split_special_tokens: bool | None = None
 
     def parsed(self) -> list[Message]:
+        """Return all the messages as typed values."""
         return [parsed_message(each, index) for index, each in enumerate(self.messages)]
 
     def variables(self, defaults: Json) -> Json:
@@ -68,6 +72,7 @@ class VllmChat(Struct, gc=False):
 
 
 def parsed_message(given: Message | Json, index: int) -> Message:
+    """Return the message at `index` as a typed value, without the keys that vLLM ignores."""
     if isinstance(given, Message):
         return given
     read = {key: value for key, value in given.items() if key not in _IGNORED_KEYS}
@@ -83,7 +88,7 @@ def tools_json(tools: list[Json], path: str) -> list[Json] | None:
 
 
 def tool_json(tool: Tool) -> Json:
-    """Return a tool with vLLM's keys in vLLM's order. Templates print it, so that order counts."""
+    """Return a tool with vLLM's keys in vLLM's order, which matters since templates print it."""
     whole = tool.definition
     given = whole.get("function")
     is_function = whole.get("type", "function") == "function" and not tool.is_custom
@@ -126,13 +131,14 @@ def reasoning_of(message: Message) -> Any:
 
 
 def typed(holder: Json, key: str, kind: type, path: str) -> Any:
-    """Return the value under a key, or None if it is missing. vLLM refuses one of another type."""
+    """Return the value under a key, or None if it is missing. Refuse a value of another type."""
     if (value := holder.get(key)) is not None and type(value) is not kind:
         raise refusal(f"{path}.{key}", f"must be of type {_JSON_TYPES[kind]}")
     return value
 
 
 def without_nulls(**values: Any) -> Json:
+    """Return the keyword arguments as a dict, leaving out those that are None."""
     return {key: value for key, value in values.items() if value is not None}
 
 

@@ -1,4 +1,8 @@
-"""The jobs of vLLM's routes. Each operation gives its reply as a value that msgspec writes."""
+"""Defines the jobs of vLLM's routes.
+
+Each operation returns its response, as a value that msgspec can write, and the number of tokens
+that it encoded or decoded.
+"""
 
 import random
 from array import array
@@ -27,7 +31,7 @@ _Json = dict[str, Any]
 _COMPLETION_MAX_TOKENS = 16
 _ID_PREFIXES = {"chat": "chatcmpl-", "messages": "chatcmpl-", "responses": "resp_"}
 _PROMPT_COST = 10.0
-# A list's slot and the least that a str takes, while a token's spelling is in one.
+# This is a low estimate of the bytes that each item of `token_strs` takes.
 _TOKEN_STR_BYTES = 16
 
 
@@ -59,7 +63,7 @@ def _describe(entry: Entry, _: object, __: Context) -> tuple[_Json, int]:
 
 
 def _render_chat(read: Any, entry: Entry, request: Any, context: Context) -> tuple[_Json, int]:
-    """`read` is that of the request's API."""
+    """Render a chat request of any API. `read` is the function that reads that API's requests."""
     tokenizer = entry.tokenizer
     chat, generation, choice = read(tokenizer, request)
     sampling = sampling_params(generation)
@@ -70,7 +74,8 @@ def _render_chat(read: Any, entry: Entry, request: Any, context: Context) -> tup
     ids = length.fitted(prompt, generation, sampling.get("max_tokens"))
     request_id = _ID_PREFIXES[chat.api] + _request_id(generation, context)
     response: _Json = {"request_id": request_id, "model": context.model, "token_ids": _array(ids)}
-    # An engine refuses a request without these, and so never samples with no grammar by mistake.
+    # We cannot build vLLM's grammar, so `sampling_params` is left out if one is needed. vLLM
+    # refuses a request without that field, and so never samples with no grammar by mistake.
     if not (needs_grammar or (has_format and is_harmony(tokenizer))):
         response["sampling_params"] = sampling
     return response | other_settings(generation), count
@@ -87,7 +92,7 @@ def _render_completions(
     if len(prompts) > context.max_prompts:
         what = "the request has too many prompts"
         raise over_limit(what, context.max_prompts, "--max-batch-inputs", "split it")
-    # Every prompt's reply repeats these, so a small request could ask for a huge one.
+    # The response repeats these for every prompt, so a small request could ask for a huge one.
     request_id = f"cmpl-{_request_id(request, context)}"
     repeated = len(prompts) * len(write_json([settings, request_id]))
     check_response_size(repeated, entry.max_reply_bytes)
@@ -110,6 +115,7 @@ def _render_completions(
 
 
 def _prompts(request: schema.Completion) -> list[Any]:
+    """Return a request's prompts as a list in which each is a string or a list of ids."""
     prompt = request.prompt
     kinds = set() if isinstance(prompt, str) else set(map(type, prompt))
     if len(kinds) > 1:
@@ -137,6 +143,7 @@ def _request_id(request: schema.GenerationFields, context: Context) -> str:
 
 
 def _array(ids: "array[int]") -> msgspec.Raw:
+    """Return the ids as a JSON array that is already written."""
     return msgspec.Raw(decimals(ids))
 
 

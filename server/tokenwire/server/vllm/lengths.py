@@ -1,4 +1,4 @@
-"""Truncating a prompt as a request asks, and holding it to the model's length."""
+"""Truncates a prompt as a request asks, and checks it against the model's context length."""
 
 from array import array
 
@@ -17,11 +17,11 @@ class PromptIds(Struct):
 
     @property
     def size(self) -> int:
-        """How many ids it has, with the special tokens."""
+        """The number of ids, including the special tokens."""
         return len(self.ids) + self.layout.special_count
 
     def whole(self) -> "array[int]":
-        """Return all its ids. This uses the prompt up."""
+        """Return the ids with the special tokens. This may modify `ids`, so call it only once."""
         return self.layout.wrap(self.ids)
 
 
@@ -29,13 +29,14 @@ class ContextLength(Struct):
     """A model's `max_model_len`."""
 
     tokens: int | None
-    # An engine may run with another length than its files give, so only a configured one refuses.
+    # Whether the operator set the length. Only then is a long prompt refused, because an inference
+    # server may run with another length than the model's files give.
     is_configured: bool
 
     def fitted(
         self, prompt: PromptIds, request: GenerationFields, max_tokens: int | None
     ) -> "array[int]":
-        """Return the prompt's ids, truncated if the request asks for that."""
+        """Return the prompt's ids, truncated if the request asks, or refuse them as too long."""
         # One token is kept for the model's output, unless there is to be none.
         room = self.tokens and self.tokens - (max_tokens != 0)
         most = room if request.truncate_prompt_tokens == -1 else request.truncate_prompt_tokens
@@ -61,4 +62,5 @@ def _truncated(prompt: PromptIds, most: int, side: str | None) -> "array[int]":
 
 
 def _end(ids: "array[int]", most: int, side: str | None) -> "array[int]":
+    """Keep `most` ids, removing the others from the right if `side` says so, and else the left."""
     return ids[:most] if side == "right" else ids[max(len(ids) - most, 0) :]

@@ -1,4 +1,4 @@
-"""vLLM's routes behind the gate, and its error bodies."""
+"""Connects vLLM's routes to the server's gate and scheduler, and writes vLLM's error bodies."""
 
 import time
 from functools import partial
@@ -28,6 +28,8 @@ _ERROR_TYPES = {
 
 
 class Routes:
+    """vLLM's routes for one serving process. `by_path` holds each route under its path."""
+
     def __init__(self, gate: Gate, catalog: Catalog, scheduler: Scheduler) -> None:
         self._catalog, self._scheduler = catalog, scheduler
         self._created = int(time.time())
@@ -75,6 +77,7 @@ class Routes:
 
 
 def error_body(error: StatusError) -> object:
+    """Return an error in the JSON form that vLLM gives it."""
     status = error.http_status
     kind = _ERROR_TYPES.get(status, _ERROR_TYPES[status // 100 * 100])
     return {"error": {"message": error.message, "type": kind, "param": error.field, "code": status}}

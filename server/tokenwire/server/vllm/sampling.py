@@ -1,4 +1,4 @@
-"""What a rendered request passes on to an engine, beside its ids."""
+"""Builds the settings that a rendered request passes to an inference server, beside its ids."""
 
 from itertools import compress, repeat
 from operator import is_not
@@ -19,7 +19,7 @@ _GREEDY = 1e-5
 
 
 def sampling_params(request: GenerationFields, default_max_tokens: int | None = None) -> _Json:
-    """Return the request's own settings for sampling, under vLLM's names."""
+    """Return the sampling settings that the request gives, under vLLM's names."""
     # A struct's fields start with those of its base.
     values = structs.astuple(request)
     is_given = map(is_not, values, repeat(None))
@@ -40,6 +40,7 @@ def sampling_params(request: GenerationFields, default_max_tokens: int | None = 
 
 
 def other_settings(request: GenerationFields) -> _Json:
+    """Return the settings that are passed on outside `sampling_params`, such as `priority`."""
     settings: _Json = {"stream": bool(request.stream), "priority": request.priority}
     for name in _PASSED_ON:
         if value := getattr(request, name):
@@ -71,12 +72,14 @@ def _check(request: GenerationFields, sampling: _Json) -> None:
 
 
 def _logprobs(request: GenerationFields) -> _Json:
+    """Return vLLM's `logprobs` and `prompt_logprobs` counts for a request that wants logprobs."""
     count = (request.top_logprobs or 0) if request.logprobs is True else request.logprobs
     wanted = {"logprobs": not request.logprob_token_ids, "prompt_logprobs": request.echo}
     return {name: count for name, is_wanted in wanted.items() if is_wanted}
 
 
 def _structured_outputs(request: GenerationFields) -> _Json:
+    """Merge `response_format` into `structured_outputs`, which must have just one constraint."""
     given = request.structured_outputs
     from_format = _constraint(request.response_format) if request.response_format else {}
     if given is None and not from_format:
@@ -89,6 +92,7 @@ def _structured_outputs(request: GenerationFields) -> _Json:
 
 
 def _constraint(format: _Json) -> _Json:
+    """Return the keys of `structured_outputs` that mean the same as a `response_format`."""
     match format:
         case {"type": "text"}:
             return {}

@@ -1,4 +1,4 @@
-"""The requests of vLLM 0.36's routes, with its defaults. Unknown fields are ignored."""
+"""Defines the requests of vLLM 0.36's routes, with its defaults. Unknown fields are ignored."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
@@ -17,28 +17,36 @@ _Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class ModelRequest(Struct, kw_only=True):
+    """A request that may name a model."""
+
     model: str | None = None
 
 
 class ChatFields(ModelRequest, kw_only=True):
+    """The fields that describe a chat, which `/tokenize` and Chat Completions share."""
+
     messages: list[dict[str, Any]] | None = None
     tools: list[dict[str, Any]] | None = None
     documents: list[dict[str, Any]] | None = None
     add_generation_prompt: bool | None = None
     continue_final_message: bool = False
     add_special_tokens: bool | None = None
-    split_special_tokens: bool | None = None  # ours, and not vLLM's
+    split_special_tokens: bool | None = None  # vLLM does not have this field.
     chat_template: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
     reasoning_effort: _Effort | None = None
 
 
 class Tokenize(ChatFields):
+    """A request to `/tokenize`, which has either a prompt or messages."""
+
     prompt: str | None = None
     return_token_strs: bool | None = None
 
 
 class Detokenize(ModelRequest, kw_only=True):
+    """A request to `/detokenize`."""
+
     tokens: list[Id]
 
 
@@ -76,7 +84,7 @@ class SamplingFields(Struct, kw_only=True):
 
 
 class GenerationFields(SamplingFields, kw_only=True):
-    """What the render routes take, beside their prompts."""
+    """The fields that the render routes take in addition to their prompts."""
 
     model: str | None = None
     request_id: str | None = None
@@ -92,13 +100,14 @@ class GenerationFields(SamplingFields, kw_only=True):
     truncation_side: Literal["left", "right"] | None = None
     max_completion_tokens: _Count | None = None
     response_format: dict[str, Any] | None = None
-    # A chat says whether, and `top_logprobs` how many. A completion says how many.
+    # In a chat this is a boolean, and `top_logprobs` is the count. In a completion it is the count.
     logprobs: bool | _CountOrAll | None = None
     top_logprobs: _CountOrAll | None = None
     echo: bool | None = None
 
 
-# A struct cannot have two bases with fields, and reading a large body twice would cost too much.
+# This is a request to `/v1/chat/completions/render`. It is built from a list of fields, because a
+# struct cannot have two bases with fields, and reading a large body twice would cost too much.
 ChatCompletion = defstruct(
     "ChatCompletion",
     [
@@ -112,6 +121,8 @@ ChatCompletion = defstruct(
 
 
 class Completion(GenerationFields, kw_only=True):
+    """A request to `/v1/completions/render`."""
+
     prompt: str | list[str | Id | list[Id]]
     add_special_tokens: bool = True
     split_special_tokens: bool | None = None
@@ -137,12 +148,16 @@ class _Thinking(Struct):
 
 
 class AnthropicToolChoice(Struct):
+    """The `tool_choice` of a request to Anthropic's Messages."""
+
     type: Literal["auto", "any", "tool", "none"]
     name: str | None = None
     disable_parallel_tool_use: bool | None = None
 
 
 class Messages(GenerationFields, kw_only=True):
+    """A request to `/v1/messages/render`."""
+
     messages: list[anthropic.Turn]
     system: str | list[anthropic.Block] | None = None
     tools: list[anthropic.ToolDefinition] | None = None
@@ -154,6 +169,8 @@ class Messages(GenerationFields, kw_only=True):
 
 
 class Responses(GenerationFields, kw_only=True):
+    """A request to `/v1/responses/render`."""
+
     input: str | list[responses.Item]
     instructions: str | None = None
     tools: list[responses.ToolDefinition] | None = None
@@ -171,5 +188,5 @@ class Responses(GenerationFields, kw_only=True):
 
 
 def only(request: GenerationFields, names: Iterable[str]) -> GenerationFields:
-    """Return the named settings of a request. vLLM ignores those that its API does not have."""
+    """Return only the named settings of a request, since vLLM ignores the rest for that API."""
     return GenerationFields(**{name: getattr(request, name) for name in names})

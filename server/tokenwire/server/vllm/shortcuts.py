@@ -1,7 +1,7 @@
-"""What vLLM makes of the messages and tools of the usual shapes, without parsing them first.
+"""Converts messages and tools of the usual shapes as vLLM does, without parsing them first.
 
-Parsing a long chat and spelling it again would cost as much as encoding it. Each function here
-gives just what that general way gives, or else None, and then the general way is taken.
+Parsing a long chat and writing it as JSON again would cost as much as encoding it. Each function
+here returns exactly what the general code would, or None if the general code must be used.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ _ASSISTANT_KEYS = frozenset({"role", "content", "tool_calls", "reasoning_content
 
 
 def usual_message(sent: _Json, as_parts: bool) -> _Json | None:
-    """Return what `spelling.message_json` would for a message whose content is a string or null."""
+    """Return what `spelling.message_json` would for a message of a usual shape, or else None."""
     role, text = sent.get("role"), sent.get("content")
     if role == "tool":
         id = sent.get("tool_call_id")
@@ -41,7 +41,7 @@ def usual_message(sent: _Json, as_parts: bool) -> _Json | None:
 
 
 def usual_tool(sent: _Json) -> _Json | None:
-    """Return what `chat.tool_json` would for a tool that has just vLLM's keys, in its order."""
+    """Return a tool unchanged if it has exactly vLLM's keys in vLLM's order, or else None."""
     if tuple(sent) != _TOOL_KEYS or sent["type"] != "function":
         return None
     if type(function := sent["function"]) is not dict or tuple(function) != _FUNCTION_KEYS:

@@ -1,4 +1,4 @@
-"""Which tools a request lets the model call, and whether vLLM would enforce that by a grammar."""
+"""Describes which tools a request lets the model call, and whether vLLM would enforce that."""
 
 from msgspec import Struct
 
@@ -7,16 +7,19 @@ from tokenwire.server.vllm.chat import Json
 
 
 class VllmToolChoice(Struct):
-    # "none", "auto" or "required".
+    """A request's choice of tools, in the same form for every API."""
+
+    # This is "none", "auto" or "required".
     mode: str
     # The one tool that is required, if it is named.
     name: str | None
     is_parallel: bool
 
     def needs_grammar(self, tools: list[Json] | None, *, has_format: bool) -> bool:
-        """Whether vLLM would constrain the calls. `has_format` says that the output is structured.
+        """Return whether vLLM would constrain the model's calls with a grammar.
 
-        Raises if the choice is impossible with these tools.
+        `has_format` says whether the request asks for structured output. Raises if the choice is
+        impossible with these tools.
         """
         if self.mode == "required":
             names = [tool["function"]["name"] for tool in tools or ()]

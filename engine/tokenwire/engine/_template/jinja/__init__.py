@@ -1,1 +1,1 @@
-"""Running a chat template: plainly, under a budget, or tracing where its text came from."""
+"""Runs a chat template in a sandbox: plainly, under a budget, or tracing its text's origin."""

@@ -1,4 +1,4 @@
-"""What a template's syntax alone says of a value, so that no check or payment need be run on it."""
+"""Infers facts about a template's values from its syntax, so that checks on them can be skipped."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,10 @@ from tokenwire.engine._template.jinja.loops import is_variable_of_loop
 
 
 def is_number(node: nodes.Node) -> bool:
-    """Adding it to anything, or comparing the two, fails or takes no time."""
+    """Return whether an expression is known to give a number.
+
+    Adding a number to any value, or comparing the two, either fails or takes no time.
+    """
     match node:
         case nodes.Const(value=int()) | nodes.Filter(name="length" | "count"):
             return True
@@ -27,10 +30,11 @@ def namespaces(template: nodes.Template) -> set[str]:
 
 
 def missing_defaults(template: nodes.Template) -> dict[int, str]:
-    """Find the values that need no new Undefined if they are missing, but only a stand-in.
+    """Find the look-ups whose result is only tested, and choose a cheap default for each.
 
-    They are only tested, so nothing can show which it was. In `{% if message.tool_calls %}`, None
-    will do. Returns the Python for each stand-in, by the id of its node.
+    A missing key normally gives a new Undefined, which is slow to make. In
+    `{% if message.tool_calls %}`, None has the same effect. The result maps the `id` of each such
+    node to the Python source of its default.
     """
     found: dict[int, str] = {}
 
@@ -52,10 +56,11 @@ def missing_defaults(template: nodes.Template) -> dict[int, str]:
 
 
 class Provenance:
-    """Which values are pieces of the template's input, and not something that it built.
+    """Tells which values are parts of the template's input, and not built by the template.
 
-    Input is a tree. What a template builds can hold one value many times over, and so be far larger
-    than it was to make. Scopes are ignored: a name counts only if every use of it does.
+    The input is a tree, so its size is bounded by the request. A value that a template builds can
+    hold another value many times over, and so be far larger than it cost to make. Scopes are
+    ignored: a name counts as input only if every value that it is ever given does.
     """
 
     def __init__(self, template: nodes.Template) -> None:
@@ -75,6 +80,7 @@ class Provenance:
             self._built |= more
 
     def is_input(self, node: nodes.Node | None) -> bool:
+        """Return whether an expression always gives a literal or a part of the input."""
         match node:
             case nodes.Name():
                 return node.name not in self._built
@@ -84,7 +90,7 @@ class Provenance:
 
 
 def _bindings(template: nodes.Template) -> Iterator[tuple[nodes.Name, nodes.Node]]:
-    """Each name that is set to a value, or to each of its items."""
+    """Yield each name that `set` or `for` binds, with the expression that its value comes from."""
     for assignment in template.find_all(nodes.Assign):
         if isinstance(assignment.target, nodes.Name):
             yield assignment.target, assignment.node

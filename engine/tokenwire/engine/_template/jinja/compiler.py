@@ -1,4 +1,4 @@
-"""The Python that a template becomes. It is faster than Jinja's own, and bounds more."""
+"""Compiles a template to Python that is faster than Jinja's, and checks more sizes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,41 +10,48 @@ from jinja2.parser import Parser
 
 from tokenwire.engine._template.jinja.analysis import is_number, missing_defaults, namespaces
 
-# A sum's size is checked once, at its end, so this bounds how far past the limit it can get.
+# The size of a sum is checked only once, after its last term. So the number of terms bounds how far
+# a sum can exceed the size limit.
 _MOST_TERMS = 8
-# A sum that is a string of fewer characters needs no check, and costs no more than its syntax.
+# A sum that gives a string shorter than this needs no size check and no payment.
 _SHORT_SUM = 4096
-# The usual tests, as the Python to write before their value and after it.
+# For each of the usual tests, the Python to write before the tested value and after it.
 _TESTS = {
     "defined": ("(not isinstance(", ", Undefined))"),
     "undefined": ("isinstance(", ", Undefined)"),
     "string": ("isinstance(", ", str)"),
-    # Python would warn of `"text" is None`, which a template may well amount to.
+    # A template may test a literal, and Python would warn about `"text" is None`.
     "none": ("(type(", ") is type(None))"),
 }
 
 
 class Compiler(CodeGenerator):
+    """Jinja's code generator, with shortcuts for the expressions that chat templates use most."""
+
     environment: Any
 
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
+        """Analyse the whole template, and then compile it."""
         self._namespaces, self._missing_defaults = namespaces(node), missing_defaults(node)
         super().visit_Template(node, frame)
 
     def write_commons(self) -> None:
+        """Give the sandbox's helpers local names, which are faster to read than attributes."""
         super().write_commons()
         self.writeline("ask_getattr, ask_getitem = environment.getattr, environment.getitem")
         for name in "look_up", "namespace", "nothing":
             self.writeline(f"{name} = environment.{name}")
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
-        # An attribute comes before a key, so `x.items` is the method whatever `x` holds.
+        """Compile `x.name`."""
+        # In Jinja an attribute wins over a key, so `x.items` is the method whatever keys `x` has.
         if hasattr(dict, node.attr):
             super().visit_Getattr(node, frame)
         else:
             self._key_or("getattr", node, node.attr, frame)
 
     def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
+        """Compile `x[key]`, with a shortcut if the key is a literal string."""
         if isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str):
             self._key_or("getitem", node, node.arg.value, frame)
         else:
@@ -53,7 +60,10 @@ class Compiler(CodeGenerator):
     def _key_or(
         self, method: str, node: nodes.Getattr | nodes.Getitem, key: str, frame: Frame
     ) -> None:
-        """A value in a plain dict or a namespace needs no check. Anything else asks the sandbox."""
+        """Compile a look-up that reads a plain dict or a namespace directly.
+
+        Such a value needs no safety check. For any other owner, the sandbox's `method` is called.
+        """
         owner = node.node
         if isinstance(owner, nodes.Name) and owner.name in self._namespaces:
             name = self.temporary_identifier()
@@ -62,13 +72,14 @@ class Compiler(CodeGenerator):
             self.write(f") is namespace and {key!r} in {name}.__dict__")
             self.write(f" else ask_{method}({name}, {key!r}))")
             return
-        # Making an Undefined for a missing key would cost more than all the rest of a turn.
+        # Making an Undefined for a missing key would cost more than the rest of a loop's iteration.
         default = "" if hasattr(dict, key) else self._missing_defaults.get(id(node), "")
         self.write("look_up(")
         self.visit(owner, frame)
         self.write(f", {key!r}, ask_{method}, {default})")
 
     def visit_Test(self, node: nodes.Test, frame: Frame) -> None:
+        """Compile `x is defined` and the other usual tests to Python that does not call Jinja."""
         if node.name not in _TESTS or node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:
             super().visit_Test(node, frame)
             return
@@ -78,13 +89,14 @@ class Compiler(CodeGenerator):
         self.write(after)
 
     def visit_Add(self, node: nodes.BinExpr, frame: Frame) -> None:
+        """Compile `a + b + c` as one sum, whose size is checked once."""
         terms = [node.left, node.right]
         if any(map(is_number, terms)):
             self._plainly("+", node, frame)
             return
         while isinstance(first := terms[0], nodes.Add) and len(terms) < _MOST_TERMS:
             terms[:1] = first.left, first.right
-        if hasattr(self.environment, "add"):  # Only the tracing sandbox, which follows each term.
+        if hasattr(self.environment, "add"):  # Only the tracing sandbox has it, to trace each term.
             self._call("add", terms, frame)
             return
         total = self.temporary_identifier()
@@ -95,6 +107,7 @@ class Compiler(CodeGenerator):
         self.write(f") is str and len({total}) < {_SHORT_SUM} else environment.summed({total}))")
 
     def visit_Sub(self, node: nodes.BinExpr, frame: Frame) -> None:
+        """Compile `a - b`, bypassing the sandbox if `b` is known to be a number."""
         if is_number(node.right):
             self._plainly("-", node, frame)
         else:
@@ -108,7 +121,7 @@ class Compiler(CodeGenerator):
         self.write(")")
 
     def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:
-        """Send `~` through `Sandbox.concat`, as Jinja does with all other joining of output."""
+        """Compile `a ~ b` as a call to `Sandbox.concat`, which checks the size of the result."""
         self._call("concat", node.nodes, frame)
 
     def _call(self, method: str, values: list[nodes.Expr], frame: Frame) -> None:
@@ -117,7 +130,8 @@ class Compiler(CodeGenerator):
         self.write(")")
 
     def visit_Call(self, node: nodes.Call, frame: Frame, forward_caller: bool = False) -> None:
-        # No template can spell such a node: it is a call that we put there.
+        """Compile a call. The calls to the sandbox that we inserted need no safety check."""
+        # A template's own source cannot produce such a node, so we must have inserted it.
         if isinstance(node.node, nodes.EnvironmentAttribute):
             self.write(f"environment.{node.node.name}(")
             self.visit(node.args[0], frame)
@@ -126,7 +140,7 @@ class Compiler(CodeGenerator):
             super().visit_Call(node, frame, forward_caller=forward_caller)
 
     def _output_child_pre(self, node: nodes.Expr, frame: Frame, finalize: Any) -> None:
-        """A plain string is written as it is, with no call."""
+        """Start an output expression, so that a plain string is written with no call."""
         if not _escapes(frame):
             self.write("(text if type(text := ")
         else:
@@ -140,13 +154,13 @@ class Compiler(CodeGenerator):
         super()._output_child_post(node, frame, finalize)
 
     def _output_child_to_const(self, node: nodes.Expr, frame: Frame, finalize: Any) -> str:
-        """Jinja would run a filter of constants now, where nothing bounds it."""
+        """Fold only literals. Jinja would also run filters while compiling, with no limits."""
         if not isinstance(node, nodes.Const | nodes.TemplateData):
             raise nodes.Impossible
         return super()._output_child_to_const(node, frame, finalize)
 
     def pop_assign_tracking(self, frame: Frame) -> None:
-        """A loop need not keep a dict of its variables, since `signature` passes on none."""
+        """Skip building a dict of a loop's variables, since `signature` passes none on."""
         if frame.loop_frame:
             self._assign_stack.pop()
         else:
@@ -155,7 +169,7 @@ class Compiler(CodeGenerator):
     def signature(
         self, node: Any, frame: Frame, extra_kwargs: Mapping[str, Any] | None = None
     ) -> None:
-        """Calls are not given the loop's variables: nothing in the sandbox takes the context."""
+        """Write a call's arguments without the loop's variables, which no function here reads."""
         wanted = {"caller": "caller"} if extra_kwargs and "caller" in extra_kwargs else None
         super().signature(node, frame, wanted)
 
@@ -165,11 +179,15 @@ def _escapes(frame: Frame) -> bool:
 
 
 class GenerationTag(Extension):
-    """`{% generation %}` shows trainers the assistant's part. It writes its body between edges."""
+    """The `{% generation %}` tag, with which a template shows trainers the assistant's text.
+
+    The tag's body is written between two empty strings, which the tracing sandbox can recognize.
+    """
 
     tags = {"generation"}  # noqa: RUF012
 
     def parse(self, parser: Parser) -> nodes.Node:
+        """Parse the tag and its body, through `{% endgeneration %}`."""
         line = next(parser.stream).lineno
         body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
         opening, closing = (

@@ -1,10 +1,16 @@
-"""A sandbox in which a template pays for all that it does, out of the budget.
+"""Defines a sandbox in which a template pays for all its work out of the current budget.
 
-A loop's turn and a macro's call pay for their syntax. Whatever looks inside a value pays for the
-value's whole size, which is found by a walk that itself pays. An operation that is not known to be
-linear pays first, for all that it could make. Only what cannot make much pays afterwards: a sum,
-output, and the JSON of input. So no template can hold its thread for long, whether by loops, by
-recursion, or by one call such as `center(10**9)`.
+To *pay* is to call `spend`, which raises OverBudget once the budget is used up. These are the
+rules:
+
+    Work                                     Pays
+    A loop's iteration or a macro's call     for the number of syntax nodes in it
+    An operation that reads inside a value   for the whole size of the value
+    An operation that may not be linear      in advance, for the largest possible result
+    A sum, output, or the JSON of input      afterwards, since the result cannot be huge
+
+Measuring a value's size pays as it goes, too. So no template can hold its thread for long, whether
+by loops, by recursion, or by one call such as `center(10**9)`.
 """
 
 import re
@@ -26,34 +32,35 @@ from tokenwire.engine._template.jinja.analysis import Provenance, is_number
 from tokenwire.engine._template.jinja.sandbox import COPY_COST, Sandbox, is_lazy
 
 _NODE_COST, _LOOKUP_COST = 0.025, 1.0
-_WORK_COST = 0.01  # for each character
-# Any value counts as this many characters, beside its own.
+_WORK_COST = 0.01  # This is the cost of processing one character.
+# Every value counts as this many characters, in addition to the characters that it has.
 _VALUE_SIZE = 50
-# Up to here, the members of dicts are listed before they are paid for.
+# Until a level of a value has this many members, dicts are listed before they are paid for.
 _WIDEST_LEVEL = 4096
 
-# By name, filters and tests that look inside none of their arguments...
+# These filters and tests read inside none of their arguments.
 _FREE = frozenset({
     "boolean", "count", "d", "default", "defined", "false", "integer", "iterable", "length",
     "mapping", "none", "number", "sequence", "true", "undefined",
 })  # fmt: skip
-# ...filters, tests, methods and functions that do not look inside their first...
+# These filters, tests, methods and functions do not read inside their first argument.
 _SHALLOW = frozenset({"first", "get", "items", "keys", "last", "safe_range", "values"})
-# ...and those that take about as long as copying it, if the other arguments are short.
+# These take about as long as copying their first argument, if the other arguments are short.
 _LINEAR = frozenset({
     "!=", "==", "_Dict", "_Namespace", "_raise_exception", "endswith", "eq", "equalto", "in",
     "lower", "lstrip", "map", "ne", "reject", "rejectattr", "rstrip", "safe", "select",
     "selectattr", "split", "startswith", "string", "strip", "trim", "upper",
 })  # fmt: skip
-# These may grow by their largest argument. Any name in none of the sets is beyond every budget.
+# These may multiply a size by their largest argument. A name that is in none of the four sets costs
+# more than any budget has.
 _PRICED = frozenset({
     *FILTERS, *TESTS, *dir(str), *dir(list), *dir(dict), *dir(LoopContext),
     "%", "*", "**", "Cycler", "Joiner", "LoopContext", "Undefined", "next", "strftime_now",
 }) - {"encode", "pprint", "striptags", "urlize", "wordwrap"}  # fmt: skip
 _FORMATTING = frozenset({"%", "format", "format_map", "strftime_now"})
-# In a format, a width that may be large: written out, or taken from an argument.
+# This matches a format's width that may be large: a long number, or one taken from an argument.
 _WIDTH = re.compile(r"\d{3}|\*|:[^{}]*\{")
-_JSON_OF_INPUT = "json of input"  # no template can spell it
+_JSON_OF_INPUT = "json of input"  # No template can name a filter that has spaces.
 _SCOPES = (nodes.For, nodes.Macro, nodes.CallBlock, nodes.Block)
 # Looking inside a shorter string costs no more than the syntax that asks for it.
 _SHORT_STRING = 256
@@ -61,7 +68,10 @@ _NOT_VALUES = (Environment, Context, nodes.EvalContext)
 
 
 def _size(value: Any) -> int:
-    """Pays for copying the value. What it shares counts each time, as it would when printed."""
+    """Return a value's size in characters, and pay for copying it.
+
+    A member that the value holds several times counts each time, as it would when printed.
+    """
     size, level = 0, [value]
     while level:
         paid = size
@@ -81,6 +91,7 @@ def _size(value: Any) -> int:
 
 
 def _size_and_members(value: Any, members: list[Any]) -> int:
+    """Return the size of a value without its members, and add its members to `members`."""
     if isinstance(value, str | bytes):
         return len(value)
     if isinstance(value, int):
@@ -93,6 +104,7 @@ def _size_and_members(value: Any, members: list[Any]) -> int:
 
 
 def _pay(name: str, arguments: Iterable[Any]) -> None:
+    """Pay in advance for the operation called `name` on these arguments."""
     subject, *others = [each for each in arguments if not isinstance(each, _NOT_VALUES)] or [None]
     sizes = [_size(other) - _VALUE_SIZE for other in others]
     if name in _SHALLOW:
@@ -113,32 +125,38 @@ def _may_be_wide(format: Any) -> bool:
 
 
 def _paid_call(name: str, call: Callable[..., Any], owner: Any, args: Any, kwargs: Any) -> Any:
-    """`owner` is the object of a method, in a tuple. An iterator is read first, to be weighed."""
+    """Pay for a call, and then make it.
+
+    `owner` is a tuple that holds a method's object, and is empty for a function. An iterator among
+    the arguments is read into a list first, so that it can be measured.
+    """
     seen = [list(a) if is_lazy(a) and name not in _SHALLOW else a for a in args]
     _pay(name, [*owner, *seen, *kwargs.values()])
     return call(*(a if a is b else iter(b) for a, b in zip(args, seen, strict=True)), **kwargs)
 
 
 def _is_quick(method: BuiltinMethodType, args: tuple[Any, ...]) -> bool:
-    """Whether it is one of a string's linear methods, given at most one short string."""
+    """Return whether this is a linear method of a string, given at most one short string."""
     if type(method.__self__) is not str or method.__name__ not in _LINEAR:
         return False
     return not args or (len(args) == 1 and type(args[0]) is str and len(args[0]) < 64)
 
 
 def _paying(name: str, function: Any) -> Any:
+    """Return a filter or a test that pays before it runs, unless it is free."""
     # `wraps` also copies the marks that tell Jinja what to pass the function.
     paying = wraps(function)(lambda *args, **kwargs: _paid_call(name, function, (), args, kwargs))
     return function if name in _FREE else paying
 
 
 class _PaymentInserter(NodeTransformer):
-    """Puts payments where a template's Python would not otherwise call the sandbox."""
+    """Inserts payments where a compiled template would not otherwise call the sandbox."""
 
     def __init__(self, provenance: Provenance) -> None:
         self._provenance = provenance
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        """Insert the payments for a node and for all its descendants."""
         if isinstance(node, _SCOPES) and not _is_paid_at_once(node):
             cost = _cost_of_syntax(node)
             node.body.insert(0, nodes.ExprStmt(_sandbox_call("spend", cost), lineno=node.lineno))
@@ -178,7 +196,7 @@ class _PaymentInserter(NodeTransformer):
 
 
 def _is_paid_at_once(node: nodes.Node) -> bool:
-    """Whether it is a loop that takes a turn for every item, and so can pay for all first."""
+    """Return whether a node is a loop that runs for every item, and so can pay in advance."""
     return isinstance(node, nodes.For) and not (
         node.recursive or node.test or node.find(nodes.Break)
     )
@@ -195,10 +213,13 @@ def _paying_for_each(items: Iterable[Any], cost: float) -> Iterator[Any]:
 
 
 def _sandbox_call(method: str, value: nodes.Expr) -> nodes.Expr:
+    """Return a node that calls one of the sandbox's methods with a value."""
     return nodes.Call(nodes.EnvironmentAttribute(method), [value], [], None, None)
 
 
 class Metered(Sandbox):
+    """The sandbox that makes a template pay for its work."""
+
     intercepted_binops = frozenset(Sandbox.default_binop_table)
     spend = staticmethod(spend)
 
@@ -209,14 +230,14 @@ class Metered(Sandbox):
         tojson = self.filters["tojson"]
 
         def json_of_input(value: Any, **options: Any) -> Any:
-            """It pays afterwards, since weighing would cost more than writing does."""
+            """Write JSON and pay afterwards, since measuring would cost more than writing."""
             text = tojson(value, **options)
             spend(len(text) * _WORK_COST)
             return text
 
         self.filters = {name: _paying(name, each) for name, each in self.filters.items()}
         self.filters[_JSON_OF_INPUT] = json_of_input
-        # Unlike the filters of those names, they read nothing.
+        # Unlike the filters of the same names, these tests only look at a value's type.
         free = {name: self.tests[name] for name in ("string", "float")}
         self.tests = {name: _paying(name, each) for name, each in self.tests.items()} | free
 
@@ -232,6 +253,7 @@ class Metered(Sandbox):
 
     @staticmethod
     def weighed(value: Any) -> Any:
+        """Return a value, after paying for its whole size."""
         if type(value) is not str:
             _size(value)
         elif len(value) > _SHORT_STRING:
@@ -240,7 +262,7 @@ class Metered(Sandbox):
 
     @staticmethod
     def paid(items_and_cost: tuple[Any, float]) -> Iterable[Any]:
-        """Return the items of a loop, having paid for all its turns if their number is known."""
+        """Return a loop's items, paying for all now if they are a list, and else one by one."""
         items, cost = items_and_cost
         if type(items) is not list:
             return _paying_for_each(items, cost)
@@ -249,6 +271,7 @@ class Metered(Sandbox):
 
     @staticmethod
     def sliced(value: Any) -> Any:
+        """Return a value, after paying for a shallow copy of it."""
         if isinstance(value, Sized):
             spend(len(value) * _WORK_COST)
         return value
@@ -260,13 +283,14 @@ class Metered(Sandbox):
         return super().getattr(obj, attribute)
 
     def searched(self, value: Any) -> Any:
+        """Return the right side of `in`, after paying to search it. Searching a dict is free."""
         return value if isinstance(value, dict) else self.weighed(value)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if function is self.namespace and not args:  # It only holds what it is given.
+        if function is self.namespace and not args:  # It only stores its arguments.
             return function(**kwargs)
         call = super().call
-        if type(function) is Macro:  # Its body pays.
+        if type(function) is Macro:  # The macro's body pays for itself.
             return call(context, function, *args, **kwargs)
         if type(function) is BuiltinMethodType and _is_quick(function, args) and not kwargs:
             spend(len(function.__self__) * _WORK_COST)  # type: ignore[arg-type]
@@ -282,7 +306,7 @@ class Metered(Sandbox):
         return super().concat(map(self.weighed, values))
 
     def summed(self, total: Any) -> Any:
-        """It pays afterwards: a few terms that are paid for cannot make much."""
+        """Check the result of a `+` and pay afterwards, since a few paid terms cannot be huge."""
         super().summed(total)
         if type(total) is str:
             spend(len(total) * COPY_COST)

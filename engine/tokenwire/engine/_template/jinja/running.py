@@ -1,4 +1,4 @@
-"""Compiling a template for the sandbox that a call needs, and running it."""
+"""Compiles a template for the sandbox that a call needs, and runs it."""
 
 import traceback
 from collections import defaultdict
@@ -23,11 +23,11 @@ _missing = repeat(missing).__next__
 
 
 class _MeteredTracing(Metered, Tracing):
-    pass
+    """The sandbox that both traces a template's text and makes the template pay."""
 
 
 class _FastContext(Context):
-    """It looks a name up with no call to Python, since a loop may do that at every turn."""
+    """A context that looks names up without running Python code, as a loop may do very often."""
 
     def __init__(self, environment: Environment, variables: Mapping[str, Any], blocks: Any) -> None:
         super().__init__(environment, {}, None, blocks)
@@ -37,13 +37,19 @@ class _FastContext(Context):
 
 
 class Rendering(NamedTuple):
+    """The text that a template wrote."""
+
     text: str
-    # Where the `{% generation %}` blocks are, if the text was traced.
+    # The ranges of the `{% generation %}` blocks in the text, if the text was traced.
     generated: tuple[tuple[int, int], ...] = ()
 
 
 def run(source: str, variables: Mapping[str, Any], *, traced: bool = False) -> Rendering:
-    """Run a template on JSON values. Under a budget, the template pays from that for its work."""
+    """Run a template on JSON values. Raises InputError if the template fails.
+
+    Under a budget, the template pays for its work. With `traced`, the text has a shadow, which
+    shows where the marked strings among the variables went.
+    """
     sandbox_types: tuple[Callable[[], Sandbox], ...]
     sandbox_types = (Metered, _MeteredTracing) if is_budgeted() else (Sandbox, Tracing)
     template = _compiled(sandbox_types[traced], source)
@@ -67,6 +73,7 @@ def compile_all(source: str) -> None:
 
 
 def syntax_tree(source: str) -> nodes.Template:
+    """Return a template's parsed source. Raises UnsupportedError if it does not compile."""
     _compiled(Sandbox, source)
     with IMPORTING:
         return Sandbox().parse(source)
@@ -81,7 +88,7 @@ def _compiled(sandbox_type: Callable[[], Sandbox], source: str) -> Template:
 
 @lru_cache(maxsize=256)
 def _compile(sandbox_type: Callable[[], Sandbox], source: str) -> Template | str:
-    """Return the template, or else what is wrong with it, so that the cache keeps that too."""
+    """Return the compiled template, or its problem as text, so that failures are cached too."""
     if not source.strip():
         return "is empty"
     sandbox = sandbox_type()
@@ -90,12 +97,12 @@ def _compile(sandbox_type: Callable[[], Sandbox], source: str) -> Template | str
             return sandbox.from_string(sandbox.prepared(sandbox.parse(source)))
     except TemplateSyntaxError as error:
         return f"is not valid Jinja: line {error.lineno}: {error.message}"
-    except (SyntaxError, RecursionError) as error:  # From the Python that Jinja compiles it to.
+    except (SyntaxError, RecursionError) as error:  # Python itself may refuse the compiled code.
         return f"is not valid Jinja: {error.args[0]}"
 
 
 def _generated(pieces: list[str]) -> tuple[tuple[int, int], ...]:
-    """Return where the generation blocks are. Blocks that touch count as one."""
+    """Return the ranges of the generation blocks. Blocks that touch count as one."""
     blocks: list[tuple[int, int]] = []
     start = 0
     for piece, at in zip(pieces, accumulate(map(len, pieces)), strict=True):
@@ -107,6 +114,7 @@ def _generated(pieces: list[str]) -> tuple[tuple[int, int], ...]:
 
 
 def _at_line(template: Template, error: Exception) -> str:
+    """Return text such as ` at line 3` for where the template failed, or "" if that is unknown."""
     lines = [
         line
         for frame, line in traceback.walk_tb(error.__traceback__)

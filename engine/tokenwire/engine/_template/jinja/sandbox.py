@@ -1,7 +1,8 @@
-"""The Jinja environment that chat templates are written for, with a bound on what they write.
+"""Defines the Jinja environment that chat templates expect, with a limit on what they write.
 
-A template comes from a model's publisher and may be hostile. The sandbox keeps it from Python and
-from the machine. It does not bound time: `metered` does, or a process that can be killed.
+A template comes from a model's publisher and may be hostile. The sandbox keeps it from reaching
+Python's internals or the machine. The sandbox does not limit time. That takes `metered`, or a
+process that can be killed.
 """
 
 import json
@@ -24,12 +25,12 @@ from tokenwire.engine._template.jinja.compiler import Compiler, GenerationTag
 from tokenwire.engine._template.jinja.steps import look_up, take_texts
 
 MAX_CHARACTERS = 2**26
-COPY_COST = 0.002  # for each character
+COPY_COST = 0.002  # This is the cost of copying one character.
 # A piece of output costs memory and time however short it is, so it counts as this much longer.
 _PIECE_CHARACTERS = 16
 _SIZED = (str, list, tuple)
-# What `json.dumps` would make anew for each value, at more than the cost of using it. It does not
-# look for a value that holds itself, since no template can build one that JSON takes.
+# `json.dumps` would build this encoder for each value, which costs more than using it. The encoder
+# does not check for cycles, since no template can build a cyclic value that JSON takes.
 _usual_json = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
     None,
     json.JSONEncoder().default,
@@ -45,7 +46,7 @@ _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
 def bounded(pieces: Iterable[str]) -> list[str]:
-    """The pieces, if their sum is within the limit. None is made once it has been passed."""
+    """Return the pieces of some output as a list, or raise as soon as they exceed the limit."""
     kept, size = take_texts(pieces, MAX_CHARACTERS, _PIECE_CHARACTERS)
     if size > MAX_CHARACTERS:
         _refuse_size()
@@ -54,7 +55,10 @@ def bounded(pieces: Iterable[str]) -> list[str]:
 
 
 def is_lazy(value: Any) -> bool:
-    """As what `map` gives is. A template's `loop` is an iterator too, but reading it ends it."""
+    """Return whether a value is an iterator that can be read into a list, as `map` gives.
+
+    A template's `loop` is an iterator too, but reading it would end the loop.
+    """
     return isinstance(value, Iterator) and not isinstance(value, LoopContext)
 
 
@@ -63,7 +67,7 @@ def _refuse_size() -> NoReturn:
 
 
 class _Namespace(Namespace):
-    """Refuses names such as `__html__`, through which it could pose as another kind of object."""
+    """Jinja's `namespace`, without names such as `__html__` that let it pose as another type."""
 
     __getattribute__ = object.__getattribute__
 
@@ -81,7 +85,7 @@ class _Namespace(Namespace):
 
 
 class _Dict:
-    """Stands for `dict`, whose unbound methods would let a template change its inputs."""
+    """A replacement for `dict`, whose unbound methods would let a template change its inputs."""
 
     fromkeys = staticmethod(dict.fromkeys)
 
@@ -105,6 +109,7 @@ def _tojson(
 
 
 def strftime_now(format: str) -> str:
+    """Return the local time in a format such as `%d %b %Y`. Templates write the date with this."""
     return datetime.now().strftime(format)
 
 
@@ -114,9 +119,9 @@ def _raise_exception(message: object) -> NoReturn:
 
 @cache
 def _safe_attributes() -> dict[type, frozenset[str]]:
-    """For the usual types, the attributes that Jinja's sandbox hands over as they are.
+    """Return the attributes that Jinja's sandbox allows unchanged, for each of the usual types.
 
-    Its verdict on these goes by type and name alone, so it is asked once, about a sample.
+    For these types Jinja's verdict depends only on the type and the name, so one sample is enough.
     """
     jinja = ImmutableSandboxedEnvironment()
 
@@ -129,7 +134,7 @@ def _safe_attributes() -> dict[type, frozenset[str]]:
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja as transformers sets it up. Each shortcut gives what Jinja's own method would."""
+    """Jinja as transformers sets it up, with shortcuts that give the same results as Jinja."""
 
     code_generator_class = Compiler
     intercepted_binops = frozenset("+*%")
@@ -137,7 +142,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     with_loop_values = staticmethod(loops.with_loop_values)
     look_up = staticmethod(look_up)
     namespace = _Namespace
-    # It stands for a missing value that is only tested.
+    # This is the shared default for a missing value that is only tested.
     nothing = Undefined()
 
     def __init__(self, finalize: Callable[[Any], Any] | None = None) -> None:
@@ -158,15 +163,16 @@ class Sandbox(ImmutableSandboxedEnvironment):
         )
 
     def prepared(self, template: nodes.Template) -> nodes.Template:
-        """A parsed template, as this sandbox needs it."""
+        """Rewrite a parsed template in place for this sandbox, and return it."""
         loops.simplify(template)
         template.set_environment(self)
         return template
 
     def getattr(self, obj: Any, attribute: str) -> Any:
+        """Return `obj.attribute` as Jinja would, skipping the checks whose result is known."""
         kind = type(obj)
         if kind is _Namespace and attribute in (values := obj.__dict__):
-            return values[attribute]  # what the template itself put there
+            return values[attribute]  # The template itself stored this value.
         if kind is dict and attribute not in obj and attribute not in _DICT_ATTRIBUTES:
             return Undefined(None, obj, attribute)
         if attribute in self.safe_attributes.get(kind, ()):
@@ -174,6 +180,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function for the template, skipping the checks whose result is known."""
         # None of these can be marked unsafe, or ask for the context.
         if type(function) is BuiltinMethodType or function is _Namespace:
             return function(*args, **kwargs)
@@ -182,6 +189,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return super().call(context, function, *args, **kwargs)
 
     def concat(self, values: Iterable[Any]) -> str:
+        """Join values as text, if the result is within the limit."""
         return "".join(bounded(map(str, values)))
 
     def summed(self, total: Any) -> Any:
@@ -191,6 +199,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return total
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Apply an operator, but refuse a repetition such as `"a" * 10**9` before it is built."""
         if operator == "*":
             for items, count in (left, right), (right, left):
                 is_repeat = isinstance(items, _SIZED) and isinstance(count, int)

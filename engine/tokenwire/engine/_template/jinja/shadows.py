@@ -1,7 +1,8 @@
-"""Strings that remember which of their characters are the caller's.
+"""Defines *traced* strings, which remember which of their characters the caller wrote.
 
-Such a string carries a shadow: the same string with a mark in place of each of the caller's
-characters. A mark is an unassigned code point that says whose character it was.
+A traced string carries a *shadow*: the same string with a *mark* in place of each of the caller's
+characters. A mark is a code point from U+40000 up, whose number says which message the character
+came from.
 
     "<s>" + content | trim      text    <s>say </s>
                                 shadow  <s>████████
@@ -16,45 +17,61 @@ from typing import Any, NamedTuple, SupportsIndex
 from jinja2.utils import Namespace
 from markupsafe import Markup
 
-# Later messages use the same marks again.
+# This many messages have marks of their own. Later messages use the same marks again.
 MOST_MESSAGES = 100_000
 _FIRST_MARK = 0x40000
-# For what is in no message, or comes from several.
+# This is the mark of text that is in no message, such as a tool, or that comes from several.
 OTHER = chr(_FIRST_MARK + 8 * MOST_MESSAGES)
 _MARKED = re.compile(f"[{chr(_FIRST_MARK)}-{OTHER}]+")
 _LEGIBLE = re.compile(f"[^{chr(_FIRST_MARK)}-{OTHER}]+")
 
 
 class StringKind(IntEnum):
-    """What a string is to its message. A template may write a name or an id again, elsewhere."""
+    """The part that a string plays in its message.
 
+    The kinds are told apart because a template may repeat a name or an id in another turn.
+    """
+
+    # Content, reasoning or arguments.
     TEXT = 0
+    # The name of the function that a call calls.
     NAME = 1
+    # An id, or a message's own name, role or type.
     LABEL = 2
 
 
 def mark_of(message: int, kind: StringKind, is_assistants: bool) -> str:
+    """Return the mark for a string of this kind in the message at this index."""
     return chr(_FIRST_MARK + 8 * (message % MOST_MESSAGES) + 4 * is_assistants + kind)
 
 
 def marks_in(shadow: str) -> set[str]:
-    if shadow and shadow.count(shadow[0]) == len(shadow):  # as most are
+    """Return the distinct marks in a shadow."""
+    if shadow and shadow.count(shadow[0]) == len(shadow):  # Most shadows repeat a single mark.
         shadow = shadow[0]
     return {char for char in set(shadow) if _MARKED.match(char)}
 
 
 def is_assistants(mark: str) -> bool:
-    """Of its own text. Names and ids can come from others, as from a tool's message."""
+    """Return whether a mark is that of an assistant's own text.
+
+    Names and ids do not count, because they can also come from a tool's message.
+    """
     return ord(mark) & 7 == 4 + StringKind.TEXT
 
 
 def joint_mark(marks: Iterable[str]) -> str:
-    """For a string that was made of several in a way that cannot be followed."""
+    """Return one mark for a string that was made from several in a way that cannot be traced.
+
+    If all the marks belong to one message, the result does too. Otherwise it is OTHER.
+    """
     first, *rest = sorted(marks)
     return first if all(ord(mark) >> 2 == ord(first) >> 2 for mark in rest) else OTHER
 
 
 class Traced(str):
+    """A string with a shadow. Slicing it or iterating over it keeps the shadow."""
+
     __slots__ = ("_shadow",)
     _shadow: str
 
@@ -69,7 +86,7 @@ class Traced(str):
 
 
 class _TracedMarkup(Traced, Markup):  # type: ignore[misc]
-    """What the `safe` filter gives. It has to go on escaping whatever is added to it."""
+    """A traced result of the `safe` filter, which must still escape whatever is added to it."""
 
     def __new__(cls, text: str) -> Markup:  # type: ignore[misc]
         return Markup(text)  # Markup's methods make their results this way, with no shadow.
@@ -82,6 +99,7 @@ class _TracedMarkup(Traced, Markup):  # type: ignore[misc]
 
 
 def with_shadow(text: str, shadow: str) -> str:
+    """Return the text as a traced string with this shadow, which must be of the same length."""
     kind = _TracedMarkup if type(text) is not str and isinstance(text, Markup) else Traced
     traced = str.__new__(kind, text if type(text) is str else str.__str__(text))
     traced._shadow = shadow
@@ -89,6 +107,7 @@ def with_shadow(text: str, shadow: str) -> str:
 
 
 def shadow_of(text: str) -> str:
+    """Return a string's shadow. A string that is not traced is its own shadow."""
     return text._shadow if isinstance(text, Traced) else text
 
 
@@ -101,13 +120,13 @@ def join(separator: str, texts: list[str]) -> str:
 
 
 class _Whole(Traced):
-    """All of it is under one mark."""
+    """A traced string whose characters all have the same mark."""
 
     __slots__ = ()
 
 
 def marked(value: Any, mark: str) -> Any:
-    """A copy of a JSON value, with all its strings and keys under one mark."""
+    """Return a copy of a JSON value in which every string and key is traced with this mark."""
     if type(value) is str:
         whole = _Whole(value)
         whole._shadow = mark * len(value)
@@ -120,7 +139,7 @@ def marked(value: Any, mark: str) -> Any:
 
 
 def marks_within(value: Any) -> set[str]:
-    """Those of every string in a template's value."""
+    """Return the marks of all the strings in one of a template's values, at any depth."""
     marks, waiting = set(), [value]
     for each in waiting:
         if type(each) is _Whole:
@@ -131,16 +150,17 @@ def marks_within(value: Any) -> set[str]:
             marks |= marks_in(each._shadow)
         elif isinstance(each, list | tuple | Set | ValuesView):
             waiting += each
-        elif isinstance(each, Namespace):  # Printing it shows what it holds.
+        elif isinstance(each, Namespace):  # Printing a namespace shows its values.
             marks.add(OTHER)
     return marks - {""}
 
 
-# The kinds of string that join and cut as a str does.
+# These types of string are joined and sliced as a `str` is, with no escaping.
 PLAIN_STRINGS = frozenset({str, Traced, _Whole})
 
 
 def lines_up(text: str, shadow: Any) -> bool:
+    """Return whether `shadow` can be the text's shadow: the same text apart from its marks."""
     return (
         isinstance(shadow, str)
         and len(shadow) == len(text)
@@ -149,7 +169,7 @@ def lines_up(text: str, shadow: Any) -> bool:
 
 
 class MarkedRun(NamedTuple):
-    """Characters under one mark. `message` is MOST_MESSAGES for what is in none."""
+    """A range of characters with one mark. `message` is MOST_MESSAGES if the mark is OTHER."""
 
     start: int
     end: int
@@ -158,6 +178,7 @@ class MarkedRun(NamedTuple):
 
 
 def marked_runs(text: str) -> Iterator[MarkedRun]:
+    """Yield the ranges of a traced text that the caller wrote, in order."""
     for found in _MARKED.finditer(shadow_of(text)):
         start, marks = found.start(), found[0]
         groups = [(marks[0], marks)] if len(marks_in(marks)) == 1 else groupby(marks)

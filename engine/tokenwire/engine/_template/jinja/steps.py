@@ -1,4 +1,4 @@
-"""The two steps that a template takes most often. The kernel has a faster twin of each."""
+"""Provides the two operations that templates do most often, from the kernel if it is available."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -7,11 +7,13 @@ from tokenwire.engine._native import why_unavailable
 
 
 class PythonSteps:
+    """The operations in plain Python. Tests hold the kernel's versions equal to these."""
+
     @staticmethod
     def look_up(owner: Any, key: str, ask: Callable[[Any, str], Any], /, *default: Any) -> Any:
         """Return a plain dict's value for a key, or else `ask(owner, key)`.
 
-        If a stand-in is given, a plain dict that lacks the key gives that.
+        If a default is given as a fourth argument, a plain dict that lacks the key gives that.
         """
         if type(owner) is dict and (default or key in owner):
             return owner.get(key, *default)
@@ -19,9 +21,9 @@ class PythonSteps:
 
     @staticmethod
     def take_texts(texts: Iterable[str], most: int, extra: int, /) -> tuple[list[str], int]:
-        """List the texts until their size is over `most`, and return that size too.
+        """Collect texts until their total size exceeds `most`, and return them with that size.
 
-        Each text counts for its length and `extra`.
+        The size of a text is its length plus `extra`.
         """
         taken, size = [], 0
         for text in texts:

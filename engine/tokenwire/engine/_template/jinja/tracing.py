@@ -1,8 +1,9 @@
-"""A sandbox in which every way of making a string keeps its shadow.
+"""Defines a sandbox in which every operation that makes a string also makes its shadow.
 
-The template decides on the real text, so the prompt is the one that it always writes. What joins
-or cuts strings joins or cuts their shadows. Anything else is done again to the shadows, and if that
-result does not line up with the real one, all of it counts as the caller's.
+The template's decisions depend only on the real text, so tracing never changes the prompt. An
+operation that joins or slices strings does the same to their shadows. Any other operation is run a
+second time on the shadows. If that result does not line up with the real one, the whole string
+counts as the caller's.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
@@ -28,12 +29,13 @@ from tokenwire.engine._template.jinja.shadows import (
     with_shadow,
 )
 
+# These methods of a string return no string, so there is nothing to trace.
 _QUERY_METHODS = frozenset({"startswith", "endswith", "find", "rfind", "count", "isspace"})
 _TRIMS = frozenset({"strip", "lstrip", "rstrip", "removeprefix", "removesuffix"})
 
 
 class _Sentinel(str):
-    """An empty piece of output, known by its identity."""
+    """An empty piece of output that is recognized by its identity."""
 
     def __str__(self) -> str:
         return self
@@ -43,6 +45,7 @@ GENERATION_START, GENERATION_END = _Sentinel(), _Sentinel()
 
 
 def _each_string(change: Callable[[str], Any], value: Any) -> Any:
+    """Return a copy of a value in which `change` is applied to every string, at any depth."""
     match value:
         case str():
             return change(value)
@@ -52,7 +55,7 @@ def _each_string(change: Callable[[str], Any], value: Any) -> Any:
             return tuple([_each_string(change, item) for item in value])
         case list() | Set() | ValuesView():
             return [_each_string(change, item) for item in value]
-        case Namespace():  # It cannot be copied, so nothing made from it will line up.
+        case Namespace():  # It is not copied, so nothing that is made from it will line up.
             return OTHER
     return value
 
@@ -62,14 +65,14 @@ def _as_shadow(text: str) -> str:
 
 
 def _as_spaced_shadow(text: str) -> str:
-    """A shadow with the text's white space, for an operation that goes by it, such as `indent`."""
+    """Return a shadow that keeps the text's white space, for an operation such as `indent`."""
     pairs = zip(str.__iter__(text), shadow_of(text), strict=True)
     shadow = "".join([char if char.isspace() else mark for char, mark in pairs])
     return Markup(shadow) if isinstance(text, Markup) else shadow
 
 
 def _follow(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """The result of an operation that has no side effects, with a shadow if it is a new string."""
+    """Run an operation that has no side effects, and give its result a shadow if it is new text."""
     result = operation(*args, **kwargs)
     if not isinstance(result, str) or isinstance(result, Traced):
         return result
@@ -79,7 +82,7 @@ def _follow(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         shadow_args, shadow_kwargs = _each_string(convert, (args, kwargs))
         try:
             shadow = operation(*shadow_args, **shadow_kwargs)
-        except Exception:  # Shadows are not what it expects: a key is missing, say.
+        except Exception:  # The operation may fail on shadows, as when a key is missing.
             break
         if lines_up(result, shadow):
             return with_shadow(result, str.__str__(shadow))
@@ -92,7 +95,7 @@ def _followed(function: Any) -> Callable[..., Any]:
 
 
 def _rereadable(value: Any) -> Any:
-    """`_follow` reads its arguments again, which the generator from a `map` does not allow."""
+    """Turn an iterator into a list, because `_follow` reads its arguments more than once."""
     return list(value) if is_lazy(value) else value
 
 
@@ -101,6 +104,7 @@ def _is_traced(value: Any) -> bool:
 
 
 def _trimmed(whole: str, name: str, *args: Any) -> str:
+    """Call a string's trimming method, such as `strip`, and trim its shadow in the same places."""
     part: str = getattr(whole, name)(*args)
     if len(part) == len(whole):
         return whole
@@ -109,7 +113,7 @@ def _trimmed(whole: str, name: str, *args: Any) -> str:
 
 
 def _parts(whole: str, parts: Iterable[str], gap: int) -> Iterator[str]:
-    """Parts cut from `whole`, at least `gap` apart, each with its share of the shadow."""
+    """Yield the parts of a split text with their shadows. They are at least `gap` apart."""
     position = 0
     for part in parts:
         start = whole.index(part, position)
@@ -124,7 +128,7 @@ def _is_plain_replace(*operands: Any) -> bool:
 
 
 def _replaced(whole: str, old: str, new: str) -> str:
-    """Replace `old` and keep the shadow, in which a caller's `old` could not be found."""
+    """Replace `old` by splitting the real text, since the shadow hides what the caller wrote."""
     return join(new, [*_parts(whole, str.split(whole, old), len(old))])
 
 
@@ -133,6 +137,8 @@ def _text(value: Any) -> str:
 
 
 class Tracing(Sandbox):
+    """The sandbox whose output shows which characters came from the caller's marked strings."""
+
     generation_start, generation_end = GENERATION_START, GENERATION_END
 
     def __init__(self) -> None:
@@ -146,7 +152,11 @@ class Tracing(Sandbox):
             return _trimmed(value, "strip", chars) if _is_traced(value) else trim(value, chars)
 
         def traced_json(value: Any, *args: Any, **kwargs: Any) -> Any:
-            """Escapes keep it from lining up, and no template writes its own tokens this way."""
+            """Write JSON, and mark all of it if the caller wrote any of it.
+
+            Escapes keep JSON from lining up with its shadow, and no template writes its own tokens
+            this way.
+            """
             text, marks = tojson(value, *args, **kwargs), marks_within((value, args, kwargs))
             return marked(text, joint_mark(marks)) if marks else text
 
@@ -161,6 +171,7 @@ class Tracing(Sandbox):
         return with_shadow("".join(pieces), "".join(map(shadow_of, pieces)))
 
     def add(self, terms: tuple[Any, ...]) -> Any:
+        """Return the sum of the terms, with a shadow if any of them has one."""
         total, kinds = self.summed(reduce(add, terms)), set(map(type, terms))
         if not isinstance(total, str) or kinds == {str}:
             return total
@@ -185,7 +196,7 @@ class Tracing(Sandbox):
             return self.getattr(text, method.__name__)(*args, **kwargs)
 
         result = _follow(invoke, owner, *map(_rereadable, args), **kwargs)
-        if isinstance(result, list):  # From one of the splits, which drop their separator.
+        if isinstance(result, list):  # A list comes from a split, which drops its separator.
             separator = args[0] if args else kwargs.get("sep")
             return list(_parts(owner, result, len(separator) if isinstance(separator, str) else 0))
         return tuple(_parts(owner, result, 0)) if isinstance(result, tuple) else result

@@ -1,1 +1,1 @@
-"""For each API, how vLLM reads a request into a chat and the settings of a generation."""
+"""Reads each API's requests as vLLM does, into a chat, generation settings and a tool choice."""

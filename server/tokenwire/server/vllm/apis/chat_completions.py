@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions, and the chat fields of `/tokenize`."""
+"""Reads requests to OpenAI's Chat Completions, and the chat fields of `/tokenize`."""
 
 from typing import Any
 
@@ -12,10 +12,12 @@ from tokenwire.server.vllm.tool_choice import VllmToolChoice
 
 
 def read(_: Tokenizer, request: Any) -> tuple[VllmChat, schema.GenerationFields, VllmToolChoice]:
+    """Return a request's chat, its generation settings and its choice of tools."""
     return chat_of(request), request, _choice(request)
 
 
 def chat_of(request: schema.ChatFields) -> VllmChat:
+    """Check a request's chat fields, and return them as a chat whose messages are still JSON."""
     if not request.messages:
         raise refusal("messages", "must hold at least one message")
     keywords, continues = request.chat_template_kwargs, request.continue_final_message

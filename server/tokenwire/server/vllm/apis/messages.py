@@ -1,4 +1,4 @@
-"""Anthropic's Messages. vLLM turns such a request into one for Chat Completions."""
+"""Reads requests to Anthropic's Messages, which vLLM converts to Chat Completions."""
 
 from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
@@ -28,6 +28,7 @@ _least_efforts: WeakKeyDictionary[Tokenizer, str] = WeakKeyDictionary()
 def read(
     tokenizer: Tokenizer, request: schema.Messages
 ) -> tuple[VllmChat, schema.GenerationFields, VllmToolChoice]:
+    """Return a request's chat, its generation settings and its choice of tools."""
     spend(len(request.messages) * costs.MESSAGE)
     messages = anthropic.parse_messages(request.system, request.messages)
     has_later_system = any(turn.role == "system" for turn in request.messages)
@@ -46,6 +47,7 @@ def read(
 
 
 def _with_system_first(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Join all the system messages into one at the start."""
     text = "".join(_instructions(each) for each in messages if each.role == "system")
     others = (each for each in messages if each.role != "system")
     return Message("system", text, "system"), *others
@@ -87,7 +89,7 @@ def _tool(tool: Tool) -> Json:
 
 
 def _least_effort(tokenizer: Tokenizer) -> str:
-    """Return the effort for no thinking, which is "low" if the model does not heed "none"."""
+    """Return the effort that turns thinking off: "none" if that has its own prompt, else "low"."""
 
     def prompt(effort: str) -> object:
         try:

@@ -1,4 +1,4 @@
-"""OpenAI's Responses, without stored state."""
+"""Reads requests to OpenAI's Responses. A request that refers to stored state is refused."""
 
 import json
 from collections.abc import Iterator
@@ -37,6 +37,7 @@ _CUSTOM_PARAMETERS = {
 def read(
     tokenizer: Tokenizer, request: schema.Responses
 ) -> tuple[VllmChat, schema.GenerationFields, VllmToolChoice]:
+    """Return a request's chat, its generation settings and its choice of tools."""
     for name in _STATEFUL:
         if getattr(request, name) is not None:
             raise refusal(name, "is not supported: nothing is stored, so send the whole input")
@@ -68,7 +69,11 @@ def read(
 
 
 def _simplified(item: responses.Item) -> responses.Item:
-    """vLLM keeps only the first part of an assistant's text, and has only calls to functions."""
+    """Return an item as vLLM reads it.
+
+    vLLM keeps only the first part of an assistant's text or reasoning, and turns a call to a custom
+    tool into a call to a function.
+    """
     if item.type == "reasoning" and item.encrypted_content:
         raise refusal("input", "has encrypted reasoning, which only OpenAI can read")
     if item.type == "custom_tool_call":
@@ -103,6 +108,7 @@ def _tools(tools: list[responses.ToolDefinition]) -> Iterator[Json]:
 
 
 def _as_function(path: str, tool: responses.ToolDefinition) -> responses.ToolDefinition:
+    """Return a custom tool as the function that vLLM shows in its place. Others are unchanged."""
     if tool.type != "custom":
         return tool
     match tool.format:
@@ -144,7 +150,10 @@ def _choice(request: schema.Responses) -> VllmToolChoice:
 
 
 def _full_name(name: str, tools: list[responses.ToolDefinition]) -> str:
-    """A member of a namespace may be chosen by its own name, if no other tool has that."""
+    """Return the full name of the tool that `tool_choice` names.
+
+    A member of a namespace may be chosen by its short name, if no other tool has that name.
+    """
     if any(tool.name == name for tool in tools):
         return name
     owners = [tool.name for tool in tools for member in tool.tools or () if member.name == name]

@@ -1,7 +1,8 @@
-"""A chat to its ids, in the way that vLLM chooses for the model's type.
+"""Turns a chat into ids, in the way that vLLM chooses for the model's type.
 
-A router predicts an engine's cache from these ids. So our own adapting and sanitizing are left out.
-The rules are those of vLLM's Python server.
+A router uses these ids to predict what an inference server has cached, so they must equal vLLM's.
+That is why our own adapting and sanitizing are left out. The rules are those of vLLM's Python
+server.
 """
 
 from contextlib import suppress
@@ -12,13 +13,14 @@ from tokenwire.server.vllm.chat import VllmChat
 from tokenwire.server.vllm.lengths import PromptIds
 from tokenwire.server.vllm.renderers import deepseek, harmony, template
 
+# vLLM renders these types of model with code, and ignores their chat templates.
 _IN_CODE = {
     "deepseek_v32": deepseek.v32_ids,
     "deepseek_v4": deepseek.v4_ids,
     "deepseek_v41": deepseek.v41_ids,
     "gpt_oss": harmony.ids,
 }
-# For these vLLM writes ids and not a text, so `add_special_tokens` does nothing.
+# For these types vLLM writes ids and not a text, so `add_special_tokens` does nothing.
 _WRITTEN_AS_IDS = "deepseek_v41", "gpt_oss"
 # vLLM renders these with code or a template of its own, which we do not have.
 _UNKNOWN = frozenset({
@@ -28,6 +30,7 @@ _UNKNOWN = frozenset({
 
 
 def chat_prompt(tokenizer: Tokenizer, chat: VllmChat) -> PromptIds:
+    """Return the ids that vLLM would give a chat, or raise UnsupportedError if we cannot know."""
     kind = _model_type(tokenizer)
     if kind in _UNKNOWN:
         raise UnsupportedError(
@@ -40,17 +43,18 @@ def chat_prompt(tokenizer: Tokenizer, chat: VllmChat) -> PromptIds:
 
 
 def is_harmony(tokenizer: Tokenizer) -> bool:
+    """Return whether the model uses OpenAI's Harmony format, as gpt-oss does."""
     return _model_type(tokenizer) == "gpt_oss"
 
 
 def keeps_later_system(tokenizer: Tokenizer) -> bool:
-    """Whether vLLM leaves a system message of Anthropic's API where it stands in a conversation."""
+    """Return whether vLLM leaves a later system message of Anthropic's API in its place."""
     kind = _model_type(tokenizer)
     return kind == "deepseek_v41" if kind in _IN_CODE else template.takes_later_system(tokenizer)
 
 
 def warm(tokenizer: Tokenizer) -> None:
-    """Build now what a chat would build on first use. This runs no template but our own."""
+    """Build all that a chat would build on first use. This never runs a model's own template."""
     with suppress(TokenwireError):
         if _model_type(tokenizer) in _IN_CODE:
             chat_prompt(tokenizer, VllmChat("chat", [Message("user", "Hi")], None))

@@ -1,6 +1,7 @@
-"""Whether vLLM gives a template its messages' content as parts: it does if one loops over them.
+"""Decides whether vLLM gives a template each message's content as parts or as a string.
 
-The ids must equal vLLM's, so this follows its reading of the syntax, blind spots included.
+The ids must equal vLLM's, so this reads the template's syntax as vLLM does, and misses the same
+cases.
 """
 
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from tokenwire.engine.unstable import template_tree
 
 @lru_cache(maxsize=256)
 def takes_parts(source: str) -> bool:
+    """Return whether a template loops over a message's content, and so gets it as parts."""
     tree = template_tree(source)
     lists = _names_of_messages(tree)
     loops = list(tree.find_all(nodes.For))
@@ -27,7 +29,8 @@ def takes_parts(source: str) -> bool:
                 return _name(owner) in messages - {None}
         return False
 
-    # A loop over a bare name counts if a macro is given content by it, or elsewhere if it says so.
+    # Inside a macro, a loop over a plain name counts if some call passes content under that name.
+    # Elsewhere it counts if the name is `content`.
     names = {id(loop): {"content"} for loop in loops}
     for macro in tree.find_all(nodes.Macro):
         given = {name for name, value in _arguments(tree, macro) if is_content(value)}
@@ -36,7 +39,7 @@ def takes_parts(source: str) -> bool:
 
 
 def _names_of_messages(tree: nodes.Template) -> set[str]:
-    """`messages`, and every variable that is set from it, however many steps away."""
+    """Return `messages` and every variable that is set from it, directly or indirectly."""
     sources = [(name, _name(_unwrapped(value))) for name, value in _assignments(tree)]
     found = {"messages"}
     while more := {name for name, source in sources if source in found} - found:
@@ -45,6 +48,7 @@ def _names_of_messages(tree: nodes.Template) -> set[str]:
 
 
 def _assignments(tree: nodes.Template) -> Iterator[tuple[str, nodes.Node]]:
+    """Yield each name that the template sets, with its value. A namespace's keys count too."""
     for assignment in tree.find_all(nodes.Assign):
         if name := _name(assignment.target):
             yield name, assignment.node
@@ -53,7 +57,7 @@ def _assignments(tree: nodes.Template) -> Iterator[tuple[str, nodes.Node]]:
 
 
 def _arguments(tree: nodes.Template, macro: nodes.Macro) -> Iterator[tuple[str, nodes.Node]]:
-    """What each call of the macro gives each of its parameters."""
+    """Yield each parameter of a macro with its value, for every call of the macro."""
     for call in tree.find_all(nodes.Call):
         if _name(call.node) == macro.name:
             yield from zip((parameter.name for parameter in macro.args), call.args, strict=False)
@@ -61,7 +65,7 @@ def _arguments(tree: nodes.Template, macro: nodes.Macro) -> Iterator[tuple[str, 
 
 
 def _unwrapped(value: nodes.Node) -> nodes.Node:
-    """The value that is filtered, tested or sliced."""
+    """Return an expression without its filters, tests and slices: `x` for `x[1:] | list`."""
     match value:
         case nodes.Filter() | nodes.Test() | nodes.Getitem(arg=nodes.Slice()) if value.node:
             return _unwrapped(value.node)
@@ -69,7 +73,7 @@ def _unwrapped(value: nodes.Node) -> nodes.Node:
 
 
 def _name(value: nodes.Node) -> str | None:
-    """Such as `messages` or `ns.kept`."""
+    """Return an expression's name, such as `messages` or `ns.kept`, or None if it has none."""
     match value:
         case nodes.Name():
             return value.name

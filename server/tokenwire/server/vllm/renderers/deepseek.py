@@ -1,4 +1,4 @@
-"""What vLLM does with a chat for DeepSeek's models, around our templates of their formats."""
+"""Renders chats for DeepSeek's models as vLLM does, using our templates of their formats."""
 
 from array import array
 from collections.abc import Sequence
@@ -11,13 +11,15 @@ from tokenwire.server.vllm.chat import Json, VllmChat, texts_of, without_nulls
 from tokenwire.server.vllm.renderers.spelling import message_json
 
 _KEYWORDS = "thinking", "enable_thinking", "reasoning_effort", "drop_thinking"
-# V4.1 points at places in an image with these. They are the only tokens that an assistant keeps.
+# V4.1 points at places in an image with these tokens. They are the only added tokens that stay
+# tokens in an assistant's text.
 _GROUNDING = frozenset(
     f"<｜{slash}{name}｜>" for name in ("ref", "box", "point", "polygon") for slash in ("", "/")
 )
 
 
 def v32_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
+    """Return the ids of a chat for DeepSeek V3.2."""
     given, variables = chat.parsed(), _variables(tokenizer, chat)
     _check_results(given)
     if variables.get("thinking") or variables.get("enable_thinking"):
@@ -26,12 +28,13 @@ def v32_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
     for each in messages:
         if each["role"] == "developer":
             each.update(role="user", content=f"\n\n# The user's message is: {each['content']}")
-    # The tools come before the system's own message.
+    # vLLM writes the tools in a system message of their own, before the caller's.
     opening = [{"role": "system", "content": ""}] if chat.tools else []
     return _ids(tokenizer, chat, opening + messages, variables)
 
 
 def v4_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
+    """Return the ids of a chat for DeepSeek V4."""
     # For this model, vLLM ignores how the caller wants the prompt to end.
     ending = {"add_generation_prompt": True, "continue_final_message": False}
     variables = _variables(tokenizer, chat) | ending
@@ -40,6 +43,7 @@ def v4_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
 
 
 def v41_ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
+    """Return the ids of a chat for DeepSeek V4.1, with the caller's added tokens as plain text."""
     # vLLM gives this model the request's own parts, with none of them joined or dropped.
     messages = [
         _message(each, as_parts=False) | {"content": "\n\n".join(texts_of(each))}
@@ -94,7 +98,7 @@ def _message(given: Message, *, as_parts: bool) -> Json:
 
 
 def _check_results(messages: Sequence[Message]) -> None:
-    """V3.2 tells whose a result is by its place alone."""
+    """Require one result for each call, since V3.2 matches results to calls by position alone."""
     calls = 0
     for is_result, group in groupby(messages, lambda each: each.role == "tool"):
         run = [*group]
@@ -105,6 +109,7 @@ def _check_results(messages: Sequence[Message]) -> None:
 
 
 def _check_reasoning(messages: Sequence[Message]) -> None:
+    """Require reasoning or calls in each reply after the last user's or developer's message."""
     for message in reversed(messages):
         if message.role in ("user", "developer"):
             return

@@ -1,4 +1,4 @@
-"""What vLLM does with a chat for gpt-oss, around our template of the Harmony format."""
+"""Renders chats for gpt-oss as vLLM does, using our template of the Harmony format."""
 
 import json
 from array import array
@@ -11,13 +11,17 @@ from tokenwire.server.vllm.chat import Json, VllmChat, reasoning_of, texts_of, w
 
 
 def ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
-    """vLLM ignores every keyword here, the operator's too, and always adds a generation prompt."""
+    """Return the ids of a chat for gpt-oss.
+
+    For this model vLLM ignores all template keywords, including the operator's defaults, and always
+    adds a generation prompt.
+    """
     spell = _of_items if chat.api == "responses" else _of_chat
     variables = without_nulls(
         tools=chat.tools,
         reasoning_effort=chat.effort,
         add_generation_prompt=True,
-        # An engine can be given a fixed date by a variable of its environment.
+        # vLLM can be given a fixed date in its environment, and the operator can match that here.
         current_date=model_notes(tokenizer).template_kwargs.get("current_date"),
     )
     return verbatim(tokenizer).own_template_ids(
@@ -26,6 +30,7 @@ def ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
 
 
 def _of_chat(messages: Sequence[Message]) -> Iterator[Json]:
+    """Yield our template's messages for a request to Chat Completions or to Messages."""
     # If an id is used twice, vLLM takes the last call with it, even for an earlier result.
     names = {call.id: call.name for message in messages for call in message.calls}
     for message in messages:
@@ -44,7 +49,7 @@ def _of_chat(messages: Sequence[Message]) -> Iterator[Json]:
 
 
 def _of_items(messages: Sequence[Message]) -> Iterator[Json]:
-    """Each item of a request to Responses is a message of its own."""
+    """Yield our template's messages for a request to Responses, which has one for each item."""
     names: dict[str | None, str] = {}
     for index, message in enumerate(messages):
         if message.calls:
@@ -71,7 +76,7 @@ def _parts(texts: list[str]) -> list[Json]:
 
 
 def _call(call: ToolCall) -> Json:
-    """The arguments are the caller's own text. Those of Anthropic's API came as an object."""
+    """Return a call as JSON. Its arguments are the caller's own text, if they were sent as text."""
     if call.form == "flat" or call.is_custom:
         raise refusal(call.path, "must be of type function, and have a function")
     text = call.arguments_text

@@ -1,7 +1,9 @@
-"""A message as the JSON that vLLM gives to a template.
+"""Writes a message as the JSON that vLLM gives to a template.
 
-Message("user", (Part("text", "Assam"), Part("text", "Ceylon")))
-becomes {"role": "user", "content": "Assam\\nCeylon"}, or keeps its parts
+For example:
+
+    Message("user", (Part("text", "Assam"), Part("text", "Ceylon")))
+    becomes {"role": "user", "content": "Assam\\nCeylon"}, unless the template takes parts
 """
 
 from tokenwire.engine.unstable import BILLING_LINE, Message, ToolCall
@@ -10,6 +12,10 @@ from tokenwire.server.vllm.chat import Json, reasoning_of, texts_of, tools_json,
 
 
 def message_json(given: Message, as_parts: bool) -> Json:
+    """Return a message with only the keys that vLLM keeps.
+
+    With `as_parts` the content is a list of parts, except in a tool's result.
+    """
     role, unknown = given.role, given.extras.unknown
     message: Json = {"role": role, "content": _content(given, as_parts)}
     if role == "assistant":
@@ -22,7 +28,8 @@ def message_json(given: Message, as_parts: bool) -> Json:
     if given.name is not None:
         message["name"] = given.name
     if unknown:
-        for key in "name", "refusal", "tool_call_id":  # The parser takes them if they are strings.
+        # The parser leaves one of these keys unknown only if its value is not a string.
+        for key in "name", "refusal", "tool_call_id":
             typed(unknown, key, str, given.path)
         if type(task := unknown.get("task")) is str:
             message["task"] = task

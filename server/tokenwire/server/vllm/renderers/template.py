@@ -1,4 +1,4 @@
-"""What vLLM does with a chat before it runs the model's template."""
+"""Renders a chat with the model's own template, after the changes that vLLM makes to it."""
 
 from array import array
 from functools import lru_cache
@@ -19,6 +19,7 @@ _role_of = itemgetter("role")
 
 
 def ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
+    """Return the ids of a chat, without the post-processor's special tokens."""
     renderer, notes = verbatim(tokenizer), model_notes(tokenizer)
     variables = chat.variables(notes.template_kwargs)
     source = renderer.source(has_tools=variables["tools"] is not None)
@@ -41,11 +42,12 @@ def ids(tokenizer: Tokenizer, chat: VllmChat) -> "array[int]":
 
 
 def takes_later_system(tokenizer: Tokenizer) -> bool:
-    """Whether its templates render a system message that is not the first, as vLLM tests that."""
+    """Return whether the model's templates pass vLLM's test for a later system message."""
     return all(map(_takes_later_system, _sources(tokenizer)))
 
 
 def warm(tokenizer: Tokenizer) -> None:
+    """Analyse the model's templates ahead of the first chat, without running them."""
     for source in _sources(tokenizer):
         takes_parts(source)
 
@@ -56,7 +58,11 @@ def _sources(tokenizer: Tokenizer) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _takes_later_system(source: str) -> bool:
-    """vLLM's test runs in plain Jinja, so a template also fails it by needing what that lacks."""
+    """Return whether a template renders a system message that is not the first.
+
+    vLLM runs this test in plain Jinja, so a template also fails if it needs `strftime_now` or the
+    generation tag.
+    """
     messages = [{"role": role, "content": "t"} for role in ("system", "user") * 2]
     variables = {"messages": messages, "add_generation_prompt": False, "strftime_now": Undefined()}
     try:
@@ -71,7 +77,7 @@ def _names_developer(source: str) -> bool:
 
 
 def _without_developer(messages: list[Json]) -> list[Json]:
-    """Its messages become the system's, and then all of those become one, which goes first."""
+    """Join all developer and system messages into one system message, which goes first."""
     system = [message for message in messages if message["role"] in ("system", "developer")]
     rest = [message for message in messages if message["role"] not in ("system", "developer")]
     if len(system) == 1 and (first := messages[0]) is system[0]:
