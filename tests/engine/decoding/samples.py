@@ -78,7 +78,7 @@ def byte_chars(data):
 
 
 def file_text(decoder, vocabulary=VOCABULARY):
-    """`</s>` is special, if the vocabulary has it."""
+    """Return a tokenizer.json with this decoder. `</s>` is special, if the vocabulary has it."""
     vocab = {token: index for index, token in enumerate(vocabulary)}
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     added = [{"id": vocab[t], "content": t, "special": True} | flags for t in vocab if t == "</s>"]
@@ -99,7 +99,7 @@ def random_chain(rng):
 
 
 def random_ids(rng, *, invalid):
-    """Without `invalid`, every run of `<0xNN>` tokens is valid UTF-8."""
+    """Return random ids. Without `invalid`, every run of `<0xNN>` tokens is valid UTF-8."""
     ids = []
     for _ in range(rng.randint(1, 8)):
         data = rng.choice(["a", " ", "\n", "é", "▁", "🍵", "\ufffd"]).encode()
@@ -123,5 +123,5 @@ def groups(rng, ids):
 
 
 def streamed(stream, steps):
-    """The text of each step, and then of the close."""
+    """Return the text of each step, and then the text from closing the stream."""
     return [*map(stream.step, steps), stream.close()]

@@ -1,4 +1,4 @@
-"""The kernel's decoding, against the transducers that define it."""
+"""The kernel decodes to the same text as the transducers that define decoding."""
 
 import copy
 import random
@@ -73,7 +73,7 @@ def random_ids(rng):
 
 
 def random_config(rng, text, ids):
-    """Stop strings are cut from the text, so that some match and others nearly do."""
+    """Return stop options. The strings come from the text, so some match and others nearly do."""
     starts = rng.choices(range(len(text)), k=rng.randrange(4)) if text else []
     cuts = [text[at : at + rng.choice([1, 2, 3, 5, 40])] for at in starts]
     return {
@@ -107,7 +107,7 @@ def test_random_ids_and_stops_give_what_the_transducers_give(decoder, seed):
 
 
 @pytest.mark.parametrize("seed", seeds(10, quick=1))
-def test_so_does_any_chain_that_is_compiled(seed):
+def test_any_compiled_chain_gives_what_the_transducers_give(seed):
     rng, tried = random.Random(seed), 0
     parts = [*samples.PARTS, *[FALLBACK, FUSE, UNMARK, metaspace(), strip(1, 0)] * 4]
     while tried < 15:
@@ -120,7 +120,7 @@ def test_so_does_any_chain_that_is_compiled(seed):
 
 
 @pytest.mark.parametrize("name", sweeping(FAMILIES, when=lambda name: name != "mistral-style"))
-def test_so_does_every_id_of_a_real_tokenizer(name):
+def test_every_id_of_a_real_tokenizer_gives_what_the_transducers_give(name):
     compiled, general, rng = loaded(name), loaded_on_general_path(name), random.Random(name)
     assert is_compiled(compiled)
     ids = rng.sample(range(compiled.vocab_size), compiled.vocab_size)
@@ -205,7 +205,7 @@ def test_an_error_in_the_middle_of_a_step_passes_through():
         take_each((None, None), array("i", [1, 0]).tobytes(), lambda _, id: str(1 / id), 10)
 
 
-def test_a_copy_of_a_stream_goes_its_own_way():
+def test_a_copy_of_a_stream_is_independent():
     tokenizer = loaded("gpt2")
     stream = tokenizer.decode_stream(stop_strings=["tea pot"])
     assert stream.step(tokenizer.encode_ids("green tea")) == "green "

@@ -1,3 +1,5 @@
+"""Stop strings, stop ids and `min_tokens` in a decode stream."""
+
 import random
 
 import pytest
@@ -16,7 +18,7 @@ from tokenwire.engine import AddedToken, Finish, Tokenizer, decoders, models
 
 
 def run(tokens, **config):
-    """Streams space-separated tokens through a decoder that only joins them."""
+    """Stream space-separated tokens through a decoder that only joins them."""
     vocabulary = list(dict.fromkeys(tokens.split()))
     stream = ours(FUSE, vocabulary).decode_stream(**config)
     return streamed(stream, map(vocabulary.index, tokens.split())), stream.finish
@@ -122,7 +124,7 @@ def test_many_long_stops():
 
 
 def model(pieces, ids, stop_strings, stop_ids, include_stop, min_tokens):
-    """All the text released after 0, 1, 2... ids and after closing, and the finish."""
+    """Return all the text released after 0, 1, 2... ids and after closing, and the finish."""
     text, released = "", [""]
     for count, token_id in enumerate(ids, 1):
         left = len(ids) - count + 2

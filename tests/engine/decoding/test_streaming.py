@@ -222,7 +222,7 @@ def test_a_lockstep_applies_entries_in_order_and_points_out_the_unusual():
         (chain(FUSE, replace("", Regex="(?<=a)ab")), ids_of("a")),
     ],
 )
-def test_a_long_run_goes_round_a_few_states(decoder, cycle):
+def test_a_long_run_cycles_through_a_few_states(decoder, cycle):
     tokenizer = on_general_path(samples.file_text(decoder))
     stream = tokenizer.decode_stream(stop_strings=["aaab", "��!"])
     stream.step(cycle * 1000)

@@ -1,3 +1,5 @@
+"""Splitting text into chunks: their sizes, their boundaries, and the cost of finding them."""
+
 import textwrap
 from itertools import pairwise
 from random import Random
@@ -22,7 +24,7 @@ MARKUP = ["# Tea", "## Pot\n### Cup", "Tea\n===", "```", "~~~~", "- ```sh", CODE
 
 
 def pieces(text, most, tokenizer=None, **options):
-    """CANINE has a token for each character, and two special ones."""
+    """Return the chunks' texts. By default `most` counts characters, as CANINE's tokens do."""
     found = (tokenizer or Tokenizer.canine()).chunk(text, most + 2 * (not tokenizer), **options)
     return [text[start:end] for start, end, _ in found]
 
@@ -246,6 +248,17 @@ def test_bare_tildes_that_are_never_closed_open_no_block(before):
     assert fenced(f"{before}\nTea.\n\n{CODE}") == [CODE]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Setup\n~~~~~\nRun make.\n\nUsage\n~~~~~", []),
+        ("Usage\n~~~~~\nmake\nmake test\n~~~~~", ["~~~~~\nmake\nmake test\n~~~~~"]),
+    ],
+)
+def test_the_line_above_the_closer_tells_an_underline_from_a_fence(text, expected):
+    assert fenced(text) == expected
+
+
 def test_an_unclosed_fence_runs_to_the_end():
     block = CODE.removesuffix("\n```")
     assert pieces(f"Tea.\n\n{block}\n", len(block)) == ["Tea.", block]
@@ -364,7 +377,7 @@ def test_stored_truncation_and_the_general_path_change_nothing():
     + sampled(["🇳", "👩\u200d", "\u1100", "”", "#", "`", "~", ">", "\r"], every=9),
 )
 def test_a_million_repeats_are_cut_in_linear_time(unit):
-    """Quadratic work here would take hours, so that this ends at all is the test of its cost."""
+    """Quadratic work here would take hours, so finishing at all shows that it is not done."""
     text = "x" + unit * 1_000_000 + "x"
     for name in "gpt2", "bert":
         chunks = loaded(name).chunk(text, 500, overlap=20)

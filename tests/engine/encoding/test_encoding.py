@@ -47,7 +47,7 @@ CAUSES = {
 def assert_the_reference_cannot_truncate(reference, inputs, cut, refusal):
     reference.enable_truncation(**vars(cut) | {"direction": cut.direction or "right"})
     if "no room" in str(refusal):
-        # A listed difference: it goes over the limit, or drops all of the input.
+        # This is a documented difference: the reference exceeds the limit, or drops all the input.
         assert cut.max_length <= reference.num_special_tokens_to_add(len(inputs) == 2)
         encoding = reference.encode(*inputs)
         assert sum(encoding.attention_mask) > cut.max_length or all(encoding.special_tokens_mask)

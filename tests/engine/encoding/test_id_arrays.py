@@ -41,7 +41,7 @@ def test_every_array_converts_itself(tokenizer):
         assert (ids.__array__().tolist(), ids.__array__().dtype) == (expected, np.int32)
 
 
-def test_so_does_what_is_made_of_one(tokenizer):
+def test_slices_sums_and_copies_convert_themselves_too(tokenizer):
     ids = tokenizer.encode_ids("xyz")
     made = [ids[:], ids[:1] + ids[1:], ids * 1, 1 * ids, copy.copy(ids), copy.deepcopy(ids)]
     made += [pickle.loads(pickle.dumps(ids, n)) for n in range(pickle.HIGHEST_PROTOCOL + 1)]

@@ -1,4 +1,4 @@
-"""What a model's config chooses where the caller does not, against `transformers`."""
+"""A model's config gives the same defaults as it does in `transformers`."""
 
 import json
 import pickle

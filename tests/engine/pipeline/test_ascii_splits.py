@@ -1,4 +1,4 @@
-"""The kernel's shortcut for common split patterns, against the patterns themselves."""
+"""The kernel's shortcut for common split patterns gives the same pieces as the patterns do."""
 
 import json
 from random import Random
@@ -46,12 +46,12 @@ def has_shortcut(tokenizer):
 
 @pytest.mark.parametrize("stages", KNOWN, ids=range(len(KNOWN)))
 @pytest.mark.parametrize("seed", seeds(8, quick=1))
-def test_it_cuts_where_the_pattern_does(stages, seed):
+def test_the_shortcut_splits_where_the_pattern_does(stages, seed):
     compiled, general = Tokenizer.from_json(file_text(stages)), on_general_path(file_text(stages))
     assert has_shortcut(compiled)
     random = Random(seed)
     for _ in range(300):
-        # A few pieces at a time meet each other far more often than all of them would.
+        # Drawing from only a few pieces makes each combination of them far more likely.
         pieces = random.sample(PIECES, random.choice([3, 6, len(PIECES)]))
         parts = random.choices(pieces, k=random.choice([1, 3, 40, 150, 400]))
         for _ in range(random.choice([0, 0, 1, 3])):
@@ -61,5 +61,5 @@ def test_it_cuts_where_the_pattern_does(stages, seed):
 
 
 @pytest.mark.parametrize("stages", OTHERS, ids=range(len(OTHERS)))
-def test_a_pattern_that_differs_on_ascii_has_none(stages):
+def test_a_pattern_that_differs_on_ascii_has_no_shortcut(stages):
     assert not has_shortcut(Tokenizer.from_json(file_text(stages)))

@@ -98,7 +98,7 @@ def test_threads_are_counted_from_one(threads):
         loaded("gpt2").encode_flat(["tea"], threads=threads)
 
 
-def test_a_batch_goes_on_alone_when_no_thread_can_start():
+def test_a_batch_runs_on_the_calling_thread_when_no_thread_can_start():
     expected = loaded("gpt2").encode_flat(texts(3), threads=1)
     with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError):
         assert loaded("gpt2").encode_flat(texts(3), threads=4) == expected

@@ -1,4 +1,4 @@
-"""Work that is done once and then remembered is charged, since a server's loop may meet it."""
+"""Work whose result is cached is charged the first time, since that may be on a server's loop."""
 
 import json
 
@@ -21,7 +21,7 @@ def test_only_the_first_time_is_over_budget(name, work):
     spec = json.loads(family_json(name))
     # With this, a word that has a byte with no token goes to the general path.
     spec["model"]["unk_token"] = "!"
-    # So does all decoding with this.
+    # With this decoder, all decoding does too.
     spec["decoder"] = {"type": "BPEDecoder", "suffix": "</w>"}
     tokenizer = Tokenizer.from_json(json.dumps(spec))
     with pytest.raises(OverBudget), Budget(2500):

@@ -1,4 +1,4 @@
-"""The compiled path against the general one. CI runs this folder under the sanitizers too."""
+"""The compiled path equals the general path. CI runs this folder under the sanitizers too."""
 
 import json
 import signal
@@ -51,7 +51,7 @@ def either_loops(request):
 
 
 def compiled_spec(random):
-    """One that runs in the kernel, though that may have to ask Python about a stage."""
+    """Return a random tokenizer that runs in the kernel, and the same one on the general path."""
     while True:
         tokenizer = Tokenizer.from_json(spec := json.dumps(random_spec(random)))
         if isinstance(tokenizer._pipeline, CompiledPipeline):
@@ -103,7 +103,7 @@ def test_any_pattern_cuts_where_a_backtracking_matcher_does(seed, either_loops):
 
 @pytest.mark.parametrize("name", sampled(["llama3", "mistral-style", "bert", "t5"], every=2))
 def test_arbitrary_code_points_and_ids_are_safe(name, either_loops):
-    # Not the shared one, whose cache would hold these words from the other kind of loops.
+    # The shared tokenizer would have cached these words while the other kind of loops ran.
     compiled, general = Tokenizer.from_json(family_json(name)), loaded_on_general_path(name)
     random = Random(name)
     planes = [(0, 0x80), (0, 0x800), (0, 0xD800), (0xE000, 0x110000)]
@@ -118,7 +118,7 @@ def test_arbitrary_code_points_and_ids_are_safe(name, either_loops):
 @pytest.mark.parametrize("char", "a= ")
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "mistral-style", "t5"])
 def test_a_million_repeats_encode_as_a_thousand_do(name, char):
-    """Quadratic work here would take hours, so that this ends at all is the test of its cost."""
+    """Quadratic work here would take hours, so finishing at all shows that it is not done."""
     tokenizer = loaded(name)
     long, short = (tokenizer.encode_ids(char * count) for count in (2**20, 2**10))
     assert set(long) == set(short)
@@ -208,7 +208,7 @@ def test_characters_that_the_model_drops_stay_in_the_kernel(text):
     assert ours == fields(loaded_in_reference("smollm2").encode(text))
 
 
-def test_a_token_of_any_bytes_does_not_stand_for_an_added_one():
+def test_a_token_of_any_bytes_is_not_mistaken_for_an_added_one():
     # In the kernel an added token is a word: 0xFE and its id.
     chars = [BYTE_CHARS[byte] for byte in b"\xfe" + (260).to_bytes(4, "little")]
     heads = list(accumulate(chars))
@@ -228,7 +228,7 @@ def test_threads_past_those_that_keep_a_cache_get_the_same_tokens():
 
 @pytest.mark.parametrize("unit", ["tea pot ", "a"])
 def test_signals_are_handled_in_the_middle_of_a_text(unit):
-    """Signals that wait for its end would be handled as one."""
+    """If signals waited for the end of the text, the handler would run only once."""
     heard = []
 
     def hear(*_):

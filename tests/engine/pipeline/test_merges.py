@@ -1,4 +1,4 @@
-"""The kernel's ways to a model's merges, against Python's."""
+"""The kernel reads and derives the same merges for a model as Python does."""
 
 import json
 import os
@@ -42,7 +42,7 @@ def test_listed_merges_are_read_however_they_are_written(merges, options):
         file([]),
     ],
 )
-def test_what_is_not_plain_is_left_to_python(text):
+def test_unusual_files_are_left_to_python(text):
     assert Tokenizer.from_json(text).to_json() == on_general_path(text).to_json()
 
 

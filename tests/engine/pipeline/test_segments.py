@@ -27,7 +27,7 @@ def outcome(encode, *arguments):
 def test_a_prompt_gets_the_same_ids_each_time_under_any_pipeline(seed):
     random = Random(seed)
     tokenizer = Tokenizer.from_json(json.dumps(random_spec(random))).add_tokens([SEPARATOR])
-    # The smaller rings go round many times, and have too few slots.
+    # The smaller ring buffers wrap around many times, and have too few slots.
     cache_prompts(tokenizer, random.choice([1, 5000, 20_000, 2**20]))
     words = [awkward(random) for _ in range(20)]
     segments = ["".join(random.choices(words, k=random.randint(0, 30))) for _ in range(6)]

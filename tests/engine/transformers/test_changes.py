@@ -207,7 +207,7 @@ def test_an_interrupted_build_is_tried_again():
     assert not backend_calls.called
 
 
-def test_a_change_to_one_backend_has_no_other_described():
+def test_a_change_to_one_backend_causes_no_other_to_be_described():
     tok, other = small(), small()
     with patched():
         tok("tea")
@@ -247,7 +247,7 @@ def test_a_tokenizer_that_keeps_changing_is_built_only_for_much_text():
     assert not backend_calls.called
 
 
-def test_an_engine_goes_with_its_tokenizer():
+def test_an_engine_is_freed_with_its_tokenizer():
     with patched():
         tok = small()
         batch = tok("tea")
