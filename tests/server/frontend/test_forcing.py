@@ -17,13 +17,13 @@ from tokenwire.server.frontend import jobs
 from tokenwire.server.frontend.choice import Choice
 from tokenwire.server.frontend.replies import ReplyListener
 from tokenwire.server.frontend.steering import Steering
-from tokenwire.server.frontend.upstreams.protocol import Step
+from tokenwire.server.frontend.upstreams.protocol import UpstreamStep
 
 NAMED = {"type": "function", "function": {"name": "brew"}}
 
 
 def generate(tokenizer, go_on, **fields):
-    """Return a reply's blocks, and what each leg started from. `go_on` plays the model."""
+    """Return a reply's blocks, and where each upstream request began. `go_on` is the model."""
     choice, starts = finished_choice(tokenizer, go_on, **fields)
     return [(block.name or block.kind, block.text) for block in choice.reply.blocks], starts
 
@@ -45,7 +45,7 @@ def finished_choice(tokenizer, go_on, **fields):
         choice.begin(stream)
         starts.append(tokenizer.decode(choice.ids, skip_special_tokens=False))
         if not choice.halt:
-            choice.add(Step(ids_of(tokenizer, go_on(starts[-1])), "stop"))
+            choice.add(UpstreamStep(ids_of(tokenizer, go_on(starts[-1])), "stop"))
     return choice, starts
 
 
@@ -59,11 +59,11 @@ def written(tokenizer, message):
 
 def following(first, wanted):
     """A model that writes `first`, and goes on with `wanted` once it is made to start on that."""
-    legs = count()
+    requests = count()
 
     def go_on(start):
         assert wanted.startswith(start)
-        return wanted.removeprefix(start) if next(legs) else first
+        return wanted.removeprefix(start) if next(requests) else first
 
     return go_on
 

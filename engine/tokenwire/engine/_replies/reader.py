@@ -1,7 +1,7 @@
 """The reader, which turns a reply's text in any format into events.
 
-    reader.feed("<think>Hm</thi")  # gives Reasoning("Hm"), and some Claim events
-    reader.feed("nk>Hi")           # gives Content("Hi")
+    reader.feed("<think>Hm", is_token=True)   # gives Reasoning("Hm"), and some Claim events
+    reader.feed("</think>Hi", is_token=True)  # gives Content("Hi"), and more of those
 
 The reader does no I/O, and no text makes it raise. It looks only a bounded distance ahead. If what
 looked like a call turns out not to be one, that text is passed on as text and is not read again. So

@@ -1,4 +1,4 @@
-"""One call to an API: it is admitted, its request is prepared, and its replies are written."""
+"""Handles one call to an API: admits it, prepares its prompt, and writes its response."""
 
 from typing import Any, NamedTuple
 
@@ -14,10 +14,10 @@ from tokenwire.server.core.tasks import Job
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.frontend import jobs
 from tokenwire.server.frontend.apis.table import Api
-from tokenwire.server.frontend.apis.writer import Writer
+from tokenwire.server.frontend.apis.writer import ApiWriter
 from tokenwire.server.frontend.choice import Choice
 from tokenwire.server.frontend.errors import UpstreamError
-from tokenwire.server.frontend.generation import EventSink, Generation
+from tokenwire.server.frontend.generation import EventSink, GenerationLoop
 from tokenwire.server.frontend.replies import Reply
 from tokenwire.server.frontend.upstreams.client import UpstreamClient
 
@@ -25,7 +25,7 @@ _NO_UPSTREAM = "this model has no inference server: the operator can give it one
 
 
 class Services(NamedTuple):
-    """What the calls of one serving process share."""
+    """The parts of a serving process that all its API calls share."""
 
     gate: Gate
     catalog: Catalog
@@ -50,13 +50,20 @@ class Services(NamedTuple):
 
 
 class ApiCall:
-    """Answers one request. A rollout's subclass has its own `prepare` and `replies`."""
+    """One call to a chat API, from its request's body to the end of its response.
+
+    The subclass for rollouts overrides `prepare` and `replies`.
+    """
 
     def __init__(self, services: Services, api: Api, caller: EventSink) -> None:
         self.services, self.api, self.caller = services, api, caller
 
     async def answer(self, method: str) -> bytes:
-        """Return a whole response, or else the last events of one that has been streamed."""
+        """Return the whole response or, if it is streamed, its last events.
+
+        `method` names the route in metrics and logs. Once a stream has begun, its status has been
+        sent, so an error is returned as an event and is not raised.
+        """
         gate, caller = self.services.gate, self.caller
         try:
             with RpcCall(gate, method, caller) as call:
@@ -70,24 +77,25 @@ class ApiCall:
             return writer.take()
 
     async def prepare(self, call: RpcCall, raw: bytes) -> Outcome:
-        """Return the prompt as the outcome's body, and a `Prepared` as its value."""
+        """Render the prompt. The outcome's body is its ids, and its value a `PreparedRequest`."""
         return await self.services.run(jobs.PREPARE[self.api.path], costs.PARSING, call, raw)
 
-    async def replies(self, call: RpcCall, outcome: Outcome, writer: Writer) -> list[Reply]:
-        """Return the finished replies. A stream's writer has been told of them by then."""
+    async def replies(self, call: RpcCall, outcome: Outcome, writer: ApiWriter) -> list[Reply]:
+        """Return the finished replies. If the response is streamed, the writer has seen them."""
         return [choice.reply for choice in await self.generate(call, outcome, writer)]
 
-    async def generate(self, call: RpcCall, outcome: Outcome, writer: Writer) -> list[Choice]:
+    async def generate(self, call: RpcCall, outcome: Outcome, writer: ApiWriter) -> list[Choice]:
+        """Generate the request's choices with the model's upstream, and return them finished."""
         services, (prompt, request, entry, options) = self.services, outcome
         if not options.upstream:
             raise StatusError(Code.FAILED_PRECONDITION, _NO_UPSTREAM)
         call.counts.encoded += request.prompt_tokens
-        # A reload changes nothing for a request in flight, and a drain lets it finish if it can.
+        # The request keeps its tokenizer across a reload, and may finish during a drain.
         with (
             Sequences(services.limits, lambda: entry, call) as sequences,
             services.gate.waiting(idles=False, drains=False),
         ):
-            generation = Generation(
+            generation = GenerationLoop(
                 request,
                 bytes(prompt),
                 entry.tokenizer,
@@ -103,7 +111,7 @@ class ApiCall:
                 call.counts.upstream_failures[error.cause] += 1
                 raise
 
-    async def _respond(self, call: RpcCall, outcome: Outcome, writer: Writer) -> bytes:
+    async def _respond(self, call: RpcCall, outcome: Outcome, writer: ApiWriter) -> bytes:
         if not writer.request.options.stream:
             call.hold(body := writer.whole(await self.replies(call, outcome, writer)))
             return body

@@ -1,4 +1,4 @@
-"""Refusing what no API's request may have, and putting its messages into their simplest form."""
+"""Validates and simplifies a request, with the rules that are the same for every API."""
 
 from msgspec.structs import replace
 
@@ -8,7 +8,11 @@ from tokenwire.server.frontend.requests import Request
 
 
 def checked(request: Request) -> Request:
-    """Return the request, which is changed in place."""
+    """Validate and simplify the request in place, and return it.
+
+    Each message's parts are joined into one text, empty replies at the end are dropped, and
+    `tool_choice` gets the names of the tools that it allows. In `auto` mode those may stay None.
+    """
     request.messages = [
         replace(each, content=_text_of(each.content)) if type(each.content) is tuple else each
         for each in request.messages
@@ -30,7 +34,10 @@ def checked(request: Request) -> Request:
 
 
 def _text_of(parts: tuple[Part, ...]) -> str:
-    """Join the parts by line breaks. Templates would print some as JSON, or run them together."""
+    """Join a message's text parts with line breaks, and refuse any other kind of part.
+
+    Given the parts themselves, some templates would print JSON or run the texts together.
+    """
     for part in parts:
         if part.text is None:
             raise refusal(part.path, f"is of type {part.kind[:100]!r}, but only text is supported")
@@ -38,6 +45,7 @@ def _text_of(parts: tuple[Part, ...]) -> str:
 
 
 def _name(tool: Tool) -> str:
+    """Return a tool's name. A tool without one is hosted by a provider, and is refused."""
     if not tool.name:
         raise refusal(tool.path, "must be a tool with a name, which the caller runs")
     return tool.name

@@ -1,14 +1,18 @@
-"""The failures that the front end's callers tell apart."""
+"""The front end's errors that callers need to tell apart from others."""
 
 from tokenwire.server.errors import Code, HttpError, StatusError
 from tokenwire.server.telemetry.metrics import UpstreamFailure
 
 
 class PromptTooLongError(StatusError):
-    """Agents know this error by its words or by its code, and shorten their history."""
+    """The prompt does not fit the model's context.
+
+    Agents recognize this error by its wording or by its code, and then shorten their history.
+    """
 
 
 def prompt_too_long(detail: str) -> PromptTooLongError:
+    """Return the error for a prompt that is too long, in the wording that agents look for."""
     return PromptTooLongError(Code.INVALID_ARGUMENT, f"prompt is too long: {detail}")
 
 
@@ -19,6 +23,7 @@ class UpstreamError(HttpError):
 
 
 def upstream_failure(cause: UpstreamFailure, what: str, status: int = 502) -> UpstreamError:
+    """Return the error "the upstream `what`", which the metrics count under `cause`."""
     code = Code.RESOURCE_EXHAUSTED if status == 429 else Code.UNAVAILABLE
     error = UpstreamError(code, f"the upstream {what}", status)
     error.cause = cause

@@ -12,18 +12,18 @@ from tokenwire.engine import ChatStream, Tokenizer
 from tokenwire.server.core.gate import Caller
 from tokenwire.server.core.sequences import Failed, SequenceConfig, Sequences
 from tokenwire.server.errors import StatusError, over_limit
-from tokenwire.server.frontend.apis.writer import Writer
+from tokenwire.server.frontend.apis.writer import ApiWriter
 from tokenwire.server.frontend.choice import Choice
 from tokenwire.server.frontend.errors import PromptTooLongError
 from tokenwire.server.frontend.replies import ReplyListener
-from tokenwire.server.frontend.requests import Json, Prepared
+from tokenwire.server.frontend.requests import Json, PreparedRequest
 from tokenwire.server.frontend.upstreams.client import UpstreamClient
-from tokenwire.server.frontend.upstreams.protocol import Leg
+from tokenwire.server.frontend.upstreams.protocol import UpstreamRequest
 from tokenwire.server.sources import Upstream
 
 # A stream that has been quiet for this many seconds gets an event, so that no proxy closes it.
 KEEP_ALIVE = 15.0
-# After this many ids, a reply's memory is counted again and other calls may get a turn.
+# After this many ids, a reply's memory is counted again and other calls may get a turn to run.
 _CHECK_EVERY = 32
 
 
@@ -32,25 +32,28 @@ class EventSink(Caller, Protocol):
 
     is_streaming: bool
 
-    async def start_events(self) -> None: ...
+    async def start_events(self) -> None:
+        """Send the status 200 and the headers of an event stream."""
 
-    def write_stream(self, data: bytes) -> Awaitable[None]: ...
+    def write_stream(self, data: bytes) -> Awaitable[None]:
+        """Send more of the response's body. Raises OSError if the caller has gone."""
 
-    def gone(self) -> StatusError: ...
+    def gone(self) -> StatusError:
+        """Return the error that ends a call whose caller has gone."""
 
 
-class Generation:
-    """Runs a task for each of a request's choices, and streams their events if it asks for that."""
+class GenerationLoop:
+    """Runs a task for each of a request's choices, and sends their events if it is streamed."""
 
     def __init__(
         self,
-        request: Prepared,
+        request: PreparedRequest,
         prompt: bytes,
         tokenizer: Tokenizer,
         sequences: Sequences,
         client: UpstreamClient,
         upstream: Upstream,
-        writer: Writer,
+        writer: ApiWriter,
         caller: EventSink,
     ) -> None:
         """`prompt` is a JSON array of ids."""
@@ -58,6 +61,7 @@ class Generation:
         self._sequences, self._client, self._upstream = sequences, client, upstream
         self._writer, self._caller = writer, caller
         self._stop_ids = [*tokenizer.eos_ids, *request.options.stop_ids]
+        # Whether the upstream has sent any id for any choice.
         self._has_ids = False
         self._sent_at = monotonic()
         # The choices take turns to write, so that their events stay whole and in order.
@@ -77,7 +81,8 @@ class Generation:
         tasks: list[asyncio.Task[None]] = []
         try:
             for choice in choices:
-                if tasks:  # Each copies the prompt as it starts, so other calls get a turn between.
+                # Each task copies the prompt as it starts, so other calls run in between.
+                if tasks:
                     await asyncio.sleep(0)
                 tasks.append(asyncio.create_task(self._generate(choice)))
             await self._supervise(set(tasks))
@@ -106,16 +111,18 @@ class Generation:
                 task.result()
 
     async def _generate(self, choice: Choice) -> None:
+        """Make upstream requests for one choice until its reply is finished."""
         while True:
-            choice.begin(await self._open(choice))
+            choice.begin(await self._open_stream(choice))
             is_limited = self._request.options.max_tokens is not None
             try:
-                await self._follow(choice, choice.room if is_limited else None)
+                await self._feed(choice, choice.remaining_tokens if is_limited else None)
             except PromptTooLongError:
                 if not is_limited:
                     raise
-                # SGLang also says this when only the limit does not fit. We count ids ourselves.
-                await self._follow(choice, None)
+                # SGLang also says this if the prompt fits but `max_tokens` does not. The choice
+                # enforces the limit itself, so the upstream can do without it.
+                await self._feed(choice, None)
             self._sequences.close(choice.reply.index)
             if choice.reply.finish:
                 break
@@ -124,8 +131,8 @@ class Generation:
         if self._sequences.streams and self._writer.events:
             await self._flush()
 
-    async def _open(self, choice: Choice) -> ChatStream:
-        """Open the stream that reads a leg."""
+    async def _open_stream(self, choice: Choice) -> ChatStream:
+        """Open the chat stream that reads the ids of one upstream request."""
         request, key = self._request, choice.reply.index
         config = SequenceConfig(
             prompt_ids=choice.context,
@@ -141,18 +148,20 @@ class Generation:
         assert isinstance(stream, ChatStream)
         return stream
 
-    def _leg(self, choice: Choice, max_tokens: int | None) -> Leg:
+    def _upstream_request(self, choice: Choice, max_tokens: int | None) -> UpstreamRequest:
+        """Return the request that continues a choice: its prompt, followed by its ids so far."""
         options, prompt = self._request.options, self._prompt
         if choice.ids:
             prompt = b"%b,%b" % (prompt[:-1], msgspec.json.encode(choice.ids.tolist())[1:])
         sampling: Json = options.sampling
         if options.logit_bias:
             sampling = sampling | {"logit_bias": Raw(options.logit_bias)}
-        if "seed" in sampling:  # or else all the choices would be the same
+        # With one seed, all the choices would be the same.
+        if "seed" in sampling:
             sampling = sampling | {"seed": sampling["seed"] ^ choice.reply.index}
         # A rollout needs each sampled id's logprob, even if the caller does not.
         top_logprobs = (options.top_logprobs or 0) if options.is_recorded else options.top_logprobs
-        return Leg(
+        return UpstreamRequest(
             prompt=Raw(prompt),
             sampling=sampling,
             max_tokens=max_tokens,
@@ -162,12 +171,19 @@ class Generation:
             schema=Raw(options.schema) if choice.follows_schema else None,
         )
 
-    async def _follow(self, choice: Choice, max_tokens: int | None) -> None:
-        """Feed a choice from the upstream until its leg is over. This runs for every token."""
+    async def _feed(self, choice: Choice, max_tokens: int | None) -> None:
+        """Make one upstream request, and feed its ids to the choice until the choice halts.
+
+        The inner loop runs for every token.
+        """
         if choice.halt:
             return
-        leg, events, checked = self._leg(choice, max_tokens), self._writer.events, len(choice.ids)
-        async with self._client.ask(self._upstream, self._tokenizer, leg) as response:
+        asked, events, checked = (
+            self._upstream_request(choice, max_tokens),
+            self._writer.events,
+            len(choice.ids),
+        )
+        async with self._client.ask(self._upstream, self._tokenizer, asked) as response:
             while True:
                 for step in response.steps(await response.read()):
                     if not self._has_ids and step.ids:
@@ -175,15 +191,16 @@ class Generation:
                         call.counts.first_token.add(monotonic() - call.started)
                     choice.add(step)
                     if choice.halt:
-                        return  # at once, since the upstream generates until we hang up
+                        # Hang up at once, since the upstream generates until then.
+                        return
                     if (unchecked := len(choice.ids) - checked) >= _CHECK_EVERY:
                         checked += unchecked
                         _raise_if_failed(self._sequences.settle(choice.reply.index))
                         await self._sequences.pace(unchecked)
                 # Some errors come as a stream's first event, so the status waits for an id.
                 if events and self._has_ids:
-                    # The streams that the upstream stepped together then write together, which
-                    # wakes the host's thread once for them all.
+                    # Yielding first makes the streams that the upstream stepped together write
+                    # together, which wakes the HTTP host's thread once for them all.
                     await asyncio.sleep(0)
                     await self._flush()
 

@@ -1,4 +1,4 @@
-"""From a request's body to its prompt. These jobs run on the loop or in a worker."""
+"""The jobs that turn a request's body into its prompt. They run on the loop or in a worker."""
 
 from array import array
 from functools import partial
@@ -15,7 +15,7 @@ from tokenwire.server.frontend.apis.table import APIS, MESSAGES, Api
 from tokenwire.server.frontend.checking import checked
 from tokenwire.server.frontend.errors import prompt_too_long
 from tokenwire.server.frontend.prompts import Encode, must_end_reasoning, prompt_of, truncated
-from tokenwire.server.frontend.requests import Json, Prepared, Request
+from tokenwire.server.frontend.requests import Json, PreparedRequest, Request
 from tokenwire.server.frontend.steering import openings_for
 
 # Enough ids to hold any template's generation prompt.
@@ -26,8 +26,8 @@ _LONGEST_REPLY = 2**20
 
 def prepare(
     tokenizer: Tokenizer, request: Request, context: Context, encode: Encode
-) -> tuple["array[int]", bytearray, Prepared]:
-    """Return a checked request's prompt as ids and as JSON, and what the loop needs beside it."""
+) -> tuple["array[int]", bytearray, PreparedRequest]:
+    """Return a checked request's prompt as ids and as JSON, and what else generation needs."""
     options, openings = request.options, openings_for(tokenizer, request)
     options.sampling = model_notes(tokenizer).sampling | options.sampling
     if must_end_reasoning(tokenizer, request):
@@ -45,7 +45,8 @@ def prepare(
     continued_ids = len(write_json(request.messages[-1])) if request.continues else 0
     tools = [{"name": tool.name, "parameters": tool.parameters} for tool in request.tools]
     prompt = decimals(ids)
-    # What a response repeats of its request is also in two of a stream's first events.
+    # The fields that a response repeats from its request are kept once, and are also in two of a
+    # stream's first events.
     repeated = 3 * len(msgspec.msgpack.encode(request.response_options))
     prepared = for_writer(request, context, len(ids))
     prepared.prompt_end = ids[-_PROMPT_END - continued_ids :].tolist()
@@ -55,9 +56,9 @@ def prepare(
     return ids, prompt, prepared
 
 
-def for_writer(request: Request, context: Context, prompt_tokens: int) -> Prepared:
+def for_writer(request: Request, context: Context, prompt_tokens: int) -> PreparedRequest:
     """Return what is needed to write a request's response, but not to generate it."""
-    return Prepared(
+    return PreparedRequest(
         options=request.options,
         response_options=request.response_options,
         model=context.model,
@@ -73,11 +74,13 @@ def count_tokens(tokenizer: Tokenizer, request: Request, encode: Encode) -> tupl
 
 
 def as_bytes(prompt: bytes | None) -> bytes:
-    """Return a job's prompt as bytes. There is none if the loop guessed the wrong model."""
+    """Serialize a job's prompt. It is None if the loop guessed wrongly which model is asked for."""
     return bytes(prompt or b"")
 
 
-def _prepare(api: Api, entry: Entry, body: Any, context: Context) -> tuple[bytearray, Prepared]:
+def _prepare(
+    api: Api, entry: Entry, body: Any, context: Context
+) -> tuple[bytearray, PreparedRequest]:
     request = checked(api.read(body))
     _, prompt, prepared = prepare(entry.tokenizer, request, context, conversation_ids)
     return prompt, prepared

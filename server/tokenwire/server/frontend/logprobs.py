@@ -1,4 +1,7 @@
-"""OpenAI's logprobs, which list the tokens of the content and no others."""
+"""Builds OpenAI's logprobs, which list the tokens of the content and no others.
+
+For `<think>Hm</think>Hi there`, only the tokens of `Hi there` get entries.
+"""
 
 from collections import deque
 from itertools import chain, repeat
@@ -9,28 +12,34 @@ from msgspec import Raw
 from tokenwire.engine import Tokenizer
 from tokenwire.server.errors import over_limit
 from tokenwire.server.frontend.requests import GenerationOptions, Json
-from tokenwire.server.frontend.upstreams.protocol import Logprob, Step
+from tokenwire.server.frontend.upstreams.protocol import Logprob, UpstreamStep
 
 # OpenAI's value for a token that cannot be sampled. JSON has no infinity.
-_LEAST = -9999.0
+_LOWEST_LOGPROB = -9999.0
 
 
-class Logprobs:
-    """Takes one reply's ids with their logprobs, and gives entries as its content is released."""
+class LogprobCollector:
+    """Matches one reply's logprobs to its content, which may be released some steps later.
+
+    Each id passes through `add` when it is sampled, `place` once its part is known, and `release`
+    when its text goes to the caller.
+    """
 
     def __init__(self, tokenizer: Tokenizer, options: GenerationOptions, max_bytes: int) -> None:
         self._tokenizer, self._top, self._max_bytes = tokenizer, options.top_logprobs, max_bytes
-        # These give no content.
+        # These ids add no text to the content, so they get no entry.
         self._silent = {*tokenizer.special_tokens.values(), *tokenizer.eos_ids, *options.stop_ids}
         # The ids whose part of the reply is not yet known.
         self._unplaced: deque[tuple[int, Logprob | None]] = deque()
         # The tokens of content whose text is held back.
         self._held: deque[tuple[bytes, Logprob | None]] = deque()
-        # The bytes of content that have no entry yet. Below zero, a token is partly held back.
-        self._owed = 0
+        # The bytes of released content that have no entry yet. This is negative if only part of the
+        # last listed token has been released.
+        self._unlisted_bytes = 0
         self._size = 0
 
-    def add(self, step: Step) -> None:
+    def add(self, step: UpstreamStep) -> None:
+        """Queue a step's ids with their logprobs. Forced ids have none."""
         self._unplaced += zip(step.ids, chain(step.logprobs, repeat(None)), strict=False)
 
     def place(self, count: int, *, is_content: bool) -> None:
@@ -42,17 +51,21 @@ class Logprobs:
             ]
 
     def release(self, text: str, *, is_first: bool) -> list[Raw]:
-        """Return the entries for some content. What a stop string or the end drops gets none."""
+        """Return the entries for content that is being released.
+
+        Tokens whose text is dropped, by a stop string or by trimming, get no entry.
+        """
         held, data = self._held, text.encode()
-        if is_first:  # Markers and white space may come before it.
-            self._owed = max(b"".join(token for token, _ in held).rfind(data), 0)
-            while held and len(held[0][0]) <= self._owed:
-                self._owed -= len(held.popleft()[0])
-        self._owed += len(data)
+        # Skip the markers and white space that come before the first content.
+        if is_first:
+            self._unlisted_bytes = max(b"".join(token for token, _ in held).rfind(data), 0)
+            while held and len(held[0][0]) <= self._unlisted_bytes:
+                self._unlisted_bytes -= len(held.popleft()[0])
+        self._unlisted_bytes += len(data)
         entries, spelling = [], b""
-        while held and (self._owed > 0 or spelling):
+        while held and (self._unlisted_bytes > 0 or spelling):
             token, logprob = held.popleft()
-            self._owed -= len(token)
+            self._unlisted_bytes -= len(token)
             spelling += token
             # An id for which the upstream gave no logprob joins the next one.
             if logprob:
@@ -61,7 +74,7 @@ class Logprobs:
         return entries
 
     def forget(self) -> None:
-        """Drop the ids that have no entry yet, because the reply was cut before them."""
+        """Drop the ids that have no entry yet, because the reply restarts before them."""
         self._unplaced.clear()
         self._held.clear()
 
@@ -86,4 +99,4 @@ def _token(token: bytes, logprob: float | None) -> Json:
 
 
 def _finite(logprob: float | None) -> float:
-    return _LEAST if logprob is None else max(logprob, _LEAST)
+    return _LOWEST_LOGPROB if logprob is None else max(logprob, _LOWEST_LOGPROB)

@@ -1,4 +1,4 @@
-"""Rendering a request's prompt with the model's chat template."""
+"""Renders a request's prompt with the model's chat template."""
 
 from array import array
 from collections.abc import Callable, Collection
@@ -11,11 +11,11 @@ from tokenwire.server.frontend.requests import Json, Request
 
 # The variables by which templates turn reasoning on and off.
 _THINKING = "enable_thinking", "thinking"
-# From the most to the least.
+# The levels of reasoning effort, from the highest to the lowest.
 _EFFORTS = "max", "xhigh", "high", "medium", "low", "minimal"
 
 
-# Turns a conversation into a prompt. A rollout has its own way, which starts from recorded ids.
+# A function that turns a conversation into a prompt. A rollout's own one starts from recorded ids.
 Encode = Callable[[Tokenizer, Conversation, ChatOptions], "array[int]"]
 
 
@@ -23,7 +23,7 @@ def prompt_of(
     tokenizer: Tokenizer, request: Request, encode: Encode, max_tokens: int | None = None
 ) -> "array[int]":
     """Return the prompt's ids. With `max_tokens`, its oldest turns are dropped until it fits."""
-    conversation = Conversation(tuple(request.messages), _shown_tools(request))
+    conversation = Conversation(tuple(request.messages), shown_tools(request))
     syntax = chat_profile(tokenizer, has_tools=bool(conversation.tools)).syntax
     keywords = _keywords(request, syntax.names, syntax.tested)
     options = ChatOptions(continue_final_message=request.continues, max_tokens=max_tokens)
@@ -32,7 +32,7 @@ def prompt_of(
     except OmissionError as error:
         raise InputError(f"this model's chat template has no place for {error.summary}") from None
     except InputError:
-        # Each template has levels of effort of its own, and may refuse the others.
+        # Each template has its own levels of effort, and may refuse any others.
         if not (effort := _nearest_effort(keywords.get("reasoning_effort"), syntax.tested)):
             raise
         keywords["reasoning_effort"] = effort
@@ -47,7 +47,10 @@ def prompt_of(
 def truncated(
     tokenizer: Tokenizer, request: Request, encode: Encode, length: int
 ) -> "array[int] | None":
-    """Return a prompt that leaves room for a reply, or None if even its last turn is too long."""
+    """Return a prompt without its oldest turns, so that a reply fits in the model's `length`.
+
+    Returns None if even the last turn alone is too long.
+    """
     room = min(request.options.max_tokens or length // 8, length // 2)
     with suppress(InputError):
         return prompt_of(tokenizer, request, encode, length - room)
@@ -55,9 +58,10 @@ def truncated(
 
 
 def must_end_reasoning(tokenizer: Tokenizer, request: Request) -> bool:
-    """Whether any reasoning is to be ended at once, since some templates cannot turn it off.
+    """Return whether any reasoning must be ended at once, because the caller turned it off.
 
-    Where a template can, a rollout leaves the model alone. Its trainer must see if it disobeys.
+    Some templates cannot turn reasoning off, and some models reason anyway. In a rollout whose
+    template has a switch, the model is left alone, since its trainer must see if it disobeys.
     """
     is_turned_on = any(map((request.keywords or {}).get, _THINKING))
     if request.thinks is not False or is_turned_on or request.continues:
@@ -68,7 +72,7 @@ def must_end_reasoning(tokenizer: Tokenizer, request: Request) -> bool:
 
 
 def ids_in_mid_text(tokenizer: Tokenizer, text: str) -> list[int]:
-    """Encode a template's text, without the space that some vocabularies put at the start."""
+    """Encode a template's text, without the space that some tokenizers add at a text's start."""
     encode = partial(tokenizer.encode_ids, add_special_tokens=False, split_special_tokens=False)
     ids = encode(text).tolist()
     if ids and not text.startswith(" ") and (tokenizer.token_bytes(ids[0]) or b"")[:1] == b" ":
@@ -79,11 +83,11 @@ def ids_in_mid_text(tokenizer: Tokenizer, text: str) -> list[int]:
 
 
 def is_space(tokenizer: Tokenizer, id: int) -> bool:
-    """Whether a token is only white space."""
+    """Return whether a token is only white space."""
     return (tokenizer.token_bytes(id) or b"").isspace()
 
 
-def _shown_tools(request: Request) -> tuple[Tool, ...]:
+def shown_tools(request: Request) -> tuple[Tool, ...]:
     """Return the tools to put in the prompt.
 
     Unless a call is forced, only hiding a tool keeps the model from calling it. A rollout hides
@@ -97,7 +101,10 @@ def _shown_tools(request: Request) -> tuple[Tool, ...]:
 
 
 def _keywords(request: Request, variables: frozenset[str], words: Collection[str]) -> Json:
-    """Return the template's variables, given those that it reads and the words it tests for."""
+    """Return the template's variables for a request.
+
+    `variables` are those that the template reads, and `words` are the strings that it tests for.
+    """
     keywords: Json = {} if request.thinks is None else dict.fromkeys(_THINKING, request.thinks)
     if request.thinks is False:
         keywords["reasoning_effort"] = "none" if "none" in words else "low"
@@ -109,7 +116,7 @@ def _keywords(request: Request, variables: frozenset[str], words: Collection[str
 
 
 def _nearest_effort(asked: object, words: Collection[str]) -> str | None:
-    """Return the nearest level that a template names, or None if it names the one asked for."""
+    """Return the nearest level of effort that the template names, if it lacks the one asked for."""
     if asked not in _EFFORTS or asked in words:
         return None
     rank = _EFFORTS.index(asked)
@@ -118,9 +125,9 @@ def _nearest_effort(asked: object, words: Collection[str]) -> str | None:
 
 
 def _ends_a_turn(tokenizer: Tokenizer, ids: "array[int]") -> bool:
-    """Whether a prompt ends with an end token and perhaps white space, so that no reply is open.
+    """Return whether a prompt ends with an end token and perhaps white space, so no reply is open.
 
-    Gemma 4's template ends so after a result, if the call came with text.
+    Gemma 4's template ends that way after a tool's result, if the call came with text.
     """
     last = (id for id in reversed(ids[-4:]) if not is_space(tokenizer, id))
     return next(last, None) in tokenizer.eos_ids

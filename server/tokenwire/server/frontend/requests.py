@@ -1,4 +1,4 @@
-"""What a request asks for, whichever API it came in."""
+"""What a request asks for, in a form that is the same for every API."""
 
 from typing import Annotated, Any, Literal
 
@@ -11,6 +11,8 @@ Id = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 class ToolChoice(Struct):
+    """Whether the model may or must call tools, which ones, and whether several in one reply."""
+
     mode: Literal["none", "auto", "required"] = "auto"
     # The only tools that may be called. None allows any.
     names: tuple[str, ...] | None = None
@@ -18,12 +20,12 @@ class ToolChoice(Struct):
 
 
 class GenerationOptions(Struct, kw_only=True):
-    """How to generate, once there is a prompt."""
+    """The options that control generation, once there is a prompt."""
 
     stream: bool = False
     n: int = 1
     max_tokens: int | None = None
-    # Under vLLM's names, such as `temperature` and `seed`.
+    # The sampling parameters under vLLM's names, such as `temperature` and `seed`.
     sampling: dict[str, float] = {}
     # This and `schema` may be large, so they are kept as JSON, which the loop only copies.
     logit_bias: bytes = b""
@@ -34,13 +36,15 @@ class GenerationOptions(Struct, kw_only=True):
     tool_choice: ToolChoice
     # The JSON schema that the content must follow.
     schema: bytes = b""
-    # After this many tokens, the model's reasoning is ended for it.
+    # After this many tokens of reasoning, the marker that closes the reasoning is forced.
     reasoning_budget: int | None = None
-    # Whether it is a turn of a rollout, which needs each sampled id and its logprob.
+    # Whether the request is a turn of a rollout, which needs each sampled id and its logprob.
     is_recorded: bool = False
 
 
 class Request(Struct, kw_only=True):
+    """A parsed request to any of the APIs, before its prompt is rendered."""
+
     messages: list[Message]
     tools: list[Tool]
     options: GenerationOptions
@@ -49,7 +53,7 @@ class Request(Struct, kw_only=True):
     effort: str | None = None
     # Whether the model is to reason. None leaves that to its template.
     thinks: bool | None = None
-    # Whether the reply goes on from the last message.
+    # Whether the reply continues the last message, instead of starting a new one.
     continues: bool = False
     # Whether the oldest turns are dropped if the prompt is too long.
     truncates: bool = False
@@ -57,18 +61,19 @@ class Request(Struct, kw_only=True):
     response_options: Any = None
 
 
-class Prepared(Struct, kw_only=True):
-    """All that the loop needs of a request, beside its prompt."""
+class PreparedRequest(Struct, kw_only=True):
+    """All that the event loop needs to know of a request, apart from its prompt."""
 
     options: GenerationOptions
     response_options: Any
-    # The name or alias that it asked for.
+    # The name or alias of the model that the caller asked for.
     model: str
     prompt_tokens: int
+    # The names of the tools that take free text, and not JSON arguments.
     custom_tools: frozenset[str]
 
-    # The other fields are only for generating.
-    # The last ids of the prompt, which hold whatever it has of the reply.
+    # The remaining fields are needed only to generate, and not to write the response.
+    # First come the prompt's last ids, which include any start of the reply, such as `<think>`.
     prompt_end: list[int] = []
     # The name and the schema of each tool, for reading calls. It is empty if there are no tools.
     tools_json: str = ""
@@ -76,5 +81,5 @@ class Prepared(Struct, kw_only=True):
     limit: int = 0
     # The texts that can be forced on the model, in the order in which they are tried.
     openings: tuple[str, ...] = ()
-    # Roughly the bytes that each choice keeps of all this and of the prompt.
+    # Roughly the bytes that each choice keeps for this request and its prompt.
     size: int = 0

@@ -1,4 +1,4 @@
-"""The routes of the three APIs."""
+"""The HTTP routes of the three chat APIs."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from tokenwire.server.frontend.generation import EventSink
 
 
 def api_routes(services: Services) -> dict[str, Route]:
-    """Return the routes by their paths."""
+    """Return the routes by their paths, and register those paths with the metrics."""
 
     async def answer(api: Api, caller: EventSink) -> bytes:
         return await ApiCall(services, api, caller).answer(api.path)

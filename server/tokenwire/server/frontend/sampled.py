@@ -1,19 +1,23 @@
-"""Which of a reply's ids the model sampled, and with what logprobs. Only a rollout needs that."""
+"""Records which of a reply's ids the model sampled, and their logprobs. Only rollouts need this."""
 
 import math
 from array import array
 
 from tokenwire.engine.unstable import TurnIds
-from tokenwire.server.frontend.upstreams.protocol import Step
+from tokenwire.server.frontend.upstreams.protocol import UpstreamStep
 
 
 class SampledIds:
-    """Follows a choice's ids. It may run ahead of them, by the ids after the end of a leg."""
+    """The loss mask and the logprobs for a choice's ids.
+
+    They may be longer than the ids, since an upstream's event may have ids after the choice's halt.
+    """
 
     def __init__(self) -> None:
         self._mask, self._logprobs = bytearray(), array("d")
 
-    def add_sampled(self, step: Step) -> None:
+    def add_sampled(self, step: UpstreamStep) -> None:
+        """Record a step's ids as sampled. An id without a logprob gets NaN."""
         for logprob in step.logprobs:
             self._mask.append(1)
             self._logprobs.append(
@@ -21,7 +25,7 @@ class SampledIds:
             )
 
     def replace_from(self, at: int, forced_count: int) -> None:
-        """Drop the ids from position `at` on, and add any that were forced."""
+        """Drop the records from position `at` on, and add those of some forced ids."""
         self._mask[at:], self._logprobs[at:] = bytes(forced_count), array("d", [0.0]) * forced_count
 
     def of(self, ids: "array[int]") -> TurnIds:

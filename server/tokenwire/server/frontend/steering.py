@@ -1,11 +1,11 @@
-"""Making a model write a call or JSON, with no grammar for its format.
+r"""Makes a model write a call or JSON, without needing a grammar for the model's format.
 
-The model runs freely until it starts on something else. Its reply is cut back to the end of its
-reasoning, and goes on with text of ours:
+The model runs freely until it starts to write something else. Everything after its reasoning is
+then discarded, and the reply continues with forced text:
 
-    sampled    <think>Hm</think>\\n\\nI would rather talk
-    kept       <think>Hm</think>\\n\\n
-    forced                          <tool_call>\\n{"name": "
+    sampled    <think>Hm</think>\n\nI would rather talk
+    kept       <think>Hm</think>\n\n
+    forced                          <tool_call>\n{"name": "
 """
 
 import re
@@ -19,14 +19,18 @@ from tokenwire.server.errors import refusal
 from tokenwire.server.frontend.prompts import ids_in_mid_text, is_space
 from tokenwire.server.frontend.requests import Request
 
-# Enough ids to spell any marker.
+# Enough ids to hold any marker.
 _MARKER_IDS = 64
-# A forced name becomes part of the prompt, so it must not be able to spell a marker.
+# A forced name becomes part of the prompt, so it must not be able to contain a marker.
 _PLAIN_NAME = re.compile(r"\w[\w.:/-]{0,511}")
 
 
 def openings_for(tokenizer: Tokenizer, request: Request) -> tuple[str, ...]:
-    """Return the texts to force on the model, one after another, until it does as it must."""
+    """Return the texts to force on the model, in the order in which they are tried.
+
+    If any of several tools must be called, they might be `<tool_call>{"name": "` and then
+    `<tool_call>{"name": "brew", "arguments": `. There are none if nothing is required.
+    """
     choice = request.options.tool_choice
     if choice.mode != "required" and not request.options.schema:
         return ()
@@ -43,7 +47,8 @@ def openings_for(tokenizer: Tokenizer, request: Request) -> tuple[str, ...]:
         raise UnsupportedError("this tokenizer's chat template does not show how to write a call")
     calls = format.calls[0]
     openings = [calls.opening()] * (len(names) > 1) + [named := calls.opening(first)]
-    if named.endswith(first):  # The model could go on to a longer name.
+    # Nothing ends the name here, so the model could extend it to another name.
+    if named.endswith(first):
         schema = next(tool.parameters for tool in request.tools if tool.name == first)
         has_arguments = isinstance(schema, dict) and bool(schema.get("properties"))
         openings.append(named + calls.past_name(has_arguments=has_arguments))
@@ -51,7 +56,7 @@ def openings_for(tokenizer: Tokenizer, request: Request) -> tuple[str, ...]:
 
 
 class Steering:
-    """Works out the ids with which one prompt's replies go on."""
+    """Computes which ids to keep and which to force, for the replies to one prompt."""
 
     def __init__(self, tokenizer: Tokenizer, prompt_end: list[int], *, has_tools: bool) -> None:
         self._tokenizer, self._prompt_end = tokenizer, prompt_end
@@ -59,6 +64,7 @@ class Steering:
 
     @property
     def can_reason(self) -> bool:
+        """Whether the model's format has markers for reasoning."""
         return bool(self._format.reasoning.starts)
 
     def after_reasoning(self, ids: list[int], reasoning_end: int) -> tuple[int, list[int]]:
@@ -87,8 +93,9 @@ class Steering:
     def after_calls(self, ids: list[int]) -> tuple[int, list[int]]:
         """Return how many of a reply's ids to keep, and what to add, to end it after its last call.
 
-        Some formats show that a call is whole only by the head of the next. So the ids of
-        `<calls><call>A</call><call name="B">` give `<calls><call>A</call>`, and then `</calls>`.
+        In some formats the reader knows that a call is complete only once the next call has begun.
+        So the ids of `<calls><call>A</call><call name="B">` give `<calls><call>A</call>`, followed
+        by `</calls>`.
         """
         text, kept = self._decode(ids), len(ids)
         if not (calls := next((c for c in self._format.calls if c.start.strip() in text), None)):
@@ -102,16 +109,17 @@ class Steering:
         return kept, [] if is_closed else self._encode(calls.last)
 
     def opening(self, ids: Sequence[int], text: str) -> list[int]:
-        """Return the ids of a call's or the content's opening, as it follows a reply's ids."""
+        """Encode the opening of a call or of content, with its spacing fitted to follow `ids`."""
         before = self._ending(ids)[-1:]
         if before.isspace():
             text = text.lstrip()
-        elif before.isalnum() and text[:1].isalnum():  # as in `assistant to=functions.`
+        # Two words need a space between them, as in `assistant to=functions.`.
+        elif before.isalnum() and text[:1].isalnum():
             text = f" {text}"
         return self._encode(text)
 
     def _ending(self, ids: Sequence[int]) -> str:
-        """Return the last text of the prompt with these ids after it."""
+        """Return the end of the text that consists of the prompt followed by these ids."""
         return self._decode([*self._prompt_end[-_MARKER_IDS:], *ids[-_MARKER_IDS:]])
 
     def _decode(self, ids: list[int]) -> str:

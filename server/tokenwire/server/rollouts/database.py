@@ -1,4 +1,4 @@
-"""The rollout database's format, and opening the file.
+"""Defines the rollout database's format, and opens and checks the file.
 
 Users keep these files, so a change to the tables, to the keys or to a stored struct needs a new
 `_VERSION` and a migration.
@@ -17,7 +17,7 @@ _APPLICATION_ID = int.from_bytes(b"TkwR")
 _VERSION = 1
 # Arrays are little-endian: 32-bit ids and 64-bit floats. Large columns come last, since SQLite
 # reads a row only as far as the columns that are asked for. AUTOINCREMENT never reuses a number, so
-# a call in flight cannot take a new row for one that was deleted.
+# a call in flight cannot mistake a new row for one that was deleted.
 _TABLES = """
 CREATE TABLE rollouts (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -55,11 +55,11 @@ CREATE TABLE keys ( -- the latest turn for each key of a conversation, and for e
     PRIMARY KEY (rollout, key)
 ) WITHOUT ROWID
 """
-# The seconds for which anything waits for a lock that another process holds.
+# How many seconds to wait for a lock that another process holds.
 LOCK_TIMEOUT = 30
 # After a burst, the write-ahead log is truncated to this size.
 _LOG_BYTES = 2**26
-# The bytes of the disk that new turns leave free.
+# New turns are refused once the disk has fewer free bytes than this.
 _RESERVE = 2**25
 
 
@@ -82,10 +82,10 @@ def check_database(settings: Settings) -> None:
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    """Open a file that exists. Each statement outside a `transaction` is one by itself."""
+    """Open an existing database. A statement outside a `transaction` is committed at once."""
     uri = f"{path.absolute().as_uri()}?mode=rw"
     connection = sqlite3.connect(uri, LOCK_TIMEOUT, isolation_level=None, uri=True)
-    # With less than FULL, a power cut could take back a turn that its agent has already seen.
+    # With less than FULL, a power failure could lose a turn that its agent has already seen.
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
     return connection
@@ -93,7 +93,7 @@ def connect(path: Path) -> sqlite3.Connection:
 
 @contextlib.contextmanager
 def transaction(connection: sqlite3.Connection) -> Iterator[None]:
-    """Write all of the block or none of it."""
+    """Commit the block's writes together, or none of them if the block raises."""
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         yield
@@ -101,20 +101,20 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
 
 @contextlib.contextmanager
 def reporting_failures() -> Iterator[None]:
-    """Turn SQLite's errors into the caller's."""
+    """Turn SQLite's and the file system's errors into errors for the caller."""
     try:
         yield
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
             raise _full() from None
         raise StatusError(Code.UNAVAILABLE, f"the rollout database failed: {error}") from None
-    except OSError as error:  # as when the file has been removed
+    except OSError as error:  # For example, the file has been removed.
         message = f"the rollout database failed: {error.strerror}"
         raise StatusError(Code.UNAVAILABLE, message) from None
 
 
 def check_room(connection: sqlite3.Connection, path: Path) -> None:
-    """Refuse to fill the last of the disk, since deleting a rollout needs some room too."""
+    """Raise if the disk is nearly full, since deleting a rollout needs some free space too."""
     query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
     (reusable,), disk = connection.execute(query).fetchone(), shutil.disk_usage(path)
     if disk.free + reusable < min(_RESERVE, disk.total // 2):
@@ -138,10 +138,12 @@ def check_fingerprint(connection: sqlite3.Connection, id: str, fingerprint: str)
 
 
 def conflict(message: str) -> StatusError:
+    """Return a 409 error, for a call that does not fit the rollout as it is stored."""
     return HttpError(Code.FAILED_PRECONDITION, message, 409)
 
 
 def not_found(id: str) -> StatusError:
+    """Return the 404 error for a rollout that does not exist."""
     return StatusError(Code.NOT_FOUND, f"there is no rollout {id}")
 
 
@@ -151,6 +153,7 @@ def _full() -> StatusError:
 
 
 def _create_or_check(connection: sqlite3.Connection, path: Path) -> None:
+    """Create the tables in an empty database, or refuse a foreign or a newer one."""
     query = """
         SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
         FROM pragma_application_id, pragma_user_version

@@ -1,7 +1,7 @@
-"""Why a rollout has more than one sample.
+"""Works out why a rollout has more than one sample.
 
-A turn forks if an earlier turn has the same parent, or if both have none. Each fork adds a sample.
-This is worked out when a rollout is read, so it is also right for calls that raced.
+A turn is a *fork* if an earlier turn has the same parent, or if both have no parent. Each fork adds
+a sample. Causes are computed when a rollout is read, so they are also right for concurrent calls.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,10 @@ from tokenwire.server.rollouts.reading import TurnFacts
 
 
 def fork_causes(turns: Iterable[TurnFacts]) -> Iterator[str | None]:
-    """Yield the cause for each turn, or None if it is no fork. They must be in order."""
+    """Yield the cause of each turn's fork, or None for a turn that is not a fork.
+
+    The turns must be in the order in which they finished. docs/rollouts.md explains each cause.
+    """
     parents: set[int | None] = set()
     conversations, tools, keywords = set[bytes](), set[bytes](), set[bytes]()
     for turn in turns:

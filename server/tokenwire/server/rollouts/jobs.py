@@ -1,4 +1,7 @@
-"""From a recorded request's body to its prompt. These jobs read the database, so run in workers."""
+"""The jobs that turn a recorded request's body into its prompt.
+
+They read the database, so they always run in workers.
+"""
 
 from array import array
 from functools import partial
@@ -17,33 +20,35 @@ from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.frontend.apis.table import APIS, MESSAGES, Api
 from tokenwire.server.frontend.checking import checked
 from tokenwire.server.frontend.jobs import as_bytes, count_tokens, for_writer, prepare
-from tokenwire.server.frontend.requests import Json, Prepared, Request
+from tokenwire.server.frontend.requests import Json, PreparedRequest, Request
 from tokenwire.server.rollouts.database import check_fingerprint, check_room, reporting_failures
 from tokenwire.server.rollouts.reading import StoredRollout
 from tokenwire.server.rollouts.writing import NewRequest
 
 
-class Place(NamedTuple):
-    """Where a rollout is stored."""
+class RolloutLocation(NamedTuple):
+    """The database file and the ID under which a rollout is stored."""
 
     path: Path
     id: str
 
 
-class PreparedTurn(Prepared, kw_only=True):
-    """What the loop needs of a request that is to be generated and recorded."""
+class PreparedTurn(PreparedRequest, kw_only=True):
+    """A prepared request that is to be generated and then recorded."""
 
     to_store: NewRequest
 
 
-class _Body(NamedTuple):
+class _HashedBody(NamedTuple):
+    """A parsed body, with a hash of its path and bytes by which a retry is recognized."""
+
     parsed: Any
     model: str | None
     hash: bytes
 
 
-class _Encoder:
-    """Makes a prompt from the rollout's turns, and remembers how it made the last one."""
+class _TurnEncoder:
+    """An `Encode` that continues the rollout's recorded ids, and keeps its last result."""
 
     def __init__(self, rollout: StoredRollout) -> None:
         self._rollout = rollout
@@ -56,15 +61,16 @@ class _Encoder:
         return self.last.ids
 
 
-def _parse(api: Api, raw: Bytes) -> _Body:
+def _parse(api: Api, raw: Bytes) -> _HashedBody:
     parsed, hash = api.parse(raw), sha256(api.path.encode())
     hash.update(raw)
-    return _Body(parsed, parsed.model, hash.digest())
+    return _HashedBody(parsed, parsed.model, hash.digest())
 
 
-def _to_continue(place: Place, entry: Entry) -> StoredRollout:
-    rollout = StoredRollout(*place)
-    check_fingerprint(rollout.connection, place.id, entry.key)
+def _open_rollout(location: RolloutLocation, entry: Entry) -> StoredRollout:
+    """Return the stored rollout, or raise if it was recorded with another tokenizer."""
+    rollout = StoredRollout(*location)
+    check_fingerprint(rollout.connection, location.id, entry.key)
     return rollout
 
 
@@ -76,19 +82,28 @@ def _request(api: Api, parsed: Any) -> Request:
 
 @reporting_failures()
 def _prepare(
-    api: Api, entry: Entry, body: _Body, context: Context, place: Place, is_retry: bool
-) -> tuple[bytes | bytearray, Prepared]:
-    """Return the prompt and a PreparedTurn or, for a retry, the replies and a plain Prepared."""
-    rollout, request = _to_continue(place, entry), _request(api, body.parsed)
+    api: Api,
+    entry: Entry,
+    body: _HashedBody,
+    context: Context,
+    location: RolloutLocation,
+    is_retry: bool,
+) -> tuple[bytes | bytearray, PreparedRequest]:
+    """Return the prompt and a `PreparedTurn`.
+
+    For a retry of a recorded request, return the stored replies and a plain `PreparedRequest`.
+    """
+    rollout, request = _open_rollout(location, entry), _request(api, body.parsed)
     if is_retry and (response := rollout.response_to(body.hash)):
         prompt_tokens, replies = response
         return replies, for_writer(request, context, prompt_tokens)
 
-    check_room(rollout.connection, place.path)  # now too, so that no generation is wasted
-    encoder = _Encoder(rollout)
+    # The writer checks this again, but failing here wastes no generation.
+    check_room(rollout.connection, location.path)
+    encoder = _TurnEncoder(rollout)
     ids, prompt, prepared = prepare(entry.tokenizer, request, context, encoder)
     to_store = NewRequest(
-        rollout_id=place.id,
+        rollout_id=location.id,
         model=context.model,
         fingerprint=entry.key,
         hash=body.hash,
@@ -103,8 +118,8 @@ def _prepare(
 
 
 @reporting_failures()
-def _count(entry: Entry, body: Any, _: Context, place: Place) -> tuple[Json, int]:
-    encoder = _Encoder(_to_continue(place, entry))
+def _count(entry: Entry, body: Any, _: Context, location: RolloutLocation) -> tuple[Json, int]:
+    encoder = _TurnEncoder(_open_rollout(location, entry))
     return count_tokens(entry.tokenizer, _request(MESSAGES, body), encoder)
 
 

@@ -1,7 +1,7 @@
-"""Reading the rollout database, which only workers do.
+"""Reads the rollout database. Only workers do that.
 
-Each query is its own short transaction, because SQLite cannot empty its log while one is open.
-That is safe since rows never change, and are deleted only with their whole rollout.
+Each query is its own short transaction, because SQLite cannot empty its log while one is open. That
+is safe since a turn's rows never change, and are deleted only with their whole rollout.
 """
 
 from array import array
@@ -31,7 +31,7 @@ _connection = cache(connect)
 
 
 class TurnFacts(NamedTuple):
-    """All of a turn but its ids."""
+    """Everything that an export needs to know of a turn, except its ids."""
 
     number: int
     parent: int | None
@@ -43,14 +43,14 @@ class TurnFacts(NamedTuple):
 
 
 class StoredRollout:
-    """One rollout's rows. If it does not exist, `number` is None and nothing is found."""
+    """One rollout's rows. If the rollout does not exist, `number` is None and nothing is found."""
 
     def __init__(self, path: Path, id: str) -> None:
         self.connection = _connection(path)
         self.number = number_of(self.connection, id)
 
     def find(self, key: bytes) -> RecordedTurn[int] | None:
-        """Return the latest turn that has a key."""
+        """Return the latest turn that is filed under a conversation's key, with all its ids."""
         query = """
             SELECT turn, call_ids FROM keys JOIN turns ON number = turn
             WHERE keys.rollout = ? AND key = ?
@@ -62,7 +62,7 @@ class StoredRollout:
         return None
 
     def response_to(self, request_hash: bytes) -> tuple[int, bytes] | None:
-        """Return the length of the prompt and the replies, for the latest such request."""
+        """Return the prompt's length and the replies' JSON of the last request with this hash."""
         query = """
             SELECT prompt_tokens, replies FROM keys
             JOIN turns ON turns.number = turn JOIN requests ON requests.number = request
@@ -71,6 +71,7 @@ class StoredRollout:
         return next(iter(self._rows(query, self.number, request_hash)), None)
 
     def summary(self) -> Json | None:
+        """Return the fields that describe the rollout in a list, or None if it does not exist."""
         return next(map(_summary, self._rows(f"{_SUMMARY} WHERE number = ?", self.number)), None)
 
     def turns(self) -> list[TurnFacts]:
@@ -86,7 +87,7 @@ class StoredRollout:
         ]
 
     def path_to(self, turn: int) -> list[TurnIds]:
-        """Return the turns from the root to this one, or none if it has been deleted."""
+        """Return the turns from the root to this turn, or an empty list if it has been deleted."""
         rows = self._path(turn, "requests.ids, turns.ids, mask, logprobs")
         return [
             TurnIds(array("i", prompt + reply), mask, array("d", logprobs))
@@ -102,7 +103,7 @@ class StoredRollout:
 
 
 def summaries(path: Path, after: str, count: int) -> list[Json]:
-    """Describe the first rollouts whose IDs sort after `after`."""
+    """Return the summaries of the first `count` rollouts whose IDs sort after `after`."""
     rows = _connection(path).execute(f"{_SUMMARY} WHERE id > ? ORDER BY id LIMIT ?", (after, count))
     return [*map(_summary, rows)]
 

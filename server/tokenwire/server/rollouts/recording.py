@@ -1,4 +1,4 @@
-"""A call to one of the APIs that is a turn of a rollout."""
+"""Handles a call to one of the chat APIs as a turn of a rollout."""
 
 import re
 
@@ -8,7 +8,7 @@ from tokenwire.server.core import costs
 from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.routes import Outcome
 from tokenwire.server.frontend.apis.table import Api
-from tokenwire.server.frontend.apis.writer import Writer
+from tokenwire.server.frontend.apis.writer import ApiWriter
 from tokenwire.server.frontend.building import replay
 from tokenwire.server.frontend.calls import ApiCall, Services
 from tokenwire.server.frontend.choice import Choice
@@ -21,6 +21,11 @@ _ABOVE_ZERO = re.compile("0*[1-9][0-9]*")
 
 
 class RecordedCall(ApiCall):
+    """An API call whose prompt continues a rollout, and whose replies are stored in it.
+
+    The replies are committed before the response ends. A retry gets the stored replies again.
+    """
+
     def __init__(
         self,
         services: Services,
@@ -30,15 +35,15 @@ class RecordedCall(ApiCall):
         rollout_id: str,
     ) -> None:
         super().__init__(services, api, caller)
-        self._database, self._place = database, jobs.Place(database.path, rollout_id)
+        self._database, self._location = database, jobs.RolloutLocation(database.path, rollout_id)
 
     async def prepare(self, call: RpcCall, raw: bytes) -> Outcome:
         # OpenAI's and Anthropic's SDKs count their attempts in this header.
         is_retry = any(map(_ABOVE_ZERO.fullmatch, self.caller.headers("x-stainless-retry-count")))
         job = jobs.PREPARE[self.api.path]
-        return await self.services.run(job, costs.UNKNOWN, call, raw, self._place, is_retry)
+        return await self.services.run(job, costs.UNKNOWN, call, raw, self._location, is_retry)
 
-    async def replies(self, call: RpcCall, outcome: Outcome, writer: Writer) -> list[Reply]:
+    async def replies(self, call: RpcCall, outcome: Outcome, writer: ApiWriter) -> list[Reply]:
         if not isinstance(prepared := outcome.value, jobs.PreparedTurn):
             replies = msgspec.json.decode(outcome.body, type=list[Reply])
             for reply in replies if prepared.options.stream else ():

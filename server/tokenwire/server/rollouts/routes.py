@@ -1,4 +1,4 @@
-"""The routes under `/rollouts`."""
+"""The HTTP routes under `/rollouts`."""
 
 import math
 import re
@@ -23,7 +23,7 @@ from tokenwire.server.vllm.routes import error_body
 _PATH = re.compile(r"/rollouts(?:/(?P<id>[^/]*)(?P<rest>/.*)?)?")
 _ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _APIS = {api.path: api for api in APIS}
-# The routes' names as methods. With a rollout's own ID, the series of metrics would have no end.
+# The routes' names in metrics and logs. Real IDs would create an unbounded number of series.
 _LIST, _ROLLOUT, _DELETE = "/rollouts", "/rollouts/ID", "DELETE /rollouts/ID"
 _OFF = "this server records no rollouts: the operator can turn that on with --rollout-db"
 _BAD_ID = "a rollout's ID must be 1 to 128 letters, digits, dots, hyphens and underscores"
@@ -32,27 +32,38 @@ _BAD_ID = "a rollout's ID must be 1 to 128 letters, digits, dots, hyphens and un
 class _JsonSink(EventSink, Protocol):
     """A caller that can be sent JSON in pieces."""
 
-    async def start_json(self) -> None: ...
+    async def start_json(self) -> None:
+        """Send the status 200 and the headers of a JSON body whose length is not known."""
 
 
 class RolloutRoutes:
+    """Finds the route for a path under `/rollouts`, and answers its calls."""
+
     def __init__(self, services: Services, database: DatabaseWriter | None, models: Route) -> None:
-        """`models` is the route that lists them, which agents look for under their base URL."""
+        """Without a `database`, every route answers that recording is off.
+
+        `models` is the route that lists the models, which agents look for under their base URL.
+        """
         self._services, self._models = services, models
-        self._is_on = database is not None
+        self._database_if_on = database
         if database:
-            # Only the answers use it, and with no database `route_for` replaces those.
-            self._database = database
             below = [_ROLLOUT + path for path in (*_APIS, COUNT_TOKENS_PATH)]
             services.gate.metrics.add_methods([_LIST, _ROLLOUT, _DELETE, *below])
 
+    @property
+    def _database(self) -> DatabaseWriter:
+        """The database, for the answers. Without one, `route_for` hands out only refusals."""
+        assert self._database_if_on
+        return self._database_if_on
+
     def route_for(self, path: str) -> Route | None:
+        """Return the route for a request's path, or None if the path is not a rollout route."""
         if not (match := _PATH.fullmatch(path)):
             return None
         id, rest = match["id"], match["rest"]
         if not (route := self._route(id, rest)):
             return None
-        if not self._is_on:
+        if not self._database_if_on:
             return _refusing(route, Code.NOT_FOUND, _OFF)
         is_valid = id is None or _ID.fullmatch(id)
         return route if is_valid else _refusing(route, Code.INVALID_ARGUMENT, _BAD_ID)
@@ -78,8 +89,10 @@ class RolloutRoutes:
         return await call.answer(_ROLLOUT + api.path)
 
     async def _count(self, id: str, call: RpcCall, raw: bytes) -> bytes:
-        place = jobs.Place(self._database.path, id)
-        return await self._services.count_tokens(jobs.COUNT_TOKENS, costs.UNKNOWN, call, raw, place)
+        location = jobs.RolloutLocation(self._database.path, id)
+        return await self._services.count_tokens(
+            jobs.COUNT_TOKENS, costs.UNKNOWN, call, raw, location
+        )
 
     async def _delete(self, id: str, *_: object) -> bytes:
         with self._services.gate.waiting(idles=False, drains=False):
@@ -91,16 +104,16 @@ class RolloutRoutes:
             return (await self._run(slot, export.LIST, query, self._database.path))[0]
 
     async def _export(self, id: str, caller: _JsonSink) -> bytes:
-        """Return the rollout's JSON or, if it is large and has been streamed, the end of it."""
-        gate, place = self._services.gate, jobs.Place(self._database.path, id)
-        # One place in the queue and one share of memory serve for all batches, so that a busy
-        # server refuses an export before it begins and never in its middle.
+        """Return the rollout's JSON. A large one is streamed, and only its end is returned."""
+        gate, location = self._services.gate, jobs.RolloutLocation(self._database.path, id)
+        # All the batches share one queue slot and one reservation of memory, so that a busy server
+        # refuses an export before it begins and never in the middle.
         with (
             RpcCall(gate, _ROLLOUT, caller) as call,
             QueueSlot(self._services.scheduler, 0, call.trace) as slot,
         ):
-            head, (first, *batches) = await self._run(slot, export.OUTLINE, b"", place)
-            samples, _ = await self._run(slot, export.SAMPLES, b"", place, first)
+            head, (first, *batches) = await self._run(slot, export.HEADER, b"", location)
+            samples, _ = await self._run(slot, export.SAMPLES, b"", location, first)
             call.hold(samples)
             data = head + samples
             if batches:
@@ -111,19 +124,21 @@ class RolloutRoutes:
                         await caller.write_stream(data)
                     except OSError:
                         raise caller.gone() from None
-                data = b"," + (await self._run(slot, export.SAMPLES, b"", place, batch))[0]
+                data = b"," + (await self._run(slot, export.SAMPLES, b"", location, batch))[0]
             return data + b"]}"
 
     async def _run(
         self, slot: QueueSlot, job: Job[Any, Any], data: bytes, *arguments: object
     ) -> tuple[bytes, Any]:
-        """Run a job in a worker. It needs no tokenizer, so it is given the first."""
+        """Run a job in a worker. The job uses no tokenizer, but a task needs one: the first."""
         task = Task(job, self._services.catalog.find(""), data, arguments)
         ((body, value),) = await slot.run([task], math.inf)
         return bytes(body), value
 
 
 def _refusing(route: Route, code: Code, message: str) -> Route:
+    """Return a copy of the route that answers each of its methods with this error."""
+
     async def refuse(_: object) -> bytes:
         raise StatusError(code, message)
 

@@ -1,4 +1,4 @@
-"""Writing the rollout database, on a thread of its own."""
+"""Writes the rollout database, on a thread of its own."""
 
 import asyncio
 import os
@@ -33,7 +33,7 @@ _ATTEMPT_MILLISECONDS = 50
 
 
 class NewRequest(msgspec.Struct, kw_only=True):
-    """What is stored of a request, beside its replies."""
+    """What is stored of a request, apart from its replies."""
 
     rollout_id: str
     model: str
@@ -41,19 +41,21 @@ class NewRequest(msgspec.Struct, kw_only=True):
     hash: bytes
     parent: int | None
     prompt_tokens: int
-    # The ids that its prompt adds to the parent's.
+    # The ids that the prompt adds to those of the parent turn.
     ids: bytes
     origin: Origin
     reply_keys: ReplyKeys
 
 
 class NewTurn(NamedTuple):
+    """One finished choice, as a message and as ids."""
+
     reply: Reply
     ids: TurnIds
 
 
 class DatabaseWriter:
-    """One serving process's writes. Use it in an `async with`."""
+    """Makes all of one serving process's writes, in order. Use it in an `async with`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -68,7 +70,7 @@ class DatabaseWriter:
         self._thread.shutdown()
 
     async def add(self, request: NewRequest, turns: list[NewTurn]) -> None:
-        """Store a request and a turn for each choice. This returns once they are on disk."""
+        """Store a request and a turn for each choice, and return once they are on disk."""
 
         def write() -> None:
             check_room(self._connection, self.path)
@@ -77,12 +79,14 @@ class DatabaseWriter:
         await self._commit(write)
 
     async def delete(self, rollout_id: str) -> None:
+        """Delete a rollout with all its turns, or raise NOT_FOUND."""
         await self._commit(lambda: _delete(self._connection, rollout_id))
 
     def forget_response(self, failed: NewRequest) -> None:
         """Keep the retry of a failed request from getting the response to an earlier, equal one.
 
-        Nobody waits for this, and it changes no turn.
+        This only removes the request's hash, and changes no turn, so it does not wait for the
+        write.
         """
         statement = """
             DELETE FROM keys WHERE rollout = (SELECT number FROM rollouts WHERE id = ?) AND key = ?
@@ -108,7 +112,7 @@ class DatabaseWriter:
     @reporting_failures()
     def _write(self, write: Callable[[], object], abandoned: Event, deadline: float) -> None:
         """Run `write` in a transaction, unless its caller leaves while it waits for the lock."""
-        # SQLite would go on writing to a file that no longer has a name.
+        # SQLite would not notice, and would keep writing to a file that has been unlinked.
         if not os.path.samestat(self._opened, self.path.stat()):
             message = "the rollout database's file was replaced: the server must be restarted"
             raise StatusError(Code.UNAVAILABLE, message)
@@ -124,6 +128,8 @@ class DatabaseWriter:
 
 
 def _add(connection: sqlite3.Connection, request: NewRequest, turns: list[NewTurn]) -> None:
+    """Insert a request's rows, and the rollout's own row if this is its first request."""
+
     def insert(table: str, *values: object) -> int | None:
         marks = ", ?" * len(values)
         return connection.execute(f"INSERT INTO {table} VALUES (NULL{marks})", values).lastrowid
@@ -149,10 +155,11 @@ def _add(connection: sqlite3.Connection, request: NewRequest, turns: list[NewTur
 
 
 def _keys(keys: ReplyKeys, reply: Reply) -> set[bytes]:
-    """Return a reply's keys. They differ by API if it has a broken call.
+    """Return the keys under which a later conversation can find this reply.
 
-    For the text "Wait" and then a broken call, OpenAI's APIs return the text and a call with an id.
-    Messages returns two texts, of which the second is all that the model wrote for the call.
+    The keys differ by API if the reply has a broken call. For the text "Wait" and then a broken
+    call, OpenAI's APIs return the text and a call with an id. Messages returns two texts, of which
+    the second is all that the model wrote for the call.
     """
     texts, calls = [block.text for block in reply.of_kind("content")], reply.of_kind("tool_call")
     with_broken_calls = [

@@ -1,1 +1,1 @@
-"""For each API, how its request is read and how its response is written."""
+"""For each API, a module that reads its requests and a module that writes its responses."""

@@ -27,13 +27,16 @@ class _Sampling(Struct, kw_only=True):
     repetition_penalty: Annotated[float, Meta(gt=0, le=1000)] | None = None
 
 
-class Common(_Sampling, kw_only=True):
+class CommonFields(_Sampling, kw_only=True):
+    """The fields that a request's body may have in any of the three APIs."""
+
     model: str | None = None
     stream: bool | None = None
     stop_token_ids: list[Id] | None = None
     chat_template_kwargs: Json | None = None
     logit_bias: dict[Id, Annotated[float, Meta(ge=-100, le=100)]] | None = None
-    # The fields of type Any are vLLM's. Its users would expect them to work, so they are refused.
+    # The fields of type Any are vLLM's, and are not supported. They are refused and not ignored,
+    # because vLLM's users would expect them to work.
     allowed_token_ids: Any = None
     bad_words: Any = None
     cache_salt: Any = None
@@ -53,15 +56,17 @@ class Common(_Sampling, kw_only=True):
     use_beam_search: Any = None
 
     def refuse(self, *names: str) -> None:
-        """Refuse the request if it sets any of these fields, or one of vLLM's that we lack."""
-        for name in (*names, *_OF_VLLM):
+        """Refuse the request if it sets any of these fields, or an unsupported one of vLLM's."""
+        for name in (*names, *_UNSUPPORTED_VLLM_FIELDS):
             if getattr(self, name) not in (None, False, [], ""):
                 raise refusal(name, "is not supported")
 
     def options(self, tool_choice: ToolChoice, **more: Any) -> GenerationOptions:
+        """Return the generation options, from the common fields and the API's own in `more`."""
         given = ((name, getattr(self, name)) for name in _Sampling.__struct_fields__)
         sampling = {name: value for name, value in given if value is not None}
-        if sampling.get("top_p") == 0:  # vLLM and SGLang refuse this way to ask for the likeliest.
+        # A `top_p` of 0 asks for the likeliest token, but vLLM and SGLang refuse that value.
+        if sampling.get("top_p") == 0:
             sampling |= {"top_p": 1, "top_k": 1}
         return GenerationOptions(
             stream=bool(self.stream),
@@ -73,7 +78,9 @@ class Common(_Sampling, kw_only=True):
         )
 
 
-_OF_VLLM = [field.name for field in structs.fields(Common) if field.type is Any]
+_UNSUPPORTED_VLLM_FIELDS = [
+    field.name for field in structs.fields(CommonFields) if field.type is Any
+]
 
 
 def json_schema(kind: str, schema: Json | None, path: str) -> bytes:
@@ -91,5 +98,6 @@ def thinks_at(effort: str | None) -> bool | None:
 
 
 def check_verbosity(verbosity: str | None, path: str) -> None:
+    """Refuse any verbosity except the default. `path` names the field in the error."""
     if verbosity not in (None, "medium"):
         raise refusal(path, "is not supported, except for its default, medium")

@@ -1,7 +1,7 @@
-"""Carrying reasoning in a field that a caller does not read, and sends back as it is.
+"""Carries reasoning in an opaque field, which a caller sends back unchanged.
 
-Anthropic has `signature` for that, and OpenAI `encrypted_content`. Nothing is stored here, so the
-field holds the text itself. It is encoded, and not encrypted.
+Anthropic has `signature` for that, and OpenAI has `encrypted_content`. The server stores nothing,
+so the field holds the text itself. That text is only encoded, and is not encrypted.
 """
 
 import base64
@@ -10,11 +10,12 @@ _PREFIX = "tokenwire:"
 
 
 def encode_reasoning(reasoning: str) -> str:
+    """Return the opaque field for some reasoning: `Hm` gives `tokenwire:SG0=`."""
     return _PREFIX + base64.b64encode(reasoning.encode()).decode()
 
 
 def decode_reasoning(field: str | None) -> str:
-    """Return the reasoning, or nothing if the field was written by another provider."""
+    """Return the reasoning in an opaque field, or nothing if another provider wrote the field."""
     if not field or not field.startswith(_PREFIX):
         return ""
     try:

@@ -1,1 +1,1 @@
-"""Speaking to inference servers: one client, and a small module for each server's protocol."""
+"""Talks to inference servers, with one HTTP client and a small module for each protocol."""

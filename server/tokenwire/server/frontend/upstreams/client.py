@@ -1,4 +1,4 @@
-"""Asking an upstream over HTTP, and turning what goes wrong there into the caller's errors."""
+"""Sends requests to an upstream over HTTP, and turns its failures into errors for the caller."""
 
 import asyncio
 import contextlib
@@ -16,13 +16,13 @@ from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.frontend.errors import upstream_failure
 from tokenwire.server.frontend.upstreams.llama_cpp import LlamaCpp
 from tokenwire.server.frontend.upstreams.protocol import (
-    Leg,
-    Problem,
+    ErrorDetail,
     ReportedError,
     UpstreamProtocol,
+    UpstreamRequest,
 )
 from tokenwire.server.frontend.upstreams.refusals import callers_error, message_of
-from tokenwire.server.frontend.upstreams.response import Response
+from tokenwire.server.frontend.upstreams.response import UpstreamResponse
 from tokenwire.server.frontend.upstreams.sglang import Sglang
 from tokenwire.server.frontend.upstreams.vllm import Vllm
 from tokenwire.server.settings import Settings, UpstreamApi
@@ -38,17 +38,21 @@ _CONNECT_TIMEOUT = 10.0
 _IDLE_CONNECTION = 2.0
 
 
-class _Body(aiohttp.BytesPayload):
+class _AbortableBody(aiohttp.BytesPayload):
     """A request's body, which remembers the connection that it was written to."""
 
     _transport: asyncio.Transport | None = None
 
     async def write_with_length(self, writer: Any, content_length: int | None) -> None:
+        """Send the body, as aiohttp asks, and remember the connection."""
         self._transport = writer.transport
         await super().write_with_length(writer, content_length)
 
     def abort_if_closing(self) -> None:
-        """aiohttp closes a connection only once all is sent, which a stuck upstream prevents."""
+        """Abort the connection if aiohttp has begun to close it.
+
+        aiohttp closes a connection only once all is sent, which a stuck upstream prevents.
+        """
         if (transport := self._transport) and transport.is_closing():
             transport.abort()
 
@@ -59,7 +63,7 @@ class UpstreamClient:
     def __init__(self, settings: Settings, max_connections: int) -> None:
         self._timeout, self._max_connections = settings.upstream_timeout, max_connections
         self._session: aiohttp.ClientSession
-        # The legs share one timer, since resetting one for each token would be expensive.
+        # All requests share one timer, since resetting a timer for each token would be expensive.
         self._waits: set[Wait] = set()
 
     async def __aenter__(self) -> None:
@@ -75,6 +79,7 @@ class UpstreamClient:
         await self._session.close()
 
     async def end_silent_legs(self) -> None:
+        """Interrupt each request that has waited longer than `--upstream-timeout` for an id."""
         cutoff = monotonic() - self._timeout
         for wait in self._waits:
             if wait.since < cutoff:
@@ -82,21 +87,24 @@ class UpstreamClient:
 
     @contextlib.asynccontextmanager
     async def ask(
-        self, upstream: Upstream, tokenizer: Tokenizer, leg: Leg
-    ) -> AsyncIterator[Response]:
-        """Ask for a leg. Leaving the block before its end hangs up, which stops the upstream."""
+        self, upstream: Upstream, tokenizer: Tokenizer, request: UpstreamRequest
+    ) -> AsyncIterator[UpstreamResponse]:
+        """Send a request to an upstream, and yield its response.
+
+        Leaving the block before the response has ended hangs up, which stops the generation.
+        """
         if len(self._waits) >= self._max_connections:
             message = "the server has no file descriptors left: try again when others have finished"
             raise StatusError(Code.RESOURCE_EXHAUSTED, message)
-        protocol, response = _PROTOCOLS[upstream.api](tokenizer, leg), None
+        protocol, response = _PROTOCOLS[upstream.api](tokenizer, request), None
         named = {"model": upstream.model} if upstream.model else {}
-        body = _Body(write_json(protocol.body() | named), content_type="application/json")
+        body = _AbortableBody(write_json(protocol.body() | named), content_type="application/json")
         try:
             with Wait(self._waits, monotonic(), drains=False) as silence:
                 async with await self._post(upstream, protocol, body) as http:
                     if http.status != 200:
-                        raise ReportedError(Problem(await message_of(http), http.status))
-                    yield (response := Response(http.content, protocol, silence))
+                        raise ReportedError(ErrorDetail(await message_of(http), http.status))
+                    yield (response := UpstreamResponse(http.content, protocol, silence))
                     await response.release()
         except ReportedError as error:
             if response and response.has_ids:
@@ -117,7 +125,7 @@ class UpstreamClient:
             body.abort_if_closing()
 
     async def _post(
-        self, upstream: Upstream, protocol: UpstreamProtocol, body: _Body
+        self, upstream: Upstream, protocol: UpstreamProtocol, body: _AbortableBody
     ) -> aiohttp.ClientResponse:
         token = {"authorization": f"Bearer {upstream.token}"} if upstream.token else {}
         return await self._session.post(

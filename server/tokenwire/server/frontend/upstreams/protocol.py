@@ -1,4 +1,4 @@
-"""What the front end asks of any upstream, and what it hears back."""
+"""The request that the front end makes of any upstream, and the values that come back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -10,40 +10,40 @@ from tokenwire.engine import Tokenizer
 from tokenwire.server.frontend.requests import Json
 
 
-class Leg(Struct, kw_only=True):
-    """One request to an upstream."""
+class UpstreamRequest(Struct, kw_only=True):
+    """One request to generate, in a form that is the same for every kind of upstream."""
 
     # A JSON array of ids.
     prompt: Raw
-    # Under vLLM's names. A `top_k` of 0 or less sets no limit.
+    # The sampling parameters under vLLM's names. A `top_k` of 0 or less sets no limit.
     sampling: Json
     max_tokens: int | None
     stop_ids: list[int]
     top_logprobs: int | None
     schema: Raw | None
-    # Whether the ids must be the very ones that were sampled, and not just spell the same text.
+    # Whether the ids must be exactly those that were sampled, and not only give the same text.
     needs_every_id: bool
 
 
 class Logprob(Struct, gc=False):
-    """A sampled id's logprob, and the likeliest ids with theirs. None stands for minus infinity."""
+    """A sampled id's logprob, and the likeliest ids with theirs. None means minus infinity."""
 
     value: float | None
     top: list[tuple[int, float | None]]
 
 
-class Step(Struct, gc=False):
-    """The new ids of one event."""
+class UpstreamStep(Struct, gc=False):
+    """The new ids in one of the upstream's events."""
 
     ids: Sequence[int]
     # "stop" if the model ended its reply, and "length" if a limit did.
     finish: Literal["stop", "length"] | None = None
     logprobs: Sequence[Logprob | None] = ()
-    # How many more ids were sampled than `ids` has, where the upstream sent text in their place.
+    # The number of sampled ids that are missing from `ids`, because the upstream sent only text.
     unreported_ids: int = 0
 
 
-class Problem(Struct):
+class ErrorDetail(Struct):
     """An error, as all three servers write it in a body and in an event."""
 
     message: str = ""
@@ -51,28 +51,28 @@ class Problem(Struct):
 
 
 class ReportedError(Exception):
-    """The upstream said that it failed."""
+    """The upstream reported a failure, or sent an event that contradicts itself."""
 
-    def __init__(self, problem: Problem | str) -> None:
-        problem = Problem(problem) if isinstance(problem, str) else problem
+    def __init__(self, problem: ErrorDetail | str) -> None:
+        problem = ErrorDetail(problem) if isinstance(problem, str) else problem
         self.message = problem.message
         self.status = problem.code if isinstance(problem.code, int) else 500
 
 
 class UpstreamProtocol(ABC):
-    """One server's way to be asked for a leg, and to stream it."""
+    """Translates one request into a server's own JSON, and that server's events into steps."""
 
     path: ClassVar[str]
     headers: ClassVar[dict[str, str]] = {}
 
-    def __init__(self, tokenizer: Tokenizer, leg: Leg) -> None:
-        self.tokenizer, self.leg = tokenizer, leg
+    def __init__(self, tokenizer: Tokenizer, request: UpstreamRequest) -> None:
+        self.tokenizer, self.request = tokenizer, request
         # How many ids the upstream has reported, for protocols that give a running count.
         self.count = 0
 
     @property
     def is_streamed(self) -> bool:
-        """Whether the response is server-sent events. If not, `whole` reads it."""
+        """Whether the response is server-sent events. If it is not, `whole` reads it."""
         return True
 
     @abstractmethod
@@ -80,9 +80,9 @@ class UpstreamProtocol(ABC):
         """Return the JSON of the request."""
 
     @abstractmethod
-    def step(self, event: bytes) -> Step:
-        """Read the JSON of one event. Raises ReportedError if it tells of a failure."""
+    def step(self, event: bytes) -> UpstreamStep:
+        """Read the JSON of one event. Raises ReportedError if the event reports a failure."""
 
-    def whole(self, body: bytes) -> Iterator[Step]:
-        """Read a response that is not streamed, in steps short enough not to hold the loop."""
+    def whole(self, body: bytes) -> Iterator[UpstreamStep]:
+        """Read an unstreamed response, in steps that are too short to block the event loop."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The caller's error for a leg that the upstream refused before its first id."""
+"""Makes the caller's error for a request that the upstream refused before its first id."""
 
 import contextlib
 import re
@@ -9,7 +9,7 @@ import msgspec
 
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.frontend.errors import prompt_too_long, upstream_failure
-from tokenwire.server.frontend.upstreams.protocol import Problem, ReportedError
+from tokenwire.server.frontend.upstreams.protocol import ErrorDetail, ReportedError
 from tokenwire.server.sources import Upstream
 
 _LONGEST_BODY, _LONGEST_MESSAGE = 2**16, 1000
@@ -23,7 +23,7 @@ _ADDRESS = re.compile(
 
 
 class _ErrorBody(msgspec.Struct):
-    error: Problem | str = ""
+    error: ErrorDetail | str = ""
 
 
 async def message_of(response: aiohttp.ClientResponse) -> str:
@@ -37,9 +37,10 @@ async def message_of(response: aiohttp.ClientResponse) -> str:
 
 
 def callers_error(error: ReportedError, upstream: Upstream, path: str) -> StatusError:
-    """Return the caller's error for a refusal.
+    """Return the error to give the caller for an upstream's refusal.
 
-    The upstream's message is passed on only for a bad request, since others may name its backends.
+    The upstream's message is passed on only for a bad request, since other messages may name the
+    upstream's backends.
     """
     match error.status:
         case 400 | 413 | 422:

@@ -1,4 +1,4 @@
-"""Reading an upstream's response, which is nearly always server-sent events."""
+"""Reads an upstream's response, which is nearly always a stream of server-sent events."""
 
 import asyncio
 import contextlib
@@ -10,35 +10,38 @@ import aiohttp
 
 from tokenwire.server.core.gate import Wait
 from tokenwire.server.frontend.errors import upstream_failure
-from tokenwire.server.frontend.upstreams.protocol import Step, UpstreamProtocol
+from tokenwire.server.frontend.upstreams.protocol import UpstreamProtocol, UpstreamStep
 
-# The seconds for which the end of a finished stream is awaited, so that its connection is reused.
+# How many seconds to wait for the end of a finished stream, so that its connection can be reused.
 _LAST_BYTES = 0.05
 _LONGEST_EVENT = 2**26
 
 
-class Response:
-    """The events of one leg. Use it as `steps(await read())`."""
+class UpstreamResponse:
+    """The response to one upstream request. Read it by repeating `steps(await read())`."""
 
     def __init__(
         self, content: aiohttp.StreamReader, protocol: UpstreamProtocol, silence: Wait
     ) -> None:
         self._content, self._protocol, self._silence = content, protocol, silence
         self.has_ids = self._is_finished = False
-        self._wants_logprobs = protocol.leg.top_logprobs is not None
+        self._wants_logprobs = protocol.request.top_logprobs is not None
         self._is_streamed = protocol.is_streamed
-        # When we began to wait for the next id. It is None if one has just come.
+        # When the wait for the next id began. It is None if an id has just come.
         self._waiting_since: float | None = silence.since
         # The start of a line whose end has not come yet.
         self._begun = bytearray()
 
     def read(self) -> Awaitable[bytes]:
-        """Wait for more of the response. The time until an id comes is the upstream's silence."""
+        """Wait for more of the response. Time spent here counts towards `--upstream-timeout`."""
         self._silence.since = self._waiting_since = self._waiting_since or monotonic()
         return self._content.readany()
 
-    def steps(self, data: bytes) -> Iterator[Step]:
-        """Yield the events that the data completes. A failure is raised after the ids before it."""
+    def steps(self, data: bytes) -> Iterator[UpstreamStep]:
+        """Yield a step for each event that the data completes. Empty data is the response's end.
+
+        A failure is raised only after the steps before it have been yielded.
+        """
         self._silence.since = math.inf
         if not self._is_streamed and (data or self._begun):
             yield from self._steps_of_whole(data)
@@ -66,8 +69,8 @@ class Response:
             with contextlib.suppress(TimeoutError, aiohttp.ClientError):
                 await asyncio.wait_for(self._content.wait_eof(), _LAST_BYTES)
 
-    def _steps_of_whole(self, data: bytes) -> Iterable[Step]:
-        """Keep more of a response that is not streamed. At its end, return its steps."""
+    def _steps_of_whole(self, data: bytes) -> Iterable[UpstreamStep]:
+        """Buffer more of an unstreamed response, and return its steps once it has ended."""
         self._carry_over([], data)
         return () if data else self._protocol.whole(bytes(self._begun))
 

@@ -1,8 +1,8 @@
-"""SGLang's `/generate`.
+"""The protocol of SGLang's `/generate`.
 
 Each event repeats all the earlier ids and logprobs, unless the server was started with
-`--incremental-streaming-output`. Either way the new ones come last, and `completion_tokens` is a
-running count that says how many they are.
+`--incremental-streaming-output`. Either way the new ids come last, and the running count in
+`completion_tokens` shows how many of them are new.
 """
 
 from itertools import chain, repeat
@@ -13,11 +13,11 @@ from msgspec import Raw, Struct
 
 from tokenwire.server.frontend.requests import Id, Json
 from tokenwire.server.frontend.upstreams.protocol import (
+    ErrorDetail,
     Logprob,
-    Problem,
     ReportedError,
-    Step,
     UpstreamProtocol,
+    UpstreamStep,
 )
 
 # A logprob, its id, and a text that we do not ask for.
@@ -33,7 +33,7 @@ class _Finish(Struct, gc=False):
 class _Meta(Struct, gc=False):
     completion_tokens: int = 0
     finish_reason: _Finish | None = None
-    # Only the new ones are parsed.
+    # These lists may repeat earlier entries, so only their new entries are parsed.
     output_token_logprobs: list[Raw] | None = None
     output_top_logprobs: list[Raw] | None = None
 
@@ -41,7 +41,7 @@ class _Meta(Struct, gc=False):
 class _Event(Struct, gc=False):
     output_ids: list[Id] = []
     meta_info: _Meta = msgspec.field(default_factory=_Meta)
-    error: Problem | str | None = None
+    error: ErrorDetail | str | None = None
 
 
 _decode = msgspec.json.Decoder(_Event).decode
@@ -50,31 +50,36 @@ _decode_top = msgspec.json.Decoder(list[_Token] | None).decode
 
 
 class Sglang(UpstreamProtocol):
+    """One streamed request to SGLang."""
+
     path = "/generate"
 
     def body(self) -> Json:
-        leg = self.leg
-        # A missing limit would be 128, and a null one is none.
-        sampling = leg.sampling | {"max_new_tokens": leg.max_tokens, "stop_token_ids": leg.stop_ids}
+        request = self.request
+        # SGLang takes a missing limit for 128, and a null for no limit.
+        sampling = request.sampling | {
+            "max_new_tokens": request.max_tokens,
+            "stop_token_ids": request.stop_ids,
+        }
         if "seed" in sampling:
             sampling["sampling_seed"] = sampling.pop("seed")
         if sampling.get("top_k") == 0:
             sampling["top_k"] = -1
-        if leg.schema is not None:
-            sampling["json_schema"] = bytes(leg.schema).decode()
-        body = {"input_ids": leg.prompt, "sampling_params": sampling, "stream": True}
-        if leg.top_logprobs is not None:
-            body |= {"return_logprob": True, "top_logprobs_num": leg.top_logprobs}
+        if request.schema is not None:
+            sampling["json_schema"] = bytes(request.schema).decode()
+        body = {"input_ids": request.prompt, "sampling_params": sampling, "stream": True}
+        if request.top_logprobs is not None:
+            body |= {"return_logprob": True, "top_logprobs_num": request.top_logprobs}
         return body
 
-    def step(self, event: bytes) -> Step:
+    def step(self, event: bytes) -> UpstreamStep:
         parsed = _decode(event)
         meta, end = parsed.meta_info, parsed.meta_info.finish_reason
         if parsed.error is not None:
             raise ReportedError(parsed.error)
         if end and end.type not in ("stop", "length"):
-            raise ReportedError(Problem(end.message or "", end.status_code))
-        step = Step(())
+            raise ReportedError(ErrorDetail(end.message or "", end.status_code))
+        step = UpstreamStep(())
         if end:
             step.finish = "stop" if end.type == "stop" else "length"
         if parsed.output_ids and not meta.completion_tokens:

@@ -1,15 +1,15 @@
-"""vLLM's route for ids, which its Python server and its Rust server both have."""
+"""The protocol of vLLM's route for ids, which its Python server and its Rust server both have."""
 
 import msgspec
 from msgspec import Struct
 
 from tokenwire.server.frontend.requests import Id, Json
 from tokenwire.server.frontend.upstreams.protocol import (
+    ErrorDetail,
     Logprob,
-    Problem,
     ReportedError,
-    Step,
     UpstreamProtocol,
+    UpstreamStep,
 )
 
 
@@ -31,38 +31,40 @@ class _Choice(Struct, gc=False):
 
 class _Event(Struct, gc=False):
     choices: tuple[_Choice, ...] = ()
-    error: Problem | str | None = None
+    error: ErrorDetail | str | None = None
 
 
 _decode = msgspec.json.Decoder(_Event).decode
 
 
 class Vllm(UpstreamProtocol):
+    """One streamed request to vLLM."""
+
     path = "/inference/v1/generate"
 
     def body(self) -> Json:
-        leg = self.leg
-        sampling: Json = leg.sampling | {"stop_token_ids": leg.stop_ids}
+        request = self.request
+        sampling: Json = request.sampling | {"stop_token_ids": request.stop_ids}
         if sampling.get("top_k", 0) < 0:  # The Rust server takes only 0 for no limit.
             sampling["top_k"] = 0
-        if leg.max_tokens is not None:
-            sampling["max_tokens"] = leg.max_tokens
-        if leg.top_logprobs is not None:
-            sampling["logprobs"] = leg.top_logprobs
-        body = {"token_ids": leg.prompt, "sampling_params": sampling, "stream": True}
-        if leg.schema is not None:
-            sampling["structured_outputs"] = {"json": leg.schema}
+        if request.max_tokens is not None:
+            sampling["max_tokens"] = request.max_tokens
+        if request.top_logprobs is not None:
+            sampling["logprobs"] = request.top_logprobs
+        body = {"token_ids": request.prompt, "sampling_params": sampling, "stream": True}
+        if request.schema is not None:
+            sampling["structured_outputs"] = {"json": request.schema}
             body["reasoning_ended"] = True
         return body
 
-    def step(self, event: bytes) -> Step:
+    def step(self, event: bytes) -> UpstreamStep:
         parsed = _decode(event)
         if parsed.error is not None:
             raise ReportedError(parsed.error)
         if not parsed.choices:
-            return Step(())
+            return UpstreamStep(())
         choice = parsed.choices[0]
-        step = Step(choice.token_ids or ())
+        step = UpstreamStep(choice.token_ids or ())
         if (reason := choice.finish_reason) is not None:
             if reason not in ("stop", "length"):
                 raise ReportedError(reason)

@@ -1,4 +1,4 @@
-"""Reading a request of Chat Completions."""
+"""Reads a request to the Chat Completions API."""
 
 from typing import Annotated, Any, Literal
 
@@ -26,7 +26,9 @@ class _Format(Struct):
     json_schema: _Schema | None = None
 
 
-class Body(fields.Common, kw_only=True):
+class Body(fields.CommonFields, kw_only=True):
+    """The JSON body of a Chat Completions request."""
+
     messages: Annotated[list[Json], Meta(min_length=1)]
     tools: list[Json] | None = None
     tool_choice: Literal["none", "auto", "required"] | Json | None = None
@@ -44,7 +46,7 @@ class Body(fields.Common, kw_only=True):
     thinking_token_budget: Annotated[int, Meta(ge=0)] | None = None
     continue_final_message: bool | None = None
     add_generation_prompt: bool | None = None
-    # These can only be refused.
+    # These fields are declared only so that unsupported values can be refused.
     modalities: list[Literal["text"]] | None = None
     verbosity: str | None = None
     audio: Any = None
@@ -55,6 +57,7 @@ class Body(fields.Common, kw_only=True):
 
 
 def read(body: Body) -> Request:
+    """Convert a parsed body to a `Request`, and refuse any field that is not supported."""
     body.refuse("audio", "function_call", "functions", "moderation", "web_search_options")
     fields.check_verbosity(body.verbosity, "verbosity")
     if body.top_logprobs and not body.logprobs:

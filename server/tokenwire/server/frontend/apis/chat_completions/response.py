@@ -1,20 +1,22 @@
-"""Writing a response of Chat Completions."""
+"""Writes a response of the Chat Completions API."""
 
 import time
 
 from msgspec import Raw
 
 from tokenwire.server.errors import StatusError
-from tokenwire.server.frontend.apis.writer import Writer, encode
-from tokenwire.server.frontend.replies import Block, Reply, fresh_id
-from tokenwire.server.frontend.requests import Json, Prepared
+from tokenwire.server.frontend.apis.writer import ApiWriter, encode
+from tokenwire.server.frontend.replies import Reply, ReplyBlock, fresh_id
+from tokenwire.server.frontend.requests import Json, PreparedRequest
 
 _KEYS = {"content": b"content", "reasoning": b"reasoning_content"}
 _AFTER_TEXT = b'},"finish_reason":null}]}\n\n'
 
 
-class ChatWriter(Writer):
-    def __init__(self, request: Prepared) -> None:
+class ChatCompletionsWriter(ApiWriter):
+    """Writes a `chat.completion` object, or a stream of `chat.completion.chunk` events."""
+
+    def __init__(self, request: PreparedRequest) -> None:
         super().__init__(request)
         self._head = {"id": fresh_id("chatcmpl-"), "created": int(time.time())}
         self._head["model"] = request.model
@@ -22,8 +24,8 @@ class ChatWriter(Writer):
         self._before_choice = b'data: %b,"choices":[' % encode(self._chunk)[:-1]
         # For each choice, the index of its latest call.
         self._call_indexes = [-1] * request.options.n
-        # For each choice, how the events of its open block of text start. Nearly every event is one
-        # of those, so they are not built as objects.
+        # For each choice, the bytes that start an event of its open text block. Nearly every event
+        # is such a one, so those events are joined from bytes and not built as objects.
         self._before_text = [b""] * request.options.n
 
     def whole(self, replies: list[Reply]) -> bytes:
@@ -34,7 +36,7 @@ class ChatWriter(Writer):
         for index in range(self.request.options.n):
             self._delta(index, {"role": "assistant", "content": ""})
 
-    def open(self, reply: Reply, block: Block) -> None:
+    def open(self, reply: Reply, block: ReplyBlock) -> None:
         if key := _KEYS.get(block.kind):
             start = b'%b{"index":%d,"delta":{"%b":' % (self._before_choice, reply.index, key)
             self._before_text[reply.index] = start
@@ -43,7 +45,7 @@ class ChatWriter(Writer):
             if not self.is_custom(block):
                 self._call_delta(reply, self._call(block))
 
-    def add(self, reply: Reply, block: Block, text: str, logprobs: list[Raw]) -> None:
+    def add(self, reply: Reply, block: ReplyBlock, text: str, logprobs: list[Raw]) -> None:
         if logprobs:
             self._delta(reply.index, {"content": text}, logprobs={"content": logprobs})
         elif block.kind != "tool_call":
@@ -51,7 +53,7 @@ class ChatWriter(Writer):
         elif not self.is_custom(block):
             self._call_delta(reply, {"function": {"arguments": text}})
 
-    def close(self, reply: Reply, block: Block) -> None:
+    def close(self, reply: Reply, block: ReplyBlock) -> None:
         if self.is_custom(block):
             self._call_delta(reply, self._call(block))
 
@@ -84,7 +86,7 @@ class ChatWriter(Writer):
         choice = {"index": reply.index, "message": message, "logprobs": logprobs}
         return choice | {"finish_reason": reply.finish_reason}
 
-    def _call(self, call: Block) -> Json:
+    def _call(self, call: ReplyBlock) -> Json:
         if (text := self.custom_input(call)) is not None:
             return {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": text}}
         function = {"name": call.name, "arguments": call.text}

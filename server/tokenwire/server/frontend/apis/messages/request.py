@@ -1,4 +1,4 @@
-"""Reading a request of Messages."""
+"""Reads a request to the Messages API."""
 
 from typing import Any, Literal
 
@@ -15,6 +15,8 @@ _Content = str | list[anthropic.Block] | None
 
 
 class ResponseOptions(Struct):
+    """What the writer needs to know of a Messages request."""
+
     # Whether the caller gets reasoning only in a block's signature.
     omits_thinking: bool
 
@@ -46,7 +48,9 @@ class _ContextManagement(Struct):
     edits: list[Json] | None = None
 
 
-class Body(fields.Common, kw_only=True):
+class Body(fields.CommonFields, kw_only=True):
+    """The JSON body of a Messages request."""
+
     messages: list[anthropic.Turn]
     system: _Content = None
     tools: list[anthropic.ToolDefinition] | None = None
@@ -55,10 +59,10 @@ class Body(fields.Common, kw_only=True):
     stop_sequences: list[fields.NotEmpty] | None = None
     thinking: _Thinking | None = None
     output_config: _Output | None = None
-    # The name that `output_config.format` had at first.
+    # Anthropic's older name for `output_config.format`.
     output_format: _Format | None = None
     context_management: _ContextManagement | None = None
-    # These can only be refused.
+    # These fields are declared only so that they can be refused.
     compaction: Any = None
     container: Any = None
     mcp_servers: Any = None
@@ -67,6 +71,7 @@ class Body(fields.Common, kw_only=True):
 
 
 def read(body: Body) -> Request:
+    """Convert a parsed body to a `Request`, and refuse any field that is not supported."""
     body.refuse("compaction", "container", "mcp_servers", "resumption", "thread")
     output, thinking = body.output_config or _Output(), body.thinking
     if output.task_budget:
@@ -108,7 +113,7 @@ def _tool_choice(given: _ToolChoice) -> ToolChoice:
 
 
 def _check_edits(management: _ContextManagement | None) -> None:
-    """Claude Code asks to keep all thinking. No edit that would remove something is supported."""
+    """Refuse every context edit except "keep all thinking", which Claude Code sends."""
     for edit in (management and management.edits) or ():
         keeps_all = edit.get("keep") in ("all", {"type": "all"})
         if not (keeps_all and str(edit.get("type")).startswith("clear_thinking")):
@@ -116,6 +121,7 @@ def _check_edits(management: _ContextManagement | None) -> None:
 
 
 def _without_billing_line(system: _Content) -> _Content:
+    """Drop Claude Code's billing line, which varies and would defeat a prefix cache."""
     if isinstance(system, str):
         return system.partition("\n")[2] if system.startswith(BILLING_LINE) else system
     if system and (first := system[0]).text and first.text.startswith(BILLING_LINE):
@@ -125,7 +131,7 @@ def _without_billing_line(system: _Content) -> _Content:
 
 
 def _inline_fields(blocks: list[anthropic.Block]) -> None:
-    """Put into each block's text what only its other fields say. This changes the blocks."""
+    """Move a block's encoded reasoning and its `is_error` flag into its text, in place."""
     for block in blocks:
         if block.type == "thinking" and not block.thinking:
             block.thinking = decode_reasoning(block.signature)
@@ -137,5 +143,8 @@ def _inline_fields(blocks: list[anthropic.Block]) -> None:
 
 
 def _as_error(text: str) -> str:
-    """No template has a place for `is_error`, so the result must say it, unless it already does."""
+    """Put `Error: ` before a tool's result, unless the result's start already has that word.
+
+    No template has a place for `is_error`, so the text itself must say so.
+    """
     return text if "error" in text[:32].lower() else f"Error: {text}".rstrip()

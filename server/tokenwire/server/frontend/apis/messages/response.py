@@ -1,16 +1,16 @@
-"""Writing a response of Messages.
+"""Writes a response of the Messages API.
 
 A `tool_use` block has parsed arguments, so it cannot hold a broken call. A call is therefore sent
-only once it is whole, and a broken one is sent as its raw text.
+only once it is complete, and a broken call is sent as its raw text.
 """
 
 from msgspec import Raw
 
 from tokenwire.server.errors import StatusError
 from tokenwire.server.frontend.apis.reasoning import encode_reasoning
-from tokenwire.server.frontend.apis.writer import Writer, encode
-from tokenwire.server.frontend.replies import Block, Reply, fresh_id
-from tokenwire.server.frontend.requests import Json, Prepared
+from tokenwire.server.frontend.apis.writer import ApiWriter, encode
+from tokenwire.server.frontend.replies import Reply, ReplyBlock, fresh_id
+from tokenwire.server.frontend.requests import Json, PreparedRequest
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -24,8 +24,10 @@ _ERROR_TYPES = {
 }
 
 
-class MessagesWriter(Writer):
-    def __init__(self, request: Prepared) -> None:
+class MessagesWriter(ApiWriter):
+    """Writes a `message` object, or the events from `message_start` to `message_stop`."""
+
+    def __init__(self, request: PreparedRequest) -> None:
         super().__init__(request)
         self._omits_thinking: bool = request.response_options.omits_thinking
         self._index = -1
@@ -45,19 +47,19 @@ class MessagesWriter(Writer):
     def keep_alive(self) -> None:
         self.named_event("ping")
 
-    def open(self, reply: Reply, block: Block) -> None:
+    def open(self, reply: Reply, block: ReplyBlock) -> None:
         if block.kind == "content":
             self._start_block({"type": "text", "text": ""})
         elif block.kind == "reasoning":
             self._start_block({"type": "thinking", "thinking": "", "signature": ""})
 
-    def add(self, reply: Reply, block: Block, text: str, logprobs: list[Raw]) -> None:
+    def add(self, reply: Reply, block: ReplyBlock, text: str, logprobs: list[Raw]) -> None:
         if block.kind == "content":
             self._delta({"type": "text_delta", "text": text})
         elif block.kind == "reasoning" and not self._omits_thinking:
             self._delta({"type": "thinking_delta", "thinking": text})
 
-    def close(self, reply: Reply, block: Block) -> None:
+    def close(self, reply: Reply, block: ReplyBlock) -> None:
         if block.kind == "reasoning":
             self._delta({"type": "signature_delta", "signature": self._signature(block)})
         elif block.is_valid_call:
@@ -81,7 +83,7 @@ class MessagesWriter(Writer):
         rest = {"model": self.request.model, "content": content, "usage": self._usage(reply)}
         return head | rest | _ending(reply)
 
-    def _block(self, block: Block) -> Json:
+    def _block(self, block: ReplyBlock) -> Json:
         if block.kind == "reasoning":
             text = "" if self._omits_thinking else block.text
             return {"type": "thinking", "thinking": text, "signature": self._signature(block)}
@@ -90,8 +92,11 @@ class MessagesWriter(Writer):
             return {"type": "tool_use"} | call
         return {"type": "text", "text": block.invalid_text or block.text}
 
-    def _signature(self, block: Block) -> str:
-        """Clients drop a block that has no signature, so even one that shows its text gets one."""
+    def _signature(self, block: ReplyBlock) -> str:
+        """Return a thinking block's signature, which holds the reasoning if the block omits it.
+
+        Clients drop a block that has no signature, so even a block that shows its text gets one.
+        """
         return encode_reasoning(block.text if self._omits_thinking else "")
 
     def _usage(self, reply: Reply) -> Json:

@@ -1,4 +1,4 @@
-"""Reading a request of Responses."""
+"""Reads a request to the Responses API."""
 
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from tokenwire.server.frontend.apis import fields
 from tokenwire.server.frontend.apis.reasoning import decode_reasoning
 from tokenwire.server.frontend.requests import Json, Request, ToolChoice
 
-# A response repeats these fields of its request. The values stand for those that are not set.
+# A response repeats these fields of its request. The values are the defaults for unset fields.
 _REPEATED = {
     "instructions": b"null",
     "max_output_tokens": b"null",
@@ -31,10 +31,13 @@ _STATEFUL = "previous_response_id", "conversation", "prompt"
 
 
 class ResponseOptions(Struct):
+    """What the writer needs to know of a Responses request."""
+
     # The JSON of each field that the response repeats.
     repeated: dict[str, bytes]
-    # The namespace and the own name of each tool that is a member of one, by its full name.
+    # For each tool in a namespace, by its full name: the namespace and the tool's own name.
     members: dict[str, tuple[str, str]]
+    # Whether the caller asked for reasoning in `encrypted_content` too.
     encodes_reasoning: bool
 
 
@@ -53,7 +56,9 @@ class _Text(Struct):
     verbosity: str | None = None
 
 
-class Body(fields.Common, kw_only=True):
+class Body(fields.CommonFields, kw_only=True):
+    """The JSON body of a Responses request."""
+
     input: str | list[responses.Item] | None = None
     instructions: str | None = None
     tools: list[responses.ToolDefinition] | None = None
@@ -65,7 +70,7 @@ class Body(fields.Common, kw_only=True):
     truncation: Literal["auto", "disabled"] | None = None
     include: list[str] | None = None
     top_logprobs: fields.TopLogprobs | None = None
-    # These can only be refused.
+    # These fields are declared only so that they can be refused.
     background: Any = None
     context_management: Any = None
     conversation: Any = None
@@ -77,13 +82,14 @@ class Body(fields.Common, kw_only=True):
 
 
 def parse(raw: Bytes) -> Body:
+    """Parse a body, and keep the raw JSON of the fields that the response must repeat."""
     body: Body = read_json(raw, Body)
     sent = read_json(raw, dict[str, Raw])
     given = {name: bytes(sent[name]) for name in _REPEATED if name in sent}
     for name, value in given.items():
         if value.decode(errors="ignore").encode() != value:
             raise refusal(name, "is not UTF-8")
-    # An event is one line, and JSON has a line break only as white space.
+    # An event must be one line. JSON has raw line breaks only as white space, so they can go.
     body.repeated = _REPEATED | {
         name: value.translate(None, b"\r\n") for name, value in given.items() if value != b"null"
     }
@@ -91,6 +97,7 @@ def parse(raw: Bytes) -> Body:
 
 
 def read(body: Body) -> Request:
+    """Convert a parsed body to a `Request`, and refuse any field that is not supported."""
     for name in _STATEFUL:
         if getattr(body, name):
             raise refusal(name, "is not supported: nothing is stored, so send the whole input")
@@ -136,6 +143,7 @@ def _messages(body: Body) -> list[Message]:
 
 
 def _with_reasoning(item: responses.Item) -> responses.Item:
+    """Return the item with its `encrypted_content` decoded, if it has no other content."""
     if not item.content and (reasoning := decode_reasoning(item.encrypted_content)):
         return structs.replace(item, content=[responses.ContentPart(text=reasoning)])
     return item

@@ -1,4 +1,4 @@
-"""Writing a response of Responses. Each block of the reply is one item of its output."""
+"""Writes a response of the Responses API. Each block of the reply is one item of the output."""
 
 import time
 from itertools import count
@@ -7,22 +7,24 @@ from msgspec import Raw
 
 from tokenwire.server.errors import StatusError
 from tokenwire.server.frontend.apis.reasoning import encode_reasoning
-from tokenwire.server.frontend.apis.writer import Writer, encode
-from tokenwire.server.frontend.replies import Block, Reply, fresh_id
-from tokenwire.server.frontend.requests import Json, Prepared
+from tokenwire.server.frontend.apis.writer import ApiWriter, encode
+from tokenwire.server.frontend.replies import Reply, ReplyBlock, fresh_id
+from tokenwire.server.frontend.requests import Json, PreparedRequest
 
 _ID_PREFIXES = {"reasoning": "rs", "content": "msg", "tool_call": "fc"}
 _PART_TYPES = {"reasoning": "reasoning_text", "content": "output_text"}
 
 
-class ResponsesWriter(Writer):
-    def __init__(self, request: Prepared) -> None:
+class ResponsesWriter(ApiWriter):
+    """Writes a `response` object, or a stream of numbered `response.*` events."""
+
+    def __init__(self, request: PreparedRequest) -> None:
         super().__init__(request)
         self._serial, self._created = fresh_id(""), int(time.time())
         self._numbers = count()
         # The items that are done, and the fields by which an event names the one that is open.
         self._done: list[Json] = []
-        self._place: Json = {}
+        self._item_fields: Json = {}
 
     def whole(self, replies: list[Reply]) -> bytes:
         self._done = [self._item(block, index) for index, block in enumerate(replies[0].blocks)]
@@ -33,35 +35,35 @@ class ResponsesWriter(Writer):
             self._event(kind, response=self._response("in_progress"))
 
     def keep_alive(self) -> None:
-        """Codex gives up on a stream that has only comments, so this is a real event."""
+        """Write a real event, because Codex gives up on a stream that has only comments."""
         self._event("in_progress", response=self._response("in_progress"))
 
-    def open(self, reply: Reply, block: Block) -> None:
+    def open(self, reply: Reply, block: ReplyBlock) -> None:
         index = len(self._done)
-        self._place = {"item_id": self._item_id(block, index), "output_index": index}
+        self._item_fields = {"item_id": self._item_id(block, index), "output_index": index}
         if not self.is_custom(block):
             self._event("output_item.added", output_index=index, item=self._item(block, index))
         if block.kind != "tool_call":
-            self._place["content_index"] = 0
-            self._event("content_part.added", **self._place, part=_part(block))
+            self._item_fields["content_index"] = 0
+            self._event("content_part.added", **self._item_fields, part=_part(block))
 
-    def add(self, reply: Reply, block: Block, text: str, logprobs: list[Raw]) -> None:
+    def add(self, reply: Reply, block: ReplyBlock, text: str, logprobs: list[Raw]) -> None:
         if block.kind == "content":
-            self._event("output_text.delta", **self._place, delta=text, logprobs=logprobs)
+            self._event("output_text.delta", **self._item_fields, delta=text, logprobs=logprobs)
         elif block.kind == "reasoning":
-            self._event("reasoning_text.delta", **self._place, delta=text)
+            self._event("reasoning_text.delta", **self._item_fields, delta=text)
         elif not self.is_custom(block):
-            self._event("function_call_arguments.delta", **self._place, delta=text)
+            self._event("function_call_arguments.delta", **self._item_fields, delta=text)
 
-    def close(self, reply: Reply, block: Block) -> None:
-        place, index = self._place, len(self._done)
+    def close(self, reply: Reply, block: ReplyBlock) -> None:
+        item_fields, index = self._item_fields, len(self._done)
         item = self._item(block, index)
         if block.kind == "tool_call":
             self._close_call(block, item)
         else:
             more = {"logprobs": block.logprobs} if block.kind == "content" else {}
-            self._event(f"{_PART_TYPES[block.kind]}.done", **place, text=block.text, **more)
-            self._event("content_part.done", **place, part=_part(block))
+            self._event(f"{_PART_TYPES[block.kind]}.done", **item_fields, text=block.text, **more)
+            self._event("content_part.done", **item_fields, part=_part(block))
         self._event("output_item.done", output_index=index, item=item)
         self._done.append(item)
 
@@ -76,14 +78,14 @@ class ResponsesWriter(Writer):
         self._write("error", cause | {"param": error.field, "error": described})
         self._event("failed", response=self._response("failed") | {"error": cause})
 
-    def _close_call(self, call: Block, item: Json) -> None:
+    def _close_call(self, call: ReplyBlock, item: Json) -> None:
         key = "input" if "input" in item else "arguments"
         kind = f"{item['type']}_{key}"
         if self.is_custom(call):
             begun = item | {key: "", "status": "in_progress"}
             self._event("output_item.added", output_index=len(self._done), item=begun)
-            self._event(f"{kind}.delta", **self._place, delta=item[key])
-        self._event(f"{kind}.done", **self._place, name=item["name"], **{key: item[key]})
+            self._event(f"{kind}.delta", **self._item_fields, delta=item[key])
+        self._event(f"{kind}.done", **self._item_fields, name=item["name"], **{key: item[key]})
 
     def _finished(self, reply: Reply) -> Json:
         prompt = self.request.prompt_tokens
@@ -113,7 +115,7 @@ class ResponsesWriter(Writer):
             "store": False,
         } | {name: Raw(value) for name, value in self.request.response_options.repeated.items()}
 
-    def _item(self, block: Block, index: int) -> Json:
+    def _item(self, block: ReplyBlock, index: int) -> Json:
         response_options, is_closed = self.request.response_options, block.is_closed
         item: Json = {"id": self._item_id(block, index)}
         is_whole = not block.is_cut and block.invalid_text is None
@@ -127,7 +129,7 @@ class ResponsesWriter(Writer):
             item["encrypted_content"] = encode_reasoning(block.text)
         return item | {"type": "reasoning", "summary": []}
 
-    def _call(self, call: Block) -> Json:
+    def _call(self, call: ReplyBlock) -> Json:
         item = {"call_id": call.id, "name": call.name}
         if member := self.request.response_options.members.get(call.name):
             item["namespace"], item["name"] = member
@@ -135,7 +137,7 @@ class ResponsesWriter(Writer):
             return item | {"type": "custom_tool_call", "input": text}
         return item | {"type": "function_call", "arguments": call.text}
 
-    def _item_id(self, block: Block, index: int) -> str:
+    def _item_id(self, block: ReplyBlock, index: int) -> str:
         return f"{_ID_PREFIXES[block.kind]}_{self._serial}{index}"
 
     def _event(self, kind: str, **fields: object) -> None:
@@ -145,7 +147,7 @@ class ResponsesWriter(Writer):
         self.named_event(kind, sequence_number=next(self._numbers), **fields)
 
 
-def _part(block: Block) -> Json:
+def _part(block: ReplyBlock) -> Json:
     part: Json = {"type": _PART_TYPES[block.kind], "text": block.text}
     if block.kind == "content":
         part |= {"annotations": [], "logprobs": block.logprobs}
