@@ -85,7 +85,7 @@ def over_limit(what: str, limit: float, flag: str, remedy: str) -> StatusError:
 
 def check_response_size(size: int, limit: int) -> None:
     if size > limit:
-        what = f"the reply needs at least {size:,} bytes"
+        what = f"the response needs at least {size:,} bytes"
         remedy = "send less at a time, or ask for less padding, overflow or fields"
         raise over_limit(what, limit, "--max-reply-bytes", remedy)
 

@@ -25,6 +25,9 @@ def test_a_text_whose_offsets_cannot_fit_is_refused_before_any_are_worked_out():
     )
     plan = Plan(tokenizer, 12 * 100, options)
     assert len(plan.encode([("tea " * 100, None)], None)[0]) == 100
-    with mock.patch.object(Encoder, "encode") as aligned, pytest.raises(StatusError, match="reply"):
+    with (
+        mock.patch.object(Encoder, "encode") as aligned,
+        pytest.raises(StatusError, match="response"),
+    ):
         plan.encode([("tea " * 51, "tea " * 50)], None)
     aligned.assert_not_called()
