@@ -1,4 +1,4 @@
-"""Replies that stray from their template. Each rule has cases that it must leave alone."""
+"""Mistakes that the reader recovers from, and similar text that it must leave alone."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""No failure looks like a success, and nothing goes on once nobody is waiting for it."""
+"""No failure looks like a success, and generation stops once nobody is waiting for it."""
 
 import asyncio
 import contextlib

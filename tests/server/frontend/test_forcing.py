@@ -58,7 +58,7 @@ def written(tokenizer, message):
 
 
 def following(first, wanted):
-    """A model that writes `first`, and goes on with `wanted` once it is made to start on that."""
+    """A model that writes `first`, and completes `wanted` once the start of that is forced."""
     requests = count()
 
     def go_on(start):

@@ -16,7 +16,7 @@ _PROMPT_KEYS = {"vllm": "token_ids", "sglang": "input_ids", "llama.cpp": "prompt
 _LIMIT_KEYS = {"vllm": "max_tokens", "sglang": "max_new_tokens", "llama.cpp": "n_predict"}
 # In a script, these wait for `Upstream.go` and for a moment.
 WAIT, PAUSE = object(), object()
-# These cut the connection, and end the stream with no finish.
+# DROP aborts the connection, and END ends the stream with no finish reason.
 DROP, END = object(), object()
 
 

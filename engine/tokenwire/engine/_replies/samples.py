@@ -24,7 +24,7 @@ _LONGEST = 10_000
 
 
 class SampleTooLongError(Exception):
-    """The template writes so much text around a reply that no format can be learned from it."""
+    """The template writes so much text around a reply that no format can be learnt from it."""
 
 
 def marker(text: str) -> str:

@@ -43,7 +43,7 @@ _SLICE = 1024
 _new = object.__new__
 # Passing this as `prompt_ids` says that there is a prompt, which `_prime` will be given in slices.
 PROMPT_FOLLOWS: Iterable[int] = range(0)
-# The label of reasoning in the results of a `Lockstep`. Arguments are labeled with their call's
+# The label of reasoning in the results of a `Lockstep`. Arguments are labelled with their call's
 # index.
 REASONING = -1
 
