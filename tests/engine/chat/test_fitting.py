@@ -1,5 +1,6 @@
 """Dropping the oldest turns to fit in `max_tokens`."""
 
+import math
 from random import Random
 
 import pytest
@@ -58,3 +59,16 @@ def test_a_thousand_turns_take_a_few_attempts(seed, monkeypatch):
     room = random.randrange(1000, whole)
     assert room - 1000 < len(tokenizer.encode_chat(messages, max_tokens=room, strict=False)) <= room
     assert len(attempts) <= 8
+
+
+@pytest.mark.parametrize("letters", ["x茶", "茶x"])
+def test_attempts_are_bounded_when_the_language_changes(letters, monkeypatch):
+    tokenizer, attempts, draft = chatting(CHATML), [], Drafter.draft
+    messages = [says("user", letter * 100) for letter in letters for _ in range(128)]
+    whole = len(tokenizer.encode_chat(messages))
+    monkeypatch.setattr(Drafter, "draft", lambda *given: attempts.append(1) or draft(*given))
+    for room in range(1000, whole, 2000):
+        attempts.clear()
+        # A message has at most 300 bytes and 8 ids around them, so one more would not have fitted.
+        assert room - 308 < len(tokenizer.encode_chat(messages, max_tokens=room)) <= room
+        assert len(attempts) <= 5 + 2 * math.ceil(math.log2(len(messages)))
