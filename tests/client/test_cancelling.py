@@ -93,7 +93,7 @@ async def test_the_blocking_client_replaces_its_connections_and_closes_the_old_o
 def test_old_cancellations_are_forgotten(web, monkeypatch):
     opened = mock.Mock(wraps=grpc.insecure_channel)
     monkeypatch.setattr(grpc, "insecure_channel", opened)
-    monkeypatch.setattr(f"{MODULE}._MOST_CANCELLATIONS", 10)
+    monkeypatch.setattr(f"{MODULE}._MAX_CANCELLATIONS", 10)
     with Client(web[0]) as client, client.decode_stream() as kept:
         assert kept.step(120) == "x"
         for minute in range(3):
@@ -107,6 +107,8 @@ def test_old_cancellations_are_forgotten(web, monkeypatch):
 def test_a_call_that_races_the_close_says_that_the_client_is_closed(web, monkeypatch):
     client = Client(web[0])
     # That is the last moment before the call starts.
-    monkeypatch.setattr(f"{MODULE}.Place.__enter__", lambda place: client.close() or place)
+    monkeypatch.setattr(
+        f"{MODULE}.ConnectionLease.__enter__", lambda lease: client.close() or lease
+    )
     with pytest.raises(FailedPreconditionError, match="the client is closed"):
         client.decode([120])

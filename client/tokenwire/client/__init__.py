@@ -1,10 +1,11 @@
-"""Clients for a Tokenwire server: plain Python values in and out.
+"""Clients for a Tokenwire server, which take and return plain Python values.
 
     with Client("127.0.0.1:50051") as client:
-        client.encode("Hello").ids
+        client.encode("Hello").ids  # [15496] with gpt2
 
-What to send, and what to do when a replica is lost, is written once and without I/O (`_calls`,
-`_streams`). `_sync` and `_async` only carry it out.
+`Client` blocks, and `AsyncClient` is for asyncio. The logic of both, including what to do when a
+replica is lost, is written once and without I/O in `_calls` and `_streams`. The modules `_sync` and
+`_async` only do the I/O.
 """
 
 from ._async import AsyncChatStream, AsyncClient, AsyncDecodeBatchStream, AsyncDecodeStream

@@ -1,4 +1,4 @@
-"""Where a client connects, and with what credentials."""
+"""Turns a client's address, TLS files and token into gRPC channels and call metadata."""
 
 import json
 import os
@@ -17,9 +17,10 @@ from ._errors import InvalidArgumentError
 _BALANCED: dict[str, object] = {"loadBalancingConfig": [{"round_robin": {}}]}
 _WATCHING_HEALTH = {"healthCheckConfig": {"serviceName": ""}}
 _OPTIONS = (
-    # The server bounds its replies, by a flag that its operator can raise.
+    # The server limits its responses, with a flag that its operator can raise.
     ("grpc.max_receive_message_length", -1),
-    # A connection for each client: a server with several processes spreads connections, not calls.
+    # Each client gets its own connection, since a server with several processes spreads connections
+    # over them, and not calls.
     ("grpc.use_local_subchannel_pool", 1),
     # gRPC's defaults would take up to two minutes to notice that a replica is back or has moved.
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -35,10 +36,12 @@ _OPTIONS = (
 
 @dataclass(frozen=True, slots=True)
 class TLS:
-    """PEM files for TLS. `TLS()` trusts the usual public authorities.
+    """The PEM files with which a client uses TLS. `TLS()` trusts the usual public authorities.
 
-    `ca` is the authority to trust instead, `cert` and `key` identify the client in mutual TLS, and
-    `server_name` is the name in the server's certificate where that is not the address dialled.
+    - `ca` is the certificate authority to trust instead of the public ones.
+    - `cert` and `key` identify the client in mutual TLS.
+    - `server_name` is the name to expect in the server's certificate, if that differs from the host
+      in the address.
     """
 
     ca: str | Path | None = None
@@ -48,7 +51,7 @@ class TLS:
 
 
 class Endpoint:
-    """Makes gRPC channels, blocking or not, and has the metadata of their calls."""
+    """A client's checked address and credentials, from which its channels are made."""
 
     def __init__(
         self, address: str | Sequence[str], tls: TLS | None, token: str | Path | None
@@ -61,13 +64,16 @@ class Endpoint:
         if tls and tls.server_name:
             self._options.append(("grpc.default_authority", tls.server_name))
         elif len(addresses) > 1:
-            # gRPC would name the whole list, which a strict HTTP/2 server refuses.
+            # gRPC would send the whole list as the authority, which a strict HTTP/2 server refuses.
             first = "localhost" if self._target.startswith("unix:") else addresses[0].strip()
             self._options.append(("grpc.default_authority", first))
 
-    def channel(self, library: ModuleType, *, anywhere: bool) -> Any:
-        """Of `grpc` or `grpc.aio`. Unless `anywhere`, it avoids replicas that are NOT_SERVING."""
-        config = json.dumps(_BALANCED if anywhere else _BALANCED | _WATCHING_HEALTH)
+    def channel(self, library: ModuleType, *, ignores_health: bool) -> Any:
+        """Return a new channel of `library`, which is `grpc` or `grpc.aio`.
+
+        Unless `ignores_health` is set, the channel avoids replicas that say NOT_SERVING.
+        """
+        config = json.dumps(_BALANCED if ignores_health else _BALANCED | _WATCHING_HEALTH)
         options = [*self._options, ("grpc.service_config", config)]
         if self._credentials:
             return library.secure_channel(self._target, self._credentials, options)
@@ -75,7 +81,12 @@ class Endpoint:
 
 
 def _target(addresses: list[str]) -> str:
-    """gRPC resolves one name itself. In a list it takes only literal addresses, of one family."""
+    """Return gRPC's target for the addresses.
+
+    `["10.0.0.1:80", "10.0.0.2:80"]` gives `ipv4:10.0.0.1:80,10.0.0.2:80`. gRPC resolves a single
+    name itself, but a list may hold only IP addresses of one family, so we resolve those names
+    here.
+    """
     if not addresses or not all(addresses):
         raise InvalidArgumentError("an address is empty: give HOST:PORT or unix:PATH")
     if addresses[0].startswith(("http://", "https://")):
@@ -93,6 +104,7 @@ def _target(addresses: list[str]) -> str:
 
 
 def _resolve(address: str) -> list[tuple[str, str]]:
+    """Return each IP address that HOST:PORT resolves to, with the port."""
     host, _, port = address.rpartition(":")
     if not host or not port.isdigit():
         raise InvalidArgumentError(f"{address!r}: list either HOST:PORT or unix:PATH addresses")
@@ -108,7 +120,7 @@ def _credentials(tls: TLS) -> grpc.ChannelCredentials:
     if (tls.cert is None) != (tls.key is None):
         raise InvalidArgumentError("mutual TLS needs both cert and key")
     ca, key, cert = (None if path is None else _read(path) for path in (tls.ca, tls.key, tls.cert))
-    # gRPC would say only that it cannot connect.
+    # The files are checked here, since gRPC would say only that it cannot connect.
     try:
         for path in filter(None, [tls.ca, tls.cert]):
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
@@ -123,6 +135,7 @@ def _credentials(tls: TLS) -> grpc.ChannelCredentials:
 
 
 def _authorization(token: str | Path | None) -> tuple[tuple[str, str], ...]:
+    """Return the call metadata for a token, a token's file or else `TOKENWIRE_TOKEN`."""
     if token is None:
         token = os.environ.get("TOKENWIRE_TOKEN", "")
     elif isinstance(token, Path):

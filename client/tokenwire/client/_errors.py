@@ -1,4 +1,4 @@
-"""The errors a client raises: one class for each status that the protocol gives a meaning."""
+"""The errors that a client raises, with one class for each status that the protocol defines."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _OVERLOADED = "tokenwire-overloaded"
 
 
 class ClientError(Exception):
-    """The base of every error the client raises. `code` is the gRPC status."""
+    """The base class of every error that a client raises. `code` is the gRPC status."""
 
     code: StatusCode = StatusCode.UNKNOWN
 
@@ -27,7 +27,11 @@ class NotFoundError(ClientError):
 
 
 class FailedPreconditionError(ClientError):
-    """The tokenizer cannot do this, or the client or stream is not open."""
+    """The call cannot work in the current state.
+
+    The tokenizer lacks something that the call needs, such as a chat template, or it does not have
+    the pinned fingerprint, or the client or the stream is not open.
+    """
 
     code = StatusCode.FAILED_PRECONDITION
 
@@ -65,6 +69,7 @@ _CLASSES = {kind.code: kind for kind in ClientError.__subclasses__()}
 
 
 def error_of(code: StatusCode, message: str | None) -> ClientError:
+    """Return an error of the class for this status, or a plain `ClientError` if it has none."""
     error = _CLASSES.get(code, ClientError)(message or code.name)
     error.code = code
     return error

@@ -1,4 +1,4 @@
-"""Plain values to protobuf messages, and back."""
+"""Converts plain Python values to protobuf messages, and back."""
 
 import dataclasses
 import json
@@ -33,7 +33,7 @@ _STATUSES = {status.value[0]: status for status in StatusCode}
 
 
 class _Choices:
-    """An enum's values under their short names: "left" for DIRECTION_LEFT."""
+    """The values of a protobuf enum under their short names, such as "left" for DIRECTION_LEFT."""
 
     def __init__(self, enum: Any, prefix: str) -> None:
         self._what = prefix.lower()
@@ -41,11 +41,13 @@ class _Choices:
         self._names = {number: name for name, number in self._numbers.items()}
 
     def number(self, name: str) -> Any:
+        """Return the enum's number for a short name, or raise an error that lists the names."""
         if name not in self._numbers:
             raise ValueError(f"{self._what} is one of {', '.join(self._numbers)}, not {name!r}")
         return self._numbers[name]
 
     def name(self, number: int) -> Any:
+        """Return the short name for the enum's number."""
         # In a response, an enum's zero means what its first named value does.
         return self._names[number or 1]
 
@@ -59,8 +61,8 @@ _UNITS = _Choices(pb.OffsetUnit, "OFFSET_UNIT")
 
 
 @contextmanager
-def checking() -> Iterator[None]:
-    """Report what a message cannot hold as the server reports any other bad argument."""
+def checking_arguments() -> Iterator[None]:
+    """Raise `InvalidArgumentError` for a value that a message cannot hold, as the server would."""
     try:
         yield
     except UnicodeError:
@@ -69,18 +71,20 @@ def checking() -> Iterator[None]:
         raise InvalidArgumentError(str(error)) from None
 
 
-def several(what: str, values: Iterable[Any]) -> list[Any]:
-    """A string is iterable too, and would be taken a character at a time."""
+def as_list(what: str, values: Iterable[Any]) -> list[Any]:
+    """Return the values as a list. A string is refused, as it would be split into characters."""
     if isinstance(values, str | bytes):
         raise TypeError(f"{what} must be a list, not one string")
     return list(values)
 
 
 def id_list(ids: Ids) -> list[int]:
+    """Return one id or several as a list: `7` and `(7,)` both give `[7]`."""
     return list(ids) if isinstance(ids, Iterable) else [operator.index(ids)]
 
 
 def input_message(value: Input) -> pb.Input:
+    """Return the message for a text, a list of words, or a tuple that is a pair of those."""
     if isinstance(value, tuple) and len(value) != 2:
         raise ValueError("a tuple is a pair of two texts; give pre-split words as a list")
     sides = value if isinstance(value, tuple) else (value,)
@@ -96,15 +100,17 @@ def input_message(value: Input) -> pb.Input:
 
 
 def input_messages(values: Iterable[Input]) -> list[pb.Input]:
-    return [input_message(value) for value in several("inputs", values)]
+    """Return the messages for a batch of inputs."""
+    return [input_message(value) for value in as_list("inputs", values)]
 
 
 def options_message(fields: Collection[Field], options: Mapping[str, Any]) -> pb.EncodeOptions:
+    """Return the message for the keywords of `encode`. Offsets count characters by default."""
     given = dict(options)
     given["offset_unit"] = _UNITS.number(given.get("offset_unit", "char"))
-    if not isinstance(fields, Collection):  # it is read again when the reply comes
+    if not isinstance(fields, Collection):  # It is read again when the response arrives.
         raise TypeError("fields must be a list")
-    given["fields"] = [_FIELDS.number(field) for field in several("fields", fields)]
+    given["fields"] = [_FIELDS.number(field) for field in as_list("fields", fields)]
     for name in ("truncation", "padding"):
         if given.get(name) is not None:
             given[name] = setting = dataclasses.asdict(given[name])
@@ -116,22 +122,26 @@ def options_message(fields: Collection[Field], options: Mapping[str, Any]) -> pb
 
 
 def config_message(config: Mapping[str, Any]) -> pb.DecodeConfig:
-    stops = several("stop_strings", config.get("stop_strings") or ())
+    """Return the message for the keywords of `decode_stream`."""
+    stops = as_list("stop_strings", config.get("stop_strings") or ())
     return pb.DecodeConfig(**{**config, "stop_strings": stops})
 
 
-def reply_config_message(tools: Tools | None, config: Mapping[str, Any]) -> pb.DecodeConfig:
+def chat_config_message(tools: Tools | None, config: Mapping[str, Any]) -> pb.DecodeConfig:
+    """Return the message for the keywords of `decode_chat_stream`."""
     rest = dict(config)
     chat = pb.ChatConfig(tools_json=json_text(tools), return_parts=rest.pop("return_parts", False))
     return config_message(rest | {"chat": chat})
 
 
 def encoding_of(message: pb.Encoding, fields: Collection[Field]) -> Encoding:
+    """Return the `Encoding` in a message, with only the fields that the call asked for."""
     named = {field: _column(message, field, fields) for field in fields}
     return Encoding(message.ids[:], message.truncated, **named)
 
 
 def encodings_of(messages: Sequence[pb.Encoding], fields: Collection[Field]) -> list[Encoding]:
+    """Return the `Encoding` in each message."""
     return [encoding_of(message, fields) for message in messages]
 
 
@@ -147,6 +157,7 @@ def _column(message: pb.Encoding, field: Field, fields: Collection[Field]) -> An
 
 
 def finish_of(message: pb.Finish) -> Finish:
+    """Return the `Finish` in a message, with None in the fields that its reason does not use."""
     reason = _REASONS.name(message.reason)
     error = message.error
     return Finish(
@@ -160,23 +171,27 @@ def finish_of(message: pb.Finish) -> Finish:
 
 
 def call_of(message: pb.ToolCallDelta) -> ToolCallDelta:
+    """Return the `ToolCallDelta` in a message, with None for its empty optional fields."""
     id, name = message.id or None, message.name or None
     ending = message.complete, message.invalid_text or None, message.written_id or None
     return ToolCallDelta(message.index, id, name, message.arguments, *ending)
 
 
 def part_of(message: pb.ChatPart) -> ChatPart:
+    """Return the `ChatPart` in a message."""
     kind = _PART_KINDS.name(message.kind)
     return ChatPart(kind, message.text, message.token_count, message.index)
 
 
 def token_of(message: pb.TokenInfo) -> TokenInfo | None:
+    """Return the `TokenInfo` in a message, or None if the token was not found."""
     if not message.found:
         return None
     return TokenInfo(message.id, message.token, message.raw_bytes, message.special)
 
 
 def info_of(message: pb.TokenizerInfo) -> TokenizerInfo:
+    """Return the `TokenizerInfo` in a message."""
     return TokenizerInfo(
         name=message.name,
         fingerprint=message.fingerprint,
@@ -219,7 +234,11 @@ def _optional(message: Any, field: str) -> int | None:
 
 
 def chat_request(messages: object, options: Mapping[str, Any]) -> pb.EncodeChatRequest:
-    """Put each option in the field of its name, or as text in the one that adds `_json` to that."""
+    """Return the request for the arguments of `encode_chat`.
+
+    Each option goes into the field of the same name. If the field's name adds `_json`, as in
+    `tools_json`, the option goes into it as JSON text.
+    """
     fields = {"messages_json": json_text(messages)}
     for name, value in options.items():
         if name not in ChatOptions.__annotations__:
@@ -234,11 +253,15 @@ def chat_request(messages: object, options: Mapping[str, Any]) -> pb.EncodeChatR
 
 
 def json_text(value: object) -> str:
+    """Return a value as JSON text, or "" for None, which is how a request leaves a field out."""
     return "" if value is None else json.dumps(value, ensure_ascii=False, default=_as_data)
 
 
 def _as_data(value: Any) -> Any:
-    """The OpenAI SDK's messages are Pydantic models, which callers append as they are."""
+    """Return JSON data for an object that `json` does not know.
+
+    The OpenAI SDK's messages are Pydantic models, and callers append them to a chat as they are.
+    """
     if hasattr(value, "model_dump"):
         return value.model_dump()
     if isinstance(value, Mapping):

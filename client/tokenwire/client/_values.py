@@ -1,4 +1,4 @@
-"""The plain values that go into and come out of a client."""
+"""The plain values that a client's methods take and return."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ Input = Text | tuple[Text, Text]
 Ids = SupportsIndex | Iterable[int]
 """One id, or several."""
 Tools = Sequence[Mapping[str, Any]]
-"""OpenAI's tools."""
+"""Tool definitions in OpenAI's format."""
 Direction = Literal["right", "left"]
 Field = Literal[
     "tokens",
@@ -33,9 +33,12 @@ Field = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Truncation:
-    """Cut encodings to `max_length` tokens. Overflow windows overlap by `stride`.
+    """How to truncate an encoding that is too long.
 
-    With no `direction`, the end that is cut off is the model's `truncation_side`.
+    - `max_length` is the most tokens to keep, including the special tokens.
+    - `stride` is how many tokens each overflow window shares with the previous one.
+    - `strategy` says which side of a pair loses tokens.
+    - `direction` is the end that is removed. None means the model's `truncation_side`.
     """
 
     max_length: int
@@ -46,9 +49,13 @@ class Truncation:
 
 @dataclass(frozen=True, slots=True)
 class Padding:
-    """Pad to `length`, or to the batch's longest, with `pad_id` or the tokenizer's own.
+    """How to pad encodings to one length. Padding never shortens an encoding.
 
-    With no `direction`, the end that is padded is the model's `padding_side`.
+    - `length` is the length to reach. None means that of the batch's longest encoding.
+    - `pad_to_multiple_of` rounds the length up. With 8, a length of 13 becomes 16.
+    - `direction` is the end that is padded. None means the model's `padding_side`.
+    - `pad_id` is the id to pad with. None means the tokenizer's own.
+    - `pad_type_id` is the type id of the padding.
     """
 
     length: int | None = None
@@ -59,15 +66,25 @@ class Padding:
 
 
 class TimeoutOption(TypedDict, total=False):
+    """The keyword that every method takes: `timeout`, in seconds, or None for no limit."""
+
     timeout: float | None
 
 
 class CallOptions(TimeoutOption, total=False):
+    """The keywords of every method that uses a tokenizer.
+
+    `tokenizer` names one in place of the client's default. With `fingerprint`, the call fails
+    unless a replica has exactly that version of the tokenizer.
+    """
+
     tokenizer: str
     fingerprint: str
 
 
 class EncodeOptions(CallOptions, total=False):
+    """The keywords of the methods that encode. `Client.encode` describes them."""
+
     add_special_tokens: bool
     split_special_tokens: bool | None
     bos_id: int | None
@@ -80,6 +97,8 @@ class EncodeOptions(CallOptions, total=False):
 
 
 class ChatOptions(CallOptions, total=False):
+    """The keywords of `Client.encode_chat`, which describes them."""
+
     tools: Sequence[Mapping[str, Any]] | None
     template_kwargs: Mapping[str, Any] | None
     add_generation_prompt: bool | None
@@ -95,6 +114,8 @@ class ChatOptions(CallOptions, total=False):
 
 
 class DecodeConfig(TypedDict, total=False):
+    """The keywords for decoding one sequence. `Client.decode_stream` describes them."""
+
     prompt_ids: Iterable[int]
     resume_ids: Iterable[int]
     skip_special_tokens: bool
@@ -106,20 +127,35 @@ class DecodeConfig(TypedDict, total=False):
 
 
 class ChatConfig(DecodeConfig, total=False):
+    """The keywords for reading one reply. `Client.decode_chat_stream` describes them."""
+
     return_parts: bool
 
 
 class StreamOptions(CallOptions, DecodeConfig, total=False):
-    pass
+    """All the keywords of `decode_stream` and `stream_text`."""
 
 
 class ChatStreamOptions(CallOptions, ChatConfig, total=False):
-    pass
+    """All the keywords of `decode_chat_stream`, except `tools`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Encoding:
-    """One encoded input. A field that the call did not name in `fields` is None."""
+    """One encoded input: its `ids`, and whether it was `truncated`.
+
+    Each other field is None unless the call named it in `fields`. All except `overflowing` have an
+    item for each token.
+
+    - `tokens` has each token as the vocabulary writes it, such as `Ġworld`.
+    - `offsets` has each token's start and end in the text, by default in characters.
+    - `type_ids` has the segment that the model is told each token is in.
+    - `word_ids` has the index of each token's word, or None if it belongs to no word.
+    - `sequence_ids` has the side of a pair that each token is from: 0, 1 or None.
+    - `special_tokens_mask` is 1 for a token that post-processing or padding added, and otherwise 0.
+    - `attention_mask` is 0 for padding, and otherwise 1.
+    - `overflowing` has what truncation removed, as further encodings.
+    """
 
     ids: list[int]
     truncated: bool = False
@@ -134,7 +170,10 @@ class Encoding:
 
 
 class Chunk(NamedTuple):
-    """`text[start:end]`, and how many tokens that is alone, special ones included."""
+    """One chunk of a text, which is `text[start:end]`.
+
+    `token_count` is the length of the chunk when it is encoded alone, including special tokens.
+    """
 
     start: int
     end: int
@@ -142,7 +181,7 @@ class Chunk(NamedTuple):
 
 
 class PaddedBatch(NamedTuple):
-    """Three arrays of shape (inputs, tokens)."""
+    """A padded batch, as three NumPy arrays of int64 with the shape (inputs, tokens)."""
 
     ids: "NDArray[int64]"
     attention_mask: "NDArray[int64]"
@@ -151,10 +190,13 @@ class PaddedBatch(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ChatPrompt:
-    """A conversation as the model reads it. `text` and `spans` are None unless asked for.
+    """A conversation, encoded as the model reads it.
 
-    `omitted` names what did not reach it, and `dropped` counts the messages that `max_tokens` took
-    out. `spans` has a range of ids for each message sent.
+    - `ids` is the prompt.
+    - `text` is the rendered prompt, or None without `return_text`.
+    - `omitted` names what the template left out of the prompt, such as `messages[1].content`.
+    - `dropped` is how many messages were removed to fit `max_tokens`.
+    - `spans` has each message's start and end in `ids`, or is None without `return_spans`.
     """
 
     ids: list[int]
@@ -166,7 +208,11 @@ class ChatPrompt:
 
 @dataclass(frozen=True, slots=True)
 class ChatFeatures:
-    """What a chat template puts in a prompt when it is given it."""
+    """Which parts of a conversation a chat template can write into a prompt.
+
+    `tools` is the definitions of tools, `tool_calls` is an assistant's calls, `system` is a system
+    message, and `reasoning` is an assistant's reasoning, at least in the latest turn.
+    """
 
     tools: bool
     tool_calls: bool
@@ -176,10 +222,13 @@ class ChatFeatures:
 
 @dataclass(frozen=True, slots=True)
 class ToolCallDelta:
-    """More of the call at `index`. Only its first delta has an `id` and a `name`.
+    """The next piece of a tool call. `index` is the call's position in the reply, from 0.
 
-    If its last delta is `complete`, the `arguments` of its deltas join to a JSON object. If not,
-    the last one has in `invalid_text` all that the model wrote for the call.
+    Only a call's first delta has an `id` and a `name`. If its last delta is `complete`, the
+    `arguments` of all its deltas join into a JSON object. Otherwise the call is invalid, and the
+    last delta's `invalid_text` has all that the model wrote for it.
+
+    In the last delta, `written_id` is the id that the model itself wrote, if it wrote one.
     """
 
     index: int
@@ -188,15 +237,15 @@ class ToolCallDelta:
     arguments: str = ""
     complete: bool = False
     invalid_text: str | None = None
-    # In the last delta, the id that the model itself wrote, if any.
     written_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ChatPart:
-    """A stretch of a reply that is all reasoning, all content or all of the call at `index`.
+    """A piece of a reply that is all reasoning, all content, or all of one tool call.
 
-    `text` is what it adds, and `token_count` is how many more of the reply's ids belong to it.
+    `text` is the text that the piece adds, and `token_count` is how many of the reply's ids it
+    adds. For a tool call, `index` is the call's position in the reply.
     """
 
     kind: Literal["reasoning", "content", "tool_call"]
@@ -207,9 +256,9 @@ class ChatPart:
 
 @dataclass(frozen=True, slots=True)
 class ChatDelta:
-    """What some ids of a reply released. Any of it may be empty.
+    """The new content, reasoning and tool calls from one step of a reply. Each may be empty.
 
-    With `return_parts`, `parts` has the same in the order in which the model wrote it.
+    With `return_parts`, `parts` has the same text in the order in which the model wrote it.
     """
 
     content: str
@@ -220,7 +269,13 @@ class ChatDelta:
 
 @dataclass(frozen=True, slots=True)
 class Finish:
-    """Why a sequence ended. `token_count` includes the id that stopped it."""
+    """Why a decoded sequence ended.
+
+    - `reason` is "closed" if the caller ended it. Otherwise `reason` names the field that says
+      more: `stop_string`, `stop_id` or `error`.
+    - `token_count` is the number of generated ids, including the one that stopped the sequence.
+    - `complete_calls` is the number of complete tool calls in a reply.
+    """
 
     reason: Literal["closed", "stop_string", "stop_id", "error"]
     token_count: int
@@ -232,11 +287,14 @@ class Finish:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """What one turn of a batch stream brought, by sequence id.
+    """The result of one step of a batch stream. Each dict is keyed by sequence id.
 
-    `texts` has all the text released, a stop's or a close's last text included. `unknown` lists
-    the sequences that were named but not open, which is normal just after a stop. A reply's text
-    is its content, and `reasonings`, `tool_calls` and `parts` have the replies that released any.
+    - `texts` has the new text, including the last text of a sequence that ended. For a reply, this
+      is only the content.
+    - `finishes` has a `Finish` for each sequence that ended.
+    - `unknown` lists the sequences that the step named but that were not open, which is normal just
+      after a stop.
+    - `reasonings`, `tool_calls` and `parts` have an entry for each reply that produced any.
     """
 
     texts: dict[int, str]
@@ -249,7 +307,12 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class TokenInfo:
-    """A vocabulary entry. `raw_bytes` is what it adds in mid-text, leading space included."""
+    """An entry of the vocabulary.
+
+    `token` is how the vocabulary writes it, such as `Ġworld`. `raw_bytes` is what it decodes to in
+    the middle of a text, such as `b" world"`, and may be only part of a character. `special` says
+    whether `skip_special_tokens` leaves it out.
+    """
 
     id: int
     token: str
@@ -259,7 +322,19 @@ class TokenInfo:
 
 @dataclass(frozen=True, slots=True)
 class TokenizerInfo:
-    """A tokenizer that the server holds. Replicas with the same files have one `fingerprint`."""
+    """A description of a tokenizer that the server holds.
+
+    - `name` is what a call passes as `tokenizer`.
+    - `fingerprint` is a hash of its files, so replicas with the same files report the same one.
+    - `model_type` is "BPE", "WordPiece", "WordLevel", "Unigram" or "Canine".
+    - `vocab_size` includes the added tokens, and `special_tokens` has each special token's id.
+    - `eos_ids` has the ids that end a generation.
+    - `max_length` is the longest input that the model takes, if its config says.
+    - `truncation` and `padding` are those stored in its file, which `use_file_settings` applies.
+    - `has_chat_template` says whether `encode_chat` works, and `chat_features` says what the
+      template can write.
+    - `compiled` says whether encoding runs in the C kernel, and not in much slower Python.
+    """
 
     name: str
     fingerprint: str
