@@ -17,7 +17,7 @@ import tokenizers
 
 from benchmarks import texts
 from tokenwire.cli import recipes
-from tokenwire.cli.recipes import Kind
+from tokenwire.cli.recipes import ModelKind
 from tokenwire.engine import pre_tokenizers
 
 T = TypeVar("T")
@@ -29,21 +29,23 @@ def cpu_time(work: Callable[[], T]) -> tuple[T, float]:
     return work(), sum(os.times()[:4]) - before
 
 
-def reference_trainer(kind: Kind, size: int, special: list[str]) -> tokenizers.trainers.Trainer:
+def reference_trainer(
+    kind: ModelKind, size: int, special: list[str]
+) -> tokenizers.trainers.Trainer:
     options = {"vocab_size": size, "special_tokens": special, "show_progress": False}
     match kind:
-        case Kind.BPE:
+        case ModelKind.BPE:
             alphabet = list(pre_tokenizers.ByteLevel.alphabet())
             return tokenizers.trainers.BpeTrainer(initial_alphabet=alphabet, **options)
-        case Kind.WORDPIECE:
+        case ModelKind.WORDPIECE:
             return tokenizers.trainers.WordPieceTrainer(**options)
-        case Kind.WORDLEVEL:
+        case ModelKind.WORDLEVEL:
             return tokenizers.trainers.WordLevelTrainer(**options)
-        case Kind.UNIGRAM:
+        case ModelKind.UNIGRAM:
             return tokenizers.trainers.UnigramTrainer(unk_token="<unk>", **options)
 
 
-def compare(kind: Kind, size: int, corpus: Path, unseen: list[str]) -> str:
+def compare(kind: ModelKind, size: int, corpus: Path, unseen: list[str]) -> str:
     base = recipes.untrained(kind)
     trainer = recipes.trainer_for(base, kind, [], {"vocab_size": size})
     ours, our_seconds = cpu_time(lambda: base.train_from_files(trainer, [corpus]))
@@ -67,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Train each model beside tokenizers.")
     parser.add_argument("corpus", nargs="?", type=Path, help="default: Python's library source")
     parser.add_argument("--vocab-size", type=int, default=8000)
-    parser.add_argument("--model", type=Kind, choices=list(Kind), action="append")
+    parser.add_argument("--model", type=ModelKind, choices=list(ModelKind), action="append")
     arguments = parser.parse_args()
 
     data = texts.read(arguments.corpus).encode()
@@ -81,7 +83,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         corpus = Path(folder, "corpus.txt")
         corpus.write_bytes(b"".join(lines[:cut]))
-        for kind in arguments.model or Kind:
+        for kind in arguments.model or ModelKind:
             print(compare(kind, arguments.vocab_size, corpus, unseen), flush=True)
 
 

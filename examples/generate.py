@@ -26,6 +26,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def main() -> None:
+    """Encode the question, and print the model's reply as it is generated."""
     parser = argparse.ArgumentParser(description=f"Ask {MODEL} a question.")
     parser.add_argument("question")
     parser.add_argument("--stop", action="append", default=[], help="stop before this text")
@@ -62,6 +63,7 @@ class Llama:
         self.head_size = self.config["hidden_size"] // self.config["num_attention_heads"]
 
     def generate(self, prompt: list[int]) -> Iterator[int]:
+        """Yield the most likely next id, for as long as the caller asks for more."""
         embeddings = self.weights["embed_tokens"]
         cache: dict[str, np.ndarray] = {}
         ids, seen = prompt, 0
@@ -75,19 +77,23 @@ class Llama:
             yield ids[0]
 
     def norm(self, x: np.ndarray, name: str) -> np.ndarray:
+        """Apply the RMS normalization with this name."""
         mean_square = np.mean(x * x, axis=-1, keepdims=True)
         return x / np.sqrt(mean_square + self.config["rms_norm_eps"]) * self.weights[name]
 
     def project(self, x: np.ndarray, name: str) -> np.ndarray:
+        """Apply the linear layer with this name."""
         return x @ self.weights[f"{name}_proj"].T
 
     def feed_forward(self, x: np.ndarray, layer: str) -> np.ndarray:
+        """Apply a layer's SwiGLU network."""
         gate, up = self.project(x, f"{layer}.mlp.gate"), self.project(x, f"{layer}.mlp.up")
         return self.project(gate * (1 + np.tanh(gate / 2)) / 2 * up, f"{layer}.mlp.down")
 
     def attend(
         self, x: np.ndarray, layer: str, positions: np.ndarray, cache: dict[str, np.ndarray]
     ) -> np.ndarray:
+        """Apply a layer's causal self-attention, and add the new keys and values to `cache`."""
         # Each is (key-value head, query head that shares it, position, feature).
         shape = len(x), self.config["num_key_value_heads"], -1, self.head_size
         query, key, value = (
@@ -104,6 +110,7 @@ class Llama:
         return self.project(mixed.transpose(2, 0, 1, 3).reshape(x.shape), f"{layer}.self_attn.o")
 
     def rotate(self, x: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Apply rotary position embeddings."""
         rates = self.config["rope_theta"] ** -(np.arange(0, self.head_size, 2) / self.head_size)
         angles = np.outer(positions, rates).astype(np.float32)
         cos, sin = np.cos(angles), np.sin(angles)

@@ -55,19 +55,19 @@ func run(server string) error {
 	for i := 0; ; i++ {
 		if i < len(ids) {
 			err = stream.Send(&pb.DecodeStreamRequest{Config: config, Ids: ids[i : i+1]})
-			config = nil // only the first message carries it
+			config = nil // Only the first message carries the config.
 		} else {
-			err = stream.CloseSend() // brings the text held back, and the finish
+			err = stream.CloseSend() // The last response has the held-back text and the finish.
 		}
-		if err != nil && err != io.EOF { // after EOF, Recv has the reason
+		if err != nil && err != io.EOF { // After EOF, Recv returns the reason.
 			return err
 		}
-		reply, err := stream.Recv() // every request gets exactly one reply
+		response, err := stream.Recv() // Every request gets exactly one response.
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%q ", reply.GetText())
-		if finish := reply.GetFinish(); finish != nil {
+		fmt.Printf("%q ", response.GetText())
+		if finish := response.GetFinish(); finish != nil {
 			if failure := finish.GetError(); failure != nil {
 				return fmt.Errorf("decoding failed: %s", failure.GetMessage())
 			}

@@ -1,4 +1,7 @@
-"""The `tokenwire` command. Each subcommand imports what it needs when it runs, to start fast."""
+"""The `tokenwire` command.
+
+Each subcommand imports its slow dependencies only when it runs, so that the others start quickly.
+"""
 
 import io
 import sys
@@ -61,7 +64,9 @@ def _options(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a token may be outside the locale's encoding
+    """Run the command, and report any expected error as one line with the exit status 1."""
+    # A token may have characters that the locale's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="tokenwire")

@@ -1,4 +1,4 @@
-"""`tokenwire chunk`."""
+"""`tokenwire chunk` splits texts into chunks that fit a number of tokens."""
 
 import sys
 from collections.abc import Callable
@@ -10,15 +10,15 @@ import typer
 from tokenwire.cli import connection, terminal
 from tokenwire.cli.backend import Backend
 from tokenwire.cli.datasets import options
-from tokenwire.cli.datasets.chats import Chat
+from tokenwire.cli.datasets.chats import ChatRecord
 from tokenwire.cli.datasets.inputs import files_in
-from tokenwire.cli.datasets.jobs import Job
-from tokenwire.cli.datasets.reader import Reader
+from tokenwire.cli.datasets.jobs import RecordJob
+from tokenwire.cli.datasets.reader import DatasetReader
 from tokenwire.cli.terminal import printable
 from tokenwire.engine import InputError
 
 
-class _Piece(NamedTuple):
+class _TextChunk(NamedTuple):
     """One chunk, with the fields that its line of JSON has."""
 
     start: int
@@ -27,12 +27,12 @@ class _Piece(NamedTuple):
     text: str
 
 
-_Show = Callable[[dict[str, Any], list[_Piece]], None]
+_Show = Callable[[dict[str, Any], list[_TextChunk]], None]
 
 
-@connection.with_options
+@connection.with_server_options
 def chunk(
-    where: connection.Connection,
+    server_options: connection.ServerOptions,
     max_tokens: Annotated[
         int,
         typer.Option(
@@ -64,63 +64,72 @@ def chunk(
     """
     names, fields = files or [terminal.STDIN], options.fields_of(field)
     show = _print_json if as_json or not sys.stdout.isatty() else _print_text
-    with connection.opened(source, where, split_special_tokens) as backend:
-        backend.chunks("", max_tokens, overlap)  # a wrong option is no file's fault
-        cut = partial(_cut, most=max_tokens, overlap=overlap)
+    with connection.open_backend(source, server_options, split_special_tokens) as backend:
+        # This reports a wrong flag once, and not as the fault of each file.
+        backend.chunks("", max_tokens, overlap)
+        split = partial(_split, max_tokens=max_tokens, overlap=overlap)
         if jsonl or field:
-            faults = _chunk_records(backend, files_in(names), Job(fields, cut, _refuse), show)
+            faults = _chunk_records(
+                backend, files_in(names), RecordJob(fields, split, _refuse), show
+            )
         else:
-            faults = _chunk_files(names, partial(cut, backend), show)
+            faults = _chunk_files(names, partial(split, backend), show)
     if faults:
         raise typer.Exit(1)
 
 
 def _chunk_files(
-    names: list[str], cut: Callable[[list[str]], list[list[_Piece]]], show: _Show
+    names: list[str], split: Callable[[list[str]], list[list[_TextChunk]]], show: _Show
 ) -> int:
     """Show the chunks of each file, and return how many files were bad."""
     faults = 0
     for name in names:
         try:
             text = terminal.read_text(name)
-            with terminal.naming(name):
-                [pieces] = cut([text])
+            with terminal.naming_file(name):
+                [chunks] = split([text])
         except InputError as error:
             terminal.warn(error)
             faults += 1
         else:
-            show({"file": name}, pieces)
+            show({"file": name}, chunks)
     return faults
 
 
-def _chunk_records(backend: Backend, names: list[str], job: Job[list[_Piece]], show: _Show) -> int:
+def _chunk_records(
+    backend: Backend, names: list[str], job: RecordJob[list[_TextChunk]], show: _Show
+) -> int:
     """Show the chunks of each record, and return how many records and files were bad."""
-    reader = Reader(backend, shows_progress=not sys.stdout.isatty())
+    reader = DatasetReader(backend, shows_progress=not sys.stdout.isatty())
     for name, block in reader.results(names, job):
-        for number, pieces in block:
-            show({"file": name, "line": number}, pieces)
+        for number, chunks in block:
+            show({"file": name, "line": number}, chunks)
     return reader.faults
 
 
-def _cut(backend: Backend, texts: list[str], most: int, overlap: int) -> list[list[_Piece]]:
-    def pieces(text: str) -> list[_Piece]:
-        found = backend.chunks(text, most, overlap)
-        return [_Piece(start, end, count, text[start:end]) for start, end, count in found]
+def _split(
+    backend: Backend, texts: list[str], max_tokens: int, overlap: int
+) -> list[list[_TextChunk]]:
+    """Return the chunks of each text."""
 
-    return [*map(pieces, texts)]
+    def chunks(text: str) -> list[_TextChunk]:
+        found = backend.chunks(text, max_tokens, overlap)
+        return [_TextChunk(start, end, count, text[start:end]) for start, end, count in found]
+
+    return [*map(chunks, texts)]
 
 
-def _refuse(backend: Backend, chat: Chat) -> NoReturn:
+def _refuse(backend: Backend, chat: ChatRecord) -> NoReturn:
     raise InputError("it is a chat, and only text can be cut into chunks")
 
 
-def _print_json(place: dict[str, Any], pieces: list[_Piece]) -> None:
-    for piece in pieces:
-        terminal.print_json(place | piece._asdict())
+def _print_json(place: dict[str, Any], chunks: list[_TextChunk]) -> None:
+    for each in chunks:
+        terminal.print_json(place | each._asdict())
 
 
-def _print_text(place: dict[str, Any], pieces: list[_Piece]) -> None:
+def _print_text(place: dict[str, Any], chunks: list[_TextChunk]) -> None:
     label = printable(", line ".join(map(str, place.values())))
-    for start, end, count, text in pieces:
+    for start, end, count, text in chunks:
         typer.echo(f"── {label} {start}:{end}, {count} tokens")
         typer.echo(printable(text.replace("\r\n", "\n"), keep="\n\t"))

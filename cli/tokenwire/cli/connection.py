@@ -1,4 +1,4 @@
-"""The options that choose a tokenizer, here or on a server, and opening the one chosen."""
+"""Declares the flags that choose a tokenizer, locally or on a server, and opens the chosen one."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -11,12 +11,13 @@ from typing import Annotated, Any
 import typer
 
 from tokenwire.cli.backend import Backend
-from tokenwire.cli.local import Local
+from tokenwire.cli.local import LocalBackend
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import DEFAULT_SOURCE
 
 
 def _option(name: str, metavar: str, help: str) -> Any:
+    """Declare a flag for using a server. `--tls-ca` also reads the variable `TOKENWIRE_TLS_CA`."""
     variable = "TOKENWIRE_" + name.removeprefix("--").replace("-", "_").upper()
     panel = "Using a server"
     return typer.Option(name, help=help, envvar=variable, rich_help_panel=panel, metavar=metavar)
@@ -74,7 +75,9 @@ TokenFile = Annotated[
 
 
 @dataclass(frozen=True)
-class Connection:
+class ServerOptions:
+    """The flags that say which server to use and how to connect to it."""
+
     server: Server = None
     tls_ca: TlsCa = None
     client_cert: ClientCert = None
@@ -83,17 +86,20 @@ class Connection:
     token_file: TokenFile = None
 
 
-def with_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command an option for each field of Connection, which it takes as one, first."""
+def with_server_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field of `ServerOptions`.
+
+    The command receives their values together, as its first argument.
+    """
     _, *own = signature(command).parameters.values()
-    shared = signature(Connection).parameters
+    shared = signature(ServerOptions).parameters
 
     @functools.wraps(command)
     def run(context: typer.Context, **given: Any) -> None:
-        where = Connection(**{name: given.pop(name) for name in shared})
-        if where.server is None:
+        server_options = ServerOptions(**{name: given.pop(name) for name in shared})
+        if server_options.server is None:
             _refuse_flags(context, shared)
-        command(where, **given)
+        command(server_options, **given)
 
     first = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
     run.__signature__ = Signature([first, *own, *shared.values()])  # type: ignore[attr-defined]
@@ -108,17 +114,31 @@ def _refuse_flags(context: typer.Context, names: Iterable[str]) -> None:
             raise typer.BadParameter(f"--{name.replace('_', '-')} needs --server")
 
 
-def opened(
-    source: str | None, where: Connection, split_special_tokens: bool | None = None
+def open_backend(
+    source: str | None, server_options: ServerOptions, split_special_tokens: bool | None = None
 ) -> AbstractContextManager[Backend]:
-    """Open a backend that applies `split_special_tokens` to all that it encodes."""
-    if where.server is None:
-        source = source or DEFAULT_SOURCE
-        return nullcontext(Local(source, Tokenizer.load(source), split_special_tokens))
+    """Connect to `--server` if it is given, and otherwise load the tokenizer in this process.
 
-    from tokenwire.cli.remote import connected
+    The backend applies `split_special_tokens` to everything that it encodes.
+    """
+    if server_options.server is None:
+        source = source or DEFAULT_SOURCE
+        return nullcontext(LocalBackend(source, Tokenizer.load(source), split_special_tokens))
+
+    from tokenwire.cli.remote import connect
     from tokenwire.client import TLS
 
-    tls = TLS(where.tls_ca, where.client_cert, where.client_key, where.tls_server_name)
+    tls = TLS(
+        server_options.tls_ca,
+        server_options.client_cert,
+        server_options.client_key,
+        server_options.tls_server_name,
+    )
     given_tls = None if tls == TLS() else tls
-    return connected(where.server, source or "", given_tls, where.token_file, split_special_tokens)
+    return connect(
+        server_options.server,
+        source or "",
+        given_tls,
+        server_options.token_file,
+        split_special_tokens,
+    )

@@ -1,4 +1,4 @@
-"""`tokenwire convert`."""
+"""`tokenwire convert` saves any tokenizer as a model folder."""
 
 from pathlib import Path
 from typing import Annotated
@@ -44,6 +44,7 @@ def convert(
 
 
 def _text_and_id(argument: str) -> tuple[str, int]:
+    """Parse a value of `--special-token`: `<s>=1` gives `("<s>", 1)`."""
     text, _, id = argument.rpartition("=")
     if not (text and id.isdecimal()):
         raise typer.BadParameter(f"{argument!r} is not TEXT=ID", param_hint="--special-token")

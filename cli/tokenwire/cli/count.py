@@ -1,4 +1,4 @@
-"""`tokenwire count`."""
+"""`tokenwire count` counts the tokens of files or of a dataset's records."""
 
 import sys
 from collections import Counter
@@ -11,18 +11,18 @@ import typer
 from tokenwire.cli import connection, terminal
 from tokenwire.cli.backend import Backend
 from tokenwire.cli.datasets import options
-from tokenwire.cli.datasets.chats import Chat
+from tokenwire.cli.datasets.chats import ChatRecord
 from tokenwire.cli.datasets.inputs import DATA_SUFFIX, files_in
-from tokenwire.cli.datasets.jobs import Job
-from tokenwire.cli.datasets.reader import Reader
+from tokenwire.cli.datasets.jobs import RecordJob
+from tokenwire.cli.datasets.reader import DatasetReader
 from tokenwire.cli.lengths import histogram, summary
 from tokenwire.engine import InputError
 from tokenwire.engine.unstable import usable_cores
 
 
-@connection.with_options
+@connection.with_server_options
 def count(
-    where: connection.Connection,
+    server_options: connection.ServerOptions,
     files: terminal.Files = None,
     source: connection.Source = None,
     special_tokens: Annotated[
@@ -47,11 +47,11 @@ def count(
     names, fields = files or [terminal.STDIN], options.fields_of(field)
     has_records = jsonl or bool(field)
     chat_flags = options.chat_options(strict, sanitize, reads_records=has_records)
-    with connection.opened(source, where, split_special_tokens) as backend:
+    with connection.open_backend(source, server_options, split_special_tokens) as backend:
         if has_records:
             of_texts = partial(_of_texts, special=special_tokens)
             of_chat = partial(_of_chat, flags=chat_flags)
-            _count_records(backend, files_in(names), Job(fields, of_texts, of_chat), as_json)
+            _count_records(backend, files_in(names), RecordJob(fields, of_texts, of_chat), as_json)
             return
         counts = _count_all(backend, names, special_tokens)
     total = sum(tokens for _, tokens in counts)
@@ -67,11 +67,13 @@ def count(
 
 
 def _count_all(backend: Backend, names: list[str], special: bool) -> list[tuple[str, int]]:
+    """Return each file's name and count. A file that fails is reported and left out."""
+
     def count_one(name: str) -> int:
         if DATA_SUFFIX.search(name):
             terminal.warn(f"{name}: counted as one text; --jsonl reads records")
         text = terminal.read_text(name)
-        with terminal.naming(name):
+        with terminal.naming_file(name):
             return backend.counts([text], special)[0]
 
     # Threads are enough: neither the kernel nor a call to a server holds the GIL.
@@ -88,8 +90,9 @@ def _count_all(backend: Backend, names: list[str], special: bool) -> list[tuple[
     return counts
 
 
-def _count_records(backend: Backend, names: list[str], job: Job[int], as_json: bool) -> None:
-    reader, lengths = Reader(backend, shows_progress=True), Counter[int]()
+def _count_records(backend: Backend, names: list[str], job: RecordJob[int], as_json: bool) -> None:
+    """Print a summary of the records' lengths, and exit with 1 if any record was bad."""
+    reader, lengths = DatasetReader(backend, shows_progress=True), Counter[int]()
     for _, block in reader.results(names, job):
         lengths.update(length for _, length in block)
     if as_json:
@@ -106,5 +109,5 @@ def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[int]:
     return backend.counts(texts, special)
 
 
-def _of_chat(backend: Backend, chat: Chat, flags: dict[str, Any]) -> int:
+def _of_chat(backend: Backend, chat: ChatRecord, flags: dict[str, Any]) -> int:
     return len(backend.chat(chat.messages, chat.keywords | flags))

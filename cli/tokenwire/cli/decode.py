@@ -1,4 +1,4 @@
-"""`tokenwire decode`."""
+"""`tokenwire decode` turns ids into text."""
 
 import re
 import sys
@@ -12,14 +12,14 @@ from tokenwire.engine import InputError
 
 
 class _Encoded(msgspec.Struct):
-    """What `encode --json` prints."""
+    """The output of `encode --json`, of which only the ids are read."""
 
     ids: list[int]
 
 
-@connection.with_options
+@connection.with_server_options
 def decode(
-    where: connection.Connection,
+    server_options: connection.ServerOptions,
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID")] = None,
     source: connection.Source = None,
     special_tokens: Annotated[
@@ -33,7 +33,7 @@ def decode(
     Without any ID, the ids are read from standard input, as numbers or as JSON. A pipe gets exactly
     the text, with no line end added.
     """
-    with connection.opened(source, where) as backend:
+    with connection.open_backend(source, server_options) as backend:
         given = " ".join(ids) if ids else terminal.read_text(terminal.STDIN)
         text = backend.decode(_parse(given), special_tokens)
     if as_json:
@@ -45,6 +45,7 @@ def decode(
 
 
 def _parse(given: str) -> list[int]:
+    """Return the ids in `1 2`, `1, 2`, `[1, 2]` or `{"ids": [1, 2]}`."""
     if given.lstrip().startswith(("[", "{")):
         try:
             parsed: list[int] | _Encoded = msgspec.json.decode(given, type=list[int] | _Encoded)

@@ -1,4 +1,4 @@
-"""`tokenwire encode`."""
+"""`tokenwire encode` encodes one text or a dataset's records."""
 
 import os
 import sys
@@ -11,19 +11,20 @@ import msgspec
 import typer
 
 from tokenwire.cli import connection, terminal
-from tokenwire.cli.backend import Backend, Tokens
+from tokenwire.cli.backend import Backend, EncodedText
 from tokenwire.cli.datasets import options
-from tokenwire.cli.datasets.chats import Chat
-from tokenwire.cli.datasets.jobs import Job
-from tokenwire.cli.datasets.reader import Reader
+from tokenwire.cli.datasets.chats import ChatRecord
+from tokenwire.cli.datasets.jobs import RecordJob
+from tokenwire.cli.datasets.reader import DatasetReader
 from tokenwire.cli.terminal import printable
 
-_COLOURS = (153, 194, 223, 218, 183)  # pale, from the 256-colour palette, under black text
+# These are pale backgrounds from the 256-colour palette, for black text.
+_COLOURS = (153, 194, 223, 218, 183)
 
 
-@connection.with_options
+@connection.with_server_options
 def encode(
-    where: connection.Connection,
+    server_options: connection.ServerOptions,
     text: Annotated[str | None, typer.Argument(metavar="TEXT")] = None,
     source: connection.Source = None,
     ids: Annotated[
@@ -63,11 +64,11 @@ def encode(
     if has_records and offsets:
         raise typer.BadParameter("--offsets is for one text, and does not go with --jsonl")
     chat_flags = options.chat_options(strict, sanitize, reads_records=has_records)
-    with connection.opened(source, where, split_special_tokens) as backend:
+    with connection.open_backend(source, server_options, split_special_tokens) as backend:
         if has_records:
             of_texts = partial(_of_texts, special=special_tokens)
             of_chat = partial(_of_chat, flags=chat_flags)
-            _encode_records(backend, text or terminal.STDIN, Job(fields, of_texts, of_chat))
+            _encode_records(backend, text or terminal.STDIN, RecordJob(fields, of_texts, of_chat))
             return
         if text is None:
             text = terminal.read_text(terminal.STDIN)
@@ -86,8 +87,9 @@ def encode(
             typer.echo(" ".join(map(str, backend.ids([text], special_tokens)[0])))
 
 
-def _encode_records(backend: Backend, name: str, job: Job[bytes]) -> None:
-    reader = Reader(backend, shows_progress=not sys.stdout.isatty())
+def _encode_records(backend: Backend, name: str, job: RecordJob[bytes]) -> None:
+    """Print each record's ids as a line of JSON, and exit with 1 if any record was bad."""
+    reader = DatasetReader(backend, shows_progress=not sys.stdout.isatty())
     for _, block in reader.results([name], job):
         typer.echo(b"".join(b'{"line":%d,"ids":%s}\n' % each for each in block), nl=False)
     if reader.faults:
@@ -98,11 +100,12 @@ def _of_texts(backend: Backend, texts: list[str], special: bool) -> list[bytes]:
     return list(map(msgspec.json.encode, backend.ids(texts, special)))
 
 
-def _of_chat(backend: Backend, chat: Chat, flags: dict[str, Any]) -> bytes:
+def _of_chat(backend: Backend, chat: ChatRecord, flags: dict[str, Any]) -> bytes:
     return msgspec.json.encode(list(backend.chat(chat.messages, chat.keywords | flags)))
 
 
-def _print_rows(found: Tokens, text: str) -> None:
+def _print_rows(found: EncodedText, text: str) -> None:
+    """Print the rows of `--offsets`."""
     for id, token, (start, end) in zip(
         found.ids, _coloured(found.tokens), found.offsets, strict=True
     ):
@@ -110,6 +113,7 @@ def _print_rows(found: Tokens, text: str) -> None:
 
 
 def _coloured(tokens: Iterable[str]) -> Iterable[str]:
+    """Return the tokens escaped and, on a terminal that allows it, coloured."""
     plain = map(printable, tokens)
     if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
         return plain

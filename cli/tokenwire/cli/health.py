@@ -1,4 +1,4 @@
-"""`tokenwire health`."""
+"""`tokenwire health` checks whether a server is ready for calls."""
 
 import os
 from typing import Annotated

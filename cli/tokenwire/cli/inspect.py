@@ -1,4 +1,4 @@
-"""`tokenwire inspect`."""
+"""`tokenwire inspect` describes a tokenizer."""
 
 import json
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ import typer
 from tokenwire.cli import connection, terminal
 
 _LONGEST_VALUE = 160
-_MOST_TOKENS = 20
+_MAX_SHOWN_TOKENS = 20
 
 
-@connection.with_options
+@connection.with_server_options
 def inspect(
-    where: connection.Connection,
+    server_options: connection.ServerOptions,
     source: Annotated[str | None, typer.Argument(metavar="SOURCE")] = None,
     flagged: Annotated[
         str | None,
@@ -35,7 +35,7 @@ def inspect(
     """
     if source and flagged:
         raise typer.BadParameter("name the tokenizer once, as an argument or with --tokenizer")
-    with connection.opened(source or flagged, where) as backend:
+    with connection.open_backend(source or flagged, server_options) as backend:
         facts = backend.describe()
     facts["special_tokens"] = dict(sorted(facts["special_tokens"].items(), key=lambda t: t[1]))
     if as_json:
@@ -47,9 +47,12 @@ def inspect(
 
 
 def _rows(facts: dict[str, Any]) -> dict[str, list[str]]:
+    """Return the lines to show beside each label."""
     special = [f"{id} {token}" for token, id in facts["special_tokens"].items()]
-    if len(special) > _MOST_TOKENS:
-        special[_MOST_TOKENS:] = [f"and {len(special) - _MOST_TOKENS} more, which --json lists"]
+    if len(special) > _MAX_SHOWN_TOKENS:
+        special[_MAX_SHOWN_TOKENS:] = [
+            f"and {len(special) - _MAX_SHOWN_TOKENS} more, which --json lists"
+        ]
     pipeline = facts.get("pipeline", {"model": {"type": facts["model_type"]}})
     why = facts.get("why_not_compiled", "the server's start-up log says why")
     return {
@@ -70,12 +73,13 @@ def _rows(facts: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def _chat(features: dict[str, bool] | None) -> str:
+    """Return the row for a chat template, such as "yes, and shows tools, system"."""
     shown = [name.replace("_", " ") for name, is_shown in (features or {}).items() if is_shown]
     return f"yes, and shows {', '.join(shown)}" if shown else "yes"
 
 
 def _lines(stage: dict[str, Any] | None) -> Iterator[str]:
-    """One line for each stage, with Sequences opened out."""
+    """Yield a line for a pipeline stage, or a line for each member if it is a Sequence."""
     if stage is None:
         return
     settings = {key: value for key, value in stage.items() if value is not None}
@@ -91,7 +95,7 @@ def _lines(stage: dict[str, Any] | None) -> Iterator[str]:
 
 
 def _template(pieces: list[dict[str, Any]]) -> str:
-    """In the notation that `TemplateProcessing.parse` reads."""
+    """Return a post-processor's template in its usual notation, such as `[CLS] $A [SEP]`."""
     return " ".join(
         ("$" if kind == "Sequence" else "")
         + piece["id"]
@@ -102,5 +106,6 @@ def _template(pieces: list[dict[str, Any]]) -> str:
 
 
 def _brief(value: object) -> str:
+    """Return a value as JSON, truncated if it is long."""
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -1,4 +1,4 @@
-"""What `tokenwire count` says of a dataset's lengths."""
+"""Summarizes the lengths of a dataset's records for `tokenwire count`."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
-_BAR = 40
+_BAR_WIDTH = 40
 
 
 def summary(lengths: Counter[int]) -> dict[str, int]:
-    """A percentile is the length of the record at that rank, rounded up."""
+    """Return the number of records, their total length and percentiles of their lengths.
+
+    `lengths` counts the records of each length. A percentile is the length of the record at that
+    rank, with the rank rounded up.
+    """
     ordered = sorted(lengths)
     ranks, records = list(accumulate(map(lengths.__getitem__, ordered))), lengths.total()
     figures = {"records": records, "total": sum(size * count for size, count in lengths.items())}
@@ -20,10 +24,13 @@ def summary(lengths: Counter[int]) -> dict[str, int]:
 
 
 def histogram(lengths: Counter[int]) -> Iterator[str]:
-    """A row for each doubling, since a dataset's lengths have a long tail."""
+    """Yield the rows of a histogram, for the lengths 2 to 3, 4 to 7, 8 to 15 and so on.
+
+    The ranges double because a dataset's lengths have a long tail.
+    """
     rows = Counter[int]()
     for size, count in lengths.items():
         rows[size.bit_length()] += count
     for bits in range(min(rows, default=0), max(rows, default=-1) + 1):
-        bar = "█" * -(-_BAR * rows[bits] // max(rows.values()))
+        bar = "█" * -(-_BAR_WIDTH * rows[bits] // max(rows.values()))
         yield f"{2**bits // 2:>9,} to {2**bits - 1:<9,} {bar} {rows[bits]:,}"

@@ -1,4 +1,4 @@
-"""The text commands' questions, put to a tokenizer in this process."""
+"""The backend that uses a tokenizer in this process."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,47 +6,65 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
 
-from tokenwire.cli.backend import Tokens
+from tokenwire.cli.backend import EncodedText
 from tokenwire.cli.workers import Submit, forked_workers
 from tokenwire.engine import Tokenizer
 
 _STAGES = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 
 
-class Local:
+class LocalBackend:
+    """A `Backend` for a loaded tokenizer. Its workers are forked processes."""
+
     def __init__(self, name: str, tokenizer: Tokenizer, split_special_tokens: bool | None) -> None:
-        self._name, self._tokenizer, self._splits = name, tokenizer, split_special_tokens
+        self._name, self._tokenizer, self._split_special_tokens = (
+            name,
+            tokenizer,
+            split_special_tokens,
+        )
 
     def ids(self, texts: list[str], special: bool) -> list[list[int]]:
         encode = self._tokenizer.encode_ids
         return [
-            encode(text, add_special_tokens=special, split_special_tokens=self._splits).tolist()
+            encode(
+                text, add_special_tokens=special, split_special_tokens=self._split_special_tokens
+            ).tolist()
             for text in texts
         ]
 
-    def tokens(self, text: str, special: bool) -> Tokens:
+    def tokens(self, text: str, special: bool) -> EncodedText:
         found = self._tokenizer.encode(
-            text, add_special_tokens=special, split_special_tokens=self._splits
+            text, add_special_tokens=special, split_special_tokens=self._split_special_tokens
         )
-        return Tokens(found.ids, found.tokens, found.offsets)
+        return EncodedText(found.ids, found.tokens, found.offsets)
 
     def counts(self, texts: list[str], special: bool) -> list[int]:
         if len(texts) == 1:
             ids = self._tokenizer.encode_ids(
-                texts[0], add_special_tokens=special, split_special_tokens=self._splits
+                texts[0],
+                add_special_tokens=special,
+                split_special_tokens=self._split_special_tokens,
             )
             return [len(ids)]
         return self._tokenizer.count_tokens(
-            texts, add_special_tokens=special, split_special_tokens=self._splits, threads=1
+            texts,
+            add_special_tokens=special,
+            split_special_tokens=self._split_special_tokens,
+            threads=1,
         )
 
     def chat(self, messages: list[Any], options: Mapping[str, Any]) -> Sequence[int]:
         return self._tokenizer.encode_chat(
-            messages, add_generation_prompt=False, split_special_tokens=self._splits, **options
+            messages,
+            add_generation_prompt=False,
+            split_special_tokens=self._split_special_tokens,
+            **options,
         )
 
-    def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
-        return self._tokenizer.chunk(text, most, overlap=overlap, split_special_tokens=self._splits)
+    def chunks(self, text: str, max_tokens: int, overlap: int) -> Sequence[tuple[int, int, int]]:
+        return self._tokenizer.chunk(
+            text, max_tokens, overlap=overlap, split_special_tokens=self._split_special_tokens
+        )
 
     def workers(self) -> AbstractContextManager[Submit]:
         return forked_workers(self)
@@ -55,7 +73,7 @@ class Local:
         return self._tokenizer.decode(ids, skip_special_tokens=not special)
 
     def describe(self) -> dict[str, Any]:
-        """The fields of the protocol's TokenizerInfo, and some that a server keeps to itself."""
+        """Return the fields of the protocol's TokenizerInfo, and some that a server omits."""
         tokenizer = self._tokenizer
         file = json.loads(tokenizer.to_json())
         file["model"] = {k: v for k, v in file["model"].items() if k not in ("vocab", "merges")}

@@ -1,4 +1,4 @@
-"""`tokenwire prepare`."""
+"""`tokenwire prepare` tokenizes a dataset into shards for training."""
 
 import json
 import os
@@ -15,8 +15,8 @@ from tokenwire.cli import terminal
 from tokenwire.cli.datasets import options
 from tokenwire.cli.datasets.blocks import require_pyarrow
 from tokenwire.cli.datasets.inputs import files_in
-from tokenwire.cli.shards.folder import Counts, Shard, opened
-from tokenwire.cli.shards.plan import Format, Plan, plan_for
+from tokenwire.cli.shards.folder import Shard, ShardCounts, open_folder
+from tokenwire.cli.shards.plan import ShardFormat, ShardPlan, plan_for
 from tokenwire.engine import Tokenizer
 
 
@@ -37,13 +37,13 @@ def prepare(
     ],
     field: options.Field = None,
     format: Annotated[
-        Format,
+        ShardFormat,
         typer.Option(
-            metavar="|".join(Format),
+            metavar="|".join(ShardFormat),
             help="Write the shards in this format. Megatron's format holds only text, and no "
             "chats.",
         ),
-    ] = Format.PARQUET,
+    ] = ShardFormat.PARQUET,
     template_kwargs: Annotated[
         str,
         typer.Option(
@@ -67,7 +67,7 @@ def prepare(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     names = files_in(inputs, without=output)
     plan = plan_for(names, Tokenizer.load(source), fields, format, keywords)
-    with opened(output, names, plan) as shards:
+    with open_folder(output, names, plan) as shards:
         made, total, has_faults = _make(plan, shards, ray)
     if as_json:
         terminal.print_json({"shards": made, "inputs": len(shards)} | asdict(total))
@@ -81,22 +81,24 @@ def prepare(
 
 
 class _Outcome(NamedTuple):
+    """What a run of `prepare` achieved."""
+
     # How many shards are finished, including those of earlier runs.
     made: int
-    total: Counts
+    total: ShardCounts
     has_faults: bool
 
 
-def _make(plan: Plan, shards: list[Shard], ray: str | None) -> _Outcome:
-    """Make the missing shards, and report the faults of all."""
+def _make(plan: ShardPlan, shards: list[Shard], ray: str | None) -> _Outcome:
+    """Make the missing shards, and report the faults of every shard, including earlier ones."""
     # This imports pyarrow, which no other command should wait for.
     from tokenwire.cli.shards.running import on_cluster, on_this_machine
 
     missing = [shard for shard in shards if not shard.receipt()]
     runner = on_cluster(plan, ray) if ray and missing else on_this_machine(plan)
-    made, total, has_faults = 0, Counts(), False
-    with runner as start, terminal.bars() as progress:
-        bar = _Bar(shards, progress)
+    made, total, has_faults = 0, ShardCounts(), False
+    with runner as start, terminal.progress_bars() as progress:
+        bar = _InputProgress(shards, progress)
         waits = {shard: start(shard, partial(bar.advance, shard)) for shard in missing}
         for shard in shards:
             errors = waits[shard].result() if shard in waits else 0
@@ -106,14 +108,14 @@ def _make(plan: Plan, shards: list[Shard], ray: str | None) -> _Outcome:
                 has_faults = True
             receipt = shard.receipt()
             made += receipt is not None
-            total += receipt.counts if receipt else Counts(errors=errors)
+            total += receipt.counts if receipt else ShardCounts(errors=errors)
             if receipt and not receipt.counts.records:
-                terminal.warn(f"{shard.place} has no records, so its shard is empty")
+                terminal.warn(f"{shard.display_name} has no records, so its shard is empty")
     return _Outcome(made, total, has_faults)
 
 
-class _Bar:
-    """Shows how many of all the inputs' bytes have been read."""
+class _InputProgress:
+    """A progress bar that shows how many of all the inputs' bytes have been read."""
 
     def __init__(self, shards: list[Shard], progress: terminal.Progress) -> None:
         self._sizes = {shard: shard.source.stat().st_size for shard in shards}
@@ -121,6 +123,7 @@ class _Bar:
         self._read, self._done, self._lock = dict.fromkeys(shards, 0), 0, Lock()
 
     def advance(self, shard: Shard, share: float) -> None:
+        """Note that this share of a shard's input, from 0 to 1, has been read."""
         with self._lock:
             read = round(share * self._sizes[shard])
             self._done += read - self._read[shard]
@@ -129,6 +132,7 @@ class _Bar:
 
 
 def _keywords(text: str) -> dict[str, Any]:
+    """Parse the value of `--template-kwargs`."""
     with suppress(ValueError, RecursionError):
         if isinstance(keywords := json.loads(text), dict):
             return keywords

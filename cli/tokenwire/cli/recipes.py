@@ -1,4 +1,4 @@
-"""What `tokenwire train` starts from: a pipeline for each model, and a trainer that suits one."""
+"""The untrained pipelines that `tokenwire train` starts from, and the trainers that suit them."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -19,32 +19,37 @@ from tokenwire.engine import (
 )
 
 
-class Kind(StrEnum):
+class ModelKind(StrEnum):
+    """The values of `--model`."""
+
     BPE = "bpe"
     WORDPIECE = "wordpiece"
     WORDLEVEL = "wordlevel"
     UNIGRAM = "unigram"
 
 
-_TRAINERS: dict[Kind, type[trainers.Trainer]] = {
-    Kind.BPE: trainers.BpeTrainer,
-    Kind.WORDPIECE: trainers.WordPieceTrainer,
-    Kind.WORDLEVEL: trainers.WordLevelTrainer,
-    Kind.UNIGRAM: trainers.UnigramTrainer,
+_TRAINERS: dict[ModelKind, type[trainers.Trainer]] = {
+    ModelKind.BPE: trainers.BpeTrainer,
+    ModelKind.WORDPIECE: trainers.WordPieceTrainer,
+    ModelKind.WORDLEVEL: trainers.WordLevelTrainer,
+    ModelKind.UNIGRAM: trainers.UnigramTrainer,
 }
 
 
-def untrained(kind: Kind) -> Tokenizer:
-    """Training gives the special tokens their ids, in the post-processor too."""
+def untrained(kind: ModelKind) -> Tokenizer:
+    """Return a tokenizer with the usual pipeline for a kind of model, and no vocabulary yet.
+
+    Training gives the special tokens their ids, in the post-processor too.
+    """
     match kind:
-        case Kind.BPE:
+        case ModelKind.BPE:
             return Tokenizer(
                 models.BPE(),
                 pre_tokenizer=pre_tokenizers.ByteLevel(add_prefix_space=False),
                 decoder=decoders.ByteLevel(),
                 added_tokens=_special("<|endoftext|>"),
             )
-        case Kind.WORDPIECE:
+        case ModelKind.WORDPIECE:
             return Tokenizer(
                 models.WordPiece(),
                 normalizer=normalizers.BertNormalizer(),
@@ -55,14 +60,14 @@ def untrained(kind: Kind) -> Tokenizer:
                 decoder=decoders.WordPiece(),
                 added_tokens=_special("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"),
             )
-        case Kind.WORDLEVEL:
+        case ModelKind.WORDLEVEL:
             return Tokenizer(
                 models.WordLevel(),
                 normalizer=normalizers.NFC(),
                 pre_tokenizer=pre_tokenizers.Whitespace(),
                 added_tokens=_special("[PAD]", "[UNK]"),
             )
-        case Kind.UNIGRAM:
+        case ModelKind.UNIGRAM:
             return Tokenizer(
                 models.Unigram(vocab=[("<unk>", 0.0)], unk_id=0),
                 normalizer=normalizers.NFKC(),
@@ -72,14 +77,20 @@ def untrained(kind: Kind) -> Tokenizer:
             )
 
 
-def kind_of(tokenizer: Tokenizer) -> Kind | None:
-    return next((kind for kind in Kind if kind == type(tokenizer.model).__name__.lower()), None)
+def kind_of(tokenizer: Tokenizer) -> ModelKind | None:
+    """Return the kind of a tokenizer's model, or None if it is one that cannot be trained."""
+    return next(
+        (kind for kind in ModelKind if kind == type(tokenizer.model).__name__.lower()), None
+    )
 
 
 def trainer_for(
-    base: Tokenizer, kind: Kind, special: Sequence[str], options: dict[str, Any]
+    base: Tokenizer, kind: ModelKind, special: Sequence[str], options: dict[str, Any]
 ) -> trainers.Trainer:
-    """A trainer whose tokens the rest of `base`, its decoder above all, will understand."""
+    """Return a trainer whose tokens will suit the rest of `base`, such as its decoder.
+
+    `special` has further special tokens. An option that the trainer does not take is an error.
+    """
     model = base.model
     inherited: dict[str, Any] = {
         "special_tokens": [*(t for t in base.added_tokens if t.special), *special],

@@ -1,4 +1,4 @@
-"""The text commands' questions, put to a server."""
+"""The backend that uses a tokenizer on a server."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tokenwire.cli.backend import Backend, Tokens
+from tokenwire.cli.backend import Backend, EncodedText
 from tokenwire.cli.workers import Submit
 from tokenwire.client import (
     TLS,
@@ -23,23 +23,24 @@ _CALLS_AT_ONCE = 8
 
 
 @contextmanager
-def connected(
+def connect(
     address: str, name: str, tls: TLS | None, token: Path | None, split_special_tokens: bool | None
 ) -> Iterator[Backend]:
+    """Give a backend for the server's tokenizer `name`, and put the address in its errors."""
     try:
         client = Client(address, tokenizer=name, tls=tls, token=token, retry_for=1)
-    except ClientError as error:  # it is about a file of ours, and not about the server
+    except ClientError as error:  # This is about a local file or flag, and not about the server.
         raise TokenwireError(str(error)) from None
     try:
         with client:
-            yield _Remote(client, split_special_tokens)
+            yield _RemoteBackend(client, split_special_tokens)
     except ClientError as error:
         raise TokenwireError(f"{address}: {error}") from None
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
-    """Sets what is wrong with one input apart from what is wrong with the server."""
+def _as_input_errors() -> Iterator[None]:
+    """Raise `InputError` for a refusal that concerns one input, so that other inputs can go on."""
     try:
         yield
     except (InvalidArgumentError, FailedPreconditionError) as error:
@@ -50,38 +51,40 @@ def _refusing() -> Iterator[None]:
         raise InputError("it is over the server's --max-request-bytes") from None
 
 
-class _Remote:
-    def __init__(self, client: Client, split_special_tokens: bool | None) -> None:
-        self._client, self._splits = client, split_special_tokens
+class _RemoteBackend:
+    """A `Backend` that calls a server. Its workers are threads, since they only wait."""
 
-    @_refusing()
+    def __init__(self, client: Client, split_special_tokens: bool | None) -> None:
+        self._client, self._split_special_tokens = client, split_special_tokens
+
+    @_as_input_errors()
     def ids(self, texts: list[str], special: bool) -> list[list[int]]:
         if len(texts) == 1:
             return [self._ids_of_one(texts[0], special)]
         encodings = self._client.encode_batch(
-            texts, add_special_tokens=special, split_special_tokens=self._splits
+            texts, add_special_tokens=special, split_special_tokens=self._split_special_tokens
         )
         return [each.ids for each in encodings]
 
     def _ids_of_one(self, text: str, special: bool) -> list[int]:
         return self._client.encode(
-            text, add_special_tokens=special, split_special_tokens=self._splits
+            text, add_special_tokens=special, split_special_tokens=self._split_special_tokens
         ).ids
 
-    def tokens(self, text: str, special: bool) -> Tokens:
+    def tokens(self, text: str, special: bool) -> EncodedText:
         found = self._client.encode(
             text,
             add_special_tokens=special,
-            split_special_tokens=self._splits,
+            split_special_tokens=self._split_special_tokens,
             fields=("tokens", "offsets"),
         )
-        return Tokens(found.ids, found.tokens or [], found.offsets or [])
+        return EncodedText(found.ids, found.tokens or [], found.offsets or [])
 
-    @_refusing()
+    @_as_input_errors()
     def counts(self, texts: list[str], special: bool) -> list[int]:
         try:
             return self._client.count_tokens(
-                texts, add_special_tokens=special, split_special_tokens=self._splits
+                texts, add_special_tokens=special, split_special_tokens=self._split_special_tokens
             )
         except InvalidArgumentError:
             if len(texts) != 1:
@@ -89,15 +92,20 @@ class _Remote:
         # Encode gives the same error without an index. It is not tried first, as it sends the ids.
         return [len(self._ids_of_one(texts[0], special))]
 
-    @_refusing()
+    @_as_input_errors()
     def chat(self, messages: list[Any], options: Mapping[str, Any]) -> Sequence[int]:
         return self._client.encode_chat(
-            messages, add_generation_prompt=False, split_special_tokens=self._splits, **options
+            messages,
+            add_generation_prompt=False,
+            split_special_tokens=self._split_special_tokens,
+            **options,
         ).ids
 
-    @_refusing()
-    def chunks(self, text: str, most: int, overlap: int) -> Sequence[tuple[int, int, int]]:
-        return self._client.chunk(text, most, overlap=overlap, split_special_tokens=self._splits)
+    @_as_input_errors()
+    def chunks(self, text: str, max_tokens: int, overlap: int) -> Sequence[tuple[int, int, int]]:
+        return self._client.chunk(
+            text, max_tokens, overlap=overlap, split_special_tokens=self._split_special_tokens
+        )
 
     @contextmanager
     def workers(self) -> Iterator[Submit]:

@@ -1,4 +1,4 @@
-"""`tokenwire serve`. Its flags and their variables are made from the server's settings."""
+"""`tokenwire serve` runs the server. Its flags are generated from the server's `Settings`."""
 
 import os
 import signal
@@ -23,11 +23,14 @@ def serve(context: typer.Context, models: _Models = None, **given: Any) -> None:
 
     A flag overrides its environment variable, which overrides the file of --config.
     """
-    # The imports are slow, and until they are done nothing has been read that could be stale.
+    # SIGHUP asks for a reload, and must not kill the server during the slow imports. It is safe to
+    # ignore, since no file has been read yet that could be stale.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from tokenwire.server import main
 
-    if models:  # Like the flag, they replace any that a variable or the config file names.
+    # Like --tokenizer, the arguments replace any tokenizers that a variable or the config file
+    # names.
+    if models:
         source = context.get_parameter_source("tokenizer")
         flagged = given["tokenizer"] if source and source.name == "COMMANDLINE" else []
         given["tokenizer"] = [*models, *flagged]
@@ -48,6 +51,7 @@ def _take_defaults(context: typer.Context, path: Path | None) -> Path | None:
 
 
 def _size(name: str, value: object) -> Any:
+    """Parse the value of a size flag, such as `64MiB`."""
     try:
         return checked(name, value)
     except StartError as error:
@@ -60,6 +64,7 @@ def _size_text(size: int) -> str:
 
 
 def _as_flag(setting: Parameter) -> Parameter:
+    """Return a field of `Settings` as a parameter that typer turns into a flag."""
     kind, about = get_args(setting.annotation)
     option = typer.Option(
         help=about.help,

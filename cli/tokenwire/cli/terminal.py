@@ -1,4 +1,7 @@
-"""Standard input and output. Text that a caller wrote never reaches a terminal as a command."""
+"""Reads the commands' input, and prints their results, warnings and progress.
+
+Control characters in a user's text are escaped, so that a terminal never runs them as commands.
+"""
 
 import json
 import re
@@ -15,21 +18,26 @@ from tokenwire.engine import InputError
 STDIN = "-"
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one line of JSON.")]
 Files = Annotated[list[str] | None, typer.Argument(metavar="FILE")]
-# Takes a phase, how much of it is done, and its size if that is known.
+# Reports progress. It takes a phase's name, how much is done, and the total if that is known.
 Progress = Callable[[str, float, float | None], None]
 
-# C0 and C1 controls, what breaks or reorders a line, and a file name's undecodable bytes.
+# This matches C0 and C1 controls, characters that break or reorder a line, and the surrogates that
+# represent a file name's undecodable bytes.
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 
 
 def printable(text: str, keep: str = "") -> str:
-    """The text with each control character, but those in `keep`, spelt as its Python escape."""
+    """Return the text with its control characters escaped, except those in `keep`.
+
+    For example, a line break becomes a backslash and an "n".
+    """
     return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def read_bytes(path: str | Path) -> bytes:
+    """Return a file's content, or raise an `InputError` that names the file."""
     try:
         return Path(path).read_bytes()
     except OSError as error:
@@ -37,31 +45,35 @@ def read_bytes(path: str | Path) -> bytes:
 
 
 def read_text(name: str) -> str:
-    """A UTF-8 file, or standard input for "-", without its BOM and with its own line ends."""
+    """Return the text of a UTF-8 file, or of standard input for "-".
+
+    A BOM is removed, and line ends are kept as they are.
+    """
     data = sys.stdin.buffer.read() if name == STDIN else read_bytes(name)
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{place_of(name)}, line {line}: not UTF-8 ({error.reason})") from None
+        raise InputError(f"{display_name(name)}, line {line}: not UTF-8 ({error.reason})") from None
 
 
-def place_of(name: str) -> str:
+def display_name(name: str) -> str:
+    """Return what messages call an input: "standard input" for "-", and otherwise its name."""
     return "standard input" if name == STDIN else name
 
 
 @contextmanager
-def naming(name: str) -> Iterator[None]:
-    """For work whose errors are about that file."""
+def naming_file(name: str) -> Iterator[None]:
+    """Put a file's name in front of any `InputError` that the block raises."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place_of(name)}: {error}") from None
+        raise InputError(f"{display_name(name)}: {error}") from None
 
 
 @contextmanager
-def bars(wanted: bool = True) -> Iterator[Progress]:
-    """Shows progress on standard error, if that is a terminal."""
+def progress_bars(wanted: bool = True) -> Iterator[Progress]:
+    """Give a function that shows progress on standard error, if that is a terminal."""
     if not (wanted and sys.stderr.isatty()):
         yield lambda *_: None
         return
@@ -80,9 +92,11 @@ def bars(wanted: bool = True) -> Iterator[Progress]:
 
 
 def print_json(value: object) -> None:
+    """Print a value as one line of JSON."""
     typer.echo(json.dumps(value))
 
 
 def warn(problem: Exception | str) -> None:
     """Print one line on standard error."""
-    print(f"tokenwire: {printable(str(problem))}", file=sys.stderr)  # which bars make way for
+    # Progress bars replace `sys.stderr`, so that this line is printed above them.
+    print(f"tokenwire: {printable(str(problem))}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`tokenwire train`."""
+"""`tokenwire train` learns a tokenizer from text files."""
 
 import os
 from pathlib import Path
@@ -19,9 +19,9 @@ def train(
         ),
     ],
     model: Annotated[
-        recipes.Kind | None,
+        recipes.ModelKind | None,
         typer.Option(
-            metavar="|".join(recipes.Kind),
+            metavar="|".join(recipes.ModelKind),
             show_default="that of --like, or else bpe",
             help="Train this kind of model.",
         ),
@@ -72,7 +72,7 @@ def train(
     """
     paths = [Path("/dev/stdin" if name == terminal.STDIN else name) for name in corpus]
     _check_output(output, paths)
-    base = Tokenizer.load(like) if like else recipes.untrained(model or recipes.Kind.BPE)
+    base = Tokenizer.load(like) if like else recipes.untrained(model or recipes.ModelKind.BPE)
     kind = model or recipes.kind_of(base)
     if kind is None:
         raise typer.BadParameter(f"{like} has no vocabulary to retrain: choose a --model")
@@ -83,7 +83,7 @@ def train(
     }
     given = {name: value for name, value in options.items() if value is not None}
     trainer = recipes.trainer_for(base, kind, special_token or [], given)
-    with terminal.bars() as progress:
+    with terminal.progress_bars() as progress:
         trained = base.train_from_files(trainer, paths, progress=progress)
     trained.save(output)
 
@@ -96,7 +96,7 @@ def train(
 
 
 def _check_output(output: Path, corpus: list[Path]) -> None:
-    """Before the work, which may take hours."""
+    """Refuse an output path that cannot be used, before the training, which may take hours."""
     if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
         raise InputError(f"cannot save {output}: {output.parent} is not a folder open to writing")
     if output.exists() and not output.is_file():

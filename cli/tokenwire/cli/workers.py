@@ -1,4 +1,4 @@
-"""A process for each core, for work that holds the GIL, such as JSON and templates."""
+"""Runs work that holds the GIL, such as parsing JSON and rendering templates, on every core."""
 
 import gc
 import os
@@ -22,11 +22,16 @@ _inherited: list[object] = []
 
 @contextmanager
 def forked_workers(shared: object) -> Iterator[Submit]:
-    """Fork the workers, which share an object such as a tokenizer without pickling it."""
-    gc.freeze()  # Collecting would go through the vocabulary, and copy its pages in each worker.
+    """Fork a worker process for each core, and give a function that submits work to them.
+
+    The workers inherit `shared`, such as a tokenizer, so it is never pickled.
+    """
+    # Garbage collection would touch the vocabulary, and so copy its pages in each worker.
+    gc.freeze()
     pool = ProcessPoolExecutor(usable_cores(), get_context("fork"), _become_worker, (shared,))
     try:
-        pool.submit(int).result()  # They fork now, before the caller starts any thread.
+        # This makes the workers fork before the caller starts any thread.
+        pool.submit(int).result()
         yield lambda work, argument: pool.submit(_work, work, argument)
     except BrokenExecutor:
         raise TokenwireError("a worker died, perhaps of a record too large for memory") from None
@@ -35,11 +40,13 @@ def forked_workers(shared: object) -> Iterator[Submit]:
 
 
 def _become_worker(shared: object) -> None:
+    """Set up a new worker, which exits as soon as its parent does."""
+
     def leave_with_parent() -> None:
         wait([parent_process().sentinel])  # type: ignore[union-attr]  # a worker has one
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
     threading.Thread(target=leave_with_parent, daemon=True).start()
     _inherited.append(shared)
 

@@ -1,4 +1,8 @@
-"""What the operator can choose. Each field is a flag, a variable and a key, declared only here."""
+"""Declares the server's settings.
+
+Each field of `Settings` is a flag (`--max-stop-ids`), an environment variable
+(`TOKENWIRE_MAX_STOP_IDS`) and a key of the config file, and is declared only here.
+"""
 
 import re
 from dataclasses import dataclass, fields
@@ -14,7 +18,7 @@ from tokenwire.server.errors import StartError
 
 _MIB = 2**20
 _SIZE = re.compile(r"(?i)\s*(\d+(?:\.\d+)?(?=\s*[kmg])|[\d_]*\d)\s*(?:([kmg])(i?))?b?\s*")
-# One loop cannot feed more than about this many.
+# One event loop cannot keep more than about this many workers busy.
 _MOST_DEFAULT_WORKERS = 8
 
 
@@ -23,7 +27,7 @@ class About:
     """How `serve --help` shows a setting, and the bounds of its value."""
 
     help: str
-    # What stands for the value in the help, such as FILE.
+    # The placeholder for the value in the help, such as FILE.
     metavar: str
     group: str | None = None
     least: float | None = None
@@ -33,6 +37,7 @@ class About:
 
     @property
     def is_size(self) -> bool:
+        """Whether the value is a number of bytes, which may be written with a unit."""
         return self.metavar == "SIZE"
 
 
@@ -48,17 +53,23 @@ _size = partial(_count, metavar="SIZE")
 
 
 class UpstreamApi(StrEnum):
+    """The kinds of inference server that can be an upstream."""
+
     vllm = "vllm"
     sglang = "sglang"
     llama_cpp = "llama.cpp"
 
 
 class LogFormat(StrEnum):
+    """The values of `--log-format`."""
+
     text = "text"
     json = "json"
 
 
 class LogLevel(StrEnum):
+    """The values of `--log-level`."""
+
     info = "info"
     warning = "warning"
     error = "error"
@@ -241,7 +252,7 @@ class Settings:
 
     @property
     def pool_size(self) -> int:
-        """`workers`, or its default on this machine."""
+        """The number of workers for each serving process: `workers`, or its default here."""
         return self.workers or min(max(usable_cores() // self.processes, 1), _MOST_DEFAULT_WORKERS)
 
 
@@ -250,7 +261,10 @@ NAMES = frozenset(_KINDS)
 
 
 def checked(name: str, value: object) -> Any:
-    """A setting's value from one of TOML's. A size may be text, such as `64MiB` or `1.5GB`."""
+    """Convert a value from TOML or a flag to the setting's type, and check its bounds.
+
+    A size may be text: "64MiB" gives 67108864, and "1.5GB" gives 1500000000.
+    """
     kind, about = _KINDS[name]
     key = name.replace("_", "-")
     if about.is_size and isinstance(value, str):

@@ -1,4 +1,4 @@
-"""Cutting a file into blocks of records, each of which one core can work on."""
+"""Splits a file into blocks of records, each of which one core can process."""
 
 import io
 import os
@@ -16,28 +16,29 @@ from typing import IO, Any, NamedTuple, Protocol, TypeVar
 
 from tokenwire.cli import terminal
 from tokenwire.cli.datasets.faults import Fault, UnreadableError, attempt
-from tokenwire.cli.datasets.records import parsed
+from tokenwire.cli.datasets.records import parse_json
 from tokenwire.engine import TokenwireError
 
 _R = TypeVar("_R")
-# How each kind of file starts. The second for zstd is the frame that pzstd writes first.
+# The first bytes of each kind of file. The second entry for zstd is the frame that pzstd writes
+# first.
 _PARQUET = b"PAR1"
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
 
 
-class Block(Protocol):
-    """Some records that follow each other in a file. It can be pickled."""
+class RecordBlock(Protocol):
+    """Some consecutive records of a file. A block can be pickled, to send it to a worker."""
 
     @property
     def unit(self) -> str:
-        """What the records' numbers count, from 1: "line" or "row"."""
+        """What messages call a record of this file: "line" or "row". Both count from 1."""
 
     def values(self) -> Iterator[tuple[int, Any | Fault]]:
-        """Yield each record's number, and its JSON value or else why it has none."""
+        """Yield each record's number, with its JSON value or a `Fault` if it cannot be parsed."""
 
 
 class LineBlock(NamedTuple):
-    """A block of whole lines."""
+    """A block of whole lines of JSON. `first` is the number of its first line."""
 
     first: int
     data: bytes
@@ -47,17 +48,18 @@ class LineBlock(NamedTuple):
 
     def values(self) -> Iterator[tuple[int, Any | Fault]]:
         for number, line in enumerate(self.data.split(b"\n"), self.first):
-            line = line.removeprefix(BOM_UTF8)  # Files that were joined each bring their own.
+            line = line.removeprefix(BOM_UTF8)  # Concatenated files may each have a BOM.
             if line and not line.isspace():
-                yield number, attempt(parsed, line)
+                yield number, attempt(parse_json, line)
 
 
 def read_blocks(
     name: str, fields: Sequence[str], size: int
-) -> Generator[tuple[Block, float | None], None, None]:
+) -> Generator[tuple[RecordBlock, float | None], None, None]:
     """Yield blocks of about `size` bytes, each with the share of the file that has been read.
 
-    The share is None for a pipe. An UnreadableError says that the file cannot be read any further.
+    The share is None for a pipe of JSON Lines. An `UnreadableError` means that the rest of the file
+    cannot be read.
     """
     with _reading(), ExitStack() as stack:
         raw = (
@@ -85,10 +87,15 @@ def read_blocks(
                 yield block, raw.tell() / length if length else None
 
 
-def worked_on(
-    blocks: Iterator[tuple[Block, float | None]], submit: Callable[[Block], Future[_R]], most: int
+def process_in_order(
+    blocks: Iterator[tuple[RecordBlock, float | None]],
+    submit: Callable[[RecordBlock], Future[_R]],
+    max_pending: int,
 ) -> Iterator[tuple[str, _R, float | None]]:
-    """Yield each block's unit, its result and the share read, with `most` blocks under way."""
+    """Submit each block, and yield its unit, its result and the share read, in the file's order.
+
+    Reading runs at most `max_pending` blocks ahead of the results, which limits the memory.
+    """
     waiting: deque[tuple[str, Future[_R], float | None]] = deque()
 
     def finished(leaving: int) -> Iterator[tuple[str, _R, float | None]]:
@@ -99,7 +106,7 @@ def worked_on(
     try:
         for block, share in blocks:
             waiting.append((block.unit, submit(block), share))
-            yield from finished(most)
+            yield from finished(max_pending)
     except UnreadableError:
         yield from finished(0)  # The records before the damage are good.
         raise
@@ -107,6 +114,7 @@ def worked_on(
 
 
 def require_pyarrow(purpose: str) -> None:
+    """Raise an error that says how to install the extra `data`, if `purpose` would lack it."""
     if not (find_spec("pyarrow") and find_spec("numpy")):
         raise TokenwireError(f"{purpose} needs the extra 'data': pip install 'tokenwire[data]'")
 
@@ -122,6 +130,7 @@ def _line_blocks(file: IO[bytes], size: int) -> Iterator[LineBlock]:
 
 
 def _check_start(data: bytes) -> None:
+    """Refuse a file whose first bytes show that it is not JSON Lines in UTF-8."""
     start = data[:1024].removeprefix(BOM_UTF8).lstrip()
     if b"\0" in start[:16]:
         raise UnreadableError("it is UTF-16 or binary, and must be Parquet, or JSON Lines in UTF-8")
@@ -130,11 +139,13 @@ def _check_start(data: bytes) -> None:
 
 
 def _head(file: Any) -> bytes:
+    """Return the next four bytes of a file without consuming them."""
     return bytes(file.peek(4)[:4])
 
 
 @contextmanager
 def _reading() -> Iterator[None]:
+    """Turn an `OSError` into an `UnreadableError`."""
     try:
         yield
     except OSError as error:

@@ -1,7 +1,10 @@
-"""Putting a dataset's chat in OpenAI's shape, which is what the library and the server take.
+"""Converts a dataset's chat to OpenAI's format, which is what the library and the server take.
 
-Anthropic's blocks and ShareGPT's `{"from": "human", "value": "Hi"}` are converted. That is decided
-for each message and each tool, since datasets mix the shapes.
+It converts Anthropic's content blocks, and ShareGPT's messages:
+
+    {"from": "human", "value": "Hi"}  ->  {"role": "user", "content": "Hi"}
+
+The format is detected for each message and each tool, since datasets mix formats.
 """
 
 import json
@@ -18,7 +21,7 @@ from tokenwire.engine import InputError
 from tokenwire.engine.unstable import Dialect, anthropic, spell_messages
 
 _Json = dict[str, Any]
-# A key that only each of Anthropic's own blocks has, by the block's type.
+# For each type of block that only Anthropic has, a key that such a block must have.
 _ANTHROPIC_BLOCKS = {
     "thinking": "thinking",
     "redacted_thinking": "data",
@@ -33,26 +36,36 @@ _SPEAKERS = {
 }
 
 
-class Chat(NamedTuple):
+class ChatRecord(NamedTuple):
+    """One record's chat, in OpenAI's format."""
+
     messages: list[_Json]
     tools: Any
     template_kwargs: _Json
     # For each message, its path in the record.
     paths: list[str]
 
-    def in_own_terms(self, problem: str) -> str:
-        """Return an error's text with each `messages[N]` as the record itself has it."""
+    def with_record_paths(self, problem: str) -> str:
+        """Return an error message with each `messages[N]` replaced by its path in the record.
+
+        For example, `messages[1]` is `conversations[0]` if a system message was put first.
+        """
         own = {f"messages[{n}]": path for n, path in enumerate(self.paths)}
         return re.sub(r"messages\[\d+\]", lambda found: own.get(found[0], found[0]), problem)
 
     @property
     def keywords(self) -> _Json:
-        """All but the messages, as keywords of `encode_chat`."""
+        """The tools and the template variables, as keywords of `encode_chat`."""
         return {"tools": self.tools, "template_kwargs": self.template_kwargs or None}
 
 
-def as_openai(key: str, given: list[_Json], tools: Any, system: Any, template_kwargs: Any) -> Chat:
-    """Return the chat under a key. `system` becomes its first message, unless it is already."""
+def as_openai(
+    key: str, given: list[_Json], tools: Any, system: Any, template_kwargs: Any
+) -> ChatRecord:
+    """Convert the messages that a record has under `key`, and its tools, to OpenAI's format.
+
+    `system` becomes the first message, unless the chat already starts with that system message.
+    """
     found: list[tuple[_Json, str]] = []
     sharegpt, has_sharegpt = _ShareGpt(), False
     for index, sent in enumerate(given):
@@ -73,11 +86,11 @@ def as_openai(key: str, given: list[_Json], tools: Any, system: Any, template_kw
     if not isinstance(template_kwargs, dict | None):
         raise InputError("chat_template_kwargs must be an object")
     messages, paths = [each for each, _ in found], [path for _, path in found]
-    return Chat(messages, tools or None, template_kwargs or {}, paths)
+    return ChatRecord(messages, tools or None, template_kwargs or {}, paths)
 
 
 def none_for_nan(value: Any) -> Any:
-    """pandas writes NaN for a missing value, and a template would print that."""
+    """Return None for NaN, which pandas writes for a missing value and a template would print."""
     return None if type(value) is float and math.isnan(value) else value
 
 
@@ -92,6 +105,7 @@ def _has_anthropic_blocks(message: _Json) -> bool:
 
 
 def _from_anthropic(message: _Json, path: str) -> list[_Json]:
+    """Return OpenAI's messages for one of Anthropic's, in which each tool result becomes one."""
     try:
         turn = msgspec.convert(message, anthropic.Turn)
     except (ValueError, RecursionError) as error:
@@ -101,6 +115,7 @@ def _from_anthropic(message: _Json, path: str) -> list[_Json]:
 
 
 def _tool(tool: Any, *, is_sharegpt: bool) -> Any:
+    """Return a tool's definition in OpenAI's format."""
     if not isinstance(tool, dict) or "function" in tool:
         return tool
     if "input_schema" not in tool:
@@ -113,12 +128,16 @@ def _tool(tool: Any, *, is_sharegpt: bool) -> Any:
 
 
 class _ShareGpt:
-    """Converts one chat's messages in order. ShareGPT has no ids, so results pair up by order."""
+    """Converts the ShareGPT messages of one chat, in order.
+
+    ShareGPT's calls have no ids, so this makes them up, and matches results to calls by order.
+    """
 
     def __init__(self) -> None:
         self._numbers, self._unanswered = count(), deque[str]()
 
     def message(self, given: _Json, path: str) -> _Json:
+        """Return the next message in OpenAI's format. `path` names it in errors."""
         speaker, value = given["from"], given.get("value")
         if not isinstance(speaker, str) or speaker not in _SPEAKERS:
             raise InputError(f"{path}.from must be one of {', '.join(_SPEAKERS)}")

@@ -1,6 +1,6 @@
-"""Getting a block's texts as Arrow's buffers, which is several times as fast as reading records.
+"""Gets a block's texts as Arrow's buffers, which is several times as fast as parsing each record.
 
-It takes only a block in which every record has a text and no chat. Others are left to `records`.
+This works only if every record in the block has a text and no chat. `records` reads other blocks.
 """
 
 from collections.abc import Sequence
@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import pyarrow
 import pyarrow.json
 
-from tokenwire.cli.datasets.blocks import Block, LineBlock
+from tokenwire.cli.datasets.blocks import LineBlock, RecordBlock
 from tokenwire.cli.datasets.parquet import RowBlock
 from tokenwire.cli.datasets.records import is_chat_key
 
 _STRINGS = pyarrow.string(), pyarrow.large_string(), pyarrow.string_view()
 
 
-def text_buffers(block: Block, fields: Sequence[str]) -> tuple[memoryview, memoryview] | None:
+def text_buffers(block: RecordBlock, fields: Sequence[str]) -> tuple[memoryview, memoryview] | None:
     """Return the texts' valid UTF-8 and their 32-bit offsets, or None if any record is unusual."""
     name, *others = fields
     try:
@@ -33,7 +33,7 @@ def text_buffers(block: Block, fields: Sequence[str]) -> tuple[memoryview, memor
     return memoryview(utf8), memoryview(offsets)[4 * start : 4 * (start + count)]
 
 
-def _parsed(block: Block, name: str, others: Sequence[str]) -> pyarrow.RecordBatch | None:
+def _parsed(block: RecordBlock, name: str, others: Sequence[str]) -> pyarrow.RecordBatch | None:
     """Parse just the text of each line. Arrow raises if one of the other fields has a value."""
     assert isinstance(block, LineBlock)
     root, *keys = name.split(".")

@@ -1,4 +1,4 @@
-"""Naming bad records, without a flood of messages for a file that is all wrong."""
+"""Reports bad records, without a flood of messages for a file in which every record is bad."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from tokenwire.engine import InputError, UnsupportedError
 
 _R = TypeVar("_R")
 # If a file has no good record, and more bad ones than this, only the first is named.
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 _HELD_IN_MEMORY = 1 << 20
 
 
@@ -24,7 +24,7 @@ class UnreadableError(InputError):
 
 
 def attempt(work: Callable[..., _R], *arguments: Any) -> _R | Fault:
-    """Return the result of some work on one record, or else what is wrong with the record."""
+    """Return `work(*arguments)`, or a `Fault` if the work fails because of a bad record."""
     try:
         return work(*arguments)
     except (InputError, UnsupportedError) as error:
@@ -32,7 +32,11 @@ def attempt(work: Callable[..., _R], *arguments: Any) -> _R | Fault:
 
 
 class FaultLog:
-    """Reports one file's bad records. Until a good one shows, it holds their messages back."""
+    """Reports the bad records of one file. Use it in a `with` block.
+
+    It holds the messages back until the file has had a good record. If the file has none and many
+    bad ones, it is probably of the wrong kind, and gets a single message.
+    """
 
     def __init__(self, place: str, report: Callable[[str], None]) -> None:
         self._place, self._report = place, report
@@ -41,7 +45,7 @@ class FaultLog:
         self.good = self.bad = 0
 
     def add(self, unit: str, good: int, faults: Iterable[tuple[int, Fault]]) -> None:
-        """Take one block's count of good records, and the number and fault of each bad one."""
+        """Record one block's count of good records, and the number and fault of each bad one."""
         for number, fault in faults:
             message = f"{unit} {number}: {fault.cause}"
             self._first, self.bad = self._first or message, self.bad + 1
@@ -55,13 +59,14 @@ class FaultLog:
 
     def __exit__(self, *_: object) -> None:
         with self._held:
-            if self.good or self.bad <= _MOST_NAMED:
+            if self.good or self.bad <= _MAX_NAMED:
                 self._release()
             else:
                 summary = f"none of its {self.bad:,} records can be used"
                 self._report(f"{self._place}: {summary}. The first is {self._first}")
 
     def _release(self) -> None:
+        """Report the messages that have been held back."""
         self._held.seek(0)
         for line in self._held:
             self._report(f"{self._place}, {json.loads(line)}")

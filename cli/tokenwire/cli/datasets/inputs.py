@@ -1,4 +1,4 @@
-"""Finding the files that a command line names."""
+"""Finds the data files that a command line names."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The flags that say how to read a dataset."""
+"""Declares the flags that say how to read a dataset."""
 
 from typing import Annotated, Any
 
@@ -12,7 +12,8 @@ Jsonl = Annotated[
         "with gzip or zstd.",
     ),
 ]
-# It is a list only so that a second one can be refused, where it would replace the first.
+# This is a list only so that a second --field can be refused. Otherwise it would silently replace
+# the first.
 Field = Annotated[
     list[str] | None,
     typer.Option(

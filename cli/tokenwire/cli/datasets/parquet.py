@@ -1,4 +1,4 @@
-"""Cutting a Parquet file into blocks of rows."""
+"""Splits a Parquet file into blocks of rows."""
 
 from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
@@ -7,11 +7,11 @@ import pyarrow
 import pyarrow.parquet
 
 from tokenwire.cli.datasets.faults import Fault, UnreadableError, attempt
-from tokenwire.cli.datasets.records import lacks, paths_read
+from tokenwire.cli.datasets.records import missing_fields_message, paths_read
 from tokenwire.engine import InputError
 
 # Repeated values are stored once, so rows can be far larger than a file's own sizes say.
-_MOST_ROWS = 1024
+_MAX_ROWS = 1024
 _BUFFER_BYTES = 1 << 20
 
 
@@ -41,13 +41,15 @@ def row_blocks(
         )
         leaves = [table.schema.column(n).path for n in range(len(table.schema))]
         if not any(_is_within(leaf, fields) for leaf in leaves):
-            raise UnreadableError(lacks(fields, "columns", table.schema_arrow.names))
+            raise UnreadableError(
+                missing_fields_message(fields, "columns", table.schema_arrow.names)
+            )
         columns, first = paths_read(fields), 1
         wanted = [n for n, leaf in enumerate(leaves) if _is_within(leaf, columns)]
         for index in range(table.num_row_groups):
             group = table.metadata.row_group(index)
             stored = sum(group.column(n).total_uncompressed_size for n in wanted)
-            rows = min(size * group.num_rows // max(stored, 1) + 1, _MOST_ROWS)
+            rows = min(size * group.num_rows // max(stored, 1) + 1, _MAX_ROWS)
             for batch in table.iter_batches(rows, [index], columns, use_threads=False):
                 yield RowBlock(first, batch), (first - 1 + len(batch)) / table.metadata.num_rows
                 first += len(batch)
@@ -56,6 +58,7 @@ def row_blocks(
 
 
 def _is_within(leaf: str, names: Sequence[str]) -> bool:
+    """Whether a column, such as `meta.title`, is one of the names or is nested in one."""
     return any(f"{leaf}.".startswith(f"{name}.") for name in names)
 
 
@@ -67,7 +70,10 @@ def _records(batch: pyarrow.RecordBatch) -> list[Any]:
 
 
 def _without_nulls(value: Any) -> Any:
-    """A struct has every key that any row has, so a null there stands for a missing key."""
+    """Return the value without the keys that are null, at any depth.
+
+    A Parquet struct has every key that any row has, so a null in one means a missing key.
+    """
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [*map(_without_nulls, value)] if isinstance(value, list) else value

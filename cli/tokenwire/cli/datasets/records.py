@@ -1,18 +1,18 @@
-"""Finding the text or the chat in a record."""
+"""Finds the text or the chat in a dataset's record."""
 
 import json
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from tokenwire.cli.datasets.chats import Chat, as_openai, none_for_nan
+from tokenwire.cli.datasets.chats import ChatRecord, as_openai, none_for_nan
 from tokenwire.engine import InputError
 
 # What a record may have beside its chat.
 _COMPANIONS = ("tools", "system", "chat_template_kwargs")
 
 
-def content_of(record: Any, fields: Sequence[str]) -> str | Chat:
+def content_of(record: Any, fields: Sequence[str]) -> str | ChatRecord:
     """Return the text or the chat in the first of the fields that has one."""
     if not isinstance(record, dict):
         raise InputError("it is not a JSON object")
@@ -28,24 +28,24 @@ def content_of(record: Any, fields: Sequence[str]) -> str | Chat:
 
 @cache
 def is_chat_key(name: str) -> bool:
-    """Whether a string under this name is no text, but a chat that was exported as JSON."""
+    """Whether a string under this key is a chat that was exported as JSON, and not a text."""
     return name.rpartition(".")[2] in ("messages", "conversations")
 
 
 def paths_read(fields: Sequence[str]) -> list[str]:
-    """Return the dotted name of all that `content_of` may look at."""
+    """Return the dotted name of every field that `content_of` may read."""
     siblings = (_sibling(name, key) for name in fields for key in _COMPANIONS)
     return [*dict.fromkeys([*fields, *siblings, *_COMPANIONS])]
 
 
-def lacks(fields: Sequence[str], kind: str, names: Sequence[str]) -> str:
-    """Say that none of the fields has a value, and which keys or columns there are instead."""
+def missing_fields_message(fields: Sequence[str], kind: str, names: Sequence[str]) -> str:
+    """Return a message that none of the fields has a value, listing the actual keys or columns."""
     shown = ", ".join(repr(name[:40]) for name in names[:8]) or "none"
     return f"it has no value for {' or '.join(map(repr, fields))}; its {kind} are {shown}"
 
 
-def parsed(line: bytes) -> Any:
-    """Parse JSON with Python's own parser, since datasets have the NaN that its writer puts out."""
+def parse_json(line: bytes) -> Any:
+    """Parse one line of JSON. This uses Python's own parser, which accepts NaN as datasets need."""
     try:
         return json.loads(line.decode())
     except json.JSONDecodeError as error:
@@ -61,7 +61,7 @@ def parsed(line: bytes) -> Any:
 def _first_value(record: dict[str, Any], fields: Sequence[str]) -> tuple[str, Any]:
     """Return the first field that is not empty or, failing that, the first that is not null.
 
-    A table's export has every column in every row, and null or nothing where one does not apply.
+    An exported table has every column in every row, with a null or empty value where unused.
     """
     empty = None
     for name in fields:
@@ -70,12 +70,12 @@ def _first_value(record: dict[str, Any], fields: Sequence[str]) -> tuple[str, An
         if value is not None:
             empty = empty or (name, value)
     if empty is None:
-        raise InputError(lacks(fields, "keys", [*record]))
+        raise InputError(missing_fields_message(fields, "keys", [*record]))
     return empty
 
 
 def _at(record: Any, name: str) -> Any:
-    """Return the value at a dotted name. A key that has the dots in it comes first."""
+    """Return the value at a dotted name. A key that itself contains the dots takes precedence."""
     if name in record:
         return none_for_nan(record[name])
     for key in name.split("."):
@@ -89,11 +89,12 @@ def _beside(record: Any, name: str, key: str) -> Any:
 
 
 def _sibling(name: str, key: str) -> str:
+    """Return the dotted name of `key` beside `name`: `body.tools` beside `body.messages`."""
     return "".join(name.rpartition(".")[:2]) + key
 
 
 def _objects(value: Any) -> Any:
-    """An export may hold a list as JSON text, or each item of it."""
+    """Return a list of objects, parsing it or its items if an export stored them as JSON text."""
     value = _unquoted(value)
     return [*map(_unquoted, value)] if isinstance(value, list) and _are_quoted(value) else value
 
@@ -103,4 +104,5 @@ def _are_quoted(items: list[Any]) -> bool:
 
 
 def _unquoted(value: Any) -> Any:
-    return parsed(value.encode(errors="surrogatepass")) if isinstance(value, str) else value
+    """Parse a value if it is JSON text, and otherwise return it unchanged."""
+    return parse_json(value.encode(errors="surrogatepass")) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""The output folder, which a killed run leaves in a state that the next run can resume.
+"""Manages the output folder, so that the next run can resume one that was killed.
 
     _prepare.settings           the options and the list of shards
     00000-web.parquet           a finished shard
@@ -25,7 +25,7 @@ from typing import IO, Any, TypeVar
 import msgspec
 
 from tokenwire.cli.datasets.inputs import DATA_SUFFIX, is_visible
-from tokenwire.cli.shards.plan import Plan
+from tokenwire.cli.shards.plan import ShardPlan
 from tokenwire.engine import InputError
 
 _T = TypeVar("_T")
@@ -34,22 +34,26 @@ _REMEDY = "use another --output, or delete this one"
 
 
 @dataclass(frozen=True)
-class Counts:
+class ShardCounts:
+    """How many good records, output rows, tokens and bad records some input had."""
+
     records: int = 0
     rows: int = 0
     tokens: int = 0
     errors: int = 0
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*map(add, astuple(self), astuple(other)))
+    def __add__(self, other: "ShardCounts") -> "ShardCounts":
+        return ShardCounts(*map(add, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """The content of a `.done` file: which input a shard was made from, and the shard's counts."""
+
     # While the input's stamp is the same, its hash need not be computed again.
     stamp: tuple[int, ...]
     sha256: str
-    counts: Counts
+    counts: ShardCounts
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Shard:
     """One input and the files that are made from it. The paths are absolute, for Ray's workers."""
 
     # The input as messages name it.
-    place: str
+    display_name: str
     source: Path
     folder: Path
     name: str
@@ -65,15 +69,17 @@ class Shard:
 
     @property
     def files(self) -> list[Path]:
+        """The paths of the finished shard's files."""
         return [self.folder / f"{self.name}{suffix}" for suffix in self.suffixes]
 
     @property
-    def parts(self) -> list[Path]:
-        """Where each of the files is written until all are whole."""
-        return [*map(_part_of, self.files)]
+    def part_files(self) -> list[Path]:
+        """The temporary paths to which the files are written until all of them are complete."""
+        return [*map(_part_file_of, self.files)]
 
     @property
     def faults_file(self) -> Path:
+        """The path of the file that lists the input's bad records."""
         return self.folder / f"_{self.name}.faults"
 
     @property
@@ -81,52 +87,59 @@ class Shard:
         return self.folder / f"_{self.name}.done"
 
     def stamp(self) -> tuple[int, ...]:
-        """Return the input's size and times, of which any write changes at least one."""
+        """Return the input's size and timestamps. Any write changes at least one of them."""
         status = self.source.stat()
         return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def sha256(self) -> str:
+        """Return the hash of the input's content."""
         with self.source.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def receipt(self) -> Receipt | None:
+        """Return the shard's receipt, or None if the shard is not finished."""
         return _read(self._receipt_file, Receipt)
 
     def faults(self) -> Iterator[str]:
+        """Yield the stored message for each of the input's bad records."""
         with suppress(FileNotFoundError), self.faults_file.open() as file:
             yield from map(json.loads, file)
 
     def finish(self, receipt: Receipt) -> None:
-        """Give the whole parts their real names."""
+        """Write the receipt, and then give the complete files their final names."""
         _write(self._receipt_file, receipt)
-        self._rename_parts()
+        self._rename_part_files()
 
-    def settle(self) -> None:
-        """Complete what a killed run left. If a file or the receipt is gone, delete the rest."""
+    def recover(self) -> None:
+        """Finish the renaming that a killed run left. If any file is missing, delete the others."""
         if self._receipt_file.exists():
-            self._rename_parts()
+            self._rename_part_files()
         own = [self._receipt_file, *self.files]
         if not all(map(Path.exists, own)):
             for path in own:
                 path.unlink(missing_ok=True)
 
     def check_input(self) -> None:
+        """Raise an error if the input's content has changed since the shard was made."""
         receipt = self.receipt()
         if receipt and receipt.stamp != self.stamp() and receipt.sha256 != self.sha256():
             raise InputError(
-                f"{self.place} has changed since {self.files[0]} was made from it; "
+                f"{self.display_name} has changed since {self.files[0]} was made from it; "
                 f"delete that shard to make it again"
             )
 
-    def _rename_parts(self) -> None:
-        for part, file in zip(self.parts, self.files, strict=True):
+    def _rename_part_files(self) -> None:
+        for part, file in zip(self.part_files, self.files, strict=True):
             if part.exists():
                 part.replace(file)
 
 
 @contextmanager
-def opened(output: Path, names: Sequence[str], plan: Plan) -> Iterator[list[Shard]]:
-    """Lock the folder, and return its shards. It must be new, or else from the same command."""
+def open_folder(output: Path, names: Sequence[str], plan: ShardPlan) -> Iterator[list[Shard]]:
+    """Lock the output folder, and give a shard for each input.
+
+    The folder must have no shards yet, or only shards that were made with the same settings.
+    """
     folder, width = output.absolute(), max(len(str(len(names) - 1)), 5)
     shards = [
         Shard(
@@ -145,7 +158,7 @@ def opened(output: Path, names: Sequence[str], plan: Plan) -> Iterator[list[Shar
             raise InputError(f"another prepare is writing to {output}") from None
         _claim(output, settings, {file.name for shard in shards for file in shard.files})
         for shard in shards:
-            shard.settle()
+            shard.recover()
             shard.check_input()
         yield shards
 
@@ -158,7 +171,7 @@ def sync(*files: IO[Any]) -> None:
 
 
 def _claim(output: Path, settings: dict[str, Any], own_names: set[str]) -> None:
-    """Record the settings, unless the folder has anything that was made with others."""
+    """Record the settings, or raise an error if the folder has files from anything else."""
     earlier = _read(output / _SETTINGS, dict[str, Any])
     names = {path.name for path in output.iterdir() if is_visible(path.name)}
     if names and earlier and earlier != settings:
@@ -178,15 +191,16 @@ def _claim(output: Path, settings: dict[str, Any], own_names: set[str]) -> None:
 
 
 def _stem(name: str) -> str:
-    """Return `web` for `data/web.jsonl.gz`, in characters that no shell or glob takes specially."""
+    """Return `web` for `data/web.jsonl.gz`, without characters that are special to a shell."""
     return re.sub(r"[^\w.-]", "_", DATA_SUFFIX.sub("", Path(name).name))[:50]
 
 
-def _part_of(file: Path) -> Path:
+def _part_file_of(file: Path) -> Path:
     return file.with_name(f".{file.name}.part")
 
 
 def _read(path: Path, kind: type[_T]) -> _T | None:
+    """Return the value in a JSON file, or None if the file does not exist."""
     try:
         return msgspec.convert(json.loads(path.read_bytes()), kind)
     except FileNotFoundError:
@@ -196,7 +210,8 @@ def _read(path: Path, kind: type[_T]) -> _T | None:
 
 
 def _write(path: Path, value: object) -> None:
-    with _part_of(path).open("w") as file:
+    """Write a JSON file atomically, so that a killed run never leaves half of it."""
+    with _part_file_of(path).open("w") as file:
         json.dump(msgspec.to_builtins(value), file)
         sync(file)
-    _part_of(path).replace(path)
+    _part_file_of(path).replace(path)

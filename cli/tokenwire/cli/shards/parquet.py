@@ -1,4 +1,4 @@
-"""Writing a shard as Parquet.
+"""Writes a shard as Parquet.
 
 Compressing takes a third of all the work, and Arrow's writer does that on one core. So each block
 becomes a small Parquet file on whichever core tokenized it, and those are joined:
@@ -17,7 +17,7 @@ import pyarrow
 import pyarrow.parquet
 
 from tokenwire.cli.shards import thrift
-from tokenwire.cli.shards.plan import Plan
+from tokenwire.cli.shards.plan import ShardPlan
 from tokenwire.cli.shards.rows import Ids, Rows, ids_of
 
 _MAGIC = b"PAR1"
@@ -29,19 +29,21 @@ _COLUMNS, _GROUP_ROWS, _GROUP_OFFSET, _ORDINAL = 1, 3, 5, 7
 _CHUNK_OFFSET, _METADATA, _DATA_PAGE_OFFSET = 2, 3, 9
 
 
-class Writer:
-    def __init__(self, plan: Plan, files: Sequence[IO[bytes]]) -> None:
+class ParquetWriter:
+    """Writes one shard by joining the small Parquet files of its blocks."""
+
+    def __init__(self, plan: ShardPlan, files: Sequence[IO[bytes]]) -> None:
         [self._file] = files
         self._file.write(_MAGIC)
         nothing = ids_of(b"")
         empty = Rows(nothing, nothing, nothing if plan.has_labels else None)
         _, self._footer = _split(self.encode(plan, empty))
-        self._groups: list[thrift.Written] = []
+        self._groups: list[thrift.EncodedValue] = []
         self._rows = 0
 
     @staticmethod
-    def encode(plan: Plan, rows: Rows) -> pyarrow.Buffer:
-        """Return the rows as a whole Parquet file."""
+    def encode(plan: ShardPlan, rows: Rows) -> pyarrow.Buffer:
+        """Return the rows as a complete Parquet file. Any core may run this."""
         offsets = numpy.zeros(len(rows.lengths) + 1, numpy.int32)
         rows.lengths.cumsum(out=offsets[1:])
         columns = {"input_ids": rows.ids, "labels": rows.labels}
@@ -59,6 +61,7 @@ class Writer:
         return sink.getvalue()
 
     def append(self, encoded: pyarrow.Buffer) -> None:
+        """Copy the pages of the next block's file, and keep its row groups for the footer."""
         pages, footer = _split(encoded)
         if not footer[_NUM_ROWS].content:
             return
@@ -69,11 +72,12 @@ class Writer:
             for chunk in group[_COLUMNS].content[1]:
                 _move(chunk, _CHUNK_OFFSET, shift)
                 _move(chunk[_METADATA].content, _DATA_PAGE_OFFSET, shift)
-            self._groups.append(thrift.Written(thrift.write(group)))
+            self._groups.append(thrift.EncodedValue(thrift.write(group)))
             self._rows += group[_GROUP_ROWS].content
         self._file.write(pages)
 
     def finish(self) -> None:
+        """Write the footer, which lists every row group."""
         _set(self._footer, _NUM_ROWS, self._rows)
         _set(self._footer, _ROW_GROUPS, (thrift.STRUCT, self._groups))
         footer = thrift.write(self._footer)
@@ -81,7 +85,7 @@ class Writer:
 
 
 def _lists(ids: Ids, offsets: Ids) -> pyarrow.Array:
-    """Make the array from buffers, since `pyarrow.array` would import pandas."""
+    """Return an Arrow array of lists. It is built from buffers, as `pyarrow.array` loads pandas."""
     kind, build = pyarrow.int32(), pyarrow.Array.from_buffers
     values = build(kind, len(ids), [None, pyarrow.py_buffer(ids)])
     buffers = [None, pyarrow.py_buffer(offsets)]
@@ -102,5 +106,5 @@ def _move(struct: thrift.Struct, number: int, shift: int) -> None:
 
 
 def _set(struct: thrift.Struct, number: int, content: object) -> None:
-    """Give a field other content of the same type."""
+    """Replace a field's content, and keep its type."""
     struct[number] = struct[number]._replace(content=content)

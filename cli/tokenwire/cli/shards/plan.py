@@ -1,4 +1,4 @@
-"""All that decides what the shards of one run hold."""
+"""Works out everything that decides what the shards of one run hold."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenwire.cli.datasets.blocks import read_blocks
-from tokenwire.cli.datasets.chats import Chat
+from tokenwire.cli.datasets.chats import ChatRecord
 from tokenwire.cli.datasets.faults import UnreadableError, attempt
 from tokenwire.cli.datasets.records import content_of
 from tokenwire.engine import InputError, Tokenizer
@@ -20,20 +20,25 @@ _FIRST_BYTES, _FIRST_RECORDS = 1 << 18, 100
 _SHORT_VOCABULARY = 65_500
 
 
-class Format(StrEnum):
+class ShardFormat(StrEnum):
+    """The values of `--format`."""
+
     PARQUET = "parquet"
     MEGATRON = "megatron"
 
     @property
     def suffixes(self) -> tuple[str, ...]:
-        return (".parquet",) if self is Format.PARQUET else (".bin", ".idx")
+        """The suffixes of the files that make up one shard."""
+        return (".parquet",) if self is ShardFormat.PARQUET else (".bin", ".idx")
 
 
 @dataclass(frozen=True)
-class Plan:
+class ShardPlan:
+    """The tokenizer and the options with which every shard of a run is made."""
+
     tokenizer: Tokenizer
     fields: tuple[str, ...]
-    format: Format
+    format: ShardFormat
     template_kwargs: dict[str, Any]
     # Either every shard has labels or none has, since readers take the columns from the first.
     has_labels: bool
@@ -51,6 +56,7 @@ class Plan:
         }
 
     def check_text(self) -> None:
+        """Raise an error if this plan cannot write a text."""
         if self.tokenizer.eos_token_id is None:
             raise InputError(
                 "the tokenizer has no eos_token to end a text with; use a model folder whose "
@@ -58,7 +64,8 @@ class Plan:
             )
 
     def check_chat(self) -> None:
-        if self.format is Format.MEGATRON:
+        """Raise an error if this plan cannot write a chat."""
+        if self.format is ShardFormat.MEGATRON:
             raise InputError("--format megatron has no place for a chat's labels; use parquet")
         if not self.tokenizer.has_chat_template:
             raise InputError("the tokenizer has no chat template; use a model that has one")
@@ -70,18 +77,21 @@ def plan_for(
     names: Sequence[str],
     tokenizer: Tokenizer,
     fields: tuple[str, ...],
-    format: Format,
+    format: ShardFormat,
     template_kwargs: dict[str, Any],
-) -> Plan:
-    """Look at the start of each input, and refuse at once what would fail for every record."""
+) -> ShardPlan:
+    """Return the plan for these inputs, after looking at the first records of each.
+
+    A problem that would make every record fail is raised here, before any work is done.
+    """
     for name in names:
         if not Path(name).is_file():
             problem = "is not a regular file" if Path(name).exists() else "does not exist"
             raise InputError(f"{name} {problem}")
     kinds = {kind for name in names for kind in _first_kinds(name, fields)}
-    has_short_ids = format is Format.MEGATRON and _has_short_ids(tokenizer)
-    plan = Plan(tokenizer, fields, format, template_kwargs, Chat in kinds, has_short_ids)
-    if Chat in kinds:
+    has_short_ids = format is ShardFormat.MEGATRON and _has_short_ids(tokenizer)
+    plan = ShardPlan(tokenizer, fields, format, template_kwargs, ChatRecord in kinds, has_short_ids)
+    if ChatRecord in kinds:
         plan.check_chat()
     elif str in kinds:
         plan.check_text()
@@ -91,7 +101,7 @@ def plan_for(
 
 
 def _first_kinds(name: str, fields: Sequence[str]) -> Iterator[type]:
-    """Yield `str` or `Chat` for each of an input's first records that has one."""
+    """Yield the type of each of an input's first records: `str`, `ChatRecord` or `Fault`."""
     with suppress(UnreadableError), closing(read_blocks(name, fields, _FIRST_BYTES)) as blocks:
         values = (value for block, _ in blocks for _, value in block.values())
         for value in islice(values, _FIRST_RECORDS):
@@ -104,11 +114,11 @@ def _first_kinds(name: str, fields: Sequence[str]) -> Iterator[type]:
 
 def _has_chat(record: Any, fields: Sequence[str]) -> bool:
     found = (attempt(content_of, record, [field]) for field in fields)
-    return any(isinstance(each, Chat) and each.messages for each in found)
+    return any(isinstance(each, ChatRecord) and each.messages for each in found)
 
 
 def _has_short_ids(tokenizer: Tokenizer) -> bool:
-    """A vocabulary may have gaps, so its size alone does not say."""
+    """Whether ids fit in two bytes. A vocabulary may have gaps, so its size alone does not say."""
     return tokenizer.vocab_size < _SHORT_VOCABULARY and all(
         id < 1 << 16 for id in (*tokenizer.get_vocab().values(), *tokenizer.encode_ids(""))
     )

@@ -1,4 +1,4 @@
-"""Rows of ids, end to end in flat arrays."""
+"""Holds a shard's rows of ids in flat arrays."""
 
 from array import array
 from typing import NamedTuple
@@ -10,13 +10,15 @@ Ids = NDArray[numpy.int32]
 
 
 class Rows(NamedTuple):
+    """Rows of ids, end to end: `[1, 2]` and `[3]` have the ids `[1, 2, 3]` and lengths `[2, 1]`."""
+
     ids: Ids
     # How many ids each row has.
     lengths: Ids
-    # As long as `ids`. Text has none.
+    # There is a label for each id. It is None in a run without chats.
     labels: Ids | None
 
 
 def ids_of(buffer: "bytes | array[int]") -> Ids:
-    """View a buffer of 32-bit numbers, without copying it."""
+    """Return a NumPy view of a buffer of 32-bit integers, without copying it."""
     return numpy.frombuffer(buffer, numpy.int32)

@@ -1,18 +1,20 @@
-"""Reading and writing Thrift's compact protocol, in which Parquet has its footer.
+"""Reads and writes Thrift's compact protocol, in which a Parquet file's footer is encoded.
 
 A struct is a dict of values by their field numbers, and each value has its type beside it. Only
-the types that the footer of one of our shards has are known.
+the types that occur in the footers of our shards are supported.
 """
 
 from io import BytesIO
 from typing import Any, NamedTuple
 
 _TRUE, _FALSE, _I16, _I32, _I64, _BINARY, _LIST, STRUCT = 1, 2, 4, 5, 6, 8, 9, 12
-# In a list's first byte, this stands for a length that follows.
+# In a list's first byte, this length means that the real length follows.
 _LONG_LIST = 15
 
 
 class Value(NamedTuple):
+    """The value of a struct's field, with its Thrift type."""
+
     type: int
     # An int, bytes, a Struct, None for a bool, or for a list its items' type and the items.
     content: Any
@@ -21,11 +23,12 @@ class Value(NamedTuple):
 Struct = dict[int, Value]
 
 
-class Written(bytes):
+class EncodedValue(bytes):
     """A value that is already encoded, which takes far less memory than a Struct."""
 
 
 def read(data: BytesIO, type: int = STRUCT) -> Any:
+    """Read the content of one value of the given type, which by default is a struct."""
     if type in (_TRUE, _FALSE):
         return None
     if type in (_I16, _I32, _I64):
@@ -49,7 +52,8 @@ def read(data: BytesIO, type: int = STRUCT) -> Any:
 
 
 def write(content: Any, type: int = STRUCT) -> bytes:
-    if isinstance(content, Written):
+    """Return the encoding of one value of the given type, which by default is a struct."""
+    if isinstance(content, EncodedValue):
         return content
     if type in (_TRUE, _FALSE):
         return b""
