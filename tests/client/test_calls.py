@@ -9,6 +9,7 @@ import numpy
 import pytest
 import tokenizers
 
+import tokenwire.client
 from tests.hub import REPOSITORIES, tokenizer_file
 from tokenwire.client import (
     AsyncClient,
@@ -43,6 +44,16 @@ def minilm():
     reference.no_padding()
     reference.no_truncation()
     return reference
+
+
+@pytest.mark.parametrize("name", tokenwire.client.__all__)
+def test_help_describes_each_class_and_method_with_its_real_result(name):
+    kind = getattr(tokenwire.client, name)
+    assert kind.__doc__.split("\n")[0].endswith(".")
+    for method_name, method in inspect.getmembers(kind, inspect.isfunction):
+        if not method_name.startswith("_"):
+            assert method.__doc__.split("\n")[0].endswith("."), method_name
+            assert "_script" not in str(inspect.signature(method)), method_name
 
 
 def test_both_clients_have_the_same_methods_and_arguments():

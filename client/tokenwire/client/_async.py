@@ -24,7 +24,7 @@ from ._channel import TLS, Endpoint
 from ._connections import ConnectionLease, Connections
 from ._errors import ClientError, UnavailableError, error_of_rpc
 from ._multiplexer import Multiplexer
-from ._script import Action, Exchange, OpenStream, Pause, Script, T, UnaryCall
+from ._script import Action, Exchange, OpenStream, Pause, Script, T, UnaryCall, signature_as_method
 from ._streams import ChatSequence, ResumableStream, SequenceBatch, TextSequence
 from ._values import (
     CallOptions,
@@ -139,6 +139,7 @@ def _awaitable(
             result: T = await self._driver.run(script(self._core, *args, **kwargs))
         return result
 
+    method.__signature__ = signature_as_method(script)  # type: ignore[attr-defined]
     return method
 
 

@@ -5,13 +5,14 @@ action, and then either sends the response into the script or throws a `ClientEr
 way, retrying and resuming are written once for both clients.
 """
 
+import inspect
 import math
 import random
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from google.protobuf.message import Message
 from grpc import StatusCode
@@ -148,6 +149,12 @@ class VersionSearch:
             return False
         self._tries += 1
         return self._tries <= _MAX_SEARCH_TRIES
+
+
+def signature_as_method(script: Callable[..., Script[Any]]) -> inspect.Signature:
+    """Return a script's signature as `help` should show it, with `T` in place of `Script[T]`."""
+    signature = inspect.signature(script)
+    return signature.replace(return_annotation=get_args(signature.return_annotation)[-1])
 
 
 def expect_response(*requests: Message | None) -> Script[Any]:

@@ -17,7 +17,7 @@ from ._calls import ClientCore
 from ._channel import TLS, Endpoint
 from ._connections import ConnectionLease, Connections
 from ._errors import ClientError, error_of_rpc
-from ._script import Action, Exchange, OpenStream, Pause, Script, T, UnaryCall
+from ._script import Action, Exchange, OpenStream, Pause, Script, T, UnaryCall, signature_as_method
 from ._streams import ChatSequence, ResumableStream, SequenceBatch, TextSequence
 from ._values import (
     CallOptions,
@@ -111,6 +111,7 @@ def _blocking(
             result: T = self._driver.run(script(self._core, *args, **kwargs))
         return result
 
+    method.__signature__ = signature_as_method(script)  # type: ignore[attr-defined]
     return method
 
 
