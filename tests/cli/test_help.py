@@ -42,6 +42,6 @@ def test_the_first_page_has_the_whole_summary_of_each_command():
 
 
 def test_serve_shows_defaults_as_a_user_writes_them():
-    shown = page("serve")
-    assert "[default: 32MiB; env var: TOKENWIRE_MAX_REQUEST_BYTES]" in shown
-    assert "[default: text; env var: TOKENWIRE_LOG_FORMAT]" in shown
+    shown = " ".join(page("serve").split())
+    assert "[default: 32MiB] [env var: TOKENWIRE_MAX_REQUEST_BYTES]" in shown
+    assert "[default: text] [env var: TOKENWIRE_LOG_FORMAT]" in shown

@@ -64,8 +64,8 @@ def _entry_of(flag: Any, width: int) -> Iterator[str]:
         notes.append(
             f"env var: {variables if isinstance(variables, str) else ', '.join(variables)}"
         )
-    if notes:
-        yield from _wrapped(f"[{'; '.join(notes)}]", width, indent=6)
+    for note in notes:
+        yield from _wrapped(f"[{note}]", width, indent=6)
 
 
 def _wrapped(text: str, width: int, indent: int) -> list[str]:
