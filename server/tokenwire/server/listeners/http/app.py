@@ -1,22 +1,24 @@
-"""The ASGI application: which protocol a request speaks."""
+"""The ASGI application, which passes each request to the protocol that it speaks."""
 
 from collections.abc import Callable
 
 from tokenwire.server.core.gate import Gate
 from tokenwire.server.core.health import Health
 from tokenwire.server.core.routes import Route
-from tokenwire.server.listeners.http import playground
 from tokenwire.server.listeners.http.connect import serve_connect
 from tokenwire.server.listeners.http.exchange import Event, Receive, Send
 from tokenwire.server.listeners.http.grpc import CONTENT_TYPES, GrpcCaller, serve_grpc
 from tokenwire.server.listeners.http.hangups import Hangups
 from tokenwire.server.listeners.http.plain import PlainCaller
+from tokenwire.server.listeners.http.playground.files import FILES
 from tokenwire.server.listeners.http.routes import refuse_path, refuse_verb, serve_route
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.rpc.wire import SERVICE
 
 
 class Application:
+    """The HTTP port's application: gRPC, Connect, the JSON routes, the playground and `/health`."""
+
     def __init__(
         self,
         gate: Gate,
@@ -43,21 +45,21 @@ class Application:
         try:
             await serving
         except OSError:
-            return  # the caller left before its reply did
+            return  # The caller left before its response was sent.
         finally:
             caller.close()
 
     async def _serve_plain(self, verb: str, path: str, caller: PlainCaller) -> None:
-        verb = "GET" if verb == "HEAD" else verb  # the host leaves the body out
+        verb = "GET" if verb == "HEAD" else verb  # The host leaves the body out.
         if route := self._route_for(path):
             await serve_route(route, verb, caller, self._hangups)
         elif path.startswith(f"/{SERVICE}/"):
             await serve_connect(self._service, verb, path, caller, self._hangups)
-        elif path not in ("/", "/health"):
+        elif path not in FILES and path != "/health":
             await refuse_path(caller)
         elif verb != "GET":
             await refuse_verb(caller, "GET")
-        elif path == "/":
-            await caller.respond(200, playground.HEADERS, playground.PAGE)
+        elif file := FILES.get(path):
+            await caller.respond(200, file.headers, file.content)
         else:
             await caller.respond(200 if self._health.serving else 503)

@@ -1,0 +1,1 @@
+"""The playground: a page that shows tokens, and the two routes that only that page calls."""
