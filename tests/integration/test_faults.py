@@ -31,7 +31,7 @@ from tokenwire.v1.tokenizer_pb2_grpc import TokenizerServiceStub
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest
 LARGE = batch(["ab"] * 2000)
-LARGE_REPLY = pb.EncodeBatchResponse(encodings=[{"ids": [PAIR]}] * 2000)
+LARGE_RESPONSE = pb.EncodeBatchResponse(encodings=[{"ids": [PAIR]}] * 2000)
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ async def test_a_worker_killed_during_a_batch_is_replaced_unseen_with_the_same_t
     byte_model(tmp_path / "model", dropout=1.0)
     call, worker = await held_up(server, server.stub.EncodeBatch, LARGE)
     worker.kill()
-    assert await call == LARGE_REPLY
+    assert await call == LARGE_RESPONSE
     assert server.metric("worker_restarts_total") == 1
 
 
@@ -100,7 +100,7 @@ async def test_an_idle_worker_that_dies_is_replaced(start):
     server = await start()
     server.workers()[0].kill()
     await until(lambda: server.metric("worker_restarts_total") == 1)
-    assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
+    assert await server.stub.EncodeBatch(LARGE) == LARGE_RESPONSE
     assert 'replacing a worker signal="SIGKILL"' in server.log.read_text()
 
 
@@ -112,7 +112,7 @@ async def test_a_lost_fork_server_is_replaced_with_the_same_tokenizer(start, tmp
     getattr(fork_server, harm)()
     with contextlib.suppress(psutil.NoSuchProcess):
         worker.kill()
-    assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
+    assert await server.stub.EncodeBatch(LARGE) == LARGE_RESPONSE
     assert is_gone(fork_server)
 
 
@@ -134,7 +134,7 @@ async def test_a_call_is_not_blamed_for_workers_that_die_with_their_fork_server(
     await until(lambda: server.metric("worker_restarts_total") == 1)
     (await busy_worker(server)).parent().kill()
     assert (await failure(call))[0] == "UNAVAILABLE"
-    assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
+    assert await server.stub.EncodeBatch(LARGE) == LARGE_RESPONSE
 
 
 async def test_an_input_that_kills_workers_again_fails_alone(start):
@@ -147,7 +147,7 @@ async def test_an_input_that_kills_workers_again_fails_alone(start):
     await until(lambda: server.metric("queue_tasks"))
     worker.kill()
     assert (await failure(deadly))[0] == "RESOURCE_EXHAUSTED"
-    assert await bystander == LARGE_REPLY
+    assert await bystander == LARGE_RESPONSE
 
 
 async def test_a_runaway_template_is_killed_and_never_holds_up_the_loop(start):
@@ -166,7 +166,7 @@ async def test_a_runaway_template_is_killed_and_never_holds_up_the_loop(start):
 async def test_a_frozen_workers_task_is_done_by_another(start):
     server = await start("--task-timeout", 2)
     call, worker = await held_up(server, server.stub.EncodeBatch, LARGE)
-    assert await call == LARGE_REPLY
+    assert await call == LARGE_RESPONSE
     assert is_gone(worker)
 
 
@@ -228,8 +228,8 @@ async def test_sigterm_finishes_calls_hands_back_streams_and_exits_0(start):
         assert (await failure(server.stub.Encode(single("x"))))[0] == "UNAVAILABLE"
 
         worker.resume()
-        assert await call == LARGE_REPLY
-        assert (await batches.read()).encodings == LARGE_REPLY.encodings
+        assert await call == LARGE_RESPONSE
+        assert (await batches.read()).encodings == LARGE_RESPONSE.encodings
         assert (await failure(batches.read()))[0] == "UNAVAILABLE"
         assert await exit_code(server) == 0
     assert is_gone(worker)
@@ -240,7 +240,7 @@ async def test_the_drain_delay_answers_while_not_serving_and_a_second_signal_exi
     server = await start("--drain-delay", 600)
     server.process.terminate()
     await until(lambda: not is_serving(server.address))
-    assert await server.stub.EncodeBatch(LARGE) == LARGE_REPLY
+    assert await server.stub.EncodeBatch(LARGE) == LARGE_RESPONSE
     server.process.terminate()
     assert await exit_code(server) == 128 + signal.SIGTERM
 

@@ -72,7 +72,7 @@ def chat(content="hi", role="user", variables=None, **fields):
 
 
 def long_chat():
-    """One that only a worker takes."""
+    """Return a chat that is too long for the event loop, and so runs in a worker."""
     return chat("x" * 20_000)
 
 
@@ -87,9 +87,9 @@ async def exchange(call, request):
 
 
 async def failure(awaitable):
-    """The name of the status that a call fails with, and its message."""
+    """Return the name of the status that a call fails with, and its message."""
     try:
-        reply = await awaitable
+        response = await awaitable
     except grpc.aio.AioRpcError as error:
         return error.code().name, error.details()
-    raise AssertionError(f"the call succeeded: {str(reply)[:200]}")
+    raise AssertionError(f"the call succeeded: {str(response)[:200]}")

@@ -118,10 +118,10 @@ async def test_an_engines_settings_reload_and_only_keywords_change_the_fingerpri
     models = ask(web, "/v1/models").body["data"]
     listed = [(each["id"], each.get("parent"), each["max_model_len"]) for each in models]
     assert listed == [("m", None, 9), ("tuned", "m", 9)]
-    (reply,) = ask(
+    (response,) = ask(
         web, "/v1/completions/render", {"model": "tuned", "prompt": "ab", "max_tokens": 1}
     ).body
-    assert (reply["model"], reply["token_ids"]) == ("tuned", [PAIR])
+    assert (response["model"], response["token_ids"]) == ("tuned", [PAIR])
     assert ask(web, RENDER, {"model": "tuned", "messages": ASK}).status == 400
     assert metric(server.metrics, "calls_total", tokenizer="tuned") == 0
 
@@ -138,7 +138,7 @@ async def test_an_engines_settings_reload_and_only_keywords_change_the_fingerpri
 @pytest.mark.parametrize("name", ["messages", "chat_template"])
 def test_a_default_keyword_cannot_be_one_of_a_chats_own_arguments(model, name):
     with pytest.raises(LoadError, match=f"template_kwargs cannot hold {name}"):
-        loading.load_here({"m": Source(str(model), template_kwargs={name: 1})})
+        loading.load_in_this_process({"m": Source(str(model), template_kwargs={name: 1})})
 
 
 @pytest.mark.sweep
@@ -214,13 +214,13 @@ async def test_every_worker_lets_go_of_an_old_version_though_one_was_just_replac
 
 
 async def test_the_loader_sends_only_new_tokenizers_and_names_a_source_that_fails(model, tmp_path):
-    known = loading.load_here({"old": Source(str(model))})["old"].fingerprint
+    known = loading.load_in_this_process({"old": Source(str(model))})["old"].fingerprint
     sources = {"old": Source(str(model)), "new": Source("canine:codepoint")}
-    keys, pickles = await loading.load_apart(sources, [known])
+    keys, pickles = await loading.load_in_child(sources, [known])
     assert (keys["old"], list(pickles)) == (known, [keys["new"]])
     assert pickling.unpack(pickles[keys["new"]]).fingerprint == keys["new"]
     with pytest.raises(StartError, match=r"^gone: .*No such file"):
-        await loading.load_apart({"gone": Source(str(tmp_path / "gone.json"))}, [known])
+        await loading.load_in_child({"gone": Source(str(tmp_path / "gone.json"))}, [known])
 
 
 async def test_an_unreadable_file_is_logged_once_for_each_mistake(tmp_path, caplog):
@@ -238,13 +238,13 @@ async def test_an_unreadable_file_is_logged_once_for_each_mistake(tmp_path, capl
 async def test_a_source_that_takes_too_long_is_given_up(model, monkeypatch):
     monkeypatch.setattr(loading, "TIMEOUT", 0)
     with pytest.raises(StartError, match="m: not loaded after 0 s"):
-        await loading.load_apart({"m": Source(str(model))}, ())
+        await loading.load_in_child({"m": Source(str(model))}, ())
 
 
 def test_a_template_that_never_ends_is_killed_and_the_rest_is_served(model, monkeypatch, caplog):
     monkeypatch.setattr(loading, "LEARNING_TIMEOUT", 0.2)
     endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
-    tokenizer = loading.load_here({"m": Source(str(model), endless)})["m"]
+    tokenizer = loading.load_in_this_process({"m": Source(str(model), endless)})["m"]
     assert "ran for over 0.2 s" in caplog.records[-1].cause
     served = warming.prepare(Settings(), pickling.unpack(pickling.pack(tokenizer))).tokenizer
     assert list(served.encode_ids("ab")) == [PAIR]
@@ -262,7 +262,7 @@ async def test_a_changed_file_is_tried_again_until_its_sources_load(tmp_path, mo
 
     fault, adopt = StartError("not there yet"), mock.AsyncMock()
     load = mock.AsyncMock(side_effect=[fault] * 3 + [({"m": "key"}, {})])
-    monkeypatch.setattr(reloading, "load_apart", load)
+    monkeypatch.setattr(reloading, "load_in_child", load)
     monkeypatch.setattr(reloading, "time", clock := mock.Mock())
     (config := tmp_path / "config").write_text('tokenizer = "m=./old"')
     reloader = reloading.Reloader(Settings(config=config))

@@ -1,6 +1,10 @@
-"""The file of `--config`, and the `TOKENWIRE_DEFAULT_` variables that it overrides.
+"""Reading the `--config` file, and the `TOKENWIRE_DEFAULT_` variables that it overrides.
 
-The file may have any flag as a key, and a table of tokenizers.
+The file is TOML. It may have any other flag as a key, and a table of tokenizers:
+
+    workers = 4
+    [tokenizers]
+    chat = "./models/chat"
 """
 
 import os
@@ -21,7 +25,8 @@ from tokenwire.server.sources import Options, Paths, Source, Sources, from_argum
 
 _PREFIX, _DEFAULT_PREFIX = "TOKENWIRE_", "TOKENWIRE_DEFAULT_"
 _FILE_KEYS = NAMES - {"config"}
-# Those of the engine, the clients and the other commands, which may well share an environment.
+# The variables that are not settings: the token, and those of the engine, the clients and the other
+# commands, which may share the server's environment.
 _OTHER_VARIABLES = (
     *("TOKEN", "PURE_PYTHON", "SERVER"),
     *("TLS_CA", "TLS_SERVER_NAME", "CLIENT_CERT", "CLIENT_KEY"),
@@ -30,7 +35,7 @@ _ADDRESS = re.compile(r"unix:.*|.*:\d+|")
 
 
 class _Table(msgspec.Struct):
-    """A tokenizer's table."""
+    """The keys that one tokenizer may have under `[tokenizers]`."""
 
     source: str = ""
     chat_template: str | None = None
@@ -47,15 +52,17 @@ class _Table(msgspec.Struct):
 
 
 class Config(NamedTuple):
-    # By their names in `Settings`.
+    """The contents of a config file."""
+
+    # The settings' values, by their names in `Settings`.
     settings: dict[str, Any]
     sources: Sources
 
 
 def read_config(path: Path, paths: Paths | None = None) -> Config:
-    """Read the file, and take the paths in it from its own folder.
+    """Read and check a config file, whose relative paths start from the file's own folder.
 
-    Give the same `paths` at each reading, so that a source which was a path stays one.
+    Pass the same `paths` to every reading, so that a source which was a path stays one.
     """
     try:
         table = tomllib.loads(_text_of(path))
@@ -70,7 +77,7 @@ def read_config(path: Path, paths: Paths | None = None) -> Config:
 
 
 def listen_address(path: Path) -> str | None:
-    """Return the file's `listen`, whatever is wrong with its other keys. None if it has none."""
+    """Return the file's `listen`, or None if it has none. Mistakes in other keys are ignored."""
     try:
         return str(tomllib.loads(_text_of(path))["listen"])
     except (StartError, tomllib.TOMLDecodeError, KeyError):
@@ -92,11 +99,13 @@ def default_sources() -> Sources:
 
 
 def _default_of(name: str) -> str:
+    """Return a setting's `TOKENWIRE_DEFAULT_` variable, or "" if its ordinary one is set."""
     is_hidden = _PREFIX + name.upper() in os.environ
     return "" if is_hidden else os.environ.get(_DEFAULT_PREFIX + name.upper(), "")
 
 
 def unknown_variables() -> Iterator[dict[str, str]]:
+    """Yield each `TOKENWIRE_` variable that nothing reads, with the nearest known name."""
     known = [_PREFIX + name.upper() for name in (*NAMES, *_OTHER_VARIABLES)]
     known += [_DEFAULT_PREFIX + name.upper() for name in _FILE_KEYS]
     for name in sorted(os.environ):
@@ -120,7 +129,7 @@ def _text_of(path: Path) -> str:
 
 
 def _with_known_keys(table: dict[str, Any], known: Iterable[str]) -> dict[str, Any]:
-    """A key may have hyphens, as its flag does, or underscores."""
+    """Return a table with underscores for its keys' hyphens, and refuse any unknown key."""
     result, names = {}, list(known)
     for key, value in table.items():
         if (name := key.replace("-", "_")) not in names:
@@ -137,6 +146,7 @@ def _nearest(name: str, known: list[str]) -> str:
 
 
 def _sources(arguments: list[str] | None, listed: object, folder: Path, paths: Paths) -> Sources:
+    """Return the file's sources, from its `tokenizer` key or else its `[tokenizers]` table."""
     if not isinstance(listed, dict):
         raise StartError("tokenizers must be a table of NAME = SOURCE")
     if arguments and listed:
@@ -163,7 +173,10 @@ def _sources(arguments: list[str] | None, listed: object, folder: Path, paths: P
 
 
 def _is_setting(name: str, given: object) -> bool:
-    """A tokenizer may be named like a setting, so its value must be like one too."""
+    """Return whether a key under `[tokenizers]` is really a setting in the wrong place.
+
+    A tokenizer may have the name of a setting, so the value must look like that setting's too.
+    """
     if name not in _FILE_KEYS - {"tokenizer"} or isinstance(given, dict):
         return False
     if not isinstance(given, str):
@@ -178,6 +191,7 @@ def _is_setting(name: str, given: object) -> bool:
 
 
 def _source(given: Any, folder: Path, paths: Paths) -> Source:
+    """Return the source for one value under `[tokenizers]`, which is a string or a table."""
     keys = _Table.__struct_fields__
     if isinstance(given, dict) and given and not {key.replace("-", "_") for key in given} & {*keys}:
         raise StartError("it has no source; if a dot is part of its name, put that in quotes")
@@ -188,7 +202,7 @@ def _source(given: Any, folder: Path, paths: Paths) -> Source:
         table = msgspec.convert(values, _Table)
     except msgspec.ValidationError as error:
         raise StartError(str(error).replace("`$.", "`")) from None
-    location, template = paths.settle(_expanded(table.source), folder), table.chat_template
+    location, template = paths.resolve(_expanded(table.source), folder), table.chat_template
     if template is not None and "{{" not in template and "{%" not in template:
         template = _text_of(folder / _expanded(template))
     token_file = folder / _expanded(name) if (name := table.upstream_token_file) else None

@@ -1,4 +1,4 @@
-"""The server's errors, and the one place where any error becomes a status."""
+"""The server's errors, and the one place where any exception becomes a status for the caller."""
 
 import logging
 import traceback
@@ -8,7 +8,8 @@ from tokenwire.engine import InputError, TokenwireError, UnsupportedError
 
 _log = logging.getLogger(__name__)
 
-# A status travels percent-encoded in a header, and clients refuse more than 8 KiB of those.
+# The most bytes in an error's message. The message travels percent-encoded in a header, and clients
+# refuse more than 8 KiB of headers.
 _LONGEST_MESSAGE = 2000
 
 
@@ -17,7 +18,7 @@ class StartError(TokenwireError):
 
 
 class Code(IntEnum):
-    """How a call can end. These are gRPC's numbers, and other protocols map them to theirs."""
+    """The status with which a call ends. The numbers are gRPC's, which other protocols map."""
 
     OK = 0
     CANCELLED = 1
@@ -32,7 +33,7 @@ class Code(IntEnum):
     UNAUTHENTICATED = 16
 
 
-# As Connect maps them. vLLM's own statuses agree.
+# This is Connect's mapping, and vLLM's own statuses agree with it.
 _HTTP_STATUSES = {
     Code.CANCELLED: 499,
     Code.INVALID_ARGUMENT: 400,
@@ -48,10 +49,10 @@ _HTTP_STATUSES = {
 
 
 class StatusError(Exception):
-    """An error as the caller is to see it."""
+    """An error to send to the caller: a status code, and a message of limited size."""
 
     def __init__(self, code: Code, message: str, field: str | None = None) -> None:
-        """`field` is the part of the request that is at fault, for protocols that name it apart."""
+        """`field` names the part of the request at fault, for protocols with a place for it."""
         self.code, self.field, self.http_status = code, field, _HTTP_STATUSES[code]
         self.message = message.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")
         super().__init__(code, self.message)
@@ -75,15 +76,20 @@ class HttpError(StatusError):
 
 
 def refusal(field: str, problem: str) -> StatusError:
+    """Return an INVALID_ARGUMENT error about one field, such as "n must be at least 1"."""
     return StatusError(Code.INVALID_ARGUMENT, f"{field} {problem}", field)
 
 
 def over_limit(what: str, limit: float, flag: str, remedy: str) -> StatusError:
-    """The refusal of a request that can never fit."""
+    """Return the error for a request that exceeds a limit, so that no retry can help.
+
+    The message reads like "stop_ids has 5,000 entries, over --max-stop-ids (4,096): use fewer".
+    """
     return StatusError(Code.INVALID_ARGUMENT, f"{what}, over {flag} ({limit:,}): {remedy}")
 
 
 def check_response_size(size: int, limit: int) -> None:
+    """Refuse a response of `size` bytes if it exceeds `limit`, which is `--max-reply-bytes`."""
     if size > limit:
         what = f"the response needs at least {size:,} bytes"
         remedy = "send less at a time, or ask for less padding, overflow or fields"
@@ -91,6 +97,7 @@ def check_response_size(size: int, limit: int) -> None:
 
 
 def status_of(error: Exception) -> StatusError:
+    """Return the status for any exception. An unexpected one is logged, and becomes INTERNAL."""
     match error:
         case StatusError():
             return error

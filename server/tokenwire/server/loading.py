@@ -1,4 +1,8 @@
-"""Sources to tokenizers: at start in this process, and later in one that can fail alone."""
+"""Loading tokenizers from their sources.
+
+At the start, they are loaded in the main process. In a reload they are loaded in a child process,
+the *loader*, so that a crash or a hang cannot harm the running server.
+"""
 
 import asyncio
 import logging
@@ -25,13 +29,13 @@ LEARNING_TIMEOUT = 20.0
 
 
 class TokenizerSet(NamedTuple):
-    """The tokenizers to serve, as they pass between processes."""
+    """The tokenizers to serve, in the form in which they pass between processes."""
 
-    # Each name's fingerprint. The first is the default.
+    # Each name's fingerprint. The first name is the default.
     keys: dict[str, str]
-    # By fingerprint, at least those that the receiver lacks.
+    # Pickled tokenizers by fingerprint. Those that the receiver already has may be left out.
     pickles: dict[str, bytes]
-    # By name.
+    # Each name's options.
     options: dict[str, Options]
 
 
@@ -71,7 +75,11 @@ class _Failed:
 _Answer = _Loaded | _AlreadyKnown | _Failed
 
 
-def load_here(sources: Sources) -> dict[str, Tokenizer]:
+def load_in_this_process(sources: Sources) -> dict[str, Tokenizer]:
+    """Load and log each source, and return the tokenizers by name.
+
+    A chat template that cannot be used is only a warning here, while it fails a reload.
+    """
     tokenizers = {name: _load(source) for name, source in sources.items()}
     for name, tokenizer in tokenizers.items():
         _learn_templates(tokenizer)
@@ -79,10 +87,13 @@ def load_here(sources: Sources) -> dict[str, Tokenizer]:
     return tokenizers
 
 
-async def load_apart(
+async def load_in_child(
     sources: Sources, known: Collection[str]
 ) -> tuple[dict[str, str], dict[str, bytes]]:
-    """Return each name's fingerprint, and a pickle for each fingerprint that is not `known`."""
+    """Load the sources in a loader process, or raise StartError.
+
+    Return each name's fingerprint, and a pickle for each fingerprint that is not `known`.
+    """
     keys: dict[str, str] = {}
     packed: dict[str, bytes] = {}
     try:
@@ -109,12 +120,14 @@ async def load_apart(
 
 
 def _loader(end: socket.socket) -> None:
+    """Run the loader process, which carries out one `_Load` order."""
     channel = Channel(end)
     order: _Load = channel.receive()[0]
     for source in order.sources.values():
         try:
             tokenizer = _load(source)
-            # One that has been served since the start must not stand in the way of the others.
+            # A tokenizer that is already served, even with a broken template, must not fail the
+            # reload of the others.
             is_known = tokenizer.fingerprint in order.known
             if not is_known and (failure := _learn_templates(tokenizer)):
                 raise UnsupportedError(failure)
@@ -138,7 +151,7 @@ def _load(source: Source) -> Tokenizer:
 
 
 def _learn_templates(tokenizer: Tokenizer) -> str | None:
-    """Learn its templates' profiles, and return why one has none if that is so.
+    """Learn each chat template's profile, and return why one failed, if any did.
 
     A template is a program that may never end, so it runs in a child process that can be killed.
     """
@@ -168,6 +181,7 @@ def _describe(tokenizer: Tokenizer) -> _Loaded:
 
 
 def _announce(name: str, loaded: _Loaded) -> None:
+    """Log that a tokenizer was loaded, with a warning for each of its problems."""
     facts = {"tokenizer": name, "fingerprint": loaded.fingerprint, "compiled": loaded.compiled}
     if loaded.compiled:
         _log.info("loaded", extra=facts)

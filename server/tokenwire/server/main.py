@@ -1,4 +1,4 @@
-"""`tokenwire serve`, once its flags are read: load, listen, reload, and stop on a signal."""
+"""Running `tokenwire serve`: load the tokenizers, listen, reload, and stop on a signal."""
 
 import asyncio
 import logging
@@ -14,15 +14,15 @@ import uvloop
 from tokenwire.server.cluster.supervisor import Supervisor
 from tokenwire.server.config import unknown_variables
 from tokenwire.server.errors import StartError
-from tokenwire.server.loading import load_here
+from tokenwire.server.loading import load_in_this_process
 from tokenwire.server.process import ServingProcess
 from tokenwire.server.reloading import POLLING_INTERVAL, Reloader
 from tokenwire.server.rollouts.database import check_database
 from tokenwire.server.settings import Settings
 from tokenwire.server.system.addresses import check_free
-from tokenwire.server.system.chores import keep_doing
 from tokenwire.server.system.descriptors import raise_descriptor_limit
 from tokenwire.server.system.malloc import use_one_arena
+from tokenwire.server.system.periodic import keep_doing
 from tokenwire.server.system.secrets import read_secrets
 from tokenwire.server.telemetry.logs import configure_logs
 from tokenwire.server.telemetry.metrics import Reading
@@ -32,6 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
+    """Run the server until SIGINT or SIGTERM stops it. Raise StartError if it cannot start."""
     secrets = read_secrets(settings)
     if sys.byteorder != "little":
         raise StartError("the server sends arrays as they lie in memory, so needs little-endian")
@@ -41,11 +42,11 @@ def serve(settings: Settings) -> None:
     for facts in unknown_variables():
         _log.warning("unknown variable", extra=facts)
     check_database(settings)
-    # Addresses first, since loading can take a while.
+    # The addresses are checked first, since loading can take a while.
     settings, reloader = _with_free_addresses(settings), Reloader(settings)
     signal.signal(signal.SIGHUP, lambda *_: reloader.ask())
     options = reloader.options_of(reloader.sources)
-    tokenizers = load_here(reloader.sources)
+    tokenizers = load_in_this_process(reloader.sources)
     reloader.keys = {name: tokenizer.fingerprint for name, tokenizer in tokenizers.items()}
     kind = Supervisor if settings.processes > 1 else ServingProcess
     server = kind(settings, secrets, tokenizers, options)
@@ -53,6 +54,7 @@ def serve(settings: Settings) -> None:
 
 
 def _with_free_addresses(settings: Settings) -> Settings:
+    """Check that every address is free, and return the settings with each port 0 replaced."""
     taken: dict[str, Any] = {}
     for name in "listen", "http_listen", "metrics_listen":
         if not (address := getattr(settings, name)) and name != "listen":
@@ -69,7 +71,7 @@ async def _run(settings: Settings, server: ServingProcess | Supervisor, reloader
     stop = asyncio.Event()
 
     def on_signal(number: int) -> None:
-        if stop.is_set():  # the first signal drains, and the second does not wait
+        if stop.is_set():  # The first signal starts the drain, and a second one exits at once.
             os._exit(128 + number)
         stop.set()
 
@@ -95,6 +97,7 @@ async def _run(settings: Settings, server: ServingProcess | Supervisor, reloader
 
 
 def _url(settings: Settings) -> str | None:
+    """Return the HTTP port's URL for the log, or its plain address if it is a Unix socket."""
     address = settings.http_listen
     if not address or address.startswith("unix:"):
         return address

@@ -1,4 +1,7 @@
-"""Reloading the tokenizers, on SIGHUP or when the config file changes. A fault changes nothing."""
+"""Reloading the tokenizers on SIGHUP, or when the config file changes.
+
+A reload that fails is logged and changes nothing, so the old tokenizers go on being served.
+"""
 
 import asyncio
 import logging
@@ -10,7 +13,7 @@ from pathlib import Path
 
 from tokenwire.server.config import Config, default_sources, read_config
 from tokenwire.server.errors import StartError
-from tokenwire.server.loading import TokenizerSet, load_apart
+from tokenwire.server.loading import TokenizerSet, load_in_child
 from tokenwire.server.settings import Settings
 from tokenwire.server.sources import Options, Paths, Sources, from_arguments, upstream_of
 from tokenwire.server.system.secrets import read_token_file
@@ -18,19 +21,22 @@ from tokenwire.server.telemetry.metrics import Reading
 
 _log = logging.getLogger(__name__)
 
-# The file is read and not watched, so it may be replaced in any way and through any links.
+# The file is polled and not watched, so it may be replaced in any way, even by changing a link.
 POLLING_INTERVAL = 0.5
-# A model may arrive after the file that names it, and the Hub may be away.
+# A changed source that fails to load is retried at this interval. A model's files may arrive after
+# the config that names them, and the Hub may be down for a while.
 RETRY_INTERVAL = 15.0
 
 
 class Reloader:
+    """The sources that are being served, and the logic of when to load which of them again."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings, self._path, self._paths = settings, settings.config, Paths()
-        # The flag and its variable beat the file, as a whole.
+        # If `--tokenizer` or its variable is given, all of the file's tokenizers are ignored.
         self._given = from_arguments(settings.tokenizer or ())
         self._at_start = config = self._read()
-        self.sources = self._settled(self._given or config.sources or default_sources())
+        self.sources = self._resolved(self._given or config.sources or default_sources())
         # Each name's fingerprint, once they are loaded.
         self.keys: dict[str, str] = {}
         # What reading the file gave at the last poll, and at the last attempt to reload.
@@ -41,10 +47,11 @@ class Reloader:
         self._outcomes = Counter(ok=0, failed=0)
 
     def ask(self) -> None:
-        """Read every source again, changed or not."""
+        """Make the next poll load every source again, whether it has changed or not."""
         self._is_asked = True
 
     async def poll(self, adopt: Callable[[TokenizerSet], Awaitable[None]]) -> None:
+        """Read the config file, and reload if a reload is due. `adopt` is given the new set."""
         is_asked, self._is_asked = self._is_asked, False
         if not (is_asked or self._path):
             return
@@ -54,7 +61,8 @@ class Reloader:
             self._seen = config = await asyncio.to_thread(self._read)
         except StartError as error:
             self._seen = config = error
-        # A change counts once it has stood for two looks, since a file may be written in place.
+        # A change counts once two polls in a row agree on it, since a poll may catch the file half
+        # written.
         is_due = not _same(config, self._tried) or time.monotonic() >= self._retry_at
         if is_asked or (is_due and _same(config, before)):
             self._tried, self._retry_at = config, math.inf
@@ -70,6 +78,7 @@ class Reloader:
                 _log.error("reload failed", extra={"cause": str(error)}, exc_info=is_bug)
 
     def write_metrics(self, reading: Reading) -> None:
+        """Put the counts of reloads and each tokenizer's fingerprint into a reading."""
         for outcome, count in self._outcomes.items():
             reading["reloads", "_total", (("outcome", outcome),)] = count
         for name, key in self.keys.items():
@@ -93,22 +102,23 @@ class Reloader:
     def _read(self) -> Config:
         return read_config(self._path, self._paths) if self._path else Config({}, {})
 
-    def _settled(self, sources: Sources) -> Sources:
+    def _resolved(self, sources: Sources) -> Sources:
         """Make the paths among the flags' sources absolute, as the file's already are."""
         return {
-            name: each._replace(location=self._paths.settle(each.location, Path()))
+            name: each._replace(location=self._paths.resolve(each.location, Path()))
             for name, each in sources.items()
         }
 
     async def _reload(
         self, config: Config, adopt: Callable[[TokenizerSet], Awaitable[None]], *, everything: bool
     ) -> None:
-        sources = self._settled(self._wanted(config))
+        """Load the sources that have changed, or with `everything` all of them, and serve them."""
+        sources = self._resolved(self._wanted(config))
         stale = {
             n: each for n, each in sources.items() if everything or each != self.sources.get(n)
         }
         options = await asyncio.to_thread(self.options_of, sources)
-        loaded, pickles = await load_apart(stale, self.keys.values())
+        loaded, pickles = await load_in_child(stale, self.keys.values())
         keys = {name: loaded.get(name) or self.keys[name] for name in sources}
         await adopt(TokenizerSet(keys, pickles, options))
         self.sources, self.keys = sources, keys
@@ -119,10 +129,11 @@ class Reloader:
             _log.warning("these settings change only at a restart", extra={"settings": changed})
 
     def _is_pending(self, config: Config) -> bool:
-        """Whether the file asks for sources that are not the ones served."""
+        """Return whether the file asks for other sources than the ones that are served."""
         return not self._given and config.sources not in ({}, self.sources)
 
     def _wanted(self, config: Config) -> Sources:
+        """Return the sources to serve under this config. A file may not drop all that it named."""
         if sources := self._given or config.sources:
             return sources
         if self._at_start.sources:
@@ -131,5 +142,8 @@ class Reloader:
 
 
 def _same(one: Config | StartError, other: Config | StartError) -> bool:
-    """The order of the tokenizers counts too, since the first is the default."""
+    """Return whether two readings of the file are equal, even in the order of their tokenizers.
+
+    The order matters because the first tokenizer is the default.
+    """
     return repr(one) == repr(other)

@@ -1,4 +1,4 @@
-"""What the operator asks to have served, and under which names."""
+"""The tokenizers that the operator asks to serve: their names, locations and options."""
 
 import os
 from collections.abc import Iterable
@@ -13,32 +13,34 @@ from tokenwire.server.settings import UpstreamApi
 class Upstream(NamedTuple):
     """The inference server that generates for one tokenizer."""
 
-    # With no slash at its end.
+    # Its base URL, with no slash at the end.
     url: str
     api: UpstreamApi
     token_file: Path | None = None
-    # Its own name for the model, which it needs only if it serves several.
+    # The upstream's own name for the model, which it needs only if it serves several.
     model: str | None = None
     # What `token_file` held at the start, or at the last reload.
     token: str | None = None
 
 
 class Options(NamedTuple):
-    """What belongs to a tokenizer's name and not to its files. None of it changes a fingerprint."""
+    """The settings that belong to a tokenizer's name. None of them changes its fingerprint."""
 
-    # The length that its inference engine runs with.
+    # The context length that the model's inference server runs with.
     max_model_len: int | None = None
-    # Other names for it.
+    # Other names under which callers may ask for the tokenizer.
     aliases: tuple[str, ...] = ()
     upstream: Upstream | None = None
 
 
 class Source(NamedTuple):
-    # As on the command line: a path, a Hub id or a built-in name.
+    """Where to load one tokenizer from, and how."""
+
+    # A path, a Hub id or a built-in name, as on the command line.
     location: str
     # The text of a template that replaces the model's own.
     chat_template: str | None = None
-    # For a tiktoken file.
+    # A tiktoken file has no split pattern or special tokens, so they may be given here.
     pattern: str | None = None
     special_tokens: dict[str, int] | None = None
     # The defaults for the keywords of every chat.
@@ -52,7 +54,7 @@ Sources = dict[str, Source]
 def upstream_of(
     url: str | None, api: UpstreamApi | None, token_file: Path | None, model: str | None = None
 ) -> Upstream | None:
-    """Check the settings for an upstream. Returns None if none of them is given."""
+    """Check the settings for an upstream and return it, or None if none of them is given."""
     if not (url or api or token_file or model):
         return None
     if not (url and api):
@@ -72,17 +74,17 @@ def upstream_of(
 
 
 class Paths:
-    """Tells paths from Hub ids, and remembers every path for as long as the server runs.
+    """The record of which locations are paths and not Hub ids, kept while the server runs.
 
-    `models/tuned` is a folder if it exists, and otherwise a Hub id. If that were decided anew at
-    each reload, renaming the folder would have the server fetch a stranger's repository.
+    `models/tuned` is a folder if it exists, and otherwise a Hub id. If that were decided again at
+    each reload, renaming the folder would make the server fetch a stranger's repository.
     """
 
     def __init__(self) -> None:
         self._seen: set[Path] = set()
 
-    def settle(self, location: str, folder: Path) -> str:
-        """Return the absolute path if `location` is or ever was a path, and else leave it as it is.
+    def resolve(self, location: str, folder: Path) -> str:
+        """Return the absolute path if `location` is or ever was a path, or else `location`.
 
         A relative path is looked for in `folder`, and then in the working directory.
         """
@@ -96,6 +98,7 @@ class Paths:
 
 
 def from_arguments(arguments: Iterable[str]) -> Sources:
+    """Return the sources that the `--tokenizer` arguments give, by name and in order."""
     sources: Sources = {}
     for name, location in map(name_and_source, arguments):
         if name in sources:
@@ -105,7 +108,12 @@ def from_arguments(arguments: Iterable[str]) -> Sources:
 
 
 def name_and_source(argument: str) -> tuple[str, str]:
-    """Split `[NAME=]SOURCE`. Callers see names, so a default one never gives a path away."""
+    """Split a `[NAME=]SOURCE` argument into its name and its source.
+
+    Callers see names, so a default name never reveals a whole path. The folder `/models/chat` and
+    the file `/models/chat/tokenizer.json` are both named `chat`, and `org/model@v2` is named
+    `org/model`.
+    """
     name, equals, source = argument.partition("=")
     if name and equals and not Path(argument).exists():
         return name, source

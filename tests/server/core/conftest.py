@@ -1,4 +1,4 @@
-"""Workers and time that move only when a test says so. Each race is then an order of lines."""
+"""Fake workers and a clock that moves only when a test says so, which make each race repeatable."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ class Clock:
     now = 1000.0
 
     async def run(self, seconds=0):
-        """Let that much time pass, and then all happen that can."""
+        """Advance the clock by that many seconds, and run everything that becomes ready."""
         end = self.now + seconds
         while True:
             self.now = min(self.now + 0.125, end)
@@ -62,7 +62,7 @@ class Worker:
         self.killed = True
 
     def answer(self, outcome=None):
-        """By default, the reply is the task itself."""
+        """By default, the response is the task itself."""
         self._outcomes.put_nowait(outcome or (self.tasks[-1], None))
 
     def die(self):
@@ -71,7 +71,7 @@ class Worker:
 
 @pytest.fixture
 async def start_pool(clock):
-    """Gives the pool, every worker that it has started, and how many more starts are to fail."""
+    """A function that starts a pool, and returns it with the list of all workers it starts."""
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(size=1, failures=0, **settings):

@@ -18,14 +18,14 @@ from tokenwire.server.telemetry.metrics import Metrics
 class Caller:
     def __init__(self, *authorizations):
         self.headers = lambda name: authorizations if name == "authorization" else ()
-        self.requests, self.replies = asyncio.Queue(), []
+        self.requests, self.responses = asyncio.Queue(), []
         self.read, self.send = self.requests.get, self.requests.put_nowait
         self.reading = asyncio.Event()
         self.reading.set()
 
-    async def write(self, reply):
+    async def write(self, response):
         await self.reading.wait()
-        self.replies.append(reply)
+        self.responses.append(response)
 
     def why_gone(self):
         return Code.DEADLINE_EXCEEDED
@@ -103,7 +103,7 @@ async def test_a_drain_ends_a_read_at_once_but_lets_a_write_finish(clock, at_onc
     assert (reading.exception().code, writing.done()) == (Code.UNAVAILABLE, False)
     writing.caller.reading.set()
     await clock.run()
-    assert (writing.exception().code, writing.caller.replies) == (Code.UNAVAILABLE, [b"owed"])
+    assert (writing.exception().code, writing.caller.responses) == (Code.UNAVAILABLE, [b"owed"])
     assert drain.done()
 
 

@@ -1,4 +1,4 @@
-"""The pool's races, each in one exact order. A task here is just the bytes of its reply."""
+"""The pool's races, each in one exact order. A task here is just the bytes of its response."""
 
 import asyncio
 
@@ -13,8 +13,8 @@ def call(farm, *tasks):
     return asyncio.create_task(farm.pool.run(tasks, Timeout(60, "--task-timeout")))
 
 
-def replies(call):
-    return [reply for reply, _ in call.result()]
+def responses(call):
+    return [response for response, _ in call.result()]
 
 
 async def test_results_keep_their_order_whichever_worker_ends_first(start_pool, clock):
@@ -25,7 +25,7 @@ async def test_results_keep_their_order_whichever_worker_ends_first(start_pool, 
         assert not both.done()
         worker.answer()
         await clock.run()
-    assert replies(both) == [b"a", b"b"]
+    assert responses(both) == [b"a", b"b"]
 
 
 async def test_calls_take_turns(start_pool, clock):
@@ -49,7 +49,7 @@ async def test_batches_stop_taking_turns_while_their_parts_are_over_the_limit(st
         farm.workers[0].answer()
     await asyncio.gather(*calls)
     assert b"".join(farm.workers[0].tasks) == b"12a34!5bcd"
-    assert tuple(map(replies, calls)) == parts
+    assert tuple(map(responses, calls)) == parts
 
 
 async def test_the_first_tasks_error_wins_though_it_comes_last(start_pool, clock):
@@ -85,7 +85,7 @@ async def test_a_dead_workers_task_goes_first_and_is_tried_only_twice(start_pool
     await clock.run()
     assert [worker.tasks for worker in farm.workers] == [[b"deadly"], [b"deadly"], [b"harmless"]]
     assert deadly.exception().code is Code.RESOURCE_EXHAUSTED  # which no client retries
-    assert (replies(bystander), farm.pool.restarts) == ([b"harmless"], 2)
+    assert (responses(bystander), farm.pool.restarts) == ([b"harmless"], 2)
 
 
 async def test_a_task_sent_to_a_worker_that_has_just_died_is_not_lost(start_pool, clock):
@@ -96,7 +96,7 @@ async def test_a_task_sent_to_a_worker_that_has_just_died_is_not_lost(start_pool
     await clock.run()
     farm.workers[1].answer()
     await clock.run()
-    assert (farm.workers[0].tasks, replies(unlucky)) == ([b"a"], [b"a"])
+    assert (farm.workers[0].tasks, responses(unlucky)) == ([b"a"], [b"a"])
 
 
 async def test_workers_that_die_with_their_fork_server_are_never_the_callers_fault(
@@ -175,7 +175,7 @@ async def test_a_caller_leaves_in_the_turn_that_its_task_ends(
     farm.workers[-1].answer()
     await clock.run()
     assert left.cancelled()
-    assert replies(later) == [b"b"]
+    assert responses(later) == [b"b"]
     assert [task for worker in farm.workers for task in worker.tasks] == [b"a", b"b"]
 
 
@@ -199,7 +199,7 @@ async def test_while_no_worker_can_start_health_says_so_and_no_call_waits(
     await clock.run()
     farm.workers[1].answer()
     await clock.run()
-    assert (farm.health.serving, replies(later)) == (True, [b"c"])
+    assert (farm.health.serving, responses(later)) == (True, [b"c"])
 
 
 @pytest.mark.parametrize(("limit", "seconds"), [(60, 6), (2, 2)])
@@ -230,7 +230,7 @@ async def test_after_a_refresh_old_workers_finish_their_tasks_and_take_no_more(s
     idle.die()
     busy.answer()
     await clock.run()
-    assert (replies(before), farm.pool.restarts) == ([b"before"], 0)
+    assert (responses(before), farm.pool.restarts) == ([b"before"], 0)
     assert [worker.tasks for worker in farm.workers[2:]] == [[b"1"], [b"2"]]
     after.cancel()
 

@@ -32,8 +32,8 @@ async def farm(start_pool):
     async def run(size, cost, text):
         with QueueSlot(farm.scheduler, size) as slot:
             task = Task(Job(bytes.decode, _encode, bytes), entry, text.encode())
-            [(reply, _)] = await slot.run([task], cost)
-        return reply
+            [(response, _)] = await slot.run([task], cost)
+        return response
 
     farm.call = lambda size, cost, text="a": asyncio.create_task(run(size, cost, text))
     return farm

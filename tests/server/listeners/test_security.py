@@ -26,8 +26,8 @@ async def test_tls_with_a_token_from_a_file(model, tmp_path):
         assert health("--server", address) == (1, "")
         async with grpc.aio.secure_channel(address, credentials()) as channel:
             stub = TokenizerServiceStub(channel)
-            reply = await stub.Encode(single("x"), metadata=[("authorization", "Bearer s3cret")])
-            assert reply.encoding.ids == [120]
+            response = await stub.Encode(single("x"), metadata=[("authorization", "Bearer s3cret")])
+            assert response.encoding.ids == [120]
             assert (await failure(stub.Encode(single("x"))))[0] == "UNAUTHENTICATED"
 
 

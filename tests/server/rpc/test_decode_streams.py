@@ -11,7 +11,7 @@ from tests.sweeps import sampled
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 One, Step = pb.DecodeStreamRequest, pb.DecodeBatchStreamRequest
-Reply, StepReply = pb.DecodeStreamResponse, pb.DecodeBatchStreamResponse
+Response, StepResponse = pb.DecodeStreamResponse, pb.DecodeBatchStreamResponse
 
 
 def finish(reason, token_count, **fields):
@@ -22,23 +22,28 @@ def opens(*keys, **config):
     return [{"sequence_id": key, "config": config} for key in keys]
 
 
-async def replies(method, *requests):
-    """But for their fingerprints, which `tests/client/test_replicas.py` holds."""
-    received = [reply async for reply in method(iter(requests))]
-    for reply in received:
-        reply.ClearField("fingerprint" if isinstance(reply, Reply) else "fingerprints")
+async def responses(method, *requests):
+    """Return a call's responses without fingerprints, which tests/client/test_replicas.py tests."""
+    received = [response async for response in method(iter(requests))]
+    for response in received:
+        response.ClearField("fingerprint" if isinstance(response, Response) else "fingerprints")
     return received
 
 
 async def test_every_request_gets_a_reply_and_a_half_close_flushes(stub):
     steps = [One(config={"stop_strings": ["STOP"]}), One(ids=[0xC3]), One(ids=[0xA9, *b"ST"])]
-    last = Reply(text="ST", finish=finish("CLOSED", 4))
-    assert await replies(stub.DecodeStream, *steps) == [Reply(), Reply(), Reply(text="é"), last]
+    last = Response(text="ST", finish=finish("CLOSED", 4))
+    assert await responses(stub.DecodeStream, *steps) == [
+        Response(),
+        Response(),
+        Response(text="é"),
+        last,
+    ]
 
 
 async def test_a_stream_with_no_messages_closes_an_empty_sequence(stub):
-    assert await replies(stub.DecodeStream) == [Reply(finish=finish("CLOSED", 0))]
-    assert await replies(stub.DecodeBatchStream) == []
+    assert await responses(stub.DecodeStream) == [Response(finish=finish("CLOSED", 0))]
+    assert await responses(stub.DecodeBatchStream) == []
 
 
 @pytest.mark.parametrize(
@@ -75,25 +80,25 @@ async def test_a_stream_with_no_messages_closes_an_empty_sequence(stub):
 )
 async def test_each_config_field_on_both_streams(stub, config, text, end):
     ids = [*b"box", END, *b"!?"]
-    alone = await replies(stub.DecodeStream, One(config=config, ids=ids), One(ids=b"late"))
-    assert alone == [Reply(text=text, finish=end), Reply()]
+    alone = await responses(stub.DecodeStream, One(config=config, ids=ids), One(ids=b"late"))
+    assert alone == [Response(text=text, finish=end), Response()]
     step = Step(opens=opens(0, **config), sequence_ids=[0], ids=ids, counts=[len(ids)])
-    (together,) = await replies(stub.DecodeBatchStream, step)
+    (together,) = await responses(stub.DecodeBatchStream, step)
     assert (together.texts, list(together.finishes)) == ([text], [end])
 
 
 async def test_a_bad_config_is_answered_in_band(stub):
-    first, second = await replies(
+    first, second = await responses(
         stub.DecodeStream, One(config={"stop_strings": [""]}), One(ids=b"x")
     )
     assert first.finish.reason == pb.FINISH_REASON_ERROR
     assert first.finish.error.code == grpc.StatusCode.INVALID_ARGUMENT.value[0]
     assert "stop_strings[0]" in first.finish.error.message
-    assert second == Reply()
+    assert second == Response()
 
 
 async def test_a_second_config_ends_the_call(stub):
-    code, _ = await failure(replies(stub.DecodeStream, One(), One(config={})))
+    code, _ = await failure(responses(stub.DecodeStream, One(), One(config={})))
     assert code == "INVALID_ARGUMENT"
 
 
@@ -104,7 +109,7 @@ async def test_a_decoder_that_can_rewrite_without_bound_decodes_but_cannot_strea
         (stub.DecodeStream, One(**name)),
         (stub.DecodeBatchStream, Step(opens=opens(1), **name)),
     ):
-        assert (await failure(replies(*call)))[0] == "FAILED_PRECONDITION"
+        assert (await failure(responses(*call)))[0] == "FAILED_PRECONDITION"
 
 
 @pytest.mark.parametrize("counts", [[], [1] * 7], ids=["implied", "given"])
@@ -116,8 +121,8 @@ async def test_a_step_applies_opens_then_ids_then_closes(stub, counts):
         counts=counts,
         closes=[2, 1, 8],
     )
-    assert await replies(stub.DecodeBatchStream, step, Step()) == [
-        StepReply(
+    assert await responses(stub.DecodeBatchStream, step, Step()) == [
+        StepResponse(
             texts=["a", "b", "", "", "", "", ""],
             finishes=[
                 finish("STOP_STRING", 2, sequence_id=1, stop_string="!"),
@@ -125,8 +130,8 @@ async def test_a_step_applies_opens_then_ids_then_closes(stub, counts):
             ],
             unknown_sequence_ids=[1, 9, 8],
         ),
-        StepReply(),
-        StepReply(finishes=[finish("CLOSED", 0, sequence_id=2**64 - 1)]),
+        StepResponse(),
+        StepResponse(finishes=[finish("CLOSED", 0, sequence_id=2**64 - 1)]),
     ]
 
 
@@ -134,9 +139,9 @@ async def test_one_sequences_error_touches_no_other_and_its_id_can_be_reused(stu
     call = stub.DecodeBatchStream()
     await exchange(call, Step(opens=opens(1, 2), sequence_ids=[1], ids=b"a"))
     bad = opens(1) + opens(3, stop_strings=[""])
-    reply = await exchange(call, Step(opens=bad, sequence_ids=[1, 2, 3], ids=b"xyz"))
-    assert reply.texts == ["", "y", ""]
-    ends = [(each.sequence_id, each.reason, each.token_count) for each in reply.finishes]
+    response = await exchange(call, Step(opens=bad, sequence_ids=[1, 2, 3], ids=b"xyz"))
+    assert response.texts == ["", "y", ""]
+    ends = [(each.sequence_id, each.reason, each.token_count) for each in response.finishes]
     assert ends == [(1, pb.FINISH_REASON_ERROR, 1), (3, pb.FINISH_REASON_ERROR, 0)]
     assert (await exchange(call, Step(opens=opens(1), sequence_ids=[1], ids=b"z"))).texts == ["z"]
 
@@ -150,7 +155,7 @@ async def test_one_sequences_error_touches_no_other_and_its_id_can_be_reused(stu
     ],
 )
 async def test_columns_that_do_not_add_up_end_the_call(stub, columns):
-    code, _ = await failure(replies(stub.DecodeBatchStream, Step(opens=opens(1), **columns)))
+    code, _ = await failure(responses(stub.DecodeBatchStream, Step(opens=opens(1), **columns)))
     assert code == "INVALID_ARGUMENT"
 
 
@@ -158,10 +163,10 @@ async def test_messages_of_many_slices_decode_as_small_ones_do(stub):
     text = "".join(random.Random(0).choices("aé茶🍵 ", k=30_000))
     ids = text.encode()
     config = {"prompt_ids": ids + b"\xc3", "resume_ids": b"\xa9" + ids}
-    first, last = await replies(stub.DecodeStream, One(config=config, ids=ids))
+    first, last = await responses(stub.DecodeStream, One(config=config, ids=ids))
     assert (first.text, last.finish.token_count) == (text, 2 * len(ids) + 1)
     step = Step(opens=opens(1), sequence_ids=[1] * len(ids), ids=ids)
-    assert "".join((await replies(stub.DecodeBatchStream, step))[0].texts) == text
+    assert "".join((await responses(stub.DecodeBatchStream, step))[0].texts) == text
 
 
 # Enough to take as long as dozens of small exchanges, even on a busy machine.
@@ -181,7 +186,7 @@ MANY_IDS = [*range(100_000)] * 5
     ids=["prompt", "resume", "ids"],
 )
 async def test_half_a_million_ids_do_not_stall_another_stream(stub, request_):
-    """A stalled loop would answer the neighbour once or twice at most before the large reply."""
+    """A stalled loop would answer the neighbour once or twice at most before the large response."""
     neighbour = stub.DecodeStream()
     await exchange(neighbour, One())
     large = stub.DecodeStream()
@@ -207,7 +212,7 @@ async def test_steps_that_repeat_their_keys_are_read_however_they_are_written(se
     ways = [step, backwards, with_unknown_field, lambda ids: step(ids[:1]) + step(ids[1:], ())]
     async with channel_to(server.address) as channel:
         path = "/tokenwire.v1.TokenizerService/DecodeBatchStream"
-        call = channel.stream_stream(path, response_deserializer=StepReply.FromString)()
+        call = channel.stream_stream(path, response_deserializer=StepResponse.FromString)()
         await exchange(call, Step(opens=opens(1, 2, stop_strings=["!"])).SerializeToString())
         for way in ways * 2:
             for text in "ab", "cd":

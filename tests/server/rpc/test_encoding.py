@@ -43,14 +43,14 @@ def message_of(encoding):
 @pytest.mark.parametrize("name", ["gpt2", "minilm"])
 async def test_every_field_equals_the_reference(stub, name, texts):
     request = batch(texts, name, fields=EVERY_FIELD, offset_unit="OFFSET_UNIT_CHAR")
-    reply = await stub.EncodeBatch(request)
-    assert list(reply.encodings) == list(map(message_of, reference(name).encode_batch(texts)))
+    response = await stub.EncodeBatch(request)
+    assert list(response.encodings) == list(map(message_of, reference(name).encode_batch(texts)))
 
 
 @pytest.mark.parametrize("text", ["", "Hello", PROSE[:60_000]], ids=["empty", "short", "long"])
 async def test_by_default_only_ids_come_back_and_nothing_is_cut(stub, text):
-    reply = await stub.Encode(single(text, "minilm"))
-    assert reply.encoding == pb.Encoding(ids=reference("minilm").encode(text).ids)
+    response = await stub.Encode(single(text, "minilm"))
+    assert response.encoding == pb.Encoding(ids=reference("minilm").encode(text).ids)
 
 
 async def test_an_empty_request_is_the_empty_text_on_the_first_tokenizer(stub):
@@ -112,8 +112,8 @@ async def test_options(stub, text, options, ids):
 )
 async def test_truncation_strategies(stub, strategy, text):
     truncation = {"max_length": 4, "strategy": f"TRUNCATION_STRATEGY_{strategy}"}
-    reply = await stub.Encode(single({"text": "123", "pair": "567"}, truncation=truncation))
-    assert reply.encoding == pb.Encoding(ids=text, truncated=True)
+    response = await stub.Encode(single({"text": "123", "pair": "567"}, truncation=truncation))
+    assert response.encoding == pb.Encoding(ids=text, truncated=True)
 
 
 async def test_overflow_windows_have_the_same_fields_and_padding(stub):
@@ -132,21 +132,23 @@ async def test_overflow_windows_have_the_same_fields_and_padding(stub):
 async def test_the_files_settings_apply_only_on_request(stub):
     stored = tokenizers.Tokenizer.from_file(str(tokenizer_file("minilm")))
     texts = ["short", PROSE[:3000]]
-    reply = await stub.EncodeBatch(batch(texts, "minilm", use_file_settings=True))
-    assert [each.ids for each in reply.encodings] == [e.ids for e in stored.encode_batch(texts)]
+    response = await stub.EncodeBatch(batch(texts, "minilm", use_file_settings=True))
+    assert [each.ids for each in response.encodings] == [e.ids for e in stored.encode_batch(texts)]
 
 
 async def test_padding_reaches_the_longest_across_workers(stub):
     oracle = reference("minilm")
     oracle.enable_padding()
-    reply = await stub.EncodeBatch(batch(MANY * 4, "minilm", padding={}))
-    assert [each.ids for each in reply.encodings] == [e.ids for e in oracle.encode_batch(MANY * 4)]
+    response = await stub.EncodeBatch(batch(MANY * 4, "minilm", padding={}))
+    assert [each.ids for each in response.encodings] == [
+        e.ids for e in oracle.encode_batch(MANY * 4)
+    ]
 
 
 async def test_dropout_repeats_under_a_seed_and_still_pads_level_without_one(stub):
     async def ids(**options):
-        reply = await stub.EncodeBatch(batch(["ab " * 100] * 60, "dropout", **options))
-        return [list(each.ids) for each in reply.encodings]
+        response = await stub.EncodeBatch(batch(["ab " * 100] * 60, "dropout", **options))
+        return [list(each.ids) for each in response.encodings]
 
     assert await ids(dropout_seed=0) == await ids(dropout_seed=0) != await ids(dropout_seed=1)
     assert await ids() != await ids()
@@ -199,8 +201,8 @@ async def test_fields_may_come_in_any_order_and_unknown_ones_are_ignored(server)
     pieces = [pb.EncodeBatchRequest(options={"bos_id": 7}), batch(MANY), batch(MANY, "gpt2")]
     raw = unknown.join(piece.SerializeToString() for piece in pieces)
     async with channel_to(server.address) as channel:
-        reply = await channel.unary_unary("/tokenwire.v1.TokenizerService/EncodeBatch")(raw)
-    encodings = pb.EncodeBatchResponse.FromString(reply).encodings
+        response = await channel.unary_unary("/tokenwire.v1.TokenizerService/EncodeBatch")(raw)
+    encodings = pb.EncodeBatchResponse.FromString(response).encodings
     expected = reference("gpt2").encode_batch(MANY * 2)
     assert [each.ids for each in encodings] == [[7, *each.ids] for each in expected]
 
@@ -214,8 +216,8 @@ async def test_an_unknown_group_is_ignored_with_all_that_is_in_it(server, text):
         + b"\x4c"
     )
     async with channel_to(server.address) as channel:
-        reply = await channel.unary_unary("/tokenwire.v1.TokenizerService/Encode")(raw)
-    assert pb.EncodeResponse.FromString(reply).encoding.ids == [97] * len(text)
+        response = await channel.unary_unary("/tokenwire.v1.TokenizerService/Encode")(raw)
+    assert pb.EncodeResponse.FromString(response).encoding.ids == [97] * len(text)
 
 
 def on_stream(texts, tokenizer="", **options):
@@ -225,9 +227,11 @@ def on_stream(texts, tokenizer="", **options):
 async def test_encode_stream_answers_in_order_with_the_first_messages_tokenizer(stub):
     batches = [MANY, FEW, [], MANY[:99], FEW, MANY, FEW]
     requests = [on_stream(texts, "minilm" if n else "gpt2") for n, texts in enumerate(batches)]
-    replies = [[each.ids for each in r.encodings] async for r in stub.EncodeStream(iter(requests))]
+    responses = [
+        [each.ids for each in r.encodings] async for r in stub.EncodeStream(iter(requests))
+    ]
     encode = reference("gpt2").encode_batch
-    assert replies == [[each.ids for each in encode(texts)] for texts in batches]
+    assert responses == [[each.ids for each in encode(texts)] for texts in batches]
 
 
 async def test_encode_stream_works_in_lock_step_with_each_messages_own_options(stub):

@@ -11,8 +11,8 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 @pytest.mark.parametrize(("skip", "text"), [(None, "abé"), (False, "abé<end>")])
 async def test_decode(stub, repeats, skip, text):
     ids = [PAIR, *"é".encode(), END, -1, 10**6] * repeats
-    reply = await stub.Decode(pb.DecodeRequest(ids=ids, skip_special_tokens=skip))
-    assert reply.text == text * repeats
+    response = await stub.Decode(pb.DecodeRequest(ids=ids, skip_special_tokens=skip))
+    assert response.text == text * repeats
 
 
 @pytest.mark.parametrize("count", [0, 3, 5000])
@@ -31,9 +31,9 @@ async def test_lookup(stub, repeats):
     world = pb.TokenInfo(id=995, token="Ġworld", raw_bytes=b" world", found=True)
     text = "<|endoftext|>"
     end = pb.TokenInfo(id=50256, token=text, raw_bytes=text.encode(), special=True, found=True)
-    reply = await stub.LookupTokens(request)
-    assert list(reply.by_id) == [world, end, pb.TokenInfo(id=-5)] * repeats
-    assert list(reply.by_token) == [world, pb.TokenInfo(token="no such")] * repeats
+    response = await stub.LookupTokens(request)
+    assert list(response.by_id) == [world, end, pb.TokenInfo(id=-5)] * repeats
+    assert list(response.by_token) == [world, pb.TokenInfo(token="no such")] * repeats
 
 
 async def test_info_describes_the_model_folder(stub, model):
@@ -68,8 +68,8 @@ async def test_tokenizers_are_listed_as_configured(stub):
 
 
 async def test_canine_needs_no_file(stub):
-    reply = await stub.Encode(single("hé", "canine:codepoint", add_special_tokens=False))
-    assert reply.encoding.ids == [ord("h"), ord("é")]
+    response = await stub.Encode(single("hé", "canine:codepoint", add_special_tokens=False))
+    assert response.encoding.ids == [ord("h"), ord("é")]
 
 
 async def test_an_unknown_name_gets_the_known_ones_from_every_method(stub):

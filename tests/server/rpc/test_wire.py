@@ -29,7 +29,7 @@ async def test_the_head_and_the_parts_add_up_to_the_request(seed):
     whole = parsed(raw := b"".join(pieces))
     request = await outline(raw, 99)
     count, inputs = random.randrange(6), []
-    parts = request.cut(count, Rate(1, 10))
+    parts = request.split(count, Rate(1, 10))
     for data, first in parts:
         assert first == len(inputs)
         assert parsed(data).inputs or not texts
@@ -43,8 +43,8 @@ async def test_the_head_and_the_parts_add_up_to_the_request(seed):
 
 async def test_parts_cost_about_the_same():
     request = await outline(batch(["x" * 98] * 10 + [""] * 10).SerializeToString(), 99)
-    assert [first for _, first in request.cut(3, Rate(0, 1))] == [0, 7, 14]
-    assert [first for _, first in request.cut(2, Rate(1, 0))] == [0, 6]
+    assert [first for _, first in request.split(3, Rate(0, 1))] == [0, 7, 14]
+    assert [first for _, first in request.split(2, Rate(1, 0))] == [0, 6]
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_a_cause_ends_where_a_callers_text_may_start(message, cause):
 def test_lines_are_limited_for_each_method_and_status_and_say_how_many_were_skipped(
     caplog, monkeypatch
 ):
-    log, now = failures.Failures(), 1000.0
+    log, now = failures.FailureLog(), 1000.0
     monkeypatch.setattr(failures, "monotonic", lambda: now)
     with caplog.at_level(logging.WARNING):
         for code in [Code.NOT_FOUND] * 100 + [Code.INTERNAL]:

@@ -84,8 +84,8 @@ async def test_reflection_describes_the_service(server, member, version):
     async with channel_to(server.address) as channel:
         method = channel.stream_stream(f"/{own}/ServerReflectionInfo")
         call = method(request.SerializeToString() for request in requests)
-        replies = [reflection_pb2.ServerReflectionResponse.FromString(raw) async for raw in call]
-    listing, file, own_file, missing = replies
+        responses = [reflection_pb2.ServerReflectionResponse.FromString(raw) async for raw in call]
+    listing, file, own_file, missing = responses
     assert own_file.file_descriptor_response.file_descriptor_proto
     assert missing.error_response.error_code == Code.NOT_FOUND
     assert {name, own, "grpc.health.v1.Health"} < {

@@ -1,1 +1,1 @@
-"""`--processes`: several serving processes on one port."""
+"""Running several serving processes on the same ports, for `--processes`."""

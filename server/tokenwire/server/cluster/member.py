@@ -1,4 +1,4 @@
-"""One of several serving processes. It does as its supervisor says until told to stop."""
+"""A member: one of several serving processes, which follows its supervisor's orders."""
 
 import asyncio
 import socket
@@ -17,7 +17,8 @@ from tokenwire.server.telemetry.logs import configure_logs
 
 
 def serve(end: socket.socket) -> None:
-    start: messages.Start = Channel(end).receive()[0]
+    """Run a member, from receiving its settings and tokenizers on `end` until it has drained."""
+    start: messages.StartMember = Channel(end).receive()[0]
     settings, secrets, tokenizer_set = start.settings, start.secrets, start.tokenizer_set
     configure_logs(settings)
     by_key = {key: pickling.unpack(pickled) for key, pickled in tokenizer_set.pickles.items()}
@@ -38,12 +39,14 @@ async def _run(process: ServingProcess, end: socket.socket) -> None:
         answering.cancel()
         process.exit_if_stuck()
     except StartError as error:
-        link.send(messages.Failed(error))
+        link.send(messages.MemberFailed(error))
 
 
 async def obey(process: ServingProcess, link: Link) -> None:
+    """Carry out the supervisor's orders until `Stop`, which cancels any reload in progress."""
+
     async def adopt(tokenizer_set: TokenizerSet) -> None:
-        """If it fails, so does this process, and its replacement starts with the new set."""
+        # If this fails, the process exits, and its replacement starts with the new tokenizers.
         await process.adopt(tokenizer_set)
         link.send(messages.Adopted())
 

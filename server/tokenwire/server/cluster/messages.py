@@ -1,7 +1,7 @@
 """The messages between the supervisor and one of its serving processes, which is a *member*.
 
-The supervisor first sends `Start`, and the member answers with a `Greeting`. After `Ready`, the
-supervisor sends `Order`s and the member sends `Report`s.
+The supervisor first sends `StartMember`, and the member answers with a `Greeting`. After `Ready`,
+the supervisor sends `Order`s and the member sends `Report`s.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from tokenwire.server.telemetry.metrics import Reading
 
 
 @dataclass(frozen=True)
-class Start:
+class StartMember:
     """Everything that a member needs in order to serve, so that it reads none of the files."""
 
     settings: Settings
@@ -28,7 +28,7 @@ class Ready:
 
 
 @dataclass(frozen=True)
-class Failed:
+class MemberFailed:
     """The member could not start, or could not reopen a port, and is exiting."""
 
     error: StartError
@@ -73,6 +73,6 @@ class Stop:
     """The order to drain and exit. It has no answer."""
 
 
-Greeting = Ready | Failed
+Greeting = Ready | MemberFailed
 Order = Adopt | ReadMetrics | Ping | Stop
-Report = Adopted | MetricsRead | Pong | Failed
+Report = Adopted | MetricsRead | Pong | MemberFailed

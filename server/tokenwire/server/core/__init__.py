@@ -1,1 +1,1 @@
-"""What the server does, whichever protocol asked. It knows no gRPC, protobuf or HTTP."""
+"""The server's work, whichever protocol asked for it. It knows no gRPC, protobuf or HTTP host."""

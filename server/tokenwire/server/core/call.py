@@ -1,4 +1,4 @@
-"""One call's passage through the gate, and all that is counted, logged and traced of it."""
+"""The life of one call: checking its token, admitting it, and counting, logging and tracing it."""
 
 import copy
 import hmac
@@ -9,22 +9,23 @@ from tokenwire.server.core.catalog import Catalog, Entry
 from tokenwire.server.core.gate import Caller, Gate
 from tokenwire.server.core.queue_bytes import SMALL_MESSAGE, Share
 from tokenwire.server.errors import Code, StatusError, check_response_size, status_of
-from tokenwire.server.telemetry.metrics import Counts
+from tokenwire.server.telemetry.metrics import TokenizerMetrics
 from tokenwire.server.telemetry.traces import Trace
 
 
 class RpcCall:
-    """The call is its `with` block. Any error leaves it as a StatusError, for the listener to send.
+    """One call on any protocol, which lasts for the length of a `with` block.
 
-    It is not a generator, which would cost as much as a short prompt does.
+    Any exception leaves the block as a StatusError, for the listener to send. This is a class
+    because a generator-based context manager would cost as much as encoding a short prompt.
     """
 
     __slots__ = ("_method", "_unread", "caller", "counts", "gate", "started", "trace")
 
     def __init__(self, gate: Gate, method: str, caller: Caller) -> None:
         self.gate, self._method, self.caller = gate, method, caller
-        # Those of its tokenizer, once it has chosen one.
-        self.counts: Counts = gate.metrics.unnamed
+        # The metrics that this call adds to. `choose` replaces them with its tokenizer's.
+        self.counts: TokenizerMetrics = gate.metrics.unnamed
         self.trace: Trace | None = None
         self._unread: Share | None = None
 
@@ -57,11 +58,15 @@ class RpcCall:
         if gate.draining and not gate.in_flight:
             gate.drained.set()
         if isinstance(error, Exception):
-            # A new one, and under no name: a traceback that held it would keep the request alive.
+            # Raise a copy that no variable names. An error that its own traceback's frames refer to
+            # is a reference cycle, which would keep the request in memory.
             raise copy.copy(error) from None
 
     def choose(self, catalog: Catalog, asked: str, pinned: str = "") -> Entry:
-        """The entry that a name means now. The call is counted under that name."""
+        """Return the entry that a tokenizer's name means now, and count the call under that name.
+
+        `pinned` is the fingerprint that the caller requires, if any.
+        """
         name = catalog.name(asked)
         self.counts, entry = self.gate.metrics.tokenizers[name], catalog.by_name[name]
         if pinned:
@@ -71,7 +76,7 @@ class RpcCall:
     def hold(self, response: bytes) -> None:
         """Count a finished response as unread, or refuse it if it is too large or has no room.
 
-        It is counted until `release`, or else until the listener has sent it.
+        The response is counted until `release` is called, or else until the listener has sent it.
         """
         check_response_size(size := len(response), self.gate.settings.max_reply_bytes)
         if size > SMALL_MESSAGE:
@@ -87,17 +92,18 @@ class RpcCall:
 
     def explain(self, code: Code, message: str) -> None:
         """Log a failure of the call, or of one of its sequences."""
-        if code is not Code.CANCELLED:  # that is the caller's own doing, and is only counted
+        # A cancellation is the caller's own act, so it is only counted.
+        if code is not Code.CANCELLED:
             facts = self._method, code, self.counts.name, message
             self.gate.failures.log(*facts, self.caller.headers, self.trace)
 
 
-# What a unary method does with a call's request. It returns the response.
+# The implementation of a unary method. It takes the call and its request, and returns the response.
 Answer = Callable[[RpcCall, bytes], Awaitable[bytes]]
 
 
 async def serve_unary(gate: Gate, method: str, answer: Answer, caller: Caller) -> bytes:
-    """Take one unary call from its request to the response that its listener is to send."""
+    """Read one unary call's request, and return the response that the listener is to send."""
     with RpcCall(gate, method, caller) as call:
         response = await answer(call, await gate.receive(caller))
         call.hold(response)
@@ -109,7 +115,7 @@ def _authenticate(caller: Caller, token: bytes) -> None:
         scheme, _, offered = value.partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(offered.encode(), token):
             return
-    # Anthropic's clients send it here.
+    # Anthropic's clients send the token in this header.
     if any(hmac.compare_digest(value.encode(), token) for value in caller.headers("x-api-key")):
         return
     raise StatusError(

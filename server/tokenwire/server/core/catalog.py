@@ -1,8 +1,10 @@
-"""The tokenizers that a process serves.
+"""The tokenizers that a process serves, by name and by fingerprint.
 
-A call turns its name into an entry once, and its tasks and sequences hold that entry. So a reload
-only changes what names mean. No entry is part of a cycle, so an old one is freed with its last
-holder even though `gc.freeze` has hidden it.
+A call looks its tokenizer's name up once, and its tasks and sequences then hold the entry. So a
+reload only changes what the names mean, and work in progress keeps its old entry.
+
+No entry may be part of a reference cycle. `gc.freeze` hides entries from the garbage collector, so
+only reference counting can free an old one.
 """
 
 from collections.abc import Mapping
@@ -11,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import decoding_digest
-from tokenwire.server.core.plan import Plan
+from tokenwire.server.core.plan import EncodingPlan
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.sources import Options
 
@@ -19,33 +21,39 @@ _CACHED_PLANS = 256
 
 
 class Entry:
-    """One loaded tokenizer. Its key, the fingerprint, means the same one in every process."""
+    """One loaded tokenizer. Its `key` is its fingerprint, which identifies it in every process."""
 
     def __init__(self, tokenizer: Tokenizer, max_reply_bytes: int) -> None:
         self.key = tokenizer.fingerprint
         self.tokenizer, self.max_reply_bytes = tokenizer, max_reply_bytes
-        # Callers send the same few options again and again.
-        self.plan = lru_cache(_CACHED_PLANS)(partial(Plan, tokenizer, max_reply_bytes))
+        # Plans are cached, because callers send the same few options again and again.
+        self.plan = lru_cache(_CACHED_PLANS)(partial(EncodingPlan, tokenizer, max_reply_bytes))
 
     @cached_property
     def decoding_key(self) -> str:
-        """All that plain text depends on. An edit to a template or a config leaves it as it is."""
+        """A digest of all that decoded text depends on. It ignores templates and configs."""
         return decoding_digest(self.tokenizer)
 
     def check_pin(self, pinned: str, *, plain: bool = False) -> None:
+        """Raise FAILED_PRECONDITION if the caller pinned a fingerprint that is not this entry's.
+
+        With `plain`, which is for a stream of plain text, the `decoding_key` is accepted too.
+        """
         if pinned and pinned != self.key and not (plain and pinned == self.decoding_key):
             message = f"this server has other files under that name, with fingerprint {self.key}"
             raise StatusError(Code.FAILED_PRECONDITION, message)
 
 
 class Catalog:
+    """The entry and the options that each tokenizer's name means at present."""
+
     def __init__(self, entries: Mapping[str, Entry], options: Mapping[str, Options]) -> None:
-        # By key: those that are served, and those that something still holds.
+        # Every entry that is served, or that a call still holds, by its key.
         self.live: WeakValueDictionary[str, Entry] = WeakValueDictionary()
         self.replace(entries, options)
 
     def replace(self, entries: Mapping[str, Entry], options: Mapping[str, Options]) -> None:
-        """Serve these from now on. Both are by name."""
+        """Serve these entries with these options from now on. Both mappings are keyed by name."""
         self.live.update({entry.key: entry for entry in entries.values()})
         self.by_name, self.options = dict(entries), options
         # The configured name that each name and each alias means.
@@ -54,7 +62,7 @@ class Catalog:
         self._default = next(iter(entries), "")
 
     def name(self, asked: str) -> str:
-        """The configured name that a request means. An empty one is the first."""
+        """Return the configured name for a name or an alias. "" means the first tokenizer."""
         if asked in self.names:
             return self.names[asked]
         if not asked:
@@ -64,4 +72,5 @@ class Catalog:
         raise StatusError(Code.NOT_FOUND, message, "model")
 
     def find(self, asked: str) -> Entry:
+        """Return the entry for a name or an alias, or raise NOT_FOUND."""
         return self.by_name[self.name(asked)]

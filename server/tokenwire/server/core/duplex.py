@@ -1,4 +1,4 @@
-"""A bidirectional call inside the gate, which may end it while it waits for its caller."""
+"""Reading and writing the messages of a bidirectional streaming call."""
 
 from collections.abc import Callable
 
@@ -6,37 +6,41 @@ from tokenwire.server.core.call import RpcCall
 
 
 class Duplex:
+    """A streaming call, which the gate may end while it waits: on the idle timeout or a drain."""
+
     def __init__(self, call: RpcCall) -> None:
         self.call, self._gate, self._caller = call, call.gate, call.caller
 
-    async def read(self, at_once: Callable[[bytes], bytes | None] | None = None) -> bytes | None:
-        """The next request, or None once the caller has half-closed.
+    async def read(self, fast_path: Callable[[bytes], bytes | None] | None = None) -> bytes | None:
+        """Return the next request, or None once the caller has half-closed.
 
-        Requests to which `at_once` has a reply are answered here instead. A token's work is so
-        small that each call and coroutine round it would show.
+        If `fast_path` returns a response for a request, that response is sent from here, and the
+        next request is read. Decoding one token is so cheap that each further function call or
+        coroutine around it would be measurable.
         """
         call, gate, caller = self.call, self._gate, self._caller
         with gate.waiting() as wait:
             while True:
                 gate.refuse_if_draining()
                 raw = await caller.read()
-                if raw is None or not at_once or (reply := at_once(raw)) is None:
+                if raw is None or not fast_path or (response := fast_path(raw)) is None:
                     return raw
-                call.hold(reply)
+                call.hold(response)
                 wait.restart(drains=False)
-                await caller.write(reply)
-                call.release(reply)
+                await caller.write(response)
+                call.release(response)
                 wait.restart(drains=True)
 
-    async def write(self, reply: bytes) -> None:
-        self.call.hold(reply)
-        await self.write_held(reply)
+    async def write(self, response: bytes) -> None:
+        """Send a response, which counts against `--max-queue-bytes` until it is written."""
+        self.call.hold(response)
+        await self.write_held(response)
 
-    async def write_held(self, reply: bytes) -> None:
-        """Write a response that the call already holds, and release it.
+    async def write_held(self, response: bytes) -> None:
+        """Send a response for which `RpcCall.hold` has been called, and then release it.
 
-        A drain lets the write finish, since the text in it has been released.
+        A drain lets the write finish, because the decoder has already released the text in it.
         """
         with self._gate.waiting(drains=False):
-            await self._caller.write(reply)
-        self.call.release(reply)
+            await self._caller.write(response)
+        self.call.release(response)

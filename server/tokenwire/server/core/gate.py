@@ -1,6 +1,7 @@
-"""What all calls on every listener share: admission, idle time and the drain.
+"""The gate, which all calls on every listener pass: admission, the idle timeout and the drain.
 
-Calls share one timer, because one each would cost more than a short call's own work.
+One periodic check finds the idle calls, because a timer for each call would cost more than a short
+call's own work.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from typing import Any, Protocol
 from tokenwire.server.core.queue_bytes import QueueBytes
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.settings import Settings
-from tokenwire.server.telemetry.failures import Failures
+from tokenwire.server.telemetry.failures import FailureLog
 from tokenwire.server.telemetry.metrics import Metrics
 from tokenwire.server.telemetry.traces import Tracer
 
@@ -21,42 +22,50 @@ DRAINING = "the server is shutting down: retry or resume on another"
 _IDLE = "the call was idle for longer than --idle-timeout: retry or resume on a new one"
 # The seconds that a drain waits for requests that are on their way in.
 _ARRIVAL_GRACE = 2.0
-# A caller's clock started before ours, so it gives up a little before our deadline.
+# A caller starts its clock before we start ours, so it gives up about this many seconds before the
+# deadline that we see.
 _HEAD_START = 0.05
 
 
 class Caller(Protocol):
-    """The other end of one call, as a listener has it."""
+    """The client's end of one call. Each listener has its own implementation."""
 
     def headers(self, name: str) -> Iterable[str]:
-        """The values that it sent under a name in lower case."""
+        """Return the values of a request header, whose name must be given in lower case."""
 
     async def read(self) -> bytes | None:
-        """Its next message, or None when there will be no more."""
+        """Return the caller's next message, or None if there will be no more."""
 
-    async def write(self, reply: bytes) -> None:
-        """Waits while the caller is not reading, so a slow one queues nothing here."""
+    async def write(self, response: bytes) -> None:
+        """Send a message. This waits while the caller is not reading, so nothing piles up here."""
 
     def why_gone(self) -> Code:
-        """Once it has left: CANCELLED, or DEADLINE_EXCEEDED."""
+        """Return why a caller that has left did so: CANCELLED or DEADLINE_EXCEEDED."""
 
     def when_sent(self, callback: Callable[[], None]) -> None:
         """Run `callback` once the call is over, and its responses have been sent or dropped."""
 
 
 def reason_for_leaving(seconds_left: float | None) -> Code:
-    """A caller that leaves does not say why, so its deadline must tell, if it has one."""
+    """Return DEADLINE_EXCEEDED if a caller left at about its deadline, and otherwise CANCELLED.
+
+    A caller does not say why it leaves, so the time that it had left is the only evidence.
+    """
     is_late = seconds_left is not None and seconds_left < _HEAD_START
     return Code.DEADLINE_EXCEEDED if is_late else Code.CANCELLED
 
 
-# A method, as a listener takes it. It fails only with a StatusError.
-Unary = Callable[[Caller], Awaitable[bytes]]
-Stream = Callable[[Caller], Awaitable[None]]
+# An RPC method, in the form that a listener calls. The only error that it raises is StatusError.
+UnaryMethod = Callable[[Caller], Awaitable[bytes]]
+StreamMethod = Callable[[Caller], Awaitable[None]]
 
 
 class Wait:
-    """A `with` block that awaits what only the caller can bring about, and so may never happen."""
+    """A `with` block that waits for a caller, and that can be interrupted from outside.
+
+    A caller may never send or read, so the gate must be able to end such a wait. `since` is when
+    the wait began, and `drains` is whether the start of a drain interrupts it.
+    """
 
     __slots__ = ("_status", "_task", "_waits", "drains", "since")
 
@@ -71,35 +80,41 @@ class Wait:
 
     def __exit__(self, kind: object, *_: object) -> None:
         self._waits.remove(self)
-        # Our cancellation becomes a status. One from the transport, even at once, goes on up.
+        # Our own cancellation becomes a status. If the transport has cancelled the task too, the
+        # CancelledError is passed on.
         if self._status and kind is asyncio.CancelledError and not self._task.uncancel():
             raise StatusError(*self._status) from None
 
     def restart(self, *, drains: bool) -> None:
+        """Reuse this block for a new wait, whose idle time starts now."""
         self.since, self.drains = monotonic(), drains
 
     def interrupt(self, reason: str, code: Code = Code.UNAVAILABLE) -> None:
+        """Cancel the waiting task, so that the block raises a StatusError with this reason."""
         if not self._status:
             self._status = code, reason
             self._task.cancel()
 
 
 class Gate:
+    """The state that all calls of a serving process share, such as the token and the metrics."""
+
     def __init__(
         self, settings: Settings, token: str | None, metrics: Metrics, tracer: Tracer | None = None
     ) -> None:
         self.settings = settings
         self.draining = False
-        self.metrics, self.tracer, self.failures = metrics, tracer, Failures()
+        self.metrics, self.tracer, self.failures = metrics, tracer, FailureLog()
         self.token = token and token.encode()
         self.in_flight = 0
         self.queue_bytes = QueueBytes(settings.max_queue_bytes)
         self.drained = asyncio.Event()
         self._waits: set[Wait] = set()
-        # Those for the requests of unary calls.
+        # The waits for the requests of unary calls, which a drain gives a little time to arrive.
         self._arrivals: set[Wait] = set()
 
     def refuse_if_draining(self) -> None:
+        """Raise UNAVAILABLE if the server is shutting down."""
         if self.draining:
             raise StatusError(Code.UNAVAILABLE, DRAINING)
 
@@ -107,21 +122,27 @@ class Gate:
         """Read a unary call's request, for as long as the idle timeout and a drain allow."""
         with Wait(self._arrivals, monotonic(), drains=False):
             raw = await caller.read()
-        if raw is None:  # the caller left, or the transport refused the message's size
+        if raw is None:  # The caller left, or the transport refused the message for its size.
             raise StatusError(caller.why_gone(), "the call carried no request")
         return raw
 
     def waiting(self, *, idles: bool = True, drains: bool = True) -> Wait:
+        """Return a block in which to wait for a caller.
+
+        `idles` is whether the idle timeout ends the wait, and `drains` whether a drain's start
+        does.
+        """
         return Wait(self._waits, monotonic() if idles else math.inf, drains)
 
     async def end_idle_calls(self) -> None:
+        """Interrupt every wait that has lasted longer than `--idle-timeout`."""
         cutoff = monotonic() - self.settings.idle_timeout
         for wait in self._waits | self._arrivals:
             if wait.since < cutoff:
                 wait.interrupt(_IDLE)
 
     async def drain(self) -> None:
-        """Refuse new calls, hand streams back, and wait for the work in flight."""
+        """Refuse new calls, end the streams that await a request, and wait for all other calls."""
         self.draining = True
         for wait in self._waits:
             if wait.drains:
@@ -134,6 +155,6 @@ class Gate:
             await self.drained.wait()
 
     def end_waits(self) -> None:
-        """Once a drain has run out of time."""
+        """Interrupt every remaining wait. This is for a drain that has run out of time."""
         for wait in self._waits | self._arrivals:
             wait.interrupt(DRAINING)

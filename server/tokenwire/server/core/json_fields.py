@@ -1,4 +1,4 @@
-"""JSON from callers: whole bodies, and the fields of a request that hold some."""
+"""Reading and writing callers' JSON, with errors that say what is wrong and where."""
 
 import json
 import re
@@ -18,6 +18,10 @@ _LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH, _LOW, _LOW, _HIG
 
 
 def read_json(body: Bytes, schema: Any) -> Any:
+    """Parse a request's body as the msgspec type `schema`, or raise INVALID_ARGUMENT.
+
+    For `{"n": "x"}`, where `n` must be an integer, the message is "n: Expected `int`, got `str`".
+    """
     field = None
     try:
         return msgspec.json.decode(body, type=schema, strict=False)
@@ -35,9 +39,11 @@ def read_json(body: Bytes, schema: Any) -> Any:
 
 
 def write_json(value: Any) -> bytes:
+    """Return a value as JSON, or raise INVALID_ARGUMENT if it is nested too deeply."""
     try:
         return msgspec.json.encode(value)
-    except RecursionError:  # a value that a reply passes on lies a little deeper there
+    # A caller's value that just fitted in the request can be nested deeper in the response.
+    except RecursionError:
         raise StatusError(Code.INVALID_ARGUMENT, _TOO_DEEP) from None
 
 
@@ -55,6 +61,7 @@ def _cause(body: Bytes, error: msgspec.DecodeError) -> str:
 
 
 def json_field(field: str, text: str, kind: Any) -> Any:
+    """Parse a protobuf field that holds JSON, such as `messages_json`, and check its type."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -65,4 +72,5 @@ def json_field(field: str, text: str, kind: Any) -> Any:
 
 
 def tools_field(text: str) -> Any:
+    """Parse a `tools_json` field into a list of tools, or None if it is empty or `null`."""
     return json_field("tools_json", text or "null", list | None)

@@ -1,7 +1,10 @@
-"""What the server can do, in the engine's terms. Each runs alike on the loop and in a worker.
+"""The server's operations, in the engine's terms. Each runs the same on the loop and in a worker.
 
-An operation takes an entry, what a protocol has parsed, and any further arguments. It returns what
-the protocol is to serialize, and a small tally for the loop: mostly a count of tokens.
+An operation takes an entry, the request as a protocol has parsed it, and any further arguments. It
+returns the value that the protocol is to serialize, and a small *summary* for the event loop.
+Unless an operation says otherwise, the summary is the number of tokens that it encoded or decoded.
+
+For a part of a batch, `first` is the index of the part's first item, which error messages need.
 """
 
 from array import array
@@ -12,45 +15,54 @@ from typing import Any, NamedTuple
 from tokenwire.engine import ChatPrompt, InputError, OffsetUnit
 from tokenwire.engine.unstable import chunks
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.plan import Extent, Input, Plan, PlanOptions, Row
+from tokenwire.server.core.plan import EncodingPlan, Input, PlanOptions, Row, RowSizes
 from tokenwire.server.errors import check_response_size
 
-# Fewer ids than this decode to too little text to be worth weighing first.
+# Up to this many ids decode to so little text that its size is not checked in advance.
 _MANY_IDS = 2**16
-# What an answer to a look-up takes to build. By default the largest vocabularies fit in one call.
+# The bytes that one look-up's answer and one chunk count as, against `--max-reply-bytes`. With the
+# default limit, the largest vocabularies can be looked up in one call.
 _LOOKUP_BYTES = 128
 _CHUNK_BYTES = 12
 
-# Rows, and the plan that says what a reply holds of them.
-Encoded = tuple[list[Row], Plan]
+# Encoded inputs, and the plan that says which of their fields the response holds.
+Encoded = tuple[list[Row], EncodingPlan]
 
 
-class Chat(NamedTuple):
+class ChatArguments(NamedTuple):
+    """The messages of a chat to encode, and the options to encode it with."""
+
     messages: Any
     # The keywords of `Tokenizer.render_chat`.
     options: dict[str, Any]
 
 
 class ChunkOptions(NamedTuple):
+    """How to split texts into chunks, in the order of the engine's `chunks` arguments."""
+
     max_tokens: int
     overlap: int
     unit: OffsetUnit
     split_special_tokens: bool | None
 
 
-class Reply(NamedTuple):
+class ReplyIds(NamedTuple):
+    """The ids that a model generated, with the prompt and the tools that they answer."""
+
     ids: list[int]
     prompt_ids: list[int]
     tools: Any
 
 
 class Lookup(NamedTuple):
+    """The ids and the tokens to look up in a vocabulary."""
+
     ids: Sequence[int]
     tokens: Sequence[str]
 
 
 class TokenInfo(NamedTuple):
-    """If it is not found, it has only what was asked."""
+    """One answer to a look-up. If nothing was found, it has only the id or token that was asked."""
 
     id: int | None
     token: str | None
@@ -62,7 +74,10 @@ class TokenInfo(NamedTuple):
 def encode(
     entry: Entry, inputs: Iterable[Input], first: int | None, options: PlanOptions, longest: int
 ) -> tuple[Encoded, int]:
-    """`longest` is the whole batch's, if it was measured. The tally leaves out padding."""
+    """Encode and pad the inputs. The count of tokens excludes padding.
+
+    `longest` is the length of the longest row in the whole batch if that was measured, or else 0.
+    """
     plan = entry.plan(options)
     rows = plan.encode(inputs, first)
     return (rows, plan), plan.finish(rows, longest)
@@ -70,7 +85,8 @@ def encode(
 
 def measure(
     entry: Entry, inputs: Iterable[Input], first: int, options: PlanOptions
-) -> tuple[None, Extent]:
+) -> tuple[None, RowSizes]:
+    """Encode a part of a batch only to find its sizes, which are returned as the summary."""
     plan = entry.plan(options)
     return None, plan.measure(plan.encode(inputs, first))
 
@@ -78,6 +94,7 @@ def measure(
 def count(
     entry: Entry, inputs: Iterable[Input], first: int, options: PlanOptions
 ) -> tuple[list[int], int]:
+    """Return the number of tokens in each input."""
     counts = list(map(len, entry.plan(options).encode(inputs, first)))
     return counts, sum(counts)
 
@@ -85,8 +102,9 @@ def count(
 def chunk(
     entry: Entry, texts: Iterable[str], first: int, options: ChunkOptions
 ) -> tuple[list["array[int]"], int]:
-    """For each text, every chunk's start, end and count in turn."""
-    chunks(entry.tokenizer, "", *options)  # a wrong option is no text's fault
+    """Split each text into chunks, and return a row of `start, end, count, start, ...` for each."""
+    # Check the options first, so that a wrong one is not reported as an error in some text.
+    chunks(entry.tokenizer, "", *options)
     rows, size = [], 0
     for index, text in enumerate(texts, first):
         rows.append(row := array("i"))
@@ -99,27 +117,30 @@ def chunk(
     return rows, sum(sum(row[2::3]) for row in rows)
 
 
-def chat(entry: Entry, request: Chat) -> tuple[ChatPrompt, int]:
-    """The tally leaves out `after_ids`, which were not encoded here."""
+def chat(entry: Entry, request: ChatArguments) -> tuple[ChatPrompt, int]:
+    """Return a chat's prompt. The count of tokens excludes `after_ids`, which came encoded."""
     prompt = entry.tokenizer.render_chat(request.messages, **request.options)
     return prompt, len(prompt.ids) - len(request.options.get("after_ids", ()))
 
 
 def decode(entry: Entry, request: tuple[list[int], bool]) -> tuple[str, int]:
+    """Return the text of some ids. The request's flag says whether to skip special tokens."""
     ids, skip = request
     return _text(entry, ids, skip), len(ids)
 
 
 def decode_batch(entry: Entry, sequences: Sequence[list[int]], skip: bool) -> tuple[list[str], int]:
+    """Return the text of each sequence, without special tokens if `skip` is set."""
     return [_text(entry, ids, skip) for ids in sequences], sum(map(len, sequences))
 
 
-def decode_chat(entry: Entry, reply: Reply) -> tuple[dict[str, Any], int]:
-    for ids in reply.ids, reply.prompt_ids:
+def decode_chat(entry: Entry, request: ReplyIds) -> tuple[dict[str, Any], int]:
+    """Return the assistant's message that a model's generated ids stand for."""
+    for ids in request.ids, request.prompt_ids:
         _check_text_size(entry, ids, False)
     tokenizer = entry.tokenizer
-    message = tokenizer.decode_chat(reply.ids, prompt_ids=reply.prompt_ids, tools=reply.tools)
-    return message, len(reply.ids)
+    message = tokenizer.decode_chat(request.ids, prompt_ids=request.prompt_ids, tools=request.tools)
+    return message, len(request.ids)
 
 
 def _text(entry: Entry, ids: list[int], skip: bool) -> str:
@@ -128,6 +149,7 @@ def _text(entry: Entry, ids: list[int], skip: bool) -> str:
 
 
 def _check_text_size(entry: Entry, ids: list[int], skip: bool) -> None:
+    """Refuse ids whose text would exceed `--max-reply-bytes`, before that text is built."""
     tokenizer = entry.tokenizer
     if len(ids) > _MANY_IDS:
         # Four bytes of request can ask for hundreds of bytes of text.
@@ -142,7 +164,7 @@ def _check_text_size(entry: Entry, ids: list[int], skip: bool) -> None:
 def look_up(
     entry: Entry, asked: Lookup
 ) -> tuple[tuple[Iterator[TokenInfo], Iterator[TokenInfo]], None]:
-    """The answers by id, and by token."""
+    """Return the answers for the ids, and the answers for the tokens. There is no summary."""
     check_response_size((len(asked.ids) + len(asked.tokens)) * _LOOKUP_BYTES, entry.max_reply_bytes)
     tokenizer = entry.tokenizer
     special = set(tokenizer.special_tokens.values())

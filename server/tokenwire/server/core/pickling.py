@@ -1,7 +1,7 @@
-"""A tokenizer as bytes, for another process of the same server.
+"""Pickling a tokenizer for another process of the same server, without stalling the event loop.
 
-Pickle holds the GIL from one call to its file to the next. So its file here is Python's, and a
-thread that packs or unpacks a vocabulary lets the loop run every 64 KiB.
+`pickle` holds the GIL except while it calls a file object that is written in Python. With such a
+file, a thread that pickles or unpickles a vocabulary lets the event loop run every 64 KiB.
 """
 
 import io
@@ -12,6 +12,8 @@ from tokenwire.server.core.tasks import Bytes
 
 
 class _File:
+    """An in-memory file whose methods are Python code, during which threads can switch."""
+
     def __init__(self, content: Bytes = b"") -> None:
         self.buffer = io.BytesIO(content)
         self.readline = self.buffer.readline
@@ -24,11 +26,13 @@ class _File:
 
 
 def pack(tokenizer: Tokenizer) -> bytes:
+    """Return the pickle of a tokenizer."""
     file = _File()
     pickle.dump(tokenizer, file)
     return file.buffer.getvalue()
 
 
 def unpack(pickled: Bytes) -> Tokenizer:
+    """Return the tokenizer that `pack` pickled."""
     tokenizer: Tokenizer = pickle.load(_File(pickled))
     return tokenizer

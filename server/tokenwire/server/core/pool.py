@@ -1,11 +1,12 @@
-"""The worker processes, and the queue before them.
+"""The pool of worker processes, and the queue of tasks that wait for them.
 
-- Calls take turns, a task each, so a large batch uses every worker yet never makes a small call
-  wait for all of it. But every call that has had a turn holds a part of its response. When those
-  parts pass `--max-queue-bytes`, the batch that holds the most is finished before the others.
-- A worker that dies or freezes is replaced, and its task is tried once more.
-- A task that runs too long, or goes on after its caller has left, is killed with its worker.
-- While no worker can start, calls are refused and not kept waiting.
+- Calls take turns, one task at a time. So a large batch uses every worker, and yet a small call
+  never waits for the whole batch.
+- Each call that has had a turn holds a part of its response. When those parts together exceed
+  `--max-queue-bytes`, the batch that holds the most is finished before the others.
+- A worker that dies or freezes is replaced, and its task is retried once.
+- A task is killed with its worker if it runs too long, or runs on after its caller has left.
+- While no worker can start, calls are refused instead of being kept waiting.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from dataclasses import dataclass
 from time import time_ns
 
 from tokenwire.server.core.health import Health
-from tokenwire.server.core.queue_bytes import Share, Stage
+from tokenwire.server.core.queue_bytes import QueueStage, Share
 from tokenwire.server.core.tasks import Result, Task
 from tokenwire.server.core.worker import Worker
 from tokenwire.server.errors import Code, StartError, StatusError, check_response_size, over_limit
@@ -27,24 +28,30 @@ from tokenwire.server.telemetry.traces import Trace
 
 _log = logging.getLogger(__name__)
 
-# A new worker starts at once but with cold caches, so an unwanted task gets a moment to end.
+# The seconds for which a task may run on after its caller has left. Killing it at once would often
+# cost more, since the new worker starts with cold caches.
 _ABANDONED_GRACE = 0.25
 _RESPAWN_DELAY = 1.0
-# A busy worker is looked at this often, and is frozen if it has not run for this many looks.
-_LOOK_INTERVAL, _FROZEN_LOOKS = 0.5, 10
+# A busy worker is checked at this interval. It is frozen if it has used no CPU time for this many
+# checks in a row.
+_CHECK_INTERVAL, _FROZEN_CHECKS = 0.5, 10
 _NO_WORKERS = "the server cannot start its workers: retry on another"
-_DEADLY = "two workers died on this request, most likely for want of memory: send less at a time"
+_DIED_TWICE = (
+    "two workers died on this request, most likely for want of memory: send less at a time"
+)
 _ORPHANED = "the process that workers fork from has died: retry"
 
 
 @dataclass(frozen=True)
 class Timeout:
+    """How long a task may run, and the flag that sets this limit, for the error message."""
+
     seconds: float
     flag: str
 
 
 class _CallTasks:
-    """One call's tasks, and what has become of them."""
+    """One call's tasks, with their progress and their results."""
 
     def __init__(
         self, tasks: Sequence[Task], timeout: Timeout, trace: Trace | None, gathered: Share
@@ -56,35 +63,39 @@ class _CallTasks:
         self.retried: set[int] = set()
         self.results: dict[int, Result] = {}
         self.errors: dict[int, StatusError] = {}
-        # The bytes of its results so far.
+        # The bytes of the results so far, which count against `--max-queue-bytes`.
         self.gathered = gathered
         self.settled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
 
 @dataclass
 class _Assignment:
+    """The task that a busy worker is running, and what the checks on the worker have found."""
+
     call: _CallTasks
     index: int
     started_at: int
     timer: asyncio.TimerHandle
-    looks: int = 0
-    # How many of the last looks found the worker where it was at the one before.
+    checks: int = 0
+    # How many checks in a row have found that the worker used no CPU time.
     stalls: int = 0
     progress: int | None = None
 
 
 class Pool:
+    """The workers of one serving process. They run for the length of an `async with` block."""
+
     def __init__(
         self,
         settings: Settings,
         new_worker: Callable[[], AbstractAsyncContextManager[Worker]],
         health: Health,
-        gathering: Stage,
+        gathering: QueueStage,
     ) -> None:
         self._settings, self._new_worker, self._health = settings, new_worker, health
         # Workers that were asked for before the last `refresh` are of an earlier generation.
         self._generation = 0
-        # Places in the pool whose last attempt to start a worker failed.
+        # The number of places in the pool whose last attempt to start a worker failed.
         self._vacancies = 0
         self._turns: deque[_CallTasks] = deque()
         self._gathering = gathering
@@ -96,10 +107,11 @@ class Pool:
 
     @property
     def waiting_tasks(self) -> int:
+        """The number of tasks that no worker has started yet."""
         return sum(len(call.waiting) for call in self._turns)
 
     async def __aenter__(self) -> "Pool":
-        """Start the workers, and wait until all are warm."""
+        """Start the workers, and wait until all of them are ready."""
         starts = [asyncio.get_running_loop().create_future() for _ in range(self.size)]
         self._keepers = [asyncio.create_task(self._keep_worker(start)) for start in starts]
         if not all(await asyncio.gather(*starts)):
@@ -115,7 +127,10 @@ class Pool:
     async def run(
         self, tasks: Sequence[Task], limit: Timeout, trace: Trace | None = None
     ) -> list[Result]:
-        """The tasks' results in order, or the error of the first that fails."""
+        """Run one call's tasks in workers, and return their results in order.
+
+        If several tasks fail, the error of the earliest one in `tasks` is raised.
+        """
         if self._vacancies == self.size:
             raise StatusError(Code.UNAVAILABLE, _NO_WORKERS)
         call = _CallTasks(tasks, limit, trace, Share(self._gathering))
@@ -133,13 +148,13 @@ class Pool:
         return [call.results[index] for index in range(len(tasks))]
 
     def refresh(self) -> None:
-        """From now on, only workers that start after this call take tasks."""
+        """Replace every worker: an idle one at once, and a busy one when its task ends."""
         self._generation += 1
         while self._idle:
             self._idle.pop().kill()
 
     def give_up(self, reason: str) -> None:
-        """Fail every call that has a task here, as one that another server may answer."""
+        """Fail every call that has a task here with UNAVAILABLE, which clients retry elsewhere."""
         for call in {*self._turns, *(assignment.call for assignment in self._busy.values())}:
             self._drop_waiting(call)
             call.errors[-1] = StatusError(Code.UNAVAILABLE, reason)
@@ -147,6 +162,7 @@ class Pool:
                 call.settled.set_result(None)
 
     def _dispatch(self) -> None:
+        """Hand waiting tasks to idle workers, until there are no more of one or the other."""
         while self._idle and self._turns:
             # The worker that ran last has the warmest caches.
             call, worker = self._take_turn(), self._idle.pop()
@@ -154,7 +170,9 @@ class Pool:
             if call.waiting:
                 self._turns.append(call)
             call.running += 1
-            self._busy[worker] = _Assignment(call, index, time_ns(), self._next_look(worker, call))
+            self._busy[worker] = _Assignment(
+                call, index, time_ns(), self._schedule_check(worker, call)
+            )
             worker.send(call.tasks[index])
 
     def _take_turn(self) -> _CallTasks:
@@ -167,7 +185,7 @@ class Pool:
         return call
 
     async def _keep_worker(self, start: "asyncio.Future[bool]") -> None:
-        """Keep one place in the pool filled. `start` is told whether its first worker came up."""
+        """Keep one place in the pool filled, and tell `start` whether its first worker started."""
         is_vacant = False
         while True:
             generation = self._generation
@@ -190,6 +208,7 @@ class Pool:
                 await asyncio.sleep(_RESPAWN_DELAY)
 
     def _note_vacancy(self, before: bool, *, now: bool) -> bool:
+        """Record whether a place in the pool is without a worker, and return `now`."""
         self._vacancies += now - before
         self._health.set("no workers", self._vacancies == self.size)
         if self._vacancies == self.size:
@@ -197,31 +216,33 @@ class Pool:
         return now
 
     async def _feed(self, worker: Worker, generation: int) -> bool:
-        """Give the worker tasks for as long as it may take them. Returns whether it was lost."""
+        """Give a worker tasks until it is retired or lost, and return whether it was lost."""
         try:
             while generation == self._generation:
                 self._idle.append(worker)
                 self._dispatch()
                 outcome = await worker.receive()
-                if worker not in self._busy:  # it was killed just as it answered
+                if worker not in self._busy:  # It was killed just as it answered.
                     return True
                 self._settle(worker, outcome)
-                del outcome  # an idle worker should not keep its last reply
+                del outcome  # The last response must not stay in memory while the worker is idle.
             return False
         except LinkClosedError:
             return generation == self._generation or worker in self._busy
         finally:
             if worker.is_orphan():
-                # Its siblings are dying too, and must not use up a task's second try.
+                # The other workers of that fork server are dying too. Sending the task to one of
+                # them would waste its only retry.
                 self._idle = [each for each in self._idle if not each.is_orphan()]
                 self._lose(worker, StatusError(Code.UNAVAILABLE, _ORPHANED))
             else:
-                self._lose(worker, StatusError(Code.RESOURCE_EXHAUSTED, _DEADLY))
+                self._lose(worker, StatusError(Code.RESOURCE_EXHAUSTED, _DIED_TWICE))
 
     def _settle(self, worker: Worker, outcome: Result | StatusError) -> None:
+        """Record the outcome of a worker's task, and wake the call if that was its last task."""
         assignment = self._release(worker)
         call = assignment.call
-        if call.settled.done():  # its caller has left, or has been given an error
+        if call.settled.done():  # The caller has left, or has been given an error.
             return
         try:
             if isinstance(outcome, StatusError):
@@ -236,6 +257,7 @@ class Pool:
             call.settled.set_result(None)
 
     def _release(self, worker: Worker) -> _Assignment:
+        """Mark a worker as no longer busy, and return the assignment that it had."""
         assignment = self._busy.pop(worker)
         assignment.timer.cancel()
         assignment.call.running -= 1
@@ -245,7 +267,7 @@ class Pool:
         return assignment
 
     def _lose(self, worker: Worker, error: StatusError) -> None:
-        """`error` is for a task that has no second try left."""
+        """Forget a worker and queue its task again. If there can be no retry, fail with `error`."""
         if worker in self._idle:
             self._idle.remove(worker)
         if not (assignment := self._busy.get(worker)):
@@ -261,18 +283,22 @@ class Pool:
         call.waiting.appendleft(index)
         self._dispatch()
 
-    def _next_look(self, worker: Worker, call: _CallTasks) -> asyncio.TimerHandle:
-        return asyncio.get_running_loop().call_later(_interval(call.timeout), self._look, worker)
+    def _schedule_check(self, worker: Worker, call: _CallTasks) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(_interval(call.timeout), self._check, worker)
 
-    def _look(self, worker: Worker) -> None:
-        """Time is counted in looks, so a pause of this whole process is held against no one."""
+    def _check(self, worker: Worker) -> None:
+        """Kill a busy worker if it is frozen or its task is late, or else schedule the next check.
+
+        Time is counted in checks and not by the clock, so that a pause of the whole serving process
+        is not blamed on a worker or a task.
+        """
         assignment = self._busy[worker]
         timeout, progress = assignment.call.timeout, worker.progress()
         has_stalled = progress is not None and progress == assignment.progress
         assignment.stalls = assignment.stalls + 1 if has_stalled else 0
-        assignment.progress, assignment.looks = progress, assignment.looks + 1
-        is_late = assignment.looks * _interval(timeout) >= timeout.seconds
-        if assignment.stalls >= _FROZEN_LOOKS or (is_late and assignment.stalls > 2):
+        assignment.progress, assignment.checks = progress, assignment.checks + 1
+        is_late = assignment.checks * _interval(timeout) >= timeout.seconds
+        if assignment.stalls >= _FROZEN_CHECKS or (is_late and assignment.stalls > 2):
             _log.warning("killing a worker that is frozen")
             worker.kill()
             self._lose(worker, StatusError(Code.UNAVAILABLE, "workers froze: retry on another"))
@@ -280,7 +306,7 @@ class Pool:
             error = over_limit("the work took too long", timeout.seconds, timeout.flag, "send less")
             self._kill(worker, "ran too long", error)
         else:
-            assignment.timer = self._next_look(worker, assignment.call)
+            assignment.timer = self._schedule_check(worker, assignment.call)
 
     def _kill(self, worker: Worker, why: str, error: StatusError) -> None:
         _log.warning("killing a task that %s", why)
@@ -288,6 +314,7 @@ class Pool:
         self._settle(worker, error)
 
     def _abandon(self, call: _CallTasks) -> None:
+        """Drop the tasks of a call whose caller has left, and kill those that do not end soon."""
         self._drop_waiting(call)
         loop = asyncio.get_running_loop()
         for worker, assignment in self._busy.items():
@@ -303,5 +330,8 @@ class Pool:
 
 
 def _interval(timeout: Timeout) -> float:
-    """A short timeout still has the looks to tell a frozen worker from a slow task."""
-    return min(_LOOK_INTERVAL, timeout.seconds / 8)
+    """Return the seconds between checks on a busy worker.
+
+    Even a short timeout allows eight checks, which tell a frozen worker from a slow task.
+    """
+    return min(_CHECK_INTERVAL, timeout.seconds / 8)

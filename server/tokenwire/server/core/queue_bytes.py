@@ -1,9 +1,10 @@
-"""`--max-queue-bytes`: all counting of the messages that a serving process holds for its callers.
+"""Counting the bytes that a serving process holds for its callers, for `--max-queue-bytes`.
 
-A call's bytes pass through four stages: its request arrives, the request is queued for workers,
-their results are gathered, and the response waits to be read. The limit applies to each stage by
-itself. With one sum, a full queue would refuse the responses of its own finished work, and a few
-callers who never read would keep everyone else from the workers.
+A call's bytes pass through four stages: the request arrives, the request is queued for workers, the
+workers' results are gathered, and the response waits to be read.
+
+The limit applies to each stage separately. With one sum, a full queue would refuse the responses of
+its own finished work, and a few callers who never read would keep everyone else from the workers.
 """
 
 from tokenwire.server.errors import Code, StatusError
@@ -13,7 +14,7 @@ from tokenwire.server.errors import Code, StatusError
 SMALL_MESSAGE = 32 * 1024
 
 
-class Stage:
+class QueueStage:
     """The bytes that all calls together hold in one stage."""
 
     def __init__(self, limit: int, contents: str) -> None:
@@ -21,27 +22,29 @@ class Stage:
         self.held = 0
 
     def has_room(self, size: int, own: int = 0) -> bool:
-        """Whether a message fits beside what other calls hold. `own` is what its call holds.
+        """Return whether a message fits, given that its own call already holds `own` bytes.
 
-        A message that would be alone always fits, or it could be refused for ever as "busy".
+        If no other call holds anything, any message fits. Otherwise a message that is larger than
+        the limit would be refused as "busy" forever.
         """
         return self.held == own or not self.is_over(size - own)
 
     def is_over(self, more: float = 0) -> bool:
-        """Whether the stage would be past its limit with that many more bytes."""
+        """Return whether the stage would exceed its limit with that many more bytes."""
         return self.held + more > self.limit
 
     def busy(self) -> StatusError:
+        """Return the error for a call that this stage has no room for."""
         message = f"the server is busy, with --max-queue-bytes of {self._contents}: try again later"
         return StatusError(Code.RESOURCE_EXHAUSTED, message)
 
 
 class Share:
-    """The bytes that one call holds in a stage. Its owner must `clear` it in the end."""
+    """The bytes that one call holds in a stage. Its owner must call `clear` when it is done."""
 
     __slots__ = ("_stage", "size")
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: QueueStage) -> None:
         self._stage, self.size = stage, 0
 
     def add(self, size: int) -> None:
@@ -51,15 +54,17 @@ class Share:
         self.force(size)
 
     def force(self, size: int) -> None:
-        """Count bytes that are too late to refuse."""
+        """Count bytes even if there is no room, because it is too late to refuse them."""
         self._stage.held += size
         self.size += size
 
     def remove(self, size: int) -> None:
+        """Stop counting that many bytes."""
         self._stage.held -= size
         self.size -= size
 
     def clear(self) -> None:
+        """Stop counting all of this call's bytes."""
         self.remove(self.size)
 
 
@@ -67,8 +72,8 @@ class QueueBytes:
     """The four stages of one serving process."""
 
     def __init__(self, limit: int) -> None:
-        self.arriving = Stage(limit, "requests arriving")
-        self.queued = Stage(limit, "work waiting")
-        # It refuses nothing. Past its limit, the pool finishes batches one at a time.
-        self.gathering = Stage(limit, "results being gathered")
-        self.unread = Stage(limit, "responses that callers have yet to read")
+        self.arriving = QueueStage(limit, "requests arriving")
+        self.queued = QueueStage(limit, "work waiting")
+        # This stage refuses nothing. Over its limit, the pool finishes batches one at a time.
+        self.gathering = QueueStage(limit, "results being gathered")
+        self.unread = QueueStage(limit, "responses that callers have yet to read")

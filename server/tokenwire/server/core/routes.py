@@ -1,7 +1,8 @@
-"""What the HTTP routes share whose requests are JSON that names a model.
+"""The parts that are shared by the HTTP routes whose JSON requests name a model.
 
-Only a job parses a request, and yet its task needs the model's entry. So the loop guesses the
-model from the bytes, and the job says if the guess was wrong.
+A task needs its model's entry before it starts, but the request is only parsed inside the task. So
+the event loop guesses the model by searching the request's bytes. If the job finds that the guess
+was wrong, it returns the right name, and the task is run again.
 """
 
 import re
@@ -27,32 +28,34 @@ _LONGEST_NAME = 4096
 
 
 class Route(NamedTuple):
-    # For each verb, a function of the caller. It returns the response's body or, if that is
-    # streamed, the end of it.
+    """How one HTTP path is answered."""
+
+    # For each HTTP method, a function that takes the caller. It returns the response's body, or the
+    # last part of the body if the response is streamed.
     answers: Mapping[str, Callable[[Any], Awaitable[bytes]]]
-    # Returns the JSON for an error.
+    # A function that returns the JSON value to send for an error.
     error_body: Callable[[StatusError], object]
 
 
 class Context(msgspec.Struct):
-    """What the loop knows of a call."""
+    """What the event loop tells a job about its call, in addition to the request."""
 
     # The name or alias under which the task's entry was chosen. It may be a wrong guess.
     model: str
     # The name that a request with no `model` means.
     default_model: str
-    # The caller's own id for it, from a header.
+    # The caller's own id for the request, from the `x-request-id` header.
     request_id: str | None
     max_prompts: int
-    # As the operator configured it.
+    # The context length that the operator configured, if any.
     max_model_len: int | None
 
 
 class Outcome(NamedTuple):
-    """A job's result, and the model that it was for."""
+    """A job's result, with the entry and the options of the model that the request named."""
 
     body: Bytes
-    # What the job tells the loop beside its bytes, such as a count of tokens.
+    # The job's summary, such as a count of tokens.
     value: Any
     entry: Entry
     options: Options
@@ -69,7 +72,7 @@ def model_job(
     operate: Callable[Concatenate[Entry, Any, Context, ...], tuple[Any, Any]],
     serialize: Callable[[Any], bytes],
 ) -> Job[Any, Any]:
-    """Return a job for `run_for_model`. Its parsed request must have a `model`."""
+    """Return a job for `run_for_model`. The request that `parse` returns must have a `model`."""
     return Job(parse, partial(_if_named, operate), serialize)
 
 
@@ -83,13 +86,17 @@ async def run_for_model(
     raw: bytes,
     *more: object,
 ) -> Outcome:
-    """Run a job with the entry of the model that its request names, a Context, and any `more`."""
+    """Run a job for the model that its request names.
+
+    The job's operation gets that model's entry, the parsed request, a `Context`, and then `more`.
+    """
     request_id = next(iter(call.caller.headers("x-request-id")), None)
     max_prompts = call.gate.settings.max_batch_inputs
     asked = _guess_model(catalog, raw)
     with QueueSlot(scheduler, len(raw), call.trace) as slot:
         while True:
-            call.counts = call.gate.metrics.unnamed  # a wrong guess is not to be blamed
+            # If the name is unknown, the failure must not be counted under the guessed model.
+            call.counts = call.gate.metrics.unnamed
             entry, default = call.choose(catalog, asked), catalog.name("")
             options = catalog.options[call.counts.name]
             context = Context(
@@ -103,11 +110,12 @@ async def run_for_model(
 
 
 def max_model_len(tokenizer: Tokenizer, configured: int | None) -> int | None:
-    """Return how many tokens the model takes, by the operator's word or else by its files."""
+    """Return the model's context length: the configured one, or else the one in its files."""
     return configured or model_notes(tokenizer).context_length or model_config(tokenizer).max_length
 
 
 def _guess_model(catalog: Catalog, raw: bytes) -> str:
+    """Return the served name under the last `"model"` key in a body, or "" for the default."""
     names = catalog.names
     if len(names) > 1 and (found := _MODEL.match(raw, max(raw.rfind(b'"model"'), 0))):
         return name if (name := found[1].decode(errors="replace")) in names else ""

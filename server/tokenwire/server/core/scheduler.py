@@ -1,7 +1,7 @@
-"""Where a call's tasks run, and whether there is room for them.
+"""Deciding where a call's tasks run, and whether the queue has room for them.
 
-A hop to a worker costs the loop more than encoding a prompt does. So cheap work runs on the loop,
-and the rest queues for the pool.
+Sending a task to a worker costs the event loop more than encoding a prompt does. So cheap work runs
+on the loop itself, and the rest is queued for the pool.
 """
 
 from collections.abc import Sequence
@@ -10,28 +10,31 @@ from time import time_ns
 from tokenwire.engine.unstable import Budget, OverBudget
 from tokenwire.server.core import costs
 from tokenwire.server.core.pool import Pool, Timeout
-from tokenwire.server.core.queue_bytes import SMALL_MESSAGE, Share, Stage
+from tokenwire.server.core.queue_bytes import SMALL_MESSAGE, QueueStage, Share
 from tokenwire.server.core.tasks import Result, Task
 from tokenwire.server.settings import Settings
 from tokenwire.server.telemetry.traces import Trace
 
 
 class Scheduler:
-    def __init__(self, settings: Settings, pool: Pool, queued: Stage) -> None:
+    """The pool, the count of queued bytes and the timeouts, which every `QueueSlot` uses."""
+
+    def __init__(self, settings: Settings, pool: Pool, queued: QueueStage) -> None:
         self.pool, self.queued = pool, queued
         self.timeout = Timeout(settings.task_timeout, "--task-timeout")
         self.chat_timeout = Timeout(settings.chat_timeout, "--chat-timeout")
 
     def has_room(self, size: int) -> bool:
-        """Whether a request of that size could be queued now."""
-        return self.queued.has_room(_charge(size))
+        """Return whether a request of that size could be queued now."""
+        return self.queued.has_room(_counted_size(size))
 
 
 class QueueSlot:
-    """The place in the queue of a request of `size` bytes, held for the length of a `with`.
+    """The room in the queue for a request of `size` bytes, held for the length of a `with` block.
 
-    A large request takes its place before anything is spent on it. A small one takes it only if it
-    turns out to need the pool, so cheap calls are answered however full the queue is.
+    A large request takes its room at once, before any work is spent on it. A small request takes
+    room only if it turns out to need the pool, so cheap calls are answered however full the queue
+    is.
     """
 
     __slots__ = ("_scheduler", "_share", "_size", "_trace")
@@ -52,10 +55,16 @@ class QueueSlot:
     async def run(
         self, tasks: Sequence[Task], cost: float, limit: Timeout | None = None
     ) -> list[Result]:
+        """Run the tasks, on the loop if their total `cost` is low, and return their results.
+
+        `limit` is each task's timeout in a worker. The default is `--task-timeout`.
+        """
         scheduler, trace = self._scheduler, self._trace
         if cost <= costs.LOOP:
             started = time_ns() if trace else 0
-            # No size foretells fallbacks or templates, so those are counted as they come.
+            # A request's size does not predict the cost of a template or of a fallback to Python,
+            # so that work is counted while it runs. Tasks that exceed the budget start again in a
+            # worker.
             try:
                 with Budget(costs.OVERRUN):
                     return [*map(Task.run, tasks)]
@@ -70,9 +79,9 @@ class QueueSlot:
 
     def _queue(self) -> None:
         self._share = Share(self._scheduler.queued)
-        self._share.add(_charge(self._size))
+        self._share.add(_counted_size(self._size))
 
 
-def _charge(size: int) -> int:
-    """A small request counts for more than its size, since its transport and handler keep more."""
+def _counted_size(size: int) -> int:
+    """Return a queued request's counted size. Even a tiny one keeps a handler and a stream."""
     return max(size, SMALL_MESSAGE)

@@ -1,4 +1,4 @@
-"""The limits on open sequences, which all calls share."""
+"""The limits on open sequences, `--max-open-sequences` and `--max-sequence-bytes`."""
 
 import asyncio
 from collections import deque
@@ -12,18 +12,24 @@ from tokenwire.server.settings import Settings
 
 @dataclass
 class SequenceLimits:
-    """The sequences open in this process."""
+    """The number and size of the sequences open in this process, and the tools they share."""
 
     settings: Settings
     count: int = 0
     size: int = 0
-    # Held while a long list of tools is read, which takes many times its size until it is charged.
+    # Only one long list of tools is parsed at a time, because parsing takes many times the list's
+    # size in memory before any of that is reserved.
     reading_tools: asyncio.Lock = field(default_factory=asyncio.Lock)
-    # The tools that anything still holds, by a hash of their JSON, and the latest that were read.
+    # Parsed tools that are still in use, by a hash of their JSON. `recent_tools` keeps the latest
+    # small ones in use, since an agent sends the same tools on its next turn.
     tools: WeakValueDictionary[bytes, ToolSchemas] = field(default_factory=WeakValueDictionary)
     recent_tools: deque[ToolSchemas] = field(default_factory=lambda: deque(maxlen=32))
 
-    def charge(self, size: int, sequences: int = 1) -> None:
+    def reserve(self, size: int, sequences: int = 1) -> None:
+        """Count `size` more bytes and that many more sequences, or raise if there is no room.
+
+        An open sequence whose size has changed passes the difference, with `sequences=0`.
+        """
         limits = self.settings
         if size > limits.max_sequence_bytes:
             what = f"the stops and tools take {size:,} bytes"
@@ -36,6 +42,7 @@ class SequenceLimits:
         self.count += sequences
         self.size += size
 
-    def refund(self, size: int) -> None:
+    def release(self, size: int) -> None:
+        """Stop counting one sequence, which had reserved `size` bytes in all."""
         self.count -= 1
         self.size -= size

@@ -1,4 +1,9 @@
-"""The sequences open on one call, within the limits that all calls share."""
+"""The sequences that one call is decoding, within the limits that all calls share.
+
+A sequence is one generation, whose ids arrive a few at a time. It is decoded as plain text, or read
+as a reply with reasoning and tool calls. Sequences live on the event loop, so long work on one is
+done in slices, and other calls run between the slices.
+"""
 
 import asyncio
 import hashlib
@@ -33,31 +38,36 @@ from tokenwire.server.core.sequence_limits import SequenceLimits
 from tokenwire.server.errors import Code, StatusError, check_response_size, over_limit, status_of
 from tokenwire.server.settings import Settings
 
-# This many ids take a few milliseconds if the kernel declines them. Then other calls get a turn.
+# Other calls get a turn after this many ids, which take a few milliseconds if the kernel's fast
+# path declines them all.
 SLICE = 256
 # Opening or closing a sequence takes about as long as this many ids.
 SEQUENCE_EFFORT = 16
 
-# This many take a reply's reader as long.
+# A reply's reader is slower, and takes as long for this many ids.
 _READING_SLICE = 32
-# A backlog of this size takes about 10 ms, if every reply works its share off at once.
+# A backlog is work that a reply's reader has put off, measured in characters. This much takes about
+# 10 ms if all replies catch up in the same step.
 _MOST_BACKLOG = 2048
 # A shorter `tools_json` is parsed at once, in a few milliseconds at most.
 _LONG_TOOLS = 2**16
 # Tools that take no more memory than this are kept for a while, for an agent's next turn.
 _KEPT_TOOLS_BYTES = 2**17
 
-# What a sequence keeps, in bytes: for itself, for each stop, and for a byte of stop string, which
-# Python may store in four and the decoder may hold back a copy of.
+# The bytes that a sequence keeps for itself, for each stop, and for each byte of a stop string.
+# Python may store such a byte in four, and the decoder may hold back a copy.
 _SEQUENCE_BYTES, _STOP_BYTES, _STOP_STRING_GROWTH = 2048, 96, 8
 # The kernel's automaton has a node of 16 bytes for each of the first 32 bytes of a stop string.
 _NODE_BYTES, _MOST_NODES = 16, 32
 
-Stream = DecodeStream | ChatStream
+_Stream = DecodeStream | ChatStream
 
 
 class SequenceConfig(NamedTuple):
-    """The keywords of `Tokenizer.decode_stream`. Long ones are only ever read in slices."""
+    """How to decode one sequence, mostly as the keywords of `Tokenizer.decode_stream`.
+
+    `prompt_ids` and `resume_ids` can be very long, so they are only ever read in slices.
+    """
 
     prompt_ids: Sequence[int] = ()
     resume_ids: Sequence[int] = ()
@@ -70,19 +80,23 @@ class SequenceConfig(NamedTuple):
     tools_json: str | None = None
     return_parts: bool = False
     fingerprint: str = ""
-    # What its owner keeps for it, which is charged with it.
+    # The bytes that the sequence's owner keeps for it, which are reserved together with its own.
     extra_bytes: int = 0
 
 
 class Finished(NamedTuple):
+    """The normal end of a sequence: it reached a stop, or its caller closed it."""
+
     key: int
     finish: Finish
-    # What it was holding back, unless it had already stopped.
+    # The text that it was holding back. This is empty if it had already stopped.
     held: ChatDelta
     complete_calls: int
 
 
 class Failed(NamedTuple):
+    """The end of a sequence that failed. The call's other sequences go on."""
+
     key: int
     code: Code
     message: str
@@ -90,40 +104,44 @@ class Failed(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Holding:
-    """What a sequence keeps alive, and what it was charged: for its stops, and as a reply."""
+class _Reservation:
+    """An open sequence's entry, and the bytes that it has reserved.
+
+    `fixed_bytes` is for the sequence and its stops. `reader_bytes` is for its reply reader, and
+    changes as text is held back.
+    """
 
     entry: Entry
-    fixed: int
-    reading: int
+    fixed_bytes: int
+    reader_bytes: int
     backlog: int = 0
 
 
 class Sequences:
-    """Leaving the `with` frees whatever is still open, however the call ends."""
+    """One call's open sequences, by key. Leaving the `with` block frees any that are still open."""
 
     def __init__(
         self, limits: SequenceLimits, find_entry: Callable[[], Entry], call: RpcCall
     ) -> None:
         """Each sequence gets the entry that `find_entry` returns as it opens."""
         self.call, self._find_entry = call, find_entry
-        self.streams: dict[int, Stream] = {}
-        # Whether any has been a reply, and so may release more than text.
+        self.streams: dict[int, _Stream] = {}
+        # Whether any sequence so far has been a reply, and so may release more than text.
         self.has_replies = False
-        # The work that the replies' next ids may set off beyond their own, in characters.
+        # The sum of the replies' backlogs, which their next ids may make them work through.
         self._backlog = 0
         self._limits = limits
-        self._holdings: dict[int, _Holding] = {}
+        self._reservations: dict[int, _Reservation] = {}
         self._effort = 0
 
     def __enter__(self) -> "Sequences":
         return self
 
     def __exit__(self, *error: object) -> None:
-        for holding in self._holdings.values():
-            self._limits.refund(holding.fixed + holding.reading)
-        self.call.counts.finishes["abandoned"] += len(self._holdings)
-        self._holdings.clear()
+        for reservation in self._reservations.values():
+            self._limits.release(reservation.fixed_bytes + reservation.reader_bytes)
+        self.call.counts.finishes["abandoned"] += len(self._reservations)
+        self._reservations.clear()
         self.streams.clear()
 
     @property
@@ -132,7 +150,11 @@ class Sequences:
         return self._backlog > _MOST_BACKLOG
 
     async def open(self, key: int, config: SequenceConfig) -> tuple[str, Finished | Failed | None]:
-        """The fingerprint to resume it with, and its end if it ends there and then."""
+        """Open a sequence, and return the fingerprint with which a caller can resume it.
+
+        The second result is the sequence's end if it ends at once, because its config is refused or
+        its `resume_ids` reach a stop. Otherwise it is None.
+        """
         effort = len(config.stop_strings) + len(config.stop_ids) // 8
         await self.pace(SEQUENCE_EFFORT + effort)
         if key in self.streams:
@@ -141,22 +163,25 @@ class Sequences:
         try:
             entry = self._find_entry()
             entry.check_pin(config.fingerprint, plain=is_plain)
-            fixed = _weigh(config, self._limits.settings)
+            fixed_bytes = _fixed_size(config, self._limits.settings)
             tools = None if config.tools_json is None else await self._tools(config.tools_json)
             stream = _stream(entry, config, tools)
-            reading = size_of(stream) if isinstance(stream, ChatStream) else 0
-            self._limits.charge(fixed + reading)
+            reader_bytes = size_of(stream) if isinstance(stream, ChatStream) else 0
+            self._limits.reserve(fixed_bytes + reader_bytes)
         except (InputError, StatusError, UnsupportedError) as error:
             # If even plain text cannot be streamed, no sequence of the call can.
             if isinstance(error, UnsupportedError) and is_plain:
                 raise
             return "", self._fail(key, *status_of(error).args)
-        self.streams[key], self._holdings[key] = stream, _Holding(entry, fixed, reading)
-        self.has_replies |= bool(reading)
+        self.streams[key], self._reservations[key] = (
+            stream,
+            _Reservation(entry, fixed_bytes, reader_bytes),
+        )
+        self.has_replies |= bool(reader_bytes)
         return entry.decoding_key if is_plain else entry.key, await self._catch_up(key, config)
 
     async def _tools(self, text: str) -> ToolSchemas:
-        """Read a reply's tools, a slice at a time, unless another sequence has had the same."""
+        """Parse a reply's tools a slice at a time, or reuse those of another sequence."""
         limits, is_long = self._limits, len(text) > _LONG_TOOLS
         key = hashlib.blake2b(text.encode(), digest_size=16).digest()
         async with limits.reading_tools if is_long else nullcontext():
@@ -172,6 +197,7 @@ class Sequences:
         return schemas
 
     async def _catch_up(self, key: int, config: SequenceConfig) -> Finished | Failed | None:
+        """Give a new sequence its prompt and `resume_ids`, and return its end if it has ended."""
         stream = self.streams[key]
         if length := len(config.prompt_ids):
             for _ in prime(stream, map(list, _slices(config.prompt_ids, 0, length, SLICE))):
@@ -184,12 +210,12 @@ class Sequences:
         return self.settle(key)
 
     async def feed(self, key: int, ids: Sequence[int], start: int, end: int) -> ChatDelta:
-        """Step through `ids[start:end]`, however many they are. `settle` must follow."""
+        """Give a sequence `ids[start:end]`, and return what it releases. Call `settle` next."""
         stream, deltas, size = self.streams[key], [], 0
         for some in _slices(ids, start, end, _slice_size(stream)):
-            await self.work_off(key)
+            await self.pace_backlog(key)
             deltas.append(delta := as_delta(stream.step(some)))
-            if stream.finish or not self._reweigh(key):
+            if stream.finish or not self._update_reservation(key):
                 break
             size += len(delta.content) + len(delta.reasoning)
             size += sum(len(call.arguments) for call in delta.tool_calls)
@@ -198,15 +224,16 @@ class Sequences:
         return join_deltas(deltas)
 
     def settle(self, key: int) -> Finished | Failed | None:
-        """After a step: close a sequence that has stopped, or holds more than there is room for."""
+        """End a sequence if its last step made it stop or outgrow the limit, and return its end."""
         if self.streams[key].finish:
             return self.close(key)
-        if self._reweigh(key):
+        if self._update_reservation(key):
             return None
         message = "the server is at --max-sequence-bytes, and this reply holds back more text"
         return self._fail(key, Code.RESOURCE_EXHAUSTED, message)
 
     def close(self, key: int) -> Finished:
+        """End an open sequence, and return its finish with the text that it was holding back."""
         finished = self._free(key)
         self.call.counts.finishes[finished.finish.reason] += 1
         return finished
@@ -218,36 +245,36 @@ class Sequences:
         return Failed(key, code, message, count)
 
     def _free(self, key: int) -> Finished:
-        stream, holding = self.streams.pop(key), self._holdings.pop(key)
-        self._backlog -= holding.backlog
-        self._limits.refund(holding.fixed + holding.reading)
+        stream, reservation = self.streams.pop(key), self._reservations.pop(key)
+        self._backlog -= reservation.backlog
+        self._limits.release(reservation.fixed_bytes + reservation.reader_bytes)
         held = as_delta(stream.close())
         assert stream.finish
         calls = complete_calls(stream) if isinstance(stream, ChatStream) else 0
         return Finished(key, stream.finish, held, calls)
 
-    def _reweigh(self, key: int) -> bool:
-        """Charge a reply for what it keeps now. Returns whether there was room."""
-        stream, holding = self.streams[key], self._holdings[key]
+    def _update_reservation(self, key: int) -> bool:
+        """Reserve the bytes that a reply's reader holds now, and return whether there was room."""
+        stream, reservation = self.streams[key], self._reservations[key]
         if not isinstance(stream, ChatStream):
             return True
         backlog = backlog_of(stream)
-        self._backlog += backlog - holding.backlog
-        holding.backlog = backlog
-        if (size := size_of(stream)) != holding.reading:
+        self._backlog += backlog - reservation.backlog
+        reservation.backlog = backlog
+        if (size := size_of(stream)) != reservation.reader_bytes:
             try:
-                self._limits.charge(size - holding.reading, sequences=0)
+                self._limits.reserve(size - reservation.reader_bytes, sequences=0)
             except StatusError:
                 return False
-            holding.reading = size
+            reservation.reader_bytes = size
         return True
 
-    async def work_off(self, key: int) -> None:
-        """Count the backlog of a sequence that is about to be stepped or closed."""
-        await self.pace(self._holdings[key].backlog)
+    async def pace_backlog(self, key: int) -> None:
+        """Pace for the work that a sequence has put off, before it is stepped or closed."""
+        await self.pace(self._reservations[key].backlog)
 
     async def pace(self, effort: int) -> None:
-        """Count work in ids, and yield to the loop after each slice's worth."""
+        """Count work, in units of one decoded id, and let other calls run after each `SLICE`."""
         self._effort += effort
         # After a long step, another call needs several turns of the loop to be answered.
         while self._effort >= SLICE:
@@ -256,10 +283,11 @@ class Sequences:
 
 
 def as_delta(release: str | ChatDelta) -> ChatDelta:
+    """Return what a stream released as a ChatDelta, in which plain text becomes the content."""
     return ChatDelta(release, "", []) if isinstance(release, str) else release
 
 
-def _stream(entry: Entry, config: SequenceConfig, tools: ToolSchemas | None) -> Stream:
+def _stream(entry: Entry, config: SequenceConfig, tools: ToolSchemas | None) -> _Stream:
     options: dict[str, Any] = {
         "skip_special_tokens": config.skip_special_tokens,
         "stop_strings": config.stop_strings[:],
@@ -274,7 +302,7 @@ def _stream(entry: Entry, config: SequenceConfig, tools: ToolSchemas | None) -> 
     return entry.tokenizer.decode_chat_stream(**options)
 
 
-def _slice_size(stream: Stream) -> int:
+def _slice_size(stream: _Stream) -> int:
     return _READING_SLICE if isinstance(stream, ChatStream) else SLICE
 
 
@@ -282,8 +310,8 @@ def _slices(ids: Sequence[int], start: int, end: int, size: int) -> Iterator[Seq
     return (ids[at : min(at + size, end)] for at in range(start, end, size))
 
 
-def _weigh(config: SequenceConfig, limits: Settings) -> int:
-    """The bytes that a sequence will keep. Refuses stops and tools that are past their limits."""
+def _fixed_size(config: SequenceConfig, limits: Settings) -> int:
+    """Return the bytes that a sequence keeps, and refuse stops or tools that exceed a limit."""
     strings, ids = len(config.stop_strings), len(config.stop_ids)
     if strings > limits.max_stop_strings:
         what = f"stop_strings has {strings:,} entries"

@@ -1,4 +1,4 @@
-"""Work that can run in any process: bytes in, and bytes out."""
+"""Jobs and tasks: work that takes bytes and returns bytes, and so can run in any process."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,29 +7,30 @@ from typing import Any, Concatenate, Generic, TypeVar
 from tokenwire.server.core.catalog import Entry
 
 Bytes = bytes | memoryview
-# A serialized reply, or a piece of one, and its operation's tally.
+# A serialized response, or a part of one, and the operation's summary. A summary is what the event
+# loop needs to know without parsing the response, such as a count of tokens.
 Result = tuple[Bytes, Any]
 
 _Request = TypeVar("_Request")
-_Reply = TypeVar("_Reply")
+_Response = TypeVar("_Response")
 
 
 @dataclass(frozen=True, slots=True)
-class Job(Generic[_Request, _Reply]):
-    """An operation between a protocol's two codecs.
+class Job(Generic[_Request, _Response]):
+    """One kind of work: a protocol's parser, an operation, and the protocol's serializer.
 
-    The three run together, so the loop never touches a token of what a worker does. They are
-    pickled by name, and so are plain functions.
+    The three run in the same process, so the event loop never touches a token of a worker's result.
+    They are pickled by name, so they must be module-level functions, or partials of those.
     """
 
     parse: Callable[[Bytes], _Request]
-    operate: Callable[Concatenate[Entry, _Request, ...], tuple[_Reply, Any]]
-    serialize: Callable[[_Reply], bytes]
+    operate: Callable[Concatenate[Entry, _Request, ...], tuple[_Response, Any]]
+    serialize: Callable[[_Response], bytes]
 
 
 @dataclass(slots=True)
 class Task:
-    """A job to do on a request, or on a part of one."""
+    """A job to run on one request, or on one part of a batch, with one tokenizer's entry."""
 
     job: Job[Any, Any]
     entry: Entry
@@ -37,6 +38,7 @@ class Task:
     arguments: tuple[Any, ...] = ()
 
     def run(self) -> Result:
+        """Do the job, and return the serialized response with its summary."""
         job = self.job
-        reply, tally = job.operate(self.entry, job.parse(self.data), *self.arguments)
-        return job.serialize(reply), tally
+        response, summary = job.operate(self.entry, job.parse(self.data), *self.arguments)
+        return job.serialize(response), summary

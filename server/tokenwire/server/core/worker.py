@@ -1,4 +1,4 @@
-"""A worker process, which runs one task at a time, and its serving process's hold on it."""
+"""A worker process, which runs one task at a time, and the serving process's handle on it."""
 
 import pickle
 import socket
@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.tasks import Bytes, Result, Task
 from tokenwire.server.errors import StatusError, status_of
-from tokenwire.server.system.children import Child, has_taken_its_children
+from tokenwire.server.system.children import Child, has_died_with_its_children
 from tokenwire.server.system.links import Channel
 from tokenwire.server.system.usage import cpu_ticks
 
-# A job is a dozen names to look up, and there are few jobs.
+# Pickling a job looks up about a dozen names, and there are few jobs, so both ways are cached.
 _pickled, _unpickled = lru_cache(pickle.dumps), lru_cache(pickle.loads)
 
 
@@ -42,29 +42,33 @@ class _TaskEnded(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class Worker(Child):
+    """A serving process's handle on one of its workers."""
+
     # The pid of its fork server.
     parent: int | None
 
     def send(self, task: Task) -> None:
+        """Give the worker a task. It must have answered the previous one."""
         order = _RunTask(_pickled(task.job), task.entry.key, task.arguments)
         self.link.send(tuple(order), task.data)
 
     async def receive(self) -> Result | StatusError:
-        """The outcome of the task that it has. Raises LinkClosedError once it is dead."""
+        """Wait for the task's result or error. Raise LinkClosedError if the worker dies."""
         fields, response = await self.link.receive()
         ended = _TaskEnded(*fields)
         return ended.error or (response, ended.summary)
 
     def progress(self) -> int | None:
-        """A number that grows while it runs, if the system tells."""
+        """Return a number that grows while the worker runs, or None if the system has none."""
         return cpu_ticks(self.pid)
 
     def is_orphan(self) -> bool:
-        """Whether it dies with its fork server, whatever its task."""
-        return self.parent is not None and has_taken_its_children(self.parent)
+        """Return whether its fork server has died, which kills the worker whatever its task is."""
+        return self.parent is not None and has_died_with_its_children(self.parent)
 
 
 def work(entries: Mapping[str, Entry], end: socket.socket) -> None:
+    """Run a worker: answer each task that arrives on the socket, until the socket closes."""
     channel = Channel(end)
     channel.send(_Ready())
     while True:

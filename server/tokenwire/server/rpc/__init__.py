@@ -1,1 +1,1 @@
-"""tokenwire.v1 as bytes in and bytes out. It knows no transport."""
+"""The tokenwire.v1 service, as functions from bytes to bytes that know no transport."""

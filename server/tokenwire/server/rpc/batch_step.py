@@ -1,4 +1,4 @@
-"""One message of DecodeBatchStream, applied a slice at a time."""
+"""Answering one message of DecodeBatchStream, which is one *step* for many sequences."""
 
 from array import array
 from collections.abc import Sequence
@@ -13,16 +13,21 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 
 _TEXTS_TAG = header(pb.DecodeBatchStreamResponse.TEXTS_FIELD_NUMBER, 0)[0]
 _NO_REQUEST = pb.DecodeBatchStreamRequest()
-# The most that a slice of ids takes, each with its sequence's key.
+# The fast path parses no step with more bytes than this, which is enough for a slice of ids and
+# their keys.
 _SMALL_STEP = 16 * SLICE
 
 
-class UsualSteps:
-    """Answers at once each step of a call in which every entry is one id, and that does no more."""
+class OneIdSteps:
+    """The fast path for a small step that gives each sequence one id, and opens and closes none.
+
+    Calling it with a request returns the response, or None if the step needs a `BatchStep`.
+    """
 
     def __init__(self, sequences: Sequences) -> None:
         self._sequences = sequences
-        # The last step's keys, and all that came before its ids. Most steps repeat those.
+        # The last step's keys, and all of its bytes before the ids. Most steps repeat those bytes,
+        # and then need no parsing.
         self._keys: list[int] = []
         self._head: bytes | None = None
         # The streams with those keys, if they are plain and none has opened or closed since.
@@ -55,7 +60,7 @@ class UsualSteps:
         return texts + step.finished()
 
     def _read(self, raw: bytes) -> bytes | None:
-        """Return the ids of a usual step, and keep its keys."""
+        """Keep a step's keys and return its packed ids, or None if the fast path cannot take it."""
         if len(raw) > _SMALL_STEP:
             return None
         request = parse(pb.DecodeBatchStreamRequest, raw)
@@ -64,7 +69,7 @@ class UsualSteps:
             return None
         if not len(request.sequence_ids) == count <= SLICE:
             return None
-        # Our own way to write it has the ids last. No other way is taken for granted.
+        # The ids are known to be the last bytes only if the caller serializes a step as we do.
         request.DiscardUnknownFields()
         is_usual = request.SerializeToString() == raw
         self._keys = request.sequence_ids[:]
@@ -73,23 +78,27 @@ class UsualSteps:
 
 
 class BatchStep:
+    """One step of any kind, and the response that is being built for it."""
+
     def __init__(self, sequences: Sequences, request: pb.DecodeBatchStreamRequest) -> None:
         self._sequences, self._request = sequences, request
-        self._reply = pb.DecodeBatchStreamResponse()
+        self._response = pb.DecodeBatchStreamResponse()
         self._unknown: set[int] = set()
-        # The reply so far. It is serialized as it grows, so that its size is known.
+        # The response so far. It is serialized as it grows, so that its size is known.
         self._serialized = bytearray()
-        # That column is sent only if some entry has reasoning, which is not known until the end.
+        # The `reasonings` column is sent only if some entry has reasoning, which is not known until
+        # the end.
         self._reasonings: list[str] = []
         self._reasoning_size = 0
 
     async def apply(self) -> bytes:
+        """Open, feed and close the step's sequences, in that order, and return the response."""
         sequences, request = self._sequences, self._request
         await self._check_columns()
         for opening in request.opens:
             config = sequence_config(opening.config)
             fingerprint, end = await sequences.open(opening.sequence_id, config)
-            self._reply.fingerprints.append(fingerprint)
+            self._response.fingerprints.append(fingerprint)
             if end:
                 self._report(end)
                 self._flush()
@@ -99,7 +108,7 @@ class BatchStep:
             await self._feed_singles()
         for key in request.closes:
             if key in sequences.streams:
-                await sequences.work_off(key)
+                await sequences.pace_backlog(key)
                 self._report(sequences.close(key))
             else:
                 self._report_unknown(key)
@@ -108,11 +117,13 @@ class BatchStep:
         return self.finished()
 
     def finished(self) -> bytes:
+        """Return the whole serialized response."""
         if any(self._reasonings):
-            self._reply.reasonings.extend(self._reasonings)
-        return bytes(self._serialized) + self._reply.SerializeToString()
+            self._response.reasonings.extend(self._reasonings)
+        return bytes(self._serialized) + self._response.SerializeToString()
 
     async def _check_columns(self) -> None:
+        """Refuse a step whose `sequence_ids`, `counts` and `ids` disagree in length."""
         request = self._request
         entries, counts = len(request.sequence_ids), request.counts
         if counts and len(counts) != entries:
@@ -127,6 +138,7 @@ class BatchStep:
             raise InputError(f"ids has {len(request.ids)} entries, and {source} needs {expected}")
 
     async def _feed_singles(self) -> None:
+        """Feed a step that has no `counts`, and so has one id for each entry."""
         sequences, request = self._sequences, self._request
         for start in range(0, len(request.ids), SLICE):
             if start:
@@ -140,7 +152,7 @@ class BatchStep:
                 self._flush()
 
     def feed_each(self, keys: list[int], ids: bytes) -> None:
-        """Give each sequence its id, from a packed column."""
+        """Give each sequence in `keys` one id from the packed array `ids`, without a pause."""
         streams = self._sequences.streams
         lockstep = Lockstep(map(streams.get, keys))
         if self._sequences.has_replies:
@@ -154,8 +166,9 @@ class BatchStep:
                 self.settle(keys[index])
 
     def _add_mixed(self, keys: list[int], releases: list[Release]) -> None:
+        """Add what sequences released, which may be text, reasoning or parts of tool calls."""
         texts = [each if type(each) is str else "" for each in releases]
-        reasonings, add_call = [""] * len(texts), self._reply.tool_calls.add
+        reasonings, add_call = [""] * len(texts), self._response.tool_calls.add
         for index, release in enumerate(releases):
             if type(release) is tuple:
                 label, text = release
@@ -165,16 +178,16 @@ class BatchStep:
                     add_call(sequence_id=keys[index], index=label, arguments=text)
             elif type(release) is ChatDelta:
                 texts[index], reasonings[index] = release.content, release.reasoning
-                add_calls_and_parts(self._reply, keys[index], release)
+                add_calls_and_parts(self._response, keys[index], release)
         self._add(texts, reasonings)
 
     def _add(self, texts: list[str], reasonings: list[str]) -> None:
-        self._reply.texts.extend(texts)
+        self._response.texts.extend(texts)
         self._reasonings += reasonings
         self._reasoning_size += len("".join(reasonings))
 
     async def _feed_runs(self, keys: Sequence[int], counts: Sequence[int], start: int) -> None:
-        """Feed each entry on its own, with pauses. Their ids begin at `start`."""
+        """Feed each entry its count of ids, with pauses. The first id is at index `start`."""
         sequences, request = self._sequences, self._request
         for key, count in zip(keys, counts, strict=True):
             delta = ChatDelta("", "", [])
@@ -182,12 +195,13 @@ class BatchStep:
                 delta = await sequences.feed(key, request.ids, start, start + count)
             start += count
             self._add([delta.content], [delta.reasoning])
-            add_calls_and_parts(self._reply, key, delta)
+            add_calls_and_parts(self._response, key, delta)
             self.settle(key)
             self._flush()
             await sequences.pace(1)
 
     def settle(self, key: int) -> None:
+        """Report a sequence in the response if its step has ended it, or if it is not open."""
         if key not in self._sequences.streams:
             self._report_unknown(key)
         elif end := self._sequences.settle(key):
@@ -197,16 +211,17 @@ class BatchStep:
         finish = finish_message(end)
         if isinstance(end, Finished):
             finish.text, finish.reasoning = end.held.content, end.held.reasoning
-            add_calls_and_parts(self._reply, end.key, end.held)
-        self._reply.finishes.append(finish)
+            add_calls_and_parts(self._response, end.key, end.held)
+        self._response.finishes.append(finish)
 
     def _report_unknown(self, key: int) -> None:
         if key not in self._unknown:
             self._unknown.add(key)
-            self._reply.unknown_sequence_ids.append(key)
+            self._response.unknown_sequence_ids.append(key)
 
     def _flush(self) -> None:
-        self._serialized += self._reply.SerializeToString()
-        self._reply = pb.DecodeBatchStreamResponse()
+        """Serialize the response so far, and refuse it if it has grown too large."""
+        self._serialized += self._response.SerializeToString()
+        self._response = pb.DecodeBatchStreamResponse()
         limit = self._sequences.call.gate.settings.max_reply_bytes
         check_response_size(len(self._serialized) + self._reasoning_size, limit)

@@ -1,4 +1,4 @@
-"""The jobs of tokenwire.v1: each operation between the two codecs of its messages."""
+"""The jobs of tokenwire.v1: each operation with the parser and the serializer of its messages."""
 
 import json
 from array import array
@@ -9,15 +9,15 @@ from tokenwire.engine import ChatPrompt
 from tokenwire.engine.unstable import column
 from tokenwire.server.core import operations
 from tokenwire.server.core.json_fields import json_field, tools_field
-from tokenwire.server.core.operations import Chat, Encoded, Lookup, Reply, TokenInfo
-from tokenwire.server.core.plan import Input, Plan, Row
+from tokenwire.server.core.operations import ChatArguments, Encoded, Lookup, ReplyIds, TokenInfo
+from tokenwire.server.core.plan import EncodingPlan, Input, Row
 from tokenwire.server.core.tasks import Bytes, Job
 from tokenwire.server.errors import check_response_size
 from tokenwire.server.rpc.messages import optional
 from tokenwire.server.rpc.wire import header, packed, parse
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-# The same in every reply that holds encodings.
+# This field has the same number in every response that holds encodings.
 _ENCODINGS = pb.EncodeBatchResponse.ENCODINGS_FIELD_NUMBER
 _CHUNKS = pb.ChunkResponse.CHUNKS_FIELD_NUMBER
 _NUMBERS = {field.name: field.number for field in pb.Encoding.DESCRIPTOR.fields}
@@ -39,6 +39,7 @@ def _read_inputs_to_count(data: Bytes) -> Iterable[Input]:
 
 
 def _sides(message: pb.Input) -> Input:
+    """Return an input's text or words, and its second side if it is a pair."""
     first = message.text or (message.words.words[:] if message.HasField("words") else "")
     match message.WhichOneof("second"):
         case None:
@@ -52,8 +53,8 @@ def _write_encodings(encoded: Encoded) -> bytes:
     return b"".join(_frame(_ENCODINGS, *encoded))
 
 
-def _frame(number: int, rows: Iterable[Row], plan: Plan) -> "list[bytes | array[int]]":
-    """The pieces of a repeated field of Encodings."""
+def _frame(number: int, rows: Iterable[Row], plan: EncodingPlan) -> "list[bytes | array[int]]":
+    """Serialize rows as the repeated Encoding field `number`, and return the pieces to join."""
     pieces: list[bytes | array[int]] = []
     total = 0
     for row in rows:
@@ -84,7 +85,7 @@ def _read_texts(data: Bytes) -> Iterable[str]:
 
 
 def _write_chunks(rows: list["array[int]"]) -> bytes:
-    """The fields of Chunks are numbered as a row's values come."""
+    """Serialize rows of `start, end, count, ...`, which become fields 1, 2 and 3 of a Chunks."""
     each = (b"".join(packed(n + 1, row[n::3]) for n in range(3)) for row in rows)
     return b"".join(header(_CHUNKS, len(message)) + message for message in each)
 
@@ -93,8 +94,11 @@ def _write_nothing(_: None) -> bytes:
     return b""
 
 
-def _read_chat(data: Bytes) -> Chat:
-    """Each field that is set becomes the option of that name, less any `_json` at its end."""
+def _read_chat(data: Bytes) -> ChatArguments:
+    """Parse an EncodeChatRequest, whose fields become the chat options of the same names.
+
+    A field that holds JSON is parsed and loses its suffix, so `tools_json` becomes `tools`.
+    """
     request = parse(pb.EncodeChatRequest, data)
     messages = json_field("messages_json", request.messages_json, list)
     options: dict[str, Any] = {"return_text": False}
@@ -105,7 +109,7 @@ def _read_chat(data: Bytes) -> Chat:
             options[field.name] = value[:] if field.name == "after_ids" else value
     if key := request.continue_final_field:
         options["continue_final_message"] = key
-    return Chat(messages, options)
+    return ChatArguments(messages, options)
 
 
 def _write_prompt(prompt: ChatPrompt) -> bytes:
@@ -135,9 +139,9 @@ def _write_texts(texts: list[str]) -> bytes:
     return pb.DecodeBatchResponse(texts=texts).SerializeToString()
 
 
-def _read_reply(data: Bytes) -> Reply:
+def _read_reply(data: Bytes) -> ReplyIds:
     request = parse(pb.DecodeChatRequest, data)
-    return Reply(request.ids[:], request.prompt_ids[:], tools_field(request.tools_json))
+    return ReplyIds(request.ids[:], request.prompt_ids[:], tools_field(request.tools_json))
 
 
 def _write_message(message: dict[str, Any]) -> bytes:

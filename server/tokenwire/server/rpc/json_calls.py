@@ -1,4 +1,4 @@
-"""A unary call in protobuf's JSON mapping. Each conversion is a task, since it can be slow."""
+"""Serving a unary method with its messages in protobuf's JSON mapping, as Connect sends them."""
 
 import re
 from dataclasses import dataclass
@@ -20,23 +20,30 @@ from tokenwire.server.core.tasks import Bytes, Job, Task
 from tokenwire.server.errors import StatusError, check_response_size, refusal
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-# Each value of a reply becomes an object on the way, which takes this many times its own bytes.
+# Converting a response makes a Python object of each value, which takes about this many times the
+# response's size in memory.
 _GROWTH = 10
-# How protobuf's complaints begin. What follows may repeat the caller's text, with no quotes.
+# The start of protobuf's error message, which names the field. The rest may repeat the caller's
+# text, so we put it in quotes, which keeps it out of the log.
 _PLACE = re.compile(r"((?:Failed to parse \w+ field: )*)")
 
 
 @dataclass(frozen=True)
 class JsonCall:
+    """A unary method that converts its request from JSON, and its response to JSON.
+
+    Each conversion is a task of its own, because it can be too slow for the event loop.
+    """
+
     method: str
     answer: Answer
     catalog: Catalog
     scheduler: Scheduler
 
     async def __call__(self, call: RpcCall, raw: bytes) -> bytes:
-        reply = await self.answer(call, await self._convert(call, _READ, raw))
-        check_response_size(len(reply) * _GROWTH, call.gate.settings.max_reply_bytes)
-        return await self._convert(call, _WRITE, reply)
+        response = await self.answer(call, await self._convert(call, _READ, raw))
+        check_response_size(len(response) * _GROWTH, call.gate.settings.max_reply_bytes)
+        return await self._convert(call, _WRITE, response)
 
     async def _convert(self, call: RpcCall, job: Job[Any, Any], data: bytes) -> bytes:
         with QueueSlot(self.scheduler, len(data), call.trace) as slot:
@@ -51,6 +58,7 @@ def _read_object(data: Bytes) -> dict[str, Any]:
 
 
 def _to_message(_: Entry, fields: dict[str, Any], method: str) -> tuple[bytes, None]:
+    """Return the method's serialized request that a JSON object stands for."""
     message = getattr(pb, f"{method}Request")()
     _check_fields(fields, message.DESCRIPTOR, "the body")
     try:
@@ -62,11 +70,11 @@ def _to_message(_: Entry, fields: dict[str, Any], method: str) -> tuple[bytes, N
 
 
 def _check_fields(value: object, kind: Any, name: str) -> None:
-    """Check that a JSON value is an object with only the fields of a message, and pay for it.
+    """Check that a JSON value is an object with only a message's fields, and count its cost.
 
-    Connect lets a server ignore unknown fields, but then `tools` for `toolsJson` would lose the
-    tools in silence. protobuf's own check takes a string for an empty message, and lets one
-    spelling of a field overwrite the other.
+    Connect lets a server ignore unknown fields, but then a caller who wrote `tools` for `toolsJson`
+    would silently lose the tools. protobuf's own check is not enough: it accepts a string as an
+    empty message, and lets `toolsJson` and `tools_json` overwrite each other.
     """
     if not isinstance(value, dict):
         raise refusal(name, f"must be a JSON object with the fields of {kind.name}")
@@ -94,6 +102,7 @@ def _unknown_field(key: str, kind: Any, name: str) -> StatusError:
 
 
 def _to_fields(_: Entry, data: bytes, method: str) -> tuple[dict[str, Any], None]:
+    """Return the JSON object for the method's serialized response."""
     message = getattr(pb, f"{method}Response").FromString(data)
     if is_limited():  # A worker has no limit to keep to, so it skips this walk.
         _pay_for_writing(message)
@@ -101,6 +110,7 @@ def _to_fields(_: Entry, data: bytes, method: str) -> tuple[dict[str, Any], None
 
 
 def _pay_for_writing(message: Message) -> None:
+    """Count the cost of converting a message to JSON against the event loop's budget."""
     spend(costs.TO_JSON_MESSAGE)
     for field, value in message.ListFields():
         values = value if field.is_repeated else [value]

@@ -1,4 +1,4 @@
-"""The protocol's messages in the core's terms, and back."""
+"""Converting the protocol's messages to the core's values, and back."""
 
 from dataclasses import asdict
 from typing import Any
@@ -19,7 +19,7 @@ from tokenwire.server.core.plan import Fields, PlanOptions
 from tokenwire.server.core.sequences import Failed, Finished, SequenceConfig
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-# In each table the zero value comes first, so that inverting it keeps the explicit name.
+# The unspecified value comes first in each table, so that the inverted table has the explicit one.
 _DIRECTIONS: dict[pb.Direction.ValueType, Direction | None] = {
     pb.DIRECTION_UNSPECIFIED: None,
     pb.DIRECTION_RIGHT: "right",
@@ -60,23 +60,26 @@ _REASONS = {
 
 
 def optional(message: Any, field: str, default: Any = None) -> Any:
+    """Return a message's optional field, or `default` if the field is not set."""
     return getattr(message, field) if message.HasField(field) else default
 
 
 def _choice(table: dict[Any, Any], value: int, field: str) -> Any:
-    """What an enum value means. Protobuf lets any number through."""
+    """Return what an enum's value means, or refuse it. Protobuf itself accepts any number."""
     if value not in table:
         raise InputError(f"{field} cannot be {value}")
     return table[value]
 
 
 def chunk_options(message: pb.ChunkOptions) -> ChunkOptions:
+    """Convert the options of a Chunk request."""
     unit = _choice(_UNITS, message.offset_unit, "offset_unit")
     splits = optional(message, "split_special_tokens")
     return ChunkOptions(message.max_tokens, message.overlap, unit, splits)
 
 
 def count_options(message: pb.CountTokensRequest) -> PlanOptions:
+    """Return the options with which a CountTokens request's inputs are encoded."""
     return PlanOptions(
         add_special_tokens=optional(message, "add_special_tokens", True),
         split_special_tokens=optional(message, "split_special_tokens"),
@@ -84,6 +87,7 @@ def count_options(message: pb.CountTokensRequest) -> PlanOptions:
 
 
 def plan_options(message: pb.EncodeOptions) -> PlanOptions:
+    """Convert the options of an Encode request, with the protocol's defaults for unset fields."""
     truncation, padding = optional(message, "truncation"), optional(message, "padding")
     return PlanOptions(
         add_special_tokens=optional(message, "add_special_tokens", True),
@@ -123,6 +127,7 @@ def _padding(message: pb.Padding) -> Padding:
 
 
 def sequence_config(message: pb.DecodeConfig) -> SequenceConfig:
+    """Convert the config that opens a sequence. The ids are not copied out of the message."""
     return SequenceConfig(
         prompt_ids=message.prompt_ids,
         resume_ids=message.resume_ids,
@@ -138,7 +143,10 @@ def sequence_config(message: pb.DecodeConfig) -> SequenceConfig:
 
 
 def finish_message(end: Finished | Failed) -> pb.Finish:
-    """Without what it was holding back, which each stream sends in a place of its own."""
+    """Return the Finish for a sequence's end.
+
+    It lacks the text that was held back, which the two decode streams send in different fields.
+    """
     if isinstance(end, Failed):
         return pb.Finish(
             sequence_id=end.key,
@@ -159,6 +167,7 @@ def finish_message(end: Finished | Failed) -> pb.Finish:
 def add_calls_and_parts(
     response: pb.DecodeStreamResponse | pb.DecodeBatchStreamResponse, key: int, delta: ChatDelta
 ) -> None:
+    """Append a delta's tool calls and parts to a response, for the sequence with that key."""
     for call in delta.tool_calls:
         response.tool_calls.add(
             sequence_id=key,
@@ -181,6 +190,7 @@ def add_calls_and_parts(
 
 
 def tokenizer_info(name: str, tokenizer: Tokenizer) -> pb.TokenizerInfo:
+    """Describe a tokenizer, as GetTokenizer and ListTokenizers return it."""
     info = pb.TokenizerInfo(
         name=name,
         fingerprint=tokenizer.fingerprint,
@@ -197,7 +207,8 @@ def tokenizer_info(name: str, tokenizer: Tokenizer) -> pb.TokenizerInfo:
     directions = {name: value for value, name in _DIRECTIONS.items()}
     strategies = {name: value for value, name in _STRATEGIES.items()}
     if truncation := tokenizer.truncation:
-        info.truncation.max_length = min(truncation.max_length, 2**32 - 1)  # "no limit"
+        # A file may have a larger number to mean "no limit", but the field has only 32 bits.
+        info.truncation.max_length = min(truncation.max_length, 2**32 - 1)
         info.truncation.stride = truncation.stride
         info.truncation.strategy = strategies[truncation.strategy]
         info.truncation.direction = directions[truncation.direction]

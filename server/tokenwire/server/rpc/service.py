@@ -1,4 +1,4 @@
-"""Every method by its path, behind the gate, as a listener takes it."""
+"""The table of all RPC methods, which every listener serves."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 from tokenwire.server.core.call import Answer, RpcCall, serve_unary
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
-from tokenwire.server.core.gate import Caller, Gate, Stream, Unary
+from tokenwire.server.core.gate import Caller, Gate, StreamMethod, UnaryMethod
 from tokenwire.server.core.health import Health
 from tokenwire.server.core.scheduler import Scheduler
 from tokenwire.server.core.sequence_limits import SequenceLimits
@@ -17,10 +17,16 @@ from tokenwire.server.rpc.standard import StandardServices
 from tokenwire.server.rpc.unary import UnaryCalls
 from tokenwire.server.rpc.wire import SERVICE
 
-_Converse = Callable[[Duplex], Awaitable[None]]
+_StreamHandler = Callable[[Duplex], Awaitable[None]]
 
 
 class Service:
+    """Every RPC method by its path, such as `/tokenwire.v1.TokenizerService/Encode`.
+
+    The methods of tokenwire.v1 run inside an `RpcCall`, which gives them the token check, the
+    limits and the metrics. Health and reflection do not.
+    """
+
     def __init__(
         self,
         gate: Gate,
@@ -44,27 +50,27 @@ class Service:
             "GetTokenizer": unary.get_tokenizer,
             "ListTokenizers": unary.list_tokenizers,
         }
-        conversations: dict[str, _Converse] = {
+        stream_handlers: dict[str, _StreamHandler] = {
             "EncodeStream": partial(encode_stream, unary, scheduler),
             "DecodeStream": decode.single,
             "DecodeBatchStream": decode.batch,
         }
-        gate.metrics.add_methods([*answers, *conversations])
+        gate.metrics.add_methods([*answers, *stream_handlers])
 
         standard = StandardServices(gate, health)
-        self.unary: dict[str, Unary] = standard.unary
-        self.streams: dict[str, Stream] = standard.streams
-        # The same calls as `unary`'s own, with their messages as JSON.
-        self.in_json: dict[str, Unary] = {}
+        self.unary: dict[str, UnaryMethod] = standard.unary
+        self.streams: dict[str, StreamMethod] = standard.streams
+        # The unary methods of tokenwire.v1 again, with their messages as JSON.
+        self.in_json: dict[str, UnaryMethod] = {}
         for name, answer in answers.items():
             path = f"/{SERVICE}/{name}"
             self.unary[path] = partial(serve_unary, gate, name, answer)
             in_json = JsonCall(name, answer, catalog, scheduler)
             self.in_json[path] = partial(serve_unary, gate, name, in_json)
-        for name, converse in conversations.items():
-            self.streams[f"/{SERVICE}/{name}"] = partial(_converse, gate, name, converse)
+        for name, handler in stream_handlers.items():
+            self.streams[f"/{SERVICE}/{name}"] = partial(_serve_stream, gate, name, handler)
 
 
-async def _converse(gate: Gate, method: str, converse: _Converse, caller: Caller) -> None:
+async def _serve_stream(gate: Gate, method: str, handler: _StreamHandler, caller: Caller) -> None:
     with RpcCall(gate, method, caller) as call:
-        await converse(Duplex(call))
+        await handler(Duplex(call))

@@ -1,7 +1,7 @@
-"""gRPC's health and reflection services.
+"""gRPC's standard health and reflection services.
 
-They need no token, are not counted, and answer during a drain. Their streams end with it, or a
-balancer's Watch would hold up every shutdown.
+They need no token and are not counted in the metrics. Health also answers during a drain. The drain
+ends their streams, because a load balancer's Watch would otherwise hold up every shutdown.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection_pb2
 
-from tokenwire.server.core.gate import Caller, Gate, Stream, Unary
+from tokenwire.server.core.gate import Caller, Gate, StreamMethod, UnaryMethod
 from tokenwire.server.core.health import Health
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.rpc.wire import SERVICE, header, parse
@@ -22,19 +22,21 @@ from tokenwire.v1 import tokenizer_pb2 as pb
 
 _HEALTH = "grpc.health.v1.Health"
 _REFLECTIONS = "grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"
-# The whole server, and its one service.
+# The names whose health can be checked: "" for the whole server, and its one service.
 _CHECKED = "", SERVICE
 _Status = health_pb2.HealthCheckResponse
 
 
 class StandardServices:
+    """The health and reflection methods by their paths, in `unary` and `streams`."""
+
     def __init__(self, gate: Gate, health: Health) -> None:
         self._gate, self._health = gate, health
-        self.unary: dict[str, Unary] = {
+        self.unary: dict[str, UnaryMethod] = {
             f"/{_HEALTH}/Check": self._check,
             f"/{_HEALTH}/List": self._list,
         }
-        self.streams: dict[str, Stream] = {f"/{_HEALTH}/Watch": self._watch}
+        self.streams: dict[str, StreamMethod] = {f"/{_HEALTH}/Watch": self._watch}
         self.streams |= {f"/{name}/ServerReflectionInfo": self._reflect for name in _REFLECTIONS}
 
     async def _check(self, caller: Caller) -> bytes:
@@ -45,7 +47,8 @@ class StandardServices:
 
     async def _list(self, caller: Caller) -> bytes:
         await self._request(caller)
-        # A map, written by hand since the oldest grpcio that we take has no message for it.
+        # The response is a map. It is serialized by hand, because the oldest grpcio that we support
+        # has no message class for it.
         pairs = ((name.encode(), self._status(name).SerializeToString()) for name in _CHECKED)
         entries = (
             header(1, len(key)) + key + header(2, len(value)) + value for key, value in pairs
@@ -53,6 +56,7 @@ class StandardServices:
         return b"".join(header(1, len(entry)) + entry for entry in entries)
 
     async def _watch(self, caller: Caller) -> None:
+        """Send the status, and then each change of it, until the server drains."""
         name = parse(health_pb2.HealthCheckRequest, await self._request(caller)).service
         told = None
         while True:
@@ -72,14 +76,14 @@ class StandardServices:
                 with self._gate.waiting():
                     if (raw := await caller.read()) is None:
                         return
-                    reply = _describe(parse(reflection_pb2.ServerReflectionRequest, raw))
-                    await caller.write(reply.SerializeToString())
+                    response = _describe(parse(reflection_pb2.ServerReflectionRequest, raw))
+                    await caller.write(response.SerializeToString())
         except StatusError as error:
             if error.code is not Code.UNAVAILABLE:
                 raise
 
     async def _request(self, caller: Caller) -> bytes:
-        """Not through `Gate.receive`, since health must answer a server that is draining."""
+        """Read a health request. Unlike `Gate.receive`, this keeps waiting during a drain."""
         with self._gate.waiting(drains=False):
             return await caller.read() or b""
 
@@ -90,30 +94,34 @@ class StandardServices:
 
 
 def _describe(request: Any) -> Any:
-    pool, reply = _pool(), reflection_pb2.ServerReflectionResponse(original_request=request)
-    files = reply.file_descriptor_response.file_descriptor_proto
+    """Return the response to one reflection request."""
+    pool, response = _pool(), reflection_pb2.ServerReflectionResponse(original_request=request)
+    files = response.file_descriptor_response.file_descriptor_proto
     try:
         match request.WhichOneof("message_request"):
             case "list_services":
                 for name in SERVICE, _HEALTH, *_REFLECTIONS:
-                    reply.list_services_response.service.add(name=name)
+                    response.list_services_response.service.add(name=name)
             case "file_by_filename":
                 files.extend(_with_imports(pool.FindFileByName(request.file_by_filename)))
             case "file_containing_symbol":
                 files.extend(_with_imports(_file_of(request.file_containing_symbol)))
-            case "all_extension_numbers_of_type":  # no message of ours can be extended
+            case "all_extension_numbers_of_type":  # None of our messages can be extended.
                 message = pool.FindMessageTypeByName(request.all_extension_numbers_of_type)
-                reply.all_extension_numbers_response.base_type_name = message.full_name
+                response.all_extension_numbers_response.base_type_name = message.full_name
             case _:
                 raise KeyError
     except KeyError:
-        reply.error_response.error_code = Code.NOT_FOUND
-        reply.error_response.error_message = "not found"
-    return reply
+        response.error_response.error_code = Code.NOT_FOUND
+        response.error_response.error_message = "not found"
+    return response
 
 
 def _file_of(symbol: str) -> Any:
-    """Tools such as ghz ask for a method's file, and protobuf finds files only for its service."""
+    """Return the proto file that defines a symbol.
+
+    Tools such as ghz ask for a method's file, but protobuf finds only the file of its service.
+    """
     with contextlib.suppress(KeyError):
         return _pool().FindMethodByName(symbol).containing_service.file
     return _pool().FindFileContainingSymbol(symbol)
@@ -127,7 +135,10 @@ def _with_imports(file: Any) -> Iterator[bytes]:
 
 @cache
 def _pool() -> Any:
-    """Reflection's v1 is its v1alpha under another name, and grpcio has only the older."""
+    """Return the descriptors that reflection describes.
+
+    grpcio has only reflection's v1alpha, so v1 is made by renaming it. The two are otherwise equal.
+    """
     pool = descriptor_pool.DescriptorPool()
     for module in pb, health_pb2, reflection_pb2:
         pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)

@@ -1,7 +1,8 @@
-"""Just enough of protobuf's wire format to move big messages without an object per element.
+"""Just enough of protobuf's wire format to handle big messages without an object per element.
 
-Two facts carry it. A packed fixed-width field is a little-endian array. And serialized messages
-concatenate, so a batch can be cut between any two items, and the replies joined.
+It relies on two facts. A packed fixed-width field is a little-endian array, so ids are copied as
+they are. And serialized messages can be concatenated, so a batch can be split between any two
+items, and the responses to its parts can be joined.
 """
 
 import asyncio
@@ -26,14 +27,14 @@ SERVICE = DESCRIPTOR.services_by_name["TokenizerService"].full_name
 _M = TypeVar("_M", bound=Message)
 
 _VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
-# No group is ours, so all that is in one is passed over.
+# Our messages have no groups, so everything inside a group is skipped.
 _DEPTHS = {_GROUP_START: 1, _GROUP_END: -1}
 
-# Every request has its tokenizer in field 1, and its fingerprint in 15. One with items has them in
-# 2, and its options in 3 and 4.
+# Every request has its tokenizer in field 1 and its fingerprint in field 15. A request with items
+# has them in field 2, and its options in fields 3 and 4.
 _HEAD_FIELDS = (1, 3, 4, 15)
 _ITEM_TAG = 2 << 3 | _DELIMITED
-_TEXT_TAGS = 1 << 3 | _DELIMITED, 3 << 3 | _DELIMITED  # an Input's `text` and `pair`
+_TEXT_TAGS = 1 << 3 | _DELIMITED, 3 << 3 | _DELIMITED  # An Input's `text` and `pair`.
 _LONGEST_HEAD = 4096
 _FIELDS_PER_TURN = 1024
 _VARINT_TYPES = (FieldDescriptor.TYPE_UINT32, FieldDescriptor.TYPE_UINT64)
@@ -42,6 +43,7 @@ _CONTINUING = bytes(range(128, 256))
 
 
 def parse(kind: type[_M], data: Bytes) -> _M:
+    """Parse a serialized message of that class, or raise INVALID_ARGUMENT."""
     try:
         return kind.FromString(data)  # type: ignore[arg-type]  # it takes any buffer
     except DecodeError:
@@ -54,7 +56,10 @@ def _malformed() -> StatusError:
 
 @lru_cache(maxsize=4096)
 def header(field: int, size: int) -> bytes:
-    """What goes before `size` bytes of a string, a packed array or a message, in fields 1 to 15."""
+    r"""Return the tag and length that precede `size` bytes of a string, packed array or message.
+
+    For example, `header(1, 3)` is `b"\n\x03"`. The field's number must be from 1 to 15.
+    """
     result = [field << 3 | _DELIMITED]
     while size > 127:
         result.append(size & 127 | 128)
@@ -64,21 +69,25 @@ def header(field: int, size: int) -> bytes:
 
 
 def packed(field: int, values: "array[int]") -> bytes:
+    """Serialize an array of 32-bit integers as a packed field."""
     return header(field, 4 * len(values)) + values
 
 
 @dataclass(slots=True)
-class Outline:
+class RequestOutline:
     """A request whose items have been found but not parsed."""
 
     raw: bytes
-    # The fields that apply to every item: itself a request, with no items.
+    # The fields that apply to every item. They form a serialized request that has no items.
     head: bytes
     # Where each item starts in `raw`.
     starts: list[int]
 
-    def cut(self, count: int, rate: Rate) -> list[tuple[Bytes, int]]:
-        """Up to `count` runs of items, of about equal cost, each with its first item's index."""
+    def split(self, count: int, rate: Rate) -> list[tuple[Bytes, int]]:
+        """Split the request into at most `count` parts of about equal cost, without copying it.
+
+        Each part is itself a serialized request, and comes with the index of its first item.
+        """
         starts = self.starts
         if count < 2:
             return [(self.raw, 0)]
@@ -91,7 +100,7 @@ class Outline:
         return [(raw[a:b], first) for (a, b), first in zip(edges, [0, *firsts], strict=True)]
 
     def has_words(self) -> bool:
-        """Whether some input may be words: it is anything but a text or two."""
+        """Return whether any input is more than one or two texts, and so may be a list of words."""
         raw = self.raw
         for start in self.starts:
             at, stop = _content(raw, start), _field(raw, start)[1]
@@ -104,16 +113,16 @@ class Outline:
 
 
 def choice_in(raw: bytes) -> tuple[str, str]:
-    """The tokenizer and fingerprint of any request. The parser passes over all other fields."""
+    """Return the tokenizer's name and the fingerprint in any request, ignoring its other fields."""
     request = parse(GetTokenizerRequest, raw)
     return request.tokenizer, request.fingerprint
 
 
-async def outline(raw: bytes, max_items: int) -> Outline:
+async def outline(raw: bytes, max_items: int) -> RequestOutline:
     """Find a request's head and its items, letting other calls run meanwhile.
 
-    A parser would hold the loop for all of a large request, and would allocate millions of items
-    before anything could count them.
+    protobuf's parser would block the event loop for all of a large request, and would allocate
+    millions of items before anything could count them.
     """
     head = b""
     starts = []
@@ -136,13 +145,14 @@ async def outline(raw: bytes, max_items: int) -> Outline:
         fields += 1
         if not fields % _FIELDS_PER_TURN:
             await asyncio.sleep(0)
-    return Outline(raw, head, starts)
+    return RequestOutline(raw, head, starts)
 
 
 async def has_more_values(raw: bytes, descriptor: Any, most: int) -> bool:
-    """Whether a message holds over `most` values, found out while letting other calls run.
+    """Return whether a message holds more than `most` values, letting other calls run meanwhile.
 
-    Parsing one that takes a byte or two costs dozens. Packed ids do not count: they are one copy.
+    A value that takes a byte or two on the wire takes dozens once it is parsed. Packed ids are not
+    counted, because parsing them is one copy.
     """
     for turn, values in enumerate(_values(raw, 0, len(raw), descriptor), 1):
         most -= values
@@ -154,6 +164,7 @@ async def has_more_values(raw: bytes, descriptor: Any, most: int) -> bool:
 
 
 def _values(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
+    """Yield counts that add up to the number of values in the message `raw[at:stop]`."""
     fields, depth = descriptor.fields_by_number, 0
     while at < stop:
         tag, end = _field(raw, at)
@@ -172,12 +183,12 @@ def _values(raw: bytes, at: int, stop: int, descriptor: Any) -> Iterator[int]:
 
 
 def _content(raw: bytes, at: int) -> int:
-    """Where the delimited field at `at` goes on after its tag and its size."""
+    """Return where the content of the delimited field at `at` starts, after its tag and length."""
     return _varint(raw, _varint(raw, at)[1])[1]
 
 
 def _field(raw: bytes, at: int) -> tuple[int, int]:
-    """The tag of the field that starts at `at`, and where the field ends."""
+    """Return the tag of the field that starts at `at`, and the position where the field ends."""
     # Nearly every field is delimited, with a tag of one byte and a size of one or two.
     if at + 2 < len(raw) and (tag := raw[at]) & 0x87 == _DELIMITED:
         low, high = raw[at + 1], raw[at + 2]
@@ -201,6 +212,7 @@ def _field(raw: bytes, at: int) -> tuple[int, int]:
 
 
 def _varint(raw: bytes, at: int) -> tuple[int, int]:
+    """Return the value of the varint that starts at `at`, and the position where it ends."""
     value = shift = 0
     for byte in raw[at : at + 10]:
         at += 1

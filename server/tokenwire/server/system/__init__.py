@@ -1,1 +1,1 @@
-"""What the server needs of the operating system."""
+"""The server's use of the operating system: processes, sockets, descriptors and secrets."""

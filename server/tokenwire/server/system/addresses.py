@@ -1,4 +1,4 @@
-"""Addresses to listen on."""
+"""Parsing the addresses to listen on, and checking that they are free."""
 
 import errno
 import socket
@@ -8,6 +8,7 @@ from tokenwire.server.errors import StartError
 
 
 def host_and_port(address: str) -> tuple[str, int]:
+    """Split an address, such as `[::1]:50051` into `("::1", 50051)`, or raise StartError."""
     host, _, port = address.rpartition(":")
     if not (host and port.isascii() and port.isdigit() and int(port) < 2**16):
         raise StartError(f"cannot listen on {address}: write HOST:PORT, such as 0.0.0.0:50051")
@@ -15,10 +16,10 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 def check_free(address: str) -> str:
-    """Fail if the address is taken. Returns it, with a free port in place of port 0.
+    """Return the address with port 0 replaced by a free one, or raise StartError if it is taken.
 
-    gRPC's own check will not do: it takes over a live Unix socket, shares a port between servers
-    that both run several processes, and otherwise fails with a page of text.
+    gRPC's own check is not enough. It takes over a Unix socket that is in use, lets two servers
+    with `--processes` share a port, and otherwise fails with a page of text.
     """
     try:
         if address.startswith("unix:"):
@@ -37,9 +38,10 @@ def check_free(address: str) -> str:
 
 
 def _check_path(path: Path) -> None:
+    """Raise OSError unless a Unix socket can be created at the path."""
     with socket.socket(socket.AF_UNIX) as probe:
         if path.is_socket() and probe.connect_ex(str(path)) == errno.ECONNREFUSED:
-            path.unlink()  # left by a server that was killed
+            path.unlink()  # A server that was killed has left it behind.
     with socket.socket(socket.AF_UNIX) as probe:
         probe.bind(str(path))
         path.unlink()

@@ -1,4 +1,8 @@
-"""Child processes that cannot outlive their parent. Each runs a function on its end of a socket."""
+"""Starting and ending child processes, which must not outlive their parent.
+
+Each child runs one function, which is given the child's end of a socket to the parent. Linux kills
+a child when its parent dies. On other systems, a child exits when it finds its socket closed.
+"""
 
 import asyncio
 import contextlib
@@ -24,7 +28,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def spawn(main: Main, end: socket.socket) -> int:
-    """A fresh interpreter, which is the only safe child once gRPC runs. Returns its pid."""
+    """Run `main` in a fresh interpreter, and return its pid. Once gRPC runs, forking is unsafe."""
     name = f"{main.__module__}:{main.__name__}"
     command = [sys.executable, "-P", "-m", __name__, name, str(os.getpid())]
     with end:
@@ -35,18 +39,18 @@ def spawn(main: Main, end: socket.socket) -> int:
 
 
 def fork(main: Main, end: socket.socket) -> int:
-    """A copy of this process, which shares its memory until either writes. Returns its pid."""
+    """Run `main` in a fork of this process, which shares its memory, and return the fork's pid."""
     parent = os.getpid()
     with end:
         if not (pid := os.fork()):
             os.setpgid(0, 0)
             os.dup2(end.fileno(), 0)
-            _live(lambda: main, parent)
+            _run_child(lambda: main, parent)
     return pid
 
 
 def finish(pid: int) -> Fate:
-    """Kill a child if it is still alive, and wait for it."""
+    """Kill a child if it is still alive, wait for it, and return how it ended."""
     os.kill(pid, signal.SIGKILL)
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     if code >= 0:
@@ -54,25 +58,27 @@ def finish(pid: int) -> Fate:
     return {"signal": next((each.name for each in signal.Signals if each == -code), -code)}
 
 
-def has_taken_its_children(pid: int) -> bool:
-    """Whether a child has ended, and the system has killed its own children for that."""
+def has_died_with_its_children(pid: int) -> bool:
+    """Return whether a child has ended, on a system that then kills that child's own children."""
     if sys.platform != "linux":
         return False
     try:
         return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
-    except ChildProcessError:  # it has been waited for
+    except ChildProcessError:  # It has already been waited for.
         return True
 
 
 @dataclass(eq=False)
 class Child:
+    """A running child process, and the link to it."""
+
     pid: int
     link: Link
-    # Once it has been waited for.
+    # None until the parent starts to wait for the child's end.
     fate: Fate | None = None
 
     def kill(self) -> None:
-        """Until it is waited for, its pid can be no other process's."""
+        """Kill the child, unless it has been waited for and its pid may have been reused."""
         if self.fate is None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
@@ -80,7 +86,7 @@ class Child:
 
 @contextlib.asynccontextmanager
 async def spawned(main: Main) -> AsyncIterator[Child]:
-    """Leaving the block kills it."""
+    """Run `main` in a fresh interpreter, which is killed when the block ends."""
     ours, theirs = socket_pair()
     with theirs, contextlib.closing(await Link.over(ours)) as link:
         child = Child(spawn(main, theirs), link)
@@ -91,19 +97,19 @@ async def spawned(main: Main) -> AsyncIterator[Child]:
             child.fate = await asyncio.to_thread(finish, child.pid)
 
 
-def _live(find_main: Callable[[], Main], parent: int) -> NoReturn:
-    """A child's whole life. Its socket is its standard input."""
+def _run_child(find_main: Callable[[], Main], parent: int) -> NoReturn:
+    """Set up a new child, run its main function, and exit. Its socket is its standard input."""
     code = 0
     try:
-        # In a group of its own it is spared the terminal's signals, but a service manager signals
-        # every process. A child stops when it is told to, and must last through the drain.
+        # Its own process group spares a child the terminal's signals, but a service manager signals
+        # every process. A child must last through the drain, so it ignores them.
         signal.set_wakeup_fd(-1)
         for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGTTOU:
             signal.signal(number, signal.SIG_IGN)
-        # A copy of another's socket would keep that one's peer from seeing it close.
+        # An inherited copy of another socket would keep that socket's peer from seeing it close.
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
         if sys.platform == "linux":
-            # A closed socket would go unnoticed by a child that is busy.
+            # A busy child would not notice that its socket has closed, so Linux is to kill it.
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         if os.getppid() == parent:
             with contextlib.suppress(LinkClosedError):
@@ -112,9 +118,9 @@ def _live(find_main: Callable[[], Main], parent: int) -> NoReturn:
         code = 1
         traceback.print_exc()
     finally:
-        os._exit(code)  # a fork must never return into its parent's code
+        os._exit(code)  # A fork must never return into its parent's code.
 
 
 if __name__ == "__main__":
     use_one_arena()
-    _live(lambda: pkgutil.resolve_name(sys.argv[1]), int(sys.argv[2]))
+    _run_child(lambda: pkgutil.resolve_name(sys.argv[1]), int(sys.argv[2]))

@@ -1,4 +1,4 @@
-"""Keeping ports open. A server that has lost a port must not go on as if it were healthy."""
+"""Keeping ports open, so that a server that has lost a port never goes on as if it were healthy."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from tokenwire.server.errors import StartError
 
 _log = logging.getLogger(__name__)
 
-# The usual cause is a shortage of descriptors, which takes a moment to pass.
+# A port usually closes for lack of descriptors, which passes, so reopening is tried several times.
 _PAUSE, _ATTEMPTS = 1.0, 10
 
 
@@ -20,10 +20,10 @@ class Listener(Protocol):
     address: str
 
     async def open(self) -> None:
-        """Start to accept connections, or raise StartError. It may be called again after an end."""
+        """Start to accept connections, or raise StartError. It is also how a port is reopened."""
 
     async def wait_ended(self) -> BaseException | None:
-        """Wait until it no longer accepts connections, and return the cause if that is known."""
+        """Wait until connections are no longer accepted, and return the cause if it is known."""
 
     async def close(self, grace: float) -> None:
         """Stop, and give open connections up to `grace` seconds to finish."""

@@ -1,4 +1,4 @@
-"""Requests to glibc's allocator. With any other, they do nothing."""
+"""Tuning glibc's memory allocator. With another C library, these functions do nothing."""
 
 import ctypes
 
@@ -6,12 +6,15 @@ _M_ARENA_MAX = -8
 
 
 def use_one_arena() -> None:
-    """Or each of gRPC's threads keeps free memory of its own. Call it before any has started."""
+    """Make all threads share one heap. Call this before any thread has started.
+
+    Otherwise each of gRPC's threads keeps free memory of its own.
+    """
     _call("mallopt", _M_ARENA_MAX, 1)
 
 
 def give_back_memory() -> None:
-    """By itself it returns only what is free at the top of its heap."""
+    """Return free memory to the system. By itself, glibc returns only the top of its heap."""
     _call("malloc_trim", 0)
 
 

@@ -1,4 +1,4 @@
-"""Reading keys, certificates and the bearer token, and refusing bad ones by name."""
+"""Reading keys, certificates and bearer tokens. An error names the file that is wrong."""
 
 import codecs
 import os
@@ -12,7 +12,7 @@ from tokenwire.server.settings import Settings
 
 @dataclass(frozen=True)
 class Tls:
-    """The contents of the PEM files."""
+    """The contents of the PEM files for TLS."""
 
     cert: bytes
     key: bytes = field(repr=False)
@@ -21,11 +21,14 @@ class Tls:
 
 @dataclass(frozen=True)
 class Secrets:
+    """The server's TLS files and bearer token, which are read once, at the start."""
+
     tls: Tls | None = None
     token: str | None = field(default=None, repr=False)
 
 
 def read_secrets(settings: Settings) -> Secrets:
+    """Read and check the secrets that the settings name, or raise StartError."""
     tls = _read_tls(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
     return Secrets(tls, _read_token(settings.token_file))
 
@@ -43,7 +46,7 @@ def _read_tls(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tl
     if not (cert and key):
         raise StartError("TLS needs both --tls-cert and --tls-key")
     tls = Tls(_read_file(cert), _read_file(key), _read_file(client_ca) if client_ca else None)
-    # gRPC would say only that it could not bind.
+    # The files are checked here, because gRPC would say only that it could not bind the port.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         context.load_cert_chain(cert, key, password="")
@@ -58,7 +61,10 @@ def _read_tls(cert: Path | None, key: Path | None, client_ca: Path | None) -> Tl
 
 
 def _read_token(file: Path | None) -> str | None:
-    """There is no flag for the token itself, because any user can read a command line."""
+    """Return the server's token, from the file or else from TOKENWIRE_TOKEN.
+
+    There is no flag for the token itself, because any user can read a command line.
+    """
     if file:
         return read_token_file(file)
     token = os.environ.get("TOKENWIRE_TOKEN")
@@ -66,12 +72,13 @@ def _read_token(file: Path | None) -> str | None:
 
 
 def read_token_file(file: Path) -> str:
+    """Return the bearer token in a file, without the whitespace around it."""
     return _checked_token(_read_file(file).decode(errors="replace"), str(file))
 
 
 def _checked_token(token: str, origin: str) -> str:
     token = token.strip()
-    # An empty one must not quietly turn the check off.
+    # An empty token must not silently turn authentication off.
     if not (token and token.isascii() and token.isprintable()):
         raise StartError(f"{origin} must hold a token: one line of printable ASCII")
     return token

@@ -1,7 +1,7 @@
-"""Finding this process's TCP connections among its descriptors, and looking at them.
+"""Finding this process's TCP connections among its descriptors, to check or close them.
 
-Neither gRPC nor the HTTP host hands out a connection's socket, but both name its addresses. Each
-function here takes time for every open descriptor, so call it in a thread. They need Linux.
+Neither gRPC nor the HTTP host exposes a connection's socket, but both give its addresses. The
+functions here examine every open descriptor, so call them in a thread. They need Linux.
 """
 
 import contextlib
@@ -14,20 +14,20 @@ from typing import Any, NamedTuple
 _TCP = socket.AF_INET, socket.AF_INET6
 
 
-class Connection(NamedTuple):
-    """What tells one accepted TCP connection from all the others."""
+class TcpConnection(NamedTuple):
+    """The addresses that tell one accepted TCP connection from all the others."""
 
     peer_host: str
     peer_port: int
     own_port: int
 
     @classmethod
-    def between(cls, peer: Sequence[Any], own: Sequence[Any]) -> "Connection":
-        """Make one from two socket addresses. "::ffff:10.0.0.1" becomes "10.0.0.1"."""
+    def between(cls, peer: Sequence[Any], own: Sequence[Any]) -> "TcpConnection":
+        """Make one from two socket addresses. The host `::ffff:10.0.0.1` becomes `10.0.0.1`."""
         return cls(peer[0].removeprefix("::ffff:"), peer[1], own[1])
 
 
-def hung_up_among(connections: set[Connection]) -> set[Connection]:
+def hung_up_among(connections: set[TcpConnection]) -> set[TcpConnection]:
     """Return those of the connections whose other ends have closed."""
     descriptors, poller = _descriptors(), select.poll()
     for descriptor in descriptors:
@@ -40,7 +40,7 @@ def hung_up_among(connections: set[Connection]) -> set[Connection]:
     return connections - {connection for connection, _ in _identified(descriptors - closed)}
 
 
-def cut_off(connection: Connection) -> None:
+def cut_off(connection: TcpConnection) -> None:
     """Shut a connection down, so that its owner sees it end and closes it."""
     for each, descriptor in _identified(_descriptors()):
         if each == connection:
@@ -53,11 +53,11 @@ def cut_off(connection: Connection) -> None:
 def _descriptors() -> set[int]:
     try:
         return {int(name) for name in os.listdir("/proc/self/fd")}  # noqa: PTH208
-    except OSError:  # this is not Linux, or no descriptor is free for the listing
+    except OSError:  # This is not Linux, or no descriptor is free for the listing.
         return set()
 
 
-def _identified(descriptors: Iterable[int]) -> Iterator[tuple[Connection, int]]:
+def _identified(descriptors: Iterable[int]) -> Iterator[tuple[TcpConnection, int]]:
     """Yield each TCP connection among the descriptors, with its descriptor."""
     for descriptor in descriptors:
         # Many are not connected sockets, and other threads may close any of them at any time.
@@ -70,5 +70,5 @@ def _identified(descriptors: Iterable[int]) -> Iterator[tuple[Connection, int]]:
                 borrowed.detach()
 
 
-def _connection_of(tcp: socket.socket) -> Connection:
-    return Connection.between(tcp.getpeername(), tcp.getsockname())
+def _connection_of(tcp: socket.socket) -> TcpConnection:
+    return TcpConnection.between(tcp.getpeername(), tcp.getsockname())

@@ -1,4 +1,4 @@
-"""What processes have used, by Linux's /proc. Elsewhere there is nothing to read."""
+"""Reading processes' memory and CPU time from Linux's /proc. Other systems report nothing."""
 
 import contextlib
 import os
@@ -9,19 +9,22 @@ from typing import NamedTuple
 
 
 class Usage(NamedTuple):
-    # A page that several processes share counts once in all.
+    """The memory and the CPU time of a group of processes."""
+
+    # A page that several of the processes share is counted once.
     memory_bytes: int
-    # With that of children that have ended.
+    # This includes the time of children that have ended.
     cpu_seconds: float
 
 
 def cpu_ticks(pid: int) -> int | None:
+    """Return the CPU time that a process has used, in clock ticks, or None if it is unknown."""
     fields = _status(pid)
     return int(fields[11]) + int(fields[12]) if fields else None
 
 
 def usage_of_tree(root: int) -> Usage:
-    """Of a process and all its descendants. It takes milliseconds for each."""
+    """Return the usage of a process and its descendants. It takes milliseconds per process."""
     statuses = {
         pid: _status(pid) for pid in (int(each.name) for each in Path("/proc").glob("[0-9]*"))
     }
@@ -40,7 +43,7 @@ def usage_of_tree(root: int) -> Usage:
 
 
 def _status(pid: int) -> list[str]:
-    """The fields of `stat` after the name, as proc(5) lists them from its third on."""
+    """Return the fields of /proc/PID/stat after the name, so index 0 is field 3 of proc(5)."""
     return _read(pid, "stat").rpartition(")")[2].split()
 
 

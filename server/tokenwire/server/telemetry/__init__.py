@@ -1,1 +1,1 @@
-"""What the server tells its operator: logs and metrics."""
+"""What the server tells its operator: logs, metrics and traces."""

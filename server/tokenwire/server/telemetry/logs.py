@@ -1,4 +1,4 @@
-"""Log lines on standard error, as text or JSON. What goes in `extra` becomes a named field."""
+"""Writing logs to standard error, as text or JSON. Each key of `extra` becomes a named field."""
 
 import json
 import logging
@@ -10,6 +10,8 @@ _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class _Formatter(logging.Formatter):
+    """A formatter that writes JSON, or text such as `TIME warning a call failed skipped=2`."""
+
     def __init__(self, form: LogFormat) -> None:
         super().__init__()
         self._form = form
@@ -28,8 +30,9 @@ class _Formatter(logging.Formatter):
 
 
 def configure_logs(settings: Settings) -> None:
+    """Send this process's logs to standard error, in the configured format and level."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(settings.log_format))
-    # Libraries speak only when something is wrong.
+    # Libraries log only warnings and errors, whatever our own level is.
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("tokenwire").setLevel(settings.log_level.upper())

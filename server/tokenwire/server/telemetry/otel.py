@@ -1,4 +1,4 @@
-"""Spans through OpenTelemetry's SDK, which reads its own variables for sampling and export."""
+"""Tracing with OpenTelemetry's SDK, which reads the `OTEL_*` variables for sampling and export."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -11,11 +11,14 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from tokenwire.server.errors import Code
 
-# By the conventions for a server's spans, the rest are the caller's faults and not errors.
+# Only these statuses mark a span as an error. OpenTelemetry's conventions for servers treat the
+# others as the caller's fault.
 _FAULTS = Code.DEADLINE_EXCEEDED, Code.UNIMPLEMENTED, Code.INTERNAL, Code.UNAVAILABLE
 
 
 class OtelTracer:
+    """A `Tracer` that exports spans over OTLP."""
+
     def __init__(self) -> None:
         general = os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
         is_grpc = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", general) == "grpc"
@@ -30,14 +33,18 @@ class OtelTracer:
         self._fields = propagate.get_global_textmap().fields
 
     def start(self, method: str, headers: Callable[[str], Iterable[str]]) -> "_Trace":
+        """Start a call's span, as a child of the span that the caller's headers name, if any."""
         parent = propagate.extract({name: list(headers(name)) for name in self._fields})
         return _Trace(self._tracer, self._tracer.start_span(method, parent, trace.SpanKind.SERVER))
 
     def close(self) -> None:
+        """Export the remaining spans. This blocks."""
         self._provider.shutdown()
 
 
 class _Trace:
+    """A `Trace` that is an OpenTelemetry span."""
+
     def __init__(self, tracer: trace.Tracer, span: trace.Span) -> None:
         self._tracer, self._span = tracer, span
         self.id = trace.format_trace_id(span.get_span_context().trace_id)

@@ -1,4 +1,4 @@
-"""The page that Prometheus reads the metrics from."""
+"""Serving the metrics to Prometheus on `--metrics-listen`."""
 
 import asyncio
 import contextlib
@@ -17,17 +17,19 @@ from tokenwire.server.system.listening import keeping_open
 from tokenwire.server.system.usage import usage_of_tree
 from tokenwire.server.telemetry.metrics import FAMILIES, Reading, reading_of
 
-# The seconds for which a caller may neither send nor read.
+# A caller is disconnected if it neither sends nor reads for this many seconds.
 _SILENCE = 10.0
 
 
 class _Page(Collector):
+    """The collector that turns a reading into Prometheus's metrics at each scrape."""
+
     def __init__(self, read: Callable[[], Coroutine[Any, Any, Reading]]) -> None:
         self._read, self._loop = read, asyncio.get_running_loop()
         self._cpu_seconds = 0.0
 
     def collect(self) -> Iterator[Metric]:
-        """Runs in the HTTP server's thread."""
+        """Yield every metric. This runs in a thread of the HTTP server, and not on the loop."""
         reading = asyncio.run_coroutine_threadsafe(self._read(), self._loop).result()
         usage = usage_of_tree(os.getpid())
         # A child that ends while the tree is read can be missed, and a counter must never fall.
@@ -45,7 +47,9 @@ class _Page(Collector):
 
 
 class _Handler(WSGIRequestHandler):
-    # Or a caller who sends nothing would hold a thread and a descriptor for ever.
+    """A request handler that drops silent callers and logs nothing."""
+
+    # Without a timeout, a caller who sends nothing would hold a thread and a descriptor forever.
     timeout = _SILENCE
 
     def handle(self) -> None:
@@ -53,10 +57,12 @@ class _Handler(WSGIRequestHandler):
             super().handle()
 
     def log_message(self, format: str, *args: object) -> None:
-        """Scrapes are not logged."""
+        """Log nothing, since a line for each scrape would be noise."""
 
 
 class _MetricsListener:
+    """The `Listener` for the metrics port, whose HTTP server runs in threads."""
+
     def __init__(self, address: str, read: Callable[[], Coroutine[Any, Any, Reading]]) -> None:
         self.address = address
         self._registry = CollectorRegistry()
@@ -86,7 +92,7 @@ class _MetricsListener:
 async def exposing(
     address: str | None, read: Callable[[], Coroutine[Any, Any, Reading]]
 ) -> AsyncIterator[None]:
-    """Serve the readings over HTTP, if there is an address to do so on."""
+    """Serve what `read` returns over HTTP during the block. With no address, do nothing."""
     if not address:
         yield
         return

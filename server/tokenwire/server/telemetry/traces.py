@@ -1,4 +1,4 @@
-"""What the server asks of a tracer."""
+"""The interface of a tracer, which the server can import without OpenTelemetry."""
 
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -12,13 +12,20 @@ class Trace(Protocol):
     id: str
 
     def add(self, name: str, start: int, end: int, place: str) -> None:
-        """A part of the call that is over. Times are those of `time.time_ns`."""
+        """Record a finished part of the call as a child span, such as its time in the queue.
 
-    def end(self, code: Code, tokenizer: str) -> None: ...
+        `start` and `end` come from `time.time_ns`. `place` is "loop", "pool" or "worker".
+        """
+
+    def end(self, code: Code, tokenizer: str) -> None:
+        """End the span, with the call's status and its tokenizer's name."""
 
 
 class Tracer(Protocol):
-    def start(self, method: str, headers: Callable[[str], Iterable[str]]) -> Trace: ...
+    """A source of spans, one for each call."""
+
+    def start(self, method: str, headers: Callable[[str], Iterable[str]]) -> Trace:
+        """Start a call's span. `headers` returns the values of a request header."""
 
     def close(self) -> None:
-        """Send what is left. It blocks."""
+        """Export the remaining spans. This blocks."""

@@ -1,4 +1,4 @@
-"""Whether the standard `OTEL_*` variables ask for traces. If not, no SDK is even imported."""
+"""Turning tracing on if the standard `OTEL_*` variables ask for it."""
 
 import logging
 import os
@@ -16,6 +16,10 @@ _KEYWORDS = (
 
 
 def tracer_from_environment() -> Tracer | None:
+    """Return a tracer, or None if tracing is not asked for, in which case no SDK is imported.
+
+    If the SDK is missing or a variable is wrong, this logs a warning and returns None.
+    """
     _normalize_variables()
     implied = "otlp" if any(map(os.environ.get, _ENDPOINTS)) else "none"
     exporter = os.environ.get("OTEL_TRACES_EXPORTER", implied)
@@ -31,7 +35,7 @@ def tracer_from_environment() -> Tracer | None:
     except ImportError:
         _log.warning("not tracing: install the otel extra, as in `pip install '.[otel]'`")
         return None
-    except Exception as error:  # the SDK's have no common base
+    except Exception as error:  # The SDK's errors have no common base class.
         _log.warning("not tracing: an OTEL_ variable is wrong", extra={"cause": str(error)})
         return None
 

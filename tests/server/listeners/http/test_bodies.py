@@ -50,9 +50,9 @@ def test_a_body_means_the_same_however_it_is_sent(web, body, encoding):
 )
 @pytest.mark.parametrize("path", ["/tokenize", RPC + "Encode"])
 def test_bad_json_is_a_400_that_names_the_cause(web, path, body, cause):
-    reply = web.ask(path, body)
-    assert reply.status == 400
-    assert cause in reply.body.get("error", reply.body)["message"]
+    response = web.ask(path, body)
+    assert response.status == 400
+    assert cause in response.body.get("error", response.body)["message"]
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,9 @@ def test_bad_json_is_a_400_that_names_the_cause(web, path, body, cause):
     ids=lambda value: str(value)[:12],
 )
 def test_bad_compression_is_refused(web, body, encoding, status, cause):
-    reply = web.ask("/tokenize", body, content_encoding=encoding)
-    assert (reply.status, reply.body["error"]["code"]) == (status, status)
-    assert cause in reply.body["error"]["message"]
+    response = web.ask("/tokenize", body, content_encoding=encoding)
+    assert (response.status, response.body["error"]["code"]) == (status, status)
+    assert cause in response.body["error"]["message"]
 
 
 async def answer_to(address, sent):
@@ -150,6 +150,8 @@ def test_times_may_be_endless(model):
 
 def test_no_other_site_is_let_in(web):
     origin = {"origin": "https://example.com", "access_control_request_method": "POST"}
-    replies = web.ask(RENDER, verb="OPTIONS", **origin), web.ask("/v1/models", **origin)
-    assert [reply.status for reply in replies] == [405, 200]
-    assert not [name for reply in replies for name in reply.headers if "access-control" in name]
+    responses = web.ask(RENDER, verb="OPTIONS", **origin), web.ask("/v1/models", **origin)
+    assert [response.status for response in responses] == [405, 200]
+    assert not [
+        name for response in responses for name in response.headers if "access-control" in name
+    ]

@@ -60,9 +60,9 @@ async def test_every_unary_call_gives_what_grpc_does_in_both_codecs(web, method)
     ],
 )
 def test_an_error_has_connects_shape(web, method, body, headers, status, code):
-    reply = web.ask(RPC + method, body, **headers)
-    assert (reply.status, reply.body["code"]) == (status, code)
-    assert reply.body["message"]
+    response = web.ask(RPC + method, body, **headers)
+    assert (response.status, response.body["code"]) == (status, code)
+    assert response.body["message"]
 
 
 @pytest.mark.parametrize(
@@ -80,9 +80,9 @@ def test_an_error_has_connects_shape(web, method, body, headers, status, code):
 def test_a_value_of_the_wrong_kind_is_refused_and_the_log_may_name_its_field(
     web, method, body, field
 ):
-    reply = web.ask(RPC + method, body)
-    assert (reply.status, reply.body["code"]) == (400, "invalid_argument")
-    assert field in (cause := cause_of(reply.body["message"]))
+    response = web.ask(RPC + method, body)
+    assert (response.status, response.body["code"]) == (400, "invalid_argument")
+    assert field in (cause := cause_of(response.body["message"]))
     assert "secret" not in cause
 
 
@@ -97,19 +97,19 @@ def test_a_value_of_the_wrong_kind_is_refused_and_the_log_may_name_its_field(
     ],
 )
 def test_a_field_that_would_be_lost_is_refused_at_any_depth(web, method, body, advice):
-    reply = web.ask(RPC + method, body)
-    assert (reply.status, reply.body["code"]) == (400, "invalid_argument")
-    assert advice in reply.body["message"]
+    response = web.ask(RPC + method, body)
+    assert (response.status, response.body["code"]) == (400, "invalid_argument")
+    assert advice in response.body["message"]
 
 
 def test_nulls_are_unset_fields_and_both_spellings_are_known(web):
     clean = {"inputs": [{"text": "tea"}], "options": {"truncation": {"maxLength": 2}}}
     options = {"truncation": {"max_length": 2}, "padding": None}
-    reply = web.ask(
+    response = web.ask(
         RPC + "EncodeBatch", {"inputs": [{"text": "tea", "pair": None}], "options": options}
     )
-    assert (reply.status, reply.body) == (200, web.ask(RPC + "EncodeBatch", clean).body)
-    assert len(reply.body["encodings"][0]["ids"]) == 2
+    assert (response.status, response.body) == (200, web.ask(RPC + "EncodeBatch", clean).body)
+    assert len(response.body["encodings"][0]["ids"]) == 2
 
 
 @pytest.mark.sweep
@@ -132,8 +132,8 @@ async def test_a_call_that_is_cheap_in_protobuf_needs_no_worker_in_json(model):
 
 def test_a_timeout_ends_the_call(web):
     request = json_format.MessageToDict(runaway())
-    reply = web.ask(RPC + "EncodeChat", request, connect_timeout_ms="50")
-    assert (reply.status, reply.body["code"]) == (504, "deadline_exceeded")
+    response = web.ask(RPC + "EncodeChat", request, connect_timeout_ms="50")
+    assert (response.status, response.body["code"]) == (504, "deadline_exceeded")
 
 
 def test_a_reply_is_weighed_as_json(web):

@@ -60,8 +60,8 @@ async def test_a_bad_frame_is_a_status(data, code):
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
 async def test_a_compressed_message_is_limited_by_what_it_becomes(web, compression):
     async with stub_for(web.address) as stub:
-        reply = await stub.Encode(single("x" * 500_000), compression=compression)
-        assert reply.encoding.ids == [120] * 500_000
+        response = await stub.Encode(single("x" * 500_000), compression=compression)
+        assert response.encoding.ids == [120] * 500_000
         too_large = stub.Encode(single("x" * 10**6), compression=compression)
         assert (await failure(too_large))[0] == "RESOURCE_EXHAUSTED"
 
@@ -85,7 +85,7 @@ async def test_a_deadline_ends_the_call_on_the_server_too(web):
 
 @pytest.mark.sweep
 async def test_a_stream_of_100_000_messages_survives(web):
-    """In bare bytes, and with none waiting for the reply to the last."""
+    """In bare bytes, and with none waiting for the response to the last."""
     request = pb.DecodeStreamRequest(ids=b"x").SerializeToString()
 
     def converse():
@@ -93,9 +93,9 @@ async def test_a_stream_of_100_000_messages_survives(web):
             method = channel.stream_stream("/tokenwire.v1.TokenizerService/DecodeStream")
             return list(method(iter([request] * 100_000)))
 
-    first, *replies, last = await asyncio.to_thread(converse)
+    first, *responses, last = await asyncio.to_thread(converse)
     assert pb.DecodeStreamResponse.FromString(first).text == "x"  # with its fingerprint
-    assert replies == [pb.DecodeStreamResponse(text="x").SerializeToString()] * 99_999
+    assert responses == [pb.DecodeStreamResponse(text="x").SerializeToString()] * 99_999
     assert pb.DecodeStreamResponse.FromString(last).finish.token_count == 100_000
 
 
@@ -115,8 +115,8 @@ async def test_a_thousand_streams_share_one_connection(web):
         calls = [stub.DecodeStream() for _ in range(1000)]
         for text in "xy":
             request = pb.DecodeStreamRequest(ids=text.encode())
-            replies = await asyncio.gather(*(exchange(call, request) for call in calls))
-            assert {reply.text for reply in replies} == {text}
+            responses = await asyncio.gather(*(exchange(call, request) for call in calls))
+            assert {response.text for response in responses} == {text}
         assert metric(web.metrics, "open_sequences") == 1000
         for call in calls:  # an older grpcio leaves them open when their channel closes
             call.cancel()

@@ -59,7 +59,9 @@ def encoded(body):
 
 @pytest.mark.parametrize("path", REQUESTS)
 def test_no_key_or_value_of_a_request_is_in_the_logged_cause(web, path):
-    replies = [web.ask(path, encoded(body)) for body in with_secrets(REQUESTS[path])]
-    errors = {each.body.get("error", each.body)["message"] for each in replies if each.status > 200}
+    responses = [web.ask(path, encoded(body)) for body in with_secrets(REQUESTS[path])]
+    errors = {
+        each.body.get("error", each.body)["message"] for each in responses if each.status > 200
+    }
     assert len(errors) > 2
     assert [message for message in errors if SECRET in cause_of(message)] == []

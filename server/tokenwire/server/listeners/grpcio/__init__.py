@@ -1,1 +1,1 @@
-"""gRPC on `--listen`, through grpcio."""
+"""Serving gRPC on `--listen`, with grpcio."""

@@ -1,7 +1,7 @@
-"""grpcio's calls, taken to the service.
+"""Passing grpcio's calls to the service's methods.
 
-Handlers have no serializers, so they take and give bytes. They are not behind an interceptor,
-which would cost more than a short call's own work.
+The handlers have no serializers, so they take and return bytes. They use no interceptor, because
+one would cost more than a short call's own work.
 """
 
 import asyncio
@@ -11,10 +11,10 @@ from typing import Any
 
 import grpc
 
-from tokenwire.server.core.gate import Gate, Stream, Unary, reason_for_leaving
+from tokenwire.server.core.gate import Gate, StreamMethod, UnaryMethod, reason_for_leaving
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.listeners.grpcio.arrivals import Arrivals
-from tokenwire.server.listeners.grpcio.deaf_callers import cut_off_if_unread
+from tokenwire.server.listeners.grpcio.unread import cut_off_if_unread
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.rpc.wire import SERVICE
 from tokenwire.server.settings import Settings
@@ -23,28 +23,38 @@ Context = grpc.aio.ServicerContext[Any, Any]
 
 
 class Handlers(grpc.GenericRpcHandler):
-    """No method is registered: grpc.aio would look at a task for each one, on every call to any."""
+    """The grpcio handler for each method, looked up by path.
+
+    This is a generic handler, because with registered methods grpc.aio checks one task for each of
+    them on every call.
+    """
 
     def __init__(self, service: Service, gate: Gate) -> None:
         limited = partial(_LimitedCaller, Arrivals(gate.queue_bytes.arriving))
         self._by_path: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
         for path, unary in service.unary.items():
-            # Health must answer a server that is flooded.
+            # Health checks are not limited, since they must be answered even by a flooded server.
             caller_of = limited if path.startswith(f"/{SERVICE}/") else _Caller
             handler = _handler(unary, caller_of, gate.settings)
-            # Client-streaming is the same on the wire, and leaves it to us whether to read.
+            # A client-streaming method is the same on the wire as a unary one, and it lets us
+            # decide whether to read the request.
             self._by_path[path] = grpc.stream_unary_rpc_method_handler(handler)
         for path, stream in service.streams.items():
             handler = _handler(stream, _Caller, gate.settings)
             self._by_path[path] = grpc.stream_stream_rpc_method_handler(handler)
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
+        """Return the handler for a call's method, or None if there is no such method."""
         return self._by_path.get(details.method)
 
 
 def _handler(
-    method: Unary | Stream, caller_of: "Callable[[Context], _Caller]", settings: Settings
+    method: UnaryMethod | StreamMethod,
+    caller_of: "Callable[[Context], _Caller]",
+    settings: Settings,
 ) -> Callable[[object, Context], Any]:
+    """Return a grpcio handler that runs a method, and sends its StatusError as the status."""
+
     async def handle(_: object, context: Context) -> Any:
         caller = caller_of(context)
         try:
@@ -62,7 +72,11 @@ def _handler(
 async def _abort(
     context: Context, code: Code, message: str, trailers: tuple[tuple[str, str], ...]
 ) -> Any:
-    """Call it outside of any `except`: gRPC keeps what this raises, and would keep the request."""
+    """End a call with an error status.
+
+    Call this outside any `except` block. gRPC keeps the exception that this raises, and that
+    exception's context would keep the request in memory.
+    """
     try:
         await context.abort(grpc.StatusCode[code.name], message, trailers)
     except grpc.aio.InternalError:
@@ -71,6 +85,8 @@ async def _abort(
 
 
 class _Caller:
+    """The `Caller` of one grpcio call."""
+
     __slots__ = ("_context", "_has_written", "holds_responses")
 
     def __init__(self, context: Context) -> None:
@@ -86,24 +102,25 @@ class _Caller:
             raw: object = await self._context.read()
             if isinstance(raw, bytes):
                 return raw
-            # A cancellation reads as a half-close, and cancels this task only by a later event.
-            # Most come in the loop's next turn, and a second read is answered after the rest.
-            # The turn goes first: grpc.aio never frees a read, reply or status that is cut off.
+            # A cancelled call first reads as half-closed, and a later event cancels this task. That
+            # event usually comes in the loop's next turn, and otherwise before a second read
+            # returns. We wait for the turn first, because grpc.aio leaks a read, a response or a
+            # status that is interrupted.
             await asyncio.sleep(0)
             await self._context.read()
         except grpc.aio.BaseError:
             raise self._gone() from None
         return None
 
-    async def write(self, reply: bytes) -> None:
+    async def write(self, response: bytes) -> None:
         try:
             if not self._has_written:
-                # Left to go with a write that then times out, the headers would be sent again with
-                # the status, which gRPC refuses.
+                # The headers are sent by themselves. If they went with a write that then timed out,
+                # they would be sent again with the status, which gRPC refuses.
                 self._has_written = True
                 await self._context.send_initial_metadata(())
-            await self._context.write(reply)
-        except grpc.aio.BaseError:  # it raced the caller's leaving
+            await self._context.write(response)
+        except grpc.aio.BaseError:  # The caller left during the write.
             raise self._gone() from None
 
     def why_gone(self) -> Code:

@@ -1,1 +1,1 @@
-"""`--http-listen`: one plain ASGI application, and the host that runs it."""
+"""Serving `--http-listen`: one plain ASGI application, and the host (h2corn) that runs it."""

@@ -1,4 +1,4 @@
-"""Connect's unary protocol: an RPC as a POST of JSON or protobuf."""
+"""Serving Connect's unary protocol, in which an RPC is a POST of JSON or protobuf."""
 
 from tokenwire.server.errors import Code, HttpError, StatusError
 from tokenwire.server.listeners.http.exchange import Headers
@@ -13,21 +13,23 @@ _ALLOWED = (b"allow", b"POST"), (b"accept-post", b"application/json, application
 async def serve_connect(
     service: Service, verb: str, path: str, caller: PlainCaller, hangups: Hangups
 ) -> None:
+    """Answer one Connect request. An error is sent as JSON with a `code` and a `message`."""
     try:
         with hangups.watching(caller):
-            headers, reply = await _answer(service, verb, path, caller)
+            headers, response = await _answer(service, verb, path, caller)
     except StatusError as error:
         status = error.http_status
         code = "canceled" if error.code is Code.CANCELLED else error.code.name.lower()
         body = {"code": code, "message": error.message}
         await caller.fail(status, body, _ALLOWED if status in (405, 415) else ())
     else:
-        await caller.respond(200, headers, reply)
+        await caller.respond(200, headers, response)
 
 
 async def _answer(
     service: Service, verb: str, path: str, caller: PlainCaller
 ) -> tuple[Headers, bytes]:
+    """Run the method at `path`, and return the response's headers and body."""
     if path not in service.in_json:
         problem = "streams need gRPC" if path in service.streams else "there is no such method"
         raise HttpError(Code.UNIMPLEMENTED, problem, 501 if path in service.streams else 404)

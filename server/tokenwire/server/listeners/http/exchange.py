@@ -1,4 +1,4 @@
-"""One HTTP request and its response, in ASGI's terms."""
+"""One HTTP request and its response, as ASGI events."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
@@ -20,8 +20,8 @@ Headers = Iterable[tuple[bytes, bytes]]
 LARGE_BODY, _PIECE = 2**20, 2**16
 
 
-class Exchange:
-    """The part of a `Caller` that every protocol here shares."""
+class HttpExchange:
+    """The part of a `Caller` that all protocols on the HTTP port share."""
 
     __slots__ = (
         "_arriving",
@@ -43,25 +43,29 @@ class Exchange:
         self.scope, self._receive, self._send, self._gate = scope, receive, send, gate
         # The last value of each header.
         self.head = head
+        # Whether more of the request's body may still arrive.
         self.has_more = True
         # Whether the response has begun as a stream, such as one of server-sent events.
         self.is_streaming = False
-        # Whether any of that was sent since `Hangups` last looked.
+        # Whether any of the stream has been sent since `Hangups` last checked.
         self.has_written = False
         self._deadline: float | None = None
         self._arriving: Share | None = None
         self._when_sent: Callable[[], None] | None = None
 
     def headers(self, name: str) -> list[str]:
+        """Return the values of a request header, whose name must be given in lower case."""
         wanted = name.encode()
         if wanted not in self.head:
             return []
         return [value.decode("latin-1") for key, value in self.scope["headers"] if key == wanted]
 
     def why_gone(self) -> Code:
+        """Return why a caller that has left did so: CANCELLED or DEADLINE_EXCEEDED."""
         return reason_for_leaving(self._deadline and self._deadline - monotonic())
 
     def when_sent(self, callback: Callable[[], None]) -> None:
+        """Have `close` run `callback`."""
         self._when_sent = callback
 
     def close(self) -> None:
@@ -70,6 +74,7 @@ class Exchange:
             self._when_sent()
 
     async def within(self, seconds: float, call: Awaitable[Any]) -> Any:
+        """Await a call, and raise DEADLINE_EXCEEDED if it takes longer than `seconds`."""
         self._deadline = monotonic() + seconds
         try:
             async with asyncio.timeout(seconds):
@@ -78,7 +83,7 @@ class Exchange:
             raise StatusError(Code.DEADLINE_EXCEEDED, "the call's deadline has passed") from None
 
     def take(self, event: Event) -> bytes:
-        """The bytes of the body that an event brings."""
+        """Return the bytes of the body that an event brings, or raise if the caller has left."""
         if event["type"] != "http.request":
             raise self.gone()
         self.has_more = event.get("more_body", False)
@@ -103,9 +108,11 @@ class Exchange:
             self._arriving.add(size)
 
     def gone(self) -> StatusError:
+        """Return the error for a call whose caller has left."""
         return StatusError(self.why_gone(), "the caller has gone")
 
     async def respond(self, status: int, headers: Headers = (), body: bytes = b"") -> None:
+        """Send a whole response. A large body is sent no faster than the caller reads it."""
         start = {"type": "http.response.start", "status": status, "headers": headers}
         if len(body) <= LARGE_BODY:
             await self._send(start)

@@ -1,4 +1,7 @@
-"""gRPC as its PROTOCOL-HTTP2.md has it: framed messages, a deadline, and a status in trailers."""
+"""Serving gRPC over ASGI, as gRPC's PROTOCOL-HTTP2.md defines it.
+
+Each message has a prefix of five bytes, the deadline is a header, and the status is in trailers.
+"""
 
 import asyncio
 import re
@@ -8,13 +11,13 @@ from urllib.parse import quote
 
 from tokenwire.server.core.gate import Gate
 from tokenwire.server.errors import Code, StatusError
-from tokenwire.server.listeners.http.exchange import LARGE_BODY, Event, Exchange, Receive, Send
+from tokenwire.server.listeners.http.exchange import LARGE_BODY, Event, HttpExchange, Receive, Send
 from tokenwire.server.listeners.http.inflation import ENCODINGS, Inflater
 from tokenwire.server.rpc.service import Service
 
 CONTENT_TYPES = b"application/grpc", b"application/grpc+proto"
 
-# Whether a message is compressed, and its size.
+# A message's prefix: whether the message is compressed, and its size.
 _PREFIX = struct.Struct(">?I")
 _HEADERS = (b"content-type", b"application/grpc"), (b"grpc-accept-encoding", ENCODINGS)
 _START = {"type": "http.response.start", "status": 200, "headers": _HEADERS, "trailers": True}
@@ -26,20 +29,23 @@ _UNESCAPED = bytes(range(0x20, 0x7F)).replace(b"%", b"")
 
 
 async def serve_grpc(service: Service, path: str, caller: "GrpcCaller") -> None:
+    """Run the method at `path` for a caller, and end the call with the method's status."""
     try:
         if not (method := service.unary.get(path) or service.streams.get(path)):
             raise StatusError(Code.UNIMPLEMENTED, "there is no such method")
-        reply = await caller.in_time(method(caller))
+        response = await caller.in_time(method(caller))
     except StatusError as error:
         message = quote(error.message.strip(), _UNESCAPED).encode()
         status = (b"grpc-status", b"%d" % error.code), (b"grpc-message", message)
         trailers = ((key.encode(), value.encode()) for key, value in error.trailers)
         await caller.finish((*status, *trailers))
     else:
-        await caller.finish(_OK, reply)
+        await caller.finish(_OK, response)
 
 
-class GrpcCaller(Exchange):
+class GrpcCaller(HttpExchange):
+    """The `Caller` of one gRPC call on the HTTP port."""
+
     __slots__ = ("_buffer", "_has_started", "_sending")
 
     def __init__(
@@ -48,18 +54,20 @@ class GrpcCaller(Exchange):
         super().__init__(scope, head, receive, send, gate)
         self._buffer = bytearray()
         self._has_started = False
-        # The sending of a large message, while that is under way.
+        # The task that sends the latest large message.
         self._sending: asyncio.Task[None] | None = None
 
     def in_time(self, call: Awaitable[bytes | None]) -> Awaitable[bytes | None]:
-        """A malformed deadline is none, as it is to grpcio."""
+        """Limit a call to the caller's `grpc-timeout`. A malformed one is ignored, as in grpcio."""
         if (header := self.head.get(b"grpc-timeout")) and (timeout := _TIMEOUT.fullmatch(header)):
             return self.within(int(timeout[1]) * _SECONDS[timeout[2]], call)
         return call
 
     async def read(self) -> bytes | None:
+        """Return the next message, decompressed, or None once the caller has half-closed."""
         buffer = self._buffer
-        if buffer:  # a caller that never waits for its replies must not keep the loop to itself
+        # A caller that never waits for its responses must not keep other calls from running.
+        if buffer:
             await asyncio.sleep(0)
         elif self.has_more:
             chunk = self.take(await self._receive())
@@ -75,6 +83,7 @@ class GrpcCaller(Exchange):
             self.hold(0)
 
     async def _assemble(self) -> bytes | None:
+        """Return the next message from the buffer, receiving more until the message is whole."""
         buffer = self._buffer
         await self._fill(_PREFIX.size)
         if not buffer:
@@ -91,50 +100,52 @@ class GrpcCaller(Exchange):
         return inflater.result()
 
     async def _fill(self, size: int) -> None:
-        """Until the buffer has that many bytes, or the caller has ended between two messages."""
+        """Receive until the buffer has `size` bytes, or the request ends between two messages."""
         while len(self._buffer) < size and self.has_more:
             self.hold(len(self._buffer))
             self._buffer += self.take(await self._receive())
         if 0 < len(self._buffer) < size:
             raise StatusError(Code.INTERNAL, "the last message is cut short")
 
-    async def write(self, reply: bytes) -> None:
+    async def write(self, response: bytes) -> None:
+        """Send one message of a stream, after the headers if it is the first."""
         try:
             if not self._has_started:
                 self._has_started = True
                 await self._send(_START)
-            if len(reply) <= LARGE_BODY:
-                body = _PREFIX.pack(False, len(reply)) + reply
+            if len(response) <= LARGE_BODY:
+                body = _PREFIX.pack(False, len(response)) + response
                 await self._send({"type": "http.response.body", "body": body, "more_body": True})
             else:
                 # A timeout may interrupt this write, but its status cannot follow half a message.
-                self._sending = asyncio.create_task(self._send_large(reply))
+                self._sending = asyncio.create_task(self._send_large(response))
                 await asyncio.shield(self._sending)
         except OSError:
             raise self.gone() from None
 
     async def finish(
-        self, status: tuple[tuple[bytes, bytes], ...], reply: bytes | None = None
+        self, status: tuple[tuple[bytes, bytes], ...], response: bytes | None = None
     ) -> None:
-        """End the call with `status`. `reply` is a unary call's response."""
+        """End the call with `status`. `response` is a unary call's response."""
         if self._has_started:
             if self._sending:
                 await self._sending
             await self._send(_NO_MORE)
-        elif reply is None:
+        elif response is None:
             await self.respond(200, _HEADERS + status)
             return
-        elif len(reply) <= LARGE_BODY:
+        elif len(response) <= LARGE_BODY:
             await self._send(_START)
-            body = _PREFIX.pack(False, len(reply)) + reply
+            body = _PREFIX.pack(False, len(response)) + response
             await self._send({"type": "http.response.body", "body": body})
         else:
             await self._send(_START)
-            await self._send_large(reply)
+            await self._send_large(response)
             await self._send(_NO_MORE)
         await self._send({"type": "http.response.trailers", "headers": status})
 
     def close(self) -> None:
+        """End the exchange, and stop sending any large message."""
         if self._sending:
             self._sending.cancel()
         super().close()

@@ -13,18 +13,20 @@ from typing import Any
 
 from tokenwire.server.core.gate import Wait
 from tokenwire.server.errors import Code
-from tokenwire.server.listeners.http.exchange import Exchange
-from tokenwire.server.system.sockets import Connection, hung_up_among
+from tokenwire.server.listeners.http.exchange import HttpExchange
+from tokenwire.server.system.sockets import TcpConnection, hung_up_among
 
-# The seconds between two looks at the sockets.
+# The seconds between two checks of the sockets.
 POLLING_INTERVAL = 0.2
 _UNWATCHED = contextlib.nullcontext()
 
 
 class _WatchedCall(Wait):
+    """A call in progress, with the exchange whose connection is watched."""
+
     __slots__ = ("exchange",)
 
-    exchange: Exchange
+    exchange: HttpExchange
 
 
 class Hangups:
@@ -33,8 +35,8 @@ class Hangups:
     def __init__(self) -> None:
         self._calls: set[Any] = set()
 
-    def watching(self, exchange: Exchange) -> AbstractContextManager[object]:
-        """A block that is cancelled, and raises CANCELLED, if the request's caller hangs up."""
+    def watching(self, exchange: HttpExchange) -> AbstractContextManager[object]:
+        """Return a block that is interrupted with CANCELLED if the request's caller hangs up."""
         scope = exchange.scope
         if sys.platform != "linux" or scope["http_version"] == "2" or not scope.get("client"):
             return _UNWATCHED
@@ -44,12 +46,15 @@ class Hangups:
 
     async def cancel_abandoned(self) -> None:
         """Cancel each call whose caller has closed its connection."""
-        # Taken first: a call that starts later may have a socket that the search misses.
+        # The calls are listed before the search, which could miss the socket of a call that starts
+        # later.
         calls = {}
         for call in self._calls:
             # The host itself notices when a caller to whom it is writing has gone.
             if not (exchange := call.exchange).has_written:
-                calls[call] = Connection.between(exchange.scope["client"], exchange.scope["server"])
+                calls[call] = TcpConnection.between(
+                    exchange.scope["client"], exchange.scope["server"]
+                )
             exchange.has_written = False
         if not calls:
             return

@@ -1,4 +1,4 @@
-"""h2corn, from binding its port to closing it. No other module knows which host runs the ASGI."""
+"""Running h2corn, the ASGI host, from binding its port to closing it. Only this module knows it."""
 
 import asyncio
 import contextlib
@@ -23,24 +23,28 @@ _MIB = 2**20
 _HEAD_BYTES, _BACKLOG = 2**16, 4096
 # The seconds for which a caller may go silent inside its headers, and inside a body.
 _HEAD_SILENCE, _BODY_SILENCE = 10.0, 60.0
-# A time may be set to inf, but the host takes only finite ones, and TCP 31 bits of milliseconds.
+# The longest timeout, in seconds. A setting may be `inf`, but the host takes only finite times, and
+# TCP takes only 31 bits of milliseconds.
 _LONGEST = 1e6
 
 
 class HttpListener:
+    """The `Listener` for `--http-listen`."""
+
     def __init__(
         self, settings: Settings, tls: Tls | None, application: Application, max_connections: int
     ) -> None:
         self._options = _options(settings, max_connections)
         self._settings, self._tls, self._application = settings, tls, application
         self.address = str(settings.http_listen)
-        # It stays open if the host ends, so callers wait in its backlog until the next one starts.
+        # The socket stays open if the host ends, so callers wait in its backlog for the next host.
         self._socket: socket.socket | None = None
         self._server: Server
         self._serving: asyncio.Task[None]
 
     async def open(self) -> None:
-        # No setting stops its banner, which would be in neither of our formats of log.
+        """Start the host and wait until it accepts connections, or raise StartError."""
+        # No setting turns the host's banner off, and it would be in neither of our log formats.
         vars(importlib.import_module("h2corn._lib"))["emit_banner"] = lambda *_: None
         logging.getLogger("asyncio").addFilter(_ONCE_FOR_EACH_ERROR)
         try:
@@ -51,17 +55,19 @@ class HttpListener:
                 try:
                     await self._server.wait_started()
                 except Exception:
-                    await self._serving  # it has the same error, and must be told that it was seen
+                    # The task has the same error, which asyncio logs unless it is awaited.
+                    await self._serving
                     raise
         except (OSError, ValueError) as error:
             raise StartError(f"cannot listen on {self.address}: {error}") from None
 
     async def wait_ended(self) -> BaseException | None:
-        """The host ends, with all of its connections, at the first `accept` that fails."""
+        """Wait until the host ends, and return its error. One failed `accept` ends it."""
         await asyncio.wait([self._serving])
         return self._serving.exception()
 
     async def close(self, grace: float) -> None:
+        """Stop the host, and wait up to `grace` seconds for its connections to end."""
         self._server.shutdown()
         await asyncio.wait([self._serving], timeout=grace)
         if self._socket:
@@ -71,7 +77,7 @@ class HttpListener:
         """End this process at once if the host is still running after `close`.
 
         A caller who does not read can cause that. Closing the loop would cancel the host's tasks,
-        and the host can then spin for ever.
+        and the host can then spin forever.
         """
         if not self._serving.done():
             os._exit(0)
@@ -85,7 +91,10 @@ class HttpListener:
 
 
 class _OnceForEachError(logging.Filter):
-    """A host that fails leaves its one error in hundreds of futures, and asyncio logs each."""
+    """A log filter that drops the repeats of an OSError.
+
+    A host that fails leaves the same error in hundreds of futures, and asyncio logs each of them.
+    """
 
     _last: object = None
 
@@ -101,7 +110,7 @@ _ONCE_FOR_EACH_ERROR = _OnceForEachError()
 
 
 def _tcp_socket(address: str, settings: Settings) -> socket.socket:
-    """The socket is ours, for options that its connections inherit and that the host has not."""
+    """Return a listening socket with options that the host lacks. Its connections inherit them."""
     family, *_, target = socket.getaddrinfo(*host_and_port(address), type=socket.SOCK_STREAM)[0]
     dual = family == socket.AF_INET6 and target[0] == "::"
     listener = socket.create_server(
@@ -112,7 +121,7 @@ def _tcp_socket(address: str, settings: Settings) -> socket.socket:
         dualstack_ipv6=dual,
     )
     if sys.platform == "linux":
-        # Nothing else ends an HTTP/1.1 connection whose caller has stopped reading its reply.
+        # Nothing else ends an HTTP/1.1 connection whose caller has stopped reading its response.
         milliseconds = round(2000 * min(settings.idle_timeout, _LONGEST))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return listener
@@ -136,12 +145,14 @@ def _options(settings: Settings, max_connections: int) -> dict[str, Any]:
         "limit_request_field_size": _HEAD_BYTES,
         "h2_max_header_list_size": _HEAD_BYTES,
         "h2_max_header_block_size": _HEAD_BYTES,
-        # By default they are equal, and one stream that is not being read would stop all the rest.
+        # By default the two windows are equal, so one stream that we are not reading would stall
+        # all others on its connection.
         "h2_initial_stream_window_size": _MIB,
         "h2_initial_connection_window_size": 64 * _MIB,
         "timeout_request_header": min(_HEAD_SILENCE, idle),
         "timeout_request_body_idle": min(_BODY_SILENCE, idle),
-        # Later than the gate's, which has a status to give.
+        # These are longer than the gate's idle timeout, which should come first since it sends a
+        # status.
         "h2_timeout_response_stall": 2 * idle,
         "h2_timeout_write": 2 * idle,
         "timeout_graceful_shutdown": min(settings.drain_timeout, _LONGEST),
@@ -150,6 +161,7 @@ def _options(settings: Settings, max_connections: int) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _tls_options(tls: Tls | None) -> Iterator[dict[str, Any]]:
+    """Yield the host's options for TLS, whose paths are valid only during the block."""
     with contextlib.ExitStack() as stack:
         options = {}
         if tls:
@@ -163,7 +175,11 @@ def _tls_options(tls: Tls | None) -> Iterator[dict[str, Any]]:
 
 @contextlib.contextmanager
 def _as_path(content: bytes) -> Iterator[str]:
-    """The host takes only paths, and secrets are read once and never written to a disk."""
+    """Yield the path of a pipe from which `content` can be read once.
+
+    The host takes only paths. But we read the secret files only at the start, and never write a
+    secret to disk.
+    """
     reading, writing = os.pipe()
 
     def write() -> None:

@@ -1,19 +1,21 @@
-"""Compressed requests, inflated a little at a time so that neither memory nor the loop is lost."""
+"""Decompressing requests a piece at a time, so that they neither block the loop nor fill memory."""
 
 import asyncio
 import zlib
 
 from tokenwire.server.errors import Code, HttpError
-from tokenwire.server.listeners.http.exchange import Exchange
+from tokenwire.server.listeners.http.exchange import HttpExchange
 
 ENCODINGS = b"gzip,deflate"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-# The most that goes in at once, and the most that comes out.
-_PIECE, _STRIDE = 2**15, 2**17
+# The most bytes that go into the decompressor at once, and the most that come out.
+_MOST_INPUT, _MOST_OUTPUT = 2**15, 2**17
 
 
 class Inflater:
-    def __init__(self, encoding: bytes, exchange: Exchange) -> None:
+    """The decompressor of one gzip or deflate message, which checks its size as it grows."""
+
+    def __init__(self, encoding: bytes, exchange: HttpExchange) -> None:
         if encoding.lower() not in ENCODINGS.split(b","):
             message = f"a request may be compressed only with {ENCODINGS.decode()}"
             raise HttpError(Code.UNIMPLEMENTED, message, 415)
@@ -21,22 +23,25 @@ class Inflater:
         self._inflated = bytearray()
 
     async def feed(self, data: bytes) -> None:
-        for start in range(0, len(data), _PIECE):
-            piece = data[start : start + _PIECE]
-            while self._inflate(piece) == _STRIDE:
+        """Decompress more of the message, letting other calls run between pieces."""
+        for start in range(0, len(data), _MOST_INPUT):
+            piece = data[start : start + _MOST_INPUT]
+            while self._inflate(piece) == _MOST_OUTPUT:
                 piece = self._stream.unconsumed_tail
                 await asyncio.sleep(0)
             if start:
                 await asyncio.sleep(0)
 
     def result(self) -> bytes:
+        """Return the whole decompressed message, or refuse it if its end is missing."""
         if not self._stream.eof:
             raise HttpError(Code.INVALID_ARGUMENT, "the compressed request is cut short")
         return bytes(self._inflated)
 
     def _inflate(self, piece: bytes) -> int:
+        """Decompress some of a piece, and return how many bytes came out."""
         try:
-            more = self._stream.decompress(piece, _STRIDE)
+            more = self._stream.decompress(piece, _MOST_OUTPUT)
         except zlib.error:
             raise HttpError(Code.INVALID_ARGUMENT, "the compressed request is corrupt") from None
         if self._stream.unused_data:

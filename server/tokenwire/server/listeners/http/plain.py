@@ -1,4 +1,4 @@
-"""A caller whose whole request is its body or, for GET, its query."""
+"""Reading and answering an ordinary HTTP request, as opposed to a gRPC call."""
 
 import codecs
 from collections.abc import Awaitable
@@ -7,11 +7,11 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from tokenwire.server.core.queue_bytes import SMALL_MESSAGE
-from tokenwire.server.listeners.http.exchange import LARGE_BODY, Exchange, Headers
+from tokenwire.server.listeners.http.exchange import LARGE_BODY, Headers, HttpExchange
 from tokenwire.server.listeners.http.inflation import Inflater
 
 JSON = ((b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff"))
-# The last header keeps nginx from buffering them.
+# The headers for server-sent events. The last one keeps nginx from buffering the events.
 _EVENTS = (
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache"),
@@ -27,17 +27,24 @@ _ADVICE: dict[int, Headers] = {
 }
 
 
-class PlainCaller(Exchange):
+class PlainCaller(HttpExchange):
+    """The `Caller` of one HTTP request, whose response may be whole or streamed."""
+
     __slots__ = ()
 
     async def read(self) -> bytes:
+        """Return a POST's body. For other methods, return the query as JSON.
+
+        For example, `?model=m` becomes `{"model":"m"}`.
+        """
         if self.scope["method"] != "POST":
             query = self.scope["query_string"].decode("latin-1")
             return msgspec.json.encode(dict(parse_qsl(query)))
         if (length := self.head.get(b"content-length", b"")).isdigit():
             self.check_size(int(length))
         try:
-            # A file that is posted may start with one, and no protobuf message can.
+            # A posted file may start with a byte order mark. No protobuf message can, so it is
+            # always safe to remove.
             return (await self._body()).removeprefix(codecs.BOM_UTF8)
         finally:
             self.hold(0)
@@ -60,15 +67,16 @@ class PlainCaller(Exchange):
         self.check_size(size)
         return inflater.result() if inflater else b"".join(chunks)
 
-    async def write(self, reply: bytes) -> None:
-        await self.respond(200, JSON, reply)
+    async def write(self, response: bytes) -> None:
+        """Send a whole response of JSON, with status 200."""
+        await self.respond(200, JSON, response)
 
     async def start_events(self) -> None:
         """Begin a response of server-sent events."""
         await self._start_stream(_EVENTS)
 
     async def start_json(self) -> None:
-        """Begin a response of JSON that is too large to make at once."""
+        """Begin a response of JSON that is too large to build at once."""
         await self._start_stream(JSON)
 
     async def _start_stream(self, headers: Headers) -> None:
@@ -83,9 +91,11 @@ class PlainCaller(Exchange):
         return self._send({"type": "http.response.body", "body": data, "more_body": True})
 
     async def end_stream(self, data: bytes) -> None:
+        """Send the last part of a streamed response, and end the response."""
         await self.write_stream(data)
         await self._send({"type": "http.response.body", "body": b""})
 
     async def fail(self, status: int, body: object, headers: Headers = ()) -> None:
+        """Send an error as JSON, with the headers that tell a client whether and how to retry."""
         headers = [*JSON, *_ADVICE.get(status, ()), *headers]
         await self.respond(status, headers, msgspec.json.encode(body))
