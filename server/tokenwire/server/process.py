@@ -1,4 +1,4 @@
-"""One serving process: its tokenizers, pool, gate and listeners, from start to drain."""
+"""One serving process: its tokenizers, pool, gate and listeners, from the start to the drain."""
 
 import asyncio
 import contextlib
@@ -25,32 +25,39 @@ from tokenwire.server.listeners.grpcio.listener import GrpcioListener
 from tokenwire.server.listeners.http.app import Application
 from tokenwire.server.listeners.http.hangups import POLLING_INTERVAL, Hangups
 from tokenwire.server.listeners.http.host import HttpListener
+from tokenwire.server.listeners.http.playground.routes import playground_routes
 from tokenwire.server.loading import TokenizerSet
 from tokenwire.server.rollouts.routes import RolloutRoutes
 from tokenwire.server.rollouts.writing import DatabaseWriter
 from tokenwire.server.rpc.service import Service
 from tokenwire.server.settings import Settings
 from tokenwire.server.sources import Options
-from tokenwire.server.system.chores import keep_doing
 from tokenwire.server.system.descriptors import connection_limit
 from tokenwire.server.system.links import LinkClosedError
 from tokenwire.server.system.listening import Listener, keeping_open
 from tokenwire.server.system.malloc import give_back_memory
+from tokenwire.server.system.periodic import keep_doing
 from tokenwire.server.system.secrets import Secrets
 from tokenwire.server.telemetry.metrics import Metrics, Reading
 from tokenwire.server.telemetry.tracing import tracer_from_environment
 from tokenwire.server.vllm.routes import Routes
 from tokenwire.server.warming import prepare
 
-# The seconds in which calls that a drain has cut short are told so.
-_LAST_WORDS = 0.25
+# Even after a drain has run out of time, the ports stay open for up to this many seconds, so that
+# interrupted calls get their status.
+_LEAST_CLOSING_GRACE = 0.25
 _TIDYING_INTERVAL = 1.0
-# How long the loop waits for the GIL, each time that it wants it back from a thread that loads.
+# The seconds that the event loop waits for the GIL, each time that a thread which is loading a
+# tokenizer holds it.
 _SWITCH_INTERVAL = 0.0002
 
 
 class ServingProcess:
-    """Make it before any loop or thread has started, since it forks. It empties `tokenizers`."""
+    """Everything that one serving process runs.
+
+    Creating it forks, so create it before any event loop or thread has started. It empties the
+    `tokenizers` dictionary, so that a reload can free them.
+    """
 
     def __init__(
         self,
@@ -61,7 +68,7 @@ class ServingProcess:
     ) -> None:
         self._settings = settings
         self._catalog = Catalog(_entries_of(settings, tokenizers), options)
-        tokenizers.clear()  # a caller's frame would keep them after a reload
+        tokenizers.clear()  # Otherwise the caller's frame would keep them alive after a reload.
         # Otherwise each full collection walks the vocabularies, and writes to their shared pages.
         gc.collect()
         gc.freeze()
@@ -86,13 +93,14 @@ class ServingProcess:
             application = self._application(service)
             self._listeners.append(HttpListener(settings, secrets.tls, application, limit))
         self._changing = asyncio.Lock()
-        # What the oldest worker may hold. The fork server cannot say, as each fork updates it.
+        # The keys of the entries that the oldest worker may hold. The fork server's own list can be
+        # newer, because every fork updates it.
         self._forked_with = set(self._catalog.live)
 
     def _application(self, service: Service) -> Application:
         shared = self._gate, self._catalog, self._scheduler
         services = Services(*shared, self._limits, self._upstreams)
-        routes = Routes(*shared).by_path | api_routes(services)
+        routes = Routes(*shared).by_path | api_routes(services) | playground_routes(services)
         rollouts = RolloutRoutes(services, self._database, routes["/v1/models"])
 
         def route_for(path: str) -> Route | None:
@@ -102,12 +110,13 @@ class ServingProcess:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Serve for the length of the block, and drain after it."""
+        """Start the workers and open the ports, serve during the block, and drain after it."""
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._fork_server.close)
             if tracer := self._gate.tracer:
                 stack.push_async_callback(asyncio.to_thread, tracer.close)
-            # It closes after the workers, since the last to close it empties SQLite's log.
+            # The database closes after the workers, because the last connection to close empties
+            # SQLite's write-ahead log.
             if self._database:
                 await stack.enter_async_context(self._database)
             await stack.enter_async_context(self._pool)
@@ -128,13 +137,17 @@ class ServingProcess:
                 yield
 
     def exit_if_stuck(self) -> None:
-        """Call this last, once `running` has ended and nothing else is left to do."""
+        """Exit the process at once if the HTTP host has not stopped. Call this after all else."""
         for listener in self._listeners:
             if isinstance(listener, HttpListener):
                 listener.exit_if_still_running()
 
     async def adopt(self, tokenizer_set: TokenizerSet) -> None:
-        """Serve these from now on. Until all are ready, here and for workers, nothing changes."""
+        """Serve these tokenizers from now on.
+
+        The names keep their old meanings until this process and its fork server have built every
+        new entry, and the old workers have been retired.
+        """
         async with self._changing:
             live = self._catalog.live
             entries = {
@@ -153,9 +166,11 @@ class ServingProcess:
 
     @property
     def _is_stale(self) -> bool:
+        """Whether the fork server or some worker may hold other entries than the live ones."""
         return not self._fork_server.is_up_to_date or self._forked_with != set(self._catalog.live)
 
     def _refresh(self) -> None:
+        """Replace the workers with ones that hold the live entries."""
         self._forked_with = set(self._catalog.live)
         self._pool.refresh()
 
@@ -163,15 +178,17 @@ class ServingProcess:
         return prepare(self._settings, pickling.unpack(pickled))
 
     async def _tidy(self) -> None:
-        """Once the last holder of an old entry has let go of it, so do the other processes."""
+        """Once this process has freed an old entry, free it in the fork server and the workers."""
         async with self._changing:
             if self._is_stale:
-                with contextlib.suppress(LinkClosedError):  # it is logged, and tried again
+                # A failure is logged, and the next round tries again.
+                with contextlib.suppress(LinkClosedError):
                     await self._fork_server.update()
                 self._refresh()
                 await asyncio.to_thread(give_back_memory)
 
     async def _drain(self) -> None:
+        """Report NOT_SERVING, let the calls in flight finish for a while, and close the ports."""
         settings, loop = self._settings, asyncio.get_running_loop()
         self._health.set("stopping", True)
         await asyncio.sleep(settings.drain_delay)
@@ -181,10 +198,11 @@ class ServingProcess:
             await asyncio.wait_for(self._gate.drain(), settings.drain_timeout)
         self._gate.end_waits()
         self._pool.give_up(DRAINING)
-        grace = max(deadline - loop.time(), _LAST_WORDS)
+        grace = max(deadline - loop.time(), _LEAST_CLOSING_GRACE)
         await asyncio.gather(*(listener.close(grace) for listener in self._listeners))
 
     async def read_metrics(self) -> Reading:
+        """Return the current values of this process's metrics."""
         return self._metrics.read(
             open_sequences=self._limits.count,
             queue_bytes=self._gate.queue_bytes.queued.held,
@@ -195,6 +213,7 @@ class ServingProcess:
 
 
 def _entries_of(settings: Settings, tokenizers: Mapping[str, Tokenizer]) -> dict[str, Entry]:
+    """Return each name's entry. Names whose tokenizers have one fingerprint share an entry."""
     distinct = {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers.values()}
     entries = {key: prepare(settings, tokenizer) for key, tokenizer in distinct.items()}
     return {name: entries[each.fingerprint] for name, each in tokenizers.items()}

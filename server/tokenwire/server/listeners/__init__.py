@@ -1,1 +1,1 @@
-"""The ports. A listener carries bytes between a transport and the gate."""
+"""The server's ports. A listener carries calls' bytes between a transport and the gate."""
