@@ -224,9 +224,9 @@ class Multiplexer:
         self,
         batch: SequenceBatch,
         run: Callable[[Script[Any]], Awaitable[Any]],
-        cancel_call: Callable[[], None],
+        hang_up: Callable[[], None],
     ) -> None:
-        self._sender, self._cancel_call = _StepSender(batch, run), cancel_call
+        self._sender, self._cancel_call = _StepSender(batch, run), hang_up
 
     def decode_stream(self, **config: Unpack[DecodeConfig]) -> MultiplexedStream[str]:
         """Return a stream that decodes one sequence, as `Client.decode_stream` does."""
