@@ -13,7 +13,7 @@ from tokenwire.engine.models._base import ID_LIMIT
 
 
 def import_engine(change, **env):
-    """With a kernel that is ours but for `change`."""
+    """With a kernel that is ours except for `change`."""
     program = f"""
 import importlib.util, sys
 spec = importlib.util.spec_from_file_location({kernel.__name__!r}, {kernel.__file__!r})

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from tokenwire.cli.workers import Submit
 
 
-class EncodedText(NamedTuple):
+class TokenizedText(NamedTuple):
     """One text's ids, its tokens, and each token's start and end in characters."""
 
     ids: list[int]
@@ -29,7 +29,7 @@ class Backend(Protocol):
     def ids(self, texts: list[str], special: bool) -> list[list[int]]:
         """Return the ids of each text."""
 
-    def tokens(self, text: str, special: bool) -> EncodedText:
+    def tokens(self, text: str, special: bool) -> TokenizedText:
         """Return one text's ids, tokens and offsets."""
 
     def counts(self, texts: list[str], special: bool) -> list[int]:

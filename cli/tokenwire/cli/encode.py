@@ -11,7 +11,7 @@ import msgspec
 import typer
 
 from tokenwire.cli import connection, terminal
-from tokenwire.cli.backend import Backend, EncodedText
+from tokenwire.cli.backend import Backend, TokenizedText
 from tokenwire.cli.datasets import options
 from tokenwire.cli.datasets.chats import ChatRecord
 from tokenwire.cli.datasets.jobs import RecordJob
@@ -104,7 +104,7 @@ def _of_chat(backend: Backend, chat: ChatRecord, flags: dict[str, Any]) -> bytes
     return msgspec.json.encode(list(backend.chat(chat.messages, chat.keywords | flags)))
 
 
-def _print_rows(found: EncodedText, text: str) -> None:
+def _print_rows(found: TokenizedText, text: str) -> None:
     """Print the rows of `--offsets`."""
     for id, token, (start, end) in zip(
         found.ids, _coloured(found.tokens), found.offsets, strict=True

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
 
-from tokenwire.cli.backend import EncodedText
+from tokenwire.cli.backend import TokenizedText
 from tokenwire.cli.workers import Submit, forked_workers
 from tokenwire.engine import Tokenizer
 
@@ -32,11 +32,11 @@ class LocalBackend:
             for text in texts
         ]
 
-    def tokens(self, text: str, special: bool) -> EncodedText:
+    def tokens(self, text: str, special: bool) -> TokenizedText:
         found = self._tokenizer.encode(
             text, add_special_tokens=special, split_special_tokens=self._split_special_tokens
         )
-        return EncodedText(found.ids, found.tokens, found.offsets)
+        return TokenizedText(found.ids, found.tokens, found.offsets)
 
     def counts(self, texts: list[str], special: bool) -> list[int]:
         if len(texts) == 1:

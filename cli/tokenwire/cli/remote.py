@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tokenwire.cli.backend import Backend, EncodedText
+from tokenwire.cli.backend import Backend, TokenizedText
 from tokenwire.cli.workers import Submit
 from tokenwire.client import (
     TLS,
@@ -71,14 +71,14 @@ class _RemoteBackend:
             text, add_special_tokens=special, split_special_tokens=self._split_special_tokens
         ).ids
 
-    def tokens(self, text: str, special: bool) -> EncodedText:
+    def tokens(self, text: str, special: bool) -> TokenizedText:
         found = self._client.encode(
             text,
             add_special_tokens=special,
             split_special_tokens=self._split_special_tokens,
             fields=("tokens", "offsets"),
         )
-        return EncodedText(found.ids, found.tokens or [], found.offsets or [])
+        return TokenizedText(found.ids, found.tokens or [], found.offsets or [])
 
     @_as_input_errors()
     def counts(self, texts: list[str], special: bool) -> list[int]:

@@ -33,7 +33,7 @@ _OURS = {
 }
 
 
-def refuse(unknown: Mapping[str, object]) -> NoReturn:
+def refuse_keywords(unknown: Mapping[str, object]) -> NoReturn:
     """Raise TypeError for the first unknown keyword, with advice if another library has it.
 
     For example: "unexpected keyword argument 'num_threads'; use `threads`".

@@ -48,7 +48,7 @@ def optional_id(name: str, value: int | None) -> int | None:
     return None if value is None else integer(name, value, *_ID_BOUNDS)
 
 
-def settle_integer(options: object, name: str, least: int, most: float = inf) -> None:
+def check_integer_field(options: object, name: str, least: int, most: float = inf) -> None:
     """Check an integer field of a frozen dataclass, and replace it with a plain int.
 
     `name` is what an error shows, such as "padding.length", and its last part is the field.
@@ -78,8 +78,8 @@ class Truncation:
     direction: Direction | None = None
 
     def __post_init__(self) -> None:
-        settle_integer(self, "truncation.max_length", 0)
-        settle_integer(self, "truncation.stride", 0)
+        check_integer_field(self, "truncation.max_length", 0)
+        check_integer_field(self, "truncation.stride", 0)
         check_choice("truncation.strategy", self.strategy, Strategy)
         if self.direction is not None:
             check_choice("truncation.direction", self.direction, Direction)
@@ -109,13 +109,13 @@ class Padding:
 
     def __post_init__(self) -> None:
         if self.length is not None:
-            settle_integer(self, "padding.length", 0, LONGEST_PADDING)
-        settle_integer(self, "padding.pad_to_multiple_of", 0, LONGEST_PADDING)
+            check_integer_field(self, "padding.length", 0, LONGEST_PADDING)
+        check_integer_field(self, "padding.pad_to_multiple_of", 0, LONGEST_PADDING)
         if self.direction is not None:
             check_choice("padding.direction", self.direction, Direction)
         if self.pad_id is not None:
-            settle_integer(self, "padding.pad_id", *_ID_BOUNDS)
-        settle_integer(self, "padding.pad_type_id", *_ID_BOUNDS)
+            check_integer_field(self, "padding.pad_id", *_ID_BOUNDS)
+        check_integer_field(self, "padding.pad_type_id", *_ID_BOUNDS)
         check_kind("padding.pad_token", self.pad_token, str)
 
 

@@ -23,7 +23,7 @@ from tokenwire.engine._errors import InputError, LoadError, TokenwireError, Unsu
 from tokenwire.engine._forking import IMPORTING, cached_property
 from tokenwire.engine._formats import files, saving, sources, tokenizer_json
 from tokenwire.engine._formats.tiktoken import TiktokenOptions
-from tokenwire.engine._keywords import refuse
+from tokenwire.engine._keywords import refuse_keywords
 from tokenwire.engine._options import AddedToken, OffsetUnit, Padding, Truncation, integer
 from tokenwire.engine._pipeline import best_pipeline
 from tokenwire.engine._replies.deltas import as_message
@@ -293,7 +293,7 @@ class Tokenizer:
         With gpt2, `["Hello world", "Hello"]` gives `[15496, 995, 15496]` and `[2, 1]`.
         """
         if unknown:
-            refuse(unknown)
+            refuse_keywords(unknown)
         encoder = self._id_encoder(add_special_tokens, split_special_tokens)
         return batches.encode_flat(encoder, texts, threads)
 
@@ -320,7 +320,7 @@ class Tokenizer:
     ) -> list[int]:
         """Return the number of tokens in each input, without truncation or padding."""
         if unknown:
-            refuse(unknown)
+            refuse_keywords(unknown)
         encoder = self._id_encoder(add_special_tokens, split_special_tokens)
         return batches.count(encoder, inputs, threads)
 
@@ -352,7 +352,7 @@ class Tokenizer:
         This is the fastest way to encode one text, since it makes no Python object for a token.
         """
         if unknown:
-            refuse(unknown)
+            refuse_keywords(unknown)
         # This is `_id_encoder` written out, since a call would show in the time for a short text.
         split = None if split_special_tokens is None else bool(split_special_tokens)
         return self._id_encoders[bool(add_special_tokens)][split].ids(text)
@@ -405,7 +405,7 @@ class Tokenizer:
     ) -> str:
         """Return the text of some ids. An id that is not in the vocabulary gives no text."""
         if unknown:
-            refuse(unknown)
+            refuse_keywords(unknown)
         return self._detokenizer.decode(ids, skip_special_tokens)
 
     def decode_batch(
@@ -417,7 +417,7 @@ class Tokenizer:
     ) -> list[str]:
         """Return the text of each sequence of ids."""
         if unknown:
-            refuse(unknown)
+            refuse_keywords(unknown)
         return [self._detokenizer.decode(ids, skip_special_tokens) for ids in sequences]
 
     def decode_stream(

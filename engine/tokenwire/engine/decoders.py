@@ -96,7 +96,7 @@ class Metaspace(pre_tokenizers.Metaspace, frozen=True):
     def _transducers(self) -> _Transducers:
         if self.prepend_scheme == "never":
             return [rewriting.Replace(self.replacement, " ")]
-        return [rewriting.Unmark(self.replacement)]
+        return [rewriting.MarksToSpaces(self.replacement)]
 
 
 class BPEDecoder(Stage, frozen=True):

@@ -16,7 +16,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._options import AddedToken, settle_integer
+from tokenwire.engine._options import AddedToken, check_integer_field
 
 __all__ = ["BpeTrainer", "Trainer", "UnigramTrainer", "WordLevelTrainer", "WordPieceTrainer"]
 
@@ -27,7 +27,7 @@ class _Options:
     special_tokens: Sequence[str | AddedToken] = ()
 
     def __post_init__(self) -> None:
-        settle_integer(self, "vocab_size", 1)
+        check_integer_field(self, "vocab_size", 1)
         if isinstance(self.special_tokens, str) or not isinstance(self.special_tokens, Sequence):
             raise InputError("special_tokens must be a list of tokens, in the order of their ids")
         for token in self.special_tokens:
@@ -44,11 +44,11 @@ class _MergeOptions(_Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle_integer(self, "min_frequency", 0)
+        check_integer_field(self, "min_frequency", 0)
         if self.limit_alphabet is not None:
-            settle_integer(self, "limit_alphabet", 0)
+            check_integer_field(self, "limit_alphabet", 0)
         if self.max_token_length is not None:
-            settle_integer(self, "max_token_length", 1)
+            check_integer_field(self, "max_token_length", 1)
         _check_alphabet(self.initial_alphabet)
 
 
@@ -93,7 +93,7 @@ class WordLevelTrainer(_Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle_integer(self, "min_frequency", 0)
+        check_integer_field(self, "min_frequency", 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,8 +119,8 @@ class UnigramTrainer(_Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle_integer(self, "max_piece_length", 1)
-        settle_integer(self, "n_sub_iterations", 1)
+        check_integer_field(self, "max_piece_length", 1)
+        check_integer_field(self, "n_sub_iterations", 1)
         _check_alphabet(self.initial_alphabet)
         if not isinstance(self.shrinking_factor, float) or not 0 < self.shrinking_factor < 1:
             raise InputError(

@@ -17,7 +17,7 @@ from tokenwire.server.core.pool import Pool
 from tokenwire.server.core.routes import Route
 from tokenwire.server.core.scheduler import Scheduler
 from tokenwire.server.core.sequence_limits import SequenceLimits
-from tokenwire.server.frontend.calls import Services
+from tokenwire.server.frontend.calls import FrontendServices
 from tokenwire.server.frontend.routes import api_routes
 from tokenwire.server.frontend.upstreams.client import UpstreamClient
 from tokenwire.server.listeners.grpcio.handlers import Handlers
@@ -40,7 +40,7 @@ from tokenwire.server.system.periodic import keep_doing
 from tokenwire.server.system.secrets import Secrets
 from tokenwire.server.telemetry.metrics import Metrics, Reading
 from tokenwire.server.telemetry.tracing import tracer_from_environment
-from tokenwire.server.vllm.routes import Routes
+from tokenwire.server.vllm.routes import VllmRoutes
 from tokenwire.server.warming import prepare
 
 # Even after a drain has run out of time, the ports stay open for up to this many seconds, so that
@@ -99,8 +99,8 @@ class ServingProcess:
 
     def _application(self, service: Service) -> Application:
         shared = self._gate, self._catalog, self._scheduler
-        services = Services(*shared, self._limits, self._upstreams)
-        routes = Routes(*shared).by_path | api_routes(services) | playground_routes(services)
+        services = FrontendServices(*shared, self._limits, self._upstreams)
+        routes = VllmRoutes(*shared).by_path | api_routes(services) | playground_routes(services)
         rollouts = RolloutRoutes(services, self._database, routes["/v1/models"])
 
         def route_for(path: str) -> Route | None:
@@ -130,7 +130,7 @@ class ServingProcess:
                 watching = keep_doing(self._hangups.cancel_abandoned, POLLING_INTERVAL)
                 await stack.enter_async_context(watching)
                 interval = min(self._settings.upstream_timeout / 10, _TIDYING_INTERVAL)
-                timing = keep_doing(self._upstreams.end_silent_legs, interval)
+                timing = keep_doing(self._upstreams.end_silent_requests, interval)
                 await stack.enter_async_context(timing)
             stack.push_async_callback(self._drain)
             async with keeping_open(self._listeners, partial(self._health.set, "closed port")):

@@ -35,8 +35,8 @@ from tokenwire.engine import (
     pre_tokenizers,
 )
 from tokenwire.engine._encoding.loops import PythonLoops
+from tokenwire.engine._packing import replaced, strings
 from tokenwire.engine._pipeline.compiled import CompiledPipeline
-from tokenwire.engine._shapes import replaced, strings
 from tokenwire.engine._template.jinja.steps import PythonSteps
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Rewrite

@@ -33,7 +33,7 @@ from tests.engine.replies.test_properties import (
 )
 from tests.sweeps import sampled, seeds
 from tokenwire.engine import ChatDelta
-from tokenwire.engine._replies.reader import Reader
+from tokenwire.engine._replies.reader import ReplyReader
 from tokenwire.engine.unstable import REASONING, Lockstep, size_of
 
 # Real tokens start and end anywhere: inside a marker, an escape or a run of white space.
@@ -103,7 +103,9 @@ def test_the_reader_sees_few_ids_of_long_texts(name, return_parts):
         stream = tokenizer.decode_chat_stream(
             prompt_ids=prompt, tools=TOOLS, stop_strings=["\n\nUser"], return_parts=return_parts
         )
-        with mock.patch.object(Reader, "feed", autospec=True, side_effect=Reader.feed) as feed:
+        with mock.patch.object(
+            ReplyReader, "feed", autospec=True, side_effect=ReplyReader.feed
+        ) as feed:
             content, _, found = joined(stepped(stream, ids))
         assert feed.call_count < 200 < len(ids) / 20
         assert content == reply["content"]

@@ -13,8 +13,8 @@ from tokenwire.server.core.tasks import Job, Task
 from tokenwire.server.errors import Code, StatusError
 
 KIB = 1024
-CHEAP, DEAR = costs.LOOP, costs.LOOP + 1
-WORKERS_REPLY = b"from a worker"
+CHEAP, EXPENSIVE = costs.LOOP, costs.LOOP + 1
+WORKERS_RESPONSE = b"from a worker"
 # It lacks the bytes that it falls back on, a case that the kernel leaves to Python.
 LETTERS = models.BPE({letter: id for id, letter in enumerate("aeot")}, byte_fallback=True)
 
@@ -45,17 +45,17 @@ def marks(letter, count):
 
 
 async def test_cheap_work_never_waits_and_dear_work_goes_to_a_worker(farm, clock):
-    cheap, dear = farm.call(10, CHEAP), farm.call(10, DEAR)
+    cheap, expensive = farm.call(10, CHEAP), farm.call(10, EXPENSIVE)
     await clock.run()
-    assert (cheap.result(), dear.done()) == (bytes(4), False)
+    assert (cheap.result(), expensive.done()) == (bytes(4), False)
     assert farm.scheduler.queued.held == 32 * KIB
-    farm.workers[0].answer((WORKERS_REPLY, None))
-    assert (await dear, farm.scheduler.queued.held) == (WORKERS_REPLY, 0)
+    farm.workers[0].answer((WORKERS_RESPONSE, None))
+    assert (await expensive, farm.scheduler.queued.held) == (WORKERS_RESPONSE, 0)
 
 
 async def test_a_full_queue_refuses_all_but_cheap_work_until_a_caller_leaves(farm, clock):
-    held = farm.call(90 * KIB, DEAR)
-    small, large, cheap = farm.call(10, DEAR), farm.call(40 * KIB, CHEAP), farm.call(10, CHEAP)
+    held = farm.call(90 * KIB, EXPENSIVE)
+    small, large, cheap = farm.call(10, EXPENSIVE), farm.call(40 * KIB, CHEAP), farm.call(10, CHEAP)
     await clock.run()
     assert small.exception().code is large.exception().code is Code.RESOURCE_EXHAUSTED
     assert (cheap.result(), farm.scheduler.queued.held) == (bytes(4), 90 * KIB)
@@ -65,7 +65,7 @@ async def test_a_full_queue_refuses_all_but_cheap_work_until_a_caller_leaves(far
 
 
 async def test_an_empty_queue_takes_a_request_over_its_limit(farm, clock):
-    huge = farm.call(500 * KIB, DEAR)
+    huge = farm.call(500 * KIB, EXPENSIVE)
     await clock.run()
     farm.workers[0].answer(StatusError(Code.INVALID_ARGUMENT, "no"))
     await clock.run()
@@ -76,14 +76,14 @@ async def test_each_call_has_its_own_budget_for_fallbacks(farm, clock):
     calls = [farm.call(10, CHEAP, marks(*each)) for each in (("a", 200), ("e", 500), ("o", 200))]
     await clock.run()
     assert [call.done() for call in calls] == [True, False, True]
-    farm.workers[0].answer((WORKERS_REPLY, None))
-    assert await calls[1] == WORKERS_REPLY
+    farm.workers[0].answer((WORKERS_RESPONSE, None))
+    assert await calls[1] == WORKERS_RESPONSE
 
 
 async def test_the_budget_binds_nothing_outside_the_scheduler(farm):
     tokenizer = Tokenizer(LETTERS)
     task = Task(Job(bytes.decode, _encode, bytes), Entry(tokenizer, 99), marks("a", 999).encode())
-    asyncio.get_running_loop().call_soon(farm.workers[0].answer, (WORKERS_REPLY, None))
+    asyncio.get_running_loop().call_soon(farm.workers[0].answer, (WORKERS_RESPONSE, None))
     with QueueSlot(farm.scheduler, 10) as slot:
-        assert await slot.run([task], CHEAP) == [(WORKERS_REPLY, None)]
+        assert await slot.run([task], CHEAP) == [(WORKERS_RESPONSE, None)]
     assert task.run() == (bytes(4), None)

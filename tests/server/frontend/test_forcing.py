@@ -10,7 +10,7 @@ from tests.engine.replies.support import EOS, TOOLS, ids_of, model
 from tests.server.frontend.support import CHAT
 from tests.sweeps import sampled
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.routes import Context
+from tokenwire.server.core.routes import RequestContext
 from tokenwire.server.core.tasks import Task
 from tokenwire.server.errors import StatusError
 from tokenwire.server.frontend import jobs
@@ -30,7 +30,7 @@ def generate(tokenizer, go_on, **fields):
 
 def finished_choice(tokenizer, go_on, **fields):
     body = json.dumps({"messages": [ASK], "tools": TOOLS} | fields).encode()
-    context = Context("m", "m", None, 1, None)
+    context = RequestContext("m", "m", None, 1, None)
     _, request = Task(jobs.PREPARE[CHAT], Entry(tokenizer, 2**20), body, (context,)).run()
     choice, starts = Choice(0, tokenizer, request, ReplyListener(), 2**20), []
     while not choice.reply.finish:

@@ -10,7 +10,7 @@ from tests.engine.replies.support import model
 from tests.server.frontend.support import CHAT, MESSAGES
 from tokenwire.engine import InputError, Tokenizer
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.routes import Context
+from tokenwire.server.core.routes import RequestContext
 from tokenwire.server.core.tasks import Task
 from tokenwire.server.frontend import jobs
 from tokenwire.server.frontend.prompts import ids_in_mid_text
@@ -23,7 +23,10 @@ LEVELS = (
 
 
 def prompt(tokenizer, messages=(ASK,), job=jobs.PREPARE[CHAT], **fields):
-    body, context = json.dumps({"messages": messages} | fields), Context("m", "m", None, 1, None)
+    body, context = (
+        json.dumps({"messages": messages} | fields),
+        RequestContext("m", "m", None, 1, None),
+    )
     ids, _ = Task(job, Entry(tokenizer, 2**20), body.encode(), (context,)).run()
     return tokenizer.decode(json.loads(ids), skip_special_tokens=False)
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.engine.chat.support import chatting
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.routes import Context
+from tokenwire.server.core.routes import RequestContext
 from tokenwire.server.core.tasks import Task
 from tokenwire.server.errors import StatusError
 
@@ -15,7 +15,7 @@ printing = cache(chatting)
 
 
 def answer(job, tokenizer, body, max_model_len=None):
-    context = Context("m", "m", None, 100, max_model_len)
+    context = RequestContext("m", "m", None, 100, max_model_len)
     task = Task(job, Entry(tokenizer, 2**24), json.dumps(body).encode(), (context,))
     return json.loads(task.run()[0])
 

@@ -107,7 +107,7 @@ def _has_anthropic_blocks(message: _Json) -> bool:
 def _from_anthropic(message: _Json, path: str) -> list[_Json]:
     """Return OpenAI's messages for one of Anthropic's, in which each tool result becomes one."""
     try:
-        turn = msgspec.convert(message, anthropic.Turn)
+        turn = msgspec.convert(message, anthropic.MessageParam)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
     *results, last = spell_messages(anthropic.parse_turn(turn, path), Dialect())

@@ -12,7 +12,7 @@ from tokenwire.engine._chat.profile import Profile
 from tokenwire.engine._chat.rearranging import leading_system_count
 from tokenwire.engine._conversation.values import Conversation, Message
 from tokenwire.engine._forking import cached_property
-from tokenwire.engine._pipeline.finder import Texts
+from tokenwire.engine._pipeline.finder import StringSearcher
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import Slot
 from tokenwire.engine._template.probes import Prober
@@ -30,7 +30,7 @@ class ChatBoundaries:
     Each is learnt when it is first needed, since learning all at once would exceed a budget.
     """
 
-    def __init__(self, profile: Profile, tokens: Texts, prober: Prober | None) -> None:
+    def __init__(self, profile: Profile, tokens: StringSearcher, prober: Prober | None) -> None:
         """Learn with `prober`, or use the profile's own answers if it is None."""
         self._profile, self._prober, self._tokens = profile, prober, tokens
         self._transitions: dict[Slot, Transition] = {}
@@ -57,7 +57,7 @@ class BoundaryCache:
     """One template's boundaries, for each set of options that calls have used."""
 
     def __init__(self, profile: Profile) -> None:
-        self._profile, self._tokens = profile, Texts(profile.boundary_tokens)
+        self._profile, self._tokens = profile, StringSearcher(profile.boundary_tokens)
         self._plain = ChatBoundaries(profile, self._tokens, None)
         self._others: Memo[ChatBoundaries] = Memo()
 

@@ -18,7 +18,7 @@ from tokenwire.engine._chat.spans import Span, find_spans
 from tokenwire.engine._chat.templates import ChatTemplate
 from tokenwire.engine._conversation.values import Conversation, Message
 from tokenwire.engine._errors import InputError, UnsupportedError
-from tokenwire.engine._pipeline.general import Pipeline, Plain
+from tokenwire.engine._pipeline.general import Pipeline, PlainSpans
 from tokenwire.engine._template.jinja.running import Rendering
 from tokenwire.engine._template.renderer import Renderer
 from tokenwire.engine._template.spelling import spell_messages
@@ -38,7 +38,7 @@ class Draft(NamedTuple):
     start: int
     text: str
     # The ranges of `text` in which control tokens were encoded as plain text.
-    plain: Plain
+    plain: PlainSpans
     ids: "array[int]"
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from jinja2 import Undefined
 
 from tokenwire.engine._chat.values import ChatFeatures
-from tokenwire.engine._pipeline.finder import Texts
-from tokenwire.engine._replies.format import Format
+from tokenwire.engine._pipeline.finder import StringSearcher
+from tokenwire.engine._replies.format import ReplyFormat
 from tokenwire.engine._replies.learning import can_open_reasoning, learn_format
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import Dialect, Slot
@@ -61,7 +61,7 @@ class Profile:
     assistant_tokens: frozenset[str]
     # The added tokens that may open or close a turn.
     boundary_tokens: frozenset[str]
-    reply_format: Format
+    reply_format: ReplyFormat
     # Whether a prompt can end inside the reasoning, as it does after a final `<think>`.
     prompt_can_open_reasoning: bool
     # Which of `bos_token` and `eos_token` the template prints although no file names them.
@@ -103,7 +103,7 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     # Some vocabularies have runs of white space as added tokens. Those are ordinary text.
     added = frozenset(token for token in tokens.added if token.strip())
     boundary = frozenset(t for t in added if t in tokens.special or t not in format.tokens)
-    turns = learn_turn_format(prober, finder := Texts(boundary), tokens.eos)
+    turns = learn_turn_format(prober, finder := StringSearcher(boundary), tokens.eos)
     transitions = {slot: learn_transition(prober, turns, slot, switches) for slot in NEXT_SLOTS}
     of_turns = _turn_tokens(prober, turns, finder)
     control = frozenset(t for t in tokens.special if t.strip()) | of_turns | added & tokens.control
@@ -128,7 +128,7 @@ def learn(source: str, tokens: ModelTokens) -> Profile:
     )
 
 
-def _turn_tokens(prober: Prober, turns: TurnFormat, added: Texts) -> frozenset[str]:
+def _turn_tokens(prober: Prober, turns: TurnFormat, added: StringSearcher) -> frozenset[str]:
     """Return the added tokens that open or close a turn, in any role."""
     chat = [says("system", probes.MORE_TEXT), *around("assistant", probes.TEXT)]
     gaps = [gap_after(prober, chat, 0), *(gap_after(prober, chat[1:], n) for n in range(3))]

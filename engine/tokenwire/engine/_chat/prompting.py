@@ -23,7 +23,7 @@ from tokenwire.engine._decoding.detokenizer import Detokenizer
 from tokenwire.engine._errors import InputError, LoadError, UnsupportedError
 from tokenwire.engine._formats.files import digest
 from tokenwire.engine._id_array import IdArray
-from tokenwire.engine._keywords import refuse
+from tokenwire.engine._keywords import refuse_keywords
 from tokenwire.engine._options import integer
 from tokenwire.engine._pipeline.general import Pipeline
 from tokenwire.engine._spec.spec import Spec
@@ -48,7 +48,7 @@ class Prompter:
     def prompt(self, messages: Any, options: ChatOptions, *, return_text: bool) -> ChatPrompt:
         """Parse a caller's messages and make their prompt. This implements `render_chat`."""
         if not _OPTIONS.issuperset(options):
-            refuse({name: None for name in options if name not in _OPTIONS})
+            refuse_keywords({name: None for name in options if name not in _OPTIONS})
         tools = read_tools(options.get("tools"))
         drafter = self.drafter(options, has_tools=bool(tools))
         sent = Conversation(read_messages(messages), tools)

@@ -10,9 +10,9 @@ from tokenwire.engine._decoding.ids import id_list
 from tokenwire.engine._decoding.stops import StopRules
 from tokenwire.engine._errors import InputError, UnsupportedError
 from tokenwire.engine._replies.deltas import join_deltas
-from tokenwire.engine._replies.reader import Reader
+from tokenwire.engine._replies.reader import ReplyReader
 from tokenwire.engine._replies.schemas import ToolSchemas
-from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, ChatStream, Setup
+from tokenwire.engine._replies.stream import PROMPT_FOLLOWS, ChatStream, ChatStreamSetup
 from tokenwire.engine._replies.values import ChatDelta
 from tokenwire.engine._spec.spec import Spec
 
@@ -22,7 +22,7 @@ class Replier:
 
     def __init__(self, spec: Spec, templates: Templates, detokenizer: Detokenizer) -> None:
         self._spec, self._templates, self._detokenizer = spec, templates, detokenizer
-        self._setups: dict[tuple[ChatTemplate, bool], Setup] = {}
+        self._setups: dict[tuple[ChatTemplate, bool], ChatStreamSetup] = {}
 
     def read(self, ids: Iterable[int], prompt_ids: Iterable[int], tools: object) -> ChatDelta:
         """Read all the ids of a reply, and return the whole reply as one delta."""
@@ -57,13 +57,13 @@ class Replier:
                 "prompt that reasoning would be read as content"
             )
         setup = self.setup(template, skips=bool(skip_special_tokens))
-        reader = Reader(setup.format, schemas)
+        reader = ReplyReader(setup.format, schemas)
         stream = ChatStream(setup, reader, schemas, stops, return_parts=bool(return_parts))
         if prompt:
             deque(stream._prime([prompt]), maxlen=0)
         return stream
 
-    def setup(self, template: ChatTemplate, *, skips: bool) -> Setup:
+    def setup(self, template: ChatTemplate, *, skips: bool) -> ChatStreamSetup:
         """Return what all replies to one template share. `skips` is `skip_special_tokens`."""
         if (template, skips) not in self._setups:
             self._detokenizer.check_streams()
@@ -74,7 +74,7 @@ class Replier:
                 *vocabulary.added_texts.items(),
                 *((n, t) for t, n in vocabulary.special.items()),
             ]
-            self._setups[template, skips] = Setup(
+            self._setups[template, skips] = ChatStreamSetup(
                 self._detokenizer,
                 profile.reply_format,
                 frozenset(filter(vocabulary.token_of, self._spec.eos_ids)),

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from tokenwire.engine._chat.token_search import TokenSearch
 from tokenwire.engine._encoding.loops import select
 from tokenwire.engine._errors import InputError
-from tokenwire.engine._pipeline.general import Pipeline, Plain
+from tokenwire.engine._pipeline.general import Pipeline, PlainSpans
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template.jinja.shadows import is_assistants, marks_in, shadow_of
 
@@ -62,11 +62,11 @@ class Sanitizer:
         whole = {re.sub(r"^\W+|\W+$", "", token.lower()) for token in self._tokens}
         return harmless | _SCHEMA_WORDS, harmless | (_SCHEMA_WORDS - whole)
 
-    def forged_spans(self, traced: str, *, only_special: bool = False) -> Plain:
+    def forged_spans(self, traced: str, *, only_special: bool = False) -> PlainSpans:
         """Return the range that the caller wrote of each forged token in a traced prompt."""
         return self._find_forged(traced, only_special)[0]
 
-    def encode(self, traced: str, *, only_special: bool) -> tuple["array[int]", Plain]:
+    def encode(self, traced: str, *, only_special: bool) -> tuple["array[int]", PlainSpans]:
         """Return a traced prompt's ids, and the ranges in which tokens were taken as plain text."""
         text = str.__str__(traced)
         plain, genuine = self._find_forged(traced, only_special)
@@ -89,7 +89,7 @@ class Sanitizer:
         """Return whether a prompt has exactly the control tokens `expected` from its skeleton."""
         return self.controls(ids) == expected and not self.search.may_overlap_in(text)
 
-    def _find_forged(self, traced: str, only_special: bool) -> tuple[Plain, int]:
+    def _find_forged(self, traced: str, only_special: bool) -> tuple[PlainSpans, int]:
         """Return the caller's part of each forged control token, and the number of other tokens."""
         shadow, text = shadow_of(traced), str.__str__(traced)
         forged: list[tuple[int, int]] = []
@@ -121,7 +121,7 @@ class Sanitizer:
         return token in self._always or not all(map(is_assistants, marks_in(marks)))
 
     def _forged_after_encoding(
-        self, traced: str, plain: Plain, only_special: bool
+        self, traced: str, plain: PlainSpans, only_special: bool
     ) -> Iterator[tuple[tuple[int, int], str]]:
         """Yield the span and the text of each forged token that is still among the ids."""
         shadow, text = shadow_of(traced), str.__str__(traced)

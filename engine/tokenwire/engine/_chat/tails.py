@@ -12,7 +12,7 @@ from array import array
 from bisect import bisect_left
 
 from tokenwire.engine._decoding.detokenizer import Detokenizer
-from tokenwire.engine._pipeline.general import Pipeline, Plain
+from tokenwire.engine._pipeline.general import Pipeline, PlainSpans
 from tokenwire.engine._spec.vocabulary import Vocabulary
 
 
@@ -24,7 +24,7 @@ class TailEncoder:
     ) -> None:
         self._pipeline, self._vocabulary, self._detokenizer = pipeline, vocabulary, detokenizer
 
-    def ids(self, text: str, plain: Plain, new_start: int) -> "array[int] | None":
+    def ids(self, text: str, plain: PlainSpans, new_start: int) -> "array[int] | None":
         """Return the ids of `text[new_start:]`, or None if a token there cannot be split."""
         tokens = self._pipeline.tokens(text, plain)
         first = bisect_left(tokens.starts, new_start)

@@ -8,7 +8,7 @@ from tokenwire.engine._chat.sanitizing import Sanitizer
 from tokenwire.engine._chat.templates import Templates
 from tokenwire.engine._conversation.values import Json
 from tokenwire.engine._formats.own_templates import own_template
-from tokenwire.engine._pipeline.general import Pipeline, Plain
+from tokenwire.engine._pipeline.general import Pipeline, PlainSpans
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._template.dialect import SLOTS, Dialect
 from tokenwire.engine._template.jinja.running import compile_all, run
@@ -93,7 +93,7 @@ class Verbatim:
             ids += self._encoded(piece, plain)
         return ids
 
-    def _encoded(self, text: str, plain: Plain) -> "array[int]":
+    def _encoded(self, text: str, plain: PlainSpans) -> "array[int]":
         spend(len(text) * self._pipeline.character_cost)
         return self._pipeline.prompt_ids(str.__str__(text), plain)
 

@@ -28,7 +28,7 @@ from tokenwire.engine._conversation.values import (
 BILLING_LINE = "x-anthropic-billing-header"
 
 
-class Block(Struct, gc=False):
+class ContentBlock(Struct, gc=False):
     """One content block of any type. Each type uses a few of these fields."""
 
     type: str
@@ -39,15 +39,15 @@ class Block(Struct, gc=False):
     name: str | None = None
     input: Json | None = None
     tool_use_id: str | None = None
-    content: "str | list[Block] | None" = None
+    content: "str | list[ContentBlock] | None" = None
     is_error: bool | None = None
 
 
-class Turn(Struct, gc=False):
+class MessageParam(Struct, gc=False):
     """One item of a request's `messages`."""
 
     role: Literal["user", "assistant", "system"]
-    content: str | list[Block]
+    content: str | list[ContentBlock]
 
 
 class ToolDefinition(Struct, gc=False):
@@ -62,7 +62,9 @@ class ToolDefinition(Struct, gc=False):
     defer_loading: bool | None = None
 
 
-def parse_messages(system: str | list[Block] | None, turns: Sequence[Turn]) -> tuple[Message, ...]:
+def parse_messages(
+    system: str | list[ContentBlock] | None, turns: Sequence[MessageParam]
+) -> tuple[Message, ...]:
     """Return a request's messages, with `system` as the first if there is one.
 
     A block such as an image becomes a part with no text.
@@ -75,7 +77,7 @@ def parse_messages(system: str | list[Block] | None, turns: Sequence[Turn]) -> t
     return tuple(messages)
 
 
-def parse_turn(turn: Turn, path: str) -> list[Message]:
+def parse_turn(turn: MessageParam, path: str) -> list[Message]:
     """Return one message for each tool result in a turn, and then one for the rest of the turn."""
     if isinstance(turn.content, str):
         return [Message(turn.role, turn.content, path)]
@@ -90,7 +92,7 @@ def parse_tools(tools: Sequence[ToolDefinition]) -> tuple[Tool, ...]:
     return tuple(_tool(tool, f"tools[{index}]") for index, tool in enumerate(tools))
 
 
-def _of_blocks(role: str, blocks: list[Block], path: str) -> Iterator[Message]:
+def _of_blocks(role: str, blocks: list[ContentBlock], path: str) -> Iterator[Message]:
     parts, calls, thoughts, has_results = [], [], [], False
     for index, block in enumerate(blocks):
         at = f"{path}.content[{index}]"
@@ -115,13 +117,13 @@ def _of_blocks(role: str, blocks: list[Block], path: str) -> Iterator[Message]:
         yield Message(role, tuple(parts) or None, path, reasoning=reasoning, calls=tuple(calls))
 
 
-def _content(content: str | list[Block], path: str) -> str | tuple[Part, ...]:
+def _content(content: str | list[ContentBlock], path: str) -> str | tuple[Part, ...]:
     if isinstance(content, str):
         return content
     return tuple(_part(block, f"{path}[{index}]") for index, block in enumerate(content))
 
 
-def _part(block: Block, path: str) -> Part:
+def _part(block: ContentBlock, path: str) -> Part:
     text = required_string(block.text, path, "text") if block.type == "text" else None
     return Part(block.type, text, path)
 

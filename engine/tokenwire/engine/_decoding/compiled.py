@@ -16,18 +16,18 @@ from typing import Any, SupportsIndex
 from tokenwire.engine import _native
 from tokenwire.engine._decoding.detokenizer import Detokenizer, transducers_of
 from tokenwire.engine._decoding.ids import id_list
-from tokenwire.engine._shapes import Strings, replaced, strings
+from tokenwire.engine._packing import Strings, replaced, strings
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._spec.vocabulary import FILLER_START, filler
 from tokenwire.engine._text.pattern import Pattern
 from tokenwire.engine._transducers.base import Transducer
 from tokenwire.engine._transducers.boundaries import Fuse, Spaces
-from tokenwire.engine._transducers.rewriting import Replace, Trim, Unmark
+from tokenwire.engine._transducers.rewriting import MarksToSpaces, Replace, Trim
 from tokenwire.engine._transducers.substitution import Substitute
 from tokenwire.engine._transducers.utf8 import ByteAlphabet, ByteTokens
 from tokenwire.engine.models import Canine
 
-_Rewrite = Replace | Unmark
+_Rewrite = Replace | MarksToSpaces
 _TokensById = list[str | None]
 # Some files write `Strip` as a pattern that matches only a space at the start of the text.
 _LEADING_SPACE = (r"\A ", r"(?<!\n)^ ")
@@ -60,7 +60,7 @@ class _DecoderPhases:
     def has_first_rule(self) -> bool:
         """Whether a token can decode differently when it is the first of a text."""
         rewrites = *self.rewrites, self.late_rewrite
-        return bool(self.spaces) or any(isinstance(each, Unmark) for each in rewrites)
+        return bool(self.spaces) or any(isinstance(each, MarksToSpaces) for each in rewrites)
 
     @property
     def space_mark(self) -> str:
@@ -76,11 +76,11 @@ def _phases_of(transducers: list[Transducer[Any]]) -> _DecoderPhases | None:
         return rest.pop(0) if rest and isinstance(rest[0], kinds) else None
 
     spaces = take(Spaces)
-    while rewrite := take(Replace, Unmark):
+    while rewrite := take(Replace, MarksToSpaces):
         rewrites.append(rewrite)
     reader = take(ByteAlphabet, ByteTokens)
     has_byte_tokens = isinstance(reader, ByteTokens)
-    late = take(Replace, Unmark) if has_byte_tokens else None
+    late = take(Replace, MarksToSpaces) if has_byte_tokens else None
     is_joined = take(Fuse) or isinstance(reader, ByteAlphabet)
     late = late or (take(Replace) if has_byte_tokens else None)
     strip = (take(Trim, Substitute) if is_joined else None) or Trim(" ", 0, 0)
@@ -141,7 +141,7 @@ class CompiledDetokenizer(Detokenizer):
         if isinstance(phases.reader, ByteAlphabet):
             for id in self._added_ids:
                 kinds[id] |= kernel.IS_VERBATIM
-        elif isinstance(phases.late_rewrite, Unmark):
+        elif isinstance(phases.late_rewrite, MarksToSpaces):
             # Byte tokens are read before the mark is dropped, so `▁<0x41>` must not become one.
             for id, token in enumerate(tokens):
                 if token and phases.space_mark in token:
@@ -177,7 +177,7 @@ def _rewritten(texts: Strings, phases: _DecoderPhases, *, is_first: bool) -> Str
 
 def _change(rewrite: _Rewrite, *, is_first: bool = False) -> tuple[str, str]:
     """Return the text that a rewrite replaces, and what it puts there."""
-    if isinstance(rewrite, Unmark):
+    if isinstance(rewrite, MarksToSpaces):
         return rewrite.mark, "" if is_first else " "
     return rewrite.old, rewrite.new
 

@@ -65,7 +65,7 @@ class Encoder:
         )
 
     @property
-    def only_wraps(self) -> bool:
+    def ids_are_final(self) -> bool:
         """Whether the `ids` method gives the same ids as `encode` followed by `pad`."""
         return not (self.truncation or self.padding or self.reading.pipeline.model._is_random)
 

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from tokenwire.engine._encoding.encoder import Encoder
 from tokenwire.engine._encoding.side import ReadSettings, SpaceCounter
-from tokenwire.engine._keywords import refuse
+from tokenwire.engine._keywords import refuse_keywords
 from tokenwire.engine._layout import Layout, Slot, special
 from tokenwire.engine._options import (
     OffsetUnit,
@@ -66,7 +66,7 @@ class EncoderFactory:
         `aligned` says that the caller will read more than ids. The others are `EncodeOptions`.
         """
         if unknown:
-            refuse(unknown)
+            refuse_keywords(unknown)
         check_choice("offset_unit", offset_unit, OffsetUnit)
         check_kind("truncation", truncation, Truncation)
         check_kind("padding", padding, Padding)

@@ -9,7 +9,7 @@ from tokenwire.engine._encoding import loops
 from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._options import OffsetUnit
-from tokenwire.engine._pipeline.general import AlignedTokens, Pipeline, Plain
+from tokenwire.engine._pipeline.general import AlignedTokens, Pipeline, PlainSpans
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.unicode import charset
 from tokenwire.engine.models import Model
@@ -51,7 +51,7 @@ class ReadSettings:
 
     pipeline: Pipeline
     space_counter: SpaceCounter
-    plain: Plain
+    plain: PlainSpans
     unit: OffsetUnit
     # Whether the caller will want more than ids. If so, one pass that also finds the offsets is
     # cheaper than a pass for the ids and a second pass later.

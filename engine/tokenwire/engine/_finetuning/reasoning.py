@@ -20,8 +20,8 @@ class PromptEnding(NamedTuple):
     closing: str = ""
 
 
-class ReasoningMarkers:
-    """One template's reasoning markers. If the template has none, no text matches."""
+class ReasoningFinder:
+    """Finds one template's reasoning markers in text. If it has none, no text matches."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile, self._format = profile, profile.reply_format

@@ -31,9 +31,9 @@ from tokenwire.engine._chat.tails import TailEncoder
 from tokenwire.engine._conversation.openai import REASONING_KEYS
 from tokenwire.engine._conversation.values import Conversation, Message, PathError
 from tokenwire.engine._errors import OmissionError
-from tokenwire.engine._finetuning.reasoning import PromptEnding, ReasoningMarkers
-from tokenwire.engine._pipeline.finder import Texts
-from tokenwire.engine._pipeline.general import Plain
+from tokenwire.engine._finetuning.reasoning import PromptEnding, ReasoningFinder
+from tokenwire.engine._pipeline.finder import StringSearcher
+from tokenwire.engine._pipeline.general import PlainSpans
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import slot_of
 from tokenwire.engine._template.jinja.shadows import StringKind, join, mark_of, marked, marked_runs
@@ -52,7 +52,7 @@ class EncodedText(NamedTuple):
     """A text, the ranges in which its control tokens are plain text, and its ids."""
 
     text: str
-    plain: Plain
+    plain: PlainSpans
     ids: "array[int]"
 
 
@@ -83,7 +83,7 @@ class TurnWriter:
         renderer = replace_fields(drafter.renderer, add_generation_prompt=False)
         self._completing = self._prompting._replace(renderer=renderer)
         self._template, self._tails = drafter.template, tails
-        self.markers = ReasoningMarkers(drafter.template.profile)
+        self.markers = ReasoningFinder(drafter.template.profile)
 
     def write(self, conversation: Conversation) -> WrittenTurn:
         """Write the last message, which is an assistant's. Raises if any of it would be lost."""
@@ -174,10 +174,10 @@ class TurnWriter:
         `tail` is what the template writes there. GLM's has no stop token, since that model stops
         at the token that opens the next turn.
         """
-        slot, stops = slot_of(turn), Texts(turns.end_tokens | turns.eos_tokens)
+        slot, stops = slot_of(turn), StringSearcher(turns.end_tokens | turns.eos_tokens)
         # A stop token is preferred, since in Harmony a token that only ends a message may come
         # first.
-        for _, end in (*Texts(turns.eos_tokens).find_all(tail), *stops.find_all(tail)):
+        for _, end in (*StringSearcher(turns.eos_tokens).find_all(tail), *stops.find_all(tail)):
             return tail[:end]
         prober = probes.Prober(self._prompting.renderer, (probes.tool(),) if turn.calls else ())
         for token in tokens_in(gap_after(prober, probes.around(slot, probes.TEXT), 1), stops):

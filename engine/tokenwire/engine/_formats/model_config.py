@@ -16,7 +16,7 @@ from tokenwire.engine._formats.files import Files, text_of
 from tokenwire.engine._formats.own_templates import own_template, type_of
 from tokenwire.engine._options import AddedToken, Direction
 from tokenwire.engine._schema import TokenId
-from tokenwire.engine._spec.config import Defaults, ModelConfig, ModelNotes
+from tokenwire.engine._spec.config import EncodingDefaults, ModelConfig, ModelNotes
 
 DEFAULT_TEMPLATE = "chat_template.jinja"
 PROCESSOR_TEMPLATE = "chat_template.json"
@@ -72,7 +72,7 @@ class FolderConfig:
     ids: Mapping[str, int] = field(default_factory=dict)
     # config.json's `vocab_size`, which may be padded.
     model_size: int = 0
-    defaults: Defaults = field(default_factory=Defaults)
+    defaults: EncodingDefaults = field(default_factory=EncodingDefaults)
 
     def with_special_text_plain(self) -> Self:
         """Make `split_special_tokens` the default, unless the folder configures the tokenizer.
@@ -231,7 +231,7 @@ def read(files: Files) -> FolderConfig:
     )
     size = model.vocab_size if type(model.vocab_size) is int else 0
     # A generic class pads on the right whatever the model's type is, as Llama 3's does.
-    defaults = Defaults(
+    defaults = EncodingDefaults(
         bool(settings.split_special_tokens),
         settings.truncation_side,
         settings.padding_side,

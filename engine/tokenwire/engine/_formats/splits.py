@@ -2,7 +2,7 @@
 
 from tokenwire.engine.pre_tokenizers import ByteLevel, PreTokenizer, Sequence, Split
 
-ENDING = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 LEAD = r"[^\r\n\p{L}\p{N}]?"
 SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
 SPACES = r"\s+(?!\S)|\s+"
@@ -10,7 +10,7 @@ LINES = rf"\s*[\r\n]+|{SPACES}"
 _UPPER, _LOWER = r"\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}", r"\p{Ll}\p{Lm}\p{Lo}\p{M}"
 
 
-def cased_words(upper: str, lower: str, ending: str = f"{ENDING}?") -> str:
+def cased_words(upper: str, lower: str, ending: str = f"{CONTRACTIONS}?") -> str:
     """Return a pattern for words that also end where a capital follows a lowercase letter.
 
     It splits "camelCase" into "camel" and "Case". `upper` and `lower` are the contents of character
@@ -20,10 +20,10 @@ def cased_words(upper: str, lower: str, ending: str = f"{ENDING}?") -> str:
 
 
 GPT2 = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{SYMBOLS}|{SPACES}"
-_CL100K_WORDS = rf"{ENDING}|{LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n]*"
+_CL100K_WORDS = rf"{CONTRACTIONS}|{LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n]*"
 CL100K = rf"{_CL100K_WORDS}|\s+\z|{LINES}"
 LLAMA3 = f"{_CL100K_WORDS}|{LINES}"
-QWEN = rf"{ENDING}|{LEAD}\p{{L}}+|\p{{N}}|{SYMBOLS}[\r\n]*|{LINES}"
+QWEN = rf"{CONTRACTIONS}|{LEAD}\p{{L}}+|\p{{N}}|{SYMBOLS}[\r\n]*|{LINES}"
 O200K = rf"{cased_words(_UPPER, _LOWER)}|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n/]*|{LINES}"
 _NOT_HAN = r"&&[^\p{Han}]"
 KIMI = (

@@ -16,19 +16,19 @@ from tokenwire.engine._cores import usable_cores
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._id_array import IdArray
 from tokenwire.engine._native import kernel
+from tokenwire.engine._packing import Strings, bits_by_code_point, numbers, strings
 from tokenwire.engine._pipeline.finder import Finder
 from tokenwire.engine._pipeline.general import (
     ALL_PLAIN,
     AlignedTokens,
     FlatIds,
     Pipeline,
-    Plain,
+    PlainSpans,
     Shortcut,
 )
 from tokenwire.engine._pipeline.tables.alphabets import Alphabet, without_alphabet_op
 from tokenwire.engine._pipeline.tables.models import model_tables
 from tokenwire.engine._pipeline.tables.ops import needs_origins, op_tables
-from tokenwire.engine._shapes import Strings, bits_by_code_point, numbers, strings
 from tokenwire.engine._spec.spec import Spec
 from tokenwire.engine._text.ops import Op, Replace, Split, SplitScripts
 from tokenwire.engine._text.pattern import Span
@@ -101,22 +101,22 @@ class CompiledPipeline(Pipeline):
             return super().words(text)
         return [self._alphabet.spell(word.encode()) for word in words]
 
-    def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
+    def ids(self, text: str, plain: PlainSpans = (), random: Random | None = None) -> "array[int]":
         ids = self._kernel.ids(text, _spans(plain) if plain else None)
         return super().ids(text, plain) if ids is None else ids
 
-    def prompt_ids(self, text: str, plain: Plain = ()) -> "array[int]":
+    def prompt_ids(self, text: str, plain: PlainSpans = ()) -> "array[int]":
         spans = _spans(plain) if plain else None
         ids = self._kernel.cached_ids(text, spans, self.prompt_cache_bytes)
         return super().ids(text, plain) if ids is None else ids
 
-    def shortcut(self, plain: Plain, before: "array[int]", after: "array[int]") -> Shortcut:
+    def shortcut(self, plain: PlainSpans, before: "array[int]", after: "array[int]") -> Shortcut:
         # No Python code runs between the caller and the kernel, which matters for short texts.
         spans = _spans(plain) if plain else None
         return partial(self._kernel.wrapped_ids, IdArray, spans, before.tobytes(), after.tobytes())
 
     def flat_ids(
-        self, texts: Sequence[str], plain: Plain, before: "array[int]", after: "array[int]"
+        self, texts: Sequence[str], plain: PlainSpans, before: "array[int]", after: "array[int]"
     ) -> FlatIds:
         spans = _spans(plain) if plain else None
         flat = self._kernel.flat_ids(tuple(texts), spans, before.tobytes(), after.tobytes())
@@ -127,12 +127,14 @@ class CompiledPipeline(Pipeline):
     ) -> FlatIds | None:
         return self._kernel.packed_ids(utf8, offsets, True, before.tobytes(), after.tobytes())
 
-    def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> AlignedTokens:
+    def tokens(
+        self, text: str, plain: PlainSpans = (), random: Random | None = None
+    ) -> AlignedTokens:
         columns = self._kernel.tokens(text, _spans(plain) if plain else None)
         return super().tokens(text, plain) if columns is None else AlignedTokens(*columns)
 
 
-def _spans(plain: Plain) -> bytes | Literal[True]:
+def _spans(plain: PlainSpans) -> bytes | Literal[True]:
     """Convert a non-empty `plain` to the form that the kernel takes."""
     return plain is ALL_PLAIN or numbers(chain.from_iterable(plain))
 

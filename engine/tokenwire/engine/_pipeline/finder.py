@@ -10,7 +10,7 @@ from tokenwire.engine._text.unicode import charset
 _LONGER = range(2, sys.maxsize)
 
 
-class Texts:
+class StringSearcher:
     """Searches for any of a set of strings, taking the leftmost match and the longest one there."""
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -49,7 +49,7 @@ class Finder:
 
     def __init__(self, tokens: dict[str, tuple[int, AddedToken]]) -> None:
         self.tokens = tokens
-        self._texts = Texts(tokens)
+        self._texts = StringSearcher(tokens)
 
     def split(
         self, text: str, is_plain: Callable[[int, int], bool] | None, *, splits_special: bool

@@ -23,10 +23,10 @@ from tokenwire.engine.models._base import Token
 
 # Sorted, disjoint spans of characters. An added token that overlaps one is encoded as ordinary
 # text.
-Plain = Sequence[tuple[int, int]]
+PlainSpans = Sequence[tuple[int, int]]
 # This value is recognized by identity, and has its own meaning: every special token is ordinary
 # text, and the other added tokens still match.
-ALL_PLAIN: Plain = ((0, sys.maxsize),)
+ALL_PLAIN: PlainSpans = ((0, sys.maxsize),)
 # The concatenated ids of several texts, and the number of ids that each text has.
 FlatIds = tuple["array[int]", "array[int]"]
 # A function that returns a text's ids as an IdArray, or None if the text needs `Pipeline.ids`.
@@ -59,7 +59,7 @@ def check_text(text: object) -> None:
         raise InputError(f"the text has a lone surrogate at index {error.start}") from None
 
 
-def _overlaps(plain: Plain, start: int, end: int) -> bool:
+def _overlaps(plain: PlainSpans, start: int, end: int) -> bool:
     index = bisect_right(plain, start, key=itemgetter(1))
     return index < len(plain) and plain[index][0] < end
 
@@ -103,23 +103,25 @@ class Pipeline:
         check_text(text)
         return run_on_text([*self.normalizer, *self.pre_tokenizer], text)
 
-    def ids(self, text: str, plain: Plain = (), random: Random | None = None) -> "array[int]":
+    def ids(self, text: str, plain: PlainSpans = (), random: Random | None = None) -> "array[int]":
         """Return the text's ids. `random` is for a model that samples, such as BPE with dropout."""
         ids = array("i")
         for _, tokens, _ in self._tokenize(text, plain, random):
             ids.extend(map(itemgetter(0), tokens))
         return ids
 
-    def prompt_ids(self, text: str, plain: Plain = ()) -> "array[int]":
+    def prompt_ids(self, text: str, plain: PlainSpans = ()) -> "array[int]":
         """Return the same as `ids`, for a chat prompt whose text is likely to be sent again."""
         return self.ids(text, plain)
 
-    def shortcut(self, plain: Plain, before: "array[int]", after: "array[int]") -> Shortcut | None:
+    def shortcut(
+        self, plain: PlainSpans, before: "array[int]", after: "array[int]"
+    ) -> Shortcut | None:
         """Return a faster function for a text's ids between `before` and `after`, or None."""
         return None
 
     def flat_ids(
-        self, texts: Sequence[str], plain: Plain, before: "array[int]", after: "array[int]"
+        self, texts: Sequence[str], plain: PlainSpans, before: "array[int]", after: "array[int]"
     ) -> FlatIds:
         """Return all the texts' ids, with `before` and `after` around each, and their counts."""
         ids, lengths = array("i"), array("i")
@@ -138,7 +140,9 @@ class Pipeline:
         """
         return None
 
-    def tokens(self, text: str, plain: Plain = (), random: Random | None = None) -> AlignedTokens:
+    def tokens(
+        self, text: str, plain: PlainSpans = (), random: Random | None = None
+    ) -> AlignedTokens:
         """Return the text's ids together with their offsets and word indexes."""
         result = AlignedTokens()
         for word, (piece, tokens, added) in enumerate(self._tokenize(text, plain, random)):
@@ -153,7 +157,7 @@ class Pipeline:
         return result
 
     def _tokenize(
-        self, text: str, plain: Plain, random: Random | None
+        self, text: str, plain: PlainSpans, random: Random | None
     ) -> Iterator[tuple[Piece, list[Token], bool]]:
         """Yield each word with its tokens, and whether the word is an added token."""
         check_text(text)
@@ -169,7 +173,7 @@ class Pipeline:
                 else:
                     yield word, self._tokenize_cached(word.text), False
 
-    def _segments(self, text: str, plain: Plain) -> Iterator[tuple[Piece, int | None]]:
+    def _segments(self, text: str, plain: PlainSpans) -> Iterator[tuple[Piece, int | None]]:
         """Yield each added token with its id, and the normalized text between them with None."""
 
         def split(finder: Finder, piece: Piece) -> Iterator[tuple[Piece, int | None]]:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
-from tokenwire.engine._pipeline.finder import Texts
+from tokenwire.engine._pipeline.finder import StringSearcher
 from tokenwire.engine._replies.markers import pieces
 from tokenwire.engine._replies.patterns import MarkerPattern, MarkerSet, one_of
 from tokenwire.engine._replies.text_buffer import TextBuffer
@@ -75,7 +75,7 @@ def discard(_: str) -> None:
 class Cursor:
     """A position in a text that is still growing."""
 
-    def __init__(self, tokens: Texts | None = None) -> None:
+    def __init__(self, tokens: StringSearcher | None = None) -> None:
         """`tokens` finds the added tokens that appear in the format's markers."""
         self._tokens = tokens
         # `_text[_at:_end]` is available to read. A barrier hides the text after `_end`.

@@ -151,7 +151,7 @@ class ReasoningMarkers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Format:
+class ReplyFormat:
     """All the markers of one model's replies."""
 
     # The markers that come just before a reply in a prompt, such as `<|im_start|>assistant`.
@@ -177,7 +177,7 @@ class Format:
         """The text with which a model starts its content. In most formats there is none."""
         return HOLE.split(self.content_starts[0])[0] if self.content_starts else ""
 
-    def with_tokens(self, added: frozenset[str]) -> "Format":
+    def with_tokens(self, added: frozenset[str]) -> "ReplyFormat":
         """Return a copy whose `tokens` are those of `added` that appear in its markers."""
         text = "\n".join(_texts(astuple(replace(self, cues=()))))
         return replace(self, tokens=frozenset(t for t in added if t.strip() and t in text))

@@ -11,10 +11,10 @@ from tokenwire.engine._replies.format import (
     ArgumentPairs,
     CallFormat,
     Envelope,
-    Format,
     JsonArguments,
     Quote,
     ReasoningMarkers,
+    ReplyFormat,
 )
 from tokenwire.engine._replies.markers import ANYTHING, TAG, WORD, has_text
 
@@ -66,7 +66,7 @@ def reasoning_in(source: str) -> ReasoningMarkers | None:
     return next((ReasoningMarkers((start,), (end,)) for start, end in named), None)
 
 
-def with_known_markers(format: Format, source: str, added: frozenset[str]) -> Format:
+def with_known_markers(format: ReplyFormat, source: str, added: frozenset[str]) -> ReplyFormat:
     """Return the format with the well-known markers added. `added` is the model's added tokens."""
     calls = format.calls
     if not calls or not has_text(calls[0].start):
@@ -82,7 +82,7 @@ def with_known_markers(format: Format, source: str, added: frozenset[str]) -> Fo
     return _with_harmony_headers(format) if calls and is_harmony else format
 
 
-def _with_harmony_headers(format: Format) -> Format:
+def _with_harmony_headers(format: ReplyFormat) -> ReplyFormat:
     """Return the format with the other ways to write a header of gpt-oss's Harmony.
 
     A header has a channel, a recipient and a constraint in any order, but a template writes only

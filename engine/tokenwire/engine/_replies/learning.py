@@ -16,7 +16,7 @@ from typing import Any
 
 from tokenwire.engine._replies import known
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart
-from tokenwire.engine._replies.format import Format, ReasoningMarkers
+from tokenwire.engine._replies.format import ReasoningMarkers, ReplyFormat
 from tokenwire.engine._replies.learning_sections import learn_sections
 from tokenwire.engine._replies.markers import (
     TAG,
@@ -26,7 +26,7 @@ from tokenwire.engine._replies.markers import (
     remove_prefix,
     remove_suffix,
 )
-from tokenwire.engine._replies.reader import Reader
+from tokenwire.engine._replies.reader import ReplyReader
 from tokenwire.engine._replies.samples import (
     STRINGS,
     TOOL,
@@ -44,7 +44,7 @@ _LONGEST_ENDING = 256
 
 def learn_format(
     prober: Prober, syntax: Syntax, added: frozenset[str], eos_tokens: Collection[str]
-) -> Format:
+) -> ReplyFormat:
     """Return how the template's model writes a reply. `added` is the model's added tokens."""
     source, samples = prober.renderer.source, SampleRenderer(prober, eos_tokens)
     try:
@@ -53,7 +53,7 @@ def learn_format(
         seen = {samples.signature()}
     except SampleTooLongError:
         reasoning = known.reasoning_in(source) or ReasoningMarkers()
-        return Format(reasoning=reasoning, has_unreadable_calls=True).with_tokens(added)
+        return ReplyFormat(reasoning=reasoning, has_unreadable_calls=True).with_tokens(added)
     for name, value in syntax.settings:
         varied = SampleRenderer(prober, eos_tokens, **{name: value})
         with suppress(SampleTooLongError):
@@ -63,7 +63,7 @@ def learn_format(
     return replace(format, has_unreadable_calls=needs_calls and not format.calls).with_tokens(added)
 
 
-def can_open_reasoning(prober: Prober, format: Format, syntax: Syntax) -> bool:
+def can_open_reasoning(prober: Prober, format: ReplyFormat, syntax: Syntax) -> bool:
     """Return whether a generation prompt can end inside the reasoning, such as in `<think>`.
 
     Reasoning may have to be turned on by a variable or by a system message, so both are tried with
@@ -87,13 +87,13 @@ def can_open_reasoning(prober: Prober, format: Format, syntax: Syntax) -> bool:
     )
 
 
-def _checked_format(samples: SampleRenderer, source: str) -> Format:
+def _checked_format(samples: SampleRenderer, source: str) -> ReplyFormat:
     """Return the format that the samples show, without its calls if they cannot be read back."""
     format = learn_sections(samples, source)
     return format if _reads_call(format, samples) else replace(format, calls=())
 
 
-def _reads_call(format: Format, samples: SampleRenderer) -> bool:
+def _reads_call(format: ReplyFormat, samples: SampleRenderer) -> bool:
     """Return whether the format reads a sample call back, with its name and its arguments."""
     sample = samples.reply("", STRINGS)
     # Of the sample `<end><bot><calls>...`, the model itself writes only `<calls>...`.
@@ -101,7 +101,7 @@ def _reads_call(format: Format, samples: SampleRenderer) -> bool:
     reply = remove_prefix(sample, common_prefix(sample, header))
     for token in samples.eos_tokens:
         reply = reply.replace(token, "")
-    reader = Reader(format, ToolSchemas.of([TOOL]))
+    reader = ReplyReader(format, ToolSchemas.of([TOOL]))
     events = reader.feed(reply) + reader.close()
     names = [event.name for event in events if isinstance(event, CallStart)]
     ends = [event.invalid_text for event in events if isinstance(event, CallEnd)]
@@ -110,8 +110,8 @@ def _reads_call(format: Format, samples: SampleRenderer) -> bool:
 
 
 def _with_variant(
-    format: Format, usual: SampleRenderer, varied: SampleRenderer, source: str
-) -> Format:
+    format: ReplyFormat, usual: SampleRenderer, varied: SampleRenderer, source: str
+) -> ReplyFormat:
     """Add the markers that the template writes under another setting of one variable.
 
     If `call_style="plain"` turns `<call>{"name": ...}` into `[CALL]qzname[ARGS]{...}`, then the

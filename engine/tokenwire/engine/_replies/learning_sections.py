@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tokenwire.engine._replies import known
-from tokenwire.engine._replies.format import CallFormat, Format, ReasoningMarkers
+from tokenwire.engine._replies.format import CallFormat, ReasoningMarkers, ReplyFormat
 from tokenwire.engine._replies.learning_calls import learn_calls
 from tokenwire.engine._replies.markers import (
     atoms,
@@ -36,7 +36,7 @@ from tokenwire.engine._template.probes import NAME, REASONING, TEXT
 _ROLE = re.compile(r"""(?<![^\s>\]])[^\W\d][\w="]*\s*\Z""")
 
 
-def learn_sections(samples: SampleRenderer, source: str) -> Format:
+def learn_sections(samples: SampleRenderer, source: str) -> ReplyFormat:
     """Return the format that the samples show. The caller must check that it can read them back."""
     plain = samples.reply(TEXT)
     # The header is what the prompt and a reply both start with: `<end><bot>`.
@@ -68,7 +68,7 @@ def learn_sections(samples: SampleRenderer, source: str) -> Format:
     # Of `</say><pause>`, the first tag ends the content. The rest is a filler.
     fillers = [filler, *(remove_prefix(each, through_first_tag(each)) for each in ends)]
     after_result = _before_reasoning(marker(samples.prompt_after_result()), reasoning)
-    return Format(
+    return ReplyFormat(
         cues=distinct(_cue(header), _cue(after_result) if has_tag(after_result) else ""),
         reasoning=reasoning,
         after_reasoning=filler,

@@ -6,14 +6,14 @@ and the text after the cue belongs to the reply.
 
 import re
 
-from tokenwire.engine._replies.format import Format
+from tokenwire.engine._replies.format import ReplyFormat
 from tokenwire.engine._replies.patterns import one_of
 
 # Enough characters to hold any cue.
 _OVERLAP = 1024
 
 
-def _after_cue(format: Format, text: str) -> str | None:
+def _after_cue(format: ReplyFormat, text: str) -> str | None:
     """Return the text after the last cue, or None if there is no cue."""
     ends = [found.end() for found in _places(format.cues, text)]
     return text[max(ends) :] if ends else None
@@ -22,7 +22,7 @@ def _after_cue(format: Format, text: str) -> str | None:
 class PromptEnd:
     """Takes a prompt's text in pieces, and keeps in `pieces` the text that belongs to the reply."""
 
-    def __init__(self, format: Format) -> None:
+    def __init__(self, format: ReplyFormat) -> None:
         self.pieces: list[str] = []
         self._format, self._overlap, self._has_cue = format, "", False
 

@@ -10,11 +10,11 @@ the time is proportional to the length of the text.
 
 from functools import lru_cache
 
-from tokenwire.engine._pipeline.finder import Texts
+from tokenwire.engine._pipeline.finder import StringSearcher
 from tokenwire.engine._replies.call_groups import HeldCalls
 from tokenwire.engine._replies.cursor import Cursor
 from tokenwire.engine._replies.events import Arguments, CallEnd, CallStart, Claim, Event, Reasoning
-from tokenwire.engine._replies.format import Format
+from tokenwire.engine._replies.format import ReplyFormat
 from tokenwire.engine._replies.passages import Passage
 from tokenwire.engine._replies.schemas import ToolSchemas
 from tokenwire.engine._replies.sections import SectionReader, TextKind
@@ -23,10 +23,10 @@ from tokenwire.engine._replies.sections import SectionReader, TextKind
 _PARSED_BYTES, _COPIED_BYTES = 16, 2048
 
 
-class Reader:
+class ReplyReader:
     """Reads one reply, from text that comes in pieces."""
 
-    def __init__(self, format: Format, tools: ToolSchemas) -> None:
+    def __init__(self, format: ReplyFormat, tools: ToolSchemas) -> None:
         self._cursor, self._events = Cursor(_token_finder(format.tokens)), list[Event]()
         self._sections = SectionReader(self._cursor, format, tools, self._events)
         self._reading = self._sections.read()
@@ -128,5 +128,5 @@ class Reader:
 
 
 @lru_cache(maxsize=256)
-def _token_finder(tokens: frozenset[str]) -> Texts | None:
-    return Texts(tokens) if tokens else None
+def _token_finder(tokens: frozenset[str]) -> StringSearcher | None:
+    return StringSearcher(tokens) if tokens else None

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tokenwire.engine._replies.call_groups import WRAPPER_WORDS, CallContext, CallGroupReader
 from tokenwire.engine._replies.cursor import Cursor, Malformed, MarkerMatch, Reading
 from tokenwire.engine._replies.events import Claim, Content, Event, Reasoning
-from tokenwire.engine._replies.format import Format
+from tokenwire.engine._replies.format import ReplyFormat
 from tokenwire.engine._replies.markers import ANY_TAG, FENCE, TAG, atoms, has_tag, starts_with_tag
 from tokenwire.engine._replies.openings import CallOpening, openings_of
 from tokenwire.engine._replies.patterns import one_of
@@ -46,7 +46,7 @@ class SectionReader:
     """Reads a whole reply from a cursor, and adds what it finds to a list of events."""
 
     def __init__(
-        self, cursor: Cursor, format: Format, tools: ToolSchemas, events: list[Event]
+        self, cursor: Cursor, format: ReplyFormat, tools: ToolSchemas, events: list[Event]
     ) -> None:
         self._cursor, self._format, self._events = cursor, format, events
         forms = format.calls if tools else ()

@@ -32,8 +32,8 @@ from tokenwire.engine._replies.values import ChatDelta, ToolCallDelta
 # Every user of the engine imports this file, but only those who read replies should pay for
 # importing the reader.
 if TYPE_CHECKING:
-    from tokenwire.engine._replies.format import Format
-    from tokenwire.engine._replies.reader import Reader
+    from tokenwire.engine._replies.format import ReplyFormat
+    from tokenwire.engine._replies.reader import ReplyReader
     from tokenwire.engine._replies.schemas import ToolSchemas
 
 # The fixed memory of a stream, including the short texts that its reader and the kernel hold.
@@ -48,11 +48,11 @@ PROMPT_FOLLOWS: Iterable[int] = range(0)
 REASONING = -1
 
 
-class Setup(NamedTuple):
+class ChatStreamSetup(NamedTuple):
     """The settings that all chat streams for one template share."""
 
     detokenizer: Detokenizer
-    format: "Format"
+    format: "ReplyFormat"
     # The end-of-sequence ids, which give no text.
     eos_ids: frozenset[int]
     # The special tokens that give no text, except inside a call.
@@ -86,8 +86,8 @@ class ChatStream(FastPath):
 
     def __init__(
         self,
-        setup: Setup,
-        reader: "Reader",
+        setup: ChatStreamSetup,
+        reader: "ReplyReader",
         tools: "ToolSchemas",
         stops: StopRules,
         *,

@@ -42,7 +42,7 @@ class ModelConfig:
 
 
 @dataclass(frozen=True)
-class Defaults:
+class EncodingDefaults:
     """The encoding options from a model's files, which apply unless the caller chooses others."""
 
     split_special_tokens: bool = False
@@ -59,7 +59,7 @@ class Defaults:
 
     def contents(self) -> list[bytes]:
         """Return the bytes that these defaults add to a fingerprint. The usual values add none."""
-        return [] if self == Defaults() else [msgspec.json.encode(self)]
+        return [] if self == EncodingDefaults() else [msgspec.json.encode(self)]
 
 
 @dataclass(frozen=True)

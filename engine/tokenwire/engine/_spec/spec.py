@@ -8,7 +8,7 @@ from tokenwire.engine._errors import InputError
 from tokenwire.engine._forking import cached_property
 from tokenwire.engine._layout import Layout
 from tokenwire.engine._options import AddedToken, Direction, Padding, Truncation
-from tokenwire.engine._spec.config import Defaults, ModelConfig, ModelNotes
+from tokenwire.engine._spec.config import EncodingDefaults, ModelConfig, ModelNotes
 from tokenwire.engine._spec.vocabulary import Vocabulary
 from tokenwire.engine._text.ops import Op
 from tokenwire.engine.decoders import Decoder, Fuse
@@ -38,7 +38,7 @@ class Spec:
     padding: Padding | None = None
     _: KW_ONLY
     config: ModelConfig = field(default_factory=ModelConfig)
-    defaults: Defaults = field(default_factory=Defaults)
+    defaults: EncodingDefaults = field(default_factory=EncodingDefaults)
     notes: ModelNotes = field(default_factory=ModelNotes)
     # A hash of the files that the spec was read from. None if it was built or changed in code.
     fingerprint: str | None = None

@@ -18,7 +18,7 @@ from typing import NamedTuple, get_args
 
 from tokenwire.engine._conversation.values import Message
 from tokenwire.engine._forking import cached_property
-from tokenwire.engine._pipeline.finder import Texts
+from tokenwire.engine._pipeline.finder import StringSearcher
 from tokenwire.engine._template import probes
 from tokenwire.engine._template.dialect import Slot
 from tokenwire.engine._template.jinja.shadows import MOST_MESSAGES, marked_runs
@@ -85,15 +85,17 @@ class TurnFormat:
         return token in self.eos_tokens and token not in self.end_tokens
 
     @cached_property
-    def _tokens(self) -> Texts:
-        return Texts(self.tokens)
+    def _tokens(self) -> StringSearcher:
+        return StringSearcher(self.tokens)
 
     @cached_property
-    def _ends(self) -> Texts:
-        return Texts(self.end_tokens | self.eos_tokens)
+    def _ends(self) -> StringSearcher:
+        return StringSearcher(self.end_tokens | self.eos_tokens)
 
 
-def learn_turn_format(prober: Prober, added: Texts, eos_tokens: Collection[str]) -> TurnFormat:
+def learn_turn_format(
+    prober: Prober, added: StringSearcher, eos_tokens: Collection[str]
+) -> TurnFormat:
     """Learn how the template opens and closes turns.
 
     `added` finds the added tokens that may open or close one, whether they are special or not.
@@ -129,6 +131,6 @@ def gap_after(prober: Prober, probe: list[Message], index: int, *, generates: bo
     return str.__str__(text)[ends[-1] : next(later, None)]
 
 
-def tokens_in(text: str, added: Texts) -> Iterator[str]:
+def tokens_in(text: str, added: StringSearcher) -> Iterator[str]:
     """Yield each of the `added` tokens that is in the text, in order."""
     return (text[start:end] for start, end in added.find_all(text))

@@ -16,7 +16,7 @@ _RETURN, _NEWLINE, _JOINER = map(CharSet.of, "\r\n\u200d")
 _SYLLABLES = CharSet.from_ranges([(0xAC00, 0xD7A4)])
 
 
-class Ending(IntEnum):
+class GraphemeState(IntEnum):
     """The splitter's state: how the grapheme so far ends, which decides what may join it."""
 
     CLOSED, RETURN, PREPEND, LEADING, VOWEL, TRAILING = range(6)
@@ -26,20 +26,20 @@ class Ending(IntEnum):
 # The state after a character of each class. Any other character that is not a control or a mark
 # leads to OTHER.
 _OPENINGS = {
-    "prepend": Ending.PREPEND,
-    "leading jamo": Ending.LEADING,
-    "before vowel jamo": Ending.VOWEL,
-    "before trailing jamo": Ending.TRAILING,
-    "pictograph": Ending.PICTOGRAPH,
-    "consonant": Ending.CONSONANT,
+    "prepend": GraphemeState.PREPEND,
+    "leading jamo": GraphemeState.LEADING,
+    "before vowel jamo": GraphemeState.VOWEL,
+    "before trailing jamo": GraphemeState.TRAILING,
+    "pictograph": GraphemeState.PICTOGRAPH,
+    "consonant": GraphemeState.CONSONANT,
 }
 # Each row has a state, a class of marks, and the next state. The first matching row applies, and
 # any other mark leads to OTHER.
 _MARKS = (
-    (Ending.PICTOGRAPH, "pictograph extender", Ending.PICTOGRAPH),
-    (Ending.CONSONANT, "linker", Ending.LINKED),
-    (Ending.CONSONANT, "consonant extender", Ending.CONSONANT),
-    (Ending.LINKED, "consonant extender", Ending.LINKED),
+    (GraphemeState.PICTOGRAPH, "pictograph extender", GraphemeState.PICTOGRAPH),
+    (GraphemeState.CONSONANT, "linker", GraphemeState.LINKED),
+    (GraphemeState.CONSONANT, "consonant extender", GraphemeState.CONSONANT),
+    (GraphemeState.LINKED, "consonant extender", GraphemeState.LINKED),
 )
 
 
@@ -69,38 +69,38 @@ def classes() -> list[CharSet]:
 
 
 @cache
-def _followers() -> dict[Ending, CharSet]:
+def _followers() -> dict[GraphemeState, CharSet]:
     """Return, for each state, the characters other than marks that join the grapheme."""
     vowel = _class("before vowel jamo") - _SYLLABLES
     trailing = _class("before trailing jamo") - vowel - _SYLLABLES
     return {
-        Ending.PREPEND: ~_class("control"),
-        Ending.LEADING: _class("leading jamo") | vowel | _SYLLABLES,
-        Ending.VOWEL: vowel | trailing,
-        Ending.TRAILING: trailing,
-        Ending.JOINED: _class("pictograph"),
-        Ending.LINKED: consonants(),
-        Ending.RETURN: _NEWLINE,
+        GraphemeState.PREPEND: ~_class("control"),
+        GraphemeState.LEADING: _class("leading jamo") | vowel | _SYLLABLES,
+        GraphemeState.VOWEL: vowel | trailing,
+        GraphemeState.TRAILING: trailing,
+        GraphemeState.JOINED: _class("pictograph"),
+        GraphemeState.LINKED: consonants(),
+        GraphemeState.RETURN: _NEWLINE,
     }
 
 
-def step(ending: Ending, char: str) -> tuple[bool, Ending]:
+def step(ending: GraphemeState, char: str) -> tuple[bool, GraphemeState]:
     """Return whether a character joins the grapheme before it, and the next state."""
-    if ending not in (Ending.CLOSED, Ending.RETURN) and char in _class("attached"):
-        if ending is Ending.PICTOGRAPH and char in _JOINER:
-            return True, Ending.JOINED
+    if ending not in (GraphemeState.CLOSED, GraphemeState.RETURN) and char in _class("attached"):
+        if ending is GraphemeState.PICTOGRAPH and char in _JOINER:
+            return True, GraphemeState.JOINED
         fits = (then for after, name, then in _MARKS if after is ending and char in _class(name))
-        return True, next(fits, Ending.OTHER)
+        return True, next(fits, GraphemeState.OTHER)
     joins = char in _followers().get(ending, ())
     if char in _class("control"):
-        return joins, Ending.RETURN if char in _RETURN else Ending.CLOSED
+        return joins, GraphemeState.RETURN if char in _RETURN else GraphemeState.CLOSED
     openings = (then for name, then in _OPENINGS.items() if char in _class(name))
-    return joins, next(openings, Ending.OTHER)
+    return joins, next(openings, GraphemeState.OTHER)
 
 
 def graphemes(text: str) -> Iterator[str]:
     r"""Split a text into graphemes: "a\r\nb" becomes "a", "\r\n" and "b"."""
-    starts, ending = [], Ending.CLOSED
+    starts, ending = [], GraphemeState.CLOSED
     for index, char in enumerate(text):
         joins, ending = step(ending, char)
         starts += [] if joins else [index]

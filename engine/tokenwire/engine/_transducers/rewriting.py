@@ -32,7 +32,7 @@ class Replace(Transducer[str]):
 
 
 @dataclass(frozen=True)
-class Unmark(Transducer[bool]):
+class MarksToSpaces(Transducer[bool]):
     """Turns `mark` into a space, but removes every `mark` in the first token.
 
     With the mark "▁", the tokens "▁a", "▁b" become "a", " b". The state is whether the current

@@ -143,7 +143,7 @@ class BPE(BaseModel, frozen=True):
         return ids
 
     @cached_property
-    def _stand_ins(self) -> dict[str, int]:
+    def _temporary_ids(self) -> dict[str, int]:
         """Temporary ids for the characters that are part of a token, but have no token themselves.
 
         These ids come after the vocabulary's, and exist only during merging.
@@ -155,7 +155,7 @@ class BPE(BaseModel, frozen=True):
 
     @cached_property
     def _symbol_ids(self) -> Mapping[str, int]:
-        return self.vocab | self._stand_ins if self._stand_ins else self.vocab
+        return self.vocab | self._temporary_ids if self._temporary_ids else self.vocab
 
     @cached_property
     def _applied_merges(self) -> "array[int]":
@@ -188,7 +188,7 @@ class BPE(BaseModel, frozen=True):
             return [(self.vocab[word], 0, len(word))]
         ids, sizes = self._symbols(word)
         self._merge(ids, sizes, random)
-        if self._stand_ins:
+        if self._temporary_ids:
             ids, sizes = self._without_stand_ins(ids, sizes)
         # `tokenizers` finds offsets by adding up the tokens' sizes in bytes. So a dropped character
         # shifts the offsets of the rest of its word, and we do the same.
@@ -226,7 +226,7 @@ class BPE(BaseModel, frozen=True):
 
     @cached_property
     def _stand_in_chars(self) -> dict[int, str]:
-        return {id: char for char, id in self._stand_ins.items()}
+        return {id: char for char, id in self._temporary_ids.items()}
 
     def _without_stand_ins(self, ids: list[int], sizes: list[int]) -> tuple[list[int], list[int]]:
         """Replace each temporary id that was not merged with byte tokens, or the unknown token."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tokenwire.engine import _native
 from tokenwire.engine._errors import LoadError
-from tokenwire.engine._shapes import numbers, strings
+from tokenwire.engine._packing import numbers, strings
 
 # Every way to split a token is tried, which takes time quadratic in the token's length.
 _LONGEST_TOKEN = 1024

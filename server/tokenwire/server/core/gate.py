@@ -60,7 +60,7 @@ UnaryMethod = Callable[[Caller], Awaitable[bytes]]
 StreamMethod = Callable[[Caller], Awaitable[None]]
 
 
-class Wait:
+class CallerWait:
     """A `with` block that waits for a caller, and that can be interrupted from outside.
 
     A caller may never send or read, so the gate must be able to end such a wait. `since` is when
@@ -69,11 +69,11 @@ class Wait:
 
     __slots__ = ("_status", "_task", "_waits", "drains", "since")
 
-    def __init__(self, waits: "set[Wait]", since: float, drains: bool) -> None:
+    def __init__(self, waits: "set[CallerWait]", since: float, drains: bool) -> None:
         self._waits, self.since, self.drains = waits, since, drains
         self._status: tuple[Code, str] | None = None
 
-    def __enter__(self) -> "Wait":
+    def __enter__(self) -> "CallerWait":
         self._task: Any = asyncio.current_task()
         self._waits.add(self)
         return self
@@ -109,9 +109,9 @@ class Gate:
         self.in_flight = 0
         self.queue_bytes = QueueBytes(settings.max_queue_bytes)
         self.drained = asyncio.Event()
-        self._waits: set[Wait] = set()
+        self._waits: set[CallerWait] = set()
         # The waits for the requests of unary calls, which a drain gives a little time to arrive.
-        self._arrivals: set[Wait] = set()
+        self._arrivals: set[CallerWait] = set()
 
     def refuse_if_draining(self) -> None:
         """Raise UNAVAILABLE if the server is shutting down."""
@@ -120,19 +120,19 @@ class Gate:
 
     async def receive(self, caller: Caller) -> bytes:
         """Read a unary call's request, for as long as the idle timeout and a drain allow."""
-        with Wait(self._arrivals, monotonic(), drains=False):
+        with CallerWait(self._arrivals, monotonic(), drains=False):
             raw = await caller.read()
         if raw is None:  # The caller left, or the transport refused the message for its size.
             raise StatusError(caller.why_gone(), "the call carried no request")
         return raw
 
-    def waiting(self, *, idles: bool = True, drains: bool = True) -> Wait:
+    def waiting(self, *, idles: bool = True, drains: bool = True) -> CallerWait:
         """Return a block in which to wait for a caller.
 
         `idles` is whether the idle timeout ends the wait, and `drains` whether a drain's start
         does.
         """
-        return Wait(self._waits, monotonic() if idles else math.inf, drains)
+        return CallerWait(self._waits, monotonic() if idles else math.inf, drains)
 
     async def end_idle_calls(self) -> None:
         """Interrupt every wait that has lasted longer than `--idle-timeout`."""

@@ -65,7 +65,7 @@ class EncodingPlan:
         aligned = has_tokens or not _ALIGNED.isdisjoint(columns)
         self._encoder = encoder(tokenizer, aligned=aligned, **keywords)
         self._token_bytes: int = 4 * len(columns) + _TOKEN_TEXT_BYTES * has_tokens
-        self._gives_only_ids = self.fields == Fields() and self._encoder.only_wraps
+        self._gives_only_ids = self.fields == Fields() and self._encoder.ids_are_final
         self._counts_first = aligned and self._encoder.truncation is None
 
         padding = self._encoder.padding

@@ -37,7 +37,7 @@ class Route(NamedTuple):
     error_body: Callable[[StatusError], object]
 
 
-class Context(msgspec.Struct):
+class RequestContext(msgspec.Struct):
     """What the event loop tells a job about its call, in addition to the request."""
 
     # The name or alias under which the task's entry was chosen. It may be a wrong guess.
@@ -51,7 +51,7 @@ class Context(msgspec.Struct):
     max_model_len: int | None
 
 
-class Outcome(NamedTuple):
+class ModelResult(NamedTuple):
     """A job's result, with the entry and the options of the model that the request named."""
 
     body: Bytes
@@ -69,7 +69,7 @@ class OtherModel(NamedTuple):
 
 def model_job(
     parse: Callable[[Bytes], Any],
-    operate: Callable[Concatenate[Entry, Any, Context, ...], tuple[Any, Any]],
+    operate: Callable[Concatenate[Entry, Any, RequestContext, ...], tuple[Any, Any]],
     serialize: Callable[[Any], bytes],
 ) -> Job[Any, Any]:
     """Return a job for `run_for_model`. The request that `parse` returns must have a `model`."""
@@ -85,10 +85,10 @@ async def run_for_model(
     call: RpcCall,
     raw: bytes,
     *more: object,
-) -> Outcome:
+) -> ModelResult:
     """Run a job for the model that its request names.
 
-    The job's operation gets that model's entry, the parsed request, a `Context`, and then `more`.
+    The job's operation gets that model's entry, the parsed request, a `RequestContext` and `more`.
     """
     request_id = next(iter(call.caller.headers("x-request-id")), None)
     max_prompts = call.gate.settings.max_batch_inputs
@@ -99,13 +99,13 @@ async def run_for_model(
             call.counts = call.gate.metrics.unnamed
             entry, default = call.choose(catalog, asked), catalog.name("")
             options = catalog.options[call.counts.name]
-            context = Context(
+            context = RequestContext(
                 asked or default, default, request_id, max_prompts, options.max_model_len
             )
             task = Task(job, entry, raw, (context, *more))
             ((response, summary),) = await slot.run([task], rate.of(len(raw), 1), limit)
             if not isinstance(summary, OtherModel):
-                return Outcome(response, summary, entry, options)
+                return ModelResult(response, summary, entry, options)
             asked = summary.name
 
 
@@ -123,7 +123,7 @@ def _guess_model(catalog: Catalog, raw: bytes) -> str:
 
 
 def _if_named(
-    operate: Any, entry: Entry, request: Any, context: Context, *more: object
+    operate: Any, entry: Entry, request: Any, context: RequestContext, *more: object
 ) -> tuple[Any, Any]:
     """Run the operation. If the request is for another model, return `OtherModel` instead."""
     asked = request.model or context.default_model

@@ -84,7 +84,7 @@ class SequenceConfig(NamedTuple):
     extra_bytes: int = 0
 
 
-class Finished(NamedTuple):
+class SequenceFinished(NamedTuple):
     """The normal end of a sequence: it reached a stop, or its caller closed it."""
 
     key: int
@@ -94,7 +94,7 @@ class Finished(NamedTuple):
     complete_calls: int
 
 
-class Failed(NamedTuple):
+class SequenceFailed(NamedTuple):
     """The end of a sequence that failed. The call's other sequences go on."""
 
     key: int
@@ -149,7 +149,9 @@ class Sequences:
         """Whether one id for each sequence may be too much work to do without a pause."""
         return self._backlog > _MOST_BACKLOG
 
-    async def open(self, key: int, config: SequenceConfig) -> tuple[str, Finished | Failed | None]:
+    async def open(
+        self, key: int, config: SequenceConfig
+    ) -> tuple[str, SequenceFinished | SequenceFailed | None]:
         """Open a sequence, and return the fingerprint with which a caller can resume it.
 
         The second result is the sequence's end if it ends at once, because its config is refused or
@@ -196,7 +198,9 @@ class Sequences:
             limits.recent_tools.append(schemas)
         return schemas
 
-    async def _catch_up(self, key: int, config: SequenceConfig) -> Finished | Failed | None:
+    async def _catch_up(
+        self, key: int, config: SequenceConfig
+    ) -> SequenceFinished | SequenceFailed | None:
         """Give a new sequence its prompt and `resume_ids`, and return its end if it has ended."""
         stream = self.streams[key]
         if length := len(config.prompt_ids):
@@ -223,7 +227,7 @@ class Sequences:
             await self.pace(SLICE * len(some) // _slice_size(stream))
         return join_deltas(deltas)
 
-    def settle(self, key: int) -> Finished | Failed | None:
+    def settle(self, key: int) -> SequenceFinished | SequenceFailed | None:
         """End a sequence if its last step made it stop or outgrow the limit, and return its end."""
         if self.streams[key].finish:
             return self.close(key)
@@ -232,26 +236,26 @@ class Sequences:
         message = "the server is at --max-sequence-bytes, and this reply holds back more text"
         return self._fail(key, Code.RESOURCE_EXHAUSTED, message)
 
-    def close(self, key: int) -> Finished:
+    def close(self, key: int) -> SequenceFinished:
         """End an open sequence, and return its finish with the text that it was holding back."""
         finished = self._free(key)
         self.call.counts.finishes[finished.finish.reason] += 1
         return finished
 
-    def _fail(self, key: int, code: Code, message: str) -> Failed:
+    def _fail(self, key: int, code: Code, message: str) -> SequenceFailed:
         self.call.counts.finishes["error"] += 1
         self.call.explain(code, message)
         count = self._free(key).finish.token_count if key in self.streams else 0
-        return Failed(key, code, message, count)
+        return SequenceFailed(key, code, message, count)
 
-    def _free(self, key: int) -> Finished:
+    def _free(self, key: int) -> SequenceFinished:
         stream, reservation = self.streams.pop(key), self._reservations.pop(key)
         self._backlog -= reservation.backlog
         self._limits.release(reservation.fixed_bytes + reservation.reader_bytes)
         held = as_delta(stream.close())
         assert stream.finish
         calls = complete_calls(stream) if isinstance(stream, ChatStream) else 0
-        return Finished(key, stream.finish, held, calls)
+        return SequenceFinished(key, stream.finish, held, calls)
 
     def _update_reservation(self, key: int) -> bool:
         """Reserve the bytes that a reply's reader holds now, and return whether there was room."""

@@ -6,7 +6,7 @@ from tokenwire.server.core import costs
 from tokenwire.server.core.call import RpcCall
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.gate import Gate
-from tokenwire.server.core.routes import Outcome, run_for_model
+from tokenwire.server.core.routes import ModelResult, run_for_model
 from tokenwire.server.core.scheduler import Scheduler
 from tokenwire.server.core.sequence_limits import SequenceLimits
 from tokenwire.server.core.sequences import Sequences
@@ -24,7 +24,7 @@ from tokenwire.server.frontend.upstreams.client import UpstreamClient
 _NO_UPSTREAM = "this model has no inference server: the operator can give it one with --upstream"
 
 
-class Services(NamedTuple):
+class FrontendServices(NamedTuple):
     """The parts of a serving process that all its API calls share."""
 
     gate: Gate
@@ -35,7 +35,7 @@ class Services(NamedTuple):
 
     async def run(
         self, job: Job[Any, Any], rate: costs.Rate, call: RpcCall, raw: bytes, *more: object
-    ) -> Outcome:
+    ) -> ModelResult:
         """Run a job that renders a chat for the model that its request names."""
         limit = self.scheduler.chat_timeout
         return await run_for_model(self.catalog, self.scheduler, job, rate, limit, call, raw, *more)
@@ -55,7 +55,7 @@ class ApiCall:
     The subclass for rollouts overrides `prepare` and `replies`.
     """
 
-    def __init__(self, services: Services, api: Api, caller: EventSink) -> None:
+    def __init__(self, services: FrontendServices, api: Api, caller: EventSink) -> None:
         self.services, self.api, self.caller = services, api, caller
 
     async def answer(self, method: str) -> bytes:
@@ -76,15 +76,17 @@ class ApiCall:
             writer.fail(error)
             return writer.take()
 
-    async def prepare(self, call: RpcCall, raw: bytes) -> Outcome:
+    async def prepare(self, call: RpcCall, raw: bytes) -> ModelResult:
         """Render the prompt. The outcome's body is its ids, and its value a `PreparedRequest`."""
         return await self.services.run(jobs.PREPARE[self.api.path], costs.PARSING, call, raw)
 
-    async def replies(self, call: RpcCall, outcome: Outcome, writer: ApiWriter) -> list[Reply]:
+    async def replies(self, call: RpcCall, outcome: ModelResult, writer: ApiWriter) -> list[Reply]:
         """Return the finished replies. If the response is streamed, the writer has seen them."""
         return [choice.reply for choice in await self.generate(call, outcome, writer)]
 
-    async def generate(self, call: RpcCall, outcome: Outcome, writer: ApiWriter) -> list[Choice]:
+    async def generate(
+        self, call: RpcCall, outcome: ModelResult, writer: ApiWriter
+    ) -> list[Choice]:
         """Generate the request's choices with the model's upstream, and return them finished."""
         services, (prompt, request, entry, options) = self.services, outcome
         if not options.upstream:
@@ -111,7 +113,7 @@ class ApiCall:
                 call.counts.upstream_failures[error.cause] += 1
                 raise
 
-    async def _respond(self, call: RpcCall, outcome: Outcome, writer: ApiWriter) -> bytes:
+    async def _respond(self, call: RpcCall, outcome: ModelResult, writer: ApiWriter) -> bytes:
         if not writer.request.options.stream:
             call.hold(body := writer.whole(await self.replies(call, outcome, writer)))
             return body

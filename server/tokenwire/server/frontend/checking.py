@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from tokenwire.engine.unstable import Part, Tool
 from tokenwire.server.errors import refusal
-from tokenwire.server.frontend.requests import Request
+from tokenwire.server.frontend.requests import ChatRequest
 
 
-def checked(request: Request) -> Request:
+def checked(request: ChatRequest) -> ChatRequest:
     """Validate and simplify the request in place, and return it.
 
     Each message's parts are joined into one text, empty replies at the end are dropped, and

@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from tokenwire.engine import ChatStream, Tokenizer
 from tokenwire.server.core.gate import Caller
-from tokenwire.server.core.sequences import Failed, SequenceConfig, Sequences
+from tokenwire.server.core.sequences import SequenceConfig, SequenceFailed, Sequences
 from tokenwire.server.errors import StatusError, over_limit
 from tokenwire.server.frontend.apis.writer import ApiWriter
 from tokenwire.server.frontend.choice import Choice
@@ -223,5 +223,5 @@ class GenerationLoop:
 
 
 def _raise_if_failed(end: object) -> None:
-    if isinstance(end, Failed):
+    if isinstance(end, SequenceFailed):
         raise StatusError(end.code, end.message)

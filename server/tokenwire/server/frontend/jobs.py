@@ -10,12 +10,12 @@ from tokenwire.engine import Tokenizer
 from tokenwire.engine.unstable import conversation_ids, decimals, model_notes
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import write_json
-from tokenwire.server.core.routes import Context, max_model_len, model_job
+from tokenwire.server.core.routes import RequestContext, max_model_len, model_job
 from tokenwire.server.frontend.apis.table import APIS, MESSAGES, Api
 from tokenwire.server.frontend.checking import checked
 from tokenwire.server.frontend.errors import prompt_too_long
 from tokenwire.server.frontend.prompts import Encode, must_end_reasoning, prompt_of, truncated
-from tokenwire.server.frontend.requests import Json, PreparedRequest, Request
+from tokenwire.server.frontend.requests import ChatRequest, Json, PreparedRequest
 from tokenwire.server.frontend.steering import openings_for
 
 # Enough ids to hold any template's generation prompt.
@@ -25,7 +25,7 @@ _LONGEST_REPLY = 2**20
 
 
 def prepare(
-    tokenizer: Tokenizer, request: Request, context: Context, encode: Encode
+    tokenizer: Tokenizer, request: ChatRequest, context: RequestContext, encode: Encode
 ) -> tuple["array[int]", bytearray, PreparedRequest]:
     """Return a checked request's prompt as ids and as JSON, and what else generation needs."""
     options, openings = request.options, openings_for(tokenizer, request)
@@ -56,7 +56,9 @@ def prepare(
     return ids, prompt, prepared
 
 
-def for_writer(request: Request, context: Context, prompt_tokens: int) -> PreparedRequest:
+def for_writer(
+    request: ChatRequest, context: RequestContext, prompt_tokens: int
+) -> PreparedRequest:
     """Return what is needed to write a request's response, but not to generate it."""
     return PreparedRequest(
         options=request.options,
@@ -67,7 +69,7 @@ def for_writer(request: Request, context: Context, prompt_tokens: int) -> Prepar
     )
 
 
-def count_tokens(tokenizer: Tokenizer, request: Request, encode: Encode) -> tuple[Json, int]:
+def count_tokens(tokenizer: Tokenizer, request: ChatRequest, encode: Encode) -> tuple[Json, int]:
     """Return the response to `count_tokens` for a checked request, and the count in it."""
     count = len(prompt_of(tokenizer, request, encode))
     return {"input_tokens": count}, count
@@ -79,14 +81,14 @@ def as_bytes(prompt: bytes | None) -> bytes:
 
 
 def _prepare(
-    api: Api, entry: Entry, body: Any, context: Context
+    api: Api, entry: Entry, body: Any, context: RequestContext
 ) -> tuple[bytearray, PreparedRequest]:
     request = checked(api.read(body))
     _, prompt, prepared = prepare(entry.tokenizer, request, context, conversation_ids)
     return prompt, prepared
 
 
-def _count(entry: Entry, body: Any, _: Context) -> tuple[Json, int]:
+def _count(entry: Entry, body: Any, _: RequestContext) -> tuple[Json, int]:
     return count_tokens(entry.tokenizer, checked(MESSAGES.read(body)), conversation_ids)
 
 

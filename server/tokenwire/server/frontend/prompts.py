@@ -7,7 +7,7 @@ from functools import partial
 
 from tokenwire.engine import ChatOptions, InputError, OmissionError, Tokenizer
 from tokenwire.engine.unstable import Conversation, Message, Tool, chat_profile, conversation_ids
-from tokenwire.server.frontend.requests import Json, Request
+from tokenwire.server.frontend.requests import ChatRequest, Json
 
 # The variables by which templates turn reasoning on and off.
 _THINKING = "enable_thinking", "thinking"
@@ -20,7 +20,7 @@ Encode = Callable[[Tokenizer, Conversation, ChatOptions], "array[int]"]
 
 
 def prompt_of(
-    tokenizer: Tokenizer, request: Request, encode: Encode, max_tokens: int | None = None
+    tokenizer: Tokenizer, request: ChatRequest, encode: Encode, max_tokens: int | None = None
 ) -> "array[int]":
     """Return the prompt's ids. With `max_tokens`, its oldest turns are dropped until it fits."""
     conversation = Conversation(tuple(request.messages), shown_tools(request))
@@ -45,7 +45,7 @@ def prompt_of(
 
 
 def truncated(
-    tokenizer: Tokenizer, request: Request, encode: Encode, length: int
+    tokenizer: Tokenizer, request: ChatRequest, encode: Encode, length: int
 ) -> "array[int] | None":
     """Return a prompt without its oldest turns, so that a reply fits in the model's `length`.
 
@@ -57,7 +57,7 @@ def truncated(
     return None
 
 
-def must_end_reasoning(tokenizer: Tokenizer, request: Request) -> bool:
+def must_end_reasoning(tokenizer: Tokenizer, request: ChatRequest) -> bool:
     """Return whether any reasoning must be ended at once, because the caller turned it off.
 
     Some templates cannot turn reasoning off, and some models reason anyway. In a rollout whose
@@ -87,7 +87,7 @@ def is_space(tokenizer: Tokenizer, id: int) -> bool:
     return (tokenizer.token_bytes(id) or b"").isspace()
 
 
-def shown_tools(request: Request) -> tuple[Tool, ...]:
+def shown_tools(request: ChatRequest) -> tuple[Tool, ...]:
     """Return the tools to put in the prompt.
 
     Unless a call is forced, only hiding a tool keeps the model from calling it. A rollout hides
@@ -100,7 +100,7 @@ def shown_tools(request: Request) -> tuple[Tool, ...]:
     return tuple(tool for tool in request.tools if tool.name in allowed)
 
 
-def _keywords(request: Request, variables: frozenset[str], words: Collection[str]) -> Json:
+def _keywords(request: ChatRequest, variables: frozenset[str], words: Collection[str]) -> Json:
     """Return the template's variables for a request.
 
     `variables` are those that the template reads, and `words` are the strings that it tests for.

@@ -42,7 +42,7 @@ class GenerationOptions(Struct, kw_only=True):
     is_recorded: bool = False
 
 
-class Request(Struct, kw_only=True):
+class ChatRequest(Struct, kw_only=True):
     """A parsed request to any of the APIs, before its prompt is rendered."""
 
     messages: list[Message]

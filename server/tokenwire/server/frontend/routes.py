@@ -7,11 +7,11 @@ from tokenwire.server.core.call import serve_unary
 from tokenwire.server.core.routes import Route
 from tokenwire.server.frontend import jobs
 from tokenwire.server.frontend.apis.table import APIS, COUNT_TOKENS_PATH, MESSAGES, Api
-from tokenwire.server.frontend.calls import ApiCall, Services
+from tokenwire.server.frontend.calls import ApiCall, FrontendServices
 from tokenwire.server.frontend.generation import EventSink
 
 
-def api_routes(services: Services) -> dict[str, Route]:
+def api_routes(services: FrontendServices) -> dict[str, Route]:
     """Return the routes by their paths, and register those paths with the metrics."""
 
     async def answer(api: Api, caller: EventSink) -> bytes:

@@ -17,7 +17,7 @@ from tokenwire.engine import Tokenizer, UnsupportedError
 from tokenwire.engine.unstable import chat_profile
 from tokenwire.server.errors import refusal
 from tokenwire.server.frontend.prompts import ids_in_mid_text, is_space
-from tokenwire.server.frontend.requests import Request
+from tokenwire.server.frontend.requests import ChatRequest
 
 # Enough ids to hold any marker.
 _MARKER_IDS = 64
@@ -25,7 +25,7 @@ _MARKER_IDS = 64
 _PLAIN_NAME = re.compile(r"\w[\w.:/-]{0,511}")
 
 
-def openings_for(tokenizer: Tokenizer, request: Request) -> tuple[str, ...]:
+def openings_for(tokenizer: Tokenizer, request: ChatRequest) -> tuple[str, ...]:
     """Return the texts to force on the model, in the order in which they are tried.
 
     If any of several tools must be called, they might be `<tool_call>{"name": "` and then

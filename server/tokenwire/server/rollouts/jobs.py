@@ -15,12 +15,12 @@ from tokenwire.engine import ChatOptions, Tokenizer
 from tokenwire.engine.unstable import Conversation, TurnPrompt, turn_prompt
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import write_json
-from tokenwire.server.core.routes import Context, model_job
+from tokenwire.server.core.routes import RequestContext, model_job
 from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.frontend.apis.table import APIS, MESSAGES, Api
 from tokenwire.server.frontend.checking import checked
 from tokenwire.server.frontend.jobs import as_bytes, count_tokens, for_writer, prepare
-from tokenwire.server.frontend.requests import Json, PreparedRequest, Request
+from tokenwire.server.frontend.requests import ChatRequest, Json, PreparedRequest
 from tokenwire.server.rollouts.database import check_fingerprint, check_room, reporting_failures
 from tokenwire.server.rollouts.reading import StoredRollout
 from tokenwire.server.rollouts.writing import NewRequest
@@ -74,7 +74,7 @@ def _open_rollout(location: RolloutLocation, entry: Entry) -> StoredRollout:
     return rollout
 
 
-def _request(api: Api, parsed: Any) -> Request:
+def _request(api: Api, parsed: Any) -> ChatRequest:
     request = checked(api.read(parsed))
     request.options.is_recorded = True
     return request
@@ -85,7 +85,7 @@ def _prepare(
     api: Api,
     entry: Entry,
     body: _HashedBody,
-    context: Context,
+    context: RequestContext,
     location: RolloutLocation,
     is_retry: bool,
 ) -> tuple[bytes | bytearray, PreparedRequest]:
@@ -118,7 +118,9 @@ def _prepare(
 
 
 @reporting_failures()
-def _count(entry: Entry, body: Any, _: Context, location: RolloutLocation) -> tuple[Json, int]:
+def _count(
+    entry: Entry, body: Any, _: RequestContext, location: RolloutLocation
+) -> tuple[Json, int]:
     encoder = _TurnEncoder(_open_rollout(location, entry))
     return count_tokens(entry.tokenizer, _request(MESSAGES, body), encoder)
 

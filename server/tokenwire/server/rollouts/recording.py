@@ -6,11 +6,11 @@ import msgspec
 
 from tokenwire.server.core import costs
 from tokenwire.server.core.call import RpcCall
-from tokenwire.server.core.routes import Outcome
+from tokenwire.server.core.routes import ModelResult
 from tokenwire.server.frontend.apis.table import Api
 from tokenwire.server.frontend.apis.writer import ApiWriter
 from tokenwire.server.frontend.building import replay
-from tokenwire.server.frontend.calls import ApiCall, Services
+from tokenwire.server.frontend.calls import ApiCall, FrontendServices
 from tokenwire.server.frontend.choice import Choice
 from tokenwire.server.frontend.generation import EventSink
 from tokenwire.server.frontend.replies import Reply
@@ -28,7 +28,7 @@ class RecordedCall(ApiCall):
 
     def __init__(
         self,
-        services: Services,
+        services: FrontendServices,
         api: Api,
         caller: EventSink,
         database: DatabaseWriter,
@@ -37,13 +37,13 @@ class RecordedCall(ApiCall):
         super().__init__(services, api, caller)
         self._database, self._location = database, jobs.RolloutLocation(database.path, rollout_id)
 
-    async def prepare(self, call: RpcCall, raw: bytes) -> Outcome:
+    async def prepare(self, call: RpcCall, raw: bytes) -> ModelResult:
         # OpenAI's and Anthropic's SDKs count their attempts in this header.
         is_retry = any(map(_ABOVE_ZERO.fullmatch, self.caller.headers("x-stainless-retry-count")))
         job = jobs.PREPARE[self.api.path]
         return await self.services.run(job, costs.UNKNOWN, call, raw, self._location, is_retry)
 
-    async def replies(self, call: RpcCall, outcome: Outcome, writer: ApiWriter) -> list[Reply]:
+    async def replies(self, call: RpcCall, outcome: ModelResult, writer: ApiWriter) -> list[Reply]:
         if not isinstance(prepared := outcome.value, jobs.PreparedTurn):
             replies = msgspec.json.decode(outcome.body, type=list[Reply])
             for reply in replies if prepared.options.stream else ():

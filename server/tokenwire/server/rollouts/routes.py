@@ -13,7 +13,7 @@ from tokenwire.server.core.scheduler import QueueSlot
 from tokenwire.server.core.tasks import Job, Task
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.frontend.apis.table import APIS, COUNT_TOKENS_PATH, MESSAGES, Api
-from tokenwire.server.frontend.calls import Services
+from tokenwire.server.frontend.calls import FrontendServices
 from tokenwire.server.frontend.generation import EventSink
 from tokenwire.server.rollouts import export, jobs
 from tokenwire.server.rollouts.recording import RecordedCall
@@ -39,7 +39,9 @@ class _JsonSink(EventSink, Protocol):
 class RolloutRoutes:
     """Finds the route for a path under `/rollouts`, and answers its calls."""
 
-    def __init__(self, services: Services, database: DatabaseWriter | None, models: Route) -> None:
+    def __init__(
+        self, services: FrontendServices, database: DatabaseWriter | None, models: Route
+    ) -> None:
         """Without a `database`, every route answers that recording is off.
 
         `models` is the route that lists the models, which agents look for under their base URL.

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 
 from tokenwire.engine import ChatDelta, InputError
 from tokenwire.engine.unstable import REASONING, Lockstep, Release
-from tokenwire.server.core.sequences import SEQUENCE_EFFORT, SLICE, Failed, Finished, Sequences
+from tokenwire.server.core.sequences import (
+    SEQUENCE_EFFORT,
+    SLICE,
+    SequenceFailed,
+    SequenceFinished,
+    Sequences,
+)
 from tokenwire.server.errors import check_response_size
 from tokenwire.server.rpc.messages import add_calls_and_parts, finish_message, sequence_config
 from tokenwire.server.rpc.wire import header, parse
@@ -207,9 +213,9 @@ class BatchStep:
         elif end := self._sequences.settle(key):
             self._report(end)
 
-    def _report(self, end: Finished | Failed) -> None:
+    def _report(self, end: SequenceFinished | SequenceFailed) -> None:
         finish = finish_message(end)
-        if isinstance(end, Finished):
+        if isinstance(end, SequenceFinished):
             finish.text, finish.reasoning = end.held.content, end.held.reasoning
             add_calls_and_parts(self._response, end.key, end.held)
         self._response.finishes.append(finish)

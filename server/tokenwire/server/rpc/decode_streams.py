@@ -8,7 +8,7 @@ from tokenwire.engine import ChatDelta, InputError
 from tokenwire.server.core.catalog import Catalog
 from tokenwire.server.core.duplex import Duplex
 from tokenwire.server.core.sequence_limits import SequenceLimits
-from tokenwire.server.core.sequences import Failed, Finished, Sequences, as_delta
+from tokenwire.server.core.sequences import SequenceFailed, SequenceFinished, Sequences, as_delta
 from tokenwire.server.errors import over_limit
 from tokenwire.server.rpc.batch_step import BatchStep, OneIdSteps
 from tokenwire.server.rpc.messages import add_calls_and_parts, finish_message, sequence_config
@@ -118,7 +118,7 @@ class DecodeStreams:
         return response
 
 
-def _response(delta: ChatDelta, end: Finished | Failed | None) -> bytes:
+def _response(delta: ChatDelta, end: SequenceFinished | SequenceFailed | None) -> bytes:
     response = pb.DecodeStreamResponse(
         text=delta.content, reasoning=delta.reasoning, finish=end and finish_message(end)
     )

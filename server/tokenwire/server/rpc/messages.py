@@ -16,7 +16,7 @@ from tokenwire.engine import (
 from tokenwire.engine.unstable import Column
 from tokenwire.server.core.operations import ChunkOptions
 from tokenwire.server.core.plan import Fields, PlanOptions
-from tokenwire.server.core.sequences import Failed, Finished, SequenceConfig
+from tokenwire.server.core.sequences import SequenceConfig, SequenceFailed, SequenceFinished
 from tokenwire.v1 import tokenizer_pb2 as pb
 
 # The unspecified value comes first in each table, so that the inverted table has the explicit one.
@@ -142,12 +142,12 @@ def sequence_config(message: pb.DecodeConfig) -> SequenceConfig:
     )
 
 
-def finish_message(end: Finished | Failed) -> pb.Finish:
+def finish_message(end: SequenceFinished | SequenceFailed) -> pb.Finish:
     """Return the Finish for a sequence's end.
 
     It lacks the text that was held back, which the two decode streams send in different fields.
     """
-    if isinstance(end, Failed):
+    if isinstance(end, SequenceFailed):
         return pb.Finish(
             sequence_id=end.key,
             reason=pb.FINISH_REASON_ERROR,

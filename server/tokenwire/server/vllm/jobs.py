@@ -16,7 +16,7 @@ from tokenwire.engine.unstable import decimals, special_layout, spend, spend_on_
 from tokenwire.server.core import costs, operations
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import read_json, write_json
-from tokenwire.server.core.routes import Context, max_model_len, model_job
+from tokenwire.server.core.routes import RequestContext, max_model_len, model_job
 from tokenwire.server.core.tasks import Job
 from tokenwire.server.errors import check_response_size, over_limit, refusal
 from tokenwire.server.vllm import schema
@@ -35,7 +35,7 @@ _PROMPT_COST = 10.0
 _TOKEN_STR_BYTES = 16
 
 
-def _tokenize(entry: Entry, request: schema.Tokenize, context: Context) -> tuple[_Json, int]:
+def _tokenize(entry: Entry, request: schema.Tokenize, context: RequestContext) -> tuple[_Json, int]:
     tokenizer = entry.tokenizer
     if request.prompt is not None:
         ids = _text_prompt(tokenizer, request.prompt, request).whole()
@@ -53,16 +53,18 @@ def _tokenize(entry: Entry, request: schema.Tokenize, context: Context) -> tuple
     return response | {"tokens": _array(ids), "token_strs": token_strs}, len(ids)
 
 
-def _detokenize(entry: Entry, request: schema.Detokenize, _: Context) -> tuple[_Json, int]:
+def _detokenize(entry: Entry, request: schema.Detokenize, _: RequestContext) -> tuple[_Json, int]:
     text, count = operations.decode(entry, (request.tokens, False))
     return {"prompt": text}, count
 
 
-def _describe(entry: Entry, _: object, __: Context) -> tuple[_Json, int]:
+def _describe(entry: Entry, _: object, __: RequestContext) -> tuple[_Json, int]:
     return tokenizer_settings(entry.tokenizer), 0
 
 
-def _render_chat(read: Any, entry: Entry, request: Any, context: Context) -> tuple[_Json, int]:
+def _render_chat(
+    read: Any, entry: Entry, request: Any, context: RequestContext
+) -> tuple[_Json, int]:
     """Render a chat request of any API. `read` is the function that reads that API's requests."""
     tokenizer = entry.tokenizer
     chat, generation, choice = read(tokenizer, request)
@@ -82,7 +84,7 @@ def _render_chat(read: Any, entry: Entry, request: Any, context: Context) -> tup
 
 
 def _render_completions(
-    entry: Entry, request: schema.Completion, context: Context
+    entry: Entry, request: schema.Completion, context: RequestContext
 ) -> tuple[list[_Json], int]:
     for name in "suffix", "prompt_embeds":
         if getattr(request, name) is not None:
@@ -132,13 +134,13 @@ def _text_prompt(
     return PromptIds(ids, special_layout(tokenizer, request.add_special_tokens is not False))
 
 
-def _length(tokenizer: Tokenizer, context: Context) -> ContextLength:
+def _length(tokenizer: Tokenizer, context: RequestContext) -> ContextLength:
     return ContextLength(
         max_model_len(tokenizer, context.max_model_len), bool(context.max_model_len)
     )
 
 
-def _request_id(request: schema.GenerationFields, context: Context) -> str:
+def _request_id(request: schema.GenerationFields, context: RequestContext) -> str:
     return context.request_id or request.request_id or f"{random.getrandbits(64):016x}"
 
 

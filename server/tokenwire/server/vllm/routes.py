@@ -27,7 +27,7 @@ _ERROR_TYPES = {
 }
 
 
-class Routes:
+class VllmRoutes:
     """vLLM's routes for one serving process. `by_path` holds each route under its path."""
 
     def __init__(self, gate: Gate, catalog: Catalog, scheduler: Scheduler) -> None:

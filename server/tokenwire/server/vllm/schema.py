@@ -158,8 +158,8 @@ class AnthropicToolChoice(Struct):
 class Messages(GenerationFields, kw_only=True):
     """A request to `/v1/messages/render`."""
 
-    messages: list[anthropic.Turn]
-    system: str | list[anthropic.Block] | None = None
+    messages: list[anthropic.MessageParam]
+    system: str | list[anthropic.ContentBlock] | None = None
     tools: list[anthropic.ToolDefinition] | None = None
     tool_choice: AnthropicToolChoice | None = None
     thinking: _Thinking | None = None

@@ -11,7 +11,7 @@ from tests.server.listeners.http.bodies import PATHS, VALUES, logged_body, witho
 from tests.serving import serving
 from tests.web import ask
 from tokenwire.server.core.catalog import Entry
-from tokenwire.server.core.routes import Context
+from tokenwire.server.core.routes import RequestContext
 from tokenwire.server.core.tasks import Task
 from tokenwire.server.frontend import jobs
 from tokenwire.server.listeners.http.playground import routes
@@ -50,7 +50,7 @@ def call(tmp_path_factory):
 
 def run(job, tokenizer, body, *more):
     raw = body.encode() if isinstance(body, str) else json.dumps(body).encode()
-    context = Context("m", "m", None, 1, None)
+    context = RequestContext("m", "m", None, 1, None)
     return json.loads(Task(job, Entry(tokenizer, 2**20), raw, (context, *more)).run()[0])
 
 

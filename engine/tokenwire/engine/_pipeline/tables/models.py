@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tokenwire.engine._native import kernel
+from tokenwire.engine._packing import Strings, numbers, padded, replaced, strings
 from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._pipeline.tables.alphabets import Alphabet
-from tokenwire.engine._shapes import Strings, numbers, padded, replaced, strings
 from tokenwire.engine._slices import slices
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine.models import BPE, Model, Unigram, WordLevel, WordPiece
@@ -88,7 +88,7 @@ def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
     if len(merges) > 3 * kernel.NO_RANK:
         raise NotCompilable(f"the BPE model has more than {kernel.NO_RANK} merges")
     by_byte = alphabet.by_byte
-    if model._stand_ins and (by_byte or max(model._stand_ins.values()) >= ID_LIMIT):
+    if model._temporary_ids and (by_byte or max(model._temporary_ids.values()) >= ID_LIMIT):
         raise NotCompilable("the BPE model merges characters that have no token")
     has_affixes = bool(model.continuing_subword_prefix or model.end_of_word_suffix)
     # With an affix, byte fallback also covers the affix's bytes. That is left to the general path.
@@ -100,14 +100,16 @@ def _bpe(model: BPE, alphabet: Alphabet, gets_whole_texts: bool) -> ModelTables:
         unknown_id = _NO_ID
     symbols = _symbols(model, alphabet, has_affixes)
     is_complete = _NO_ID not in symbols if by_byte else bool(fallback)
-    drops = model.unk_token is None and not (model.byte_fallback or has_affixes or model._stand_ins)
+    drops = model.unk_token is None and not (
+        model.byte_fallback or has_affixes or model._temporary_ids
+    )
     details = (
         *(symbols.tobytes(), merges.tobytes()),
         *(by_byte, has_affixes, is_complete, model.ignore_merges, model.fuse_unk, drops),
         *(gets_whole_texts, len(alphabet.space.encode())),
         *(numbers(tied_ranks) if tied_ranks else None, len(model._tokens)),
     )
-    tokens = _tokens(model, alphabet, model._stand_ins)
+    tokens = _tokens(model, alphabet, model._temporary_ids)
     return ModelTables(kernel.BPE, tokens, unknown_id, numbers(fallback) or None, details)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokenwire.engine._native import kernel
+from tokenwire.engine._packing import padded, strings
 from tokenwire.engine._pipeline.tables import NotCompilable
 from tokenwire.engine._pipeline.tables.ascii_rules import ascii_rules
 from tokenwire.engine._pipeline.tables.automaton import automata
 from tokenwire.engine._pipeline.tables.machines import Automata, chained, machine
 from tokenwire.engine._pipeline.tables.rewrites import rewrite_tables
-from tokenwire.engine._shapes import padded, strings
 from tokenwire.engine._text.byte_level import BYTE_CHARS
 from tokenwire.engine._text.ops import Op, Prefix, Replace, Rewrite, Split, ToBytes
 from tokenwire.engine._text.tree import Chars, Concat, Node, can_be_empty

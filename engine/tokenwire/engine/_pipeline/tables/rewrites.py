@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 
 from tokenwire.engine._native import kernel
-from tokenwire.engine._shapes import Strings, bits_by_code_point, padded, strings
+from tokenwire.engine._packing import Strings, bits_by_code_point, padded, strings
 from tokenwire.engine._text import graphemes
 from tokenwire.engine._text.charset import CODE_POINTS, NOTHING, CharSet, partition
 from tokenwire.engine._text.charsmap import Charsmap
@@ -75,11 +75,11 @@ def _compositions() -> bytes:
 def _grapheme_automaton() -> tuple[bytes, bytes]:
     """Return each code point's grapheme class, and the transitions by state and class."""
     table, _ = partition(graphemes.classes())
-    classes, moves = table.encode("latin-1"), bytearray(256 * len(graphemes.Ending))
+    classes, moves = table.encode("latin-1"), bytearray(256 * len(graphemes.GraphemeState))
     for kind in range(256):
         if (code := classes.find(kind)) < 0:
             break
-        for ending in graphemes.Ending:
+        for ending in graphemes.GraphemeState:
             joins, then = graphemes.step(ending, chr(code))
             moves[ending << 8 | kind] = then | (0 if joins else kernel.NEW_GRAPHEME)
     return classes, bytes(moves)

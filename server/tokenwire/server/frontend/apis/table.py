@@ -13,7 +13,7 @@ from tokenwire.server.frontend.apis.messages.response import MessagesWriter
 from tokenwire.server.frontend.apis.responses import request as responses
 from tokenwire.server.frontend.apis.responses.response import ResponsesWriter
 from tokenwire.server.frontend.apis.writer import ApiWriter
-from tokenwire.server.frontend.requests import Request
+from tokenwire.server.frontend.requests import ChatRequest
 
 
 class Api(NamedTuple):
@@ -21,9 +21,9 @@ class Api(NamedTuple):
 
     path: str
     # `parse` turns a body's bytes into the API's own struct, and `read` turns that into a
-    # `Request`.
+    # `ChatRequest`.
     parse: Callable[[Bytes], Any]
-    read: Callable[[Any], Request]
+    read: Callable[[Any], ChatRequest]
     writer: type[ApiWriter]
 
 

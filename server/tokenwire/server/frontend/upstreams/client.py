@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 
 from tokenwire.engine import Tokenizer
-from tokenwire.server.core.gate import Wait
+from tokenwire.server.core.gate import CallerWait
 from tokenwire.server.core.json_fields import write_json
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.frontend.errors import upstream_failure
@@ -64,7 +64,7 @@ class UpstreamClient:
         self._timeout, self._max_connections = settings.upstream_timeout, max_connections
         self._session: aiohttp.ClientSession
         # All requests share one timer, since resetting a timer for each token would be expensive.
-        self._waits: set[Wait] = set()
+        self._waits: set[CallerWait] = set()
 
     async def __aenter__(self) -> None:
         # By default aiohttp holds back the 101st request, and passes cookies from one to the next.
@@ -78,7 +78,7 @@ class UpstreamClient:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def end_silent_legs(self) -> None:
+    async def end_silent_requests(self) -> None:
         """Interrupt each request that has waited longer than `--upstream-timeout` for an id."""
         cutoff = monotonic() - self._timeout
         for wait in self._waits:
@@ -100,7 +100,7 @@ class UpstreamClient:
         named = {"model": upstream.model} if upstream.model else {}
         body = _AbortableBody(write_json(protocol.body() | named), content_type="application/json")
         try:
-            with Wait(self._waits, monotonic(), drains=False) as silence:
+            with CallerWait(self._waits, monotonic(), drains=False) as silence:
                 async with await self._post(upstream, protocol, body) as http:
                     if http.status != 200:
                         raise ReportedError(ErrorDetail(await message_of(http), http.status))

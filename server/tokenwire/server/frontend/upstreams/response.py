@@ -8,7 +8,7 @@ from time import monotonic
 
 import aiohttp
 
-from tokenwire.server.core.gate import Wait
+from tokenwire.server.core.gate import CallerWait
 from tokenwire.server.frontend.errors import upstream_failure
 from tokenwire.server.frontend.upstreams.protocol import UpstreamProtocol, UpstreamStep
 
@@ -21,7 +21,7 @@ class UpstreamResponse:
     """The response to one upstream request. Read it by repeating `steps(await read())`."""
 
     def __init__(
-        self, content: aiohttp.StreamReader, protocol: UpstreamProtocol, silence: Wait
+        self, content: aiohttp.StreamReader, protocol: UpstreamProtocol, silence: CallerWait
     ) -> None:
         self._content, self._protocol, self._silence = content, protocol, silence
         self.has_ids = self._is_finished = False

@@ -11,7 +11,7 @@ import sys
 from contextlib import AbstractContextManager
 from typing import Any
 
-from tokenwire.server.core.gate import Wait
+from tokenwire.server.core.gate import CallerWait
 from tokenwire.server.errors import Code
 from tokenwire.server.listeners.http.exchange import HttpExchange
 from tokenwire.server.system.sockets import TcpConnection, hung_up_among
@@ -21,7 +21,7 @@ POLLING_INTERVAL = 0.2
 _UNWATCHED = contextlib.nullcontext()
 
 
-class _WatchedCall(Wait):
+class _WatchedCall(CallerWait):
     """A call in progress, with the exchange whose connection is watched."""
 
     __slots__ = ("exchange",)

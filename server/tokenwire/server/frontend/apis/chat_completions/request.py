@@ -8,7 +8,7 @@ from tokenwire.engine.unstable import each_tool, parse_message, spend
 from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.frontend.apis import fields
-from tokenwire.server.frontend.requests import Json, Request, ToolChoice
+from tokenwire.server.frontend.requests import ChatRequest, Json, ToolChoice
 
 
 class ResponseOptions(Struct):
@@ -56,8 +56,8 @@ class Body(fields.CommonFields, kw_only=True):
     web_search_options: Any = None
 
 
-def read(body: Body) -> Request:
-    """Convert a parsed body to a `Request`, and refuse any field that is not supported."""
+def read(body: Body) -> ChatRequest:
+    """Convert a parsed body to a `ChatRequest`, and refuse any field that is not supported."""
     body.refuse("audio", "function_call", "functions", "moderation", "web_search_options")
     fields.check_verbosity(body.verbosity, "verbosity")
     if body.top_logprobs and not body.logprobs:
@@ -76,7 +76,7 @@ def read(body: Body) -> Request:
         reasoning_budget=body.thinking_token_budget,
     )
     spend(len(body.messages) * costs.MESSAGE)
-    return Request(
+    return ChatRequest(
         messages=[parse_message(each, f"messages[{n}]") for n, each in enumerate(body.messages)],
         tools=[*each_tool(body.tools or ())],
         options=options,

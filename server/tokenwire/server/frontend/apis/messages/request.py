@@ -9,9 +9,9 @@ from tokenwire.server.core import costs
 from tokenwire.server.errors import refusal
 from tokenwire.server.frontend.apis import fields
 from tokenwire.server.frontend.apis.reasoning import decode_reasoning
-from tokenwire.server.frontend.requests import Json, Request, ToolChoice
+from tokenwire.server.frontend.requests import ChatRequest, Json, ToolChoice
 
-_Content = str | list[anthropic.Block] | None
+_Content = str | list[anthropic.ContentBlock] | None
 
 
 class ResponseOptions(Struct):
@@ -51,7 +51,7 @@ class _ContextManagement(Struct):
 class Body(fields.CommonFields, kw_only=True):
     """The JSON body of a Messages request."""
 
-    messages: list[anthropic.Turn]
+    messages: list[anthropic.MessageParam]
     system: _Content = None
     tools: list[anthropic.ToolDefinition] | None = None
     tool_choice: _ToolChoice | None = None
@@ -70,8 +70,8 @@ class Body(fields.CommonFields, kw_only=True):
     thread: Any = None
 
 
-def read(body: Body) -> Request:
-    """Convert a parsed body to a `Request`, and refuse any field that is not supported."""
+def read(body: Body) -> ChatRequest:
+    """Convert a parsed body to a `ChatRequest`, and refuse any field that is not supported."""
     body.refuse("compaction", "container", "mcp_servers", "resumption", "thread")
     output, thinking = body.output_config or _Output(), body.thinking
     if output.task_budget:
@@ -91,7 +91,7 @@ def read(body: Body) -> Request:
             _inline_fields(turn.content)
     messages = [*anthropic.parse_messages(_without_billing_line(body.system), body.messages)]
     last = messages[-1]
-    return Request(
+    return ChatRequest(
         messages=messages,
         tools=[*anthropic.parse_tools(body.tools or ())],
         options=options,
@@ -130,7 +130,7 @@ def _without_billing_line(system: _Content) -> _Content:
     return system
 
 
-def _inline_fields(blocks: list[anthropic.Block]) -> None:
+def _inline_fields(blocks: list[anthropic.ContentBlock]) -> None:
     """Move a block's encoded reasoning and its `is_error` flag into its text, in place."""
     for block in blocks:
         if block.type == "thinking" and not block.thinking:

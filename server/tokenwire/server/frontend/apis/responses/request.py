@@ -11,7 +11,7 @@ from tokenwire.server.core.tasks import Bytes
 from tokenwire.server.errors import refusal
 from tokenwire.server.frontend.apis import fields
 from tokenwire.server.frontend.apis.reasoning import decode_reasoning
-from tokenwire.server.frontend.requests import Json, Request, ToolChoice
+from tokenwire.server.frontend.requests import ChatRequest, Json, ToolChoice
 
 # A response repeats these fields of its request. The values are the defaults for unset fields.
 _REPEATED = {
@@ -96,8 +96,8 @@ def parse(raw: Bytes) -> Body:
     return body
 
 
-def read(body: Body) -> Request:
-    """Convert a parsed body to a `Request`, and refuse any field that is not supported."""
+def read(body: Body) -> ChatRequest:
+    """Convert a parsed body to a `ChatRequest`, and refuse any field that is not supported."""
     for name in _STATEFUL:
         if getattr(body, name):
             raise refusal(name, "is not supported: nothing is stored, so send the whole input")
@@ -114,7 +114,7 @@ def read(body: Body) -> Request:
         top_logprobs=(body.top_logprobs or 0) if has_logprobs else None,
         schema=fields.json_schema(format.type, format.schema, "text.format"),
     )
-    return Request(
+    return ChatRequest(
         messages=_messages(body),
         # The tools that OpenAI hosts have no name, and Codex lists some in every request.
         tools=[tool for tool in flat if tool.name is not None],

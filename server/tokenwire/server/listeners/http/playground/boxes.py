@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from tokenwire.server.frontend.requests import Json
-from tokenwire.server.listeners.http.playground.chat import Chat, ChatMessage
+from tokenwire.server.listeners.http.playground.chat import ChatMessage, PageChat
 
 Box = Literal["tools", "keywords", "fields"]
 
@@ -31,7 +31,7 @@ class Mistake(Struct):
     message: int | None = None
 
 
-def read_boxes(chat: Chat) -> tuple[Json, list[Mistake]]:
+def read_boxes(chat: PageChat) -> tuple[Json, list[Mistake]]:
     """Return a chat as a body of Chat Completions, and the mistakes in all of its boxes."""
     mistakes: list[Mistake] = []
 

@@ -22,7 +22,7 @@ class ChatMessage(Struct):
     keys: tuple[str, ...] = ("role", "content")
 
 
-class Chat(Struct, kw_only=True):
+class PageChat(Struct, kw_only=True):
     """All of the boxes that a prompt is made from."""
 
     messages: list[ChatMessage]

@@ -14,15 +14,15 @@ from msgspec import Raw, Struct
 from tokenwire.engine.unstable import Message
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import read_json, write_json
-from tokenwire.server.core.routes import Context
+from tokenwire.server.core.routes import RequestContext
 from tokenwire.server.errors import Code, StatusError
 from tokenwire.server.frontend.apis.chat_completions import request as chat_completions
 from tokenwire.server.frontend.apis.messages import request as messages
 from tokenwire.server.frontend.apis.responses import request as responses
 from tokenwire.server.frontend.checking import checked
 from tokenwire.server.frontend.prompts import shown_tools
-from tokenwire.server.frontend.requests import Json, Request
-from tokenwire.server.listeners.http.playground.chat import Chat, ChatMessage
+from tokenwire.server.frontend.requests import ChatRequest, Json
+from tokenwire.server.listeners.http.playground.chat import ChatMessage, PageChat
 
 ApiName = Literal["Chat Completions", "Messages", "Responses"]
 
@@ -54,14 +54,16 @@ class Pasted(Struct):
     api: ApiName
     # Another API that the body could be for. The page offers to read it so.
     other_api: ApiName | None
-    chat: Chat
+    chat: PageChat
     # The name of the tokenizer that the body's `model` means, if it is served.
     tokenizer: str | None
     # Sentences about whatever the chat does not have of the body.
     notes: list[str]
 
 
-def read_paste(_: Entry, paste: Paste, __: Context, names: Mapping[str, str]) -> tuple[Pasted, int]:
+def read_paste(
+    _: Entry, paste: Paste, __: RequestContext, names: Mapping[str, str]
+) -> tuple[Pasted, int]:
     """Return the chat in a body, and a count of no tokens. `names` maps aliases to tokenizers."""
     sent = read_json(paste.body.encode(), Json)
     apis, numbers = _apis_of(sent), _Numbers()
@@ -78,7 +80,7 @@ def read_paste(_: Entry, paste: Paste, __: Context, names: Mapping[str, str]) ->
     else:
         listed = [*map(_as_openai, request.messages)]
     tools = [tool.definition for tool in shown_tools(request)]
-    chat = Chat(
+    chat = PageChat(
         messages=[_boxes(*pair, numbers) for pair in zip(listed, request.messages, strict=False)],
         tools=numbers.write(tools),
         keywords=numbers.write(request.keywords),
@@ -129,7 +131,7 @@ def _objects(value: object) -> list[Json]:
 
 def _read_what_is_supported(
     api: ApiName, fields: dict[str, Raw], numbers: "_Numbers"
-) -> tuple[Request, list[str]]:
+) -> tuple[ChatRequest, list[str]]:
     """Read a body, and remove from `fields` each setting that the front end refuses.
 
     A body from another server's log often has one, such as `ignore_eos`.

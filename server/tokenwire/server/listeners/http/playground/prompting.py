@@ -13,19 +13,19 @@ from tokenwire.engine import ChatOptions, ChatPrompt, InputError, Tokenizer
 from tokenwire.engine.unstable import Conversation, PathError
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import read_json, write_json
-from tokenwire.server.core.routes import Context
+from tokenwire.server.core.routes import RequestContext
 from tokenwire.server.errors import StatusError
 from tokenwire.server.frontend.apis.chat_completions import request as chat_completions
 from tokenwire.server.frontend.checking import checked
 from tokenwire.server.frontend.prompts import prompt_of
 from tokenwire.server.frontend.requests import Json
 from tokenwire.server.listeners.http.playground.boxes import Mistake, mistake_at, read_boxes
-from tokenwire.server.listeners.http.playground.chat import Chat
+from tokenwire.server.listeners.http.playground.chat import PageChat
 
 _MESSAGE_PATH = re.compile(r"messages\[(\d+)\](?:\.(\w+)|\['(\w+)'\])?")
 
 
-class ChatForModel(Chat, kw_only=True):
+class ChatForModel(PageChat, kw_only=True):
     """The page's request for a prompt."""
 
     model: str
@@ -52,7 +52,7 @@ class Prompt(Struct):
     mistakes: list[Mistake] = []
 
 
-def make_prompt(entry: Entry, chat: ChatForModel, _: Context) -> tuple[Prompt, int]:
+def make_prompt(entry: Entry, chat: ChatForModel, _: RequestContext) -> tuple[Prompt, int]:
     """Return a chat's prompt or the mistakes in its boxes, and the count of tokens."""
     body, mistakes = read_boxes(chat)
     if mistakes:
@@ -66,7 +66,7 @@ def make_prompt(entry: Entry, chat: ChatForModel, _: Context) -> tuple[Prompt, i
     return prompt, len(prompt.ids)
 
 
-def _prompt(tokenizer: Tokenizer, chat: Chat, body: Json) -> Prompt:
+def _prompt(tokenizer: Tokenizer, chat: PageChat, body: Json) -> Prompt:
     request = checked(chat_completions.read(read_json(write_json(body), chat_completions.Body)))
     thinks = {"on": True, "off": False}.get(chat.thinking)
     request = structs.replace(request, thinks=thinks, effort=chat.effort or None)
@@ -101,7 +101,7 @@ def _prompt(tokenizer: Tokenizer, chat: Chat, body: Json) -> Prompt:
 
 
 def _mistake_behind(
-    error: InputError | StatusError, tokenizer: Tokenizer, chat: Chat, body: Json
+    error: InputError | StatusError, tokenizer: Tokenizer, chat: PageChat, body: Json
 ) -> Mistake | None:
     """Return the box that caused an error, or None if the template refuses the chat as a whole.
 

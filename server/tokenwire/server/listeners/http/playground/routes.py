@@ -6,7 +6,7 @@ from tokenwire.server.core import costs
 from tokenwire.server.core.call import RpcCall, serve_unary
 from tokenwire.server.core.json_fields import read_json, write_json
 from tokenwire.server.core.routes import Route, model_job
-from tokenwire.server.frontend.calls import Services
+from tokenwire.server.frontend.calls import FrontendServices
 from tokenwire.server.listeners.http.playground.pasting import Paste, read_paste
 from tokenwire.server.listeners.http.playground.prompting import ChatForModel, make_prompt
 from tokenwire.server.vllm.routes import error_body
@@ -15,7 +15,7 @@ PASTE = model_job(partial(read_json, schema=Paste), read_paste, write_json)
 PROMPT = model_job(partial(read_json, schema=ChatForModel), make_prompt, write_json)
 
 
-def playground_routes(services: Services) -> dict[str, Route]:
+def playground_routes(services: FrontendServices) -> dict[str, Route]:
     """Return the routes by their paths.
 
     Both may read a body several times, so they always run in a worker and never on the loop.
