@@ -220,8 +220,6 @@ def test_statuses_become_typed_errors(client):
         (lambda c: c.encode("a", truncation=Truncation(-1)), "out of range"),
         (lambda c: c.encode("a", misspelt=True), "misspelt"),
         (lambda c: c.decode([1], misspelt=True), "misspelt"),
-        (lambda c: c.list_tokenizers(tokenizer="gpt2"), "unknown option: tokenizer"),
-        (lambda c: c.list_tokenizers(fingerprint="0"), "unknown option: fingerprint"),
         (lambda c: c.encode_padded(["a"], fields=["tokens"]), "unknown option: fields"),
         (lambda c: c.decode([1 << 40]), "out of range"),
         (lambda c: c.encode_batch("abc"), "must be a list"),

@@ -45,7 +45,6 @@ from ._values import (
     Padding,
     StreamOptions,
     Text,
-    TimeoutOption,
     TokenInfo,
     TokenizerInfo,
     Tools,
@@ -317,11 +316,10 @@ class ClientCore:
         )
         return info_of(response.info)
 
-    def list_tokenizers(self, **options: Unpack[TimeoutOption]) -> Script[list[TokenizerInfo]]:
+    def list_tokenizers(self, **options: Unpack[CallOptions]) -> Script[list[TokenizerInfo]]:
         """Return a description of every tokenizer that the server holds, with its default first."""
-        _refuse_unknown(options.keys() - {"timeout"})
-        request, timeout = pb.ListTokenizersRequest(), options.get("timeout", self.timeout)
-        response = yield from self._send("ListTokenizers", request, {"timeout": timeout})
+        request, options = pb.ListTokenizersRequest(), _checked_call_options(options)
+        response = yield from self._send("ListTokenizers", request, options)
         return [info_of(info) for info in response.tokenizers]
 
     def is_serving(self, *, timeout: float | None = 5) -> Script[bool]:

@@ -65,21 +65,17 @@ class Padding:
     pad_type_id: int = 0
 
 
-class TimeoutOption(TypedDict, total=False):
-    """The keyword that every method takes: `timeout`, in seconds, or None for no limit."""
-
-    timeout: float | None
-
-
-class CallOptions(TimeoutOption, total=False):
-    """The keywords of every method that uses a tokenizer.
+class CallOptions(TypedDict, total=False):
+    """The keywords that every method of the tokenizer service takes.
 
     `tokenizer` names one in place of the client's default. With `fingerprint`, the call fails
-    unless a replica has exactly that version of the tokenizer.
+    unless a replica has exactly that version of the tokenizer. `timeout` is in seconds, and None
+    means no limit.
     """
 
     tokenizer: str
     fingerprint: str
+    timeout: float | None
 
 
 class EncodeOptions(CallOptions, total=False):
