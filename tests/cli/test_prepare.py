@@ -195,4 +195,4 @@ def test_every_shard_has_labels_if_any_input_has_chats(prepare, tmp_path, qwen):
 def test_a_terminal_gets_a_progress_bar(on_terminal, tmp_path):
     write(tmp_path / "a.jsonl", [{"text": "Tea"}])
     shown = on_terminal("prepare", "a.jsonl", "-o", "out", "-t", byte_model(tmp_path / "model"))
-    assert "100%" in shown and shown.endswith("1 rows, 4 tokens, 0 bad records\n")
+    assert "100%" in shown and shown.endswith("1 row, 4 tokens, 0 bad records\n")

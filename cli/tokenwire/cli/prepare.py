@@ -72,10 +72,14 @@ def prepare(
     if as_json:
         terminal.print_json({"shards": made, "inputs": len(shards)} | asdict(total))
     else:
-        typer.echo(
-            f"{terminal.printable(str(output))}: {made:,} of {len(shards):,} shards, "
-            f"{total.rows:,} rows, {total.tokens:,} tokens, {total.errors:,} bad records"
-        )
+        counts = {
+            "shard": len(shards),
+            "row": total.rows,
+            "token": total.tokens,
+            "bad record": total.errors,
+        }
+        words = ", ".join(f"{n:,} {noun}{'' if n == 1 else 's'}" for noun, n in counts.items())
+        typer.echo(f"{terminal.printable(str(output))}: {made:,} of {words}")
     if has_faults or total.errors:
         raise typer.Exit(1)
 
