@@ -192,7 +192,7 @@ def test_numbers_count_the_empty_replies_that_are_left_out(call):
     messages = [*HI, {"role": "assistant"}, HI[0] | {"fields": '{"mood": "Odd"}'}]
     made = prompt(call, messages=messages)
     assert [span["number"] for span in made["spans"]] == [1, 3]
-    assert (made["empty"], made["omitted"]) == ([2], ["message 3's mood"])
+    assert (made["empty"], made["omitted"]) == ([2], ['message 3\'s "mood"'])
 
 
 @pytest.mark.parametrize("path", [PASTE, PROMPT])

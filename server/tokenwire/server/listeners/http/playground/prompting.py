@@ -130,7 +130,8 @@ def _with_numbers(text: str, numbers: list[int]) -> str:
         index = int(path[1])
         if index >= len(numbers):
             return path[0]
-        key = path[2] or path[3]
+        # A key of the caller's own stays in quotes, so that the log leaves it out.
+        key = path[2] or (path[3] and f'"{path[3]}"')
         return f"message {numbers[index]}" + (f"'s {key}" if key else "")
 
     return _MESSAGE_PATH.sub(named, text)
