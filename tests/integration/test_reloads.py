@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections import Counter
 from contextlib import aclosing
+from unittest.mock import patch
 
 import tokenizers
 
@@ -54,7 +55,6 @@ async def test_no_call_fails_no_answer_mixes_versions_and_memory_stays_flat(tmp_
                 yield texts.index("".join(step.texts[1] for step in steps))
 
     async def run(load):
-        # With no time to retry in, any failure shows.
         async with (
             AsyncClient(server.address, retry_for=0) as client,
             aclosing(load(client)) as answers,
@@ -67,9 +67,12 @@ async def test_no_call_fails_no_answer_mixes_versions_and_memory_stays_flat(tmp_
 
     publish(0)
     metrics, sizes, loads = free_address(), [], (short, in_parts, pipelined, generating)
-    with serving(
-        "--config", tmp_path / "config", "--processes", 2, "--metrics-listen", metrics
-    ) as server:
+    flags = "--config", tmp_path / "config", "--processes", 2, "--metrics-listen", metrics
+    # A client would hide a failure by trying again, so here the first one fails the test.
+    with (
+        serving(*flags) as server,
+        patch("tokenwire.client._async.error_of_rpc", AssertionError),
+    ):
         async with asyncio.TaskGroup() as group:
             for load in loads * 2:
                 group.create_task(run(load))
