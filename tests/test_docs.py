@@ -107,6 +107,15 @@ def test_examples_print_what_the_page_says(page, addressed, tmp_path):
     assert_examples_print_what_it_says(page, addressed, tmp_path)
 
 
+def test_the_example_config_serves_a_template_with_tools():
+    with (
+        serving("--config", ROOT / "examples/tools.toml") as server,
+        client.Client(server.address) as asking,
+    ):
+        features = asking.get_tokenizer().chat_features
+    assert features.tools and features.tool_calls
+
+
 def test_every_other_block_has_a_test_elsewhere():
     for page, text in PAGES.items():
         rest = SESSION.sub("", EXAMPLE.sub("", text))

@@ -24,7 +24,7 @@ _MOST_DEFAULT_WORKERS = 8
 
 @dataclass(frozen=True)
 class About:
-    """How `serve --help` shows a setting, and the bounds of its value."""
+    """How the help of `serve` shows a setting, and the bounds of its value."""
 
     help: str
     # The placeholder for the value in the help, such as FILE.

@@ -12,7 +12,7 @@ from tokenwire.engine import Tokenizer, _kernel
 from tokenwire.engine._formats import splits
 from tokenwire.engine._pipeline.tables.ops import op_tables
 
-UNENDED = splits.O200K.replace(f"{splits.ENDING}?", "").replace("{1,3}", "")
+UNENDED = splits.O200K.replace(f"{splits.CONTRACTIONS}?", "").replace("{1,3}", "")
 WITH_MARKS = splits.QWEN.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+")
 KNOWN = [
     *([split(each)] for each in (splits.GPT2, splits.LLAMA3, splits.QWEN, splits.O200K)),
