@@ -46,10 +46,12 @@ def test_a_server_gives_what_this_process_does(tokenwire, flags, command):
 
 
 @pytest.mark.sweep
-def test_inspect_has_the_same_facts_but_for_the_pipeline(tokenwire, flags):
+def test_inspect_has_the_same_facts_except_the_pipeline(tokenwire, flags):
     local = json.loads(tokenwire("inspect", tokenizer_file("bert"), "--json").stdout)
     del local["pipeline"], local["why_not_compiled"], local["reply_format"], local["chat_problems"]
-    assert json.loads(tokenwire("inspect", "--json", *flags).stdout) == local | {"name": "bert"}
+    remote = json.loads(tokenwire("inspect", "--json", *flags).stdout)
+    assert remote.pop("max_request_bytes") > 0
+    assert remote == local | {"name": "bert"}
     assert "101 [CLS]" in tokenwire("inspect", "bert", *flags).stdout
 
 

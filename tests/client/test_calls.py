@@ -206,7 +206,7 @@ def test_statuses_become_typed_errors(client):
         client.encode("a", "b", bos_id=0)
     with pytest.raises(ResourceExhaustedError) as exhausted:
         client.encode("a" * (2 << 20))
-    assert exhausted.value.too_large
+    assert exhausted.value.request_bytes > 2 << 20
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,9 @@ async def test_only_an_oversized_request_is_too_large(tmp_path, http):
             await until(lambda: metric(metrics, "queue_bytes"))
             with pytest.raises(ResourceExhaustedError, match="busy") as busy:
                 await client.encode("a" * (1 << 19))
+            limit = (await client.get_tokenizer()).max_request_bytes
             endless.cancel()
             await asyncio.wait([endless])
         server.process.kill()
         server.process.wait()
-    assert (oversized.value.too_large, busy.value.too_large) == (True, False)
+    assert 0 < busy.value.request_bytes < limit == 2**20 < oversized.value.request_bytes

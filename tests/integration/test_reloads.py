@@ -71,7 +71,7 @@ async def test_no_call_fails_no_answer_mixes_versions_and_memory_stays_flat(tmp_
     # A client would hide a failure by trying again, so here the first one fails the test.
     with (
         serving(*flags) as server,
-        patch("tokenwire.client._async.error_of_rpc", AssertionError),
+        patch("tokenwire.client._async.error_of", AssertionError),
     ):
         async with asyncio.TaskGroup() as group:
             for load in loads * 2:

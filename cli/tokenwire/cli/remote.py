@@ -1,11 +1,12 @@
 """The backend that uses a tokenizer on a server."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tokenwire.cli.backend import Backend, TokenizedText
 from tokenwire.cli.workers import Submit
@@ -20,6 +21,8 @@ from tokenwire.client import (
 from tokenwire.engine import InputError, TokenwireError
 
 _CALLS_AT_ONCE = 8
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 @contextmanager
@@ -38,17 +41,23 @@ def connect(
         raise TokenwireError(f"{address}: {error}") from None
 
 
-@contextmanager
-def _as_input_errors() -> Iterator[None]:
-    """Raise `InputError` for a refusal that concerns one input, so that other inputs can go on."""
-    try:
-        yield
-    except (InvalidArgumentError, FailedPreconditionError) as error:
-        raise InputError(str(error)) from None
-    except ResourceExhaustedError as error:
-        if not error.too_large:
-            raise
-        raise InputError("it is over the server's --max-request-bytes") from None
+def _with_input_errors(
+    method: Callable[Concatenate["_RemoteBackend", _P], _R],
+) -> Callable[Concatenate["_RemoteBackend", _P], _R]:
+    """Make a method raise `InputError` if one input is refused, so that the others can go on."""
+
+    def call(backend: "_RemoteBackend", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return method(backend, *args, **kwargs)
+        except (InvalidArgumentError, FailedPreconditionError) as error:
+            raise InputError(str(error)) from None
+        except ResourceExhaustedError as error:
+            # A busy server has the same status, and that is no fault of the input's.
+            if not 0 < backend.max_request_bytes < error.request_bytes:
+                raise
+            raise InputError("it is over the server's --max-request-bytes") from None
+
+    return call
 
 
 class _RemoteBackend:
@@ -57,7 +66,12 @@ class _RemoteBackend:
     def __init__(self, client: Client, split_special_tokens: bool | None) -> None:
         self._client, self._split_special_tokens = client, split_special_tokens
 
-    @_as_input_errors()
+    @cached_property
+    def max_request_bytes(self) -> int:
+        """The server's limit on a request, or 0 if it does not say."""
+        return self._client.get_tokenizer().max_request_bytes
+
+    @_with_input_errors
     def ids(self, texts: list[str], special: bool) -> list[list[int]]:
         if len(texts) == 1:
             return [self._ids_of_one(texts[0], special)]
@@ -80,7 +94,7 @@ class _RemoteBackend:
         )
         return TokenizedText(found.ids, found.tokens or [], found.offsets or [])
 
-    @_as_input_errors()
+    @_with_input_errors
     def counts(self, texts: list[str], special: bool) -> list[int]:
         try:
             return self._client.count_tokens(
@@ -92,7 +106,7 @@ class _RemoteBackend:
         # Encode gives the same error without an index. It is not tried first, as it sends the ids.
         return [len(self._ids_of_one(texts[0], special))]
 
-    @_as_input_errors()
+    @_with_input_errors
     def chat(self, messages: list[Any], options: Mapping[str, Any]) -> Sequence[int]:
         return self._client.encode_chat(
             messages,
@@ -101,7 +115,7 @@ class _RemoteBackend:
             **options,
         ).ids
 
-    @_as_input_errors()
+    @_with_input_errors
     def chunks(self, text: str, max_tokens: int, overlap: int) -> Sequence[tuple[int, int, int]]:
         return self._client.chunk(
             text, max_tokens, overlap=overlap, split_special_tokens=self._split_special_tokens

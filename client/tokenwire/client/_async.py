@@ -22,7 +22,7 @@ from grpc import StatusCode, aio
 from ._calls import ClientCore
 from ._channel import TLS, Endpoint
 from ._connections import ConnectionLease, Connections
-from ._errors import ClientError, UnavailableError, error_of_rpc
+from ._errors import ClientError, UnavailableError, error_of
 from ._multiplexer import Multiplexer
 from ._script import Action, Exchange, OpenStream, Pause, Script, T, UnaryCall, signature_as_method
 from ._streams import ChatSequence, ResumableStream, SequenceBatch, TextSequence
@@ -103,7 +103,7 @@ class _Driver:
                     await asyncio.sleep(seconds)
         except aio.AioRpcError as error:
             self._note_end(error.code())
-            raise error_of_rpc(error) from None
+            raise error_of(error.code(), error.details()) from None
         except asyncio.CancelledError:
             # grpc.aio also raises this for a call whose channel was closed. It is passed on only if
             # the caller's own task is being cancelled.

@@ -13,7 +13,7 @@ from grpc import StatusCode
 
 from tokenwire.v1 import tokenizer_pb2 as pb
 
-from ._errors import ClientError, InvalidArgumentError
+from ._errors import ClientError, InvalidArgumentError, ResourceExhaustedError
 from ._messages import (
     as_list,
     chat_config_message,
@@ -326,7 +326,8 @@ class ClientCore:
         """Return True if the server's health check says SERVING, and False if it says NOT_SERVING.
 
         The check needs no token. It asks one replica once, without retrying, so it raises
-        `UnavailableError` if no replica can be reached.
+        `UnavailableError` if no replica can be reached. That can last for about a second after a
+        server comes back, until the client has reconnected.
         """
         time_left = RetryPolicy(timeout, retry_for=0).time_left()
         status = yield UnaryCall("Check", b"", time_left, ignores_health=True)
@@ -391,6 +392,9 @@ class ClientCore:
                     return (
                         yield UnaryCall(method, request, policy.time_left(), policy.ignores_health)
                     )
+                except ResourceExhaustedError as error:
+                    error.request_bytes = request.ByteSize()
+                    raise
                 except ClientError as error:
                     if not (options.get("fingerprint") and search.tries_again(error.code)):
                         raise

@@ -1,11 +1,6 @@
 """The errors that a client raises, with one class for each status that the protocol defines."""
 
-from typing import Any
-
-from grpc import RpcError, StatusCode
-
-# The trailer with which the server says that it was short of room or memory for a call.
-_OVERLOADED = "tokenwire-overloaded"
+from grpc import StatusCode
 
 
 class ClientError(Exception):
@@ -39,12 +34,12 @@ class FailedPreconditionError(ClientError):
 class ResourceExhaustedError(ClientError):
     """The server is busy, or the message is larger than it accepts.
 
-    `too_large` is True if the request was over the server's `--max-request-bytes`, so that sending
-    it again cannot help. It is False if the server was short of room or memory.
+    `request_bytes` is the size of a unary call's request, and 0 for a stream. If that is over
+    `TokenizerInfo.max_request_bytes`, then sending the request again cannot help.
     """
 
     code = StatusCode.RESOURCE_EXHAUSTED
-    too_large: bool = False
+    request_bytes: int = 0
 
 
 class UnavailableError(ClientError):
@@ -72,15 +67,4 @@ def error_of(code: StatusCode, message: str | None) -> ClientError:
     """Return an error of the class for this status, or a plain `ClientError` if it has none."""
     error = _CLASSES.get(code, ClientError)(message or code.name)
     error.code = code
-    return error
-
-
-def error_of_rpc(failure: RpcError) -> ClientError:
-    """Return the `ClientError` for an error that gRPC raised."""
-    error = error_of(failure.code(), failure.details())
-    if isinstance(error, ResourceExhaustedError):
-        # gRPC refuses an oversized request before the server's code sees it. So the server cannot
-        # mark that refusal, and marks all the others.
-        trailers: Any = failure.trailing_metadata() or ()
-        error.too_large = all(key != _OVERLOADED for key, _ in trailers)
     return error

@@ -204,6 +204,7 @@ def info_of(message: pb.TokenizerInfo) -> TokenizerInfo:
         padding=_padding_of(message.padding) if message.HasField("padding") else None,
         has_chat_template=message.has_chat_template,
         compiled=message.compiled,
+        max_request_bytes=message.max_request_bytes,
         chat_features=_features_of(message.chat_features)
         if message.HasField("chat_features")
         else None,

@@ -16,7 +16,7 @@ from grpc import StatusCode
 from ._calls import ClientCore
 from ._channel import TLS, Endpoint
 from ._connections import ConnectionLease, Connections
-from ._errors import ClientError, error_of_rpc
+from ._errors import ClientError, error_of
 from ._script import Action, Exchange, OpenStream, Pause, Script, T, UnaryCall, signature_as_method
 from ._streams import ChatSequence, ResumableStream, SequenceBatch, TextSequence
 from ._values import (
@@ -96,7 +96,7 @@ class _Driver:
                     time.sleep(seconds)
         except grpc.RpcError as error:
             self._note_end(error.code())
-            raise error_of_rpc(error) from None
+            raise error_of(error.code(), error.details()) from None
         return None
 
 

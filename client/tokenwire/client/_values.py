@@ -145,7 +145,7 @@ class Encoding:
 
     - `tokens` has each token as the vocabulary writes it, such as `Ġworld`.
     - `offsets` has each token's start and end in the text, by default in characters.
-    - `type_ids` has the segment that the model is told each token is in.
+    - `type_ids` has each token's segment id, such as 1 for the second text of a BERT pair.
     - `word_ids` has the index of each token's word, or None if it belongs to no word.
     - `sequence_ids` has the side of a pair that each token is from: 0, 1 or None.
     - `special_tokens_mask` is 1 for a token that post-processing or padding added, and otherwise 0.
@@ -327,9 +327,10 @@ class TokenizerInfo:
     - `eos_ids` has the ids that end a generation.
     - `max_length` is the longest input that the model takes, if its config says.
     - `truncation` and `padding` are those stored in its file, which `use_file_settings` applies.
-    - `has_chat_template` says whether `encode_chat` works, and `chat_features` says what the
+    - `has_chat_template` says whether it has a chat template, and `chat_features` says what the
       template can write.
     - `compiled` says whether encoding runs in the C kernel, and not in much slower Python.
+    - `max_request_bytes` is the largest request that the server accepts, or 0 if it does not say.
     """
 
     name: str
@@ -344,3 +345,4 @@ class TokenizerInfo:
     has_chat_template: bool
     compiled: bool
     chat_features: ChatFeatures | None = None
+    max_request_bytes: int = 0

@@ -2231,6 +2231,7 @@ class TokenizerInfo(_message.Message):
     HAS_CHAT_TEMPLATE_FIELD_NUMBER: _builtins.int
     COMPILED_FIELD_NUMBER: _builtins.int
     CHAT_FEATURES_FIELD_NUMBER: _builtins.int
+    MAX_REQUEST_BYTES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name by which requests choose the tokenizer. It is never empty."""
     fingerprint: _builtins.str
@@ -2251,6 +2252,10 @@ class TokenizerInfo(_message.Message):
     compiled: _builtins.bool
     """Whether encoding runs in C. False means that some or all of it runs in Python, which gives the
     same results far more slowly.
+    """
+    max_request_bytes: _builtins.int
+    """The largest request message that the server accepts, in bytes. A larger one fails with
+    RESOURCE_EXHAUSTED however often it is sent. Zero means that the server does not say.
     """
     @_builtins.property
     def special_tokens(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
@@ -2294,10 +2299,11 @@ class TokenizerInfo(_message.Message):
         has_chat_template: _builtins.bool = ...,
         compiled: _builtins.bool = ...,
         chat_features: Global___ChatFeatures | None = ...,
+        max_request_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_length", b"_max_length", "chat_features", b"chat_features", "max_length", b"max_length", "padding", b"padding", "truncation", b"truncation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_length", b"_max_length", "chat_features", b"chat_features", "compiled", b"compiled", "eos_ids", b"eos_ids", "fingerprint", b"fingerprint", "has_chat_template", b"has_chat_template", "max_length", b"max_length", "model_type", b"model_type", "name", b"name", "padding", b"padding", "special_tokens", b"special_tokens", "truncation", b"truncation", "vocab_size", b"vocab_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_length", b"_max_length", "chat_features", b"chat_features", "compiled", b"compiled", "eos_ids", b"eos_ids", "fingerprint", b"fingerprint", "has_chat_template", b"has_chat_template", "max_length", b"max_length", "max_request_bytes", b"max_request_bytes", "model_type", b"model_type", "name", b"name", "padding", b"padding", "special_tokens", b"special_tokens", "truncation", b"truncation", "vocab_size", b"vocab_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_length: _TypeAlias = _typing.Literal["max_length"]  # noqa: Y015
     _WhichOneofArgType__max_length: _TypeAlias = _typing.Literal["_max_length", b"_max_length"]  # noqa: Y015

@@ -57,15 +57,6 @@ class StatusError(Exception):
         self.message = message.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")
         super().__init__(code, self.message)
 
-    @property
-    def trailers(self) -> tuple[tuple[str, str], ...]:
-        """The gRPC trailing metadata that tells an overloaded server from an oversized request.
-
-        Both are RESOURCE_EXHAUSTED. The mark is on the first, since gRPC sends the second itself.
-        """
-        is_overloaded = self.code is Code.RESOURCE_EXHAUSTED and self.http_status != 413
-        return (("tokenwire-overloaded", "1"),) if is_overloaded else ()
-
 
 class HttpError(StatusError):
     """An error for which HTTP has a more exact status than its code's."""

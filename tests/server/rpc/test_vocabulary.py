@@ -39,6 +39,7 @@ async def test_lookup(stub, repeats):
 async def test_info_describes_the_model_folder(stub, model):
     local = Tokenizer.from_pretrained(model)
     assert (await stub.GetTokenizer(pb.GetTokenizerRequest())).info == pb.TokenizerInfo(
+        max_request_bytes=32 * 2**20,
         name="bytes",
         fingerprint=local.fingerprint,
         model_type="BPE",

@@ -189,7 +189,7 @@ def add_calls_and_parts(
         )
 
 
-def tokenizer_info(name: str, tokenizer: Tokenizer) -> pb.TokenizerInfo:
+def tokenizer_info(name: str, tokenizer: Tokenizer, max_request_bytes: int) -> pb.TokenizerInfo:
     """Describe a tokenizer, as GetTokenizer and ListTokenizers return it."""
     info = pb.TokenizerInfo(
         name=name,
@@ -201,6 +201,7 @@ def tokenizer_info(name: str, tokenizer: Tokenizer) -> pb.TokenizerInfo:
         max_length=tokenizer.max_length,
         has_chat_template=tokenizer.has_chat_template,
         compiled=tokenizer.compiled,
+        max_request_bytes=max_request_bytes,
     )
     if features := tokenizer.chat_features:
         info.chat_features.CopyFrom(pb.ChatFeatures(**asdict(features)))

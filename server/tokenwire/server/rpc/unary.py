@@ -139,13 +139,15 @@ class UnaryCalls:
     async def get_tokenizer(self, call: RpcCall, raw: bytes) -> bytes:
         """Answer GetTokenizer, which describes one tokenizer."""
         entry = call.choose(self._catalog, *choice_in(raw))
-        info = tokenizer_info(call.counts.name, entry.tokenizer)
+        info = tokenizer_info(
+            call.counts.name, entry.tokenizer, call.gate.settings.max_request_bytes
+        )
         return pb.GetTokenizerResponse(info=info).SerializeToString()
 
     async def list_tokenizers(self, call: RpcCall, raw: bytes) -> bytes:
         """Answer ListTokenizers, which describes all of them, starting with the default."""
-        entries = self._catalog.by_name.items()
-        infos = [tokenizer_info(name, entry.tokenizer) for name, entry in entries]
+        entries, limit = self._catalog.by_name.items(), call.gate.settings.max_request_bytes
+        infos = [tokenizer_info(name, entry.tokenizer, limit) for name, entry in entries]
         return pb.ListTokenizersResponse(tokenizers=infos).SerializeToString()
 
     def name_of(self, raw: bytes) -> str:

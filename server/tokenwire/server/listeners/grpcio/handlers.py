@@ -60,7 +60,7 @@ def _handler(
         try:
             return await method(caller)
         except StatusError as error:
-            status = error.code, error.message, error.trailers
+            status = error.code, error.message
         finally:
             if caller.holds_responses:
                 cut_off_if_unread(context, settings)
@@ -69,16 +69,14 @@ def _handler(
     return handle
 
 
-async def _abort(
-    context: Context, code: Code, message: str, trailers: tuple[tuple[str, str], ...]
-) -> Any:
+async def _abort(context: Context, code: Code, message: str) -> Any:
     """End a call with an error status.
 
     Call this outside any `except` block. gRPC keeps the exception that this raises, and that
     exception's context would keep the request in memory.
     """
     try:
-        await context.abort(grpc.StatusCode[code.name], message, trailers)
+        await context.abort(grpc.StatusCode[code.name], message)
     except grpc.aio.InternalError:
         # The caller left before its status did. gRPC would log that as our failure.
         raise asyncio.CancelledError from None

@@ -37,8 +37,7 @@ async def serve_grpc(service: Service, path: str, caller: "GrpcCaller") -> None:
     except StatusError as error:
         message = quote(error.message.strip(), _UNESCAPED).encode()
         status = (b"grpc-status", b"%d" % error.code), (b"grpc-message", message)
-        trailers = ((key.encode(), value.encode()) for key, value in error.trailers)
-        await caller.finish((*status, *trailers))
+        await caller.finish(status)
     else:
         await caller.finish(_OK, response)
 
