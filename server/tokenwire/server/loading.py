@@ -130,7 +130,7 @@ def _loader(end: socket.socket) -> None:
             # reload of the others.
             is_known = tokenizer.fingerprint in order.known
             if not is_known and (failure := _learn_templates(tokenizer)):
-                raise UnsupportedError(failure)
+                raise UnsupportedError(*failure.args)
         except TokenwireError as error:
             channel.send(_Failed(str(error)))
             return
@@ -150,7 +150,7 @@ def _load(source: Source) -> Tokenizer:
     )
 
 
-def _learn_templates(tokenizer: Tokenizer) -> str | None:
+def _learn_templates(tokenizer: Tokenizer) -> UnsupportedError | None:
     """Learn each chat template's profile, and return why one failed, if any did.
 
     A template is a program that may never end, so it runs in a child process that can be killed.
@@ -170,9 +170,9 @@ def _learn_templates(tokenizer: Tokenizer) -> str | None:
             finish(child)
     if profiles is None:
         failure = f"this tokenizer's chat template crashed, or ran for over {LEARNING_TIMEOUT:g} s"
-        profiles = dict.fromkeys(names, f"{failure} on simple conversations")
+        profiles = dict.fromkeys(names, UnsupportedError(f"{failure} on simple conversations"))
     set_profiles(tokenizer, profiles)
-    return next((each for each in profiles.values() if isinstance(each, str)), None)
+    return next((each for each in profiles.values() if isinstance(each, UnsupportedError)), None)
 
 
 def _describe(tokenizer: Tokenizer) -> _Loaded:

@@ -17,8 +17,8 @@ from tokenwire.engine._template.jinja.running import compile_all, syntax_tree
 
 # The key of `template_kwargs` that chooses a template by its name.
 TEMPLATE_NAME_KEY = "chat_template"
-# This maps each template's name to its profile, or to the reason why it has none.
-Profiles = dict[str, Profile | str]
+# This maps each template's name to its profile, or to the error that says why it has none.
+Profiles = dict[str, Profile | UnsupportedError]
 
 
 def with_template(spec: Spec, source: object) -> Spec:
@@ -59,21 +59,22 @@ class ChatTemplate:
             control=frozenset(spec.config.chat_control_tokens),
         )
 
-    def learnt(self) -> Profile | str:
+    def learnt(self) -> Profile | UnsupportedError:
         """Return the profile, or the reason why there is none. The first call learns it."""
         if self._name not in self._profiles:
             try:
                 # A fresh context has no budget, so the current call's cannot affect the result.
                 self._profiles[self._name] = Context().run(learn, self.source, self.tokens)
             except UnsupportedError as error:
-                self._profiles[self._name] = str(error)
+                # A new error has no traceback, which would keep the caller's frames alive.
+                self._profiles[self._name] = UnsupportedError(*error.args)
         return self._profiles[self._name]
 
     @cached_property
     def profile(self) -> Profile:
         """The template's profile. Raises UnsupportedError if it could not be learnt."""
-        if isinstance(learnt := self.learnt(), str):
-            raise UnsupportedError(learnt)
+        if isinstance(learnt := self.learnt(), UnsupportedError):
+            raise UnsupportedError(*learnt.args)
         return learnt
 
     @cached_property
@@ -141,8 +142,8 @@ class Templates:
         for name, template in self.by_name.items():
             subject = "the chat template" if name == "default" else f"the chat template {name!r}"
             learnt = template.learnt()
-            if isinstance(learnt, str):
-                problems.append(learnt if name == "default" else f"{learnt} (in {name!r})")
+            if isinstance(learnt, UnsupportedError):
+                problems.append(str(learnt) if name == "default" else f"{learnt} (in {name!r})")
             else:
                 problems += [f"{subject} {problem}" for problem in learnt.problems]
         return problems

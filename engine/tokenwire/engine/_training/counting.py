@@ -14,6 +14,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from itertools import chain, cycle
 from typing import IO, cast
 
@@ -28,6 +29,25 @@ from tokenwire.engine.models import BPE
 # How long to count in this process before starting workers. It is several times as long as starting
 # a worker takes.
 _SECONDS_ALONE = 2.0
+
+
+@dataclass(frozen=True)
+class _Start:
+    """Tells a counting process how to split text into words."""
+
+    spec: Spec
+
+
+@dataclass(frozen=True)
+class _Count:
+    """Gives a counting process more texts."""
+
+    texts: list[str]
+
+
+@dataclass(frozen=True)
+class _Finish:
+    """Asks a counting process for its counts."""
 
 
 def count_words(spec: Spec, batches: Iterator[list[str]]) -> WordCounts:
@@ -58,20 +78,20 @@ def _count_in_workers(
     with ExitStack() as stack:
         workers = [stack.enter_context(closing(_CountingProcess())) for _ in range(cores)]
         for worker in workers:
-            worker.send(spec)
+            worker.send(_Start(spec))
         # A send waits while its worker is busy, which bounds the text in memory.
         for batch, worker in zip(batches, cycle(workers)):
-            worker.send(batch)
+            worker.send(_Count(batch))
         for worker in workers:
-            worker.send(None)
+            worker.send(_Finish())
             counts.update(worker.result())
 
 
 class _CountingProcess:
     """A child process that counts words.
 
-    Send it a spec, then batches of texts, and then None. It answers once, with its counts or with
-    an error.
+    Send it a `_Start`, any number of `_Count`s, and a `_Finish`. It answers once, with its counts
+    or with an error.
     """
 
     def __init__(self) -> None:
@@ -85,7 +105,7 @@ class _CountingProcess:
         self._input = cast(IO[bytes], self._process.stdin)
         self._output = cast(IO[bytes], self._process.stdout)
 
-    def send(self, message: Spec | list[str] | None) -> None:
+    def send(self, message: _Start | _Count | _Finish) -> None:
         """Send a message. If the worker has stopped, raise the error that stopped it."""
         try:
             pickle.dump(message, self._input)
@@ -117,10 +137,11 @@ def work() -> None:
     counts: Counter[str] = Counter()
     # These errors mean that the parent is gone, so there is nobody to answer.
     with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
-        pipeline, _ = best_pipeline(pickle.load(sys.stdin.buffer))
+        start: _Start = pickle.load(sys.stdin.buffer)
+        pipeline, _ = best_pipeline(start.spec)
         try:
-            while (batch := pickle.load(sys.stdin.buffer)) is not None:
-                _count(pipeline, batch, counts)
+            while not isinstance(order := pickle.load(sys.stdin.buffer), _Finish):
+                _count(pipeline, order.texts, counts)
         except TokenwireError as error:
             pickle.dump(error, sys.stdout.buffer)
         else:
