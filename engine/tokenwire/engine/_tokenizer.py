@@ -164,19 +164,21 @@ class Tokenizer:
     @classmethod
     def load(
         cls,
-        source: str,
+        source: str | PathLike[str],
         *,
         chat_template: str | None = None,
         template_kwargs: _Json | None = None,
         pattern: str | None = None,
         special_tokens: Mapping[str, int] | None = None,
     ) -> Self:
-        """Load a source as the command line and the server's config file name one.
+        """Load a tokenizer from any source that the command line accepts.
 
         A source is a file, a model folder, a Hub `id[@revision]`, `canine:hashed` or
         `canine:codepoint`. `template_kwargs` are defaults for the chat template's variables, such
         as `{"enable_thinking": False}`. The other keywords are those of `from_file`.
         """
+        # A path object is never a Hub id, and an absolute path cannot be mistaken for one.
+        source = source if isinstance(source, str) else str(Path(source).absolute())
         spec = sources.read_source(source, TiktokenOptions(pattern, special_tokens))
         try:
             if template_kwargs:
@@ -628,7 +630,7 @@ class Tokenizer:
         """How the model writes reasoning and tool calls, as learnt from its chat template.
 
         For example, `{"reasoning": "<think> ... </think>"}`. It is for people to read, and it is
-        empty if the template shows neither.
+        empty if the template shows neither, or if there is no usable template.
         """
         try:
             template = self._prompter.templates.choose(None, has_tools=True)

@@ -462,6 +462,14 @@ def test_a_path_object_is_never_a_hub_id(hub):
     assert not hub.requests
 
 
+def test_load_takes_a_path_object_and_never_as_a_hub_id(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Tokenizer.canine().save_pretrained("models/canine")
+    assert Tokenizer.load(Path("models/canine")).encode("a").ids == [0, 101, 1]
+    with pytest.raises(LoadError, match=str(tmp_path)):
+        Tokenizer.load(Path("openai-community/gpt2"))
+
+
 def test_a_complete_cache_outlasts_the_hub(hub):
     first = read_pretrained("org/model")
     hub.failing = "/"
