@@ -121,6 +121,11 @@ async def test_a_rolling_restart_fails_no_call_and_changes_no_text(front):
             finished.set()
 
 
+def test_haproxy_has_no_warning_about_the_config():
+    command = ["haproxy", "-c", "-dW", "-f", ROOT / "deploy/haproxy.cfg"]
+    subprocess.run(command, env=os.environ | addresses(), check=True)
+
+
 async def test_a_client_has_many_streams_and_a_replica_that_is_not_serving_gets_no_more():
     def share():
         before = metric(metrics, "calls_total", method="Decode")
