@@ -24,7 +24,7 @@ def summary(lengths: Counter[int]) -> dict[str, int]:
 
 
 def histogram(lengths: Counter[int]) -> Iterator[str]:
-    """Yield the rows of a histogram, for the lengths 2 to 3, 4 to 7, 8 to 15 and so on.
+    """Yield the rows of a histogram, for the lengths 0, 1, 2 to 3, 4 to 7 and so on.
 
     The ranges double because a dataset's lengths have a long tail.
     """

@@ -99,7 +99,7 @@ def default_sources() -> Sources:
 
 
 def _default_of(name: str) -> str:
-    """Return a setting's `TOKENWIRE_DEFAULT_` variable, or "" if its ordinary one is set."""
+    """Return `TOKENWIRE_DEFAULT_NAME`, or "" if that is unset or `TOKENWIRE_NAME` is set."""
     is_hidden = _PREFIX + name.upper() in os.environ
     return "" if is_hidden else os.environ.get(_DEFAULT_PREFIX + name.upper(), "")
 

@@ -146,7 +146,7 @@ class ServingProcess:
         """Serve these tokenizers from now on.
 
         The names keep their old meanings until this process and its fork server have built every
-        new entry, and the old workers have been retired.
+        new entry. From then on the old workers get no tasks, though a busy one finishes its own.
         """
         async with self._changing:
             live = self._catalog.live

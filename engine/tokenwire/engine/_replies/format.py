@@ -132,7 +132,7 @@ class CallFormat:
     def past_name(self, *, has_arguments: bool) -> str:
         """Return the text that ends a name in a format that has no `after_name`.
 
-        For `<call>brew<key>cups</key>`, that is `<key>`.
+        In `<call>brew<key>cups</key>`, the name is `brew` and the result is `<key>`.
         """
         if not isinstance(self.arguments, ArgumentPairs):
             return "{"

@@ -58,7 +58,7 @@ TO_JSON_VALUE, TO_JSON_MESSAGE = 0.4, 4.0
 
 
 def part_count(cost: float, workers: int) -> int:
-    """Return how many parts to split a batch into. Below 2, the batch stays whole.
+    """Return how many parts to split a batch into. A result below 2 leaves it whole.
 
     Where the cost allows, the count is a multiple of `workers`, so that all get equal shares.
     """

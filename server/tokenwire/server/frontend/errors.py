@@ -23,7 +23,10 @@ class UpstreamError(HttpError):
 
 
 def upstream_failure(cause: UpstreamFailure, what: str, status: int = 502) -> UpstreamError:
-    """Return the error "the upstream `what`", which the metrics count under `cause`."""
+    """Return an error such as "the upstream is busy", where `what` is "is busy".
+
+    The metrics count the error under `cause`.
+    """
     code = Code.RESOURCE_EXHAUSTED if status == 429 else Code.UNAVAILABLE
     error = UpstreamError(code, f"the upstream {what}", status)
     error.cause = cause

@@ -69,7 +69,7 @@ def header(field: int, size: int) -> bytes:
 
 
 def packed(field: int, values: "array[int]") -> bytes:
-    """Serialize an array of 32-bit integers as a packed field."""
+    """Serialize an array as a packed field of fixed-width 32-bit integers."""
     return header(field, 4 * len(values)) + values
 
 

@@ -13,7 +13,7 @@ _RESERVED = 64
 
 
 def raise_descriptor_limit() -> None:
-    """Raise the soft limit, which is often only 1,024, toward the hard one. Children inherit it."""
+    """Raise the soft limit on open files, often only 1,024, toward the hard limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _ENOUGH if hard == resource.RLIM_INFINITY else min(hard, _ENOUGH)
     if 0 <= soft < wanted:

@@ -2,6 +2,9 @@
 
 A template is chosen by config.json's `model_type`. It takes OpenAI's messages, as any other does.
 With the variable `vllm_quirks`, it also repeats the places where vLLM departs from the makers.
+
+`save_pretrained` writes a template's text, so any edit changes the fingerprint of a folder that is
+saved afterwards.
 """
 
 import re
