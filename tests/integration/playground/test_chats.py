@@ -138,8 +138,27 @@ def test_a_reload_and_back_keep_what_was_typed_but_not_the_token(page, server, w
 def test_it_says_so_if_the_browser_has_no_room_for_the_draft(page):
     page.evaluate("sessionStorage.setItem('other', 'x'.repeat(5_200_000))")
     page.locator("#text").fill("tea " * 20_000)
-    expect(page.locator("#notice")).to_contain_text("a reload would lose it")
+    warning = page.get_by_text("a reload would lose it")
+    expect(warning).to_be_visible()
     expect(counted(page).locator(".advice")).to_contain_text("first 10,000 tokens are drawn")
+    paste(page, "#text", '{"input": "Tea"}')
+    expect(page.locator("#notice")).to_contain_text("The chat was filled in")
+    expect(warning).to_be_visible()
+    open_tab(page, "Text")
+    page.locator("#text").fill("tea")
+    expect(warning).to_be_hidden()
+
+
+def test_typing_in_one_message_leaves_the_others_untouched(example):
+    """Any change to them would lay out a long chat again after each key."""
+    example.evaluate("""() => {
+        window.changes = 0;
+        new MutationObserver(() => window.changes++)
+            .observe(document.querySelector("#messages li"), {childList: true, subtree: true});
+    }""")
+    box(example, "li:last-child .fields").fill('{"name": "brew"}')
+    expect(example.locator("li:last-child .holds")).to_have_text("name")
+    assert example.evaluate("window.changes") == 0
 
 
 def test_a_double_click_removes_one_message_and_removals_can_be_undone(example):

@@ -69,6 +69,13 @@ def test_it_asks_until_it_has_the_right_token(locked, wrong):
     counted(locked)
 
 
+def test_the_first_count_after_signing_in_is_shown_as_under_way(locked):
+    locked.route("**/Encode", lambda route: None)
+    sign_in(locked)
+    expect(locked.locator("main")).to_be_visible()
+    assert locked.locator(".count").first.text_content() == "Counting…"
+
+
 def test_it_waits_for_a_stopped_server_and_takes_its_new_tokenizers(visit):
     address = free_address()
     with serving_names(address, "first", "second"):
@@ -142,6 +149,7 @@ def test_it_works_under_a_proxys_prefix_and_understands_its_502(visit):
         with serving_names(address, "first"):
             page = visit(url)
             sign_in(page)
+            counted(page)
             paste(page, "#text", '{"input": "Tea"}')
             expect(page.locator(".advice").first).to_contain_text("No tokenizer here takes chats")
             assert contents(page) == ["Tea"]

@@ -98,6 +98,45 @@ def test_a_body_that_fits_two_apis_can_be_read_as_the_other(page, server, upstre
     assert shown_ids(page) == front_ends_ids(server, upstream, "/v1/messages", body)
 
 
+def test_a_body_from_a_windows_file_is_read(page):
+    fill_in(page, "#text", '\ufeff{\r\n  "input": "Pasted"\r\n}\r\n')
+    assert contents(page) == ["Pasted"]
+
+
+def test_undo_is_one_tab_away_from_a_paste(page):
+    fill_in(page, "#text", SHORT)
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Undo")).to_be_focused()
+
+
+def test_counting_a_body_as_text_keeps_what_was_typed_in_another_box(page):
+    open_tab(page, "Chat")
+    fill_in(page, ".content", SHORT)
+    open_tab(page, "Text")
+    page.locator("#text").fill("Typed later")
+    click(page, "Count it as text")
+    assert contents(page) == ["Hi" + SHORT]
+    expect(page.locator("#text")).to_have_value("Typed later")
+
+
+@pytest.mark.parametrize("edit", ["a key", "a button", "only the tab"])
+def test_an_edit_while_a_paste_waits_is_kept_and_the_page_says_so(page, edit):
+    page.route("**/playground/paste", lambda route: route.abort())
+    paste(page, "#text", SHORT)
+    expect(page.locator("#outage")).to_be_visible()
+    if edit == "a key":
+        page.keyboard.press("Enter")
+    open_tab(page, "Chat")
+    if edit == "a button":
+        click(page, "Add a message")
+    page.unroute("**/playground/paste")
+    counted(page)
+    expected = {"a key": ["Hi"], "a button": ["Hi", ""], "only the tab": ["Pasted"]}[edit]
+    assert contents(page) == expected
+    words = "was filled in" if edit == "only the tab" else "was not read"
+    expect(page.locator("#notice")).to_contain_text(words)
+
+
 def test_a_bare_list_of_messages_fills_in_the_chat_too(page):
     fill_in(page, "#text", '[{"role": "critic", "content": "Weak tea"}]')
     expect(page.get_by_label("Role of message 1")).to_have_value("critic")
@@ -105,7 +144,18 @@ def test_a_bare_list_of_messages_fills_in_the_chat_too(page):
 
 
 @pytest.mark.parametrize(
-    ("body", "words"), [(SHORT[:-9], "not JSON"), ('{"messages": [{}]}', "role must be a string")]
+    ("body", "words"),
+    [
+        (SHORT[:-9], "not JSON"),
+        ('{"input": [{"role": "us', "not JSON"),
+        ('{"model": "m", "instructions": "Be br', "not JSON"),
+        (f"12:00 INFO body={SHORT}", "no text or quotes around it"),
+        (repr(json.loads(SHORT)), "not JSON"),
+        (json.dumps(SHORT), "no text or quotes around it"),
+        ('{"custom_id": "1", "body": ' + SHORT + "}", "outermost object"),
+        ('{"messages": [{}]}', "role must be a string"),
+    ],
+    ids=range(8),
 )
 def test_a_body_that_cannot_be_read_stays_in_its_box_and_says_why(page, body, words):
     page.locator("#text").fill("")

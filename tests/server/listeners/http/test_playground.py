@@ -111,6 +111,21 @@ def test_a_body_that_fits_two_apis_can_be_read_as_either(call):
     assert pasted(call, {"messages": HI})["other_api"] is None
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"stream_options": {"include_usage": True}},
+        {"messages": [{"role": "system", "content": "Be brief."}, *HI]},
+        {"messages": [*HI, {"role": "assistant", "content": "A", "reasoning_content": "B"}, *HI]},
+    ],
+)
+def test_thinking_does_not_outweigh_the_signs_of_chat_completions(call, fields):
+    body = {"messages": HI, "thinking": {"type": "disabled"}}
+    assert pasted(call, body)["api"] == "Messages"
+    assert pasted(call, body | fields)["other_api"] == "Messages"
+    assert_same_prompt(real("qwen3"), CHAT, json.dumps(body | fields))
+
+
 @pytest.mark.parametrize("path", PATHS)
 def test_the_boxes_get_numbers_and_keys_as_they_were_written(call, path):
     chat = pasted(call, logged_body(path, "qwen"))["chat"]

@@ -15,7 +15,7 @@ from tokenwire.engine.unstable import Message
 from tokenwire.server.core.catalog import Entry
 from tokenwire.server.core.json_fields import read_json, write_json
 from tokenwire.server.core.routes import RequestContext
-from tokenwire.server.errors import Code, StatusError
+from tokenwire.server.errors import Code, StatusError, refusal
 from tokenwire.server.frontend.apis.chat_completions import request as chat_completions
 from tokenwire.server.frontend.apis.messages import request as messages
 from tokenwire.server.frontend.apis.responses import request as responses
@@ -35,6 +35,7 @@ _READERS: dict[ApiName, Any] = {
 _CHAT_FIELDS = "messages", "input", "system", "instructions", "tools", "chat_template_kwargs"
 # These suggest Messages, though some servers of Chat Completions take them too.
 _ANTHROPIC_FIELDS = "thinking", "stop_sequences", "output_config", "anthropic_version"
+_OPENAI_FIELDS = {*chat_completions.Body.__struct_fields__} - {*messages.Body.__struct_fields__}
 _ANTHROPIC_BLOCKS = "tool_use", "tool_result", "thinking", "redacted_thinking"
 
 
@@ -65,6 +66,9 @@ def read_paste(
     _: Entry, paste: Paste, __: RequestContext, names: Mapping[str, str]
 ) -> tuple[Pasted, int]:
     """Return the chat in a body, and a count of no tokens. `names` maps aliases to tokenizers."""
+    # The parser's own error for a log line that starts with a date would be "got `int`".
+    if not paste.body.lstrip().startswith("{"):
+        raise refusal("body", "must be one JSON object, with no text or quotes around it")
     sent = read_json(paste.body.encode(), Json)
     apis, numbers = _apis_of(sent), _Numbers()
     api = paste.api or apis[0]
@@ -104,6 +108,8 @@ def read_paste(
 def _apis_of(body: Json) -> list[ApiName]:
     """Return the API that a body is for, and then any other that it fits with another meaning."""
     if "messages" not in body:
+        if "input" not in body:
+            raise refusal("messages", "or input must be a key of the outermost object")
         return ["Responses"]
     turns, tools = _objects(body["messages"]), _objects(body.get("tools"))
     blocks = [block for turn in turns for block in _objects(turn.get("content"))]
@@ -118,6 +124,10 @@ def _apis_of(body: Json) -> list[ApiName]:
     ):
         return ["Messages"]
     if any(name in body for name in _ANTHROPIC_FIELDS):
+        # Messages would ignore these fields, and a message's `reasoning_content` or `name`.
+        has_more = _OPENAI_FIELDS & body.keys() or any(len(turn) > 2 for turn in turns)
+        if has_more or (turns and turns[0].get("role") == "system"):
+            return ["Chat Completions", "Messages"]
         return ["Messages", "Chat Completions"]
     # Messages continues a last message of the assistant's, and Chat Completions closes it.
     if turns and turns[-1].get("role") == "assistant":

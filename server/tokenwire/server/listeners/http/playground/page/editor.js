@@ -92,10 +92,11 @@ function showDraft() {
   find("#compare").checked = draft.compare;
   find("#with-ids").checked = draft.withIds;
   find("#messages").replaceChildren(...draft.chat.messages.map(drawMessage));
+  numberMessages();
   showState();
 }
 
-/** Show what follows from the draft: the mode's sections, the numbers, and what each section holds. */
+/** Show what follows from the draft: the mode's sections, and what the tools and keywords hold. */
 function showState() {
   find("#text-section").hidden = draft.mode !== "text";
   find("#reply-section").hidden = draft.mode !== "reply";
@@ -103,6 +104,10 @@ function showState() {
   document.body.classList.toggle("with-ids", draft.withIds);
   find("#tools-held").textContent = summaryOf(draft.chat.tools);
   find("#keywords-held").textContent = summaryOf(draft.chat.keywords);
+}
+
+/** Number the messages. Typing does not call this, since a long chat would be laid out again. */
+function numberMessages() {
   [...find("#messages").children].forEach((item, index) => {
     const name = `message ${index + 1}`;
     find(".number", item).textContent = index + 1;
@@ -111,7 +116,6 @@ function showState() {
     find(".content", item).ariaLabel = `Content of ${name}`;
     find(".fields", item).ariaLabel = `Other fields of ${name}, as JSON`;
     find(".problem", item).id = `problem-${index + 1}`;
-    find(".holds", item).textContent = summaryOf(draft.chat.messages[index].fields);
   });
 }
 
@@ -132,6 +136,9 @@ function drawMessage(message) {
     find(`.${key}`, item).value = message[key];
     bind(find(`.${key}`, item), (value) => (message[key] = value));
   }
+  const showSummary = () => (find(".holds", item).textContent = summaryOf(message.fields));
+  find(".fields", item).addEventListener("input", showSummary);
+  showSummary();
   onSingleClick(find(".remove", item), () => removeMessage(item));
   return item;
 }
@@ -146,6 +153,7 @@ function insertMessage(index, message) {
   const item = drawMessage(message);
   draft.chat.messages.splice(index, 0, message);
   find("#messages").insertBefore(item, find("#messages").children[index] ?? null);
+  numberMessages();
   changed();
   return item;
 }
@@ -154,6 +162,7 @@ function removeMessage(item) {
   const index = [...find("#messages").children].indexOf(item);
   const [message] = draft.chat.messages.splice(index, 1);
   item.remove();
+  numberMessages();
   changed();
   find("#add").focus({ preventScroll: true });
   offerUndo(`Message ${index + 1} was removed.`, () => void insertMessage(index, message));

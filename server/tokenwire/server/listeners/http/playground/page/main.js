@@ -3,7 +3,6 @@
 import { find } from "./dom.js";
 import { save } from "./draft.js";
 import { startEditor } from "./editor.js";
-import { tell } from "./notice.js";
 import { readWaitingBody, watchForBodies } from "./paste.js";
 import { clearResults, markResultsStale, updateResults } from "./results.js";
 import { hasToken, Outage, Refusal, TokenNeeded, useToken } from "./server.js";
@@ -17,7 +16,6 @@ let attempt = new AbortController();
 let timer;
 // How many times in a row the server listed its tokenizers, and then failed on this draft.
 let failures = 0;
-let wasSaved = true;
 
 /** Drop the attempt that is under way, and start another after a delay. */
 function updateAfter(delay) {
@@ -68,14 +66,8 @@ function askForToken() {
   if (!isAsking) find("#token").focus();
 }
 
-function saveDraft() {
-  const isSaved = save();
-  if (wasSaved && !isSaved) tell("The browser cannot store this input, so a reload would lose it.");
-  wasSaved = isSaved;
-}
-
 document.addEventListener("draftchange", ({ detail }) => {
-  saveDraft();
+  find("#unsaved").hidden = save();
   markResultsStale();
   failures = 0;
   updateAfter(detail.isTyping ? TYPING_PAUSE_MS : 0);
@@ -84,6 +76,7 @@ find("#sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   useToken(find("#token").value.trim());
   find("#token-problem").textContent = "";
+  markResultsStale();
   updateAfter(0);
 });
 
