@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
+from grpc_health.v1 import health, health_pb2_grpc
 
 from tests.serving import free_address
 from tokenwire.v1 import tokenizer_pb2 as pb
@@ -25,12 +26,13 @@ class Refusing(stubs.TokenizerServiceServicer):
 
 @pytest.mark.parametrize("limit", [0, 1000])
 def test_a_refusal_of_a_small_request_stops_the_command_and_blames_no_record(tokenwire, limit):
-    server, address = grpc.server(ThreadPoolExecutor(1)), free_address()
+    server, address = grpc.server(ThreadPoolExecutor(4)), free_address()
     stubs.add_TokenizerServiceServicer_to_server(Refusing(limit), server)
+    health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
     server.add_insecure_port(address)
     server.start()
     try:
-        done = tokenwire("count", "--jsonl", "--server", address, stdin='{"text": "a"}', status=1)
+        done = tokenwire("count", "--jsonl", "--server", address, stdin=b'{"text": "a"}', status=1)
     finally:
         server.stop(None).wait()
     assert (done.stdout, done.stderr) == ("", f"tokenwire: {address}: come back later\n")
