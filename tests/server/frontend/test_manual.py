@@ -18,7 +18,7 @@ from tests.web import ask
 from tokenwire.engine import Tokenizer
 
 PAGE = (Path(__file__).parents[3] / "docs/frontend.md").read_text("utf-8")
-QUICK_START, CLAUDE_CODE = re.findall(r"(?ms)^```sh\n(.*?)^```", PAGE)
+QUICK_START, FOR_VLLM, CLAUDE_CODE = re.findall(r"(?ms)^```sh\n(.*?)^```", PAGE)
 CODEX, CONFIG = re.findall(r"(?ms)^```toml\n(.*?)^```", PAGE)
 ADDRESS, TOKEN = "127.0.0.1:8000", "a-token-for-the-manual"
 
@@ -56,6 +56,17 @@ def test_the_quick_start_gets_a_reply():
             response = json_from_shell(swapped(curl, ADDRESS, address))
     assert response["choices"][0]["message"]["content"] == "Hi there"
     assert [run.api for run in runs] == ["llama.cpp"]
+
+
+def test_the_command_for_vllm_gets_a_reply(qwen, upstream):
+    _, serve = FOR_VLLM.replace("\\\n", "").splitlines()
+    serve = swapped(swapped(serve, "Qwen/Qwen3-8B", str(qwen)), "tokenwire serve", "")
+    serve = swapped(serve, "http://127.0.0.1:8080", upstream.url)
+    runs, address = upstream.play("Hello" + EOS), free_address()
+    with serving(*shlex.split(swapped(serve, ADDRESS, address)), http=False):
+        response = ask(address, CHAT, {"model": "qwen", "messages": HI}).body
+    assert response["choices"][0]["message"]["content"] == "Hello"
+    assert [run.api for run in runs] == ["vllm"]
 
 
 def test_the_config_file_sets_the_upstream_its_token_and_the_length(configured, upstream):
