@@ -258,4 +258,4 @@ def test_the_status_stays_when_the_list_of_faults_is_deleted(prepare, tmp_path, 
     (out / "_00000-a.faults").unlink()
     line = [TOKENWIRE, "prepare", "a.jsonl", "-o", "out", "-t", "model"]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True)
-    assert done.returncode == 1 and done.stdout.endswith(b" 1 bad records\n")
+    assert done.returncode == 1 and done.stdout.endswith(b" 1 bad record\n")
