@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from unittest import mock
 
+import pytest
 import tokenizers
 from transformers import AutoTokenizer, TokenizersBackend
 
@@ -109,7 +110,10 @@ def seen(tok, texts=TEXTS, *pairs, **options):
 def outcome(function, *args, **options):
     """Return a call's result, or the class and message of its error, which may be a Rust panic."""
     try:
-        return function(*args, **options)
+        # If two inputs of a batch are bad, the backend's threads race to report their errors.
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TOKENIZERS_PARALLELISM", "false")
+            return function(*args, **options)
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
