@@ -14,20 +14,15 @@ import pytest
 
 from scripts import unicode_tables
 from tests.serving import free_address, metric, serving
+from tests.test_docs import PAGES, ROOT
 from tests.web import ask
 from tokenwire.client import Client
 from tokenwire.engine import Tokenizer
 
-ROOT = Path(__file__).parent.parent
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text("utf-8")
-
 
 def blocks(name, kind):
     """Return the text of each of a page's fenced blocks of one kind."""
-    return re.findall(rf"(?ms)^```{kind}\n(.*?)^```", page(name))
+    return re.findall(rf"(?ms)^```{kind}\n(.*?)^```", PAGES[f"docs/{name}"])
 
 
 def command(name, start):
@@ -82,7 +77,7 @@ class Monitored(NamedTuple):
 def monitored(tmp_path_factory):
     """The log and the metrics of a gpt2 server that has had the calls in monitoring.md."""
     log, web, metrics = tmp_path_factory.mktemp("monitored") / "log", free_address(), free_address()
-    [curl] = re.findall(r"(?m)^\$ (curl .*)", page("monitoring.md"))
+    [curl] = re.findall(r"(?m)^\$ (curl .*)", PAGES["docs/monitoring.md"])
     with (
         serving("--http-listen", web, "--metrics-listen", metrics, log=log, http=False) as server,
         Client(server.address) as client,
@@ -109,7 +104,7 @@ def test_the_server_has_the_sample_that_the_page_shows(monitored):
 
 
 def test_the_table_of_metrics_has_every_metric_with_its_type(monitored):
-    listed = re.findall(r"(?m)^\| `(tokenwire_\w+)[^`]*` \| (\w+) \|", page("monitoring.md"))
+    listed = re.findall(r"(?m)^\| `(tokenwire_\w+)[^`]*` \| (\w+) \|", PAGES["docs/monitoring.md"])
     assert sorted(listed) == sorted(re.findall(r"(?m)^# TYPE (\w+) (\w+)$", monitored.metrics))
 
 
@@ -129,7 +124,7 @@ def test_the_docker_commands_fit_the_dockerfile_and_the_manifest():
 def test_the_kubectl_command_names_the_manifests_that_the_page_describes():
     """There is no cluster here. tests/integration/test_manifests.py validates the manifests."""
     [folder] = values_of("-f", command("deployment.md", "kubectl apply"))
-    described = re.findall(r"(?m)^\| `([\w-]+\.yaml)` \|", page("deployment.md"))
+    described = re.findall(r"(?m)^\| `([\w-]+\.yaml)` \|", PAGES["docs/deployment.md"])
     assert sorted(described) == sorted(path.name for path in (ROOT / folder).iterdir())
 
 

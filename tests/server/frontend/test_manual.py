@@ -6,7 +6,6 @@ import re
 import shlex
 import subprocess
 import tomllib
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -14,10 +13,11 @@ import pytest
 from tests.server.frontend.support import CHAT, EOS, HI, said
 from tests.server.frontend.upstream import Upstream
 from tests.serving import free_address, serving
+from tests.test_docs import PAGES
 from tests.web import ask
 from tokenwire.engine import Tokenizer
 
-PAGE = (Path(__file__).parents[3] / "docs/frontend.md").read_text("utf-8")
+PAGE = PAGES["docs/frontend.md"]
 QUICK_START, FOR_VLLM, CLAUDE_CODE = re.findall(r"(?ms)^```sh\n(.*?)^```", PAGE)
 CODEX, CONFIG = re.findall(r"(?ms)^```toml\n(.*?)^```", PAGE)
 ADDRESS, TOKEN = "127.0.0.1:8000", "a-token-for-the-manual"
